@@ -1,0 +1,21 @@
+#pragma once
+
+#include <map>
+
+#include "broker/model.h"
+
+namespace runnel::broker {
+
+/// One topic's part of a group's assignment.
+struct Share {
+  /// For each member that reads the topic, which of its partitions it will take.
+  std::map<ClientId, std::vector<bool>> willing;
+  /// In: who has each partition now, or nobody. Out: who should have it.
+  std::vector<ClientId> owners;
+};
+
+/// Spreads each topic evenly over its members, and their totals as evenly as that allows, while
+/// moving few partitions.
+void balance(std::vector<Share>& topics);
+
+}  // namespace runnel::broker

@@ -1,0 +1,138 @@
+#include "broker/broker_core.h"
+
+#include "broker/store.h"
+#include "stream/logging.h"
+
+namespace runnel::broker {
+namespace {
+
+/// Runs `task`, and returns the error if it failed in a way that leaves the store unusable.
+Status attempt(const Task& task) {
+  try {
+    task();
+    return std::nullopt;
+  } catch (const CatalogFailure& failure) {
+    return failure.error();
+  } catch (const Error& error) {
+    return error;
+  } catch (const std::out_of_range&) {
+    return Error{ErrorCode::damaged, "the catalog contradicts itself"};
+  } catch (const std::exception& error) {
+    return Error{ErrorCode::internal, error.what()};
+  }
+}
+
+}  // namespace
+
+BrokerCore::BrokerCore(Config config, EventLoop& loop)
+    : config_{std::move(config)}, loop_{loop}, sessions_{config_, *this} {
+  open_store();
+  if (outage_) throw Error{*outage_};
+  work([] {});
+  loop_.after(config_.tick(), [this] { tick(); });
+}
+
+BrokerCore::~BrokerCore() = default;
+
+void BrokerCore::open_store() {
+  outage_ = attempt(
+      [this] { store_ = std::make_shared<Store>(config_, loop_, static_cast<Rounds&>(*this)); });
+}
+
+void BrokerCore::guard(const Task& task) {
+  if (!store_) return;
+  if (const Status failure = attempt(task)) fail(*failure);
+}
+
+void BrokerCore::work(const Task& task) {
+  guard(task);
+  // The loop runs this after the other requests that have already arrived.
+  if (!std::exchange(round_open_, true)) loop_.post([this] { finish_round(); });
+}
+
+void BrokerCore::finish_round() {
+  round_open_ = false;
+  bool more = false;
+  guard([&] {
+    store_->commit();
+    send_held();
+    more = store_->after_commit();
+    send_held();
+  });
+  if (more) work([] {});
+}
+
+void BrokerCore::send_held() {
+  for (const auto& [client, held] : std::exchange(held_, {})) sessions_.send(client, held.frames);
+}
+
+void BrokerCore::push(ClientId client, wire::Message message) {
+  if (is_connected(client)) held_[client].frames += wire::encode(0, std::move(message));
+}
+
+DiskDone BrokerCore::in_round(DiskDone done) {
+  return [this, store = std::weak_ptr{store_}, done = std::move(done)](const Status& status) {
+    if (!store.expired()) work([&] { done(status); });
+  };
+}
+
+bool BrokerCore::is_connected(ClientId client) const { return sessions_.is_connected(client); }
+
+void BrokerCore::on_request(ClientId client, wire::EnvelopeT& request) {
+  work([&] {
+    if (request.request != 0) held_[client].requests.push_back(request.request);
+    wire::Message answer;
+    try {
+      answer = store_->handle(client, request.body);
+    } catch (const Error& error) {
+      answer = wire::wrap(to_wire(error));
+    }
+    if (request.request != 0)
+      held_[client].frames += wire::encode(request.request, std::move(answer));
+  });
+}
+
+void BrokerCore::on_client_gone(ClientId client) {
+  held_.erase(client);
+  work([&] { store_->client_gone(client); });
+}
+
+// A commit that failed can still be in the log. So the broker does what a restart would: it
+// forgets all that is in memory, and clients reconnect to whatever the catalog turns out to hold.
+void BrokerCore::fail(const Error& error) {
+  log(LogLevel::error, "{}", error.what());
+  const wire::FailureT failure = to_wire(with_outcome(error, Outcome::unknown));
+  for (auto& [client, held] : held_) {
+    held.frames.clear();
+    for (const std::uint64_t request : held.requests)
+      held.frames += wire::encode(request, wire::wrap(failure));
+  }
+  send_held();
+  sessions_.close_all();
+  store_.reset();
+  outage_ = error;
+}
+
+void BrokerCore::tick() {
+  if (stopped_) return;
+  loop_.after(config_.tick(), [this] { tick(); });
+  sessions_.tick();
+  if (!store_) open_store();
+  work([this] { store_->tick(); });
+}
+
+void BrokerCore::stop() {
+  stopped_ = true;
+  guard([this] {
+    store_->commit();
+    send_held();
+    store_->close();
+  });
+  sessions_.close_all();
+  store_.reset();
+  const Status failure =
+      std::exchange(outage_, Error{ErrorCode::broker_unavailable, "the broker is stopping"});
+  if (failure) throw Error{*failure};
+}
+
+}  // namespace runnel::broker

@@ -1,0 +1,57 @@
+#pragma once
+
+#include <map>
+
+#include "broker/sessions.h"
+
+namespace runnel::broker {
+
+class Store;
+
+/// Joins the sessions to the store, in rounds that share one transaction and one sync. It runs on
+/// its loop's thread and must outlive the loop's last task.
+class BrokerCore final : private Rounds, private Sessions::Handler {
+ public:
+  /// Opens the store, or throws Error.
+  BrokerCore(Config config, EventLoop& loop);
+  BrokerCore(const BrokerCore&) = delete;
+  BrokerCore& operator=(const BrokerCore&) = delete;
+  ~BrokerCore() override;
+
+  void accept(std::shared_ptr<Socket> socket) { sessions_.accept(std::move(socket)); }
+  /// Finishes the round, makes everything durable and closes the catalog, or throws Error.
+  void stop();
+
+ private:
+  struct Held {
+    std::string frames;
+    std::vector<std::uint64_t> requests;
+  };
+
+  void push(ClientId client, wire::Message message) override;
+  DiskDone in_round(DiskDone done) override;
+  [[nodiscard]] bool is_connected(ClientId client) const override;
+  void on_request(ClientId client, wire::EnvelopeT& request) override;
+  void on_client_gone(ClientId client) override;
+  [[nodiscard]] Status refusal() const override { return outage_; }
+
+  void open_store();
+  void work(const Task& task);
+  void guard(const Task& task);
+  void finish_round();
+  void send_held();
+  void fail(const Error& error);
+  void tick();
+
+  Config config_;
+  EventLoop& loop_;
+  Sessions sessions_;
+  std::shared_ptr<Store> store_;
+  /// Why there is no store.
+  Status outage_;
+  std::map<ClientId, Held> held_;
+  bool round_open_ = false;
+  bool stopped_ = false;
+};
+
+}  // namespace runnel::broker

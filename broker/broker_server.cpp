@@ -1,0 +1,86 @@
+#include <runnel/broker_server.h>
+
+#include "broker/broker_core.h"
+#include "broker/data_directory.h"
+#include "stream/logging.h"
+#include "stream/loop_thread.h"
+
+namespace runnel {
+
+class BrokerServer::Impl {
+ public:
+  explicit Impl(const BrokerOptions& options) {
+    const Address wanted = Address::parse(options.listen);
+    if (options.session_timeout < 100ms || options.session_timeout > 24h) {
+      throw Error{ErrorCode::invalid_argument,
+                  "the session time-out must be from 100 ms to 24 hours"};
+    }
+    loop_ = LoopThread::start(options.io_backend);
+    directory_.emplace(options.data_directory, options.share_with_group);
+    path_ = directory_->path();
+    const broker::Config config{path_, directory_->token(), directory_->run_id(),
+                                broker::read_boot_id(), options.session_timeout};
+    try {
+      loop_->run([&] {
+        core_.emplace(config, *loop_);
+        const auto accept = [this](std::shared_ptr<Socket> socket) {
+          core_->accept(std::move(socket));
+        };
+        address_ = loop_->listen(wanted, accept).to_string();
+      });
+    } catch (const Error&) {
+      release();
+      throw;
+    }
+  }
+  Impl(const Impl&) = delete;
+  Impl& operator=(const Impl&) = delete;
+
+  ~Impl() {
+    try {
+      stop();
+    } catch (const Error& error) {
+      log(LogLevel::error, "the broker did not stop cleanly: {}", error.what());
+    }
+  }
+
+  void stop() {
+    if (!loop_) return;
+    Status failure;
+    try {
+      loop_->run([this] { core_->stop(); });
+    } catch (const Error& error) {
+      failure = error;
+    }
+    release();
+    if (failure) throw Error{*failure};
+  }
+
+  [[nodiscard]] const std::string& address() const { return address_; }
+  [[nodiscard]] const std::filesystem::path& path() const { return path_; }
+
+ private:
+  void release() {
+    loop_->stop();
+    core_.reset();
+    loop_.reset();
+    directory_.reset();
+  }
+
+  std::unique_ptr<LoopThread> loop_;
+  std::optional<broker::DataDirectory> directory_;
+  std::optional<broker::BrokerCore> core_;
+  std::filesystem::path path_;
+  std::string address_;
+};
+
+BrokerServer::BrokerServer(const BrokerOptions& options) : impl_{std::make_unique<Impl>(options)} {}
+BrokerServer::BrokerServer(BrokerServer&& other) noexcept = default;
+BrokerServer& BrokerServer::operator=(BrokerServer&& other) noexcept = default;
+BrokerServer::~BrokerServer() = default;
+
+const std::string& BrokerServer::address() const { return impl_->address(); }
+const std::filesystem::path& BrokerServer::data_directory() const { return impl_->path(); }
+void BrokerServer::stop() { impl_->stop(); }
+
+}  // namespace runnel

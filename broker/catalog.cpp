@@ -1,0 +1,315 @@
+#include "broker/catalog.h"
+
+#include <algorithm>
+#include <limits>
+
+namespace runnel::broker {
+namespace {
+
+constexpr std::int64_t application_id = 0x524e4c43;  // "RNLC"
+constexpr std::int64_t schema_version = 1;
+constexpr FlushIndex last_index = std::numeric_limits<std::int64_t>::max();
+constexpr FlushIndex flushes_per_prune = 2048;
+
+// Lists of offsets and of extents are packed arrays of the structs in model.h.
+constexpr const char* schema = R"sql(
+  CREATE TABLE host(only INTEGER PRIMARY KEY CHECK (only = 0), boot_id TEXT);
+  INSERT INTO host VALUES (0, '');
+  CREATE TABLE topics(
+    key INTEGER PRIMARY KEY, id BLOB, name TEXT UNIQUE /* NULL once deleted */, buffered,
+    segment_bytes, retain_bytes, retain_ms, retain_until_acked,
+    floor_flush, floor_bytes, floor_time, floor_ends BLOB, synced, reserved, had_writer, lost_writers);
+  CREATE TABLE flushes(
+    topic INTEGER, flush INTEGER, segment, time, extents BLOB,
+    PRIMARY KEY (topic, flush)) WITHOUT ROWID;
+  CREATE TABLE checkpoints(
+    topic INTEGER, flush INTEGER, bytes, time, ends BLOB, PRIMARY KEY (topic, flush)) WITHOUT ROWID;
+  CREATE TABLE writers(id INTEGER PRIMARY KEY, topic INTEGER, client, lost_at);
+  CREATE TABLE receipts(
+    writer INTEGER, sequence INTEGER, offsets BLOB, PRIMARY KEY (writer, sequence)) WITHOUT ROWID;
+  CREATE TABLE segments(
+    id INTEGER PRIMARY KEY AUTOINCREMENT, topic INTEGER, writer INTEGER,
+    state TEXT CHECK (state IN ('open', 'sealed', 'deleting')),
+    end_position, first_flush /* NULL while empty */, last_flush);
+  CREATE INDEX segments_by_topic ON segments(topic, state);
+  CREATE INDEX segments_by_state ON segments(state, writer);
+  CREATE TABLE slots(
+    group_name TEXT, topic INTEGER, part INTEGER, position, positioned, generation, holder, held,
+    PRIMARY KEY (topic, group_name, part)) WITHOUT ROWID;
+)sql";
+
+}  // namespace
+
+Catalog::Catalog(const std::filesystem::path& path, const std::string& vfs) : database_{path, vfs} {
+  // Exclusive mode needs no shared-memory file, and does not depend on locks that the closing of
+  // some other descriptor in the process would drop. NORMAL syncs checkpoints; commit() does the
+  // rest.
+  database_.script("PRAGMA locking_mode = EXCLUSIVE; PRAGMA synchronous = NORMAL;");
+  prepare_schema();
+  // A commit that was reported as failed, or never answered, may have come back unsynced.
+  require_sync();
+  commit();
+}
+
+void Catalog::prepare_schema() {
+  const auto number = [&](const char* sql) { return column<std::int64_t>(sql).at(0); };
+  if (number("SELECT count(*) FROM sqlite_master") == 0) {
+    database_.script(fmt::format(
+        "PRAGMA journal_mode = WAL; BEGIN; {} PRAGMA application_id = {}; PRAGMA user_version = {};"
+        "COMMIT; PRAGMA wal_checkpoint;",
+        schema, application_id, schema_version));
+  }
+  if (number("PRAGMA application_id") != application_id) {
+    database_.fail(ErrorCode::damaged, "it is not a Runnel catalog");
+  }
+  if (const std::int64_t version = number("PRAGMA user_version"); version != schema_version) {
+    database_.fail(
+        ErrorCode::unsupported_version,
+        fmt::format("it has format version {}, and this Runnel reads version {}; upgrade Runnel",
+                    version, schema_version));
+  }
+  database_.script("PRAGMA journal_mode = WAL; SELECT count(*) FROM host;");
+}
+
+void Catalog::commit() {
+  if (database_.in_transaction()) database_.query("COMMIT").step();
+  if (std::exchange(needs_sync_, false)) database_.sync_log();
+}
+
+std::string Catalog::boot_id() {
+  const auto rows = column<std::string>("SELECT boot_id FROM host");
+  return rows.empty() ? "" : rows.front();
+}
+
+void Catalog::set_boot_id(const std::string& id) { write("UPDATE host SET boot_id = ?", id); }
+
+std::vector<Topic> Catalog::topics() {
+  std::vector<Topic> topics;
+  for (Query rows = database_.query("SELECT * FROM topics WHERE name IS NOT NULL"); rows.step();) {
+    Topic& topic = topics.emplace_back();
+    rows.read(topic.key, topic.id, topic.name, topic.buffered, topic.segment_bytes,
+              topic.retain_bytes, topic.retain_ms, topic.retain_until_acked, topic.floor.flush,
+              topic.floor.bytes, topic.floor.time, topic.floor.ends, topic.synced, topic.reserved,
+              topic.had_writer, topic.lost_writers);
+    topic.head = checkpoint_before(topic, last_index);
+    scan_flushes(topic, topic.head.flush, [&](const StoredFlush& flush) {
+      topic.head.pass(flush);
+      return true;
+    });
+  }
+  return topics;
+}
+
+void Catalog::save_topic(const Topic& topic) {
+  write("REPLACE INTO topics VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", topic.key,
+        topic.id, topic.name, topic.buffered, topic.segment_bytes, topic.retain_bytes,
+        topic.retain_ms, topic.retain_until_acked, topic.floor.flush, topic.floor.bytes,
+        topic.floor.time, topic.floor.ends, topic.synced, topic.reserved, topic.had_writer,
+        topic.lost_writers);
+}
+
+void Catalog::delete_topic(TopicKey topic) {
+  write("UPDATE topics SET name = NULL WHERE key = ?", topic);
+  write("DELETE FROM slots WHERE topic = ?", topic);
+}
+
+std::vector<Catalog::TopicFolder> Catalog::topic_folders() {
+  std::vector<TopicFolder> folders;
+  for (Query rows = database_.query("SELECT key, id, name IS NULL FROM topics"); rows.step();) {
+    TopicFolder& folder = folders.emplace_back();
+    rows.read(folder.key, folder.id, folder.deleted);
+  }
+  return folders;
+}
+
+void Catalog::forget_topic(TopicKey topic) {
+  write_unsynced("DELETE FROM segments WHERE topic = ?", topic);
+  write_unsynced("DELETE FROM topics WHERE key = ?", topic);
+}
+
+void Catalog::add_flush(TopicKey topic, const StoredFlush& flush) {
+  write_unsynced("INSERT INTO flushes VALUES (?, ?, ?, ?, ?)", topic, flush.index, flush.segment,
+                 flush.time, flush.extents);
+}
+
+void Catalog::scan_flushes(const Topic& topic, FlushIndex first,
+                           const std::function<bool(const StoredFlush&)>& visit) {
+  Query rows = database_.query(
+      "SELECT flush, segment, time, extents FROM flushes WHERE topic = ? AND flush >= ? ORDER BY "
+      "flush",
+      topic.key, first);
+  const auto misplaced = [&](const PlacedExtent& placed) {
+    return placed.extent.partition >= topic.partitions();
+  };
+  StoredFlush flush;
+  while (rows.step()) {
+    rows.read(flush.index, flush.segment, flush.time, flush.extents);
+    if (flush.extents.empty() || std::ranges::any_of(flush.extents, misplaced)) {
+      database_.fail(ErrorCode::damaged, "it holds a malformed flush");
+    }
+    if (!visit(flush)) return;
+  }
+}
+
+void Catalog::drop_flush(TopicKey topic, FlushIndex index) {
+  write("DELETE FROM flushes WHERE topic = ? AND flush = ?", topic, index);
+}
+
+std::vector<SegmentId> Catalog::segments_flushed_since(TopicKey topic, FlushIndex first) {
+  return column<SegmentId>(
+      "SELECT id FROM segments WHERE topic = ? AND state != 'deleting' AND last_flush >= ?", topic,
+      first);
+}
+
+bool Catalog::prune_flushes(TopicKey topic, FlushIndex floor) {
+  floor = std::min(floor, last_index);
+  const auto oldest = column<FlushIndex>(
+      "SELECT flush FROM flushes WHERE topic = ? AND flush < ? ORDER BY flush LIMIT 1", topic,
+      floor);
+  const FlushIndex bound = oldest.empty() ? floor : std::min(floor, oldest[0] + flushes_per_prune);
+  write_unsynced("DELETE FROM flushes WHERE topic = ? AND flush < ?", topic, bound);
+  write_unsynced("DELETE FROM checkpoints WHERE topic = ? AND flush < ?", topic, bound);
+  return bound < floor;
+}
+
+void Catalog::add_checkpoint(TopicKey topic, const Mark& mark) {
+  write_unsynced("REPLACE INTO checkpoints VALUES (?, ?, ?, ?, ?)", topic, mark.flush, mark.bytes,
+                 mark.time, mark.ends);
+}
+
+Mark Catalog::checkpoint_before(const Topic& topic, FlushIndex index) {
+  Query rows = database_.query(
+      "SELECT flush, bytes, time, ends FROM checkpoints WHERE topic = ? AND flush BETWEEN ? AND ? "
+      "ORDER BY flush DESC LIMIT 1",
+      topic.key, topic.floor.flush, index);
+  Mark mark = topic.floor;
+  if (rows.step()) rows.read(mark.flush, mark.bytes, mark.time, mark.ends);
+  if (mark.ends.empty() || mark.ends.size() != topic.partitions()) {
+    database_.fail(ErrorCode::damaged, "it holds a malformed list of offsets");
+  }
+  return mark;
+}
+
+std::vector<Writer> Catalog::writers() {
+  std::vector<Writer> writers;
+  Query rows = database_.query(
+      "SELECT *, 1 + ifnull((SELECT max(sequence) FROM receipts WHERE writer = id), 0) FROM "
+      "writers");
+  while (rows.step()) {
+    Writer& writer = writers.emplace_back();
+    rows.read(writer.id, writer.topic, writer.client, writer.lost_at, writer.next_sequence);
+  }
+  return writers;
+}
+
+void Catalog::save_writer(const Writer& writer) {
+  write("REPLACE INTO writers VALUES (?, ?, ?, ?)", writer.id, writer.topic, writer.client,
+        writer.lost_at);
+}
+
+void Catalog::forget_writer(WriterId writer) {
+  write("DELETE FROM writers WHERE id = ?", writer);
+  write("DELETE FROM receipts WHERE writer = ?", writer);
+  write(
+      "UPDATE segments SET state = 'deleting' WHERE state = 'sealed' AND writer = ? AND last_flush "
+      "IS NULL",
+      writer);
+}
+
+void Catalog::add_receipt(WriterId writer, std::uint64_t sequence,
+                          const std::vector<Offset>& offsets, std::uint64_t answered) {
+  write_unsynced("DELETE FROM receipts WHERE writer = ? AND sequence <= ?", writer, answered);
+  write_unsynced("INSERT INTO receipts VALUES (?, ?, ?)", writer, sequence, offsets);
+}
+
+std::optional<std::vector<Offset>> Catalog::receipt(WriterId writer, std::uint64_t sequence) {
+  Query rows = database_.query("SELECT offsets FROM receipts WHERE writer = ? AND sequence = ?",
+                               writer, sequence);
+  if (!rows.step()) return std::nullopt;
+  return rows.get<std::vector<Offset>>();
+}
+
+SegmentId Catalog::add_segment(TopicKey topic, WriterId writer) {
+  write("INSERT INTO segments(topic, writer, state, end_position) VALUES (?, ?, 'open', ?)", topic,
+        writer, format::first_batch_position);
+  return static_cast<SegmentId>(database_.last_row_id());
+}
+
+std::vector<OpenSegment> Catalog::open_segments() {
+  std::vector<OpenSegment> segments;
+  Query rows =
+      database_.query("SELECT id, topic, writer, end_position FROM segments WHERE state = 'open'");
+  while (rows.step()) {
+    OpenSegment& segment = segments.emplace_back();
+    rows.read(segment.id, segment.topic, segment.writer, segment.end);
+  }
+  return segments;
+}
+
+std::vector<SegmentId> Catalog::segments_of(TopicKey topic) {
+  return column<SegmentId>("SELECT id FROM segments WHERE topic = ?", topic);
+}
+
+void Catalog::extend_segment(const OpenSegment& segment, FlushIndex flush) {
+  write_unsynced(
+      "UPDATE segments SET end_position = ?2, first_flush = ifnull(first_flush, ?3), last_flush = "
+      "?3 "
+      "WHERE id = ?1",
+      segment.id, segment.end, flush);
+}
+
+std::vector<SegmentId> Catalog::open_segments_below_floor(const Topic& topic) {
+  return column<SegmentId>(
+      "SELECT id FROM segments WHERE topic = ? AND state = 'open' AND first_flush < ?", topic.key,
+      topic.floor.flush);
+}
+
+void Catalog::seal_segment(SegmentId segment) {
+  write("UPDATE segments SET state = 'sealed' WHERE id = ?", segment);
+}
+
+void Catalog::condemn_segments(const Topic& topic) {
+  write(
+      "UPDATE segments SET state = 'deleting' WHERE topic = ? AND state = 'sealed' AND last_flush "
+      "< ?",
+      topic.key, topic.floor.flush);
+}
+
+Catalog::Condemned Catalog::condemned_segments() {
+  Condemned condemned;
+  Query rows = database_.query(
+      "SELECT topics.id, segments.id FROM segments JOIN topics ON key = topic WHERE state = "
+      "'deleting' "
+      "AND topic = (SELECT topic FROM segments WHERE state = 'deleting' LIMIT 1) LIMIT 256");
+  while (rows.step()) rows.read(condemned.topic, condemned.segments.emplace_back());
+  return condemned;
+}
+
+void Catalog::forget_segment(SegmentId segment) {
+  write_unsynced("DELETE FROM segments WHERE id = ?", segment);
+}
+
+void Catalog::scan_slots(
+    const std::function<void(const std::string&, TopicKey, std::uint32_t, const Slot&)>& visit) {
+  std::string group;
+  TopicKey topic{};
+  std::uint32_t partition = 0;
+  Slot slot;
+  for (Query rows = database_.query("SELECT * FROM slots"); rows.step();) {
+    rows.read(group, topic, partition, slot.position, slot.positioned, slot.generation, slot.holder,
+              slot.held);
+    visit(group, topic, partition, slot);
+  }
+}
+
+void Catalog::save_slot(const std::string& group, TopicKey topic, std::uint32_t partition,
+                        const Slot& slot) {
+  write("REPLACE INTO slots VALUES (?, ?, ?, ?, ?, ?, ?, ?)", group, topic, partition,
+        slot.position, slot.positioned, slot.generation, slot.holder, slot.held);
+}
+
+void Catalog::delete_group(const std::string& group) {
+  write("DELETE FROM slots WHERE group_name = ?", group);
+}
+
+}  // namespace runnel::broker

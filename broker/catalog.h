@@ -1,0 +1,115 @@
+#pragma once
+
+#include <functional>
+
+#include "broker/model.h"
+#include "broker/sqlite.h"
+
+namespace runnel::broker {
+
+inline constexpr std::string_view catalog_file = "catalog.db";
+
+/// All of the broker's SQL. Writes gather in one transaction until commit(), which syncs unless
+/// every one of them is marked here as "unsynced".
+class Catalog {
+ public:
+  /// Opens the catalog, or makes an empty one. All that it holds is then durable.
+  Catalog(const std::filesystem::path& path, const std::string& vfs);
+
+  /// Makes the next commit() sync.
+  void require_sync() { needs_sync_ = true; }
+  void commit();
+  /// Lets the log be folded into the database when the catalog closes.
+  void close_cleanly() { database_.checkpoint_on_close(true); }
+
+  std::string boot_id();
+  void set_boot_id(const std::string& id);
+
+  /// Topics that are not deleted, with their heads.
+  std::vector<Topic> topics();
+  void save_topic(const Topic& topic);
+  /// Drops its name and its positions, which marks its whole directory as deleting.
+  void delete_topic(TopicKey topic);
+  struct TopicFolder {
+    TopicKey key{};
+    Uuid id;
+    bool deleted = false;
+  };
+  std::vector<TopicFolder> topic_folders();
+  /// Unsynced.
+  void forget_topic(TopicKey topic);
+
+  /// Unsynced.
+  void add_flush(TopicKey topic, const StoredFlush& flush);
+  /// Visits the flushes from `first` on, in order, while `visit` returns true.
+  void scan_flushes(const Topic& topic, FlushIndex first,
+                    const std::function<bool(const StoredFlush&)>& visit);
+  void drop_flush(TopicKey topic, FlushIndex index);
+  std::vector<SegmentId> segments_flushed_since(TopicKey topic, FlushIndex first);
+  /// Unsynced. Deletes some of the rows below `floor`, and says whether any are left.
+  bool prune_flushes(TopicKey topic, FlushIndex floor);
+
+  /// Unsynced. Checkpoints are the sparse index that seeks and start-up begin from.
+  void add_checkpoint(TopicKey topic, const Mark& mark);
+  /// The last checkpoint at or before `index`, or the floor if that is later.
+  Mark checkpoint_before(const Topic& topic, FlushIndex index);
+
+  std::vector<Writer> writers();
+  void save_writer(const Writer& writer);
+  /// Also marks its empty segments as deleting, now that it cannot create their files any more.
+  void forget_writer(WriterId writer);
+  /// Unsynced. Also drops the receipts up to `answered`.
+  void add_receipt(WriterId writer, std::uint64_t sequence, const std::vector<Offset>& offsets,
+                   std::uint64_t answered);
+  std::optional<std::vector<Offset>> receipt(WriterId writer, std::uint64_t sequence);
+
+  SegmentId add_segment(TopicKey topic, WriterId writer);
+  std::vector<OpenSegment> open_segments();
+  std::vector<SegmentId> segments_of(TopicKey topic);
+  /// Unsynced.
+  void extend_segment(const OpenSegment& segment, FlushIndex flush);
+  /// The open segments that have a flush below the topic's floor.
+  std::vector<SegmentId> open_segments_below_floor(const Topic& topic);
+  void seal_segment(SegmentId segment);
+  /// Marks as deleting the sealed segments that are wholly below the topic's floor.
+  void condemn_segments(const Topic& topic);
+  struct Condemned {
+    Uuid topic;
+    std::vector<SegmentId> segments;
+  };
+  /// Some segments of one topic that are marked as deleting.
+  Condemned condemned_segments();
+  /// Unsynced.
+  void forget_segment(SegmentId segment);
+
+  void scan_slots(const std::function<void(const std::string& group, TopicKey,
+                                           std::uint32_t partition, const Slot&)>& visit);
+  void save_slot(const std::string& group, TopicKey topic, std::uint32_t partition,
+                 const Slot& slot);
+  void delete_group(const std::string& group);
+
+ private:
+  void prepare_schema();
+
+  template <class... Args>
+  void write_unsynced(const char* sql, const Args&... args) {
+    if (!database_.in_transaction()) database_.query("BEGIN").step();
+    database_.query(sql, args...).step();
+  }
+  template <class... Args>
+  void write(const char* sql, const Args&... args) {
+    write_unsynced(sql, args...);
+    require_sync();
+  }
+  template <class T, class... Args>
+  std::vector<T> column(const char* sql, const Args&... args) {
+    std::vector<T> values;
+    for (Query rows = database_.query(sql, args...); rows.step();) values.push_back(rows.get<T>());
+    return values;
+  }
+
+  Database database_;
+  bool needs_sync_ = false;
+};
+
+}  // namespace runnel::broker

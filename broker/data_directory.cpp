@@ -1,0 +1,122 @@
+#include "broker/data_directory.h"
+
+#include <fcntl.h>
+#include <runnel/format/segment.h>
+#include <runnel/units.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+
+#include <fstream>
+#include <thread>
+
+#include "broker/catalog.h"
+#include "stream/credentials.h"
+#include "stream/errors.h"
+
+namespace runnel::broker {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr std::string_view lock_file = "broker.lock";
+
+std::string read_text(const fs::path& path) {
+  std::ifstream file{path, std::ios::binary};
+  if (!file && errno != ENOENT) throw file_error("read", path, errno);
+  return {std::istreambuf_iterator<char>{file}, {}};
+}
+
+void sync_directory(const fs::path& path) {
+  const Descriptor fd{::open(path.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC)};
+  if (!fd || ::fsync(fd.get()) != 0) throw file_error("sync", path, errno);
+}
+
+void make_directories(const fs::path& path) {
+  if (fs::exists(path)) return;
+  make_directories(path.parent_path());
+  fs::create_directory(path);
+  sync_directory(path.parent_path());
+}
+
+}  // namespace
+
+DataDirectory::DataDirectory(const fs::path& path, bool share_with_group)
+    : shared_{share_with_group} {
+  if (path.empty()) throw Error{ErrorCode::invalid_argument, "the broker needs a data directory"};
+  try {
+    make_directories(fs::absolute(path));
+    path_ = fs::canonical(path);
+    refuse_foreign_directory();
+    lock();
+    set_access();
+  } catch (const fs::filesystem_error& error) {
+    throw file_error("use the data directory", path, error.code().value());
+  }
+  token_ = read_text(path_ / token_file);
+  if (token_.empty()) write_secret(token_file, token_ = random_secret());
+  write_secret(run_id_file, run_id_ = random_secret());
+}
+
+// The broker changes the directory's permissions, which must not happen to, say, /tmp.
+void DataDirectory::refuse_foreign_directory() const {
+  if (fs::exists(path_ / lock_file) || fs::exists(path_ / catalog_file)) return;
+  for (const auto& entry : fs::directory_iterator{path_}) {
+    const fs::path name = entry.path().filename();
+    if (name == "lost+found" || name == lock_file) continue;
+    throw make_error(ErrorCode::invalid_argument,
+                     "{} is neither empty nor a Runnel data directory: it holds {} and no {}",
+                     quote(path_.native()), quote(name.native()), catalog_file);
+  }
+}
+
+void DataDirectory::lock() {
+  const fs::path path = path_ / lock_file;
+  lock_ = Descriptor{::open(path.c_str(), O_RDWR | O_CREAT | O_CLOEXEC, S_IRUSR | S_IWUSR)};
+  if (!lock_) throw file_error("open", path, errno);
+  // A broker that was just killed holds the lock until the kernel has torn it down.
+  const auto deadline = std::chrono::steady_clock::now() + 1s;
+  while (::flock(lock_.get(), LOCK_EX | LOCK_NB) != 0) {
+    if (errno != EWOULDBLOCK) throw file_error("lock", path, errno);
+    if (std::chrono::steady_clock::now() > deadline) {
+      throw make_error(ErrorCode::directory_in_use, "another broker is using {}",
+                       quote(path_.native()));
+    }
+    std::this_thread::sleep_for(10ms);
+  }
+}
+
+void DataDirectory::set_access() const {
+  using fs::perms;
+  const perms wanted =
+      shared_ ? perms::owner_all | perms::group_all | perms::set_gid : perms::owner_all;
+  const bool newly_shared = shared_ && fs::status(path_).permissions() != wanted;
+  if (newly_shared) {
+    for (const auto& entry :
+         fs::recursive_directory_iterator{path_, fs::directory_options::skip_permission_denied}) {
+      if (entry.is_symlink() || entry.path().filename() == "lost+found") continue;
+      fs::permissions(entry.path(), entry.is_directory() ? wanted : perms::group_read,
+                      fs::perm_options::add);
+    }
+  }
+  fs::permissions(path_, wanted);
+}
+
+// Renamed into place, so that a client never reads half of it.
+void DataDirectory::write_secret(std::string_view name, std::string_view secret) const {
+  const fs::path draft = path_ / "draft";
+  const mode_t mode = S_IRUSR | S_IWUSR | (shared_ ? S_IRGRP : 0);
+  const Descriptor fd{::open(draft.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, mode)};
+  if (!fd || ::fchmod(fd.get(), mode) != 0 ||
+      ::write(fd.get(), secret.data(), secret.size()) != std::ssize(secret) ||
+      ::fsync(fd.get()) != 0 || ::rename(draft.c_str(), (path_ / name).c_str()) != 0) {
+    throw file_error("write", path_ / name, errno);
+  }
+}
+
+std::string read_boot_id() {
+  const std::string id = read_text("/proc/sys/kernel/random/boot_id");
+  // Without /proc every start must count as one after a power loss.
+  return id.empty() ? random_secret() : id;
+}
+
+}  // namespace runnel::broker

@@ -1,0 +1,195 @@
+#include "broker/groups.h"
+
+#include "broker/assignment.h"
+#include "broker/limits.h"
+#include "broker/seek.h"
+#include "stream/credentials.h"
+#include "stream/names.h"
+
+namespace runnel::broker {
+
+Groups::Groups(Context& context, Topics& topics)
+    : context_{context}, topics_{topics}, ticks_to_return_{context.config.ticks_per_session()} {
+  context_.catalog.scan_slots(
+      [&](const std::string& group, TopicKey topic, std::uint32_t partition, const Slot& slot) {
+        std::vector<Slot>& slots = groups_[group].topics[topic].slots;
+        if (slots.empty()) {
+          slots.resize(topics_.at(topic).partitions());
+          slots_ += slots.size();
+        }
+        slots.at(partition) = slot;
+      });
+}
+
+void Groups::check_join(const std::string& group, const Topic& topic) const {
+  check_name("group", group);
+  const auto found = groups_.find(group);
+  if (found == groups_.end()) limits::check("groups", groups_.size() + 1, limits::groups);
+  if (found == groups_.end() || !found->second.topics.contains(topic.key)) {
+    limits::check("group positions", slots_ + topic.partitions(), limits::group_positions);
+  }
+}
+
+void Groups::join(const std::string& group, ClientId client, std::uint32_t subscription,
+                  const Topic& topic, const std::vector<std::uint32_t>& partitions,
+                  const std::vector<Offset>& start) {
+  if (!memberships_.try_emplace({client, topic.key}, group).second) return;
+  groups_[group].members_changed = true;
+  unsettled_.insert(group);
+  Reading& reading = groups_[group].topics[topic.key];
+  slots_ += topic.partitions() - reading.slots.size();
+  reading.slots.resize(topic.partitions());
+  Interest& interest =
+      reading.members[client] = {subscription, std::vector<bool>(topic.partitions())};
+  for (const std::uint32_t partition : partitions) {
+    interest.partitions[partition] = true;
+    Slot& slot = reading.slots[partition];
+    const bool returns = slot.holder == client && !slot.held;
+    if (slot.positioned && !returns) continue;
+    if (!slot.positioned) slot.position = start[partition];
+    slot.positioned = true;
+    slot.held = returns;
+    context_.catalog.save_slot(group, topic.key, partition, slot);
+  }
+}
+
+void Groups::drop_member(const std::string& name, TopicKey topic, ClientId client,
+                         bool may_return) {
+  Group& group = groups_.at(name);
+  Reading& reading = group.topics.at(topic);
+  reading.members.erase(client);
+  for (std::uint32_t partition = 0; partition < reading.slots.size(); ++partition) {
+    Slot& slot = reading.slots[partition];
+    if (slot.holder != client || !slot.held) continue;
+    slot.held = false;
+    if (!may_return) slot.holder = nobody;
+    context_.catalog.save_slot(name, topic, partition, slot);
+  }
+  group.members_changed = true;
+  unsettled_.insert(name);
+}
+
+void Groups::leave(ClientId client, TopicKey topic) {
+  if (const auto membership = memberships_.extract({client, topic})) {
+    drop_member(membership.mapped(), topic, client, false);
+  }
+}
+
+void Groups::client_gone(ClientId client) {
+  for (auto next = memberships_.lower_bound({client, TopicKey{}});
+       next != memberships_.end() && next->first.first == client; next = memberships_.erase(next)) {
+    drop_member(next->second, next->first.second, client, true);
+  }
+}
+
+void Groups::forget_topic(TopicKey topic) {
+  std::erase_if(memberships_, [&](const auto& entry) { return entry.first.second == topic; });
+  for (auto next = groups_.begin(); next != groups_.end();) {
+    if (const auto reading = next->second.topics.extract(topic))
+      slots_ -= reading.mapped().slots.size();
+    next = next->second.topics.empty() ? groups_.erase(next) : std::next(next);
+  }
+}
+
+Slot* Groups::find_slot(const std::string& group, const wire::Move& move) {
+  const auto found = groups_.find(group);
+  if (found == groups_.end()) return nullptr;
+  const auto reading = found->second.topics.find(TopicKey{move.topic()});
+  return reading == found->second.topics.end() ? nullptr : &reading->second.slots[move.partition()];
+}
+
+void Groups::check_move(const std::string& group, const wire::Move& move) {
+  const Topic& topic = topics_.at(TopicKey{move.topic()});
+  check_offset(topic, move.partition(), move.to());
+  const Slot* const slot = find_slot(group, move);
+  if (slot == nullptr || !slot->held || slot->generation != move.generation()) {
+    throw make_error(ErrorCode::evicted,
+                     "this member of group {} no longer holds partition {} of topic {}",
+                     quote(group), move.partition(), quote(topic.name));
+  }
+}
+
+void Groups::apply_move(const std::string& group, const wire::Move& move) {
+  Slot& slot = *find_slot(group, move);
+  slot.position = move.to();
+  if (move.release()) {
+    slot.held = false;
+    slot.holder = nobody;
+    unsettled_.insert(group);
+  }
+  context_.catalog.save_slot(group, TopicKey{move.topic()}, move.partition(), slot);
+}
+
+void Groups::tick() {
+  if (ticks_to_return_ < 0 || ticks_to_return_-- > 0) return;
+  for (auto& [name, group] : groups_) {
+    for (auto& [topic, reading] : group.topics) {
+      for (const Slot& slot : reading.slots) {
+        if (slot.held && !reading.members.contains(slot.holder))
+          drop_member(name, topic, slot.holder, true);
+      }
+    }
+  }
+}
+
+void Groups::settle() {
+  for (const std::string& name : std::exchange(unsettled_, {})) {
+    const auto found = groups_.find(name);
+    if (found == groups_.end()) continue;
+    Group& group = found->second;
+    if (std::exchange(group.members_changed, false)) choose_targets(group);
+    for (auto& [topic, reading] : group.topics) {
+      grant(name, topic, reading);
+      announce(reading);
+    }
+  }
+}
+
+void Groups::choose_targets(Group& group) {
+  std::vector<Share> shares;
+  for (const auto& [topic, reading] : group.topics) {
+    Share& share = shares.emplace_back();
+    for (const auto& [client, interest] : reading.members)
+      share.willing[client] = interest.partitions;
+    for (const Slot& slot : reading.slots) share.owners.push_back(slot.held ? slot.holder : nobody);
+  }
+  balance(shares);
+  auto share = shares.begin();
+  for (auto& [topic, reading] : group.topics) {
+    auto owner = (share++)->owners.begin();
+    for (Slot& slot : reading.slots) slot.target = *owner++;
+  }
+}
+
+void Groups::grant(const std::string& name, TopicKey topic, Reading& reading) {
+  for (std::uint32_t partition = 0; partition < reading.slots.size(); ++partition) {
+    Slot& slot = reading.slots[partition];
+    if (slot.held || slot.target == nobody) continue;
+    slot.generation = random_id();
+    slot.holder = slot.target;
+    slot.held = true;
+    context_.catalog.save_slot(name, topic, partition, slot);
+  }
+}
+
+void Groups::announce(Reading& reading) {
+  for (auto& [client, interest] : reading.members) {
+    wire::AssignmentT assignment{.subscription = interest.subscription};
+    Told told;
+    for (std::uint32_t partition = 0; partition < reading.slots.size(); ++partition) {
+      const Slot& slot = reading.slots[partition];
+      if (slot.held && slot.holder == client) {
+        assignment.grants.emplace_back(slot.generation, slot.position, partition,
+                                       slot.target != client);
+        told.grants.emplace_back(slot.generation, slot.target != client);
+      } else if (slot.target == client) {
+        told.awaited = ++assignment.awaited;
+      }
+    }
+    if (interest.told == told) continue;
+    interest.told = std::move(told);
+    context_.rounds.push(client, wire::wrap(std::move(assignment)));
+  }
+}
+
+}  // namespace runnel::broker

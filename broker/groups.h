@@ -1,0 +1,69 @@
+#pragma once
+
+#include "broker/topics.h"
+
+namespace runnel::broker {
+
+/// Named groups: their positions, their members, and which member holds which partition.
+class Groups {
+ public:
+  Groups(Context& context, Topics& topics);
+
+  /// Throws if join() would be refused.
+  void check_join(const std::string& group, const Topic& topic) const;
+  /// `start` is where the group begins in those `partitions` that it has never read.
+  void join(const std::string& group, ClientId client, std::uint32_t subscription,
+            const Topic& topic, const std::vector<std::uint32_t>& partitions,
+            const std::vector<Offset>& start);
+  void leave(ClientId client, TopicKey topic);
+  /// Evicts the client. It gets its partitions back if it returns before another member has them.
+  void client_gone(ClientId client);
+  void forget_topic(TopicKey topic);
+
+  /// Throws evicted unless the partition is still held in the move's generation.
+  void check_move(const std::string& group, const wire::Move& move);
+  /// Stores a move that check_move() has passed.
+  void apply_move(const std::string& group, const wire::Move& move);
+
+  /// Hands out free partitions and tells members what changed. Runs before each commit.
+  void settle();
+  void tick();
+
+ private:
+  /// What the last Assignment said, apart from positions.
+  struct Told {
+    std::vector<std::pair<std::uint64_t, bool>> grants;
+    std::uint32_t awaited = 0;
+    bool operator==(const Told&) const = default;
+  };
+  struct Interest {
+    std::uint32_t subscription = 0;
+    std::vector<bool> partitions;
+    std::optional<Told> told;
+  };
+  struct Reading {
+    std::vector<Slot> slots;
+    std::map<ClientId, Interest> members;
+  };
+  struct Group {
+    std::map<TopicKey, Reading> topics;
+    bool members_changed = false;
+  };
+
+  Slot* find_slot(const std::string& group, const wire::Move& move);
+  void drop_member(const std::string& name, TopicKey topic, ClientId client, bool may_return);
+  static void choose_targets(Group& group);
+  void grant(const std::string& name, TopicKey topic, Reading& reading);
+  void announce(Reading& reading);
+
+  Context& context_;
+  Topics& topics_;
+  std::map<std::string, Group> groups_;
+  std::map<std::pair<ClientId, TopicKey>, std::string> memberships_;
+  std::set<std::string> unsettled_;
+  std::size_t slots_ = 0;
+  /// Until this runs out, partitions wait for the members that held them before the restart.
+  std::int64_t ticks_to_return_;
+};
+
+}  // namespace runnel::broker

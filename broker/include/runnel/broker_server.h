@@ -1,0 +1,45 @@
+#pragma once
+
+#include <runnel/client_options.h>
+#include <runnel/error.h>
+
+#include <memory>
+#include <string>
+
+namespace runnel {
+
+struct BrokerOptions {
+  /// Made if it is missing. It must be empty or a Runnel data directory.
+  std::filesystem::path data_directory{};
+  /// HOST:PORT. Port 0 picks a free one.
+  std::string listen{default_broker_address};
+  /// Lets the directory's group connect, read and write, as well as its owner.
+  bool share_with_group = false;
+  /// How long a client may be silent or away before it loses its partitions and segments.
+  std::chrono::milliseconds session_timeout = 10s;
+  IoBackend io_backend = IoBackend::automatic;
+};
+
+/// The broker, on a thread of its own. It installs no signal handlers.
+class BrokerServer {
+ public:
+  /// Opens the data directory, recovers and listens, or throws.
+  explicit BrokerServer(const BrokerOptions& options);
+  BrokerServer(BrokerServer&& other) noexcept;
+  BrokerServer& operator=(BrokerServer&& other) noexcept;
+  ~BrokerServer();
+
+  /// HOST:PORT, with the port that was picked.
+  [[nodiscard]] const std::string& address() const;
+  [[nodiscard]] const std::filesystem::path& data_directory() const;
+
+  /// Syncs buffered topics, closes all connections and unlocks the directory. The destructor does
+  /// the same, but can only log a failure.
+  void stop();
+
+ private:
+  class Impl;
+  std::unique_ptr<Impl> impl_;
+};
+
+}  // namespace runnel

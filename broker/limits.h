@@ -1,0 +1,30 @@
+#pragma once
+
+#include <runnel/units.h>
+
+#include "stream/errors.h"
+
+// docs/limits.md states these for users.
+namespace runnel::broker::limits {
+
+inline constexpr std::size_t topics = 100'000;
+inline constexpr std::size_t partitions_in_all = 1'000'000;
+inline constexpr std::size_t groups = 100'000;
+inline constexpr std::size_t group_positions = 1'000'000;
+inline constexpr std::size_t writers = 200'000;
+inline constexpr std::size_t subscribed_partitions = 2'000'000;
+inline constexpr std::size_t connections = 10'000;
+inline constexpr std::size_t unsent_bytes = 64_MiB;
+inline constexpr std::chrono::seconds handshake{5};
+inline constexpr std::uint64_t min_segment_bytes = 4_KiB;
+inline constexpr std::uint64_t max_segment_bytes = 1024_GiB;
+/// How long a writer that was given up on can still come back and learn what was committed.
+inline constexpr std::chrono::days lost_writer_memory{7};
+
+inline void check(std::string_view what, std::size_t wanted, std::size_t limit) {
+  if (wanted > limit) {
+    throw make_error(ErrorCode::limit_exceeded, "the broker is at its limit of {} {}", limit, what);
+  }
+}
+
+}  // namespace runnel::broker::limits

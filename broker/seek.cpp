@@ -1,0 +1,80 @@
+#include "broker/seek.h"
+
+#include <numeric>
+
+namespace runnel::broker {
+
+const Mark& Seeker::last_checkpoint_where(const std::function<bool(const Mark&)>& holds) {
+  const Mark* best = &topic_.floor;
+  FlushIndex low = topic_.floor.flush;
+  FlushIndex high = topic_.head.flush + 1;
+  while (low < high) {
+    const FlushIndex middle = low + (high - low) / 2;
+    const auto [entry, fresh] = seen_.try_emplace(middle);
+    Mark& mark = entry->second;
+    if (fresh) mark = catalog_.checkpoint_before(topic_, middle);
+    if (holds(mark)) {
+      best = &mark;
+      low = middle + 1;
+    } else {
+      high = mark.flush;
+    }
+  }
+  return *best;
+}
+
+FlushIndex Seeker::flush_before(std::uint32_t partition, Offset offset) {
+  if (offset >= topic_.head.ends[partition]) return topic_.head.flush;
+  return last_checkpoint_where([&](const Mark& mark) { return mark.ends[partition] <= offset; })
+      .flush;
+}
+
+std::vector<Offset> Seeker::offsets_at(Timestamp time) {
+  Mark mark = last_checkpoint_where([&](const Mark& candidate) { return candidate.time < time; });
+  catalog_.scan_flushes(topic_, mark.flush, [&](const StoredFlush& flush) {
+    if (flush.time >= time) return false;
+    mark.pass(flush);
+    return true;
+  });
+  return mark.ends;
+}
+
+std::vector<std::uint32_t> chosen_partitions(const Topic& topic, const wire::LocateT& request) {
+  std::vector<std::uint32_t> partitions = request.partitions;
+  for (const std::uint32_t partition : partitions) {
+    check_partition(topic.name, partition, topic.partitions());
+  }
+  if (partitions.empty()) {
+    partitions.resize(topic.partitions());
+    std::iota(partitions.begin(), partitions.end(), 0);
+  }
+  return partitions;
+}
+
+void check_offset(const Topic& topic, std::uint32_t partition, Offset offset) {
+  check_partition(topic.name, partition, topic.partitions());
+  if (offset > topic.head.ends[partition]) {
+    throw make_error(ErrorCode::out_of_range,
+                     "offset {} is past the end of partition {} of topic {}, which is at {}",
+                     offset, partition, quote(topic.name), topic.head.ends[partition]);
+  }
+}
+
+wire::LocatedT locate(Catalog& catalog, const Topic& topic, const wire::LocateT& request) {
+  wire::LocatedT located{.offsets = topic.floor.ends, .end_offsets = topic.head.ends};
+  const std::vector<std::uint32_t> partitions = chosen_partitions(topic, request);
+  if (request.origin == wire::Origin::End) {
+    located.offsets = topic.head.ends;
+  } else if (request.origin == wire::Origin::Time) {
+    located.offsets = Seeker{catalog, topic}.offsets_at(
+        Timestamp{std::chrono::nanoseconds{static_cast<std::int64_t>(request.value)}});
+  } else if (request.origin == wire::Origin::Offset) {
+    for (const std::uint32_t partition : partitions) {
+      check_offset(topic, partition, request.value);
+      located.offsets[partition] = request.value;
+    }
+  }
+  return located;
+}
+
+}  // namespace runnel::broker

@@ -1,0 +1,145 @@
+#include "broker/sessions.h"
+
+#include "broker/limits.h"
+#include "stream/credentials.h"
+#include "stream/logging.h"
+
+namespace runnel::broker {
+namespace {
+
+constexpr int max_logged_refusals_per_tick = 10;
+
+}  // namespace
+
+void Sessions::accept(std::shared_ptr<Socket> socket) {
+  const std::uint64_t id = ++last_id_;
+  Session& session = sessions_[id];
+  session.socket = std::move(socket);
+  session.socket->start([this, id](std::string_view bytes) { receive(id, bytes); },
+                        [this, id](std::string_view) { close(id); });
+  try {
+    limits::check("connections", sessions_.size(), limits::connections);
+  } catch (const Error& error) {
+    refuse(id, error);
+  }
+}
+
+void Sessions::receive(std::uint64_t id, std::string_view bytes) {
+  sessions_.at(id).decoder.feed(bytes);
+  try {
+    // Handling a request can close any session, this one too.
+    for (auto found = sessions_.find(id); found != sessions_.end(); found = sessions_.find(id)) {
+      Session& session = found->second;
+      if (session.client != nobody) session.silent_ticks = 0;
+      auto envelope = session.decoder.next();
+      if (!envelope) return;
+      if (session.client == nobody) {
+        shake_hands(id, session, envelope->body);
+      } else if (envelope->request == 0 && envelope->body.AsPing() != nullptr) {
+        session.socket->send(wire::encode(0, std::move(envelope->body)));
+      } else {
+        handler_.on_request(session.client, *envelope);
+      }
+    }
+  } catch (const wire::Violation& violation) {
+    refuse(id, make_error(ErrorCode::protocol, "the client {}", violation.what()));
+  } catch (const Error& error) {
+    refuse(id, error);
+  }
+}
+
+void Sessions::shake_hands(std::uint64_t id, Session& session, const wire::Message& message) {
+  const bool greeted = !session.expected_proof.empty();
+  if (!greeted && message.AsHello() != nullptr) return challenge(session, *message.AsHello());
+  if (greeted && message.AsProof() != nullptr) return admit(id, session, *message.AsProof());
+  throw wire::Violation{"skipped the handshake"};
+}
+
+void Sessions::challenge(Session& session, const wire::HelloT& hello) const {
+  wire::ChallengeT challenge{
+      .nonce = random_secret(), .data_directory = config_.data_directory, .run_id = config_.run_id};
+  challenge.proof = make_proof(config_.token, Role::broker, hello.nonce, challenge);
+  session.expected_proof = make_proof(config_.token, Role::client, hello.nonce, challenge);
+  session.socket->send(std::string{wire::preamble} +
+                       wire::encode(0, wire::wrap(std::move(challenge))));
+}
+
+void Sessions::admit(std::uint64_t id, Session& session, const wire::ProofT& proof) {
+  if (!same_proof(proof.proof, session.expected_proof) || proof.client == 0) {
+    throw Error{ErrorCode::access_denied, "the client does not hold the broker's token"};
+  }
+  const ClientId client{proof.client};
+  if (const auto other = by_client_.find(client); other != by_client_.end()) {
+    // Requests that linger on an old connection must not run after their repeats on the new one.
+    if (sessions_.at(other->second).attempt >= proof.attempt) return close(id);
+    close(other->second);
+    if (!sessions_.contains(id)) return;
+  }
+  if (const Status refusal = handler_.refusal()) throw Error{*refusal};
+  session.client = client;
+  session.attempt = proof.attempt;
+  session.decoder.trust();
+  by_client_[client] = id;
+  const auto timeout =
+      std::chrono::duration_cast<std::chrono::milliseconds>(config_.session_timeout);
+  session.socket->send(wire::encode(
+      0, wire::wrap(
+             wire::WelcomeT{.session_timeout_ms = static_cast<std::uint32_t>(timeout.count())})));
+}
+
+void Sessions::send(ClientId client, std::string_view frames) {
+  const auto found = by_client_.find(client);
+  if (found == by_client_.end()) return;
+  // Past the limit nothing more is queued, so the client must not see the stream go on.
+  Session& session = sessions_.at(found->second);
+  session.overflowed = session.overflowed || session.socket->unsent_bytes() > limits::unsent_bytes;
+  if (!session.overflowed) session.socket->send(frames);
+}
+
+void Sessions::tick() {
+  refusals_this_tick_ = 0;
+  std::vector<std::pair<std::uint64_t, std::string_view>> doomed;
+  for (auto& [id, session] : sessions_) {
+    ++session.silent_ticks;
+    if (session.client == nobody) {
+      if (session.silent_ticks * config_.tick() >= limits::handshake) {
+        doomed.emplace_back(id, "the client did not finish its hello in time");
+      }
+    } else if (session.silent_ticks > config_.ticks_per_session()) {
+      doomed.emplace_back(id, "the client was silent for longer than the session time-out");
+    } else if (session.overflowed) {
+      doomed.emplace_back(id, "the client does not read its answers");
+    }
+  }
+  for (const auto& [id, why] : doomed) refuse(id, {ErrorCode::protocol, std::string{why}});
+}
+
+void Sessions::refuse(std::uint64_t id, const Error& error) {
+  const auto found = sessions_.find(id);
+  if (found == sessions_.end()) return;
+  const Session& session = found->second;
+  if (++refusals_this_tick_ <= max_logged_refusals_per_tick) {
+    log(LogLevel::warning, "closing the connection from {}: {}", session.socket->peer(),
+        error.what());
+  }
+  if (session.client == nobody) {
+    const std::string_view preamble = session.expected_proof.empty() ? wire::preamble : "";
+    session.socket->send(std::string{preamble} + wire::encode(0, wire::wrap(to_wire(error))));
+  }
+  close(id);
+}
+
+void Sessions::close(std::uint64_t id) {
+  const auto closed = sessions_.extract(id);
+  if (!closed) return;
+  const Session& session = closed.mapped();
+  session.socket->close();
+  if (by_client_.erase(session.client) > 0) handler_.on_client_gone(session.client);
+}
+
+void Sessions::close_all() {
+  for (const auto& [id, session] : std::exchange(sessions_, {})) session.socket->close();
+  by_client_.clear();
+}
+
+}  // namespace runnel::broker

@@ -1,0 +1,115 @@
+#include "broker/sqlite.h"
+
+#include <sqlite3.h>
+
+namespace runnel::broker {
+namespace {
+
+// A broker that was just killed may hold its lock a moment longer.
+constexpr int lock_wait_ms = 1000;
+
+ErrorCode code_for(int result) {
+  switch (result & 0xff) {
+    case SQLITE_FULL:
+      return ErrorCode::disk_full;
+    case SQLITE_CORRUPT:
+    case SQLITE_NOTADB:
+    case SQLITE_ERROR:
+      return ErrorCode::damaged;
+    case SQLITE_BUSY:
+      return ErrorCode::directory_in_use;
+    default:
+      return ErrorCode::io_error;
+  }
+}
+
+}  // namespace
+
+void Query::Reset::operator()(sqlite3_stmt* statement) const { sqlite3_reset(statement); }
+
+bool Query::step() {
+  const int result = sqlite3_step(statement_.get());
+  if (result != SQLITE_ROW && result != SQLITE_DONE) database_.check(result);
+  return result == SQLITE_ROW;
+}
+
+void Query::bind_integer(int index, std::int64_t value) {
+  database_.check(sqlite3_bind_int64(statement_.get(), index, value));
+}
+
+void Query::bind_text(int index, std::string_view text) {
+  database_.check(sqlite3_bind_text64(statement_.get(), index, text.empty() ? "" : text.data(),
+                                      text.size(), SQLITE_TRANSIENT, SQLITE_UTF8));
+}
+
+void Query::bind_blob(int index, const void* data, std::size_t size) {
+  database_.check(sqlite3_bind_blob64(statement_.get(), index, data, size, SQLITE_TRANSIENT));
+}
+
+std::int64_t Query::integer(int column) { return sqlite3_column_int64(statement_.get(), column); }
+
+std::string_view Query::bytes(int column) {
+  const auto* data = static_cast<const char*>(sqlite3_column_blob(statement_.get(), column));
+  return {data, static_cast<std::size_t>(sqlite3_column_bytes(statement_.get(), column))};
+}
+
+void Database::Close::operator()(sqlite3* connection) const { sqlite3_close(connection); }
+void Database::Close::operator()(sqlite3_stmt* statement) const { sqlite3_finalize(statement); }
+
+Database::Database(std::filesystem::path path, const std::string& vfs) : path_{std::move(path)} {
+  sqlite3* connection = nullptr;
+  const int result = sqlite3_open_v2(
+      path_.c_str(), &connection, SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE | SQLITE_OPEN_NOMUTEX,
+      vfs.empty() ? nullptr : vfs.c_str());
+  connection_.reset(connection);
+  check(result);
+  check(sqlite3_busy_timeout(connection, lock_wait_ms));
+  checkpoint_on_close(false);
+}
+
+void Database::script(const std::string& sql) {
+  check(sqlite3_exec(connection_.get(), sql.c_str(), nullptr, nullptr, nullptr));
+}
+
+sqlite3_stmt* Database::prepare(const char* sql) {
+  auto& statement = statements_[sql];
+  if (!statement) {
+    sqlite3_stmt* prepared = nullptr;
+    check(sqlite3_prepare_v3(connection_.get(), sql, -1, SQLITE_PREPARE_PERSISTENT, &prepared,
+                             nullptr));
+    statement.reset(prepared);
+  }
+  return statement.get();
+}
+
+bool Database::in_transaction() const { return sqlite3_get_autocommit(connection_.get()) == 0; }
+std::int64_t Database::last_row_id() const { return sqlite3_last_insert_rowid(connection_.get()); }
+
+// PRAGMA synchronous cannot do this: it cannot be changed once a transaction has shown that it
+// needs a sync, and it never syncs for a transaction that changed nothing.
+void Database::sync_log() {
+  sqlite3_file* log = nullptr;
+  check(sqlite3_file_control(connection_.get(), "main", SQLITE_FCNTL_JOURNAL_POINTER,
+                             static_cast<void*>(&log)));
+  if (log == nullptr || log->pMethods == nullptr)
+    fail(ErrorCode::io_error, "it has no log to sync");
+  check(log->pMethods->xSync(log, SQLITE_SYNC_NORMAL | SQLITE_SYNC_DATAONLY));
+}
+
+void Database::checkpoint_on_close(bool enabled) {
+  check(sqlite3_db_config(connection_.get(), SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, enabled ? 0 : 1,
+                          nullptr));
+}
+
+void Database::check(int result) const {
+  if (result == SQLITE_OK) return;
+  const bool explained = connection_ && sqlite3_errcode(connection_.get()) == result;
+  fail(code_for(result), explained ? sqlite3_errmsg(connection_.get()) : sqlite3_errstr(result));
+}
+
+void Database::fail(ErrorCode code, std::string_view reason) const {
+  throw CatalogFailure{
+      make_error(code, "cannot use the catalog {}: {}", quote(path_.native()), reason)};
+}
+
+}  // namespace runnel::broker

@@ -1,0 +1,139 @@
+#pragma once
+
+#include <runnel/format/ids.h>
+
+#include <cstring>
+#include <memory>
+#include <unordered_map>
+#include <vector>
+
+#include "stream/errors.h"
+
+struct sqlite3;
+struct sqlite3_stmt;
+
+namespace runnel::broker {
+
+/// The catalog failed, and what is in memory can no longer be trusted to match it. This is not an
+/// Error, so that no handler takes it for the refusal of one request.
+class CatalogFailure : public std::exception {
+ public:
+  explicit CatalogFailure(Error error) : error_{std::move(error)} {}
+  [[nodiscard]] const Error& error() const { return error_; }
+  [[nodiscard]] const char* what() const noexcept override { return error_.what(); }
+
+ private:
+  Error error_;
+};
+
+class Database;
+
+/// One run of a prepared statement.
+class Query {
+ public:
+  Query(Database& database, sqlite3_stmt* statement) : database_{database}, statement_{statement} {}
+
+  /// Moves to the next row, if there is one.
+  bool step();
+
+  /// Reads the row's columns, in order, into `fields`.
+  template <class... Fields>
+  void read(Fields&... fields) {
+    int column = 0;
+    (read_column(column++, fields), ...);
+  }
+
+  template <class T>
+  T get() {
+    T value{};
+    read(value);
+    return value;
+  }
+
+  template <class T>
+  void bind(int index, const T& value) {
+    if constexpr (std::is_same_v<T, Timestamp>) {
+      bind_integer(index, value.time_since_epoch().count());
+    } else if constexpr (std::is_same_v<T, Uuid>) {
+      bind_blob(index, value.bytes.data(), value.bytes.size());
+    } else if constexpr (std::is_convertible_v<T, std::string_view>) {
+      bind_text(index, value);
+    } else if constexpr (std::is_scalar_v<T>) {
+      bind_integer(index, static_cast<std::int64_t>(value));
+    } else {
+      bind_blob(index, value.data(), value.size() * sizeof(typename T::value_type));
+    }
+  }
+
+ private:
+  struct Reset {
+    void operator()(sqlite3_stmt* statement) const;
+  };
+
+  template <class T>
+  void read_column(int column, T& field) {
+    if constexpr (std::is_same_v<T, Timestamp>) {
+      field = Timestamp{std::chrono::nanoseconds{integer(column)}};
+    } else if constexpr (std::is_same_v<T, Uuid>) {
+      bytes(column).copy(reinterpret_cast<char*>(field.bytes.data()), field.bytes.size());
+    } else if constexpr (std::is_scalar_v<T>) {
+      field = static_cast<T>(integer(column));
+    } else {
+      const std::string_view stored = bytes(column);
+      field.resize(stored.size() / sizeof(typename T::value_type));
+      stored.copy(reinterpret_cast<char*>(field.data()),
+                  field.size() * sizeof(typename T::value_type));
+    }
+  }
+
+  void bind_integer(int index, std::int64_t value);
+  void bind_text(int index, std::string_view text);
+  void bind_blob(int index, const void* data, std::size_t size);
+  std::int64_t integer(int column);
+  std::string_view bytes(int column);
+
+  Database& database_;
+  std::unique_ptr<sqlite3_stmt, Reset> statement_;
+};
+
+/// One SQLite connection. Every failure is a CatalogFailure.
+class Database {
+ public:
+  /// An empty `vfs` is SQLite's default.
+  Database(std::filesystem::path path, const std::string& vfs);
+
+  /// Runs statements that are needed once.
+  void script(const std::string& sql);
+
+  /// `sql` must be a literal: its address is the key of the prepared statement.
+  template <class... Args>
+  Query query(const char* sql, const Args&... args) {
+    Query result{*this, prepare(sql)};
+    [[maybe_unused]] int index = 0;
+    (result.bind(++index, args), ...);
+    return result;
+  }
+
+  [[nodiscard]] bool in_transaction() const;
+  [[nodiscard]] std::int64_t last_row_id() const;
+  /// Syncs the write-ahead log, whether or not anything was just written to it.
+  void sync_log();
+  /// Whether closing folds the log into the database. That would destroy the evidence of damage.
+  void checkpoint_on_close(bool enabled);
+
+  void check(int result) const;
+  [[noreturn]] void fail(ErrorCode code, std::string_view reason) const;
+
+ private:
+  struct Close {
+    void operator()(sqlite3* connection) const;
+    void operator()(sqlite3_stmt* statement) const;
+  };
+  sqlite3_stmt* prepare(const char* sql);
+
+  std::filesystem::path path_;
+  std::unique_ptr<sqlite3, Close> connection_;
+  std::unordered_map<const char*, std::unique_ptr<sqlite3_stmt, Close>> statements_;
+};
+
+}  // namespace runnel::broker

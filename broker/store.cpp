@@ -1,0 +1,199 @@
+#include "broker/store.h"
+
+#include "broker/audit.h"
+#include "broker/seek.h"
+
+namespace runnel::broker {
+namespace {
+
+Catalog open_catalog(const Config& config, Disk& disk) {
+  check_catalog_exists(disk, config.data_directory);
+  return Catalog{config.data_directory / catalog_file, config.sqlite_vfs};
+}
+
+template <class T>
+const T& required(const std::unique_ptr<T>& field) {
+  if (!field) throw Error{ErrorCode::protocol, "the request is incomplete"};
+  return *field;
+}
+
+}  // namespace
+
+Store::Store(const Config& config, EventLoop& loop, Rounds& rounds)
+    : catalog_{open_catalog(config, loop.disk())},
+      context_{config, loop, catalog_, rounds},
+      topics_{context_},
+      writers_{context_, topics_,
+               [this](const Topic& changed) {
+                 dispatcher_.topic_changed(changed);
+                 reaper_.wake();
+               }},
+      sequencer_{context_, topics_, writers_},
+      buffered_{context_, topics_, writers_},
+      dispatcher_{context_},
+      groups_{context_, topics_},
+      reaper_{context_, topics_, writers_} {
+  audit_catalog(context_, topics_, writers_);
+  loop.disk().make_directory(format::topics_directory(config.data_directory));
+  loop.disk().sync_directory(config.data_directory);
+  if (catalog_.boot_id() != config.boot_id) {
+    buffered_.recover_from_power_loss();
+    catalog_.set_boot_id(config.boot_id);
+    catalog_.commit();
+  }
+}
+
+wire::Message Store::handle(ClientId client, wire::Message& request) {
+  using wire::Body;
+  using wire::wrap;
+  switch (request.type) {
+    case Body::Ping:
+      break;
+    case Body::CreateTopic: {
+      const auto& create = *request.AsCreateTopic();
+      return wrap(describe(topics_.create(create.name, required(create.settings))));
+    }
+    case Body::DescribeTopic:
+      return wrap(describe(topics_.named(request.AsDescribeTopic()->name)));
+    case Body::ListTopics:
+      return wrap(topics_.page_after(request.AsListTopics()->after));
+    case Body::CleanTopic:
+      clean(topic(request.AsCleanTopic()->topic));
+      break;
+    case Body::DeleteTopic:
+      delete_topic(TopicKey{request.AsDeleteTopic()->topic});
+      break;
+    case Body::RegisterProducer: {
+      const auto& producer = *request.AsRegisterProducer();
+      writers_.add(client, topic(producer.topic), WriterId{producer.writer});
+      break;
+    }
+    case Body::DeregisterProducer: {
+      const auto& producer = *request.AsDeregisterProducer();
+      if (Topic* const open = topics_.find(TopicKey{producer.topic})) {
+        writers_.close(client, *open, WriterId{producer.writer});
+      }
+      break;
+    }
+    case Body::OpenSegment:
+      return wrap(open_segment(client, *request.AsOpenSegment()));
+    case Body::Notify:
+      return wrap(notify(client, *request.AsNotify()));
+    case Body::Locate:
+      return wrap(locate(catalog_, topic(request.AsLocate()->topic), *request.AsLocate()));
+    case Body::RegisterConsumer:
+      return wrap(subscribe(client, *request.AsRegisterConsumer()));
+    case Body::DeregisterConsumer:
+      unsubscribe(client, request.AsDeregisterConsumer()->subscription);
+      break;
+    case Body::Fetch:
+      dispatcher_.fetch(client, *request.AsFetch());
+      break;
+    case Body::Ack:
+      ack(client, *request.AsAck());
+      break;
+    default:
+      throw make_error(ErrorCode::protocol, "{} is not a request",
+                       wire::EnumNameBody(request.type));
+  }
+  return wrap(wire::DoneT{});
+}
+
+wire::SegmentT Store::open_segment(ClientId client, const wire::OpenSegmentT& request) {
+  const Topic& target = topic(request.topic);
+  return {.id = raw(writers_.open_segment(writers_.at(client, target, WriterId{request.writer}))),
+          .segment_bytes = target.segment_bytes};
+}
+
+wire::CommittedT Store::notify(ClientId client, const wire::NotifyT& request) {
+  if (request.flushes.size() != 1)
+    throw Error{ErrorCode::bad_notification, "one flush is expected"};
+  const wire::FlushT& flush = *request.flushes.front();
+  if (auto offsets = sequencer_.earlier_answer(client, flush))
+    return {.first_offsets = std::move(*offsets)};
+  sequencer_.check(client, flush);
+  wire::CommittedT answer{.first_offsets =
+                              sequencer_.commit(client, flush, context_.loop.wall_time())};
+  const Topic& target = topic(flush.topic);
+  if (target.buffered) buffered_.flushed(target);
+  dispatcher_.topic_changed(target);
+  return answer;
+}
+
+wire::LocatedT Store::subscribe(ClientId client, const wire::RegisterConsumerT& request) {
+  const wire::LocateT& start = required(request.start);
+  const Topic& source = topic(start.topic);
+  wire::LocatedT located = locate(catalog_, source, start);
+  if (!request.group.empty()) groups_.check_join(request.group, source);
+  dispatcher_.subscribe(client, request.subscription, source, request.watch_writers);
+  if (!request.group.empty()) {
+    groups_.join(request.group, client, request.subscription, source,
+                 chosen_partitions(source, start), located.offsets);
+  }
+  return located;
+}
+
+void Store::unsubscribe(ClientId client, std::uint32_t subscription) {
+  if (const auto key = dispatcher_.unsubscribe(client, subscription)) groups_.leave(client, *key);
+}
+
+// Unlike the other requests, an ack stores the positions that it can before it refuses the rest.
+void Store::ack(ClientId client, const wire::AckT& request) {
+  for (const wire::Credit& credit : request.credits) dispatcher_.credit(client, credit);
+  Status refusal;
+  for (const wire::Move& move : request.moves) {
+    try {
+      groups_.check_move(request.group, move);
+      groups_.apply_move(request.group, move);
+    } catch (const Error& error) {
+      refusal = error;
+    }
+  }
+  if (refusal) throw Error{*refusal};
+}
+
+void Store::clean(Topic& topic) {
+  reaper_.raise_floor(topic, topic.head);
+  dispatcher_.topic_changed(topic);
+}
+
+void Store::delete_topic(TopicKey key) {
+  const Topic* const doomed = topics_.find(key);
+  if (doomed == nullptr) return;
+  dispatcher_.cancel_topic(*doomed);
+  groups_.forget_topic(key);
+  writers_.forget_topic(key);
+  reaper_.topic_deleted(*doomed);
+  topics_.remove(*doomed);
+}
+
+void Store::client_gone(ClientId client) {
+  dispatcher_.client_gone(client);
+  groups_.client_gone(client);
+}
+
+void Store::tick() {
+  writers_.tick();
+  groups_.tick();
+  buffered_.tick();
+  reaper_.tick();
+}
+
+void Store::commit() {
+  groups_.settle();
+  catalog_.commit();
+}
+
+bool Store::after_commit() {
+  const bool readers_wait = dispatcher_.pump();
+  return reaper_.step() || readers_wait;
+}
+
+void Store::close() {
+  buffered_.sync_all();
+  catalog_.require_sync();
+  catalog_.commit();
+  catalog_.close_cleanly();
+}
+
+}  // namespace runnel::broker

@@ -1,0 +1,51 @@
+#pragma once
+
+#include "broker/buffered_topics.h"
+#include "broker/dispatcher.h"
+#include "broker/groups.h"
+#include "broker/reaper.h"
+#include "broker/sequencer.h"
+
+namespace runnel::broker {
+
+/// The catalog and all that is derived from it, and the routing of requests to its parts. After a
+/// CatalogFailure it must be destroyed and opened anew.
+class Store {
+ public:
+  /// Opens the catalog, checks it against the segments, and recovers.
+  Store(const Config& config, EventLoop& loop, Rounds& rounds);
+
+  /// Returns the answer, or throws the refusal, having changed nothing.
+  wire::Message handle(ClientId client, wire::Message& request);
+  void client_gone(ClientId client);
+  void tick();
+
+  /// Makes this round's changes as durable as they must be before anyone hears of them.
+  void commit();
+  /// Work that may only see what is committed. Returns whether it needs another round.
+  bool after_commit();
+  /// Makes everything durable, for a clean stop.
+  void close();
+
+ private:
+  wire::CommittedT notify(ClientId client, const wire::NotifyT& request);
+  wire::SegmentT open_segment(ClientId client, const wire::OpenSegmentT& request);
+  wire::LocatedT subscribe(ClientId client, const wire::RegisterConsumerT& request);
+  void unsubscribe(ClientId client, std::uint32_t subscription);
+  void ack(ClientId client, const wire::AckT& request);
+  void clean(Topic& topic);
+  void delete_topic(TopicKey key);
+  Topic& topic(std::uint64_t key) { return topics_.at(TopicKey{key}); }
+
+  Catalog catalog_;
+  Context context_;
+  Topics topics_;
+  Writers writers_;
+  Sequencer sequencer_;
+  BufferedTopics buffered_;
+  Dispatcher dispatcher_;
+  Groups groups_;
+  Reaper reaper_;
+};
+
+}  // namespace runnel::broker

@@ -1,0 +1,54 @@
+#pragma once
+
+#include "broker/topics.h"
+
+namespace runnel::broker {
+
+/// Who is writing, and into which segments.
+class Writers {
+ public:
+  /// `changed` hears of a topic whose writers or sealed segments have changed.
+  Writers(Context& context, Topics& topics, std::function<void(Topic&)> changed);
+
+  void add(ClientId client, Topic& topic, WriterId id);
+  void close(ClientId client, Topic& topic, WriterId id);
+  /// Throws bad_notification unless the writer is this client's and this topic's.
+  Writer& at(ClientId client, const Topic& topic, WriterId id);
+
+  SegmentId open_segment(Writer& writer);
+  /// Null if the segment is sealed.
+  OpenSegment* find_segment(SegmentId id);
+  /// Takes no more flushes for the segment, and tells its writer.
+  void seal(SegmentId id);
+  /// Fails the next flush of the writer of this segment, if it is still open.
+  void report_failure(SegmentId id, const Error& error);
+  /// Throws, once, what report_failure() was given.
+  void check_failure(const Writer& writer);
+
+  /// Gives up on writers whose client stays away, and takes back those that return.
+  void tick();
+  void forget_topic(TopicKey topic);
+
+  [[nodiscard]] const std::unordered_map<SegmentId, OpenSegment>& open_segments() const {
+    return segments_;
+  }
+  [[nodiscard]] std::uint64_t next_sequence(WriterId id) const {
+    return writers_.at(id).next_sequence;
+  }
+
+ private:
+  void seal_all(Writer& writer);
+  void give_up(Writer& writer);
+  void take_back(Writer& writer);
+  void forget(Writer& writer);
+
+  Context& context_;
+  Topics& topics_;
+  std::function<void(Topic&)> changed_;
+  std::unordered_map<WriterId, Writer> writers_;
+  std::unordered_map<SegmentId, OpenSegment> segments_;
+  std::unordered_map<WriterId, std::int64_t> ticks_away_;
+  std::unordered_map<WriterId, Error> failures_;
+};
+
+}  // namespace runnel::broker

@@ -1,0 +1,26 @@
+# Warnings, and access to the private headers, which are included as "folder/name.h".
+function(runnel_internal target)
+  target_compile_options(${target} PRIVATE -Wall -Wextra -Wshadow -Wconversion -Wno-sign-conversion -Wno-missing-field-initializers
+                         $<$<BOOL:${RUNNEL_WERROR}>:-Werror>)
+  target_include_directories(${target} PRIVATE ${PROJECT_SOURCE_DIR})
+  target_include_directories(${target} SYSTEM PRIVATE ${PROJECT_BINARY_DIR}/generated
+    $<TARGET_PROPERTY:flatbuffers::flatbuffers,INTERFACE_INCLUDE_DIRECTORIES>
+    $<TARGET_PROPERTY:Boost::headers,INTERFACE_INCLUDE_DIRECTORIES>)
+  target_link_libraries(${target} PRIVATE fmt::fmt)
+  add_dependencies(${target} runnel_wire_schema)
+endfunction()
+
+# The library runnel::<name>, whose public headers are in this folder's include/.
+function(runnel_library name)
+  set(target runnel_${name})
+  add_library(${target} STATIC ${ARGN})
+  add_library(runnel::${name} ALIAS ${target})
+  runnel_internal(${target})
+  set_target_properties(${target} PROPERTIES EXPORT_NAME ${name} POSITION_INDEPENDENT_CODE ON)
+  target_compile_features(${target} PUBLIC cxx_std_20)
+  target_compile_options(${target} PRIVATE -fno-semantic-interposition)
+  target_include_directories(${target} PUBLIC $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>
+                             $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
+  install(TARGETS ${target} EXPORT runnel)
+  install(DIRECTORY include/ TYPE INCLUDE)
+endfunction()

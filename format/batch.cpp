@@ -1,0 +1,92 @@
+#include <isa-l/crc.h>
+#include <runnel/format/batch.h>
+
+namespace runnel::format {
+namespace {
+
+constexpr std::size_t checked_header_bytes = offsetof(BatchHeader, header_crc);
+
+bool headers_are_sound(std::string_view packed) {
+  while (packed.size() >= header_prefix_bytes) {
+    const std::size_t bytes = header_prefix_bytes + load<std::uint32_t>(packed.data()) +
+                              load<std::uint32_t>(packed.data() + 4);
+    if (bytes > packed.size()) return false;
+    packed.remove_prefix(bytes);
+  }
+  return packed.empty();
+}
+
+bool extras_are_sound(std::uint32_t word, std::string_view extras) {
+  if ((word & ~(extras_size_mask | has_key | has_timestamp | has_headers)) != 0) return false;
+  if ((word & has_timestamp) != 0) {
+    if (extras.size() < sizeof(std::int64_t)) return false;
+    extras.remove_prefix(sizeof(std::int64_t));
+  }
+  if ((word & has_headers) != 0) {
+    if (extras.size() < sizeof(std::uint32_t)) return false;
+    const std::size_t bytes = load<std::uint32_t>(extras.data());
+    extras.remove_prefix(sizeof(std::uint32_t));
+    if (bytes > extras.size() || !headers_are_sound(extras.substr(0, bytes))) return false;
+    extras.remove_prefix(bytes);
+  }
+  return (word & has_key) != 0 || extras.empty();
+}
+
+bool records_are_sound(std::string_view payload, std::uint32_t count) {
+  for (; count > 0; --count) {
+    if (payload.size() < record_prefix_bytes) return false;
+    const std::size_t value_end = record_prefix_bytes + load<std::uint32_t>(payload.data());
+    const auto word = load<std::uint32_t>(payload.data() + 4);
+    const std::size_t extras = word & extras_size_mask;
+    const std::size_t bytes = padded(value_end + extras);
+    if (bytes > payload.size()) return false;
+    if (word != 0 && !extras_are_sound(word, {payload.data() + value_end, extras})) return false;
+    payload.remove_prefix(bytes);
+  }
+  return payload.empty();
+}
+
+}  // namespace
+
+std::uint32_t crc32c(std::string_view bytes) {
+  // ISA-L only reads the buffer. The seed of all ones keeps a run of zeros from passing.
+  auto* data = reinterpret_cast<unsigned char*>(const_cast<char*>(bytes.data()));
+  return ~crc32_iscsi(data, static_cast<int>(bytes.size()), ~0U);
+}
+
+void seal_batch(char* batch, BatchHeader header) {
+  header.payload_crc = crc32c({batch + sizeof header, header.payload_bytes});
+  store(batch, header);
+  store(batch + checked_header_bytes, crc32c({batch, checked_header_bytes}));
+}
+
+std::optional<BatchHeader> decode_batch_header(std::string_view bytes) {
+  if (bytes.size() < sizeof(BatchHeader)) return std::nullopt;
+  const auto header = load<BatchHeader>(bytes.data());
+  if (header.magic != BatchHeader{}.magic ||
+      header.header_crc != crc32c(bytes.substr(0, checked_header_bytes))) {
+    return std::nullopt;
+  }
+  return header;
+}
+
+std::optional<std::string_view> check_batch(std::string_view bytes, SegmentId segment,
+                                            const Extent& extent) {
+  if (bytes.size() < extent.num_bytes) return "the file ends before the batch does";
+  const auto header = decode_batch_header(bytes);
+  if (!header) return "the batch header fails its checksum";
+  if (header->format_version != version || header->codec != 0) {
+    return "the batch was written by a newer version of Runnel";
+  }
+  if (header->segment != segment || header->position != extent.file_offset ||
+      header->partition != extent.partition || header->record_count != extent.new_records ||
+      header->batch_bytes() != extent.num_bytes) {
+    return "the batch is not the one that was committed";
+  }
+  const std::string_view payload = bytes.substr(sizeof(BatchHeader), header->payload_bytes);
+  if (header->payload_crc != crc32c(payload)) return "the records fail their checksum";
+  if (!records_are_sound(payload, header->record_count)) return "the records are malformed";
+  return std::nullopt;
+}
+
+}  // namespace runnel::format

@@ -1,0 +1,75 @@
+#include "format/wire.h"
+
+#include <fmt/core.h>
+#include <runnel/format/record.h>
+
+namespace runnel::wire {
+namespace {
+
+constexpr std::size_t magic_bytes = 6;
+constexpr std::size_t idle_buffer_bytes = std::size_t{64} << 10;
+
+std::string_view guess_protocol(std::string_view start) {
+  if (start.starts_with('\x16')) return "speaks TLS, not Runnel's protocol";
+  for (const std::string_view word : {"GET ", "POST", "PUT ", "HEAD", "HTTP"}) {
+    if (start.starts_with(word)) return "speaks HTTP, not Runnel's protocol";
+  }
+  return "does not speak Runnel's protocol";
+}
+
+}  // namespace
+
+std::string encode(std::uint64_t request, Message message) {
+  EnvelopeT envelope;
+  envelope.request = request;
+  envelope.body = std::move(message);
+  flatbuffers::FlatBufferBuilder builder;
+  builder.FinishSizePrefixed(Envelope::Pack(builder, &envelope));
+  return {reinterpret_cast<const char*>(builder.GetBufferPointer()), builder.GetSize()};
+}
+
+void Decoder::feed(std::string_view bytes) {
+  buffer_.erase(0, std::exchange(consumed_, 0));
+  if (buffer_.empty() && buffer_.capacity() > idle_buffer_bytes) buffer_.shrink_to_fit();
+  buffer_.append(bytes);
+}
+
+bool Decoder::take_preamble() {
+  const std::string_view start = std::string_view{buffer_}.substr(0, preamble.size());
+  if (!preamble.starts_with(start.substr(0, magic_bytes))) {
+    throw Violation{std::string{guess_protocol(start)}};
+  }
+  if (start.size() < preamble.size()) return false;
+  if (start != preamble) {
+    throw Violation{fmt::format("speaks version {} of Runnel's protocol, and this is version {}",
+                                format::load<std::uint16_t>(start.data() + magic_bytes),
+                                format::load<std::uint16_t>(preamble.data() + magic_bytes))};
+  }
+  consumed_ = preamble.size();
+  greeted_ = true;
+  return true;
+}
+
+std::optional<EnvelopeT> Decoder::next() {
+  if (!greeted_ && !take_preamble()) return std::nullopt;
+  const std::string_view rest = std::string_view{buffer_}.substr(consumed_);
+  if (rest.size() < sizeof(std::uint32_t)) return std::nullopt;
+  const std::size_t size = sizeof(std::uint32_t) + format::load<std::uint32_t>(rest.data());
+  if (size > frame_limit_) {
+    throw Violation{
+        fmt::format("sent a frame of {} bytes, over the limit of {}", size, frame_limit_)};
+  }
+  if (rest.size() < size) return std::nullopt;
+  consumed_ += size;
+
+  // FlatBuffers reads fields in place, so the frame needs an aligned start.
+  const std::vector<std::uint8_t> frame(rest.begin(), rest.begin() + static_cast<long>(size));
+  flatbuffers::Verifier verifier{frame.data(), frame.size()};
+  if (!VerifySizePrefixedEnvelopeBuffer(verifier)) throw Violation{"sent a malformed message"};
+  EnvelopeT envelope;
+  GetSizePrefixedEnvelope(frame.data())->UnPackTo(&envelope);
+  if (envelope.body.value == nullptr) throw Violation{"sent a message of an unknown kind"};
+  return envelope;
+}
+
+}  // namespace runnel::wire

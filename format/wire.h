@@ -1,0 +1,61 @@
+#pragma once
+
+#include <wire_generated.h>
+
+#include <optional>
+#include <stdexcept>
+#include <string>
+#include <string_view>
+
+namespace runnel::wire {
+
+/// "RUNNEL", then the protocol version in two bytes.
+inline constexpr std::string_view preamble{"RUNNEL\1\0", 8};
+inline constexpr std::size_t max_handshake_frame_bytes = std::size_t{8} << 10;
+inline constexpr std::size_t max_frame_bytes = std::size_t{16} << 20;
+/// How many flushes a writer may have sent and not seen answered.
+inline constexpr std::uint64_t max_unanswered_flushes = 32;
+/// How many notifications of one partition a reader may have asked for and not received.
+inline constexpr std::uint32_t max_credit = 512;
+
+using Message = BodyUnion;
+
+template <class T>
+Message wrap(T body) {
+  Message message;
+  message.Set(std::move(body));
+  return message;
+}
+
+/// The message's body if it is a T, else null.
+template <class T>
+T* get(Message& message) {
+  return message.type == BodyUnionTraits<T>::enum_value ? static_cast<T*>(message.value) : nullptr;
+}
+
+std::string encode(std::uint64_t request, Message message);
+
+/// The peer sent something that is not this protocol. The text completes "the peer ...".
+struct Violation : std::runtime_error {
+  using std::runtime_error::runtime_error;
+};
+
+/// Cuts one connection's bytes into verified messages.
+class Decoder {
+ public:
+  void feed(std::string_view bytes);
+  /// The next whole message, if it has arrived. Throws Violation.
+  std::optional<EnvelopeT> next();
+  /// Raises the frame limit, which stays small until the peer has proved itself.
+  void trust() { frame_limit_ = max_frame_bytes; }
+
+ private:
+  bool take_preamble();
+
+  std::string buffer_;
+  std::size_t consumed_ = 0;
+  std::size_t frame_limit_ = max_handshake_frame_bytes;
+  bool greeted_ = false;
+};
+
+}  // namespace runnel::wire

@@ -1,0 +1,35 @@
+#include "stream/address.h"
+
+#include <algorithm>
+#include <charconv>
+
+#include "stream/errors.h"
+
+namespace runnel {
+
+Address Address::parse(std::string_view text) {
+  const auto bad = [&](std::string_view why) {
+    return make_error(ErrorCode::invalid_argument, "{} is not a HOST:PORT address: {}", quote(text),
+                      why);
+  };
+  const std::size_t colon = text.rfind(':');
+  if (colon == std::string_view::npos) throw bad("it has no port");
+  std::string_view host = text.substr(0, colon);
+  if (host.starts_with('[') && host.ends_with(']')) host = host.substr(1, host.size() - 2);
+  if (host.empty()) throw bad("it has no host");
+  if (std::ranges::any_of(host, [](char c) { return c <= ' ' || c > '~' || c == '/'; })) {
+    throw bad("the host has a character that no host name has");
+  }
+  Address address{.host = std::string{host}};
+  const char* const end = text.data() + text.size();
+  const auto parsed = std::from_chars(text.data() + colon + 1, end, address.port);
+  if (parsed.ec != std::errc{} || parsed.ptr != end) throw bad("the port must be 0 to 65535");
+  return address;
+}
+
+std::string Address::to_string() const {
+  const bool ipv6 = host.find(':') != std::string::npos;
+  return fmt::format("{}:{}", ipv6 ? "[" + host + "]" : host, port);
+}
+
+}  // namespace runnel

@@ -1,0 +1,55 @@
+#pragma once
+
+#include <cstdlib>
+#include <memory>
+#include <mutex>
+#include <span>
+#include <vector>
+
+namespace runnel {
+
+/// Growable bytes that, unlike a vector's, are not zeroed first.
+class Buffer {
+ public:
+  /// Adds `bytes` unset bytes and returns their start. Earlier pointers may be invalid afterwards.
+  char* extend(std::size_t bytes) {
+    if (capacity_ - size_ < bytes) grow(size_ + bytes);
+    size_ += bytes;
+    return data() + size_ - bytes;
+  }
+  void truncate(std::size_t size) { size_ = size; }
+
+  [[nodiscard]] char* data() const { return data_.get(); }
+  [[nodiscard]] std::size_t size() const { return size_; }
+  [[nodiscard]] std::size_t capacity() const { return capacity_; }
+  [[nodiscard]] std::span<char> span() const { return {data(), size_}; }
+
+ private:
+  struct Free {
+    void operator()(char* memory) const { std::free(memory); }
+  };
+  void grow(std::size_t needed);
+
+  std::unique_ptr<char, Free> data_;
+  std::size_t size_ = 0;
+  std::size_t capacity_ = 0;
+};
+
+/// Recycles buffers, since a write into fresh pages costs several times one into used pages.
+class BufferPool : public std::enable_shared_from_this<BufferPool> {
+ public:
+  explicit BufferPool(std::size_t max_idle_bytes) : max_idle_bytes_{max_idle_bytes} {}
+
+  /// An empty buffer, which comes back when its last owner lets go, on any thread.
+  std::shared_ptr<Buffer> take();
+
+ private:
+  void give_back(std::unique_ptr<Buffer> buffer);
+
+  std::mutex mutex_;
+  std::vector<std::unique_ptr<Buffer>> idle_;
+  std::size_t idle_bytes_ = 0;
+  std::size_t max_idle_bytes_;
+};
+
+}  // namespace runnel

@@ -1,0 +1,39 @@
+#include "stream/client.h"
+
+#include "stream/names.h"
+
+namespace runnel {
+
+Client::Client(std::string_view broker, const ClientOptions& options)
+    : loop_{LoopThread::start(options.io_backend)},
+      connection_{*loop_, Address::parse(broker), options} {
+  try {
+    request(wire::PingT{});
+  } catch (const Error&) {
+    loop_->stop();
+    throw;
+  }
+}
+
+Client::~Client() { loop_->stop(); }
+
+KnownTopic Client::create_topic(std::string_view name, const TopicSettings& settings) {
+  check_name("topic", name);
+  wire::CreateTopicT message;
+  message.name = name;
+  message.settings = to_wire(settings);
+  return from_wire(request<wire::TopicStateT>(std::move(message)));
+}
+
+KnownTopic Client::find_topic(std::string_view name) {
+  check_name("topic", name);
+  return from_wire(request<wire::TopicStateT>(wire::DescribeTopicT{.name = std::string{name}}));
+}
+
+std::filesystem::path Client::data_directory() {
+  std::filesystem::path path;
+  loop_->run([&] { path = connection_.data_directory(); });
+  return path;
+}
+
+}  // namespace runnel

@@ -1,0 +1,36 @@
+#pragma once
+
+#include "stream/connection.h"
+#include "stream/loop_thread.h"
+
+namespace runnel {
+
+/// An I/O thread with a broker connection on it, and blocking requests for other threads.
+/// Nothing that runs on that thread may own the Client, since destroying it joins the thread.
+class Client {
+ public:
+  /// Connects, or throws.
+  Client(std::string_view broker, const ClientOptions& options);
+  Client(const Client&) = delete;
+  Client& operator=(const Client&) = delete;
+  ~Client();
+
+  LoopThread& loop() { return *loop_; }
+  Connection& connection() { return connection_; }
+
+  template <class Reply = wire::DoneT, class Request>
+  Reply request(Request message) {
+    return loop_->await<Reply>(
+        [&](auto done) { connection_.call<Reply>(std::move(message), std::move(done)); });
+  }
+
+  KnownTopic create_topic(std::string_view name, const TopicSettings& settings);
+  KnownTopic find_topic(std::string_view name);
+  std::filesystem::path data_directory();
+
+ private:
+  std::unique_ptr<LoopThread> loop_;
+  Connection connection_;
+};
+
+}  // namespace runnel

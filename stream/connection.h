@@ -1,0 +1,97 @@
+#pragma once
+
+#include <runnel/client_options.h>
+
+#include <map>
+
+#include "stream/event_loop.h"
+#include "stream/messages.h"
+
+namespace runnel {
+
+/// A client's line to the broker: handshake, heartbeats, requests and reconnecting. It is used on
+/// its loop's thread, runs no callback inside a call, and must outlive the loop's last task.
+class Connection {
+ public:
+  class Observer {
+   public:
+    virtual ~Observer() = default;
+    /// Runs after each handshake. What it sends goes ahead of the requests that are resent.
+    virtual void on_connected() {}
+    virtual void on_push(wire::Message& /*message*/) {}
+    /// The time to reconnect is over. The next open() or call() starts trying again.
+    virtual void on_gave_up(const Error& /*error*/) {}
+  };
+
+  Connection(EventLoop& loop, Address broker, ClientOptions options);
+
+  void observe(std::weak_ptr<Observer> observer);
+  /// Starts connecting, unless that is under way or done. A first connection gets one attempt.
+  void open();
+
+  /// Sends a request, again after each reconnect, until it is answered or the client gives up.
+  template <class Reply = wire::DoneT, class Request>
+  void call(Request request, std::type_identity_t<std::function<void(Result<Reply>)>> done) {
+    enqueue(wire::wrap(std::move(request)), [done = std::move(done)](Result<wire::Message> answer) {
+      if (const Error* error = answer.error()) return done(*error);
+      if (auto* reply = wire::get<Reply>(answer.value())) return done(std::move(*reply));
+      done(
+          Error{ErrorCode::protocol, "the broker gave the wrong kind of answer", Outcome::unknown});
+    });
+  }
+
+  /// Sends a message that needs no answer, if there is a connection now.
+  void tell(wire::Message message);
+
+  [[nodiscard]] bool connected() const { return state_ == State::ready; }
+  [[nodiscard]] const std::filesystem::path& data_directory() const { return data_directory_; }
+
+ private:
+  enum class State : std::uint8_t { idle, connecting, ready };
+  using Answered = std::function<void(Result<wire::Message>)>;
+  struct Pending {
+    std::string frame;
+    Answered done;
+    bool sent = false;
+  };
+
+  void enqueue(wire::Message request, Answered done);
+  void attempt();
+  void greet(std::shared_ptr<Socket> socket);
+  void receive(std::string_view bytes);
+  void shake_hands(wire::Message& message);
+  void prove(const wire::ChallengeT& challenge);
+  void become_ready(Duration session_timeout);
+  void deliver(wire::EnvelopeT& envelope);
+  void beat();
+  void drop(const Error& cause);
+  void give_up(const Error& cause);
+  void later(Duration delay, Task task);
+  void tell_observers(const std::function<void(Observer&)>& event);
+  [[nodiscard]] Error unavailable(std::string_view reason) const;
+
+  EventLoop& loop_;
+  Address broker_;
+  ClientOptions options_;
+  std::uint64_t client_id_;
+  std::vector<std::weak_ptr<Observer>> observers_;
+  std::map<std::uint64_t, Pending> pending_;
+  std::uint64_t last_request_ = 0;
+
+  State state_ = State::idle;
+  /// Grows whenever a socket is given up, which voids its timers and callbacks.
+  std::uint64_t attempt_ = 0;
+  std::shared_ptr<Socket> socket_;
+  wire::Decoder decoder_;
+  std::string nonce_;
+  bool broker_proved_ = false;
+  std::filesystem::path offered_directory_;
+  /// Empty until the first handshake.
+  std::filesystem::path data_directory_;
+  Instant give_up_at_;
+  Duration backoff_{};
+  Duration beat_interval_{};
+  int silent_beats_ = 0;
+};
+
+}  // namespace runnel

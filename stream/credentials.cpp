@@ -1,0 +1,63 @@
+#include "stream/credentials.h"
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+#include <openssl/crypto.h>
+#include <openssl/hmac.h>
+#include <sys/random.h>
+
+#include <bit>
+
+#include "stream/errors.h"
+
+namespace runnel {
+namespace {
+
+template <std::size_t Size>
+std::array<std::uint8_t, Size> random_bytes() {
+  std::array<std::uint8_t, Size> bytes{};
+  if (::getentropy(bytes.data(), Size) != 0) {
+    throw make_error(ErrorCode::io_error, "cannot get random bytes: {}", errno_text(errno));
+  }
+  return bytes;
+}
+
+std::string hex(const std::array<std::uint8_t, 32>& bytes) {
+  return fmt::format("{:02x}", fmt::join(bytes, ""));
+}
+
+}  // namespace
+
+std::string make_proof(std::string_view token, Role role, std::string_view client_nonce,
+                       const wire::ChallengeT& challenge) {
+  std::string text = role == Role::client ? "client" : "broker";
+  for (const std::string_view part :
+       {client_nonce, std::string_view{challenge.nonce}, std::string_view{challenge.data_directory},
+        std::string_view{challenge.run_id}}) {
+    text += fmt::format(" {}:{}", part.size(), part);
+  }
+  std::array<std::uint8_t, 32> digest{};
+  if (HMAC(EVP_sha256(), token.data(), static_cast<int>(token.size()),
+           reinterpret_cast<const unsigned char*>(text.data()), text.size(), digest.data(),
+           nullptr) == nullptr) {
+    throw Error{ErrorCode::internal, "OpenSSL cannot compute HMAC-SHA256"};
+  }
+  return hex(digest);
+}
+
+bool same_proof(std::string_view left, std::string_view right) {
+  return left.size() == right.size() && CRYPTO_memcmp(left.data(), right.data(), left.size()) == 0;
+}
+
+std::string random_secret() { return hex(random_bytes<32>()); }
+
+std::uint64_t random_id() { return (std::bit_cast<std::uint64_t>(random_bytes<8>()) >> 1) | 1; }
+
+Uuid random_uuid() {
+  Uuid id{random_bytes<16>()};
+  id.bytes[6] = (id.bytes[6] & 0x0f) | 0x40;  // version 4
+  id.bytes[8] = (id.bytes[8] & 0x3f) | 0x80;
+  return id;
+}
+
+}  // namespace runnel

@@ -1,0 +1,30 @@
+#pragma once
+
+#include <runnel/format/ids.h>
+
+#include <filesystem>
+#include <string_view>
+
+#include "format/wire.h"
+
+namespace runnel {
+
+inline constexpr std::string_view token_file = "token";
+inline constexpr std::string_view run_id_file = "run-id";
+
+enum class Role : std::uint8_t { client, broker };
+
+/// What `role` sends to show that it holds `token`. It binds both nonces and the challenge's
+/// directory and run id.
+std::string make_proof(std::string_view token, Role role, std::string_view client_nonce,
+                       const wire::ChallengeT& challenge);
+/// Compares in constant time.
+bool same_proof(std::string_view left, std::string_view right);
+
+/// 256 random bits in hexadecimal.
+std::string random_secret();
+/// A random number that is not 0 and fits SQLite's signed integers.
+std::uint64_t random_id();
+Uuid random_uuid();
+
+}  // namespace runnel

@@ -1,0 +1,57 @@
+#pragma once
+
+#include <runnel/format/ids.h>
+
+#include <functional>
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "stream/errors.h"
+
+// The seam for file I/O. It is used from its event loop's thread, and callbacks run there, never
+// inside the call that started them. A callback is kept until its operation is over, even at
+// shut-down, so it is the place to hold the operation's memory.
+namespace runnel {
+
+using DiskDone = std::function<void(Status)>;
+
+class File {
+ public:
+  virtual ~File() = default;
+
+  /// Writes all of `bytes`, or fails. Writes may complete in any order.
+  virtual void write(FilePosition position, std::span<const char> bytes, DiskDone done) = 0;
+  /// Fills `bytes`. The count that `done` gets is lower only where the file ends.
+  virtual void read(FilePosition position, std::span<char> bytes,
+                    std::function<void(Result<std::size_t>)> done) = 0;
+  /// Makes durable the writes that completed before this call.
+  virtual void sync(DiskDone done) = 0;
+  /// A hint that the range will not be read soon.
+  virtual void release_cache(FilePosition position, std::uint64_t bytes) = 0;
+
+  // For start-up and shut-down, when there is nothing else to do. They block, and throw.
+  virtual std::string read_now(FilePosition position, std::size_t bytes) = 0;
+  virtual void sync_now() = 0;
+};
+
+/// Calls without a callback block, and throw Error.
+class Disk {
+ public:
+  virtual ~Disk() = default;
+
+  /// Makes a file that must not exist yet. Its name is durable after sync_directory().
+  virtual std::shared_ptr<File> create(const std::filesystem::path& path) = 0;
+  /// Opens a file to read or sync it. Null if there is none.
+  virtual std::shared_ptr<File> open(const std::filesystem::path& path) = 0;
+  /// Succeeds if the directory exists.
+  virtual void make_directory(const std::filesystem::path& path) = 0;
+  virtual void sync_directory(const std::filesystem::path& path) = 0;
+  /// The names in a directory. None if it does not exist.
+  virtual std::vector<std::string> list(const std::filesystem::path& path) = 0;
+  /// Durably removes files or whole directories from `directory`. Missing ones count as removed.
+  virtual void remove(const std::filesystem::path& directory, std::vector<std::string> names,
+                      DiskDone done) = 0;
+};
+
+}  // namespace runnel

@@ -1,0 +1,34 @@
+#pragma once
+
+#include <runnel/client_options.h>
+#include <runnel/error.h>
+#include <runnel/topic.h>
+
+#include <memory>
+
+namespace runnel {
+
+class Client;
+
+/// Manages topics and groups. Any thread may call it. A change is durable when its call returns.
+class Admin {
+ public:
+  /// Connects to the broker at "HOST:PORT", or throws.
+  explicit Admin(std::string_view broker = default_broker_address,
+                 const ClientOptions& options = {});
+
+  /// Succeeds for a topic that exists, unless `settings` contradict it.
+  TopicInfo create_topic(std::string_view name, const TopicSettings& settings = {});
+  /// In the order of their names.
+  std::vector<TopicInfo> list_topics();
+  TopicInfo describe_topic(std::string_view name);
+  /// Removes every record. Offsets carry on, and groups, writers and readers stay.
+  void clean_topic(std::string_view name);
+  /// Removes the topic and its groups' positions. Its writers and readers get topic_deleted.
+  void delete_topic(std::string_view name);
+
+ private:
+  std::shared_ptr<Client> client_;
+};
+
+}  // namespace runnel

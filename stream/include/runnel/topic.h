@@ -1,0 +1,71 @@
+#pragma once
+
+#include <runnel/format/ids.h>
+
+#include <optional>
+#include <vector>
+
+namespace runnel {
+
+enum class Durability : std::uint8_t {
+  /// A commit is on stable storage when it returns.
+  durable,
+  /// A commit is in the kernel when it returns, and is synced about a second later.
+  buffered,
+};
+
+/// Settings to create or alter a topic with. One that is absent keeps its default or its value.
+struct TopicSettings {
+  std::optional<std::uint32_t> partitions{};
+  std::optional<Durability> durability{};
+  std::optional<std::uint64_t> segment_bytes{};
+  /// Older records go once this many bytes of newer ones are stored. 0 is off.
+  std::optional<std::uint64_t> retain_bytes{};
+  /// Records go this long after their commit. 0 is off.
+  std::optional<std::chrono::milliseconds> retain_age{};
+  /// Records go once every group that reads the topic has acked them.
+  std::optional<bool> retain_until_acked{};
+};
+
+struct PartitionInfo {
+  std::uint32_t index = 0;
+  /// The oldest offset that is still stored.
+  Offset first_offset = 0;
+  /// The offset that the next record will get.
+  Offset end_offset = 0;
+};
+
+struct TopicInfo {
+  std::string name;
+  Uuid id;
+  Durability durability = Durability::durable;
+  std::uint64_t segment_bytes = 0;
+  std::uint64_t retain_bytes = 0;
+  std::chrono::milliseconds retain_age{};
+  bool retain_until_acked = false;
+  std::vector<PartitionInfo> partitions;
+  /// The size of the batches that can be read.
+  std::uint64_t bytes = 0;
+  std::uint32_t open_writers = 0;
+
+  [[nodiscard]] Uuid partition_id(std::uint32_t index) const { return id.derive(index); }
+};
+
+/// A place in a partition.
+struct From {
+  enum class Kind : std::uint8_t { start, end, offset, time };
+  Kind kind = Kind::start;
+  std::uint64_t value = 0;
+
+  /// The oldest record that is still stored.
+  static From start() { return {Kind::start}; }
+  /// The next record to be committed.
+  static From end() { return {Kind::end}; }
+  static From offset(Offset offset) { return {Kind::offset, offset}; }
+  /// The first record that was committed at `time` or later.
+  static From time(Timestamp time) {
+    return {Kind::time, static_cast<std::uint64_t>(time.time_since_epoch().count())};
+  }
+};
+
+}  // namespace runnel

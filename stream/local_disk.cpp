@@ -1,0 +1,239 @@
+#include "stream/local_disk.h"
+
+#include <fcntl.h>
+#include <sys/stat.h>
+
+#include <cstdlib>
+
+#include "stream/descriptor.h"
+#include "stream/io_queue.h"
+#include "stream/logging.h"
+
+namespace runnel {
+namespace {
+
+namespace fs = std::filesystem;
+
+long perform(const IoRequest& request) {
+  const auto position = static_cast<off_t>(request.position);
+  long result = 0;
+  switch (request.kind) {
+    case IoRequest::Kind::read:
+      result = ::pread(request.fd, request.bytes.data(), request.bytes.size(), position);
+      break;
+    case IoRequest::Kind::write:
+      result = ::pwrite(request.fd, request.bytes.data(), request.bytes.size(), position);
+      break;
+    case IoRequest::Kind::sync:
+      result = ::fdatasync(request.fd);
+      break;
+  }
+  return result < 0 ? -errno : result;
+}
+
+class PwriteQueue final : public IoQueue {
+ public:
+  explicit PwriteQueue(LoopThread& loop) : loop_{loop} {}
+
+  void submit(const IoRequest& request, Done done) override {
+    const auto result = std::make_shared<long>();
+    loop_.offload([request, result] { *result = perform(request); },
+                  [result, done = std::move(done)] { done(*result); });
+  }
+
+ private:
+  LoopThread& loop_;
+};
+
+IoBackend backend_from_environment() {
+  const char* const variable = ::secure_getenv("RUNNEL_IO");
+  const std::string_view name = variable == nullptr ? "" : variable;
+  if (name.empty()) return IoBackend::automatic;
+  if (name == "io_uring") return IoBackend::io_uring;
+  if (name == "pwrite") return IoBackend::pwrite;
+  throw make_error(ErrorCode::invalid_argument, "RUNNEL_IO is {}, and must be io_uring or pwrite",
+                   quote(name));
+}
+
+std::unique_ptr<IoQueue> make_queue(LoopThread& loop, IoBackend backend) {
+  if (backend == IoBackend::automatic) backend = backend_from_environment();
+  try {
+    if (backend != IoBackend::pwrite) return make_uring_queue(loop);
+  } catch (const Error& refusal) {
+    if (backend == IoBackend::io_uring) throw;
+    static std::atomic_flag said;
+    if (!said.test_and_set()) log(LogLevel::warning, "{}: using pwrite and pread", refusal.what());
+  }
+  return std::make_unique<PwriteQueue>(loop);
+}
+
+class LocalFile final : public File, public std::enable_shared_from_this<LocalFile> {
+ public:
+  LocalFile(LoopThread& loop, IoQueue& queue, Descriptor fd, fs::path path)
+      : loop_{loop}, queue_{queue}, fd_{std::move(fd)}, path_{std::move(path)} {}
+
+  void write(FilePosition position, std::span<const char> bytes, DiskDone done) override {
+    transfer(
+        {IoRequest::Kind::write,
+         fd_.get(),
+         raw(position),
+         {const_cast<char*>(bytes.data()), bytes.size()}},
+        0, [done = std::move(done)](const Result<std::size_t>& result) { done(result.status()); });
+  }
+
+  void read(FilePosition position, std::span<char> bytes,
+            std::function<void(Result<std::size_t>)> done) override {
+    transfer({IoRequest::Kind::read, fd_.get(), raw(position), bytes}, 0, std::move(done));
+  }
+
+  void sync(DiskDone done) override {
+    queue_.submit({.fd = fd_.get()},
+                  [self = shared_from_this(), done = std::move(done)](long result) {
+                    done(result < 0 ? Status{self->failure("sync", result)} : Status{});
+                  });
+  }
+
+  void release_cache(FilePosition position, std::uint64_t bytes) override {
+    loop_.offload(
+        [self = shared_from_this(), position, bytes] {
+          ::posix_fadvise(self->fd_.get(), static_cast<off_t>(position), static_cast<off_t>(bytes),
+                          POSIX_FADV_DONTNEED);
+        },
+        [] {});
+  }
+
+  std::string read_now(FilePosition position, std::size_t bytes) override {
+    std::string result(bytes, '\0');
+    std::size_t filled = 0;
+    while (filled < bytes) {
+      const long count = perform({IoRequest::Kind::read, fd_.get(), raw(position) + filled,
+                                  std::span{result}.subspan(filled)});
+      if (count < 0) throw failure("read", count);
+      if (count == 0) break;
+      filled += count;
+    }
+    result.resize(filled);
+    return result;
+  }
+
+  void sync_now() override {
+    if (const long result = perform({.fd = fd_.get()}); result < 0) throw failure("sync", result);
+  }
+
+ private:
+  [[nodiscard]] Error failure(std::string_view action, long result) const {
+    return file_error(action, path_, static_cast<int>(-result));
+  }
+
+  // Carries on after short reads and writes.
+  void transfer(IoRequest request, std::size_t so_far,
+                std::function<void(Result<std::size_t>)> done) {
+    queue_.submit(request, [self = shared_from_this(), request, so_far,
+                            done = std::move(done)](long result) mutable {
+      const bool reading = request.kind == IoRequest::Kind::read;
+      if (result == 0 && !reading && !request.bytes.empty()) result = -EIO;
+      if (result < 0 && result != -EINTR) {
+        return done(self->failure(reading ? "read" : "write to", result));
+      }
+      const std::size_t count = std::max(result, 0L);
+      if (result == 0 || count == request.bytes.size()) return done(so_far + count);
+      request.position += count;
+      request.bytes = request.bytes.subspan(count);
+      self->transfer(request, so_far + count, std::move(done));
+    });
+  }
+
+  LoopThread& loop_;
+  IoQueue& queue_;
+  Descriptor fd_;
+  fs::path path_;
+};
+
+// What is made in a directory gets that directory's access, whatever the umask of the process:
+// the broker alone decides who shares the data.
+mode_t mode_of_parent(const fs::path& path) {
+  struct stat parent{};
+  if (::stat(path.parent_path().c_str(), &parent) != 0) throw file_error("create", path, errno);
+  return parent.st_mode & (S_ISGID | S_IRWXU | S_IRWXG);
+}
+
+class SystemDisk final : public LocalDisk {
+ public:
+  SystemDisk(LoopThread& loop, IoBackend backend)
+      : loop_{loop}, queue_{make_queue(loop, backend)} {}
+
+  void drain() override { queue_->drain(); }
+
+  std::shared_ptr<File> create(const fs::path& path) override {
+    const mode_t mode = mode_of_parent(path) & (S_IRUSR | S_IWUSR | S_IRGRP);
+    Descriptor fd{::open(path.c_str(), O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, mode)};
+    if (!fd || ::fchmod(fd.get(), mode) != 0) throw file_error("create", path, errno);
+    return std::make_shared<LocalFile>(loop_, *queue_, std::move(fd), path);
+  }
+
+  std::shared_ptr<File> open(const fs::path& path) override {
+    Descriptor fd{::open(path.c_str(), O_RDONLY | O_CLOEXEC)};
+    if (!fd && errno == ENOENT) return nullptr;
+    if (!fd) throw file_error("open", path, errno);
+    return std::make_shared<LocalFile>(loop_, *queue_, std::move(fd), path);
+  }
+
+  void make_directory(const fs::path& path) override {
+    const mode_t mode = mode_of_parent(path);
+    if ((::mkdir(path.c_str(), mode) != 0 && errno != EEXIST) || ::chmod(path.c_str(), mode) != 0) {
+      throw file_error("create", path, errno);
+    }
+  }
+
+  void sync_directory(const fs::path& path) override {
+    const Descriptor fd{::open(path.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC)};
+    if (!fd || ::fsync(fd.get()) != 0) throw file_error("sync", path, errno);
+  }
+
+  std::vector<std::string> list(const fs::path& path) override {
+    std::vector<std::string> names;
+    std::error_code error;
+    for (fs::directory_iterator entry{path, error}; !error && entry != fs::directory_iterator{};
+         entry.increment(error)) {
+      names.push_back(entry->path().filename());
+    }
+    if (error && error.value() != ENOENT) throw file_error("list", path, error.value());
+    return names;
+  }
+
+  // On a helper thread, because unlinking a large file takes long.
+  void remove(const fs::path& directory, std::vector<std::string> names, DiskDone done) override {
+    const auto status = std::make_shared<Status>();
+    loop_.offload(
+        [this, directory, names = std::move(names), status] {
+          try {
+            remove_now(directory, names);
+          } catch (const Error& error) {
+            *status = error;
+          }
+        },
+        [status, done = std::move(done)] { done(*status); });
+  }
+
+ private:
+  void remove_now(const fs::path& directory, const std::vector<std::string>& names) {
+    std::error_code error;
+    if (!fs::exists(directory, error) && !error) return;
+    for (const std::string& name : names) {
+      fs::remove_all(directory / name, error);
+      if (error) throw file_error("remove", directory / name, error.value());
+    }
+    sync_directory(directory);
+  }
+
+  LoopThread& loop_;
+  std::unique_ptr<IoQueue> queue_;
+};
+
+}  // namespace
+
+std::unique_ptr<LocalDisk> make_local_disk(LoopThread& loop, IoBackend backend) {
+  return std::make_unique<SystemDisk>(loop, backend);
+}
+
+}  // namespace runnel

@@ -1,0 +1,235 @@
+#include "stream/loop_thread.h"
+
+#include <fcntl.h>
+
+#include <boost/asio/connect.hpp>
+#include <boost/asio/io_context.hpp>
+#include <boost/asio/ip/tcp.hpp>
+#include <boost/asio/posix/stream_descriptor.hpp>
+#include <boost/asio/post.hpp>
+#include <boost/asio/steady_timer.hpp>
+#include <boost/asio/thread_pool.hpp>
+#include <csignal>
+#include <list>
+#include <thread>
+
+#include "stream/local_disk.h"
+#include "stream/logging.h"
+
+namespace runnel {
+namespace {
+
+namespace asio = boost::asio;
+using asio::ip::tcp;
+using boost::system::error_code;
+
+constexpr std::size_t helper_threads = 2;
+
+// Asio leaves sockets inheritable, and a child process would keep a dead client's connection up.
+void close_on_exec(int fd) { ::fcntl(fd, F_SETFD, FD_CLOEXEC); }
+
+Address address_of(const tcp::endpoint& endpoint) {
+  return {endpoint.address().to_string(), endpoint.port()};
+}
+
+class TcpSocket final : public Socket, public std::enable_shared_from_this<TcpSocket> {
+ public:
+  explicit TcpSocket(tcp::socket socket) : socket_{std::move(socket)} {
+    error_code already_closed;
+    close_on_exec(socket_.native_handle());
+    std::ignore = socket_.set_option(tcp::no_delay{true}, already_closed);
+    peer_ = address_of(socket_.remote_endpoint(already_closed)).to_string();
+  }
+
+  void start(std::function<void(std::string_view)> on_bytes,
+             std::function<void(std::string_view)> on_end) override {
+    on_bytes_ = std::move(on_bytes);
+    on_end_ = std::move(on_end);
+    receive();
+  }
+
+  void send(std::string_view bytes) override {
+    waiting_.append(bytes);
+    if (sending_.empty()) transmit();
+  }
+
+  void close() override {
+    error_code ignored;
+    std::ignore = socket_.close(ignored);
+  }
+
+  [[nodiscard]] std::size_t unsent_bytes() const override {
+    return waiting_.size() + sending_.size();
+  }
+  [[nodiscard]] std::string peer() const override { return peer_; }
+
+ private:
+  void receive() {
+    socket_.async_read_some(
+        asio::buffer(received_), [self = shared_from_this()](error_code error, std::size_t bytes) {
+          if (!self->socket_.is_open()) return;
+          if (error) {
+            self->close();
+            self->on_end_(error == asio::error::eof ? "it closed the connection" : error.message());
+            return;
+          }
+          self->on_bytes_({self->received_.data(), bytes});
+          if (self->socket_.is_open()) self->receive();
+        });
+  }
+
+  void transmit() {
+    if (sending_.empty()) sending_ = std::exchange(waiting_, {});
+    if (sending_.empty()) return;
+    socket_.async_write_some(asio::buffer(sending_),
+                             [self = shared_from_this()](error_code error, std::size_t bytes) {
+                               if (error) return;  // The pending read reports it.
+                               self->sending_.erase(0, bytes);
+                               self->transmit();
+                             });
+  }
+
+  tcp::socket socket_;
+  std::string peer_;
+  std::function<void(std::string_view)> on_bytes_;
+  std::function<void(std::string_view)> on_end_;
+  std::array<char, 16_KiB> received_{};
+  std::string sending_;
+  std::string waiting_;
+};
+
+class AsioLoop final : public LoopThread {
+ public:
+  explicit AsioLoop(IoBackend backend) : disk_{make_local_disk(*this, backend)} {
+    // Signals are the application's business. Threads inherit the mask that they start with.
+    sigset_t all;
+    sigset_t previous;
+    sigfillset(&all);
+    pthread_sigmask(SIG_BLOCK, &all, &previous);
+    thread_ = std::thread{[this] { serve(); }};
+    pthread_sigmask(SIG_SETMASK, &previous, nullptr);
+  }
+  ~AsioLoop() override { stop(); }
+
+  void stop() override {
+    context_.stop();
+    if (thread_.joinable()) thread_.join();
+  }
+
+  [[nodiscard]] Instant now() const override { return std::chrono::steady_clock::now(); }
+  [[nodiscard]] Timestamp wall_time() const override { return std::chrono::system_clock::now(); }
+  Disk& disk() override { return *disk_; }
+  void post(Task task) override { asio::post(context_, std::move(task)); }
+
+  void after(Duration delay, Task task) override {
+    auto timer = std::make_unique<asio::steady_timer>(context_, delay);
+    asio::steady_timer& waiting = *timer;
+    waiting.async_wait([timer = std::move(timer), task = std::move(task)](error_code) { task(); });
+  }
+
+  void offload(Task work, Task done) override {
+    if (!helpers_) helpers_.emplace(helper_threads);
+    asio::post(*helpers_, [this, work = std::move(work), done = std::move(done)]() mutable {
+      std::exchange(work, nullptr)();
+      post(std::move(done));
+    });
+  }
+
+  void watch_eventfd(int fd, Task task) override {
+    await_signal(
+        watches_.emplace_back(asio::posix::stream_descriptor{context_, fd}, std::move(task)));
+  }
+
+  void connect(const Address& address,
+               std::function<void(Result<std::shared_ptr<Socket>>)> done) override {
+    const auto resolver = std::make_shared<tcp::resolver>(context_);
+    const auto socket = std::make_shared<tcp::socket>(context_);
+    const auto finish = [socket, done = std::move(done)](error_code error, const tcp::endpoint&) {
+      if (error) return done(Error{ErrorCode::broker_unavailable, error.message()});
+      done(std::shared_ptr<Socket>{std::make_shared<TcpSocket>(std::move(*socket))});
+    };
+    resolver->async_resolve(
+        address.host, std::to_string(address.port), tcp::resolver::numeric_service,
+        [resolver, socket, finish](error_code error, const tcp::resolver::results_type& found) {
+          if (error) return finish(error, {});
+          asio::async_connect(*socket, found, finish);
+        });
+  }
+
+  Address listen(const Address& address,
+                 std::function<void(std::shared_ptr<Socket>)> on_accept) override {
+    try {
+      const auto found = tcp::resolver{context_}.resolve(address.host, std::to_string(address.port),
+                                                         tcp::resolver::numeric_service);
+      Listener& listener =
+          listeners_.emplace_back(tcp::acceptor{context_, *found.begin()}, std::move(on_accept));
+      close_on_exec(listener.first.native_handle());
+      accept(listener);
+      return address_of(listener.first.local_endpoint());
+    } catch (const boost::system::system_error& error) {
+      throw make_error(ErrorCode::io_error, "cannot listen on {}: {}", address.to_string(),
+                       error.code().message());
+    }
+  }
+
+ private:
+  using Watch = std::pair<asio::posix::stream_descriptor, Task>;
+  using Listener = std::pair<tcp::acceptor, std::function<void(std::shared_ptr<Socket>)>>;
+
+  void serve() {
+    pthread_setname_np(pthread_self(), "runnel-io");
+    const auto keep_running = asio::make_work_guard(context_);
+    while (!context_.stopped()) {
+      try {
+        context_.run();
+      } catch (const std::exception& error) {
+        log(LogLevel::error, "unexpected failure on the I/O thread: {}", error.what());
+      }
+    }
+    listeners_.clear();
+    if (helpers_) helpers_->join();
+    disk_->drain();
+  }
+
+  void await_signal(Watch& watch) {
+    watch.first.async_read_some(asio::buffer(signal_count_),
+                                [this, &watch](error_code error, std::size_t) {
+                                  if (error) return;
+                                  await_signal(watch);
+                                  watch.second();
+                                });
+  }
+
+  void accept(Listener& listener) {
+    listener.first.async_accept([this, &listener](error_code error, tcp::socket socket) {
+      if (error) {
+        // Most likely out of descriptors, where trying again at once would spin.
+        log(LogLevel::warning, "cannot accept a connection: {}", error.message());
+        after(250ms, [this, &listener] { accept(listener); });
+        return;
+      }
+      accept(listener);
+      listener.second(std::make_shared<TcpSocket>(std::move(socket)));
+    });
+  }
+
+  asio::io_context context_{1};
+  std::optional<asio::thread_pool> helpers_;
+  std::array<char, 8> signal_count_{};
+  std::list<Watch> watches_;
+  std::list<Listener> listeners_;
+  std::unique_ptr<LocalDisk> disk_;
+  std::thread thread_;
+};
+
+}  // namespace
+
+std::unique_ptr<LoopThread> LoopThread::start(IoBackend backend) {
+  try {
+    return std::make_unique<AsioLoop>(backend);
+  } catch (const std::runtime_error& error) {
+    throw make_error(ErrorCode::io_error, "cannot start an I/O thread: {}", error.what());
+  }
+}
+
+}  // namespace runnel

@@ -1,0 +1,105 @@
+#include <liburing.h>
+#include <sys/eventfd.h>
+
+#include <deque>
+#include <unordered_map>
+
+#include "stream/io_queue.h"
+
+namespace runnel {
+namespace {
+
+constexpr unsigned ring_entries = 64;
+
+class UringQueue final : public IoQueue {
+ public:
+  explicit UringQueue(LoopThread& loop) : loop_{loop} {
+    if (const int result = io_uring_queue_init(ring_entries, &ring_, 0); result < 0) {
+      throw refusal(-result);
+    }
+    const int signal = ::eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+    const int result = signal < 0 ? -errno : io_uring_register_eventfd(&ring_, signal);
+    if (result < 0) {
+      if (signal >= 0) ::close(signal);
+      io_uring_queue_exit(&ring_);
+      throw refusal(-result);
+    }
+    loop.watch_eventfd(signal, [this] { reap(); });
+  }
+  UringQueue(const UringQueue&) = delete;
+  UringQueue& operator=(const UringQueue&) = delete;
+  ~UringQueue() override { io_uring_queue_exit(&ring_); }
+
+  void submit(const IoRequest& request, Done done) override {
+    backlog_.emplace_back(request, std::move(done));
+    fill_ring();
+  }
+
+  void drain() override {
+    for (std::size_t left = in_ring_.size() - io_uring_sq_ready(&ring_); left > 0;) {
+      io_uring_cqe* completion = nullptr;
+      if (io_uring_wait_cqe(&ring_, &completion) < 0) continue;
+      io_uring_cqe_seen(&ring_, completion);
+      --left;
+    }
+  }
+
+ private:
+  static Error refusal(int errno_value) {
+    return make_error(ErrorCode::io_error, "the kernel refuses io_uring ({})",
+                      errno_text(errno_value));
+  }
+
+  void fill_ring() {
+    for (; !backlog_.empty() && in_ring_.size() < ring_entries; backlog_.pop_front()) {
+      auto& [request, done] = backlog_.front();
+      io_uring_sqe* entry = io_uring_get_sqe(&ring_);
+      const auto size = static_cast<unsigned>(request.bytes.size());
+      switch (request.kind) {
+        case IoRequest::Kind::read:
+          io_uring_prep_read(entry, request.fd, request.bytes.data(), size, request.position);
+          break;
+        case IoRequest::Kind::write:
+          io_uring_prep_write(entry, request.fd, request.bytes.data(), size, request.position);
+          break;
+        case IoRequest::Kind::sync:
+          io_uring_prep_fsync(entry, request.fd, IORING_FSYNC_DATASYNC);
+          break;
+      }
+      entry->user_data = ++last_ticket_;
+      in_ring_.emplace(last_ticket_, std::move(done));
+    }
+    if (io_uring_sq_ready(&ring_) == 0) return;
+    io_uring_submit(&ring_);
+    // A kernel that is short of memory leaves entries in the ring.
+    if (io_uring_sq_ready(&ring_) > 0) loop_.after(1ms, [this] { fill_ring(); });
+  }
+
+  void reap() {
+    io_uring_cqe* completion = nullptr;
+    // Callbacks submit more, and cached reads complete at once: a bound keeps the loop turning.
+    // Whatever completes during this call signals the eventfd again.
+    for (unsigned left = ring_entries; left > 0 && io_uring_peek_cqe(&ring_, &completion) == 0;
+         --left) {
+      const int result = completion->res;
+      const auto finished = in_ring_.extract(completion->user_data);
+      io_uring_cqe_seen(&ring_, completion);
+      finished.mapped()(result);
+    }
+    fill_ring();
+  }
+
+  LoopThread& loop_;
+  io_uring ring_{};
+  std::deque<std::pair<IoRequest, Done>> backlog_;
+  std::unordered_map<std::uint64_t, Done> in_ring_;
+  std::uint64_t last_ticket_ = 0;
+};
+
+}  // namespace
+
+std::unique_ptr<IoQueue> make_uring_queue(LoopThread& loop) {
+  return std::make_unique<UringQueue>(loop);
+}
+
+}  // namespace runnel
