@@ -37,11 +37,7 @@ class BrokerServer::Impl {
   Impl& operator=(const Impl&) = delete;
 
   ~Impl() {
-    try {
-      stop();
-    } catch (const Error& error) {
-      log(LogLevel::error, "the broker did not stop cleanly: {}", error.what());
-    }
+    close_or_log("the broker", [this] { stop(); });
   }
 
   void stop() {

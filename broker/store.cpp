@@ -71,7 +71,7 @@ wire::Message Store::handle(ClientId client, wire::Message& request) {
     case Body::DeregisterProducer: {
       const auto& producer = *request.AsDeregisterProducer();
       if (Topic* const open = topics_.find(TopicKey{producer.topic})) {
-        writers_.close(client, *open, WriterId{producer.writer});
+        writers_.close(client, *open, WriterId{producer.writer}, producer.abandoned);
       }
       break;
     }

@@ -50,11 +50,15 @@ Writer& Writers::at(ClientId client, const Topic& topic, WriterId id) {
   return found->second;
 }
 
-void Writers::close(ClientId client, Topic& topic, WriterId id) {
+void Writers::close(ClientId client, Topic& topic, WriterId id, bool abandoned) {
   if (!writers_.contains(id)) return;
   Writer& writer = at(client, topic, id);
   take_back(writer);
-  --topic.open_writers;
+  if (abandoned) {
+    give_up(writer);
+  } else {
+    --topic.open_writers;
+  }
   forget(writer);
 }
 

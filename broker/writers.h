@@ -11,7 +11,8 @@ class Writers {
   Writers(Context& context, Topics& topics, std::function<void(Topic&)> changed);
 
   void add(ClientId client, Topic& topic, WriterId id);
-  void close(ClientId client, Topic& topic, WriterId id);
+  /// `abandoned` says that the writer gave up records that it had not committed.
+  void close(ClientId client, Topic& topic, WriterId id, bool abandoned);
   /// Throws bad_notification unless the writer is this client's and this topic's.
   Writer& at(ClientId client, const Topic& topic, WriterId id);
 

@@ -40,8 +40,9 @@ class BufferPool : public std::enable_shared_from_this<BufferPool> {
  public:
   explicit BufferPool(std::size_t max_idle_bytes) : max_idle_bytes_{max_idle_bytes} {}
 
-  /// An empty buffer, which comes back when its last owner lets go, on any thread.
-  std::shared_ptr<Buffer> take();
+  /// A buffer of `size` unset bytes, which comes back when its last owner lets go, on any thread.
+  /// `expected` is the size that it may grow to.
+  std::shared_ptr<Buffer> take(std::size_t size, std::size_t expected = 0);
 
  private:
   void give_back(std::unique_ptr<Buffer> buffer);

@@ -18,10 +18,16 @@ class Client {
   LoopThread& loop() { return *loop_; }
   Connection& connection() { return connection_; }
 
+  template <class Reply, class Request>
+  std::future<Result<Reply>> send(Request message) {
+    return loop_->begin<Reply>([this, message = std::move(message)](auto done) mutable {
+      connection_.call<Reply>(std::move(message), std::move(done));
+    });
+  }
+
   template <class Reply = wire::DoneT, class Request>
   Reply request(Request message) {
-    return loop_->await<Reply>(
-        [&](auto done) { connection_.call<Reply>(std::move(message), std::move(done)); });
+    return std::move(send<Reply>(std::move(message)).get().value());
   }
 
   KnownTopic create_topic(std::string_view name, const TopicSettings& settings);

@@ -11,6 +11,11 @@ using Task = std::function<void()>;
 using Duration = std::chrono::nanoseconds;
 using Instant = std::chrono::steady_clock::time_point;
 
+/// The time `timeout` from now. It does not overflow when that means "for ever".
+inline Instant deadline_after(Duration timeout) {
+  return std::chrono::steady_clock::now() + std::min<Duration>(timeout, std::chrono::years{100});
+}
+
 /// A byte stream. Its handlers never run inside a call to it, nor after close().
 class Socket {
  public:

@@ -21,9 +21,9 @@ class LoopThread : public EventLoop {
   /// Runs blocking `work` on a helper thread, then `done` on the loop.
   virtual void offload(Task work, Task done) = 0;
 
-  /// Runs `start(done)` on the loop and waits for it to call `done` with a Result<T>.
+  /// Runs `start(done)` on the loop. The future gets the Result<T> that `done` is called with.
   template <class T, class Start>
-  T await(Start start) {
+  std::future<Result<T>> begin(Start start) {
     const auto promise = std::make_shared<std::promise<Result<T>>>();
     auto future = promise->get_future();
     post([start = std::move(start), promise]() mutable {
@@ -33,7 +33,12 @@ class LoopThread : public EventLoop {
         promise->set_value(error);
       }
     });
-    return std::move(future.get().value());
+    return future;
+  }
+
+  template <class T, class Start>
+  T await(Start start) {
+    return std::move(begin<T>(std::move(start)).get().value());
   }
 
   /// Runs `task` on the loop, waits for it, and throws what it threw.

@@ -1,0 +1,61 @@
+#include <runnel/broker_consumer.h>
+#include <runnel/format/segment.h>
+
+#include "consumer/reader_session.h"
+
+namespace runnel {
+namespace {
+
+ReaderOptions with_manual_acks(ReaderOptions options) {
+  options.ack_mode = AckMode::manual;
+  return options;
+}
+
+}  // namespace
+
+struct BrokerConsumer::Impl : consumer::ReaderSession {
+  using ReaderSession::ReaderSession;
+  std::string topic;
+};
+
+BrokerConsumer::BrokerConsumer(std::string_view broker, std::string_view topic,
+                               const ReaderOptions& options, const ClientOptions& client)
+    : impl_{std::make_unique<Impl>(broker, client, with_manual_acks(options),
+                                   consumer::Feed::Mode::notifications_only)} {
+  impl_->topic = topic;
+  impl_->subscribe(topic);
+}
+
+BrokerConsumer::BrokerConsumer(BrokerConsumer&& other) noexcept = default;
+BrokerConsumer& BrokerConsumer::operator=(BrokerConsumer&& other) noexcept = default;
+BrokerConsumer::~BrokerConsumer() = default;
+
+std::optional<BatchNotification> BrokerConsumer::receive_notification(
+    std::chrono::nanoseconds timeout) {
+  consumer::Outlet& outlet = impl_->outlet();
+  if (!outlet.lease_next(deadline_after(timeout))) return std::nullopt;
+  consumer::Outlet::Lease& lease = outlet.lease();
+  const wire::Notification& source = lease.entry->notification;
+  const SegmentId segment{source.segment()};
+  BatchNotification notification{
+      format::segment_path(impl_->client().data_directory(), lease.lane->topic->info.id, segment),
+      segment,
+      from_wire(source.extent()),
+      source.first_offset(),
+      std::exchange(lease.batch.first_offset, lease.batch.end_offset),
+      Timestamp{std::chrono::nanoseconds{source.commit_time_ns()}}};
+  outlet.end_lease();
+  return notification;
+}
+
+bool BrokerConsumer::ended() const { return impl_->outlet().ended(); }
+
+void BrokerConsumer::send_ack(const BatchNotification& notification) {
+  impl_->outlet().mark_processed(impl_->topic, notification.extent.partition,
+                                 notification.first_offset + notification.extent.new_records);
+  impl_->store_positions();
+}
+
+void BrokerConsumer::close() { impl_->close(); }
+
+}  // namespace runnel

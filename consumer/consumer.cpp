@@ -1,0 +1,14 @@
+#include <runnel/consumer.h>
+
+#include "stream/address.h"
+
+namespace runnel {
+
+Consumer::Consumer(std::string_view broker, ClientOptions options)
+    : broker_{Address::parse(broker).to_string()}, options_{std::move(options)} {}
+
+StreamReader Consumer::open_topic(std::string_view name, const ReaderOptions& options) const {
+  return {broker_, options_, options, {std::string{name}}};
+}
+
+}  // namespace runnel

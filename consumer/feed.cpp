@@ -1,0 +1,330 @@
+#include "consumer/feed.h"
+
+#include <sys/eventfd.h>
+
+#include <algorithm>
+
+#include "stream/logging.h"
+
+namespace runnel::consumer {
+
+namespace {
+
+// An eviction or a deletion reaches the application by a message of its own.
+bool comes_by_push(const Error& error) {
+  return error.code() == ErrorCode::evicted || error.code() == ErrorCode::topic_deleted;
+}
+
+}  // namespace
+
+Feed::Feed(EventLoop& loop, Connection& connection, ReaderOptions options)
+    : loop_{loop}, connection_{connection}, options_{std::move(options)} {}
+
+// Wraps a callback, which then runs under the lock, and is followed by whatever it made possible.
+template <class... Args>
+std::function<void(Args...)> Feed::locked(
+    std::type_identity_t<std::function<void(Args...)>> change) {
+  return [weak = weak_from_this(), change = std::move(change)](Args... args) {
+    const auto self = weak.lock();
+    if (!self) return;
+    const auto lock = self->lock();
+    change(std::forward<Args>(args)...);
+    self->signal();
+    self->poke();
+  };
+}
+
+std::shared_ptr<Feed> Feed::start(EventLoop& loop, Connection& connection, ReaderOptions options,
+                                  Mode mode) {
+  std::shared_ptr<Feed> feed{new Feed{loop, connection, std::move(options)}};
+  if (mode == Mode::read_files) {
+    feed->read_ahead_ = std::make_unique<ReadAhead>(
+        loop, connection, feed->options_.read_ahead_bytes,
+        feed->locked<const Task&>([](const Task& change) { change(); }));
+  }
+  connection.observe(feed);
+  return feed;
+}
+
+Subscription* Feed::find(std::uint32_t id) {
+  const auto found = subscriptions_.find(id);
+  return found == subscriptions_.end() ? nullptr : &found->second;
+}
+
+Subscription& Feed::subscription_of(std::string_view topic) {
+  for (auto& [id, subscription] : subscriptions_) {
+    if (subscription.topic().info.name == topic) return subscription;
+  }
+  throw make_error(ErrorCode::invalid_argument, "the reader is not subscribed to topic {}",
+                   quote(topic));
+}
+
+void Feed::list_lanes() {
+  lanes_.clear();
+  for (const auto& [id, subscription] : subscriptions_) {
+    for (const auto& [partition, lane] : subscription.lanes()) lanes_.push_back(lane);
+  }
+}
+
+void Feed::subscribe(KnownTopic topic, const Done& done) {
+  const auto guard = lock();
+  const auto same = [&](const auto& entry) { return entry.second.topic().key == topic.key; };
+  if (std::ranges::any_of(subscriptions_, same)) return done(std::monostate{});
+  // What is left under this name is a topic that was deleted.
+  std::erase_if(subscriptions_, [&](const auto& entry) {
+    return entry.second.topic().info.name == topic.info.name;
+  });
+  list_lanes();
+  const std::uint32_t id = ++last_subscription_;
+  const Subscription& added =
+      subscriptions_
+          .try_emplace(id, id, std::move(topic), options_,
+                       read_ahead_ ? Entry::State::announced : Entry::State::ready)
+          .first->second;
+  connection_.call<wire::LocatedT>(
+      added.registration(),
+      locked<Result<wire::LocatedT>>([this, id, done](Result<wire::LocatedT> answer) {
+        Subscription& subscription = subscriptions_.at(id);
+        try {
+          subscription.start(answer.value());
+        } catch (const Error& error) {
+          done(naming_topic(error, subscription.topic().info.name));
+          subscriptions_.erase(id);
+          return;
+        }
+        list_lanes();
+        done(std::monostate{});
+      }));
+}
+
+void Feed::unsubscribe(const std::optional<std::string>& topic, const Done& done) {
+  const auto guard = lock();
+  const auto failure = std::make_shared<Status>();
+  const std::uint32_t only = topic ? subscription_of(*topic).id() : 0;
+  send_moves(unstored_positions(),
+             [failure](const Result<std::monostate>& stored) { *failure = stored.status(); });
+  for (auto next = subscriptions_.begin(); next != subscriptions_.end();) {
+    const auto& [id, subscription] = *next++;
+    if (topic && id != only) continue;
+    for (const auto& [partition, lane] : subscription.lanes()) {
+      lane->gone = true;
+      if (lane->unacked && options_.ack_mode == AckMode::manual) lost_.push_back(lane);
+    }
+    connection_.tell(wire::wrap(wire::DeregisterConsumerT{.subscription = id}));
+    subscriptions_.erase(std::uint32_t{id});
+  }
+  list_lanes();
+  // Without a connection the broker has already let this reader go.
+  if (moves_under_way_ == 0 && (!connection_.connected() || options_.group.empty()))
+    return done(std::monostate{});
+  connection_.call(wire::PingT{}, [failure, done](const Result<wire::DoneT>&) {
+    if (*failure && !comes_by_push(**failure)) return done(**failure);
+    done(std::monostate{});
+  });
+}
+
+void Feed::store_positions(const Done& done) {
+  const auto guard = lock();
+  send_moves(unstored_positions(), done);
+}
+
+void Feed::on_connected() {
+  const auto guard = lock();
+  offline_ = false;
+  for (auto& [id, subscription] : subscriptions_) {
+    if (!subscription.started() || subscription.failure) continue;
+    subscription.reconnected();
+    connection_.call<wire::LocatedT>(
+        subscription.registration(),
+        locked<Result<wire::LocatedT>>([this, id = id](const Result<wire::LocatedT>& answer) {
+          const Error* const error = answer.error();
+          // An unknown outcome ends the connection, and the next one registers again.
+          if (error != nullptr && error->outcome() == Outcome::failed) cancel(id, *error);
+        }));
+  }
+  poke();
+}
+
+void Feed::cancel(std::uint32_t id, const Error& error) {
+  Subscription* const subscription = find(id);
+  if (subscription == nullptr) return;
+  subscription->failure = naming_topic(error, subscription->topic().info.name);
+  while (!subscription->lanes().empty())
+    subscription->drop(*Lanes::value_type{subscription->lanes().begin()->second});
+  list_lanes();
+  attention_ = true;
+}
+
+void Feed::on_push(wire::Message& message) {
+  const auto guard = lock();
+  if (const auto* notifications = message.AsNotifications()) {
+    Subscription* const subscription = find(notifications->subscription);
+    if (subscription == nullptr) return;
+    subscription->receive(*notifications);
+    advance();
+    // Waking the application for a batch that is still being read would only delay it.
+    const auto is_batch = [](const wire::Notification& item) {
+      return item.content() == wire::Content::Batch;
+    };
+    if (read_ahead_ && std::ranges::all_of(notifications->items, is_batch)) return;
+  } else if (const auto* assignment = message.AsAssignment()) {
+    if (Subscription* const subscription = find(assignment->subscription)) {
+      for (const auto& lane : subscription->assign(*assignment)) {
+        log(LogLevel::warning, "{}", eviction(*lane, options_.group).what());
+        lost_.push_back(lane);
+      }
+      list_lanes();
+      attention_ = true;
+      advance();
+    }
+  } else if (const auto* closed = message.AsWritersClosed()) {
+    if (Subscription* const subscription = find(closed->subscription))
+      subscription->writers_closed(*closed);
+  } else if (const auto* cancelled = message.AsCancelled();
+             cancelled != nullptr && cancelled->failure) {
+    cancel(cancelled->subscription, from_wire(*cancelled->failure));
+  }
+  signal();
+}
+
+void Feed::on_gave_up(const Error& error) {
+  const auto guard = lock();
+  failure_ = error;
+  offline_ = true;
+  signal();
+}
+
+Status Feed::take_failure() {
+  if (!failure_ && std::exchange(offline_, false))
+    loop_.post([&connection = connection_] { connection.open(); });
+  return std::exchange(failure_, std::nullopt);
+}
+
+void Feed::poke() {
+  if (std::exchange(poked_, true)) return;
+  loop_.post([weak = weak_from_this()] {
+    const auto self = weak.lock();
+    if (!self) return;
+    const auto guard = self->lock();
+    self->poked_ = false;
+    self->advance();
+  });
+}
+
+void Feed::advance() {
+  if (read_ahead_) read_ahead_->fill(lanes_);
+  if (!connection_.connected()) return;
+  ask_for_more();
+  if (options_.group.empty()) return;
+  release_revoked();
+  start_ack_timer();
+}
+
+void Feed::ask_for_more() {
+  wire::AckT ack;
+  for (auto& [id, subscription] : subscriptions_) {
+    wire::FetchT fetch;
+    subscription.ask_for_more(fetch, ack);
+    if (!fetch.cursors.empty()) connection_.tell(wire::wrap(std::move(fetch)));
+  }
+  if (!ack.credits.empty()) connection_.tell(wire::wrap(std::move(ack)));
+}
+
+void Feed::release_revoked() {
+  std::vector<LaneMove> moves;
+  for (const auto& lane : lanes_) {
+    if (lane->revoked && lane->leased && !is_open(*lane, options_.ack_mode)) attention_ = true;
+    if (!can_release(*lane, options_.ack_mode)) continue;
+    lane->releasing = true;
+    moves.push_back({lane, lane->processed, true});
+  }
+  send_moves(std::move(moves), [this](const Result<std::monostate>& result) { report(result); });
+}
+
+void Feed::start_ack_timer() {
+  const auto is_active = [](const auto& lane) {
+    return lane->leased || lane->processed != lane->stored;
+  };
+  if (ack_timer_running_ || options_.ack_mode != AckMode::automatic ||
+      std::ranges::none_of(lanes_, is_active))
+    return;
+  ack_timer_running_ = true;
+  loop_.after(options_.ack_interval, locked<>([this] { on_ack_timer(); }));
+}
+
+void Feed::on_ack_timer() {
+  ack_timer_running_ = false;
+  // An application in the middle of a batch has got further than its lane shows.
+  attention_ = true;
+  if (moves_under_way_ > 0 || !connection_.connected()) return;
+  send_moves(unstored_positions(),
+             [this](const Result<std::monostate>& result) { report(result); });
+}
+
+void Feed::report(const Result<std::monostate>& result) {
+  if (const Error* error = result.error(); error != nullptr && !comes_by_push(*error))
+    failure_ = *error;
+}
+
+std::vector<LaneMove> Feed::unstored_positions() const {
+  std::vector<LaneMove> moves;
+  if (options_.group.empty()) return moves;
+  for (const auto& lane : lanes_) {
+    if (lane->processed != lane->stored && !lane->releasing)
+      moves.push_back({lane, lane->processed, false});
+  }
+  return moves;
+}
+
+// `done` runs under the lock.
+void Feed::send_moves(std::vector<LaneMove> moves, const Done& done) {
+  if (moves.empty()) return done(std::monostate{});
+  wire::AckT ack{.group = options_.group};
+  for (const LaneMove& move : moves) ack.moves.push_back(move.to_wire());
+  ++moves_under_way_;
+  connection_.call(std::move(ack),
+                   locked<Result<wire::DoneT>>(
+                       [this, moves = std::move(moves), done](const Result<wire::DoneT>& answer) {
+                         --moves_under_way_;
+                         for (const LaneMove& move : moves) {
+                           if (answer.error() == nullptr) move.confirm();
+                           if (!move.release || move.lane->gone) continue;
+                           // After a refusal the next Assignment says what is left. After other
+                           // failures, try again.
+                           if (answer.error() == nullptr) {
+                             subscription_of(move.lane->name->topic).drop(*move.lane);
+                           } else if (answer.error()->code() != ErrorCode::evicted) {
+                             move.lane->releasing = false;
+                           }
+                         }
+                         list_lanes();
+                         if (const Error* error = answer.error()) return done(*error);
+                         done(std::monostate{});
+                       }));
+}
+
+void Feed::signal() {
+  changed_.notify_all();
+  if (event_ && !std::exchange(signalled_, true)) ::eventfd_write(event_.get(), 1);
+}
+
+bool Feed::wait(std::unique_lock<std::mutex>& lock, Instant deadline) {
+  return changed_.wait_until(lock, deadline) == std::cv_status::no_timeout;
+}
+
+int Feed::descriptor() {
+  if (!event_) {
+    event_ = Descriptor{::eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)};
+    if (!event_)
+      throw make_error(ErrorCode::io_error, "cannot make an eventfd: {}", errno_text(errno));
+    signal();
+  }
+  return event_.get();
+}
+
+void Feed::quiet() {
+  eventfd_t count = 0;
+  if (std::exchange(signalled_, false)) ::eventfd_read(event_.get(), &count);
+}
+
+}  // namespace runnel::consumer

@@ -1,0 +1,106 @@
+#pragma once
+
+#include <atomic>
+#include <condition_variable>
+
+#include "consumer/positions.h"
+#include "consumer/read_ahead.h"
+#include "consumer/subscription.h"
+#include "stream/descriptor.h"
+
+namespace runnel::consumer {
+
+/// A reader's side on the I/O thread: it keeps subscriptions registered and their lanes full, and
+/// stores positions. The application changes lanes under lock(), then calls poke().
+class Feed final : public Connection::Observer, public std::enable_shared_from_this<Feed> {
+ public:
+  using Done = std::function<void(Result<std::monostate>)>;
+  enum class Mode : std::uint8_t { read_files, notifications_only };
+
+  /// Call it on the loop.
+  static std::shared_ptr<Feed> start(EventLoop& loop, Connection& connection, ReaderOptions options,
+                                     Mode mode);
+
+  // On the loop, without the lock.
+
+  void subscribe(KnownTopic topic, const Done& done);
+  /// Stores the processed positions of the topic, or of all topics, and deregisters.
+  void unsubscribe(const std::optional<std::string>& topic, const Done& done);
+  /// Stores all processed positions.
+  void store_positions(const Done& done);
+
+  void on_connected() override;
+  void on_push(wire::Message& message) override;
+  void on_gave_up(const Error& error) override;
+
+  // On any thread.
+
+  [[nodiscard]] std::unique_lock<std::mutex> lock() { return std::unique_lock{mutex_}; }
+  [[nodiscard]] const ReaderOptions& options() const { return options_; }
+  /// Whether an application that is walking through a batch should come back before its end.
+  [[nodiscard]] bool wants_attention() const { return attention_.load(std::memory_order_relaxed); }
+
+  // On any thread, with the lock.
+
+  void poke();
+  void attended() { attention_.store(false, std::memory_order_relaxed); }
+  /// Waits until something may have changed. Returns false at the deadline.
+  bool wait(std::unique_lock<std::mutex>& lock, Instant deadline);
+  /// Readable from a change until quiet() is called.
+  int descriptor();
+  void quiet();
+
+  [[nodiscard]] const Lanes& lanes() const { return lanes_; }
+  Subscription& subscription_of(std::string_view topic);
+  [[nodiscard]] const std::map<std::uint32_t, Subscription>& subscriptions() const {
+    return subscriptions_;
+  }
+  /// Lanes that were taken away without a hand-over. The application clears it.
+  Lanes& lost() { return lost_; }
+  /// A failure in the background, once.
+  Status take_failure();
+  /// The broker could not be reached, and nothing has been tried since.
+  [[nodiscard]] bool offline() const { return offline_; }
+
+ private:
+  Feed(EventLoop& loop, Connection& connection, ReaderOptions options);
+
+  template <class... Args>
+  std::function<void(Args...)> locked(std::type_identity_t<std::function<void(Args...)>> change);
+  void advance();
+  void list_lanes();
+  void ask_for_more();
+  void release_revoked();
+  void start_ack_timer();
+  void on_ack_timer();
+  [[nodiscard]] std::vector<LaneMove> unstored_positions() const;
+  void send_moves(std::vector<LaneMove> moves, const Done& done);
+  void report(const Result<std::monostate>& result);
+  void cancel(std::uint32_t id, const Error& error);
+  void signal();
+  Subscription* find(std::uint32_t id);
+
+  EventLoop& loop_;
+  Connection& connection_;
+  const ReaderOptions options_;
+  std::unique_ptr<ReadAhead> read_ahead_;
+
+  std::mutex mutex_;
+  std::condition_variable changed_;
+  std::atomic<bool> attention_ = false;
+  Descriptor event_;
+  bool signalled_ = false;
+  bool poked_ = false;
+
+  std::map<std::uint32_t, Subscription> subscriptions_;
+  std::uint32_t last_subscription_ = 0;
+  /// All subscriptions' lanes.
+  Lanes lanes_;
+  Lanes lost_;
+  Status failure_;
+  bool offline_ = false;
+  bool ack_timer_running_ = false;
+  std::size_t moves_under_way_ = 0;
+};
+
+}  // namespace runnel::consumer

@@ -1,0 +1,48 @@
+#pragma once
+
+#include <runnel/client_options.h>
+#include <runnel/error.h>
+#include <runnel/format/batch.h>
+#include <runnel/reader_options.h>
+
+#include <memory>
+
+namespace runnel {
+
+/// Says where a committed batch is.
+struct BatchNotification {
+  std::filesystem::path path;
+  SegmentId segment{};
+  format::Extent extent;
+  /// The offset of the batch's first record.
+  Offset first_offset = 0;
+  /// The first record that is wanted, which is later when the reader started inside the batch.
+  Offset next_offset = 0;
+  Timestamp commit_time;
+};
+
+/// The broker's side of one reader, for a program that reads segment files itself. It reconnects
+/// by itself, and gets each notification once. One thread at a time.
+class BrokerConsumer {
+ public:
+  /// Connects and registers. Positions are stored only by send_ack(), whatever the ack mode.
+  BrokerConsumer(std::string_view broker, std::string_view topic, const ReaderOptions& options = {},
+                 const ClientOptions& client = {});
+  BrokerConsumer(BrokerConsumer&& other) noexcept;
+  BrokerConsumer& operator=(BrokerConsumer&& other) noexcept;
+  ~BrokerConsumer();
+
+  /// Nothing on a time-out or at the end. Taking a notification makes room for another.
+  std::optional<BatchNotification> receive_notification(std::chrono::nanoseconds timeout);
+  [[nodiscard]] bool ended() const;
+  /// For a group: stores the position after this batch, and waits until that is durable.
+  void send_ack(const BatchNotification& notification);
+  /// Deregisters.
+  void close();
+
+ private:
+  struct Impl;
+  std::unique_ptr<Impl> impl_;
+};
+
+}  // namespace runnel

@@ -1,0 +1,67 @@
+#pragma once
+
+#include <runnel/topic.h>
+#include <runnel/units.h>
+
+#include <functional>
+
+namespace runnel {
+
+/// When a stream ends.
+enum class Until : std::uint8_t {
+  /// At the end as it stood when the reader subscribed.
+  current_end,
+  /// Once the topic has had a writer, has none open, and all is read.
+  writers_closed,
+  never,
+};
+
+enum class AckMode : std::uint8_t {
+  /// A position is stored once the application has come back for a later record.
+  automatic,
+  /// Positions are stored only when the application asks.
+  manual,
+};
+
+/// Offsets that a reader will not get.
+struct Gap {
+  enum class Cause : std::uint8_t {
+    /// By retention or by cleaning the topic.
+    deleted,
+    /// A buffered topic lost power. Some of these offsets may never have had a record.
+    lost,
+    damaged,
+  };
+  std::string topic;
+  std::uint32_t partition = 0;
+  Offset first_offset = 0;
+  /// The first offset after the gap.
+  Offset end_offset = 0;
+  Cause cause = Cause::deleted;
+  /// All of the above in a sentence, and for damage the file and the position.
+  std::string message;
+};
+
+struct ReaderOptions {
+  /// Readers of one group share the partitions, and the broker stores the group's positions.
+  std::string group{};
+  /// Where to start. A group's stored position, if it has one, comes first.
+  From from = From::start();
+  Until until = Until::writers_closed;
+  /// Empty means all of them.
+  std::vector<std::uint32_t> partitions{};
+
+  AckMode ack_mode = AckMode::automatic;
+  /// How often automatic positions are stored.
+  std::chrono::milliseconds ack_interval = 100ms;
+  /// How much is read before the application asks for it.
+  std::uint64_t read_ahead_bytes = 8_MiB;
+
+  /// Runs inside the read call that meets a gap. Without it that call throws records_missed, and
+  /// the next one carries on after the gap.
+  std::function<void(const Gap&)> on_gap{};
+  /// Makes a damaged batch a gap. Otherwise each read of it throws `damaged`.
+  bool skip_damage = false;
+};
+
+}  // namespace runnel

@@ -1,0 +1,64 @@
+#pragma once
+
+#include "consumer/feed.h"
+
+namespace runnel::consumer {
+
+/// A reader's side on the application's thread: it hands out what the feed has ready, with the
+/// lanes taking turns, and keeps track of what was handed out. It never waits for the broker.
+class Outlet {
+ public:
+  /// The first entry of a lane, lent out to be walked through without the lock.
+  struct Lease {
+    std::shared_ptr<Lane> lane;
+    std::shared_ptr<Entry> entry;
+    /// The application pops records from this.
+    Batch batch;
+    /// The application has come back from the records before this offset.
+    Offset finished_with = 0;
+  };
+  struct Focus {
+    std::string_view topic;
+    std::uint32_t partition = 0;
+  };
+
+  explicit Outlet(std::shared_ptr<Feed> feed) : feed_{std::move(feed)} {}
+
+  /// The application has come back: it is done with all it had. Waits for the next entry and
+  /// returns whether there is one. Gaps and failures are reported from here.
+  bool lease_next(Instant deadline, const std::optional<Focus>& focus = {});
+  /// Moves to a further entry if one is ready now, as part of the same call by the application.
+  bool lease_another(const std::optional<Focus>& focus);
+  Lease& lease() { return lease_; }
+  /// Notes how far the application has got in the lease, and ends it.
+  void end_lease();
+
+  [[nodiscard]] bool ended();
+  [[nodiscard]] bool writer_was_lost() const;
+
+  /// Makes all that was handed out the position to store. Throws if some of it was evicted.
+  void mark_processed();
+  void mark_processed(std::string_view topic, std::uint32_t partition, Offset position);
+
+  Feed& feed() { return *feed_; }
+
+ private:
+  void note_progress();
+  void return_lease();
+  void come_back();
+  std::shared_ptr<Lane> next_lane(const std::optional<Focus>& focus);
+  [[nodiscard]] bool has_ready_entry(const Lane& lane) const;
+  void begin_lease(const std::shared_ptr<Lane>& lane);
+  std::optional<Gap> pass_obstacle(Lane& lane);
+  void check_failures();
+  [[nodiscard]] bool all_ended() const;
+  void require_group() const;
+
+  std::shared_ptr<Feed> feed_;
+  Lease lease_;
+  std::size_t turn_ = 0;
+  /// The lanes that moved since the application last came back.
+  Lanes touched_;
+};
+
+}  // namespace runnel::consumer

@@ -1,0 +1,173 @@
+#include "consumer/read_ahead.h"
+
+#include <runnel/format/segment.h>
+
+#include <algorithm>
+
+namespace runnel::consumer {
+namespace {
+
+// Also the bound on open files.
+constexpr std::size_t max_reads = 16;
+constexpr std::uint64_t max_merged_bytes = 2_MiB;
+
+const wire::Extent& extent_of(const Entry& entry) { return entry.notification.extent(); }
+
+bool holds_memory(const Entry& entry) {
+  return entry.state == Entry::State::loading || entry.state == Entry::State::ready;
+}
+
+bool is_drained(const Lane& lane, const Entry& entry) {
+  return !lane.paused && !lane.revoked && entry.batch.first_offset < lane.limit;
+}
+
+void mark_failed(Entry& entry, ErrorCode code, const std::filesystem::path& path,
+                 std::string_view why) {
+  entry.state = Entry::State::failed;
+  entry.failure = make_error(
+      code, "cannot read offsets {} to {} of partition {} of topic {}, at byte {} of {}: {}",
+      entry.notification.first_offset(), entry.notification.end_offset() - 1,
+      entry.batch.partition->index, quote(entry.batch.partition->topic),
+      extent_of(entry).file_offset(), quote(path.native()), why);
+}
+
+}  // namespace
+
+struct ReadAhead::Read {
+  std::filesystem::path path;
+  bool missing = false;
+  std::shared_ptr<Buffer> buffer;
+  std::vector<std::shared_ptr<Entry>> entries;
+  /// Copies, which can be worked on without the lock.
+  std::vector<Entry> drafts;
+};
+
+ReadAhead::ReadAhead(EventLoop& loop, const Connection& connection, std::uint64_t budget_bytes,
+                     Apply apply)
+    : loop_{loop},
+      connection_{connection},
+      budget_bytes_{budget_bytes},
+      apply_{std::move(apply)},
+      pool_{std::make_shared<BufferPool>(budget_bytes)} {}
+
+std::vector<ReadAhead::Pick> ReadAhead::choose(const Lanes& lanes) {
+  std::vector<Pick> picks;
+  std::uint64_t held = 0;
+  std::vector<std::size_t> next(lanes.size());
+  const auto pick = [&](std::size_t index) {
+    const Lane& lane = *lanes[index];
+    if (lane.paused || (lane.revoked && next[index] > 0) || next[index] == lane.queue.size())
+      return false;
+    const std::shared_ptr<Entry>& entry = lane.queue[next[index]++];
+    if (entry->state != Entry::State::announced || entry->batch.first_offset >= lane.limit)
+      return true;
+    held += extent_of(*entry).num_bytes();
+    picks.push_back({entry, lane.topic->info.id});
+    return true;
+  };
+  for (std::size_t index = 0; index < lanes.size(); ++index) {
+    for (const auto& entry : lanes[index]->queue) {
+      if (entry->state == Entry::State::announced) break;
+      // A lane that is not being read from must not use up the budget of those that are.
+      if (holds_memory(*entry) && is_drained(*lanes[index], *entry))
+        held += extent_of(*entry).num_bytes();
+      ++next[index];
+    }
+    // Other partitions' unread batches must not keep the application from the one it waits for.
+    if (lanes[index]->wanted && next[index] == 0) pick(index);
+  }
+  // Waiting for a good part of the budget lets the batches of one flush share a read.
+  if (held > budget_bytes_ - budget_bytes_ / 4) return picks;
+  for (std::size_t idle = 0; idle < lanes.size() && held < budget_bytes_;) {
+    next_lane_ = (next_lane_ + 1) % lanes.size();
+    idle = pick(next_lane_) ? 0 : idle + 1;
+  }
+  return picks;
+}
+
+void ReadAhead::fill(const Lanes& lanes) {
+  std::vector<Pick> picks = choose(lanes);
+  const auto place = [](const Pick& pick) {
+    return std::pair{pick.entry->notification.segment(), extent_of(*pick.entry).file_offset()};
+  };
+  std::ranges::sort(picks, {}, place);
+  for (std::size_t first = 0, end = 0; first < picks.size(); first = end) {
+    auto [segment, position] = place(picks[first]);
+    const std::uint64_t limit = position + max_merged_bytes;
+    do {
+      position += extent_of(*picks[end++].entry).num_bytes();
+    } while (end < picks.size() && place(picks[end]) == std::pair{segment, position} &&
+             position + extent_of(*picks[end].entry).num_bytes() <= limit);
+    const auto read = std::make_shared<Read>();
+    read->path =
+        format::segment_path(connection_.data_directory(), picks[first].topic, SegmentId{segment});
+    for (const Pick& pick : std::span{picks}.subspan(first, end - first)) {
+      pick.entry->state = Entry::State::loading;
+      read->entries.push_back(pick.entry);
+      read->drafts.push_back(*pick.entry);
+    }
+    waiting_.push_back(read);
+  }
+  start_waiting();
+}
+
+void ReadAhead::start_waiting() {
+  for (; !waiting_.empty() && reads_under_way_ < max_reads; waiting_.pop_front()) {
+    ++reads_under_way_;
+    const std::shared_ptr<Read> read = waiting_.front();
+    const auto done = [this, apply = apply_, read](Result<std::size_t> filled) {
+      check(*read, std::move(filled));
+      apply([&] {
+        --reads_under_way_;
+        for (std::size_t index = 0; index < read->entries.size(); ++index) {
+          *read->entries[index] = std::move(read->drafts[index]);
+        }
+      });
+    };
+    std::shared_ptr<File> file;
+    Result<std::size_t> unread{0};
+    try {
+      file = loop_.disk().open(read->path);
+    } catch (const Error& error) {
+      unread = error;
+    }
+    if (!file) {
+      loop_.post([done, unread] { done(unread); });
+      continue;
+    }
+    const std::uint64_t start = extent_of(read->drafts.front()).file_offset();
+    const wire::Extent& last = extent_of(read->drafts.back());
+    read->buffer = pool_->take(last.file_offset() + last.num_bytes() - start);
+    file->read(FilePosition{start}, read->buffer->span(), done);
+  }
+}
+
+void ReadAhead::check(Read& read, Result<std::size_t> filled) {
+  std::string_view rest;
+  if (read.buffer && filled.error() == nullptr) rest = {read.buffer->data(), filled.value()};
+  for (Entry& entry : read.drafts) {
+    const format::Extent extent = from_wire(extent_of(entry));
+    const std::string_view bytes = rest.substr(0, extent.num_bytes);
+    rest.remove_prefix(bytes.size());
+    entry.vanished = filled.error() == nullptr && bytes.size() < extent.num_bytes;
+    if (const Error* error = filled.error()) {
+      mark_failed(entry, error->code(), read.path, error->what());
+    } else if (!read.buffer) {
+      mark_failed(entry, ErrorCode::damaged, read.path, "the file is missing");
+    } else if (const auto defect =
+                   format::check_batch(bytes, SegmentId{entry.notification.segment()}, extent)) {
+      mark_failed(entry, ErrorCode::damaged, read.path, *defect);
+    } else {
+      Batch& batch = entry.batch;
+      const Offset wanted = std::exchange(batch.first_offset, entry.notification.first_offset());
+      batch.memory = read.buffer;
+      batch.next = bytes.data() + sizeof(format::BatchHeader);
+      batch.time = Timestamp{
+          std::chrono::nanoseconds{format::load<format::BatchHeader>(bytes.data()).time_ns}};
+      while (batch.first_offset < wanted) batch.pop_front();
+      entry.state = Entry::State::ready;
+    }
+  }
+}
+
+}  // namespace runnel::consumer

@@ -1,0 +1,42 @@
+#pragma once
+
+#include "consumer/lane.h"
+#include "stream/buffer.h"
+#include "stream/connection.h"
+
+namespace runnel::consumer {
+
+/// Reads and checks announced batches before the application asks, within a budget of memory. It
+/// keeps a file open only while it reads, so an idle reader pins nothing.
+class ReadAhead {
+ public:
+  /// Runs a change to entries under the lock that guards them, if their owner still lives.
+  using Apply = std::function<void(const Task& change)>;
+
+  ReadAhead(EventLoop& loop, const Connection& connection, std::uint64_t budget_bytes, Apply apply);
+
+  /// Starts the reads that fit, with the lanes taking turns. Call it on the loop, under the lock.
+  void fill(const Lanes& lanes);
+
+ private:
+  struct Pick {
+    std::shared_ptr<Entry> entry;
+    Uuid topic;
+  };
+  struct Read;
+
+  std::vector<Pick> choose(const Lanes& lanes);
+  void start_waiting();
+  static void check(Read& read, Result<std::size_t> filled);
+
+  EventLoop& loop_;
+  const Connection& connection_;
+  std::uint64_t budget_bytes_;
+  Apply apply_;
+  std::shared_ptr<BufferPool> pool_;
+  std::size_t next_lane_ = 0;
+  std::deque<std::shared_ptr<Read>> waiting_;
+  std::size_t reads_under_way_ = 0;
+};
+
+}  // namespace runnel::consumer

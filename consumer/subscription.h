@@ -1,0 +1,65 @@
+#pragma once
+
+#include <map>
+#include <set>
+
+#include "consumer/lane.h"
+
+namespace runnel::consumer {
+
+/// A reader's state for one topic: which partitions it has, and the broker's cursors for them. It
+/// turns the broker's messages into entries and says what to send, and does no I/O.
+class Subscription {
+ public:
+  Subscription(std::uint32_t id, KnownTopic topic, const ReaderOptions& options,
+               Entry::State first_state);
+
+  [[nodiscard]] std::uint32_t id() const { return id_; }
+  [[nodiscard]] const KnownTopic& topic() const { return *topic_; }
+  [[nodiscard]] const std::map<std::uint32_t, std::shared_ptr<Lane>>& lanes() const {
+    return lanes_;
+  }
+
+  /// The request that registers it, at first and after a reconnect.
+  [[nodiscard]] wire::RegisterConsumerT registration() const;
+  [[nodiscard]] bool started() const { return started_; }
+  void start(const wire::LocatedT& located);
+  /// The broker has forgotten the cursors.
+  void reconnected();
+
+  /// Returns the lanes that were taken away without a hand-over.
+  Lanes assign(const wire::AssignmentT& assignment);
+  void receive(const wire::NotificationsT& notifications);
+  void writers_closed(const wire::WritersClosedT& message);
+  void drop(Lane& lane);
+
+  /// The cursors to set and the credit to add, which count as sent.
+  void ask_for_more(wire::FetchT& fetch, wire::AckT& ack);
+
+  [[nodiscard]] bool ended() const;
+  [[nodiscard]] bool writer_lost() const { return writer_lost_; }
+
+  /// Set when the broker has ended it.
+  Status failure;
+  /// Kept here, since a group member's lanes come and go.
+  std::set<std::uint32_t> paused;
+
+ private:
+  Lane& add_lane(std::uint32_t partition, Offset offset);
+
+  std::uint32_t id_;
+  std::shared_ptr<const KnownTopic> topic_;
+  const ReaderOptions& options_;
+  /// What a batch is when it is announced: ready, for a reader that does not read files.
+  Entry::State first_state_;
+  bool started_ = false;
+  /// Empty while the end is not known.
+  std::vector<Offset> limits_;
+  std::map<std::uint32_t, std::shared_ptr<Lane>> lanes_;
+  std::uint32_t last_epoch_ = 0;
+  /// Whether a group member may yet be given partitions that it has been promised.
+  bool awaiting_ = true;
+  bool writer_lost_ = false;
+};
+
+}  // namespace runnel::consumer

@@ -1,0 +1,231 @@
+#include "producer/intake.h"
+
+#include "stream/messages.h"
+
+namespace runnel::producer {
+namespace {
+
+// Flushes this small keep a segment close to its size, as it only rolls between them.
+constexpr std::uint64_t least_flushes_per_segment = 4;
+
+std::size_t flush_threshold(const TopicInfo& topic, const WriterOptions& options) {
+  return std::min(options.flush_bytes,
+                  options.segment_bytes.value_or(topic.segment_bytes) / least_flushes_per_segment);
+}
+
+}  // namespace
+
+Intake::Intake(EventLoop& loop, const TopicInfo& topic, const WriterOptions& options, Wakers wakers)
+    : loop_{loop},
+      topic_{topic},
+      flush_bytes_{flush_threshold(topic, options)},
+      flush_interval_{options.flush_interval},
+      buffer_bytes_{options.buffer_bytes},
+      wakers_{std::move(wakers)},
+      pool_{std::make_shared<BufferPool>(options.buffer_bytes)} {}
+
+std::size_t Intake::checked_size(const Record& record, std::size_t value_bytes) {
+  if (value_bytes > max_record_bytes ||
+      value_bytes + format::metadata_size(record) > max_record_bytes) {
+    throw make_error(ErrorCode::record_too_large,
+                     "a record of {} bytes is over the limit of 64 MiB",
+                     std::max(value_bytes, value_bytes + format::metadata_size(record)));
+  }
+  return format::encoded_size(record, value_bytes);
+}
+
+std::uint32_t Intake::partition_for(const Record& record) const {
+  if (!record.partition) return 0;
+  check_partition(topic_.name, *record.partition, topic_.partitions.size());
+  return *record.partition;
+}
+
+bool Intake::write(const Record& record, WhenFull when_full) {
+  const std::size_t bytes = checked_size(record, record.value.size());
+  const std::uint32_t partition = partition_for(record);
+  std::unique_lock lock{mutex_};
+  if (!admit(lock, bytes, when_full)) return false;
+  format::encode_record(extend(bytes), record);
+  keep(partition, bytes);
+  return true;
+}
+
+std::optional<std::span<char>> Intake::claim(const Record& metadata, std::size_t bytes,
+                                             WhenFull when_full) {
+  const std::size_t encoded = checked_size(metadata, bytes);
+  const std::uint32_t partition = partition_for(metadata);
+  std::unique_lock lock{mutex_};
+  if (!admit(lock, encoded, when_full)) return std::nullopt;
+  char* const value = format::encode_around_value(extend(encoded), metadata, bytes);
+  claim_ = {std::this_thread::get_id(), partition, encoded};
+  return std::span{value, bytes};
+}
+
+void Intake::end_claim(bool publish) {
+  const std::lock_guard lock{mutex_};
+  const Claimed claim = std::exchange(claim_, std::nullopt).value();
+  if (publish) {
+    keep(claim.partition, claim.bytes);
+  } else {
+    filling_->drop(claim.bytes);
+  }
+  if (due_) wakers_.now();
+  room_.notify_all();
+}
+
+bool Intake::admit(std::unique_lock<std::mutex>& lock, std::size_t bytes, WhenFull when_full) {
+  while (true) {
+    // Whatever became of earlier records, this one is not taken.
+    if (failure_) report_or_resume(Outcome::failed);
+    if (closing_) throw Error{ErrorCode::closed, "the writer is closed"};
+    if (claim_) {
+      refuse_inside_claim();
+    } else if (has_room(bytes)) {
+      return true;
+    }
+    if (when_full == WhenFull::refuse) return false;
+    room_.wait(lock);
+  }
+}
+
+bool Intake::has_room(std::size_t bytes) {
+  if (uncommitted_flushes_ >= wire::max_unanswered_flushes) return false;
+  if (uncommitted_bytes_ == 0 || uncommitted_bytes_ + bytes <= buffer_bytes_) return true;
+  // Room comes only from a commit, so there must be one on its way.
+  if (uncommitted_flushes_ == 0) make_due();
+  return false;
+}
+
+void Intake::report_or_resume(Outcome outcome) {
+  const Error& failure = failure_.value();
+  if (!std::exchange(reported_, true) || fatal_)
+    throw with_outcome(failure, std::min(outcome, failure.outcome()));
+  failure_.reset();
+  wakers_.now();
+}
+
+void Intake::refuse_inside_claim() const {
+  if (claim_ && claim_->thread == std::this_thread::get_id()) {
+    throw Error{ErrorCode::invalid_argument, "this thread must first publish or drop its claim"};
+  }
+}
+
+char* Intake::extend(std::size_t bytes) {
+  if (!filling_)
+    filling_ = std::make_shared<Flush>(pool_->take(0, flush_bytes_), loop_.wall_time());
+  return filling_->extend(bytes);
+}
+
+void Intake::keep(std::uint32_t partition, std::size_t bytes) {
+  filling_->keep(partition, bytes);
+  ++written_;
+  uncommitted_bytes_ += bytes;
+  if (filling_->record_bytes() >= flush_bytes_) {
+    cut();
+    wakers_.now();
+  } else if (filling_->records() == 1) {
+    filling_since_ = loop_.now();
+    if (!std::exchange(timer_running_, true)) wakers_.after(flush_interval_);
+  }
+}
+
+void Intake::make_due() {
+  if (filling_ && filling_->records() > 0 && !std::exchange(due_, true)) wakers_.now();
+}
+
+void Intake::cut() {
+  complete_.push_back(std::move(filling_));
+  ++uncommitted_flushes_;
+  due_ = false;
+}
+
+std::shared_future<void> Intake::commit() {
+  const std::lock_guard lock{mutex_};
+  refuse_inside_claim();
+  if (failure_) report_or_resume(Outcome::unknown);
+  if (written_ == committed_) {
+    Awaited nothing;
+    nothing.promise.set_value();
+    return nothing.future;
+  }
+  make_due();
+  if (awaited_.empty() || awaited_.back().records != written_)
+    awaited_.push_back({.records = written_});
+  return awaited_.back().future;
+}
+
+bool Intake::begin_closing() {
+  std::unique_lock lock{mutex_};
+  refuse_inside_claim();
+  closing_ = true;
+  room_.notify_all();
+  room_.wait(lock, [this] { return !claim_; });
+  return !closed_;
+}
+
+void Intake::finish_closing() {
+  const std::lock_guard lock{mutex_};
+  closed_ = true;
+}
+
+std::uint64_t Intake::committed_records() const {
+  const std::lock_guard lock{mutex_};
+  return committed_;
+}
+
+std::vector<std::shared_ptr<Flush>> Intake::take(bool disk_idle) {
+  const std::lock_guard lock{mutex_};
+  if (due_ && disk_idle && complete_.empty() && !claim_) cut();
+  return std::exchange(complete_, {});
+}
+
+void Intake::interval_passed() {
+  const std::lock_guard lock{mutex_};
+  timer_running_ = false;
+  if (!filling_ || filling_->records() == 0) return;
+  const Duration left = filling_since_ + flush_interval_ - loop_.now();
+  if (left <= Duration::zero()) return make_due();
+  timer_running_ = true;
+  wakers_.after(left);
+}
+
+void Intake::committed(const Flush& flush) {
+  const std::lock_guard lock{mutex_};
+  --uncommitted_flushes_;
+  uncommitted_bytes_ -= flush.record_bytes();
+  committed_ += flush.records();
+  for (; !awaited_.empty() && awaited_.front().records <= committed_; awaited_.pop_front()) {
+    awaited_.front().promise.set_value();
+  }
+  room_.notify_all();
+}
+
+void Intake::fail(const Error& error, bool fatal) {
+  const std::lock_guard lock{mutex_};
+  if (fatal_) return;
+  // Records that stay pending may yet be committed.
+  failure_ = fatal ? error : with_outcome(error, Outcome::unknown);
+  fatal_ = fatal;
+  reported_ = false;
+  for (Awaited& commit : std::exchange(awaited_, {})) {
+    commit.promise.set_exception(std::make_exception_ptr(*failure_));
+  }
+  room_.notify_all();
+}
+
+void Intake::acknowledge_failure() {
+  const std::lock_guard lock{mutex_};
+  reported_ = true;
+}
+
+bool Intake::has_reported_failure() const {
+  const std::lock_guard lock{mutex_};
+  return failure_ && reported_;
+}
+
+bool Intake::stalled() const {
+  const std::lock_guard lock{mutex_};
+  return failure_.has_value();
+}
+
+}  // namespace runnel::producer

@@ -1,0 +1,113 @@
+#include "producer/pipeline.h"
+
+namespace runnel::producer {
+namespace {
+
+bool is_fatal(ErrorCode code) {
+  return code == ErrorCode::topic_deleted || code == ErrorCode::closed ||
+         code == ErrorCode::bad_notification;
+}
+
+}  // namespace
+
+void check_options(const WriterOptions& options) {
+  const auto require = [](bool holds, std::string_view rule) {
+    if (!holds) throw Error{ErrorCode::invalid_argument, std::string{rule}};
+  };
+  require(options.flush_bytes >= 1 && options.flush_bytes <= 64_MiB,
+          "the flush size must be from 1 byte to 64 MiB");
+  require(options.flush_interval >= 0ms && options.flush_interval <= 24h,
+          "the flush interval must be from 0 to 24 hours");
+  require(options.segment_bytes.value_or(4_KiB) >= 4_KiB,
+          "the segment size must be at least 4 KiB");
+  require(options.buffer_bytes >= 1, "the buffer size must be at least 1 byte");
+}
+
+Pipeline::Pipeline(Connection& connection, Registration registration, const WriterOptions& options)
+    : connection_{connection},
+      registration_{std::move(registration)},
+      on_commit_{options.on_commit} {}
+
+std::shared_ptr<Pipeline> Pipeline::start(EventLoop& loop, Connection& connection,
+                                          Registration registration, const WriterOptions& options) {
+  std::shared_ptr<Pipeline> pipeline{new Pipeline{connection, std::move(registration), options}};
+  const std::weak_ptr weak = pipeline->self_ = pipeline;
+  const Task advance = [weak] {
+    if (const auto self = weak.lock()) self->advance();
+  };
+  const Task interval_passed = [weak] {
+    if (const auto self = weak.lock()) self->intake().interval_passed();
+  };
+  pipeline->intake_ = std::make_unique<Intake>(
+      loop, pipeline->registration_.topic.info, options,
+      Intake::Wakers{
+          [&loop, advance] { loop.post(advance); },
+          [&loop, interval_passed](Duration delay) { loop.after(delay, interval_passed); }});
+  pipeline->appender_ =
+      std::make_shared<Appender>(loop, connection, pipeline->registration_, options.segment_bytes,
+                                 Appender::Events{advance, [weak](const Error& error) {
+                                                    if (const auto self = weak.lock())
+                                                      self->fail(error);
+                                                  }});
+  connection.observe(pipeline);
+  return pipeline;
+}
+
+// A Sealed may have been missed, and an open descriptor would keep a deleted file on the disk.
+void Pipeline::on_connected() { release_file(); }
+
+void Pipeline::abandon() {
+  auto request = registration_.request<wire::DeregisterProducerT>();
+  request.abandoned = true;
+  connection_.call(request, [](const Result<wire::DoneT>&) {});
+}
+
+void Pipeline::on_push(wire::Message& message) {
+  if (const auto* sealed = message.AsSealed()) appender_->retire(SegmentId{sealed->segment});
+}
+
+void Pipeline::advance() {
+  if (intake_->stalled()) return;
+  appender_->advance();
+  notify_stored();
+  for (const auto& flush : intake_->take(appender_->stored() == appender_->size())) {
+    flush->pack(intake_->pool(), registration_.topic.partitions());
+    appender_->add(flush);
+    appender_->advance();
+  }
+}
+
+void Pipeline::notify_stored() {
+  for (; notified_ < appender_->stored(); ++notified_) {
+    wire::NotifyT notify;
+    appender_->describe(notified_, notify);
+    connection_.call<wire::CommittedT>(
+        std::move(notify), [weak = self_, epoch = epoch_](Result<wire::CommittedT> answer) {
+          const auto self = weak.lock();
+          if (self && self->epoch_ == epoch) self->on_answer(std::move(answer));
+        });
+  }
+}
+
+void Pipeline::on_answer(Result<wire::CommittedT> answer) {
+  if (const Error* error = answer.error()) {
+    ++epoch_;
+    notified_ = 0;
+    // Any other failure may hide a commit, so those flushes are announced again where they are.
+    if (error->code() != ErrorCode::segment_sealed) return fail(*error);
+    appender_->rewrite_all();
+    return advance();
+  }
+  --notified_;
+  const std::shared_ptr<Flush> flush = appender_->pop();
+  reported_ += flush->records();
+  // First, so that it has run by the time commit() returns.
+  if (on_commit_) on_commit_(reported_);
+  intake_->committed(*flush);
+}
+
+void Pipeline::fail(const Error& error) {
+  intake_->fail(naming_topic(error, registration_.topic.info.name), is_fatal(error.code()));
+}
+
+}  // namespace runnel::producer
