@@ -16,10 +16,9 @@ Error file_error(std::string_view action, const std::filesystem::path& path, int
                     errno_text(errno_value));
 }
 
-std::string quote(std::string_view text) {
-  constexpr std::size_t longest = 300;
-  std::string result = "'";
-  while (!text.empty() && result.size() < longest) {
+std::string escape(std::string_view text) {
+  std::string result;
+  while (!text.empty()) {
     const std::string_view before = text;
     const auto character = take_code_point(text);
     const std::string_view bytes = before.substr(0, before.size() - text.size());
@@ -30,7 +29,12 @@ std::string quote(std::string_view text) {
     for (const char byte : bytes)
       result += fmt::format("\\x{:02x}", static_cast<unsigned char>(byte));
   }
-  return result + (text.empty() ? "'" : "...'");
+  return result;
+}
+
+std::string quote(std::string_view text) {
+  constexpr std::size_t longest = 300;
+  return fmt::format("'{}{}'", escape(text.substr(0, longest)), text.size() > longest ? "..." : "");
 }
 
 }  // namespace runnel

@@ -24,7 +24,9 @@ Error file_error(std::string_view action, const std::filesystem::path& path, int
 
 std::string errno_text(int errno_value);
 
-/// `text` in quotes, cut short and with control and invalid bytes escaped, for use in a message.
+/// `text` with control characters and invalid bytes escaped, for use in a message.
+std::string escape(std::string_view text);
+/// The same, cut short and in quotes.
 std::string quote(std::string_view text);
 
 /// Success, or why not.

@@ -1,0 +1,100 @@
+#include "tools/arguments.h"
+
+#include <CLI/CLI.hpp>
+#include <csignal>
+
+#include "stream/errors.h"
+#include "tools/output.h"
+
+namespace runnel::tools {
+namespace {
+
+constexpr int wrong_usage = 2;
+
+// CLI11 runs callbacks while it parses, but nothing may run until the whole line is known to be good.
+std::function<int()>& chosen_command() {
+  static std::function<int()> command;
+  return command;
+}
+
+const CLI::App& innermost(const CLI::App& app) {
+  const auto chosen = app.get_subcommands();
+  return chosen.empty() ? app : innermost(*chosen.front());
+}
+
+std::string full_name(const CLI::App& app) {
+  return app.get_parent() == nullptr ? app.get_name() : full_name(*app.get_parent()) + " " + app.get_name();
+}
+
+}  // namespace
+
+Command Command::command(const std::string& name, const std::string& summary, const std::string& example) {
+  app_->require_subcommand(0, 1);
+  CLI::App& child = *app_->add_subcommand(name, summary);
+  child.fallthrough();
+  child.footer(example.empty() ? "" : "Example:\n  " + example);
+  return Command{child};
+}
+
+void Command::runs(std::function<int()> run) {
+  app_->callback([run = std::move(run)] { chosen_command() = run; });
+}
+
+void Command::flag(const std::string& name, bool& target, const std::string& help) {
+  app_->add_flag(name, target, help);
+}
+
+void Command::option(const std::string& name, const std::string& kind, const Reader& read, const std::string& help) {
+  const auto checked = [name, read](const std::string& text) {
+    try {
+      read(text);
+    } catch (const Error& error) {
+      throw CLI::ValidationError{name, error.what()};
+    }
+  };
+  app_->add_option_function<std::string>(name, checked, help)->type_name(kind);
+}
+
+void Command::operand(const std::string& name, std::string& target, const std::string& help) {
+  app_->add_option(name, target, help)->required()->type_name("");
+}
+
+void Command::operands(const std::string& name, std::vector<std::string>& target, bool required,
+                       const std::string& help) {
+  app_->add_option(name, target, help)->required(required)->type_name("");
+}
+
+std::string parse_text(const std::string& text) {
+  if (text.empty()) throw Error{ErrorCode::invalid_argument, "it must not be empty"};
+  return text;
+}
+
+int run_program(const std::string& name, const std::string& summary, int argc, char** argv,
+                const std::function<void(Command)>& define) {
+  std::ignore = std::signal(SIGPIPE, SIG_IGN);
+  std::ignore = std::signal(SIGXFSZ, SIG_IGN);
+  CLI::App app{summary, name};
+  try {
+    app.set_version_flag("--version", name + " " RUNNEL_VERSION);
+    define(Command{app});
+    app.parse(argc, argv);
+    if (!chosen_command()) throw CLI::RequiredError{"A command"};
+    return chosen_command()();
+  } catch (const CLI::Success& request) {
+    return app.exit(request);
+  } catch (const CLI::ParseError& error) {
+    say(fmt::format("{} (see '{} --help')", escape(error.what()), full_name(innermost(app))));
+    return wrong_usage;
+  } catch (const OutputClosed&) {
+    return EXIT_SUCCESS;
+  } catch (const Error& error) {
+    say(error.what());
+    const bool usage = error.code() == ErrorCode::invalid_argument || error.code() == ErrorCode::invalid_name;
+    return usage ? wrong_usage : EXIT_FAILURE;
+  } catch (const std::exception& error) {
+    say(escape(error.what()));
+    return EXIT_FAILURE;
+  }
+}
+
+}  // namespace runnel::tools

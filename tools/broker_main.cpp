@@ -1,0 +1,48 @@
+#include <runnel/broker_server.h>
+#include <sys/resource.h>
+
+#include <csignal>
+
+#include "tools/arguments.h"
+#include "tools/output.h"
+#include "tools/values.h"
+
+namespace runnel::tools {
+namespace {
+
+int serve(const BrokerOptions& options) {
+  sigset_t stop_signals;
+  sigemptyset(&stop_signals);
+  sigaddset(&stop_signals, SIGINT);
+  sigaddset(&stop_signals, SIGTERM);
+  pthread_sigmask(SIG_BLOCK, &stop_signals, nullptr);
+
+  // Each client takes a descriptor, and the usual soft limit is 1024.
+  if (rlimit files{}; ::getrlimit(RLIMIT_NOFILE, &files) == 0) {
+    files.rlim_cur = files.rlim_max;
+    ::setrlimit(RLIMIT_NOFILE, &files);
+  }
+
+  BrokerServer broker{options};
+  print("listening on " + broker.address() + '\n');
+  int signal = 0;
+  sigwait(&stop_signals, &signal);
+  broker.stop();
+  return 0;
+}
+
+}  // namespace
+}  // namespace runnel::tools
+
+int main(int argc, char** argv) {
+  using namespace runnel::tools;
+  runnel::BrokerOptions options{.data_directory = "runnel-data"};
+  return run_program("broker-server", "Orders and stores Runnel's notifications.", argc, argv, [&](Command program) {
+    program.option("--data", "DIR", options.data_directory, parse_text, "The data directory (default: runnel-data)");
+    program.option("--listen", "HOST:PORT", options.listen, parse_text, "Port 0 picks a free one (default: 127.0.0.1:7450)");
+    program.flag("--share-with-group", options.share_with_group, "Let the directory's group connect, as well as its owner");
+    program.option("--session-timeout", "TIME", options.session_timeout, parse_duration,
+                   "How long a client may be silent or away (default: 10s)");
+    program.runs([&] { return serve(options); });
+  });
+}

@@ -1,0 +1,69 @@
+#pragma once
+
+#include <fcntl.h>
+#include <runnel/format/record.h>
+#include <sys/stat.h>
+
+#include "stream/buffer.h"
+#include "stream/descriptor.h"
+#include "stream/errors.h"
+
+namespace runnel::tools {
+
+/// Cuts a file at each '\n', and leaves all other bytes as they are. Unlike getline, it returns
+/// what a pipe has delivered so far, and gives up on a line that no record could hold.
+class LineReader {
+ public:
+  /// "-" is standard input.
+  explicit LineReader(const std::string& path)
+      : name_{path == "-" ? "standard input" : quote(path)},
+        fd_{path == "-" ? ::dup(STDIN_FILENO) : ::open(path.c_str(), O_RDONLY | O_CLOEXEC)} {
+    if (!fd_) throw file_error("open", path, errno);
+  }
+
+  /// Throws if the file cannot be read. Returns its size, or 0 if that is not known.
+  static std::uint64_t probe(const std::string& path) {
+    struct stat status {};
+    if (path == "-" ? ::fstat(STDIN_FILENO, &status) != 0
+                    : ::stat(path.c_str(), &status) != 0 || ::access(path.c_str(), R_OK) != 0) {
+      throw file_error("open", path, errno);
+    }
+    if (S_ISDIR(status.st_mode)) throw file_error("read", path, EISDIR);
+    return S_ISREG(status.st_mode) ? status.st_size : 0;
+  }
+
+  /// Reads once, and visits the lines that are now complete. Returns false at the end.
+  template <class Visit>
+  bool read_some(const Visit& visit) {
+    constexpr std::size_t chunk_bytes = std::size_t{256} << 10;
+    const std::size_t kept = buffer_.size();
+    const ssize_t count = ::read(fd_.get(), buffer_.extend(chunk_bytes), chunk_bytes);
+    if (count < 0 && errno != EINTR) {
+      throw make_error(ErrorCode::io_error, "cannot read {}: {}", name_, errno_text(errno));
+    }
+    std::string_view rest{buffer_.data(), kept + std::max<ssize_t>(count, 0)};
+    for (std::size_t end = rest.find('\n', kept); end != std::string_view::npos; end = rest.find('\n')) {
+      visit(rest.substr(0, end));
+      rest.remove_prefix(end + 1);
+      ++line_;
+    }
+    if (count == 0 && !rest.empty()) visit(rest);
+    if (rest.size() > max_record_bytes + chunk_bytes) {
+      throw Error{ErrorCode::record_too_large, "the line is over the limit of 64 MiB for a record"};
+    }
+    if (rest.data() != buffer_.data()) std::memmove(buffer_.data(), rest.data(), rest.size());
+    buffer_.truncate(rest.size());
+    return count != 0;
+  }
+
+  /// The line that is being read.
+  [[nodiscard]] std::string place() const { return fmt::format("line {} of {}", line_, name_); }
+
+ private:
+  std::string name_;
+  Descriptor fd_;
+  Buffer buffer_;
+  std::uint64_t line_ = 1;
+};
+
+}  // namespace runnel::tools

@@ -1,0 +1,95 @@
+#include "tools/output.h"
+
+#include <openssl/evp.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <atomic>
+#include <boost/json/serialize.hpp>
+#include <csignal>
+#include <iostream>
+
+#include "stream/errors.h"
+#include "stream/names.h"
+
+namespace runnel::tools {
+namespace {
+
+std::atomic<bool> interrupt_seen;
+
+std::size_t width_of(std::string_view text) {
+  std::size_t width = 0;
+  for (; !text.empty(); ++width) take_code_point(text);
+  return width;
+}
+
+}  // namespace
+
+void print(std::string_view bytes) {
+  while (!bytes.empty()) {
+    const ssize_t written = ::write(STDOUT_FILENO, bytes.data(), bytes.size());
+    if (written < 0 && errno == EPIPE) throw OutputClosed{};
+    if (written < 0 && errno != EINTR) {
+      throw make_error(ErrorCode::io_error, "cannot write to standard output: {}", errno_text(errno));
+    }
+    bytes.remove_prefix(std::max<ssize_t>(written, 0));
+  }
+}
+
+void print_json(const boost::json::value& value) { print(boost::json::serialize(value) + '\n'); }
+
+void print_table(const std::vector<std::vector<std::string>>& rows) {
+  std::vector<std::size_t> widths;
+  for (const auto& row : rows) {
+    widths.resize(std::max(widths.size(), row.size()));
+    for (std::size_t column = 0; column < row.size(); ++column) {
+      widths[column] = std::max(widths[column], width_of(row[column]));
+    }
+  }
+  std::string text;
+  for (const auto& row : rows) {
+    for (std::size_t column = 0; column < row.size(); ++column) {
+      text += row[column];
+      if (column + 1 < row.size()) text.append(widths[column] - width_of(row[column]) + 2, ' ');
+    }
+    text += '\n';
+  }
+  print(text);
+}
+
+void say(std::string_view message) {
+  // On a terminal it may land on a line of progress.
+  const std::string_view clear = ::isatty(STDERR_FILENO) != 0 ? "\r\x1b[K" : "";
+  std::cerr << fmt::format("{}{}: {}\n", clear, program_invocation_short_name, message);
+}
+
+void confirm(std::string_view question) {
+  if (::isatty(STDIN_FILENO) == 0) return;
+  std::cerr << question << " [y/N] ";
+  std::string answer;
+  std::getline(std::cin, answer);
+  if (answer != "y" && answer != "Y" && answer != "yes") throw Error{ErrorCode::closed, "nothing was changed"};
+}
+
+void set_bytes(boost::json::object& object, std::string_view name, std::string_view bytes) {
+  if (is_utf8(bytes)) {
+    object[name] = bytes;
+    return;
+  }
+  std::string encoded((bytes.size() + 2) / 3 * 4 + 1, '\0');
+  encoded.resize(EVP_EncodeBlock(reinterpret_cast<unsigned char*>(encoded.data()),
+                                 reinterpret_cast<const unsigned char*>(bytes.data()),
+                                 static_cast<int>(bytes.size())));
+  object[std::string{name} + "_base64"] = encoded;
+}
+
+void catch_interrupts() {
+  struct sigaction action {};
+  action.sa_handler = [](int) { interrupt_seen = true; };
+  action.sa_flags = static_cast<int>(SA_RESETHAND);
+  for (const int signal : {SIGINT, SIGTERM}) ::sigaction(signal, &action, nullptr);
+}
+
+bool interrupted() { return interrupt_seen; }
+
+}  // namespace runnel::tools

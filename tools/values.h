@@ -1,0 +1,26 @@
+#pragma once
+
+#include <runnel/topic.h>
+
+#include <string_view>
+
+// Values as people type and read them. The parsers throw invalid_argument.
+namespace runnel::tools {
+
+std::uint64_t parse_count(std::string_view text);
+std::uint32_t parse_index(std::string_view text);
+/// "4096", "64k", "1.5GiB". K and KiB are 1024 bytes, and KB is 1000, as for dd.
+std::uint64_t parse_size(std::string_view text);
+/// "10ms", "1.5h", "7d".
+std::chrono::milliseconds parse_duration(std::string_view text);
+Durability parse_durability(std::string_view text);
+/// "start", "end" or an offset.
+From parse_from(std::string_view text);
+
+std::string format_size(std::uint64_t bytes);
+std::string format_duration(std::chrono::milliseconds duration);
+/// RFC 3339, in UTC.
+std::string format_time(Timestamp time);
+std::string_view format_durability(Durability durability);
+
+}  // namespace runnel::tools
