@@ -18,8 +18,10 @@ double seconds(const timeval& time) {
 
 }  // namespace
 
-Child::Child(std::string role, const std::function<void()>& work) : role_{std::move(role)}, pid_{::fork()} {
-  if (pid_ < 0) throw make_error(ErrorCode::io_error, "cannot start the {}: {}", role_, errno_text(errno));
+Child::Child(std::string role, const std::function<void()>& work)
+    : role_{std::move(role)}, pid_{::fork()} {
+  if (pid_ < 0)
+    throw make_error(ErrorCode::io_error, "cannot start the {}: {}", role_, errno_text(errno));
   if (pid_ > 0) return;
   ::prctl(PR_SET_PDEATHSIG, SIGKILL);
   try {
@@ -48,9 +50,12 @@ bool Child::finished() {
   rusage usage{};
   if (::wait4(pid_, &status, WNOHANG, &usage) <= 0) return false;
   pid_ = 0;
-  usage_ = {seconds(usage.ru_utime) + seconds(usage.ru_stime), static_cast<std::uint64_t>(usage.ru_maxrss) * 1024};
-  if (WIFSIGNALED(status)) throw make_error(ErrorCode::internal, "the {} died of signal {}", role_, WTERMSIG(status));
-  if (status != 0) throw make_error(ErrorCode::internal, "the {} failed: {}", role_, failure_->data());
+  usage_ = {seconds(usage.ru_utime) + seconds(usage.ru_stime),
+            static_cast<std::uint64_t>(usage.ru_maxrss) * 1024};
+  if (WIFSIGNALED(status))
+    throw make_error(ErrorCode::internal, "the {} died of signal {}", role_, WTERMSIG(status));
+  if (status != 0)
+    throw make_error(ErrorCode::internal, "the {} failed: {}", role_, failure_->data());
   return true;
 }
 

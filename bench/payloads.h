@@ -12,8 +12,12 @@ namespace runnel::bench {
 /// noise keeps a file system or a disk from compressing the data.
 class Payloads {
  public:
-  explicit Payloads(std::size_t bytes) : bytes_{bytes}, stamp_{std::min(bytes, sizeof(std::uint64_t))}, noise_(bytes + slices, '\0') {
-    std::minstd_rand random{1};  // NOLINT(cert-msc32-c,cert-msc51-cpp): both ends need the same noise.
+  explicit Payloads(std::size_t bytes)
+      : bytes_{bytes},
+        stamp_{std::min(bytes, sizeof(std::uint64_t))},
+        noise_(bytes + slices, '\0') {
+    std::minstd_rand random{
+        1};  // NOLINT(cert-msc32-c,cert-msc51-cpp): both ends need the same noise.
     std::ranges::generate(noise_, [&] { return static_cast<char>(random() >> 8); });
   }
 
@@ -26,7 +30,8 @@ class Payloads {
 
   [[nodiscard]] bool matches(std::uint64_t number, std::string_view value) const {
     return value.size() == bytes_ && std::memcmp(value.data(), &number, stamp_) == 0 &&
-           std::memcmp(value.data() + stamp_, noise_.data() + slice_of(number) + stamp_, bytes_ - stamp_) == 0;
+           std::memcmp(value.data() + stamp_, noise_.data() + slice_of(number) + stamp_,
+                       bytes_ - stamp_) == 0;
   }
 
  private:

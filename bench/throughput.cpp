@@ -46,7 +46,8 @@ void run_writer(const Workload& workload, Board& board) {
   Payloads payloads{workload.record_bytes};
   StreamWriter writer = Producer{board.address.data()}.open_topic(topic);
   board.first_write = Clock::now();
-  for (std::uint64_t number = 0; number < workload.records; ++number) writer.write_record(payloads.value(number));
+  for (std::uint64_t number = 0; number < workload.records; ++number)
+    writer.write_record(payloads.value(number));
   writer.close();
 }
 
@@ -66,20 +67,24 @@ void run_reader(const Workload& workload, Board& board) {
     board.checked = count;
   }
   if (count != workload.records) {
-    throw make_error(ErrorCode::damaged, "{} records were written and {} were read", workload.records, count);
+    throw make_error(ErrorCode::damaged, "{} records were written and {} were read",
+                     workload.records, count);
   }
 }
 
 }  // namespace
 
-Measurement measure_throughput(const Workload& workload, const std::function<void(std::uint64_t)>& on_progress) {
+Measurement measure_throughput(const Workload& workload,
+                               const std::function<void(std::uint64_t)>& on_progress) {
   if (workload.records == 0 || workload.record_bytes > max_record_bytes) {
-    throw Error{ErrorCode::invalid_argument, "the benchmark needs at least one record, of at most 64 MiB"};
+    throw Error{ErrorCode::invalid_argument,
+                "the benchmark needs at least one record, of at most 64 MiB"};
   }
   const TemporaryDirectory directory{workload.parent_directory, "runnel-bench"};
   const Shared<Board> board;
   const auto wait_until = [&](const std::function<bool()>& done) {
-    for (on_progress(board->checked); !done(); on_progress(board->checked)) std::this_thread::sleep_for(20ms);
+    for (on_progress(board->checked); !done(); on_progress(board->checked))
+      std::this_thread::sleep_for(20ms);
   };
 
   Child broker{"broker", [&] { run_broker(directory.path(), *board); }};
@@ -94,8 +99,8 @@ Measurement measure_throughput(const Workload& workload, const std::function<voi
   });
   broker.signal(SIGUSR1);
   wait_until([&] { return broker.finished(); });
-  return {std::chrono::duration<double>{board->last_read - board->first_write}.count(), broker.usage(),
-          writer.usage(), reader.usage()};
+  return {std::chrono::duration<double>{board->last_read - board->first_write}.count(),
+          broker.usage(), writer.usage(), reader.usage()};
 }
 
 }  // namespace runnel::bench

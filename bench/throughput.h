@@ -25,6 +25,7 @@ struct Measurement {
 
 /// Runs a broker, a writer and a reader, each in a process of its own. `on_progress` gets the count
 /// of records checked so far, and may throw to stop the run.
-Measurement measure_throughput(const Workload& workload, const std::function<void(std::uint64_t)>& on_progress);
+Measurement measure_throughput(const Workload& workload,
+                               const std::function<void(std::uint64_t)>& on_progress);
 
 }  // namespace runnel::bench

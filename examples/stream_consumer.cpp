@@ -21,7 +21,8 @@ int main(int argc, char** argv) try {
     ++records;
   }
   if (file.close(); !file) throw std::runtime_error{std::string{"cannot write "} + argv[3]};
-  if (reader.writer_was_lost()) throw std::runtime_error{"the producer died, so the file may be short"};
+  if (reader.writer_was_lost())
+    throw std::runtime_error{"the producer died, so the file may be short"};
   std::cerr << "received " << records << " records\n";
 } catch (const std::exception& error) {
   std::cerr << "stream-consumer: " << error.what() << '\n';

@@ -16,7 +16,8 @@ int main(int argc, char** argv) try {
 
   runnel::Producer producer{argv[1]};
   // Small segments, so that even a modest file rolls.
-  auto writer = producer.create_topic(argv[2], {.flush_bytes = 256_KiB, .flush_interval = 10ms, .segment_bytes = 1_MiB});
+  auto writer = producer.create_topic(
+      argv[2], {.flush_bytes = 256_KiB, .flush_interval = 10ms, .segment_bytes = 1_MiB});
 
   // Each record keeps its newline, and a very long line takes several, so any file will do.
   std::string line(64_KiB, '\0');

@@ -38,6 +38,7 @@ class TcpSocket final : public Socket, public std::enable_shared_from_this<TcpSo
     error_code already_closed;
     close_on_exec(socket_.native_handle());
     std::ignore = socket_.set_option(tcp::no_delay{true}, already_closed);
+    std::ignore = socket_.non_blocking(true, already_closed);
     peer_ = address_of(socket_.remote_endpoint(already_closed)).to_string();
   }
 
@@ -49,6 +50,11 @@ class TcpSocket final : public Socket, public std::enable_shared_from_this<TcpSo
   }
 
   void send(std::string_view bytes) override {
+    if (unsent_bytes() == 0) {
+      // Straight to the kernel, so that a last message is not lost to a close() right behind it.
+      error_code full_or_closed;
+      bytes.remove_prefix(socket_.write_some(asio::buffer(bytes), full_or_closed));
+    }
     waiting_.append(bytes);
     if (sending_.empty()) transmit();
   }

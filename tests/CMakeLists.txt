@@ -1,0 +1,32 @@
+find_package(GTest CONFIG REQUIRED)
+include(GoogleTest)
+
+add_executable(runnel_tests
+  support/process.cpp
+  support/raw_socket.cpp
+  support/stream_fixture.cpp
+  broker_test.cpp
+  cli_test.cpp
+  crash_test.cpp
+  disk_test.cpp
+  format_test.cpp
+  low_level_test.cpp
+  reader_test.cpp
+  values_test.cpp
+  writer_test.cpp)
+runnel_internal(runnel_tests)
+# The tests' own code need not be fast, and this way they compile in a third of the time.
+target_compile_options(runnel_tests PRIVATE -O0)
+target_compile_definitions(runnel_tests PRIVATE PROGRAM_DIRECTORY="${CMAKE_RUNTIME_OUTPUT_DIRECTORY}")
+target_link_libraries(runnel_tests PRIVATE
+  runnel::broker runnel::consumer runnel::producer runnel_tool_support GTest::gmock_main)
+add_dependencies(runnel_tests broker-server runnel stream-consumer stream-producer)
+
+# The whole suite runs on both I/O back ends.
+gtest_discover_tests(runnel_tests DISCOVERY_TIMEOUT 60 PROPERTIES ENVIRONMENT RUNNEL_IO=)
+gtest_discover_tests(runnel_tests DISCOVERY_TIMEOUT 60 TEST_SUFFIX " (pwrite)" PROPERTIES ENVIRONMENT RUNNEL_IO=pwrite)
+
+foreach(route find_package FetchContent)
+  add_test(NAME Package.${route} COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/package/run ${route} ${PROJECT_BINARY_DIR})
+  set_tests_properties(Package.${route} PROPERTIES LABELS package TIMEOUT 900)
+endforeach()

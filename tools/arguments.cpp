@@ -11,7 +11,8 @@ namespace {
 
 constexpr int wrong_usage = 2;
 
-// CLI11 runs callbacks while it parses, but nothing may run until the whole line is known to be good.
+// CLI11 runs callbacks while it parses, but nothing may run until the whole line is known to be
+// good.
 std::function<int()>& chosen_command() {
   static std::function<int()> command;
   return command;
@@ -23,12 +24,14 @@ const CLI::App& innermost(const CLI::App& app) {
 }
 
 std::string full_name(const CLI::App& app) {
-  return app.get_parent() == nullptr ? app.get_name() : full_name(*app.get_parent()) + " " + app.get_name();
+  return app.get_parent() == nullptr ? app.get_name()
+                                     : full_name(*app.get_parent()) + " " + app.get_name();
 }
 
 }  // namespace
 
-Command Command::command(const std::string& name, const std::string& summary, const std::string& example) {
+Command Command::command(const std::string& name, const std::string& summary,
+                         const std::string& example) {
   app_->require_subcommand(0, 1);
   CLI::App& child = *app_->add_subcommand(name, summary);
   child.fallthrough();
@@ -44,7 +47,8 @@ void Command::flag(const std::string& name, bool& target, const std::string& hel
   app_->add_flag(name, target, help);
 }
 
-void Command::option(const std::string& name, const std::string& kind, const Reader& read, const std::string& help) {
+void Command::option(const std::string& name, const std::string& kind, const Reader& read,
+                     const std::string& help) {
   const auto checked = [name, read](const std::string& text) {
     try {
       read(text);
@@ -89,7 +93,8 @@ int run_program(const std::string& name, const std::string& summary, int argc, c
     return EXIT_SUCCESS;
   } catch (const Error& error) {
     say(error.what());
-    const bool usage = error.code() == ErrorCode::invalid_argument || error.code() == ErrorCode::invalid_name;
+    const bool usage =
+        error.code() == ErrorCode::invalid_argument || error.code() == ErrorCode::invalid_name;
     return usage ? wrong_usage : EXIT_FAILURE;
   } catch (const std::exception& error) {
     say(escape(error.what()));

@@ -18,17 +18,21 @@ class Command {
 
   explicit Command(CLI::App& app) : app_{&app} {}
 
-  Command command(const std::string& name, const std::string& summary, const std::string& example = "");
+  Command command(const std::string& name, const std::string& summary,
+                  const std::string& example = "");
   /// `run` returns the exit status.
   void runs(std::function<int()> run);
 
   void flag(const std::string& name, bool& target, const std::string& help);
-  void option(const std::string& name, const std::string& kind, const Reader& read, const std::string& help);
+  void option(const std::string& name, const std::string& kind, const Reader& read,
+              const std::string& help);
   void operand(const std::string& name, std::string& target, const std::string& help);
-  void operands(const std::string& name, std::vector<std::string>& target, bool required, const std::string& help);
+  void operands(const std::string& name, std::vector<std::string>& target, bool required,
+                const std::string& help);
 
   template <class Target, class Parse>
-  void option(const std::string& name, const std::string& kind, Target& target, Parse parse, const std::string& help) {
+  void option(const std::string& name, const std::string& kind, Target& target, Parse parse,
+              const std::string& help) {
     option(name, kind, [&target, parse](const std::string& text) { target = parse(text); }, help);
   }
 

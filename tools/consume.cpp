@@ -48,7 +48,8 @@ std::string to_json(const RecordView& record) {
 
 class Consumption {
  public:
-  Consumption(const ConsumeArguments& arguments, StreamReader& reader) : arguments_{arguments}, reader_{reader} {}
+  Consumption(const ConsumeArguments& arguments, StreamReader& reader)
+      : arguments_{arguments}, reader_{reader} {}
 
   void run() {
     while (printed_ < arguments_.count && !interrupted()) {
@@ -64,7 +65,8 @@ class Consumption {
  private:
   Records next_records() {
     try {
-      return reader_.poll(0ns, std::min<std::uint64_t>(arguments_.count - printed_, default_poll_records));
+      return reader_.poll(
+          0ns, std::min<std::uint64_t>(arguments_.count - printed_, default_poll_records));
     } catch (const Error& error) {
       if (error.code() == ErrorCode::damaged) ack();
       throw;
@@ -97,7 +99,8 @@ class Consumption {
   // Also watches standard output, so that `--follow | head` ends without waiting for a record.
   void wait() {
     std::array<pollfd, 2> watched{{{reader_.descriptor(), POLLIN, 0}, {STDOUT_FILENO, 0, 0}}};
-    ::poll(watched.data(), watched.size(), unacked_ ? static_cast<int>(ack_interval.count()) : 1000);
+    ::poll(watched.data(), watched.size(),
+           unacked_ ? static_cast<int>(ack_interval.count()) : 1000);
     if (watched[1].revents != 0) throw OutputClosed{};
   }
 
@@ -128,9 +131,11 @@ int consume(const Target& target, const ConsumeArguments& arguments) {
 
 void define_consume(Command program, Target& target) {
   const auto arguments = std::make_shared<ConsumeArguments>();
-  Command command = program.command("consume", "Print each record on a line", "runnel consume logs --group billing --follow");
+  Command command = program.command("consume", "Print each record on a line",
+                                    "runnel consume logs --group billing --follow");
   command.operand("TOPIC", arguments->topic, "The topic");
-  command.option("--group", "NAME", arguments->reader.group, parse_text, "Carry on from this group's position, and store it");
+  command.option("--group", "NAME", arguments->reader.group, parse_text,
+                 "Carry on from this group's position, and store it");
   command.option("--from", "PLACE", arguments->reader.from, parse_from,
                  "start (default), end or an offset; a group's stored position comes first");
   command.option("--count", "N", arguments->count, parse_count, "Stop after this many records");

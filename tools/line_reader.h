@@ -1,6 +1,7 @@
 #pragma once
 
 #include <fcntl.h>
+#include <poll.h>
 #include <runnel/format/record.h>
 #include <sys/stat.h>
 
@@ -23,7 +24,7 @@ class LineReader {
 
   /// Throws if the file cannot be read. Returns its size, or 0 if that is not known.
   static std::uint64_t probe(const std::string& path) {
-    struct stat status {};
+    struct stat status{};
     if (path == "-" ? ::fstat(STDIN_FILENO, &status) != 0
                     : ::stat(path.c_str(), &status) != 0 || ::access(path.c_str(), R_OK) != 0) {
       throw file_error("open", path, errno);
@@ -36,13 +37,17 @@ class LineReader {
   template <class Visit>
   bool read_some(const Visit& visit) {
     constexpr std::size_t chunk_bytes = std::size_t{256} << 10;
+    // The time-out lets the caller notice a signal that came just before the wait.
+    pollfd input{fd_.get(), POLLIN, 0};
+    if (::poll(&input, 1, 1000) <= 0) return true;
     const std::size_t kept = buffer_.size();
     const ssize_t count = ::read(fd_.get(), buffer_.extend(chunk_bytes), chunk_bytes);
-    if (count < 0 && errno != EINTR) {
+    if (count < 0 && errno != EINTR && errno != EAGAIN) {
       throw make_error(ErrorCode::io_error, "cannot read {}: {}", name_, errno_text(errno));
     }
     std::string_view rest{buffer_.data(), kept + std::max<ssize_t>(count, 0)};
-    for (std::size_t end = rest.find('\n', kept); end != std::string_view::npos; end = rest.find('\n')) {
+    for (std::size_t end = rest.find('\n', kept); end != std::string_view::npos;
+         end = rest.find('\n')) {
       visit(rest.substr(0, end));
       rest.remove_prefix(end + 1);
       ++line_;

@@ -30,7 +30,8 @@ void print(std::string_view bytes) {
     const ssize_t written = ::write(STDOUT_FILENO, bytes.data(), bytes.size());
     if (written < 0 && errno == EPIPE) throw OutputClosed{};
     if (written < 0 && errno != EINTR) {
-      throw make_error(ErrorCode::io_error, "cannot write to standard output: {}", errno_text(errno));
+      throw make_error(ErrorCode::io_error, "cannot write to standard output: {}",
+                       errno_text(errno));
     }
     bytes.remove_prefix(std::max<ssize_t>(written, 0));
   }
@@ -68,7 +69,8 @@ void confirm(std::string_view question) {
   std::cerr << question << " [y/N] ";
   std::string answer;
   std::getline(std::cin, answer);
-  if (answer != "y" && answer != "Y" && answer != "yes") throw Error{ErrorCode::closed, "nothing was changed"};
+  if (answer != "y" && answer != "Y" && answer != "yes")
+    throw Error{ErrorCode::closed, "nothing was changed"};
 }
 
 void set_bytes(boost::json::object& object, std::string_view name, std::string_view bytes) {
@@ -84,7 +86,7 @@ void set_bytes(boost::json::object& object, std::string_view name, std::string_v
 }
 
 void catch_interrupts() {
-  struct sigaction action {};
+  struct sigaction action{};
   action.sa_handler = [](int) { interrupt_seen = true; };
   action.sa_flags = static_cast<int>(SA_RESETHAND);
   for (const int signal : {SIGINT, SIGTERM}) ::sigaction(signal, &action, nullptr);

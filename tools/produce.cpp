@@ -28,8 +28,11 @@ void print_ack(std::uint64_t records) {
 class Production {
  public:
   Production(const ProduceArguments& arguments, StreamWriter& writer, std::uint64_t total_bytes)
-      : arguments_{arguments}, writer_{writer}, total_bytes_{total_bytes},
-        progress_{"wrote", !arguments.print_acks && (arguments.files[0] != "-" || ::isatty(STDIN_FILENO) == 0)} {}
+      : arguments_{arguments},
+        writer_{writer},
+        total_bytes_{total_bytes},
+        progress_{"wrote", !arguments.print_acks &&
+                               (arguments.files[0] != "-" || ::isatty(STDIN_FILENO) == 0)} {}
 
   /// Returns what was wrong with the input. A failure of the writer is thrown.
   Status send_all() {
@@ -49,7 +52,9 @@ class Production {
       }
       return std::nullopt;
     } catch (const Error& error) {
-      if (error.code() != ErrorCode::record_too_large && error.code() != ErrorCode::invalid_argument) throw;
+      if (error.code() != ErrorCode::record_too_large &&
+          error.code() != ErrorCode::invalid_argument)
+        throw;
       return make_error(error.code(), "{}: {}", lines.place(), error.what());
     }
   }
@@ -75,15 +80,18 @@ int produce(const Target& target, ProduceArguments arguments) {
   for (const std::string& path : arguments.files) total_bytes += LineReader::probe(path);
   if (arguments.print_acks) arguments.writer.on_commit = print_ack;
 
-  StreamWriter writer = Producer{target.broker, target.client}.create_topic(arguments.topic, arguments.writer);
+  StreamWriter writer =
+      Producer{target.broker, target.client}.create_topic(arguments.topic, arguments.writer);
   catch_interrupts();
   try {
     const Status problem = Production{arguments, writer, total_bytes}.send_all();
     writer.close();
     if (!problem) return 0;
-    say(fmt::format("{}; the {} records before it are committed", problem->what(), writer.committed_records()));
+    say(fmt::format("{}; the {} records before it are committed", problem->what(),
+                    writer.committed_records()));
   } catch (const Error& error) {
-    say(fmt::format("{}; at least the first {} records were committed", error.what(), writer.committed_records()));
+    say(fmt::format("{}; at least the first {} records were committed", error.what(),
+                    writer.committed_records()));
   }
   return 1;
 }
@@ -92,12 +100,16 @@ int produce(const Target& target, ProduceArguments arguments) {
 
 void define_produce(Command program, Target& target) {
   const auto arguments = std::make_shared<ProduceArguments>();
-  Command command = program.command("produce", "Write each line as a record", "runnel produce logs app.log");
+  Command command =
+      program.command("produce", "Write each line as a record", "runnel produce logs app.log");
   command.operand("TOPIC", arguments->topic, "Created if it is missing");
   command.operands("FILE", arguments->files, false, "Files to read (default: standard input)");
-  command.option("--flush-bytes", "SIZE", arguments->writer.flush_bytes, parse_size, "Commit after this much (default: 1MiB)");
-  command.option("--flush-interval", "TIME", arguments->writer.flush_interval, parse_duration, "or after this long (default: 10ms)");
-  command.flag("--print-acks", arguments->print_acks, "Print the count of committed records as it grows");
+  command.option("--flush-bytes", "SIZE", arguments->writer.flush_bytes, parse_size,
+                 "Commit after this much (default: 1MiB)");
+  command.option("--flush-interval", "TIME", arguments->writer.flush_interval, parse_duration,
+                 "or after this long (default: 10ms)");
+  command.flag("--print-acks", arguments->print_acks,
+               "Print the count of committed records as it grows");
   target.add_options(command);
   command.runs([&target, arguments] { return produce(target, *arguments); });
 }

@@ -23,9 +23,11 @@ void Progress::update(std::uint64_t records, std::uint64_t bytes, std::uint64_t 
   next_draw_ = now + std::chrono::milliseconds{200};
   drawn_ = true;
   const double seconds = std::chrono::duration<double>{now - start_}.count();
-  const std::string share = total_bytes == 0 ? "" : fmt::format(" ({}%)", bytes * 100 / total_bytes);
-  std::cerr << fmt::format("\r\x1b[K{} {} records, {}{}, {}/s", verb_, records, format_size(bytes), share,
-                           format_size(static_cast<std::uint64_t>(static_cast<double>(bytes) / seconds)));
+  const std::string share =
+      total_bytes == 0 ? "" : fmt::format(" ({}%)", bytes * 100 / total_bytes);
+  std::cerr << fmt::format(
+      "\r\x1b[K{} {} records, {}{}, {}/s", verb_, records, format_size(bytes), share,
+      format_size(static_cast<std::uint64_t>(static_cast<double>(bytes) / seconds)));
 }
 
 }  // namespace runnel::tools

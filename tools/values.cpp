@@ -18,17 +18,37 @@ struct Unit {
   std::uint64_t factor;
 };
 
-constexpr auto size_units = std::to_array<Unit>(
-    {{"", 1}, {"b", 1}, {"k", 1ULL << 10}, {"kib", 1ULL << 10}, {"kb", 1'000}, {"m", 1ULL << 20},
-     {"mib", 1ULL << 20}, {"mb", 1'000'000}, {"g", 1ULL << 30}, {"gib", 1ULL << 30},
-     {"gb", 1'000'000'000}, {"t", 1ULL << 40}, {"tib", 1ULL << 40}, {"tb", 1'000'000'000'000}});
+constexpr auto size_units = std::to_array<Unit>({{"", 1},
+                                                 {"b", 1},
+                                                 {"k", 1ULL << 10},
+                                                 {"kib", 1ULL << 10},
+                                                 {"kb", 1'000},
+                                                 {"m", 1ULL << 20},
+                                                 {"mib", 1ULL << 20},
+                                                 {"mb", 1'000'000},
+                                                 {"g", 1ULL << 30},
+                                                 {"gib", 1ULL << 30},
+                                                 {"gb", 1'000'000'000},
+                                                 {"t", 1ULL << 40},
+                                                 {"tib", 1ULL << 40},
+                                                 {"tb", 1'000'000'000'000}});
 
 // Among equal units the last is the one that is printed.
-constexpr auto time_units = std::to_array<Unit>(
-    {{"ms", 1}, {"sec", 1'000}, {"second", 1'000}, {"seconds", 1'000}, {"s", 1'000},
-     {"min", 60'000}, {"minute", 60'000}, {"minutes", 60'000}, {"m", 60'000},
-     {"hour", 3'600'000}, {"hours", 3'600'000}, {"h", 3'600'000},
-     {"day", 86'400'000}, {"days", 86'400'000}, {"d", 86'400'000}});
+constexpr auto time_units = std::to_array<Unit>({{"ms", 1},
+                                                 {"sec", 1'000},
+                                                 {"second", 1'000},
+                                                 {"seconds", 1'000},
+                                                 {"s", 1'000},
+                                                 {"min", 60'000},
+                                                 {"minute", 60'000},
+                                                 {"minutes", 60'000},
+                                                 {"m", 60'000},
+                                                 {"hour", 3'600'000},
+                                                 {"hours", 3'600'000},
+                                                 {"h", 3'600'000},
+                                                 {"day", 86'400'000},
+                                                 {"days", 86'400'000},
+                                                 {"d", 86'400'000}});
 
 Error not_a(std::string_view text, std::string_view kind) {
   return make_error(ErrorCode::invalid_argument, "{} is not {}", quote(text), kind);
@@ -41,7 +61,8 @@ std::optional<std::uint64_t> parse_with_unit(std::string_view text, std::span<co
   if (parsed.ec != std::errc{} || !(number >= 0)) return std::nullopt;
   std::string name{parsed.ptr, end};
   name.erase(0, name.find_first_not_of(' '));
-  std::ranges::transform(name, name.begin(), [](unsigned char c) { return static_cast<char>(std::tolower(c)); });
+  std::ranges::transform(name, name.begin(),
+                         [](unsigned char c) { return static_cast<char>(std::tolower(c)); });
   const auto unit = std::ranges::find(units, name, &Unit::name);
   if (unit == units.end()) return std::nullopt;
   const double value = std::round(number * static_cast<double>(unit->factor));
@@ -72,7 +93,8 @@ std::uint64_t parse_size(std::string_view text) {
 
 std::chrono::milliseconds parse_duration(std::string_view text) {
   if (text == "0") return {};
-  if (const auto count = parse_with_unit(text, time_units)) return std::chrono::milliseconds{*count};
+  if (const auto count = parse_with_unit(text, time_units))
+    return std::chrono::milliseconds{*count};
   throw not_a(text, "a time such as 10ms, 30s, 15m, 2h or 7d");
 }
 
@@ -86,7 +108,8 @@ Durability parse_durability(std::string_view text) {
 From parse_from(std::string_view text) {
   if (text == "start") return From::start();
   if (text == "end") return From::end();
-  if (text.find_first_not_of("0123456789") == std::string_view::npos) return From::offset(parse_count(text));
+  if (text.find_first_not_of("0123456789") == std::string_view::npos)
+    return From::offset(parse_count(text));
   throw not_a(text, "start, end or an offset");
 }
 
@@ -103,15 +126,17 @@ std::string format_size(std::uint64_t bytes) {
 
 std::string format_duration(std::chrono::milliseconds duration) {
   const auto count = static_cast<std::uint64_t>(duration.count());
-  const auto unit = std::find_if(time_units.rbegin(), time_units.rend(),
-                                 [&](const Unit& candidate) { return count % candidate.factor == 0; });
+  const auto unit =
+      std::find_if(time_units.rbegin(), time_units.rend(),
+                   [&](const Unit& candidate) { return count % candidate.factor == 0; });
   return fmt::format("{}{}", count / unit->factor, unit->name);
 }
 
 std::string format_time(Timestamp time) {
   constexpr std::int64_t billion = 1'000'000'000;
   const std::int64_t fraction = (time.time_since_epoch().count() % billion + billion) % billion;
-  const std::time_t seconds = std::chrono::floor<std::chrono::seconds>(time).time_since_epoch().count();
+  const std::time_t seconds =
+      std::chrono::floor<std::chrono::seconds>(time).time_since_epoch().count();
   return fmt::format("{:%Y-%m-%dT%H:%M:%S}.{:09}Z", fmt::gmtime(seconds), fraction);
 }
 

@@ -1,0 +1,121 @@
+#include <runnel/broker_server.h>
+
+#include <csignal>
+
+#include "format/wire.h"
+#include "tests/support/raw_socket.h"
+#include "tests/support/stream_fixture.h"
+
+namespace runnel::test {
+namespace {
+
+namespace fs = std::filesystem;
+using Broker = StreamTest;
+
+TEST_F(Broker, StopsCleanlyOnSigintAndSigterm) {
+  for (const int signal : {SIGINT, SIGTERM}) {
+    store({"kept"}, {.durability = Durability::buffered});
+    broker->signal(signal);
+    EXPECT_EQ(broker->finish().status, 0);
+    EXPECT_FALSE(fs::exists(data() / "catalog.db-wal"));
+    start_broker();
+  }
+  EXPECT_THAT(stored(), ElementsAre("kept", "kept"));
+}
+
+TEST_F(Broker, RunsInsideAnApplication) {
+  BrokerServer embedded{{.data_directory = scratch() / "new/nested", .listen = "127.0.0.1:0"}};
+  Producer{embedded.address()}.create_topic("t").write_record("inside");
+  EXPECT_EQ(Consumer{embedded.address()}.open_topic("t").read_record().value, "inside");
+  embedded.stop();
+  EXPECT_TRUE(fails_with(
+      ErrorCode::broker_unavailable, [&] { Admin{embedded.address()}; }, embedded.address()));
+}
+
+TEST_F(Broker, SecondOneOnTheSameDirectoryIsRefused) {
+  store({"safe"});
+  EXPECT_TRUE(
+      complains(run({program("broker-server"), "--data", data(), "--listen", "127.0.0.1:0"}), 1,
+                "another broker is using"));
+  EXPECT_THAT(stored(), ElementsAre("safe"));
+}
+
+TEST_F(Broker, SaysWhyItCannotStart) {
+  const auto start = [&](const fs::path& directory, const std::string& listen) {
+    return run({program("broker-server"), "--data", directory, "--listen", listen}, "",
+               drop_file_privileges);
+  };
+  EXPECT_TRUE(complains(start(scratch() / "other", address), 1, "Address already in use"));
+  EXPECT_TRUE(complains(start(scratch() / "other", "7450"), 2, "no port"));
+  EXPECT_TRUE(complains(start(data() / "token", "127.0.0.1:0"), 1, "Not a directory"));
+  EXPECT_TRUE(
+      complains(start(scratch(), "127.0.0.1:0"), 2, "neither empty nor a Runnel data directory"));
+  fs::permissions(scratch() / "other", fs::perms::none);
+  EXPECT_TRUE(complains(start(scratch() / "other", "127.0.0.1:0"), 1, "Permission denied"));
+  fs::permissions(scratch() / "other", fs::perms::owner_all);
+}
+
+TEST_F(Broker, DirectoryIsPrivateUnlessSharedWithItsGroup) {
+  using fs::perms;
+  const auto access = [](const fs::path& path) {
+    return fs::status(path).permissions() & (perms::group_all | perms::others_all);
+  };
+  store({"before"});
+  for (const fs::path& path : {data(), data() / "token", segment_files()[0]})
+    EXPECT_EQ(access(path), perms::none);
+  restart_broker({"--share-with-group"});
+  store({"after"});
+  EXPECT_EQ(access(data()), perms::group_all);
+  EXPECT_EQ(access(segment_files()[0].parent_path()), perms::group_all);
+  for (const fs::path& path : {data() / "token", segment_files()[0], segment_files()[1]})
+    EXPECT_EQ(access(path), perms::group_read);
+}
+
+TEST_F(Broker, ClientNeedsTheDirectoryItself) {
+  fs::copy(data(), scratch() / "copy");
+  restart_broker();
+  const auto connect = [&] { Admin{address, {.data_directory = scratch() / "copy"}}; };
+  EXPECT_TRUE(fails_with(ErrorCode::access_denied, connect, "is a copy"));
+  write_file(scratch() / "copy/token", "guess");
+  EXPECT_TRUE(fails_with(ErrorCode::access_denied, connect, "does not hold the token"));
+
+  fs::permissions(data(), fs::perms::none);
+  EXPECT_TRUE(
+      complains(run(command({"topic", "list"}), "", drop_file_privileges), 1, "Permission denied"));
+  fs::permissions(data(), fs::perms::owner_all);
+}
+
+TEST_F(Broker, StrangersAreTurnedAwayWithTheCause) {
+  StreamWriter out = writer();
+  const std::string preamble{wire::preamble};
+  const std::string hello = preamble + wire::encode(0, wire::wrap(wire::HelloT{}));
+  const std::vector<std::pair<std::string, std::string>> cases{
+      {"GET / HTTP/1.1\r\n\r\n", "speaks HTTP"},
+      {"\x16\x03\x01\x02", "speaks TLS"},
+      {std::string{"RUNNEL\x09\0", 8}, "version 9"},
+      {preamble + "\xff\xff\xff\x7f", "over the limit"},
+      {preamble + std::string{"\x04\0\0\0junk", 8}, "malformed"},
+      {preamble + wire::encode(1, wire::wrap(wire::ListTopicsT{})), "skipped the handshake"},
+      {hello + wire::encode(0, wire::wrap(wire::ProofT{.proof = "guess", .client = 1})),
+       "does not hold"}};
+  for (const auto& [bytes, cause] : cases) {
+    const RawSocket socket = RawSocket::connect(address);
+    socket.send(bytes);
+    EXPECT_THAT(socket.receive_until_closed(), HasSubstr(cause));
+    EXPECT_THAT(broker->err(), HasSubstr(cause));
+  }
+  out.write_record("unharmed");
+  out.commit();
+  EXPECT_THAT(stored(), ElementsAre("unharmed"));
+}
+
+TEST_F(Broker, DeletedTopicFreesItsFiles) {
+  store(numbered(0, 5000), {.segment_bytes = 16_KiB});
+  admin().delete_topic("t");
+  restart_broker();
+  EXPECT_TRUE(eventually([&] { return fs::is_empty(data() / "topics"); }));
+  EXPECT_THAT(admin().list_topics(), IsEmpty());
+}
+
+}  // namespace
+}  // namespace runnel::test

@@ -1,0 +1,160 @@
+#include <fcntl.h>
+
+#include <boost/json.hpp>
+#include <csignal>
+
+#include "tests/support/raw_socket.h"
+#include "tests/support/stream_fixture.h"
+
+namespace runnel::test {
+namespace {
+
+using namespace std::string_literals;
+using Cli = StreamTest;
+
+TEST_F(Cli, BytesPassThroughUntouched) {
+  const std::string text =
+      "\xef\xbb\xbf"
+      "bom\r\n\n\r\nnul\0inside\n\xff\xfe not utf-8\n\n"s +
+      std::string(700'000, 'x') + "\nlast";
+  write_file(scratch() / "[a,b]", text);
+  EXPECT_EQ(runnel({"produce", "t", scratch() / "[a,b]", "-"}, text).status, 0);
+  EXPECT_TRUE(runnel({"consume", "t"}).out == text + "\n" + text + "\n");
+}
+
+TEST_F(Cli, ExamplePairCopiesAnyFileByteForByte) {
+  const std::string text = std::string(65'535, 'a') + "\n" + std::string(65'536, 'b') + "\n" +
+                           read_file(program("stream-consumer")).substr(0, 3_MiB) + "end";
+  write_file(scratch() / "file", text);
+  Process consumer{{program("stream-consumer"), address, "t", scratch() / "copy"}};
+  EXPECT_EQ(run({program("stream-producer"), address, "t", scratch() / "file"}).status, 0);
+  EXPECT_EQ(consumer.finish().status, 0);
+  EXPECT_TRUE(read_file(scratch() / "copy") == text);
+}
+
+TEST_F(Cli, ConsumeStartsCountsAndRemembers) {
+  store(numbered(0, 10));
+  EXPECT_EQ(runnel({"consume", "t", "--from", "7"}).out, as_lines(numbered(7, 10)));
+  EXPECT_EQ(runnel({"consume", "t", "--from", "end"}).out, "");
+  EXPECT_EQ(runnel({"consume", "t", "--group", "g", "--count", "4"}).out, as_lines(numbered(0, 4)));
+  EXPECT_EQ(runnel({"consume", "t", "--group", "g"}).out, as_lines(numbered(4, 10)));
+  EXPECT_EQ(runnel({"consume", "t", "--group", "g"}).out, "");
+}
+
+TEST_F(Cli, ConsumePrintsJson) {
+  const std::vector<Header> headers{{"name", "\xff"}};
+  writer().write_record(
+      {.key = "\xff", .value = "a\"\n\0"s, .headers = headers, .timestamp = Timestamp{1500ms}});
+  const std::string id = admin().describe_topic("t").partition_id(0).derive(0).to_string();
+  EXPECT_EQ(
+      runnel({"consume", "t", "--json"}).out,
+      R"({"topic":"t","partition":0,"offset":0,"timestamp":"1970-01-01T00:00:01.500000000Z","id":")" +
+          id +
+          R"(","key_base64":"/w==","value":"a\"\n\u0000","headers":[{"name":"name","value_base64":"/w=="}]})"
+          "\n");
+}
+
+TEST_F(Cli, ConsumeIntoHeadEndsQuietly) {
+  store(numbered(0, 100'000));
+  store({"record 0"}, {}, "short");
+  for (const std::string topic : {"t", "short"}) {
+    const Finished result =
+        run({"bash", "-o", "pipefail", "-c",
+             R"("$0" consume "$2" --follow --broker "$1" 2> >(grep -v io_uring >&2) | head -n 1)",
+             program("runnel"), address, topic});
+    EXPECT_EQ(result.status, 0);
+    EXPECT_EQ(result.out + result.err, "record 0\n");
+  }
+}
+
+TEST_F(Cli, ConsumeStoresNoPositionForWhatItCouldNotWrite) {
+  store(numbered(0, 10));
+  const auto fill_output = [] { ::dup2(::open("/dev/full", O_WRONLY | O_CLOEXEC), STDOUT_FILENO); };
+  EXPECT_TRUE(complains(run(command({"consume", "t", "--group", "g"}), "", fill_output), 1,
+                        "No space left"));
+  EXPECT_EQ(runnel({"consume", "t", "--group", "g"}).out, as_lines(numbered(0, 10)));
+}
+
+TEST_F(Cli, TopicLifeCycle) {
+  EXPECT_EQ(runnel({"topic", "create", "a/b", "--durability", "buffered", "--segment-size", "1.5M"})
+                .status,
+            0);
+  EXPECT_EQ(runnel({"produce", "a/b", "--print-acks", "--flush-interval", "1h"}, "1\n2\n").out,
+            "2\n");
+  EXPECT_THAT(runnel({"topic", "list"}).out, testing::ContainsRegex("a/b +1 +buffered +2 "));
+  EXPECT_EQ(runnel({"topic", "clean", "a/b", "--yes"}).status, 0);
+  const auto topic = boost::json::parse(runnel({"topic", "describe", "a/b", "--json"}).out);
+  EXPECT_EQ(topic.at("segment_bytes"), 1536 * 1024);
+  EXPECT_EQ(topic.at("records"), 0);
+  EXPECT_EQ(topic.at("partitions").at(0).at("first_offset"), 2);
+  EXPECT_EQ(runnel({"topic", "delete", "a/b", "--yes"}).status, 0);
+  EXPECT_EQ(
+      run({"env", "RUNNEL_BROKER=" + address, program("runnel"), "topic", "list", "--json"}).out,
+      "[]\n");
+}
+
+TEST_F(Cli, BadInputGetsOneMessageAndChangesNothing) {
+  store({"safe"});
+  write_file(scratch() / "good", "line\n");
+  EXPECT_TRUE(complains(runnel({"consume", "missing"}), 1, "there is no topic 'missing'"));
+  EXPECT_TRUE(complains(runnel({"topic", "delete", "missing"}), 1, "there is no topic 'missing'"));
+  EXPECT_TRUE(complains(runnel({"produce", "a b"}), 2, "white space"));
+  EXPECT_TRUE(complains(runnel({"produce", "a\n\x1b[2J"}), 2, R"('a\x0a\x1b[2J')"));
+  EXPECT_TRUE(complains(runnel({"produce", "t", scratch() / "good", scratch() / "typo"}), 1,
+                        "No such file"));
+  EXPECT_TRUE(complains(runnel({"produce", "t", scratch()}), 1, "Is a directory"));
+  EXPECT_TRUE(complains(runnel({"produce", "t", "--flush-bytes", "-1"}), 2, "--flush-bytes"));
+  EXPECT_TRUE(complains(runnel({"produce", "t", "--flush-bytes", "0"}), 2, "flush size"));
+  EXPECT_TRUE(complains(runnel({"produce", "t", "--flush-interval", "10"}), 2, "a time such as"));
+  EXPECT_TRUE(complains(runnel({"consume", "t", "--count", "-1"}), 2, "whole number"));
+  EXPECT_TRUE(complains(runnel({"consume", "t", "--group", ""}), 2, "--group"));
+  EXPECT_TRUE(complains(runnel({"consume", "t", "--nonsense"}), 2, "--nonsense"));
+  EXPECT_TRUE(
+      complains(runnel({"topic", "create", "u", "--segment-size", "1"}), 2, "segment size"));
+  EXPECT_TRUE(complains(runnel({"topic"}), 2, "command is required"));
+  EXPECT_THAT(stored(), ElementsAre("safe"));
+  EXPECT_EQ(admin().list_topics().size(), 1);
+}
+
+TEST_F(Cli, LineOverTheLimitIsRefusedAndEarlierOnesAreKept) {
+  EXPECT_TRUE(
+      complains(runnel({"produce", "t"}, "first\n" + std::string(64_MiB + 1, 'x') + "\nlast\n"), 1,
+                "line 2 of standard input"));
+  EXPECT_TRUE(complains(runnel({"produce", "t", "/dev/zero"}), 1, "64 MiB"));
+  EXPECT_THAT(stored(), ElementsAre("first"));
+}
+
+TEST_F(Cli, InterruptedProduceCommitsWhatItRead) {
+  Process producer{command({"produce", "t", "--print-acks"})};
+  producer.feed("whole\nhalf a li");
+  ASSERT_TRUE(eventually([&] { return producer.out() == "1\n"; }));
+  producer.signal(SIGINT);
+  ASSERT_TRUE(eventually([&] { return !producer.running(); }));
+  EXPECT_TRUE(complains(producer.finish(), 1, "interrupted"));
+  EXPECT_THAT(stored(), ElementsAre("whole"));
+}
+
+TEST(CliAlone, NoBrokerOrTheWrongServiceIsNamed) {
+  const RawSocket service = RawSocket::bind();
+  const Strings command{program("runnel"), "topic", "list", "--broker", service.address()};
+  EXPECT_TRUE(complains(run(command), 1, "cannot reach a Runnel broker at " + service.address()));
+  service.listen();
+  Process client{command};
+  const RawSocket connection = service.accept();
+  connection.send("HTTP/1.1 400 Bad Request\r\n\r\n");
+  EXPECT_TRUE(complains(client.finish(), 1, "speaks HTTP"));
+}
+
+TEST(CliAlone, BenchChecksItsRecordsAndCleansUp) {
+  const TemporaryDirectory directory{std::filesystem::temp_directory_path(), "runnel-test"};
+  const Finished result =
+      run({program("runnel"), "bench", "--data", directory.path(), "--records", "50000", "--json"});
+  ASSERT_EQ(result.status, 0) << result.err;
+  const auto report = boost::json::parse(result.out);
+  EXPECT_EQ(report.at("records"), 50'000);
+  EXPECT_GT(report.at("records_per_second").to_number<double>(), 0);
+  EXPECT_TRUE(std::filesystem::is_empty(directory.path()));
+}
+
+}  // namespace
+}  // namespace runnel::test

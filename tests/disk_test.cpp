@@ -1,0 +1,112 @@
+// The contract of the file seam. RUNNEL_IO picks the implementation.
+#include <linux/filter.h>
+#include <linux/seccomp.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
+
+#include "stream/loop_thread.h"
+#include "tests/support/stream_fixture.h"
+
+namespace runnel::test {
+namespace {
+
+class DiskContract : public testing::Test {
+ protected:
+  void wait_for(const std::function<void(DiskDone)>& start) {
+    loop->await<std::monostate>([&](const auto& done) {
+      start([done](const Status& failure) { failure ? done(*failure) : done(std::monostate{}); });
+    });
+  }
+
+  TemporaryDirectory directory{std::filesystem::temp_directory_path(), "runnel-disk"};
+  std::filesystem::path path = directory.path() / "file";
+  std::unique_ptr<LoopThread> loop = LoopThread::start(IoBackend::automatic);
+};
+
+TEST_F(DiskContract, ManyWritesInFlightAllLand) {
+  const std::string text = as_lines(numbered(0, 1000));
+  std::size_t left = text.size();
+  std::shared_ptr<File> file;
+  wait_for([&](const DiskDone& done) {
+    file = loop->disk().create(path);
+    for (std::size_t at = text.size(); at-- > 0;) {
+      file->write(FilePosition{at}, {&text[at], 1}, [&, done](const Status& failure) {
+        EXPECT_FALSE(failure);
+        if (--left == 0) file->sync(done);
+      });
+    }
+  });
+  EXPECT_EQ(read_file(path), text);
+}
+
+TEST_F(DiskContract, ReadIsShortOnlyAtTheEndAndWorksPastFourGiB) {
+  const FilePosition far{5_GiB};
+  wait_for([&](const DiskDone& done) {
+    loop->disk().create(path)->write(far, std::string_view{"abcdef"}, done);
+  });
+  std::string bytes(10, '-');
+  EXPECT_EQ(loop->await<std::size_t>(
+                [&](const auto& done) { loop->disk().open(path)->read(far + 2, bytes, done); }),
+            4);
+  EXPECT_EQ(bytes, "cdef------");
+}
+
+TEST_F(DiskContract, FileIsCreatedOnceAndRemovedAnyNumberOfTimes) {
+  loop->run([&] { loop->disk().create(path); });
+  EXPECT_TRUE(fails_with(
+      ErrorCode::io_error, [&] { loop->run([&] { loop->disk().create(path); }); }, "exists"));
+  for (int time = 0; time < 2; ++time) {
+    wait_for([&](const DiskDone& done) { loop->disk().remove(directory.path(), {"file"}, done); });
+    loop->run([&] { EXPECT_EQ(loop->disk().open(path), nullptr); });
+  }
+}
+
+TEST_F(DiskContract, FailedWriteNamesTheFile) {
+  write_file(path, "read-only");
+  const auto write = [&](const DiskDone& done) {
+    loop->disk().open(path)->write({}, std::string_view{"x"}, done);
+  };
+  EXPECT_TRUE(fails_with(ErrorCode::io_error, [&] { wait_for(write); }, path.native()));
+}
+
+void refuse_io_uring() {
+  std::array<sock_filter, 4> filter{{{BPF_LD | BPF_W | BPF_ABS, 0, 0, offsetof(seccomp_data, nr)},
+                                     {BPF_JMP | BPF_JEQ | BPF_K, 0, 1, SYS_io_uring_setup},
+                                     {BPF_RET | BPF_K, 0, 0, SECCOMP_RET_ERRNO | EPERM},
+                                     {BPF_RET | BPF_K, 0, 0, SECCOMP_RET_ALLOW}}};
+  const sock_fprog rules{filter.size(), filter.data()};
+  ::prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0);
+  ::prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &rules);
+}
+
+using Backends = StreamTest;
+
+TEST_F(Backends, RefusedIoUringFallsBackAndSaysSoOnce) {
+  store({"one", "two"});
+  // This program starts two I/O threads.
+  const Finished result =
+      run({"env", "RUNNEL_IO=", program("stream-consumer"), address, "t", scratch() / "copy"}, "",
+          refuse_io_uring);
+  EXPECT_THAT(split_lines(result.err),
+              ElementsAre(HasSubstr("refuses io_uring"), "received 2 records"));
+  EXPECT_EQ(read_file(scratch() / "copy"), "onetwo");
+  EXPECT_EQ(run(command({"produce", "t"}), "three\n", refuse_io_uring).status, 0);
+  EXPECT_THAT(stored(), ElementsAre("one", "two", "three"));
+}
+
+TEST_F(Backends, DefaultIsIoUring) {
+  Process producer{{"env", "RUNNEL_IO=", program("runnel"), "produce", "t", "--print-acks",
+                    "--broker", address}};
+  producer.feed("line\n");
+  ASSERT_TRUE(eventually([&] { return producer.out() == "1\n"; }));
+  if (producer.err().find("refuses io_uring") != std::string::npos) GTEST_SKIP() << producer.err();
+  std::string submissions;
+  for (const auto& entry :
+       std::filesystem::directory_iterator{fmt::format("/proc/{}/fdinfo", producer.pid())}) {
+    submissions += read_file(entry.path());
+  }
+  EXPECT_THAT(submissions, testing::ContainsRegex("SqTail:\\s*[1-9]"));
+}
+
+}  // namespace
+}  // namespace runnel::test

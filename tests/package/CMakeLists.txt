@@ -1,0 +1,15 @@
+cmake_minimum_required(VERSION 3.22)
+project(newcomer CXX)
+
+if(RUNNEL_GIT_URL)
+  include(FetchContent)
+  FetchContent_Declare(runnel GIT_REPOSITORY ${RUNNEL_GIT_URL} GIT_TAG main)
+  FetchContent_MakeAvailable(runnel)
+else()
+  find_package(runnel 0.1 REQUIRED)
+endif()
+
+add_executable(send stream_producer.cpp)
+target_link_libraries(send PRIVATE runnel::producer)
+add_executable(receive stream_consumer.cpp)
+target_link_libraries(receive PRIVATE runnel::consumer)
