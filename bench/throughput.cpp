@@ -3,6 +3,7 @@
 #include <runnel/admin.h>
 #include <runnel/broker_server.h>
 #include <runnel/consumer.h>
+#include <runnel/format/batch.h>
 #include <runnel/producer.h>
 
 #include <atomic>
@@ -46,22 +47,39 @@ void run_writer(const Workload& workload, Board& board) {
   Payloads payloads{workload.record_bytes};
   StreamWriter writer = Producer{board.address.data()}.open_topic(topic);
   board.first_write = Clock::now();
-  for (std::uint64_t number = 0; number < workload.records; ++number)
-    writer.write_record(payloads.value(number));
+  std::uint64_t number = 0;
+  Record record;
+  if (workload.partitions > 1)
+    record.key = std::string_view{reinterpret_cast<const char*>(&number), sizeof number};
+  for (; number < workload.records; ++number) {
+    record.value = payloads.value(number);
+    writer.write_record(record);
+  }
   writer.close();
 }
 
 void run_reader(const Workload& workload, Board& board) {
   const Payloads payloads{workload.record_bytes};
-  Admin{board.address.data()}.create_topic(topic, {.durability = workload.durability});
+  Admin{board.address.data()}.create_topic(
+      topic, {.partitions = workload.partitions, .durability = workload.durability});
   StreamReader reader = Consumer{board.address.data()}.open_topic(topic, {.group = "bench"});
   board.reader_ready = true;
   std::uint64_t count = 0;
+  // Numbers that rise within their own partition, and are as many as were written, are each there
+  // once.
+  std::vector<std::uint64_t> least(workload.partitions);
   while (!reader.ended()) {
     for (const RecordView& record : reader.poll(1s)) {
-      if (record.offset != count || !payloads.matches(count, record.value)) {
-        throw make_error(ErrorCode::damaged, "record {} is not what was written", count);
+      const bool keyed = record.key && record.key->size() == sizeof count;
+      const std::uint64_t number =
+          keyed ? format::load<std::uint64_t>(record.key->data()) : record.offset;
+      if (number < least[record.partition] || number >= workload.records ||
+          !payloads.matches(number, record.value) ||
+          record.partition != (keyed ? murmur2_partition(*record.key, workload.partitions) : 0)) {
+        throw make_error(ErrorCode::damaged, "offset {} of partition {} is not what was written",
+                         record.offset, record.partition);
       }
+      least[record.partition] = number + 1;
       if (++count == workload.records) board.last_read = Clock::now();
     }
     board.checked = count;
@@ -79,6 +97,10 @@ Measurement measure_throughput(const Workload& workload,
   if (workload.records == 0 || workload.record_bytes > max_record_bytes) {
     throw Error{ErrorCode::invalid_argument,
                 "the benchmark needs at least one record, of at most 64 MiB"};
+  }
+  if (workload.partitions == 0 || workload.partitions > format::max_partitions) {
+    throw make_error(ErrorCode::invalid_argument, "the number of partitions must be from 1 to {}",
+                     format::max_partitions);
   }
   const TemporaryDirectory directory{workload.parent_directory, "runnel-bench"};
   const Shared<Board> board;

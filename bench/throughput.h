@@ -12,6 +12,8 @@ struct Workload {
   std::filesystem::path parent_directory = ".";
   std::uint64_t record_bytes = 100;
   std::uint64_t records = 0;
+  /// With more than one, each record has its number as an 8-byte key.
+  std::uint32_t partitions = 1;
   Durability durability = Durability::durable;
 };
 

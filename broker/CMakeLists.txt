@@ -1,5 +1,6 @@
 runnel_library(broker
   assignment.cpp audit.cpp broker_core.cpp broker_server.cpp buffered_topics.cpp catalog.cpp
-  data_directory.cpp dispatcher.cpp groups.cpp reaper.cpp seek.cpp sequencer.cpp sessions.cpp
+  data_directory.cpp dispatcher.cpp group_admin.cpp groups.cpp reaper.cpp retention.cpp
+  seek.cpp sequencer.cpp sessions.cpp
   sqlite.cpp store.cpp topics.cpp writers.cpp)
 target_link_libraries(runnel_broker PUBLIC runnel::stream PRIVATE SQLite::SQLite3)

@@ -87,8 +87,14 @@ void BrokerCore::on_request(ClientId client, wire::EnvelopeT& request) {
     } catch (const Error& error) {
       answer = wire::wrap(to_wire(error));
     }
-    if (request.request != 0)
-      held_[client].frames += wire::encode(request.request, std::move(answer));
+    if (request.request == 0) return;
+    std::string frame = wire::encode(request.request, std::move(answer));
+    if (frame.size() > wire::max_frame_bytes) {
+      const Error too_large{ErrorCode::limit_exceeded,
+                            "the answer is over the limit of 16 MiB for a message"};
+      frame = wire::encode(request.request, wire::wrap(to_wire(too_large)));
+    }
+    held_[client].frames += frame;
   });
 }
 

@@ -4,12 +4,15 @@
 #include "broker/data_directory.h"
 #include "stream/logging.h"
 #include "stream/loop_thread.h"
+#include "stream/temporary_directory.h"
 
 namespace runnel {
 
 class BrokerServer::Impl {
  public:
-  explicit Impl(const BrokerOptions& options) {
+  explicit Impl(const BrokerOptions& options,
+                std::unique_ptr<TemporaryDirectory> temporary = nullptr)
+      : temporary_{std::move(temporary)} {
     const Address wanted = Address::parse(options.listen);
     if (options.session_timeout < 100ms || options.session_timeout > 24h) {
       throw Error{ErrorCode::invalid_argument,
@@ -61,8 +64,10 @@ class BrokerServer::Impl {
     core_.reset();
     loop_.reset();
     directory_.reset();
+    temporary_.reset();
   }
 
+  std::unique_ptr<TemporaryDirectory> temporary_;
   std::unique_ptr<LoopThread> loop_;
   std::optional<broker::DataDirectory> directory_;
   std::optional<broker::BrokerCore> core_;
@@ -71,9 +76,16 @@ class BrokerServer::Impl {
 };
 
 BrokerServer::BrokerServer(const BrokerOptions& options) : impl_{std::make_unique<Impl>(options)} {}
+BrokerServer::BrokerServer(std::unique_ptr<Impl> impl) : impl_{std::move(impl)} {}
 BrokerServer::BrokerServer(BrokerServer&& other) noexcept = default;
 BrokerServer& BrokerServer::operator=(BrokerServer&& other) noexcept = default;
 BrokerServer::~BrokerServer() = default;
+
+BrokerServer BrokerServer::in_memory() {
+  auto directory = std::make_unique<TemporaryDirectory>("/dev/shm", "runnel");
+  const BrokerOptions options{.data_directory = directory->path(), .listen = "127.0.0.1:0"};
+  return BrokerServer{std::make_unique<Impl>(options, std::move(directory))};
+}
 
 const std::string& BrokerServer::address() const { return impl_->address(); }
 const std::filesystem::path& BrokerServer::data_directory() const { return impl_->path(); }

@@ -30,15 +30,20 @@ void Groups::check_join(const std::string& group, const Topic& topic) const {
   }
 }
 
+Groups::Reading& Groups::reading_of(const std::string& group, const Topic& topic) {
+  Reading& reading = groups_[group].topics[topic.key];
+  slots_ += topic.partitions() - reading.slots.size();
+  reading.slots.resize(topic.partitions());
+  return reading;
+}
+
 void Groups::join(const std::string& group, ClientId client, std::uint32_t subscription,
                   const Topic& topic, const std::vector<std::uint32_t>& partitions,
                   const std::vector<Offset>& start) {
   if (!memberships_.try_emplace({client, topic.key}, group).second) return;
   groups_[group].members_changed = true;
   unsettled_.insert(group);
-  Reading& reading = groups_[group].topics[topic.key];
-  slots_ += topic.partitions() - reading.slots.size();
-  reading.slots.resize(topic.partitions());
+  Reading& reading = reading_of(group, topic);
   Interest& interest =
       reading.members[client] = {subscription, std::vector<bool>(topic.partitions())};
   for (const std::uint32_t partition : partitions) {
@@ -106,6 +111,22 @@ void Groups::check_move(const std::string& group, const wire::Move& move) {
     throw make_error(ErrorCode::evicted,
                      "this member of group {} no longer holds partition {} of topic {}",
                      quote(group), move.partition(), quote(topic.name));
+  }
+}
+
+void Groups::check_atomic_move(const std::string& group, const wire::Move& move, bool may_repeat) {
+  const Topic& topic = topics_.at(TopicKey{move.topic()});
+  check_partition(topic.name, move.partition(), topic.partitions());
+  const Slot* const slot = find_slot(group, move);
+  if (may_repeat && slot != nullptr && slot->position == move.to() &&
+      slot->generation == move.generation())
+    return;
+  check_move(group, move);
+  if (slot->position != move.from()) {
+    throw make_error(
+        ErrorCode::conflict,
+        "group {} is at offset {} of partition {} of topic {}, and the commit starts from {}",
+        quote(group), slot->position, move.partition(), quote(topic.name), move.from());
   }
 }
 

@@ -22,12 +22,22 @@ class Groups {
 
   /// Throws evicted unless the partition is still held in the move's generation.
   void check_move(const std::string& group, const wire::Move& move);
+  /// Also throws unless the stored position is the one that the move starts from. A move that
+  /// `may_repeat` can have been stored already.
+  void check_atomic_move(const std::string& group, const wire::Move& move, bool may_repeat);
   /// Stores a move that check_move() has passed.
   void apply_move(const std::string& group, const wire::Move& move);
 
   /// Hands out free partitions and tells members what changed. Runs before each commit.
   void settle();
   void tick();
+
+  [[nodiscard]] wire::GroupPageT page_after(const std::string& name) const;
+  [[nodiscard]] wire::GroupT describe(const std::string& name) const;
+  void reset(const wire::ResetGroupT& request);
+  void remove(const std::string& name);
+  /// For each partition, the position of the group that is furthest behind. Empty with no group.
+  [[nodiscard]] std::vector<Offset> lowest_positions(const Topic& topic) const;
 
  private:
   /// What the last Assignment said, apart from positions.
@@ -50,6 +60,9 @@ class Groups {
     bool members_changed = false;
   };
 
+  Reading& reading_of(const std::string& group, const Topic& topic);
+  [[nodiscard]] std::uint32_t count_members(const std::string& name) const;
+  void require_no_members(const std::string& name) const;
   Slot* find_slot(const std::string& group, const wire::Move& move);
   void drop_member(const std::string& name, TopicKey topic, ClientId client, bool may_return);
   static void choose_targets(Group& group);

@@ -32,7 +32,10 @@ Store::Store(const Config& config, EventLoop& loop, Rounds& rounds)
       buffered_{context_, topics_, writers_},
       dispatcher_{context_},
       groups_{context_, topics_},
-      reaper_{context_, topics_, writers_} {
+      reaper_{context_, topics_, writers_},
+      clock_{loop},
+      retention_{context_, topics_, groups_,
+                 [this](Topic& trimmed, Mark floor) { raise_floor(trimmed, std::move(floor)); }} {
   audit_catalog(context_, topics_, writers_);
   loop.disk().make_directory(format::topics_directory(config.data_directory));
   loop.disk().sync_directory(config.data_directory);
@@ -57,9 +60,17 @@ wire::Message Store::handle(ClientId client, wire::Message& request) {
       return wrap(describe(topics_.named(request.AsDescribeTopic()->name)));
     case Body::ListTopics:
       return wrap(topics_.page_after(request.AsListTopics()->after));
-    case Body::CleanTopic:
-      clean(topic(request.AsCleanTopic()->topic));
+    case Body::AlterTopic: {
+      const auto& alter = *request.AsAlterTopic();
+      const Topic& altered = topics_.alter(alter.name, required(alter.settings));
+      retention_.changed(altered);
+      return wrap(describe(altered));
+    }
+    case Body::CleanTopic: {
+      Topic& cleaned = topic(request.AsCleanTopic()->topic);
+      raise_floor(cleaned, cleaned.head);
       break;
+    }
     case Body::DeleteTopic:
       delete_topic(TopicKey{request.AsDeleteTopic()->topic});
       break;
@@ -92,6 +103,18 @@ wire::Message Store::handle(ClientId client, wire::Message& request) {
     case Body::Ack:
       ack(client, *request.AsAck());
       break;
+    case Body::ListGroups:
+      return wrap(groups_.page_after(request.AsListGroups()->after));
+    case Body::DescribeGroup:
+      return wrap(groups_.describe(request.AsDescribeGroup()->name));
+    case Body::ResetGroup:
+      groups_.reset(*request.AsResetGroup());
+      retention_.changed_all();
+      break;
+    case Body::DeleteGroup:
+      groups_.remove(request.AsDeleteGroup()->name);
+      retention_.changed_all();
+      break;
     default:
       throw make_error(ErrorCode::protocol, "{} is not a request",
                        wire::EnumNameBody(request.type));
@@ -106,18 +129,50 @@ wire::SegmentT Store::open_segment(ClientId client, const wire::OpenSegmentT& re
 }
 
 wire::CommittedT Store::notify(ClientId client, const wire::NotifyT& request) {
-  if (request.flushes.size() != 1)
-    throw Error{ErrorCode::bad_notification, "one flush is expected"};
-  const wire::FlushT& flush = *request.flushes.front();
-  if (auto offsets = sequencer_.earlier_answer(client, flush))
-    return {.first_offsets = std::move(*offsets)};
-  sequencer_.check(client, flush);
-  wire::CommittedT answer{.first_offsets =
-                              sequencer_.commit(client, flush, context_.loop.wall_time())};
-  const Topic& target = topic(flush.topic);
-  if (target.buffered) buffered_.flushed(target);
-  dispatcher_.topic_changed(target);
+  wire::CommittedT answer;
+  const auto add = [&answer](const std::vector<Offset>& offsets) {
+    answer.first_offsets.insert(answer.first_offsets.end(), offsets.begin(), offsets.end());
+  };
+  std::size_t repeats = 0;
+  for (const auto& flush : request.flushes) {
+    if (const auto offsets = sequencer_.earlier_answer(client, *flush)) {
+      add(*offsets);
+      ++repeats;
+    }
+  }
+  if (repeats > 0 && repeats == request.flushes.size()) return answer;
+
+  check_whole(client, request);
+  const Timestamp now = clock_.for_commit();
+  for (const auto& flush : request.flushes) {
+    add(sequencer_.commit(client, *flush, now));
+    const Topic& target = topic(flush->topic);
+    if (target.buffered) buffered_.flushed(target);
+    dispatcher_.topic_changed(target);
+    retention_.changed(target);
+  }
+  for (const wire::Move& step : request.moves) move(request.group, step);
   return answer;
+}
+
+void Store::check_whole(ClientId client, const wire::NotifyT& request) {
+  // Without a flush there is no sequence to tell a repeat by, and no harm in one.
+  for (const wire::Move& step : request.moves)
+    groups_.check_atomic_move(request.group, step, request.flushes.empty());
+  const bool atomic = request.flushes.size() > 1 || !request.moves.empty();
+  std::set<std::uint64_t> writers;
+  for (const auto& flush : request.flushes) {
+    if (!writers.insert(flush->writer).second || (atomic && topic(flush->topic).buffered)) {
+      throw Error{ErrorCode::bad_notification,
+                  "an atomic commit takes one flush of each writer, on durable topics"};
+    }
+    sequencer_.check(client, *flush);
+  }
+}
+
+void Store::move(const std::string& group, const wire::Move& move) {
+  groups_.apply_move(group, move);
+  retention_.changed(topic(move.topic()));
 }
 
 wire::LocatedT Store::subscribe(ClientId client, const wire::RegisterConsumerT& request) {
@@ -129,6 +184,7 @@ wire::LocatedT Store::subscribe(ClientId client, const wire::RegisterConsumerT& 
   if (!request.group.empty()) {
     groups_.join(request.group, client, request.subscription, source,
                  chosen_partitions(source, start), located.offsets);
+    retention_.changed(source);
   }
   return located;
 }
@@ -141,10 +197,10 @@ void Store::unsubscribe(ClientId client, std::uint32_t subscription) {
 void Store::ack(ClientId client, const wire::AckT& request) {
   for (const wire::Credit& credit : request.credits) dispatcher_.credit(client, credit);
   Status refusal;
-  for (const wire::Move& move : request.moves) {
+  for (const wire::Move& step : request.moves) {
     try {
-      groups_.check_move(request.group, move);
-      groups_.apply_move(request.group, move);
+      groups_.check_move(request.group, step);
+      move(request.group, step);
     } catch (const Error& error) {
       refusal = error;
     }
@@ -152,8 +208,8 @@ void Store::ack(ClientId client, const wire::AckT& request) {
   if (refusal) throw Error{*refusal};
 }
 
-void Store::clean(Topic& topic) {
-  reaper_.raise_floor(topic, topic.head);
+void Store::raise_floor(Topic& topic, Mark floor) {
+  reaper_.raise_floor(topic, std::move(floor));
   dispatcher_.topic_changed(topic);
 }
 
@@ -177,6 +233,8 @@ void Store::tick() {
   groups_.tick();
   buffered_.tick();
   reaper_.tick();
+  clock_.tick();
+  retention_.tick(clock_.for_retention());
 }
 
 void Store::commit() {
@@ -186,7 +244,9 @@ void Store::commit() {
 
 bool Store::after_commit() {
   const bool readers_wait = dispatcher_.pump();
-  return reaper_.step() || readers_wait;
+  const bool reaping = reaper_.step();
+  // Last, because it marks segments as deleting, which must be committed before the reaper looks.
+  return retention_.step() || reaping || readers_wait;
 }
 
 void Store::close() {

@@ -1,9 +1,11 @@
 #pragma once
 
 #include "broker/buffered_topics.h"
+#include "broker/commit_clock.h"
 #include "broker/dispatcher.h"
 #include "broker/groups.h"
 #include "broker/reaper.h"
+#include "broker/retention.h"
 #include "broker/sequencer.h"
 
 namespace runnel::broker {
@@ -29,11 +31,13 @@ class Store {
 
  private:
   wire::CommittedT notify(ClientId client, const wire::NotifyT& request);
+  void check_whole(ClientId client, const wire::NotifyT& request);
+  void move(const std::string& group, const wire::Move& move);
   wire::SegmentT open_segment(ClientId client, const wire::OpenSegmentT& request);
   wire::LocatedT subscribe(ClientId client, const wire::RegisterConsumerT& request);
   void unsubscribe(ClientId client, std::uint32_t subscription);
   void ack(ClientId client, const wire::AckT& request);
-  void clean(Topic& topic);
+  void raise_floor(Topic& topic, Mark floor);
   void delete_topic(TopicKey key);
   Topic& topic(std::uint64_t key) { return topics_.at(TopicKey{key}); }
 
@@ -46,6 +50,8 @@ class Store {
   Dispatcher dispatcher_;
   Groups groups_;
   Reaper reaper_;
+  CommitClock clock_;
+  Retention retention_;
 };
 
 }  // namespace runnel::broker

@@ -92,6 +92,15 @@ Topic& Topics::create(const std::string& name, const wire::SettingsT& settings) 
   return insert(std::move(topic));
 }
 
+Topic& Topics::alter(const std::string& name, const wire::SettingsT& settings) {
+  Topic& topic = named(name);
+  check_settings(settings);
+  check_fixed_settings(topic, settings);
+  apply(topic, settings);
+  context_.catalog.save_topic(topic);
+  return topic;
+}
+
 void Topics::remove(const Topic& topic) {
   const TopicKey key = topic.key;
   context_.catalog.delete_topic(key);

@@ -14,6 +14,7 @@ class Topics {
 
   /// Returns the existing topic if `settings` do not contradict it.
   Topic& create(const std::string& name, const wire::SettingsT& settings);
+  Topic& alter(const std::string& name, const wire::SettingsT& settings);
   void remove(const Topic& topic);
 
   /// Throws unknown_topic.

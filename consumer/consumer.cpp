@@ -8,7 +8,12 @@ Consumer::Consumer(std::string_view broker, ClientOptions options)
     : broker_{Address::parse(broker).to_string()}, options_{std::move(options)} {}
 
 StreamReader Consumer::open_topic(std::string_view name, const ReaderOptions& options) const {
-  return {broker_, options_, options, {std::string{name}}};
+  return open_topics({std::string{name}}, options);
+}
+
+StreamReader Consumer::open_topics(const std::vector<std::string>& names,
+                                   const ReaderOptions& options) const {
+  return {broker_, options_, options, names};
 }
 
 }  // namespace runnel

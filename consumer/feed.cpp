@@ -66,7 +66,7 @@ void Feed::list_lanes() {
   }
 }
 
-void Feed::subscribe(KnownTopic topic, const Done& done) {
+void Feed::subscribe(KnownTopic topic, From from, const Done& done) {
   const auto guard = lock();
   const auto same = [&](const auto& entry) { return entry.second.topic().key == topic.key; };
   if (std::ranges::any_of(subscriptions_, same)) return done(std::monostate{});
@@ -78,7 +78,7 @@ void Feed::subscribe(KnownTopic topic, const Done& done) {
   const std::uint32_t id = ++last_subscription_;
   const Subscription& added =
       subscriptions_
-          .try_emplace(id, id, std::move(topic), options_,
+          .try_emplace(id, id, std::move(topic), from, options_,
                        read_ahead_ ? Entry::State::announced : Entry::State::ready)
           .first->second;
   connection_.call<wire::LocatedT>(
@@ -114,6 +114,7 @@ void Feed::unsubscribe(const std::optional<std::string>& topic, const Done& done
     subscriptions_.erase(std::uint32_t{id});
   }
   list_lanes();
+  signal();
   // Without a connection the broker has already let this reader go.
   if (moves_under_way_ == 0 && (!connection_.connected() || options_.group.empty()))
     return done(std::monostate{});

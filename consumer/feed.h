@@ -23,7 +23,7 @@ class Feed final : public Connection::Observer, public std::enable_shared_from_t
 
   // On the loop, without the lock.
 
-  void subscribe(KnownTopic topic, const Done& done);
+  void subscribe(KnownTopic topic, From from, const Done& done);
   /// Stores the processed positions of the topic, or of all topics, and deregisters.
   void unsubscribe(const std::optional<std::string>& topic, const Done& done);
   /// Stores all processed positions.
@@ -46,6 +46,8 @@ class Feed final : public Connection::Observer, public std::enable_shared_from_t
   void attended() { attention_.store(false, std::memory_order_relaxed); }
   /// Waits until something may have changed. Returns false at the deadline.
   bool wait(std::unique_lock<std::mutex>& lock, Instant deadline);
+  /// Wakes the application.
+  void signal();
   /// Readable from a change until quiet() is called.
   int descriptor();
   void quiet();
@@ -77,7 +79,7 @@ class Feed final : public Connection::Observer, public std::enable_shared_from_t
   void send_moves(std::vector<LaneMove> moves, const Done& done);
   void report(const Result<std::monostate>& result);
   void cancel(std::uint32_t id, const Error& error);
-  void signal();
+
   Subscription* find(std::uint32_t id);
 
   EventLoop& loop_;

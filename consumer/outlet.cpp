@@ -72,11 +72,11 @@ bool Outlet::has_ready_entry(const Lane& lane) const {
          is_open(lane, feed_->options().ack_mode);
 }
 
-std::shared_ptr<Lane> Outlet::next_lane(const std::optional<Focus>& focus) {
-  if (focus) {
-    const Subscription& subscription = feed_->subscription_of(focus->topic);
-    check_partition(focus->topic, focus->partition, subscription.topic().partitions());
-    const auto found = subscription.lanes().find(focus->partition);
+std::shared_ptr<Lane> Outlet::next_lane(const Focus& focus) {
+  if (focus.topic) {
+    const Subscription& subscription = feed_->subscription_of(*focus.topic);
+    check_partition(*focus.topic, focus.partition, subscription.topic().partitions());
+    const auto found = subscription.lanes().find(focus.partition);
     if (found == subscription.lanes().end()) return nullptr;
     if (has_ready_entry(*found->second)) return found->second;
     if (!std::exchange(found->second->wanted, true)) feed_->poke();
@@ -123,7 +123,7 @@ void Outlet::check_failures() {
   }
 }
 
-bool Outlet::lease_next(Instant deadline, const std::optional<Focus>& focus) {
+bool Outlet::lease_next(Instant deadline, const Focus& focus) {
   auto lock = feed_->lock();
   come_back();
   for (bool in_time = true;;) {
@@ -151,7 +151,7 @@ bool Outlet::lease_next(Instant deadline, const std::optional<Focus>& focus) {
   }
 }
 
-bool Outlet::lease_another(const std::optional<Focus>& focus) {
+bool Outlet::lease_another(const Focus& focus) {
   const auto lock = feed_->lock();
   return_lease();
   const std::size_t turn = turn_;

@@ -18,17 +18,19 @@ class ReaderSession {
   /// Throws `closed` after close().
   Outlet& outlet() {
     if (closed_) throw Error{ErrorCode::closed, "the reader is closed"};
-    return outlet_;
+    return *outlet_;
   }
   Client& client() { return client_; }
 
-  void subscribe(std::string_view topic);
+  void subscribe(std::string_view topic, std::optional<From> from = {});
+  /// With no topic, from all of them.
+  void unsubscribe(const std::optional<std::string>& topic);
   void store_positions();
   void close();
 
  private:
   Client client_;
-  Outlet outlet_;
+  std::shared_ptr<Outlet> outlet_;
   bool closed_ = false;
 };
 

@@ -50,12 +50,22 @@ RecordView StreamReader::read_record() {
 }
 
 Records StreamReader::poll(std::chrono::nanoseconds timeout, std::size_t max_records) {
+  return collect({}, timeout, max_records);
+}
+
+Records StreamReader::poll(std::string_view topic, std::uint32_t partition,
+                           std::chrono::nanoseconds timeout, std::size_t max_records) {
+  return collect({topic, partition}, timeout, max_records);
+}
+
+Records StreamReader::collect(const consumer::Focus& focus, std::chrono::nanoseconds timeout,
+                              std::size_t max_records) {
   if (max_records == 0)
     throw Error{ErrorCode::invalid_argument, "a poll must take at least one record"};
   Outlet& outlet = impl_->outlet();
   impl_->promised = false;
   Records records;
-  if (!outlet.lease_next(deadline_after(timeout))) return records;
+  if (!outlet.lease_next(deadline_after(timeout), focus)) return records;
   // Read-ahead refills while this runs, so the bytes need a bound of their own.
   std::uint64_t bytes = 0;
   do {
@@ -71,7 +81,7 @@ Records StreamReader::poll(std::chrono::nanoseconds timeout, std::size_t max_rec
     records.size_ += taken.size();
     bytes += outlet.lease().entry->notification.extent().num_bytes();
   } while (records.size_ < max_records && bytes < outlet.feed().options().read_ahead_bytes &&
-           outlet.lease_another({}));
+           outlet.lease_another(focus));
   outlet.end_lease();
   return records;
 }
@@ -93,6 +103,28 @@ void StreamReader::ack() {
 void StreamReader::ack(const RecordView& record) {
   impl_->outlet().mark_processed(record.topic, record.partition, record.offset + 1);
   impl_->store_positions();
+}
+
+GroupProgress StreamReader::progress() { return impl_->outlet().progress(); }
+void StreamReader::rewind() { impl_->outlet().rewind(); }
+std::vector<PartitionName> StreamReader::assignment() { return impl_->outlet().assignment(); }
+
+void StreamReader::subscribe(std::string_view topic, std::optional<From> from) {
+  impl_->subscribe(topic, from);
+}
+void StreamReader::unsubscribe(std::string_view topic) { impl_->unsubscribe(std::string{topic}); }
+
+void StreamReader::seek(std::string_view topic, From from, std::optional<std::uint32_t> partition) {
+  const wire::LocateT plan = impl_->outlet().plan_seek(topic, partition, from);
+  impl_->outlet().seek(topic, plan, impl_->client().request<wire::LocatedT>(plan));
+}
+
+void StreamReader::pause(std::string_view topic, std::optional<std::uint32_t> partition) {
+  impl_->outlet().set_paused(topic, partition, true);
+}
+
+void StreamReader::resume(std::string_view topic, std::optional<std::uint32_t> partition) {
+  impl_->outlet().set_paused(topic, partition, false);
 }
 
 void StreamReader::close() { impl_->close(); }

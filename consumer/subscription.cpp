@@ -10,10 +10,11 @@ constexpr std::uint32_t least_window = 16;
 
 }  // namespace
 
-Subscription::Subscription(std::uint32_t id, KnownTopic topic, const ReaderOptions& options,
-                           Entry::State first_state)
+Subscription::Subscription(std::uint32_t id, KnownTopic topic, From from,
+                           const ReaderOptions& options, Entry::State first_state)
     : id_{id},
       topic_{std::make_shared<KnownTopic>(std::move(topic))},
+      from_{from},
       options_{options},
       first_state_{first_state} {}
 
@@ -21,7 +22,7 @@ wire::RegisterConsumerT Subscription::registration() const {
   wire::RegisterConsumerT request;
   request.subscription = id_;
   request.start = std::make_unique<wire::LocateT>(
-      locate_request(topic_->key, options_.partitions, started() ? From::start() : options_.from));
+      locate_request(topic_->key, options_.partitions, started() ? From::start() : from_));
   request.group = options_.group;
   request.watch_writers = options_.until == Until::writers_closed && limits_.empty();
   return request;

@@ -11,7 +11,7 @@ namespace runnel::consumer {
 /// turns the broker's messages into entries and says what to send, and does no I/O.
 class Subscription {
  public:
-  Subscription(std::uint32_t id, KnownTopic topic, const ReaderOptions& options,
+  Subscription(std::uint32_t id, KnownTopic topic, From from, const ReaderOptions& options,
                Entry::State first_state);
 
   [[nodiscard]] std::uint32_t id() const { return id_; }
@@ -49,6 +49,7 @@ class Subscription {
 
   std::uint32_t id_;
   std::shared_ptr<const KnownTopic> topic_;
+  From from_;
   const ReaderOptions& options_;
   /// What a batch is when it is announced: ready, for a reader that does not read files.
   Entry::State first_state_;

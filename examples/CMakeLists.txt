@@ -7,3 +7,5 @@ endfunction()
 
 runnel_example(stream-producer runnel::producer)
 runnel_example(stream-consumer runnel::consumer)
+runnel_example(read-process-write runnel::consumer runnel::producer)
+runnel_example(embedded-bus runnel::broker runnel::consumer runnel::producer)

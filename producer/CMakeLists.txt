@@ -1,3 +1,4 @@
 runnel_library(producer
-  appender.cpp broker_producer.cpp flush.cpp intake.cpp pipeline.cpp producer.cpp stream_writer.cpp)
+  appender.cpp atomic_commit.cpp atomic_writer.cpp broker_producer.cpp flush.cpp intake.cpp
+  partitioner.cpp pipeline.cpp producer.cpp publisher.cpp router.cpp stream_writer.cpp)
 target_link_libraries(runnel_producer PUBLIC runnel::stream)

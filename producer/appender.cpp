@@ -57,6 +57,12 @@ void Appender::release_cache(Segment& segment, FilePosition committed) {
 
 void Appender::rewrite_all() { requeue_from(0); }
 
+void Appender::discard() {
+  if (entries_.empty()) return;
+  requeue_from(0);
+  entries_.clear();
+}
+
 void Appender::retire(std::optional<SegmentId> segment) {
   if (current_ && segment.value_or(current_->id) == current_->id) current_.reset();
 }

@@ -36,6 +36,8 @@ class Appender : public std::enable_shared_from_this<Appender> {
   std::shared_ptr<Flush> pop();
   /// The oldest flush is refused, as its segment is sealed: all go into a new segment.
   void rewrite_all();
+  /// Drops the flushes, none of which is committed. Their sequence numbers are used again.
+  void discard();
   /// Appends no more to this segment, or to whichever is current, and so lets go of its file.
   void retire(std::optional<SegmentId> segment);
 

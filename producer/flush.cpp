@@ -43,6 +43,19 @@ void Flush::pack(BufferPool& pool, std::uint32_t partitions) {
   buffer_ = std::move(sorted);
 }
 
+std::vector<RecordPosition> Flush::positions(const std::vector<Offset>& first_offsets) const {
+  std::vector<Offset> next(extents_.back().partition + 1);
+  for (std::size_t index = 0; index < extents_.size(); ++index)
+    next[extents_[index].partition] = first_offsets.at(index);
+  std::vector<RecordPosition> result;
+  result.reserve(records_);
+  for (const Run& run : runs_) {
+    for (std::uint32_t count = 0; count < run.records; ++count)
+      result.push_back({run.partition, next[run.partition]++});
+  }
+  return result;
+}
+
 void Flush::place(format::BatchHeader common) {
   common.time_ns = time_.time_since_epoch().count();
   common.batches_after = static_cast<std::uint16_t>(extents_.size());

@@ -38,6 +38,10 @@ class Flush {
   [[nodiscard]] std::span<const char> bytes() const { return buffer_->span(); }
   [[nodiscard]] const std::vector<format::Extent>& extents() const { return extents_; }
 
+  /// Each record's place, in the order written, given the first offset of each extent.
+  [[nodiscard]] std::vector<RecordPosition> positions(
+      const std::vector<Offset>& first_offsets) const;
+
  private:
   struct Run {
     std::uint32_t partition;

@@ -17,47 +17,42 @@ std::size_t flush_threshold(const TopicInfo& topic, const WriterOptions& options
 
 Intake::Intake(EventLoop& loop, const TopicInfo& topic, const WriterOptions& options, Wakers wakers)
     : loop_{loop},
-      topic_{topic},
+      router_{topic, options.partitioner},
       flush_bytes_{flush_threshold(topic, options)},
       flush_interval_{options.flush_interval},
       buffer_bytes_{options.buffer_bytes},
       wakers_{std::move(wakers)},
       pool_{std::make_shared<BufferPool>(options.buffer_bytes)} {}
 
-std::size_t Intake::checked_size(const Record& record, std::size_t value_bytes) {
-  if (value_bytes > max_record_bytes ||
-      value_bytes + format::metadata_size(record) > max_record_bytes) {
-    throw make_error(ErrorCode::record_too_large,
-                     "a record of {} bytes is over the limit of 64 MiB",
-                     std::max(value_bytes, value_bytes + format::metadata_size(record)));
-  }
-  return format::encoded_size(record, value_bytes);
-}
-
-std::uint32_t Intake::partition_for(const Record& record) const {
-  if (!record.partition) return 0;
-  check_partition(topic_.name, *record.partition, topic_.partitions.size());
-  return *record.partition;
-}
-
 bool Intake::write(const Record& record, WhenFull when_full) {
-  const std::size_t bytes = checked_size(record, record.value.size());
-  const std::uint32_t partition = partition_for(record);
+  const Router::Route route = router_.route(record, record.value.size());
   std::unique_lock lock{mutex_};
-  if (!admit(lock, bytes, when_full)) return false;
-  format::encode_record(extend(bytes), record);
-  keep(partition, bytes);
+  if (!admit(lock, route.encoded_bytes, when_full)) return false;
+  append(record, route);
   return true;
+}
+
+std::future<RecordPosition> Intake::write_tracked(const Record& record, bool hurry) {
+  const Router::Route route = router_.route(record, record.value.size());
+  std::unique_lock lock{mutex_};
+  admit(lock, route.encoded_bytes, WhenFull::wait);
+  append(record, route);
+  if (hurry) make_due();
+  return tracked_.emplace_back(written_ - 1, std::promise<RecordPosition>{}).second.get_future();
+}
+
+void Intake::append(const Record& record, const Router::Route& route) {
+  format::encode_record(extend(route.encoded_bytes), record);
+  keep(router_.settle(route), route.encoded_bytes);
 }
 
 std::optional<std::span<char>> Intake::claim(const Record& metadata, std::size_t bytes,
                                              WhenFull when_full) {
-  const std::size_t encoded = checked_size(metadata, bytes);
-  const std::uint32_t partition = partition_for(metadata);
+  const Router::Route route = router_.route(metadata, bytes);
   std::unique_lock lock{mutex_};
-  if (!admit(lock, encoded, when_full)) return std::nullopt;
-  char* const value = format::encode_around_value(extend(encoded), metadata, bytes);
-  claim_ = {std::this_thread::get_id(), partition, encoded};
+  if (!admit(lock, route.encoded_bytes, when_full)) return std::nullopt;
+  char* const value = format::encode_around_value(extend(route.encoded_bytes), metadata, bytes);
+  claim_ = {std::this_thread::get_id(), router_.settle(route), route.encoded_bytes};
   return std::span{value, bytes};
 }
 
@@ -136,6 +131,7 @@ void Intake::make_due() {
 void Intake::cut() {
   complete_.push_back(std::move(filling_));
   ++uncommitted_flushes_;
+  router_.move_on();
   due_ = false;
 }
 
@@ -189,8 +185,20 @@ void Intake::interval_passed() {
   wakers_.after(left);
 }
 
-void Intake::committed(const Flush& flush) {
+void Intake::resolve_tracked(const Flush& flush, const std::vector<Offset>& first_offsets) {
+  const auto is_in_flush = [&] {
+    return !tracked_.empty() && tracked_.front().first < committed_ + flush.records();
+  };
+  if (!is_in_flush()) return;
+  const std::vector<RecordPosition> positions = flush.positions(first_offsets);
+  for (; is_in_flush(); tracked_.pop_front()) {
+    tracked_.front().second.set_value(positions[tracked_.front().first - committed_]);
+  }
+}
+
+void Intake::committed(const Flush& flush, const std::vector<Offset>& first_offsets) {
   const std::lock_guard lock{mutex_};
+  resolve_tracked(flush, first_offsets);
   --uncommitted_flushes_;
   uncommitted_bytes_ -= flush.record_bytes();
   committed_ += flush.records();
@@ -207,6 +215,8 @@ void Intake::fail(const Error& error, bool fatal) {
   failure_ = fatal ? error : with_outcome(error, Outcome::unknown);
   fatal_ = fatal;
   reported_ = false;
+  for (auto& [record, promise] : std::exchange(tracked_, {}))
+    promise.set_exception(std::make_exception_ptr(*failure_));
   for (Awaited& commit : std::exchange(awaited_, {})) {
     commit.promise.set_exception(std::make_exception_ptr(*failure_));
   }
@@ -221,6 +231,11 @@ void Intake::acknowledge_failure() {
 bool Intake::has_reported_failure() const {
   const std::lock_guard lock{mutex_};
   return failure_ && reported_;
+}
+
+bool Intake::is_dead() const {
+  const std::lock_guard lock{mutex_};
+  return fatal_;
 }
 
 bool Intake::stalled() const {

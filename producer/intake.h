@@ -5,6 +5,7 @@
 #include <thread>
 
 #include "producer/flush.h"
+#include "producer/router.h"
 #include "stream/event_loop.h"
 
 namespace runnel::producer {
@@ -27,6 +28,8 @@ class Intake {
   // For application threads.
 
   bool write(const Record& record, WhenFull when_full);
+  /// With `hurry`, it also starts a commit.
+  std::future<RecordPosition> write_tracked(const Record& record, bool hurry);
   std::optional<std::span<char>> claim(const Record& metadata, std::size_t bytes,
                                        WhenFull when_full);
   void end_claim(bool publish);
@@ -35,6 +38,8 @@ class Intake {
   void acknowledge_failure();
   /// The application's last call failed, and it has not tried again.
   [[nodiscard]] bool has_reported_failure() const;
+  /// Whether it has failed for good.
+  [[nodiscard]] bool is_dead() const;
   /// Refuses new records. Returns false if finish_closing() has been called.
   bool begin_closing();
   void finish_closing();
@@ -47,7 +52,7 @@ class Intake {
   std::vector<std::shared_ptr<Flush>> take(bool disk_idle);
   void interval_passed();
   /// The oldest flush is committed.
-  void committed(const Flush& flush);
+  void committed(const Flush& flush, const std::vector<Offset>& first_offsets);
   /// Fails the awaited commits and the next call. A fatal error fails every later call.
   void fail(const Error& error, bool fatal);
   /// From a failure until the application has heard of it and called again.
@@ -66,19 +71,19 @@ class Intake {
     std::size_t bytes = 0;
   };
 
-  static std::size_t checked_size(const Record& record, std::size_t value_bytes);
-  std::uint32_t partition_for(const Record& record) const;
+  void resolve_tracked(const Flush& flush, const std::vector<Offset>& first_offsets);
   bool admit(std::unique_lock<std::mutex>& lock, std::size_t bytes, WhenFull when_full);
   bool has_room(std::size_t bytes);
   void report_or_resume(Outcome outcome);
   void refuse_inside_claim() const;
+  void append(const Record& record, const Router::Route& route);
   char* extend(std::size_t bytes);
   void keep(std::uint32_t partition, std::size_t bytes);
   void make_due();
   void cut();
 
   EventLoop& loop_;
-  const TopicInfo& topic_;
+  Router router_;
   const std::size_t flush_bytes_;
   const Duration flush_interval_;
   const std::size_t buffer_bytes_;
@@ -98,6 +103,8 @@ class Intake {
   std::uint64_t written_ = 0;
   std::uint64_t committed_ = 0;
   std::deque<Awaited> awaited_;
+  /// Promises by the number of their record.
+  std::deque<std::pair<std::uint64_t, std::promise<RecordPosition>>> tracked_;
   Status failure_;
   bool reported_ = false;
   bool fatal_ = false;

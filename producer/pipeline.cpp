@@ -21,6 +21,7 @@ void check_options(const WriterOptions& options) {
   require(options.segment_bytes.value_or(4_KiB) >= 4_KiB,
           "the segment size must be at least 4 KiB");
   require(options.buffer_bytes >= 1, "the buffer size must be at least 1 byte");
+  require(options.partitioner != nullptr, "the partitioner is empty");
 }
 
 Pipeline::Pipeline(Connection& connection, Registration registration, const WriterOptions& options)
@@ -103,7 +104,7 @@ void Pipeline::on_answer(Result<wire::CommittedT> answer) {
   reported_ += flush->records();
   // First, so that it has run by the time commit() returns.
   if (on_commit_) on_commit_(reported_);
-  intake_->committed(*flush);
+  intake_->committed(*flush, answer.value().first_offsets);
 }
 
 void Pipeline::fail(const Error& error) {

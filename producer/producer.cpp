@@ -1,9 +1,15 @@
 #include <runnel/producer.h>
 
+#include <set>
+
 #include "producer/pipeline.h"
+#include "producer/publisher.h"
 
 namespace runnel {
 namespace {
+
+constexpr std::size_t max_atomic_topics = 64;
+constexpr std::uint64_t max_atomic_bytes = 128_MiB;
 
 // A writer may have a segment size of its own, so that one only applies to a topic that is new.
 KnownTopic create_for_writer(Client& client, std::string_view name, const WriterOptions& options) {
@@ -17,28 +23,57 @@ KnownTopic create_for_writer(Client& client, std::string_view name, const Writer
   }
 }
 
-std::shared_ptr<producer::Pipeline> start_pipeline(Client& client, KnownTopic topic,
-                                                   const WriterOptions& options) {
-  producer::check_options(options);
-  const producer::Registration registration = producer::register_writer(client, std::move(topic));
-  std::shared_ptr<producer::Pipeline> pipeline;
-  client.loop().run([&] {
-    pipeline = producer::Pipeline::start(client.loop(), client.connection(), registration, options);
-  });
-  return pipeline;
-}
-
 }  // namespace
 
 Producer::Producer(std::string_view broker, const ClientOptions& options)
-    : client_{std::make_shared<Client>(broker, options)} {}
+    : client_{std::make_shared<Client>(broker, options)},
+      publisher_{std::make_shared<producer::Publisher>([client = client_](std::string_view topic) {
+        return open_writer(client, client->create_topic(topic, {}), {});
+      })} {}
+
+StreamWriter Producer::open_writer(const std::shared_ptr<Client>& client, KnownTopic topic,
+                                   const WriterOptions& options) {
+  const producer::Registration registration = producer::register_writer(*client, std::move(topic));
+  std::shared_ptr<producer::Pipeline> pipeline;
+  client->loop().run([&] {
+    pipeline =
+        producer::Pipeline::start(client->loop(), client->connection(), registration, options);
+  });
+  return {client, std::move(pipeline)};
+}
 
 StreamWriter Producer::create_topic(std::string_view name, const WriterOptions& options) {
-  return {client_, start_pipeline(*client_, create_for_writer(*client_, name, options), options)};
+  return open_writer(client_, create_for_writer(*client_, name, options), options);
 }
 
 StreamWriter Producer::open_topic(std::string_view name, const WriterOptions& options) {
-  return {client_, start_pipeline(*client_, client_->find_topic(name), options)};
+  producer::check_options(options);
+  return open_writer(client_, client_->find_topic(name), options);
+}
+
+AtomicWriter Producer::open_atomic(const std::vector<std::string>& topics,
+                                   const WriterOptions& options) {
+  if (topics.size() > max_atomic_topics || options.buffer_bytes > max_atomic_bytes ||
+      options.durability == Durability::buffered) {
+    throw make_error(ErrorCode::invalid_argument,
+                     "an atomic commit covers at most {} durable topics and 128 MiB",
+                     max_atomic_topics);
+  }
+  WriterOptions durable = options;
+  durable.durability = Durability::durable;
+  std::vector<KnownTopic> known;
+  for (const std::string& name : std::set(topics.begin(), topics.end()))
+    known.push_back(create_for_writer(*client_, name, durable));
+  return {client_, std::move(known), options};
+}
+
+RecordPosition Producer::publish(std::string_view topic, std::optional<std::string_view> key,
+                                 std::string_view value) {
+  return publisher_->write(topic, {.key = key, .value = value}, true).get();
+}
+
+std::future<RecordPosition> Producer::publish_async(std::string_view topic, const Record& record) {
+  return publisher_->write(topic, record, false);
 }
 
 }  // namespace runnel

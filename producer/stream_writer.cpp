@@ -65,6 +65,10 @@ bool StreamWriter::try_write_record(const Record& record) {
   return intake().write(record, WhenFull::refuse);
 }
 
+std::future<RecordPosition> StreamWriter::write_tracked(const Record& record) {
+  return intake().write_tracked(record, false);
+}
+
 Claim StreamWriter::claim(std::size_t bytes, const Record& metadata) {
   return {intake(), intake().claim(metadata, bytes, WhenFull::wait).value()};
 }

@@ -1,6 +1,10 @@
 #include <runnel/admin.h>
 
+#include <algorithm>
+#include <set>
+
 #include "stream/client.h"
+#include "stream/names.h"
 
 namespace runnel {
 
@@ -22,6 +26,73 @@ std::vector<TopicInfo> Admin::list_topics() {
 }
 
 TopicInfo Admin::describe_topic(std::string_view name) { return client_->find_topic(name).info; }
+
+TopicInfo Admin::alter_topic(std::string_view name, const TopicSettings& settings) {
+  check_name("topic", name);
+  wire::AlterTopicT message;
+  message.name = name;
+  message.settings = to_wire(settings);
+  return from_wire(client_->request<wire::TopicStateT>(std::move(message))).info;
+}
+
+std::vector<GroupInfo> Admin::list_groups() {
+  std::vector<GroupInfo> groups;
+  for (std::string after;;) {
+    const auto page = client_->request<wire::GroupPageT>(wire::ListGroupsT{.after = after});
+    if (page.names.empty()) return groups;
+    after = page.names.back();
+    for (const std::string& name : page.names) {
+      try {
+        groups.push_back(describe_group(name));
+      } catch (const Error& error) {
+        if (error.code() != ErrorCode::unknown_group) throw;  // Otherwise it has just been deleted.
+      }
+    }
+  }
+}
+
+GroupInfo Admin::describe_group(std::string_view name) {
+  check_name("group", name);
+  auto group = client_->request<wire::GroupT>(wire::DescribeGroupT{.name = std::string{name}});
+  std::ranges::sort(group.topics, {},
+                    [](const auto& topic) { return std::string_view{topic->name}; });
+  GroupInfo info{group.name, group.members, {}};
+  for (const auto& topic : group.topics) {
+    for (std::uint32_t index = 0; index < topic->positions.size(); ++index) {
+      const Offset position = topic->positions[index];
+      const Offset end = topic->end_offsets.at(index);
+      const std::uint64_t owner = topic->owners.at(index);
+      info.partitions.push_back({topic->name, index, position, end,
+                                 end - std::max(position, topic->first_offsets.at(index)),
+                                 owner == 0 ? "" : fmt::format("{:016x}", owner)});
+    }
+  }
+  return info;
+}
+
+GroupInfo Admin::reset_group(std::string_view name, From to, const GroupScope& scope) {
+  std::set<std::string> topics;
+  if (scope.topic) {
+    topics.insert(*scope.topic);
+  } else {
+    for (const GroupPartition& partition : describe_group(name).partitions)
+      topics.insert(partition.topic);
+  }
+  wire::ResetGroupT message;
+  message.name = name;
+  std::vector<std::uint32_t> partitions;
+  if (scope.partition) partitions.push_back(*scope.partition);
+  for (const std::string& topic : topics) {
+    message.targets.push_back(std::make_unique<wire::LocateT>(
+        locate_request(client_->find_topic(topic).key, partitions, to)));
+  }
+  client_->request(std::move(message));
+  return describe_group(name);
+}
+
+void Admin::delete_group(std::string_view name) {
+  client_->request(wire::DeleteGroupT{.name = describe_group(name).name});
+}
 
 // These go by key, so that a request that is resent cannot hit a new topic of the same name.
 

@@ -1,17 +1,27 @@
 find_package(GTest CONFIG REQUIRED)
 include(GoogleTest)
 
+add_executable(test-actor support/actor.cpp)
+runnel_internal(test-actor)
+target_link_libraries(test-actor PRIVATE runnel::consumer runnel::producer runnel_tool_support)
+
 add_executable(runnel_tests
   support/process.cpp
   support/raw_socket.cpp
   support/stream_fixture.cpp
+  assignment_test.cpp
+  atomic_test.cpp
   broker_test.cpp
   cli_test.cpp
   crash_test.cpp
   disk_test.cpp
   format_test.cpp
+  group_test.cpp
   low_level_test.cpp
+  partition_test.cpp
   reader_test.cpp
+  retention_test.cpp
+  topic_test.cpp
   values_test.cpp
   writer_test.cpp)
 runnel_internal(runnel_tests)
@@ -19,8 +29,9 @@ runnel_internal(runnel_tests)
 target_compile_options(runnel_tests PRIVATE -O0)
 target_compile_definitions(runnel_tests PRIVATE PROGRAM_DIRECTORY="${CMAKE_RUNTIME_OUTPUT_DIRECTORY}")
 target_link_libraries(runnel_tests PRIVATE
-  runnel::broker runnel::consumer runnel::producer runnel_tool_support GTest::gmock_main)
-add_dependencies(runnel_tests broker-server runnel stream-consumer stream-producer)
+  runnel::broker runnel::consumer runnel::producer runnel_tool_support GTest::gmock_main SQLite::SQLite3)
+add_dependencies(runnel_tests
+  broker-server embedded-bus read-process-write runnel stream-consumer stream-producer test-actor)
 
 # The whole suite runs on both I/O back ends.
 gtest_discover_tests(runnel_tests DISCOVERY_TIMEOUT 60 PROPERTIES ENVIRONMENT RUNNEL_IO=)

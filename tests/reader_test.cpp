@@ -7,12 +7,6 @@ namespace {
 
 using Reader = StreamTest;
 
-Strings values_of(const Records& records) {
-  Strings values;
-  for (const RecordView& record : records) values.emplace_back(record.value);
-  return values;
-}
-
 bool is_readable(int descriptor, std::chrono::milliseconds timeout) {
   pollfd watched{descriptor, POLLIN, 0};
   return ::poll(&watched, 1, static_cast<int>(timeout.count())) == 1;

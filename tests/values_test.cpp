@@ -33,6 +33,28 @@ TEST(Values, DurationsNeedAUnit) {
   }
 }
 
+TEST(Values, TimesAreReadAsPeopleWriteThem) {
+  const Timestamp now = std::chrono::sys_days{std::chrono::year{2026} / 3 / 1} + 12h;
+  for (const auto& [text, expected] :
+       std::map<std::string, Timestamp>{{"2026-03-01", now - 12h},
+                                        {"2026-03-01T12:00:00Z", now},
+                                        {"2026-03-01 12:00", now},
+                                        {"2026-03-01t13:30:00+01:30", now},
+                                        {"2026-03-01 07:00:00 -0500", now},
+                                        {"2026-03-01 12:00:00.25z", now + 250ms},
+                                        {"15m ago", now - 15min},
+                                        {"2 days ago", now - 48h},
+                                        {"now", now}}) {
+    EXPECT_EQ(parse_time(text, now), expected) << text;
+  }
+  EXPECT_EQ(parse_time(format_time(now + 1ns), now), now + 1ns);
+  EXPECT_GT(parse_time("9999-01-01", now), now);
+  for (const std::string text :
+       {"2026-02-30", "2026-03-01 25:00", "01/02/2026", "15m", "soon ago"}) {
+    EXPECT_TRUE(fails_with(ErrorCode::invalid_argument, [&] { parse_from(text); })) << text;
+  }
+}
+
 TEST(Values, NamesFollowTheRules) {
   for (const std::string& name : {"a"s, "a/b/c"s, "温度/été"s, std::string(255, 'x')}) {
     EXPECT_NO_THROW(check_name("topic", name)) << name;

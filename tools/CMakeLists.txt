@@ -1,7 +1,7 @@
 find_package(CLI11 CONFIG REQUIRED)
 find_package(Boost 1.81 CONFIG REQUIRED COMPONENTS json)
 
-add_library(runnel_tool_support STATIC arguments.cpp output.cpp progress.cpp values.cpp)
+add_library(runnel_tool_support STATIC arguments.cpp output.cpp progress.cpp times.cpp values.cpp)
 runnel_internal(runnel_tool_support)
 target_link_libraries(runnel_tool_support PUBLIC runnel::stream CLI11::CLI11 Boost::json PRIVATE OpenSSL::Crypto)
 
@@ -9,12 +9,13 @@ add_executable(broker-server broker_main.cpp)
 runnel_internal(broker-server)
 target_link_libraries(broker-server PRIVATE runnel_tool_support runnel::broker)
 
-add_executable(runnel bench_command.cpp consume.cpp produce.cpp runnel_main.cpp topic_commands.cpp)
+add_executable(runnel bench_command.cpp consume.cpp group_commands.cpp produce.cpp runnel_main.cpp
+  topic_commands.cpp)
 runnel_internal(runnel)
 target_link_libraries(runnel PRIVATE runnel_tool_support runnel_bench runnel::consumer runnel::producer)
 
-# CLI11 is large, and parsing a command line needs no optimiser.
-set_source_files_properties(arguments.cpp PROPERTIES COMPILE_OPTIONS -O0)
+# CLI11 and <regex> are large, and parsing a command line needs no optimiser.
+set_source_files_properties(arguments.cpp times.cpp PROPERTIES COMPILE_OPTIONS -O0)
 
 install(TARGETS broker-server runnel)
 target_compile_definitions(runnel_tool_support PRIVATE RUNNEL_VERSION="${PROJECT_VERSION}")

@@ -18,13 +18,18 @@ void report(const bench::Workload& workload, const bench::Measurement& result, b
       static_cast<std::uint64_t>(rate * static_cast<double>(workload.record_bytes));
   boost::json::object object{{"records", workload.records},
                              {"record_bytes", workload.record_bytes},
+                             {"partitions", workload.partitions},
                              {"durability", format_durability(workload.durability)},
                              {"seconds", result.seconds},
                              {"records_per_second", static_cast<std::uint64_t>(rate)},
                              {"bytes_per_second", bytes_per_second}};
   std::vector<std::vector<std::string>> rows{
-      {"workload", fmt::format("{} records of {} bytes, {}", workload.records,
-                               workload.record_bytes, format_durability(workload.durability))},
+      {"workload",
+       fmt::format("{} records of {} bytes in {}, {}", workload.records, workload.record_bytes,
+                   workload.partitions == 1
+                       ? "1 partition"
+                       : fmt::format("{} keyed partitions", workload.partitions),
+                   format_durability(workload.durability))},
       {"end to end", fmt::format("{:.0f} records/s, {}/s, in {:.2f} s", rate,
                                  format_size(bytes_per_second), result.seconds)}};
   for (const auto& [name, usage] :
@@ -70,6 +75,8 @@ void define_bench(Command program) {
                  "The size of each value (default: 100)");
   command.option("--records", "N", arguments->records, parse_count,
                  "How many (default: 2 GB of them)");
+  command.option("--partitions", "N", workload.partitions, parse_index,
+                 "With more than one, each record has an 8-byte key");
   command.option("--durability", "LEVEL", workload.durability, parse_durability,
                  "durable (default) or buffered");
   command.flag("--json", arguments->json, "Print JSON");

@@ -18,7 +18,7 @@ using Clock = std::chrono::steady_clock;
 constexpr std::chrono::milliseconds ack_interval{100};
 
 struct ConsumeArguments {
-  std::string topic;
+  std::vector<std::string> topics;
   ReaderOptions reader;
   std::uint64_t count = std::numeric_limits<std::uint64_t>::max();
   bool follow = false;
@@ -119,7 +119,8 @@ int consume(const Target& target, const ConsumeArguments& arguments) {
   options.until = arguments.follow ? Until::never : Until::current_end;
   options.ack_mode = AckMode::manual;
   options.on_gap = [](const Gap& gap) { say(gap.message); };
-  StreamReader reader = Consumer{target.broker, target.client}.open_topic(arguments.topic, options);
+  StreamReader reader =
+      Consumer{target.broker, target.client}.open_topics(arguments.topics, options);
   catch_interrupts();
   Consumption{arguments, reader}.run();
   reader.close();
@@ -133,11 +134,16 @@ void define_consume(Command program, Target& target) {
   const auto arguments = std::make_shared<ConsumeArguments>();
   Command command = program.command("consume", "Print each record on a line",
                                     "runnel consume logs --group billing --follow");
-  command.operand("TOPIC", arguments->topic, "The topic");
+  command.operands("TOPIC", arguments->topics, true, "The topics");
   command.option("--group", "NAME", arguments->reader.group, parse_text,
                  "Carry on from this group's position, and store it");
-  command.option("--from", "PLACE", arguments->reader.from, parse_from,
-                 "start (default), end or an offset; a group's stored position comes first");
+  command.option(
+      "--from", "PLACE", arguments->reader.from, parse_from,
+      "start (default), end, an offset or a time; a group's stored position comes first");
+  command.option(
+      "--partition", "N",
+      [arguments](const std::string& text) { arguments->reader.partitions = {parse_index(text)}; },
+      "Read only this partition");
   command.option("--count", "N", arguments->count, parse_count, "Stop after this many records");
   command.flag("--follow", arguments->follow, "Wait for new records");
   command.flag("--json", arguments->json, "Print each record as a JSON object");

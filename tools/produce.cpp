@@ -1,5 +1,7 @@
+#include <runnel/admin.h>
 #include <runnel/producer.h>
 
+#include "stream/messages.h"
 #include "tools/commands.h"
 #include "tools/line_reader.h"
 #include "tools/output.h"
@@ -13,8 +15,40 @@ struct ProduceArguments {
   std::string topic;
   std::vector<std::string> files;
   WriterOptions writer;
+  std::string key_separator;
+  std::optional<std::uint32_t> partition;
+  Partitioner partitioner;
   bool print_acks = false;
 };
+
+Partitioner parse_partitioner(const std::string& text) {
+  if (text == "murmur2") return murmur2_partition;
+  if (text == "java-hashcode") return java_hashcode_partition;
+  throw make_error(ErrorCode::invalid_argument, "{} is not murmur2 or java-hashcode", quote(text));
+}
+
+Record split_key(std::string_view line, std::string_view separator) {
+  const std::size_t end = line.find(separator);
+  if (end == std::string_view::npos) {
+    throw make_error(ErrorCode::invalid_argument, "it has no key separator {}", quote(separator));
+  }
+  // Kept, the mark would send this one key to another partition. Dropped, bytes would be changed.
+  if (line.starts_with("\xef\xbb\xbf")) {
+    throw Error{ErrorCode::invalid_argument,
+                "its key starts with a byte-order mark: save the file without one"};
+  }
+  return {.key = line.substr(0, end), .value = line.substr(end + separator.size())};
+}
+
+StreamWriter open_writer(const Target& target, const ProduceArguments& arguments) {
+  Producer producer{target.broker, target.client};
+  if (arguments.partition.value_or(0) == 0)
+    return producer.create_topic(arguments.topic, arguments.writer);
+  // A topic that is made here would not have that partition.
+  const TopicInfo topic = Admin{target.broker, target.client}.describe_topic(arguments.topic);
+  check_partition(topic.name, *arguments.partition, topic.partitions.size());
+  return producer.open_topic(arguments.topic, arguments.writer);
+}
 
 void print_ack(std::uint64_t records) {
   try {
@@ -60,7 +94,10 @@ class Production {
   }
 
   void write(std::string_view line) {
-    writer_.write_record(line);
+    Record record = arguments_.key_separator.empty() ? Record{.value = line}
+                                                     : split_key(line, arguments_.key_separator);
+    record.partition = arguments_.partition;
+    writer_.write_record(record);
     ++records_;
     bytes_ += line.size() + 1;
   }
@@ -74,14 +111,20 @@ class Production {
 };
 
 int produce(const Target& target, ProduceArguments arguments) {
+  if (arguments.partitioner) {
+    if (arguments.key_separator.empty() || arguments.partition) {
+      throw Error{ErrorCode::invalid_argument,
+                  "--partitioner needs --key-separator, and excludes --partition"};
+    }
+    arguments.writer.partitioner = arguments.partitioner;
+  }
   if (arguments.files.empty()) arguments.files = {"-"};
   // A mistyped name must not leave the files before it in the topic.
   std::uint64_t total_bytes = 0;
   for (const std::string& path : arguments.files) total_bytes += LineReader::probe(path);
   if (arguments.print_acks) arguments.writer.on_commit = print_ack;
 
-  StreamWriter writer =
-      Producer{target.broker, target.client}.create_topic(arguments.topic, arguments.writer);
+  StreamWriter writer = open_writer(target, arguments);
   catch_interrupts();
   try {
     const Status problem = Production{arguments, writer, total_bytes}.send_all();
@@ -104,6 +147,12 @@ void define_produce(Command program, Target& target) {
       program.command("produce", "Write each line as a record", "runnel produce logs app.log");
   command.operand("TOPIC", arguments->topic, "Created if it is missing");
   command.operands("FILE", arguments->files, false, "Files to read (default: standard input)");
+  command.option("--key-separator", "TEXT", arguments->key_separator, parse_text,
+                 "What comes before its first use in a line is the key");
+  command.option("--partitioner", "NAME", arguments->partitioner, parse_partitioner,
+                 "murmur2 (default, as Kafka) or java-hashcode");
+  command.option("--partition", "N", arguments->partition, parse_index,
+                 "Write only to this partition");
   command.option("--flush-bytes", "SIZE", arguments->writer.flush_bytes, parse_size,
                  "Commit after this much (default: 1MiB)");
   command.option("--flush-interval", "TIME", arguments->writer.flush_interval, parse_duration,

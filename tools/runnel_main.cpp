@@ -27,6 +27,7 @@ int main(int argc, char** argv) {
                        define_produce(program, target);
                        define_consume(program, target);
                        define_topic_commands(program, target);
+                       define_group_commands(program, target);
                        define_bench(program);
                      });
 }

@@ -1,21 +1,27 @@
-#include <runnel/admin.h>
+#include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <boost/json/value.hpp>
 
 #include "stream/errors.h"
-#include "tools/commands.h"
+#include "tools/admin_commands.h"
 #include "tools/output.h"
 #include "tools/values.h"
 
 namespace runnel::tools {
 namespace {
 
-struct TopicArguments {
-  std::string name;
+struct TopicArguments : AdminArguments {
   TopicSettings settings;
-  bool json = false;
-  bool yes = false;
 };
+
+std::string describe_retention(const TopicInfo& topic) {
+  std::vector<std::string> rules;
+  if (topic.retain_bytes > 0) rules.push_back(format_size(topic.retain_bytes));
+  if (topic.retain_age.count() > 0) rules.push_back(format_duration(topic.retain_age));
+  if (topic.retain_until_acked) rules.emplace_back("until acked");
+  return rules.empty() ? "off" : fmt::format("{}", fmt::join(rules, ", "));
+}
 
 std::uint64_t record_count(const TopicInfo& topic) {
   std::uint64_t records = 0;
@@ -36,6 +42,9 @@ boost::json::value to_json(const TopicInfo& topic) {
           {"id", topic.id.to_string()},
           {"durability", format_durability(topic.durability)},
           {"segment_bytes", topic.segment_bytes},
+          {"retain_bytes", topic.retain_bytes},
+          {"retain_ms", topic.retain_age.count()},
+          {"retain_until_acked", topic.retain_until_acked},
           {"records", record_count(topic)},
           {"bytes", topic.bytes},
           {"open_writers", topic.open_writers},
@@ -48,6 +57,7 @@ void print_topic(const TopicInfo& topic, bool json) {
                {"id", topic.id.to_string()},
                {"durability", std::string{format_durability(topic.durability)}},
                {"segment size", format_size(topic.segment_bytes)},
+               {"retention", describe_retention(topic)},
                {"records", std::to_string(record_count(topic))},
                {"size", format_size(topic.bytes)},
                {"open writers", std::to_string(topic.open_writers)}});
@@ -77,6 +87,16 @@ void create(Admin& admin, const TopicArguments& arguments) {
   print_topic(admin.create_topic(arguments.name, arguments.settings), arguments.json);
 }
 
+void alter(Admin& admin, const TopicArguments& arguments) {
+  const TopicSettings& settings = arguments.settings;
+  if (!settings.segment_bytes && !settings.retain_bytes && !settings.retain_age &&
+      !settings.retain_until_acked) {
+    throw Error{ErrorCode::invalid_argument,
+                "name a setting to change (see 'runnel topic alter --help')"};
+  }
+  print_topic(admin.alter_topic(arguments.name, settings), arguments.json);
+}
+
 void describe(Admin& admin, const TopicArguments& arguments) {
   print_topic(admin.describe_topic(arguments.name), arguments.json);
 }
@@ -99,37 +119,48 @@ void remove(Admin& admin, const TopicArguments& arguments) {
   if (arguments.json) print_topic(topic, true);
 }
 
+template <class Parse>
+auto or_off(Parse parse) {
+  return [parse](const std::string& text) { return parse(text == "off" ? "0" : text); };
+}
+
+bool parse_switch(const std::string& text) {
+  if (text != "on" && text != "off")
+    throw make_error(ErrorCode::invalid_argument, "{} is not on or off", quote(text));
+  return text == "on";
+}
+
+void add_alterable_settings(Command command, TopicSettings& settings) {
+  command.option("--segment-size", "SIZE", settings.segment_bytes, parse_size,
+                 "Where segment files roll (default: 1GiB)");
+  command.option("--retain-bytes", "SIZE|off", settings.retain_bytes, or_off(parse_size),
+                 "Keep about this much, and delete what is older");
+  command.option("--retain-age", "TIME|off", settings.retain_age, or_off(parse_duration),
+                 "Delete records this long after their commit");
+  command.option("--retain-until-acked", "on|off", settings.retain_until_acked, parse_switch,
+                 "Delete what every group has acked");
+}
+
 }  // namespace
 
 void define_topic_commands(Command program, Target& target) {
-  const auto arguments = std::make_shared<TopicArguments>();
-  Command topic = program.command("topic", "Manage topics");
-  const auto define = [&](const std::string& name, const std::string& summary,
-                          const std::string& example, void (*run)(Admin&, const TopicArguments&)) {
-    Command command = topic.command(name, summary, "runnel topic " + name + " " + example);
-    if (run != list) command.operand("NAME", arguments->name, "The topic");
-    command.flag("--json", arguments->json, "Print JSON");
-    if (run == clean || run == remove) command.flag("--yes", arguments->yes, "Do not ask first");
-    target.add_options(command);
-    command.runs([&target, arguments, run] {
-      Admin admin{target.broker, target.client};
-      run(admin, *arguments);
-      return 0;
-    });
-    return command;
-  };
-
-  TopicSettings& settings = arguments->settings;
-  Command creation = define("create", "Create a topic", "clicks --segment-size 256MiB", create);
+  AdminCommands<TopicArguments> topic{program, "topic", target};
+  TopicSettings& settings = topic.arguments().settings;
+  Command creation = topic.add("create", "Create a topic", "clicks --partitions 16 --retain-age 7d",
+                               create, Takes::name);
+  creation.option("--partitions", "N", settings.partitions, parse_index,
+                  "Fixed for the topic's life (default: 1)");
   creation.option("--durability", "LEVEL", settings.durability, parse_durability,
                   "durable (default) or buffered");
-  creation.option("--segment-size", "SIZE", settings.segment_bytes, parse_size,
-                  "Where segment files roll (default: 1GiB)");
-  define("list", "List the topics", "--json", list);
-  define("describe", "Show a topic's settings and offsets", "clicks", describe);
-  define("clean", "Remove all records, and keep the topic, its offsets and its groups",
-         "clicks --yes", clean);
-  define("delete", "Remove a topic", "clicks --yes", remove);
+  add_alterable_settings(creation, settings);
+  topic.add("list", "List the topics", "--json", list, Takes::nothing);
+  topic.add("describe", "Show a topic's settings and offsets", "clicks", describe, Takes::name);
+  add_alterable_settings(topic.add("alter", "Change retention or the segment size",
+                                   "clicks --retain-bytes 10GiB", alter, Takes::name),
+                         settings);
+  topic.add("clean", "Remove all records, and keep the topic, its offsets and its groups",
+            "clicks --yes", clean, Takes::name_and_yes);
+  topic.add("delete", "Remove a topic", "clicks --yes", remove, Takes::name_and_yes);
 }
 
 }  // namespace runnel::tools

@@ -110,7 +110,11 @@ From parse_from(std::string_view text) {
   if (text == "end") return From::end();
   if (text.find_first_not_of("0123456789") == std::string_view::npos)
     return From::offset(parse_count(text));
-  throw not_a(text, "start, end or an offset");
+  if (const auto time = parse_time(text, std::chrono::system_clock::now()))
+    return From::time(*time);
+  throw not_a(
+      text,
+      "start, end, an offset, or a time such as 2026-03-01, '2026-03-01 14:30+01:00' or '15m ago'");
 }
 
 std::string format_size(std::uint64_t bytes) {

@@ -14,7 +14,10 @@ std::uint64_t parse_size(std::string_view text);
 /// "10ms", "1.5h", "7d".
 std::chrono::milliseconds parse_duration(std::string_view text);
 Durability parse_durability(std::string_view text);
-/// "start", "end" or an offset.
+/// RFC 3339, also with a space for the T or as a date alone, "15m ago" or "now". With no zone it
+/// is UTC. Returns nothing for text that does not look like a time.
+std::optional<Timestamp> parse_time(std::string_view text, Timestamp now);
+/// "start", "end", an offset or a time.
 From parse_from(std::string_view text);
 
 std::string format_size(std::uint64_t bytes);

@@ -30,6 +30,12 @@ Strings read_some(StreamReader& reader, std::size_t count) {
   return values;
 }
 
+Strings values_of(const Records& records) {
+  Strings values;
+  for (const RecordView& record : records) values.emplace_back(record.value);
+  return values;
+}
+
 void write_all(StreamWriter& writer, const Strings& values) {
   for (const std::string& value : values) writer.write_record(value);
 }

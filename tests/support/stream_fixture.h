@@ -20,6 +20,7 @@ Strings numbered(std::size_t first, std::size_t end, const std::string& prefix =
 std::string as_lines(const Strings& values);
 Strings read_all(StreamReader& reader);
 Strings read_some(StreamReader& reader, std::size_t count);
+Strings values_of(const Records& records);
 void write_all(StreamWriter& writer, const Strings& values);
 void flip_bit(const std::filesystem::path& path, std::uint64_t byte);
 

@@ -25,6 +25,8 @@ class BrokerServer {
  public:
   /// Opens the data directory, recovers and listens, or throws.
   explicit BrokerServer(const BrokerOptions& options);
+  /// A broker on a free loopback port, whose data is in /dev/shm and goes with it.
+  static BrokerServer in_memory();
   BrokerServer(BrokerServer&& other) noexcept;
   BrokerServer& operator=(BrokerServer&& other) noexcept;
   ~BrokerServer();
@@ -39,6 +41,7 @@ class BrokerServer {
 
  private:
   class Impl;
+  explicit BrokerServer(std::unique_ptr<Impl> impl);
   std::unique_ptr<Impl> impl_;
 };
 

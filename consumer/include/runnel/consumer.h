@@ -14,6 +14,10 @@ class Consumer {
   [[nodiscard]] StreamReader open_topic(std::string_view name,
                                         const ReaderOptions& options = {}) const;
 
+  /// One reader for several topics, or for none until it subscribes.
+  [[nodiscard]] StreamReader open_topics(const std::vector<std::string>& names,
+                                         const ReaderOptions& options = {}) const;
+
  private:
   std::string broker_;
   ClientOptions options_;

@@ -2,10 +2,15 @@
 
 #include <runnel/client_options.h>
 #include <runnel/error.h>
+#include <runnel/group.h>
 #include <runnel/reader_options.h>
 #include <runnel/records.h>
 
 namespace runnel {
+
+namespace consumer {
+struct Focus;
+}
 
 inline constexpr std::size_t default_poll_records = 16'384;
 
@@ -27,6 +32,9 @@ class StreamReader {
   /// The records that are ready, after waiting up to `timeout` for the first. None on a time-out
   /// or at the end.
   Records poll(std::chrono::nanoseconds timeout, std::size_t max_records = default_poll_records);
+  /// The same for one partition alone.
+  Records poll(std::string_view topic, std::uint32_t partition, std::chrono::nanoseconds timeout,
+               std::size_t max_records = default_poll_records);
   /// Whether everything up to the end of the stream has been handed out.
   [[nodiscard]] bool ended();
   /// With Until::writers_closed: whether the stream ended because a writer died rather than closed.
@@ -42,6 +50,24 @@ class StreamReader {
   /// The same for one partition, up to and including `record`.
   void ack(const RecordView& record);
 
+  /// All that was handed out, for AtomicWriter::commit(). It needs a group and AckMode::manual.
+  [[nodiscard]] GroupProgress progress();
+  /// Goes back to the group's stored positions.
+  void rewind();
+
+  /// Adds a topic, with the reader's options. It does nothing if the reader has the topic already.
+  void subscribe(std::string_view topic, std::optional<From> from = {});
+  /// Leaves a topic as close() would.
+  void unsubscribe(std::string_view topic);
+  /// The partitions that the reader has now.
+  [[nodiscard]] std::vector<PartitionName> assignment();
+
+  /// Moves in one partition, or in all of the topic's that the reader has now.
+  void seek(std::string_view topic, From from, std::optional<std::uint32_t> partition = {});
+  /// Holds back one partition or the whole topic. A group member keeps what it has paused.
+  void pause(std::string_view topic, std::optional<std::uint32_t> partition = {});
+  void resume(std::string_view topic, std::optional<std::uint32_t> partition = {});
+
   /// Stores what an automatic ack would, which leaves out the records of the last read, and leaves
   /// the group.
   void close();
@@ -50,6 +76,8 @@ class StreamReader {
   friend class Consumer;
   StreamReader(std::string_view broker, const ClientOptions& client, const ReaderOptions& options,
                const std::vector<std::string>& topics);
+  Records collect(const consumer::Focus& focus, std::chrono::nanoseconds timeout,
+                  std::size_t max_records);
   class Impl;
   std::unique_ptr<Impl> impl_;
 };

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <runnel/atomic_writer.h>
 #include <runnel/client_options.h>
 #include <runnel/stream_writer.h>
 
@@ -17,8 +18,25 @@ class Producer {
   /// Opens a writer on a topic that exists.
   StreamWriter open_topic(std::string_view name, const WriterOptions& options = {});
 
+  /// Opens a writer whose commits cover all these topics at once, and creates those that are
+  /// missing. It has no use for the flush triggers, and its `buffer_bytes` is at most 128 MiB.
+  AtomicWriter open_atomic(const std::vector<std::string>& topics,
+                           const WriterOptions& options = {});
+
+  /// Writes one record, creates a missing topic, and returns once the record is committed. Threads
+  /// share syncs. The producer counts as an open writer of the topic for as long as it lives.
+  RecordPosition publish(std::string_view topic, std::optional<std::string_view> key,
+                         std::string_view value);
+  /// The same without the wait. The record is committed within 10 ms, in the order of the calls.
+  [[nodiscard]] std::future<RecordPosition> publish_async(std::string_view topic,
+                                                          const Record& record);
+
  private:
+  static StreamWriter open_writer(const std::shared_ptr<Client>& client, KnownTopic topic,
+                                  const WriterOptions& options);
+
   std::shared_ptr<Client> client_;
+  std::shared_ptr<producer::Publisher> publisher_;
 };
 
 }  // namespace runnel

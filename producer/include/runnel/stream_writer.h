@@ -13,6 +13,7 @@ class Client;
 namespace producer {
 class Intake;
 class Pipeline;
+class Publisher;
 }  // namespace producer
 
 /// Room for one record's value inside the writer's buffer. Other writes wait until it is published
@@ -55,6 +56,9 @@ class StreamWriter {
   }
   [[nodiscard]] bool try_write_record(const Record& record);
 
+  /// Like write_record(). The future gets the record's partition and offset once it is committed.
+  [[nodiscard]] std::future<RecordPosition> write_tracked(const Record& record);
+
   /// Reserves a value of `bytes` to fill in place. The rest of the record comes from `metadata`.
   [[nodiscard]] Claim claim(std::size_t bytes, const Record& metadata = {});
   [[nodiscard]] std::optional<Claim> try_claim(std::size_t bytes, const Record& metadata = {});
@@ -75,6 +79,7 @@ class StreamWriter {
 
  private:
   friend class Producer;
+  friend class producer::Publisher;
   StreamWriter(std::shared_ptr<Client> client, std::shared_ptr<producer::Pipeline> pipeline);
   [[nodiscard]] producer::Intake& intake() const;
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <runnel/partitioner.h>
 #include <runnel/topic.h>
 #include <runnel/units.h>
 
@@ -19,6 +20,9 @@ struct WriterOptions {
   std::optional<std::uint64_t> segment_bytes{};
   /// The most that is held uncommitted. One record may be larger, if it is alone.
   std::uint64_t buffer_bytes = 16_MiB;
+
+  /// For records that have a key and name no partition.
+  Partitioner partitioner = murmur2_partition;
 
   /// Gets the count of records committed so far each time it grows. It runs on the I/O thread, so
   /// it must be quick, must not throw, and must not call Runnel.

@@ -2,6 +2,7 @@
 
 #include <runnel/client_options.h>
 #include <runnel/error.h>
+#include <runnel/group.h>
 #include <runnel/topic.h>
 
 #include <memory>
@@ -9,6 +10,12 @@
 namespace runnel {
 
 class Client;
+
+/// Narrows a reset. With no topic, it covers those that the group has read.
+struct GroupScope {
+  std::optional<std::string> topic{};
+  std::optional<std::uint32_t> partition{};
+};
 
 /// Manages topics and groups. Any thread may call it. A change is durable when its call returns.
 class Admin {
@@ -22,10 +29,19 @@ class Admin {
   /// In the order of their names.
   std::vector<TopicInfo> list_topics();
   TopicInfo describe_topic(std::string_view name);
+  /// Changes the segment size or the retention. Open writers get a new size at their next roll.
+  TopicInfo alter_topic(std::string_view name, const TopicSettings& settings);
   /// Removes every record. Offsets carry on, and groups, writers and readers stay.
   void clean_topic(std::string_view name);
   /// Removes the topic and its groups' positions. Its writers and readers get topic_deleted.
   void delete_topic(std::string_view name);
+
+  /// In the order of their names.
+  std::vector<GroupInfo> list_groups();
+  GroupInfo describe_group(std::string_view name);
+  /// These two throw `conflict` while the group has members.
+  GroupInfo reset_group(std::string_view name, From to, const GroupScope& scope = {});
+  void delete_group(std::string_view name);
 
  private:
   std::shared_ptr<Client> client_;

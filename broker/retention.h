@@ -1,0 +1,35 @@
+#pragma once
+
+#include "broker/groups.h"
+
+namespace runnel::broker {
+
+/// Decides how far topics' floors may rise. It looks only at topics where something has changed
+/// or expired.
+class Retention {
+ public:
+  using RaiseFloor = std::function<void(Topic&, Mark)>;
+  Retention(Context& context, Topics& topics, const Groups& groups, RaiseFloor raise_floor);
+
+  /// The topic has new flushes, positions or settings.
+  void changed(const Topic& topic);
+  void changed_all();
+  void tick(Timestamp now);
+  /// Does a bounded part of the work. Returns whether it needs another round.
+  bool step();
+
+ private:
+  /// Returns whether more of the topic may have to go.
+  bool trim(Topic& topic);
+
+  Context& context_;
+  Topics& topics_;
+  const Groups& groups_;
+  RaiseFloor raise_floor_;
+  Timestamp now_;
+  /// When each topic needs its next look.
+  std::unordered_map<TopicKey, Timestamp> next_look_;
+  std::set<TopicKey> due_;
+};
+
+}  // namespace runnel::broker

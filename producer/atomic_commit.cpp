@@ -1,0 +1,124 @@
+#include "producer/atomic_commit.h"
+
+#include <algorithm>
+
+namespace runnel::producer {
+namespace {
+
+// The broker gives these only after it has looked for an earlier answer to the same commit.
+bool proves_not_committed(const Error& error) {
+  const ErrorCode code = error.code();
+  return error.outcome() == Outcome::failed &&
+         (code == ErrorCode::evicted || code == ErrorCode::conflict ||
+          code == ErrorCode::disk_full);
+}
+
+}  // namespace
+
+std::shared_ptr<AtomicCommit> AtomicCommit::start(EventLoop& loop, Connection& connection,
+                                                  std::vector<Registration> writers,
+                                                  std::optional<std::uint64_t> segment_bytes) {
+  std::shared_ptr<AtomicCommit> commit{new AtomicCommit{connection, std::move(writers)}};
+  const std::weak_ptr weak = commit;
+  for (const Registration& writer : commit->writers_) {
+    const auto progress = [weak] {
+      if (const auto self = weak.lock()) self->advance();
+    };
+    const auto failure = [weak, topic = writer.topic.info.name](const Error& error) {
+      const auto self = weak.lock();
+      // Once all is stored, what fails is left over from an earlier commit.
+      if (self && self->done_ && !self->awaiting_answer_)
+        self->drop(with_outcome(naming_topic(error, topic), Outcome::failed));
+    };
+    commit->appenders_.push_back(std::make_shared<Appender>(loop, connection, writer, segment_bytes,
+                                                            Appender::Events{progress, failure}));
+  }
+  connection.observe(commit);
+  return commit;
+}
+
+void AtomicCommit::release_files() {
+  for (const auto& appender : appenders_) appender->retire(std::nullopt);
+}
+
+void AtomicCommit::on_push(wire::Message& message) {
+  if (const auto* sealed = message.AsSealed()) {
+    for (const auto& appender : appenders_) appender->retire(SegmentId{sealed->segment});
+  }
+}
+
+void AtomicCommit::commit(const std::vector<std::shared_ptr<Flush>>& flushes,
+                          const GroupProgress& progress, Done done) {
+  for (std::size_t index = 0; index < flushes.size(); ++index) {
+    if (flushes[index]) appenders_[index]->add(flushes[index]);
+  }
+  group_ = progress.group;
+  moves_.clear();
+  for (const GroupProgress::Step& step : progress.steps) {
+    moves_.emplace_back(step.topic_key, step.generation, step.from, step.to, step.partition, false);
+  }
+  maybe_committed_ = false;
+  retry(std::move(done));
+}
+
+void AtomicCommit::retry(Done done) {
+  done_ = std::move(done);
+  advance();
+}
+
+void AtomicCommit::advance() {
+  if (!done_ || awaiting_answer_) return;
+  for (const auto& appender : appenders_) appender->advance();
+  if (std::ranges::any_of(
+          appenders_, [](const auto& appender) { return appender->stored() < appender->size(); }))
+    return;
+  wire::NotifyT notify;
+  notify.group = group_;
+  notify.moves = moves_;
+  for (const auto& appender : appenders_) {
+    if (appender->size() > 0) appender->describe(0, notify);
+  }
+  awaiting_answer_ = true;
+  connection_.call<wire::CommittedT>(
+      std::move(notify), [weak = weak_from_this()](const Result<wire::CommittedT>& answer) {
+        if (const auto self = weak.lock()) self->on_answer(answer);
+      });
+}
+
+void AtomicCommit::on_answer(const Result<wire::CommittedT>& answer) {
+  awaiting_answer_ = false;
+  const Error* const error = answer.error();
+  if (error == nullptr) {
+    for (const auto& appender : appenders_) {
+      if (appender->size() > 0) appender->pop();
+    }
+    return std::exchange(done_, nullptr)({});
+  }
+  if (error->code() == ErrorCode::segment_sealed) {
+    maybe_committed_ = false;
+    for (const auto& appender : appenders_) appender->rewrite_all();
+    return advance();
+  }
+  maybe_committed_ =
+      !proves_not_committed(*error) && (maybe_committed_ || error->outcome() == Outcome::unknown);
+  if (!maybe_committed_ || error->code() == ErrorCode::topic_deleted) {
+    return drop(
+        with_outcome(with_topics(*error), maybe_committed_ ? Outcome::unknown : Outcome::failed));
+  }
+  std::exchange(done_, nullptr)({with_outcome(*error, Outcome::unknown), true});
+}
+
+Error AtomicCommit::with_topics(const Error& error) const {
+  if (error.code() != ErrorCode::topic_deleted) return error;
+  std::string names;
+  for (const Registration& writer : writers_) names += quote(writer.topic.info.name) + ", ";
+  return make_error(error.code(),
+                    "a topic of this commit was deleted: {}or one that it was read from", names);
+}
+
+void AtomicCommit::drop(const Error& error) {
+  for (const auto& appender : appenders_) appender->discard();
+  std::exchange(done_, nullptr)({error, false});
+}
+
+}  // namespace runnel::producer

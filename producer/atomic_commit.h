@@ -1,0 +1,54 @@
+#pragma once
+
+#include <runnel/group.h>
+
+#include "producer/appender.h"
+
+namespace runnel::producer {
+
+/// Takes one flush for each of several writers to disk, then commits them with one message. It
+/// runs on the I/O thread.
+class AtomicCommit final : public Connection::Observer,
+                           public std::enable_shared_from_this<AtomicCommit> {
+ public:
+  struct Verdict {
+    Status failure;
+    /// The broker may have taken it, and retry() can find out.
+    bool pending = false;
+  };
+  using Done = std::function<void(Verdict)>;
+
+  static std::shared_ptr<AtomicCommit> start(EventLoop& loop, Connection& connection,
+                                             std::vector<Registration> writers,
+                                             std::optional<std::uint64_t> segment_bytes);
+
+  /// `flushes` has a packed flush, or null, for each writer.
+  void commit(const std::vector<std::shared_ptr<Flush>>& flushes, const GroupProgress& progress,
+              Done done);
+  void retry(Done done);
+  /// Lets go of the segments' files.
+  void release_files();
+
+  void on_connected() override { release_files(); }
+  void on_push(wire::Message& message) override;
+
+ private:
+  AtomicCommit(Connection& connection, std::vector<Registration> writers)
+      : connection_{connection}, writers_{std::move(writers)} {}
+
+  void advance();
+  void on_answer(const Result<wire::CommittedT>& answer);
+  [[nodiscard]] Error with_topics(const Error& error) const;
+  void drop(const Error& error);
+
+  Connection& connection_;
+  const std::vector<Registration> writers_;
+  std::vector<std::shared_ptr<Appender>> appenders_;
+  std::string group_;
+  std::vector<wire::Move> moves_;
+  Done done_;
+  bool awaiting_answer_ = false;
+  bool maybe_committed_ = false;
+};
+
+}  // namespace runnel::producer

@@ -1,0 +1,49 @@
+#pragma once
+
+#include <runnel/error.h>
+#include <runnel/format/record.h>
+#include <runnel/group.h>
+
+#include <memory>
+
+namespace runnel {
+
+class Client;
+struct KnownTopic;
+struct WriterOptions;
+
+/// Writes to several durable topics, and commits their records together with a group's position:
+/// all of it shows, or none. Nothing is committed until commit(). One thread at a time.
+class AtomicWriter {
+ public:
+  AtomicWriter(AtomicWriter&& other) noexcept;
+  AtomicWriter& operator=(AtomicWriter&& other) noexcept;
+  /// Closes the writer.
+  ~AtomicWriter();
+
+  /// Throws limit_exceeded, and takes nothing, if the commit would pass `buffer_bytes`.
+  void write_record(std::string_view topic, const Record& record);
+  void write_record(std::string_view topic, std::string_view value) {
+    write_record(topic, Record{.value = value});
+  }
+
+  /// Commits all that was written, and `progress` if it is given. Call it on the reader's thread.
+  ///
+  /// If it throws with Outcome::failed, as it does for an evicted member, the records are dropped
+  /// and the reader is rewound to its stored positions: carry on reading. With Outcome::unknown,
+  /// call it again before anything else. That settles the same commit, whatever its argument.
+  void commit(GroupProgress progress = {});
+  /// Drops all that was written since the last commit. See StreamReader::rewind().
+  void abort();
+  /// Drops what is uncommitted, and tells the broker that this writer is done.
+  void close();
+
+ private:
+  friend class Producer;
+  AtomicWriter(std::shared_ptr<Client> client, std::vector<KnownTopic> topics,
+               const WriterOptions& options);
+  class Impl;
+  std::unique_ptr<Impl> impl_;
+};
+
+}  // namespace runnel

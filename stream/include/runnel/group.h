@@ -1,0 +1,44 @@
+#pragma once
+
+#include <runnel/format/ids.h>
+
+#include <functional>
+#include <vector>
+
+namespace runnel {
+
+struct GroupPartition {
+  std::string topic;
+  std::uint32_t partition = 0;
+  /// The next offset that the group will read.
+  Offset position = 0;
+  Offset end_offset = 0;
+  /// How many offsets that are still stored lie ahead of the position.
+  std::uint64_t lag = 0;
+  /// Names the member that holds the partition. Empty if none does.
+  std::string member;
+};
+
+struct GroupInfo {
+  std::string name;
+  std::uint32_t members = 0;
+  /// In the order of topic names, then of indexes.
+  std::vector<GroupPartition> partitions;
+};
+
+/// How far a group member has read: StreamReader::progress() makes it for AtomicWriter::commit().
+struct GroupProgress {
+  struct Step {
+    std::uint64_t topic_key = 0;
+    std::uint32_t partition = 0;
+    std::uint64_t generation = 0;
+    Offset from = 0;
+    Offset to = 0;
+  };
+  std::string group;
+  std::vector<Step> steps;
+  /// Tells the reader whether the commit was taken.
+  std::function<void(bool committed)> settle;
+};
+
+}  // namespace runnel

@@ -1,0 +1,86 @@
+// Clients that tests run as processes of their own, so that they can be killed.
+#include <fcntl.h>
+#include <runnel/consumer.h>
+#include <runnel/producer.h>
+#include <unistd.h>
+
+#include <iostream>
+#include <thread>
+
+#include "stream/descriptor.h"
+#include "tools/output.h"
+
+namespace runnel::test {
+namespace {
+
+// Four threads write "KEY NUMBER" to topic t until SIGTERM, and then print each key and its count.
+void produce(const std::string& broker, const std::string& name) {
+  StreamWriter writer = Producer{broker}.open_topic("t", {.flush_interval = 2ms});
+  constexpr int keys_per_thread = 16;
+  std::array<std::size_t, 4> rounds{};
+  const auto key_of = [&](std::size_t thread, int key) {
+    return name + std::to_string(thread * keys_per_thread + key);
+  };
+  {
+    std::vector<std::jthread> threads;
+    threads.reserve(rounds.size());
+    for (std::size_t thread = 0; thread < rounds.size(); ++thread) {
+      threads.emplace_back([&, thread] {
+        for (std::size_t& round = rounds.at(thread); !tools::interrupted(); ++round) {
+          for (int key = 0; key < keys_per_thread; ++key) {
+            writer.write_record({.key = key_of(thread, key), .value = std::to_string(round)});
+          }
+          std::this_thread::sleep_for(10ms);
+        }
+      });
+    }
+  }
+  writer.close();
+  for (std::size_t thread = 0; thread < rounds.size(); ++thread) {
+    for (int key = 0; key < keys_per_thread; ++key)
+      std::cout << key_of(thread, key) << ' ' << rounds.at(thread) << '\n';
+  }
+}
+
+// Appends "NAME KEY VALUE" to a log that all members share, so that it shows their true order.
+void be_member(const std::string& broker, const std::string& name, const std::string& log_path) {
+  const Descriptor log{::open(log_path.c_str(), O_WRONLY | O_APPEND | O_CLOEXEC)};
+  StreamReader reader = Consumer{broker}.open_topic("t", {.group = "g", .until = Until::never});
+  while (!tools::interrupted()) {
+    for (const RecordView& record : reader.poll(20ms, 50)) {
+      std::string line =
+          name + ' ' + std::string{record.key.value()} + ' ' + std::string{record.value};
+      // A size that divides a page keeps kill -9 from tearing the write.
+      line.resize(31, ' ');
+      line += '\n';
+      if (::write(log.get(), line.data(), line.size()) < 0)
+        throw std::runtime_error{"cannot write the log"};
+    }
+  }
+  reader.ack();
+}
+
+// Reads all of t, waits for a line of input, and then tries to ack it or commit it atomically.
+void finish_late(const std::string& broker, const std::string& how) {
+  StreamReader reader = Consumer{broker}.open_topic(
+      "t", {.group = "g", .until = Until::current_end, .ack_mode = AckMode::manual});
+  AtomicWriter writer = Producer{broker}.open_atomic({"out"});
+  while (reader.has_more_records()) writer.write_record("out", reader.read_record().value);
+  std::cout << "waiting\n" << std::flush;
+  std::cin.ignore();
+  how == "ack" ? reader.ack() : writer.commit(reader.progress());
+}
+
+}  // namespace
+}  // namespace runnel::test
+
+int main(int argc, char** argv) try {
+  const std::vector<std::string> words(argv + 1, argv + argc);
+  runnel::tools::catch_interrupts();
+  if (words.at(0) == "produce") runnel::test::produce(words.at(1), words.at(2));
+  if (words.at(0) == "member") runnel::test::be_member(words.at(1), words.at(2), words.at(3));
+  if (words.at(0) == "late") runnel::test::finish_late(words.at(1), words.at(2));
+} catch (const std::exception& error) {
+  std::cerr << "failed: " << error.what() << '\n';
+  return 1;
+}

@@ -1,0 +1,102 @@
+#include <runnel/admin.h>
+
+#include <boost/json/value.hpp>
+
+#include "stream/errors.h"
+#include "tools/admin_commands.h"
+#include "tools/output.h"
+#include "tools/values.h"
+
+namespace runnel::tools {
+namespace {
+
+struct GroupArguments : AdminArguments {
+  std::string to = "start";
+  GroupScope scope;
+};
+
+std::uint64_t total_lag(const GroupInfo& group) {
+  std::uint64_t lag = 0;
+  for (const GroupPartition& partition : group.partitions) lag += partition.lag;
+  return lag;
+}
+
+boost::json::value to_json(const GroupInfo& group) {
+  boost::json::array partitions;
+  for (const GroupPartition& entry : group.partitions) {
+    partitions.push_back({{"topic", entry.topic},
+                          {"partition", entry.partition},
+                          {"position", entry.position},
+                          {"end_offset", entry.end_offset},
+                          {"lag", entry.lag},
+                          {"member", entry.member.empty() ? boost::json::value{}
+                                                          : boost::json::value(entry.member)}});
+  }
+  return {{"name", group.name},
+          {"members", group.members},
+          {"lag", total_lag(group)},
+          {"partitions", std::move(partitions)}};
+}
+
+void print_group(const GroupInfo& group, bool json) {
+  if (json) return print_json(to_json(group));
+  std::vector<std::vector<std::string>> rows{
+      {"TOPIC", "PARTITION", "POSITION", "END", "LAG", "MEMBER"}};
+  for (const GroupPartition& entry : group.partitions) {
+    rows.push_back({entry.topic, std::to_string(entry.partition), std::to_string(entry.position),
+                    std::to_string(entry.end_offset), std::to_string(entry.lag),
+                    entry.member.empty() ? "-" : entry.member});
+  }
+  print_table(rows);
+}
+
+void list(Admin& admin, const GroupArguments& arguments) {
+  boost::json::array objects;
+  std::vector<std::vector<std::string>> rows{{"NAME", "MEMBERS", "PARTITIONS", "LAG"}};
+  for (const GroupInfo& group : admin.list_groups()) {
+    if (arguments.json) objects.push_back(to_json(group));
+    rows.push_back({group.name, std::to_string(group.members),
+                    std::to_string(group.partitions.size()), std::to_string(total_lag(group))});
+  }
+  arguments.json ? print_json(objects) : print_table(rows);
+}
+
+void describe(Admin& admin, const GroupArguments& arguments) {
+  print_group(admin.describe_group(arguments.name), arguments.json);
+}
+
+void reset(Admin& admin, const GroupArguments& arguments) {
+  const From to = parse_from(arguments.to);
+  if (!arguments.yes)
+    confirm(fmt::format("Move the positions of group {} to {}?", quote(arguments.name),
+                        quote(arguments.to)));
+  print_group(admin.reset_group(arguments.name, to, arguments.scope), arguments.json);
+}
+
+void remove(Admin& admin, const GroupArguments& arguments) {
+  const GroupInfo group = admin.describe_group(arguments.name);
+  if (!arguments.yes) confirm(fmt::format("Delete group {} and its positions?", quote(group.name)));
+  admin.delete_group(group.name);
+  if (arguments.json) print_group(group, true);
+}
+
+}  // namespace
+
+void define_group_commands(Command program, Target& target) {
+  AdminCommands<GroupArguments> group{program, "group", target};
+  group.add("list", "List the groups, with their lag", "--json", list, Takes::nothing);
+  group.add("describe", "Show a group's position and lag in each partition", "billing", describe,
+            Takes::name);
+  Command resetting = group.add("reset", "Move a stopped group's positions",
+                                "billing --to '15m ago'", reset, Takes::name_and_yes);
+  GroupArguments& arguments = group.arguments();
+  resetting.option("--to,--from", "PLACE", arguments.to, parse_text,
+                   "start (default), end, an offset or a time");
+  resetting.option("--topic", "NAME", arguments.scope.topic, parse_text,
+                   "Only this topic, which the group need not have read");
+  resetting.option("--partition", "N", arguments.scope.partition, parse_index,
+                   "Only this partition");
+  group.add("delete", "Remove a stopped group", "billing --yes", remove, Takes::name_and_yes);
+}
+
+}  // namespace runnel::tools
