@@ -35,7 +35,8 @@ class TopicBalancer {
   /// Moves one partition from a heavy member to a light one, if that makes things more even.
   bool move_one() {
     std::ranges::stable_sort(members_, {}, [this](const Member& member) { return load(member); });
-    for (auto donor = members_.rbegin(); donor != members_.rend(); ++donor) {
+    for (std::size_t rank = members_.size(); rank > 0; --rank) {
+      Member* const donor = &members_[rank - 1];
       for (Member& taker : members_) {
         if (!is_worth_moving(*donor, taker)) break;
         const auto partition = std::ranges::find_if(

@@ -136,13 +136,14 @@ void Groups::apply_move(const std::string& group, const wire::Move& move) {
   if (move.release()) {
     slot.held = false;
     slot.holder = nobody;
-    unsettled_.insert(group);
   }
+  if (move.release() || groups_.at(group).topics.at(TopicKey{move.topic()}).has_standby)
+    unsettled_.insert(group);
   context_.catalog.save_slot(group, TopicKey{move.topic()}, move.partition(), slot);
 }
 
 void Groups::tick() {
-  if (ticks_to_return_ < 0 || ticks_to_return_-- > 0) return;
+  if (--ticks_to_return_ != -1) return;
   for (auto& [name, group] : groups_) {
     for (auto& [topic, reading] : group.topics) {
       for (const Slot& slot : reading.slots) {
@@ -194,6 +195,7 @@ void Groups::grant(const std::string& name, TopicKey topic, Reading& reading) {
 }
 
 void Groups::announce(Reading& reading) {
+  reading.has_standby = false;
   for (auto& [client, interest] : reading.members) {
     wire::AssignmentT assignment{.subscription = interest.subscription};
     Told told;
@@ -206,6 +208,11 @@ void Groups::announce(Reading& reading) {
       } else if (slot.target == client) {
         told.awaited = ++assignment.awaited;
       }
+    }
+    if (assignment.grants.empty()) {
+      reading.has_standby = true;
+      for (const Slot& slot : reading.slots) told.positions.push_back(slot.position);
+      assignment.positions = told.positions;
     }
     if (interest.told == told) continue;
     interest.told = std::move(told);

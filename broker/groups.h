@@ -40,10 +40,11 @@ class Groups {
   [[nodiscard]] std::vector<Offset> lowest_positions(const Topic& topic) const;
 
  private:
-  /// What the last Assignment said, apart from positions.
+  /// What the last Assignment said, apart from the positions in its grants.
   struct Told {
     std::vector<std::pair<std::uint64_t, bool>> grants;
     std::uint32_t awaited = 0;
+    std::vector<Offset> positions;
     bool operator==(const Told&) const = default;
   };
   struct Interest {
@@ -54,6 +55,7 @@ class Groups {
   struct Reading {
     std::vector<Slot> slots;
     std::map<ClientId, Interest> members;
+    bool has_standby = false;
   };
   struct Group {
     std::map<TopicKey, Reading> topics;

@@ -18,6 +18,7 @@ namespace runnel::broker {
 /// Error, so that no handler takes it for the refusal of one request.
 class CatalogFailure : public std::exception {
  public:
+  // NOLINTNEXTLINE(bugprone-throw-keyword-missing): the Error is kept, to be passed on.
   explicit CatalogFailure(Error error) : error_{std::move(error)} {}
   [[nodiscard]] const Error& error() const { return error_; }
   [[nodiscard]] const char* what() const noexcept override { return error_.what(); }

@@ -106,7 +106,7 @@ std::optional<Gap> Outlet::pass_obstacle(Lane& lane) {
     return std::nullopt;
   }
   if (entry->failure &&
-      !(feed_->options().skip_damage && entry->failure->code() == ErrorCode::damaged)) {
+      (!feed_->options().skip_damage || entry->failure->code() != ErrorCode::damaged)) {
     // The next call reads it again: the cause may pass, or be repaired.
     entry->state = Entry::State::announced;
     lane.rechecked.reset();
@@ -165,9 +165,12 @@ bool Outlet::lease_another(const Focus& focus) {
 }
 
 bool Outlet::all_ended() const {
+  // A member with no share stands by: ending would pass for "all is read", and it may yet inherit.
+  const bool standing_by = feed_->lanes().empty();
   return feed_->options().until != Until::never &&
-         std::ranges::all_of(feed_->subscriptions(),
-                             [](const auto& entry) { return entry.second.ended(); });
+         std::ranges::all_of(feed_->subscriptions(), [&](const auto& entry) {
+           return entry.second.ended() && (!standing_by || entry.second.group_ended());
+         });
 }
 
 bool Outlet::ended() {

@@ -38,7 +38,7 @@ void Subscription::start(const wire::LocatedT& located) {
   if (!options_.group.empty()) return;
   awaiting_ = false;
   for (std::uint32_t partition = 0; partition < topic_->partitions(); ++partition) {
-    if (options_.partitions.empty() || std::ranges::count(options_.partitions, partition) > 0) {
+    if (is_chosen(partition)) {
       add_lane(partition, located.offsets[partition]);
     }
   }
@@ -68,6 +68,7 @@ void Subscription::reconnected() {
 
 Lanes Subscription::assign(const wire::AssignmentT& assignment) {
   awaiting_ = assignment.awaited > 0;
+  group_positions_ = assignment.positions;
   std::map<std::uint32_t, std::uint64_t> granted;
   for (const wire::Grant& grant : assignment.grants)
     granted[grant.partition()] = grant.generation();
@@ -133,6 +134,18 @@ void Subscription::ask_for_more(wire::FetchT& fetch, wire::AckT& ack) {
     }
     lane->credit += room;
   }
+}
+
+bool Subscription::is_chosen(std::uint32_t partition) const {
+  return options_.partitions.empty() || std::ranges::count(options_.partitions, partition) > 0;
+}
+
+bool Subscription::group_ended() const {
+  if (group_positions_.size() != limits_.size()) return false;
+  for (std::uint32_t partition = 0; partition < limits_.size(); ++partition) {
+    if (is_chosen(partition) && group_positions_[partition] < limits_[partition]) return false;
+  }
+  return true;
 }
 
 bool Subscription::ended() const {

@@ -37,6 +37,8 @@ class Subscription {
   void ask_for_more(wire::FetchT& fetch, wire::AckT& ack);
 
   [[nodiscard]] bool ended() const;
+  /// Whether the group's other members have reached the end. Known only while this one has no lane.
+  [[nodiscard]] bool group_ended() const;
   [[nodiscard]] bool writer_lost() const { return writer_lost_; }
 
   /// Set when the broker has ended it.
@@ -45,6 +47,7 @@ class Subscription {
   std::set<std::uint32_t> paused;
 
  private:
+  [[nodiscard]] bool is_chosen(std::uint32_t partition) const;
   Lane& add_lane(std::uint32_t partition, Offset offset);
 
   std::uint32_t id_;
@@ -57,6 +60,7 @@ class Subscription {
   /// Empty while the end is not known.
   std::vector<Offset> limits_;
   std::map<std::uint32_t, std::shared_ptr<Lane>> lanes_;
+  std::vector<Offset> group_positions_;
   std::uint32_t last_epoch_ = 0;
   /// Whether a group member may yet be given partitions that it has been promised.
   bool awaiting_ = true;

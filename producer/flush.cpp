@@ -1,5 +1,7 @@
 #include "producer/flush.h"
 
+#include <utility>
+
 namespace runnel::producer {
 namespace {
 
@@ -12,10 +14,20 @@ Flush::Flush(std::shared_ptr<Buffer> buffer, Timestamp time)
   buffer_->extend(header_bytes);
 }
 
+std::shared_ptr<Flush> Flush::split_off(BufferPool& pool, std::size_t claimed) {
+  auto kept = std::make_shared<Flush>(pool.take(0, record_bytes_), time_);
+  std::memcpy(kept->extend(record_bytes_), bytes().data() + header_bytes, record_bytes_);
+  kept->runs_ = std::exchange(runs_, {});
+  kept->records_ = std::exchange(records_, 0);
+  kept->record_bytes_ = std::exchange(record_bytes_, 0);
+  start_ = buffer_->size() - claimed - header_bytes;
+  return kept;
+}
+
 void Flush::pack(BufferPool& pool, std::uint32_t partitions) {
   if (runs_.size() == 1) {
     // Already one batch, with room for its header in front.
-    extents_.push_back({runs_[0].partition, runs_[0].records, buffer_->size(), {}});
+    extents_.push_back({runs_[0].partition, runs_[0].records, bytes().size(), {}});
     return;
   }
   std::vector<Run> totals(partitions);
@@ -34,13 +46,14 @@ void Flush::pack(BufferPool& pool, std::uint32_t partitions) {
   }
   std::shared_ptr<Buffer> sorted = pool.take(size);
   char* const to = sorted->data();
-  const char* from = buffer_->data() + header_bytes;
+  const char* from = bytes().data() + header_bytes;
   for (const Run& run : runs_) {
     std::memcpy(to + next[run.partition], from, run.bytes);
     next[run.partition] += run.bytes;
     from += run.bytes;
   }
   buffer_ = std::move(sorted);
+  start_ = 0;
 }
 
 std::vector<RecordPosition> Flush::positions(const std::vector<Offset>& first_offsets) const {
@@ -59,7 +72,7 @@ std::vector<RecordPosition> Flush::positions(const std::vector<Offset>& first_of
 void Flush::place(format::BatchHeader common) {
   common.time_ns = time_.time_since_epoch().count();
   common.batches_after = static_cast<std::uint16_t>(extents_.size());
-  char* batch = buffer_->data();
+  char* batch = buffer_->data() + start_;
   for (format::Extent& extent : extents_) {
     extent.file_offset = common.position;
     common.partition = static_cast<std::uint16_t>(extent.partition);

@@ -64,7 +64,7 @@ void Intake::end_claim(bool publish) {
   } else {
     filling_->drop(claim.bytes);
   }
-  if (due_) wakers_.now();
+
   room_.notify_all();
 }
 
@@ -129,7 +129,7 @@ void Intake::make_due() {
 }
 
 void Intake::cut() {
-  complete_.push_back(std::move(filling_));
+  complete_.push_back(claim_ ? filling_->split_off(*pool_, claim_->bytes) : std::move(filling_));
   ++uncommitted_flushes_;
   router_.move_on();
   due_ = false;
@@ -137,7 +137,6 @@ void Intake::cut() {
 
 std::shared_future<void> Intake::commit() {
   const std::lock_guard lock{mutex_};
-  refuse_inside_claim();
   if (failure_) report_or_resume(Outcome::unknown);
   if (written_ == committed_) {
     Awaited nothing;
@@ -171,7 +170,7 @@ std::uint64_t Intake::committed_records() const {
 
 std::vector<std::shared_ptr<Flush>> Intake::take(bool disk_idle) {
   const std::lock_guard lock{mutex_};
-  if (due_ && disk_idle && complete_.empty() && !claim_) cut();
+  if (due_ && disk_idle && complete_.empty()) cut();
   return std::exchange(complete_, {});
 }
 

@@ -6,6 +6,8 @@ namespace runnel {
 namespace {
 
 constexpr Duration handshake_timeout = 5s;
+// For a broker that was started a moment before its client.
+constexpr std::chrono::milliseconds start_up_grace = 2s;
 constexpr Duration first_backoff = 5ms;
 constexpr Duration longest_backoff = 250ms;
 constexpr int beats_per_timeout = 4;
@@ -38,9 +40,10 @@ void Connection::tell_observers(const std::function<void(Observer&)>& event) {
 void Connection::open() {
   if (state_ != State::idle) return;
   state_ = State::connecting;
-  // The cap keeps "for ever" from overflowing the clock.
-  give_up_at_ = loop_.now() + std::min<std::chrono::milliseconds>(options_.reconnect_timeout,
-                                                                  std::chrono::years{100});
+  // The larger cap keeps "for ever" from overflowing the clock.
+  const std::chrono::milliseconds cap =
+      data_directory_.empty() ? start_up_grace : std::chrono::years{100};
+  give_up_at_ = loop_.now() + std::min(options_.reconnect_timeout, cap);
   backoff_ = first_backoff;
   attempt();
 }
@@ -193,7 +196,9 @@ void Connection::drop(const Error& cause) {
     state_ = State::idle;
     return open();
   }
-  if (data_directory_.empty()) return give_up(cause);
+  const bool first = data_directory_.empty();
+  if (first && (cause.code() != ErrorCode::broker_unavailable || loop_.now() >= give_up_at_))
+    return give_up(cause);
   if (loop_.now() >= give_up_at_) {
     return give_up(make_error(cause.code(), "gave up reconnecting after {} ms: {}",
                               options_.reconnect_timeout.count(), cause.what()));

@@ -26,7 +26,7 @@ class Connection {
   Connection(EventLoop& loop, Address broker, ClientOptions options);
 
   void observe(std::weak_ptr<Observer> observer);
-  /// Starts connecting, unless that is under way or done. A first connection gets one attempt.
+  /// Starts connecting, unless that is under way or done. A first connection gives up soon.
   void open();
 
   /// Sends a request, again after each reconnect, until it is answered or the client gives up.

@@ -1,4 +1,5 @@
 #include <fcntl.h>
+#include <poll.h>
 
 #include <boost/json.hpp>
 #include <csignal>
@@ -73,6 +74,37 @@ TEST_F(Cli, ConsumeStoresNoPositionForWhatItCouldNotWrite) {
   EXPECT_TRUE(complains(run(command({"consume", "t", "--group", "g"}), "", fill_output), 1,
                         "No space left"));
   EXPECT_EQ(runnel({"consume", "t", "--group", "g"}).out, as_lines(numbered(0, 10)));
+}
+
+TEST_F(Cli, ConsumeWaitsOnAFullPipeAndStopsOnASignal) {
+  store(numbered(0, 100'000));
+  for (const int mode : {0, O_NONBLOCK}) {
+    std::array<int, 2> ends{};
+    ASSERT_EQ(::pipe2(ends.data(), O_CLOEXEC | mode), 0);
+    const std::array owned{Descriptor{ends[0]}, Descriptor{ends[1]}};
+    Process consumer{command({"consume", "t"}), [&] { ::dup2(ends[1], STDOUT_FILENO); }};
+    pollfd room{ends[1], POLLOUT, 0};
+    ASSERT_TRUE(eventually([&] { return ::poll(&room, 1, 0) == 0; }));
+    consumer.signal(SIGTERM);
+    EXPECT_TRUE(complains(consumer.finish(), 1, "interrupted"));
+  }
+}
+
+TEST_F(Cli, GroupHearsOfAGapOnce) {
+  store(numbered(0, 5));
+  runnel({"consume", "t", "--group", "g", "--count", "1"});
+  admin().clean_topic("t");
+  EXPECT_TRUE(complains(runnel({"consume", "t", "--group", "g"}), 0, "offsets 1 to 4"));
+  EXPECT_THAT(runnel({"consume", "t", "--group", "g"}).err, testing::Not(HasSubstr("offsets")));
+}
+
+TEST_F(Cli, ClientWaitsForABrokerThatIsJustStarting) {
+  broker->kill();
+  Process producer{command({"produce", "t"})};
+  producer.feed("early\n");
+  start_broker();
+  EXPECT_EQ(producer.finish().status, 0);
+  EXPECT_THAT(stored(), ElementsAre("early"));
 }
 
 TEST_F(Cli, TopicLifeCycle) {

@@ -144,6 +144,21 @@ TEST_F(Reader, ManualModeStoresOnlyWhatIsAcked) {
   EXPECT_EQ(read_all(rest), numbered(1, 10));
 }
 
+TEST_F(Reader, MemberWithNoShareStandsByUntilTheGroupHasReadAll) {
+  store(numbered(0, 10));
+  const ReaderOptions group{.group = "g", .until = Until::current_end};
+  StreamReader first = reader(group);
+  read_some(first, 4);
+  first.ack();
+  StreamReader second = reader(group);
+  EXPECT_FALSE(second.ended());
+  first.close();
+  EXPECT_EQ(read_some(second, 1), numbered(4, 5));
+  StreamReader third = reader(group);
+  EXPECT_EQ(read_all(second), numbered(5, 10));
+  EXPECT_THAT(read_all(third), IsEmpty());
+}
+
 TEST_F(Reader, DamageNamesFilePositionAndOffsetsAndLaterDataCanBeRead) {
   for (const std::size_t first : {0, 10, 20})
     store(numbered(first, first + 10), {.flush_interval = 1h});

@@ -116,7 +116,7 @@ TEST_F(Writer, DroppedClaimWritesNothing) {
   out.write_record("before");
   {
     const Claim dropped = out.claim(100);
-    EXPECT_TRUE(fails_with(ErrorCode::invalid_argument, [&] { out.commit(); }, "claim"));
+    EXPECT_TRUE(fails_with(ErrorCode::invalid_argument, [&] { out.write_record("x"); }, "claim"));
   }
   Claim kept = out.claim(4, {.key = "k"});
   EXPECT_EQ(reinterpret_cast<std::uintptr_t>(kept.value().data()) % 8, 0);
@@ -124,6 +124,21 @@ TEST_F(Writer, DroppedClaimWritesNothing) {
   kept.publish();
   out.close();
   EXPECT_THAT(stored(), ElementsAre("before", "kept"));
+}
+
+TEST_F(Writer, OpenClaimHoldsBackNoEarlierRecord) {
+  StreamWriter out = writer({.partitions = 2, .flush_interval = 50ms});
+  for (const std::uint32_t partition : {0, 1}) {
+    out.write_record({.value = "earlier", .partition = 0});
+    Claim claim = out.claim(1, {.partition = 0});
+    claim.value()[0] = 'c';
+    EXPECT_TRUE(eventually([&] { return out.committed_records() == 1 + 3 * partition; }));
+    claim.publish();
+    out.write_record({.value = "later", .partition = partition});
+  }
+  out.close();
+  EXPECT_THAT(stored(),
+              testing::UnorderedElementsAre("earlier", "c", "later", "earlier", "c", "later"));
 }
 
 TEST_F(Writer, RecordsAroundEveryLimitAreReadBackAndTooLargeIsRefused) {

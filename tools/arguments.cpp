@@ -86,6 +86,11 @@ int run_program(const std::string& name, const std::string& summary, int argc, c
     return chosen_command()();
   } catch (const CLI::Success& request) {
     return app.exit(request);
+  } catch (const CLI::ExtrasError&) {
+    const std::string name_so_far = full_name(innermost(app));
+    say(fmt::format("'{}' does not take {} (see '{} --help')", name_so_far,
+                    quote(app.remaining(true).at(0)), name_so_far));
+    return wrong_usage;
   } catch (const CLI::ParseError& error) {
     say(fmt::format("{} (see '{} --help')", escape(error.what()), full_name(innermost(app))));
     return wrong_usage;

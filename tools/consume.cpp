@@ -89,7 +89,9 @@ class Consumption {
   void ack() {
     next_ack_ = Clock::now() + ack_interval;
     try {
-      if (std::exchange(unacked_, false)) reader_.ack();
+      unacked_ = false;
+      // Also with nothing printed, since a gap moves the position too.
+      if (!arguments_.reader.group.empty()) reader_.ack();
     } catch (const Error& error) {
       // The library has said so, and the reader is back in the group.
       if (error.code() != ErrorCode::evicted) throw;

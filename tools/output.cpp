@@ -1,6 +1,7 @@
 #include "tools/output.h"
 
 #include <openssl/evp.h>
+#include <poll.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -29,11 +30,15 @@ void print(std::string_view bytes) {
   while (!bytes.empty()) {
     const ssize_t written = ::write(STDOUT_FILENO, bytes.data(), bytes.size());
     if (written < 0 && errno == EPIPE) throw OutputClosed{};
-    if (written < 0 && errno != EINTR) {
+    if (pollfd room{STDOUT_FILENO, POLLOUT, 0}; written < 0 && errno == EAGAIN) {
+      ::poll(&room, 1, 1000);  // The time-out is for a signal that came just before.
+    } else if (written < 0 && errno != EINTR) {
       throw make_error(ErrorCode::io_error, "cannot write to standard output: {}",
                        errno_text(errno));
     }
     bytes.remove_prefix(std::max<ssize_t>(written, 0));
+    if (!bytes.empty() && interrupted())
+      throw Error{ErrorCode::closed, "interrupted while writing"};
   }
 }
 

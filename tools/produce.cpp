@@ -130,10 +130,10 @@ int produce(const Target& target, ProduceArguments arguments) {
     const Status problem = Production{arguments, writer, total_bytes}.send_all();
     writer.close();
     if (!problem) return 0;
-    say(fmt::format("{}; the {} records before it are committed", problem->what(),
+    say(fmt::format("{}; records committed before it: {}", problem->what(),
                     writer.committed_records()));
   } catch (const Error& error) {
-    say(fmt::format("{}; at least the first {} records were committed", error.what(),
+    say(fmt::format("{}; records known to be committed: {}", error.what(),
                     writer.committed_records()));
   }
   return 1;

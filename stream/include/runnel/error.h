@@ -8,7 +8,7 @@
 namespace runnel {
 
 /// The values travel on the wire: add new ones at the end.
-enum class ErrorCode : std::uint16_t {
+enum class ErrorCode : std::uint8_t {
   internal,
   invalid_argument,
   invalid_name,
