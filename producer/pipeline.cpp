@@ -85,12 +85,12 @@ void Pipeline::notify_stored() {
     connection_.call<wire::CommittedT>(
         std::move(notify), [weak = self_, epoch = epoch_](Result<wire::CommittedT> answer) {
           const auto self = weak.lock();
-          if (self && self->epoch_ == epoch) self->on_answer(std::move(answer));
+          if (self && self->epoch_ == epoch) self->on_answer(answer);
         });
   }
 }
 
-void Pipeline::on_answer(Result<wire::CommittedT> answer) {
+void Pipeline::on_answer(Result<wire::CommittedT>& answer) {
   if (const Error* error = answer.error()) {
     ++epoch_;
     notified_ = 0;

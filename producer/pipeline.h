@@ -29,7 +29,7 @@ class Pipeline final : public Connection::Observer {
 
   void advance();
   void notify_stored();
-  void on_answer(Result<wire::CommittedT> answer);
+  void on_answer(Result<wire::CommittedT>& answer);
   void fail(const Error& error);
 
   Connection& connection_;

@@ -1,6 +1,7 @@
 #include "tools/arguments.h"
 
 #include <CLI/CLI.hpp>
+#include <algorithm>
 #include <csignal>
 
 #include "stream/errors.h"
@@ -17,6 +18,11 @@ std::function<int()>& chosen_command() {
   static std::function<int()> command;
   return command;
 }
+
+// CLI11 reads the operand "[a,b]" as a list of two. A NUL, which no argument can hold, hides the
+// closing bracket from it.
+std::string shield(std::string word) { return word.ends_with(']') ? word + '\0' : word; }
+std::string unshield(const std::string& word) { return word.substr(0, word.find('\0')); }
 
 const CLI::App& innermost(const CLI::App& app) {
   const auto chosen = app.get_subcommands();
@@ -51,7 +57,7 @@ void Command::option(const std::string& name, const std::string& kind, const Rea
                      const std::string& help) {
   const auto checked = [name, read](const std::string& text) {
     try {
-      read(text);
+      read(unshield(text));
     } catch (const Error& error) {
       throw CLI::ValidationError{name, error.what()};
     }
@@ -60,12 +66,17 @@ void Command::option(const std::string& name, const std::string& kind, const Rea
 }
 
 void Command::operand(const std::string& name, std::string& target, const std::string& help) {
-  app_->add_option(name, target, help)->required()->type_name("");
+  app_->add_option(name, target, help)->transform(unshield)->required()->type_name("");
 }
 
 void Command::operands(const std::string& name, std::vector<std::string>& target, bool required,
                        const std::string& help) {
-  app_->add_option(name, target, help)->required(required)->type_name("");
+  const auto take = [&target](const std::vector<std::string>& words) {
+    std::ranges::transform(words, std::back_inserter(target), unshield);
+  };
+  app_->add_option_function<std::vector<std::string>>(name, take, help)
+      ->required(required)
+      ->type_name("");
 }
 
 std::string parse_text(const std::string& text) {
@@ -81,7 +92,9 @@ int run_program(const std::string& name, const std::string& summary, int argc, c
   try {
     app.set_version_flag("--version", name + " " RUNNEL_VERSION);
     define(Command{app});
-    app.parse(argc, argv);
+    std::vector<std::string> reversed;
+    for (int index = argc - 1; index > 0; --index) reversed.push_back(shield(argv[index]));
+    app.parse(reversed);
     if (!chosen_command()) throw CLI::RequiredError{"A command"};
     return chosen_command()();
   } catch (const CLI::Success& request) {
@@ -89,7 +102,7 @@ int run_program(const std::string& name, const std::string& summary, int argc, c
   } catch (const CLI::ExtrasError&) {
     const std::string name_so_far = full_name(innermost(app));
     say(fmt::format("'{}' does not take {} (see '{} --help')", name_so_far,
-                    quote(app.remaining(true).at(0)), name_so_far));
+                    quote(unshield(app.remaining(true).at(0))), name_so_far));
     return wrong_usage;
   } catch (const CLI::ParseError& error) {
     say(fmt::format("{} (see '{} --help')", escape(error.what()), full_name(innermost(app))));
