@@ -1,6 +1,8 @@
 runnel_library(broker
-  assignment.cpp audit.cpp broker_core.cpp broker_server.cpp buffered_topics.cpp catalog.cpp
-  data_directory.cpp dispatcher.cpp group_admin.cpp groups.cpp reaper.cpp retention.cpp
-  seek.cpp sequencer.cpp sessions.cpp
-  sqlite.cpp store.cpp topics.cpp writers.cpp)
+  assignment.cpp audit.cpp ballast.cpp broker_core.cpp broker_server.cpp buffered_topics.cpp
+  catalog.cpp data_directory.cpp dispatcher.cpp group_admin.cpp groups.cpp maintenance.cpp reaper.cpp
+  retention.cpp seek.cpp sequencer.cpp sessions.cpp snapshot.cpp sqlite.cpp store.cpp topics.cpp
+  writers.cpp)
+# The tests link altered copies of these in their place.
+set_source_files_properties(catalog.cpp sequencer.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 target_link_libraries(runnel_broker PUBLIC runnel::stream PRIVATE SQLite::SQLite3)

@@ -34,7 +34,8 @@ class TopicBalancer {
 
   /// Moves one partition from a heavy member to a light one, if that makes things more even.
   bool move_one() {
-    std::ranges::stable_sort(members_, {}, [this](const Member& member) { return load(member); });
+    std::ranges::sort(members_, {},
+                      [this](const Member& member) { return std::pair{load(member), member.id}; });
     for (std::size_t rank = members_.size(); rank > 0; --rank) {
       Member* const donor = &members_[rank - 1];
       for (Member& taker : members_) {

@@ -1,14 +1,23 @@
 #pragma once
 
-#include "broker/writers.h"
+#include "broker/catalog.h"
+#include "stream/disk.h"
 
-// Start-up checks that the catalog has not lost commits. They change nothing, and throw `damaged`.
+// Checks that the catalog has not lost commits. They change nothing.
 namespace runnel::broker {
 
-/// If the directory holds segments, it must hold a catalog. Call this before the catalog is opened.
+/// Throws `damaged` if the directory holds segments and no catalog. Call it before opening one.
 void check_catalog_exists(Disk& disk, const std::filesystem::path& data_directory);
 
-/// Every segment file must be known, and no writer may have had an answer that the catalog lacks.
-void audit_catalog(Context& context, Topics& topics, const Writers& writers);
+/// Finds segment files that the catalog does not know, and answers to writers that it lacks.
+std::vector<std::string> audit_catalog(Disk& disk, const std::filesystem::path& data_directory,
+                                       Catalog& catalog);
+
+Error stale_catalog(std::string_view evidence);
+
+/// Visits each directory that is named like a topic's and holds segment files, with their names.
+void for_each_topic_directory(Disk& disk, const std::filesystem::path& data_directory,
+                              const std::function<void(const std::filesystem::path&,
+                                                       const std::vector<std::string>&)>& visit);
 
 }  // namespace runnel::broker

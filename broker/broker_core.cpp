@@ -25,9 +25,13 @@ Status attempt(const Task& task) {
 }  // namespace
 
 BrokerCore::BrokerCore(Config config, EventLoop& loop)
-    : config_{std::move(config)}, loop_{loop}, sessions_{config_, *this} {
+    : config_{std::move(config)},
+      loop_{loop},
+      sessions_{config_, *this},
+      ballast_{loop.disk(), config_.data_directory} {
   open_store();
   if (outage_) throw Error{*outage_};
+  ballast_.try_to_hold();
   work([] {});
   loop_.after(config_.tick(), [this] { tick(); });
 }
@@ -35,8 +39,14 @@ BrokerCore::BrokerCore(Config config, EventLoop& loop)
 BrokerCore::~BrokerCore() = default;
 
 void BrokerCore::open_store() {
-  outage_ = attempt(
-      [this] { store_ = std::make_shared<Store>(config_, loop_, static_cast<Rounds&>(*this)); });
+  const auto open = [this] {
+    store_ = std::make_shared<Store>(config_, loop_, static_cast<Rounds&>(*this), ballast_);
+  };
+  outage_ = attempt(open);
+  if (outage_ && outage_->code() == ErrorCode::disk_full) {
+    ballast_.give_up();
+    outage_ = attempt(open);
+  }
 }
 
 void BrokerCore::guard(const Task& task) {
@@ -56,7 +66,9 @@ void BrokerCore::finish_round() {
   guard([&] {
     store_->commit();
     send_held();
-    more = store_->after_commit();
+    more = store_->notify_readers();
+    send_held();
+    more = store_->tidy() || more;
     send_held();
   });
   if (more) work([] {});
@@ -80,7 +92,9 @@ bool BrokerCore::is_connected(ClientId client) const { return sessions_.is_conne
 
 void BrokerCore::on_request(ClientId client, wire::EnvelopeT& request) {
   work([&] {
-    if (request.request != 0) held_[client].requests.push_back(request.request);
+    // Listed first, because a failure of the catalog leaves this function at once.
+    if (request.request != 0) held_[client].writers.push_back(request.request);
+    const std::uint64_t writes = store_->writes();
     wire::Message answer;
     try {
       answer = store_->handle(client, request.body);
@@ -88,6 +102,7 @@ void BrokerCore::on_request(ClientId client, wire::EnvelopeT& request) {
       answer = wire::wrap(to_wire(error));
     }
     if (request.request == 0) return;
+    if (store_->writes() == writes) held_[client].writers.pop_back();
     std::string frame = wire::encode(request.request, std::move(answer));
     if (frame.size() > wire::max_frame_bytes) {
       const Error too_large{ErrorCode::limit_exceeded,
@@ -105,25 +120,31 @@ void BrokerCore::on_client_gone(ClientId client) {
 
 // A commit that failed can still be in the log. So the broker does what a restart would: it
 // forgets all that is in memory, and clients reconnect to whatever the catalog turns out to hold.
+// Requests that only read get no answer, and so are sent again.
 void BrokerCore::fail(const Error& error) {
   log(LogLevel::error, "{}", error.what());
   const wire::FailureT failure = to_wire(with_outcome(error, Outcome::unknown));
   for (auto& [client, held] : held_) {
     held.frames.clear();
-    for (const std::uint64_t request : held.requests)
+    for (const std::uint64_t request : held.writers)
       held.frames += wire::encode(request, wire::wrap(failure));
   }
   send_held();
   sessions_.close_all();
   store_.reset();
   outage_ = error;
+  if (error.code() == ErrorCode::disk_full) ballast_.give_up();
+  // At once the first time, and then only with each tick, so that a lasting fault does not spin.
+  if (!stopped_ && !std::exchange(reopened_this_tick_, true)) open_store();
 }
 
 void BrokerCore::tick() {
   if (stopped_) return;
   loop_.after(config_.tick(), [this] { tick(); });
+  reopened_this_tick_ = false;
   sessions_.tick();
   if (!store_) open_store();
+  ballast_.try_to_hold();
   work([this] { store_->tick(); });
 }
 

@@ -2,6 +2,7 @@
 
 #include <map>
 
+#include "broker/ballast.h"
 #include "broker/sessions.h"
 
 namespace runnel::broker {
@@ -25,7 +26,8 @@ class BrokerCore final : private Rounds, private Sessions::Handler {
  private:
   struct Held {
     std::string frames;
-    std::vector<std::uint64_t> requests;
+    /// The requests that wrote to the catalog.
+    std::vector<std::uint64_t> writers;
   };
 
   void push(ClientId client, wire::Message message) override;
@@ -46,11 +48,13 @@ class BrokerCore final : private Rounds, private Sessions::Handler {
   Config config_;
   EventLoop& loop_;
   Sessions sessions_;
+  Ballast ballast_;
   std::shared_ptr<Store> store_;
   /// Why there is no store.
   Status outage_;
   std::map<ClientId, Held> held_;
   bool round_open_ = false;
+  bool reopened_this_tick_ = false;
   bool stopped_ = false;
 };
 

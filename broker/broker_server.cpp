@@ -21,8 +21,14 @@ class BrokerServer::Impl {
     loop_ = LoopThread::start(options.io_backend);
     directory_.emplace(options.data_directory, options.share_with_group);
     path_ = directory_->path();
-    const broker::Config config{path_, directory_->token(), directory_->run_id(),
-                                broker::read_boot_id(), options.session_timeout};
+    const broker::Config config{path_,
+                                directory_->token(),
+                                directory_->run_id(),
+                                broker::read_boot_id(),
+                                options.session_timeout,
+                                options.max_topics,
+                                options.max_groups,
+                                options.max_connections};
     try {
       loop_->run([&] {
         core_.emplace(config, *loop_);
@@ -30,6 +36,7 @@ class BrokerServer::Impl {
           core_->accept(std::move(socket));
         };
         address_ = loop_->listen(wanted, accept).to_string();
+        directory_->announce(address_);
       });
     } catch (const Error&) {
       release();

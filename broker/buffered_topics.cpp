@@ -11,32 +11,41 @@ constexpr std::size_t max_running_jobs = 8;
 
 }  // namespace
 
-BufferedTopics::BufferedTopics(Context& context, Topics& topics, Writers& writers)
-    : context_{context}, topics_{topics}, writers_{writers} {
-  for (const auto& [key, topic] : topics_.all()) {
-    if (topic.reserved != 0) at_risk_.insert(key);
+void BufferedTopics::recover(bool machine_restarted) {
+  for (auto& [key, topic] : topics_.all()) {
+    if (!topic.buffered) continue;
+    if (topic.reserved != 0) {
+      // The last broker may have died just as a sync failed, and then no later one will say so.
+      doubt_unsynced(topic);
+      for (const SegmentId segment : context_.catalog.segments_of(key)) writers_.seal(segment);
+      at_risk_.insert(key);
+    }
+    if (machine_restarted) drop_what_was_lost(topic);
   }
 }
 
-void BufferedTopics::recover_from_power_loss() {
-  for (const TopicKey key : std::exchange(at_risk_, {})) recover(topics_.at(key));
+void BufferedTopics::doubt_unsynced(const Topic& topic) {
+  if (topic.synced < topic.head.flush)
+    context_.catalog.add_doubt(topic.key, topic.synced, topic.head.flush);
 }
 
-void BufferedTopics::recover(Topic& topic) {
-  std::vector<FlushIndex> lost;
-  context_.catalog.scan_flushes(topic, std::max(topic.synced, topic.floor.flush),
-                                [&](const StoredFlush& flush) {
-                                  if (!is_intact(topic, flush)) lost.push_back(flush.index);
-                                  return true;
-                                });
+void BufferedTopics::drop_what_was_lost(Topic& topic) {
+  std::set<FlushIndex> lost;
+  for (const auto& [first, end] : context_.catalog.take_doubts(topic.key)) {
+    context_.catalog.scan_flushes(topic, std::max(first, topic.floor.flush),
+                                  [&, end = end](const StoredFlush& flush) {
+                                    if (flush.index < end && !is_intact(topic, flush))
+                                      lost.insert(flush.index);
+                                    return flush.index < end;
+                                  });
+  }
+  if (lost.empty() && topic.reserved == 0) return;
   for (const FlushIndex index : lost) context_.catalog.drop_flush(topic.key, index);
-  for (const SegmentId segment : context_.catalog.segments_of(topic.key)) writers_.seal(segment);
   // Commits may be missing from the catalog too, so all of the reservation counts as given out.
-  std::ranges::fill(topic.head.ends, topic.reserved);
+  if (topic.reserved != 0) std::ranges::fill(topic.head.ends, topic.reserved);
   log(LogLevel::warning,
-      "buffered topic {} was being written when the machine went down: {} stored flushes are lost, "
-      "and its offsets carry on from {}",
-      quote(topic.name), lost.size(), topic.reserved);
+      "the machine went down while buffered topic {} was not synced; flushes lost: {}",
+      quote(topic.name), lost.size());
   context_.catalog.add_checkpoint(topic.key, topic.head);
   topic.synced = topic.head.flush;
   topic.reserved = 0;
@@ -74,9 +83,7 @@ void BufferedTopics::start_jobs() {
     waiting_.pop_front();
     if (topic == nullptr) continue;
     continue_job({topic->key, topic->head.flush,
-                  context_.catalog.segments_flushed_since(
-                      topic->key,
-                      distrusted_.contains(topic->key) ? distrusted_[topic->key] : topic->synced)});
+                  context_.catalog.segments_flushed_since(topic->key, topic->synced)});
   }
 }
 
@@ -97,19 +104,14 @@ void BufferedTopics::continue_job(Job job) {
     ++running_;
     file->sync(context_.rounds.in_round([this, job, segment](const Status& failure) {
       --running_;
-      if (failure) {
+      if (const Topic* const hit = topics_.find(job.topic); failure && hit != nullptr) {
         log(LogLevel::error, "{}", failure->what());
-        distrusted_[job.topic] = job.head;
+        doubt_unsynced(*hit);
         writers_.report_failure(segment, *failure);
       }
       continue_job(job);
       start_jobs();
     }));
-    return;
-  }
-  if (distrusted_.contains(job.topic)) {
-    distrusted_[job.topic] = job.head;
-    context_.catalog.require_sync();
     return;
   }
   topic->synced = job.head;
@@ -120,11 +122,13 @@ void BufferedTopics::sync_all() {
   for (const TopicKey key : at_risk_) {
     Topic* const topic = topics_.find(key);
     if (topic == nullptr) continue;
+    // A sync that is under way could be the one that gets to hear of a failure.
+    if (running_ > 0) doubt_unsynced(*topic);
     for (const SegmentId segment : context_.catalog.segments_flushed_since(key, topic->synced)) {
       if (const auto file = context_.loop.disk().open(context_.path_of(*topic, segment)))
         file->sync_now();
+      if (running_ > 0) writers_.seal(segment);
     }
-    if (distrusted_.contains(key)) continue;
     topic->synced = topic->head.flush;
     topic->reserved = 0;
     context_.catalog.save_topic(*topic);

@@ -10,10 +10,11 @@ namespace runnel::broker {
 /// live, and finds out after a power loss what did not reach the disk.
 class BufferedTopics {
  public:
-  BufferedTopics(Context& context, Topics& topics, Writers& writers);
+  BufferedTopics(Context& context, Topics& topics, Writers& writers)
+      : context_{context}, topics_{topics}, writers_{writers} {}
 
-  /// Run at start-up if the machine has restarted.
-  void recover_from_power_loss();
+  /// Run at start-up.
+  void recover(bool machine_restarted);
   /// The topic has a new flush.
   void flushed(const Topic& topic) { at_risk_.insert(topic.key); }
   void tick();
@@ -28,7 +29,8 @@ class BufferedTopics {
     std::vector<SegmentId> segments;
   };
 
-  void recover(Topic& topic);
+  void doubt_unsynced(const Topic& topic);
+  void drop_what_was_lost(Topic& topic);
   bool is_intact(const Topic& topic, const StoredFlush& flush);
   void start_jobs();
   void continue_job(Job job);
@@ -38,9 +40,7 @@ class BufferedTopics {
   Writers& writers_;
   /// The topics that hold a reservation of offsets.
   std::set<TopicKey> at_risk_;
-  /// After a failed sync a later one proves nothing, so these topics' stored marks stay where they
-  /// are. The value is how far syncing has gone on regardless.
-  std::map<TopicKey, FlushIndex> distrusted_;
+
   std::deque<TopicKey> waiting_;
   std::size_t running_ = 0;
 };

@@ -24,6 +24,7 @@ constexpr const char* schema = R"sql(
     PRIMARY KEY (topic, flush)) WITHOUT ROWID;
   CREATE TABLE checkpoints(
     topic INTEGER, flush INTEGER, bytes, time, ends BLOB, PRIMARY KEY (topic, flush)) WITHOUT ROWID;
+  CREATE TABLE doubts(topic INTEGER, first INTEGER, end_flush, PRIMARY KEY (topic, first)) WITHOUT ROWID;
   CREATE TABLE writers(id INTEGER PRIMARY KEY, topic INTEGER, client, lost_at);
   CREATE TABLE receipts(
     writer INTEGER, sequence INTEGER, offsets BLOB, PRIMARY KEY (writer, sequence)) WITHOUT ROWID;
@@ -40,15 +41,22 @@ constexpr const char* schema = R"sql(
 
 }  // namespace
 
-Catalog::Catalog(const std::filesystem::path& path, const std::string& vfs) : database_{path, vfs} {
+Catalog::Catalog(const std::filesystem::path& path, const std::string& vfs,
+                 const std::filesystem::path& shown_path)
+    : database_{path, vfs, shown_path} {
   // Exclusive mode needs no shared-memory file, and does not depend on locks that the closing of
   // some other descriptor in the process would drop. NORMAL syncs checkpoints; commit() does the
   // rest.
   database_.script("PRAGMA locking_mode = EXCLUSIVE; PRAGMA synchronous = NORMAL;");
   prepare_schema();
   // A commit that was reported as failed, or never answered, may have come back unsynced.
-  require_sync();
-  commit();
+  database_.rewrite_log();
+  database_.sync_log();
+}
+
+void Catalog::check_integrity() {
+  const std::string verdict = column<std::string>("PRAGMA integrity_check(1)").at(0);
+  if (verdict != "ok") database_.fail(ErrorCode::damaged, escape(verdict));
 }
 
 void Catalog::prepare_schema() {
@@ -56,8 +64,9 @@ void Catalog::prepare_schema() {
   if (number("SELECT count(*) FROM sqlite_master") == 0) {
     database_.script(fmt::format(
         "PRAGMA journal_mode = WAL; BEGIN; {} PRAGMA application_id = {}; PRAGMA user_version = {};"
-        "COMMIT; PRAGMA wal_checkpoint;",
+        "COMMIT;",
         schema, application_id, schema_version));
+    database_.checkpoint();
   }
   if (number("PRAGMA application_id") != application_id) {
     database_.fail(ErrorCode::damaged, "it is not a Runnel catalog");
@@ -111,6 +120,7 @@ void Catalog::save_topic(const Topic& topic) {
 void Catalog::delete_topic(TopicKey topic) {
   write("UPDATE topics SET name = NULL WHERE key = ?", topic);
   write("DELETE FROM slots WHERE topic = ?", topic);
+  write("DELETE FROM doubts WHERE topic = ?", topic);
 }
 
 std::vector<Catalog::TopicFolder> Catalog::topic_folders() {
@@ -190,6 +200,17 @@ Mark Catalog::checkpoint_before(const Topic& topic, FlushIndex index) {
   return mark;
 }
 
+void Catalog::add_doubt(TopicKey topic, FlushIndex first, FlushIndex end) {
+  write("REPLACE INTO doubts VALUES (?, ?, ?)", topic, first, end);
+}
+
+std::vector<std::pair<FlushIndex, FlushIndex>> Catalog::take_doubts(TopicKey topic) {
+  auto doubts =
+      pairs<FlushIndex, FlushIndex>("SELECT first, end_flush FROM doubts WHERE topic = ?", topic);
+  write("DELETE FROM doubts WHERE topic = ?", topic);
+  return doubts;
+}
+
 std::vector<Writer> Catalog::writers() {
   std::vector<Writer> writers;
   Query rows = database_.query(
@@ -248,6 +269,26 @@ std::vector<OpenSegment> Catalog::open_segments() {
 
 std::vector<SegmentId> Catalog::segments_of(TopicKey topic) {
   return column<SegmentId>("SELECT id FROM segments WHERE topic = ?", topic);
+}
+
+std::vector<std::pair<SegmentId, FilePosition>> Catalog::committed_ends(TopicKey topic) {
+  return pairs<SegmentId, FilePosition>(
+      "SELECT id, end_position FROM segments WHERE topic = ? AND state != 'deleting' AND "
+      "last_flush NOTNULL",
+      topic);
+}
+
+std::vector<Catalog::Tail> Catalog::durable_tails() {
+  std::vector<Tail> tails;
+  Query rows = database_.query(
+      "SELECT topics.id, segments.id, end_position, "
+      "ifnull((SELECT max(sequence) FROM receipts WHERE receipts.writer = segments.writer), 0) "
+      "FROM segments JOIN topics ON key = topic WHERE state = 'open' AND NOT buffered");
+  while (rows.step()) {
+    Tail& tail = tails.emplace_back();
+    rows.read(tail.topic, tail.segment, tail.end, tail.last_sequence);
+  }
+  return tails;
 }
 
 void Catalog::extend_segment(const OpenSegment& segment, FlushIndex flush) {

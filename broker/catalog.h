@@ -14,11 +14,21 @@ inline constexpr std::string_view catalog_file = "catalog.db";
 class Catalog {
  public:
   /// Opens the catalog, or makes an empty one. All that it holds is then durable.
-  Catalog(const std::filesystem::path& path, const std::string& vfs);
+  /// Messages name it `shown_path`, which for a copy is the original.
+  Catalog(const std::filesystem::path& path, const std::string& vfs,
+          const std::filesystem::path& shown_path);
 
   /// Makes the next commit() sync.
   void require_sync() { needs_sync_ = true; }
   void commit();
+  /// Counts the writes since it was opened.
+  [[nodiscard]] std::uint64_t writes() const { return writes_; }
+  // These need everything to be committed.
+  void checkpoint() { database_.checkpoint(); }
+  void checkpoint_if_due() { database_.checkpoint_if_due(); }
+  void copy_to(const std::filesystem::path& path) { database_.copy_to(path); }
+  /// Reads all of it.
+  void check_integrity();
   /// Lets the log be folded into the database when the catalog closes.
   void close_cleanly() { database_.checkpoint_on_close(true); }
 
@@ -54,6 +64,10 @@ class Catalog {
   /// The last checkpoint at or before `index`, or the floor if that is later.
   Mark checkpoint_before(const Topic& topic, FlushIndex index);
 
+  /// These flushes of a buffered topic may not be on the disk, whatever later syncs say.
+  void add_doubt(TopicKey topic, FlushIndex first, FlushIndex end);
+  std::vector<std::pair<FlushIndex, FlushIndex>> take_doubts(TopicKey topic);
+
   std::vector<Writer> writers();
   void save_writer(const Writer& writer);
   /// Also marks its empty segments as deleting, now that it cannot create their files any more.
@@ -66,6 +80,17 @@ class Catalog {
   SegmentId add_segment(TopicKey topic, WriterId writer);
   std::vector<OpenSegment> open_segments();
   std::vector<SegmentId> segments_of(TopicKey topic);
+  /// Where the committed bytes end, in each segment that has any and is not being deleted.
+  std::vector<std::pair<SegmentId, FilePosition>> committed_ends(TopicKey topic);
+  struct Tail {
+    Uuid topic;
+    SegmentId segment{};
+    FilePosition end{};
+    /// The last that is committed of the segment's writer.
+    std::uint64_t last_sequence = 0;
+  };
+  /// The open segments of durable topics.
+  std::vector<Tail> durable_tails();
   /// Unsynced.
   void extend_segment(const OpenSegment& segment, FlushIndex flush);
   /// The open segments that have a flush below the topic's floor.
@@ -93,6 +118,7 @@ class Catalog {
 
   template <class... Args>
   void write_unsynced(const char* sql, const Args&... args) {
+    ++writes_;
     if (!database_.in_transaction()) database_.query("BEGIN").step();
     database_.query(sql, args...).step();
   }
@@ -108,7 +134,18 @@ class Catalog {
     return values;
   }
 
+  template <class First, class Second>
+  std::vector<std::pair<First, Second>> pairs(const char* sql, TopicKey topic) {
+    std::vector<std::pair<First, Second>> values;
+    for (Query rows = database_.query(sql, topic); rows.step();) {
+      auto& [first, second] = values.emplace_back();
+      rows.read(first, second);
+    }
+    return values;
+  }
+
   Database database_;
+  std::uint64_t writes_ = 0;
   bool needs_sync_ = false;
 };
 

@@ -13,6 +13,9 @@ struct Config {
   /// Changes when the machine starts, which is when unsynced bytes can have been lost.
   std::string boot_id;
   Duration session_timeout{};
+  std::size_t max_topics = 0;
+  std::size_t max_groups = 0;
+  std::size_t max_connections = 0;
   std::string sqlite_vfs{};
 
   /// How often periodic work runs. Time-outs count these ticks rather than read a clock, so a

@@ -18,7 +18,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr std::string_view lock_file = "broker.lock";
+constexpr std::size_t address_field_bytes = 128;
 
 std::string read_text(const fs::path& path) {
   std::ifstream file{path, std::ios::binary};
@@ -53,8 +53,11 @@ DataDirectory::DataDirectory(const fs::path& path, bool share_with_group)
     throw file_error("use the data directory", path, error.code().value());
   }
   token_ = read_text(path_ / token_file);
-  if (token_.empty()) write_secret(token_file, token_ = random_secret());
-  write_secret(run_id_file, run_id_ = random_secret());
+  // It is not synced, so a power loss may leave zeros, which anyone could guess.
+  if (token_.empty() || token_.find('\0') != std::string::npos)
+    overwrite(token_file, token_ = random_secret());
+  overwrite(run_id_file, run_id_ = random_secret());
+  announce("");
 }
 
 // The broker changes the directory's permissions, which must not happen to, say, /tmp.
@@ -78,7 +81,8 @@ void DataDirectory::lock() {
   while (::flock(lock_.get(), LOCK_EX | LOCK_NB) != 0) {
     if (errno != EWOULDBLOCK) throw file_error("lock", path, errno);
     if (std::chrono::steady_clock::now() > deadline) {
-      throw make_error(ErrorCode::directory_in_use, "another broker is using {}",
+      throw make_error(ErrorCode::directory_in_use,
+                       "another broker is using {}, or it is being verified or backed up",
                        quote(path_.native()));
     }
     std::this_thread::sleep_for(10ms);
@@ -101,15 +105,29 @@ void DataDirectory::set_access() const {
   fs::permissions(path_, wanted);
 }
 
-// Renamed into place, so that a client never reads half of it.
-void DataDirectory::write_secret(std::string_view name, std::string_view secret) const {
-  const fs::path draft = path_ / "draft";
+// In place, which works on a full disk. No client reads these before the broker listens.
+void DataDirectory::overwrite(std::string_view name, std::string_view text) const {
   const mode_t mode = S_IRUSR | S_IWUSR | (shared_ ? S_IRGRP : 0);
-  const Descriptor fd{::open(draft.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, mode)};
+  const Descriptor fd{::open((path_ / name).c_str(), O_WRONLY | O_CREAT | O_CLOEXEC, mode)};
   if (!fd || ::fchmod(fd.get(), mode) != 0 ||
-      ::write(fd.get(), secret.data(), secret.size()) != std::ssize(secret) ||
-      ::fsync(fd.get()) != 0 || ::rename(draft.c_str(), (path_ / name).c_str()) != 0) {
+      ::write(fd.get(), text.data(), text.size()) != std::ssize(text) ||
+      ::ftruncate(fd.get(), std::ssize(text)) != 0) {
     throw file_error("write", path_ / name, errno);
+  }
+}
+
+void DataDirectory::announce(std::string address) const {
+  address.resize(address_field_bytes, '\n');
+  overwrite(lock_file, address);
+}
+
+void require_new_directory(const fs::path& path, const fs::path& source) {
+  if (fs::exists(path) && !fs::is_empty(path)) {
+    throw make_error(ErrorCode::invalid_argument, "{} is not empty", quote(path.native()));
+  }
+  if (*fs::relative(fs::absolute(path), fs::absolute(source)).begin() != "..") {
+    throw make_error(ErrorCode::invalid_argument, "{} is inside {}", quote(path.native()),
+                     quote(source.native()));
   }
 }
 

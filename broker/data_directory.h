@@ -7,6 +7,9 @@
 
 namespace runnel::broker {
 
+/// A broker holds an exclusive flock on it, and writes its address into it.
+inline constexpr std::string_view lock_file = "broker.lock";
+
 /// The data directory, made private and locked against other brokers for as long as this lives.
 class DataDirectory {
  public:
@@ -16,11 +19,14 @@ class DataDirectory {
   [[nodiscard]] const std::string& token() const { return token_; }
   [[nodiscard]] const std::string& run_id() const { return run_id_; }
 
+  /// Tells maintenance tools where the broker listens.
+  void announce(std::string address) const;
+
  private:
   void refuse_foreign_directory() const;
   void lock();
   void set_access() const;
-  void write_secret(std::string_view name, std::string_view secret) const;
+  void overwrite(std::string_view name, std::string_view text) const;
 
   std::filesystem::path path_;
   bool shared_;
@@ -28,6 +34,9 @@ class DataDirectory {
   std::string token_;
   std::string run_id_;
 };
+
+/// Throws unless `path` is missing or empty, and outside `source`.
+void require_new_directory(const std::filesystem::path& path, const std::filesystem::path& source);
 
 /// Identifies this start of the machine.
 std::string read_boot_id();

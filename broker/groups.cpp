@@ -24,7 +24,8 @@ Groups::Groups(Context& context, Topics& topics)
 void Groups::check_join(const std::string& group, const Topic& topic) const {
   check_name("group", group);
   const auto found = groups_.find(group);
-  if (found == groups_.end()) limits::check("groups", groups_.size() + 1, limits::groups);
+  if (found == groups_.end())
+    limits::check("groups", groups_.size() + 1, context_.config.max_groups);
   if (found == groups_.end() || !found->second.topics.contains(topic.key)) {
     limits::check("group positions", slots_ + topic.partitions(), limits::group_positions);
   }

@@ -4,16 +4,15 @@
 
 #include "stream/errors.h"
 
-// docs/limits.md states these for users.
+// The limits that are not options. docs/limits.md states them all for users.
 namespace runnel::broker::limits {
 
-inline constexpr std::size_t topics = 100'000;
 inline constexpr std::size_t partitions_in_all = 1'000'000;
-inline constexpr std::size_t groups = 100'000;
+
 inline constexpr std::size_t group_positions = 1'000'000;
 inline constexpr std::size_t writers = 200'000;
 inline constexpr std::size_t subscribed_partitions = 2'000'000;
-inline constexpr std::size_t connections = 10'000;
+
 inline constexpr std::size_t unsent_bytes = 64_MiB;
 inline constexpr std::chrono::seconds handshake{5};
 inline constexpr std::uint64_t min_segment_bytes = 4_KiB;

@@ -31,7 +31,7 @@ void Reaper::topic_deleted(const Topic& topic) {
 }
 
 bool Reaper::step() {
-  if (!removing_ && !backing_off_) {
+  if (!removing_ && !backing_off_ && holders_.empty()) {
     if (files_due_) files_due_ = remove_files();
     if (!files_due_ && !deleted_.empty()) remove_directory();
   }
@@ -62,11 +62,11 @@ void Reaper::prune_rows() {
 }
 
 void Reaper::remove_directory() {
-  const auto [key, id] = *deleted_.begin();
+  const TopicKey key = deleted_.begin()->first;
   // The topic's row is what leads a later start to its flushes, so it goes last.
   if (to_prune_.contains(key)) return;
-  remove(format::topics_directory(context_.config.data_directory), {id.to_string()},
-         [this, key = key] {
+  remove(format::topics_directory(context_.config.data_directory), {deleted_[key].to_string()},
+         [this, key] {
            context_.catalog.forget_topic(key);
            deleted_.erase(key);
          });

@@ -18,7 +18,7 @@ void Sessions::accept(std::shared_ptr<Socket> socket) {
   session.socket->start([this, id](std::string_view bytes) { receive(id, bytes); },
                         [this, id](std::string_view) { close(id); });
   try {
-    limits::check("connections", sessions_.size(), limits::connections);
+    limits::check("connections", sessions_.size(), config_.max_connections);
   } catch (const Error& error) {
     refuse(id, error);
   }

@@ -1,5 +1,6 @@
 #include "broker/sqlite.h"
 
+#include <runnel/units.h>
 #include <sqlite3.h>
 
 namespace runnel::broker {
@@ -7,6 +8,7 @@ namespace {
 
 // A broker that was just killed may hold its lock a moment longer.
 constexpr int lock_wait_ms = 1000;
+constexpr int pages_per_checkpoint = 1000;
 
 ErrorCode code_for(int result) {
   switch (result & 0xff) {
@@ -56,15 +58,24 @@ std::string_view Query::bytes(int column) {
 void Database::Close::operator()(sqlite3* connection) const { sqlite3_close(connection); }
 void Database::Close::operator()(sqlite3_stmt* statement) const { sqlite3_finalize(statement); }
 
-Database::Database(std::filesystem::path path, const std::string& vfs) : path_{std::move(path)} {
+Database::Database(const std::filesystem::path& path, const std::string& vfs,
+                   std::filesystem::path shown_path)
+    : path_{std::move(shown_path)} {
   sqlite3* connection = nullptr;
   const int result = sqlite3_open_v2(
-      path_.c_str(), &connection, SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE | SQLITE_OPEN_NOMUTEX,
+      path.c_str(), &connection, SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE | SQLITE_OPEN_NOMUTEX,
       vfs.empty() ? nullptr : vfs.c_str());
   connection_.reset(connection);
   check(result);
   check(sqlite3_busy_timeout(connection, lock_wait_ms));
   checkpoint_on_close(false);
+  sqlite3_wal_hook(
+      connection,
+      [](void* pages, sqlite3*, const char*, int count) {
+        *static_cast<int*>(pages) = count;
+        return SQLITE_OK;
+      },
+      &log_pages_);
 }
 
 void Database::script(const std::string& sql) {
@@ -85,15 +96,60 @@ sqlite3_stmt* Database::prepare(const char* sql) {
 bool Database::in_transaction() const { return sqlite3_get_autocommit(connection_.get()) == 0; }
 std::int64_t Database::last_row_id() const { return sqlite3_last_insert_rowid(connection_.get()); }
 
-// PRAGMA synchronous cannot do this: it cannot be changed once a transaction has shown that it
-// needs a sync, and it never syncs for a transaction that changed nothing.
-void Database::sync_log() {
+sqlite3_file& Database::log_file() {
   sqlite3_file* log = nullptr;
   check(sqlite3_file_control(connection_.get(), "main", SQLITE_FCNTL_JOURNAL_POINTER,
                              static_cast<void*>(&log)));
-  if (log == nullptr || log->pMethods == nullptr)
-    fail(ErrorCode::io_error, "it has no log to sync");
-  check(log->pMethods->xSync(log, SQLITE_SYNC_NORMAL | SQLITE_SYNC_DATAONLY));
+  if (log == nullptr || log->pMethods == nullptr) fail(ErrorCode::io_error, "it has no log");
+  return *log;
+}
+
+// PRAGMA synchronous cannot do this: it cannot be changed once a transaction has shown that it
+// needs a sync, and it never syncs for a transaction that changed nothing.
+void Database::sync_log() {
+  sqlite3_file& log = log_file();
+  check(log.pMethods->xSync(&log, SQLITE_SYNC_NORMAL | SQLITE_SYNC_DATAONLY));
+}
+
+void Database::rewrite_log() {
+  sqlite3_file& log = log_file();
+  sqlite3_int64 size = 0;
+  check(log.pMethods->xFileSize(&log, &size));
+  std::vector<char> chunk(64_KiB);
+  for (sqlite3_int64 at = 0; at < size; at += std::ssize(chunk)) {
+    const auto bytes = static_cast<int>(std::min<sqlite3_int64>(std::ssize(chunk), size - at));
+    check(log.pMethods->xRead(&log, chunk.data(), bytes, at));
+    check(log.pMethods->xWrite(&log, chunk.data(), bytes, at));
+  }
+}
+
+void Database::checkpoint_if_due() {
+  if (log_pages_ >= pages_per_checkpoint) checkpoint();
+}
+
+void Database::checkpoint() {
+  log_pages_ = 0;
+  check(sqlite3_wal_checkpoint_v2(connection_.get(), "main", SQLITE_CHECKPOINT_PASSIVE, nullptr,
+                                  nullptr));
+}
+
+void Database::copy_to(const std::filesystem::path& path) {
+  try {
+    Database copy{path, "", path};
+    copy.script(
+        "PRAGMA locking_mode = EXCLUSIVE; PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF;");
+    copy.checkpoint_on_close(true);
+    sqlite3_backup* const backup =
+        sqlite3_backup_init(copy.connection_.get(), "main", connection_.get(), "main");
+    if (backup == nullptr) copy.check(sqlite3_errcode(copy.connection_.get()));
+    const int result = sqlite3_backup_step(backup, -1);
+    copy.check(sqlite3_backup_finish(backup));
+    if (result != SQLITE_DONE) copy.check(result);
+  } catch (const CatalogFailure& failure) {
+    std::error_code ignored;
+    std::filesystem::remove(path, ignored);
+    throw Error{failure.error()};
+  }
 }
 
 void Database::checkpoint_on_close(bool enabled) {

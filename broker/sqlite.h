@@ -10,6 +10,7 @@
 #include "stream/errors.h"
 
 struct sqlite3;
+struct sqlite3_file;
 struct sqlite3_stmt;
 
 namespace runnel::broker {
@@ -100,8 +101,12 @@ class Query {
 /// One SQLite connection. Every failure is a CatalogFailure.
 class Database {
  public:
-  /// An empty `vfs` is SQLite's default.
-  Database(std::filesystem::path path, const std::string& vfs);
+  /// An empty `vfs` is SQLite's default. Messages give the database's name as `shown_path`.
+  Database(const std::filesystem::path& path, const std::string& vfs,
+           std::filesystem::path shown_path);
+
+  Database(const Database&) = delete;
+  Database& operator=(const Database&) = delete;
 
   /// Runs statements that are needed once.
   void script(const std::string& sql);
@@ -119,6 +124,15 @@ class Database {
   [[nodiscard]] std::int64_t last_row_id() const;
   /// Syncs the write-ahead log, whether or not anything was just written to it.
   void sync_log();
+  /// Writes the log over itself. After a failed sync the kernel calls its pages clean, and a later
+  /// sync would pass them by.
+  void rewrite_log();
+  /// Folds the log into the database if it has grown long. SQLite would do that by itself, but
+  /// would swallow a failed sync.
+  void checkpoint_if_due();
+  void checkpoint();
+  /// Copies what is committed into a new file, with no sync. It fails with a plain Error.
+  void copy_to(const std::filesystem::path& path);
   /// Whether closing folds the log into the database. That would destroy the evidence of damage.
   void checkpoint_on_close(bool enabled);
 
@@ -131,8 +145,10 @@ class Database {
     void operator()(sqlite3_stmt* statement) const;
   };
   sqlite3_stmt* prepare(const char* sql);
+  sqlite3_file& log_file();
 
   std::filesystem::path path_;
+  int log_pages_ = 0;
   std::unique_ptr<sqlite3, Close> connection_;
   std::unordered_map<const char*, std::unique_ptr<sqlite3_stmt, Close>> statements_;
 };

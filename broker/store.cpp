@@ -8,7 +8,8 @@ namespace {
 
 Catalog open_catalog(const Config& config, Disk& disk) {
   check_catalog_exists(disk, config.data_directory);
-  return Catalog{config.data_directory / catalog_file, config.sqlite_vfs};
+  return Catalog{config.data_directory / catalog_file, config.sqlite_vfs,
+                 config.data_directory / catalog_file};
 }
 
 template <class T>
@@ -19,8 +20,9 @@ const T& required(const std::unique_ptr<T>& field) {
 
 }  // namespace
 
-Store::Store(const Config& config, EventLoop& loop, Rounds& rounds)
-    : catalog_{open_catalog(config, loop.disk())},
+Store::Store(const Config& config, EventLoop& loop, Rounds& rounds, const Ballast& ballast)
+    : ballast_{ballast},
+      catalog_{open_catalog(config, loop.disk())},
       context_{config, loop, catalog_, rounds},
       topics_{context_},
       writers_{context_, topics_,
@@ -36,14 +38,15 @@ Store::Store(const Config& config, EventLoop& loop, Rounds& rounds)
       clock_{loop},
       retention_{context_, topics_, groups_,
                  [this](Topic& trimmed, Mark floor) { raise_floor(trimmed, std::move(floor)); }} {
-  audit_catalog(context_, topics_, writers_);
+  const std::vector<std::string> findings =
+      audit_catalog(loop.disk(), config.data_directory, catalog_);
+  if (!findings.empty()) throw stale_catalog(findings.front());
   loop.disk().make_directory(format::topics_directory(config.data_directory));
   loop.disk().sync_directory(config.data_directory);
-  if (catalog_.boot_id() != config.boot_id) {
-    buffered_.recover_from_power_loss();
-    catalog_.set_boot_id(config.boot_id);
-    catalog_.commit();
-  }
+  const bool machine_restarted = catalog_.boot_id() != config.boot_id;
+  buffered_.recover(machine_restarted);
+  if (machine_restarted) catalog_.set_boot_id(config.boot_id);
+  catalog_.commit();
 }
 
 wire::Message Store::handle(ClientId client, wire::Message& request) {
@@ -115,6 +118,12 @@ wire::Message Store::handle(ClientId client, wire::Message& request) {
       groups_.remove(request.AsDeleteGroup()->name);
       retention_.changed_all();
       break;
+    case Body::TakeSnapshot:
+      return wrap(take_snapshot(client));
+    case Body::CheckSnapshot:
+      if (reaper_.is_held_by(client)) break;
+      throw Error{ErrorCode::conflict,
+                  "the broker was away for a moment, and may have deleted files: try again"};
     default:
       throw make_error(ErrorCode::protocol, "{} is not a request",
                        wire::EnumNameBody(request.type));
@@ -124,6 +133,7 @@ wire::Message Store::handle(ClientId client, wire::Message& request) {
 
 wire::SegmentT Store::open_segment(ClientId client, const wire::OpenSegmentT& request) {
   const Topic& target = topic(request.topic);
+  ballast_.require();
   return {.id = raw(writers_.open_segment(writers_.at(client, target, WriterId{request.writer}))),
           .segment_bytes = target.segment_bytes};
 }
@@ -168,6 +178,7 @@ void Store::check_whole(ClientId client, const wire::NotifyT& request) {
     }
     sequencer_.check(client, *flush);
   }
+  if (!request.flushes.empty()) ballast_.require();
 }
 
 void Store::move(const std::string& group, const wire::Move& move) {
@@ -187,6 +198,14 @@ wire::LocatedT Store::subscribe(ClientId client, const wire::RegisterConsumerT& 
     retention_.changed(source);
   }
   return located;
+}
+
+wire::SnapshotT Store::take_snapshot(ClientId client) {
+  commit();
+  wire::SnapshotT snapshot{.file = fmt::format("snapshot-{:016x}.db", raw(client))};
+  catalog_.copy_to(context_.config.data_directory / snapshot.file);
+  reaper_.hold(client);
+  return snapshot;
 }
 
 void Store::unsubscribe(ClientId client, std::uint32_t subscription) {
@@ -226,6 +245,7 @@ void Store::delete_topic(TopicKey key) {
 void Store::client_gone(ClientId client) {
   dispatcher_.client_gone(client);
   groups_.client_gone(client);
+  reaper_.release(client);
 }
 
 void Store::tick() {
@@ -242,17 +262,21 @@ void Store::commit() {
   catalog_.commit();
 }
 
-bool Store::after_commit() {
-  const bool readers_wait = dispatcher_.pump();
+bool Store::notify_readers() { return dispatcher_.pump(); }
+
+bool Store::tidy() {
+  catalog_.checkpoint_if_due();
   const bool reaping = reaper_.step();
   // Last, because it marks segments as deleting, which must be committed before the reaper looks.
-  return retention_.step() || reaping || readers_wait;
+  return retention_.step() || reaping;
 }
 
 void Store::close() {
   buffered_.sync_all();
   catalog_.require_sync();
   catalog_.commit();
+  // Closing would do this too, but would not say if it failed.
+  catalog_.checkpoint();
   catalog_.close_cleanly();
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "broker/ballast.h"
 #include "broker/buffered_topics.h"
 #include "broker/commit_clock.h"
 #include "broker/dispatcher.h"
@@ -15,17 +16,19 @@ namespace runnel::broker {
 class Store {
  public:
   /// Opens the catalog, checks it against the segments, and recovers.
-  Store(const Config& config, EventLoop& loop, Rounds& rounds);
+  Store(const Config& config, EventLoop& loop, Rounds& rounds, const Ballast& ballast);
 
   /// Returns the answer, or throws the refusal, having changed nothing.
   wire::Message handle(ClientId client, wire::Message& request);
+  [[nodiscard]] std::uint64_t writes() const { return catalog_.writes(); }
   void client_gone(ClientId client);
   void tick();
 
   /// Makes this round's changes as durable as they must be before anyone hears of them.
   void commit();
-  /// Work that may only see what is committed. Returns whether it needs another round.
-  bool after_commit();
+  // These may only see what is committed. They return whether they need another round.
+  bool notify_readers();
+  bool tidy();
   /// Makes everything durable, for a clean stop.
   void close();
 
@@ -35,12 +38,14 @@ class Store {
   void move(const std::string& group, const wire::Move& move);
   wire::SegmentT open_segment(ClientId client, const wire::OpenSegmentT& request);
   wire::LocatedT subscribe(ClientId client, const wire::RegisterConsumerT& request);
+  wire::SnapshotT take_snapshot(ClientId client);
   void unsubscribe(ClientId client, std::uint32_t subscription);
   void ack(ClientId client, const wire::AckT& request);
   void raise_floor(Topic& topic, Mark floor);
   void delete_topic(TopicKey key);
   Topic& topic(std::uint64_t key) { return topics_.at(TopicKey{key}); }
 
+  const Ballast& ballast_;
   Catalog catalog_;
   Context context_;
   Topics topics_;

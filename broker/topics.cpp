@@ -78,7 +78,7 @@ Topic& Topics::create(const std::string& name, const wire::SettingsT& settings) 
     return topic;
   }
   const std::uint32_t partitions = settings.partitions.value_or(1);
-  limits::check("topics", by_key_.size() + 1, limits::topics);
+  limits::check("topics", by_key_.size() + 1, context_.config.max_topics);
   limits::check("partitions", partitions_ + partitions, limits::partitions_in_all);
   Topic topic{.key = TopicKey{random_id()},
               .id = random_uuid(),

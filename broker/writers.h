@@ -30,13 +30,6 @@ class Writers {
   void tick();
   void forget_topic(TopicKey topic);
 
-  [[nodiscard]] const std::unordered_map<SegmentId, OpenSegment>& open_segments() const {
-    return segments_;
-  }
-  [[nodiscard]] std::uint64_t next_sequence(WriterId id) const {
-    return writers_.at(id).next_sequence;
-  }
-
  private:
   void seal_all(Writer& writer);
   void give_up(Writer& writer);

@@ -132,12 +132,12 @@ void Feed::store_positions(const Done& done) {
 void Feed::on_connected() {
   const auto guard = lock();
   offline_ = false;
-  for (auto& [id, subscription] : subscriptions_) {
+  for (auto& [key, subscription] : subscriptions_) {
     if (!subscription.started() || subscription.failure) continue;
     subscription.reconnected();
     connection_.call<wire::LocatedT>(
         subscription.registration(),
-        locked<Result<wire::LocatedT>>([this, id = id](const Result<wire::LocatedT>& answer) {
+        locked<Result<wire::LocatedT>>([this, id = key](const Result<wire::LocatedT>& answer) {
           const Error* const error = answer.error();
           // An unknown outcome ends the connection, and the next one registers again.
           if (error != nullptr && error->outcome() == Outcome::failed) cancel(id, *error);

@@ -58,7 +58,11 @@ struct Lane {
   std::uint64_t generation = 0;
   /// The application has had records that no stored position covers.
   bool unacked = false;
+  /// A seek went behind `processed`, so the next ack may too.
+  bool moved_back = false;
   bool revoked = false;
+  /// The application has acked since the lane was revoked, so it does not need more records to.
+  bool draining = false;
   bool releasing = false;
   /// Its subscription no longer has it.
   bool gone = false;

@@ -61,7 +61,10 @@ void Outlet::come_back() {
     if (!touched_.empty() && !feed_->options().group.empty()) feed_->poke();
     feed_->lost().clear();
   } else {
-    std::erase_if(feed_->lost(), [](const auto& lane) { return !lane->unacked; });
+    // One is enough to have the next atomic commit refused.
+    const std::shared_ptr<Lane> witness = feed_->lost().empty() ? nullptr : feed_->lost().back();
+    std::erase_if(feed_->lost(),
+                  [&](const auto& lane) { return !lane->unacked && lane != witness; });
   }
   touched_.clear();
 }
@@ -175,8 +178,8 @@ bool Outlet::all_ended() const {
 
 bool Outlet::ended() {
   const auto lock = feed_->lock();
-  note_progress();
-  return all_ended();
+  // Only a read that finds nothing shows that the application is done with the last records.
+  return !lease_.lane && touched_.empty() && all_ended();
 }
 
 bool Outlet::writer_was_lost() const {
@@ -196,7 +199,7 @@ void Outlet::mark_processed() {
   const auto lock = feed_->lock();
   note_progress();
   check_failures();
-  for (const auto& lane : feed_->lanes()) lane->processed = lane->delivered;
+  for (const auto& lane : feed_->lanes()) acknowledge(*lane, lane->delivered);
   feed_->poke();
   for (const auto& lane : std::exchange(feed_->lost(), {})) {
     if (lane->unacked) throw eviction(*lane, feed_->options().group);
@@ -215,7 +218,9 @@ void Outlet::mark_processed(std::string_view topic, std::uint32_t partition, Off
                      "this member of group {} does not hold offset {} of partition {} of topic {}",
                      quote(feed_->options().group), position - 1, partition, quote(topic));
   }
-  found->second->processed = std::max(found->second->processed, position);
+  Lane& lane = *found->second;
+  acknowledge(lane, lane.moved_back ? position : std::max(lane.processed, position));
+  feed_->poke();
 }
 
 }  // namespace runnel::consumer

@@ -11,9 +11,16 @@ void LaneMove::confirm() const {
   if (to == lane->delivered) lane->unacked = false;
 }
 
+void acknowledge(Lane& lane, Offset position) {
+  lane.processed = position;
+  lane.moved_back = false;
+  lane.draining = lane.revoked;
+  if (position == lane.delivered && position == lane.stored) lane.unacked = false;
+}
+
 bool is_open(const Lane& lane, AckMode mode) {
   if (lane.paused || lane.releasing) return false;
-  return !lane.revoked || (mode == AckMode::manual && lane.unacked);
+  return !lane.revoked || (mode == AckMode::manual && lane.unacked && !lane.draining);
 }
 
 bool can_release(const Lane& lane, AckMode mode) {

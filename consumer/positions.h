@@ -16,8 +16,11 @@ struct LaneMove {
   void confirm() const;
 };
 
+/// The application asks for `position` to be stored.
+void acknowledge(Lane& lane, Offset position);
+
 /// Whether the application may be given more from this lane. A lane that is wanted back stops,
-/// unless it waits for a manual ack, which may only come after more records.
+/// unless it waits for a first manual ack, which may only come after more records.
 bool is_open(const Lane& lane, AckMode mode);
 
 /// Whether the lane is wanted back, and all that the application had from it is accounted for.

@@ -4,6 +4,8 @@
 
 #include <algorithm>
 
+#include "stream/damage.h"
+
 namespace runnel::consumer {
 namespace {
 
@@ -24,11 +26,14 @@ bool is_drained(const Lane& lane, const Entry& entry) {
 void mark_failed(Entry& entry, ErrorCode code, const std::filesystem::path& path,
                  std::string_view why) {
   entry.state = Entry::State::failed;
-  entry.failure = make_error(
-      code, "cannot read offsets {} to {} of partition {} of topic {}, at byte {} of {}: {}",
-      entry.notification.first_offset(), entry.notification.end_offset() - 1,
-      entry.batch.partition->index, quote(entry.batch.partition->topic),
-      extent_of(entry).file_offset(), quote(path.native()), why);
+  const Damage damage{entry.batch.partition->topic,
+                      entry.batch.partition->index,
+                      entry.notification.first_offset(),
+                      entry.notification.end_offset(),
+                      path,
+                      FilePosition{extent_of(entry).file_offset()},
+                      std::string{why}};
+  entry.failure = Error{code, damage.describe()};
 }
 
 }  // namespace
@@ -156,7 +161,10 @@ void ReadAhead::check(Read& read, Result<std::size_t> filled) {
       mark_failed(entry, ErrorCode::damaged, read.path, "the file is missing");
     } else if (const auto defect =
                    format::check_batch(bytes, SegmentId{entry.notification.segment()}, extent)) {
-      mark_failed(entry, ErrorCode::damaged, read.path, *defect);
+      mark_failed(
+          entry,
+          defect == format::newer_batch ? ErrorCode::unsupported_version : ErrorCode::damaged,
+          read.path, *defect);
     } else {
       Batch& batch = entry.batch;
       const Offset wanted = std::exchange(batch.first_offset, entry.notification.first_offset());

@@ -33,7 +33,7 @@ void Outlet::seek(std::string_view topic, const wire::LocateT& plan,
   for (const std::uint32_t partition : plan.partitions) {
     for (const auto& lane : lanes_of(topic, partition)) {
       lane->restart_at(located.offsets.at(partition));
-      lane->processed = std::min(lane->processed, lane->delivered);
+      lane->moved_back = lane->delivered < lane->processed;
       touched_.push_back(lane);
     }
   }
@@ -91,15 +91,17 @@ GroupProgress Outlet::progress() {
   }
   const auto lock = feed_->lock();
   note_progress();
+  check_failures();
   std::vector<LaneMove> moves;
   // Lanes that were lost are in it too, so that the broker refuses what was made from their
   // records.
-  for (const auto& lane : feed_->lost()) {
-    if (lane->unacked) moves.push_back({lane, lane->delivered});
-  }
+  for (const auto& lane : feed_->lost()) moves.push_back({lane, lane->delivered});
   for (const auto& lane : feed_->lanes()) {
-    if (lane->delivered != lane->stored && !lane->releasing)
-      moves.push_back({lane, lane->delivered});
+    // With nothing read, one lane still has to show that this member is not evicted.
+    if (lane->releasing || (lane->delivered == lane->stored && !lane->unacked && !moves.empty()))
+      continue;
+    lane->unacked = true;  // It is not handed over while the commit is under way.
+    moves.push_back({lane, lane->delivered});
   }
   GroupProgress progress{.group = feed_->options().group};
   for (const auto& [lane, to, release] : moves) {

@@ -82,7 +82,9 @@ Lanes Subscription::assign(const wire::AssignmentT& assignment) {
     if (!lanes_.contains(grant.partition())) {
       add_lane(grant.partition(), grant.position()).generation = grant.generation();
     }
-    lanes_[grant.partition()]->revoked = grant.revoked();
+    Lane& lane = *lanes_[grant.partition()];
+    lane.revoked = grant.revoked();
+    lane.draining = lane.draining && lane.revoked;
   }
   return lost;
 }
@@ -150,7 +152,7 @@ bool Subscription::group_ended() const {
 
 bool Subscription::ended() const {
   return !failure && !awaiting_ && !limits_.empty() &&
-         std::ranges::all_of(lanes_, [this](const auto& entry) {
+         std::ranges::all_of(lanes_, [](const auto& entry) {
            return entry.second->delivered >= entry.second->limit;
          });
 }

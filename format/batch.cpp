@@ -76,7 +76,7 @@ std::optional<std::string_view> check_batch(std::string_view bytes, SegmentId se
   const auto header = decode_batch_header(bytes);
   if (!header) return "the batch header fails its checksum";
   if (header->format_version != version || header->codec != 0) {
-    return "the batch was written by a newer version of Runnel";
+    return newer_batch;
   }
   if (header->segment != segment || header->position != extent.file_offset ||
       header->partition != extent.partition || header->record_count != extent.new_records ||

@@ -63,6 +63,17 @@ void Appender::discard() {
   entries_.clear();
 }
 
+void Appender::write_closing_mark(const Task& done) {
+  const std::shared_ptr<Segment> segment = std::exchange(current_, nullptr);
+  if (!segment || !entries_.empty()) return done();
+  const auto mark = std::make_shared<std::array<char, sizeof(format::BatchHeader)>>();
+  format::seal_batch(mark->data(), {.sequence = answered_ + 1,
+                                    .answered_sequence = answered_,
+                                    .segment = segment->id,
+                                    .position = segment->end});
+  segment->file->write(segment->end, *mark, [mark, done](const Status&) { done(); });
+}
+
 void Appender::retire(std::optional<SegmentId> segment) {
   if (current_ && segment.value_or(current_->id) == current_->id) current_.reset();
 }
@@ -83,7 +94,8 @@ void Appender::submit_queued() {
     if (entry->stage != Stage::queued) continue;
     if (entry->busy) return;
     if (current_ && current_->end != format::first_batch_position &&
-        raw(current_->end) + entry->flush->bytes().size() > current_->capacity) {
+        raw(current_->end) + entry->flush->bytes().size() + sizeof(format::BatchHeader) >
+            current_->capacity) {
       current_.reset();
     }
     if (!current_) return request_segment();

@@ -38,6 +38,9 @@ class Appender : public std::enable_shared_from_this<Appender> {
   void rewrite_all();
   /// Drops the flushes, none of which is committed. Their sequence numbers are used again.
   void discard();
+  /// For a writer that closes. An empty batch after its last one shows, with no catalog, that the
+  /// last one was committed. It is a courtesy: `done` runs whether or not it could be written.
+  void write_closing_mark(const Task& done);
   /// Appends no more to this segment, or to whichever is current, and so lets go of its file.
   void retire(std::optional<SegmentId> segment);
 

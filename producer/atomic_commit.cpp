@@ -37,7 +37,7 @@ std::shared_ptr<AtomicCommit> AtomicCommit::start(EventLoop& loop, Connection& c
   return commit;
 }
 
-void AtomicCommit::release_files() {
+void AtomicCommit::on_connected() {
   for (const auto& appender : appenders_) appender->retire(std::nullopt);
 }
 

@@ -26,10 +26,12 @@ class AtomicCommit final : public Connection::Observer,
   void commit(const std::vector<std::shared_ptr<Flush>>& flushes, const GroupProgress& progress,
               Done done);
   void retry(Done done);
-  /// Lets go of the segments' files.
-  void release_files();
+  /// Lets go of one writer's file.
+  void finish(std::size_t writer, const Task& done) {
+    appenders_.at(writer)->write_closing_mark(done);
+  }
 
-  void on_connected() override { release_files(); }
+  void on_connected() override;
   void on_push(wire::Message& message) override;
 
  private:

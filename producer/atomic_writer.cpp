@@ -74,7 +74,10 @@ class AtomicWriter::Impl {
 
   void close() {
     if (std::exchange(closed_, true)) return;
-    if (engine_) client_->loop().run([this] { engine_->release_files(); });
+    for (std::size_t index = 0; engine_ && index < writers_.size(); ++index) {
+      client_->loop().await<std::monostate>(
+          [&](const auto& done) { engine_->finish(index, [done] { done(std::monostate{}); }); });
+    }
     for (const auto& writer : writers_)
       client_->request(writer.request<wire::DeregisterProducerT>());
   }
@@ -107,7 +110,9 @@ class AtomicWriter::Impl {
     const auto flushes = flushes_;
     abort();
     unsettled_ = std::move(progress);
-    if (unsettled_->steps.empty() && std::ranges::count(flushes, nullptr) == std::ssize(flushes))
+    const auto stays = [](const GroupProgress::Step& step) { return step.from == step.to; };
+    if (std::ranges::all_of(unsettled_->steps, stays) &&
+        std::ranges::count(flushes, nullptr) == std::ssize(flushes))
       return {};
     return client_->loop().await<AtomicCommit::Verdict>(
         [&](const auto& done) { engine_->commit(flushes, *unsettled_, done); });

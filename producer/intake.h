@@ -28,7 +28,7 @@ class Intake {
   // For application threads.
 
   bool write(const Record& record, WhenFull when_full);
-  /// With `hurry`, it also starts a commit.
+  /// With `hurry`, it also starts a commit. It waits while the buffer is full.
   std::future<RecordPosition> write_tracked(const Record& record, bool hurry);
   std::optional<std::span<char>> claim(const Record& metadata, std::size_t bytes,
                                        WhenFull when_full);

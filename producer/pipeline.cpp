@@ -55,7 +55,7 @@ std::shared_ptr<Pipeline> Pipeline::start(EventLoop& loop, Connection& connectio
 }
 
 // A Sealed may have been missed, and an open descriptor would keep a deleted file on the disk.
-void Pipeline::on_connected() { release_file(); }
+void Pipeline::on_connected() { appender_->retire(std::nullopt); }
 
 void Pipeline::abandon() {
   auto request = registration_.request<wire::DeregisterProducerT>();

@@ -16,8 +16,8 @@ class Pipeline final : public Connection::Observer {
   Intake& intake() { return *intake_; }
   [[nodiscard]] const Registration& registration() const { return registration_; }
 
-  /// Lets go of the current segment's file.
-  void release_file() { appender_->retire(std::nullopt); }
+  /// Lets go of the segment's file, once all is committed.
+  void finish(const Task& done) { appender_->write_closing_mark(done); }
   /// Gives up what is uncommitted, and tells the broker so without waiting for it.
   void abandon();
 

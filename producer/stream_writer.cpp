@@ -100,7 +100,8 @@ std::uint64_t StreamWriter::committed_records() const { return intake().committe
 void StreamWriter::close() {
   if (!intake().begin_closing()) return;
   commit();
-  client_->loop().run([this] { pipeline_->release_file(); });
+  client_->loop().await<std::monostate>(
+      [this](const auto& done) { pipeline_->finish([done] { done(std::monostate{}); }); });
   try {
     client_->request(pipeline_->registration().request<wire::DeregisterProducerT>());
   } catch (const Error& error) {

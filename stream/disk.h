@@ -30,9 +30,11 @@ class File {
   /// A hint that the range will not be read soon.
   virtual void release_cache(FilePosition position, std::uint64_t bytes) = 0;
 
-  // For start-up and shut-down, when there is nothing else to do. They block, and throw.
+  // For start-up, shut-down and maintenance. They block, and throw.
   virtual std::string read_now(FilePosition position, std::size_t bytes) = 0;
   virtual void sync_now() = 0;
+  /// Takes up this much of the disk.
+  virtual void allocate_now(std::uint64_t bytes) = 0;
 };
 
 /// Calls without a callback block, and throw Error.
@@ -49,6 +51,8 @@ class Disk {
   virtual void sync_directory(const std::filesystem::path& path) = 0;
   /// The names in a directory. None if it does not exist.
   virtual std::vector<std::string> list(const std::filesystem::path& path) = 0;
+  /// Succeeds if the file is missing. It is not durable.
+  virtual void remove_now(const std::filesystem::path& path) = 0;
   /// Durably removes files or whole directories from `directory`. Missing ones count as removed.
   virtual void remove(const std::filesystem::path& directory, std::vector<std::string> names,
                       DiskDone done) = 0;

@@ -116,6 +116,11 @@ class LocalFile final : public File, public std::enable_shared_from_this<LocalFi
     return result;
   }
 
+  void allocate_now(std::uint64_t bytes) override {
+    if (const int error = ::posix_fallocate(fd_.get(), 0, static_cast<off_t>(bytes)); error != 0)
+      throw failure("allocate", -error);
+  }
+
   void sync_now() override {
     if (const long result = perform({.fd = fd_.get()}); result < 0) throw failure("sync", result);
   }
@@ -180,7 +185,7 @@ class SystemDisk final : public LocalDisk {
 
   void make_directory(const fs::path& path) override {
     const mode_t mode = mode_of_parent(path);
-    if ((::mkdir(path.c_str(), mode) != 0 && errno != EEXIST) || ::chmod(path.c_str(), mode) != 0) {
+    if (::mkdir(path.c_str(), mode) == 0 ? ::chmod(path.c_str(), mode) != 0 : errno != EEXIST) {
       throw file_error("create", path, errno);
     }
   }
@@ -201,13 +206,17 @@ class SystemDisk final : public LocalDisk {
     return names;
   }
 
+  void remove_now(const fs::path& path) override {
+    if (::unlink(path.c_str()) != 0 && errno != ENOENT) throw file_error("remove", path, errno);
+  }
+
   // On a helper thread, because unlinking a large file takes long.
   void remove(const fs::path& directory, std::vector<std::string> names, DiskDone done) override {
     const auto status = std::make_shared<Status>();
     loop_.offload(
         [this, directory, names = std::move(names), status] {
           try {
-            remove_now(directory, names);
+            remove_durably(directory, names);
           } catch (const Error& error) {
             *status = error;
           }
@@ -216,7 +225,7 @@ class SystemDisk final : public LocalDisk {
   }
 
  private:
-  void remove_now(const fs::path& directory, const std::vector<std::string>& names) {
+  void remove_durably(const fs::path& directory, const std::vector<std::string>& names) {
     std::error_code error;
     if (!fs::exists(directory, error) && !error) return;
     for (const std::string& name : names) {

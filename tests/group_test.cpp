@@ -72,7 +72,7 @@ TEST_F(Groups, Fault20_MembersJoinLeaveAndDieUnderEightProducerThreads) {
   for (std::size_t number = 0; lines >> member >> key >> number;) {
     Strings& readers = read_by[key];
     ASSERT_LE(number, readers.size()) << key << " is out of order";
-    if (number == readers.size()) readers.push_back("dies before anyone has read it");
+    if (number == readers.size()) readers.emplace_back("dies before anyone has read it");
     ASSERT_THAT(readers[number], testing::StartsWith("dies"))
         << member << " repeats " << key << ' ' << number;
     readers[number] = member;
@@ -105,6 +105,57 @@ TEST_F(Groups, ManualMemberHandsOverOnlyOnceItHasAcked) {
   store_in_each_partition(2, {"later"});
   EXPECT_EQ(fresh.read_record().value, "later");
   EXPECT_EQ(old.read_record().value, "later");
+}
+
+TEST_F(Groups, Fault20_GroupSettlesAfterASeekBackAndUnderTrailingAcks) {
+  store_in_each_partition(2, numbered(0, 3));
+  const ReaderOptions manual{.group = "g", .until = Until::never, .ack_mode = AckMode::manual};
+  StreamReader old = reader(manual);
+  for (int pass = 0; pass < 2; ++pass) {
+    old.seek("t", From::start());
+    read_some(old, 6);
+    old.ack();
+  }
+  std::ignore = old.poll(0s);
+  std::optional fresh = reader(manual);
+  EXPECT_TRUE(eventually([&] { return settled(2); }));
+  fresh.reset();
+
+  store_in_each_partition(2, numbered(0, 100));
+  std::array<Records, 2> behind;
+  const auto read_then_ack_the_one_before = [&] {
+    for (const std::uint32_t partition : {0, 1}) {
+      for (const RecordView& record :
+           std::exchange(behind.at(partition), old.poll("t", partition, 20ms, 1)))
+        old.ack(record);
+    }
+  };
+  ASSERT_TRUE(eventually(
+      [&] { return read_then_ack_the_one_before(), !behind[0].empty() && !behind[1].empty(); }));
+  fresh = reader(manual);
+  ASSERT_TRUE(eventually([&] { return read_then_ack_the_one_before(), settled(2); }));
+  for (const GroupPartition& partition : group().partitions) EXPECT_GT(partition.lag, 0);
+}
+
+TEST_F(Groups, PollingToTheEndStoresAllAndASeekAloneStoresNothing) {
+  store(numbered(0, 10));
+  for (StreamReader in = reader({.group = "g"}); !in.ended();) std::ignore = in.poll(patience);
+  EXPECT_EQ(group().partitions[0].position, 10);
+  reader({.group = "g", .ack_mode = AckMode::manual}).seek("t", From::start());
+  EXPECT_EQ(group().partitions[0].position, 10);
+}
+
+TEST_F(Groups, EvictedMemberIsRefusedEvenWithNothingNewRead) {
+  restart_broker({"--session-timeout", "1s"});
+  store({"input"});
+  Process paused{{program("test-actor"), "late", address, "commit_again"}};
+  ASSERT_TRUE(eventually([&] { return paused.out() == "waiting\n"; }));
+  paused.stop();
+  StreamReader heir = reader({.group = "g", .until = Until::never});
+  ASSERT_TRUE(eventually([&] { return !heir.assignment().empty(); }));
+  paused.signal(SIGCONT);
+  EXPECT_THAT(paused.finish().err, HasSubstr("failed: this member"));
+  EXPECT_THAT(stored("out"), ElementsAre("input"));
 }
 
 class Evicted : public Groups, public testing::WithParamInterface<const char*> {};

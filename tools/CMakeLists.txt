@@ -10,9 +10,9 @@ runnel_internal(broker-server)
 target_link_libraries(broker-server PRIVATE runnel_tool_support runnel::broker)
 
 add_executable(runnel bench_command.cpp consume.cpp group_commands.cpp produce.cpp runnel_main.cpp
-  topic_commands.cpp)
+  salvage.cpp segment_scan.cpp store_commands.cpp topic_commands.cpp)
 runnel_internal(runnel)
-target_link_libraries(runnel PRIVATE runnel_tool_support runnel_bench runnel::consumer runnel::producer)
+target_link_libraries(runnel PRIVATE runnel_tool_support runnel_bench runnel::broker runnel::consumer runnel::producer)
 
 # CLI11 and <regex> are large, and parsing a command line needs no optimiser.
 set_source_files_properties(arguments.cpp times.cpp PROPERTIES COMPILE_OPTIONS -O0)

@@ -21,7 +21,7 @@ std::function<int()>& chosen_command() {
 
 // CLI11 reads the operand "[a,b]" as a list of two. A NUL, which no argument can hold, hides the
 // closing bracket from it.
-std::string shield(std::string word) { return word.ends_with(']') ? word + '\0' : word; }
+std::string shield(const std::string& word) { return word.ends_with(']') ? word + '\0' : word; }
 std::string unshield(const std::string& word) { return word.substr(0, word.find('\0')); }
 
 const CLI::App& innermost(const CLI::App& app) {

@@ -37,17 +37,21 @@ int serve(const BrokerOptions& options) {
 int main(int argc, char** argv) {
   using namespace runnel::tools;
   runnel::BrokerOptions options{.data_directory = "runnel-data"};
-  return run_program("broker-server", "Orders and stores Runnel's notifications.", argc, argv,
-                     [&](Command program) {
-                       program.option("--data", "DIR", options.data_directory, parse_text,
-                                      "The data directory (default: runnel-data)");
-                       program.option("--listen", "HOST:PORT", options.listen, parse_text,
-                                      "Port 0 picks a free one (default: 127.0.0.1:7450)");
-                       program.flag("--share-with-group", options.share_with_group,
-                                    "Let the directory's group connect, as well as its owner");
-                       program.option("--session-timeout", "TIME", options.session_timeout,
-                                      parse_duration,
-                                      "How long a client may be silent or away (default: 10s)");
-                       program.runs([&] { return serve(options); });
-                     });
+  return run_program(
+      "broker-server", "Orders and stores Runnel's notifications.", argc, argv,
+      [&](Command program) {
+        program.option("--data", "DIR", options.data_directory, parse_text,
+                       "The data directory (default: runnel-data)");
+        program.option("--listen", "HOST:PORT", options.listen, parse_text,
+                       "Port 0 picks a free one (default: 127.0.0.1:7450)");
+        program.flag("--share-with-group", options.share_with_group,
+                     "Let the directory's group connect, as well as its owner");
+        program.option("--session-timeout", "TIME", options.session_timeout, parse_duration,
+                       "How long a client may be silent or away (default: 10s)");
+        program.option("--max-topics", "N", options.max_topics, parse_count, "Default: 100000");
+        program.option("--max-groups", "N", options.max_groups, parse_count, "Default: 100000");
+        program.option("--max-connections", "N", options.max_connections, parse_count,
+                       "Default: 10000");
+        program.runs([&] { return serve(options); });
+      });
 }

@@ -120,14 +120,18 @@ int consume(const Target& target, const ConsumeArguments& arguments) {
   ReaderOptions options = arguments.reader;
   options.until = arguments.follow ? Until::never : Until::current_end;
   options.ack_mode = AckMode::manual;
-  options.on_gap = [](const Gap& gap) { say(gap.message); };
+  bool skipped_damage = false;
+  options.on_gap = [&skipped_damage](const Gap& gap) {
+    say(gap.message);
+    skipped_damage = skipped_damage || gap.cause == Gap::Cause::damaged;
+  };
   StreamReader reader =
       Consumer{target.broker, target.client}.open_topics(arguments.topics, options);
   catch_interrupts();
   Consumption{arguments, reader}.run();
   reader.close();
   // Without --follow, an interrupted run has not printed what it was asked for.
-  return interrupted() && !arguments.follow ? 1 : 0;
+  return skipped_damage || (interrupted() && !arguments.follow) ? 1 : 0;
 }
 
 }  // namespace
@@ -148,6 +152,8 @@ void define_consume(Command program, Target& target) {
       "Read only this partition");
   command.option("--count", "N", arguments->count, parse_count, "Stop after this many records");
   command.flag("--follow", arguments->follow, "Wait for new records");
+  command.flag("--skip-damage", arguments->reader.skip_damage,
+               "Name damaged batches and go on, where it would stop");
   command.flag("--json", arguments->json, "Print each record as a JSON object");
   target.add_options(command);
   command.runs([&target, arguments] { return consume(target, *arguments); });

@@ -17,6 +17,7 @@ namespace runnel::tools {
 namespace {
 
 std::atomic<bool> interrupt_seen;
+std::atomic<std::time_t> first_interrupt;
 
 std::size_t width_of(std::string_view text) {
   std::size_t width = 0;
@@ -92,8 +93,13 @@ void set_bytes(boost::json::object& object, std::string_view name, std::string_v
 
 void catch_interrupts() {
   struct sigaction action{};
-  action.sa_handler = [](int) { interrupt_seen = true; };
-  action.sa_flags = static_cast<int>(SA_RESETHAND);
+  action.sa_handler = [](int signal) {
+    timespec now{};
+    ::clock_gettime(CLOCK_MONOTONIC, &now);
+    // timeout(1) and others send two at once, which do not mean impatience.
+    if (interrupt_seen && now.tv_sec > first_interrupt + 1) ::_exit(128 + signal);
+    if (!interrupt_seen.exchange(true)) first_interrupt = now.tv_sec;
+  };
   for (const int signal : {SIGINT, SIGTERM}) ::sigaction(signal, &action, nullptr);
 }
 

@@ -25,8 +25,8 @@ void confirm(std::string_view question);
 /// Sets `name` to `bytes`, or `name`_base64 if they are not UTF-8.
 void set_bytes(boost::json::object& object, std::string_view name, std::string_view bytes);
 
-/// Makes the first SIGINT or SIGTERM set interrupted() and break a blocked system call. A second
-/// one ends the program.
+/// Makes SIGINT or SIGTERM set interrupted() and break a blocked system call. Another one, a
+/// moment later, ends the program.
 void catch_interrupts();
 bool interrupted();
 

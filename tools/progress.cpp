@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include <iostream>
+#include <utility>
 
 #include "tools/values.h"
 
@@ -12,8 +13,8 @@ namespace runnel::tools {
 Progress::Progress(std::string verb, bool enabled)
     : verb_{std::move(verb)}, enabled_{enabled && ::isatty(STDERR_FILENO) != 0} {}
 
-Progress::~Progress() {
-  if (drawn_) std::cerr << "\r\x1b[K";
+void Progress::clear() {
+  if (std::exchange(drawn_, false)) std::cerr << "\r\x1b[K";
 }
 
 void Progress::update(std::uint64_t records, std::uint64_t bytes, std::uint64_t total_bytes) {

@@ -13,7 +13,10 @@ class Progress {
   explicit Progress(std::string verb, bool enabled = true);
   Progress(const Progress&) = delete;
   Progress& operator=(const Progress&) = delete;
-  ~Progress();
+  ~Progress() { clear(); }
+
+  /// Takes the line off the screen until the next update.
+  void clear();
 
   /// `total_bytes` is 0 if it is not known.
   void update(std::uint64_t records, std::uint64_t bytes, std::uint64_t total_bytes = 0);

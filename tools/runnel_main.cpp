@@ -28,6 +28,7 @@ int main(int argc, char** argv) {
                        define_consume(program, target);
                        define_topic_commands(program, target);
                        define_group_commands(program, target);
+                       define_store_commands(program);
                        define_bench(program);
                      });
 }

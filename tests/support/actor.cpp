@@ -66,6 +66,10 @@ void finish_late(const std::string& broker, const std::string& how) {
       "t", {.group = "g", .until = Until::current_end, .ack_mode = AckMode::manual});
   AtomicWriter writer = Producer{broker}.open_atomic({"out"});
   while (reader.has_more_records()) writer.write_record("out", reader.read_record().value);
+  if (how == "commit_again") {
+    writer.commit(reader.progress());
+    writer.write_record("out", "made from no new input");
+  }
   std::cout << "waiting\n" << std::flush;
   std::cin.ignore();
   how == "ack" ? reader.ack() : writer.commit(reader.progress());

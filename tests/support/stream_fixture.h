@@ -46,7 +46,7 @@ class StreamTest : public testing::Test {
   [[nodiscard]] std::vector<std::filesystem::path> segment_files() const;
 
   [[nodiscard]] Strings command(Strings arguments) const;
-  Finished runnel(const Strings& arguments, std::string_view input = "") const {
+  Finished runnel(const Strings& arguments, std::string_view input = "") {
     return run(command(arguments), input);
   }
 

@@ -17,6 +17,9 @@ struct BrokerOptions {
   bool share_with_group = false;
   /// How long a client may be silent or away before it loses its partitions and segments.
   std::chrono::milliseconds session_timeout = 10s;
+  std::size_t max_topics = 100'000;
+  std::size_t max_groups = 100'000;
+  std::size_t max_connections = 10'000;
   IoBackend io_backend = IoBackend::automatic;
 };
 

@@ -35,7 +35,7 @@ class StreamReader {
   /// The same for one partition alone.
   Records poll(std::string_view topic, std::uint32_t partition, std::chrono::nanoseconds timeout,
                std::size_t max_records = default_poll_records);
-  /// Whether everything up to the end of the stream has been handed out.
+  /// Whether the stream has ended, and the application has come back after its last records.
   [[nodiscard]] bool ended();
   /// With Until::writers_closed: whether the stream ended because a writer died rather than closed.
   [[nodiscard]] bool writer_was_lost() const;

@@ -46,6 +46,9 @@ void seal_batch(char* batch, BatchHeader header);
 /// The header at the start of `bytes`, if it is whole and its checksum holds.
 std::optional<BatchHeader> decode_batch_header(std::string_view bytes);
 
+inline constexpr std::string_view newer_batch =
+    "the batch was written by a newer version of Runnel";
+
 /// Says what is wrong with `bytes` as the batch at `extent` of `segment`, or nothing if it is
 /// sound.
 [[nodiscard]] std::optional<std::string_view> check_batch(std::string_view bytes, SegmentId segment,

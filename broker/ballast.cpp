@@ -1,0 +1,46 @@
+#include "broker/ballast.h"
+
+#include <runnel/units.h>
+
+namespace runnel::broker {
+namespace {
+
+// Twice the size at which the catalog's log is folded into the database.
+constexpr std::uint64_t ballast_bytes = 8_MiB;
+
+}  // namespace
+
+void Ballast::give_up() {
+  shortage_ = make_error(ErrorCode::disk_full,
+                         "the disk of {} is full: writing resumes once 16 MiB are free",
+                         quote(path_.parent_path().native()));
+  try {
+    disk_.remove_now(path_);
+  } catch (const Error& error) {
+    shortage_ = error;
+  }
+}
+
+void Ballast::try_to_hold() {
+  if (!shortage_) return;
+  try {
+    // Without the margin the very next commit could fail again.
+    allocate(2 * ballast_bytes);
+    allocate(ballast_bytes);
+    shortage_.reset();
+  } catch (const Error& error) {
+    give_up();
+    if (error.code() != ErrorCode::disk_full) shortage_ = error;
+  }
+}
+
+void Ballast::allocate(std::uint64_t bytes) {
+  disk_.remove_now(path_);
+  disk_.create(path_)->allocate_now(bytes);
+}
+
+void Ballast::require() const {
+  if (shortage_) throw Error{*shortage_};
+}
+
+}  // namespace runnel::broker

@@ -1,0 +1,28 @@
+#pragma once
+
+#include "stream/disk.h"
+
+namespace runnel::broker {
+
+/// Disk space that is kept in order to be given up: on a full disk even a deletion must first be
+/// written to the catalog. While it is given up, the broker takes nothing new.
+class Ballast {
+ public:
+  Ballast(Disk& disk, const std::filesystem::path& data_directory)
+      : disk_{disk}, path_{data_directory / "ballast"} {}
+
+  void give_up();
+  /// Takes the space if it does not have it, and there is as much again to spare.
+  void try_to_hold();
+  /// Throws disk_full while the space is given up.
+  void require() const;
+
+ private:
+  void allocate(std::uint64_t bytes);
+
+  Disk& disk_;
+  std::filesystem::path path_;
+  Status shortage_ = Error{ErrorCode::disk_full, "the broker's disk is full"};
+};
+
+}  // namespace runnel::broker

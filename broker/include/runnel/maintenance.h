@@ -1,0 +1,40 @@
+#pragma once
+
+#include <runnel/error.h>
+
+#include <cstdint>
+#include <filesystem>
+#include <functional>
+
+namespace runnel {
+
+struct ScanTotals {
+  std::uint64_t topics = 0;
+  std::uint64_t records = 0;
+  std::uint64_t bytes = 0;
+  /// What `bytes` will be at the end.
+  std::uint64_t expected_bytes = 0;
+  std::uint64_t problems = 0;
+};
+
+struct ScanCallbacks {
+  /// Gets a sentence for each damaged range or other problem.
+  std::function<void(const std::string&)> on_problem{};
+  /// May throw, to stop the scan.
+  std::function<void(const ScanTotals&)> on_progress{};
+};
+
+// Both work on a data directory whether or not its broker is running, and change no stored data.
+// They cover what was committed when they began. A running broker deletes no file meanwhile, and a
+// stopped one cannot start.
+
+/// Checks the catalog, and every committed batch against it.
+ScanTotals verify_store(const std::filesystem::path& data_directory,
+                        const ScanCallbacks& callbacks = {});
+
+/// Verifies the store, and copies it, damage and all, into a directory that is new or empty.
+ScanTotals back_up_store(const std::filesystem::path& data_directory,
+                         const std::filesystem::path& destination,
+                         const ScanCallbacks& callbacks = {});
+
+}  // namespace runnel

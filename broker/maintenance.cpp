@@ -1,0 +1,199 @@
+#include <runnel/maintenance.h>
+
+#include <map>
+
+#include "broker/audit.h"
+#include "broker/data_directory.h"
+#include "broker/snapshot.h"
+#include "stream/damage.h"
+
+namespace runnel {
+namespace broker {
+namespace {
+
+namespace fs = std::filesystem;
+
+/// Reads every batch that a snapshot of the catalog names.
+class Verifier {
+ public:
+  Verifier(Disk& disk, fs::path root, Snapshot& snapshot, const ScanCallbacks& callbacks)
+      : disk_{disk},
+        root_{std::move(root)},
+        snapshot_{snapshot},
+        catalog_{snapshot.catalog()},
+        callbacks_{callbacks} {}
+
+  ScanTotals run() {
+    catalog_.check_integrity();
+    if (!snapshot_.is_live()) {
+      for (const std::string& finding : audit_catalog(disk_, root_, catalog_)) report(finding);
+    }
+    const std::vector<Topic> topics = catalog_.topics();
+    for (const Topic& topic : topics)
+      totals_.expected_bytes += topic.head.bytes - topic.floor.bytes;
+    for (const Topic& topic : topics) check_topic(topic);
+    return totals_;
+  }
+
+ private:
+  void check_topic(const Topic& topic) {
+    ++totals_.topics;
+    std::vector<Offset> next = topic.floor.ends;
+    file_segment_ = {};
+    headers_checked_.clear();
+    catalog_.scan_flushes(topic, topic.floor.flush, [&](const StoredFlush& flush) {
+      for (const PlacedExtent& placed : flush.extents) {
+        const Offset expected = std::exchange(next[placed.extent.partition], placed.end_offset());
+        // Only a buffered topic has gaps.
+        if (placed.first_offset < expected || (placed.first_offset > expected && !topic.buffered)) {
+          report(fmt::format("in partition {} of topic {}, the catalog goes from offset {} to {}",
+                             placed.extent.partition, quote(topic.name), expected,
+                             placed.first_offset));
+        }
+        check_extent(topic, flush.segment, placed);
+      }
+      if (callbacks_.on_progress) callbacks_.on_progress(totals_);
+      return true;
+    });
+    for (const auto& [partition, damage] : std::exchange(open_ranges_, {}))
+      report(damage.describe());
+  }
+
+  void check_extent(const Topic& topic, SegmentId segment, const PlacedExtent& placed) {
+    const format::Extent& extent = placed.extent;
+    totals_.records += extent.new_records;
+    totals_.bytes += extent.num_bytes;
+    std::string why;
+    try {
+      File* const file = file_of(topic, segment);
+      why = file == nullptr
+                ? "the file is missing"
+                : format::check_batch(file->read_now(extent.file_offset, extent.num_bytes), segment,
+                                      extent)
+                      .value_or("");
+    } catch (const Error& error) {
+      why = error.what();
+    }
+    if (why.empty()) return;
+    const Damage damage{topic.name,
+                        extent.partition,
+                        placed.first_offset,
+                        placed.end_offset(),
+                        format::segment_path(root_, topic.id, segment),
+                        extent.file_offset,
+                        why};
+    const auto [range, fresh] = open_ranges_.try_emplace(extent.partition, damage);
+    if (fresh) return;
+    Damage& open = range->second;
+    if (open.end_offset == damage.first_offset && open.path == damage.path && open.why == why) {
+      open.end_offset = damage.end_offset;
+    } else {
+      report(std::exchange(open, damage).describe());
+    }
+  }
+
+  File* file_of(const Topic& topic, SegmentId segment) {
+    if (file_segment_ == segment) return file_.get();
+    const fs::path path = format::segment_path(root_, topic.id, segment);
+    file_ = disk_.open(path);
+    file_segment_ = segment;
+    if (file_ && headers_checked_.insert(segment).second) {
+      const auto header =
+          format::decode_segment_header(file_->read_now({}, sizeof(format::SegmentHeader)));
+      if (header && header->format_version != format::version) {
+        report(fmt::format("{} was written by a newer version of Runnel", quote(path.native())));
+      } else if (!header || header->segment != segment || header->topic != topic.id) {
+        report(fmt::format("the header of {} is damaged, which costs no record",
+                           quote(path.native())));
+      }
+    }
+    return file_.get();
+  }
+
+  void report(const std::string& problem) {
+    snapshot_.check_still_held();
+    ++totals_.problems;
+    if (callbacks_.on_problem) callbacks_.on_problem(problem);
+  }
+
+  Disk& disk_;
+  fs::path root_;
+  Snapshot& snapshot_;
+  Catalog& catalog_;
+  const ScanCallbacks& callbacks_;
+  ScanTotals totals_;
+  SegmentId file_segment_{};
+  std::shared_ptr<File> file_;
+  std::set<SegmentId> headers_checked_;
+  /// By partition: damage that the next batch may continue.
+  std::map<std::uint32_t, Damage> open_ranges_;
+};
+
+void copy_segments(Disk& disk, const fs::path& from, const fs::path& to, Catalog& catalog,
+                   const Task& on_progress) {
+  disk.make_directory(format::topics_directory(to));
+  for (const Topic& topic : catalog.topics()) {
+    disk.make_directory(format::topic_directory(to, topic.id));
+    for (const auto& [segment, end] : catalog.committed_ends(topic.key)) {
+      const fs::path source = format::segment_path(from, topic.id, segment);
+      const fs::path copy = format::segment_path(to, topic.id, segment);
+      if (!fs::exists(source)) continue;  // Verifying has said so.
+      fs::copy_file(source, copy);
+      fs::permissions(copy, fs::perms::owner_write, fs::perm_options::add);
+      // What was committed after the snapshot would make the catalog look out of date.
+      fs::resize_file(copy, std::min<std::uint64_t>(raw(end), fs::file_size(copy)));
+      disk.open(copy)->sync_now();
+      on_progress();
+    }
+    disk.sync_directory(format::topic_directory(to, topic.id));
+  }
+  disk.sync_directory(format::topics_directory(to));
+}
+
+/// Runs `work` with the file seam and a snapshot, and turns whatever it throws into an Error.
+ScanTotals with_snapshot(const fs::path& data_directory,
+                         const std::function<ScanTotals(Disk&, Snapshot&)>& work) {
+  // Only the seam's blocking calls are used, and those need no loop.
+  const auto loop = LoopThread::start(IoBackend::pwrite);
+  try {
+    Snapshot snapshot{loop->disk(), data_directory};
+    return work(loop->disk(), snapshot);
+  } catch (const CatalogFailure& failure) {
+    throw Error{failure.error()};
+  } catch (const fs::filesystem_error& error) {
+    throw file_error("use", error.path2().empty() ? error.path1() : error.path2(),
+                     error.code().value());
+  }
+}
+
+}  // namespace
+}  // namespace broker
+
+ScanTotals verify_store(const std::filesystem::path& data_directory,
+                        const ScanCallbacks& callbacks) {
+  return broker::with_snapshot(data_directory, [&](Disk& disk, broker::Snapshot& snapshot) {
+    return broker::Verifier{disk, data_directory, snapshot, callbacks}.run();
+  });
+}
+
+ScanTotals back_up_store(const std::filesystem::path& data_directory,
+                         const std::filesystem::path& destination, const ScanCallbacks& callbacks) {
+  return broker::with_snapshot(data_directory, [&](Disk& disk, broker::Snapshot& snapshot) {
+    broker::require_new_directory(destination, data_directory);
+    const ScanTotals totals = broker::Verifier{disk, data_directory, snapshot, callbacks}.run();
+    const broker::DataDirectory target{destination, false};
+    broker::copy_segments(disk, data_directory, target.path(), snapshot.catalog(), [&] {
+      if (callbacks.on_progress) callbacks.on_progress(totals);
+    });
+    snapshot.check_still_held();
+    // The catalog comes last and whole, so that no broker takes an unfinished copy for a store.
+    const std::filesystem::path draft = target.path() / "catalog.draft";
+    snapshot.catalog().copy_to(draft);
+    disk.open(draft)->sync_now();
+    std::filesystem::rename(draft, target.path() / broker::catalog_file);
+    disk.sync_directory(target.path());
+    return totals;
+  });
+}
+
+}  // namespace runnel

@@ -1,0 +1,56 @@
+#include "broker/snapshot.h"
+
+#include <fcntl.h>
+#include <sys/file.h>
+
+#include <fstream>
+
+#include "broker/audit.h"
+#include "broker/data_directory.h"
+
+namespace runnel::broker {
+
+namespace fs = std::filesystem;
+
+Snapshot::Snapshot(Disk& disk, fs::path data_directory)
+    : data_directory_{std::move(data_directory)} {
+  const fs::path lock_path = data_directory_ / lock_file;
+  lock_ = Descriptor{::open(lock_path.c_str(), O_RDONLY | O_CLOEXEC)};
+  if (!lock_ && errno != ENOENT) throw file_error("open", lock_path, errno);
+  if (lock_ && ::flock(lock_.get(), LOCK_SH | LOCK_NB) != 0) {
+    std::string address;
+    std::ifstream{lock_path} >> address;
+    copy_from_broker(address);
+  } else {
+    check_catalog_exists(disk, data_directory_);
+    if (!fs::exists(data_directory_ / catalog_file)) {
+      throw make_error(ErrorCode::invalid_argument, "{} is not a Runnel data directory",
+                       quote(data_directory_.native()));
+    }
+    // Opening the original would recover its log, and so change it.
+    for (const std::string& name :
+         {std::string{catalog_file}, std::string{catalog_file} + "-wal"}) {
+      if (!fs::exists(data_directory_ / name)) continue;
+      fs::copy_file(data_directory_ / name, scratch_.path() / name);
+      fs::permissions(scratch_.path() / name, fs::perms::owner_write, fs::perm_options::add);
+    }
+  }
+  catalog_.emplace(scratch_.path() / catalog_file, "", data_directory_ / catalog_file);
+}
+
+void Snapshot::copy_from_broker(const std::string& address) {
+  if (address.empty())
+    throw Error{ErrorCode::broker_unavailable, "the store's broker is still starting"};
+  client_ = std::make_unique<Client>(address, ClientOptions{.data_directory = data_directory_});
+  const fs::path made =
+      data_directory_ /
+      fs::path{client_->request<wire::SnapshotT>(wire::TakeSnapshotT{}).file}.filename();
+  fs::copy_file(made, scratch_.path() / catalog_file);
+  fs::remove(made);
+}
+
+void Snapshot::check_still_held() {
+  if (client_) client_->request(wire::CheckSnapshotT{});
+}
+
+}  // namespace runnel::broker

@@ -1,0 +1,127 @@
+#include "tests/sim/machine.h"
+
+#include <runnel/log.h>
+
+#include <iostream>
+
+#include "stream/credentials.h"
+#include "tests/sim/sim_disk.h"
+
+namespace runnel::sim {
+
+Process::Process(Machine& machine)
+    : machine_{machine}, disk_{make_disk(machine.scheduler, machine.storage, life)} {
+  std::erase_if(machine.lives_, [](const auto& old) { return old.expired(); });
+  machine.lives_.push_back(life);
+}
+
+Instant Process::now() const { return Instant{machine_.scheduler.now()}; }
+
+Timestamp Process::wall_time() const {
+  return Timestamp{std::chrono::years{55} + machine_.scheduler.now() +
+                   machine_.scheduler.clock_error};
+}
+
+void Process::after(Duration delay, Task task) {
+  machine_.scheduler.at(life, delay, std::move(task));
+}
+
+void Process::connect(const Address& /*address*/,
+                      std::function<void(Result<std::shared_ptr<Socket>>)> done) {
+  machine_.network.connect(life, done);
+}
+
+Address Process::listen(const Address& address,
+                        std::function<void(std::shared_ptr<Socket>)> on_accept) {
+  machine_.network.listen(life, std::move(on_accept));
+  return address;
+}
+
+ClientProcess::ClientProcess(Machine& machine)
+    : Process{machine}, connection{*this, {"broker", 1}, {.reconnect_timeout = 2s}} {}
+
+Machine::Machine(std::uint64_t seed) {
+  chance().seed(seed);
+  const bool verbose = ::secure_getenv("RUNNEL_SIM_LOG") != nullptr;
+  set_log_handler([verbose](LogLevel, std::string_view message) {
+    if (verbose) std::cerr << message << '\n';
+  });
+  Process installer{*this};
+  installer.disk().make_directory("/data");
+  for (const std::string_view name : {token_file, run_id_file}) {
+    const std::string path = "/data/" + std::string{name};
+    const auto file = installer.disk().create(path);
+    storage.write(*installer.life, *storage.find(path), 0, name);
+    file->sync_now();
+  }
+  installer.disk().sync_directory("/data");
+  installer.disk().sync_directory("");
+}
+
+Status Machine::start_broker() {
+  settle();
+  broker_.reset();
+  broker_ = std::make_unique<BrokerProcess>(*this);
+  try {
+    broker::BrokerCore& core = broker_->core.emplace(
+        broker::Config{"/data", std::string{token_file}, std::string{run_id_file},
+                       fmt::format("boot {}", power_losses), session_timeout, 100, 100, 100,
+                       mount_for_sqlite(storage, broker_->life)},
+        *broker_);
+    broker_->listen({},
+                    [&core](std::shared_ptr<Socket> socket) { core.accept(std::move(socket)); });
+    return std::nullopt;
+  } catch (const Error& error) {
+    kill(*broker_->life);
+    return error;
+  }
+}
+
+Status Machine::stop_broker() {
+  Status failure;
+  try {
+    broker_->core->stop();
+  } catch (const Error& error) {
+    failure = error;
+  }
+  kill(*broker_->life);
+  return failure;
+}
+
+void Machine::kill(Life& life) {
+  life.alive = false;
+  someone_died_ = true;
+}
+
+void Machine::lose_power() {
+  for (const auto& weak : lives_) {
+    if (const auto life = weak.lock()) kill(*life);
+  }
+  power_is_off_ = true;
+}
+
+void Machine::settle() {
+  if (std::exchange(someone_died_, false)) network.close_orphans();
+  if (!std::exchange(power_is_off_, false)) return;
+  storage.lose_power();
+  ++power_losses;
+}
+
+bool Machine::run_until(const std::function<bool()>& done, Duration patience) {
+  const Duration limit = scheduler.now() + patience;
+  for (settle(); !done(); settle()) {
+    if (scheduler.now() >= limit) return false;
+    scheduler.step(limit);
+  }
+  return true;
+}
+
+Result<wire::TopicStateT> Machine::create_topic(const std::string& name,
+                                                const TopicSettings& settings) {
+  wire::CreateTopicT message;
+  message.name = name;
+  message.settings = to_wire(settings);
+  return request<wire::TopicStateT>(std::move(message));
+}
+
+}  // namespace runnel::sim

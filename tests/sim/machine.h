@@ -1,0 +1,107 @@
+#pragma once
+
+#include "broker/broker_core.h"
+#include "stream/connection.h"
+#include "tests/sim/network.h"
+#include "tests/sim/storage.h"
+
+namespace runnel::sim {
+
+class Machine;
+
+/// A promise was broken.
+struct Violation : std::runtime_error {
+  using std::runtime_error::runtime_error;
+};
+
+template <class... Args>
+void expect(bool holds, fmt::format_string<Args...> otherwise, Args&&... args) {
+  if (!holds) throw Violation{fmt::format(otherwise, std::forward<Args>(args)...)};
+}
+
+/// A simulated process, which is the event loop of the real code that runs in it.
+class Process : public EventLoop {
+ public:
+  explicit Process(Machine& machine);
+  ~Process() override { life->alive = false; }
+
+  [[nodiscard]] Instant now() const override;
+  [[nodiscard]] Timestamp wall_time() const override;
+  void post(Task task) override { after({}, std::move(task)); }
+  void after(Duration delay, Task task) override;
+  void connect(const Address& address,
+               std::function<void(Result<std::shared_ptr<Socket>>)> done) override;
+  Address listen(const Address& address,
+                 std::function<void(std::shared_ptr<Socket>)> on_accept) override;
+  Disk& disk() override { return *disk_; }
+
+  const Owner life = std::make_shared<Life>();
+
+ private:
+  Machine& machine_;
+  std::unique_ptr<Disk> disk_;
+};
+
+class ClientProcess : public Process {
+ public:
+  explicit ClientProcess(Machine& machine);
+  Connection connection;
+};
+
+class Machine {
+ public:
+  static constexpr Duration session_timeout = 2s;
+
+  explicit Machine(std::uint64_t seed);
+
+  /// Returns why the broker did not start, if it did not.
+  Status start_broker();
+  [[nodiscard]] bool broker_runs() const { return broker_ && broker_->life->alive; }
+  Life& broker_life() { return *broker_->life; }
+  Status stop_broker();
+
+  /// Any of these may be called from inside an operation, which then fails for the dead.
+  void kill(Life& life);
+  void lose_power();
+
+  /// Returns whether `done` came to hold within `patience`.
+  bool run_until(const std::function<bool()>& done, Duration patience = 120s);
+  void run_for(Duration time) {
+    run_until([] { return false; }, time);
+  }
+
+  /// Makes one request from a new client, and runs the machine until it is answered.
+  template <class Reply = wire::DoneT, class Request>
+  Result<Reply> request(Request message) {
+    ClientProcess client{*this};
+    std::optional<Result<Reply>> answer;
+    client.connection.call<Reply>(std::move(message),
+                                  [&](Result<Reply> result) { answer = std::move(result); });
+    run_until([&] { return answer || !client.life->alive; });
+    kill(*client.life);
+    return answer ? std::move(*answer)
+                  : Error{ErrorCode::broker_unavailable, "no answer", Outcome::unknown};
+  }
+  Result<wire::TopicStateT> create_topic(const std::string& name, const TopicSettings& settings);
+
+  Scheduler scheduler;
+  Storage storage;
+  Network network{scheduler};
+  std::uint64_t power_losses = 0;
+
+ private:
+  friend class Process;
+  struct BrokerProcess : Process {
+    using Process::Process;
+    ~BrokerProcess() override { life->alive = false; }
+    std::optional<broker::BrokerCore> core;
+  };
+  void settle();
+
+  std::vector<std::weak_ptr<Life>> lives_;
+  std::unique_ptr<BrokerProcess> broker_;
+  bool power_is_off_ = false;
+  bool someone_died_ = false;
+};
+
+}  // namespace runnel::sim

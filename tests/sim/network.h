@@ -1,0 +1,34 @@
+#pragma once
+
+#include "tests/sim/scheduler.h"
+
+namespace runnel::sim {
+
+/// Connections to the one listener. Bytes arrive in order, late and in pieces, or never.
+class Network {
+ public:
+  using Accept = std::function<void(std::shared_ptr<Socket>)>;
+  explicit Network(Scheduler& scheduler) : scheduler_{scheduler} {}
+
+  void listen(Owner owner, Accept accept);
+  void connect(const Owner& owner,
+               const std::function<void(Result<std::shared_ptr<Socket>>)>& done);
+  /// Closes the sockets of processes that have died, as the kernel does.
+  void close_orphans();
+
+  /// Each hits about half of the connections, or all of them.
+  void cut(bool all = false);
+  /// From now on the broker's bytes vanish, while the client's still arrive.
+  void lose_answers(bool all = false);
+
+ private:
+  class End;
+  void for_some(bool all, const std::function<void(End& client, End& server)>& fault);
+
+  Scheduler& scheduler_;
+  Owner listener_;
+  Accept accept_;
+  std::vector<std::pair<std::shared_ptr<End>, std::shared_ptr<End>>> links_;
+};
+
+}  // namespace runnel::sim

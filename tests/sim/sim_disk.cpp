@@ -1,0 +1,122 @@
+#include "tests/sim/sim_disk.h"
+
+#include <runnel/units.h>
+
+namespace runnel::sim {
+namespace {
+
+namespace fs = std::filesystem;
+
+struct Host {
+  Scheduler& scheduler;
+  Storage& storage;
+  Owner owner;
+
+  void later(Task task) const {
+    scheduler.at(owner, up_to(one_in(30) ? 20ms : 500us), std::move(task));
+  }
+};
+
+Status status_of(int error, std::string_view action, const fs::path& path) {
+  return error == 0 ? Status{} : file_error(action, path, error);
+}
+
+void require(int error, std::string_view action, const fs::path& path) {
+  if (error != 0) throw file_error(action, path, error);
+}
+
+class SimFile final : public File {
+ public:
+  SimFile(Host host, Storage::Node node, fs::path path)
+      : host_{std::move(host)}, node_{std::move(node)}, path_{std::move(path)} {}
+
+  void write(FilePosition position, std::span<const char> bytes, DiskDone done) override {
+    host_.later([*this, position, bytes, done = std::move(done)] {
+      finish(host_.storage.write(*host_.owner, *node_, raw(position), {bytes.data(), bytes.size()}),
+             "write to", done);
+    });
+  }
+
+  void read(FilePosition position, std::span<char> bytes,
+            std::function<void(Result<std::size_t>)> done) override {
+    host_.later([*this, position, bytes, done = std::move(done)]() mutable {
+      done(read_now(position, bytes.size()).copy(bytes.data(), bytes.size()));
+    });
+  }
+
+  void sync(DiskDone done) override {
+    host_.later([*this, sectors = node_->dirty, done = std::move(done)] {
+      finish(host_.storage.sync(*host_.owner, *node_, sectors), "sync", done);
+    });
+  }
+
+  void release_cache(FilePosition /*position*/, std::uint64_t /*bytes*/) override {}
+
+  std::string read_now(FilePosition position, std::size_t bytes) override {
+    return raw(position) < node_->cached.size() ? node_->cached.substr(raw(position), bytes) : "";
+  }
+  void sync_now() override {
+    require(host_.storage.sync(*host_.owner, *node_, node_->dirty), "sync", path_);
+  }
+  void allocate_now(std::uint64_t bytes) override {
+    require(host_.storage.allocate(*host_.owner, *node_, bytes), "allocate", path_);
+  }
+
+ private:
+  void finish(int error, std::string_view action, const DiskDone& done) const {
+    host_.later([done, status = status_of(error, action, path_)] { done(status); });
+  }
+
+  Host host_;
+  Storage::Node node_;
+  fs::path path_;
+};
+
+class SimDisk final : public Disk {
+ public:
+  explicit SimDisk(Host host) : host_{std::move(host)} {}
+
+  std::shared_ptr<File> create(const fs::path& path) override {
+    require(host_.storage.create(*host_.owner, path), "create", path);
+    return open(path);
+  }
+  std::shared_ptr<File> open(const fs::path& path) override {
+    Storage::Node node = host_.storage.find(path);
+    return node ? std::make_shared<SimFile>(host_, std::move(node), path) : nullptr;
+  }
+  void make_directory(const fs::path& path) override {
+    if (!host_.storage.find(path))
+      require(host_.storage.create(*host_.owner, path, true), "create", path);
+  }
+  void sync_directory(const fs::path& path) override {
+    require(host_.storage.sync_directory(*host_.owner, path), "sync", path);
+  }
+  std::vector<std::string> list(const fs::path& path) override { return host_.storage.list(path); }
+  void remove_now(const fs::path& path) override {
+    require(host_.storage.remove(*host_.owner, path), "remove", path);
+  }
+
+  void remove(const fs::path& directory, std::vector<std::string> names, DiskDone done) override {
+    host_.later([this, directory, names = std::move(names), done = std::move(done)] {
+      Status failure;
+      try {
+        for (const std::string& name : names) remove_now(directory / name);
+        if (host_.storage.find(directory)) sync_directory(directory);
+      } catch (const Error& error) {
+        failure = error;
+      }
+      host_.later([done, failure] { done(failure); });
+    });
+  }
+
+ private:
+  Host host_;
+};
+
+}  // namespace
+
+std::unique_ptr<Disk> make_disk(Scheduler& scheduler, Storage& storage, Owner owner) {
+  return std::make_unique<SimDisk>(Host{scheduler, storage, std::move(owner)});
+}
+
+}  // namespace runnel::sim

@@ -1,0 +1,114 @@
+#include "tools/segment_scan.h"
+
+#include <runnel/units.h>
+
+namespace runnel::tools {
+namespace {
+
+constexpr std::size_t batch_header_bytes = sizeof(format::BatchHeader);
+
+class SegmentScanner {
+ public:
+  SegmentScanner(TopicScan& scan, std::size_t index, File& file)
+      : scan_{scan}, index_{index}, file_{file} {}
+
+  void run(const std::function<void(const format::BatchHeader&)>& on_batch) {
+    TopicScan::FoundWriter& writer = scan_.writers[identify()];
+    std::uint64_t sound_end = sizeof(format::SegmentHeader);
+    for (auto header = next_header(sound_end); header;
+         header = next_header(raw(header->position) + header->batch_bytes())) {
+      if (header->format_version != format::version) throw newer_version();
+      on_batch(*header);
+      writer.answered = std::max(writer.answered, header->answered_sequence);
+      if (header->record_count > 0 && !read_batch(file_, *header)) continue;
+      note_unreadable(sound_end, raw(header->position));
+      sound_end = raw(header->position) + header->batch_bytes();
+      if (header->record_count == 0) continue;
+      // A flush is written again, into a later segment, only if the earlier copy was not committed.
+      std::vector<TopicScan::FoundBatch>& batches = writer.flushes[header->sequence];
+      if (!batches.empty() && batches.front().file != index_) batches.clear();
+      batches.push_back({index_, *header});
+      scan_.partitions = std::max<std::uint32_t>(scan_.partitions, header->partition + 1);
+    }
+    note_unreadable(sound_end, std::filesystem::file_size(path()));
+  }
+
+ private:
+  [[nodiscard]] const std::filesystem::path& path() const { return scan_.files[index_]; }
+
+  [[nodiscard]] Error newer_version() const {
+    return make_error(ErrorCode::unsupported_version, "{} was written by a newer version of Runnel",
+                      quote(path().native()));
+  }
+
+  WriterId identify() {
+    const auto header =
+        format::decode_segment_header(file_.read_now({}, sizeof(format::SegmentHeader)));
+    if (!header) {
+      if (std::filesystem::file_size(path()) > sizeof(format::SegmentHeader)) {
+        scan_.unreadable.push_back(
+            fmt::format("the header of {} is damaged, so its writer is not known: its records may "
+                        "be out of order or repeated",
+                        quote(path().native())));
+      }
+      return WriterId{2 * index_};  // Real ids are odd.
+    }
+    if (header->format_version != format::version) throw newer_version();
+    scan_.header = header;
+    scan_.partitions = std::max<std::uint32_t>(scan_.partitions, header->partitions);
+    return header->writer;
+  }
+
+  /// The first batch header from `position` on. One that is merely inside a record's value does not
+  /// hold its own position.
+  std::optional<format::BatchHeader> next_header(std::uint64_t position) {
+    for (std::size_t window = batch_header_bytes;; window = 1_MiB) {
+      const std::string bytes = file_.read_now(FilePosition{position}, window);
+      if (bytes.size() < batch_header_bytes) return std::nullopt;
+      for (std::string_view rest = bytes; rest.size() >= batch_header_bytes;
+           rest.remove_prefix(8), position += 8) {
+        const auto header = format::decode_batch_header(rest);
+        if (header && raw(header->position) == position &&
+            header->batch_bytes() <= format::max_batch_bytes && header->payload_bytes % 8 == 0 &&
+            header->partition < format::max_partitions) {
+          return header;
+        }
+      }
+    }
+  }
+
+  void note_unreadable(std::uint64_t first, std::uint64_t end) {
+    if (first >= end) return;
+    scan_.unreadable.push_back(
+        fmt::format("bytes {} to {} of {} are damaged, or were never committed", first, end - 1,
+                    quote(path().native())));
+  }
+
+  TopicScan& scan_;
+  std::size_t index_;
+  File& file_;
+};
+
+}  // namespace
+
+std::optional<std::string> read_batch(File& file, const format::BatchHeader& header) {
+  std::string bytes = file.read_now(header.position, header.batch_bytes());
+  if (format::check_batch(
+          bytes, header.segment,
+          {header.partition, header.record_count, header.batch_bytes(), header.position})) {
+    return std::nullopt;
+  }
+  return bytes;
+}
+
+TopicScan scan_topic(Disk& disk, std::vector<std::filesystem::path> files,
+                     const std::function<void(const format::BatchHeader&)>& on_batch) {
+  TopicScan scan{.files = std::move(files)};
+  for (std::size_t index = 0; index < scan.files.size(); ++index) {
+    if (const auto file = disk.open(scan.files[index]))
+      SegmentScanner{scan, index, *file}.run(on_batch);
+  }
+  return scan;
+}
+
+}  // namespace runnel::tools
