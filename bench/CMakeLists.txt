@@ -1,3 +1,7 @@
 add_library(runnel_bench STATIC child.cpp throughput.cpp)
 runnel_internal(runnel_bench)
 target_link_libraries(runnel_bench PUBLIC runnel::stream PRIVATE runnel::broker runnel::consumer runnel::producer)
+
+add_executable(runnel-growth growth.cpp)
+runnel_internal(runnel-growth)
+target_link_libraries(runnel-growth PRIVATE runnel::consumer runnel::producer)

@@ -11,6 +11,7 @@ class Ballast {
   Ballast(Disk& disk, const std::filesystem::path& data_directory)
       : disk_{disk}, path_{data_directory / "ballast"} {}
 
+  [[nodiscard]] bool is_held() const { return !shortage_; }
   void give_up();
   /// Takes the space if it does not have it, and there is as much again to spare.
   void try_to_hold();

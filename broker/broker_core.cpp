@@ -126,6 +126,9 @@ void BrokerCore::fail(const Error& error) {
   const wire::FailureT failure = to_wire(with_outcome(error, Outcome::unknown));
   for (auto& [client, held] : held_) {
     held.frames.clear();
+    // With the ballast gone there is room for what just failed, so its client simply sends it
+    // again.
+    if (error.code() == ErrorCode::disk_full && ballast_.is_held()) continue;
     for (const std::uint64_t request : held.writers)
       held.frames += wire::encode(request, wire::wrap(failure));
   }

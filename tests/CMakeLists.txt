@@ -1,4 +1,5 @@
 find_package(GTest CONFIG REQUIRED)
+find_package(rapidcheck CONFIG REQUIRED)
 include(GoogleTest)
 
 add_executable(test-actor support/actor.cpp)
@@ -12,12 +13,17 @@ add_executable(runnel_tests
   assignment_test.cpp
   atomic_test.cpp
   broker_test.cpp
+  chaos_test.cpp
   cli_test.cpp
+  codec_property_test.cpp
   crash_test.cpp
+  damage_test.cpp
   disk_test.cpp
   format_test.cpp
   group_test.cpp
+  limits_test.cpp
   low_level_test.cpp
+  maintenance_test.cpp
   partition_test.cpp
   reader_test.cpp
   retention_test.cpp
@@ -27,9 +33,10 @@ add_executable(runnel_tests
 runnel_internal(runnel_tests)
 # The tests' own code need not be fast, and this way they compile in a third of the time.
 target_compile_options(runnel_tests PRIVATE -O0)
-target_compile_definitions(runnel_tests PRIVATE PROGRAM_DIRECTORY="${CMAKE_RUNTIME_OUTPUT_DIRECTORY}")
+target_compile_definitions(runnel_tests PRIVATE 
+  PROGRAM_DIRECTORY="${CMAKE_RUNTIME_OUTPUT_DIRECTORY}" SOURCE_DIRECTORY="${CMAKE_CURRENT_SOURCE_DIR}")
 target_link_libraries(runnel_tests PRIVATE
-  runnel::broker runnel::consumer runnel::producer runnel_tool_support GTest::gmock_main SQLite::SQLite3)
+  runnel::broker runnel::consumer runnel::producer runnel_tool_support GTest::gmock_main rapidcheck SQLite::SQLite3)
 add_dependencies(runnel_tests
   broker-server embedded-bus read-process-write runnel stream-consumer stream-producer test-actor)
 
@@ -41,4 +48,5 @@ foreach(route find_package FetchContent)
   add_test(NAME Package.${route} COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/package/run ${route} ${PROJECT_BINARY_DIR})
   set_tests_properties(Package.${route} PROPERTIES LABELS package TIMEOUT 900)
 endforeach()
+add_subdirectory(fuzz)
 add_subdirectory(sim)

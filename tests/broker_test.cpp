@@ -32,7 +32,7 @@ TEST_F(Broker, RunsInsideAnApplication) {
       ErrorCode::broker_unavailable, [&] { Admin{embedded.address()}; }, embedded.address()));
 }
 
-TEST_F(Broker, SecondOneOnTheSameDirectoryIsRefused) {
+TEST_F(Broker, Fault12_SecondOneOnTheSameDirectoryIsRefused) {
   store({"safe"});
   EXPECT_TRUE(
       complains(run({program("broker-server"), "--data", data(), "--listen", "127.0.0.1:0"}), 1,
@@ -85,7 +85,7 @@ TEST_F(Broker, ClientNeedsTheDirectoryItself) {
   fs::permissions(data(), fs::perms::owner_all);
 }
 
-TEST_F(Broker, StrangersAreTurnedAwayWithTheCause) {
+TEST_F(Broker, Fault25_StrangersAreTurnedAwayWithTheCause) {
   StreamWriter out = writer();
   const std::string preamble{wire::preamble};
   const std::string hello = preamble + wire::encode(0, wire::wrap(wire::HelloT{}));

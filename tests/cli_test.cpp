@@ -166,7 +166,7 @@ TEST_F(Cli, InterruptedProduceCommitsWhatItRead) {
   EXPECT_THAT(stored(), ElementsAre("whole"));
 }
 
-TEST(CliAlone, NoBrokerOrTheWrongServiceIsNamed) {
+TEST(CliAlone, Fault25_NoBrokerOrTheWrongServiceIsNamed) {
   const RawSocket service = RawSocket::bind();
   const Strings command{program("runnel"), "topic", "list", "--broker", service.address()};
   EXPECT_TRUE(complains(run(command), 1, "cannot reach a Runnel broker at " + service.address()));

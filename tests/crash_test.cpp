@@ -7,11 +7,6 @@
 namespace runnel::test {
 namespace {
 
-std::size_t last_ack(const Process& producer) {
-  const Strings acks = split_lines(producer.out());
-  return acks.empty() ? 0 : std::stoul(acks.back());
-}
-
 /// Feeds numbered lines to a process until it is told to stop or the process dies.
 class Feeder {
  public:
@@ -86,7 +81,7 @@ TEST_P(Crash, KilledWriterLeavesEveryCommittedRecordOnce) {
   EXPECT_EQ(stored(), values);
 }
 
-TEST_P(Crash, KilledBrokerLosesAndRepeatsNothing) {
+TEST_P(Crash, Fault12_KilledBrokerLosesAndRepeatsNothing) {
   Process producer{produce()};
   Process follower{command({"consume", "t", "--follow"})};
   Process member{command({"consume", "t", "--follow", "--group", "g"})};
@@ -126,7 +121,7 @@ TEST_P(Crash, KilledReaderResumesAtItsStoredPositionAndSkipsNothing) {
   EXPECT_EQ(stored(), numbered(0, total));
 }
 
-TEST_P(Crash, WriterThatWasGivenUpOnResumesWithoutRepeats) {
+TEST_P(Crash, Fault13_WriterThatWasGivenUpOnResumesWithoutRepeats) {
   restart_broker({"--session-timeout", "400ms"});
   Process producer{produce()};
   Feeder feeder{producer};

@@ -1,7 +1,9 @@
 // The contract of the file seam. RUNNEL_IO picks the implementation.
+#include <linux/capability.h>
 #include <linux/filter.h>
 #include <linux/seccomp.h>
 #include <sys/prctl.h>
+#include <sys/resource.h>
 #include <sys/syscall.h>
 
 #include "stream/loop_thread.h"
@@ -81,7 +83,7 @@ void refuse_io_uring() {
 
 using Backends = StreamTest;
 
-TEST_F(Backends, RefusedIoUringFallsBackAndSaysSoOnce) {
+TEST_F(Backends, Fault11_RefusedIoUringFallsBackAndSaysSoOnce) {
   store({"one", "two"});
   // This program starts two I/O threads.
   const Finished result =
@@ -92,6 +94,30 @@ TEST_F(Backends, RefusedIoUringFallsBackAndSaysSoOnce) {
   EXPECT_EQ(read_file(scratch() / "copy"), "onetwo");
   EXPECT_EQ(run(command({"produce", "t"}), "three\n", refuse_io_uring).status, 0);
   EXPECT_THAT(stored(), ElementsAre("one", "two", "three"));
+}
+
+TEST_F(Backends, Fault11_WorksWithNoLockedMemory) {
+  const auto forbid = [] {
+    const rlimit none{0, 0};
+    ::setrlimit(RLIMIT_MEMLOCK, &none);
+    ::prctl(PR_CAPBSET_DROP, CAP_IPC_LOCK);
+  };
+  const Finished result = run(command({"produce", "t"}), "line\n", forbid);
+  EXPECT_EQ(result.status, 0);
+  EXPECT_LE(split_lines(result.err).size(), 1);
+  EXPECT_EQ(run(command({"consume", "t"}), "", forbid).out, "line\n");
+}
+
+TEST_F(Backends, Fault9_ShortWriteIsNotTakenForAWholeOne) {
+  const auto cap_files = [] {
+    const rlimit size{10'000, 10'000};
+    ::setrlimit(RLIMIT_FSIZE, &size);
+  };
+  store({"before"});
+  // The size limit cuts the write short, and fails the one for its remainder.
+  EXPECT_TRUE(complains(run(command({"produce", "t"}), std::string(20'000, 'x'), cap_files), 1,
+                        "File too large"));
+  EXPECT_THAT(stored(), ElementsAre("before"));
 }
 
 TEST_F(Backends, DefaultIsIoUring) {

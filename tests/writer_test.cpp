@@ -141,7 +141,7 @@ TEST_F(Writer, OpenClaimHoldsBackNoEarlierRecord) {
               testing::UnorderedElementsAre("earlier", "c", "later", "earlier", "c", "later"));
 }
 
-TEST_F(Writer, RecordsAroundEveryLimitAreReadBackAndTooLargeIsRefused) {
+TEST_F(Writer, Fault14_RecordsAroundEveryLimitAreReadBackAndTooLargeIsRefused) {
   StreamWriter out = writer({.flush_bytes = 4_KiB, .segment_bytes = 64_KiB});
   Strings values;
   for (const std::size_t size :
@@ -158,7 +158,7 @@ TEST_F(Writer, RecordsAroundEveryLimitAreReadBackAndTooLargeIsRefused) {
   EXPECT_TRUE(stored() == values);
 }
 
-TEST_F(Writer, RecordsOutliveTheThreadThatWroteThemAndTheWriterItself) {
+TEST_F(Writer, Fault10_RecordsOutliveTheThreadThatWroteThemAndTheWriterItself) {
   std::jthread{[&] {
     StreamWriter out = writer({.flush_bytes = 1_KiB, .flush_interval = 1h});
     std::jthread{[&] { write_all(out, numbered(0, 5000)); }}.join();

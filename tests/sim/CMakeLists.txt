@@ -9,6 +9,12 @@ add_library(runnel_sim_main OBJECT main.cpp)
 runnel_internal(runnel_sim_main)
 target_link_libraries(runnel_sim_main PRIVATE runnel_sim)
 
+add_executable(runnel_sim_tests scripted_test.cpp)
+runnel_internal(runnel_sim_tests)
+target_compile_options(runnel_sim_tests PRIVATE -O0)
+target_link_libraries(runnel_sim_tests PRIVATE runnel_sim GTest::gmock_main)
+gtest_discover_tests(runnel_sim_tests DISCOVERY_TIMEOUT 60)
+
 add_executable(runnel-sim)
 target_link_libraries(runnel-sim PRIVATE runnel_sim runnel_sim_main)
 if(CMAKE_BUILD_TYPE STREQUAL Release)

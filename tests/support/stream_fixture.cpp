@@ -40,6 +40,11 @@ void write_all(StreamWriter& writer, const Strings& values) {
   for (const std::string& value : values) writer.write_record(value);
 }
 
+std::size_t last_ack(const Process& producer) {
+  const Strings acks = split_lines(producer.out());
+  return acks.empty() ? 0 : std::stoul(acks.back());
+}
+
 void flip_bit(const fs::path& path, std::uint64_t byte) {
   std::fstream file{path, std::ios::in | std::ios::out | std::ios::binary};
   const int old = file.seekg(static_cast<std::streamoff>(byte)).get();

@@ -22,6 +22,8 @@ Strings read_all(StreamReader& reader);
 Strings read_some(StreamReader& reader, std::size_t count);
 Strings values_of(const Records& records);
 void write_all(StreamWriter& writer, const Strings& values);
+/// The last count that `produce --print-acks` has printed.
+std::size_t last_ack(const Process& producer);
 void flip_bit(const std::filesystem::path& path, std::uint64_t byte);
 
 /// Whether `call` throws an Error with this code and with `text` in its message.

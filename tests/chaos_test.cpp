@@ -1,0 +1,160 @@
+// Real processes on a real small file system. RUNNEL_CHAOS_SECONDS sets how long it lasts.
+#include <runnel/maintenance.h>
+
+#include <csignal>
+#include <random>
+#include <thread>
+
+#include "tests/support/small_disk.h"
+
+namespace runnel::test {
+namespace {
+
+using Clock = std::chrono::steady_clock;
+
+class Chaos : public SmallDiskTest {
+ protected:
+  struct Client {
+    /// A writer's number, or a reader's group.
+    std::string name;
+    std::unique_ptr<Process> process;
+    std::size_t fed = 0;
+  };
+  static Strings flags() { return {"--session-timeout", "1s"}; }
+
+  void tend_writer(Client& writer) {
+    if (writer.process && !writer.process->running()) retire_writer(writer);
+    if (!writer.process) {
+      writer = {fmt::format("w{} ", started++),
+                std::make_unique<Process>(
+                    command({"produce", "t", "--print-acks", "--key-separator", ":"}))};
+    }
+    // Never more than a pipe holds, since the writer may be stopped.
+    if (writer.fed > last_ack(*writer.process) + 1000) return;
+    std::string lines;
+    for (const std::string& value : numbered(writer.fed, writer.fed + 5, writer.name))
+      lines += fmt::format("{}:{}\n", random() % 50, value);
+    if (writer.process->feed(lines)) writer.fed += 5;
+  }
+
+  void retire_writer(Client& writer) {
+    acked[writer.name] = last_ack(*writer.process);
+    writer.process.reset();
+  }
+
+  void tend_reader(Client& reader) {
+    if (reader.process && !reader.process->running()) retire_reader(reader);
+    if (!reader.process)
+      reader.process =
+          std::make_unique<Process>(command({"consume", "t", "--follow", "--group", reader.name}));
+  }
+
+  void retire_reader(Client& reader) {
+    const Finished result = reader.process->kill();
+    EXPECT_THAT(result.err, testing::Not(HasSubstr("offsets ")));
+    read_by[reader.name].push_back(split_lines(result.out));
+    reader.process.reset();
+  }
+
+  Process& someone() {
+    if (random() % 3 == 0) return *broker;
+    return *(random() % 2 == 0 ? writers.at(random() % writers.size())
+                               : readers.at(random() % readers.size()))
+                .process;
+  }
+
+  void relent() {
+    broker->signal(SIGCONT);
+    for (Client& writer : writers) writer.process->signal(SIGCONT);
+    for (Client& reader : readers) reader.process->signal(SIGCONT);
+    free_disk();
+  }
+
+  void strike() {
+    const auto choice = random() % 10;
+    if (choice < 4) someone().kill();
+    if (choice == 4 || choice == 5) someone().signal(SIGSTOP);
+    if (choice == 6) fill_disk();
+    if (choice > 6) relent();
+    if (broker->running()) return;
+    Strings words = broker_command();
+    std::ranges::copy(flags(), std::back_inserter(words));
+    broker = std::make_unique<Process>(words);
+  }
+
+  /// Each writer's records are there from its first on, once, and in order within each partition.
+  void check_topic() {
+    std::map<std::string, std::set<std::size_t>> present;
+    std::map<std::pair<std::string, std::uint32_t>, std::size_t> next;
+    StreamReader in = reader();
+    while (in.has_more_records()) {
+      const RecordView record = in.read_record();
+      const std::string value{record.value};
+      const std::string writer = value.substr(0, value.find(' ') + 1);
+      const std::size_t number = std::stoul(value.substr(writer.size()));
+      ASSERT_TRUE(present[writer].insert(number).second) << value << " is repeated";
+      ASSERT_GE(number, std::exchange(next[{writer, record.partition}], number))
+          << value << " is out of order";
+      all.insert(value);
+    }
+    for (const auto& [writer, count] : acked) {
+      EXPECT_GE(present[writer].size(), count) << writer << "lost records";
+      EXPECT_TRUE(present[writer].empty() ||
+                  *present[writer].rbegin() + 1 == present[writer].size())
+          << writer << "has a hole";
+    }
+  }
+
+  void check_group(const std::string& group) {
+    read_by[group].push_back(split_lines(runnel({"consume", "t", "--group", group}).out));
+    std::set<std::string> seen;
+    for (const Strings& lines : read_by[group]) seen.insert(lines.begin(), lines.end());
+    EXPECT_TRUE(seen == all) << "group " << group << " read " << seen.size() << " of "
+                             << all.size();
+  }
+
+  unsigned seed = std::random_device{}();
+  std::mt19937 random{seed};
+  std::array<Client, 3> writers;
+  std::array<Client, 4> readers{{{"a"}, {"a"}, {"b"}, {"b"}}};
+  std::size_t started = 0;
+  std::map<std::string, std::size_t> acked;
+  std::map<std::string, std::vector<Strings>> read_by;
+  std::set<std::string> all;
+};
+
+TEST_F(Chaos, NothingIsLostRepeatedOrReordered) {
+  SCOPED_TRACE(testing::Message{} << "seed " << seed);
+  const char* const seconds = ::secure_getenv("RUNNEL_CHAOS_SECONDS");
+  const auto end =
+      Clock::now() + std::chrono::seconds{seconds == nullptr ? 15 : std::stol(seconds)};
+  restart_broker(flags());
+  admin().create_topic("t", {.partitions = 4, .segment_bytes = 64_KiB});
+  std::size_t strikes = 0;
+  for (auto next_strike = Clock::now() + 500ms; Clock::now() < end;
+       std::this_thread::sleep_for(20ms)) {
+    for (Client& writer : writers) tend_writer(writer);
+    for (Client& reader : readers) tend_reader(reader);
+    if (Clock::now() < next_strike) continue;
+    strike();
+    ++strikes;
+    next_strike = Clock::now() + std::chrono::milliseconds{random() % 600};
+  }
+  relent();
+  restart_broker(flags());
+  for (Client& writer : writers) {
+    writer.process->finish();
+    retire_writer(writer);
+  }
+  for (Client& reader : readers) retire_reader(reader);
+
+  check_topic();
+  for (const std::string group : {"a", "b"}) check_group(group);
+  EXPECT_EQ(verify_store(data()).problems, 0);
+  EXPECT_THAT(all, testing::Not(IsEmpty()));
+  std::cout << strikes << " strikes, " << acked.size() << " writers, " << all.size()
+            << " records\n";
+}
+
+}  // namespace
+}  // namespace runnel::test

@@ -1,0 +1,11 @@
+# Every build compiles the targets. Only the fuzz preset, which uses clang, links them.
+foreach(name batch wire)
+  if(CMAKE_CXX_FLAGS MATCHES fuzzer-no-link)
+    add_executable(${name}-fuzzer ${name}_fuzzer.cpp)
+    target_link_options(${name}-fuzzer PRIVATE -fsanitize=fuzzer)
+  else()
+    add_library(${name}-fuzzer OBJECT ${name}_fuzzer.cpp)
+  endif()
+  runnel_internal(${name}-fuzzer)
+  target_link_libraries(${name}-fuzzer PRIVATE runnel::format)
+endforeach()

@@ -1,0 +1,223 @@
+// Single faults, placed exactly, on the simulated machine.
+#include <gmock/gmock.h>
+
+#include "tests/sim/scenario.h"
+
+namespace runnel::sim {
+namespace {
+
+class Scripted : public testing::Test {
+ protected:
+  void start(const TopicSettings& settings = {}, Loses loses = Loses::nothing) {
+    ASSERT_FALSE(machine.start_broker());
+    history.emplace(from_wire(machine.create_topic("t", settings).value()), loses);
+    writer.emplace(machine, *history, WriterOptions{.flush_bytes = 1});
+  }
+
+  void write(std::uint64_t records) {
+    writer->write(records);
+    ASSERT_TRUE(machine.run_until([&] { return writer->idle(); }));
+  }
+
+  void power_cycle() {
+    machine.lose_power();
+    history->power_was_lost();
+    ASSERT_FALSE(machine.start_broker());
+  }
+
+  /// Checks the topic against its history, and returns how many records it has.
+  std::size_t audit() {
+    const auto committed = history->committed_counts();
+    const auto reader = read_to_the_end(machine, *history);
+    history->audit(reader->values, committed);
+    return reader->values[0].size();
+  }
+
+  [[nodiscard]] static bool is_segment(const Inode& file) {
+    return file.cached.starts_with("RUNNELSG");
+  }
+  [[nodiscard]] bool is_log(const Inode& file) const {
+    return &file == machine.storage.find("/data/catalog.db-wal").get();
+  }
+  [[nodiscard]] std::vector<std::string> segments() const {
+    return machine.storage.list("/data/topics/" + history->topic.info.id.to_string());
+  }
+
+  Machine machine{1};
+  std::optional<History> history;
+  std::optional<WriterActor> writer;
+};
+
+TEST(Simulation, OneSeedReplaysExactly) {
+  const std::size_t first = run_scenario(7);
+  EXPECT_NE(run_scenario(8), first);
+  EXPECT_EQ(run_scenario(7), first);
+}
+
+TEST_F(Scripted, DurableCommitSyncsDataAndCatalogOnceEach) {
+  start();
+  write(1);
+  std::vector<std::string> synced;
+  machine.storage.fails_sync = [&](const Inode& file) {
+    return synced.emplace_back(is_log(file) ? "log" : "data"), false;
+  };
+  write(1);
+  machine.run_for(10s);
+  EXPECT_THAT(synced, testing::ElementsAre("data", "log"));
+}
+
+TEST_F(Scripted, BufferedCommitWaitsForNoSyncAndIsSyncedSoonAfter) {
+  start({.durability = Durability::buffered}, Loses::unsynced_on_power_loss);
+  write(1);
+  machine.run_for(1s);
+  int syncs = 0;
+  machine.storage.fails_sync = [&](const Inode&) { return ++syncs, false; };
+  write(1);
+  EXPECT_EQ(syncs, 0);
+  machine.kill(*writer->life);
+  machine.run_for(1s);
+  power_cycle();
+  EXPECT_EQ(audit(), 2);
+}
+
+TEST_F(Scripted, Fault3_PowerIsLostRightAfterAnAckARollAndANewTopic) {
+  start({.segment_bytes = 4_KiB});
+  for (std::uint64_t round = 1; round <= 12; ++round) {
+    write(round * 3);
+    power_cycle();
+    ASSERT_EQ(audit(), round * (round + 1) * 3 / 2);
+    machine.create_topic("new", {}).value();
+    power_cycle();
+    const std::uint64_t key =
+        machine.request<wire::TopicStateT>(wire::DescribeTopicT{.name = "new"}).value().key;
+    machine.request(wire::DeleteTopicT{.topic = key}).value();
+    writer.emplace(machine, *history, WriterOptions{.flush_bytes = 1});
+  }
+}
+
+TEST_F(Scripted, Fault4_FileIsNeverSyncedAgainAfterOneFailure) {
+  start();
+  write(1);
+  const Inode* failed = nullptr;
+  machine.storage.fails_sync = [&](const Inode& file) {
+    EXPECT_NE(&file, failed);
+    if (failed != nullptr || !is_segment(file)) return false;
+    failed = &file;
+    return true;
+  };
+  write(5);
+  ASSERT_THAT(writer->errors, testing::Not(testing::IsEmpty()));
+  EXPECT_THAT(writer->errors[0].what(), testing::HasSubstr("cannot sync"));
+  EXPECT_EQ(segments().size(), 2);
+  power_cycle();
+  EXPECT_EQ(audit(), 6);
+}
+
+TEST_F(Scripted, Fault4_CommitsAfterAFailedCatalogSyncSurvive) {
+  start();
+  write(1);
+  machine.storage.fails_sync = [&, failed = false](const Inode& file) mutable {
+    return is_log(file) && !std::exchange(failed, true);
+  };
+  write(1);
+  ASSERT_THAT(writer->errors, testing::Not(testing::IsEmpty()));
+  EXPECT_EQ(writer->errors[0].outcome(), Outcome::unknown);
+  write(3);
+  power_cycle();
+  EXPECT_EQ(audit(), 5);
+}
+
+TEST_F(Scripted, Fault5_ReadOnlyDiskCanStillBeReadAndWritingResumes) {
+  start();
+  write(3);
+  machine.storage.read_only = true;
+  writer->write(1);
+  ASSERT_TRUE(machine.run_until([&] { return !writer->errors.empty(); }));
+  EXPECT_THAT(writer->errors[0].what(), testing::HasSubstr("Read-only file system"));
+  EXPECT_EQ(audit(), 3);
+  machine.storage.read_only = false;
+  write(0);
+  EXPECT_EQ(audit(), 4);
+}
+
+TEST_F(Scripted, Fault6_CrashAtEachStepOfARollADeletionAndRecovery) {
+  start({.segment_bytes = 4_KiB, .retain_bytes = 2_KiB}, Loses::its_oldest);
+  for (int step = 0; step < 300; ++step) {
+    writer->write(30);
+    for (const int changes : {step, step % 20}) {
+      machine.storage.before_change = [this, left = std::make_shared<int>(changes)] {
+        if ((*left)-- == 0) machine.lose_power();
+      };
+      if (!machine.broker_runs()) std::ignore = machine.start_broker();
+      machine.run_until([&] { return !machine.broker_runs(); }, 1s);
+    }
+    machine.storage.before_change = nullptr;
+    power_cycle();
+    audit();
+    writer.emplace(machine, *history, WriterOptions{.flush_bytes = 1});
+  }
+  machine.request(wire::CleanTopicT{.topic = history->topic.key}).value();
+  // The broker keeps a dead writer's empty segments for as long as that writer could come back.
+  machine.run_for(10s);
+  machine.scheduler.clock_error = std::chrono::days{8};
+  EXPECT_TRUE(machine.run_until([&] { return segments().empty(); }));
+}
+
+TEST_F(Scripted, Fault8_OffsetsThatReadersSawAreNotGivenOutAgain) {
+  start({.durability = Durability::buffered}, Loses::unsynced_on_power_loss);
+  write(1);
+  machine.storage.fails_sync = is_segment;  // So that the records are sure to be lost.
+  write(9);
+  const std::size_t seen = audit();
+  machine.run_for(1s);
+  machine.storage.fails_sync = nullptr;
+  power_cycle();
+  writer.emplace(machine, *history, WriterOptions{});
+  write(1);
+
+  const auto all = read_to_the_end(machine, *history);
+  EXPECT_THAT(all->gaps, testing::Not(testing::IsEmpty()));
+  EXPECT_LT(all->values[0].size(), seen);
+  ReaderActor resumed{machine, *history, {.from = From::offset(seen), .until = Until::current_end}};
+  ASSERT_TRUE(machine.run_until([&] { return resumed.ended(); }));
+  EXPECT_THAT(resumed.values[0], testing::ElementsAre(history->value_of(1, 0)));
+}
+
+TEST_F(Scripted, Fault9_NothingPastAFailedWriteIsAnnounced) {
+  start();
+  write(1);
+  for (int round = 1; round <= 20; ++round) {
+    machine.storage.fails_write = [writes = 0](const Inode& file) mutable {
+      return is_segment(file) && ++writes == 2;
+    };
+    write(3);
+    ASSERT_EQ(audit(), 1 + 3 * round);
+  }
+  EXPECT_GE(segments().size(), 21);
+}
+
+TEST_F(Scripted, Fault13_AnswerToANotificationIsLost) {
+  start();
+  write(1);
+  machine.network.lose_answers(true);
+  writer->write(3);
+  machine.run_for(1s);
+  EXPECT_EQ(writer->committed(), 1);
+  EXPECT_EQ(audit(), 4);
+  write(1);
+  EXPECT_EQ(audit(), 5);
+}
+
+TEST_F(Scripted, Fault18_ClockJumpsHarmNeitherTimersNorFreshData) {
+  start({.retain_age = 10min}, Loses::its_oldest);
+  for (const Duration error : {24h, -24h, 0h}) {
+    machine.scheduler.clock_error = error;
+    write(2);
+    machine.run_for(1min);
+  }
+  EXPECT_EQ(audit(), 6);
+  EXPECT_THAT(writer->errors, testing::IsEmpty());
+}
+
+}  // namespace
+}  // namespace runnel::sim
