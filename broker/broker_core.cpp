@@ -32,6 +32,11 @@ BrokerCore::BrokerCore(Config config, EventLoop& loop)
   open_store();
   if (outage_) throw Error{*outage_};
   ballast_.try_to_hold();
+  try {
+    ballast_.require();
+  } catch (const Error& shortage) {
+    log(LogLevel::warning, "{}", shortage.what());
+  }
   work([] {});
   loop_.after(config_.tick(), [this] { tick(); });
 }

@@ -47,7 +47,8 @@ Catalog::Catalog(const std::filesystem::path& path, const std::string& vfs,
   // Exclusive mode needs no shared-memory file, and does not depend on locks that the closing of
   // some other descriptor in the process would drop. NORMAL syncs checkpoints; commit() does the
   // rest.
-  database_.script("PRAGMA locking_mode = EXCLUSIVE; PRAGMA synchronous = NORMAL;");
+  database_.script(
+      "PRAGMA locking_mode = EXCLUSIVE; PRAGMA page_size = 4096; PRAGMA synchronous = NORMAL;");
   prepare_schema();
   // A commit that was reported as failed, or never answered, may have come back unsynced.
   database_.rewrite_log();

@@ -27,6 +27,7 @@ class Catalog {
   void checkpoint() { database_.checkpoint(); }
   void checkpoint_if_due() { database_.checkpoint_if_due(); }
   void copy_to(const std::filesystem::path& path) { database_.copy_to(path); }
+  void reserve_space() { database_.reserve_space(); }
   /// Reads all of it.
   void check_integrity();
   /// Lets the log be folded into the database when the catalog closes.

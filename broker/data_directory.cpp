@@ -46,6 +46,7 @@ DataDirectory::DataDirectory(const fs::path& path, bool share_with_group)
   try {
     make_directories(fs::absolute(path));
     path_ = fs::canonical(path);
+    refuse_unfinished(path_);
     refuse_foreign_directory();
     lock();
     set_access();
@@ -119,6 +120,13 @@ void DataDirectory::overwrite(std::string_view name, std::string_view text) cons
 void DataDirectory::announce(std::string address) const {
   address.resize(address_field_bytes, '\n');
   overwrite(lock_file, address);
+}
+
+void refuse_unfinished(const fs::path& data_directory) {
+  if (fs::exists(data_directory / unfinished_file)) {
+    throw make_error(ErrorCode::damaged, "{} is from a salvage that did not finish: remove it",
+                     quote(data_directory.native()));
+  }
 }
 
 void require_new_directory(const fs::path& path, const fs::path& source) {

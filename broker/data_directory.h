@@ -10,6 +10,10 @@ namespace runnel::broker {
 /// A broker holds an exclusive flock on it, and writes its address into it.
 inline constexpr std::string_view lock_file = "broker.lock";
 
+/// Is there while a salvage fills the directory.
+inline constexpr std::string_view unfinished_file = "unfinished";
+void refuse_unfinished(const std::filesystem::path& data_directory);
+
 /// The data directory, made private and locked against other brokers for as long as this lives.
 class DataDirectory {
  public:

@@ -4,7 +4,7 @@
 
 #include "broker/audit.h"
 #include "broker/data_directory.h"
-#include "broker/snapshot.h"
+#include "broker/store_view.h"
 #include "stream/damage.h"
 
 namespace runnel {
@@ -16,7 +16,7 @@ namespace fs = std::filesystem;
 /// Reads every batch that a snapshot of the catalog names.
 class Verifier {
  public:
-  Verifier(Disk& disk, fs::path root, Snapshot& snapshot, const ScanCallbacks& callbacks)
+  Verifier(Disk& disk, fs::path root, StoreView& snapshot, const ScanCallbacks& callbacks)
       : disk_{disk},
         root_{std::move(root)},
         snapshot_{snapshot},
@@ -118,7 +118,7 @@ class Verifier {
 
   Disk& disk_;
   fs::path root_;
-  Snapshot& snapshot_;
+  StoreView& snapshot_;
   Catalog& catalog_;
   const ScanCallbacks& callbacks_;
   ScanTotals totals_;
@@ -152,11 +152,11 @@ void copy_segments(Disk& disk, const fs::path& from, const fs::path& to, Catalog
 
 /// Runs `work` with the file seam and a snapshot, and turns whatever it throws into an Error.
 ScanTotals with_snapshot(const fs::path& data_directory,
-                         const std::function<ScanTotals(Disk&, Snapshot&)>& work) {
+                         const std::function<ScanTotals(Disk&, StoreView&)>& work) {
   // Only the seam's blocking calls are used, and those need no loop.
   const auto loop = LoopThread::start(IoBackend::pwrite);
   try {
-    Snapshot snapshot{loop->disk(), data_directory};
+    StoreView snapshot{loop->disk(), data_directory};
     return work(loop->disk(), snapshot);
   } catch (const CatalogFailure& failure) {
     throw Error{failure.error()};
@@ -171,14 +171,14 @@ ScanTotals with_snapshot(const fs::path& data_directory,
 
 ScanTotals verify_store(const std::filesystem::path& data_directory,
                         const ScanCallbacks& callbacks) {
-  return broker::with_snapshot(data_directory, [&](Disk& disk, broker::Snapshot& snapshot) {
+  return broker::with_snapshot(data_directory, [&](Disk& disk, broker::StoreView& snapshot) {
     return broker::Verifier{disk, data_directory, snapshot, callbacks}.run();
   });
 }
 
 ScanTotals back_up_store(const std::filesystem::path& data_directory,
                          const std::filesystem::path& destination, const ScanCallbacks& callbacks) {
-  return broker::with_snapshot(data_directory, [&](Disk& disk, broker::Snapshot& snapshot) {
+  return broker::with_snapshot(data_directory, [&](Disk& disk, broker::StoreView& snapshot) {
     broker::require_new_directory(destination, data_directory);
     const ScanTotals totals = broker::Verifier{disk, data_directory, snapshot, callbacks}.run();
     const broker::DataDirectory target{destination, false};

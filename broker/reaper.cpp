@@ -30,8 +30,8 @@ void Reaper::topic_deleted(const Topic& topic) {
   to_prune_.insert(topic.key);
 }
 
-bool Reaper::step() {
-  if (!removing_ && !backing_off_ && holders_.empty()) {
+bool Reaper::step(bool may_remove_files) {
+  if (!removing_ && !backing_off_ && may_remove_files) {
     if (files_due_) files_due_ = remove_files();
     if (!files_due_ && !deleted_.empty()) remove_directory();
   }

@@ -16,14 +16,11 @@ class Reaper {
   void topic_deleted(const Topic& topic);
   /// Some segments may have been marked as deleting.
   void wake() { files_due_ = true; }
-  /// No file is removed while any client holds them.
-  void hold(ClientId client) { holders_.insert(client); }
-  void release(ClientId client) { holders_.erase(client); }
-  [[nodiscard]] bool is_held_by(ClientId client) const { return holders_.contains(client); }
+
   void tick() { backing_off_ = false; }
 
   /// Only call it with nothing uncommitted. Returns whether it has more to do right away.
-  bool step();
+  bool step(bool may_remove_files);
 
  private:
   bool remove_files();
@@ -34,7 +31,7 @@ class Reaper {
   Context& context_;
   Topics& topics_;
   Writers& writers_;
-  std::set<ClientId> holders_;
+
   bool files_due_ = true;
   std::set<TopicKey> to_prune_;
   std::map<TopicKey, Uuid> deleted_;

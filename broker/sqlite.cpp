@@ -3,6 +3,8 @@
 #include <runnel/units.h>
 #include <sqlite3.h>
 
+#include "broker/checksummed_vfs.h"
+
 namespace runnel::broker {
 namespace {
 
@@ -64,11 +66,14 @@ Database::Database(const std::filesystem::path& path, const std::string& vfs,
   sqlite3* connection = nullptr;
   const int result = sqlite3_open_v2(
       path.c_str(), &connection, SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE | SQLITE_OPEN_NOMUTEX,
-      vfs.empty() ? nullptr : vfs.c_str());
+      checksummed_vfs(vfs));
   connection_.reset(connection);
   check(result);
   check(sqlite3_busy_timeout(connection, lock_wait_ms));
   checkpoint_on_close(false);
+  // It takes effect when a database is made.
+  int reserved = page_checksum_bytes;
+  check(sqlite3_file_control(connection, "main", SQLITE_FCNTL_RESERVE_BYTES, &reserved));
   sqlite3_wal_hook(
       connection,
       [](void* pages, sqlite3*, const char*, int count) {
@@ -133,8 +138,22 @@ void Database::checkpoint() {
                                   nullptr));
 }
 
+void Database::reserve_space() {
+  int chunk = 1_MiB;
+  sqlite3_int64 size = 6_MiB;
+  sqlite3_file& log = log_file();
+  log.pMethods->xFileControl(&log, SQLITE_FCNTL_CHUNK_SIZE, &chunk);
+  log.pMethods->xFileControl(&log, SQLITE_FCNTL_SIZE_HINT, &size);
+  chunk = 0;
+  log.pMethods->xFileControl(&log, SQLITE_FCNTL_CHUNK_SIZE, &chunk);
+}
+
 void Database::copy_to(const std::filesystem::path& path) {
   try {
+    int moved = 0;
+    sqlite3_file_control(connection_.get(), "main", SQLITE_FCNTL_HAS_MOVED, &moved);
+    if (moved != 0) fail(ErrorCode::damaged, "its file has been removed or replaced");
+    sqlite3_db_release_memory(connection_.get());
     Database copy{path, "", path};
     copy.script(
         "PRAGMA locking_mode = EXCLUSIVE; PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF;");

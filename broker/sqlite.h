@@ -131,7 +131,11 @@ class Database {
   /// would swallow a failed sync.
   void checkpoint_if_due();
   void checkpoint();
-  /// Copies what is committed into a new file, with no sync. It fails with a plain Error.
+  /// Takes disk space for the log ahead of time, if there is any, so that commits go on working
+  /// when something else has filled the disk.
+  void reserve_space();
+  /// Copies what is committed, as the disk has it, into a new file, with no sync. It fails with a
+  /// plain Error.
   void copy_to(const std::filesystem::path& path);
   /// Whether closing folds the log into the database. That would destroy the evidence of damage.
   void checkpoint_on_close(bool enabled);

@@ -47,6 +47,7 @@ Store::Store(const Config& config, EventLoop& loop, Rounds& rounds, const Ballas
   buffered_.recover(machine_restarted);
   if (machine_restarted) catalog_.set_boot_id(config.boot_id);
   catalog_.commit();
+  catalog_.reserve_space();
 }
 
 wire::Message Store::handle(ClientId client, wire::Message& request) {
@@ -119,11 +120,11 @@ wire::Message Store::handle(ClientId client, wire::Message& request) {
       retention_.changed_all();
       break;
     case Body::TakeSnapshot:
-      return wrap(take_snapshot(client));
-    case Body::CheckSnapshot:
-      if (reaper_.is_held_by(client)) break;
-      throw Error{ErrorCode::conflict,
-                  "the broker was away for a moment, and may have deleted files: try again"};
+      commit();
+      snapshots_.take(client, catalog_);
+      break;
+    case Body::ReadSnapshot:
+      return wrap(snapshots_.read(client, request.AsReadSnapshot()->position));
     default:
       throw make_error(ErrorCode::protocol, "{} is not a request",
                        wire::EnumNameBody(request.type));
@@ -200,14 +201,6 @@ wire::LocatedT Store::subscribe(ClientId client, const wire::RegisterConsumerT& 
   return located;
 }
 
-wire::SnapshotT Store::take_snapshot(ClientId client) {
-  commit();
-  wire::SnapshotT snapshot{.file = fmt::format("snapshot-{:016x}.db", raw(client))};
-  catalog_.copy_to(context_.config.data_directory / snapshot.file);
-  reaper_.hold(client);
-  return snapshot;
-}
-
 void Store::unsubscribe(ClientId client, std::uint32_t subscription) {
   if (const auto key = dispatcher_.unsubscribe(client, subscription)) groups_.leave(client, *key);
 }
@@ -245,7 +238,7 @@ void Store::delete_topic(TopicKey key) {
 void Store::client_gone(ClientId client) {
   dispatcher_.client_gone(client);
   groups_.client_gone(client);
-  reaper_.release(client);
+  snapshots_.release(client);
 }
 
 void Store::tick() {
@@ -266,7 +259,7 @@ bool Store::notify_readers() { return dispatcher_.pump(); }
 
 bool Store::tidy() {
   catalog_.checkpoint_if_due();
-  const bool reaping = reaper_.step();
+  const bool reaping = reaper_.step(!snapshots_.any());
   // Last, because it marks segments as deleting, which must be committed before the reaper looks.
   return retention_.step() || reaping;
 }

@@ -8,6 +8,7 @@
 #include "broker/reaper.h"
 #include "broker/retention.h"
 #include "broker/sequencer.h"
+#include "broker/snapshots.h"
 
 namespace runnel::broker {
 
@@ -38,7 +39,7 @@ class Store {
   void move(const std::string& group, const wire::Move& move);
   wire::SegmentT open_segment(ClientId client, const wire::OpenSegmentT& request);
   wire::LocatedT subscribe(ClientId client, const wire::RegisterConsumerT& request);
-  wire::SnapshotT take_snapshot(ClientId client);
+
   void unsubscribe(ClientId client, std::uint32_t subscription);
   void ack(ClientId client, const wire::AckT& request);
   void raise_floor(Topic& topic, Mark floor);
@@ -57,6 +58,7 @@ class Store {
   Reaper reaper_;
   CommitClock clock_;
   Retention retention_;
+  Snapshots snapshots_;
 };
 
 }  // namespace runnel::broker

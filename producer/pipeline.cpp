@@ -79,27 +79,30 @@ void Pipeline::advance() {
 }
 
 void Pipeline::notify_stored() {
-  for (; notified_ < appender_->stored(); ++notified_) {
+  while (notified_.size() < appender_->stored()) {
     wire::NotifyT notify;
-    appender_->describe(notified_, notify);
-    connection_.call<wire::CommittedT>(
-        std::move(notify), [weak = self_, epoch = epoch_](Result<wire::CommittedT> answer) {
-          const auto self = weak.lock();
-          if (self && self->epoch_ == epoch) self->on_answer(answer);
-        });
+    appender_->describe(notified_.size(), notify);
+    const auto answered = [weak = self_, epoch = epoch_](Result<wire::CommittedT> answer) {
+      const auto self = weak.lock();
+      if (self && self->epoch_ == epoch) self->on_answer(answer);
+    };
+    notified_.push_back(connection_.call<wire::CommittedT>(std::move(notify), answered));
   }
 }
 
 void Pipeline::on_answer(Result<wire::CommittedT>& answer) {
   if (const Error* error = answer.error()) {
     ++epoch_;
-    notified_ = 0;
+    // Resent after a reconnect, one of these could be next in sequence by then, and be committed at
+    // a place that this writer has left.
+    for (const Connection::RequestId request : std::exchange(notified_, {}))
+      connection_.withdraw(request);
     // Any other failure may hide a commit, so those flushes are announced again where they are.
     if (error->code() != ErrorCode::segment_sealed) return fail(*error);
     appender_->rewrite_all();
     return advance();
   }
-  --notified_;
+  notified_.pop_front();
   const std::shared_ptr<Flush> flush = appender_->pop();
   reported_ += flush->records();
   // First, so that it has run by the time commit() returns.

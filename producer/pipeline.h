@@ -38,8 +38,8 @@ class Pipeline final : public Connection::Observer {
   std::weak_ptr<Pipeline> self_;
   std::unique_ptr<Intake> intake_;
   std::shared_ptr<Appender> appender_;
-  /// How many of the oldest flushes await the broker's answer.
-  std::size_t notified_ = 0;
+  /// One for each of the oldest flushes, which await the broker's answer.
+  std::deque<Connection::RequestId> notified_;
   /// Grows with each refusal, which voids the notifications that were sent behind the refused one.
   std::uint64_t epoch_ = 0;
   std::uint64_t reported_ = 0;

@@ -48,7 +48,7 @@ void Connection::open() {
   attempt();
 }
 
-void Connection::enqueue(wire::Message request, Answered done) {
+Connection::RequestId Connection::enqueue(wire::Message request, Answered done) {
   const std::uint64_t number = ++last_request_;
   std::string frame = wire::encode(number, std::move(request));
   if (frame.size() > wire::max_frame_bytes) {
@@ -56,11 +56,17 @@ void Connection::enqueue(wire::Message request, Answered done) {
       done(make_error(ErrorCode::limit_exceeded, "a request of {} bytes is over the limit of {}",
                       size, wire::max_frame_bytes));
     });
-    return;
+    return number;
   }
   if (connected()) socket_->send(frame);
   pending_.emplace(number, Pending{std::move(frame), std::move(done), connected()});
   open();
+  return number;
+}
+
+void Connection::withdraw(RequestId request) {
+  if (const auto found = pending_.find(request); found != pending_.end())
+    found->second.withdrawn = true;
 }
 
 void Connection::tell(wire::Message message) {
@@ -161,6 +167,7 @@ void Connection::become_ready(Duration session_timeout) {
   data_directory_ = offered_directory_;
   beat_interval_ = session_timeout / beats_per_timeout;
   later(beat_interval_, [this] { beat(); });
+  std::erase_if(pending_, [](const auto& entry) { return entry.second.withdrawn; });
   const std::uint64_t last_to_resend = last_request_;
   tell_observers([](Observer& observer) { observer.on_connected(); });
   for (auto& [number, request] : pending_) {

@@ -29,16 +29,23 @@ class Connection {
   /// Starts connecting, unless that is under way or done. A first connection gives up soon.
   void open();
 
+  using RequestId = std::uint64_t;
+
   /// Sends a request, again after each reconnect, until it is answered or the client gives up.
   template <class Reply = wire::DoneT, class Request>
-  void call(Request request, std::type_identity_t<std::function<void(Result<Reply>)>> done) {
-    enqueue(wire::wrap(std::move(request)), [done = std::move(done)](Result<wire::Message> answer) {
-      if (const Error* error = answer.error()) return done(*error);
-      if (auto* reply = wire::get<Reply>(answer.value())) return done(std::move(*reply));
-      done(
-          Error{ErrorCode::protocol, "the broker gave the wrong kind of answer", Outcome::unknown});
-    });
+  RequestId call(Request request, std::type_identity_t<std::function<void(Result<Reply>)>> done) {
+    return enqueue(wire::wrap(std::move(request)),
+                   [done = std::move(done)](Result<wire::Message> answer) {
+                     if (const Error* error = answer.error()) return done(*error);
+                     if (auto* reply = wire::get<Reply>(answer.value()))
+                       return done(std::move(*reply));
+                     done(Error{ErrorCode::protocol, "the broker gave the wrong kind of answer",
+                                Outcome::unknown});
+                   });
   }
+
+  /// The request is not sent again, and its callback may never run.
+  void withdraw(RequestId request);
 
   /// Sends a message that needs no answer, if there is a connection now.
   void tell(wire::Message message);
@@ -53,9 +60,10 @@ class Connection {
     std::string frame;
     Answered done;
     bool sent = false;
+    bool withdrawn = false;
   };
 
-  void enqueue(wire::Message request, Answered done);
+  RequestId enqueue(wire::Message request, Answered done);
   void attempt();
   void greet(std::shared_ptr<Socket> socket);
   void receive(std::string_view bytes);

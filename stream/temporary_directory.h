@@ -7,6 +7,12 @@
 
 namespace runnel {
 
+/// TMPDIR, unchecked, so that a failure to use it can name it.
+inline std::filesystem::path temporary_files() {
+  const char* const variable = ::secure_getenv("TMPDIR");
+  return variable != nullptr && *variable != '\0' ? variable : "/tmp";
+}
+
 /// A new private directory, which is removed with all that it holds.
 class TemporaryDirectory {
  public:

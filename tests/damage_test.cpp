@@ -1,9 +1,9 @@
 // Files that are cut, damaged, missing or out of date, and a disk that is full.
 #include <runnel/format/batch.h>
-#include <sqlite3.h>
 
 #include <csignal>
 
+#include "broker/sqlite.h"
 #include "tests/support/small_disk.h"
 
 namespace runnel::test {
@@ -104,7 +104,7 @@ TEST_F(DamagedStore, Fault7_CatalogThatIsMissingEmptyDamagedOrOldStopsTheBroker)
   EXPECT_TRUE(refuses_to_start("is missing or empty"));
   for (const auto& [bytes, why] :
        std::map<std::string, std::string>{{"", "is missing or empty"},
-                                          {std::string(8192, 'x'), "not a database"},
+                                          {std::string(8192, 'x'), "malformed"},
                                           {current.substr(0, 8192), "malformed"},
                                           {old, "does not know"}}) {
     write_file(data() / "catalog.db", bytes);
@@ -121,19 +121,45 @@ TEST_F(DamagedStore, Fault7_FlippedBitInTheCatalogsLogIsNotTakenForATail) {
     StreamWriter out = writer();
     out.write_record("first");
     out.commit();
-    const std::uint64_t place = file_size(data() / "catalog.db-wal") + 100;
+    const std::string log = read_file(data() / "catalog.db-wal");
     for (int commits = closes ? 1 : 2; commits > 0; --commits) {
       out.write_record("committed");
       out.commit();
     }
     if (closes) out.close();
     broker->kill();
+    const std::string later_log = read_file(data() / "catalog.db-wal");
+    const std::uint64_t place = std::ranges::mismatch(log, later_log).in1 - log.begin() + 100;
     flip_bit(data() / "catalog.db-wal", place);
     EXPECT_TRUE(refuses_to_start("was committed, and the catalog ends at 1"));
     flip_bit(data() / "catalog.db-wal", place);
     start_broker();
   }
   EXPECT_EQ(stored().size(), 5);
+}
+
+TEST_F(DamagedStore, Fault7_FlippedBitInAStoredPositionIsNoticed) {
+  store(numbered(0, 0x2000));
+  runnel({"consume", "t", "--group", "needle", "--count", std::to_string(0x1234)});
+  broker->signal(SIGTERM);
+  broker->finish();
+  const std::string catalog = read_file(data() / "catalog.db");
+  flip_bit(data() / "catalog.db", catalog.find("\x12\x34", catalog.rfind("needle")));
+  EXPECT_TRUE(complains(run({program("runnel"), "verify", data()}), 1, "malformed"));
+  EXPECT_TRUE(refuses_to_start("malformed"));
+}
+
+TEST_F(DamagedStore, LiveVerifyLooksAtTheCatalogOnDisk) {
+  store({"x"});
+  broker->signal(SIGTERM);
+  broker->finish();
+  start_broker();
+  const Strings verify{program("runnel"), "verify", data()};
+  ASSERT_EQ(run(verify).status, 0);
+  flip_bit(data() / "catalog.db", 5000);
+  EXPECT_TRUE(complains(run(verify), 1, "malformed"));
+  fs::remove(data() / "catalog.db");
+  EXPECT_TRUE(complains(run(verify), 1, "has been removed"));
 }
 
 TEST_F(DamagedStore, NewerFormatIsRefusedClearly) {
@@ -150,10 +176,8 @@ TEST_F(DamagedStore, NewerFormatIsRefusedClearly) {
 
   broker->signal(SIGTERM);
   broker->finish();
-  sqlite3* catalog = nullptr;
-  sqlite3_open((data() / "catalog.db").c_str(), &catalog);
-  ASSERT_EQ(sqlite3_exec(catalog, "PRAGMA user_version = 2", nullptr, nullptr, nullptr), SQLITE_OK);
-  sqlite3_close(catalog);
+  runnel::broker::Database{data() / "catalog.db", "", {}}.script(
+      "PRAGMA user_version = 2; PRAGMA wal_checkpoint");
   EXPECT_TRUE(refuses_to_start("format version 2, and this Runnel reads version 1"));
 }
 
@@ -178,7 +202,7 @@ TEST_F(FullDisk, Fault5_BrokerStillReadsDeletesAndRestartsAndThenWritesAgain) {
   store(Strings(40, std::string(1_MiB, 'x')), {}, "large");
   store({"kept"});
   fill_disk();
-  EXPECT_TRUE(complains(runnel({"produce", "t"}, "refused\n"), 1, "full"));
+  EXPECT_TRUE(complains(runnel({"produce", "t"}, "refused\n"), 1, "No space left"));
   restart_broker();
   EXPECT_TRUE(complains(runnel({"produce", "t"}, "refused\n"), 1, "writing resumes once"));
   EXPECT_EQ(runnel({"consume", "t", "--group", "g"}).out, "kept\n");
@@ -187,9 +211,15 @@ TEST_F(FullDisk, Fault5_BrokerStillReadsDeletesAndRestartsAndThenWritesAgain) {
   EXPECT_THAT(stored(), ElementsAre("kept", "again"));
 }
 
-TEST_F(FullDisk, Fault5_DeletingWorksAtTheFirstTry) {
+TEST_F(FullDisk, Fault5_DeletingWorksEvenIfSomethingElseTakesTheBallastsRoom) {
   store(Strings(40, std::string(1_MiB, 'x')));
   fill_disk();
+  restart_broker();
+  fill_disk();
+  ASSERT_FALSE(exists(data() / "ballast"));
+  EXPECT_EQ(runnel({"consume", "t", "--group", "g", "--count", "1"}).status, 0);
+  EXPECT_EQ(run({program("runnel"), "verify", data()}).status, 0);
+
   EXPECT_EQ(runnel({"topic", "delete", "t"}).status, 0);
   EXPECT_TRUE(eventually([&] { return segment_files().empty(); }));
 }

@@ -1,4 +1,5 @@
 #include <runnel/maintenance.h>
+#include <sys/resource.h>
 
 #include <csignal>
 #include <thread>
@@ -108,6 +109,30 @@ TEST_F(Maintenance, SalvageRebuildsAStoreAndSaysWhatItCouldNotKnow) {
       runnel({"consume", "keyed/topic", "--json"}).out,
       testing::ContainsRegex(
           R"("partition":3,.*00:00:05.*"key":"key","value":"value","headers":...name":"h")"));
+}
+
+TEST_F(Maintenance, SalvageKeepsSoundRecordsBehindDamageNearTheEnd) {
+  StreamWriter out = writer({.flush_bytes = 1});
+
+  write_all(out, Strings(20, "12345678"));
+  out.commit();
+  flip_bit(segment_files()[0], 320 + 80 * 15 + 72);
+  EXPECT_THAT(salvage().out, HasSubstr("topic 't': 19 records"));
+}
+
+TEST_F(Maintenance, SalvageThatFailsLeavesNothingThatPassesForAStore) {
+  store(Strings(40, std::string(1_MiB, 'x')));
+  const auto cap_files = [] {
+    const rlimit size{20_MiB, 20_MiB};
+    ::setrlimit(RLIMIT_FSIZE, &size);
+  };
+  EXPECT_EQ(run({program("runnel"), "salvage", data(), scratch() / "new"}, "", cap_files).status,
+            1);
+  EXPECT_TRUE(
+      complains(run({program("runnel"), "verify", scratch() / "new"}), 1, "did not finish"));
+  EXPECT_TRUE(complains(
+      run({program("broker-server"), "--data", scratch() / "new", "--listen", "127.0.0.1:0"}), 1,
+      "did not finish"));
 }
 
 TEST_F(Maintenance, SalvageTakesAFlushThatWasWrittenTwiceOnce) {

@@ -84,12 +84,13 @@ TEST_F(Retention, ByBytesWithInterleavedAndIdleWritersFreesDiskAndCatalog) {
   EXPECT_LT(catalog_rows(), 120);
 }
 
-TEST_F(Retention, ByAgeEmptiesATopicAndOffsetsGoOnAfterACrash) {
+TEST_F(Retention, Fault8_Fault18_ByAgeEmptiesATopicAndOffsetsGoOnAfterACrash) {
   admin().create_topic("t", {.retain_age = 200ms});
   admin().create_topic("kept", {.retain_age = 1h});
-  store({"fresh"}, {}, "kept");
+  writer({}, "kept").write_record({.value = "fresh", .timestamp = Timestamp::min()});
   StreamWriter idle = writer();
-  write_all(idle, numbered(0, 10));
+  write_all(idle, numbered(0, 9));
+  idle.write_record({.timestamp = Timestamp::max()});
   idle.commit();
   ASSERT_TRUE(eventually([&] { return segment_files().size() == 1 && !holds_deleted_segment(); }));
   restart_broker();

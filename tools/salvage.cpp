@@ -25,8 +25,7 @@ class Salvager {
 
   void save_topic(const std::vector<fs::path>& files) {
     const TopicScan scan = scan_topic(disk_, files, [this](const format::BatchHeader& header) {
-      progress_.update(scanned_records_ += header.record_count,
-                       scanned_bytes_ += header.batch_bytes());
+      progress_.update(records_, bytes_ += header.batch_bytes());
     });
     notes_ = scan.unreadable;
     const std::string name = choose_name(scan);
@@ -39,6 +38,7 @@ class Salvager {
         copy(scan.files[batch.file], batch.header, writer);
     }
     writer.close();
+    progress_.clear();
     print(fmt::format("topic {}: {} records salvaged\n", quote(name), writer.committed_records()));
     for (const std::string& note : notes_) print("  " + note + '\n');
   }
@@ -65,11 +65,6 @@ class Salvager {
       std::uint64_t next =
           writer.flushes.empty() ? writer.answered + 1 : writer.flushes.begin()->first;
       for (const auto& [sequence, batches] : writer.flushes) {
-        const bool whole = batches.size() == batches.front().header.batches_after + 1U;
-        // What lies past a hole, and is not known to be committed, cannot have been.
-        if (sequence > writer.answered &&
-            (!whole || sequence > std::max(next, writer.answered + 1)))
-          break;
         missing += sequence - std::exchange(next, sequence + 1);
         time = std::max(time, batches.front().header.time_ns);
         timed.emplace(time, &batches);
@@ -78,8 +73,7 @@ class Salvager {
       }
       if (writer.answered >= next) missing += writer.answered + 1 - next;
     }
-    if (missing > 0)
-      notes_.push_back(fmt::format("committed flushes that are missing: {}", missing));
+    if (missing > 0) notes_.push_back(fmt::format("flushes that are missing: {}", missing));
     if (unconfirmed > 0) {
       notes_.push_back(fmt::format(
           "records that are included, but may never have been committed: {}", unconfirmed));
@@ -108,14 +102,15 @@ class Salvager {
            record.timestamp.value_or(Timestamp{std::chrono::nanoseconds{header.time_ns}}),
            header.partition});
     }
-    progress_.update(scanned_records_, scanned_bytes_);
+    progress_.update(records_ += header.record_count, bytes_ += header.batch_bytes());
   }
 
   Disk& disk_;
   Producer producer_;
-  Progress progress_{"found"};
-  std::uint64_t scanned_records_ = 0;
-  std::uint64_t scanned_bytes_ = 0;
+  /// The bytes are counted twice: when they are scanned and when they are copied.
+  Progress progress_{"salvaged"};
+  std::uint64_t records_ = 0;
+  std::uint64_t bytes_ = 0;
   std::set<std::string> names_;
   std::vector<std::string> notes_;
 };
@@ -140,9 +135,14 @@ void salvage(const fs::path& source, const fs::path& destination) {
 
   broker::require_new_directory(destination, source);
   BrokerServer server{{.data_directory = destination, .listen = "127.0.0.1:0"}};
+  const fs::path marker = destination / broker::unfinished_file;
+  loop->disk().create(marker);
+  loop->disk().sync_directory(destination);
   Salvager salvager{loop->disk(), server.address()};
   for (const auto& files : topics) salvager.save_topic(files);
   server.stop();
+  loop->disk().remove_now(marker);
+  loop->disk().sync_directory(destination);
   print(
       "Segments do not hold the following, so it is new or missing:\n"
       "  offsets, ids and commit times; the order between writers, which is now by the writers' "

@@ -112,6 +112,10 @@ std::size_t ReaderActor::read(std::size_t most) {
          batch.pop_front(), ++count) {
       const RecordView record = batch.view(batch.next, batch.first_offset);
       history_.saw({record.partition, record.offset}, record.value);
+      // A partition that has been with another member starts afresh.
+      if (std::exchange(generations_[record.partition], outlet->lease().lane->generation) !=
+          outlet->lease().lane->generation)
+        next_.erase(record.partition);
       check_continues(record.partition, record.offset, record.offset + 1);
       use(record);
     }
@@ -124,10 +128,10 @@ void ReaderActor::use(const RecordView& record) {
   values[record.partition].emplace_back(record.value);
 }
 
-// A group member's partitions come and go, so the scenario checks the group as a whole.
+// Copiers rewind after a refusal, and their order shows in their output.
 void ReaderActor::check_continues(std::uint32_t partition, Offset first, Offset end) {
   const auto [next, fresh] = next_.try_emplace(partition, first);
-  expect(next->second == first || !outlet->feed().options().group.empty(),
+  expect(next->second == first || outlet->feed().options().ack_mode == AckMode::manual,
          "a reader of {}/{} went from offset {} to {} unannounced", history_.topic.info.name,
          partition, next->second, first);
   next->second = end;

@@ -81,6 +81,7 @@ class ReaderActor : public Actor {
   History& history_;
   bool subscribed_ = false;
   std::map<std::uint32_t, Offset> next_;
+  std::map<std::uint32_t, std::uint64_t> generations_;
 };
 
 /// Copies each record of one topic to two others, exactly once.

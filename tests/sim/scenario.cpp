@@ -197,6 +197,9 @@ class Scenario {
       expect(name != "durable" || count(durable_) >= seen,
              "records that were seen were lost from {}", name);
     }
+    const wire::TopicStateT trimmed =
+        machine_.request<wire::TopicStateT>(wire::DescribeTopicT{.name = "trimmed"}).value();
+    expect(trimmed.first_offsets[0] == 0 || trimmed.bytes >= 3_KiB, "retention deleted too much");
     audit_groups();
     for (const auto& [name, key] : spare_topics_) expect(exists(name), "topic {} was lost", name);
     for (const std::string& name : deleted_topics_)

@@ -95,6 +95,44 @@ TEST_F(Scripted, Fault3_PowerIsLostRightAfterAnAckARollAndANewTopic) {
   }
 }
 
+TEST_F(Scripted, Fault3_PowerIsLostRightAfterAPositionIsStored) {
+  start();
+  for (Offset total = 1; total <= 10; ++total) {
+    write(1);
+    const ReaderActor member{machine, *history, {.group = "g", .until = Until::never}};
+    ASSERT_TRUE(machine.run_until(
+        [&] { return !member.lanes().empty() && member.lanes()[0]->stored == total; }));
+    power_cycle();
+    EXPECT_EQ(machine.request<wire::GroupT>(wire::DescribeGroupT{.name = "g"})
+                  .value()
+                  .topics[0]
+                  ->positions[0],
+              total);
+    writer.emplace(machine, *history, WriterOptions{});
+  }
+}
+
+TEST(Connections, WithdrawnRequestIsNotResent) {
+  Machine machine{1};
+  ASSERT_FALSE(machine.start_broker());
+  ClientProcess client{machine};
+  client.connection.open();
+  ASSERT_TRUE(machine.run_until([&] { return client.connection.connected(); }));
+  machine.network.cut(true);
+  for (const std::string name : {"withdrawn", "resent"}) {
+    wire::CreateTopicT create;
+    create.name = name;
+    create.settings = to_wire(TopicSettings{});
+    const auto request =
+        client.connection.call<wire::TopicStateT>(std::move(create), [](const auto&) {});
+    if (name == "withdrawn") client.connection.withdraw(request);
+  }
+  machine.run_for(1s);
+  const wire::TopicPageT page = machine.request<wire::TopicPageT>(wire::ListTopicsT{}).value();
+  ASSERT_EQ(page.topics.size(), 1);
+  EXPECT_EQ(page.topics[0]->name, "resent");
+}
+
 TEST_F(Scripted, Fault4_FileIsNeverSyncedAgainAfterOneFailure) {
   start();
   write(1);

@@ -8,9 +8,9 @@
 namespace runnel::broker {
 
 /// A private copy of a store's catalog. For as long as it lives, the files that it names stay.
-class Snapshot {
+class StoreView {
  public:
-  Snapshot(Disk& disk, std::filesystem::path data_directory);
+  StoreView(Disk& disk, std::filesystem::path data_directory);
 
   Catalog& catalog() { return *catalog_; }
   /// Whether a broker has the store, so that there can be files that are newer than the snapshot.
@@ -22,7 +22,7 @@ class Snapshot {
   void copy_from_broker(const std::string& address);
 
   std::filesystem::path data_directory_;
-  TemporaryDirectory scratch_{std::filesystem::temp_directory_path(), "runnel-snapshot"};
+  TemporaryDirectory scratch_{temporary_files(), "runnel-snapshot"};
   Descriptor lock_;
   std::unique_ptr<Client> client_;
   std::optional<Catalog> catalog_;

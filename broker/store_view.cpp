@@ -1,4 +1,4 @@
-#include "broker/snapshot.h"
+#include "broker/store_view.h"
 
 #include <fcntl.h>
 #include <sys/file.h>
@@ -12,8 +12,9 @@ namespace runnel::broker {
 
 namespace fs = std::filesystem;
 
-Snapshot::Snapshot(Disk& disk, fs::path data_directory)
+StoreView::StoreView(Disk& disk, fs::path data_directory)
     : data_directory_{std::move(data_directory)} {
+  refuse_unfinished(data_directory_);
   const fs::path lock_path = data_directory_ / lock_file;
   lock_ = Descriptor{::open(lock_path.c_str(), O_RDONLY | O_CLOEXEC)};
   if (!lock_ && errno != ENOENT) throw file_error("open", lock_path, errno);
@@ -38,19 +39,24 @@ Snapshot::Snapshot(Disk& disk, fs::path data_directory)
   catalog_.emplace(scratch_.path() / catalog_file, "", data_directory_ / catalog_file);
 }
 
-void Snapshot::copy_from_broker(const std::string& address) {
+void StoreView::copy_from_broker(const std::string& address) {
   if (address.empty())
     throw Error{ErrorCode::broker_unavailable, "the store's broker is still starting"};
   client_ = std::make_unique<Client>(address, ClientOptions{.data_directory = data_directory_});
-  const fs::path made =
-      data_directory_ /
-      fs::path{client_->request<wire::SnapshotT>(wire::TakeSnapshotT{}).file}.filename();
-  fs::copy_file(made, scratch_.path() / catalog_file);
-  fs::remove(made);
+  client_->request(wire::TakeSnapshotT{});
+  const fs::path path = scratch_.path() / catalog_file;
+  std::ofstream copy{path, std::ios::binary};
+  for (std::uint64_t position = 0;;) {
+    const std::string part =
+        client_->request<wire::SnapshotPartT>(wire::ReadSnapshotT{.position = position}).bytes;
+    if (part.empty()) break;
+    if (!(copy << part << std::flush)) throw file_error("write to", path, errno);
+    position += part.size();
+  }
 }
 
-void Snapshot::check_still_held() {
-  if (client_) client_->request(wire::CheckSnapshotT{});
+void StoreView::check_still_held() {
+  if (client_) client_->request<wire::SnapshotPartT>(wire::ReadSnapshotT{.position = INT64_MAX});
 }
 
 }  // namespace runnel::broker
