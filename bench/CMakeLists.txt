@@ -1,4 +1,4 @@
-add_library(runnel_bench STATIC child.cpp throughput.cpp)
+add_library(runnel_bench STATIC child.cpp host.cpp roles.cpp workload.cpp)
 runnel_internal(runnel_bench)
 target_link_libraries(runnel_bench PUBLIC runnel::stream PRIVATE runnel::broker runnel::consumer runnel::producer)
 

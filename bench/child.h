@@ -35,6 +35,7 @@ class Shared {
 struct Usage {
   double cpu_seconds = 0;
   std::uint64_t peak_memory_bytes = 0;
+  std::uint64_t disk_read_bytes = 0;
 };
 
 /// Runs a function in a forked process, which dies with this object or this process. The caller

@@ -179,13 +179,21 @@ TEST(CliAlone, Fault25_NoBrokerOrTheWrongServiceIsNamed) {
 
 TEST(CliAlone, BenchChecksItsRecordsAndCleansUp) {
   const TemporaryDirectory directory{std::filesystem::temp_directory_path(), "runnel-test"};
-  const Finished result =
-      run({program("runnel"), "bench", "--data", directory.path(), "--records", "50000", "--json"});
-  ASSERT_EQ(result.status, 0) << result.err;
-  const auto report = boost::json::parse(result.out);
-  EXPECT_EQ(report.at("records"), 50'000);
-  EXPECT_GT(report.at("records_per_second").to_number<double>(), 0);
-  EXPECT_TRUE(std::filesystem::is_empty(directory.path()));
+  for (const Strings& options : std::vector<Strings>{{"--partitions", "5", "--writers", "2", "--threads", "3", "--readers", "2"},
+                                                     {"--replay", "--durability", "buffered", "--record-size", "16"},
+                                                     {"--commit-each", "--threads", "16"},
+                                                     {"--rate", "5000"}}) {
+    Strings command{program("runnel"), "bench", "--data", directory.path(), "--records", "1000", "--json"};
+    command.insert(command.end(), options.begin(), options.end());
+    const Finished result = run(command);
+    ASSERT_EQ(result.status, 0) << result.err;
+    const auto report = boost::json::parse(result.out).as_object();
+    EXPECT_EQ(report.at("records"), 1000);
+    EXPECT_GT(report.at("records_per_second").to_number<double>(), 0);
+    EXPECT_EQ(report.contains("latency_us"), options[0] == "--rate");
+    EXPECT_THAT(result.out, HasSubstr(R"("kernel":"Linux )"));
+    EXPECT_TRUE(std::filesystem::is_empty(directory.path()));
+  }
 }
 
 }  // namespace

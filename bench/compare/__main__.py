@@ -1,0 +1,87 @@
+import argparse
+import json
+import os
+import sys
+from collections.abc import Callable
+from contextlib import ExitStack
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from .local import RUN_BYTES, Local
+from .peers import Peers
+from .processes import Json
+from .report import Round, chart, tables
+
+LATENCY_RATE = 500
+
+
+def contestants(local: Local, peers: Peers) -> dict[str, Callable[[], Json]]:
+    """In running order. Those that are compared run close together."""
+    paced = ("--rate", str(LATENCY_RATE))
+    buffered = ("--durability", "buffered")
+    return {
+        "kafka": lambda: peers.kafka("default"),
+        "kafka sync": lambda: peers.kafka("sync"),
+        "aeron sync": lambda: peers.aeron("sync"),
+        "runnel": local.bench,
+        "64 partitions": lambda: local.bench("--partitions", "64"),
+        "command line": local.command_line,
+        "buffered": lambda: local.bench(*buffered),
+        "aeron": lambda: peers.aeron("default"),
+        "nats": lambda: peers.nats("default"),
+        "nats sync": lambda: peers.nats("sync"),
+        "redis sync": peers.redis,
+        "fio": lambda: local.fio(RUN_BYTES, also_read=True),
+        "cold replay": lambda: local.bench("--replay"),
+        "16 B": lambda: local.timed_bench("--record-size", "16"),
+        "1 KiB": lambda: local.bench("--record-size", "1KiB"),
+        "64 KiB": lambda: local.bench("--record-size", "64KiB"),
+        "4 writers": lambda: local.bench("--writers", "4"),
+        "8 readers": lambda: local.bench("--readers", "8"),
+        "fio 20 GB": lambda: local.fio(10 * RUN_BYTES),
+        "20 GB": lambda: local.bench("--records", "200000000"),
+        "1 thread committing": lambda: local.timed_bench("--commit-each"),
+        "64 threads committing": lambda: local.timed_bench("--commit-each", "--threads", "64"),
+        "bare latency": lambda: local.bare_sync(LATENCY_RATE),
+        "runnel latency": lambda: local.timed_bench(*paced),
+        "kafka sync latency": lambda: peers.kafka("sync", LATENCY_RATE),
+        "buffered latency": lambda: local.timed_bench(*paced, *buffered),
+        "kafka latency": lambda: peers.kafka("default", LATENCY_RATE),
+        "nats latency": lambda: peers.nats("default", LATENCY_RATE),
+    }
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="./dev compare", description="Needs 30 GB of free disk.")
+    parser.add_argument("--build", type=Path, required=True, help=argparse.SUPPRESS)
+    parser.add_argument("--data", type=Path, help="where to measure (default: the build directory)")
+    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--seconds", type=int, default=10, help="length of each timed run")
+    parser.add_argument("--only", action="append", metavar="NAME", help="run this, with no report")
+    options = parser.parse_args()
+    out = options.build.resolve() / "compare"
+    out.mkdir(exist_ok=True)
+    # Children inherit it, so that no paced writer oversleeps more than another.
+    Path("/proc/self/timerslack_ns").write_text("1")
+
+    rounds: list[Round] = []
+    with ExitStack() as stack:
+        data = Path(stack.enter_context(TemporaryDirectory(dir=options.data or out))).resolve()
+        local = Local(out.parent / "bin", data, options.seconds)
+        runs = contestants(local, Peers(stack, out, data, options.seconds))
+        if unknown := set(options.only or []) - set(runs):
+            parser.error(f"there is no {unknown.pop()!r}; there are: {', '.join(runs)}")
+        for number in range(1, options.rounds + 1):
+            rounds.append({})
+            for name in options.only or runs:
+                # One contestant's dirty pages must not be written in the next one's time.
+                os.sync()
+                rounds[-1][name] = runs[name]()
+                print(f"round {number}, {name}: {json.dumps(rounds[-1][name])}", file=sys.stderr)
+            (out / "results.json").write_text(json.dumps(rounds))
+    if not options.only:
+        (out / "throughput.svg").write_text(chart(rounds))
+        print(tables(rounds))
+
+
+main()

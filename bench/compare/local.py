@@ -1,0 +1,93 @@
+"""Measures Runnel, and the disk by itself."""
+
+import os
+import random
+import statistics
+import subprocess
+import time
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from .processes import Json, json_of, running
+
+RUN_BYTES = 2_000_000_000
+LINE_BYTES = 100
+
+
+class Local:
+    def __init__(self, programs: Path, data: Path, seconds: int) -> None:
+        self._programs = programs
+        self._data = data
+        self._seconds = seconds
+
+    def bench(self, *options: str) -> Json:
+        return json_of([self._programs / "runnel", "bench", "--json", "--data", self._data, *options])
+
+    def timed_bench(self, *options: str) -> Json:
+        return self.bench("--duration", f"{self._seconds}s", *options)
+
+    def fio(self, size: int, also_read: bool = False) -> Json:
+        command = ["fio", "--output-format=json", f"--size={size}", "--bs=1M", "--direct=1"]
+        command += ["--ioengine=io_uring", "--iodepth=8", "--filename=file", "--name=limit"]
+        with TemporaryDirectory(dir=self._data) as directory:
+            command.append(f"--directory={directory}")
+            written = json_of([*command, "--rw=write", "--end_fsync=1"])["jobs"][0]["write"]
+            result = {"bytes_per_second": written["bw_bytes"]}
+            if also_read:
+                read = json_of([*command, "--rw=read"])["jobs"][0]["read"]
+                result["read_bytes_per_second"] = read["bw_bytes"]
+        return result
+
+    def bare_sync(self, rate: int) -> Json:
+        """One append with fdatasync, at the pace of the latency runs."""
+        times = []
+        with TemporaryDirectory(dir=self._data) as directory:
+            with Path(directory, "file").open("wb", buffering=0) as file:
+                start = time.perf_counter()
+                for number in range(self._seconds * rate):
+                    time.sleep(max(0, start + number / rate - time.perf_counter()))
+                    before = time.perf_counter()
+                    file.write(bytes(LINE_BYTES))
+                    os.fdatasync(file.fileno())
+                    times.append((time.perf_counter() - before) * 1e6)
+        percentiles = statistics.quantiles(times, n=100)
+        return {"latency_us": {"p50": percentiles[49], "p99": percentiles[98]}}
+
+    def command_line(self) -> Json:
+        """Streams a file of log lines through produce and consume, which run side by side."""
+        lines = self._log_lines()
+        count = lines.stat().st_size // (LINE_BYTES + 1)
+        runnel = self._programs / "runnel"
+        with TemporaryDirectory(dir=self._data) as directory:
+            serve = [self._programs / "broker-server", "--data", Path(directory, "data")]
+            log = Path(directory, "log")
+            with running([*serve, "--listen", "127.0.0.1:0"], log) as broker:
+                assert broker.stdout
+                target = ["t", "--broker", broker.stdout.readline().split()[-1]]
+                json_of([runnel, "topic", "create", "--json", *target])
+                consume = [runnel, "consume", *target, "--follow", "--count", str(count)]
+                start = time.perf_counter()
+                with (
+                    subprocess.Popen(consume, stdout=subprocess.PIPE) as consumer,
+                    subprocess.Popen(["cmp", "-", lines], stdin=consumer.stdout) as checker,
+                ):
+                    try:
+                        subprocess.run([runnel, "produce", *target, lines], check=True)
+                        if checker.wait() != 0:
+                            raise RuntimeError("the file did not come out as it went in")
+                    finally:
+                        consumer.kill()
+                return {"records_per_second": count / (time.perf_counter() - start)}
+
+    def _log_lines(self) -> Path:
+        path = self._data / "lines.log"
+        if not path.exists():
+            noise = random.Random(1)
+            block = "".join(
+                f"2026-01-01T00:00:00Z INFO request {noise.randbytes(50).hex()}"[:LINE_BYTES] + "\n"
+                for _ in range(100_000)
+            ).encode()
+            with path.open("wb") as file:
+                file.writelines([block] * (RUN_BYTES // (LINE_BYTES * 100_000)))
+                os.fsync(file.fileno())
+        return path

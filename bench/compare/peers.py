@@ -1,0 +1,92 @@
+"""Installs, starts and measures Kafka, Aeron, NATS and Redis."""
+
+import subprocess
+from contextlib import ExitStack
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from .processes import Json, ask, free_port, json_of, output_of, running, wait_for_port
+
+SOURCES = Path(__file__).parent.parent / "peers"
+WARM_UP_SECONDS = 5
+
+
+class Peers:
+    """The JVMs stay up between runs, so that they are warm."""
+
+    def __init__(self, stack: ExitStack, build: Path, data: Path, seconds: int) -> None:
+        self._build = build
+        self._data = data
+        self._seconds = seconds
+        self._log = build / "peers.log"
+        self._java = ["java", "-Xms1g", "-Xmx1g", "-cp", f"{build}/jars/*:{build}/classes"]
+        self._install()
+        address = self._start_kafka(stack)
+        self._kafka = stack.enter_context(running([*self._java, "KafkaPeer", address], self._log))
+        opens = ["--add-opens=java.base/jdk.internal.misc=ALL-UNNAMED"]
+        opens += ["--add-opens=java.base/java.util.zip=ALL-UNNAMED"]
+        aeron = [*self._java, *opens, "AeronPeer", str(data / "aeron")]
+        self._aeron = stack.enter_context(running(aeron, self._log))
+        for mode in ("default", "sync"):
+            ask(self._kafka, f"{mode} {WARM_UP_SECONDS} 0")
+            ask(self._kafka, f"{mode} {WARM_UP_SECONDS} 5000")
+            ask(self._aeron, f"{mode} {WARM_UP_SECONDS} 0")
+
+    def kafka(self, mode: str, rate: int = 0) -> Json:
+        return ask(self._kafka, f"{mode} {self._seconds} {rate}")
+
+    def aeron(self, mode: str) -> Json:
+        return ask(self._aeron, f"{mode} {self._seconds} 0")
+
+    def nats(self, mode: str, rate: int = 0) -> Json:
+        with TemporaryDirectory(dir=self._data) as store:
+            return self._go("nats", store, mode, rate)
+
+    def redis(self) -> Json:
+        port = free_port()
+        with TemporaryDirectory(dir=self._data) as store:
+            command = ["redis-server", "--bind", "127.0.0.1", "--port", str(port), "--dir", store]
+            command += ["--appendonly", "yes", "--appendfsync", "always", "--save", ""]
+            command += ["--auto-aof-rewrite-percentage", "0", "--logfile", str(self._log)]
+            with running(command, self._log) as server:
+                wait_for_port(port, server)
+                return self._go("redis", f"127.0.0.1:{port}", "sync", 0)
+
+    def _go(self, peer: str, place: str, mode: str, rate: int) -> Json:
+        return json_of([self._build / "peers", peer, place, mode, str(self._seconds), str(rate)])
+
+    def _install(self) -> None:
+        jars = self._build / "jars"
+        fetch = ["dependency:copy-dependencies", f"-DoutputDirectory={jars}"]
+        subprocess.run(["mvn", "-B", "-q", "-f", SOURCES / "java/pom.xml", *fetch], check=True)
+        sources = sorted(SOURCES.glob("java/*.java"))
+        output_of(["javac", "-proc:none", "-cp", f"{jars}/*", "-d", self._build / "classes", *sources])
+        output_of(["go", "build", "-C", SOURCES / "go", "-o", self._build / "peers"])
+
+    def _start_kafka(self, stack: ExitStack) -> str:
+        port, controller = free_port(), free_port()
+        settings = {
+            "process.roles": "broker,controller",
+            "node.id": "1",
+            "controller.quorum.voters": f"1@127.0.0.1:{controller}",
+            "listeners": f"PLAINTEXT://127.0.0.1:{port},CONTROLLER://127.0.0.1:{controller}",
+            "controller.listener.names": "CONTROLLER",
+            "log.dirs": str(self._data / "kafka"),
+            # Lets the kernel size the socket buffers, which is faster than Kafka's 100 KiB.
+            "socket.send.buffer.bytes": "-1",
+            "socket.receive.buffer.bytes": "-1",
+            # So that one run's files are gone before the next run.
+            "log.segment.delete.delay.ms": "100",
+            "log.initial.task.delay.ms": "100",
+        }
+        config = self._data / "kafka.properties"
+        config.write_text("".join(f"{name}={value}\n" for name, value in settings.items()))
+        tool = [*self._java, "kafka.tools.StorageTool"]
+        with self._log.open("a") as log:
+            cluster = ["-t", "cnVubmVsLWNvbXBhcmUtMQ", "-c", str(config)]
+            subprocess.run([*tool, "format", *cluster], check=True, stdout=log, stderr=log)
+        # Nobody reads the server's output, so it must not go to a pipe.
+        quiet = ["sh", "-c", 'exec "$@" >&2', "sh"]
+        server = stack.enter_context(running([*quiet, *self._java, "kafka.Kafka", config], self._log))
+        wait_for_port(port, server)
+        return f"127.0.0.1:{port}"

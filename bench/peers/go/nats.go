@@ -1,0 +1,36 @@
+package main
+
+import (
+	"context"
+	"log"
+	"time"
+
+	"github.com/nats-io/nats-server/v2/server"
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+)
+
+// The server runs in this process, and both clients reach it over loopback.
+func measureNats(t *trial, directory string, syncAlways bool) {
+	broker := must(server.NewServer(&server.Options{
+		Host: "127.0.0.1", Port: -1, JetStream: true, StoreDir: directory, SyncAlways: syncAlways, NoSigs: true,
+	}))
+	broker.Start()
+	defer broker.Shutdown()
+	if !broker.ReadyForConnections(30 * time.Second) {
+		log.Fatal("NATS did not start")
+	}
+	failed := func(_ jetstream.JetStream, _ *nats.Msg, err error) { log.Fatal(err) }
+	writer := must(jetstream.New(must(nats.Connect(broker.ClientURL())),
+		jetstream.WithPublishAsyncMaxPending(4096), jetstream.WithPublishAsyncErrHandler(failed)))
+	reader := must(jetstream.New(must(nats.Connect(broker.ClientURL()))))
+
+	background := context.Background()
+	stream := must(reader.CreateStream(background, jetstream.StreamConfig{Name: "t", Storage: jetstream.FileStorage}))
+	consumer := must(stream.OrderedConsumer(background, jetstream.OrderedConsumerConfig{}))
+	reading := must(consumer.Consume(func(message jetstream.Msg) { t.check(message.Data()) }, jetstream.PullMaxMessages(20_000)))
+	defer reading.Stop()
+
+	patient := jetstream.WithStallWait(time.Minute)
+	t.run(func(value []byte) { must(writer.PublishAsync("t", value, patient)) }, func() { <-writer.PublishAsyncComplete() })
+}

@@ -1,0 +1,141 @@
+#include "bench/roles.h"
+
+#include <runnel/admin.h>
+#include <runnel/broker_server.h>
+#include <runnel/consumer.h>
+#include <runnel/producer.h>
+#include <sys/prctl.h>
+
+#include <csignal>
+#include <thread>
+
+#include "bench/payloads.h"
+#include "stream/errors.h"
+
+namespace runnel::bench {
+namespace {
+
+constexpr std::string_view topic = "bench";
+
+Clock::time_point intended_time(const Workload& workload, const Board& board, std::uint64_t number) {
+  const std::chrono::duration<double> offset{static_cast<double>(number) / static_cast<double>(workload.rate)};
+  return board.start.load() + std::chrono::duration_cast<Clock::duration>(offset);
+}
+
+/// A source writes every record whose number leaves its index as the remainder.
+void run_source(const Workload& workload, Board& board, StreamWriter& writer, std::uint64_t number) {
+  Payloads payloads{workload.record_bytes};
+  const Clock::time_point end = workload.duration.count() > 0 ? board.start.load() + workload.duration : Clock::time_point::max();
+  const std::uint64_t records_per_look_at_clock = workload.commit_each || workload.rate > 0 ? 1 : 256;
+  Record record;
+  if (workload.partitions > 1) record.key = std::string_view{reinterpret_cast<const char*>(&number), sizeof number};
+  std::uint64_t count = 0;
+  while (number < workload.records && Clock::now() < end) {
+    for (std::uint64_t left = records_per_look_at_clock; left > 0 && number < workload.records; --left) {
+      record.value = payloads.value(number);
+      if (workload.rate > 0) std::this_thread::sleep_until(intended_time(workload, board, number));
+      writer.write_record(record);
+      if (workload.rate > 0) writer.commit_async();
+      if (workload.commit_each) writer.commit();
+      number += workload.sources();
+      ++count;
+    }
+  }
+  board.written += count;
+}
+
+/// Numbers that rise within their source and their own partition, and are as many as were written,
+/// are each there once.
+class Checker {
+ public:
+  explicit Checker(const Workload& workload)
+      : workload_{workload}, payloads_{workload.record_bytes}, least_(std::size_t{workload.partitions} * workload.sources()) {}
+
+  /// Returns the record's number.
+  std::uint64_t check(const RecordView& record) {
+    const std::uint64_t number = record.value.size() < sizeof number ? 0 : format::load<std::uint64_t>(record.value.data());
+    const std::uint64_t sources = workload_.sources();
+    std::uint64_t& least = least_[record.partition * sources + (sources == 1 ? 0 : number % sources)];
+    const std::string_view key = record.value.substr(0, sizeof number);
+    if (number < least || number >= workload_.records || !payloads_.matches(number, record.value) ||
+        (workload_.partitions > 1 && (record.key != key || record.partition != murmur2_partition(key, workload_.partitions)))) {
+      throw make_error(ErrorCode::damaged, "offset {} of partition {} is not what was written", record.offset, record.partition);
+    }
+    least = number + 1;
+    return number;
+  }
+
+ private:
+  const Workload& workload_;
+  Payloads payloads_;
+  std::vector<std::uint64_t> least_;
+};
+
+Latencies percentiles_of(std::vector<double> samples) {
+  std::ranges::sort(samples);
+  Latencies result{};
+  std::ranges::transform(latency_percentiles, result.begin(), [&](double percent) {
+    return samples[static_cast<std::size_t>(static_cast<double>(samples.size()) * percent / 100)];
+  });
+  return result;
+}
+
+}  // namespace
+
+void run_broker(const std::filesystem::path& directory, const Workload& workload, Board& board) {
+  sigset_t stop;
+  sigemptyset(&stop);
+  sigaddset(&stop, SIGUSR1);
+  pthread_sigmask(SIG_BLOCK, &stop, nullptr);
+  BrokerServer broker{{.data_directory = directory, .listen = "127.0.0.1:0"}};
+  Admin{broker.address()}.create_topic(topic, {.partitions = workload.partitions, .durability = workload.durability});
+  broker.address().copy(board.address.data(), board.address.size() - 1);
+  ++board.ready;
+  int signal = 0;
+  sigwait(&stop, &signal);
+  broker.stop();
+}
+
+void run_writer(const Workload& workload, Board& board, std::uint32_t index) {
+  StreamWriter writer = Producer{board.address.data()}.open_topic(topic);
+  // The kernel may otherwise oversleep by 50 microseconds, which would count as latency.
+  ::prctl(PR_SET_TIMERSLACK, 1);
+  ++board.ready;
+  while (board.start.load() == Clock::time_point{}) std::this_thread::sleep_for(1ms);
+  std::vector<std::future<void>> sources(workload.threads);
+  for (std::uint32_t thread = 0; thread < workload.threads; ++thread) {
+    sources[thread] = std::async(std::launch::async, [&, thread] {
+      std::this_thread::sleep_until(board.start.load());
+      run_source(workload, board, writer, index * workload.threads + thread);
+    });
+  }
+  for (auto& source : sources) source.get();
+  writer.close();
+}
+
+void run_reader(const Workload& workload, Board& board, std::uint32_t index) {
+  Checker checker{workload};
+  Board::Reader& mine = board.readers.at(index);
+  std::vector<double> latencies;
+  const bool times_records = workload.rate > 0 && index == 0;
+  mine.first_poll = Clock::now();
+  StreamReader reader = Consumer{board.address.data()}.open_topic(topic, {.group = std::to_string(index)});
+  ++board.ready;
+  while (!reader.ended()) {
+    const Records records = reader.poll(1s);
+    const Clock::time_point arrival = Clock::now();
+    for (const RecordView& record : records) {
+      const std::uint64_t number = checker.check(record);
+      if (!times_records) continue;
+      latencies.push_back(std::chrono::duration<double, std::micro>{arrival - intended_time(workload, board, number)}.count());
+    }
+    if (!records.empty()) mine.last_read = Clock::now();
+    mine.checked += records.size();
+  }
+  if (mine.checked != board.written) {
+    throw make_error(ErrorCode::damaged, "{} records were written and {} were read", board.written.load(), mine.checked.load());
+  }
+  if (!latencies.empty()) board.latency = percentiles_of(std::move(latencies));
+}
+
+}  // namespace runnel::bench
