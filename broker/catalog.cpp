@@ -57,7 +57,9 @@ Catalog::Catalog(const std::filesystem::path& path, const std::string& vfs,
 
 void Catalog::check_integrity() {
   const std::string verdict = column<std::string>("PRAGMA integrity_check(1)").at(0);
-  if (verdict != "ok") database_.fail(ErrorCode::damaged, escape(verdict));
+  if (verdict != "ok")
+    database_.fail(ErrorCode::damaged,
+                   "it is damaged: " + escape(verdict.substr(verdict.rfind('\n') + 1)));
 }
 
 void Catalog::prepare_schema() {

@@ -5,12 +5,10 @@
 namespace runnel::producer {
 namespace {
 
-// The broker gives these only after it has looked for an earlier answer to the same commit.
+// The broker gives these only after it has looked for an earlier answer to the same commit. Others,
+// such as disk_full, can also come from a broker that never saw the request.
 bool proves_not_committed(const Error& error) {
-  const ErrorCode code = error.code();
-  return error.outcome() == Outcome::failed &&
-         (code == ErrorCode::evicted || code == ErrorCode::conflict ||
-          code == ErrorCode::disk_full);
+  return error.code() == ErrorCode::evicted || error.code() == ErrorCode::conflict;
 }
 
 }  // namespace

@@ -179,11 +179,13 @@ TEST(CliAlone, Fault25_NoBrokerOrTheWrongServiceIsNamed) {
 
 TEST(CliAlone, BenchChecksItsRecordsAndCleansUp) {
   const TemporaryDirectory directory{std::filesystem::temp_directory_path(), "runnel-test"};
-  for (const Strings& options : std::vector<Strings>{{"--partitions", "5", "--writers", "2", "--threads", "3", "--readers", "2"},
-                                                     {"--replay", "--durability", "buffered", "--record-size", "16"},
-                                                     {"--commit-each", "--threads", "16"},
-                                                     {"--rate", "5000"}}) {
-    Strings command{program("runnel"), "bench", "--data", directory.path(), "--records", "1000", "--json"};
+  for (const Strings& options : std::vector<Strings>{
+           {"--partitions", "5", "--writers", "2", "--threads", "3", "--readers", "2"},
+           {"--replay", "--durability", "buffered", "--record-size", "16"},
+           {"--commit-each", "--threads", "16"},
+           {"--rate", "5000"}}) {
+    Strings command{program("runnel"), "bench", "--data", directory.path(),
+                    "--records",       "1000",  "--json"};
     command.insert(command.end(), options.begin(), options.end());
     const Finished result = run(command);
     ASSERT_EQ(result.status, 0) << result.err;

@@ -145,7 +145,7 @@ TEST_F(DamagedStore, Fault7_FlippedBitInAStoredPositionIsNoticed) {
   broker->finish();
   const std::string catalog = read_file(data() / "catalog.db");
   flip_bit(data() / "catalog.db", catalog.find("\x12\x34", catalog.rfind("needle")));
-  EXPECT_TRUE(complains(run({program("runnel"), "verify", data()}), 1, "malformed"));
+  EXPECT_TRUE(complains(run({program("runnel"), "verify", data()}), 1, "cannot use the catalog"));
   EXPECT_TRUE(refuses_to_start("malformed"));
 }
 

@@ -85,6 +85,7 @@ TEST_F(Limits, EveryMessageWithNoFieldsIsAnsweredAndHarmsNobody) {
   const RawSocket socket = shake_hands();
   wire::Decoder decoder;
   decoder.feed(wire::preamble);
+  decoder.trust();
   for (const wire::Body kind : wire::EnumValuesBody()) {
     if (kind == wire::Body::NONE) continue;
     flatbuffers::FlatBufferBuilder builder;

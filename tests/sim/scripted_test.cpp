@@ -246,6 +246,49 @@ TEST_F(Scripted, Fault13_AnswerToANotificationIsLost) {
   EXPECT_EQ(audit(), 5);
 }
 
+TEST_F(Scripted, Fault13_AtomicCommitStaysUnknownWhileTheBrokerTurnsEveryoneAway) {
+  start();
+  ClientProcess client{machine};
+  const producer::Registration registration{history->topic};
+  client.connection.call(registration.request<wire::RegisterProducerT>(), [](const auto&) {});
+  const auto atomic = producer::AtomicCommit::start(client, client.connection, {registration}, {});
+  std::optional<producer::AtomicCommit::Verdict> verdict;
+  const auto note = [&](const auto& given) { verdict = given; };
+  const auto next_verdict = [&] {
+    machine.run_until([&] { return verdict.has_value(); });
+    return std::exchange(verdict, std::nullopt).value();
+  };
+  const auto commit_a_record = [&] {
+    const auto pool = std::make_shared<BufferPool>(0);
+    const auto flush = std::make_shared<producer::Flush>(pool->take(0), Timestamp{});
+    format::encode_record(flush->extend(8), {});
+    flush->keep(0, 8);
+    flush->pack(*pool, 1);
+    atomic->commit({flush}, {}, note);
+  };
+  commit_a_record();
+  ASSERT_FALSE(next_verdict().failure);
+
+  machine.network.lose_answers(true);
+  commit_a_record();
+  machine.run_for(200ms);
+  machine.kill(machine.broker_life());
+  Process full{machine};
+  full.listen({}, [](const std::shared_ptr<Socket>& socket) {
+    socket->send(std::string{wire::preamble} +
+                 wire::encode(0, wire::wrap(to_wire(Error{ErrorCode::disk_full, "full"}))));
+  });
+  EXPECT_TRUE(next_verdict().pending);
+  atomic->retry(note);
+  ASSERT_TRUE(next_verdict().pending);
+  ASSERT_FALSE(machine.start_broker());
+  atomic->retry(note);
+  EXPECT_FALSE(next_verdict().failure);
+  EXPECT_EQ(
+      machine.request<wire::TopicStateT>(wire::DescribeTopicT{.name = "t"}).value().end_offsets[0],
+      2);
+}
+
 TEST_F(Scripted, Fault18_ClockJumpsHarmNeitherTimersNorFreshData) {
   start({.retain_age = 10min}, Loses::its_oldest);
   for (const Duration error : {24h, -24h, 0h}) {
