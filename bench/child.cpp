@@ -51,7 +51,8 @@ bool Child::finished() {
   if (::wait4(pid_, &status, WNOHANG, &usage) <= 0) return false;
   pid_ = 0;
   usage_ = {seconds(usage.ru_utime) + seconds(usage.ru_stime),
-            static_cast<std::uint64_t>(usage.ru_maxrss) * 1024, static_cast<std::uint64_t>(usage.ru_inblock) * 512};
+            static_cast<std::uint64_t>(usage.ru_maxrss) * 1024,
+            static_cast<std::uint64_t>(usage.ru_inblock) * 512};
   if (WIFSIGNALED(status))
     throw make_error(ErrorCode::internal, "the {} died of signal {}", role_, WTERMSIG(status));
   if (status != 0)

@@ -21,11 +21,13 @@ std::string processor_name() {
 }
 
 std::string file_system_of(const std::filesystem::path& directory) {
-  const std::unique_ptr<FILE, int (*)(FILE*)> mounts{::setmntent("/proc/self/mounts", "r"), ::endmntent};
+  const std::unique_ptr<FILE, int (*)(FILE*)> mounts{::setmntent("/proc/self/mounts", "r"),
+                                                     ::endmntent};
   std::string type = "unknown";
   std::size_t longest = 0;
   std::array<char, 8192> text{};
-  for (mntent mount{}; mounts && ::getmntent_r(mounts.get(), &mount, text.data(), text.size()) != nullptr;) {
+  for (mntent mount{};
+       mounts && ::getmntent_r(mounts.get(), &mount, text.data(), text.size()) != nullptr;) {
     const std::string_view point = mount.mnt_dir;
     if (point.size() < longest || *directory.lexically_relative(point).begin() == "..") continue;
     longest = point.size();
@@ -41,7 +43,8 @@ Host describe_host(const std::filesystem::path& directory) {
   ::uname(&system);
   return {processor_name(), std::thread::hardware_concurrency(),
           static_cast<std::uint64_t>(::sysconf(_SC_PHYS_PAGES) * ::sysconf(_SC_PAGESIZE)),
-          std::string{system.sysname} + ' ' + system.release, file_system_of(std::filesystem::canonical(directory))};
+          std::string{system.sysname} + ' ' + system.release,
+          file_system_of(std::filesystem::canonical(directory))};
 }
 
 }  // namespace runnel::bench

@@ -14,8 +14,9 @@ class Payloads {
  public:
   explicit Payloads(std::size_t bytes)
       : bytes_{bytes},
-        
-        noise_(bytes + slices, '\0'), scratch_(bytes, '\0') {
+
+        noise_(bytes + slices, '\0'),
+        scratch_(bytes, '\0') {
     std::minstd_rand random{
         1};  // NOLINT(cert-msc32-c,cert-msc51-cpp): both ends need the same noise.
     std::ranges::generate(noise_, [&] { return static_cast<char>(random() >> 8); });
@@ -40,7 +41,7 @@ class Payloads {
   static std::size_t slice_of(std::uint64_t number) { return number * 131 % slices; }
 
   std::size_t bytes_;
-  
+
   std::string noise_;
   std::string scratch_;
 };

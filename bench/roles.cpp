@@ -17,21 +17,29 @@ namespace {
 
 constexpr std::string_view topic = "bench";
 
-Clock::time_point intended_time(const Workload& workload, const Board& board, std::uint64_t number) {
-  const std::chrono::duration<double> offset{static_cast<double>(number) / static_cast<double>(workload.rate)};
+Clock::time_point intended_time(const Workload& workload, const Board& board,
+                                std::uint64_t number) {
+  const std::chrono::duration<double> offset{static_cast<double>(number) /
+                                             static_cast<double>(workload.rate)};
   return board.start.load() + std::chrono::duration_cast<Clock::duration>(offset);
 }
 
 /// A source writes every record whose number leaves its index as the remainder.
-void run_source(const Workload& workload, Board& board, StreamWriter& writer, std::uint64_t number) {
+void run_source(const Workload& workload, Board& board, StreamWriter& writer,
+                std::uint64_t number) {
   Payloads payloads{workload.record_bytes};
-  const Clock::time_point end = workload.duration.count() > 0 ? board.start.load() + workload.duration : Clock::time_point::max();
-  const std::uint64_t records_per_look_at_clock = workload.commit_each || workload.rate > 0 ? 1 : 256;
+  const Clock::time_point end = workload.duration.count() > 0
+                                    ? board.start.load() + workload.duration
+                                    : Clock::time_point::max();
+  const std::uint64_t records_per_look_at_clock =
+      workload.commit_each || workload.rate > 0 ? 1 : 256;
   Record record;
-  if (workload.partitions > 1) record.key = std::string_view{reinterpret_cast<const char*>(&number), sizeof number};
+  if (workload.partitions > 1)
+    record.key = std::string_view{reinterpret_cast<const char*>(&number), sizeof number};
   std::uint64_t count = 0;
   while (number < workload.records && Clock::now() < end) {
-    for (std::uint64_t left = records_per_look_at_clock; left > 0 && number < workload.records; --left) {
+    for (std::uint64_t left = records_per_look_at_clock; left > 0 && number < workload.records;
+         --left) {
       record.value = payloads.value(number);
       if (workload.rate > 0) std::this_thread::sleep_until(intended_time(workload, board, number));
       writer.write_record(record);
@@ -49,17 +57,23 @@ void run_source(const Workload& workload, Board& board, StreamWriter& writer, st
 class Checker {
  public:
   explicit Checker(const Workload& workload)
-      : workload_{workload}, payloads_{workload.record_bytes}, least_(std::size_t{workload.partitions} * workload.sources()) {}
+      : workload_{workload},
+        payloads_{workload.record_bytes},
+        least_(std::size_t{workload.partitions} * workload.sources()) {}
 
   /// Returns the record's number.
   std::uint64_t check(const RecordView& record) {
-    const std::uint64_t number = record.value.size() < sizeof number ? 0 : format::load<std::uint64_t>(record.value.data());
+    const std::uint64_t number =
+        record.value.size() < sizeof number ? 0 : format::load<std::uint64_t>(record.value.data());
     const std::uint64_t sources = workload_.sources();
-    std::uint64_t& least = least_[record.partition * sources + (sources == 1 ? 0 : number % sources)];
+    std::uint64_t& least =
+        least_[record.partition * sources + (sources == 1 ? 0 : number % sources)];
     const std::string_view key = record.value.substr(0, sizeof number);
     if (number < least || number >= workload_.records || !payloads_.matches(number, record.value) ||
-        (workload_.partitions > 1 && (record.key != key || record.partition != murmur2_partition(key, workload_.partitions)))) {
-      throw make_error(ErrorCode::damaged, "offset {} of partition {} is not what was written", record.offset, record.partition);
+        (workload_.partitions > 1 &&
+         (record.key != key || record.partition != murmur2_partition(key, workload_.partitions)))) {
+      throw make_error(ErrorCode::damaged, "offset {} of partition {} is not what was written",
+                       record.offset, record.partition);
     }
     least = number + 1;
     return number;
@@ -88,7 +102,8 @@ void run_broker(const std::filesystem::path& directory, const Workload& workload
   sigaddset(&stop, SIGUSR1);
   pthread_sigmask(SIG_BLOCK, &stop, nullptr);
   BrokerServer broker{{.data_directory = directory, .listen = "127.0.0.1:0"}};
-  Admin{broker.address()}.create_topic(topic, {.partitions = workload.partitions, .durability = workload.durability});
+  Admin{broker.address()}.create_topic(
+      topic, {.partitions = workload.partitions, .durability = workload.durability});
   broker.address().copy(board.address.data(), board.address.size() - 1);
   ++board.ready;
   int signal = 0;
@@ -119,7 +134,8 @@ void run_reader(const Workload& workload, Board& board, std::uint32_t index) {
   std::vector<double> latencies;
   const bool times_records = workload.rate > 0 && index == 0;
   mine.first_poll = Clock::now();
-  StreamReader reader = Consumer{board.address.data()}.open_topic(topic, {.group = std::to_string(index)});
+  StreamReader reader =
+      Consumer{board.address.data()}.open_topic(topic, {.group = std::to_string(index)});
   ++board.ready;
   while (!reader.ended()) {
     const Records records = reader.poll(1s);
@@ -127,13 +143,16 @@ void run_reader(const Workload& workload, Board& board, std::uint32_t index) {
     for (const RecordView& record : records) {
       const std::uint64_t number = checker.check(record);
       if (!times_records) continue;
-      latencies.push_back(std::chrono::duration<double, std::micro>{arrival - intended_time(workload, board, number)}.count());
+      latencies.push_back(std::chrono::duration<double, std::micro>{
+          arrival - intended_time(workload, board, number)}
+                              .count());
     }
     if (!records.empty()) mine.last_read = Clock::now();
     mine.checked += records.size();
   }
   if (mine.checked != board.written) {
-    throw make_error(ErrorCode::damaged, "{} records were written and {} were read", board.written.load(), mine.checked.load());
+    throw make_error(ErrorCode::damaged, "{} records were written and {} were read",
+                     board.written.load(), mine.checked.load());
   }
   if (!latencies.empty()) board.latency = percentiles_of(std::move(latencies));
 }

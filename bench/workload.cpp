@@ -17,8 +17,10 @@ namespace runnel::bench {
 namespace {
 
 void check_workload(const Workload& workload) {
-  const auto require = [](std::string_view what, std::uint64_t value, std::uint64_t least, std::uint64_t most) {
-    if (value < least || value > most) throw make_error(ErrorCode::invalid_argument, "{} must be from {} to {}", what, least, most);
+  const auto require = [](std::string_view what, std::uint64_t value, std::uint64_t least,
+                          std::uint64_t most) {
+    if (value < least || value > most)
+      throw make_error(ErrorCode::invalid_argument, "{} must be from {} to {}", what, least, most);
   };
   require("the number of records", workload.records, 1, INT64_MAX);
   require("the record size in bytes", workload.record_bytes, 8, max_record_bytes - 8);
@@ -27,7 +29,8 @@ void check_workload(const Workload& workload) {
   require("the number of readers", workload.readers, 1, max_processes);
   require("the number of threads", workload.threads, 1, 1024);
   require("the duration in seconds", workload.duration / 1s, 0, 86'400);
-  if (workload.replay && workload.rate > 0) throw Error{ErrorCode::invalid_argument, "a replay has no rate"};
+  if (workload.replay && workload.rate > 0)
+    throw Error{ErrorCode::invalid_argument, "a replay has no rate"};
 }
 
 void drop_from_page_cache(const std::filesystem::path& directory) {
@@ -56,7 +59,8 @@ Usage total_usage(const std::list<Child>& children) {
 
 }  // namespace
 
-Measurement measure(const Workload& workload, const std::function<void(std::uint64_t)>& on_progress) {
+Measurement measure(const Workload& workload,
+                    const std::function<void(std::uint64_t)>& on_progress) {
   check_workload(workload);
   const TemporaryDirectory directory{workload.parent_directory, "runnel-bench"};
   const Shared<Board> board;
@@ -70,9 +74,11 @@ Measurement measure(const Workload& workload, const std::function<void(std::uint
       std::this_thread::sleep_for(20ms);
     }
   };
-  const auto start_all = [&](std::list<Child>& children, const char* name, std::uint32_t count, const auto& role) {
+  const auto start_all = [&](std::list<Child>& children, const char* name, std::uint32_t count,
+                             const auto& role) {
     wait_until([&] { return board->ready == 1 + writers.size() + readers.size(); });
-    for (std::uint32_t index = 0; index < count; ++index) children.emplace_back(name, [&] { role(workload, *board, index); });
+    for (std::uint32_t index = 0; index < count; ++index)
+      children.emplace_back(name, [&] { role(workload, *board, index); });
     wait_until([&] { return board->ready == 1 + writers.size() + readers.size(); });
   };
 
@@ -89,9 +95,15 @@ Measurement measure(const Workload& workload, const std::function<void(std::uint
   wait_until([&] { return broker.finished(); });
 
   const auto timings = std::span{board->readers}.first(workload.readers);
-  const Clock::time_point start = workload.replay ? std::ranges::min_element(timings, {}, &Board::Reader::first_poll)->first_poll : board->start.load();
-  const Clock::time_point end = std::ranges::max_element(timings, {}, &Board::Reader::last_read)->last_read;
-  return {board->written, std::chrono::duration<double>{end - start}.count(), board->latency, broker.usage(), total_usage(writers), total_usage(readers)};
+  const Clock::time_point start =
+      workload.replay
+          ? std::ranges::min_element(timings, {}, &Board::Reader::first_poll)->first_poll
+          : board->start.load();
+  const Clock::time_point end =
+      std::ranges::max_element(timings, {}, &Board::Reader::last_read)->last_read;
+  return {board->written,       std::chrono::duration<double>{end - start}.count(),
+          board->latency,       broker.usage(),
+          total_usage(writers), total_usage(readers)};
 }
 
 }  // namespace runnel::bench

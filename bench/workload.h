@@ -50,6 +50,7 @@ struct Measurement {
 
 /// Runs a broker, the writers and the readers, each in a process of its own. `on_progress` gets the
 /// count of records checked so far, and may throw to stop the run.
-Measurement measure(const Workload& workload, const std::function<void(std::uint64_t)>& on_progress);
+Measurement measure(const Workload& workload,
+                    const std::function<void(std::uint64_t)>& on_progress);
 
 }  // namespace runnel::bench

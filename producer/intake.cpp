@@ -24,7 +24,8 @@ Intake::Intake(EventLoop& loop, const TopicInfo& topic, const WriterOptions& opt
       wakers_{std::move(wakers)},
       pool_{std::make_shared<BufferPool>(options.buffer_bytes)} {}
 
-bool Intake::write(const Record& record, WhenFull when_full) {
+// Flattened because it runs once for each record, and its calls cost as much as its work.
+[[gnu::flatten]] bool Intake::write(const Record& record, WhenFull when_full) {
   const Router::Route route = router_.route(record, record.value.size());
   std::unique_lock lock{mutex_};
   if (!admit(lock, route.encoded_bytes, when_full)) return false;

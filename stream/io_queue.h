@@ -6,7 +6,7 @@ namespace runnel {
 
 /// One system call on a file.
 struct IoRequest {
-  enum class Kind : std::uint8_t { read, write, sync };
+  enum class Kind : std::uint8_t { read, write, sync, start_writeback };
   Kind kind = Kind::sync;
   int fd = -1;
   std::uint64_t position = 0;

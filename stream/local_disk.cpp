@@ -14,6 +14,11 @@ namespace {
 
 namespace fs = std::filesystem;
 
+// Copying this much into the page cache takes less time than handing it to another thread.
+constexpr std::size_t inline_write_bytes = 32_KiB;
+// The disk gets to work on a write this large at once, and does not idle between two syncs.
+constexpr std::size_t early_writeback_bytes = 256_KiB;
+
 long perform(const IoRequest& request) {
   const auto position = static_cast<off_t>(request.position);
   long result = 0;
@@ -23,6 +28,10 @@ long perform(const IoRequest& request) {
       break;
     case IoRequest::Kind::write:
       result = ::pwrite(request.fd, request.bytes.data(), request.bytes.size(), position);
+      break;
+    case IoRequest::Kind::start_writeback:
+      result =
+          ::sync_file_range(request.fd, position, std::ssize(request.bytes), SYNC_FILE_RANGE_WRITE);
       break;
     case IoRequest::Kind::sync:
       result = ::fdatasync(request.fd);
@@ -73,12 +82,20 @@ class LocalFile final : public File, public std::enable_shared_from_this<LocalFi
       : loop_{loop}, queue_{queue}, fd_{std::move(fd)}, path_{std::move(path)} {}
 
   void write(FilePosition position, std::span<const char> bytes, DiskDone done) override {
-    transfer(
-        {IoRequest::Kind::write,
-         fd_.get(),
-         raw(position),
-         {const_cast<char*>(bytes.data()), bytes.size()}},
-        0, [done = std::move(done)](const Result<std::size_t>& result) { done(result.status()); });
+    const IoRequest request{IoRequest::Kind::write,
+                            fd_.get(),
+                            raw(position),
+                            {const_cast<char*>(bytes.data()), bytes.size()}};
+    transfer(request, 0,
+             [this, request, done = std::move(done)](const Result<std::size_t>& result) {
+               if (result.error() == nullptr && request.bytes.size() >= early_writeback_bytes) {
+                 IoRequest hint = request;
+                 hint.kind = IoRequest::Kind::start_writeback;
+                 // If the disk fails at this, the next sync says so.
+                 queue_.submit(hint, [self = shared_from_this()](long) {});
+               }
+               done(result.status());
+             });
   }
 
   void read(FilePosition position, std::span<char> bytes,
@@ -133,8 +150,8 @@ class LocalFile final : public File, public std::enable_shared_from_this<LocalFi
   // Carries on after short reads and writes.
   void transfer(IoRequest request, std::size_t so_far,
                 std::function<void(Result<std::size_t>)> done) {
-    queue_.submit(request, [self = shared_from_this(), request, so_far,
-                            done = std::move(done)](long result) mutable {
+    IoQueue::Done next = [self = shared_from_this(), request, so_far,
+                          done = std::move(done)](long result) mutable {
       const bool reading = request.kind == IoRequest::Kind::read;
       if (result == 0 && !reading && !request.bytes.empty()) result = -EIO;
       if (result < 0 && result != -EINTR) {
@@ -145,7 +162,12 @@ class LocalFile final : public File, public std::enable_shared_from_this<LocalFi
       request.position += count;
       request.bytes = request.bytes.subspan(count);
       self->transfer(request, so_far + count, std::move(done));
-    });
+    };
+    if (request.kind == IoRequest::Kind::write && request.bytes.size() <= inline_write_bytes) {
+      loop_.post([result = perform(request), next = std::move(next)] { next(result); });
+    } else {
+      queue_.submit(request, std::move(next));
+    }
   }
 
   LoopThread& loop_;

@@ -1,3 +1,4 @@
+#include <fcntl.h>
 #include <liburing.h>
 #include <sys/eventfd.h>
 
@@ -61,6 +62,10 @@ class UringQueue final : public IoQueue {
           break;
         case IoRequest::Kind::write:
           io_uring_prep_write(entry, request.fd, request.bytes.data(), size, request.position);
+          break;
+        case IoRequest::Kind::start_writeback:
+          io_uring_prep_sync_file_range(entry, request.fd, size, request.position,
+                                        SYNC_FILE_RANGE_WRITE);
           break;
         case IoRequest::Kind::sync:
           io_uring_prep_fsync(entry, request.fd, IORING_FSYNC_DATASYNC);

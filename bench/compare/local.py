@@ -21,7 +21,9 @@ class Local:
         self._seconds = seconds
 
     def bench(self, *options: str) -> Json:
-        return json_of([self._programs / "runnel", "bench", "--json", "--data", self._data, *options])
+        return json_of(
+            [self._programs / "runnel", "bench", "--json", "--data", self._data, *options]
+        )
 
     def timed_bench(self, *options: str) -> Json:
         return self.bench("--duration", f"{self._seconds}s", *options)

@@ -60,7 +60,9 @@ class Peers:
         fetch = ["dependency:copy-dependencies", f"-DoutputDirectory={jars}"]
         subprocess.run(["mvn", "-B", "-q", "-f", SOURCES / "java/pom.xml", *fetch], check=True)
         sources = sorted(SOURCES.glob("java/*.java"))
-        output_of(["javac", "-proc:none", "-cp", f"{jars}/*", "-d", self._build / "classes", *sources])
+        output_of(
+            ["javac", "-proc:none", "-cp", f"{jars}/*", "-d", self._build / "classes", *sources]
+        )
         output_of(["go", "build", "-C", SOURCES / "go", "-o", self._build / "peers"])
 
     def _start_kafka(self, stack: ExitStack) -> str:
@@ -87,6 +89,8 @@ class Peers:
             subprocess.run([*tool, "format", *cluster], check=True, stdout=log, stderr=log)
         # Nobody reads the server's output, so it must not go to a pipe.
         quiet = ["sh", "-c", 'exec "$@" >&2', "sh"]
-        server = stack.enter_context(running([*quiet, *self._java, "kafka.Kafka", config], self._log))
+        server = stack.enter_context(
+            running([*quiet, *self._java, "kafka.Kafka", config], self._log)
+        )
         wait_for_port(port, server)
         return f"127.0.0.1:{port}"

@@ -62,7 +62,12 @@ def targets() -> list[tuple[str, Figure, str, float]]:
     threads = over(rate("64 threads committing"), rate("1 thread committing"))
     replay = over(megabytes("cold replay"), megabytes("fio", "read_bytes_per_second"))
     rows: list[tuple[str, Figure, str, float]] = [
-        ("Rate / best of Kafka, NATS and Redis with sync on", over(rate("runnel"), synced), "≥", 10),
+        (
+            "Rate / best of Kafka, NATS and Redis with sync on",
+            over(rate("runnel"), synced),
+            "≥",
+            10,
+        ),
         ("Rate / Kafka at its defaults", over(rate("runnel"), rate("kafka")), "≥", 5),
         ("Rate / Aeron Archive with sync on", over(rate("runnel"), rate("aeron sync")), "≥", 1.5),
         ("Buffered rate / Aeron with sync off", over(rate("buffered"), rate("aeron")), "≥", 1.5),
@@ -71,7 +76,12 @@ def targets() -> list[tuple[str, Figure, str, float]]:
         ("Broker's cores, with 8 readers", lambda r: r["8 readers"]["broker"]["cores"], "<", 0.1),
         ("Commits of 64 threads / 1", threads, "≥", 20),
         ("Median latency / a bare sync", over(latency("runnel"), latency("bare")), "≤", 2.5),
-        ("Median latency / Kafka with sync on", over(latency("runnel"), latency("kafka sync")), "<", 1),
+        (
+            "Median latency / Kafka with sync on",
+            over(latency("runnel"), latency("kafka sync")),
+            "<",
+            1,
+        ),
     ]
     for percentile in ("p50", "p99"):
         peers = best(min, latency("kafka", percentile), latency("nats", percentile))
@@ -92,7 +102,9 @@ def median(rounds: list[Round], figure: Figure) -> float:
 
 def spread(rounds: list[Round], figure: Figure, digits: int = 0) -> str:
     values = sorted(map(figure, rounds))
-    low, middle, high = (f"{v:,.{digits}f}" for v in (values[0], median(rounds, figure), values[-1]))
+    low, middle, high = (
+        f"{v:,.{digits}f}" for v in (values[0], median(rounds, figure), values[-1])
+    )
     return f"{middle} ({low} to {high})"
 
 
@@ -108,7 +120,12 @@ def verdict(value: float, relation: str, bound: float) -> str:
 
 def tables(rounds: list[Round]) -> str:
     goals = [
-        (name, spread(rounds, f, 2), f"{relation} {bound}", verdict(median(rounds, f), relation, bound))
+        (
+            name,
+            spread(rounds, f, 2),
+            f"{relation} {bound}",
+            verdict(median(rounds, f), relation, bound),
+        )
         for name, f, relation, bound in targets()
     ]
     rates = [(label, spread(rounds, rate(name))) for name, label in THROUGHPUT.items()]
@@ -120,7 +137,10 @@ def tables(rounds: list[Round]) -> str:
         ("fio reading 2 GB", "", spread(rounds, megabytes("fio", "read_bytes_per_second"))),
     ]
     delays = [
-        (label, *(spread(rounds, latency(name.removesuffix(" latency"), p)) for p in ("p50", "p99")))
+        (
+            label,
+            *(spread(rounds, latency(name.removesuffix(" latency"), p)) for p in ("p50", "p99")),
+        )
         for name, label in LATENCY.items()
     ]
     return "\n".join(
@@ -152,5 +172,7 @@ def chart(rounds: list[Round]) -> str:
             f'<text x="{274 + width:.1f}" y="{y}">{value:,.0f}</text>',
         ]
     size = f'width="750" height="{y + 16}"'
-    opening = f'<svg xmlns="http://www.w3.org/2000/svg" {size} font-family="sans-serif" font-size="13">'
+    opening = (
+        f'<svg xmlns="http://www.w3.org/2000/svg" {size} font-family="sans-serif" font-size="13">'
+    )
     return "\n".join([opening, f'<rect {size} fill="white"/>', *parts, "</svg>\n"])
