@@ -8,7 +8,7 @@ from tempfile import TemporaryDirectory
 from .processes import Json, ask, free_port, json_of, output_of, running, wait_for_port
 
 SOURCES = Path(__file__).parent.parent / "peers"
-WARM_UP_SECONDS = 5
+WARM_UP_SECONDS = 10
 
 
 class Peers:
