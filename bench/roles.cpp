@@ -37,7 +37,8 @@ void run_source(const Workload& workload, Board& board, StreamWriter& writer,
   if (workload.partitions > 1)
     record.key = std::string_view{reinterpret_cast<const char*>(&number), sizeof number};
   std::uint64_t count = 0;
-  while (number < workload.records && Clock::now() < end) {
+  while (number < workload.records &&
+         (workload.rate > 0 ? intended_time(workload, board, number) : Clock::now()) < end) {
     for (std::uint64_t left = records_per_look_at_clock; left > 0 && number < workload.records;
          --left) {
       record.value = payloads.value(number);

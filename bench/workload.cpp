@@ -33,13 +33,18 @@ void check_workload(const Workload& workload) {
     throw Error{ErrorCode::invalid_argument, "a replay has no rate"};
 }
 
-void drop_from_page_cache(const std::filesystem::path& directory) {
+std::vector<std::filesystem::path> segments_in(const std::filesystem::path& directory) {
+  std::vector<std::filesystem::path> paths;
   for (const auto& entry : std::filesystem::recursive_directory_iterator{directory}) {
-    if (entry.path().extension() != ".seg") continue;
-    const Descriptor file{::open(entry.path().c_str(), O_RDONLY | O_CLOEXEC)};
-    if (!file || ::fdatasync(file.get()) != 0) throw file_error("sync", entry.path(), errno);
-    ::posix_fadvise(file.get(), 0, 0, POSIX_FADV_DONTNEED);
+    if (entry.path().extension() == ".seg") paths.push_back(entry.path());
   }
+  return paths;
+}
+
+void drop_from_page_cache(const std::filesystem::path& path) {
+  const Descriptor file{::open(path.c_str(), O_RDONLY | O_CLOEXEC)};
+  if (!file || ::fdatasync(file.get()) != 0) throw file_error("sync", path, errno);
+  ::posix_fadvise(file.get(), 0, 0, POSIX_FADV_DONTNEED);
 }
 
 bool all_finished(std::list<Child>& children) {
@@ -87,7 +92,7 @@ Measurement measure(const Workload& workload,
   board->start = Clock::now() + 20ms;
   wait_until([&] { return all_finished(writers); });
   if (workload.replay) {
-    drop_from_page_cache(directory.path());
+    std::ranges::for_each(segments_in(directory.path()), drop_from_page_cache);
     start_all(readers, "reader", workload.readers, run_reader);
   }
   wait_until([&] { return all_finished(readers); });
@@ -101,9 +106,11 @@ Measurement measure(const Workload& workload,
           : board->start.load();
   const Clock::time_point end =
       std::ranges::max_element(timings, {}, &Board::Reader::last_read)->last_read;
-  return {board->written,       std::chrono::duration<double>{end - start}.count(),
-          board->latency,       broker.usage(),
-          total_usage(writers), total_usage(readers)};
+  std::uint64_t stored_bytes = 0;
+  for (const auto& path : segments_in(directory.path())) stored_bytes += file_size(path);
+  return {board->written,      stored_bytes,   std::chrono::duration<double>{end - start}.count(),
+          board->latency,      broker.usage(), total_usage(writers),
+          total_usage(readers)};
 }
 
 }  // namespace runnel::bench

@@ -38,6 +38,8 @@ using Latencies = std::array<double, latency_percentiles.size()>;
 
 struct Measurement {
   std::uint64_t records = 0;
+  /// The size of the segment files.
+  std::uint64_t stored_bytes = 0;
   /// From the first write until every reader has checked the last record.
   double seconds = 0;
   /// Microseconds from the intended send time until the first reader has the record, with a rate.

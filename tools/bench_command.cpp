@@ -56,7 +56,9 @@ Report describe_run(const Workload& workload, const Measurement& result) {
        {"records", result.records},
        {"seconds", result.seconds},
        {"records_per_second", static_cast<std::uint64_t>(rate)},
-       {"bytes_per_second", bytes_per_second}}};
+       {"bytes_per_second", bytes_per_second},
+       {"stored_bytes_per_second",
+        static_cast<std::uint64_t>(static_cast<double>(result.stored_bytes) / result.seconds)}}};
 }
 
 void add_latency(Report& report, const bench::Latencies& latency) {

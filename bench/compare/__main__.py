@@ -51,6 +51,13 @@ def contestants(local: Local, peers: Peers) -> dict[str, Callable[[], Json]]:
     }
 
 
+def save(out: Path, rounds: list[Round]) -> None:
+    """After each round, so that a later failure does not cost the earlier ones."""
+    (out / "results.json").write_text(json.dumps(rounds))
+    (out / "tables.md").write_text(tables(rounds))
+    (out / "throughput.svg").write_text(chart(rounds))
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(prog="./dev compare", description="Needs 30 GB of free disk.")
     parser.add_argument("--build", type=Path, required=True, help=argparse.SUPPRESS)
@@ -78,9 +85,9 @@ def main() -> None:
                 os.sync()
                 rounds[-1][name] = runs[name]()
                 print(f"round {number}, {name}: {json.dumps(rounds[-1][name])}", file=sys.stderr)
-            (out / "results.json").write_text(json.dumps(rounds))
+            if not options.only:
+                save(out, rounds)
     if not options.only:
-        (out / "throughput.svg").write_text(chart(rounds))
         print(tables(rounds))
 
 

@@ -6,9 +6,9 @@ import statistics
 import subprocess
 import time
 from pathlib import Path
-from tempfile import TemporaryDirectory
+from tempfile import NamedTemporaryFile, TemporaryDirectory
 
-from .processes import Json, json_of, running
+from .processes import Command, Json, json_of, running
 
 RUN_BYTES = 2_000_000_000
 LINE_BYTES = 100
@@ -30,9 +30,9 @@ class Local:
 
     def fio(self, size: int, also_read: bool = False) -> Json:
         command = ["fio", "--output-format=json", f"--size={size}", "--bs=1M", "--direct=1"]
-        command += ["--ioengine=io_uring", "--iodepth=8", "--filename=file", "--name=limit"]
+        command += ["--ioengine=io_uring", "--iodepth=8", "--name=limit"]
         with TemporaryDirectory(dir=self._data) as directory:
-            command.append(f"--directory={directory}")
+            command.append(f"--filename={directory}/file")
             written = json_of([*command, "--rw=write", "--end_fsync=1"])["jobs"][0]["write"]
             result = {"bytes_per_second": written["bw_bytes"]}
             if also_read:
@@ -43,15 +43,14 @@ class Local:
     def bare_sync(self, rate: int) -> Json:
         """One append with fdatasync, at the pace of the latency runs."""
         times = []
-        with TemporaryDirectory(dir=self._data) as directory:
-            with Path(directory, "file").open("wb", buffering=0) as file:
-                start = time.perf_counter()
-                for number in range(self._seconds * rate):
-                    time.sleep(max(0, start + number / rate - time.perf_counter()))
-                    before = time.perf_counter()
-                    file.write(bytes(LINE_BYTES))
-                    os.fdatasync(file.fileno())
-                    times.append((time.perf_counter() - before) * 1e6)
+        with NamedTemporaryFile(dir=self._data, buffering=0) as file:
+            start = time.perf_counter()
+            for number in range(self._seconds * rate):
+                time.sleep(max(0, start + number / rate - time.perf_counter()))
+                before = time.perf_counter()
+                file.write(bytes(LINE_BYTES))
+                os.fdatasync(file.fileno())
+                times.append((time.perf_counter() - before) * 1e6)
         percentiles = statistics.quantiles(times, n=100)
         return {"latency_us": {"p50": percentiles[49], "p99": percentiles[98]}}
 
@@ -61,13 +60,13 @@ class Local:
         count = lines.stat().st_size // (LINE_BYTES + 1)
         runnel = self._programs / "runnel"
         with TemporaryDirectory(dir=self._data) as directory:
-            serve = [self._programs / "broker-server", "--data", Path(directory, "data")]
+            serve: Command = [self._programs / "broker-server", "--data", Path(directory, "data")]
             log = Path(directory, "log")
             with running([*serve, "--listen", "127.0.0.1:0"], log) as broker:
                 assert broker.stdout
                 target = ["t", "--broker", broker.stdout.readline().split()[-1]]
                 json_of([runnel, "topic", "create", "--json", *target])
-                consume = [runnel, "consume", *target, "--follow", "--count", str(count)]
+                consume: Command = [runnel, "consume", *target, "--follow", "--count", str(count)]
                 start = time.perf_counter()
                 with (
                     subprocess.Popen(consume, stdout=subprocess.PIPE) as consumer,

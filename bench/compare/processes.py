@@ -14,7 +14,9 @@ Json = dict[str, Any]
 
 
 def output_of(command: Command) -> str:
-    return subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout
+    return subprocess.run(
+        command, check=True, stdout=subprocess.PIPE, text=True, timeout=1800
+    ).stdout
 
 
 def json_of(command: Command) -> Json:

@@ -9,6 +9,7 @@ from .processes import Json
 Round = dict[str, Json]
 Figure = Callable[[Round], float]
 
+STORED = "stored_bytes_per_second"
 THROUGHPUT = {
     "runnel": "Runnel, durable",
     "aeron sync": "Aeron Archive, sync level 1",
@@ -49,6 +50,10 @@ def memory(name: str) -> Figure:
     return lambda results: max(float(results[name][r]["peak_memory_bytes"]) for r in roles) / 2**20
 
 
+def from_disk(name: str) -> Figure:
+    return lambda results: float(results[name]["readers"]["disk_read_bytes"]) / 1e6
+
+
 def over(above: Figure, below: Figure) -> Figure:
     return lambda results: above(results) / below(results)
 
@@ -60,7 +65,7 @@ def best(choose: Callable[[list[float]], float], *figures: Figure) -> Figure:
 def targets() -> list[tuple[str, Figure, str, float]]:
     synced = best(max, rate("kafka sync"), rate("nats sync"), rate("redis sync"))
     threads = over(rate("64 threads committing"), rate("1 thread committing"))
-    replay = over(megabytes("cold replay"), megabytes("fio", "read_bytes_per_second"))
+    replay = over(megabytes("cold replay", STORED), megabytes("fio", "read_bytes_per_second"))
     rows: list[tuple[str, Figure, str, float]] = [
         (
             "Rate / best of Kafka, NATS and Redis with sync on",
@@ -71,7 +76,12 @@ def targets() -> list[tuple[str, Figure, str, float]]:
         ("Rate / Kafka at its defaults", over(rate("runnel"), rate("kafka")), "≥", 5),
         ("Rate / Aeron Archive with sync on", over(rate("runnel"), rate("aeron sync")), "≥", 1.5),
         ("Buffered rate / Aeron with sync off", over(rate("buffered"), rate("aeron")), "≥", 1.5),
-        ("Bytes / fio, over 20 GB", over(megabytes("20 GB"), megabytes("fio 20 GB")), "≥", 0.7),
+        (
+            "Bytes to disk / fio, over 20 GB",
+            over(megabytes("20 GB", STORED), megabytes("fio 20 GB")),
+            "≥",
+            0.7,
+        ),
         ("64 keyed partitions / 1", over(rate("64 partitions"), rate("runnel")), "≥", 0.75),
         ("Broker's cores, with 8 readers", lambda r: r["8 readers"]["broker"]["cores"], "<", 0.1),
         ("Commits of 64 threads / 1", threads, "≥", 20),
@@ -92,7 +102,9 @@ def targets() -> list[tuple[str, Figure, str, float]]:
         ("Cold replay / fio's read", replay, "≥", 0.7),
         ("produce and consume / bench", over(rate("command line"), rate("runnel")), "≥", 0.5),
         ("Largest process in MiB, at 2 GB", memory("runnel"), "<", 100),
-        ("Largest process in MiB, at 20 GB", memory("20 GB"), "<", 100),
+        ("The same at 20 GB / at 2 GB", over(memory("20 GB"), memory("runnel")), "≤", 1.1),
+        ("MB that 8 live readers read from disk", from_disk("8 readers"), "<", 1),
+        ("MB that the reader read from disk, of 20 GB", from_disk("20 GB"), "<", 1),
     ]
 
 
@@ -129,7 +141,9 @@ def tables(rounds: list[Round]) -> str:
         for name, f, relation, bound in targets()
     ]
     rates = [(label, spread(rounds, rate(name))) for name, label in THROUGHPUT.items()]
-    varied = [(n, spread(rounds, rate(n)), spread(rounds, megabytes(n))) for n in VARIATIONS]
+    varied = [
+        (n, spread(rounds, rate(n)), spread(rounds, megabytes(n, STORED))) for n in VARIATIONS
+    ]
     varied += [
         ("produce and consume", spread(rounds, rate("command line")), ""),
         ("fio writing 2 GB", "", spread(rounds, megabytes("fio"))),
@@ -143,11 +157,13 @@ def tables(rounds: list[Round]) -> str:
         )
         for name, label in LATENCY.items()
     ]
+    host = rounds[0]["runnel"]["machine"]
     return "\n".join(
         [
+            "{processor}, {cores} cores; {kernel}; {file_system}\n".format(**host),
             table(("", "Result", "Target", ""), *goals),
             table(("100-byte records", "Records a second"), *rates),
-            table(("Runnel, durable, and the disk", "Records a second", "MB/s"), *varied),
+            table(("Runnel, durable, and the disk", "Records a second", "MB/s on disk"), *varied),
             table(("Send to read", "Median, µs", "p99, µs"), *delays),
         ]
     )

@@ -1,8 +1,10 @@
 package main
 
 import (
+	"bytes"
 	"context"
 	"log"
+	"strconv"
 	"time"
 
 	"github.com/nats-io/nats-server/v2/server"
@@ -26,11 +28,44 @@ func measureNats(t *trial, directory string, syncAlways bool) {
 	reader := must(jetstream.New(must(nats.Connect(broker.ClientURL()))))
 
 	background := context.Background()
-	stream := must(reader.CreateStream(background, jetstream.StreamConfig{Name: "t", Storage: jetstream.FileStorage}))
+	stream := must(reader.CreateStream(background, jetstream.StreamConfig{Name: "t", Storage: jetstream.FileStorage, AllowAtomicPublish: syncAlways}))
 	consumer := must(stream.OrderedConsumer(background, jetstream.OrderedConsumerConfig{}))
 	reading := must(consumer.Consume(func(message jetstream.Msg) { t.check(message.Data()) }, jetstream.PullMaxMessages(20_000)))
 	defer reading.Stop()
 
+	// Batches are far faster when each write is synced, and slower when none is.
+	if syncAlways {
+		publishInBatches(t, writer.Conn())
+		return
+	}
 	patient := jetstream.WithStallWait(time.Minute)
 	t.run(func(value []byte) { must(writer.PublishAsync("t", value, patient)) }, func() { <-writer.PublishAsyncComplete() })
+}
+
+// Atomic batches of the server's largest default size.
+func publishInBatches(t *trial, connection *nats.Conn) {
+	var values [][]byte
+	batches := 0
+	flush := func() {
+		batches++
+		for index, value := range values {
+			message := &nats.Msg{Subject: "t", Data: value, Header: nats.Header{
+				"Nats-Batch-Id": {strconv.Itoa(batches)}, "Nats-Batch-Sequence": {strconv.Itoa(index + 1)},
+			}}
+			if index+1 < len(values) {
+				must(0, connection.PublishMsg(message))
+				continue
+			}
+			message.Header.Set("Nats-Batch-Commit", "1")
+			if answer := must(connection.RequestMsg(message, time.Minute)).Data; bytes.Contains(answer, []byte(`"error"`)) {
+				log.Fatalf("%s", answer)
+			}
+		}
+		values = values[:0]
+	}
+	t.run(func(value []byte) {
+		if values = append(values, value); len(values) == 1000 {
+			flush()
+		}
+	}, flush)
 }

@@ -9,6 +9,7 @@ import org.apache.kafka.clients.admin.NewTopic;
 import org.apache.kafka.clients.consumer.KafkaConsumer;
 import org.apache.kafka.clients.producer.KafkaProducer;
 import org.apache.kafka.clients.producer.ProducerRecord;
+import org.apache.kafka.clients.producer.RecordMetadata;
 import org.apache.kafka.common.TopicPartition;
 import org.apache.kafka.common.serialization.ByteArrayDeserializer;
 import org.apache.kafka.common.serialization.ByteArraySerializer;
@@ -30,6 +31,12 @@ public final class KafkaPeer {
         }
     }
 
+    private static void exitOnFailure(RecordMetadata sent, Exception failure) {
+        if (failure == null) return;
+        failure.printStackTrace();
+        Runtime.getRuntime().halt(1);
+    }
+
     private static String measure(String broker, String topic, long seconds, long rate) throws Exception {
         Map<String, Object> writing = Map.of("bootstrap.servers", broker, "acks", "all",
                 "batch.size", rate > 0 ? 16_384 : 1_000_000, "linger.ms", rate > 0 ? 0 : 10,
@@ -46,7 +53,7 @@ public final class KafkaPeer {
             while (consumer.poll(Duration.ofSeconds(1)).isEmpty()) continue;
 
             Trial trial = new Trial(seconds, rate);
-            return trial.run(value -> producer.send(new ProducerRecord<>(topic, 0, null, value)), producer::flush,
+            return trial.run(value -> producer.send(new ProducerRecord<>(topic, 0, null, value), KafkaPeer::exitOnFailure), producer::flush,
                     () -> consumer.poll(Duration.ofMillis(100)).forEach(record -> trial.check(record.value())));
         }
     }
