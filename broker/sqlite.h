@@ -10,7 +10,7 @@
 #include "stream/errors.h"
 
 struct sqlite3;
-struct sqlite3_file;
+struct sqlite3_file;  // NOLINT(readability-identifier-naming)
 struct sqlite3_stmt;
 
 namespace runnel::broker {

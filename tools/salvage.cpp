@@ -45,7 +45,7 @@ class Salvager {
 
  private:
   std::string choose_name(const TopicScan& scan) {
-    const std::string stored =
+    std::string stored =
         scan.header ? std::string{scan.header->name.data(), scan.header->name_bytes} : "";
     if (!stored.empty() && names_.insert(stored).second) return stored;
     notes_.push_back(stored.empty()

@@ -125,7 +125,9 @@ class Scenario {
     Storage& storage = machine_.storage;
     const auto sometimes = [odds = 1 + below(30),
                             left = std::make_shared<std::uint64_t>(1 + below(3))](const Inode&) {
-      return *left > 0 && one_in(odds) && (*left)-- > 0;
+      if (*left == 0 || !one_in(odds)) return false;
+      --*left;
+      return true;
     };
     const std::vector<std::pair<std::string_view, Task>> faults{
         {"power loss", [&] { lose_power(); }},

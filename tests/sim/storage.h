@@ -48,7 +48,7 @@ class Storage {
   Task before_change;
 
  private:
-  int begin_change(const Life& caller) const;
+  [[nodiscard]] int begin_change(const Life& caller) const;
 
   std::map<std::string, Node> entries_;
   std::map<std::string, Node> durable_entries_;
