@@ -31,9 +31,10 @@ void BufferedTopics::doubt_unsynced(const Topic& topic) {
 
 void BufferedTopics::drop_what_was_lost(Topic& topic) {
   std::set<FlushIndex> lost;
-  for (const auto& [first, end] : context_.catalog.take_doubts(topic.key)) {
-    context_.catalog.scan_flushes(topic, std::max(first, topic.floor.flush),
-                                  [&, end = end](const StoredFlush& flush) {
+  for (const auto& doubt : context_.catalog.take_doubts(topic.key)) {
+    const FlushIndex end = doubt.second;
+    context_.catalog.scan_flushes(topic, std::max(doubt.first, topic.floor.flush),
+                                  [&](const StoredFlush& flush) {
                                     if (flush.index < end && !is_intact(topic, flush))
                                       lost.insert(flush.index);
                                     return flush.index < end;
