@@ -70,7 +70,7 @@ void BrokerCore::finish_round() {
   bool more = false;
   guard([&] {
     store_->commit();
-    send_held();
+    release_all_late(store_->catalog().synced_writes());
     more = store_->notify_readers();
     send_held();
     more = store_->tidy() || more;
@@ -79,12 +79,33 @@ void BrokerCore::finish_round() {
   if (more) work([] {});
 }
 
+void BrokerCore::release_late(ClientId client, std::uint64_t writes) {
+  std::deque<Late>& answers = late_[client];
+  for (; !answers.empty() && answers.front().writes <= writes; answers.pop_front()) {
+    held_[client].frames += answers.front().frame;
+    held_[client].writers.push_back(answers.front().request);
+  }
+  if (answers.empty()) late_.erase(client);
+}
+
+void BrokerCore::release_all_late(std::uint64_t writes) {
+  for (auto next = late_.begin(); next != late_.end();) release_late((next++)->first, writes);
+}
+
+// Readers first: they have further to go, and each send takes the time to wake a process.
 void BrokerCore::send_held() {
-  for (const auto& [client, held] : std::exchange(held_, {})) sessions_.send(client, held.frames);
+  const auto all = std::exchange(held_, {});
+  for (const bool pushes : {true, false}) {
+    for (const auto& [client, held] : all) {
+      if (held.has_push == pushes) sessions_.send(client, held.frames);
+    }
+  }
 }
 
 void BrokerCore::push(ClientId client, wire::Message message) {
-  if (is_connected(client)) held_[client].frames += wire::encode(0, std::move(message));
+  if (!is_connected(client)) return;
+  held_[client].frames += wire::encode(0, std::move(message));
+  held_[client].has_push = true;
 }
 
 DiskDone BrokerCore::in_round(DiskDone done) {
@@ -99,7 +120,8 @@ void BrokerCore::on_request(ClientId client, wire::EnvelopeT& request) {
   work([&] {
     // Listed first, because a failure of the catalog leaves this function at once.
     if (request.request != 0) held_[client].writers.push_back(request.request);
-    const std::uint64_t writes = store_->writes();
+    Catalog& catalog = store_->catalog();
+    const std::uint64_t writes = catalog.writes();
     wire::Message answer;
     try {
       answer = store_->handle(client, request.body);
@@ -107,12 +129,19 @@ void BrokerCore::on_request(ClientId client, wire::EnvelopeT& request) {
       answer = wire::wrap(to_wire(error));
     }
     if (request.request == 0) return;
-    if (store_->writes() == writes) held_[client].writers.pop_back();
+    const bool late = request.body.AsAck() != nullptr && catalog.awaited_writes() > writes;
+    if (late || catalog.writes() == writes) held_[client].writers.pop_back();
     std::string frame = wire::encode(request.request, std::move(answer));
     if (frame.size() > wire::max_frame_bytes) {
       const Error too_large{ErrorCode::limit_exceeded,
                             "the answer is over the limit of 16 MiB for a message"};
       frame = wire::encode(request.request, wire::wrap(to_wire(too_large)));
+    }
+    if (late) return late_[client].push_back({request.request, std::move(frame), catalog.writes()});
+    if (late_.contains(client)) {
+      // A client's answers keep their order.
+      catalog.require_sync();
+      release_late(client, catalog.writes());
     }
     held_[client].frames += frame;
   });
@@ -120,6 +149,7 @@ void BrokerCore::on_request(ClientId client, wire::EnvelopeT& request) {
 
 void BrokerCore::on_client_gone(ClientId client) {
   held_.erase(client);
+  late_.erase(client);
   work([&] { store_->client_gone(client); });
 }
 
@@ -129,6 +159,7 @@ void BrokerCore::on_client_gone(ClientId client) {
 void BrokerCore::fail(const Error& error) {
   log(LogLevel::error, "{}", error.what());
   const wire::FailureT failure = to_wire(with_outcome(error, Outcome::unknown));
+  release_all_late(UINT64_MAX);
   for (auto& [client, held] : held_) {
     held.frames.clear();
     // With the ballast gone there is room for what just failed, so its client simply sends it
@@ -159,7 +190,9 @@ void BrokerCore::tick() {
 void BrokerCore::stop() {
   stopped_ = true;
   guard([this] {
+    store_->catalog().require_sync();
     store_->commit();
+    release_all_late(UINT64_MAX);
     send_held();
     store_->close();
   });

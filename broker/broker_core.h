@@ -1,5 +1,6 @@
 #pragma once
 
+#include <deque>
 #include <map>
 
 #include "broker/ballast.h"
@@ -28,6 +29,13 @@ class BrokerCore final : private Rounds, private Sessions::Handler {
     std::string frames;
     /// The requests that wrote to the catalog.
     std::vector<std::uint64_t> writers;
+    bool has_push = false;
+  };
+  /// An answer that waits for a sync in the background, while notifications go on.
+  struct Late {
+    std::uint64_t request = 0;
+    std::string frame;
+    std::uint64_t writes = 0;
   };
 
   void push(ClientId client, wire::Message message) override;
@@ -41,6 +49,9 @@ class BrokerCore final : private Rounds, private Sessions::Handler {
   void work(const Task& task);
   void guard(const Task& task);
   void finish_round();
+  /// Moves to the held frames those late answers that `writes` cover.
+  void release_late(ClientId client, std::uint64_t writes);
+  void release_all_late(std::uint64_t writes);
   void send_held();
   void fail(const Error& error);
   void tick();
@@ -53,6 +64,7 @@ class BrokerCore final : private Rounds, private Sessions::Handler {
   /// Why there is no store.
   Status outage_;
   std::map<ClientId, Held> held_;
+  std::map<ClientId, std::deque<Late>> late_;
   bool round_open_ = false;
   bool reopened_this_tick_ = false;
   bool stopped_ = false;

@@ -116,7 +116,7 @@ void BufferedTopics::continue_job(Job job) {
     return;
   }
   topic->synced = job.head;
-  context_.catalog.save_topic(*topic);
+  context_.catalog.save_synced_mark(*topic);
 }
 
 void BufferedTopics::sync_all() {

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <limits>
 
+#include "broker/checksummed_vfs.h"
+
 namespace runnel::broker {
 namespace {
 
@@ -47,8 +49,9 @@ Catalog::Catalog(const std::filesystem::path& path, const std::string& vfs,
   // Exclusive mode needs no shared-memory file, and does not depend on locks that the closing of
   // some other descriptor in the process would drop. NORMAL syncs checkpoints; commit() does the
   // rest.
-  database_.script(
-      "PRAGMA locking_mode = EXCLUSIVE; PRAGMA page_size = 4096; PRAGMA synchronous = NORMAL;");
+  database_.script(fmt::format(
+      "PRAGMA locking_mode = EXCLUSIVE; PRAGMA page_size = {}; PRAGMA synchronous = NORMAL;",
+      page_bytes));
   prepare_schema();
   // A commit that was reported as failed, or never answered, may have come back unsynced.
   database_.rewrite_log();
@@ -85,7 +88,10 @@ void Catalog::prepare_schema() {
 
 void Catalog::commit() {
   if (database_.in_transaction()) database_.query("COMMIT").step();
-  if (std::exchange(needs_sync_, false)) database_.sync_log();
+  if (std::exchange(needs_sync_, false)) {
+    database_.sync_log();
+    note_synced(writes_);
+  }
 }
 
 std::string Catalog::boot_id() {
@@ -118,6 +124,10 @@ void Catalog::save_topic(const Topic& topic) {
         topic.retain_ms, topic.retain_until_acked, topic.floor.flush, topic.floor.bytes,
         topic.floor.time, topic.floor.ends, topic.synced, topic.reserved, topic.had_writer,
         topic.lost_writers);
+}
+
+void Catalog::save_synced_mark(const Topic& topic) {
+  write_soon("UPDATE topics SET synced = ? WHERE key = ?", topic.synced, topic.key);
 }
 
 void Catalog::delete_topic(TopicKey topic) {
@@ -350,6 +360,12 @@ void Catalog::save_slot(const std::string& group, TopicKey topic, std::uint32_t 
                         const Slot& slot) {
   write("REPLACE INTO slots VALUES (?, ?, ?, ?, ?, ?, ?, ?)", group, topic, partition,
         slot.position, slot.positioned, slot.generation, slot.holder, slot.held);
+}
+
+void Catalog::save_position(const std::string& group, TopicKey topic, std::uint32_t partition,
+                            Offset position) {
+  write_soon("UPDATE slots SET position = ? WHERE topic = ? AND group_name = ? AND part = ?",
+             position, topic, group, partition);
 }
 
 void Catalog::delete_group(const std::string& group) {

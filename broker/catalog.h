@@ -8,9 +8,10 @@
 namespace runnel::broker {
 
 inline constexpr std::string_view catalog_file = "catalog.db";
+inline constexpr std::string_view catalog_log_file = "catalog.db-wal";
 
 /// All of the broker's SQL. Writes gather in one transaction until commit(), which syncs unless
-/// every one of them is marked here as "unsynced".
+/// every one of them is marked here as "unsynced" or "synced soon".
 class Catalog {
  public:
   /// Opens the catalog, or makes an empty one. All that it holds is then durable.
@@ -23,6 +24,10 @@ class Catalog {
   void commit();
   /// Counts the writes since it was opened.
   [[nodiscard]] std::uint64_t writes() const { return writes_; }
+  /// How many of them are known to be durable, and how many should be soon.
+  [[nodiscard]] std::uint64_t synced_writes() const { return synced_writes_; }
+  [[nodiscard]] std::uint64_t awaited_writes() const { return awaited_writes_; }
+  void note_synced(std::uint64_t writes) { synced_writes_ = std::max(synced_writes_, writes); }
   // These need everything to be committed.
   void checkpoint() { database_.checkpoint(); }
   void checkpoint_if_due() { database_.checkpoint_if_due(); }
@@ -39,6 +44,8 @@ class Catalog {
   /// Topics that are not deleted, with their heads.
   std::vector<Topic> topics();
   void save_topic(const Topic& topic);
+  /// Synced soon.
+  void save_synced_mark(const Topic& topic);
   /// Drops its name and its positions, which marks its whole directory as deleting.
   void delete_topic(TopicKey topic);
   struct TopicFolder {
@@ -112,6 +119,9 @@ class Catalog {
                                            std::uint32_t partition, const Slot&)>& visit);
   void save_slot(const std::string& group, TopicKey topic, std::uint32_t partition,
                  const Slot& slot);
+  /// Synced soon.
+  void save_position(const std::string& group, TopicKey topic, std::uint32_t partition,
+                     Offset position);
   void delete_group(const std::string& group);
 
  private:
@@ -127,6 +137,11 @@ class Catalog {
   void write(const char* sql, const Args&... args) {
     write_unsynced(sql, args...);
     require_sync();
+  }
+  template <class... Args>
+  void write_soon(const char* sql, const Args&... args) {
+    write_unsynced(sql, args...);
+    awaited_writes_ = writes_;
   }
   template <class T, class... Args>
   std::vector<T> column(const char* sql, const Args&... args) {
@@ -147,6 +162,8 @@ class Catalog {
 
   Database database_;
   std::uint64_t writes_ = 0;
+  std::uint64_t synced_writes_ = 0;
+  std::uint64_t awaited_writes_ = 0;
   bool needs_sync_ = false;
 };
 

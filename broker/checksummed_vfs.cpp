@@ -9,7 +9,6 @@
 namespace runnel::broker {
 namespace {
 
-constexpr int page_bytes = 4096;
 constexpr int content_bytes = page_bytes - page_checksum_bytes;
 
 // Each begins with SQLite's own struct, so a pointer to that is a pointer to the whole.

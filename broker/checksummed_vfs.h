@@ -4,6 +4,9 @@
 
 namespace runnel::broker {
 
+/// Small, because each commit writes three whole pages for a few dozen bytes.
+inline constexpr int page_bytes = 1024;
+
 /// A database must leave this much of each page unused.
 inline constexpr int page_checksum_bytes = 8;
 

@@ -138,9 +138,12 @@ void Groups::apply_move(const std::string& group, const wire::Move& move) {
     slot.held = false;
     slot.holder = nobody;
   }
-  if (move.release() || groups_.at(group).topics.at(TopicKey{move.topic()}).has_standby)
+  if (move.release() || groups_.at(group).topics.at(TopicKey{move.topic()}).has_standby) {
     unsettled_.insert(group);
-  context_.catalog.save_slot(group, TopicKey{move.topic()}, move.partition(), slot);
+    context_.catalog.save_slot(group, TopicKey{move.topic()}, move.partition(), slot);
+  } else {
+    context_.catalog.save_position(group, TopicKey{move.topic()}, move.partition(), slot.position);
+  }
 }
 
 void Groups::tick() {

@@ -111,7 +111,9 @@ void Sessions::tick() {
       doomed.emplace_back(id, "the client does not read its answers");
     }
   }
-  for (const auto& [id, why] : doomed) refuse(id, {ErrorCode::protocol, std::string{why}});
+  // With this code a client that was merely paused tries again.
+  for (const auto& [id, why] : doomed)
+    refuse(id, {ErrorCode::broker_unavailable, std::string{why}});
 }
 
 void Sessions::refuse(std::uint64_t id, const Error& error) {

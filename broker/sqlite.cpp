@@ -10,7 +10,7 @@ namespace {
 
 // A broker that was just killed may hold its lock a moment longer.
 constexpr int lock_wait_ms = 1000;
-constexpr int pages_per_checkpoint = 1000;
+constexpr int pages_per_checkpoint = 4000;
 
 ErrorCode code_for(int result) {
   switch (result & 0xff) {

@@ -48,6 +48,8 @@ Store::Store(const Config& config, EventLoop& loop, Rounds& rounds, const Ballas
   if (machine_restarted) catalog_.set_boot_id(config.boot_id);
   catalog_.commit();
   catalog_.reserve_space();
+  log_ = loop.disk().open(config.data_directory / catalog_log_file);
+  if (!log_) throw file_error("open", config.data_directory / catalog_log_file, ENOENT);
 }
 
 wire::Message Store::handle(ClientId client, wire::Message& request) {
@@ -163,6 +165,7 @@ wire::CommittedT Store::notify(ClientId client, const wire::NotifyT& request) {
     retention_.changed(target);
   }
   for (const wire::Move& step : request.moves) move(request.group, step);
+  if (!request.moves.empty()) catalog_.require_sync();
   return answer;
 }
 
@@ -257,7 +260,20 @@ void Store::commit() {
 
 bool Store::notify_readers() { return dispatcher_.pump(); }
 
+// The kernel reports a failure to every descriptor that was open, so a commit that syncs meanwhile
+// cannot miss it.
+void Store::sync_in_background() {
+  if (catalog_.awaited_writes() <= catalog_.synced_writes() || std::exchange(log_syncing_, true))
+    return;
+  log_->sync(context_.rounds.in_round([this, writes = catalog_.writes()](const Status& failure) {
+    if (failure) throw CatalogFailure{*failure};
+    log_syncing_ = false;
+    catalog_.note_synced(writes);
+  }));
+}
+
 bool Store::tidy() {
+  sync_in_background();
   catalog_.checkpoint_if_due();
   const bool reaping = reaper_.step(!snapshots_.any());
   // Last, because it marks segments as deleting, which must be committed before the reaper looks.

@@ -21,7 +21,7 @@ class Store {
 
   /// Returns the answer, or throws the refusal, having changed nothing.
   wire::Message handle(ClientId client, wire::Message& request);
-  [[nodiscard]] std::uint64_t writes() const { return catalog_.writes(); }
+  Catalog& catalog() { return catalog_; }
   void client_gone(ClientId client);
   void tick();
 
@@ -35,6 +35,7 @@ class Store {
 
  private:
   wire::CommittedT notify(ClientId client, const wire::NotifyT& request);
+  void sync_in_background();
   void check_whole(ClientId client, const wire::NotifyT& request);
   void move(const std::string& group, const wire::Move& move);
   wire::SegmentT open_segment(ClientId client, const wire::OpenSegmentT& request);
@@ -59,6 +60,8 @@ class Store {
   CommitClock clock_;
   Retention retention_;
   Snapshots snapshots_;
+  std::shared_ptr<File> log_;
+  bool log_syncing_ = false;
 };
 
 }  // namespace runnel::broker

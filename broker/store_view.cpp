@@ -29,8 +29,7 @@ StoreView::StoreView(Disk& disk, fs::path data_directory)
                        quote(data_directory_.native()));
     }
     // Opening the original would recover its log, and so change it.
-    for (const std::string& name :
-         {std::string{catalog_file}, std::string{catalog_file} + "-wal"}) {
+    for (const std::string_view name : {catalog_file, catalog_log_file}) {
       if (!fs::exists(data_directory_ / name)) continue;
       fs::copy_file(data_directory_ / name, scratch_.path() / name);
       fs::permissions(scratch_.path() / name, fs::perms::owner_write, fs::perm_options::add);

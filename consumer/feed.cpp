@@ -27,10 +27,13 @@ std::function<void(Args...)> Feed::locked(
   return [weak = weak_from_this(), change = std::move(change)](Args... args) {
     const auto self = weak.lock();
     if (!self) return;
-    const auto lock = self->lock();
+    auto lock = self->lock();
     change(std::forward<Args>(args)...);
-    self->signal();
+    self->signal_descriptor();
     self->poke();
+    // Otherwise the application would wake only to wait for the lock.
+    lock.unlock();
+    self->changed_.notify_all();
   };
 }
 
@@ -306,6 +309,10 @@ void Feed::send_moves(std::vector<LaneMove> moves, const Done& done) {
 
 void Feed::signal() {
   changed_.notify_all();
+  signal_descriptor();
+}
+
+void Feed::signal_descriptor() {
   if (event_ && !std::exchange(signalled_, true)) ::eventfd_write(event_.get(), 1);
 }
 

@@ -70,6 +70,7 @@ class Feed final : public Connection::Observer, public std::enable_shared_from_t
   template <class... Args>
   std::function<void(Args...)> locked(std::type_identity_t<std::function<void(Args...)>> change);
   void advance();
+  void signal_descriptor();
   void list_lanes();
   void ask_for_more();
   void release_revoked();

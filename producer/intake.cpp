@@ -125,8 +125,12 @@ void Intake::keep(std::uint32_t partition, std::size_t bytes) {
   }
 }
 
+bool Intake::mark_due() {
+  return filling_ && filling_->records() > 0 && !std::exchange(due_, true);
+}
+
 void Intake::make_due() {
-  if (filling_ && filling_->records() > 0 && !std::exchange(due_, true)) wakers_.now();
+  if (mark_due()) wakers_.now();
 }
 
 void Intake::cut() {
@@ -137,17 +141,21 @@ void Intake::cut() {
 }
 
 std::shared_future<void> Intake::commit() {
-  const std::lock_guard lock{mutex_};
+  std::unique_lock lock{mutex_};
   if (failure_) report_or_resume(Outcome::unknown);
   if (written_ == committed_) {
     Awaited nothing;
     nothing.promise.set_value();
     return nothing.future;
   }
-  make_due();
   if (awaited_.empty() || awaited_.back().records != written_)
     awaited_.push_back({.records = written_});
-  return awaited_.back().future;
+  std::shared_future<void> done = awaited_.back().future;
+  const bool wake = mark_due();
+  // Otherwise the I/O thread would wake only to wait for the lock.
+  lock.unlock();
+  if (wake) wakers_.now();
+  return done;
 }
 
 bool Intake::begin_closing() {

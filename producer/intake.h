@@ -79,6 +79,8 @@ class Intake {
   void append(const Record& record, const Router::Route& route);
   char* extend(std::size_t bytes);
   void keep(std::uint32_t partition, std::size_t bytes);
+  /// Returns whether the I/O thread must be woken.
+  bool mark_due();
   void make_due();
   void cut();
 

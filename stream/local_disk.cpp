@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <sys/stat.h>
+#include <sys/uio.h>
 
 #include <cstdlib>
 
@@ -14,8 +15,8 @@ namespace {
 
 namespace fs = std::filesystem;
 
-// Copying this much into the page cache takes less time than handing it to another thread.
-constexpr std::size_t inline_write_bytes = 32_KiB;
+// Copying this much to or from the page cache takes less time than queueing the request.
+constexpr std::size_t inline_bytes = 32_KiB;
 // The disk gets to work on a write this large at once, and does not idle between two syncs.
 constexpr std::size_t early_writeback_bytes = 256_KiB;
 
@@ -100,6 +101,12 @@ class LocalFile final : public File, public std::enable_shared_from_this<LocalFi
 
   void read(FilePosition position, std::span<char> bytes,
             std::function<void(Result<std::size_t>)> done) override {
+    const iovec whole{bytes.data(), bytes.size()};
+    if (bytes.size() <= inline_bytes &&
+        ::preadv2(fd_.get(), &whole, 1, static_cast<off_t>(position), RWF_NOWAIT) ==
+            std::ssize(bytes)) {
+      return loop_.post([done = std::move(done), size = bytes.size()] { done(size); });
+    }
     transfer({IoRequest::Kind::read, fd_.get(), raw(position), bytes}, 0, std::move(done));
   }
 
@@ -163,7 +170,7 @@ class LocalFile final : public File, public std::enable_shared_from_this<LocalFi
       request.bytes = request.bytes.subspan(count);
       self->transfer(request, so_far + count, std::move(done));
     };
-    if (request.kind == IoRequest::Kind::write && request.bytes.size() <= inline_write_bytes) {
+    if (request.kind == IoRequest::Kind::write && request.bytes.size() <= inline_bytes) {
       loop_.post([result = perform(request), next = std::move(next)] { next(result); });
     } else {
       queue_.submit(request, std::move(next));

@@ -112,6 +112,24 @@ TEST_F(Scripted, Fault3_PowerIsLostRightAfterAPositionIsStored) {
   }
 }
 
+TEST_F(Scripted, Fault4_PositionIsNotConfirmedByASyncThatFailed) {
+  start();
+  write(1);
+  const ReaderActor member{machine, *history, {.group = "g", .until = Until::never}};
+  ASSERT_TRUE(machine.run_until([&] { return !member.lanes().empty(); }));
+  int failures = 0;
+  machine.storage.fails_sync = [&](const Inode& file) { return is_log(file) && failures++ == 0; };
+  ASSERT_TRUE(
+      machine.run_until([&] { return !member.lanes().empty() && member.lanes()[0]->stored == 1; }));
+  EXPECT_GT(failures, 1);
+  power_cycle();
+  const auto group = machine.request<wire::GroupT>(wire::DescribeGroupT{.name = "g"})
+                         .value()
+                         .topics.at(0)
+                         ->positions;
+  EXPECT_THAT(group, testing::ElementsAre(1));
+}
+
 TEST(Connections, WithdrawnRequestIsNotResent) {
   Machine machine{1};
   ASSERT_FALSE(machine.start_broker());

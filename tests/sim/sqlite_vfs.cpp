@@ -22,6 +22,8 @@ struct OpenFile {
   Storage::Node node;
   /// SQLite's own VFS syncs a log's directory along with its first sync.
   std::optional<std::string> unsynced_directory;
+  /// As on Linux, a failed sync is reported once to every descriptor that was open.
+  std::uint64_t failures_seen = node ? node->failed_syncs : 0;
 };
 
 struct Handle {
@@ -54,7 +56,9 @@ int write_file(sqlite3_file* handle, const void* bytes, int size, sqlite3_int64 
 
 int sync_file(sqlite3_file* handle, int /*flags*/) {
   OpenFile& file = file_of(handle);
-  const int error = file.mount.storage->sync(*file.mount.owner, *file.node, file.node->dirty);
+  int error = file.mount.storage->sync(*file.mount.owner, *file.node, file.node->dirty);
+  if (std::exchange(file.failures_seen, file.node->failed_syncs) != file.node->failed_syncs)
+    error = EIO;
   if (error == 0 && file.unsynced_directory) {
     file.mount.storage->sync_directory(*file.mount.owner,
                                        *std::exchange(file.unsynced_directory, std::nullopt));

@@ -126,6 +126,7 @@ int Storage::sync(const Life& caller, Inode& file, const std::vector<bool>& sect
     file.dirty[sector] = false;
   }
   if (!fails && file.durable.size() > file.cached.size()) file.durable.resize(file.cached.size());
+  if (fails) ++file.failed_syncs;
   return fails ? EIO : 0;
 }
 

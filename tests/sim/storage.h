@@ -14,6 +14,7 @@ struct Inode {
   /// By sector.
   std::vector<bool> dirty;
   std::uint64_t allocated = 0;
+  std::uint64_t failed_syncs = 0;
 };
 
 /// A file system with a page cache, that keeps no more than POSIX promises. Calls return an errno.
