@@ -113,7 +113,8 @@ void run_broker(const std::filesystem::path& directory, const Workload& workload
 }
 
 void run_writer(const Workload& workload, Board& board, std::uint32_t index) {
-  StreamWriter writer = Producer{board.address.data()}.open_topic(topic);
+  StreamWriter writer =
+      Producer{board.address.data(), {.access = workload.access}}.open_topic(topic);
   // The kernel may otherwise oversleep by 50 microseconds, which would count as latency.
   ::prctl(PR_SET_TIMERSLACK, 1);
   ++board.ready;
@@ -135,8 +136,8 @@ void run_reader(const Workload& workload, Board& board, std::uint32_t index) {
   std::vector<double> latencies;
   const bool times_records = workload.rate > 0 && index == 0;
   mine.first_poll = Clock::now();
-  StreamReader reader =
-      Consumer{board.address.data()}.open_topic(topic, {.group = std::to_string(index)});
+  StreamReader reader = Consumer{board.address.data(), {.access = workload.access}}.open_topic(
+      topic, {.group = std::to_string(index)});
   ++board.ready;
   while (!reader.ended()) {
     const Records records = reader.poll(1s);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <runnel/client_options.h>
 #include <runnel/topic.h>
 
 #include <filesystem>
@@ -18,6 +19,7 @@ struct Workload {
   /// With more than one, each record has its number as an 8-byte key.
   std::uint32_t partitions = 1;
   Durability durability = Durability::durable;
+  Access access = Access::direct;
   /// Processes. Each reader reads everything.
   std::uint32_t writers = 1;
   std::uint32_t readers = 1;

@@ -69,13 +69,14 @@ void for_each_topic_directory(
   }
 }
 
-void check_catalog_exists(Disk& disk, const fs::path& data_directory) {
+void check_catalog_exists(Disk& disk, const fs::path& data_directory,
+                          const fs::path& catalog_directory) {
   // SQLite deletes the log of a database whose file is missing or empty, so look before it does.
-  const auto catalog = disk.open(data_directory / catalog_file);
+  const auto catalog = disk.open(catalog_directory / catalog_file);
   if (catalog && !catalog->read_now({}, 1).empty()) return;
   for_each_topic_directory(disk, data_directory, [&](const fs::path& directory, const auto&) {
     throw stale_catalog(fmt::format("{} is missing or empty, but {} holds segments",
-                                    quote((data_directory / catalog_file).native()),
+                                    quote((catalog_directory / catalog_file).native()),
                                     quote(directory.native())));
   });
 }

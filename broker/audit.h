@@ -7,7 +7,8 @@
 namespace runnel::broker {
 
 /// Throws `damaged` if the directory holds segments and no catalog. Call it before opening one.
-void check_catalog_exists(Disk& disk, const std::filesystem::path& data_directory);
+void check_catalog_exists(Disk& disk, const std::filesystem::path& data_directory,
+                          const std::filesystem::path& catalog_directory);
 
 /// Finds segment files that the catalog does not know, and answers to writers that it lacks.
 std::vector<std::string> audit_catalog(Disk& disk, const std::filesystem::path& data_directory,

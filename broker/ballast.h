@@ -8,8 +8,8 @@ namespace runnel::broker {
 /// written to the catalog. While it is given up, the broker takes nothing new.
 class Ballast {
  public:
-  Ballast(Disk& disk, const std::filesystem::path& data_directory)
-      : disk_{disk}, path_{data_directory / "ballast"} {}
+  Ballast(Disk& disk, const std::filesystem::path& catalog_directory)
+      : disk_{disk}, path_{catalog_directory / "ballast"} {}
 
   [[nodiscard]] bool is_held() const { return !shortage_; }
   void give_up();

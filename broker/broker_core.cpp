@@ -1,5 +1,6 @@
 #include "broker/broker_core.h"
 
+#include "broker/relay.h"
 #include "broker/store.h"
 #include "stream/logging.h"
 
@@ -24,11 +25,12 @@ Status attempt(const Task& task) {
 
 }  // namespace
 
-BrokerCore::BrokerCore(Config config, EventLoop& loop)
+BrokerCore::BrokerCore(Config config, EventLoop& loop, Relay& relay)
     : config_{std::move(config)},
       loop_{loop},
+      relay_{relay},
       sessions_{config_, *this},
-      ballast_{loop.disk(), config_.data_directory} {
+      ballast_{loop.disk(), config_.catalog_directory} {
   open_store();
   if (outage_) throw Error{*outage_};
   ballast_.try_to_hold();
@@ -45,7 +47,8 @@ BrokerCore::~BrokerCore() = default;
 
 void BrokerCore::open_store() {
   const auto open = [this] {
-    store_ = std::make_shared<Store>(config_, loop_, static_cast<Rounds&>(*this), ballast_);
+    store_ = std::make_shared<Store>(config_, loop_, static_cast<Rounds&>(*this), relay_.grants(),
+                                     ballast_);
   };
   outage_ = attempt(open);
   if (outage_ && outage_->code() == ErrorCode::disk_full) {
@@ -116,6 +119,19 @@ DiskDone BrokerCore::in_round(DiskDone done) {
 
 bool BrokerCore::is_connected(ClientId client) const { return sessions_.is_connected(client); }
 
+bool BrokerCore::admit(Socket& socket, const wire::ProofT& proof) {
+  if (proof.purpose == wire::Purpose::Files) {
+    relay_.take_over(socket, proof);
+    return false;
+  }
+  if (outage_) throw Error{*outage_};
+  return true;
+}
+
+void BrokerCore::on_client_joined(const wire::ProofT& proof) {
+  if (proof.purpose == wire::Purpose::Relayed) relay_.grants().enter(ClientId{proof.client});
+}
+
 void BrokerCore::on_request(ClientId client, wire::EnvelopeT& request) {
   work([&] {
     // Listed first, because a failure of the catalog leaves this function at once.
@@ -150,6 +166,7 @@ void BrokerCore::on_request(ClientId client, wire::EnvelopeT& request) {
 void BrokerCore::on_client_gone(ClientId client) {
   held_.erase(client);
   late_.erase(client);
+  relay_.grants().leave(client);
   work([&] { store_->client_gone(client); });
 }
 
@@ -170,6 +187,7 @@ void BrokerCore::fail(const Error& error) {
   }
   send_held();
   sessions_.close_all();
+  relay_.grants().clear();
   store_.reset();
   outage_ = error;
   if (error.code() == ErrorCode::disk_full) ballast_.give_up();

@@ -8,6 +8,7 @@
 
 namespace runnel::broker {
 
+class Relay;
 class Store;
 
 /// Joins the sessions to the store, in rounds that share one transaction and one sync. It runs on
@@ -15,7 +16,7 @@ class Store;
 class BrokerCore final : private Rounds, private Sessions::Handler {
  public:
   /// Opens the store, or throws Error.
-  BrokerCore(Config config, EventLoop& loop);
+  BrokerCore(Config config, EventLoop& loop, Relay& relay);
   BrokerCore(const BrokerCore&) = delete;
   BrokerCore& operator=(const BrokerCore&) = delete;
   ~BrokerCore() override;
@@ -42,8 +43,9 @@ class BrokerCore final : private Rounds, private Sessions::Handler {
   DiskDone in_round(DiskDone done) override;
   [[nodiscard]] bool is_connected(ClientId client) const override;
   void on_request(ClientId client, wire::EnvelopeT& request) override;
+  void on_client_joined(const wire::ProofT& proof) override;
   void on_client_gone(ClientId client) override;
-  [[nodiscard]] Status refusal() const override { return outage_; }
+  bool admit(Socket& socket, const wire::ProofT& proof) override;
 
   void open_store();
   void work(const Task& task);
@@ -58,6 +60,7 @@ class BrokerCore final : private Rounds, private Sessions::Handler {
 
   Config config_;
   EventLoop& loop_;
+  Relay& relay_;
   Sessions sessions_;
   Ballast ballast_;
   std::shared_ptr<Store> store_;

@@ -2,11 +2,48 @@
 
 #include "broker/broker_core.h"
 #include "broker/data_directory.h"
+#include "broker/relay.h"
+#include "stream/credentials.h"
+#include "stream/file_systems.h"
 #include "stream/logging.h"
 #include "stream/loop_thread.h"
 #include "stream/temporary_directory.h"
+#include "stream/tls.h"
 
 namespace runnel {
+namespace {
+
+// Anyone who can connect gets a proof that is made from the token, and can try guesses against it.
+constexpr std::size_t least_token_bytes = 32;
+
+std::optional<Tls> tls_of(const BrokerOptions& options) {
+  if (options.tls_certificate.empty() && options.tls_key.empty()) return std::nullopt;
+  if (options.tls_certificate.empty() || options.tls_key.empty() || options.no_tls) {
+    throw Error{ErrorCode::invalid_argument,
+                "--tls-cert and --tls-key go together, and not with --no-tls"};
+  }
+  return Tls::server(options.tls_certificate, options.tls_key);
+}
+
+std::string tls_refusal() {
+  const Error refusal{ErrorCode::protocol, "the broker requires TLS, and this client has it off"};
+  return std::string{wire::preamble} + wire::encode(0, wire::wrap(to_wire(refusal)));
+}
+
+broker::Config config_of(const BrokerOptions& options, const broker::DataDirectory& directory) {
+  return {.data_directory = directory.path(),
+          .catalog_directory = directory.catalog_path(),
+          .token = directory.token(),
+          .run_id = directory.run_id(),
+          .boot_id = broker::read_boot_id(),
+          .session_timeout = options.session_timeout,
+          .max_topics = options.max_topics,
+          .max_groups = options.max_groups,
+          .max_connections = options.max_connections,
+          .shared_file_system = network_file_system(directory.path()).has_value()};
+}
+
+}  // namespace
 
 class BrokerServer::Impl {
  public:
@@ -18,25 +55,27 @@ class BrokerServer::Impl {
       throw Error{ErrorCode::invalid_argument,
                   "the session time-out must be from 100 ms to 24 hours"};
     }
+    const std::optional<Tls> tls = tls_of(options);
+    require_tls_beyond_loopback(wanted, tls.has_value(), options.no_tls);
+    const std::string token = given_token(options.token_file);
+    if (!token.empty() && token.size() < least_token_bytes) {
+      throw make_error(ErrorCode::invalid_argument, "the token must have at least {} characters",
+                       least_token_bytes);
+    }
     loop_ = LoopThread::start(options.io_backend);
-    directory_.emplace(options.data_directory, options.share_with_group);
-    path_ = directory_->path();
-    const broker::Config config{path_,
-                                directory_->token(),
-                                directory_->run_id(),
-                                broker::read_boot_id(),
-                                options.session_timeout,
-                                options.max_topics,
-                                options.max_groups,
-                                options.max_connections};
+    relay_loop_ = LoopThread::start(options.io_backend);
+    directory_.emplace(options, token);
+    local_options_ = {.io_backend = options.io_backend,
+                      .data_directory = directory_->path(),
+                      .access = Access::direct,
+                      .token = directory_->token(),
+                      .encryption = Encryption::none};
+    const broker::Config config = config_of(options, *directory_);
     try {
+      relay_.emplace(config, *relay_loop_);
       loop_->run([&] {
-        core_.emplace(config, *loop_);
-        const auto accept = [this](std::shared_ptr<Socket> socket) {
-          core_->accept(std::move(socket));
-        };
-        address_ = loop_->listen(wanted, accept).to_string();
-        directory_->announce(address_);
+        core_.emplace(config, *loop_, *relay_);
+        listen(wanted, tls);
       });
     } catch (const Error&) {
       release();
@@ -63,23 +102,44 @@ class BrokerServer::Impl {
   }
 
   [[nodiscard]] const std::string& address() const { return address_; }
-  [[nodiscard]] const std::filesystem::path& path() const { return path_; }
+  [[nodiscard]] const std::string& local_address() const { return local_address_; }
+  [[nodiscard]] const ClientOptions& local_options() const { return local_options_; }
 
  private:
+  void listen(const Address& wanted, const std::optional<Tls>& tls) {
+    const auto accept = [this](std::shared_ptr<Socket> socket) {
+      core_->accept(std::move(socket));
+    };
+    const auto accept_tls = [accept, tls, refusal = tls_refusal()](std::shared_ptr<Socket> socket) {
+      accept(tls->accept(std::move(socket), refusal));
+    };
+    address_ =
+        (tls ? loop_->listen(wanted, accept_tls) : loop_->listen(wanted, accept)).to_string();
+    // Maintenance tools and gateways know neither the certificate's host name nor its authority.
+    local_address_ = tls ? loop_->listen({"127.0.0.1", 0}, accept).to_string() : address_;
+    directory_->announce(local_address_);
+  }
+
   void release() {
     loop_->stop();
+    relay_loop_->stop();
     core_.reset();
+    relay_.reset();
     loop_.reset();
+    relay_loop_.reset();
     directory_.reset();
     temporary_.reset();
   }
 
   std::unique_ptr<TemporaryDirectory> temporary_;
   std::unique_ptr<LoopThread> loop_;
+  std::unique_ptr<LoopThread> relay_loop_;
   std::optional<broker::DataDirectory> directory_;
+  std::optional<broker::Relay> relay_;
   std::optional<broker::BrokerCore> core_;
-  std::filesystem::path path_;
   std::string address_;
+  std::string local_address_;
+  ClientOptions local_options_;
 };
 
 BrokerServer::BrokerServer(const BrokerOptions& options) : impl_{std::make_unique<Impl>(options)} {}
@@ -95,7 +155,11 @@ BrokerServer BrokerServer::in_memory() {
 }
 
 const std::string& BrokerServer::address() const { return impl_->address(); }
-const std::filesystem::path& BrokerServer::data_directory() const { return impl_->path(); }
+const std::filesystem::path& BrokerServer::data_directory() const {
+  return local_options().data_directory;
+}
+const std::string& BrokerServer::local_address() const { return impl_->local_address(); }
+const ClientOptions& BrokerServer::local_options() const { return impl_->local_options(); }
 void BrokerServer::stop() { impl_->stop(); }
 
 }  // namespace runnel

@@ -17,8 +17,11 @@ void BufferedTopics::recover(bool machine_restarted) {
     if (topic.reserved != 0) {
       // The last broker may have died just as a sync failed, and then no later one will say so.
       doubt_unsynced(topic);
-      for (const SegmentId segment : context_.catalog.segments_of(key)) writers_.seal(segment);
       at_risk_.insert(key);
+    }
+    // A writer on another host outlives a power loss, and may yet announce bytes that are gone.
+    if (topic.reserved != 0 || (machine_restarted && topic.open_writers > 0)) {
+      for (const SegmentId segment : context_.catalog.segments_of(key)) writers_.seal(segment);
     }
     if (machine_restarted) drop_what_was_lost(topic);
   }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "broker/catalog.h"
+#include "broker/grants.h"
 #include "stream/event_loop.h"
 #include "stream/messages.h"
 
@@ -8,6 +9,7 @@ namespace runnel::broker {
 
 struct Config {
   std::filesystem::path data_directory;
+  std::filesystem::path catalog_directory;
   std::string token;
   std::string run_id;
   /// Changes when the machine starts, which is when unsynced bytes can have been lost.
@@ -17,6 +19,7 @@ struct Config {
   std::size_t max_groups = 0;
   std::size_t max_connections = 0;
   std::string sqlite_vfs{};
+  bool shared_file_system = false;
 
   /// How often periodic work runs. Time-outs count these ticks rather than read a clock, so a
   /// stall of the broker is not held against its clients.
@@ -44,6 +47,7 @@ struct Context {
   EventLoop& loop;
   Catalog& catalog;
   Rounds& rounds;
+  Grants& grants;
 
   [[nodiscard]] std::filesystem::path path_of(const Topic& topic, SegmentId segment) const {
     return format::segment_path(config.data_directory, topic.id, segment);

@@ -6,12 +6,13 @@
 #include <sys/file.h>
 #include <sys/stat.h>
 
-#include <fstream>
 #include <thread>
 
 #include "broker/catalog.h"
+#include "broker/catalog_directory.h"
 #include "stream/credentials.h"
 #include "stream/errors.h"
+#include "stream/small_files.h"
 
 namespace runnel::broker {
 namespace {
@@ -20,50 +21,41 @@ namespace fs = std::filesystem;
 
 constexpr std::size_t address_field_bytes = 128;
 
-std::string read_text(const fs::path& path) {
-  std::ifstream file{path, std::ios::binary};
-  if (!file && errno != ENOENT) throw file_error("read", path, errno);
-  return {std::istreambuf_iterator<char>{file}, {}};
-}
-
-void sync_directory(const fs::path& path) {
-  const Descriptor fd{::open(path.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC)};
-  if (!fd || ::fsync(fd.get()) != 0) throw file_error("sync", path, errno);
-}
-
-void make_directories(const fs::path& path) {
-  if (fs::exists(path)) return;
-  make_directories(path.parent_path());
-  fs::create_directory(path);
-  sync_directory(path.parent_path());
-}
-
 }  // namespace
 
-DataDirectory::DataDirectory(const fs::path& path, bool share_with_group)
-    : shared_{share_with_group} {
+DataDirectory::DataDirectory(const BrokerOptions& options, const std::string& token)
+    : shared_{options.share_with_group} {
+  const fs::path& path = options.data_directory;
   if (path.empty()) throw Error{ErrorCode::invalid_argument, "the broker needs a data directory"};
   try {
+    check_catalog_directory(path, options.catalog_directory);
     make_directories(fs::absolute(path));
     path_ = fs::canonical(path);
     refuse_unfinished(path_);
     refuse_foreign_directory();
     lock();
     set_access();
+    catalog_path_ = prepare_catalog_directory(path_, options.catalog_directory);
   } catch (const fs::filesystem_error& error) {
-    throw file_error("use the data directory", path, error.code().value());
+    throw file_error("use the directory", error.path1().empty() ? path : error.path1(),
+                     error.code().value());
   }
-  token_ = read_text(path_ / token_file);
-  // It is not synced, so a power loss may leave zeros, which anyone could guess.
+  token_ = read_small_file(path_ / token_file).value_or("");
+  if (!token.empty() && token != token_) overwrite(token_file, token_ = token);
+  // A power loss during the first start may leave zeros, which anyone could guess.
   if (token_.empty() || token_.find('\0') != std::string::npos)
     overwrite(token_file, token_ = random_secret());
+  // Clients on other hosts keep copies of it.
+  sync_path(path_ / token_file);
   overwrite(run_id_file, run_id_ = random_secret());
   announce("");
 }
 
 // The broker changes the directory's permissions, which must not happen to, say, /tmp.
 void DataDirectory::refuse_foreign_directory() const {
-  if (fs::exists(path_ / lock_file) || fs::exists(path_ / catalog_file)) return;
+  if (fs::exists(path_ / lock_file) || fs::exists(path_ / catalog_file) ||
+      fs::exists(path_ / run_id_file))
+    return;
   for (const auto& entry : fs::directory_iterator{path_}) {
     const fs::path name = entry.path().filename();
     if (name == "lost+found" || name == lock_file) continue;
@@ -106,15 +98,9 @@ void DataDirectory::set_access() const {
   fs::permissions(path_, wanted);
 }
 
-// In place, which works on a full disk. No client reads these before the broker listens.
+// No client reads these before the broker listens.
 void DataDirectory::overwrite(std::string_view name, std::string_view text) const {
-  const mode_t mode = S_IRUSR | S_IWUSR | (shared_ ? S_IRGRP : 0);
-  const Descriptor fd{::open((path_ / name).c_str(), O_WRONLY | O_CREAT | O_CLOEXEC, mode)};
-  if (!fd || ::fchmod(fd.get(), mode) != 0 ||
-      ::write(fd.get(), text.data(), text.size()) != std::ssize(text) ||
-      ::ftruncate(fd.get(), std::ssize(text)) != 0) {
-    throw file_error("write", path_ / name, errno);
-  }
+  overwrite_file(path_ / name, text, S_IRUSR | S_IWUSR | (shared_ ? S_IRGRP : 0));
 }
 
 void DataDirectory::announce(std::string address) const {
@@ -140,7 +126,7 @@ void require_new_directory(const fs::path& path, const fs::path& source) {
 }
 
 std::string read_boot_id() {
-  const std::string id = read_text("/proc/sys/kernel/random/boot_id");
+  const std::string id = read_small_file("/proc/sys/kernel/random/boot_id").value_or("");
   // Without /proc every start must count as one after a power loss.
   return id.empty() ? random_secret() : id;
 }

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <runnel/broker_server.h>
+
 #include <filesystem>
 #include <string>
 
@@ -17,9 +19,11 @@ void refuse_unfinished(const std::filesystem::path& data_directory);
 /// The data directory, made private and locked against other brokers for as long as this lives.
 class DataDirectory {
  public:
-  DataDirectory(const std::filesystem::path& path, bool share_with_group);
+  /// An empty `token` keeps the one that the directory has, or makes one.
+  explicit DataDirectory(const BrokerOptions& options, const std::string& token = {});
 
   [[nodiscard]] const std::filesystem::path& path() const { return path_; }
+  [[nodiscard]] const std::filesystem::path& catalog_path() const { return catalog_path_; }
   [[nodiscard]] const std::string& token() const { return token_; }
   [[nodiscard]] const std::string& run_id() const { return run_id_; }
 
@@ -33,6 +37,7 @@ class DataDirectory {
   void overwrite(std::string_view name, std::string_view text) const;
 
   std::filesystem::path path_;
+  std::filesystem::path catalog_path_;
   bool shared_;
   Descriptor lock_;
   std::string token_;

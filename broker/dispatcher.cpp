@@ -189,6 +189,12 @@ bool Dispatcher::pump() {
     }
     Sweep sweep{subscription};
     wire::NotificationsT message{.subscription = id, .items = sweep.run(context_.catalog)};
+    std::uint64_t granted = 0;
+    for (const wire::Notification& item : message.items) {
+      if (item.content() == wire::Content::Batch &&
+          std::exchange(granted, item.segment()) != item.segment())
+        context_.grants.allow_read(client, topic.id, SegmentId{granted});
+    }
     if (!message.items.empty()) context_.rounds.push(client, wire::wrap(std::move(message)));
     if (sweep.unfinished()) due_.insert(key);
   }

@@ -13,6 +13,8 @@ inline constexpr std::size_t group_positions = 1'000'000;
 inline constexpr std::size_t writers = 200'000;
 inline constexpr std::size_t subscribed_partitions = 2'000'000;
 
+inline constexpr std::size_t handshakes = 10'000;
+inline constexpr std::size_t relayed_files = 4096;
 inline constexpr std::size_t unsent_bytes = 64_MiB;
 inline constexpr std::chrono::seconds handshake{5};
 inline constexpr std::uint64_t min_segment_bytes = 4_KiB;

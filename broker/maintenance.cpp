@@ -1,6 +1,7 @@
 #include <runnel/maintenance.h>
 
 #include <map>
+#include <thread>
 
 #include "broker/audit.h"
 #include "broker/data_directory.h"
@@ -21,7 +22,10 @@ class Verifier {
         root_{std::move(root)},
         snapshot_{snapshot},
         catalog_{snapshot.catalog()},
-        callbacks_{callbacks} {}
+        callbacks_{callbacks} {
+    if (snapshot.is_live() && disk.network_file_system(root_))
+      all_visible_at_ = deadline_after(ClientOptions{}.visibility_timeout);
+  }
 
   ScanTotals run() {
     catalog_.check_integrity();
@@ -65,12 +69,7 @@ class Verifier {
     totals_.bytes += extent.num_bytes;
     std::string why;
     try {
-      File* const file = file_of(topic, segment);
-      why = file == nullptr
-                ? "the file is missing"
-                : format::check_batch(file->read_now(extent.file_offset, extent.num_bytes), segment,
-                                      extent)
-                      .value_or("");
+      why = defect_of(topic, segment, extent);
     } catch (const Error& error) {
       why = error.what();
     }
@@ -89,6 +88,23 @@ class Verifier {
       open.end_offset = damage.end_offset;
     } else {
       report(std::exchange(open, damage).describe());
+    }
+  }
+
+  std::string defect_of(const Topic& topic, SegmentId segment, const format::Extent& extent) {
+    while (true) {
+      File* const file = file_of(topic, segment);
+      const std::string_view why =
+          file == nullptr
+              ? "the file is missing"
+              : format::check_batch(file->read_now(extent.file_offset, extent.num_bytes), segment,
+                                    extent)
+                    .value_or("");
+      if (why.empty() || std::chrono::steady_clock::now() >= all_visible_at_)
+        return std::string{why};
+      if (file != nullptr) file->forget_cache_now(extent.file_offset, extent.num_bytes);
+      file_segment_ = {};
+      std::this_thread::sleep_for(50ms);
     }
   }
 
@@ -122,6 +138,8 @@ class Verifier {
   Catalog& catalog_;
   const ScanCallbacks& callbacks_;
   ScanTotals totals_;
+  /// Until then, what another host wrote may still be on its way.
+  Instant all_visible_at_;
   SegmentId file_segment_{};
   std::shared_ptr<File> file_;
   std::set<SegmentId> headers_checked_;
@@ -181,7 +199,7 @@ ScanTotals back_up_store(const std::filesystem::path& data_directory,
   return broker::with_snapshot(data_directory, [&](Disk& disk, broker::StoreView& snapshot) {
     broker::require_new_directory(destination, data_directory);
     const ScanTotals totals = broker::Verifier{disk, data_directory, snapshot, callbacks}.run();
-    const broker::DataDirectory target{destination, false};
+    const broker::DataDirectory target{{.data_directory = destination}};
     broker::copy_segments(disk, data_directory, target.path(), snapshot.catalog(), [&] {
       if (callbacks.on_progress) callbacks.on_progress(totals);
     });

@@ -54,7 +54,11 @@ std::optional<std::vector<Offset>> Sequencer::earlier_answer(ClientId client,
 void Sequencer::check(ClientId client, const wire::FlushT& flush) {
   const Topic& topic = topics_.at(TopicKey{flush.topic});
   const Writer& writer = writers_.at(client, topic, WriterId{flush.writer});
-  if (flush.sequence != writer.next_sequence) {
+  const OpenSegment* const segment = writers_.find_segment(SegmentId{flush.segment});
+  // A power loss can take commits of a buffered topic whose writer, on another host, lives on.
+  const bool may_be_ahead = topic.buffered && flush.sequence > writer.next_sequence &&
+                            (segment == nullptr || flush.answered_sequence + 1 == flush.sequence);
+  if (flush.sequence != writer.next_sequence && !may_be_ahead) {
     throw refusal("its sequence is {}, and the next is {}", flush.sequence, writer.next_sequence);
   }
   if (flush.answered_sequence >= flush.sequence ||
@@ -62,7 +66,6 @@ void Sequencer::check(ClientId client, const wire::FlushT& flush) {
     throw refusal("a writer may have 1 to {} flushes unanswered", wire::max_unanswered_flushes);
   }
   writers_.check_failure(writer);
-  const OpenSegment* const segment = writers_.find_segment(SegmentId{flush.segment});
   if (segment == nullptr) {
     throw make_error(ErrorCode::segment_sealed, "segment {} takes no more flushes", flush.segment);
   }
@@ -85,7 +88,7 @@ std::vector<Offset> Sequencer::commit(ClientId client, const wire::FlushT& flush
   }
   topic.head.pass(stored);
   segment.end = segment.end + stored.bytes();
-  ++writer.next_sequence;
+  writer.next_sequence = flush.sequence + 1;
 
   Catalog& catalog = context_.catalog;
   catalog.add_flush(topic.key, stored);

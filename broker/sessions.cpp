@@ -11,14 +11,40 @@ constexpr int max_logged_refusals_per_tick = 10;
 
 }  // namespace
 
-void Sessions::accept(std::shared_ptr<Socket> socket) {
+std::uint64_t Sessions::open(std::shared_ptr<Socket> socket) {
   const std::uint64_t id = ++last_id_;
   Session& session = sessions_[id];
   session.socket = std::move(socket);
   session.socket->start([this, id](std::string_view bytes) { receive(id, bytes); },
-                        [this, id](std::string_view) { close(id); });
+                        [this, id](const Error& cause) {
+                          if (cause.code() != ErrorCode::broker_unavailable)
+                            warn(sessions_.at(id), cause);
+                          close(id);
+                        });
+  return id;
+}
+
+void Sessions::accept(std::shared_ptr<Socket> socket) {
+  const std::uint64_t id = open(std::move(socket));
   try {
-    limits::check("connections", sessions_.size(), config_.max_connections);
+    limits::check("connections in their handshake", sessions_.size() - by_client_.size(),
+                  limits::handshakes);
+  } catch (const Error& error) {
+    refuse(id, error);
+  }
+}
+
+void Sessions::adopt(std::shared_ptr<Socket> socket, const wire::ProofT& proof) {
+  const std::uint64_t id = open(std::move(socket));
+  Session& session = sessions_.at(id);
+  session.expected_proof = proof.proof;
+  session.decoder =
+      wire::Decoder{[this, client = ClientId{proof.client}](const wire::EnvelopeT& request) {
+        return handler_.place_payload(client, request.payload_bytes);
+      }};
+  session.decoder.skip_preamble();
+  try {
+    admit(id, session, proof);
   } catch (const Error& error) {
     refuse(id, error);
   }
@@ -56,8 +82,10 @@ void Sessions::shake_hands(std::uint64_t id, Session& session, const wire::Messa
 }
 
 void Sessions::challenge(Session& session, const wire::HelloT& hello) const {
-  wire::ChallengeT challenge{
-      .nonce = random_secret(), .data_directory = config_.data_directory, .run_id = config_.run_id};
+  wire::ChallengeT challenge{.nonce = random_secret(),
+                             .data_directory = config_.data_directory,
+                             .run_id = config_.run_id,
+                             .shared_file_system = config_.shared_file_system};
   challenge.proof = make_proof(config_.token, Role::broker, hello.nonce, challenge);
   session.expected_proof = make_proof(config_.token, Role::client, hello.nonce, challenge);
   session.socket->send(std::string{wire::preamble} +
@@ -69,17 +97,26 @@ void Sessions::admit(std::uint64_t id, Session& session, const wire::ProofT& pro
     throw Error{ErrorCode::access_denied, "the client does not hold the broker's token"};
   }
   const ClientId client{proof.client};
-  if (const auto other = by_client_.find(client); other != by_client_.end()) {
+  const bool for_files = proof.purpose == wire::Purpose::Files;
+  // A client's line for files does not replace its other one.
+  if (const auto other = by_client_.find(client);
+      other != by_client_.end() && sessions_.at(other->second).for_files == for_files) {
     // Requests that linger on an old connection must not run after their repeats on the new one.
     if (sessions_.at(other->second).attempt >= proof.attempt) return close(id);
     close(other->second);
     if (!sessions_.contains(id)) return;
   }
-  if (const Status refusal = handler_.refusal()) throw Error{*refusal};
+  if (!handler_.admit(*session.socket, proof)) {
+    sessions_.erase(id);
+    return;
+  }
+  limits::check("connections", by_client_.size() + 1, config_.max_connections);
+  session.for_files = for_files;
   session.client = client;
   session.attempt = proof.attempt;
   session.decoder.trust();
   by_client_[client] = id;
+  handler_.on_client_joined(proof);
   const auto timeout =
       std::chrono::duration_cast<std::chrono::milliseconds>(config_.session_timeout);
   session.socket->send(wire::encode(
@@ -87,13 +124,13 @@ void Sessions::admit(std::uint64_t id, Session& session, const wire::ProofT& pro
              wire::WelcomeT{.session_timeout_ms = static_cast<std::uint32_t>(timeout.count())})));
 }
 
-void Sessions::send(ClientId client, std::string_view frames) {
+void Sessions::send(ClientId client, std::string_view frames, std::shared_ptr<const void> owner) {
   const auto found = by_client_.find(client);
   if (found == by_client_.end()) return;
   // Past the limit nothing more is queued, so the client must not see the stream go on.
   Session& session = sessions_.at(found->second);
   session.overflowed = session.overflowed || session.socket->unsent_bytes() > limits::unsent_bytes;
-  if (!session.overflowed) session.socket->send(frames);
+  if (!session.overflowed) session.socket->send(frames, std::move(owner));
 }
 
 void Sessions::tick() {
@@ -116,14 +153,17 @@ void Sessions::tick() {
     refuse(id, {ErrorCode::broker_unavailable, std::string{why}});
 }
 
+void Sessions::warn(const Session& session, const Error& error) {
+  if (++refusals_this_tick_ > max_logged_refusals_per_tick) return;
+  log(LogLevel::warning, "closing the connection from {}: {}", session.socket->peer(),
+      error.what());
+}
+
 void Sessions::refuse(std::uint64_t id, const Error& error) {
   const auto found = sessions_.find(id);
   if (found == sessions_.end()) return;
   const Session& session = found->second;
-  if (++refusals_this_tick_ <= max_logged_refusals_per_tick) {
-    log(LogLevel::warning, "closing the connection from {}: {}", session.socket->peer(),
-        error.what());
-  }
+  warn(session, error);
   if (session.client == nobody) {
     const std::string_view preamble = session.expected_proof.empty() ? wire::preamble : "";
     session.socket->send(std::string{preamble} + wire::encode(0, wire::wrap(to_wire(error))));

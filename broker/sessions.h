@@ -13,16 +13,25 @@ class Sessions {
    public:
     virtual ~Handler() = default;
     virtual void on_request(ClientId client, wire::EnvelopeT& request) = 0;
+    virtual void on_client_joined(const wire::ProofT& /*proof*/) {}
     virtual void on_client_gone(ClientId client) = 0;
-    /// Why nobody can be let in now, if that is so.
-    [[nodiscard]] virtual Status refusal() const = 0;
+    /// A client has proved itself. Throws to refuse it, or returns false if it has moved the
+    /// socket.
+    virtual bool admit(Socket& /*socket*/, const wire::ProofT& /*proof*/) { return true; }
+    /// Room for the bytes that come with the client's next request.
+    virtual std::span<char> place_payload(ClientId /*client*/, std::size_t /*bytes*/) { return {}; }
   };
 
   Sessions(const Config& config, Handler& handler) : config_{config}, handler_{handler} {}
 
   void accept(std::shared_ptr<Socket> socket);
-  /// Does nothing if the client is not connected.
-  void send(ClientId client, std::string_view frames);
+  /// Takes a connection whose proof another Sessions has checked, and welcomes it.
+  void adopt(std::shared_ptr<Socket> socket, const wire::ProofT& proof);
+  /// As Socket::send(). Does nothing if the client is not connected.
+  void send(ClientId client, std::string_view frames, std::shared_ptr<const void> owner = nullptr);
+  [[nodiscard]] std::size_t unsent_bytes(ClientId client) const {
+    return sessions_.at(by_client_.at(client)).socket->unsent_bytes();
+  }
   [[nodiscard]] bool is_connected(ClientId client) const { return by_client_.contains(client); }
   /// Closes connections that are silent, stuck in the handshake, or do not read.
   void tick();
@@ -38,13 +47,16 @@ class Sessions {
     ClientId client = nobody;
     std::uint64_t attempt = 0;
     std::int64_t silent_ticks = 0;
+    bool for_files = false;
     bool overflowed = false;
   };
 
+  std::uint64_t open(std::shared_ptr<Socket> socket);
   void receive(std::uint64_t id, std::string_view bytes);
   void shake_hands(std::uint64_t id, Session& session, const wire::Message& message);
   void challenge(Session& session, const wire::HelloT& hello) const;
   void admit(std::uint64_t id, Session& session, const wire::ProofT& proof);
+  void warn(const Session& session, const Error& error);
   void refuse(std::uint64_t id, const Error& error);
   void close(std::uint64_t id);
 

@@ -7,9 +7,9 @@ namespace runnel::broker {
 namespace {
 
 Catalog open_catalog(const Config& config, Disk& disk) {
-  check_catalog_exists(disk, config.data_directory);
-  return Catalog{config.data_directory / catalog_file, config.sqlite_vfs,
-                 config.data_directory / catalog_file};
+  check_catalog_exists(disk, config.data_directory, config.catalog_directory);
+  const auto path = config.catalog_directory / catalog_file;
+  return Catalog{path, config.sqlite_vfs, path};
 }
 
 template <class T>
@@ -20,10 +20,11 @@ const T& required(const std::unique_ptr<T>& field) {
 
 }  // namespace
 
-Store::Store(const Config& config, EventLoop& loop, Rounds& rounds, const Ballast& ballast)
+Store::Store(const Config& config, EventLoop& loop, Rounds& rounds, Grants& grants,
+             const Ballast& ballast)
     : ballast_{ballast},
       catalog_{open_catalog(config, loop.disk())},
-      context_{config, loop, catalog_, rounds},
+      context_{config, loop, catalog_, rounds, grants},
       topics_{context_},
       writers_{context_, topics_,
                [this](const Topic& changed) {
@@ -43,13 +44,15 @@ Store::Store(const Config& config, EventLoop& loop, Rounds& rounds, const Ballas
   if (!findings.empty()) throw stale_catalog(findings.front());
   loop.disk().make_directory(format::topics_directory(config.data_directory));
   loop.disk().sync_directory(config.data_directory);
+  if (config.catalog_directory != config.data_directory)
+    loop.disk().sync_directory(config.catalog_directory);
   const bool machine_restarted = catalog_.boot_id() != config.boot_id;
   buffered_.recover(machine_restarted);
   if (machine_restarted) catalog_.set_boot_id(config.boot_id);
   catalog_.commit();
   catalog_.reserve_space();
-  log_ = loop.disk().open(config.data_directory / catalog_log_file);
-  if (!log_) throw file_error("open", config.data_directory / catalog_log_file, ENOENT);
+  log_ = loop.disk().open(config.catalog_directory / catalog_log_file);
+  if (!log_) throw file_error("open", config.catalog_directory / catalog_log_file, ENOENT);
 }
 
 wire::Message Store::handle(ClientId client, wire::Message& request) {
@@ -275,7 +278,7 @@ void Store::sync_in_background() {
 bool Store::tidy() {
   sync_in_background();
   catalog_.checkpoint_if_due();
-  const bool reaping = reaper_.step(!snapshots_.any());
+  const bool reaping = reaper_.step(!snapshots_.any() && !context_.grants.creation_under_way());
   // Last, because it marks segments as deleting, which must be committed before the reaper looks.
   return retention_.step() || reaping;
 }

@@ -17,7 +17,8 @@ namespace runnel::broker {
 class Store {
  public:
   /// Opens the catalog, checks it against the segments, and recovers.
-  Store(const Config& config, EventLoop& loop, Rounds& rounds, const Ballast& ballast);
+  Store(const Config& config, EventLoop& loop, Rounds& rounds, Grants& grants,
+        const Ballast& ballast);
 
   /// Returns the answer, or throws the refusal, having changed nothing.
   wire::Message handle(ClientId client, wire::Message& request);

@@ -6,7 +6,9 @@
 #include <fstream>
 
 #include "broker/audit.h"
+#include "broker/catalog_directory.h"
 #include "broker/data_directory.h"
+#include "stream/credentials.h"
 
 namespace runnel::broker {
 
@@ -15,6 +17,7 @@ namespace fs = std::filesystem;
 StoreView::StoreView(Disk& disk, fs::path data_directory)
     : data_directory_{std::move(data_directory)} {
   refuse_unfinished(data_directory_);
+  const fs::path catalog_directory = find_catalog_directory(data_directory_);
   const fs::path lock_path = data_directory_ / lock_file;
   lock_ = Descriptor{::open(lock_path.c_str(), O_RDONLY | O_CLOEXEC)};
   if (!lock_ && errno != ENOENT) throw file_error("open", lock_path, errno);
@@ -23,25 +26,29 @@ StoreView::StoreView(Disk& disk, fs::path data_directory)
     std::ifstream{lock_path} >> address;
     copy_from_broker(address);
   } else {
-    check_catalog_exists(disk, data_directory_);
-    if (!fs::exists(data_directory_ / catalog_file)) {
+    check_catalog_exists(disk, data_directory_, catalog_directory);
+    if (!fs::exists(catalog_directory / catalog_file)) {
       throw make_error(ErrorCode::invalid_argument, "{} is not a Runnel data directory",
                        quote(data_directory_.native()));
     }
     // Opening the original would recover its log, and so change it.
     for (const std::string_view name : {catalog_file, catalog_log_file}) {
-      if (!fs::exists(data_directory_ / name)) continue;
-      fs::copy_file(data_directory_ / name, scratch_.path() / name);
+      if (!fs::exists(catalog_directory / name)) continue;
+      fs::copy_file(catalog_directory / name, scratch_.path() / name);
       fs::permissions(scratch_.path() / name, fs::perms::owner_write, fs::perm_options::add);
     }
   }
-  catalog_.emplace(scratch_.path() / catalog_file, "", data_directory_ / catalog_file);
+  catalog_.emplace(scratch_.path() / catalog_file, "", catalog_directory / catalog_file);
 }
 
 void StoreView::copy_from_broker(const std::string& address) {
   if (address.empty())
     throw Error{ErrorCode::broker_unavailable, "the store's broker is still starting"};
-  client_ = std::make_unique<Client>(address, ClientOptions{.data_directory = data_directory_});
+  client_ =
+      std::make_unique<Client>(address, ClientOptions{.data_directory = data_directory_,
+                                                      .access = Access::direct,
+                                                      .token_file = data_directory_ / token_file,
+                                                      .encryption = Encryption::none});
   client_->request(wire::TakeSnapshotT{});
   const fs::path path = scratch_.path() / catalog_file;
   std::ofstream copy{path, std::ios::binary};

@@ -75,6 +75,7 @@ SegmentId Writers::open_segment(Writer& writer) {
   const SegmentId id = context_.catalog.add_segment(topic.key, writer.id);
   segments_[id] = {.id = id, .topic = topic.key, .writer = writer.id};
   writer.open_segments.insert(id);
+  context_.grants.allow_create(writer.client, topic.id, id);
   return id;
 }
 
@@ -88,6 +89,7 @@ void Writers::seal(SegmentId id) {
   if (!segment) return;
   Writer& writer = writers_.at(segment.mapped().writer);
   writer.open_segments.erase(id);
+  context_.grants.revoke_create(writer.client, id);
   context_.catalog.seal_segment(id);
   context_.rounds.push(writer.client,
                        wire::wrap(wire::SealedT{.writer = raw(writer.id), .segment = raw(id)}));

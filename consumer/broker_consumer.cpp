@@ -20,7 +20,7 @@ struct BrokerConsumer::Impl : consumer::ReaderSession {
 
 BrokerConsumer::BrokerConsumer(std::string_view broker, std::string_view topic,
                                const ReaderOptions& options, const ClientOptions& client)
-    : impl_{std::make_unique<Impl>(broker, client, with_manual_acks(options),
+    : impl_{std::make_unique<Impl>(broker, with_direct_access(client), with_manual_acks(options),
                                    consumer::Feed::Mode::notifications_only)} {
   impl_->topic = topic;
   impl_->subscribe(topic);
@@ -37,13 +37,13 @@ std::optional<BatchNotification> BrokerConsumer::receive_notification(
   consumer::Outlet::Lease& lease = outlet.lease();
   const wire::Notification& source = lease.entry->notification;
   const SegmentId segment{source.segment()};
-  BatchNotification notification{
-      format::segment_path(impl_->client().data_directory(), lease.lane->topic->info.id, segment),
-      segment,
-      from_wire(source.extent()),
-      source.first_offset(),
-      std::exchange(lease.batch.first_offset, lease.batch.end_offset),
-      Timestamp{std::chrono::nanoseconds{source.commit_time_ns()}}};
+  BatchNotification notification{format::segment_path(impl_->client().info().data_directory,
+                                                      lease.lane->topic->info.id, segment),
+                                 segment,
+                                 from_wire(source.extent()),
+                                 source.first_offset(),
+                                 std::exchange(lease.batch.first_offset, lease.batch.end_offset),
+                                 Timestamp{std::chrono::nanoseconds{source.commit_time_ns()}}};
   outlet.end_lease();
   return notification;
 }

@@ -164,7 +164,7 @@ void Feed::on_push(wire::Message& message) {
   if (const auto* notifications = message.AsNotifications()) {
     Subscription* const subscription = find(notifications->subscription);
     if (subscription == nullptr) return;
-    subscription->receive(*notifications);
+    subscription->receive(*notifications, loop_.now());
     advance();
     // Waking the application for a batch that is still being read would only delay it.
     const auto is_batch = [](const wire::Notification& item) {

@@ -6,6 +6,7 @@
 #include <deque>
 #include <limits>
 
+#include "stream/event_loop.h"
 #include "stream/messages.h"
 
 namespace runnel::consumer {
@@ -23,6 +24,9 @@ struct Entry {
   Status failure;
   /// The file is missing or short, which retention may explain.
   bool vanished = false;
+  /// The relay no longer lets this reader have the file, until it is announced again.
+  bool ungranted = false;
+  Instant announced_at;
 };
 
 /// One partition that a reader reads.

@@ -103,7 +103,8 @@ void Outlet::begin_lease(const std::shared_ptr<Lane>& lane) {
 std::optional<Gap> Outlet::pass_obstacle(Lane& lane) {
   const std::shared_ptr<Entry> entry = lane.queue.front();
   feed_->poke();
-  if (entry->vanished && std::exchange(lane.rechecked, lane.delivered) != lane.delivered) {
+  if (entry->ungranted ||
+      (entry->vanished && std::exchange(lane.rechecked, lane.delivered) != lane.delivered)) {
     // The broker raises its floor before it unlinks, so a new cursor shows whether it did.
     lane.restart_at(lane.delivered);
     return std::nullopt;

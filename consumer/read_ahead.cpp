@@ -12,6 +12,7 @@ namespace {
 // Also the bound on open files.
 constexpr std::size_t max_reads = 16;
 constexpr std::uint64_t max_merged_bytes = 2_MiB;
+constexpr int longest_retry_shift = 8;
 
 const wire::Extent& extent_of(const Entry& entry) { return entry.notification.extent(); }
 
@@ -39,15 +40,18 @@ void mark_failed(Entry& entry, ErrorCode code, const std::filesystem::path& path
 }  // namespace
 
 struct ReadAhead::Read {
+  SegmentName segment;
+  /// For messages.
   std::filesystem::path path;
-  bool missing = false;
+  bool confirmed = false;
+  int retries = 0;
   std::shared_ptr<Buffer> buffer;
   std::vector<std::shared_ptr<Entry>> entries;
   /// Copies, which can be worked on without the lock.
   std::vector<Entry> drafts;
 };
 
-ReadAhead::ReadAhead(EventLoop& loop, const Connection& connection, std::uint64_t budget_bytes,
+ReadAhead::ReadAhead(EventLoop& loop, Connection& connection, std::uint64_t budget_bytes,
                      Apply apply)
     : loop_{loop},
       connection_{connection},
@@ -67,7 +71,7 @@ std::vector<ReadAhead::Pick> ReadAhead::choose(const Lanes& lanes) {
     if (entry->state != Entry::State::announced || entry->batch.first_offset >= lane.limit)
       return true;
     held += extent_of(*entry).num_bytes();
-    picks.push_back({entry, lane.topic->info.id});
+    picks.push_back({entry, lane.topic->info.id, lane.rechecked == lane.delivered});
     return true;
   };
   for (std::size_t index = 0; index < lanes.size(); ++index) {
@@ -104,10 +108,12 @@ void ReadAhead::fill(const Lanes& lanes) {
     } while (end < picks.size() && place(picks[end]) == std::pair{segment, position} &&
              position + extent_of(*picks[end].entry).num_bytes() <= limit);
     const auto read = std::make_shared<Read>();
-    read->path =
-        format::segment_path(connection_.data_directory(), picks[first].topic, SegmentId{segment});
+    read->segment = {picks[first].topic, SegmentId{segment}};
+    read->path = format::segment_path(connection_.info().data_directory, read->segment.topic,
+                                      read->segment.id);
     for (const Pick& pick : std::span{picks}.subspan(first, end - first)) {
       pick.entry->state = Entry::State::loading;
+      read->confirmed = read->confirmed || pick.confirmed;
       read->entries.push_back(pick.entry);
       read->drafts.push_back(*pick.entry);
     }
@@ -120,45 +126,61 @@ void ReadAhead::start_waiting() {
   for (; !waiting_.empty() && reads_under_way_ < max_reads; waiting_.pop_front()) {
     ++reads_under_way_;
     const std::shared_ptr<Read> read = waiting_.front();
-    const auto done = [this, apply = apply_, read](Result<std::size_t> filled) {
-      check(*read, std::move(filled));
-      apply([&] {
-        --reads_under_way_;
-        for (std::size_t index = 0; index < read->entries.size(); ++index) {
-          *read->entries[index] = std::move(read->drafts[index]);
-        }
-      });
-    };
-    std::shared_ptr<File> file;
-    Result<std::size_t> unread{0};
-    try {
-      file = loop_.disk().open(read->path);
-    } catch (const Error& error) {
-      unread = error;
-    }
-    if (!file) {
-      loop_.post([done, unread] { done(unread); });
-      continue;
-    }
-    const std::uint64_t start = extent_of(read->drafts.front()).file_offset();
     const wire::Extent& last = extent_of(read->drafts.back());
-    read->buffer = pool_->take(last.file_offset() + last.num_bytes() - start);
-    file->read(FilePosition{start}, read->buffer->span(), done);
+    read->buffer = pool_->take(last.file_offset() + last.num_bytes() -
+                               extent_of(read->drafts.front()).file_offset());
+    start(read);
   }
 }
 
-void ReadAhead::check(Read& read, Result<std::size_t> filled) {
-  std::string_view rest;
-  if (read.buffer && filled.error() == nullptr) rest = {read.buffer->data(), filled.value()};
-  for (Entry& entry : read.drafts) {
+void ReadAhead::start(const std::shared_ptr<Read>& read) {
+  const auto done = [this, apply = apply_, read](Result<std::size_t> filled) {
+    const bool missing = filled.error() != nullptr && filled.error()->code() == ErrorCode::damaged;
+    std::vector<Entry> drafts = check(*read, std::move(filled));
+    apply([&] {
+      if (!may_yet_appear(*read, drafts, missing)) return finish(read, std::move(drafts));
+      loop_.after(1ms * (1 << std::min(read->retries++, longest_retry_shift)),
+                  [this, apply, read] { apply([&] { start(read); }); });
+    });
+  };
+  connection_.segments().read(read->segment,
+                              FilePosition{extent_of(read->drafts.front()).file_offset()},
+                              read->buffer->span(), read->retries > 0, done);
+}
+
+void ReadAhead::finish(const std::shared_ptr<Read>& read, std::vector<Entry> drafts) {
+  --reads_under_way_;
+  for (std::size_t index = 0; index < drafts.size(); ++index)
+    *read->entries[index] = std::move(drafts[index]);
+}
+
+// On a shared file system a notification can overtake its bytes.
+bool ReadAhead::may_yet_appear(const Read& read, const std::vector<Entry>& drafts,
+                               bool missing) const {
+  // A missing file was most likely deleted, which the broker can say at once.
+  if (!connection_.info().shared_file_system || (missing && !read.confirmed)) return false;
+  return std::ranges::any_of(drafts, [&](const Entry& entry) {
+    const bool unreadable = entry.failure && (entry.failure->code() == ErrorCode::damaged ||
+                                              entry.failure->code() == ErrorCode::io_error);
+    const auto waited =
+        std::chrono::duration_cast<std::chrono::milliseconds>(loop_.now() - entry.announced_at);
+    return unreadable && (read.retries == 0 || waited < connection_.options().visibility_timeout);
+  });
+}
+
+std::vector<Entry> ReadAhead::check(const Read& read, Result<std::size_t> filled) {
+  std::vector<Entry> drafts = read.drafts;
+  const Error* const error = filled.error();
+  std::string_view rest{read.buffer->data(), error == nullptr ? filled.value() : 0};
+  for (Entry& entry : drafts) {
     const format::Extent extent = from_wire(extent_of(entry));
     const std::string_view bytes = rest.substr(0, extent.num_bytes);
     rest.remove_prefix(bytes.size());
-    entry.vanished = filled.error() == nullptr && bytes.size() < extent.num_bytes;
-    if (const Error* error = filled.error()) {
+    entry.vanished =
+        error != nullptr ? error->code() == ErrorCode::damaged : bytes.size() < extent.num_bytes;
+    entry.ungranted = error != nullptr && error->code() == ErrorCode::not_granted;
+    if (error != nullptr) {
       mark_failed(entry, error->code(), read.path, error->what());
-    } else if (!read.buffer) {
-      mark_failed(entry, ErrorCode::damaged, read.path, "the file is missing");
     } else if (const auto defect =
                    format::check_batch(bytes, SegmentId{entry.notification.segment()}, extent)) {
       mark_failed(
@@ -176,6 +198,7 @@ void ReadAhead::check(Read& read, Result<std::size_t> filled) {
       entry.state = Entry::State::ready;
     }
   }
+  return drafts;
 }
 
 }  // namespace runnel::consumer

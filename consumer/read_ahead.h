@@ -13,7 +13,7 @@ class ReadAhead {
   /// Runs a change to entries under the lock that guards them, if their owner still lives.
   using Apply = std::function<void(const Task& change)>;
 
-  ReadAhead(EventLoop& loop, const Connection& connection, std::uint64_t budget_bytes, Apply apply);
+  ReadAhead(EventLoop& loop, Connection& connection, std::uint64_t budget_bytes, Apply apply);
 
   /// Starts the reads that fit, with the lanes taking turns. Call it on the loop, under the lock.
   void fill(const Lanes& lanes);
@@ -22,15 +22,21 @@ class ReadAhead {
   struct Pick {
     std::shared_ptr<Entry> entry;
     Uuid topic;
+    /// The broker has said again that its records exist.
+    bool confirmed = false;
   };
   struct Read;
 
   std::vector<Pick> choose(const Lanes& lanes);
   void start_waiting();
-  static void check(Read& read, Result<std::size_t> filled);
+  void start(const std::shared_ptr<Read>& read);
+  void finish(const std::shared_ptr<Read>& read, std::vector<Entry> drafts);
+  [[nodiscard]] bool may_yet_appear(const Read& read, const std::vector<Entry>& drafts,
+                                    bool missing) const;
+  static std::vector<Entry> check(const Read& read, Result<std::size_t> filled);
 
   EventLoop& loop_;
-  const Connection& connection_;
+  Connection& connection_;
   std::uint64_t budget_bytes_;
   Apply apply_;
   std::shared_ptr<BufferPool> pool_;

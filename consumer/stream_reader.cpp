@@ -89,6 +89,8 @@ Records StreamReader::collect(const consumer::Focus& focus, std::chrono::nanosec
 bool StreamReader::ended() { return impl_->outlet().ended(); }
 bool StreamReader::writer_was_lost() const { return impl_->outlet().writer_was_lost(); }
 
+ConnectionInfo StreamReader::connection() const { return impl_->client().info(); }
+
 int StreamReader::descriptor() {
   Feed& feed = impl_->outlet().feed();
   const auto lock = feed.lock();

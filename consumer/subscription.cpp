@@ -89,7 +89,7 @@ Lanes Subscription::assign(const wire::AssignmentT& assignment) {
   return lost;
 }
 
-void Subscription::receive(const wire::NotificationsT& notifications) {
+void Subscription::receive(const wire::NotificationsT& notifications, Instant now) {
   for (const wire::Notification& notification : notifications.items) {
     const auto found = lanes_.find(notification.extent().partition());
     if (found == lanes_.end() || found->second->epoch != notification.epoch()) continue;
@@ -97,6 +97,7 @@ void Subscription::receive(const wire::NotificationsT& notifications) {
     Entry& entry = *lane.queue.emplace_back(std::make_shared<Entry>());
     entry.notification = notification;
     entry.state = first_state_;
+    entry.announced_at = now;
     entry.batch = {.partition = lane.name,
                    .first_offset = lane.expected,
                    .end_offset = notification.end_offset()};

@@ -29,7 +29,7 @@ class Subscription {
 
   /// Returns the lanes that were taken away without a hand-over.
   Lanes assign(const wire::AssignmentT& assignment);
-  void receive(const wire::NotificationsT& notifications);
+  void receive(const wire::NotificationsT& notifications, Instant now);
   void writers_closed(const wire::WritersClosedT& message);
   void drop(Lane& lane);
 

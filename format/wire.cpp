@@ -7,7 +7,7 @@ namespace runnel::wire {
 namespace {
 
 constexpr std::size_t magic_bytes = 6;
-constexpr std::size_t idle_buffer_bytes = std::size_t{64} << 10;
+constexpr std::size_t idle_buffer_bytes = std::size_t{512} << 10;
 
 std::string_view guess_protocol(std::string_view start) {
   if (start.starts_with('\x16')) return "speaks TLS, not Runnel's protocol";
@@ -19,10 +19,11 @@ std::string_view guess_protocol(std::string_view start) {
 
 }  // namespace
 
-std::string encode(std::uint64_t request, Message message) {
+std::string encode(std::uint64_t request, Message message, std::size_t payload_bytes) {
   EnvelopeT envelope;
   envelope.request = request;
   envelope.body = std::move(message);
+  envelope.payload_bytes = static_cast<std::uint32_t>(payload_bytes);
   flatbuffers::FlatBufferBuilder builder;
   builder.FinishSizePrefixed(Envelope::Pack(builder, &envelope));
   return {reinterpret_cast<const char*>(builder.GetBufferPointer()), builder.GetSize()};
@@ -30,8 +31,15 @@ std::string encode(std::uint64_t request, Message message) {
 
 void Decoder::feed(std::string_view bytes) {
   buffer_.erase(0, std::exchange(consumed_, 0));
+  bytes.remove_prefix(fill_payload(bytes));
   if (buffer_.empty() && buffer_.capacity() > idle_buffer_bytes) buffer_.shrink_to_fit();
   buffer_.append(bytes);
+}
+
+std::size_t Decoder::fill_payload(std::string_view bytes) {
+  const std::size_t count = bytes.copy(unfilled_.data(), unfilled_.size());
+  unfilled_ = unfilled_.subspan(count);
+  return count;
 }
 
 bool Decoder::take_preamble() {
@@ -51,6 +59,21 @@ bool Decoder::take_preamble() {
 }
 
 std::optional<EnvelopeT> Decoder::next() {
+  if (!awaiting_payload_) {
+    awaiting_payload_ = take_envelope();
+    if (const std::size_t size = awaiting_payload_ ? awaiting_payload_->payload_bytes : 0;
+        size > 0) {
+      const std::span<char> room =
+          place_ && size <= max_payload_bytes ? place_(*awaiting_payload_) : std::span<char>{};
+      if (room.size() < size) throw Violation{"sent bytes that were not asked for"};
+      unfilled_ = room.first(size);
+      consumed_ += fill_payload(std::string_view{buffer_}.substr(consumed_));
+    }
+  }
+  return unfilled_.empty() ? std::exchange(awaiting_payload_, std::nullopt) : std::nullopt;
+}
+
+std::optional<EnvelopeT> Decoder::take_envelope() {
   if (!greeted_ && !take_preamble()) return std::nullopt;
   const std::string_view rest = std::string_view{buffer_}.substr(consumed_);
   if (rest.size() < sizeof(std::uint32_t)) return std::nullopt;

@@ -2,7 +2,9 @@
 
 #include <wire_generated.h>
 
+#include <functional>
 #include <optional>
+#include <span>
 #include <stdexcept>
 #include <string>
 #include <string_view>
@@ -17,6 +19,11 @@ inline constexpr std::size_t max_frame_bytes = std::size_t{16} << 20;
 inline constexpr std::uint64_t max_unanswered_flushes = 32;
 /// How many notifications of one partition a reader may have asked for and not received.
 inline constexpr std::uint32_t max_credit = 512;
+
+inline constexpr std::size_t max_payload_bytes = std::size_t{2} << 20;
+/// The most that a client's unanswered requests to the relay may cost together.
+inline constexpr std::size_t relay_window_bytes = std::size_t{12} << 20;
+constexpr std::size_t relay_cost(std::size_t bytes) { return bytes + (std::size_t{16} << 10); }
 
 using Message = BodyUnion;
 
@@ -33,7 +40,7 @@ T* get(Message& message) {
   return message.type == BodyUnionTraits<T>::enum_value ? static_cast<T*>(message.value) : nullptr;
 }
 
-std::string encode(std::uint64_t request, Message message);
+std::string encode(std::uint64_t request, Message message, std::size_t payload_bytes = 0);
 
 /// The peer sent something that is not this protocol. The text completes "the peer ...".
 struct Violation : std::runtime_error {
@@ -43,14 +50,27 @@ struct Violation : std::runtime_error {
 /// Cuts one connection's bytes into verified messages.
 class Decoder {
  public:
+  /// Gives the room for a message's payload. With too little, the payload is a Violation.
+  using PlacePayload = std::function<std::span<char>(const EnvelopeT&)>;
+  explicit Decoder(PlacePayload place = {}) : place_{std::move(place)} {}
+
   void feed(std::string_view bytes);
-  /// The next whole message, if it has arrived. Throws Violation.
+  /// The next message, if it has arrived with all of its payload. Throws Violation.
   std::optional<EnvelopeT> next();
   /// Raises the frame limit, which stays small until the peer has proved itself.
   void trust() { frame_limit_ = max_frame_bytes; }
 
+  void skip_preamble() { greeted_ = true; }
+
  private:
   bool take_preamble();
+  std::optional<EnvelopeT> take_envelope();
+  /// Returns how many of `bytes` belong to the payload.
+  std::size_t fill_payload(std::string_view bytes);
+
+  PlacePayload place_;
+  std::optional<EnvelopeT> awaiting_payload_;
+  std::span<char> unfilled_;
 
   std::string buffer_;
   std::size_t consumed_ = 0;

@@ -12,10 +12,9 @@ constexpr std::uint64_t release_step_bytes = 8_MiB;
 
 }  // namespace
 
-Appender::Appender(EventLoop& loop, Connection& connection, const Registration& registration,
+Appender::Appender(Connection& connection, const Registration& registration,
                    std::optional<std::uint64_t> segment_bytes, Events events)
-    : loop_{loop},
-      connection_{connection},
+    : connection_{connection},
       registration_{registration},
       segment_bytes_{segment_bytes},
       events_{std::move(events)} {}
@@ -137,18 +136,22 @@ void Appender::request_segment() {
 
 void Appender::create_segment(const wire::SegmentT& granted) {
   const SegmentId id{granted.id};
-  const auto path =
-      format::segment_path(connection_.data_directory(), registration_.topic.info.id, id);
+
   const auto segment = std::make_shared<Segment>(
       Segment{.id = id,
-              .file = loop_.disk().create(path),
+              .file = connection_.segments().create({registration_.topic.info.id, id}),
               .capacity = segment_bytes_.value_or(granted.segment_bytes)});
-  loop_.disk().sync_directory(path.parent_path());
+
   const auto header = std::make_shared<std::string>(registration_.segment_header(id));
   segment->file->write({}, *header, on_disk(segment, [segment, header](bool sound) {
                          segment->header_written = sound;
                        }));
   current_ = segment;
+}
+
+// Other hosts see only what is synced.
+bool Appender::must_sync() const {
+  return !registration_.buffered() || connection_.info().shared_file_system;
 }
 
 // Only an unbroken run of written flushes may move on: nothing past a hole is announced.
@@ -157,7 +160,7 @@ void Appender::store_written() {
   for (std::size_t index = stored(); index < entries_.size(); ++index) {
     const std::shared_ptr<Entry>& entry = entries_[index];
     if (entry->stage != Stage::written || !entry->segment->header_written) break;
-    if (registration_.buffered()) {
+    if (!must_sync()) {
       entry->stage = Stage::stored;
     } else if (run.empty() || run.back()->segment == entry->segment) {
       run.push_back(entry);
@@ -185,6 +188,8 @@ DiskDone Appender::on_disk(const std::shared_ptr<Segment>& segment,
     if (!failure || segment->abandoned) return self->events_.progress();
     segment->abandoned = true;
     self->requeue_from(self->stored());
+    // The relay lost the file with its connection, which a new segment makes good.
+    if (failure->code() == ErrorCode::not_granted) return self->events_.progress();
     self->events_.failure(*failure);
   };
 }

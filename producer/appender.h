@@ -8,7 +8,7 @@
 namespace runnel::producer {
 
 /// Takes a writer's flushes to disk, in order, rolling segments as they fill. A flush is queued,
-/// then submitted, written, and stored: synced on a durable topic, with all before it stored too.
+/// then submitted, written, and stored: synced if that is needed, with all before it stored too.
 /// It is kept until it is committed. Everything here runs on the I/O thread.
 class Appender : public std::enable_shared_from_this<Appender> {
  public:
@@ -19,7 +19,7 @@ class Appender : public std::enable_shared_from_this<Appender> {
     std::function<void(const Error&)> failure;
   };
 
-  Appender(EventLoop& loop, Connection& connection, const Registration& registration,
+  Appender(Connection& connection, const Registration& registration,
            std::optional<std::uint64_t> segment_bytes, Events events);
 
   void add(std::shared_ptr<Flush> flush);
@@ -47,7 +47,7 @@ class Appender : public std::enable_shared_from_this<Appender> {
  private:
   struct Segment {
     SegmentId id{};
-    std::shared_ptr<File> file;
+    std::shared_ptr<WritableFile> file;
     std::uint64_t capacity = 0;
     FilePosition end = format::first_batch_position;
     /// The page cache before this has been given back.
@@ -71,12 +71,12 @@ class Appender : public std::enable_shared_from_this<Appender> {
   void submit(const std::shared_ptr<Entry>& entry, std::uint64_t sequence);
   void request_segment();
   void create_segment(const wire::SegmentT& granted);
+  [[nodiscard]] bool must_sync() const;
   void store_written();
   static void release_cache(Segment& segment, FilePosition committed);
   void requeue_from(std::size_t first);
   DiskDone on_disk(const std::shared_ptr<Segment>& segment, std::function<void(bool sound)> done);
 
-  EventLoop& loop_;
   Connection& connection_;
   const Registration& registration_;
   std::optional<std::uint64_t> segment_bytes_;

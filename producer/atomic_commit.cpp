@@ -13,7 +13,7 @@ bool proves_not_committed(const Error& error) {
 
 }  // namespace
 
-std::shared_ptr<AtomicCommit> AtomicCommit::start(EventLoop& loop, Connection& connection,
+std::shared_ptr<AtomicCommit> AtomicCommit::start(Connection& connection,
                                                   std::vector<Registration> writers,
                                                   std::optional<std::uint64_t> segment_bytes) {
   std::shared_ptr<AtomicCommit> commit{new AtomicCommit{connection, std::move(writers)}};
@@ -28,7 +28,7 @@ std::shared_ptr<AtomicCommit> AtomicCommit::start(EventLoop& loop, Connection& c
       if (self && self->done_ && !self->awaiting_answer_)
         self->drop(with_outcome(naming_topic(error, topic), Outcome::failed));
     };
-    commit->appenders_.push_back(std::make_shared<Appender>(loop, connection, writer, segment_bytes,
+    commit->appenders_.push_back(std::make_shared<Appender>(connection, writer, segment_bytes,
                                                             Appender::Events{progress, failure}));
   }
   connection.observe(commit);

@@ -18,7 +18,7 @@ class AtomicCommit final : public Connection::Observer,
   };
   using Done = std::function<void(Verdict)>;
 
-  static std::shared_ptr<AtomicCommit> start(EventLoop& loop, Connection& connection,
+  static std::shared_ptr<AtomicCommit> start(Connection& connection,
                                              std::vector<Registration> writers,
                                              std::optional<std::uint64_t> segment_bytes);
 

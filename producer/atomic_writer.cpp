@@ -31,8 +31,7 @@ class AtomicWriter::Impl {
     }
     flushes_.resize(writers_.size());
     client_->loop().run([this] {
-      engine_ = AtomicCommit::start(client_->loop(), client_->connection(), writers_,
-                                    options_.segment_bytes);
+      engine_ = AtomicCommit::start(client_->connection(), writers_, options_.segment_bytes);
     });
   }
 

@@ -9,7 +9,7 @@ namespace runnel {
 
 struct BrokerProducer::Impl {
   Impl(std::string_view broker, std::string_view topic, const ClientOptions& options)
-      : client{broker, options},
+      : client{broker, with_direct_access(options)},
         registration{producer::register_writer(client, client.find_topic(topic))} {}
   Impl(const Impl&) = delete;
   Impl& operator=(const Impl&) = delete;
@@ -46,7 +46,7 @@ void BrokerProducer::close() { impl_->close(); }
 BrokerProducer::Segment BrokerProducer::open_segment() {
   const SegmentId id{
       impl_->client.request<wire::SegmentT>(impl_->registration.request<wire::OpenSegmentT>()).id};
-  return {id, format::segment_path(impl_->client.data_directory(), topic().id, id),
+  return {id, format::segment_path(impl_->client.info().data_directory, topic().id, id),
           impl_->registration.segment_header(id)};
 }
 

@@ -45,7 +45,7 @@ std::shared_ptr<Pipeline> Pipeline::start(EventLoop& loop, Connection& connectio
           [&loop, advance] { loop.post(advance); },
           [&loop, interval_passed](Duration delay) { loop.after(delay, interval_passed); }});
   pipeline->appender_ =
-      std::make_shared<Appender>(loop, connection, pipeline->registration_, options.segment_bytes,
+      std::make_shared<Appender>(connection, pipeline->registration_, options.segment_bytes,
                                  Appender::Events{advance, [weak](const Error& error) {
                                                     if (const auto self = weak.lock())
                                                       self->fail(error);

@@ -42,6 +42,8 @@ StreamWriter Producer::open_writer(const std::shared_ptr<Client>& client, KnownT
   return {client, std::move(pipeline)};
 }
 
+ConnectionInfo Producer::connection() const { return client_->info(); }
+
 StreamWriter Producer::create_topic(std::string_view name, const WriterOptions& options) {
   return open_writer(client_, create_for_writer(*client_, name, options), options);
 }

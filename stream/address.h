@@ -13,6 +13,8 @@ struct Address {
   /// Reads "HOST:PORT" or "[IPV6]:PORT". Throws invalid_argument.
   static Address parse(std::string_view text);
   [[nodiscard]] std::string to_string() const;
+  /// Whether the host is "localhost" or a loopback address in figures.
+  [[nodiscard]] bool is_loopback() const;
 };
 
 }  // namespace runnel

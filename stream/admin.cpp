@@ -11,6 +11,8 @@ namespace runnel {
 Admin::Admin(std::string_view broker, const ClientOptions& options)
     : client_{std::make_shared<Client>(broker, options)} {}
 
+ConnectionInfo Admin::connection() const { return client_->info(); }
+
 TopicInfo Admin::create_topic(std::string_view name, const TopicSettings& settings) {
   return client_->create_topic(name, settings).info;
 }

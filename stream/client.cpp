@@ -30,10 +30,19 @@ KnownTopic Client::find_topic(std::string_view name) {
   return from_wire(request<wire::TopicStateT>(wire::DescribeTopicT{.name = std::string{name}}));
 }
 
-std::filesystem::path Client::data_directory() {
-  std::filesystem::path path;
-  loop_->run([&] { path = connection_.data_directory(); });
-  return path;
+ConnectionInfo Client::info() {
+  ConnectionInfo info;
+  loop_->run([&] { info = connection_.info(); });
+  return info;
+}
+
+ClientOptions with_direct_access(ClientOptions options) {
+  if (options.access == Access::relayed) {
+    throw Error{ErrorCode::invalid_argument,
+                "a client that does its own file I/O cannot be relayed"};
+  }
+  options.access = Access::direct;
+  return options;
 }
 
 }  // namespace runnel

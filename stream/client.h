@@ -32,11 +32,14 @@ class Client {
 
   KnownTopic create_topic(std::string_view name, const TopicSettings& settings);
   KnownTopic find_topic(std::string_view name);
-  std::filesystem::path data_directory();
+  ConnectionInfo info();
 
  private:
   std::unique_ptr<LoopThread> loop_;
   Connection connection_;
 };
+
+/// For BrokerProducer and BrokerConsumer.
+ClientOptions with_direct_access(ClientOptions options);
 
 }  // namespace runnel

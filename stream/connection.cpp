@@ -1,6 +1,8 @@
 #include "stream/connection.h"
 
+#include "stream/admission.h"
 #include "stream/credentials.h"
+#include "stream/relayed_segments.h"
 
 namespace runnel {
 namespace {
@@ -12,19 +14,15 @@ constexpr Duration first_backoff = 5ms;
 constexpr Duration longest_backoff = 250ms;
 constexpr int beats_per_timeout = 4;
 
-std::string read_secret(Disk& disk, const std::filesystem::path& path) {
-  const auto file = disk.open(path);
-  if (!file) throw file_error("open", path, ENOENT);
-  return file->read_now({}, 1_KiB);
-}
-
 }  // namespace
 
 Connection::Connection(EventLoop& loop, Address broker, ClientOptions options)
     : loop_{loop},
       broker_{std::move(broker)},
-      options_{std::move(options)},
-      client_id_{random_id()} {}
+      options_{complete_options(std::move(options), broker_)},
+      client_id_{random_id()} {
+  if (options_.encryption == Encryption::tls) tls_ = Tls::client(options_.tls_ca);
+}
 
 void Connection::observe(std::weak_ptr<Observer> observer) {
   std::erase_if(observers_, [](const auto& old) { return old.expired(); });
@@ -41,16 +39,15 @@ void Connection::open() {
   if (state_ != State::idle) return;
   state_ = State::connecting;
   // The larger cap keeps "for ever" from overflowing the clock.
-  const std::chrono::milliseconds cap =
-      data_directory_.empty() ? start_up_grace : std::chrono::years{100};
+  const std::chrono::milliseconds cap = has_connected_ ? std::chrono::years{100} : start_up_grace;
   give_up_at_ = loop_.now() + std::min(options_.reconnect_timeout, cap);
   backoff_ = first_backoff;
   attempt();
 }
 
-Connection::RequestId Connection::enqueue(wire::Message request, Answered done) {
+Connection::RequestId Connection::enqueue(wire::Message request, Payload payload, Answered done) {
   const std::uint64_t number = ++last_request_;
-  std::string frame = wire::encode(number, std::move(request));
+  std::string frame = wire::encode(number, std::move(request), payload.out.size());
   if (frame.size() > wire::max_frame_bytes) {
     loop_.post([done = std::move(done), size = frame.size()] {
       done(make_error(ErrorCode::limit_exceeded, "a request of {} bytes is over the limit of {}",
@@ -58,10 +55,18 @@ Connection::RequestId Connection::enqueue(wire::Message request, Answered done) 
     });
     return number;
   }
-  if (connected()) socket_->send(frame);
-  pending_.emplace(number, Pending{std::move(frame), std::move(done), connected()});
+  Pending& pending =
+      pending_[number] = {std::move(frame), payload, std::make_shared<Answered>(std::move(done))};
+  if (connected()) transmit(pending);
   open();
   return number;
+}
+
+void Connection::transmit(Pending& request) {
+  const std::span<const char> payload = request.payload.out;
+  socket_->send(request.frame);
+  if (!payload.empty()) socket_->send({payload.data(), payload.size()}, request.done);
+  request.sent = true;
 }
 
 void Connection::withdraw(RequestId request) {
@@ -81,9 +86,8 @@ void Connection::later(Duration delay, Task task) {
 
 void Connection::attempt() {
   const Duration patience =
-      data_directory_.empty()
-          ? handshake_timeout
-          : std::clamp<Duration>(give_up_at_ - loop_.now(), 1s, handshake_timeout);
+      has_connected_ ? std::clamp<Duration>(give_up_at_ - loop_.now(), 1s, handshake_timeout)
+                     : handshake_timeout;
   later(patience, [this] {
     if (!connected()) drop(unavailable("it does not answer"));
   });
@@ -95,12 +99,15 @@ void Connection::attempt() {
 }
 
 void Connection::greet(std::shared_ptr<Socket> socket) {
-  socket_ = std::move(socket);
-  decoder_ = {};
+  socket_ = tls_ ? tls_->connect(std::move(socket), broker_.host) : std::move(socket);
+  decoder_ = wire::Decoder{[this](const wire::EnvelopeT& answer) {
+    const auto found = pending_.find(answer.request);
+    return connected() && found != pending_.end() ? found->second.payload.in : std::span<char>{};
+  }};
   nonce_ = random_secret();
-  broker_proved_ = false;
+  offered_.reset();
   socket_->start([this](std::string_view bytes) { receive(bytes); },
-                 [this](std::string_view reason) { drop(unavailable(reason)); });
+                 [this](const Error& cause) { drop(unavailable(cause.what(), cause.code())); });
   socket_->send(std::string{wire::preamble} +
                 wire::encode(0, wire::wrap(wire::HelloT{.nonce = nonce_})));
 }
@@ -128,43 +135,41 @@ void Connection::shake_hands(wire::Message& message) {
   if (const auto* failure = message.AsFailure()) throw from_wire(*failure);
   if (const auto* challenge = message.AsChallenge()) return prove(*challenge);
   const auto* welcome = message.AsWelcome();
-  if (welcome == nullptr || !broker_proved_) throw wire::Violation{"broke off the handshake"};
+  if (welcome == nullptr || !offered_) throw wire::Violation{"broke off the handshake"};
   become_ready(std::chrono::milliseconds{welcome->session_timeout_ms});
 }
 
 void Connection::prove(const wire::ChallengeT& challenge) {
-  offered_directory_ = options_.data_directory.empty()
-                           ? std::filesystem::path{challenge.data_directory}
-                           : options_.data_directory;
-  std::string token;
-  std::string run_id;
-  try {
-    token = read_secret(loop_.disk(), offered_directory_ / token_file);
-    run_id = read_secret(loop_.disk(), offered_directory_ / run_id_file);
-  } catch (const Error& error) {
-    throw make_error(ErrorCode::access_denied, "no access to the broker's data directory: {}",
-                     error.what());
-  }
-  if (!same_proof(challenge.proof, make_proof(token, Role::broker, nonce_, challenge))) {
-    throw make_error(ErrorCode::access_denied, "the broker at {} does not hold the token in {}",
-                     broker_.to_string(), quote(offered_directory_.native()));
-  }
-  if (run_id != challenge.run_id) {
-    throw make_error(ErrorCode::access_denied,
-                     "{} is a copy, not the directory that the broker at {} is using",
-                     quote(offered_directory_.native()), broker_.to_string());
-  }
-  broker_proved_ = true;
+  const Admission admission = answer_challenge(challenge, nonce_, options_, broker_, loop_.disk());
+  offered_ = admission.info;
   decoder_.trust();
+  const auto purpose =
+      offered_->access == Access::direct ? wire::Purpose::Direct : wire::Purpose::Relayed;
   socket_->send(wire::encode(
-      0, wire::wrap(wire::ProofT{.proof = make_proof(token, Role::client, nonce_, challenge),
+      0, wire::wrap(wire::ProofT{.proof = admission.proof,
                                  .client = client_id_,
-                                 .attempt = attempt_})));
+                                 .attempt = attempt_,
+                                 .purpose = for_files_ ? wire::Purpose::Files : purpose})));
+}
+
+void Connection::open_segments() {
+  // A client keeps the access that it got first.
+  options_.access = info_.access;
+  if (info_.access == Access::direct) {
+    segments_ = direct_segments(loop_, info_.data_directory);
+  } else if (!for_files_ && !segments_) {
+    auto line = std::make_unique<Connection>(loop_, broker_, options_);
+    line->client_id_ = client_id_;
+    line->for_files_ = line->has_connected_ = true;
+    segments_ = relayed_segments(std::move(line));
+  }
 }
 
 void Connection::become_ready(Duration session_timeout) {
   state_ = State::ready;
-  data_directory_ = offered_directory_;
+  has_connected_ = true;
+  info_ = *offered_;
+  open_segments();
   beat_interval_ = session_timeout / beats_per_timeout;
   later(beat_interval_, [this] { beat(); });
   std::erase_if(pending_, [](const auto& entry) { return entry.second.withdrawn; });
@@ -172,8 +177,7 @@ void Connection::become_ready(Duration session_timeout) {
   tell_observers([](Observer& observer) { observer.on_connected(); });
   for (auto& [number, request] : pending_) {
     if (number > last_to_resend) break;
-    socket_->send(request.frame);
-    request.sent = true;
+    transmit(request);
   }
 }
 
@@ -185,8 +189,8 @@ void Connection::deliver(wire::EnvelopeT& envelope) {
   const auto request = pending_.extract(envelope.request);
   if (!request) throw wire::Violation{"answered a request that was not made"};
   if (const auto* failure = envelope.body.AsFailure())
-    return request.mapped().done(from_wire(*failure));
-  request.mapped().done(std::move(envelope.body));
+    return (*request.mapped().done)(from_wire(*failure));
+  (*request.mapped().done)(std::move(envelope.body));
 }
 
 // Beats are counted, not timed, so a pause of this process does not look like the broker's silence.
@@ -203,8 +207,8 @@ void Connection::drop(const Error& cause) {
     state_ = State::idle;
     return open();
   }
-  const bool first = data_directory_.empty();
-  if (first && (cause.code() != ErrorCode::broker_unavailable || loop_.now() >= give_up_at_))
+  if (!has_connected_ &&
+      (cause.code() != ErrorCode::broker_unavailable || loop_.now() >= give_up_at_))
     return give_up(cause);
   if (loop_.now() >= give_up_at_) {
     return give_up(make_error(cause.code(), "gave up reconnecting after {} ms: {}",
@@ -217,14 +221,13 @@ void Connection::drop(const Error& cause) {
 void Connection::give_up(const Error& cause) {
   state_ = State::idle;
   for (const auto& [number, request] : std::exchange(pending_, {})) {
-    request.done(with_outcome(cause, request.sent ? Outcome::unknown : Outcome::failed));
+    (*request.done)(with_outcome(cause, request.sent ? Outcome::unknown : Outcome::failed));
   }
   tell_observers([&](Observer& observer) { observer.on_gave_up(cause); });
 }
 
-Error Connection::unavailable(std::string_view reason) const {
-  return make_error(ErrorCode::broker_unavailable, "cannot reach a Runnel broker at {}: {}",
-                    broker_.to_string(), reason);
+Error Connection::unavailable(std::string_view reason, ErrorCode code) const {
+  return make_error(code, "cannot reach a Runnel broker at {}: {}", broker_.to_string(), reason);
 }
 
 }  // namespace runnel

@@ -4,8 +4,9 @@
 
 #include <map>
 
-#include "stream/event_loop.h"
 #include "stream/messages.h"
+#include "stream/segments.h"
+#include "stream/tls.h"
 
 namespace runnel {
 
@@ -23,6 +24,13 @@ class Connection {
     virtual void on_gave_up(const Error& /*error*/) {}
   };
 
+  /// Plain bytes that go with a request, and room for those that come with its answer. The
+  /// request's callback must keep both alive.
+  struct Payload {
+    std::span<const char> out;
+    std::span<char> in;
+  };
+
   Connection(EventLoop& loop, Address broker, ClientOptions options);
 
   void observe(std::weak_ptr<Observer> observer);
@@ -33,8 +41,9 @@ class Connection {
 
   /// Sends a request, again after each reconnect, until it is answered or the client gives up.
   template <class Reply = wire::DoneT, class Request>
-  RequestId call(Request request, std::type_identity_t<std::function<void(Result<Reply>)>> done) {
-    return enqueue(wire::wrap(std::move(request)),
+  RequestId call(Request request, std::type_identity_t<std::function<void(Result<Reply>)>> done,
+                 Payload payload = {}) {
+    return enqueue(wire::wrap(std::move(request)), payload,
                    [done = std::move(done)](Result<wire::Message> answer) {
                      if (const Error* error = answer.error()) return done(*error);
                      if (auto* reply = wire::get<Reply>(answer.value()))
@@ -51,19 +60,27 @@ class Connection {
   void tell(wire::Message message);
 
   [[nodiscard]] bool connected() const { return state_ == State::ready; }
-  [[nodiscard]] const std::filesystem::path& data_directory() const { return data_directory_; }
+
+  // These are there from the first handshake on.
+  [[nodiscard]] const ConnectionInfo& info() const { return info_; }
+  Segments& segments() { return *segments_; }
+  [[nodiscard]] const ClientOptions& options() const { return options_; }
 
  private:
   enum class State : std::uint8_t { idle, connecting, ready };
   using Answered = std::function<void(Result<wire::Message>)>;
   struct Pending {
     std::string frame;
-    Answered done;
+    Payload payload;
+    /// Shared with a socket that is still sending the payload.
+    std::shared_ptr<Answered> done;
     bool sent = false;
     bool withdrawn = false;
   };
 
-  RequestId enqueue(wire::Message request, Answered done);
+  RequestId enqueue(wire::Message request, Payload payload, Answered done);
+  void transmit(Pending& request);
+  void open_segments();
   void attempt();
   void greet(std::shared_ptr<Socket> socket);
   void receive(std::string_view bytes);
@@ -76,12 +93,16 @@ class Connection {
   void give_up(const Error& cause);
   void later(Duration delay, Task task);
   void tell_observers(const std::function<void(Observer&)>& event);
-  [[nodiscard]] Error unavailable(std::string_view reason) const;
+  [[nodiscard]] Error unavailable(std::string_view reason,
+                                  ErrorCode code = ErrorCode::broker_unavailable) const;
 
   EventLoop& loop_;
   Address broker_;
   ClientOptions options_;
+  std::optional<Tls> tls_;
   std::uint64_t client_id_;
+  /// This is a relayed client's second connection.
+  bool for_files_ = false;
   std::vector<std::weak_ptr<Observer>> observers_;
   std::map<std::uint64_t, Pending> pending_;
   std::uint64_t last_request_ = 0;
@@ -92,10 +113,11 @@ class Connection {
   std::shared_ptr<Socket> socket_;
   wire::Decoder decoder_;
   std::string nonce_;
-  bool broker_proved_ = false;
-  std::filesystem::path offered_directory_;
-  /// Empty until the first handshake.
-  std::filesystem::path data_directory_;
+  /// Set once the broker has proved itself on this socket.
+  std::optional<ConnectionInfo> offered_;
+  bool has_connected_ = false;
+  ConnectionInfo info_;
+  std::shared_ptr<Segments> segments_;
   Instant give_up_at_;
   Duration backoff_{};
   Duration beat_interval_{};

@@ -6,9 +6,12 @@
 #include <openssl/hmac.h>
 #include <sys/random.h>
 
+#include <algorithm>
 #include <bit>
 
+#include "stream/environment.h"
 #include "stream/errors.h"
+#include "stream/small_files.h"
 
 namespace runnel {
 namespace {
@@ -26,7 +29,34 @@ std::string hex(const std::array<std::uint8_t, 32>& bytes) {
   return fmt::format("{:02x}", fmt::join(bytes, ""));
 }
 
+// Editors and secret stores add line ends and byte-order marks. No message may show the text.
+std::string clean_token(std::string_view text, std::string_view source) {
+  constexpr std::string_view space = " \t\r\n";
+  if (text.starts_with("\xef\xbb\xbf")) text.remove_prefix(3);
+  text.remove_prefix(std::min(text.size(), text.find_first_not_of(space)));
+  text = text.substr(0, text.find_last_not_of(space) + 1);
+  if (text.empty() || text.size() > max_token_bytes ||
+      std::ranges::any_of(text, [](char c) { return c <= ' ' || c > '~'; })) {
+    throw make_error(ErrorCode::access_denied,
+                     "{} does not hold a token, which is one word of up to {} ASCII characters",
+                     source, max_token_bytes);
+  }
+  return std::string{text};
+}
+
 }  // namespace
+
+std::string given_token(const std::filesystem::path& file) {
+  const std::string variable = environment("RUNNEL_TOKEN");
+  if (file.empty() && !variable.empty()) return clean_token(variable, "RUNNEL_TOKEN");
+  const std::filesystem::path path =
+      file.empty() ? environment("RUNNEL_TOKEN_FILE") : file.native();
+  if (path.empty()) return {};
+  // The path stays out of the message too, in case it is the token by mistake.
+  const auto text = read_small_file(path);
+  if (!text) throw Error{ErrorCode::access_denied, "the token file does not exist"};
+  return clean_token(*text, quote(path.native()));
+}
 
 std::string make_proof(std::string_view token, Role role, std::string_view client_nonce,
                        const wire::ChallengeT& challenge) {

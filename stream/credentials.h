@@ -12,6 +12,11 @@ namespace runnel {
 inline constexpr std::string_view token_file = "token";
 inline constexpr std::string_view run_id_file = "run-id";
 
+inline constexpr std::size_t max_token_bytes = 1024;
+
+/// The token in `file`, or else in RUNNEL_TOKEN or RUNNEL_TOKEN_FILE. Empty if none of them is set.
+std::string given_token(const std::filesystem::path& file);
+
 enum class Role : std::uint8_t { client, broker };
 
 /// What `role` sends to show that it holds `token`. It binds both nonces and the challenge's

@@ -16,19 +16,26 @@ namespace runnel {
 
 using DiskDone = std::function<void(Status)>;
 
-class File {
+using ReadDone = std::function<void(Result<std::size_t>)>;
+
+class WritableFile {
  public:
-  virtual ~File() = default;
+  virtual ~WritableFile() = default;
 
   /// Writes all of `bytes`, or fails. Writes may complete in any order.
   virtual void write(FilePosition position, std::span<const char> bytes, DiskDone done) = 0;
-  /// Fills `bytes`. The count that `done` gets is lower only where the file ends.
-  virtual void read(FilePosition position, std::span<char> bytes,
-                    std::function<void(Result<std::size_t>)> done) = 0;
   /// Makes durable the writes that completed before this call.
   virtual void sync(DiskDone done) = 0;
   /// A hint that the range will not be read soon.
   virtual void release_cache(FilePosition position, std::uint64_t bytes) = 0;
+};
+
+class File : public WritableFile {
+ public:
+  /// Fills `bytes`. The count that `done` gets is lower only where the file ends.
+  virtual void read(FilePosition position, std::span<char> bytes, ReadDone done) = 0;
+  /// Makes the next read of the range go to a network file system's server.
+  virtual void forget_cache_now(FilePosition position, std::uint64_t bytes) = 0;
 
   // For start-up, shut-down and maintenance. They block, and throw.
   virtual std::string read_now(FilePosition position, std::size_t bytes) = 0;
@@ -49,6 +56,9 @@ class Disk {
   /// Succeeds if the directory exists.
   virtual void make_directory(const std::filesystem::path& path) = 0;
   virtual void sync_directory(const std::filesystem::path& path) = 0;
+  /// The kind of file system that `path` is on, if other hosts may share it.
+  virtual std::optional<std::string_view> network_file_system(
+      const std::filesystem::path& path) = 0;
   /// The names in a directory. None if it does not exist.
   virtual std::vector<std::string> list(const std::filesystem::path& path) = 0;
   /// Succeeds if the file is missing. It is not durable.

@@ -16,14 +16,24 @@ inline Instant deadline_after(Duration timeout) {
   return std::chrono::steady_clock::now() + std::min<Duration>(timeout, std::chrono::years{100});
 }
 
+class EventLoop;
+
 /// A byte stream. Its handlers never run inside a call to it, nor after close().
 class Socket {
  public:
   virtual ~Socket() = default;
 
-  virtual void start(std::function<void(std::string_view bytes)> on_bytes,
-                     std::function<void(std::string_view reason)> on_end) = 0;
-  virtual void send(std::string_view bytes) = 0;
+  using OnBytes = std::function<void(std::string_view bytes)>;
+  /// The code is broker_unavailable if the peer just went away. The message calls the peer "it".
+  using OnEnd = std::function<void(const Error& cause)>;
+
+  virtual void start(OnBytes on_bytes, OnEnd on_end) = 0;
+  /// What cannot go at once is copied, unless `owner` keeps it alive.
+  virtual void send(std::string_view bytes, std::shared_ptr<const void> owner) = 0;
+  void send(std::string_view bytes) { send(bytes, nullptr); }
+  /// Closes this socket, and returns one for the same connection that is to be started on `loop`.
+  /// Call it from `on_bytes`.
+  virtual std::shared_ptr<Socket> move_to(EventLoop& loop) = 0;
   /// Drops what the kernel has not taken yet.
   virtual void close() = 0;
   [[nodiscard]] virtual std::size_t unsent_bytes() const = 0;

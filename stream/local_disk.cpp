@@ -4,11 +4,12 @@
 #include <sys/stat.h>
 #include <sys/uio.h>
 
-#include <cstdlib>
-
 #include "stream/descriptor.h"
+#include "stream/environment.h"
+#include "stream/file_systems.h"
 #include "stream/io_queue.h"
 #include "stream/logging.h"
+#include "stream/small_files.h"
 
 namespace runnel {
 namespace {
@@ -19,6 +20,8 @@ namespace fs = std::filesystem;
 constexpr std::size_t inline_bytes = 32_KiB;
 // The disk gets to work on a write this large at once, and does not idle between two syncs.
 constexpr std::size_t early_writeback_bytes = 256_KiB;
+
+constexpr std::size_t largest_page_bytes = 2_MiB;
 
 long perform(const IoRequest& request) {
   const auto position = static_cast<off_t>(request.position);
@@ -56,8 +59,7 @@ class PwriteQueue final : public IoQueue {
 };
 
 IoBackend backend_from_environment() {
-  const char* const variable = ::secure_getenv("RUNNEL_IO");
-  const std::string_view name = variable == nullptr ? "" : variable;
+  const std::string name = environment("RUNNEL_IO");
   if (name.empty()) return IoBackend::automatic;
   if (name == "io_uring") return IoBackend::io_uring;
   if (name == "pwrite") return IoBackend::pwrite;
@@ -79,8 +81,8 @@ std::unique_ptr<IoQueue> make_queue(LoopThread& loop, IoBackend backend) {
 
 class LocalFile final : public File, public std::enable_shared_from_this<LocalFile> {
  public:
-  LocalFile(LoopThread& loop, IoQueue& queue, Descriptor fd, fs::path path)
-      : loop_{loop}, queue_{queue}, fd_{std::move(fd)}, path_{std::move(path)} {}
+  LocalFile(LoopThread& loop, IoQueue& queue, Descriptor fd, fs::path path, bool remote = false)
+      : loop_{loop}, queue_{queue}, fd_{std::move(fd)}, path_{std::move(path)}, remote_{remote} {}
 
   void write(FilePosition position, std::span<const char> bytes, DiskDone done) override {
     const IoRequest request{IoRequest::Kind::write,
@@ -99,8 +101,7 @@ class LocalFile final : public File, public std::enable_shared_from_this<LocalFi
              });
   }
 
-  void read(FilePosition position, std::span<char> bytes,
-            std::function<void(Result<std::size_t>)> done) override {
+  void read(FilePosition position, std::span<char> bytes, ReadDone done) override {
     const iovec whole{bytes.data(), bytes.size()};
     if (bytes.size() <= inline_bytes &&
         ::preadv2(fd_.get(), &whole, 1, static_cast<off_t>(position), RWF_NOWAIT) ==
@@ -124,6 +125,13 @@ class LocalFile final : public File, public std::enable_shared_from_this<LocalFi
                           POSIX_FADV_DONTNEED);
         },
         [] {});
+  }
+
+  // The kernel keeps a page that the range covers only in part, and pages can be this large.
+  void forget_cache_now(FilePosition position, std::uint64_t bytes) override {
+    const std::uint64_t start = raw(position) - raw(position) % largest_page_bytes;
+    ::posix_fadvise(fd_.get(), static_cast<off_t>(start),
+                    static_cast<off_t>(bytes + 2 * largest_page_bytes), POSIX_FADV_DONTNEED);
   }
 
   std::string read_now(FilePosition position, std::size_t bytes) override {
@@ -155,8 +163,7 @@ class LocalFile final : public File, public std::enable_shared_from_this<LocalFi
   }
 
   // Carries on after short reads and writes.
-  void transfer(IoRequest request, std::size_t so_far,
-                std::function<void(Result<std::size_t>)> done) {
+  void transfer(IoRequest request, std::size_t so_far, ReadDone done) {
     IoQueue::Done next = [self = shared_from_this(), request, so_far,
                           done = std::move(done)](long result) mutable {
       const bool reading = request.kind == IoRequest::Kind::read;
@@ -170,7 +177,8 @@ class LocalFile final : public File, public std::enable_shared_from_this<LocalFi
       request.bytes = request.bytes.subspan(count);
       self->transfer(request, so_far + count, std::move(done));
     };
-    if (request.kind == IoRequest::Kind::write && request.bytes.size() <= inline_bytes) {
+    if (request.kind == IoRequest::Kind::write && request.bytes.size() <= inline_bytes &&
+        !remote_) {
       loop_.post([result = perform(request), next = std::move(next)] { next(result); });
     } else {
       queue_.submit(request, std::move(next));
@@ -181,6 +189,8 @@ class LocalFile final : public File, public std::enable_shared_from_this<LocalFi
   IoQueue& queue_;
   Descriptor fd_;
   fs::path path_;
+  /// Even a small write may wait for the network.
+  bool remote_;
 };
 
 // What is made in a directory gets that directory's access, whatever the umask of the process:
@@ -202,7 +212,8 @@ class SystemDisk final : public LocalDisk {
     const mode_t mode = mode_of_parent(path) & (S_IRUSR | S_IWUSR | S_IRGRP);
     Descriptor fd{::open(path.c_str(), O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, mode)};
     if (!fd || ::fchmod(fd.get(), mode) != 0) throw file_error("create", path, errno);
-    return std::make_shared<LocalFile>(loop_, *queue_, std::move(fd), path);
+    return std::make_shared<LocalFile>(loop_, *queue_, std::move(fd), path,
+                                       network_file_system(path).has_value());
   }
 
   std::shared_ptr<File> open(const fs::path& path) override {
@@ -219,9 +230,10 @@ class SystemDisk final : public LocalDisk {
     }
   }
 
-  void sync_directory(const fs::path& path) override {
-    const Descriptor fd{::open(path.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC)};
-    if (!fd || ::fsync(fd.get()) != 0) throw file_error("sync", path, errno);
+  void sync_directory(const fs::path& path) override { sync_path(path); }
+
+  std::optional<std::string_view> network_file_system(const fs::path& path) override {
+    return runnel::network_file_system(path);
   }
 
   std::vector<std::string> list(const fs::path& path) override {

@@ -1,7 +1,5 @@
 #include "stream/loop_thread.h"
 
-#include <fcntl.h>
-
 #include <boost/asio/connect.hpp>
 #include <boost/asio/io_context.hpp>
 #include <boost/asio/ip/tcp.hpp>
@@ -15,6 +13,7 @@
 
 #include "stream/local_disk.h"
 #include "stream/logging.h"
+#include "stream/tcp_socket.h"
 
 namespace runnel {
 namespace {
@@ -24,85 +23,6 @@ using asio::ip::tcp;
 using boost::system::error_code;
 
 constexpr std::size_t helper_threads = 2;
-
-// Asio leaves sockets inheritable, and a child process would keep a dead client's connection up.
-void close_on_exec(int fd) { ::fcntl(fd, F_SETFD, FD_CLOEXEC); }
-
-Address address_of(const tcp::endpoint& endpoint) {
-  return {endpoint.address().to_string(), endpoint.port()};
-}
-
-class TcpSocket final : public Socket, public std::enable_shared_from_this<TcpSocket> {
- public:
-  explicit TcpSocket(tcp::socket socket) : socket_{std::move(socket)} {
-    error_code already_closed;
-    close_on_exec(socket_.native_handle());
-    std::ignore = socket_.set_option(tcp::no_delay{true}, already_closed);
-    std::ignore = socket_.non_blocking(true, already_closed);
-    peer_ = address_of(socket_.remote_endpoint(already_closed)).to_string();
-  }
-
-  void start(std::function<void(std::string_view)> on_bytes,
-             std::function<void(std::string_view)> on_end) override {
-    on_bytes_ = std::move(on_bytes);
-    on_end_ = std::move(on_end);
-    receive();
-  }
-
-  void send(std::string_view bytes) override {
-    if (unsent_bytes() == 0) {
-      // Straight to the kernel, so that a last message is not lost to a close() right behind it.
-      error_code full_or_closed;
-      bytes.remove_prefix(socket_.write_some(asio::buffer(bytes), full_or_closed));
-    }
-    waiting_.append(bytes);
-    if (sending_.empty()) transmit();
-  }
-
-  void close() override {
-    error_code ignored;
-    std::ignore = socket_.close(ignored);
-  }
-
-  [[nodiscard]] std::size_t unsent_bytes() const override {
-    return waiting_.size() + sending_.size();
-  }
-  [[nodiscard]] std::string peer() const override { return peer_; }
-
- private:
-  void receive() {
-    socket_.async_read_some(
-        asio::buffer(received_), [self = shared_from_this()](error_code error, std::size_t bytes) {
-          if (!self->socket_.is_open()) return;
-          if (error) {
-            self->close();
-            self->on_end_(error == asio::error::eof ? "it closed the connection" : error.message());
-            return;
-          }
-          self->on_bytes_({self->received_.data(), bytes});
-          if (self->socket_.is_open()) self->receive();
-        });
-  }
-
-  void transmit() {
-    if (sending_.empty()) sending_ = std::exchange(waiting_, {});
-    if (sending_.empty()) return;
-    socket_.async_write_some(asio::buffer(sending_),
-                             [self = shared_from_this()](error_code error, std::size_t bytes) {
-                               if (error) return;  // The pending read reports it.
-                               self->sending_.erase(0, bytes);
-                               self->transmit();
-                             });
-  }
-
-  tcp::socket socket_;
-  std::string peer_;
-  std::function<void(std::string_view)> on_bytes_;
-  std::function<void(std::string_view)> on_end_;
-  std::array<char, 16_KiB> received_{};
-  std::string sending_;
-  std::string waiting_;
-};
 
 class AsioLoop final : public LoopThread {
  public:
@@ -124,6 +44,7 @@ class AsioLoop final : public LoopThread {
 
   [[nodiscard]] Instant now() const override { return std::chrono::steady_clock::now(); }
   [[nodiscard]] Timestamp wall_time() const override { return std::chrono::system_clock::now(); }
+  asio::io_context& context() { return context_; }
   Disk& disk() override { return *disk_; }
   void post(Task task) override { asio::post(context_, std::move(task)); }
 
@@ -152,7 +73,7 @@ class AsioLoop final : public LoopThread {
     const auto socket = std::make_shared<tcp::socket>(context_);
     const auto finish = [socket, done = std::move(done)](error_code error, const tcp::endpoint&) {
       if (error) return done(Error{ErrorCode::broker_unavailable, error.message()});
-      done(std::shared_ptr<Socket>{std::make_shared<TcpSocket>(std::move(*socket))});
+      done(make_tcp_socket(std::move(*socket)));
     };
     resolver->async_resolve(
         address.host, std::to_string(address.port), tcp::resolver::numeric_service,
@@ -215,7 +136,7 @@ class AsioLoop final : public LoopThread {
         return;
       }
       accept(listener);
-      listener.second(std::make_shared<TcpSocket>(std::move(socket)));
+      listener.second(make_tcp_socket(std::move(socket)));
     });
   }
 
@@ -229,6 +150,8 @@ class AsioLoop final : public LoopThread {
 };
 
 }  // namespace
+
+asio::io_context& context_of(EventLoop& loop) { return dynamic_cast<AsioLoop&>(loop).context(); }
 
 std::unique_ptr<LoopThread> LoopThread::start(IoBackend backend) {
   try {

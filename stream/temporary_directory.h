@@ -3,15 +3,13 @@
 #include <cerrno>
 #include <cstdlib>
 
+#include "stream/environment.h"
 #include "stream/errors.h"
 
 namespace runnel {
 
 /// TMPDIR, unchecked, so that a failure to use it can name it.
-inline std::filesystem::path temporary_files() {
-  const char* const variable = ::secure_getenv("TMPDIR");
-  return variable != nullptr && *variable != '\0' ? variable : "/tmp";
-}
+inline std::filesystem::path temporary_files() { return environment("TMPDIR", "/tmp"); }
 
 /// A new private directory, which is removed with all that it holds.
 class TemporaryDirectory {

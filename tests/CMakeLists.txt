@@ -7,9 +7,11 @@ runnel_internal(test-actor)
 target_link_libraries(test-actor PRIVATE runnel::consumer runnel::producer runnel_tool_support)
 
 add_executable(runnel_tests
+  support/certificate.cpp
   support/process.cpp
   support/raw_socket.cpp
   support/stream_fixture.cpp
+  access_test.cpp
   assignment_test.cpp
   atomic_test.cpp
   broker_test.cpp
@@ -26,6 +28,7 @@ add_executable(runnel_tests
   maintenance_test.cpp
   partition_test.cpp
   reader_test.cpp
+  relay_test.cpp
   retention_test.cpp
   topic_test.cpp
   values_test.cpp
@@ -40,9 +43,15 @@ target_link_libraries(runnel_tests PRIVATE
 add_dependencies(runnel_tests
   broker-server embedded-bus read-process-write runnel stream-consumer stream-producer test-actor)
 
-# The whole suite runs on both I/O back ends.
-gtest_discover_tests(runnel_tests DISCOVERY_TIMEOUT 60 PROPERTIES ENVIRONMENT RUNNEL_IO=)
-gtest_discover_tests(runnel_tests DISCOVERY_TIMEOUT 60 TEST_SUFFIX " (pwrite)" PROPERTIES ENVIRONMENT RUNNEL_IO=pwrite)
+function(add_pass suffix)
+  gtest_discover_tests(runnel_tests DISCOVERY_TIMEOUT 60 TEST_SUFFIX "${suffix}" PROPERTIES ENVIRONMENT ${ARGN})
+endfunction()
+# The whole suite runs on each implementation of the file seam.
+add_pass("" RUNNEL_IO=)
+add_pass(" (relayed)" RUNNEL_ACCESS=relayed)
+if(CMAKE_BUILD_TYPE STREQUAL Release)
+  add_pass(" (pwrite)" RUNNEL_IO=pwrite)
+endif()
 
 foreach(route find_package FetchContent)
   add_test(NAME Package.${route} COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/package/run ${route} ${PROJECT_BINARY_DIR})

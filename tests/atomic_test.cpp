@@ -63,7 +63,8 @@ TEST_F(Atomic, RefusedCommitLeavesNoTraceAndRewindsTheReader) {
 
 TEST_F(Atomic, UnknownOutcomeIsSettledByCommittingAgain) {
   restart_broker({"--session-timeout", "2s"});
-  AtomicWriter out = Producer{address, {.reconnect_timeout = 0ms}}.open_atomic({"a"});
+  AtomicWriter out =
+      Producer{address, {.reconnect_timeout = 0ms, .access = Access::direct}}.open_atomic({"a"});
   out.write_record("a", "first");
   out.commit();
   broker->stop();

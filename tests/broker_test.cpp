@@ -74,7 +74,9 @@ TEST_F(Broker, DirectoryIsPrivateUnlessSharedWithItsGroup) {
 TEST_F(Broker, ClientNeedsTheDirectoryItself) {
   fs::copy(data(), scratch() / "copy");
   restart_broker();
-  const auto connect = [&] { Admin{address, {.data_directory = scratch() / "copy"}}; };
+  const auto connect = [&] {
+    Admin{address, {.data_directory = scratch() / "copy", .access = Access::direct}};
+  };
   EXPECT_TRUE(fails_with(ErrorCode::access_denied, connect, "is a copy"));
   write_file(scratch() / "copy/token", "guess");
   EXPECT_TRUE(fails_with(ErrorCode::access_denied, connect, "does not hold the token"));

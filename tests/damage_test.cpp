@@ -34,7 +34,7 @@ class DamagedStore : public StreamTest {
 };
 
 TEST_F(DamagedStore, Fault1_UncommittedTailIsNeverRead) {
-  StreamWriter out = writer({.flush_interval = 1h});
+  StreamWriter out = direct_writer({.flush_interval = 1h});
   out.write_record("committed");
   out.commit();
   const fs::path file = segment_files().at(0);

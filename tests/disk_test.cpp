@@ -1,4 +1,4 @@
-// The contract of the file seam. RUNNEL_IO picks the implementation.
+// The contract of the file seam. RUNNEL_IO and RUNNEL_ACCESS pick the implementation.
 #include <linux/capability.h>
 #include <linux/filter.h>
 #include <linux/seccomp.h>
@@ -6,8 +6,9 @@
 #include <sys/resource.h>
 #include <sys/syscall.h>
 
-#include "stream/loop_thread.h"
-#include "tests/support/stream_fixture.h"
+#include <fstream>
+
+#include "tests/support/segment_fixture.h"
 
 namespace runnel::test {
 namespace {
@@ -25,32 +26,52 @@ class DiskContract : public testing::Test {
   std::unique_ptr<LoopThread> loop = LoopThread::start(IoBackend::automatic);
 };
 
-TEST_F(DiskContract, ManyWritesInFlightAllLand) {
+using SegmentContract = SegmentTest;
+
+TEST_F(SegmentContract, ManyWritesInFlightAllLand) {
   const std::string text = as_lines(numbered(0, 1000));
   std::size_t left = text.size();
-  std::shared_ptr<File> file;
-  wait_for([&](const DiskDone& done) {
-    file = loop->disk().create(path);
+  const SegmentName name = new_segment();
+  client->loop().await<std::monostate>([&](const auto& done) {
+    const auto file = segments().create(name);
     for (std::size_t at = text.size(); at-- > 0;) {
-      file->write(FilePosition{at}, {&text[at], 1}, [&, done](const Status& failure) {
+      file->write(FilePosition{at}, {&text[at], 1}, [&, file, done](const Status& failure) {
         EXPECT_FALSE(failure);
-        if (--left == 0) file->sync(done);
+        if (--left == 0) file->sync(reporting_to(done));
       });
     }
   });
-  EXPECT_EQ(read_file(path), text);
+  EXPECT_EQ(read_file(path_of(name)), text);
 }
 
-TEST_F(DiskContract, ReadIsShortOnlyAtTheEndAndWorksPastFourGiB) {
+TEST_F(SegmentContract, ReadIsShortOnlyAtTheEndAndWorksPastFourGiB) {
+  const SegmentName name = announced_segment();
   const FilePosition far{5_GiB};
-  wait_for([&](const DiskDone& done) {
-    loop->disk().create(path)->write(far, std::string_view{"abcdef"}, done);
-  });
-  std::string bytes(10, '-');
-  EXPECT_EQ(loop->await<std::size_t>(
-                [&](const auto& done) { loop->disk().open(path)->read(far + 2, bytes, done); }),
-            4);
-  EXPECT_EQ(bytes, "cdef------");
+  std::fstream{path_of(name), std::ios::in | std::ios::out}.seekp(5_GiB) << "abcdef";
+  EXPECT_EQ(read(name, far + 2, 10), "cdef");
+  EXPECT_EQ(read(name, far + 7, 10), "");
+}
+
+TEST_F(SegmentContract, LargeTransfersArriveWhole) {
+  std::string bytes;
+  for (std::uint32_t number = 0; bytes.size() < 15_MiB; ++number)
+    bytes += std::to_string(number) + std::string(500, 'x');
+  const SegmentName written = new_segment();
+  create_with(written, bytes);
+  EXPECT_TRUE(read_file(path_of(written)) == bytes);
+  const SegmentName name = announced_segment();
+  write_file(path_of(name), bytes);
+  EXPECT_TRUE(read(name, {}, 20_MiB) == bytes);
+}
+
+TEST_F(SegmentContract, SegmentIsCreatedOnceAndAMissingOneIsNamed) {
+  const SegmentName name = new_segment();
+  create_with(name, "first");
+  EXPECT_THROW(create_with(name, "again"), Error);
+  EXPECT_EQ(read_file(path_of(name)), "first");
+  const SegmentName gone = announced_segment();
+  std::filesystem::remove(path_of(gone));
+  EXPECT_TRUE(fails_with(ErrorCode::damaged, [&] { read(gone, {}, 1); }, "missing"));
 }
 
 TEST_F(DiskContract, FileIsCreatedOnceAndRemovedAnyNumberOfTimes) {
@@ -115,14 +136,15 @@ TEST_F(Backends, Fault9_ShortWriteIsNotTakenForAWholeOne) {
   };
   store({"before"});
   // The size limit cuts the write short, and fails the one for its remainder.
-  EXPECT_TRUE(complains(run(command({"produce", "t"}), std::string(20'000, 'x'), cap_files), 1,
-                        "File too large"));
+  EXPECT_TRUE(complains(
+      run(command({"produce", "t", "--access", "direct"}), std::string(20'000, 'x'), cap_files), 1,
+      "File too large"));
   EXPECT_THAT(stored(), ElementsAre("before"));
 }
 
 TEST_F(Backends, DefaultIsIoUring) {
-  Process producer{{"env", "RUNNEL_IO=", program("runnel"), "produce", "t", "--print-acks",
-                    "--broker", address}};
+  Process producer{{"env", "RUNNEL_IO=", "RUNNEL_ACCESS=", program("runnel"), "produce", "t",
+                    "--print-acks", "--broker", address}};
   producer.feed("line\n");
   ASSERT_TRUE(eventually([&] { return producer.out() == "1\n"; }));
   if (producer.err().find("refuses io_uring") != std::string::npos) GTEST_SKIP() << producer.err();

@@ -136,7 +136,7 @@ TEST_F(Maintenance, SalvageThatFailsLeavesNothingThatPassesForAStore) {
 }
 
 TEST_F(Maintenance, SalvageTakesAFlushThatWasWrittenTwiceOnce) {
-  StreamWriter out = writer({.durability = Durability::buffered, .flush_interval = 1h});
+  StreamWriter out = direct_writer({.durability = Durability::buffered, .flush_interval = 1h});
   out.write_record("one");
   out.commit();
   broker->kill();

@@ -31,9 +31,11 @@ Report describe_run(const Workload& workload, const Measurement& result) {
       {{"machine", fmt::format("{}, {} cores, {}; {}; {}", host.processor, host.cores,
                                format_size(host.memory_bytes), host.kernel, host.file_system)},
        {"workload",
-        fmt::format("{} records of {} bytes, {}; partitions {}, writers {}, threads {}, readers {}",
-                    result.records, workload.record_bytes, format_durability(workload.durability),
-                    workload.partitions, workload.writers, workload.threads, workload.readers)},
+        fmt::format(
+            "{} records of {} bytes, {}{}; partitions {}, writers {}, threads {}, readers {}",
+            result.records, workload.record_bytes, format_durability(workload.durability),
+            workload.access == Access::direct ? "" : ", relayed", workload.partitions,
+            workload.writers, workload.threads, workload.readers)},
        {workload.replay ? "cold replay" : "end to end",
         fmt::format("{:.0f} records/s, {}/s, in {:.2f} s", rate, format_size(bytes_per_second),
                     result.seconds)}},
@@ -46,6 +48,7 @@ Report describe_run(const Workload& workload, const Measurement& result) {
        {"workload",
         {{"record_bytes", workload.record_bytes},
          {"durability", format_durability(workload.durability)},
+         {"access", workload.access == Access::direct ? "direct" : "relayed"},
          {"partitions", workload.partitions},
          {"writers", workload.writers},
          {"threads", workload.threads},
@@ -135,6 +138,7 @@ void define_bench(Command program) {
                  "With more than one, each record has an 8-byte key");
   command.option("--durability", "LEVEL", workload.durability, parse_durability,
                  "durable (default) or buffered");
+  command.option("--access", "MODE", workload.access, parse_access, "direct (default) or relayed");
   command.option("--writers", "N", workload.writers, parse_index, "Writing processes");
   command.option("--threads", "N", workload.threads, parse_index,
                  "Threads that share each process's writer");

@@ -42,8 +42,17 @@ int main(int argc, char** argv) {
       [&](Command program) {
         program.option("--data", "DIR", options.data_directory, parse_text,
                        "The data directory (default: runnel-data)");
+        program.option("--catalog", "DIR", options.catalog_directory, parse_text,
+                       "Where the catalog is, on a local disk (default: the data directory)");
         program.option("--listen", "HOST:PORT", options.listen, parse_text,
                        "Port 0 picks a free one (default: 127.0.0.1:7450)");
+        program.option("--tls-cert", "FILE", options.tls_certificate, parse_text,
+                       "The certificate and its chain, in PEM");
+        program.option("--tls-key", "FILE", options.tls_key, parse_text, "Its private key, in PEM");
+        program.flag("--no-tls", options.no_tls, "Listen beyond loopback with no encryption");
+        program.option(
+            "--token-file", "FILE", options.token_file, parse_text,
+            "The token to use (default: RUNNEL_TOKEN, RUNNEL_TOKEN_FILE, or a random one)");
         program.flag("--share-with-group", options.share_with_group,
                      "Let the directory's group connect, as well as its owner");
         program.option("--session-timeout", "TIME", options.session_timeout, parse_duration,

@@ -1,6 +1,11 @@
-#include <cstdlib>
+#include <runnel/admin.h>
 
+#include <boost/json/value.hpp>
+
+#include "stream/environment.h"
+#include "stream/errors.h"
 #include "tools/commands.h"
+#include "tools/output.h"
 #include "tools/values.h"
 
 namespace runnel::tools {
@@ -10,17 +15,59 @@ void Target::add_options(Command& command) {
                  "The broker (default: RUNNEL_BROKER, or 127.0.0.1:7450)");
   command.option("--reconnect-timeout", "TIME", client.reconnect_timeout, parse_duration,
                  "How long to try to get a lost broker back (default: 30s)");
+  command.option(
+      "--mount", "DIR", client.data_directory, parse_text,
+      "The broker's data directory on this host (default: RUNNEL_MOUNT, or the broker's path)");
+  command.option("--access", "MODE", client.access, parse_access,
+                 "direct or relayed (default: RUNNEL_ACCESS, or direct where possible)");
+  command.option("--token-file", "FILE", client.token_file, parse_text,
+                 "Default: RUNNEL_TOKEN, RUNNEL_TOKEN_FILE, or the one in the data directory");
+  command.option(
+      "--tls", "on|off",
+      [this](const std::string& text) {
+        client.encryption = parse_switch(text) ? Encryption::tls : Encryption::none;
+      },
+      "Default: on beyond loopback, or with --tls-ca");
+  command.option("--tls-ca", "FILE", client.tls_ca, parse_text,
+                 "The certificates to trust (default: RUNNEL_TLS_CA, or the system's)");
 }
+
+namespace {
+
+void define_info(Command program, const Target& target) {
+  const auto json = std::make_shared<bool>();
+  Command command =
+      program.command("info", "Connect, and say how", "runnel info --broker hub:7450");
+  command.flag("--json", *json, "Print JSON");
+  command.runs([json, &target] {
+    const ConnectionInfo info = Admin{target.broker, target.client}.connection();
+    const char* const access = info.access == Access::direct ? "direct" : "relayed";
+    if (*json) {
+      boost::json::object object{{"access", access},
+                                 {"tls", info.encrypted},
+                                 {"shared_file_system", info.shared_file_system}};
+      set_bytes(object, "data_directory", info.data_directory.native());
+      print_json(object);
+    } else {
+      print_table({{"access", access},
+                   {"TLS", info.encrypted ? "on" : "off"},
+                   {"data directory", escape(info.data_directory.native())},
+                   {"file system", info.shared_file_system ? "shared" : "local"}});
+    }
+    return 0;
+  });
+}
+
+}  // namespace
 
 }  // namespace runnel::tools
 
 int main(int argc, char** argv) {
   using namespace runnel::tools;
-  const char* const variable = ::secure_getenv("RUNNEL_BROKER");
-  Target target{variable != nullptr && *variable != '\0'
-                    ? variable
-                    : std::string{runnel::default_broker_address},
-                {}};
+  using runnel::environment;
+  Target target{
+      environment("RUNNEL_BROKER", runnel::default_broker_address.data()),
+      {.data_directory = environment("RUNNEL_MOUNT"), .tls_ca = environment("RUNNEL_TLS_CA")}};
   return run_program("runnel", "Writes, reads and manages Runnel's streams.", argc, argv,
                      [&](Command program) {
                        target.add_options(program);
@@ -28,6 +75,7 @@ int main(int argc, char** argv) {
                        define_consume(program, target);
                        define_topic_commands(program, target);
                        define_group_commands(program, target);
+                       define_info(program, target);
                        define_store_commands(program);
                        define_bench(program);
                      });

@@ -124,12 +124,6 @@ auto or_off(Parse parse) {
   return [parse](const std::string& text) { return parse(text == "off" ? "0" : text); };
 }
 
-bool parse_switch(const std::string& text) {
-  if (text != "on" && text != "off")
-    throw make_error(ErrorCode::invalid_argument, "{} is not on or off", quote(text));
-  return text == "on";
-}
-
 void add_alterable_settings(Command command, TopicSettings& settings) {
   command.option("--segment-size", "SIZE", settings.segment_bytes, parse_size,
                  "Where segment files roll (default: 1GiB)");

@@ -105,6 +105,16 @@ Durability parse_durability(std::string_view text) {
   throw not_a(text, "durable or buffered");
 }
 
+Access parse_access(std::string_view text) {
+  if (text != "direct" && text != "relayed") throw not_a(text, "direct or relayed");
+  return text == "direct" ? Access::direct : Access::relayed;
+}
+
+bool parse_switch(std::string_view text) {
+  if (text != "on" && text != "off") throw not_a(text, "on or off");
+  return text == "on";
+}
+
 From parse_from(std::string_view text) {
   if (text == "start") return From::start();
   if (text == "end") return From::end();

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <runnel/client_options.h>
 #include <runnel/topic.h>
 
 #include <string_view>
@@ -14,6 +15,9 @@ std::uint64_t parse_size(std::string_view text);
 /// "10ms", "1.5h", "7d".
 std::chrono::milliseconds parse_duration(std::string_view text);
 Durability parse_durability(std::string_view text);
+Access parse_access(std::string_view text);
+/// "on" or "off".
+bool parse_switch(std::string_view text);
 /// RFC 3339, also with a space for the T or as a date alone, "15m ago" or "now". With no zone it
 /// is UTC. Returns nothing for text that does not look like a time.
 std::optional<Timestamp> parse_time(std::string_view text, Timestamp now);

@@ -24,6 +24,7 @@ def contestants(local: Local, peers: Peers) -> dict[str, Callable[[], Json]]:
         "kafka sync": lambda: peers.kafka("sync"),
         "aeron sync": lambda: peers.aeron("sync"),
         "runnel": local.bench,
+        "relayed": lambda: local.bench("--access", "relayed"),
         "64 partitions": lambda: local.bench("--partitions", "64"),
         "command line": local.command_line,
         "buffered": lambda: local.bench(*buffered),

@@ -12,6 +12,7 @@ Figure = Callable[[Round], float]
 STORED = "stored_bytes_per_second"
 THROUGHPUT = {
     "runnel": "Runnel, durable",
+    "relayed": "Runnel, durable and relayed",
     "aeron sync": "Aeron Archive, sync level 1",
     "kafka sync": "Kafka, flush.messages=1",
     "redis sync": "Redis Streams, appendfsync always",
@@ -74,6 +75,7 @@ def targets() -> list[tuple[str, Figure, str, float]]:
             10,
         ),
         ("Rate / Kafka at its defaults", over(rate("runnel"), rate("kafka")), "≥", 5),
+        ("Relayed rate / Kafka at its defaults", over(rate("relayed"), rate("kafka")), "≥", 3),
         ("Rate / Aeron Archive with sync on", over(rate("runnel"), rate("aeron sync")), "≥", 1.5),
         ("Buffered rate / Aeron with sync off", over(rate("buffered"), rate("aeron")), "≥", 1.5),
         (
@@ -174,7 +176,7 @@ def chart(rounds: list[Round]) -> str:
     parts = ['<text x="10" y="22" font-weight="bold">100-byte records a second, end to end</text>']
     y = 22
     for name, label in THROUGHPUT.items():
-        if label.startswith("Runnel"):
+        if name in ("runnel", "buffered"):
             y += 30
             heading = "Synced before the ack" if name == "runnel" else "Not synced before the ack"
             parts.append(f'<text x="10" y="{y}" font-style="italic">{heading}</text>')

@@ -50,8 +50,8 @@ function(add_mutant name file complaint)
 endfunction()
 
 add_mutant(no-data-sync producer/appender.cpp "cannot read offsets"
-  "if (registration_.buffered())" "if (true)")
-add_mutant(no-directory-sync producer/appender.cpp "the file is missing|was lost from buffered"
+  "if (!must_sync())" "if (true)")
+add_mutant(no-directory-sync stream/direct_segments.cpp "the file is missing|was lost from buffered"
   "loop_.disk().sync_directory(path.parent_path())" "(void)0")
 add_mutant(no-catalog-sync broker/catalog.cpp "lost|deleted|older than the segments|two records"
   "std::exchange(needs_sync_, false)" "false")
@@ -59,4 +59,5 @@ add_mutant(no-duplicate-check broker/sequencer.cpp "is repeated|is not a copy"
   "flush.sequence >= writer.next_sequence" "true"
   "flush.sequence != writer.next_sequence" "flush.sequence > writer.next_sequence"
   "extent.file_offset != end" "false"
+  "writer.next_sequence = flush.sequence + 1" "++writer.next_sequence"
   "add_receipt(writer.id, flush.sequence," "add_receipt(writer.id, writer.next_sequence - 1,")

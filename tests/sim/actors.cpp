@@ -146,7 +146,7 @@ CopierActor::CopierActor(Machine& machine, History& input,
     register_writer(output->topic, [this](const producer::Registration& registration) {
       writers_.push_back(registration);
       if (writers_.size() == 2)
-        commit_ = producer::AtomicCommit::start(*this, connection, writers_, std::nullopt);
+        commit_ = producer::AtomicCommit::start(connection, writers_, std::nullopt);
     });
   }
 }

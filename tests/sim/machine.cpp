@@ -9,10 +9,10 @@
 
 namespace runnel::sim {
 
-Process::Process(Machine& machine)
+Process::Process(Machine& machine, bool remote)
     : machine_{machine}, disk_{make_disk(machine.scheduler, machine.storage, life)} {
   std::erase_if(machine.lives_, [](const auto& old) { return old.expired(); });
-  machine.lives_.push_back(life);
+  if (!remote) machine.lives_.push_back(life);
 }
 
 Instant Process::now() const { return Instant{machine_.scheduler.now()}; }
@@ -37,8 +37,15 @@ Address Process::listen(const Address& address,
   return address;
 }
 
-ClientProcess::ClientProcess(Machine& machine)
-    : Process{machine}, connection{*this, {"broker", 1}, {.reconnect_timeout = 2s}} {}
+ClientProcess::ClientProcess(Machine& machine) : ClientProcess{machine, machine.relays()} {}
+
+ClientProcess::ClientProcess(Machine& machine, bool relayed)
+    : Process{machine, relayed},
+      connection{*this,
+                 {"localhost", 1},
+                 {.reconnect_timeout = 2s,
+                  .access = relayed ? Access::relayed : Access::direct,
+                  .token = std::string{token_file}}} {}
 
 Machine::Machine(std::uint64_t seed) {
   chance().seed(seed);
@@ -63,11 +70,19 @@ Status Machine::start_broker() {
   broker_.reset();
   broker_ = std::make_unique<BrokerProcess>(*this);
   try {
-    broker::BrokerCore& core = broker_->core.emplace(
-        broker::Config{"/data", std::string{token_file}, std::string{run_id_file},
-                       fmt::format("boot {}", power_losses), session_timeout, 100, 100, 100,
-                       mount_for_sqlite(storage, broker_->life)},
-        *broker_);
+    const broker::Config config{"/data",
+                                "/data",
+                                std::string{token_file},
+                                std::string{run_id_file},
+                                fmt::format("boot {}", power_losses),
+                                session_timeout,
+                                100,
+                                100,
+                                100,
+                                mount_for_sqlite(storage, broker_->life),
+                                shared_file_system};
+    broker::BrokerCore& core =
+        broker_->core.emplace(config, *broker_, broker_->relay.emplace(config, *broker_));
     broker_->listen({},
                     [&core](std::shared_ptr<Socket> socket) { core.accept(std::move(socket)); });
     return std::nullopt;

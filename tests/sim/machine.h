@@ -1,6 +1,7 @@
 #pragma once
 
 #include "broker/broker_core.h"
+#include "broker/relay.h"
 #include "stream/connection.h"
 #include "tests/sim/network.h"
 #include "tests/sim/storage.h"
@@ -22,7 +23,8 @@ void expect(bool holds, fmt::format_string<Args...> otherwise, Args&&... args) {
 /// A simulated process, which is the event loop of the real code that runs in it.
 class Process : public EventLoop {
  public:
-  explicit Process(Machine& machine);
+  /// One that is `remote` lives through the machine's power losses, and must not use its disk.
+  explicit Process(Machine& machine, bool remote = false);
   ~Process() override { life->alive = false; }
 
   [[nodiscard]] Instant now() const override;
@@ -46,6 +48,9 @@ class ClientProcess : public Process {
  public:
   explicit ClientProcess(Machine& machine);
   Connection connection;
+
+ private:
+  ClientProcess(Machine& machine, bool relayed);
 };
 
 class Machine {
@@ -88,12 +93,16 @@ class Machine {
   Storage storage;
   Network network{scheduler};
   std::uint64_t power_losses = 0;
+  bool shared_file_system = false;
+  /// Says whether a new client is on another host, and so is relayed.
+  std::function<bool()> relays = [] { return false; };
 
  private:
   friend class Process;
   struct BrokerProcess : Process {
     using Process::Process;
     ~BrokerProcess() override { life->alive = false; }
+    std::optional<broker::Relay> relay;
     std::optional<broker::BrokerCore> core;
   };
   void settle();

@@ -8,14 +8,14 @@ class Network::End final : public Socket, public std::enable_shared_from_this<En
  public:
   End(Scheduler& scheduler, Owner life) : owner{std::move(life)}, scheduler_{scheduler} {}
 
-  void start(std::function<void(std::string_view)> on_bytes,
-             std::function<void(std::string_view)> on_end) override {
+  void start(OnBytes on_bytes, OnEnd on_end) override {
     on_bytes_ = std::move(on_bytes);
     on_end_ = std::move(on_end);
+    started_ = true;
     wake();
   }
 
-  void send(std::string_view bytes) override {
+  void send(std::string_view bytes, std::shared_ptr<const void> /*owner*/) override {
     const auto far = other.lock();
     if (!owner->alive || closed || !far || far->deaf) return;
     far->arriving_.append(bytes);
@@ -25,6 +25,11 @@ class Network::End final : public Socket, public std::enable_shared_from_this<En
   void close() override {
     closed = true;
     if (const auto far = other.lock(); far && !far->deaf) far->hang_up(false);
+  }
+
+  std::shared_ptr<Socket> move_to(EventLoop& /*loop*/) override {
+    started_ = false;
+    return shared_from_this();
   }
 
   [[nodiscard]] std::size_t unsent_bytes() const override { return 0; }
@@ -43,17 +48,17 @@ class Network::End final : public Socket, public std::enable_shared_from_this<En
 
  private:
   void wake() {
-    if (!on_bytes_ || std::exchange(waking_, true)) return;
+    if (!started_ || std::exchange(waking_, true)) return;
     scheduler_.at(owner, up_to(one_in(50) ? 30ms : 300us),
                   [self = shared_from_this()] { self->deliver(); });
   }
 
   void deliver() {
     waking_ = false;
-    if (closed) return;
+    if (closed || !started_) return;
     if (arriving_.empty()) {
       closed = hung_up_;
-      if (hung_up_) on_end_("it closed the connection");
+      if (hung_up_) on_end_({ErrorCode::broker_unavailable, "it closed the connection"});
       return;
     }
     const std::string piece =
@@ -64,8 +69,9 @@ class Network::End final : public Socket, public std::enable_shared_from_this<En
   }
 
   Scheduler& scheduler_;
-  std::function<void(std::string_view)> on_bytes_;
-  std::function<void(std::string_view)> on_end_;
+  OnBytes on_bytes_;
+  OnEnd on_end_;
+  bool started_ = false;
   std::string arriving_;
   bool waking_ = false;
   bool hung_up_ = false;

@@ -45,6 +45,7 @@ class Scenario {
   }
 
   void create_topics() {
+    machine_.relays = [] { return one_in(3); };
     for (const std::string name : {"durable", "copy1", "copy2"})
       add_topic(name, {.partitions = 3}, Loses::nothing);
     add_topic("buffered", {.partitions = 2, .durability = Durability::buffered},

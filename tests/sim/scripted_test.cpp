@@ -43,6 +43,11 @@ class Scripted : public testing::Test {
     return machine.storage.list("/data/topics/" + history->topic.info.id.to_string());
   }
 
+  [[nodiscard]] Storage::Node only_segment() const {
+    return machine.storage.find("/data/topics/" + history->topic.info.id.to_string() + '/' +
+                                segments().at(0));
+  }
+
   Machine machine{1};
   std::optional<History> history;
   std::optional<WriterActor> writer;
@@ -128,6 +133,48 @@ TEST_F(Scripted, Fault4_PositionIsNotConfirmedByASyncThatFailed) {
                          .topics.at(0)
                          ->positions;
   EXPECT_THAT(group, testing::ElementsAre(1));
+}
+
+TEST_F(Scripted, RelayedWriterOfABufferedTopicOutlivesTheBrokersPowerLoss) {
+  machine.relays = [] { return true; };
+  start({.durability = Durability::buffered}, Loses::unsynced_on_power_loss);
+  for (int round = 0; round < 40; ++round) {
+    writer->write(3);
+    machine.run_for(up_to(20ms));
+    power_cycle();
+    write(1);
+  }
+  EXPECT_THAT(writer->errors, testing::IsEmpty());
+  EXPECT_GT(audit(), 0);
+}
+
+TEST_F(Scripted, OnASharedFileSystemABufferedWriterSyncsBeforeItNotifies) {
+  machine.shared_file_system = true;
+  start({.durability = Durability::buffered}, Loses::unsynced_on_power_loss);
+  write(5);
+  const Inode& file = *only_segment();
+  EXPECT_EQ(file.durable, file.cached);
+}
+
+TEST_F(Scripted, OnASharedFileSystemLateBytesAreAwaitedForABoundedTime) {
+  machine.shared_file_system = true;
+  start();
+  write(3);
+  std::string& visible = only_segment()->cached;
+  const std::string whole = visible;
+  for (const std::string& early :
+       {whole.substr(0, 330), std::string(whole.size(), '\0'), std::string(whole.size(), 'x')}) {
+    visible = early;
+    const ReaderActor reader{machine, *history, {.until = Until::never}};
+    machine.run_for(8s);
+    visible = whole;
+    EXPECT_TRUE(machine.run_until([&] { return reader.values[0].size() == 3; }, 1s));
+  }
+  visible.back() ^= 1;
+  const ReaderActor reader{machine, *history, {.until = Until::never}};
+  machine.run_for(9s);
+  EXPECT_THAT([&] { machine.run_for(2s); },
+              testing::ThrowsMessage<Violation>(testing::HasSubstr("cannot read offsets")));
 }
 
 TEST(Connections, WithdrawnRequestIsNotResent) {
@@ -269,7 +316,7 @@ TEST_F(Scripted, Fault13_AtomicCommitStaysUnknownWhileTheBrokerTurnsEveryoneAway
   ClientProcess client{machine};
   const producer::Registration registration{history->topic};
   client.connection.call(registration.request<wire::RegisterProducerT>(), [](const auto&) {});
-  const auto atomic = producer::AtomicCommit::start(client, client.connection, {registration}, {});
+  const auto atomic = producer::AtomicCommit::start(client.connection, {registration}, {});
   std::optional<producer::AtomicCommit::Verdict> verdict;
   const auto note = [&](const auto& given) { verdict = given; };
   const auto next_verdict = [&] {

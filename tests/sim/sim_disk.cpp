@@ -37,8 +37,7 @@ class SimFile final : public File {
     });
   }
 
-  void read(FilePosition position, std::span<char> bytes,
-            std::function<void(Result<std::size_t>)> done) override {
+  void read(FilePosition position, std::span<char> bytes, ReadDone done) override {
     host_.later([*this, position, bytes, done = std::move(done)]() mutable {
       done(read_now(position, bytes.size()).copy(bytes.data(), bytes.size()));
     });
@@ -51,6 +50,8 @@ class SimFile final : public File {
   }
 
   void release_cache(FilePosition /*position*/, std::uint64_t /*bytes*/) override {}
+
+  void forget_cache_now(FilePosition /*position*/, std::uint64_t /*bytes*/) override {}
 
   std::string read_now(FilePosition position, std::size_t bytes) override {
     return raw(position) < node_->cached.size() ? node_->cached.substr(raw(position), bytes) : "";
@@ -92,6 +93,9 @@ class SimDisk final : public Disk {
     require(host_.storage.sync_directory(*host_.owner, path), "sync", path);
   }
   std::vector<std::string> list(const fs::path& path) override { return host_.storage.list(path); }
+  std::optional<std::string_view> network_file_system(const fs::path& /*path*/) override {
+    return std::nullopt;
+  }
   void remove_now(const fs::path& path) override {
     require(host_.storage.remove(*host_.owner, path), "remove", path);
   }

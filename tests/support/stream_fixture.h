@@ -53,6 +53,10 @@ class StreamTest : public testing::Test {
   }
 
   [[nodiscard]] Admin admin() const { return Admin{address}; }
+  /// For a test in which a writer gets on without its broker.
+  [[nodiscard]] StreamWriter direct_writer(const WriterOptions& options) const {
+    return Producer{address, {.access = Access::direct}}.create_topic("t", options);
+  }
   [[nodiscard]] StreamWriter writer(const WriterOptions& options = {},
                                     std::string_view topic = "t") const;
   [[nodiscard]] StreamReader reader(const ReaderOptions& options = {.until = Until::current_end},

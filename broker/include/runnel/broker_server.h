@@ -11,8 +11,16 @@ namespace runnel {
 struct BrokerOptions {
   /// Made if it is missing. It must be empty or a Runnel data directory.
   std::filesystem::path data_directory{};
+  /// For the catalog, which must be on a local disk. Empty takes the data directory.
+  std::filesystem::path catalog_directory{};
   /// HOST:PORT. Port 0 picks a free one.
   std::string listen{default_broker_address};
+  /// In PEM, with the chain after it. Listening beyond loopback needs both, or `no_tls`.
+  std::filesystem::path tls_certificate{};
+  std::filesystem::path tls_key{};
+  bool no_tls = false;
+  /// A token to use from now on. Empty takes RUNNEL_TOKEN, RUNNEL_TOKEN_FILE or the store's own.
+  std::filesystem::path token_file{};
   /// Lets the directory's group connect, read and write, as well as its owner.
   bool share_with_group = false;
   /// How long a client may be silent or away before it loses its partitions and segments.
@@ -23,7 +31,7 @@ struct BrokerOptions {
   IoBackend io_backend = IoBackend::automatic;
 };
 
-/// The broker, on a thread of its own. It installs no signal handlers.
+/// The broker, on threads of its own. It installs no signal handlers.
 class BrokerServer {
  public:
   /// Opens the data directory, recovers and listens, or throws.
@@ -37,6 +45,10 @@ class BrokerServer {
   /// HOST:PORT, with the port that was picked.
   [[nodiscard]] const std::string& address() const;
   [[nodiscard]] const std::filesystem::path& data_directory() const;
+  /// For clients in this process: a loopback address with no TLS, and options that get in there
+  /// whatever the environment says.
+  [[nodiscard]] const std::string& local_address() const;
+  [[nodiscard]] const ClientOptions& local_options() const;
 
   /// Syncs buffered topics, closes all connections and unlocks the directory. The destructor does
   /// the same, but can only log a failure.

@@ -40,6 +40,8 @@ class StreamReader {
   /// With Until::writers_closed: whether the stream ended because a writer died rather than closed.
   [[nodiscard]] bool writer_was_lost() const;
 
+  [[nodiscard]] ConnectionInfo connection() const;
+
   /// For epoll and the like. When it is readable, call poll(0ns) until that returns nothing.
   /// The reader owns it: do not read or close it.
   [[nodiscard]] int descriptor();

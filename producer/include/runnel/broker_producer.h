@@ -46,7 +46,8 @@ class BrokerProducer {
   [[nodiscard]] std::uint64_t next_sequence() const;
   [[nodiscard]] std::uint64_t answered_sequence() const;
 
-  /// Does not wait. On a durable topic the batches must be synced first. At most 32 may be unacked.
+  /// Does not wait. On a durable topic or a shared file system, sync the batches first. At most 32
+  /// may be unacked.
   void send_notification(const FlushNotification& notification);
   /// Waits for the ack of the oldest unacked notification. If that throws, none counts as sent any
   /// more: send them again, the same ones if the outcome is unknown.

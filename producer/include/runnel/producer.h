@@ -13,6 +13,8 @@ class Producer {
   explicit Producer(std::string_view broker = default_broker_address,
                     const ClientOptions& options = {});
 
+  [[nodiscard]] ConnectionInfo connection() const;
+
   /// Opens a writer, and first creates the topic if it is missing.
   StreamWriter create_topic(std::string_view name, const WriterOptions& options = {});
   /// Opens a writer on a topic that exists.

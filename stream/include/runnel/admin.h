@@ -24,6 +24,8 @@ class Admin {
   explicit Admin(std::string_view broker = default_broker_address,
                  const ClientOptions& options = {});
 
+  [[nodiscard]] ConnectionInfo connection() const;
+
   /// Succeeds for a topic that exists, unless `settings` contradict it.
   TopicInfo create_topic(std::string_view name, const TopicSettings& settings = {});
   /// In the order of their names.

@@ -3,6 +3,7 @@
 #include <runnel/units.h>
 
 #include <filesystem>
+#include <string>
 #include <string_view>
 
 namespace runnel {
@@ -16,12 +17,51 @@ enum class IoBackend : std::uint8_t {
   pwrite,
 };
 
+/// How a client reaches the segment files.
+enum class Access : std::uint8_t {
+  /// What RUNNEL_ACCESS names; without it direct if the data directory is there, or else relayed.
+  automatic,
+  direct,
+  /// The broker reads and writes them for the client.
+  relayed,
+};
+
+enum class Encryption : std::uint8_t {
+  /// TLS, unless the broker's address is loopback and no `tls_ca` is given.
+  automatic,
+  tls,
+  none,
+};
+
 struct ClientOptions {
   /// How long a client tries to get a lost broker back before its calls fail.
   std::chrono::milliseconds reconnect_timeout = 30s;
   IoBackend io_backend = IoBackend::automatic;
   /// Where this process sees the broker's data directory. Empty takes the broker's own path.
   std::filesystem::path data_directory{};
+  Access access = Access::automatic;
+
+  /// The first that is set counts: these two, RUNNEL_TOKEN, RUNNEL_TOKEN_FILE, the data directory.
+  std::string token{};
+  std::filesystem::path token_file{};
+
+  Encryption encryption = Encryption::automatic;
+  /// The certificates to trust, in PEM. Empty takes the system's.
+  std::filesystem::path tls_ca{};
+
+  /// On a shared file system: how long announced bytes may stay unreadable before that is damage.
+  std::chrono::milliseconds visibility_timeout = 10s;
+};
+
+/// What a client got when it connected.
+struct ConnectionInfo {
+  /// Direct or relayed.
+  Access access = Access::direct;
+  bool encrypted = false;
+  /// As the client sees it, or as the broker does for a relayed client.
+  std::filesystem::path data_directory;
+  /// Whether that is on a network file system.
+  bool shared_file_system = false;
 };
 
 }  // namespace runnel

@@ -32,6 +32,7 @@ enum class ErrorCode : std::uint8_t {
   bad_notification,
   closed,
   unsupported_version,
+  not_granted,
 };
 
 enum class Outcome : std::uint8_t {

@@ -1,0 +1,54 @@
+#pragma once
+
+#include "broker/sessions.h"
+#include "stream/buffer.h"
+#include "stream/segments.h"
+
+namespace runnel::broker {
+
+/// Reads and writes segments for clients that have no access to the data directory. It has a loop
+/// of its own, so that neither their bytes nor the disk hold up the broker's rounds, and must
+/// outlive that loop's last task.
+class Relay final : private Sessions::Handler {
+ public:
+  Relay(Config config, EventLoop& loop);
+
+  // For the broker's thread.
+
+  Grants& grants() { return grants_; }
+  /// Takes over a connection whose client has just proved itself.
+  void take_over(Socket& socket, const wire::ProofT& proof);
+
+ private:
+  /// Lasts as long as one connection. Its files go with it: opened anew, they could report a
+  /// successful sync for bytes that an earlier one had lost.
+  struct Line {
+    ClientId client{};
+    std::unordered_map<SegmentId, std::shared_ptr<WritableFile>> files;
+    /// The payload of the request that is arriving.
+    std::shared_ptr<Buffer> incoming;
+    std::size_t in_flight = 0;
+  };
+  using Answer = std::function<void(Result<std::size_t>, const std::shared_ptr<Buffer>& payload)>;
+
+  void on_request(ClientId client, wire::EnvelopeT& request) override;
+  void on_client_gone(ClientId client) override { lines_.erase(client); }
+  std::span<char> place_payload(ClientId client, std::size_t bytes) override;
+
+  const std::shared_ptr<Line>& line_of(ClientId client);
+  Answer begin(const std::shared_ptr<Line>& line, std::uint64_t request, std::size_t bytes);
+  void write(Line& line, const wire::WriteSegmentT& request, const std::shared_ptr<Buffer>& bytes,
+             const Answer& answer);
+  void read(const Line& line, const wire::ReadSegmentT& request, const Answer& answer);
+  void tick();
+
+  Config config_;
+  EventLoop& loop_;
+  Grants grants_;
+  std::shared_ptr<Segments> segments_;
+  std::shared_ptr<BufferPool> pool_;
+  Sessions sessions_;
+  std::unordered_map<ClientId, std::shared_ptr<Line>> lines_;
+};
+
+}  // namespace runnel::broker

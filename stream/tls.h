@@ -1,0 +1,31 @@
+#pragma once
+
+#include "stream/event_loop.h"
+
+struct ssl_ctx_st;
+
+namespace runnel {
+
+/// OpenSSL's settings for one end of a connection. Copies share them.
+class Tls {
+ public:
+  /// Trusts the certificates in `authorities`, or the system's if that is empty.
+  static Tls client(const std::filesystem::path& authorities);
+  static Tls server(const std::filesystem::path& certificate, const std::filesystem::path& key);
+
+  /// The certificate must be valid for `host`.
+  [[nodiscard]] std::shared_ptr<Socket> connect(std::shared_ptr<Socket> plain,
+                                                const std::string& host) const;
+  /// A peer that does not speak TLS is sent `refusal` as it is.
+  [[nodiscard]] std::shared_ptr<Socket> accept(std::shared_ptr<Socket> plain,
+                                               std::string refusal) const;
+
+ private:
+  explicit Tls(bool server);
+  std::shared_ptr<ssl_ctx_st> context_;
+};
+
+/// Throws invalid_argument if `address` is beyond loopback, with neither TLS nor a waiver of it.
+void require_tls_beyond_loopback(const Address& address, bool has_tls, bool waived);
+
+}  // namespace runnel

@@ -1,0 +1,157 @@
+// Who gets in, and how: tokens, mounts, TLS, and the catalog's place.
+#include <runnel/broker_server.h>
+
+#include "tests/support/certificate.h"
+#include "tests/support/stream_fixture.h"
+
+namespace runnel::test {
+namespace {
+
+namespace fs = std::filesystem;
+
+class Entry : public StreamTest {
+ protected:
+  [[nodiscard]] std::string token() const { return read_file(data() / "token"); }
+
+  /// Runs a command that cannot open the data directory, with these variables set.
+  Finished from_outside(Strings variables, const Strings& arguments, std::string_view input = "") {
+    variables.insert(variables.begin(), {"env", "RUNNEL_ACCESS="});
+    std::ranges::copy(command(arguments), std::back_inserter(variables));
+    fs::permissions(data(), fs::perms::none);
+    Finished result = run(variables, input, drop_file_privileges);
+    fs::permissions(data(), fs::perms::owner_all);
+    return result;
+  }
+
+  Finished start_another(const Strings& flags) {
+    Strings words{program("broker-server"), "--data", scratch() / "other"};
+    words.insert(words.end(), flags.begin(), flags.end());
+    return run(words);
+  }
+
+  void serve_tls(const Certificate& certificate) {
+    restart_broker({"--tls-cert", certificate.file, "--tls-key", certificate.key});
+  }
+  [[nodiscard]] std::string own_ip() const { return "IP:" + address.substr(0, address.rfind(':')); }
+};
+
+TEST_F(Entry, ClientWithTheTokenAndNoDirectoryIsRelayedAndSaysSo) {
+  const std::string variable = "RUNNEL_TOKEN=" + token();
+  EXPECT_THAT(from_outside({variable}, {"info", "--json"}).out, HasSubstr(R"("access":"relayed")"));
+  EXPECT_TRUE(
+      complains(from_outside({variable}, {"info", "--access", "direct"}), 1, "wrong mount"));
+  EXPECT_TRUE(complains(from_outside({}, {"info"}), 1, "RUNNEL_TOKEN"));
+  for (const Access access : {Access::direct, Access::relayed})
+    EXPECT_EQ((Producer{address, {.access = access}}.connection().access), access);
+}
+
+TEST_F(Entry, TokenFileMayHaveAByteOrderMarkAndLineEnds) {
+  const fs::path file = scratch() / "saved";
+  write_file(file, "\xef\xbb\xbf" + token() + "\r\n\r\n");
+  EXPECT_EQ(from_outside({"RUNNEL_TOKEN_FILE=" + file.native()}, {"info"}).status, 0);
+  write_file(file, "\n");
+  EXPECT_TRUE(complains(runnel({"info", "--token-file", file}), 1, "does not hold a token"));
+}
+
+TEST_F(Entry, WrongTokenIsNamedAndNoTokenIsLogged) {
+  const Finished result = from_outside({"RUNNEL_TOKEN=not-the-token"}, {"info"});
+  EXPECT_TRUE(complains(result, 1, "wrong token"));
+  const Finished mistaken = runnel({"info", "--token-file", token()});
+  EXPECT_EQ(mistaken.status, 1);
+  const std::string logs = result.err + mistaken.err + broker->err() + broker->out();
+  EXPECT_EQ(logs.find(token()), std::string::npos);
+  EXPECT_EQ(logs.find("not-the-token"), std::string::npos);
+}
+
+TEST_F(Entry, OperatorCanSetTheTokenButNotAShortOne) {
+  const std::string chosen(40, 'k');
+  write_file(scratch() / "chosen", chosen + '\n');
+  restart_broker({"--token-file", scratch() / "chosen"});
+  EXPECT_EQ(from_outside({"RUNNEL_TOKEN=" + chosen}, {"info"}).status, 0);
+  EXPECT_EQ(runnel({"info"}).status, 0);
+  write_file(scratch() / "short", "secret");
+  EXPECT_TRUE(
+      complains(start_another({"--listen", "127.0.0.1:0", "--token-file", scratch() / "short"}), 2,
+                "at least 32"));
+}
+
+TEST_F(Entry, DirectoryMayBeAtAnotherPathButMustBeTheSameOne) {
+  fs::create_directory_symlink(data(), scratch() / "mount");
+  EXPECT_EQ(
+      runnel({"produce", "t", "--access", "direct", "--mount", scratch() / "mount"}, "a\n").status,
+      0);
+  EXPECT_THAT(stored(), ElementsAre("a"));
+  EXPECT_TRUE(complains(runnel({"info", "--mount", scratch()}), 1, "wrong mount"));
+}
+
+TEST_F(Entry, TlsCarriesRecordsAndMaintenanceStillWorks) {
+  const Certificate certificate{scratch() / "broker", own_ip()};
+  serve_tls(certificate);
+  const std::string lines = as_lines(numbered(0, 200'000));
+  EXPECT_EQ(runnel({"produce", "t", "--tls-ca", certificate.file}, lines).status, 0);
+  EXPECT_TRUE(runnel({"consume", "t", "--tls-ca", certificate.file}).out == lines);
+  EXPECT_TRUE((Admin{address, {.tls_ca = certificate.file}}.connection().encrypted));
+  EXPECT_EQ(run({program("runnel"), "verify", data()}).status, 0);
+}
+
+TEST_F(Entry, EachTlsFaultHasItsOwnMessage) {
+  const auto connect = [&](const Certificate& trusted) {
+    return runnel({"info", "--tls-ca", trusted.file});
+  };
+  const Certificate good{scratch() / "good", own_ip()};
+  EXPECT_TRUE(complains(connect(good), 1, "does not use TLS"));
+  serve_tls(good);
+  EXPECT_TRUE(complains(runnel({"info"}), 1, "the broker requires TLS"));
+  EXPECT_TRUE(complains(runnel({"info", "--tls", "on"}), 1, "is not trusted"));
+  const Certificate expired{scratch() / "expired", own_ip(), 0};
+  serve_tls(expired);
+  EXPECT_TRUE(
+      eventually([&] { return static_cast<bool>(complains(connect(expired), 1, "has expired")); }));
+  const Certificate elsewhere{scratch() / "elsewhere", "DNS:elsewhere.test"};
+  serve_tls(elsewhere);
+  EXPECT_TRUE(complains(connect(elsewhere), 1, "for another host"));
+  EXPECT_TRUE(complains(
+      start_another({"--listen", "127.0.0.1:0", "--tls-cert", good.file, "--tls-key", expired.key}),
+      1, "as the TLS key"));
+}
+
+TEST_F(Entry, HostNameIsChecked) {
+  for (const std::string name : {"localhost", "elsewhere.test"}) {
+    const Certificate certificate{scratch() / name, "DNS:" + name};
+    const BrokerServer server{{.data_directory = scratch() / "other",
+                               .listen = "127.0.0.1:0",
+                               .tls_certificate = certificate.file,
+                               .tls_key = certificate.key}};
+    const std::string named = "localhost" + server.address().substr(server.address().rfind(':'));
+    const auto connect = [&] { Admin{named, {.tls_ca = certificate.file}}; };
+    EXPECT_EQ(static_cast<bool>(fails_with(ErrorCode::access_denied, connect, "another host")),
+              name != "localhost");
+  }
+}
+
+TEST_F(Entry, ListeningBeyondLoopbackNeedsTls) {
+  EXPECT_TRUE(complains(start_another({"--listen", "0.0.0.0:0"}), 2, "--no-tls"));
+  EXPECT_FALSE(exists(scratch() / "other"));
+}
+
+TEST_F(Entry, CatalogCanMoveToADirectoryOfItsOwn) {
+  store({"kept"});
+  broker->kill();
+  const fs::path own = scratch() / "catalog";
+  Strings apart = broker_command();
+  apart.insert(apart.end(), {"--catalog", own});
+  EXPECT_TRUE(complains(run(apart), 2, "move its files"));
+  create_directory(own);
+  for (const char* name : {"catalog.db", "catalog.db-wal"}) fs::rename(data() / name, own / name);
+  start_broker({"--catalog", own});
+  EXPECT_THAT(stored(), ElementsAre("kept"));
+  broker->kill();
+  EXPECT_EQ(run({program("runnel"), "backup", data(), scratch() / "backup"}).status, 0);
+  EXPECT_TRUE(exists(scratch() / "backup/catalog.db"));
+  EXPECT_TRUE(complains(run(broker_command()), 2, "name that with --catalog"));
+  EXPECT_TRUE(
+      complains(start_another({"--listen", "127.0.0.1:0", "--catalog", own}), 2, "is it mounted?"));
+}
+
+}  // namespace
+}  // namespace runnel::test
