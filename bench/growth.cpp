@@ -1,5 +1,6 @@
-// Measures how the broker's memory, start-up and idle cost grow with connections, topics and
-// history.
+// Measures how the broker's memory, start-up and idle cost grow with connections, topics,
+// history and UDP traffic.
+#include <netinet/in.h>
 #include <runnel/admin.h>
 #include <runnel/consumer.h>
 #include <runnel/producer.h>
@@ -13,6 +14,7 @@
 #include <iostream>
 #include <thread>
 
+#include "stream/address.h"
 #include "stream/descriptor.h"
 #include "stream/temporary_directory.h"
 
@@ -43,6 +45,7 @@ class Server {
   ~Server() { kill(); }
 
   [[nodiscard]] const std::string& address() const { return address_; }
+  [[nodiscard]] const std::string& udp_address() const { return udp_address_; }
   [[nodiscard]] pid_t pid() const { return pid_; }
 
   /// After kill -9, until it listens.
@@ -70,9 +73,11 @@ class Server {
     const Descriptor output{ends[0]};
     {
       const Descriptor input{ends[1]};
-      std::array<std::string, 5> words{program_, "--data", directory_.path(), "--listen", address_};
-      const std::array<char*, 6> arguments{words[0].data(), words[1].data(), words[2].data(),
-                                           words[3].data(), words[4].data(), nullptr};
+      std::array<std::string, 7> words{program_, "--data", directory_.path(), "--listen",
+                                       address_, "--udp",  "127.0.0.1:0"};
+      std::array<char*, 8> arguments{};
+      std::ranges::transform(words, arguments.begin(),
+                             [](std::string& word) { return word.data(); });
       posix_spawn_file_actions_t actions;
       posix_spawn_file_actions_init(&actions);
       posix_spawn_file_actions_adddup2(&actions, input.get(), STDOUT_FILENO);
@@ -83,7 +88,7 @@ class Server {
     }
     std::string word;
     if (!(std::ifstream{fmt::format("/proc/self/fd/{}", output.get())} >> word >> word >>
-          address_)) {
+          address_ >> word >> word >> udp_address_)) {
       throw Error{ErrorCode::broker_unavailable, "the broker did not start"};
     }
   }
@@ -97,6 +102,7 @@ class Server {
   std::string program_;
   TemporaryDirectory directory_{".", "runnel-growth"};
   std::string address_ = "127.0.0.1:0";
+  std::string udp_address_;
   pid_t pid_ = 0;
   std::uint64_t peak_mib_ = 0;
 };
@@ -166,17 +172,51 @@ void measure_history(Server& server) {
   }
 }
 
+void measure_udp_burst(Server& server) {
+  constexpr std::uint64_t datagrams = 500'000;
+  constexpr std::uint64_t topics = 1000;
+  const Descriptor out{::socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0)};
+  const sockaddr_in target{
+      AF_INET, htons(Address::parse(server.udp_address()).port), {htonl(INADDR_LOOPBACK)}};
+  const double sending = milliseconds_of([&] {
+    const Clock::time_point start = Clock::now();
+    for (std::uint64_t number = 0; number < datagrams; ++number) {
+      if (number % 50 == 0) std::this_thread::sleep_until(start + number * 20us);
+      const std::string text = fmt::format("s/{} {:<100}", number % topics, number / topics);
+      ::sendto(out.get(), text.data(), text.size(), 0, reinterpret_cast<const sockaddr*>(&target),
+               sizeof target);
+    }
+  });
+  const auto files = std::distance(
+      std::filesystem::directory_iterator{fmt::format("/proc/{}/fd", server.pid())}, {});
+  std::uint64_t sound = 0;
+  StreamReader reader = Consumer{server.address()}.open_topic("s/+");
+  for (Records records; !(records = reader.poll(3s)).empty();) {
+    for (const RecordView& record : records)
+      sound += record.value == fmt::format("{:<100}", record.offset) ? 1 : 0;
+  }
+  reader.close();
+  report(fmt::format("{} datagrams over {} topics in {:.0f} ms ({} stored in order, {} open files)",
+                     datagrams, topics, sending, sound, files),
+         server);
+}
+
 }  // namespace
 }  // namespace runnel::bench
 
 int main(int argc, char** argv) try {
   using namespace runnel::bench;
-  if (argc != 2) throw std::runtime_error{"usage: runnel-growth BROKER_SERVER"};
+  if (argc < 2)
+    throw std::runtime_error{"usage: runnel-growth BROKER_SERVER [connections|topics|history|udp]"};
   if (rlimit files{}; ::getrlimit(RLIMIT_NOFILE, &files) == 0) {
     files.rlim_cur = files.rlim_max;
     ::setrlimit(RLIMIT_NOFILE, &files);
   }
-  for (const auto measure : {measure_connections, measure_topics, measure_history}) {
+  for (const auto& [name, measure] : {std::pair{"connections", &measure_connections},
+                                      {"topics", &measure_topics},
+                                      {"history", &measure_history},
+                                      {"udp", &measure_udp_burst}}) {
+    if (argc > 2 && std::string_view{argv[2]} != name) continue;
     Server server{argv[1]};
     measure(server);
   }

@@ -39,6 +39,7 @@ constexpr const char* schema = R"sql(
   CREATE TABLE slots(
     group_name TEXT, topic INTEGER, part INTEGER, position, positioned, generation, holder, held,
     PRIMARY KEY (topic, group_name, part)) WITHOUT ROWID;
+  CREATE TABLE patterns(group_name TEXT, pattern TEXT, PRIMARY KEY (group_name, pattern)) WITHOUT ROWID;
 )sql";
 
 }  // namespace
@@ -370,6 +371,23 @@ void Catalog::save_position(const std::string& group, TopicKey topic, std::uint3
 
 void Catalog::delete_group(const std::string& group) {
   write("DELETE FROM slots WHERE group_name = ?", group);
+  write("DELETE FROM patterns WHERE group_name = ?", group);
+}
+
+void Catalog::delete_slots(const std::string& group, TopicKey topic) {
+  write("DELETE FROM slots WHERE topic = ? AND group_name = ?", topic, group);
+}
+
+std::vector<std::pair<std::string, std::string>> Catalog::patterns() {
+  return pairs<std::string, std::string>("SELECT * FROM patterns");
+}
+
+void Catalog::add_pattern(const std::string& group, const std::string& pattern) {
+  write("INSERT INTO patterns VALUES (?, ?)", group, pattern);
+}
+
+void Catalog::remove_pattern(const std::string& group, const std::string& pattern) {
+  write("DELETE FROM patterns WHERE group_name = ? AND pattern = ?", group, pattern);
 }
 
 }  // namespace runnel::broker

@@ -123,6 +123,12 @@ class Catalog {
   void save_position(const std::string& group, TopicKey topic, std::uint32_t partition,
                      Offset position);
   void delete_group(const std::string& group);
+  void delete_slots(const std::string& group, TopicKey topic);
+
+  /// Each named subscriber's group, with one of its patterns.
+  std::vector<std::pair<std::string, std::string>> patterns();
+  void add_pattern(const std::string& group, const std::string& pattern);
+  void remove_pattern(const std::string& group, const std::string& pattern);
 
  private:
   void prepare_schema();
@@ -150,10 +156,10 @@ class Catalog {
     return values;
   }
 
-  template <class First, class Second>
-  std::vector<std::pair<First, Second>> pairs(const char* sql, TopicKey topic) {
+  template <class First, class Second, class... Args>
+  std::vector<std::pair<First, Second>> pairs(const char* sql, const Args&... args) {
     std::vector<std::pair<First, Second>> values;
-    for (Query rows = database_.query(sql, topic); rows.step();) {
+    for (Query rows = database_.query(sql, args...); rows.step();) {
       auto& [first, second] = values.emplace_back();
       rows.read(first, second);
     }

@@ -44,6 +44,7 @@ wire::GroupT Groups::describe(const std::string& name) const {
 std::uint32_t Groups::count_members(const std::string& name) const {
   std::set<ClientId> members;
   if (const auto found = groups_.find(name); found != groups_.end()) {
+    if (found->second.subscriber != nobody) members.insert(found->second.subscriber);
     for (const auto& [topic, reading] : found->second.topics) {
       for (const auto& [client, interest] : reading.members) members.insert(client);
     }
@@ -82,6 +83,7 @@ void Groups::remove(const std::string& name) {
   const auto removed = groups_.extract(name);
   if (!removed) return;
   for (const auto& [topic, reading] : removed.mapped().topics) slots_ -= reading.slots.size();
+  stored_patterns_ -= removed.mapped().patterns.size();
   context_.catalog.delete_group(name);
 }
 

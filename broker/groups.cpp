@@ -19,6 +19,10 @@ Groups::Groups(Context& context, Topics& topics)
         }
         slots.at(partition) = slot;
       });
+  for (const auto& [group, pattern] : context_.catalog.patterns()) {
+    groups_[group].patterns.insert(pattern);
+    ++stored_patterns_;
+  }
 }
 
 void Groups::check_join(const std::string& group, const Topic& topic) const {
@@ -86,6 +90,7 @@ void Groups::client_gone(ClientId client) {
        next != memberships_.end() && next->first.first == client; next = memberships_.erase(next)) {
     drop_member(next->second, next->first.second, client, true);
   }
+  release(client);
 }
 
 void Groups::forget_topic(TopicKey topic) {
@@ -93,7 +98,7 @@ void Groups::forget_topic(TopicKey topic) {
   for (auto next = groups_.begin(); next != groups_.end();) {
     if (const auto reading = next->second.topics.extract(topic))
       slots_ -= reading.mapped().slots.size();
-    next = next->second.topics.empty() ? groups_.erase(next) : std::next(next);
+    next = next->second.is_unused() ? groups_.erase(next) : std::next(next);
   }
 }
 

@@ -28,6 +28,15 @@ class Groups {
   /// Stores a move that check_move() has passed.
   void apply_move(const std::string& group, const wire::Move& move);
 
+  /// Makes the client the named subscriber, until it releases that or goes.
+  wire::PatternsT claim(const std::string& name, ClientId client);
+  void release(ClientId client);
+  /// Throws `conflict` if another client is the subscriber of this name.
+  void require_unclaimed(const std::string& name, ClientId client) const;
+  void add_pattern(ClientId client, const wire::AddPatternT& request);
+  void remove_pattern(ClientId client, const std::string& pattern);
+  void topic_created(const Topic& topic);
+
   /// Hands out free partitions and tells members what changed. Runs before each commit.
   void settle();
   void tick();
@@ -60,6 +69,12 @@ class Groups {
   struct Group {
     std::map<TopicKey, Reading> topics;
     bool members_changed = false;
+    std::set<std::string> patterns;
+    ClientId subscriber = nobody;
+
+    [[nodiscard]] bool is_unused() const {
+      return topics.empty() && patterns.empty() && subscriber == nobody;
+    }
   };
 
   Reading& reading_of(const std::string& group, const Topic& topic);
@@ -70,12 +85,16 @@ class Groups {
   static void choose_targets(Group& group);
   void grant(const std::string& name, TopicKey topic, Reading& reading);
   void announce(Reading& reading);
+  [[nodiscard]] const std::string& claim_of(ClientId client) const;
+  void place(const std::string& name, const Topic& topic, const std::vector<Offset>& start);
 
   Context& context_;
   Topics& topics_;
   std::map<std::string, Group> groups_;
   std::map<std::pair<ClientId, TopicKey>, std::string> memberships_;
   std::set<std::string> unsettled_;
+  std::map<ClientId, std::string> claims_;
+  std::size_t stored_patterns_ = 0;
   std::size_t slots_ = 0;
   /// Until this runs out, partitions wait for the members that held them before the restart.
   std::int64_t ticks_to_return_;

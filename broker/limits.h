@@ -13,6 +13,8 @@ inline constexpr std::size_t group_positions = 1'000'000;
 inline constexpr std::size_t writers = 200'000;
 inline constexpr std::size_t subscribed_partitions = 2'000'000;
 
+inline constexpr std::size_t patterns_per_reader = 10'000;
+inline constexpr std::size_t stored_patterns = 100'000;
 inline constexpr std::size_t handshakes = 10'000;
 inline constexpr std::size_t relayed_files = 4096;
 inline constexpr std::size_t unsent_bytes = 64_MiB;

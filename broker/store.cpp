@@ -61,14 +61,15 @@ wire::Message Store::handle(ClientId client, wire::Message& request) {
   switch (request.type) {
     case Body::Ping:
       break;
-    case Body::CreateTopic: {
-      const auto& create = *request.AsCreateTopic();
-      return wrap(describe(topics_.create(create.name, required(create.settings))));
-    }
+    case Body::CreateTopic:
+      return wrap(describe(create_topic(*request.AsCreateTopic())));
     case Body::DescribeTopic:
       return wrap(describe(topics_.named(request.AsDescribeTopic()->name)));
     case Body::ListTopics:
-      return wrap(topics_.page_after(request.AsListTopics()->after));
+      return wrap(topics_.page(*request.AsListTopics()));
+    case Body::WatchTopics:
+      watchers_.watch(client, std::move(request.AsWatchTopics()->patterns));
+      break;
     case Body::AlterTopic: {
       const auto& alter = *request.AsAlterTopic();
       const Topic& altered = topics_.alter(alter.name, required(alter.settings));
@@ -122,6 +123,18 @@ wire::Message Store::handle(ClientId client, wire::Message& request) {
       break;
     case Body::DeleteGroup:
       groups_.remove(request.AsDeleteGroup()->name);
+      retention_.changed_all();
+      break;
+    case Body::ClaimSubscriber:
+      if (!request.AsClaimSubscriber()->name.empty())
+        return wrap(groups_.claim(request.AsClaimSubscriber()->name, client));
+      groups_.release(client);
+      break;
+    case Body::AddPattern:
+      groups_.add_pattern(client, *request.AsAddPattern());
+      break;
+    case Body::RemovePattern:
+      groups_.remove_pattern(client, request.AsRemovePattern()->pattern);
       retention_.changed_all();
       break;
     case Body::TakeSnapshot:
@@ -197,6 +210,7 @@ wire::LocatedT Store::subscribe(ClientId client, const wire::RegisterConsumerT& 
   const wire::LocateT& start = required(request.start);
   const Topic& source = topic(start.topic);
   wire::LocatedT located = locate(catalog_, source, start);
+  groups_.require_unclaimed(request.group, client);
   if (!request.group.empty()) groups_.check_join(request.group, source);
   dispatcher_.subscribe(client, request.subscription, source, request.watch_writers);
   if (!request.group.empty()) {
@@ -231,6 +245,16 @@ void Store::raise_floor(Topic& topic, Mark floor) {
   dispatcher_.topic_changed(topic);
 }
 
+const Topic& Store::create_topic(const wire::CreateTopicT& request) {
+  const std::size_t before = topics_.all().size();
+  const Topic& topic = topics_.create(request.name, required(request.settings));
+  if (topics_.all().size() > before) {
+    groups_.topic_created(topic);
+    watchers_.topic_created(topic);
+  }
+  return topic;
+}
+
 void Store::delete_topic(TopicKey key) {
   const Topic* const doomed = topics_.find(key);
   if (doomed == nullptr) return;
@@ -244,6 +268,7 @@ void Store::delete_topic(TopicKey key) {
 void Store::client_gone(ClientId client) {
   dispatcher_.client_gone(client);
   groups_.client_gone(client);
+  watchers_.client_gone(client);
   snapshots_.release(client);
 }
 

@@ -9,6 +9,7 @@
 #include "broker/retention.h"
 #include "broker/sequencer.h"
 #include "broker/snapshots.h"
+#include "broker/watchers.h"
 
 namespace runnel::broker {
 
@@ -45,6 +46,7 @@ class Store {
   void unsubscribe(ClientId client, std::uint32_t subscription);
   void ack(ClientId client, const wire::AckT& request);
   void raise_floor(Topic& topic, Mark floor);
+  const Topic& create_topic(const wire::CreateTopicT& request);
   void delete_topic(TopicKey key);
   Topic& topic(std::uint64_t key) { return topics_.at(TopicKey{key}); }
 
@@ -61,6 +63,7 @@ class Store {
   CommitClock clock_;
   Retention retention_;
   Snapshots snapshots_;
+  Watchers watchers_{context_.rounds};
   std::shared_ptr<File> log_;
   bool log_syncing_ = false;
 };

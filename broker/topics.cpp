@@ -1,5 +1,7 @@
 #include "broker/topics.h"
 
+#include <runnel/pattern.h>
+
 #include "broker/limits.h"
 #include "stream/credentials.h"
 #include "stream/names.h"
@@ -128,13 +130,15 @@ Topic& Topics::at(TopicKey key) {
   return *topic;
 }
 
-wire::TopicPageT Topics::page_after(const std::string& name) const {
+wire::TopicPageT Topics::page(const wire::ListTopicsT& request) const {
+  if (!request.pattern.empty()) check_pattern(request.pattern);
   wire::TopicPageT page;
   std::size_t partitions = 0;
-  for (auto next = by_name_.upper_bound(name);
+  for (auto next = by_name_.upper_bound(request.after);
        next != by_name_.end() && page.topics.size() < topics_per_page &&
        partitions < partitions_per_page;
        ++next) {
+    if (!request.pattern.empty() && !topic_matches(request.pattern, next->first)) continue;
     page.topics.push_back(std::make_unique<wire::TopicStateT>(describe(*next->second)));
     partitions += next->second->partitions();
   }

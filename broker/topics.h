@@ -24,7 +24,7 @@ class Topics {
   Topic* find(TopicKey key);
   std::unordered_map<TopicKey, Topic>& all() { return by_key_; }
 
-  [[nodiscard]] wire::TopicPageT page_after(const std::string& name) const;
+  [[nodiscard]] wire::TopicPageT page(const wire::ListTopicsT& request) const;
 
  private:
   Topic& insert(Topic topic);

@@ -2,11 +2,14 @@
 #include <runnel/format/segment.h>
 
 #include "consumer/reader_session.h"
+#include "stream/names.h"
 
 namespace runnel {
 namespace {
 
 ReaderOptions with_manual_acks(ReaderOptions options) {
+  if (!options.subscriber.empty())
+    throw Error{ErrorCode::invalid_argument, "a BrokerConsumer takes a group, not a subscriber id"};
   options.ack_mode = AckMode::manual;
   return options;
 }
@@ -22,6 +25,7 @@ BrokerConsumer::BrokerConsumer(std::string_view broker, std::string_view topic,
                                const ReaderOptions& options, const ClientOptions& client)
     : impl_{std::make_unique<Impl>(broker, with_direct_access(client), with_manual_acks(options),
                                    consumer::Feed::Mode::notifications_only)} {
+  check_name("topic", topic);
   impl_->topic = topic;
   impl_->subscribe(topic);
 }

@@ -10,6 +10,8 @@ namespace runnel::consumer {
 
 namespace {
 
+constexpr std::size_t few_lanes = 64;
+
 // An eviction or a deletion reaches the application by a message of its own.
 bool comes_by_push(const Error& error) {
   return error.code() == ErrorCode::evicted || error.code() == ErrorCode::topic_deleted;
@@ -69,24 +71,33 @@ void Feed::list_lanes() {
   }
 }
 
-void Feed::subscribe(KnownTopic topic, From from, const Done& done) {
+void Feed::subscribe(KnownTopic topic, From from, const Done& done, Reason reason) {
   const auto guard = lock();
-  const auto same = [&](const auto& entry) { return entry.second.topic().key == topic.key; };
-  if (std::ranges::any_of(subscriptions_, same)) return done(std::monostate{});
+  for (auto& [id, subscription] : subscriptions_) {
+    if (subscription.topic().key != topic.key) continue;
+    subscription.named = subscription.named || reason == Reason::name;
+    return done(std::monostate{});
+  }
   // What is left under this name is a topic that was deleted.
-  std::erase_if(subscriptions_, [&](const auto& entry) {
+  const auto is_namesake = [&](const auto& entry) {
     return entry.second.topic().info.name == topic.info.name;
-  });
-  list_lanes();
+  };
+  if (const auto old = std::ranges::find_if(subscriptions_, is_namesake);
+      old != subscriptions_.end()) {
+    old->second.named = false;
+    cancel(old->first, {ErrorCode::topic_deleted, ""});
+  }
   const std::uint32_t id = ++last_subscription_;
-  const Subscription& added =
+  Subscription& added =
       subscriptions_
           .try_emplace(id, id, std::move(topic), from, options_,
                        read_ahead_ ? Entry::State::announced : Entry::State::ready)
           .first->second;
+  added.named = reason == Reason::name;
   connection_.call<wire::LocatedT>(
       added.registration(),
       locked<Result<wire::LocatedT>>([this, id, done](Result<wire::LocatedT> answer) {
+        if (!subscriptions_.contains(id)) return done(std::monostate{});
         Subscription& subscription = subscriptions_.at(id);
         try {
           subscription.start(answer.value());
@@ -100,15 +111,29 @@ void Feed::subscribe(KnownTopic topic, From from, const Done& done) {
       }));
 }
 
-void Feed::unsubscribe(const std::optional<std::string>& topic, const Done& done) {
+void Feed::never_end() {
+  const auto guard = lock();
+  if (std::exchange(options_.until, Until::never) == Until::never) return;
+  for (auto& [id, subscription] : subscriptions_) subscription.forget_end();
+  poke();
+}
+
+void Feed::fail(const Error& error, bool for_good) {
+  const auto guard = lock();
+  (for_good ? lasting_failure_ : failure_) = error;
+  attention_ = true;
+  signal();
+}
+
+void Feed::unsubscribe(const std::function<bool(const Subscription&)>& chosen, const Done& done) {
   const auto guard = lock();
   const auto failure = std::make_shared<Status>();
-  const std::uint32_t only = topic ? subscription_of(*topic).id() : 0;
+
   send_moves(unstored_positions(),
              [failure](const Result<std::monostate>& stored) { *failure = stored.status(); });
   for (auto next = subscriptions_.begin(); next != subscriptions_.end();) {
     const auto& [id, subscription] = *next++;
-    if (topic && id != only) continue;
+    if (!chosen(subscription)) continue;
     for (const auto& [partition, lane] : subscription.lanes()) {
       lane->gone = true;
       if (lane->unacked && options_.ack_mode == AckMode::manual) lost_.push_back(lane);
@@ -155,6 +180,10 @@ void Feed::cancel(std::uint32_t id, const Error& error) {
   subscription->failure = naming_topic(error, subscription->topic().info.name);
   while (!subscription->lanes().empty())
     subscription->drop(*Lanes::value_type{subscription->lanes().begin()->second});
+  if (!subscription->named && error.code() == ErrorCode::topic_deleted) {
+    log(LogLevel::warning, "{}", subscription->failure->what());
+    subscriptions_.erase(id);
+  }
   list_lanes();
   attention_ = true;
 }
@@ -165,7 +194,8 @@ void Feed::on_push(wire::Message& message) {
     Subscription* const subscription = find(notifications->subscription);
     if (subscription == nullptr) return;
     subscription->receive(*notifications, loop_.now());
-    advance();
+    // Each pass visits every lane, so with many of them it covers all that has arrived.
+    lanes_.size() > few_lanes ? poke() : advance();
     // Waking the application for a batch that is still being read would only delay it.
     const auto is_batch = [](const wire::Notification& item) {
       return item.content() == wire::Content::Batch;
@@ -179,7 +209,7 @@ void Feed::on_push(wire::Message& message) {
       }
       list_lanes();
       attention_ = true;
-      advance();
+      poke();
     }
   } else if (const auto* closed = message.AsWritersClosed()) {
     if (Subscription* const subscription = find(closed->subscription))

@@ -17,15 +17,21 @@ class Feed final : public Connection::Observer, public std::enable_shared_from_t
   using Done = std::function<void(Result<std::monostate>)>;
   enum class Mode : std::uint8_t { read_files, notifications_only };
 
+  enum class Reason : std::uint8_t { name, pattern };
+
   /// Call it on the loop.
   static std::shared_ptr<Feed> start(EventLoop& loop, Connection& connection, ReaderOptions options,
                                      Mode mode);
 
   // On the loop, without the lock.
 
-  void subscribe(KnownTopic topic, From from, const Done& done);
-  /// Stores the processed positions of the topic, or of all topics, and deregisters.
-  void unsubscribe(const std::optional<std::string>& topic, const Done& done);
+  void subscribe(KnownTopic topic, From from, const Done& done, Reason reason = Reason::name);
+  /// Stores the processed positions, and deregisters from the topics that are `chosen`.
+  void unsubscribe(const std::function<bool(const Subscription&)>& chosen, const Done& done);
+  /// From now on the stream has no end, since topics may be added.
+  void never_end();
+  /// Fails the application's next read, or all of them.
+  void fail(const Error& error, bool for_good);
   /// Stores all processed positions.
   void store_positions(const Done& done);
 
@@ -36,6 +42,8 @@ class Feed final : public Connection::Observer, public std::enable_shared_from_t
   // On any thread.
 
   [[nodiscard]] std::unique_lock<std::mutex> lock() { return std::unique_lock{mutex_}; }
+  EventLoop& loop() { return loop_; }
+  /// Their `until` needs the lock, or the loop.
   [[nodiscard]] const ReaderOptions& options() const { return options_; }
   /// Whether an application that is walking through a batch should come back before its end.
   [[nodiscard]] bool wants_attention() const { return attention_.load(std::memory_order_relaxed); }
@@ -59,6 +67,7 @@ class Feed final : public Connection::Observer, public std::enable_shared_from_t
   }
   /// Lanes that were taken away without a hand-over. The application clears it.
   Lanes& lost() { return lost_; }
+  [[nodiscard]] const Status& lasting_failure() const { return lasting_failure_; }
   /// A failure in the background, once.
   Status take_failure();
   /// The broker could not be reached, and nothing has been tried since.
@@ -85,7 +94,7 @@ class Feed final : public Connection::Observer, public std::enable_shared_from_t
 
   EventLoop& loop_;
   Connection& connection_;
-  const ReaderOptions options_;
+  ReaderOptions options_;
   std::unique_ptr<ReadAhead> read_ahead_;
 
   std::mutex mutex_;
@@ -101,6 +110,7 @@ class Feed final : public Connection::Observer, public std::enable_shared_from_t
   Lanes lanes_;
   Lanes lost_;
   Status failure_;
+  Status lasting_failure_;
   bool offline_ = false;
   bool ack_timer_running_ = false;
   std::size_t moves_under_way_ = 0;

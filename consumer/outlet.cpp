@@ -122,6 +122,7 @@ std::optional<Gap> Outlet::pass_obstacle(Lane& lane) {
 }
 
 void Outlet::check_failures() {
+  if (feed_->lasting_failure()) throw Error{*feed_->lasting_failure()};
   for (const auto& [id, subscription] : feed_->subscriptions()) {
     if (subscription.failure) throw Error{*subscription.failure};
   }

@@ -6,7 +6,12 @@
 namespace runnel::consumer {
 namespace {
 
-std::shared_ptr<Feed> start_feed(Client& client, const ReaderOptions& options, Feed::Mode mode) {
+std::shared_ptr<Feed> start_feed(Client& client, ReaderOptions options, Feed::Mode mode) {
+  if (!options.subscriber.empty()) {
+    if (!options.group.empty())
+      throw Error{ErrorCode::invalid_argument, "a reader has a group or a subscriber id, not both"};
+    check_name("subscriber", options.group = options.subscriber);
+  }
   if (!options.group.empty()) check_name("group", options.group);
   if (options.ack_interval < 1ms || options.ack_interval > 24h || options.read_ahead_bytes == 0) {
     throw Error{
@@ -23,7 +28,11 @@ std::shared_ptr<Feed> start_feed(Client& client, const ReaderOptions& options, F
 ReaderSession::ReaderSession(std::string_view broker, const ClientOptions& client,
                              const ReaderOptions& options, Feed::Mode mode)
     : client_{broker, client},
-      outlet_{std::make_shared<Outlet>(start_feed(client_, options, mode))} {}
+      outlet_{std::make_shared<Outlet>(start_feed(client_, options, mode))},
+      discovery_{
+          std::make_shared<Discovery>(client_.connection(), outlet_->feed().shared_from_this())} {
+  client_.loop().run([this] { client_.connection().observe(discovery_); });
+}
 
 ReaderSession::~ReaderSession() {
   close_or_log("a reader", [this] {
@@ -34,29 +43,86 @@ ReaderSession::~ReaderSession() {
   client_.loop().stop();
 }
 
+void ReaderSession::resume_subscriber() {
+  const auto stored = client_.request<wire::PatternsT>(
+      wire::ClaimSubscriberT{.name = outlet_->feed().options().subscriber});
+  client_.loop().run([this] { discovery_->keep_claim(); });
+  for (const std::string& pattern : stored.patterns) {
+    await([&](const Feed::Done& done) { discovery_->add(pattern, From::start(), done); });
+  }
+  client_.request(wire::PingT{});
+}
+
 void ReaderSession::subscribe(std::string_view topic, std::optional<From> from) {
   Feed& feed = outlet().feed();
-  KnownTopic known = client_.find_topic(topic);
-  client_.loop().await<std::monostate>([&](const Feed::Done& done) {
-    feed.subscribe(std::move(known), from.value_or(feed.options().from), done);
-  });
+  const From start = from.value_or(feed.options().from);
+  if (is_named() || has_wildcard(topic)) {
+    add_pattern(std::string{topic}, start);
+  } else {
+    KnownTopic known = client_.find_topic(topic);
+    await([&](const Feed::Done& done) { feed.subscribe(std::move(known), start, done); });
+  }
   // The first assignment comes ahead of this answer, so the caller can seek at once.
   if (!feed.options().group.empty()) client_.request(wire::PingT{});
 }
 
-void ReaderSession::store_positions() {
-  client_.loop().await<std::monostate>(
-      [this](const Feed::Done& done) { outlet_->feed().store_positions(done); });
+void ReaderSession::add_pattern(const std::string& pattern, From from) {
+  check_pattern(pattern);
+  if (is_named()) {
+    const wire::LocateT start = locate_request(0, {}, std::exchange(from, From::start()));
+    client_.request(
+        wire::AddPatternT{.pattern = pattern, .origin = start.origin, .value = start.value});
+  }
+  try {
+    await([&](const Feed::Done& done) { discovery_->add(pattern, from, done); });
+  } catch (const Error& error) {
+    if (error.code() != ErrorCode::broker_unavailable) unsubscribe(pattern);
+    throw;
+  }
 }
 
-void ReaderSession::unsubscribe(const std::optional<std::string>& topic) {
+std::vector<std::string> ReaderSession::patterns() {
+  std::vector<std::string> all;
+  client_.loop().run([&] { all = discovery_->patterns(); });
+  return all;
+}
+
+void ReaderSession::store_positions() {
+  await([this](const Feed::Done& done) { outlet_->feed().store_positions(done); });
+}
+
+void ReaderSession::unsubscribe(const std::string& topic) {
+  Feed& feed = outlet().feed();
+  client_.loop().run([&] {
+    if (discovery_->remove(topic)) return;
+    const auto lock = feed.lock();
+    if (has_wildcard(topic) || !std::exchange(feed.subscription_of(topic).named, false)) {
+      throw make_error(ErrorCode::invalid_argument, "the reader has no subscription {}",
+                       quote(topic));
+    }
+  });
+  leave([kept = patterns()](const Subscription& subscription) {
+    return !subscription.named && !any_matches(kept, subscription.topic().info.name);
+  });
+  if (is_named()) client_.request(wire::RemovePatternT{.pattern = topic});
+}
+
+void ReaderSession::leave(const std::function<bool(const Subscription&)>& chosen) {
   outlet_->end_lease();
-  client_.loop().await<std::monostate>(
-      [&](const Feed::Done& done) { outlet_->feed().unsubscribe(topic, done); });
+  await([&](const Feed::Done& done) { outlet_->feed().unsubscribe(chosen, done); });
 }
 
 void ReaderSession::close() {
-  if (!std::exchange(closed_, true)) unsubscribe(std::nullopt);
+  if (std::exchange(closed_, true)) return;
+  client_.loop().run([this] { discovery_->stop(); });
+  leave([](const Subscription&) { return true; });
+  if (!is_named()) return;
+  // So that the id is free when this returns. Without a connection it already is.
+  await([this](const Feed::Done& done) {
+    if (!client_.connection().connected()) return done(std::monostate{});
+    client_.connection().call(wire::ClaimSubscriberT{},
+                              [done](const auto&) { done(std::monostate{}); });
+  });
 }
 
 }  // namespace runnel::consumer

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "consumer/discovery.h"
 #include "consumer/outlet.h"
 #include "stream/client.h"
 
@@ -22,15 +23,26 @@ class ReaderSession {
   }
   Client& client() { return client_; }
 
+  /// Claims the subscriber's id, and takes up the patterns that are stored under it.
+  void resume_subscriber();
+  /// These take a topic or a pattern.
   void subscribe(std::string_view topic, std::optional<From> from = {});
-  /// With no topic, from all of them.
-  void unsubscribe(const std::optional<std::string>& topic);
+  void unsubscribe(const std::string& topic);
+  std::vector<std::string> patterns();
   void store_positions();
   void close();
 
  private:
+  [[nodiscard]] bool is_named() const { return !outlet_->feed().options().subscriber.empty(); }
+  void add_pattern(const std::string& pattern, From from);
+  void leave(const std::function<bool(const Subscription&)>& chosen);
+  void await(const std::function<void(const Feed::Done&)>& start) {
+    client_.loop().await<std::monostate>(start);
+  }
+
   Client client_;
   std::shared_ptr<Outlet> outlet_;
+  std::shared_ptr<Discovery> discovery_;
   bool closed_ = false;
 };
 

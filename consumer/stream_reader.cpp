@@ -20,6 +20,7 @@ class StreamReader::Impl : public consumer::ReaderSession {
 StreamReader::StreamReader(std::string_view broker, const ClientOptions& client,
                            const ReaderOptions& options, const std::vector<std::string>& topics)
     : impl_{std::make_unique<Impl>(broker, client, options, Feed::Mode::read_files)} {
+  if (!options.subscriber.empty()) impl_->resume_subscriber();
   for (const std::string& topic : topics) impl_->subscribe(topic);
 }
 
@@ -115,6 +116,8 @@ void StreamReader::subscribe(std::string_view topic, std::optional<From> from) {
   impl_->subscribe(topic, from);
 }
 void StreamReader::unsubscribe(std::string_view topic) { impl_->unsubscribe(std::string{topic}); }
+
+std::vector<std::string> StreamReader::patterns() const { return impl_->patterns(); }
 
 void StreamReader::seek(std::string_view topic, From from, std::optional<std::uint32_t> partition) {
   const wire::LocateT plan = impl_->outlet().plan_seek(topic, partition, from);

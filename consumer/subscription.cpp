@@ -112,10 +112,16 @@ void Subscription::receive(const wire::NotificationsT& notifications, Instant no
 }
 
 void Subscription::writers_closed(const wire::WritersClosedT& message) {
-  if (!limits_.empty()) return;
+  if (!limits_.empty() || options_.until != Until::writers_closed) return;
   limits_ = message.end_offsets;
   writer_lost_ = message.writer_lost;
   for (const auto& [partition, lane] : lanes_) lane->limit = limits_.at(partition);
+}
+
+void Subscription::forget_end() {
+  limits_.clear();
+  writer_lost_ = false;
+  for (const auto& [partition, lane] : lanes_) lane->limit = Lane{}.limit;
 }
 
 void Subscription::ask_for_more(wire::FetchT& fetch, wire::AckT& ack) {

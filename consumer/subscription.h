@@ -31,6 +31,8 @@ class Subscription {
   Lanes assign(const wire::AssignmentT& assignment);
   void receive(const wire::NotificationsT& notifications, Instant now);
   void writers_closed(const wire::WritersClosedT& message);
+  /// The stream no longer ends where writers_closed() said.
+  void forget_end();
   void drop(Lane& lane);
 
   /// The cursors to set and the credit to add, which count as sent.
@@ -41,6 +43,8 @@ class Subscription {
   [[nodiscard]] bool group_ended() const;
   [[nodiscard]] bool writer_lost() const { return writer_lost_; }
 
+  /// The application asked for it by name, not only through a pattern.
+  bool named = false;
   /// Set when the broker has ended it.
   Status failure;
   /// Kept here, since a group member's lanes come and go.

@@ -7,7 +7,6 @@
 #include "stream/errors.h"
 
 namespace runnel {
-namespace {
 
 std::optional<std::string_view> name_defect(std::string_view name) {
   if (name.empty()) return "it is empty";
@@ -24,7 +23,19 @@ std::optional<std::string_view> name_defect(std::string_view name) {
   return std::nullopt;
 }
 
-}  // namespace
+void check_pattern(std::string_view pattern) {
+  std::string as_name{pattern};
+  for (std::size_t at = 0; at < as_name.size(); ++at) {
+    const bool alone =
+        (at == 0 || as_name[at - 1] == '/') && (at + 1 == as_name.size() || as_name[at + 1] == '/');
+    if (alone && has_wildcard(pattern.substr(at, 1))) as_name[at] = 'x';
+  }
+  const auto defect =
+      has_wildcard(as_name) ? "'+' and '*' must each be a whole level" : name_defect(as_name);
+  if (defect)
+    throw make_error(ErrorCode::invalid_name, "{} is not a valid pattern: {}", quote(pattern),
+                     *defect);
+}
 
 void check_name(std::string_view kind, std::string_view name) {
   if (const auto defect = name_defect(name)) {

@@ -4,7 +4,7 @@ include(GoogleTest)
 
 add_executable(test-actor support/actor.cpp)
 runnel_internal(test-actor)
-target_link_libraries(test-actor PRIVATE runnel::consumer runnel::producer runnel_tool_support)
+target_link_libraries(test-actor PRIVATE runnel::pubsub runnel_tool_support)
 
 add_executable(runnel_tests
   support/certificate.cpp
@@ -27,10 +27,15 @@ add_executable(runnel_tests
   low_level_test.cpp
   maintenance_test.cpp
   partition_test.cpp
+  pattern_test.cpp
+  pubsub_test.cpp
   reader_test.cpp
   relay_test.cpp
+  remote_test.cpp
   retention_test.cpp
+  reviews_test.cpp
   topic_test.cpp
+  udp_test.cpp
   values_test.cpp
   writer_test.cpp)
 runnel_internal(runnel_tests)
@@ -39,9 +44,9 @@ target_compile_options(runnel_tests PRIVATE -O0)
 target_compile_definitions(runnel_tests PRIVATE 
   PROGRAM_DIRECTORY="${CMAKE_RUNTIME_OUTPUT_DIRECTORY}" SOURCE_DIRECTORY="${CMAKE_CURRENT_SOURCE_DIR}")
 target_link_libraries(runnel_tests PRIVATE
-  runnel::broker runnel::consumer runnel::producer runnel_tool_support GTest::gmock_main rapidcheck SQLite::SQLite3)
+  runnel::broker runnel::pubsub runnel_tool_support GTest::gmock_main rapidcheck SQLite::SQLite3)
 add_dependencies(runnel_tests
-  broker-server embedded-bus read-process-write runnel stream-consumer stream-producer test-actor)
+  broker-server embedded-bus read-process-write reviews runnel stream-consumer stream-producer test-actor)
 
 function(add_pass suffix)
   gtest_discover_tests(runnel_tests DISCOVERY_TIMEOUT 60 TEST_SUFFIX "${suffix}" PROPERTIES ENVIRONMENT ${ARGN})

@@ -7,10 +7,10 @@ target_link_libraries(runnel_tool_support PUBLIC runnel::stream CLI11::CLI11 Boo
 
 add_executable(broker-server broker_main.cpp)
 runnel_internal(broker-server)
-target_link_libraries(broker-server PRIVATE runnel_tool_support runnel::broker)
+target_link_libraries(broker-server PRIVATE runnel_tool_support runnel::broker runnel::gateway)
 
-add_executable(runnel bench_command.cpp consume.cpp group_commands.cpp produce.cpp runnel_main.cpp
-  salvage.cpp segment_scan.cpp store_commands.cpp topic_commands.cpp)
+add_executable(runnel bench_command.cpp consume.cpp consumption.cpp group_commands.cpp produce.cpp runnel_main.cpp
+  salvage.cpp segment_scan.cpp store_commands.cpp subscribe.cpp topic_commands.cpp)
 runnel_internal(runnel)
 target_link_libraries(runnel PRIVATE runnel_tool_support runnel_bench runnel::broker runnel::consumer runnel::producer)
 

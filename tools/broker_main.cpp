@@ -1,6 +1,9 @@
 #include <runnel/broker_server.h>
+#include <runnel/udp_gateway.h>
 #include <sys/resource.h>
 
+#include <boost/algorithm/string/classification.hpp>
+#include <boost/algorithm/string/split.hpp>
 #include <csignal>
 
 #include "tools/arguments.h"
@@ -10,7 +13,7 @@
 namespace runnel::tools {
 namespace {
 
-int serve(const BrokerOptions& options) {
+int serve(const BrokerOptions& options, const UdpOptions& udp_options) {
   sigset_t stop_signals;
   sigemptyset(&stop_signals);
   sigaddset(&stop_signals, SIGINT);
@@ -24,9 +27,16 @@ int serve(const BrokerOptions& options) {
   }
 
   BrokerServer broker{options};
-  print("listening on " + broker.address() + '\n');
+  std::string addresses = "listening on " + broker.address() + '\n';
+  std::optional<UdpGateway> udp;
+  if (!udp_options.listen.empty()) {
+    udp.emplace(broker.local_address(), broker.local_options(), udp_options);
+    addresses += "UDP on " + udp->address() + '\n';
+  }
+  print(addresses);
   int signal = 0;
   sigwait(&stop_signals, &signal);
+  udp.reset();
   broker.stop();
   return 0;
 }
@@ -37,6 +47,7 @@ int serve(const BrokerOptions& options) {
 int main(int argc, char** argv) {
   using namespace runnel::tools;
   runnel::BrokerOptions options{.data_directory = "runnel-data"};
+  runnel::UdpOptions udp;
   return run_program(
       "broker-server", "Orders and stores Runnel's notifications.", argc, argv,
       [&](Command program) {
@@ -53,6 +64,14 @@ int main(int argc, char** argv) {
         program.option(
             "--token-file", "FILE", options.token_file, parse_text,
             "The token to use (default: RUNNEL_TOKEN, RUNNEL_TOKEN_FILE, or a random one)");
+        program.option("--udp", "HOST:PORT", udp.listen, parse_text,
+                       "Store datagrams of the form 'TOPIC PAYLOAD'");
+        program.option(
+            "--udp-allow", "NETWORK,...",
+            [&](const std::string& text) {
+              boost::split(udp.allowed_networks, text, boost::is_any_of(","));
+            },
+            "Who may send them besides loopback, such as 10.1.0.0/16");
         program.flag("--share-with-group", options.share_with_group,
                      "Let the directory's group connect, as well as its owner");
         program.option("--session-timeout", "TIME", options.session_timeout, parse_duration,
@@ -61,6 +80,6 @@ int main(int argc, char** argv) {
         program.option("--max-groups", "N", options.max_groups, parse_count, "Default: 100000");
         program.option("--max-connections", "N", options.max_connections, parse_count,
                        "Default: 10000");
-        program.runs([&] { return serve(options); });
+        program.runs([&] { return serve(options, udp); });
       });
 }

@@ -19,6 +19,7 @@ void define_topic_commands(Command program, Target& target);
 void define_group_commands(Command program, Target& target);
 void define_produce(Command program, Target& target);
 void define_consume(Command program, Target& target);
+void define_subscribe(Command program, Target& target);
 void define_store_commands(Command program);
 void define_bench(Command program);
 

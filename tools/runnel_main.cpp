@@ -73,6 +73,7 @@ int main(int argc, char** argv) {
                        target.add_options(program);
                        define_produce(program, target);
                        define_consume(program, target);
+                       define_subscribe(program, target);
                        define_topic_commands(program, target);
                        define_group_commands(program, target);
                        define_info(program, target);

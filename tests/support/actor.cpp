@@ -2,6 +2,7 @@
 #include <fcntl.h>
 #include <runnel/consumer.h>
 #include <runnel/producer.h>
+#include <runnel/pubsub/remote.h>
 #include <unistd.h>
 
 #include <iostream>
@@ -75,6 +76,16 @@ void finish_late(const std::string& broker, const std::string& how) {
   how == "ack" ? reader.ack() : writer.commit(reader.progress());
 }
 
+// Prints each item of topic t, and waits for a line of input inside on_event for the item "hold".
+void subscribe_remotely(const std::string& broker) {
+  pubsub::RemoteBroker<std::string> remote{{.broker = broker, .topic = "t"}};
+  remote.subscribe([](const std::string& item) {
+    std::cout << item << '\n' << std::flush;
+    if (item == "hold") std::cin.ignore();
+  });
+  remote.await_shutdown();
+}
+
 }  // namespace
 }  // namespace runnel::test
 
@@ -83,6 +94,7 @@ int main(int argc, char** argv) try {
   runnel::tools::catch_interrupts();
   if (words.at(0) == "produce") runnel::test::produce(words.at(1), words.at(2));
   if (words.at(0) == "member") runnel::test::be_member(words.at(1), words.at(2), words.at(3));
+  if (words.at(0) == "remote") runnel::test::subscribe_remotely(words.at(1));
   if (words.at(0) == "late") runnel::test::finish_late(words.at(1), words.at(2));
 } catch (const std::exception& error) {
   std::cerr << "failed: " << error.what() << '\n';

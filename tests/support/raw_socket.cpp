@@ -23,7 +23,7 @@ sockaddr_in endpoint(const std::string& text) {
   return result;
 }
 
-int new_socket() { return ::socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0); }
+int new_socket(int kind = SOCK_STREAM) { return ::socket(AF_INET, kind | SOCK_CLOEXEC, 0); }
 
 }  // namespace
 
@@ -32,8 +32,8 @@ RawSocket::RawSocket(int fd) : fd_{fd} {
   require(fd >= 0 && ::setsockopt(fd, SOL_SOCKET, SO_RCVTIMEO, &timeout, sizeof timeout) == 0);
 }
 
-RawSocket RawSocket::connect(const std::string& address) {
-  RawSocket socket{new_socket()};
+RawSocket RawSocket::connect(const std::string& address, int kind) {
+  RawSocket socket{new_socket(kind)};
   const sockaddr_in peer = endpoint(address);
   require(::connect(socket.fd(), reinterpret_cast<const sockaddr*>(&peer), sizeof peer) == 0);
   return socket;

@@ -1,15 +1,17 @@
 #pragma once
 
+#include <sys/socket.h>
+
 #include <string>
 
 #include "stream/descriptor.h"
 
 namespace runnel::test {
 
-/// A blocking TCP socket, for playing a peer that does not use the library.
+/// A blocking socket, for playing a peer that does not use the library.
 class RawSocket {
  public:
-  static RawSocket connect(const std::string& address);
+  static RawSocket connect(const std::string& address, int kind = SOCK_STREAM);
   /// On a free port of 127.0.0.1. Until listen() is called, connections to it are refused.
   static RawSocket bind();
 

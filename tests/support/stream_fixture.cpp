@@ -91,9 +91,15 @@ void StreamTest::start_broker(const Strings& flags) {
   words.insert(words.end(), flags.begin(), flags.end());
   broker = std::make_unique<Process>(words);
   ASSERT_TRUE(eventually([&] { return broker->out().ends_with('\n') || !broker->running(); }));
-  const std::string line = broker->out();
-  ASSERT_TRUE(line.starts_with("listening on ")) << broker->err();
-  address = split_lines(line.substr(line.rfind(' ') + 1)).at(0);
+  ASSERT_TRUE(broker->out().starts_with("listening on ")) << broker->err();
+  address = printed_address("listening");
+}
+
+std::string StreamTest::printed_address(const std::string& service) const {
+  for (const std::string& line : split_lines(broker->out())) {
+    if (line.starts_with(service + " on ")) return line.substr(line.rfind(' ') + 1);
+  }
+  return "";
 }
 
 void StreamTest::restart_broker(const Strings& flags) {

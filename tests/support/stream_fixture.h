@@ -41,6 +41,7 @@ class StreamTest : public testing::Test {
   void start_broker(const Strings& flags = {});
   void restart_broker(const Strings& flags = {});
   [[nodiscard]] Strings broker_command() const;
+  [[nodiscard]] std::string printed_address(const std::string& service) const;
 
   [[nodiscard]] std::filesystem::path scratch() const { return scratch_.path(); }
   [[nodiscard]] std::filesystem::path data() const { return scratch() / "data"; }

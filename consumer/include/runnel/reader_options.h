@@ -11,7 +11,8 @@ namespace runnel {
 enum class Until : std::uint8_t {
   /// At the end as it stood when the reader subscribed.
   current_end,
-  /// Once the topic has had a writer, has none open, and all is read.
+  /// Once the topic has had a writer, has none open, and all is read. A reader with a pattern or a
+  /// subscriber id takes this for `never`.
   writers_closed,
   never,
 };
@@ -45,6 +46,9 @@ struct Gap {
 struct ReaderOptions {
   /// Readers of one group share the partitions, and the broker stores the group's positions.
   std::string group{};
+  /// In place of a group: an id under which the broker keeps this reader's subscriptions and its
+  /// place. One reader at a time may have it.
+  std::string subscriber{};
   /// Where to start. A group's stored position, if it has one, comes first.
   From from = From::start();
   Until until = Until::writers_closed;

@@ -57,10 +57,13 @@ class StreamReader {
   /// Goes back to the group's stored positions.
   void rewind();
 
-  /// Adds a topic, with the reader's options. It does nothing if the reader has the topic already.
+  /// Adds a topic or a pattern, with the reader's options. `from` is for topics that exist and that
+  /// the reader does not have yet. Those that are made later are read from their first record.
   void subscribe(std::string_view topic, std::optional<From> from = {});
-  /// Leaves a topic as close() would.
+  /// Takes back a subscribe(), and leaves as close() would the topics that nothing else covers.
   void unsubscribe(std::string_view topic);
+  /// In sorted order. A named subscriber's topics count as patterns.
+  [[nodiscard]] std::vector<std::string> patterns() const;
   /// The partitions that the reader has now.
   [[nodiscard]] std::vector<PartitionName> assignment();
 

@@ -33,6 +33,7 @@ enum class ErrorCode : std::uint8_t {
   closed,
   unsupported_version,
   not_granted,
+  timed_out,
 };
 
 enum class Outcome : std::uint8_t {

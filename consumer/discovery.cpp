@@ -1,0 +1,137 @@
+#include "consumer/discovery.h"
+
+#include <runnel/pattern.h>
+
+#include <algorithm>
+
+// The callbacks hold `this`, which is safe because the reader stops its loop before it lets go.
+namespace runnel::consumer {
+namespace {
+
+// A topic may be deleted between being found and being subscribed to.
+Status failure_of(const Result<std::monostate>& result) {
+  const Error* const error = result.error();
+  return error != nullptr && error->code() == ErrorCode::topic_deleted ? Status{} : result.status();
+}
+
+}  // namespace
+
+struct Discovery::Search {
+  std::string pattern;
+  From from;
+  Feed::Done done;
+  /// The listing, and each subscription that it has started.
+  std::size_t unfinished = 1;
+  Status failure;
+
+  void finish_one(const Status& outcome) {
+    if (!failure) failure = outcome;
+    if (--unfinished == 0) failure ? done(*failure) : done(std::monostate{});
+  }
+};
+
+void Discovery::add(const std::string& pattern, From from, const Feed::Done& done) {
+  if (!patterns_.try_emplace(pattern, false).second) return done(std::monostate{});
+  const auto searched = [this, pattern, done, connections = connections_](const auto& result) {
+    patterns_[pattern] = true;
+    // A topic that was made during the gap may be on a page that had gone by.
+    if (connections != connections_ && is_live()) {
+      feed_->loop().post([this, pattern] { search(pattern, From::start(), in_background()); });
+    }
+    done(result);
+  };
+  watch([this, pattern, from, searched](const Result<std::monostate>& result) {
+    result.error() != nullptr ? searched(result) : search(pattern, from, searched);
+  });
+}
+
+bool Discovery::remove(const std::string& pattern) {
+  if (patterns_.erase(pattern) == 0) return false;
+  watch([](const auto&) {});
+  return true;
+}
+
+void Discovery::keep_claim() {
+  claims_ = true;
+  if (is_live()) feed_->never_end();
+}
+
+void Discovery::stop() {
+  patterns_.clear();
+  claims_ = false;
+}
+
+std::vector<std::string> Discovery::patterns() const {
+  std::vector<std::string> all;
+  all.reserve(patterns_.size());
+  for (const auto& [pattern, searched] : patterns_) all.push_back(pattern);
+  return all;
+}
+
+void Discovery::watch(const Feed::Done& done) {
+  if (!is_live()) return done(std::monostate{});
+  feed_->never_end();
+  connection_.call(wire::WatchTopicsT{.patterns = patterns()},
+                   [done](const Result<wire::DoneT>& answer) {
+                     answer.error() != nullptr ? done(*answer.error()) : done(std::monostate{});
+                   });
+}
+
+void Discovery::search(const std::string& pattern, From from, const Feed::Done& done) {
+  next_page(std::make_shared<Search>(Search{pattern, from, done}), "");
+}
+
+void Discovery::next_page(const std::shared_ptr<Search>& search, const std::string& after) {
+  const auto listed = [this, search](Result<wire::TopicPageT> page) {
+    if (page.error() != nullptr || page.value().topics.empty() ||
+        !patterns_.contains(search->pattern)) {
+      return search->finish_one(page.status());
+    }
+    for (const auto& topic : page.value().topics) {
+      ++search->unfinished;
+      feed_->subscribe(
+          from_wire(*topic), search->from,
+          [search](const auto& result) { search->finish_one(failure_of(result)); },
+          Feed::Reason::pattern);
+    }
+    next_page(search, page.value().topics.back()->name);
+  };
+  connection_.call<wire::TopicPageT>(wire::ListTopicsT{.after = after, .pattern = search->pattern},
+                                     listed);
+}
+
+void Discovery::on_connected() {
+  ++connections_;
+  if (claims_) {
+    connection_.call<wire::PatternsT>(wire::ClaimSubscriberT{.name = feed_->options().group},
+                                      [this](const auto& answer) {
+                                        const Error* const error = answer.error();
+                                        if (error != nullptr && error->outcome() == Outcome::failed)
+                                          feed_->fail(*error, true);
+                                      });
+  }
+  if (patterns_.empty() || !is_live()) return;
+  watch(in_background());
+  for (const auto& [pattern, searched] : patterns_) {
+    if (searched) search(pattern, From::start(), in_background());
+  }
+}
+
+void Discovery::on_push(wire::Message& message) {
+  const auto* const topic = message.AsTopicState();
+  const auto matches = [&](const auto& entry) { return topic_matches(entry.first, topic->name); };
+  if (topic != nullptr && std::ranges::any_of(patterns_, matches))
+    feed_->subscribe(from_wire(*topic), From::start(), in_background(), Feed::Reason::pattern);
+}
+
+// A lost connection is reported by the feed, and the next one searches again.
+Feed::Done Discovery::in_background() const {
+  return [this](const Result<std::monostate>& result) {
+    const Status failure = failure_of(result);
+    if (!failure || !connection_.connected() || failure->outcome() == Outcome::unknown) return;
+    // This may be running under the feed's lock.
+    feed_->loop().post([this, failure] { feed_->fail(*failure, false); });
+  };
+}
+
+}  // namespace runnel::consumer

@@ -1,0 +1,44 @@
+#pragma once
+
+#include "consumer/feed.h"
+
+namespace runnel::consumer {
+
+/// Subscribes a feed to the topics that match its patterns, now and later, and keeps a named
+/// subscriber's claim on its id. It runs on the I/O thread.
+class Discovery final : public Connection::Observer,
+                        public std::enable_shared_from_this<Discovery> {
+ public:
+  Discovery(Connection& connection, std::shared_ptr<Feed> feed)
+      : connection_{connection}, feed_{std::move(feed)} {}
+
+  /// Starts finding topics for `pattern`. Those that exist are read from `from`.
+  void add(const std::string& pattern, From from, const Feed::Done& done);
+  /// The feed keeps its topics until it is told otherwise. Returns whether it had the pattern.
+  bool remove(const std::string& pattern);
+  void stop();
+  [[nodiscard]] std::vector<std::string> patterns() const;
+
+  /// From now on, each new connection claims the subscriber's id again.
+  void keep_claim();
+  void on_connected() override;
+  void on_push(wire::Message& message) override;
+
+ private:
+  struct Search;
+
+  void watch(const Feed::Done& done);
+  void search(const std::string& pattern, From from, const Feed::Done& done);
+  void next_page(const std::shared_ptr<Search>& search, const std::string& after);
+  [[nodiscard]] bool is_live() const { return feed_->options().until != Until::current_end; }
+  [[nodiscard]] Feed::Done in_background() const;
+
+  Connection& connection_;
+  std::shared_ptr<Feed> feed_;
+  /// With whether the first search is over, so that any topic that turns up is a later one.
+  std::map<std::string, bool> patterns_;
+  std::uint64_t connections_ = 0;
+  bool claims_ = false;
+};
+
+}  // namespace runnel::consumer
