@@ -1,6 +1,7 @@
 #include <runnel/broker_server.h>
 
 #include "broker/broker_core.h"
+#include "broker/catalog_directory.h"
 #include "broker/data_directory.h"
 #include "broker/relay.h"
 #include "stream/credentials.h"
@@ -12,9 +13,6 @@
 
 namespace runnel {
 namespace {
-
-// Anyone who can connect gets a proof that is made from the token, and can try guesses against it.
-constexpr std::size_t least_token_bytes = 32;
 
 std::optional<Tls> tls_of(const BrokerOptions& options) {
   if (options.tls_certificate.empty() && options.tls_key.empty()) return std::nullopt;
@@ -58,10 +56,7 @@ class BrokerServer::Impl {
     const std::optional<Tls> tls = tls_of(options);
     require_tls_beyond_loopback(wanted, tls.has_value(), options.no_tls);
     const std::string token = given_token(options.token_file);
-    if (!token.empty() && token.size() < least_token_bytes) {
-      throw make_error(ErrorCode::invalid_argument, "the token must have at least {} characters",
-                       least_token_bytes);
-    }
+    broker::check_catalog_directory(options.data_directory, options.catalog_directory);
     loop_ = LoopThread::start(options.io_backend);
     relay_loop_ = LoopThread::start(options.io_backend);
     directory_.emplace(options, token);
@@ -75,6 +70,7 @@ class BrokerServer::Impl {
       relay_.emplace(config, *relay_loop_);
       loop_->run([&] {
         core_.emplace(config, *loop_, *relay_);
+        broker::pair_directories(config.data_directory, config.catalog_directory);
         listen(wanted, tls);
       });
     } catch (const Error&) {

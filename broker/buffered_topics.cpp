@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "stream/logging.h"
+#include "stream/segments.h"
 
 namespace runnel::broker {
 namespace {
@@ -100,6 +101,7 @@ void BufferedTopics::continue_job(Job job) {
     std::shared_ptr<File> file;
     try {
       file = context_.loop.disk().open(context_.path_of(*topic, segment));
+      if (!file) require_mounted(context_.loop.disk(), context_.config.data_directory);
     } catch (const Error& error) {
       log(LogLevel::error, "{}", error.what());
       return;  // The next tick tries again.

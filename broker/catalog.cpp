@@ -84,6 +84,9 @@ void Catalog::prepare_schema() {
         fmt::format("it has format version {}, and this Runnel reads version {}; upgrade Runnel",
                     version, schema_version));
   }
+  // Pages of another size would pass unchecked.
+  if (number("PRAGMA page_size") != page_bytes)
+    database_.fail(ErrorCode::damaged, "its pages have the wrong size");
   database_.script("PRAGMA journal_mode = WAL; SELECT count(*) FROM host;");
 }
 

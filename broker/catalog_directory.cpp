@@ -1,8 +1,10 @@
 #include "broker/catalog_directory.h"
 
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include "broker/catalog.h"
+#include "stream/credentials.h"
 #include "stream/file_systems.h"
 #include "stream/small_files.h"
 
@@ -13,6 +15,37 @@ namespace fs = std::filesystem;
 
 /// In the data directory, if the catalog is elsewhere. It holds the path.
 constexpr std::string_view pointer_file = "catalog-directory";
+
+/// In both directories, with the same random text.
+constexpr std::string_view store_id_file = "store-id";
+
+void keep_note(const fs::path& path, const std::string& text) {
+  if (read_small_file(path) == text) return;
+  overwrite_file(path, text, S_IRUSR | S_IWUSR | S_IRGRP);
+  sync_path(path);
+  sync_path(path.parent_path());
+}
+
+void check_pair(const fs::path& data, const fs::path& directory) {
+  if (fs::exists(data / catalog_file)) {
+    throw make_error(ErrorCode::invalid_argument,
+                     "both {} and {} hold a catalog. To restore a backup, empty the second and "
+                     "move the backup's {} there",
+                     quote(data.native()), quote(directory.native()), catalog_file);
+  }
+  if (!fs::exists(format::topics_directory(data))) {
+    throw make_error(ErrorCode::invalid_argument,
+                     "the catalog in {} belongs to a store, and {} holds none: is it mounted?",
+                     quote(directory.native()), quote(data.native()));
+  }
+  // A catalog that was moved here by hand has no id yet.
+  const std::string id = read_small_file(directory / store_id_file).value_or("");
+  if (!id.empty() && id != read_small_file(data / store_id_file)) {
+    throw make_error(ErrorCode::invalid_argument,
+                     "the catalog in {} belongs to another store than {}",
+                     quote(directory.native()), quote(data.native()));
+  }
+}
 
 fs::path full_path(const fs::path& path) {
   const fs::path full = fs::weakly_canonical(fs::absolute(path));
@@ -38,16 +71,13 @@ fs::path find_catalog_directory(const fs::path& data_directory) {
   return noted.empty() ? data_directory : fs::path{noted};
 }
 
-void check_catalog_directory(const fs::path& data_directory, const fs::path& wanted) {
+void check_catalog_directory(const fs::path& data_directory, const fs::path& wanted) try {
+  if (data_directory.empty())
+    throw Error{ErrorCode::invalid_argument, "the broker needs a data directory"};
   const fs::path data = full_path(data_directory);
   const fs::path directory = wanted.empty() ? data : full_path(wanted);
   refuse_network(directory);
-  if (directory != data && fs::exists(directory / catalog_file)) {
-    if (fs::exists(data / pointer_file) || fs::exists(format::topics_directory(data))) return;
-    throw make_error(ErrorCode::invalid_argument,
-                     "the catalog in {} belongs to a store, and {} holds none: is it mounted?",
-                     quote(directory.native()), quote(data.native()));
-  }
+  if (directory != data && fs::exists(directory / catalog_file)) return check_pair(data, directory);
   const fs::path last = find_catalog_directory(data);
   if (last != directory && fs::exists(last / catalog_file)) {
     throw make_error(ErrorCode::invalid_argument,
@@ -55,23 +85,29 @@ void check_catalog_directory(const fs::path& data_directory, const fs::path& wan
                      "catalog.db* to {}",
                      quote(data.native()), quote(last.native()), quote(directory.native()));
   }
+} catch (const fs::filesystem_error& error) {
+  throw file_error("use the directory", error.path1(), error.code().value());
 }
 
-fs::path prepare_catalog_directory(const fs::path& data_directory, const fs::path& wanted) {
+fs::path make_catalog_directory(const fs::path& data_directory, const fs::path& wanted) {
   fs::path directory = wanted.empty() ? data_directory : full_path(wanted);
-  if (directory == data_directory) {
-    fs::remove(data_directory / pointer_file);
-    return directory;
-  }
   if (!fs::exists(directory)) {
     make_directories(directory);
     fs::permissions(directory, fs::perms::owner_all);
   }
-  if (find_catalog_directory(data_directory) != directory) {
-    overwrite_file(data_directory / pointer_file, directory.native(), S_IRUSR | S_IWUSR | S_IRGRP);
-    sync_path(data_directory / pointer_file);
-  }
   return directory;
+}
+
+void pair_directories(const fs::path& data_directory, const fs::path& catalog_directory) {
+  if (catalog_directory == data_directory) {
+    ::unlink((data_directory / pointer_file).c_str());
+    return;
+  }
+  std::string id = read_small_file(data_directory / store_id_file).value_or("");
+  if (id.empty()) id = random_secret();
+  keep_note(data_directory / store_id_file, id);
+  keep_note(catalog_directory / store_id_file, id);
+  keep_note(data_directory / pointer_file, catalog_directory.native());
 }
 
 }  // namespace runnel::broker

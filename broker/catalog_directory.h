@@ -4,13 +4,16 @@
 
 namespace runnel::broker {
 
-/// Makes `wanted` if it is missing, notes it in the data directory, and returns its full path.
-/// Empty stands for the data directory.
-std::filesystem::path prepare_catalog_directory(const std::filesystem::path& data_directory,
-                                                const std::filesystem::path& wanted);
+/// Makes `wanted` if it is missing, and returns its full path. Empty stands for the data directory.
+std::filesystem::path make_catalog_directory(const std::filesystem::path& data_directory,
+                                             const std::filesystem::path& wanted);
 
-/// Throws if the catalog would be on a network file system, or if it belongs to a store that is not
-/// in `data_directory`. It changes nothing, and neither directory need exist.
+/// Notes in both directories that they belong together. Call it once the store has opened.
+void pair_directories(const std::filesystem::path& data_directory,
+                      const std::filesystem::path& catalog_directory);
+
+/// Throws if the catalog would be on a network file system, or is not the one for the store in
+/// `data_directory`. It changes nothing, and neither directory need exist.
 void check_catalog_directory(const std::filesystem::path& data_directory,
                              const std::filesystem::path& wanted);
 

@@ -20,31 +20,38 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr std::size_t address_field_bytes = 128;
+// Anyone who can connect gets a proof that is made from the token, and can try guesses against it.
+constexpr std::size_t least_token_bytes = 32;
 
 }  // namespace
 
 DataDirectory::DataDirectory(const BrokerOptions& options, const std::string& token)
     : shared_{options.share_with_group} {
   const fs::path& path = options.data_directory;
-  if (path.empty()) throw Error{ErrorCode::invalid_argument, "the broker needs a data directory"};
+
   try {
-    check_catalog_directory(path, options.catalog_directory);
     make_directories(fs::absolute(path));
     path_ = fs::canonical(path);
     refuse_unfinished(path_);
     refuse_foreign_directory();
     lock();
     set_access();
-    catalog_path_ = prepare_catalog_directory(path_, options.catalog_directory);
+    catalog_path_ = make_catalog_directory(path_, options.catalog_directory);
   } catch (const fs::filesystem_error& error) {
     throw file_error("use the directory", error.path1().empty() ? path : error.path1(),
                      error.code().value());
   }
-  token_ = read_small_file(path_ / token_file).value_or("");
-  if (!token.empty() && token != token_) overwrite(token_file, token_ = token);
+  const std::string stored = read_small_file(path_ / token_file).value_or("");
   // A power loss during the first start may leave zeros, which anyone could guess.
-  if (token_.empty() || token_.find('\0') != std::string::npos)
-    overwrite(token_file, token_ = random_secret());
+  const bool usable = !stored.empty() && stored.find('\0') == std::string::npos;
+  token_ = token;
+  if (token_.empty())
+    token_ = usable ? clean_token(stored, quote((path_ / token_file).native())) : random_secret();
+  if (token_.size() < least_token_bytes) {
+    throw make_error(ErrorCode::invalid_argument, "the token must have at least {} characters",
+                     least_token_bytes);
+  }
+  if (token_ != stored) overwrite(token_file, token_);
   // Clients on other hosts keep copies of it.
   sync_path(path_ / token_file);
   overwrite(run_id_file, run_id_ = random_secret());

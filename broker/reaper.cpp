@@ -3,6 +3,7 @@
 #include <limits>
 
 #include "stream/logging.h"
+#include "stream/segments.h"
 
 namespace runnel::broker {
 
@@ -74,14 +75,24 @@ void Reaper::remove_directory() {
 
 void Reaper::remove(const std::filesystem::path& directory, std::vector<std::string> names,
                     Task then) {
+  const auto may_go_on = [this](const Status& failure) {
+    try {
+      if (failure) throw Error{*failure};
+      require_mounted(context_.loop.disk(), context_.config.data_directory);
+    } catch (const Error& error) {
+      log(LogLevel::error, "{}", error.what());
+      backing_off_ = true;
+      return false;
+    }
+    return true;
+  };
+  if (!may_go_on({})) return;
   removing_ = true;
   context_.loop.disk().remove(
       directory, std::move(names),
-      context_.rounds.in_round([this, then = std::move(then)](const Status& failure) {
+      context_.rounds.in_round([this, may_go_on, then = std::move(then)](const Status& failure) {
         removing_ = false;
-        if (!failure) return then();
-        log(LogLevel::error, "{}", failure->what());
-        backing_off_ = true;
+        if (may_go_on(failure)) then();
       }));
 }
 

@@ -2,11 +2,13 @@
 
 #include "broker/audit.h"
 #include "broker/seek.h"
+#include "stream/segments.h"
 
 namespace runnel::broker {
 namespace {
 
 Catalog open_catalog(const Config& config, Disk& disk) {
+  require_mounted(disk, config.data_directory);
   check_catalog_exists(disk, config.data_directory, config.catalog_directory);
   const auto path = config.catalog_directory / catalog_file;
   return Catalog{path, config.sqlite_vfs, path};

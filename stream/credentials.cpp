@@ -29,7 +29,9 @@ std::string hex(const std::array<std::uint8_t, 32>& bytes) {
   return fmt::format("{:02x}", fmt::join(bytes, ""));
 }
 
-// Editors and secret stores add line ends and byte-order marks. No message may show the text.
+}  // namespace
+
+// No message may show the text.
 std::string clean_token(std::string_view text, std::string_view source) {
   constexpr std::string_view space = " \t\r\n";
   if (text.starts_with("\xef\xbb\xbf")) text.remove_prefix(3);
@@ -43,8 +45,6 @@ std::string clean_token(std::string_view text, std::string_view source) {
   }
   return std::string{text};
 }
-
-}  // namespace
 
 std::string given_token(const std::filesystem::path& file) {
   const std::string variable = environment("RUNNEL_TOKEN");

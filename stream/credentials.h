@@ -14,6 +14,8 @@ inline constexpr std::string_view run_id_file = "run-id";
 
 inline constexpr std::size_t max_token_bytes = 1024;
 
+/// `text` without the line ends and byte-order mark that editors add. Throws unless it is a token.
+std::string clean_token(std::string_view text, std::string_view source);
 /// The token in `file`, or else in RUNNEL_TOKEN or RUNNEL_TOKEN_FILE. Empty if none of them is set.
 std::string given_token(const std::filesystem::path& file);
 

@@ -1,5 +1,6 @@
 #include <runnel/format/segment.h>
 
+#include "stream/credentials.h"
 #include "stream/segments.h"
 
 namespace runnel {
@@ -22,6 +23,7 @@ class DirectSegments final : public Segments {
     std::shared_ptr<File> file;
     try {
       file = loop_.disk().open(format::segment_path(root_, name.topic, name.id));
+      if (!file) require_mounted(loop_.disk(), root_);
       if (!file) throw Error{ErrorCode::damaged, "the file is missing"};
     } catch (const Error& error) {
       return loop_.post([done = std::move(done), error] { done(error); });
@@ -36,6 +38,12 @@ class DirectSegments final : public Segments {
 };
 
 }  // namespace
+
+void require_mounted(Disk& disk, const std::filesystem::path& data_directory) {
+  if (disk.open(data_directory / run_id_file)) return;
+  throw make_error(ErrorCode::io_error, "the data directory {} has gone: is it mounted?",
+                   quote(data_directory.native()));
+}
 
 std::shared_ptr<Segments> direct_segments(EventLoop& loop, std::filesystem::path data_directory) {
   return std::make_shared<DirectSegments>(loop, std::move(data_directory));

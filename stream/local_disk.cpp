@@ -4,6 +4,8 @@
 #include <sys/stat.h>
 #include <sys/uio.h>
 
+#include <deque>
+
 #include "stream/descriptor.h"
 #include "stream/environment.h"
 #include "stream/file_systems.h"
@@ -85,6 +87,20 @@ class LocalFile final : public File, public std::enable_shared_from_this<LocalFi
       : loop_{loop}, queue_{queue}, fd_{std::move(fd)}, path_{std::move(path)}, remote_{remote} {}
 
   void write(FilePosition position, std::span<const char> bytes, DiskDone done) override {
+    if (!remote_) return start_write(position, bytes, std::move(done));
+    // One at a time, since a later write that landed first would leave a hole for other hosts to
+    // see.
+    turns_.emplace_back([this, position, bytes, done = std::move(done)] {
+      start_write(position, bytes, [this, done](const Status& failure) {
+        turns_.pop_front();
+        if (!turns_.empty()) std::exchange(turns_.front(), nullptr)();
+        done(failure);
+      });
+    });
+    if (turns_.size() == 1) std::exchange(turns_.front(), nullptr)();
+  }
+
+  void start_write(FilePosition position, std::span<const char> bytes, DiskDone done) {
     const IoRequest request{IoRequest::Kind::write,
                             fd_.get(),
                             raw(position),
@@ -191,6 +207,7 @@ class LocalFile final : public File, public std::enable_shared_from_this<LocalFi
   fs::path path_;
   /// Even a small write may wait for the network.
   bool remote_;
+  std::deque<Task> turns_;
 };
 
 // What is made in a directory gets that directory's access, whatever the umask of the process:

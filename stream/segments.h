@@ -24,6 +24,10 @@ class Segments {
                     bool afresh, ReadDone done) = 0;
 };
 
+/// Throws io_error if the data directory is not there, so that what is missing from an empty mount
+/// point is not taken for lost or removed.
+void require_mounted(Disk& disk, const std::filesystem::path& data_directory);
+
 /// The segments under a data directory that this process can open.
 std::shared_ptr<Segments> direct_segments(EventLoop& loop, std::filesystem::path data_directory);
 

@@ -58,7 +58,8 @@ TEST_F(Entry, WrongTokenIsNamedAndNoTokenIsLogged) {
   EXPECT_TRUE(complains(result, 1, "wrong token"));
   const Finished mistaken = runnel({"info", "--token-file", token()});
   EXPECT_EQ(mistaken.status, 1);
-  const std::string logs = result.err + mistaken.err + broker->err() + broker->out();
+  const std::string logs = runnel({"info", "--token=" + token()}).err + result.err + mistaken.err +
+                           broker->err() + broker->out();
   EXPECT_EQ(logs.find(token()), std::string::npos);
   EXPECT_EQ(logs.find("not-the-token"), std::string::npos);
 }
@@ -69,6 +70,9 @@ TEST_F(Entry, OperatorCanSetTheTokenButNotAShortOne) {
   restart_broker({"--token-file", scratch() / "chosen"});
   EXPECT_EQ(from_outside({"RUNNEL_TOKEN=" + chosen}, {"info"}).status, 0);
   EXPECT_EQ(runnel({"info"}).status, 0);
+  write_file(data() / "token", std::string(40, 'j') + '\n');
+  restart_broker();
+  EXPECT_EQ(from_outside({"RUNNEL_TOKEN=" + std::string(40, 'j')}, {"info"}).status, 0);
   write_file(scratch() / "short", "secret");
   EXPECT_TRUE(
       complains(start_another({"--listen", "127.0.0.1:0", "--token-file", scratch() / "short"}), 2,
@@ -151,6 +155,41 @@ TEST_F(Entry, CatalogCanMoveToADirectoryOfItsOwn) {
   EXPECT_TRUE(complains(run(broker_command()), 2, "name that with --catalog"));
   EXPECT_TRUE(
       complains(start_another({"--listen", "127.0.0.1:0", "--catalog", own}), 2, "is it mounted?"));
+
+  BrokerServer{{.data_directory = scratch() / "other", .listen = "127.0.0.1:0"}}.stop();
+  fs::remove(scratch() / "other/catalog.db");
+  EXPECT_TRUE(
+      complains(start_another({"--listen", "127.0.0.1:0", "--catalog", own}), 2, "another store"));
+
+  fs::remove_all(data());
+  fs::rename(scratch() / "backup", data());
+  EXPECT_TRUE(complains(run(apart), 2, "To restore a backup"));
+  fs::remove_all(own);
+  create_directory(own);
+  fs::rename(data() / "catalog.db", own / "catalog.db");
+  start_broker({"--catalog", own});
+  EXPECT_THAT(stored(), ElementsAre("kept"));
+}
+
+TEST_F(Entry, NothingCountsAsLostOrRemovedWhileTheDataDirectoryIsAway) {
+  broker->kill();
+  fs::remove_all(data());
+  const Strings apart{"--catalog", scratch() / "catalog"};
+  start_broker(apart);
+  store({"record"});
+  Admin manager = admin();
+  StreamReader in = reader({.from = From::end(), .until = Until::never, .skip_damage = true});
+  in.seek("t", From::start());
+  in.read_record();
+  fs::rename(data(), scratch() / "away");
+  in.seek("t", From::start());
+  EXPECT_TRUE(fails_with(ErrorCode::io_error, [&] { in.read_record(); }, "is it mounted?"));
+  manager.clean_topic("t");
+  ASSERT_TRUE(
+      eventually([&] { return broker->err().find("is it mounted?") != std::string::npos; }));
+  fs::rename(scratch() / "away", data());
+  restart_broker(apart);
+  EXPECT_TRUE(eventually([&] { return segment_files().empty(); }));
 }
 
 }  // namespace

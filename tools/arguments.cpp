@@ -101,8 +101,10 @@ int run_program(const std::string& name, const std::string& summary, int argc, c
     return app.exit(request);
   } catch (const CLI::ExtrasError&) {
     const std::string name_so_far = full_name(innermost(app));
+    // What follows = could be a token.
+    const std::string word = unshield(app.remaining(true).at(0));
     say(fmt::format("'{}' does not take {} (see '{} --help')", name_so_far,
-                    quote(unshield(app.remaining(true).at(0))), name_so_far));
+                    quote(word.substr(0, word.find('='))), name_so_far));
     return wrong_usage;
   } catch (const CLI::ParseError& error) {
     say(fmt::format("{} (see '{} --help')", escape(error.what()), full_name(innermost(app))));

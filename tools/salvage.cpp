@@ -117,7 +117,8 @@ class Salvager {
 
 }  // namespace
 
-void salvage(const fs::path& source, const fs::path& destination) {
+void salvage(const fs::path& source, const fs::path& destination,
+             const fs::path& catalog_directory) {
   const auto loop = LoopThread::start(IoBackend::pwrite);
   std::vector<std::vector<fs::path>> topics;
   broker::for_each_topic_directory(loop->disk(), source,
@@ -134,7 +135,10 @@ void salvage(const fs::path& source, const fs::path& destination) {
                     [](const auto& files) { return files.back().filename(); });
 
   broker::require_new_directory(destination, source);
-  BrokerServer server{{.data_directory = destination, .listen = "127.0.0.1:0"}};
+  if (!catalog_directory.empty()) broker::require_new_directory(catalog_directory, source);
+  BrokerServer server{{.data_directory = destination,
+                       .catalog_directory = catalog_directory,
+                       .listen = "127.0.0.1:0"}};
   const fs::path marker = destination / broker::unfinished_file;
   loop->disk().create(marker);
   loop->disk().sync_directory(destination);

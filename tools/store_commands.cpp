@@ -51,6 +51,7 @@ void define_store_commands(Command program) {
     command.operand("DIR", *source, "The data directory");
     if (copies) command.operand("NEW_DIR", *destination, "A directory that is missing or empty");
     command.runs([run] { return unless_output_closes(run); });
+    return command;
   };
   define("verify", "Check a store, live or stopped, and name what is damaged", false, [source] {
     return scan("checked",
@@ -61,11 +62,14 @@ void define_store_commands(Command program) {
       return back_up_store(*source, *destination, callbacks);
     });
   });
+  const auto catalog = std::make_shared<std::string>();
   define("salvage", "Build a new store from the segments of one that has lost its catalog", true,
-         [source, destination] {
-           salvage(*source, *destination);
+         [source, destination, catalog] {
+           salvage(*source, *destination, *catalog);
            return 0;
-         });
+         })
+      .option("--catalog", "DIR", *catalog, parse_text,
+              "For the new catalog, if NEW_DIR is not on a local disk");
 }
 
 }  // namespace runnel::tools

@@ -145,7 +145,7 @@ class Cluster(unittest.TestCase):
         for writer in writers:
             writer.finish()
         self.check_output(writers, list(zip(hosts[2:], readers, strict=True)))
-        run(*self.server.command(PROGRAMS / "runnel", "verify", self.data))
+        run(*self.server.command(PROGRAMS / "runnel", "backup", self.data, f"{self.data}-backup"))
 
     def check_output(self, writers, readers):
         total = sum(writer.sent for writer in writers)
