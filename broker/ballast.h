@@ -12,6 +12,7 @@ class Ballast {
       : disk_{disk}, path_{catalog_directory / "ballast"} {}
 
   [[nodiscard]] bool is_held() const { return !shortage_; }
+  [[nodiscard]] const Status& shortage() const { return shortage_; }
   void give_up();
   /// Takes the space if it does not have it, and there is as much again to spare.
   void try_to_hold();

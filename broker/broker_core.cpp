@@ -7,6 +7,8 @@
 namespace runnel::broker {
 namespace {
 
+constexpr std::size_t max_listed_clients = 10'000;
+
 /// Runs `task`, and returns the error if it failed in a way that leaves the store unusable.
 Status attempt(const Task& task) {
   try {
@@ -76,6 +78,7 @@ void BrokerCore::finish_round() {
     release_all_late(store_->catalog().synced_writes());
     more = store_->notify_readers();
     send_held();
+    meters_.commits_answered(loop_.now());
     more = store_->tidy() || more;
     send_held();
   });
@@ -130,6 +133,24 @@ bool BrokerCore::admit(Socket& socket, const wire::ProofT& proof) {
 
 void BrokerCore::on_client_joined(const wire::ProofT& proof) {
   if (proof.purpose == wire::Purpose::Relayed) relay_.grants().enter(ClientId{proof.client});
+  clients_[ClientId{proof.client}] = {
+      .id = proof.client,
+      .address = sessions_.peer(ClientId{proof.client}),
+      .relayed = proof.purpose == wire::Purpose::Relayed,
+      .connected_at_ns = loop_.wall_time().time_since_epoch().count()};
+}
+
+wire::StatsT BrokerCore::stats() const {
+  wire::StatsT stats = meters_.report();
+  if (ballast_.shortage()) stats.trouble = ballast_.shortage()->what();
+  stats.connections = clients_.size();
+  stats.refused_connections = sessions_.refusals();
+  for (const auto& [id, client] : clients_) {
+    if (stats.clients.size() < max_listed_clients)
+      stats.clients.push_back(std::make_unique<wire::ClientStateT>(client));
+  }
+  store_->describe_clients(stats);
+  return stats;
 }
 
 void BrokerCore::on_request(ClientId client, wire::EnvelopeT& request) {
@@ -140,8 +161,14 @@ void BrokerCore::on_request(ClientId client, wire::EnvelopeT& request) {
     const std::uint64_t writes = catalog.writes();
     wire::Message answer;
     try {
-      answer = store_->handle(client, request.body);
+      const Instant arrival = loop_.now();
+      answer = request.body.AsGetStats() != nullptr ? wire::wrap(stats())
+                                                    : store_->handle(client, request.body);
+      if (request.body.AsNotify() != nullptr) meters_.commit_arrived(arrival);
     } catch (const Error& error) {
+      // Asking after a topic or a group is how clients learn that there is none.
+      if (error.code() != ErrorCode::unknown_topic && error.code() != ErrorCode::unknown_group)
+        meters_.request_refused();
       answer = wire::wrap(to_wire(error));
     }
     if (request.request == 0) return;
@@ -167,6 +194,7 @@ void BrokerCore::on_client_gone(ClientId client) {
   held_.erase(client);
   late_.erase(client);
   relay_.grants().leave(client);
+  clients_.erase(client);
   work([&] { store_->client_gone(client); });
 }
 
@@ -188,6 +216,8 @@ void BrokerCore::fail(const Error& error) {
   send_held();
   sessions_.close_all();
   relay_.grants().clear();
+  clients_.clear();
+  meters_.catalog_failed();
   store_.reset();
   outage_ = error;
   if (error.code() == ErrorCode::disk_full) ballast_.give_up();

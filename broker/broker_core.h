@@ -4,6 +4,7 @@
 #include <map>
 
 #include "broker/ballast.h"
+#include "broker/meters.h"
 #include "broker/sessions.h"
 
 namespace runnel::broker {
@@ -47,6 +48,7 @@ class BrokerCore final : private Rounds, private Sessions::Handler {
   void on_client_gone(ClientId client) override;
   bool admit(Socket& socket, const wire::ProofT& proof) override;
 
+  [[nodiscard]] wire::StatsT stats() const;
   void open_store();
   void work(const Task& task);
   void guard(const Task& task);
@@ -68,6 +70,8 @@ class BrokerCore final : private Rounds, private Sessions::Handler {
   Status outage_;
   std::map<ClientId, Held> held_;
   std::map<ClientId, std::deque<Late>> late_;
+  std::map<ClientId, wire::ClientStateT> clients_;
+  Meters meters_;
   bool round_open_ = false;
   bool reopened_this_tick_ = false;
   bool stopped_ = false;

@@ -14,15 +14,6 @@
 namespace runnel {
 namespace {
 
-std::optional<Tls> tls_of(const BrokerOptions& options) {
-  if (options.tls_certificate.empty() && options.tls_key.empty()) return std::nullopt;
-  if (options.tls_certificate.empty() || options.tls_key.empty() || options.no_tls) {
-    throw Error{ErrorCode::invalid_argument,
-                "--tls-cert and --tls-key go together, and not with --no-tls"};
-  }
-  return Tls::server(options.tls_certificate, options.tls_key);
-}
-
 std::string tls_refusal() {
   const Error refusal{ErrorCode::protocol, "the broker requires TLS, and this client has it off"};
   return std::string{wire::preamble} + wire::encode(0, wire::wrap(to_wire(refusal)));
@@ -53,8 +44,8 @@ class BrokerServer::Impl {
       throw Error{ErrorCode::invalid_argument,
                   "the session time-out must be from 100 ms to 24 hours"};
     }
-    const std::optional<Tls> tls = tls_of(options);
-    require_tls_beyond_loopback(wanted, tls.has_value(), options.no_tls);
+    const std::optional<Tls> tls =
+        server_tls(wanted, options.tls_certificate, options.tls_key, options.no_tls);
     const std::string token = given_token(options.token_file);
     broker::check_catalog_directory(options.data_directory, options.catalog_directory);
     loop_ = LoopThread::start(options.io_backend);

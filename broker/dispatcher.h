@@ -15,6 +15,10 @@ class Dispatcher {
   std::optional<TopicKey> unsubscribe(ClientId client, std::uint32_t id);
   void client_gone(ClientId client);
   void cancel_topic(const Topic& topic);
+  [[nodiscard]] std::uint32_t subscriptions_of(ClientId client) const {
+    return static_cast<std::uint32_t>(std::distance(
+        subscriptions_.lower_bound({client, 0}), subscriptions_.upper_bound({client, UINT32_MAX})));
+  }
 
   void fetch(ClientId client, const wire::FetchT& request);
   void credit(ClientId client, const wire::Credit& credit);

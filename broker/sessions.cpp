@@ -154,6 +154,7 @@ void Sessions::tick() {
 }
 
 void Sessions::warn(const Session& session, const Error& error) {
+  ++refusals_;
   if (++refusals_this_tick_ > max_logged_refusals_per_tick) return;
   log(LogLevel::warning, "closing the connection from {}: {}", session.socket->peer(),
       error.what());

@@ -33,6 +33,10 @@ class Sessions {
     return sessions_.at(by_client_.at(client)).socket->unsent_bytes();
   }
   [[nodiscard]] bool is_connected(ClientId client) const { return by_client_.contains(client); }
+  [[nodiscard]] std::string peer(ClientId client) const {
+    return sessions_.at(by_client_.at(client)).socket->peer();
+  }
+  [[nodiscard]] std::uint64_t refusals() const { return refusals_; }
   /// Closes connections that are silent, stuck in the handshake, or do not read.
   void tick();
   /// Closes every connection without telling the handler.
@@ -66,6 +70,7 @@ class Sessions {
   std::unordered_map<ClientId, std::uint64_t> by_client_;
   std::uint64_t last_id_ = 0;
   int refusals_this_tick_ = 0;
+  std::uint64_t refusals_ = 0;
 };
 
 }  // namespace runnel::broker

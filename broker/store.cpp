@@ -267,6 +267,14 @@ void Store::delete_topic(TopicKey key) {
   topics_.remove(*doomed);
 }
 
+void Store::describe_clients(wire::StatsT& stats) const {
+  auto writers = writers_.count_by_client();
+  for (const auto& client : stats.clients) {
+    client->writers = writers[ClientId{client->id}];
+    client->subscriptions = dispatcher_.subscriptions_of(ClientId{client->id});
+  }
+}
+
 void Store::client_gone(ClientId client) {
   dispatcher_.client_gone(client);
   groups_.client_gone(client);

@@ -24,6 +24,8 @@ class Store {
   /// Returns the answer, or throws the refusal, having changed nothing.
   wire::Message handle(ClientId client, wire::Message& request);
   Catalog& catalog() { return catalog_; }
+  /// Fills in what each client writes and reads.
+  void describe_clients(wire::StatsT& stats) const;
   void client_gone(ClientId client);
   void tick();
 

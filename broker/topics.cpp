@@ -160,6 +160,7 @@ wire::TopicStateT describe(const Topic& topic) {
   state.first_offsets = topic.floor.ends;
   state.end_offsets = topic.head.ends;
   state.bytes = topic.head.bytes - topic.floor.bytes;
+  state.committed_bytes = topic.head.bytes;
   state.writers = topic.open_writers;
   return state;
 }

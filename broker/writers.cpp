@@ -109,6 +109,12 @@ void Writers::check_failure(const Writer& writer) {
   if (const auto failure = failures_.extract(writer.id)) throw Error{failure.mapped()};
 }
 
+std::unordered_map<ClientId, std::uint32_t> Writers::count_by_client() const {
+  std::unordered_map<ClientId, std::uint32_t> counts;
+  for (const auto& [id, writer] : writers_) ++counts[writer.client];
+  return counts;
+}
+
 void Writers::tick() {
   const Timestamp forget_before = context_.loop.wall_time() - limits::lost_writer_memory;
   for (auto next = writers_.begin(); next != writers_.end();) {

@@ -26,6 +26,8 @@ class Writers {
   /// Throws, once, what report_failure() was given.
   void check_failure(const Writer& writer);
 
+  [[nodiscard]] std::unordered_map<ClientId, std::uint32_t> count_by_client() const;
+
   /// Gives up on writers whose client stays away, and takes back those that return.
   void tick();
   void forget_topic(TopicKey topic);

@@ -1,6 +1,7 @@
 include(CMakeFindDependencyMacro)
 find_dependency(Threads)
 find_dependency(OpenSSL COMPONENTS Crypto SSL)
+find_dependency(Boost 1.81 CONFIG COMPONENTS json url)
 find_dependency(SQLite3)
 find_dependency(fmt CONFIG)
 find_dependency(spdlog CONFIG)

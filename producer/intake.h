@@ -27,6 +27,10 @@ class Intake {
 
   // For application threads.
 
+  /// Throws what writing this record would, whatever the writer's state.
+  void check(const Record& record) const {
+    std::ignore = router_.route(record, record.value.size());
+  }
   bool write(const Record& record, WhenFull when_full);
   /// With `hurry`, it also starts a commit. It waits while the buffer is full.
   std::future<RecordPosition> write_tracked(const Record& record, bool hurry);

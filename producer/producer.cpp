@@ -71,11 +71,26 @@ AtomicWriter Producer::open_atomic(const std::vector<std::string>& topics,
 
 RecordPosition Producer::publish(std::string_view topic, std::optional<std::string_view> key,
                                  std::string_view value) {
-  return publisher_->write(topic, {.key = key, .value = value}, true).get();
+  return publish_all(topic, std::array{Record{.key = key, .value = value}}).front();
+}
+
+std::vector<RecordPosition> Producer::publish_all(std::string_view topic,
+                                                  std::span<const Record> records) {
+  for (int tries_left = 1;; --tries_left) {
+    try {
+      std::vector<RecordPosition> positions;
+      for (auto& position : publisher_->write(topic, records, true))
+        positions.push_back(position.get());
+      return positions;
+    } catch (const Error& error) {
+      // Its writer may date from before the topic was deleted, of which the caller knows nothing.
+      if (error.code() != ErrorCode::topic_deleted || tries_left == 0) throw;
+    }
+  }
 }
 
 std::future<RecordPosition> Producer::publish_async(std::string_view topic, const Record& record) {
-  return publisher_->write(topic, record, false);
+  return std::move(publisher_->write(topic, {&record, 1}, false).front());
 }
 
 }  // namespace runnel

@@ -12,8 +12,9 @@ constexpr std::size_t max_writers = 256;
 
 }  // namespace
 
-std::future<RecordPosition> Publisher::write(std::string_view topic, const Record& record,
-                                             bool hurry) {
+std::vector<std::future<RecordPosition>> Publisher::write(std::string_view topic,
+                                                          std::span<const Record> records,
+                                                          bool hurry) {
   while (true) {
     {
       const std::shared_lock lock{mutex_};
@@ -23,7 +24,12 @@ std::future<RecordPosition> Publisher::write(std::string_view topic, const Recor
         Intake& intake = found->second.writer.intake();
         // Every record of this writer has a future, so its caller has heard of any failure.
         intake.acknowledge_failure();
-        return intake.write_tracked(record, hurry);
+        for (const Record& record : records) intake.check(record);
+        std::vector<std::future<RecordPosition>> positions;
+        positions.reserve(records.size());
+        for (const Record& record : records)
+          positions.push_back(intake.write_tracked(record, hurry && &record == &records.back()));
+        return positions;
       }
     }
     open(topic);

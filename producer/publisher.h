@@ -14,7 +14,8 @@ class Publisher {
   explicit Publisher(Open open) : open_{std::move(open)} {}
 
   /// With `hurry`, it starts a commit, where otherwise the flush interval would.
-  std::future<RecordPosition> write(std::string_view topic, const Record& record, bool hurry);
+  std::vector<std::future<RecordPosition>> write(std::string_view topic,
+                                                 std::span<const Record> records, bool hurry);
 
  private:
   struct Slot {

@@ -1,4 +1,5 @@
 #include <runnel/admin.h>
+#include <sys/statvfs.h>
 
 #include <algorithm>
 #include <set>
@@ -12,6 +13,32 @@ Admin::Admin(std::string_view broker, const ClientOptions& options)
     : client_{std::make_shared<Client>(broker, options)} {}
 
 ConnectionInfo Admin::connection() const { return client_->info(); }
+
+BrokerStats Admin::stats() {
+  const auto sent = client_->request<wire::StatsT>(wire::GetStatsT{});
+  BrokerStats stats{.trouble = sent.trouble,
+                    .connections = sent.connections,
+                    .commits_by_time = sent.commits_by_time,
+                    .commit_time = Duration{sent.commit_time_ns},
+                    .refused_requests = sent.refused_requests,
+                    .refused_connections = sent.refused_connections,
+                    .catalog_failures = sent.catalog_failures};
+  for (const auto& client : sent.clients) {
+    stats.clients.push_back({fmt::format("{:016x}", client->id), client->address,
+                             client->relayed ? Access::relayed : Access::direct,
+                             Timestamp{Duration{client->connected_at_ns}}, client->writers,
+                             client->subscriptions});
+  }
+  std::ranges::sort(stats.clients, {}, &ClientInfo::connected_at);
+  // Here, since a network file system could keep the broker's thread waiting.
+  const ConnectionInfo info = connection();
+  if (struct statvfs disk{};
+      info.access == Access::direct && ::statvfs(info.data_directory.c_str(), &disk) == 0) {
+    stats.disk_bytes = disk.f_blocks * disk.f_frsize;
+    stats.disk_free_bytes = (disk.f_flag & ST_RDONLY) != 0 ? 0 : disk.f_bavail * disk.f_frsize;
+  }
+  return stats;
+}
 
 TopicInfo Admin::create_topic(std::string_view name, const TopicSettings& settings) {
   return client_->create_topic(name, settings).info;

@@ -85,6 +85,12 @@ class AsioLoop final : public LoopThread {
 
   Address listen(const Address& address,
                  std::function<void(std::shared_ptr<Socket>)> on_accept) override {
+    return listen_tcp(address, [on_accept = std::move(on_accept)](tcp::socket socket) {
+      on_accept(make_tcp_socket(std::move(socket)));
+    });
+  }
+
+  Address listen_tcp(const Address& address, std::function<void(tcp::socket)> on_accept) {
     try {
       const auto found = tcp::resolver{context_}.resolve(address.host, std::to_string(address.port),
                                                          tcp::resolver::numeric_service);
@@ -101,7 +107,7 @@ class AsioLoop final : public LoopThread {
 
  private:
   using Watch = std::pair<asio::posix::stream_descriptor, Task>;
-  using Listener = std::pair<tcp::acceptor, std::function<void(std::shared_ptr<Socket>)>>;
+  using Listener = std::pair<tcp::acceptor, std::function<void(tcp::socket)>>;
 
   void serve() {
     pthread_setname_np(pthread_self(), "runnel-io");
@@ -136,7 +142,7 @@ class AsioLoop final : public LoopThread {
         return;
       }
       accept(listener);
-      listener.second(make_tcp_socket(std::move(socket)));
+      listener.second(std::move(socket));
     });
   }
 
@@ -152,6 +158,11 @@ class AsioLoop final : public LoopThread {
 }  // namespace
 
 asio::io_context& context_of(EventLoop& loop) { return dynamic_cast<AsioLoop&>(loop).context(); }
+
+Address listen_tcp(EventLoop& loop, const Address& address,
+                   std::function<void(tcp::socket)> on_accept) {
+  return dynamic_cast<AsioLoop&>(loop).listen_tcp(address, std::move(on_accept));
+}
 
 std::unique_ptr<LoopThread> LoopThread::start(IoBackend backend) {
   try {

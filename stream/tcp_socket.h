@@ -10,6 +10,10 @@ namespace runnel {
 /// The loop must be a LoopThread.
 boost::asio::io_context& context_of(EventLoop& loop);
 
+/// EventLoop::listen() for a caller that wants Asio's own sockets.
+Address listen_tcp(EventLoop& loop, const Address& address,
+                   std::function<void(boost::asio::ip::tcp::socket)> on_accept);
+
 /// Asio leaves sockets inheritable, and a child process would keep a dead client's connection up.
 void close_on_exec(int fd);
 

@@ -201,8 +201,14 @@ std::shared_ptr<Socket> Tls::accept(std::shared_ptr<Socket> plain, std::string r
   return std::make_shared<TlsSocket>(std::move(plain), std::move(session), std::move(refusal));
 }
 
-void require_tls_beyond_loopback(const Address& address, bool has_tls, bool waived) {
-  if (has_tls || waived || address.is_loopback()) return;
+std::optional<Tls> server_tls(const Address& address, const std::filesystem::path& certificate,
+                              const std::filesystem::path& key, bool waived) {
+  if (certificate.empty() != key.empty() || (waived && !key.empty())) {
+    throw Error{ErrorCode::invalid_argument,
+                "--tls-cert and --tls-key go together, and not with --no-tls"};
+  }
+  if (!key.empty()) return Tls::server(certificate, key);
+  if (waived || address.is_loopback()) return std::nullopt;
   throw make_error(ErrorCode::invalid_argument,
                    "{} is beyond loopback, so it needs TLS: give --tls-cert and --tls-key, or turn "
                    "it off with --no-tls",

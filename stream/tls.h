@@ -20,12 +20,16 @@ class Tls {
   [[nodiscard]] std::shared_ptr<Socket> accept(std::shared_ptr<Socket> plain,
                                                std::string refusal) const;
 
+  [[nodiscard]] ssl_ctx_st* context() const { return context_.get(); }
+
  private:
   explicit Tls(bool server);
   std::shared_ptr<ssl_ctx_st> context_;
 };
 
-/// Throws invalid_argument if `address` is beyond loopback, with neither TLS nor a waiver of it.
-void require_tls_beyond_loopback(const Address& address, bool has_tls, bool waived);
+/// What a listener on `address` uses. Throws invalid_argument if that is beyond loopback, with
+/// neither a certificate nor a waiver.
+std::optional<Tls> server_tls(const Address& address, const std::filesystem::path& certificate,
+                              const std::filesystem::path& key, bool waived);
 
 }  // namespace runnel

@@ -58,6 +58,14 @@ if(CMAKE_BUILD_TYPE STREQUAL Release)
   add_pass(" (pwrite)" RUNNEL_IO=pwrite)
 endif()
 
+find_package(Python3 REQUIRED)
+foreach(subject simple_api full_api queues safety watching file_pair)
+  add_test(NAME Http.${subject} COMMAND Python3::Interpreter -B -m unittest test_${subject}
+           WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR}/http)
+  set_tests_properties(Http.${subject} PROPERTIES ENVIRONMENT_MODIFICATION
+    "PATH=path_list_prepend:${CMAKE_RUNTIME_OUTPUT_DIRECTORY};PATH=path_list_append:${PROJECT_SOURCE_DIR}/build/promtool/usr/bin")
+endforeach()
+
 foreach(route find_package FetchContent)
   add_test(NAME Package.${route} COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/package/run ${route} ${PROJECT_BINARY_DIR})
   set_tests_properties(Package.${route} PROPERTIES LABELS package TIMEOUT 900)

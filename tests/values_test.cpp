@@ -1,4 +1,5 @@
 #include "tools/values.h"
+#include "tools/output.h"
 
 #include "stream/names.h"
 #include "tests/support/stream_fixture.h"

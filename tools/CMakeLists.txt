@@ -1,13 +1,13 @@
 find_package(CLI11 CONFIG REQUIRED)
-find_package(Boost 1.81 CONFIG REQUIRED COMPONENTS json)
+
 
 add_library(runnel_tool_support STATIC arguments.cpp output.cpp progress.cpp times.cpp values.cpp)
 runnel_internal(runnel_tool_support)
-target_link_libraries(runnel_tool_support PUBLIC runnel::stream CLI11::CLI11 Boost::json PRIVATE OpenSSL::Crypto)
+target_link_libraries(runnel_tool_support PUBLIC runnel::gateway CLI11::CLI11 Boost::json)
 
 add_executable(broker-server broker_main.cpp)
 runnel_internal(broker-server)
-target_link_libraries(broker-server PRIVATE runnel_tool_support runnel::broker runnel::gateway)
+target_link_libraries(broker-server PRIVATE runnel_tool_support  runnel::broker)
 
 add_executable(runnel bench_command.cpp consume.cpp consumption.cpp group_commands.cpp produce.cpp runnel_main.cpp
   salvage.cpp segment_scan.cpp store_commands.cpp subscribe.cpp topic_commands.cpp)

@@ -1,5 +1,5 @@
 #include <runnel/broker_server.h>
-#include <runnel/udp_gateway.h>
+#include <runnel/http_gateway.h>
 #include <sys/resource.h>
 
 #include <boost/algorithm/string/classification.hpp>
@@ -13,7 +13,8 @@
 namespace runnel::tools {
 namespace {
 
-int serve(const BrokerOptions& options, const UdpOptions& udp_options) {
+int serve(const BrokerOptions& options, const UdpOptions& udp_options,
+          const std::string& http_address) {
   sigset_t stop_signals;
   sigemptyset(&stop_signals);
   sigaddset(&stop_signals, SIGINT);
@@ -33,9 +34,18 @@ int serve(const BrokerOptions& options, const UdpOptions& udp_options) {
     udp.emplace(broker.local_address(), broker.local_options(), udp_options);
     addresses += "UDP on " + udp->address() + '\n';
   }
+  std::optional<HttpGateway> http;
+  if (!http_address.empty()) {
+    HttpOptions http_options{http_address, options.tls_certificate, options.tls_key,
+                             options.no_tls};
+    if (udp) http_options.udp_counts = [&udp] { return udp->counts(); };
+    http.emplace(broker.local_address(), broker.local_options(), http_options);
+    addresses += "HTTP on " + http->address() + "\nconsole on " + http->console_link() + '\n';
+  }
   print(addresses);
   int signal = 0;
   sigwait(&stop_signals, &signal);
+  http.reset();
   udp.reset();
   broker.stop();
   return 0;
@@ -48,6 +58,7 @@ int main(int argc, char** argv) {
   using namespace runnel::tools;
   runnel::BrokerOptions options{.data_directory = "runnel-data"};
   runnel::UdpOptions udp;
+  std::string http;
   return run_program(
       "broker-server", "Orders and stores Runnel's notifications.", argc, argv,
       [&](Command program) {
@@ -64,6 +75,8 @@ int main(int argc, char** argv) {
         program.option(
             "--token-file", "FILE", options.token_file, parse_text,
             "The token to use (default: RUNNEL_TOKEN, RUNNEL_TOKEN_FILE, or a random one)");
+        program.option("--http", "HOST:PORT", http, parse_text,
+                       "Serve the queue APIs, /v1, /metrics and /console");
         program.option("--udp", "HOST:PORT", udp.listen, parse_text,
                        "Store datagrams of the form 'TOPIC PAYLOAD'");
         program.option(
@@ -80,6 +93,6 @@ int main(int argc, char** argv) {
         program.option("--max-groups", "N", options.max_groups, parse_count, "Default: 100000");
         program.option("--max-connections", "N", options.max_connections, parse_count,
                        "Default: 10000");
-        program.runs([&] { return serve(options, udp); });
+        program.runs([&] { return serve(options, udp, http); });
       });
 }

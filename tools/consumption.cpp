@@ -14,27 +14,6 @@ namespace {
 
 constexpr std::chrono::milliseconds ack_interval{100};
 
-std::string to_json(const RecordView& record) {
-  boost::json::object object{{"topic", record.topic},
-                             {"partition", record.partition},
-                             {"offset", record.offset},
-                             {"timestamp", format_time(record.timestamp)},
-                             {"id", record.id().to_string()}};
-  if (record.key) {
-    set_bytes(object, "key", *record.key);
-  } else {
-    object["key"] = nullptr;
-  }
-  set_bytes(object, "value", record.value);
-  boost::json::array& headers = object["headers"].emplace_array();
-  for (const Header header : record.headers) {
-    boost::json::object& entry = headers.emplace_back(boost::json::object{}).as_object();
-    set_bytes(entry, "name", header.name);
-    set_bytes(entry, "value", header.value);
-  }
-  return boost::json::serialize(object);
-}
-
 }  // namespace
 
 std::size_t Consumption::print_ready(std::uint64_t most) {
@@ -59,7 +38,7 @@ void Consumption::write_out(const Records& records) {
     if (form_ == Form::value) {
       text_.append(record.value);
     } else if (form_ == Form::json) {
-      text_.append(to_json(record));
+      text_.append(boost::json::serialize(to_json(record)));
     } else {
       // Escaped, so that a value cannot pass for a line of another topic.
       text_.append(record.topic).append(" ").append(escape(record.value));

@@ -15,29 +15,6 @@ struct GroupArguments : AdminArguments {
   GroupScope scope;
 };
 
-std::uint64_t total_lag(const GroupInfo& group) {
-  std::uint64_t lag = 0;
-  for (const GroupPartition& partition : group.partitions) lag += partition.lag;
-  return lag;
-}
-
-boost::json::value to_json(const GroupInfo& group) {
-  boost::json::array partitions;
-  for (const GroupPartition& entry : group.partitions) {
-    partitions.push_back({{"topic", entry.topic},
-                          {"partition", entry.partition},
-                          {"position", entry.position},
-                          {"end_offset", entry.end_offset},
-                          {"lag", entry.lag},
-                          {"member", entry.member.empty() ? boost::json::value{}
-                                                          : boost::json::value(entry.member)}});
-  }
-  return {{"name", group.name},
-          {"members", group.members},
-          {"lag", total_lag(group)},
-          {"partitions", std::move(partitions)}};
-}
-
 void print_group(const GroupInfo& group, bool json) {
   if (json) return print_json(to_json(group));
   std::vector<std::vector<std::string>> rows{
@@ -56,7 +33,7 @@ void list(Admin& admin, const GroupArguments& arguments) {
   for (const GroupInfo& group : admin.list_groups()) {
     if (arguments.json) objects.push_back(to_json(group));
     rows.push_back({group.name, std::to_string(group.members),
-                    std::to_string(group.partitions.size()), std::to_string(total_lag(group))});
+                    std::to_string(group.partitions.size()), std::to_string(group.lag())});
   }
   arguments.json ? print_json(objects) : print_table(rows);
 }

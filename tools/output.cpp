@@ -1,6 +1,5 @@
 #include "tools/output.h"
 
-#include <openssl/evp.h>
 #include <poll.h>
 #include <unistd.h>
 
@@ -77,18 +76,6 @@ void confirm(std::string_view question) {
   std::getline(std::cin, answer);
   if (answer != "y" && answer != "Y" && answer != "yes")
     throw Error{ErrorCode::closed, "nothing was changed"};
-}
-
-void set_bytes(boost::json::object& object, std::string_view name, std::string_view bytes) {
-  if (is_utf8(bytes)) {
-    object[name] = bytes;
-    return;
-  }
-  std::string encoded((bytes.size() + 2) / 3 * 4 + 1, '\0');
-  encoded.resize(EVP_EncodeBlock(reinterpret_cast<unsigned char*>(encoded.data()),
-                                 reinterpret_cast<const unsigned char*>(bytes.data()),
-                                 static_cast<int>(bytes.size())));
-  object[std::string{name} + "_base64"] = encoded;
 }
 
 void catch_interrupts() {

@@ -1,12 +1,18 @@
 #pragma once
 
-#include <boost/json/object.hpp>
 #include <exception>
 #include <string>
 #include <vector>
 
+#include "gateway/json.h"
+
 // Data goes to standard output, and all else to standard error.
 namespace runnel::tools {
+
+using gateway::format_durability;
+using gateway::format_time;
+using gateway::set_bytes;
+using gateway::to_json;
 
 /// Whoever read standard output has gone, as `head` does. The program ends quietly.
 struct OutputClosed : std::exception {};
@@ -21,9 +27,6 @@ void print_table(const std::vector<std::vector<std::string>>& rows);
 void say(std::string_view message);
 /// On a terminal, asks `question`, and throws unless the answer is yes.
 void confirm(std::string_view question);
-
-/// Sets `name` to `bytes`, or `name`_base64 if they are not UTF-8.
-void set_bytes(boost::json::object& object, std::string_view name, std::string_view bytes);
 
 /// Makes SIGINT or SIGTERM set interrupted() and break a blocked system call. Another one, a
 /// moment later, ends the program.

@@ -23,34 +23,6 @@ std::string describe_retention(const TopicInfo& topic) {
   return rules.empty() ? "off" : fmt::format("{}", fmt::join(rules, ", "));
 }
 
-std::uint64_t record_count(const TopicInfo& topic) {
-  std::uint64_t records = 0;
-  for (const PartitionInfo& partition : topic.partitions)
-    records += partition.end_offset - partition.first_offset;
-  return records;
-}
-
-boost::json::value to_json(const TopicInfo& topic) {
-  boost::json::array partitions;
-  for (const PartitionInfo& partition : topic.partitions) {
-    partitions.push_back({{"index", partition.index},
-                          {"id", topic.partition_id(partition.index).to_string()},
-                          {"first_offset", partition.first_offset},
-                          {"end_offset", partition.end_offset}});
-  }
-  return {{"name", topic.name},
-          {"id", topic.id.to_string()},
-          {"durability", format_durability(topic.durability)},
-          {"segment_bytes", topic.segment_bytes},
-          {"retain_bytes", topic.retain_bytes},
-          {"retain_ms", topic.retain_age.count()},
-          {"retain_until_acked", topic.retain_until_acked},
-          {"records", record_count(topic)},
-          {"bytes", topic.bytes},
-          {"open_writers", topic.open_writers},
-          {"partitions", std::move(partitions)}};
-}
-
 void print_topic(const TopicInfo& topic, bool json) {
   if (json) return print_json(to_json(topic));
   print_table({{"name", topic.name},
@@ -58,7 +30,7 @@ void print_topic(const TopicInfo& topic, bool json) {
                {"durability", std::string{format_durability(topic.durability)}},
                {"segment size", format_size(topic.segment_bytes)},
                {"retention", describe_retention(topic)},
-               {"records", std::to_string(record_count(topic))},
+               {"records", std::to_string(topic.records())},
                {"size", format_size(topic.bytes)},
                {"open writers", std::to_string(topic.open_writers)}});
   std::vector<std::vector<std::string>> rows{{}, {"PARTITION", "FIRST", "END", "ID"}};
@@ -78,7 +50,7 @@ void list(Admin& admin, const TopicArguments& arguments) {
     if (arguments.json) objects.push_back(to_json(topic));
     rows.push_back({topic.name, std::to_string(topic.partitions.size()),
                     std::string{format_durability(topic.durability)},
-                    std::to_string(record_count(topic)), format_size(topic.bytes)});
+                    std::to_string(topic.records()), format_size(topic.bytes)});
   }
   arguments.json ? print_json(objects) : print_table(rows);
 }
@@ -104,8 +76,7 @@ void describe(Admin& admin, const TopicArguments& arguments) {
 void clean(Admin& admin, const TopicArguments& arguments) {
   const TopicInfo topic = admin.describe_topic(arguments.name);
   if (!arguments.yes)
-    confirm(
-        fmt::format("Remove all {} records of topic {}?", record_count(topic), quote(topic.name)));
+    confirm(fmt::format("Remove all {} records of topic {}?", topic.records(), quote(topic.name)));
   admin.clean_topic(topic.name);
   if (arguments.json) print_topic(admin.describe_topic(topic.name), true);
 }
@@ -113,8 +84,7 @@ void clean(Admin& admin, const TopicArguments& arguments) {
 void remove(Admin& admin, const TopicArguments& arguments) {
   const TopicInfo topic = admin.describe_topic(arguments.name);
   if (!arguments.yes)
-    confirm(
-        fmt::format("Delete topic {} and its {} records?", quote(topic.name), record_count(topic)));
+    confirm(fmt::format("Delete topic {} and its {} records?", quote(topic.name), topic.records()));
   admin.delete_topic(topic.name);
   if (arguments.json) print_topic(topic, true);
 }

@@ -1,7 +1,5 @@
 #include "tools/values.h"
 
-#include <fmt/chrono.h>
-
 #include <algorithm>
 #include <charconv>
 #include <cmath>
@@ -9,6 +7,7 @@
 #include <span>
 
 #include "stream/errors.h"
+#include "tools/output.h"
 
 namespace runnel::tools {
 namespace {
@@ -144,18 +143,6 @@ std::string format_duration(std::chrono::milliseconds duration) {
       std::find_if(time_units.rbegin(), time_units.rend(),
                    [&](const Unit& candidate) { return count % candidate.factor == 0; });
   return fmt::format("{}{}", count / unit->factor, unit->name);
-}
-
-std::string format_time(Timestamp time) {
-  constexpr std::int64_t billion = 1'000'000'000;
-  const std::int64_t fraction = (time.time_since_epoch().count() % billion + billion) % billion;
-  const std::time_t seconds =
-      std::chrono::floor<std::chrono::seconds>(time).time_since_epoch().count();
-  return fmt::format("{:%Y-%m-%dT%H:%M:%S}.{:09}Z", fmt::gmtime(seconds), fraction);
-}
-
-std::string_view format_durability(Durability durability) {
-  return durability == Durability::durable ? "durable" : "buffered";
 }
 
 }  // namespace runnel::tools

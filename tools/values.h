@@ -26,8 +26,5 @@ From parse_from(std::string_view text);
 
 std::string format_size(std::uint64_t bytes);
 std::string format_duration(std::chrono::milliseconds duration);
-/// RFC 3339, in UTC.
-std::string format_time(Timestamp time);
-std::string_view format_durability(Durability durability);
 
 }  // namespace runnel::tools

@@ -29,7 +29,9 @@ class Producer {
   /// share syncs. The producer counts as an open writer of the topic for as long as it lives.
   RecordPosition publish(std::string_view topic, std::optional<std::string_view> key,
                          std::string_view value);
-  /// The same without the wait. The record is committed within 10 ms, in the order of the calls.
+  /// The same for several. They may be committed in parts, but if one is invalid, none is written.
+  std::vector<RecordPosition> publish_all(std::string_view topic, std::span<const Record> records);
+  /// One record, without the wait. The record is committed within 10 ms, in the order of the calls.
   [[nodiscard]] std::future<RecordPosition> publish_async(std::string_view topic,
                                                           const Record& record);
 

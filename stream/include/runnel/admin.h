@@ -3,6 +3,7 @@
 #include <runnel/client_options.h>
 #include <runnel/error.h>
 #include <runnel/group.h>
+#include <runnel/stats.h>
 #include <runnel/topic.h>
 
 #include <memory>
@@ -25,6 +26,7 @@ class Admin {
                  const ClientOptions& options = {});
 
   [[nodiscard]] ConnectionInfo connection() const;
+  BrokerStats stats();
 
   /// Succeeds for a topic that exists, unless `settings` contradict it.
   TopicInfo create_topic(std::string_view name, const TopicSettings& settings = {});

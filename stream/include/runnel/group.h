@@ -24,6 +24,12 @@ struct GroupInfo {
   std::uint32_t members = 0;
   /// In the order of topic names, then of indexes.
   std::vector<GroupPartition> partitions;
+
+  [[nodiscard]] std::uint64_t lag() const {
+    std::uint64_t sum = 0;
+    for (const GroupPartition& partition : partitions) sum += partition.lag;
+    return sum;
+  }
 };
 
 /// How far a group member has read: StreamReader::progress() makes it for AtomicWriter::commit().

@@ -46,7 +46,17 @@ struct TopicInfo {
   std::vector<PartitionInfo> partitions;
   /// The size of the batches that can be read.
   std::uint64_t bytes = 0;
+  /// The size of all that it has ever had.
+  std::uint64_t committed_bytes = 0;
   std::uint32_t open_writers = 0;
+
+  /// How many offsets are stored.
+  [[nodiscard]] std::uint64_t records() const {
+    std::uint64_t count = 0;
+    for (const PartitionInfo& partition : partitions)
+      count += partition.end_offset - partition.first_offset;
+    return count;
+  }
 
   [[nodiscard]] Uuid partition_id(std::uint32_t index) const { return id.derive(index); }
 };

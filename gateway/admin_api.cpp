@@ -1,0 +1,75 @@
+// Topics and groups.
+#include "gateway/services.h"
+
+namespace runnel::gateway {
+namespace {
+
+TopicSettings settings_in(const Fields& fields) {
+  fields.allow_only({"partitions", "durability", "segment_bytes", "retain_bytes", "retain_ms",
+                     "retain_until_acked"});
+  TopicSettings settings{.partitions = fields.number("partitions", 0, UINT32_MAX),
+                         .segment_bytes = fields.number("segment_bytes", 0, INT64_MAX),
+                         .retain_bytes = fields.number("retain_bytes", 0, INT64_MAX),
+                         .retain_until_acked = fields.flag("retain_until_acked")};
+  if (const auto age = fields.number("retain_ms", 0, INT64_MAX)) settings.retain_age.emplace(*age);
+  if (const auto level = fields.text("durability")) {
+    if (level != "durable" && level != "buffered")
+      throw Refusal{400, "'durability' must be durable or buffered"};
+    settings.durability = level == "durable" ? Durability::durable : Durability::buffered;
+  }
+  return settings;
+}
+
+template <class Info>
+boost::json::value listing(const char* name, const std::vector<Info>& all) {
+  boost::json::array entries;
+  for (const Info& one : all) entries.push_back(to_json(one));
+  return boost::json::object{{name, std::move(entries)}};
+}
+
+void create_topic(Admin& admin, const Call& call) {
+  const TopicSettings settings = settings_in(call.fields());
+  const bool is_new = !find_topic(admin, call.name);
+  call.answer(to_json(admin.create_topic(call.name, settings)), is_new ? 201 : 200);
+}
+
+void reset_group(Admin& admin, const Call& call) {
+  const Fields fields = call.fields();
+  fields.allow_only({"to", "topic", "partition"});
+  const GroupScope scope{fields.text("topic"), fields.number("partition", 0, UINT32_MAX)};
+  call.answer(to_json(admin.reset_group(call.name, place_in(fields, "to", From::start()), scope)));
+}
+
+}  // namespace
+
+void add_admin_routes(Routes& routes, Services& services) {
+  Admin& admin = services.clients.admin;
+  const auto order = [&admin](void (Admin::*action)(std::string_view)) {
+    return [&admin, action](const Call& call) {
+      (admin.*action)(call.name);
+      call.answer_nothing();
+    };
+  };
+  routes.insert(
+      routes.end(),
+      {{"GET", "/v1/topics", Needs::reading,
+        [&](const Call& call) { call.answer(listing("topics", admin.list_topics())); }},
+       {"GET", "/v1/topics/{}", Needs::reading,
+        [&](const Call& call) { call.answer(to_json(admin.describe_topic(call.name))); }},
+       {"PUT", "/v1/topics/{}", Needs::token, [&](const Call& call) { create_topic(admin, call); }},
+       {"PATCH", "/v1/topics/{}", Needs::token,
+        [&](const Call& call) {
+          call.answer(to_json(admin.alter_topic(call.name, settings_in(call.fields()))));
+        }},
+       {"DELETE", "/v1/topics/{}", Needs::token, order(&Admin::delete_topic)},
+       {"POST", "/v1/topics/{}/clean", Needs::token, order(&Admin::clean_topic)},
+       {"GET", "/v1/groups", Needs::reading,
+        [&](const Call& call) { call.answer(listing("groups", admin.list_groups())); }},
+       {"GET", "/v1/groups/{}", Needs::reading,
+        [&](const Call& call) { call.answer(to_json(admin.describe_group(call.name))); }},
+       {"DELETE", "/v1/groups/{}", Needs::token, order(&Admin::delete_group)},
+       {"POST", "/v1/groups/{}/reset", Needs::token,
+        [&](const Call& call) { reset_group(admin, call); }}});
+}
+
+}  // namespace runnel::gateway

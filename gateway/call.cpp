@@ -1,0 +1,155 @@
+#include "gateway/call.h"
+
+#include <algorithm>
+#include <boost/algorithm/string/predicate.hpp>
+#include <boost/json/parse.hpp>
+#include <boost/json/serialize.hpp>
+#include <charconv>
+
+namespace runnel::gateway {
+namespace {
+
+namespace json = boost::json;
+
+Refusal bad_field(std::string_view name, std::string_view why) {
+  return {400, fmt::format("{} {}", quote(name), why)};
+}
+
+// JSON is UTF-8. Other text would be misread, unless it is all ASCII.
+void check_encoding(const Exchange& exchange, std::string_view body) {
+  const std::string_view coding = exchange.header("Content-Encoding");
+  if (!coding.empty() && coding != "identity")
+    throw Refusal{415, "the body must not be compressed"};
+  const std::string_view type = exchange.header("Content-Type");
+  if (boost::icontains(type, "charset=") && !boost::icontains(type, "utf-8") &&
+      !boost::icontains(type, "utf8") &&
+      std::ranges::any_of(body, [](unsigned char byte) { return byte == 0 || byte > 127; })) {
+    throw Refusal{415, "the body's charset must be UTF-8"};
+  }
+}
+
+}  // namespace
+
+Fields::Fields(json::value value) {
+  if (!value.is_object()) throw Refusal{400, "a JSON object is expected"};
+  object_ = std::move(value.get_object());
+}
+
+void Fields::allow_only(std::initializer_list<std::string_view> names) const {
+  for (const auto& entry : object_) {
+    if (std::ranges::count(names, std::string_view{entry.key()}) == 0)
+      throw bad_field(entry.key(), "is not known here");
+  }
+}
+
+const json::value* Fields::find(std::string_view name) const {
+  const json::value* const value = object_.if_contains(name);
+  return value == nullptr || value->is_null() ? nullptr : value;
+}
+
+std::optional<std::string> Fields::text(std::string_view name) const {
+  const json::value* const value = find(name);
+  if (value == nullptr) return std::nullopt;
+  if (!value->is_string()) throw bad_field(name, "must be a string");
+  return std::string{value->get_string()};
+}
+
+std::string Fields::required_text(std::string_view name) const {
+  if (auto value = text(name)) return std::move(*value);
+  throw bad_field(name, "is missing");
+}
+
+std::optional<std::string> Fields::bytes(std::string_view name) const {
+  const std::string other = std::string{name} + "_base64";
+  const auto encoded = text(other);
+  if (!encoded) return text(name);
+  if (find(name) != nullptr) throw bad_field(other, "cannot be given with the plain field");
+  if (auto decoded = from_base64(*encoded)) return decoded;
+  throw bad_field(other, "is not base64");
+}
+
+std::string Fields::required_bytes(std::string_view name) const {
+  if (auto value = bytes(name)) return std::move(*value);
+  throw bad_field(name, "is missing");
+}
+
+std::optional<std::uint64_t> Fields::number(std::string_view name, std::uint64_t least,
+                                            std::uint64_t most) const {
+  const json::value* const value = find(name);
+  if (value == nullptr) return std::nullopt;
+  boost::system::error_code error;
+  const auto result = value->to_number<std::uint64_t>(error);
+  if (error || result < least || result > most)
+    throw bad_field(name, fmt::format("must be a whole number from {} to {}", least, most));
+  return result;
+}
+
+std::optional<bool> Fields::flag(std::string_view name) const {
+  const json::value* const value = find(name);
+  if (value == nullptr) return std::nullopt;
+  if (!value->is_bool()) throw bad_field(name, "must be true or false");
+  return value->get_bool();
+}
+
+std::span<const json::value> Fields::list(std::string_view name) const {
+  const json::value* const value = find(name);
+  if (value == nullptr) return {};
+  if (!value->is_array()) throw bad_field(name, "must be a list");
+  if (value->get_array().size() > http_limits::records)
+    throw Refusal{413,
+                  fmt::format("{} has more than {} entries", quote(name), http_limits::records)};
+  return {value->get_array().data(), value->get_array().size()};
+}
+
+std::vector<Fields> Fields::one_or_many(std::string_view name) const {
+  if (find(name) == nullptr) return {*this};
+  allow_only({name});
+  const auto entries = list(name);
+  return {entries.begin(), entries.end()};
+}
+
+Fields Call::fields() const {
+  std::string_view body = exchange.body();
+  if (body.starts_with("\xef\xbb\xbf")) body.remove_prefix(3);
+  check_encoding(exchange, body);
+  json::parse_options options;
+  options.max_depth = http_limits::json_depth;
+  boost::system::error_code error;
+  json::value value = json::parse(body.empty() ? "{}" : body, error, {}, options);
+  if (error == json::error::too_deep) throw Refusal{400, "the JSON is nested more than 32 deep"};
+  if (error) throw Refusal{400, "the body is not valid JSON in UTF-8: " + error.message()};
+  return Fields{std::move(value)};
+}
+
+Fields Call::parameters() const {
+  json::object object;
+  for (const auto& [key, text] : query) {
+    std::uint64_t number = 0;
+    const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number);
+    object[key] = error == std::errc{} && end == text.data() + text.size() ? json::value(number)
+                                                                           : json::value(text);
+  }
+  return Fields{std::move(object)};
+}
+
+bool Call::answer(const json::value& value, unsigned status) const {
+  return exchange.respond({status, "application/json", json::serialize(value) + '\n'});
+}
+
+Response error_response(unsigned status, std::string_view why) {
+  Response response{status, "application/json",
+                    json::serialize(json::object{{"error", escape(why)}}) + '\n'};
+  if (status == 401) response.headers.emplace_back("WWW-Authenticate", "Bearer");
+  return response;
+}
+
+From place_in(const Fields& fields, std::string_view name, From otherwise) {
+  const json::value* const value = fields.find(name);
+  if (value == nullptr) return otherwise;
+  if (!value->is_string()) return From::offset(*fields.number(name, 0, INT64_MAX));
+  if (*value == "start") return From::start();
+  if (*value == "end") return From::end();
+  throw bad_field(name, "must be start, end or an offset");
+}
+
+}  // namespace runnel::gateway

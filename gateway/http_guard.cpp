@@ -1,0 +1,87 @@
+#include "gateway/http_guard.h"
+
+#include <algorithm>
+#include <boost/algorithm/string/case_conv.hpp>
+
+#include "stream/address.h"
+
+namespace runnel::gateway {
+namespace {
+
+constexpr std::size_t max_unused_links = 100;
+
+std::string lower(std::string_view text) {
+  return boost::to_lower_copy(std::string{text}, std::locale::classic());
+}
+
+bool names_loopback(std::string_view host) {
+  const bool bracketed = host.starts_with('[');
+  host.remove_prefix(bracketed ? 1 : 0);
+  return Address{std::string{host.substr(0, host.find(bracketed ? ']' : ':'))}}.is_loopback();
+}
+
+std::string_view bearer_of(const Exchange& exchange) {
+  constexpr std::string_view prefix = "bearer ";
+  const std::string_view value = exchange.header("Authorization");
+  return lower(value.substr(0, prefix.size())) == prefix ? value.substr(prefix.size()) : "";
+}
+
+}  // namespace
+
+void Guard::check_origin(const Exchange& exchange) const {
+  const std::string host = lower(exchange.header("Host"));
+  // A foreign name that resolves to loopback would make its pages count as this server's own.
+  if (loopback_ && !host.empty() && !names_loopback(host))
+    throw Refusal{403, "the Host header must name a loopback address"};
+  const std::string own = fmt::format("{}://{}", scheme(), host);
+  const std::string origin = lower(exchange.header("Origin"));
+  const std::string referrer = lower(exchange.header("Referer"));
+  const std::string_view site = exchange.header("Sec-Fetch-Site");
+  if ((!origin.empty() && origin != own) ||
+      (!referrer.empty() && !referrer.starts_with(own + '/')) ||
+      (!site.empty() && site != "same-origin" && site != "none")) {
+    throw Refusal{403, "requests from other web pages are refused"};
+  }
+  // A browser that loads an address on a guess would take an item, or use up a link.
+  if (!exchange.header("Sec-Purpose").empty()) throw Refusal{403, "prefetching is refused"};
+}
+
+void Guard::check_rights(const Exchange& exchange, Needs needs) const {
+  const std::string_view bearer = bearer_of(exchange);
+  if ((needs == Needs::locality && loopback_) || same_proof(bearer, token_)) return;
+  if (needs == Needs::reading && same_proof(bearer, key_)) return;
+  if (needs == Needs::page) {
+    const std::string_view cookies = exchange.header("Cookie");
+    const std::size_t start = cookies.find(cookie_.substr(0, cookie_.find('=')));
+    if (start != std::string_view::npos &&
+        same_proof(cookies.substr(start, cookie_.size()), cookie_))
+      return;
+    throw Refusal{401,
+                  "open the console link that broker-server printed, or get a new one from POST "
+                  "/v1/console-links"};
+  }
+  throw Refusal{401, bearer.empty() ? "send the broker's token as 'Authorization: Bearer TOKEN'"
+                                    : "wrong token"};
+}
+
+std::string Guard::new_link(std::string_view host) {
+  const std::lock_guard lock{mutex_};
+  if (codes_.size() == max_unused_links) codes_.pop_front();
+  return fmt::format("{}://{}/console?code={}", scheme(), host,
+                     codes_.emplace_back(random_secret()));
+}
+
+Response Guard::sign_in(std::string_view code) {
+  const std::lock_guard lock{mutex_};
+  if (std::erase_if(codes_, [&](const std::string& unused) { return same_proof(unused, code); }) ==
+      0)
+    throw Refusal{
+        401,
+        "this link has been used or is out of date: get a new one from POST /v1/console-links"};
+  return {.status = 303,
+          .headers = {{"Location", "/console#" + key_},
+                      {"Set-Cookie", cookie_ + "; Path=/console; HttpOnly; SameSite=Strict" +
+                                         (tls_ ? "; Secure" : "")}}};
+}
+
+}  // namespace runnel::gateway

@@ -1,0 +1,51 @@
+#pragma once
+
+#include <deque>
+#include <mutex>
+
+#include "gateway/exchange.h"
+#include "stream/credentials.h"
+#include "stream/errors.h"
+
+namespace runnel::gateway {
+
+/// What a route asks of its caller.
+enum class Needs : std::uint8_t {
+  /// Nothing on loopback, and the token beyond it.
+  locality,
+  /// The token or a browser's cookie. Other ports of the host get that cookie too, so it opens only
+  /// the empty page.
+  page,
+  /// The token or a browser's key.
+  reading,
+  token,
+};
+
+/// Decides who gets in. Any thread may call it.
+class Guard {
+ public:
+  Guard(std::string token, bool loopback, bool tls)
+      : token_{std::move(token)}, loopback_{loopback}, tls_{tls} {}
+
+  /// Throws Refusal for what a web page from elsewhere could have caused.
+  void check_origin(const Exchange& exchange) const;
+  void check_rights(const Exchange& exchange, Needs needs) const;
+
+  /// A link for a browser that reaches this server as `host`.
+  std::string new_link(std::string_view host);
+  /// Uses up a link's code, and sends the browser on with its cookie and key.
+  Response sign_in(std::string_view code);
+
+ private:
+  [[nodiscard]] std::string_view scheme() const { return tls_ ? "https" : "http"; }
+
+  const std::string token_;
+  const bool loopback_;
+  const bool tls_;
+  const std::string cookie_ = fmt::format("runnel-{:x}={}", random_id(), random_secret());
+  const std::string key_ = random_secret();
+  std::mutex mutex_;
+  std::deque<std::string> codes_;
+};
+
+}  // namespace runnel::gateway

@@ -1,0 +1,38 @@
+#pragma once
+
+#include <runnel/udp_gateway.h>
+
+#include <functional>
+
+namespace runnel {
+
+struct HttpOptions {
+  /// HOST:PORT. Port 0 picks a free one.
+  std::string listen{};
+  /// In PEM. Listening beyond loopback needs both, or `no_tls`.
+  std::filesystem::path tls_certificate{};
+  std::filesystem::path tls_key{};
+  bool no_tls = false;
+  /// For the metrics, if there is a UDP gateway.
+  std::function<UdpCounts()> udp_counts{};
+};
+
+/// Serves the queue APIs, /v1, the metrics and the console, on threads of its own.
+class HttpGateway {
+ public:
+  /// Connects to the broker and listens, or throws. `client.token` is also the bearer token.
+  HttpGateway(std::string_view broker, const ClientOptions& client, const HttpOptions& options);
+  /// Ends long polls and event streams, and lets the other requests finish.
+  ~HttpGateway();
+
+  /// HOST:PORT, with the port that was picked.
+  [[nodiscard]] const std::string& address() const;
+  /// A new link that signs one browser in to the console.
+  [[nodiscard]] std::string console_link();
+
+ private:
+  class Impl;
+  std::unique_ptr<Impl> impl_;
+};
+
+}  // namespace runnel

@@ -1,0 +1,45 @@
+#pragma once
+
+#include <runnel/client_options.h>
+#include <runnel/format/ids.h>
+
+#include <vector>
+
+namespace runnel {
+
+struct ClientInfo {
+  /// As GroupPartition::member has it.
+  std::string id;
+  std::string address;
+  Access access = Access::direct;
+  Timestamp connected_at;
+  std::uint32_t writers = 0;
+  std::uint32_t subscriptions = 0;
+};
+
+inline constexpr std::array<std::chrono::microseconds, 12> commit_time_bounds{
+    100us, 250us, 500us, 1ms, 2500us, 5ms, 10ms, 25ms, 100ms, 250ms, 1s, 5s};
+
+/// The counts run from the broker's start.
+struct BrokerStats {
+  /// Why the broker takes no records now. Empty if it does.
+  std::string trouble;
+  std::uint64_t connections = 0;
+  /// At most 10,000 of them, oldest first.
+  std::vector<ClientInfo> clients;
+
+  /// How many commits took the broker up to each of commit_time_bounds, and then how many longer.
+  std::vector<std::uint64_t> commits_by_time;
+  std::chrono::nanoseconds commit_time{};
+
+  std::uint64_t refused_requests = 0;
+  std::uint64_t refused_connections = 0;
+  std::uint64_t catalog_failures = 0;
+
+  /// Of the data directory's file system, and 0 for a relayed client. A read-only one has none
+  /// free.
+  std::uint64_t disk_bytes = 0;
+  std::uint64_t disk_free_bytes = 0;
+};
+
+}  // namespace runnel

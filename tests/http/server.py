@@ -1,0 +1,115 @@
+"""Runs the broker-server that is on the PATH, and talks to it with curl."""
+
+import json
+import os
+import socket
+import subprocess
+import tempfile
+import time
+import unittest
+from dataclasses import dataclass
+from pathlib import Path
+
+ROOT = Path(__file__).parents[2]
+PATIENCE_SECONDS = 60
+ENQUEUE = "/api/v1.0/queue/items/enqueue"
+DEQUEUE = "/api/v1.0/queue/items/dequeue"
+
+
+def eventually(condition):
+    deadline = time.monotonic() + PATIENCE_SECONDS
+    while not (result := condition()):
+        assert time.monotonic() < deadline, "the condition never came to hold"
+        time.sleep(0.02)
+    return result
+
+
+@dataclass
+class Answer:
+    status: int
+    text: str
+    headers: dict
+
+    @property
+    def json(self):
+        return json.loads(self.text)
+
+
+class ServerTest(unittest.TestCase):
+    def setUp(self):
+        self.scratch = Path(self.enterContext(tempfile.TemporaryDirectory(prefix="runnel-http")))
+        self.data = self.scratch / "data"
+        # An address of its own, so that no other test can take the port during a restart.
+        pid = os.getpid()
+        self.address = f"127.{1 + (pid >> 16)}.{(pid >> 8) & 255}.{pid & 255}:0"
+        self.broker = None
+        self.addCleanup(self.stop)
+        self.start()
+
+    def command(self, *options):
+        return ["broker-server", "--data", self.data, "--listen", "127.0.0.1:0", *options]
+
+    def start(self, *options, prefix=()):
+        with (self.scratch / "log").open("a") as log:
+            command = [*prefix, *self.command("--http", self.address, *options)]
+            self.broker = subprocess.Popen(command, stdout=subprocess.PIPE, stderr=log, text=True)
+        printed = {}
+        while "console" not in printed:
+            line = self.broker.stdout.readline().split()
+            self.assertTrue(line, self.log())
+            printed[line[0]] = line[-1]
+        self.native, self.address, self.link = (
+            printed[k] for k in ("listening", "HTTP", "console")
+        )
+        self.url = self.link.split("/console")[0]
+        self.token = Path(f"/proc/{self.broker.pid}/root{self.data}/token").read_text()
+
+    def stop(self, kill=False):
+        with self.broker:
+            self.broker.kill() if kill else self.broker.terminate()
+            status = self.broker.wait(PATIENCE_SECONDS)
+        self.assertTrue(kill or status in (0, -9), self.log())
+        self.assertNotRegex(self.log(), "Sanitizer|runtime error:")
+
+    def crash(self):
+        self.stop(kill=True)
+        self.start()
+
+    def log(self):
+        return (self.scratch / "log").read_text()
+
+    def curl_command(self, path, *options, token=True):
+        bearer = ["-H", f"Authorization: Bearer {self.token}"] if token else []
+        url = path if "://" in path else self.url + path
+        return ["curl", "-q", "-sS", "--noproxy", "*", "-m", "60", *bearer, *options, url]
+
+    def curl(self, path, *options, body=None, token=True):
+        if body is not None:
+            options = [*options, "--data-binary", "@-"]
+            body = body if isinstance(body, bytes) else json.dumps(body).encode()
+        report = ["-w", "%{stderr}%{http_code} %{header_json}"]
+        command = self.curl_command(path, *report, *options, token=token)
+        result = subprocess.run(command, input=body, capture_output=True)
+        self.assertEqual(result.returncode, 0, result.stderr)
+        status, headers = result.stderr.split(maxsplit=1)
+        return Answer(int(status), result.stdout.decode(), json.loads(headers))
+
+    def call(self, method, path, body=None, status=200):
+        answer = self.curl("/v1" + path, "-X", method, body=body)
+        self.assertEqual(answer.status, status, answer.text)
+        return answer.json if answer.text else None
+
+    def spawn(self, command, **options):
+        process = self.enterContext(subprocess.Popen(command, **options))
+        self.addCleanup(process.kill)
+        return process
+
+    def connect(self):
+        host, port = self.address.split(":")
+        return self.enterContext(socket.create_connection((host, port), PATIENCE_SECONDS))
+
+    def runnel(self, *words, text=""):
+        command = ["runnel", *words, "--broker", self.native]
+        return subprocess.run(
+            command, input=text, text=True, check=True, capture_output=True
+        ).stdout

@@ -1,0 +1,78 @@
+import json
+import re
+import subprocess
+
+from server import ROOT, ServerTest
+
+
+class FullApi(ServerTest):
+    def publish(self, topic, *records):
+        return self.call("POST", f"/topics/{topic}/records", {"records": records}, 201)["records"]
+
+    def test_topics_and_groups(self):
+        self.assertEqual(self.call("PUT", "/topics/a%2Fb", {"partitions": 2}, 201)["name"], "a/b")
+        self.call("PUT", "/topics/a%2Fb")
+        self.call("PUT", "/topics/a%2Fb", {"partitions": 3}, 409)
+        self.call("PUT", "/topics/c", {"partitons": 3}, 400)
+        self.call("PUT", "/topics/a%20b", status=400)
+        self.assertEqual(
+            self.call("PATCH", "/topics/a%2Fb", {"retain_ms": 9999})["retain_ms"], 9999
+        )
+        self.publish("a%2Fb", {"value": "x"})
+        self.assertEqual(self.call("POST", "/groups/g/reset", {"topic": "a/b"})["lag"], 1)
+        self.call("POST", "/topics/a%2Fb/clean", status=204)
+        self.assertEqual([group["lag"] for group in self.call("GET", "/groups")["groups"]], [0])
+        self.call("DELETE", "/groups/g", status=204)
+        self.call("GET", "/groups/g", status=404)
+        self.call("DELETE", "/topics/a%2Fb", status=204)
+        self.assertEqual(self.call("GET", "/topics"), {"topics": []})
+        self.assertEqual(self.publish("a%2Fb", {"value": "anew"}), [{"partition": 0, "offset": 0}])
+        self.call("POST", "/topics", status=405)
+
+    def test_records_are_published_and_read_from_an_offset(self):
+        whole = {"key": "k", "value_base64": "/wA=", "headers": [{"name": "n", "value": "v"}]}
+        self.call("POST", "/topics/t/records", {"value": "first"}, 201)
+        places = self.publish("t", whole, {"value": ""}, {"value": "last"})
+        self.assertEqual([place["offset"] for place in places], [1, 2, 3])
+        for bad in ({"value": "x", "partition": 1}, {}, {"value_base64": "a=b="}):
+            self.call("POST", "/topics/t/records", {"records": [{"value": "no"}, bad]}, 400)
+        self.crash()
+        page = self.call("GET", "/topics/t/records?from=1&limit=2")
+        self.assertEqual(page["records"][0] | whole, page["records"][0])
+        self.assertEqual((len(page["records"]), page["next_offset"]), (2, 3))
+        self.assertEqual(self.call("GET", "/topics/t/records?from=end")["next_offset"], 4)
+        self.call("GET", "/topics/t/records?from=5", status=400)
+        self.call("POST", "/topics/t/clean", status=204)
+        self.assertEqual(self.call("GET", "/topics/t/records?from=0")["gaps"][0]["end_offset"], 4)
+
+    def follow(self, *options):
+        command = self.curl_command("/v1/topics/t/events", "-N", *options)
+        stream = self.spawn(command, stdout=subprocess.PIPE, text=True).stdout
+        return lambda: dict(line[:-1].split(": ", 1) for line in iter(stream.readline, "\n"))
+
+    def test_events_stay_text_and_resume_from_their_id(self):
+        self.call("PUT", "/topics/t", {"partitions": 2}, 201)
+        self.publish("t", {"value": "old", "partition": 1})
+        next_event = self.follow()
+        self.assertEqual(next_event(), {"id": "0,1"})
+        forged = "x\r\n\nevent: failure\ndata: y\n\n"
+        self.publish("t", {"value": forged, "partition": 0}, {"value": "next", "partition": 0})
+        event = next_event()
+        self.assertEqual((event["id"], json.loads(event["data"])["value"]), ("1,1", forged))
+        resumed = self.follow("-H", "Last-Event-ID: 1,1")
+        resumed()
+        self.assertEqual(json.loads(resumed()["data"])["value"], "next")
+        self.call("DELETE", "/topics/t", status=204)
+        self.assertEqual(resumed()["event"], "failure")
+
+    def test_openapi_file_is_served_and_has_exactly_the_routes(self):
+        text = self.curl("/v1/openapi.yaml").text
+        self.assertEqual(text, (ROOT / "docs/openapi.yaml").read_text())
+        paths = re.findall(r"^  (/\S*):\n((?:    .*\n)+)", text, re.MULTILINE)
+        for path, block in paths:
+            methods = re.findall(r"^    (get|put|patch|post|delete):", block, re.MULTILINE)
+            allowed = self.curl(path.replace("{name}", "x"), "-X", "OPTIONS").headers["allow"][0]
+            self.assertCountEqual(methods, allowed.lower().replace(", head", "").split(", "), path)
+        sources = "".join(file.read_text() for file in (ROOT / "gateway").glob("*_api.cpp"))
+        routed = {path.replace("{}", "{name}") for path in re.findall(r'"(/v1/[^"]*)"', sources)}
+        self.assertLessEqual(routed, {path for path, _ in paths})

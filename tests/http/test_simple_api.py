@@ -1,0 +1,83 @@
+import signal
+import subprocess
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from server import DEQUEUE, ENQUEUE, ServerTest, eventually
+
+HEALTH = "/api/v1.0/healthcheck"
+
+
+def processed(size, filename, text):
+    item = {"filename": filename, "text": text}
+    return {"message": "Processed OK", "queue_size": size, "item": item}
+
+
+class SimpleApi(ServerTest):
+    def enqueue(self, text, file="f", **more):
+        return self.curl(ENQUEUE, body={"file": file, "text": text, **more}, token=False)
+
+    def dequeue(self):
+        return self.curl(DEQUEUE, token=False)
+
+    def test_greeting_and_health(self):
+        self.assertEqual(self.curl("/", token=False).text, "Hello, World!")
+        browser = self.curl("/", "-H", "Accept: text/html,*/*", token=False)
+        self.assertEqual((browser.status, browser.headers["location"]), (303, ["/console"]))
+        self.assertEqual(self.curl(HEALTH, token=False).text, "Healthcheck: OK!")
+
+    def test_items_come_out_oldest_first_across_a_crash(self):
+        first = self.enqueue("a line", "./folder/filename.txt", other=[1])
+        self.assertEqual(first.json, processed(1, "filename.txt", "a line"))
+        self.assertEqual(self.enqueue("é\n\0", "C:\\x\\y.txt").json, processed(2, "y.txt", "é\n\0"))
+        self.assertEqual(self.dequeue().json, processed(1, "filename.txt", "a line"))
+        eventually(lambda: self.call("GET", "/groups/queues%2Fsimple")["lag"] == 1)
+        self.crash()
+        self.assertEqual(self.enqueue("").json, processed(2, "f", ""))
+        self.assertEqual(self.dequeue().json, processed(1, "y.txt", "é\n\0"))
+
+    def test_errors_have_one_form_and_name_their_cause(self):
+        bodies = {"'text' is missing": {"file": "f"}, "not valid JSON": b"{", "object": [1]}
+        bodies["'file' must be a string"] = {"file": 1, "text": ""}
+        answers = {why: self.curl(ENQUEUE, body=body, token=False) for why, body in bodies.items()}
+        for why, answer in {**answers, "empty": self.dequeue()}.items():
+            self.assertEqual((answer.status, list(answer.json)), (500, ["message", "detail"]))
+            self.assertEqual(answer.json["message"], "There was an error processing your request")
+            self.assertIn(why, answer.json["detail"])
+
+    def test_each_item_goes_to_one_caller(self):
+        texts = [str(number) for number in range(80)]
+        with ThreadPoolExecutor(8) as pool:
+            list(pool.map(self.enqueue, texts))
+            taken = pool.map(lambda _: self.dequeue().json["item"]["text"], texts)
+        self.assertCountEqual(taken, texts)
+        self.assertEqual(self.dequeue().status, 500)
+
+    def test_item_stays_if_its_caller_has_gone(self):
+        self.enqueue("kept")
+        self.broker.send_signal(signal.SIGSTOP)
+        status = Path(f"/proc/{self.broker.pid}/status")
+        eventually(lambda: "stopped" in status.read_text())
+        with self.connect() as caller:
+            caller.sendall(f"GET {DEQUEUE} HTTP/1.1\r\nHost: localhost\r\n\r\n".encode())
+        self.broker.send_signal(signal.SIGCONT)
+        self.call("GET", "/queues/simple")
+        self.assertEqual(eventually(lambda: self.dequeue().json.get("item"))["text"], "kept")
+
+    def test_full_disk_is_unhealthy_and_can_be_emptied_by_dequeueing(self):
+        mount = 'mount -t tmpfs -o size=64m none "$0" && exec "$@"'
+        prefix = ["unshare", "--mount", "sh", "-c", mount, self.data]
+        if subprocess.run([*prefix, "true"], capture_output=True).returncode != 0:
+            self.skipTest("this machine allows no mount namespace")
+        self.stop()
+        self.start(prefix=prefix)
+        self.enqueue("before")
+        filler = Path(f"/proc/{self.broker.pid}/root{self.data}/filler")
+        with self.assertRaises(OSError):
+            filler.write_bytes(bytes(64 << 20))
+        self.assertEqual(self.curl(HEALTH).status, 503)
+        self.assertIn("No space", self.enqueue("x" * 100_000).json["detail"])
+        self.assertEqual(self.dequeue().json, processed(0, "f", "before"))
+        filler.unlink()
+        eventually(lambda: self.curl(HEALTH).status == 200)
+        self.assertEqual(self.enqueue("after").json, processed(1, "f", "after"))
