@@ -31,7 +31,7 @@ class Groups {
   /// Makes the client the named subscriber, until it releases that or goes.
   wire::PatternsT claim(const std::string& name, ClientId client);
   void release(ClientId client);
-  /// Throws `conflict` if another client is the subscriber of this name.
+  /// Throws `conflict` if the group is a named subscriber other than this client.
   void require_unclaimed(const std::string& name, ClientId client) const;
   void add_pattern(ClientId client, const wire::AddPatternT& request);
   void remove_pattern(ClientId client, const std::string& pattern);

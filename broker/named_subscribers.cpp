@@ -8,24 +8,24 @@ namespace runnel::broker {
 
 void Groups::require_unclaimed(const std::string& name, ClientId client) const {
   const auto found = groups_.find(name);
-  if (found == groups_.end() || found->second.subscriber == nobody ||
-      found->second.subscriber == client) {
-    return;
+  if (found == groups_.end() || found->second.subscriber == client) return;
+  if (found->second.subscriber != nobody || !found->second.patterns.empty()) {
+    throw make_error(ErrorCode::conflict, "{} is a named subscriber's id, not a group to join",
+                     quote(name));
   }
-  throw make_error(ErrorCode::conflict, "subscriber {} is already connected", quote(name));
 }
 
 wire::PatternsT Groups::claim(const std::string& name, ClientId client) {
   check_name("subscriber", name);
-  require_unclaimed(name, client);
+  if (const auto held = claims_.find(client); held != claims_.end() && held->second != name)
+    throw Error{ErrorCode::conflict, "a connection can be one subscriber only"};
   if (!groups_.contains(name))
     limits::check("groups", groups_.size() + 1, context_.config.max_groups);
-  if (const auto held = claims_.find(client); held == claims_.end()) {
-    if (groups_.contains(name) && count_members(name) > 0) require_no_members(name);
-  } else if (held->second != name) {
-    throw Error{ErrorCode::conflict, "a connection can be one subscriber only"};
-  }
   Group& group = groups_[name];
+  if (group.subscriber != nobody && group.subscriber != client)
+    throw make_error(ErrorCode::conflict, "subscriber {} is already connected", quote(name));
+  if (group.subscriber == nobody && group.patterns.empty() && !group.topics.empty())
+    throw make_error(ErrorCode::conflict, "{} is a group's name: choose another id", quote(name));
   group.subscriber = client;
   claims_[client] = name;
   // After a restart its partitions would otherwise wait for a connection that is now refused.

@@ -4,6 +4,8 @@
 
 #include <algorithm>
 
+#include "stream/logging.h"
+
 // The callbacks hold `this`, which is safe because the reader stops its loop before it lets go.
 namespace runnel::consumer {
 namespace {
@@ -129,6 +131,8 @@ Feed::Done Discovery::in_background() const {
   return [this](const Result<std::monostate>& result) {
     const Status failure = failure_of(result);
     if (!failure || !connection_.connected() || failure->outcome() == Outcome::unknown) return;
+    if (failure->code() == ErrorCode::out_of_range)
+      return log(LogLevel::warning, "passing over a new topic: {}", failure->what());
     // This may be running under the feed's lock.
     feed_->loop().post([this, failure] { feed_->fail(*failure, false); });
   };

@@ -31,6 +31,7 @@ ReaderSession::ReaderSession(std::string_view broker, const ClientOptions& clien
       outlet_{std::make_shared<Outlet>(start_feed(client_, options, mode))},
       discovery_{
           std::make_shared<Discovery>(client_.connection(), outlet_->feed().shared_from_this())} {
+  // After the feed, so that a new connection claims the subscriber's id before it joins topics.
   client_.loop().run([this] { client_.connection().observe(discovery_); });
 }
 

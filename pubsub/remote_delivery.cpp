@@ -4,7 +4,7 @@
 
 #include <future>
 
-#include "pubsub/end_mark.h"
+#include "pubsub/marks.h"
 #include "pubsub/wait_graph.h"
 #include "stream/event_loop.h"
 #include "stream/logging.h"
@@ -50,7 +50,7 @@ class RemoteDelivery::Impl {
   void publish(std::string_view value) {
     const std::lock_guard lock{link_mutex_};
     if (closed_) throw Error{ErrorCode::closed, "the broker is shut down"};
-    if (!link_) link_.emplace(options_);
+    if (!link_) link_.emplace(options_, RemoteLink::Side::remote);
     link_->write(value);
   }
 
@@ -99,7 +99,7 @@ class RemoteDelivery::Impl {
     try {
       dispatcher_->shutdown();
       // Only now, so that the other side's shutdown covers on_shutdown here.
-      if (end_mark_) handled_ = *end_mark_ + 1;
+      handled_ = next_;
     } catch (...) {
       failure = std::current_exception();
     }
@@ -122,6 +122,7 @@ class RemoteDelivery::Impl {
         if (std::chrono::steady_clock::now() >= next_ack_) ack();
       }
       ack();
+      if (at_end_mark_ && stop_at_ == never && next_ == end_offset()) stop_at_the_end();
       if (stop_at_ != never && (next_ >= stop_at_ || (records.empty() && group_is_at(stop_at_))))
         return;
     }
@@ -145,11 +146,8 @@ class RemoteDelivery::Impl {
 
   /// Returns whether to go on.
   bool deliver(const RecordView& record) {
-    next_ = record.offset + 1;
-    if (record.key == end_mark_key) {
-      // One that has records behind it is from an earlier run.
-      if (end_offset() == next_) return finish_at_mark(record.offset);
-    } else {
+    if (record.key != own_item_key) at_end_mark_ = record.key == end_mark_key;
+    if (record.key != start_mark_key && record.key != end_mark_key) {
       Item item;
       dispatcher_->guard([&] { item = decode_(record.value); });
       while (item && !dispatcher_->publish(item)) {
@@ -157,16 +155,9 @@ class RemoteDelivery::Impl {
         if (!await_subscribers(1)) return false;
       }
     }
-    if (!dispatcher_->has_failed()) handled_ = next_;
+    next_ = record.offset + 1;
+    if (!dispatcher_->has_failed() && !at_end_mark_) handled_ = next_;
     return true;
-  }
-
-  bool finish_at_mark(Offset offset) {
-    // What this side has published may not be committed yet.
-    stop_at_the_end();
-    if (stop_at_ > offset + 1) return true;
-    end_mark_ = offset;
-    return false;
   }
 
   void ack() {
@@ -197,7 +188,8 @@ class RemoteDelivery::Impl {
   Offset next_ = 0;
   Offset handled_ = 0;
   Offset acked_ = 0;
-  std::optional<Offset> end_mark_;
+  /// Nothing of a proxy's has followed its end mark.
+  bool at_end_mark_ = false;
   Instant next_ack_;
 
   const std::shared_future<void> finished_;

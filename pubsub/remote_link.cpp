@@ -2,7 +2,7 @@
 #include <runnel/producer.h>
 #include <runnel/pubsub/remote.h>
 
-#include "pubsub/end_mark.h"
+#include "pubsub/marks.h"
 #include "stream/event_loop.h"
 #include "stream/names.h"
 
@@ -11,6 +11,7 @@ namespace runnel::pubsub::detail {
 struct RemoteLink::Impl {
   RemoteOptions options;
   StreamWriter writer;
+  std::optional<std::string_view> item_key;
 
   [[nodiscard]] Offset acked(Admin& admin) const {
     try {
@@ -34,17 +35,24 @@ struct RemoteLink::Impl {
   }
 };
 
-RemoteLink::RemoteLink(const RemoteOptions& options) {
+RemoteLink::RemoteLink(const RemoteOptions& options, Side side) {
   check_name("group", options.group);
   Producer producer{options.broker, options.client};
   impl_ = std::make_unique<Impl>(Impl{
       options, producer.create_topic(options.topic, {.partitions = 1, .flush_interval = 1ms})});
+  if (side == Side::remote) {
+    impl_->item_key = own_item_key;
+    return;
+  }
+  impl_->writer.write_record({.key = start_mark_key});
+  impl_->writer.commit();
 }
 
 RemoteLink::~RemoteLink() = default;
 
 void RemoteLink::write(std::string_view value) {
-  Impl::twice_if_needed([&] { impl_->writer.write_record(value); });
+  Impl::twice_if_needed(
+      [&] { impl_->writer.write_record({.key = impl_->item_key, .value = value}); });
 }
 
 void RemoteLink::close() { impl_->writer.close(); }
@@ -64,13 +72,14 @@ void RemoteLink::shut_down() {
   const Offset end = mark.get().offset;
   close();
   Admin admin{options.broker, options.client};
-  for (Offset acked = 0; (acked = impl_->acked(admin)) <= end; std::this_thread::sleep_for(5ms)) {
+  for (; impl_->acked(admin) <= end; std::this_thread::sleep_for(5ms)) {
     if (std::chrono::steady_clock::now() < deadline) continue;
-    throw Error{ErrorCode::timed_out,
-                fmt::format("the remote side did not ack the shutdown within {} ms: it is {} "
-                            "records behind in topic {}, where they stay",
-                            patience.count(), end - acked, quote(options.topic)),
-                Outcome::unknown};
+    throw Error{
+        ErrorCode::timed_out,
+        fmt::format(
+            "the remote side did not ack the shutdown within {} ms: its items stay in topic {}",
+            patience.count(), quote(options.topic)),
+        Outcome::unknown};
   }
 }
 

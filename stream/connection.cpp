@@ -26,7 +26,7 @@ Connection::Connection(EventLoop& loop, Address broker, ClientOptions options)
 
 void Connection::observe(std::weak_ptr<Observer> observer) {
   std::erase_if(observers_, [](const auto& old) { return old.expired(); });
-  observers_.push_back(std::move(observer));
+  observers_.insert(observers_.begin(), std::move(observer));
 }
 
 void Connection::tell_observers(const std::function<void(Observer&)>& event) {

@@ -33,6 +33,7 @@ class Connection {
 
   Connection(EventLoop& loop, Address broker, ClientOptions options);
 
+  /// The latest observer hears of an event first.
   void observe(std::weak_ptr<Observer> observer);
   /// Starts connecting, unless that is under way or done. A first connection gives up soon.
   void open();

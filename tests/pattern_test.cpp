@@ -115,10 +115,19 @@ TEST_F(Patterns, SecondLiveConnectionWithAnIdIsRefusedAlsoAfterARestart) {
   StreamReader in = named({"t"});
   EXPECT_TRUE(fails_with(ErrorCode::conflict, [&] { std::ignore = named(); }, "already connected"));
   restart_broker();
-  put("t", "for the first");
-  EXPECT_THAT(read_some(in, 1), ElementsAre("for the first"));
+  for (const char* value : {"for the first", "and again"}) {
+    put("t", value);
+    EXPECT_THAT(read_some(in, 1), ElementsAre(value));
+    in.ack();
+    restart_broker();
+  }
+  put("t", "still");
+  EXPECT_THAT(read_some(in, 1), ElementsAre("still"));
   EXPECT_TRUE(complains(runnel({"subscribe", "id"}, "exit\n"), 1, "already connected"));
+  in.close();
   EXPECT_TRUE(fails_with(ErrorCode::conflict, [&] { std::ignore = reader({.group = "id"}); }));
+  EXPECT_EQ(runnel({"consume", "t", "--group", "plain"}).status, 0);
+  EXPECT_TRUE(complains(runnel({"subscribe", "plain"}, "exit\n"), 1, "a group's name"));
 }
 
 TEST_F(Patterns, TerminalClientTakesCommandsAndPrintsTopicAndValue) {

@@ -58,6 +58,26 @@ TEST_F(Remote, ItemsOutlastATimedOutShutdownAndAnEarlierRunsEndIsPassedOver) {
   EXPECT_THAT(drain(), IsEmpty());
 }
 
+TEST_F(Remote, NewProxyOutdatesAnEarlierEndAndRepliesDoNot) {
+  send_to_nobody({"a"});
+  pubsub::SynchronousOrderedDispatchBroker<std::string> bus;
+  bus.subscribe(std::make_shared<Proxy>(options()));
+  RemoteBroker<std::string> remote{options()};
+  Strings seen;
+  remote.subscribe([&](const std::string& item) {
+    seen.push_back(item);
+    if (item != "b") return;
+    // Once the end mark is in.
+    EXPECT_TRUE(eventually([&] { return admin().describe_topic("t").open_writers == 0; }));
+    remote.publish("reply");
+  });
+  ASSERT_TRUE(eventually([&] { return admin().describe_group(options().group).lag() == 0; }));
+  bus.publish("b");
+  bus.shutdown();
+  EXPECT_TRUE(remote.await_shutdown(patience));
+  EXPECT_THAT(seen, ElementsAre("a", "b", "reply"));
+}
+
 TEST_F(Remote, ItemIsAckedOnlyAfterOnEventHasReturned) {
   store({"done"});
   Process other{subscriber_command()};

@@ -51,6 +51,9 @@ TEST_F(Reviews, CutOffIsNewBadLinesAreNamedAndTheRestGoOn) {
   EXPECT_EQ(sort({"--cutoff", "1362268801", "--remote", "old", in("b.json.gz")}).status, 0);
   EXPECT_THAT(sorted_side("old"), ElementsAre(at));
   EXPECT_TRUE(complains(sort({in("out/old.json")}), 1, "would be overwritten"));
+  const std::string member = read_file(in("b.json.gz"));
+  write_file(in("c.json.gz"), member + member + 'x' + member);
+  EXPECT_THAT(sort({in("c.json.gz")}).err, HasSubstr("c.json.gz:3: cannot read on"));
   std::filesystem::resize_file(in("b.json.gz"), 20);
   EXPECT_THAT(sort({in("b.json.gz")}).err, HasSubstr("b.json.gz:1: cannot read on"));
 }

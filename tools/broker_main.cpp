@@ -15,6 +15,8 @@ namespace {
 
 int serve(const BrokerOptions& options, const UdpOptions& udp_options,
           const std::string& http_address) {
+  if (udp_options.listen.empty() && !udp_options.allowed_networks.empty())
+    throw Error{ErrorCode::invalid_argument, "--udp-allow needs --udp"};
   sigset_t stop_signals;
   sigemptyset(&stop_signals);
   sigaddset(&stop_signals, SIGINT);

@@ -4,10 +4,12 @@
 #include <algorithm>
 #include <array>
 #include <charconv>
+#include <csignal>
 #include <fstream>
 #include <iomanip>
 #include <iostream>
 #include <optional>
+#include <thread>
 
 #include "synthetic.h"
 #include "trial.h"
@@ -87,11 +89,24 @@ void check_inputs(const Settings& settings) {
   }
 }
 
+/// A temporary directory, which goes also when the program is interrupted.
 class Scratch {
  public:
   explicit Scratch(const fs::path& parent) : path_{parent / "reviews-XXXXXX"} {
     if (::mkdtemp(path_.data()) == nullptr)
       throw std::system_error{errno, std::generic_category(), parent.native()};
+    sigset_t stop;
+    sigemptyset(&stop);
+    sigaddset(&stop, SIGINT);
+    sigaddset(&stop, SIGTERM);
+    pthread_sigmask(SIG_BLOCK, &stop, nullptr);
+    std::thread{[stop, path = path_] {
+      int signal = 0;
+      sigwait(&stop, &signal);
+      std::error_code ignored;
+      fs::remove_all(path, ignored);
+      std::_Exit(128 + signal);
+    }}.detach();
   }
   Scratch(const Scratch&) = delete;
   Scratch& operator=(const Scratch&) = delete;

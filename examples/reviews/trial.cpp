@@ -1,9 +1,11 @@
 #include "trial.h"
 
+#include <runnel/admin.h>
 #include <runnel/broker_server.h>
 #include <runnel/pubsub/local_brokers.h>
 #include <runnel/pubsub/remote.h>
 #include <spawn.h>
+#include <sys/prctl.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -86,6 +88,10 @@ TrialResult run_trial(const Trial& trial, bool report_bad_lines) {
   const std::unique_ptr<Broker<Review>> broker = make_broker(trial.broker);
   for (const std::string side : {"old", "new"}) {
     if (trial.remote == side || trial.remote == "both") {
+      // What would stop the other process shows here at once, not as a time-out.
+      ReviewWriter{trial.out, side, trial.cutoff}.on_shutdown();
+      runnel::Admin{server->address()}.create_topic(
+          side, {.segment_bytes = 64 << 20, .retain_until_acked = true});
       broker->subscribe(std::make_shared<RemoteSubscriberProxy<Review>>(
           RemoteOptions{.broker = server->address(), .topic = side}));
       others.emplace_back(trial, side, server->address());
@@ -97,6 +103,7 @@ TrialResult run_trial(const Trial& trial, bool report_bad_lines) {
 }
 
 void serve_side(const Trial& trial, const std::string& side, const std::string& address) {
+  ::prctl(PR_SET_PDEATHSIG, SIGKILL);
   RemoteBroker<Review> broker{{.broker = address, .topic = side}};
   broker.subscribe(std::make_shared<ReviewWriter>(trial.out, side, trial.cutoff));
   broker.await_shutdown();

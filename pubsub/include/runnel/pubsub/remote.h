@@ -28,7 +28,8 @@ namespace detail {
 /// The writing end of the topic.
 class RemoteLink {
  public:
-  explicit RemoteLink(const RemoteOptions& options);
+  enum class Side : std::uint8_t { proxy, remote };
+  RemoteLink(const RemoteOptions& options, Side side);
   ~RemoteLink();
 
   void write(std::string_view value);
@@ -64,7 +65,8 @@ class RemoteDelivery {
 template <class T, class ItemCodec = Codec<T>>
 class RemoteSubscriberProxy final : public Subscriber<T> {
  public:
-  explicit RemoteSubscriberProxy(const RemoteOptions& options) : link_{options} {}
+  explicit RemoteSubscriberProxy(const RemoteOptions& options)
+      : link_{options, detail::RemoteLink::Side::proxy} {}
 
   void on_event(const T& item) override { link_.write(ItemCodec::encode(item)); }
   void on_shutdown() override { link_.shut_down(); }
