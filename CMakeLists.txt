@@ -3,6 +3,7 @@ project(runnel VERSION 0.1.0 DESCRIPTION "A streaming log whose records bypass t
 
 option(RUNNEL_BUILD_TOOLS "Build broker-server, runnel and the examples" ${PROJECT_IS_TOP_LEVEL})
 option(RUNNEL_BUILD_TESTS "Build the test suite" ${PROJECT_IS_TOP_LEVEL})
+option(RUNNEL_BUILD_PYTHON "Build the Python package, with nanobind" OFF)
 option(RUNNEL_WERROR "Treat compiler warnings as errors" OFF)
 
 if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE)
@@ -28,6 +29,9 @@ if(RUNNEL_BUILD_TOOLS OR RUNNEL_BUILD_TESTS)
   add_subdirectory(bench)
   add_subdirectory(tools)
   add_subdirectory(examples)
+endif()
+if(RUNNEL_BUILD_PYTHON)
+  add_subdirectory(python)
 endif()
 if(RUNNEL_BUILD_TESTS)
   enable_testing()

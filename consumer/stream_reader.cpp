@@ -28,12 +28,14 @@ StreamReader::StreamReader(StreamReader&& other) noexcept = default;
 StreamReader& StreamReader::operator=(StreamReader&& other) noexcept = default;
 StreamReader::~StreamReader() = default;
 
-bool StreamReader::has_more_records() {
+bool StreamReader::has_more_records() { return wait_for_record(Duration::max()); }
+
+bool StreamReader::wait_for_record(std::chrono::nanoseconds timeout) {
   Outlet& outlet = impl_->outlet();
   Outlet::Lease& lease = outlet.lease();
   if (lease.batch.empty() || (!impl_->promised && outlet.feed().wants_attention())) {
     impl_->promised = false;
-    if (!outlet.lease_next(deadline_after(Duration::max()))) return false;
+    if (!outlet.lease_next(deadline_after(timeout))) return false;
   }
   lease.finished_with = lease.batch.first_offset;
   return impl_->promised = true;

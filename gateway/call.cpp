@@ -2,7 +2,8 @@
 
 #include <algorithm>
 #include <boost/algorithm/string/predicate.hpp>
-#include <boost/json/parse.hpp>
+#include <boost/container/pmr/memory_resource.hpp>
+#include <boost/json/parser.hpp>
 #include <boost/json/serialize.hpp>
 #include <charconv>
 
@@ -14,6 +15,29 @@ namespace json = boost::json;
 Refusal bad_field(std::string_view name, std::string_view why) {
   return {400, fmt::format("{} {}", quote(name), why)};
 }
+
+/// Parsed JSON can be twenty times the size of its text.
+class BoundedMemory final : public boost::container::pmr::memory_resource {
+  void* do_allocate(std::size_t bytes, std::size_t /*alignment*/) override {
+    if (used_ + bytes > http_limits::json_bytes) throw Refusal{413, "the JSON has too many parts"};
+    if (used_in_all + bytes > http_limits::json_bytes_in_all)
+      throw Refusal{503, "too many large requests are under way"};
+    used_ += bytes;
+    used_in_all += bytes;
+    return ::operator new(bytes);
+  }
+  void do_deallocate(void* memory, std::size_t bytes, std::size_t /*alignment*/) override {
+    used_ -= bytes;
+    used_in_all -= bytes;
+    ::operator delete(memory);
+  }
+  [[nodiscard]] bool do_is_equal(const memory_resource& other) const noexcept override {
+    return this == &other;
+  }
+
+  static inline std::atomic<std::size_t> used_in_all = 0;
+  std::size_t used_ = 0;
+};
 
 // JSON is UTF-8. Other text would be misread, unless it is all ASCII.
 void check_encoding(const Exchange& exchange, std::string_view body) {
@@ -30,20 +54,25 @@ void check_encoding(const Exchange& exchange, std::string_view body) {
 
 }  // namespace
 
-Fields::Fields(json::value value) {
-  if (!value.is_object()) throw Refusal{400, "a JSON object is expected"};
-  object_ = std::move(value.get_object());
+Fields::Fields(json::value value) : Fields{std::make_shared<const json::value>(std::move(value))} {}
+
+Fields::Fields(std::shared_ptr<const json::value> value) : value_{std::move(value)} {
+  if (!value_->is_object()) throw Refusal{400, "a JSON object is expected"};
+}
+
+Fields Fields::inner(const json::value& value) const {
+  return Fields{std::shared_ptr<const json::value>{value_, &value}};
 }
 
 void Fields::allow_only(std::initializer_list<std::string_view> names) const {
-  for (const auto& entry : object_) {
+  for (const auto& entry : value_->get_object()) {
     if (std::ranges::count(names, std::string_view{entry.key()}) == 0)
       throw bad_field(entry.key(), "is not known here");
   }
 }
 
 const json::value* Fields::find(std::string_view name) const {
-  const json::value* const value = object_.if_contains(name);
+  const json::value* const value = value_->get_object().if_contains(name);
   return value == nullptr || value->is_null() ? nullptr : value;
 }
 
@@ -104,8 +133,9 @@ std::span<const json::value> Fields::list(std::string_view name) const {
 std::vector<Fields> Fields::one_or_many(std::string_view name) const {
   if (find(name) == nullptr) return {*this};
   allow_only({name});
-  const auto entries = list(name);
-  return {entries.begin(), entries.end()};
+  std::vector<Fields> entries;
+  for (const json::value& entry : list(name)) entries.push_back(inner(entry));
+  return entries;
 }
 
 Fields Call::fields() const {
@@ -115,10 +145,13 @@ Fields Call::fields() const {
   json::parse_options options;
   options.max_depth = http_limits::json_depth;
   boost::system::error_code error;
-  json::value value = json::parse(body.empty() ? "{}" : body, error, {}, options);
+  const json::storage_ptr memory = json::make_shared_resource<BoundedMemory>();
+  json::parser parser{memory, options};
+  parser.reset(memory);
+  parser.write(body.empty() ? "{}" : body, error);
   if (error == json::error::too_deep) throw Refusal{400, "the JSON is nested more than 32 deep"};
   if (error) throw Refusal{400, "the body is not valid JSON in UTF-8: " + error.message()};
-  return Fields{std::move(value)};
+  return Fields{parser.release()};
 }
 
 Fields Call::parameters() const {

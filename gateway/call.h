@@ -11,6 +11,8 @@ namespace runnel::gateway {
 class Fields {
  public:
   explicit Fields(boost::json::value value);
+  /// An object inside this one.
+  [[nodiscard]] Fields inner(const boost::json::value& value) const;
 
   /// Refuses other names, so that a misspelt one does not pass for a default.
   void allow_only(std::initializer_list<std::string_view> names) const;
@@ -31,7 +33,9 @@ class Fields {
   [[nodiscard]] std::vector<Fields> one_or_many(std::string_view name) const;
 
  private:
-  boost::json::object object_;
+  explicit Fields(std::shared_ptr<const boost::json::value> value);
+
+  std::shared_ptr<const boost::json::value> value_;
 };
 
 /// A request that has found its route.

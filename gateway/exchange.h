@@ -2,6 +2,8 @@
 
 #include <runnel/units.h>
 
+#include <array>
+#include <atomic>
 #include <functional>
 #include <stdexcept>
 #include <string>
@@ -14,6 +16,8 @@ namespace http_limits {
 inline constexpr std::size_t connections = 1024;
 inline constexpr std::size_t header_bytes = 16_KiB;
 inline constexpr std::size_t body_bytes = 8_MiB;
+inline constexpr std::size_t json_bytes = 48_MiB;
+inline constexpr std::size_t json_bytes_in_all = 512_MiB;
 inline constexpr std::size_t json_depth = 32;
 inline constexpr std::size_t records = 10'000;
 inline constexpr std::chrono::seconds header_time{10};
@@ -60,6 +64,8 @@ class Exchange {
 };
 
 using Handler = std::function<void(Exchange&)>;
+/// How many answers there were, by the first digit of their status.
+using StatusCounts = std::array<std::atomic<std::uint64_t>, 6>;
 
 Response error_response(unsigned status, std::string_view why);
 

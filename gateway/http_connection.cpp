@@ -37,7 +37,8 @@ Refusal refusal_of(const error_code& error) {
 
 class BeastExchange final : public Exchange {
  public:
-  explicit BeastExchange(Input& input) : input_{input}, transport_{input.transport} {
+  BeastExchange(Input& input, StatusCounts& answers)
+      : answers_{answers}, input_{input}, transport_{input.transport} {
     parser_.header_limit(http_limits::header_bytes);
     parser_.body_limit(http_limits::body_bytes);
   }
@@ -74,6 +75,7 @@ class BeastExchange final : public Exchange {
   }
 
   bool respond(Response response) override {
+    ++answers_.at(response.status / 100);
     keep_alive_ = sound_ && parser_.is_done() && parser_.keep_alive();
     if (response.status != 204)
       response.headers.emplace_back("Content-Length", std::to_string(response.body.size()));
@@ -112,6 +114,7 @@ class BeastExchange final : public Exchange {
     return head + "\r\n";
   }
 
+  StatusCounts& answers_;
   Input& input_;
   Transport& transport_;
   http::request_parser<http::string_body> parser_;
@@ -129,11 +132,11 @@ bool await_request(Input& input, Duration patience) {
 
 }  // namespace
 
-void serve_connection(Transport& transport, const Handler& handler) {
+void serve_connection(Transport& transport, const Handler& handler, StatusCounts& answers) {
   Input input{transport};
   for (Duration patience = http_limits::header_time; await_request(input, patience);
        patience = http_limits::idle_time) {
-    BeastExchange exchange{input};
+    BeastExchange exchange{input, answers};
     try {
       exchange.read_header();
       handler(exchange);

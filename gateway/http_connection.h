@@ -6,6 +6,6 @@
 namespace runnel::gateway {
 
 /// Answers requests until the connection ends.
-void serve_connection(Transport& transport, const Handler& handler);
+void serve_connection(Transport& transport, const Handler& handler, StatusCounts& answers);
 
 }  // namespace runnel::gateway

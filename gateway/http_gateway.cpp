@@ -80,7 +80,7 @@ class HttpGateway::Impl {
             .udp_counts = options.udp_counts},
         routes_{all_routes(services_)},
         listener_{Address::parse(options.listen), tls_,
-                  [this](gateway::Exchange& exchange) { handle(exchange); }},
+                  [this](gateway::Exchange& exchange) { handle(exchange); }, services_.answers},
         address_{listener_.address().to_string()} {}
 
   [[nodiscard]] const std::string& address() const { return address_; }
@@ -98,7 +98,6 @@ class HttpGateway::Impl {
 
   void handle(gateway::Exchange& exchange) {
     const auto fail = [&](unsigned status, const std::string& why) {
-      ++services_.failures.at(status / 100);
       exchange.respond(gateway::error_response(status, why));
     };
     try {

@@ -8,7 +8,8 @@ namespace runnel::gateway {
 /// Accepts connections, and gives each a thread, since the client API that handlers use blocks.
 class HttpListener {
  public:
-  HttpListener(const Address& address, std::optional<Tls> tls, Handler handler);
+  HttpListener(const Address& address, std::optional<Tls> tls, Handler handler,
+               StatusCounts& answers);
   /// Stops reading, and waits for the requests under way.
   ~HttpListener();
 

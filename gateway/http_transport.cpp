@@ -15,7 +15,8 @@ namespace runnel::gateway {
 
 using boost::system::error_code;
 
-Transport::Transport(int fd, const std::optional<Tls>& tls) : fd_{fd} {
+Transport::Transport(int fd, bool loopback, const std::optional<Tls>& tls)
+    : fd_{fd}, loopback_{loopback} {
   if (!tls) return;
   session_ = {SSL_new(tls->context()), SSL_free};
   if (!session_ || SSL_set_fd(session_.get(), fd) != 1) throw std::bad_alloc{};
@@ -83,7 +84,14 @@ bool Transport::await_acks() const {
     const bool reset = ::poll(&watched, 1, 0) > 0;
     int unacked = 0;
     if (::ioctl(fd_, SIOCOUTQ, &unacked) == 0 && unacked == 0) return true;
-    if (reset) break;
+    if (reset) {
+      // A client that had closed before gives EPIPE. On loopback, where nothing is in flight, any
+      // other reset came after the answer, and merely ahead of its delayed ack.
+      int cause = 0;
+      socklen_t size = sizeof cause;
+      return loopback_ && ::getsockopt(fd_, SOL_SOCKET, SO_ERROR, &cause, &size) == 0 &&
+             cause == ECONNRESET;
+    }
     std::this_thread::sleep_for(pause);
   }
   return false;

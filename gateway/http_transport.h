@@ -12,7 +12,7 @@ namespace runnel::gateway {
 /// Beast's own time-outs work only for asynchronous calls.
 class Transport {
  public:
-  Transport(int fd, const std::optional<Tls>& tls);
+  Transport(int fd, bool loopback, const std::optional<Tls>& tls);
 
   void allow(Duration time) { deadline_ = deadline_after(time); }
   std::size_t read(std::span<char> bytes, boost::system::error_code& error);
@@ -30,6 +30,7 @@ class Transport {
   void await(short event) const;
 
   int fd_;
+  bool loopback_;
   std::shared_ptr<ssl_st> session_;
   Instant deadline_;
 };

@@ -99,8 +99,8 @@ std::string render_metrics(Services& services) {
   add_groups(out, admin.list_groups());
   add_broker(out, admin.stats());
   out.family("http_errors_total", "counter", "HTTP requests that were refused or failed.");
-  out.sample(services.failures[4].load(), label("class", "4xx"));
-  out.sample(services.failures[5].load(), label("class", "5xx"));
+  out.sample(services.answers[4].load(), label("class", "4xx"));
+  out.sample(services.answers[5].load(), label("class", "5xx"));
   if (services.udp_counts) {
     const UdpCounts udp = services.udp_counts();
     out.family("udp_datagrams_total", "counter", "Datagrams, by what became of them.");

@@ -73,7 +73,7 @@ void take_items(Queues& queues, const Call& call) {
   const Duration lease = lease_in(fields);
   const Instant deadline =
       deadline_after(1ms * fields.number("wait_ms", 0, http_limits::long_poll.count()).value_or(0));
-  queues.use(call.name, Queues::create, [&](WorkQueue& queue) {
+  queues.use(call.name, Queues::create_once, [&](WorkQueue& queue) {
     boost::json::array items;
     for (const TakenItem& taken :
          queue.take(count, lease, deadline, [&] { return call.exchange.abandoned(); })) {

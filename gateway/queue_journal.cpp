@@ -75,7 +75,9 @@ void QueueJournal::store(const Commit& commit) {
     const std::string id = std::to_string(item.lease.item);
     const std::string tries = std::to_string(item.tries);
     const std::array<Header, 2> headers{{{"id", id}, {"tries", tries}}};
-    writer_.write_record(topics_.dead, {.value = *item.value, .headers = headers});
+    Record letter{.value = *item.value, .headers = headers};
+    if (letter.value.size() + format::metadata_size(letter) > max_record_bytes) letter.headers = {};
+    writer_.write_record(topics_.dead, letter);
   }
   writer_.write_record(topics_.state, {.value = commit.record, .partition = 0});
   writer_.commit();

@@ -29,6 +29,7 @@ bool passes_on_reopening(const Error& error) {
 
 Queues::Queues(Clients& clients)
     : clients_{clients}, thread_{[this](const std::stop_token& stop) {
+        open_existing();
         std::mutex unshared;
         std::unique_lock lock{unshared};
         for (std::condition_variable_any pause;
@@ -46,6 +47,7 @@ void Queues::use(std::string_view name, IfMissing if_missing,
     } catch (const Error& error) {
       close(queue);
       if (retries_left == 0 || !passes_on_reopening(error)) throw;
+      if (if_missing == create_once) if_missing = refuse;
     }
   }
 }
@@ -95,6 +97,17 @@ void Queues::remove(std::string_view name) {
   } catch (const Error& error) {
     if (error.code() != ErrorCode::unknown_group) throw;
   }
+}
+
+// So that the leases from before a restart run out, with or without requests.
+void Queues::open_existing() try {
+  std::size_t opened = 0;
+  for (const GroupInfo& group : clients_.admin.list_groups()) {
+    if (group.name.starts_with(queue_prefix) && group.lag() > 0 && ++opened < max_open_queues / 2)
+      open(QueueTopics{group.name.substr(queue_prefix.size())}, refuse);
+  }
+} catch (const std::exception& error) {
+  log(LogLevel::warning, "cannot open the work queues ahead of their use: {}", error.what());
 }
 
 void Queues::tidy_all() {

@@ -11,7 +11,12 @@ namespace runnel::gateway {
 /// and closes those that are idle or have failed.
 class Queues {
  public:
-  enum IfMissing : std::uint8_t { create, refuse };
+  enum IfMissing : std::uint8_t {
+    create,
+    /// But not again, if it is deleted during the call.
+    create_once,
+    refuse
+  };
 
   explicit Queues(Clients& clients);
 
@@ -31,6 +36,7 @@ class Queues {
   std::shared_ptr<WorkQueue> open(const QueueTopics& topics, IfMissing if_missing);
   void require_exists(const QueueTopics& topics);
   void close(const std::shared_ptr<WorkQueue>& queue);
+  void open_existing();
   void tidy_all();
 
   Clients& clients_;

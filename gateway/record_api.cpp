@@ -26,7 +26,7 @@ class Draft {
     record.partition = fields.number("partition", 0, UINT32_MAX);
     std::vector<Header>& headers = headers_.emplace_back();
     for (const boost::json::value& entry : fields.list("headers")) {
-      const Fields header{entry};
+      const Fields header = fields.inner(entry);
       headers.push_back(
           {keep(header.required_bytes("name")), keep(header.required_bytes("value"))});
     }

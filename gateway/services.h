@@ -13,8 +13,7 @@ struct Services {
   Queues queues{clients};
   Guard guard;
   std::function<UdpCounts()> udp_counts;
-  /// By the first digit of the status.
-  std::array<std::atomic<std::uint64_t>, 6> failures{};
+  StatusCounts answers{};
 };
 
 void add_simple_routes(Routes& routes, Services& services);

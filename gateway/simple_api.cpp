@@ -62,7 +62,6 @@ std::function<void(const Call&)> in_simple_form(Services& services,
     } catch (const Refusal& refusal) {
       fail(refusal.status == 400 || refusal.status == 415 ? 500 : refusal.status, refusal.what());
     } catch (const Error& error) {
-      ++services.failures.at(5);
       fail(500, error.what());
     }
   };

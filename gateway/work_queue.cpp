@@ -13,11 +13,11 @@ constexpr std::size_t items_per_load = 256;
 Instant now() { return std::chrono::steady_clock::now(); }
 
 TopicInfo open_items(Admin& admin, const QueueTopics& topics) {
-  const TopicSettings shape{.partitions = 1, .durability = Durability::durable};
-  TopicSettings fresh = shape;
-  fresh.segment_bytes = 64_MiB;
-  fresh.retain_until_acked = true;
-  return admin.create_topic(topics.items, find_topic(admin, topics.items) ? shape : fresh);
+  const TopicInfo topic =
+      admin.create_topic(topics.items, {.partitions = 1, .durability = Durability::durable});
+  // A producer may have made it first. Rules that someone has chosen stay.
+  if (topic.retain_until_acked || topic.retain_bytes > 0 || topic.retain_age > 0ms) return topic;
+  return admin.alter_topic(topics.items, {.segment_bytes = 64_MiB, .retain_until_acked = true});
 }
 
 }  // namespace
@@ -43,6 +43,7 @@ WorkQueue::WorkQueue(Clients& clients, const QueueTopics& topics)
 WorkQueue::Lock WorkQueue::enter() {
   Lock lock{mutex_};
   check_open();
+  if (closing_) throw Error{ErrorCode::closed, "the queue is closing"};
   return lock;
 }
 
@@ -138,8 +139,14 @@ bool WorkQueue::hand_over(const std::function<bool(const std::string&, std::uint
   const std::vector<TakenItem> taken = state_.take(1, std::nullopt);
   if (taken.empty()) return false;
   const std::uint64_t left = state_.counts(end_).ready;
+  ++handing_over_;
   lock.unlock();
-  const bool sent = send(*taken[0].value, left);
+  bool sent = false;
+  try {
+    sent = send(*taken[0].value, left);
+  } catch (const std::exception& error) {
+    log(LogLevel::error, "cannot send an item: {}", error.what());
+  }
   lock.lock();
   state_.settle(taken[0].lease, sent ? Verdict::ack : Verdict::release);
   try {
@@ -148,6 +155,8 @@ bool WorkQueue::hand_over(const std::function<bool(const std::string&, std::uint
     log(LogLevel::error, "item {} of {} was handed out and may come again: {}", taken[0].lease.item,
         quote(topic_.name), error.what());
   }
+  --handing_over_;
+  stored_.notify_all();
   return true;
 }
 
@@ -211,6 +220,9 @@ void WorkQueue::tidy() {
 
 void WorkQueue::close() {
   Lock lock{mutex_};
+  closing_ = true;
+  // Their items would otherwise go out a second time.
+  stored_.wait(lock, [this] { return handing_over_ == 0; });
   closed_ = true;
   ready_.notify_all();
   stored_.wait(lock, [this] { return commits_ended_ == commits_begun_; });

@@ -62,6 +62,8 @@ class WorkQueue {
   std::uint64_t commits_begun_ = 0;
   std::uint64_t commits_ended_ = 0;
   std::optional<std::pair<std::uint64_t, Error>> failed_commit_;
+  std::size_t handing_over_ = 0;
+  bool closing_ = false;
   bool closed_ = false;
 };
 

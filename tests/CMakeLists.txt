@@ -66,7 +66,16 @@ foreach(subject simple_api full_api queues safety watching file_pair)
     "PATH=path_list_prepend:${CMAKE_RUNTIME_OUTPUT_DIRECTORY};PATH=path_list_append:${PROJECT_SOURCE_DIR}/build/promtool/usr/bin")
 endforeach()
 
-foreach(route find_package FetchContent)
+if(RUNNEL_BUILD_PYTHON)
+  foreach(subject python readme)
+    add_test(NAME Python.${subject} COMMAND ${Python_EXECUTABLE} -B -m pytest -q -p no:cacheprovider ${CMAKE_CURRENT_SOURCE_DIR}/${subject})
+    set_tests_properties(Python.${subject} PROPERTIES
+      ENVIRONMENT "PYTHONPATH=${PROJECT_BINARY_DIR}/python;RUNNEL_BUILD=${PROJECT_BINARY_DIR}"
+      ENVIRONMENT_MODIFICATION PATH=path_list_prepend:${CMAKE_RUNTIME_OUTPUT_DIRECTORY})
+  endforeach()
+endif()
+
+foreach(route find_package FetchContent deb wheel)
   add_test(NAME Package.${route} COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/package/run ${route} ${PROJECT_BINARY_DIR})
   set_tests_properties(Package.${route} PROPERTIES LABELS package TIMEOUT 900)
 endforeach()

@@ -40,6 +40,30 @@ TEST_F(Broker, Fault12_SecondOneOnTheSameDirectoryIsRefused) {
   EXPECT_THAT(stored(), ElementsAre("safe"));
 }
 
+TEST_F(Broker, TakesItsOptionsFromAFileAsPeopleSaveIt) {
+  const fs::path file = scratch() / "broker.conf";
+  write_file(file,
+             "\xef\xbb\xbf# comment\r\n\r\nmax-topics = 1\r\nshare-with-group=true\r\nlisten = "
+             "overridden\r\ncatalog = " +
+                 (scratch() / "a b,c").native());
+  broker->kill();
+  fs::remove_all(data());
+  start_broker({"--config", file});
+  store({"one"});
+  EXPECT_TRUE(complains(runnel({"topic", "create", "second"}), 1, "limit of 1 topics"));
+  EXPECT_TRUE(exists(scratch() / "a b,c/catalog.db"));
+  EXPECT_EQ(fs::status(data()).permissions() & fs::perms::group_all, fs::perms::group_all);
+  Strings words = broker_command();
+  words.insert(words.end(), {"--config", file});
+  for (const auto& [text, cause] : {std::pair{"\nmax-topics 1", "line 2"},
+                                    {"lisen = x", "'lisen'"},
+                                    {"catalog = \"x\"", "no quotes"},
+                                    {"max-topics = x", "max-topics"}}) {
+    write_file(file, text);
+    EXPECT_TRUE(complains(run(words), 2, cause));
+  }
+}
+
 TEST_F(Broker, SaysWhyItCannotStart) {
   const auto start = [&](const fs::path& directory, const std::string& listen) {
     return run({program("broker-server"), "--data", directory, "--listen", listen}, "",

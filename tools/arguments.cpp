@@ -2,6 +2,7 @@
 
 #include <CLI/CLI.hpp>
 #include <algorithm>
+#include <boost/property_tree/ini_parser.hpp>
 #include <csignal>
 
 #include "stream/errors.h"
@@ -24,6 +25,38 @@ std::function<int()>& chosen_command() {
 std::string shield(const std::string& word) { return word.ends_with(']') ? word + '\0' : word; }
 std::string unshield(const std::string& word) { return word.substr(0, word.find('\0')); }
 
+// CLI11's own reader cuts values at spaces and commas, and takes a byte-order mark for text.
+class ConfigFile final : public CLI::ConfigINI {
+ public:
+  std::vector<CLI::ConfigItem> from_config(std::istream& input) const override {
+    std::string text{std::istreambuf_iterator<char>{input}, {}};
+    std::istringstream lines{text.substr(text.starts_with("\xef\xbb\xbf") ? 3 : 0)};
+    boost::property_tree::ptree settings;
+    try {
+      read_ini(lines, settings);
+    } catch (const boost::property_tree::ini_parser_error& error) {
+      throw CLI::ConfigError{
+          fmt::format("line {} of the config file: {}", error.line(), error.message())};
+    }
+    std::vector<CLI::ConfigItem> found;
+    for (const auto& [name, setting] : settings) {
+      const std::string& value = setting.data();
+      if (app->get_option_no_throw("--" + name) == nullptr || !setting.empty())
+        throw CLI::ConfigError{
+            fmt::format("the config file has {}, which is not an option", quote(name))};
+      // It would become part of a path, and the broker would start on an empty store.
+      if (value.starts_with('"') || value.starts_with('\'') ||
+          value.find(" #") != std::string::npos)
+        throw CLI::ConfigError{fmt::format(
+            "in the config file, {} must have no quotes and no comment on its line", quote(name))};
+      found.push_back({{}, name, {value}});
+    }
+    return found;
+  }
+
+  const CLI::App* app = nullptr;
+};
+
 const CLI::App& innermost(const CLI::App& app) {
   const auto chosen = app.get_subcommands();
   return chosen.empty() ? app : innermost(*chosen.front());
@@ -43,6 +76,14 @@ Command Command::command(const std::string& name, const std::string& summary,
   child.fallthrough();
   child.footer(example.empty() ? "" : "Example:\n  " + example);
   return Command{child};
+}
+
+void Command::take_config_file() {
+  const auto reader = std::make_shared<ConfigFile>();
+  reader->app = app_;
+  app_->config_formatter(reader);
+  app_->set_config("--config", "", "A file with a line 'name = value' for each option")
+      ->type_name("FILE");
 }
 
 void Command::runs(std::function<int()> run) {

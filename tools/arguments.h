@@ -20,6 +20,8 @@ class Command {
 
   Command command(const std::string& name, const std::string& summary,
                   const std::string& example = "");
+  /// Adds --config, a file of "name = value" lines for the options that the command line lacks.
+  void take_config_file();
   /// `run` returns the exit status.
   void runs(std::function<int()> run);
 

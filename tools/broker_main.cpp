@@ -64,6 +64,7 @@ int main(int argc, char** argv) {
   return run_program(
       "broker-server", "Orders and stores Runnel's notifications.", argc, argv,
       [&](Command program) {
+        program.take_config_file();
         program.option("--data", "DIR", options.data_directory, parse_text,
                        "The data directory (default: runnel-data)");
         program.option("--catalog", "DIR", options.catalog_directory, parse_text,

@@ -10,7 +10,7 @@ from tempfile import TemporaryDirectory
 from .local import RUN_BYTES, Local
 from .peers import Peers
 from .processes import Json
-from .report import Round, chart, tables
+from .report import Round, chart, tables, target_table
 
 LATENCY_RATE = 500
 
@@ -32,6 +32,9 @@ def contestants(local: Local, peers: Peers) -> dict[str, Callable[[], Json]]:
         "nats": lambda: peers.nats("default"),
         "nats sync": lambda: peers.nats("sync"),
         "redis sync": peers.redis,
+        "python records": lambda: local.python("records"),
+        "python batches": lambda: local.python("batches"),
+        "python kafka": peers.python_kafka,
         "fio": lambda: local.fio(RUN_BYTES, also_read=True),
         "cold replay": lambda: local.bench("--replay"),
         "16 B": lambda: local.timed_bench("--record-size", "16"),
@@ -65,7 +68,7 @@ def main() -> None:
     parser.add_argument("--data", type=Path, help="where to measure (default: the build directory)")
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--seconds", type=int, default=10, help="length of each timed run")
-    parser.add_argument("--only", action="append", metavar="NAME", help="run this, with no report")
+    parser.add_argument("--only", action="append", metavar="NAME", help="run this, with no chart")
     options = parser.parse_args()
     out = options.build.resolve() / "compare"
     out.mkdir(exist_ok=True)
@@ -88,8 +91,7 @@ def main() -> None:
                 print(f"round {number}, {name}: {json.dumps(rounds[-1][name])}", file=sys.stderr)
             if not options.only:
                 save(out, rounds)
-    if not options.only:
-        print(tables(rounds))
+    print(target_table(rounds) if options.only else tables(rounds))
 
 
 main()

@@ -5,10 +5,12 @@ import random
 import statistics
 import subprocess
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from tempfile import NamedTemporaryFile, TemporaryDirectory
 
-from .processes import Command, Json, json_of, running
+from .processes import Command, Json, json_of, python_trial, running
 
 RUN_BYTES = 2_000_000_000
 LINE_BYTES = 100
@@ -59,26 +61,34 @@ class Local:
         lines = self._log_lines()
         count = lines.stat().st_size // (LINE_BYTES + 1)
         runnel = self._programs / "runnel"
+        with self._broker() as address:
+            target = ["t", "--broker", address]
+            json_of([runnel, "topic", "create", "--json", *target])
+            consume: Command = [runnel, "consume", *target, "--follow", "--count", str(count)]
+            start = time.perf_counter()
+            with (
+                subprocess.Popen(consume, stdout=subprocess.PIPE) as consumer,
+                subprocess.Popen(["cmp", "-", lines], stdin=consumer.stdout) as checker,
+            ):
+                try:
+                    subprocess.run([runnel, "produce", *target, lines], check=True)
+                    if checker.wait() != 0:
+                        raise RuntimeError("the file did not come out as it went in")
+                finally:
+                    consumer.kill()
+            return {"records_per_second": count / (time.perf_counter() - start)}
+
+    def python(self, mode: str) -> Json:
+        with self._broker() as address:
+            return python_trial(self._programs.parent, mode, address, self._seconds)
+
+    @contextmanager
+    def _broker(self) -> Iterator[str]:
         with TemporaryDirectory(dir=self._data) as directory:
             serve: Command = [self._programs / "broker-server", "--data", Path(directory, "data")]
-            log = Path(directory, "log")
-            with running([*serve, "--listen", "127.0.0.1:0"], log) as broker:
+            with running([*serve, "--listen", "127.0.0.1:0"], Path(directory, "log")) as broker:
                 assert broker.stdout
-                target = ["t", "--broker", broker.stdout.readline().split()[-1]]
-                json_of([runnel, "topic", "create", "--json", *target])
-                consume: Command = [runnel, "consume", *target, "--follow", "--count", str(count)]
-                start = time.perf_counter()
-                with (
-                    subprocess.Popen(consume, stdout=subprocess.PIPE) as consumer,
-                    subprocess.Popen(["cmp", "-", lines], stdin=consumer.stdout) as checker,
-                ):
-                    try:
-                        subprocess.run([runnel, "produce", *target, lines], check=True)
-                        if checker.wait() != 0:
-                            raise RuntimeError("the file did not come out as it went in")
-                    finally:
-                        consumer.kill()
-                return {"records_per_second": count / (time.perf_counter() - start)}
+                yield broker.stdout.readline().split()[-1]
 
     def _log_lines(self) -> Path:
         path = self._data / "lines.log"

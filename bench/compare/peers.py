@@ -5,7 +5,16 @@ from contextlib import ExitStack
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from .processes import Json, ask, free_port, json_of, output_of, running, wait_for_port
+from .processes import (
+    Json,
+    ask,
+    free_port,
+    json_of,
+    output_of,
+    python_trial,
+    running,
+    wait_for_port,
+)
 
 SOURCES = Path(__file__).parent.parent / "peers"
 WARM_UP_SECONDS = 10
@@ -21,7 +30,7 @@ class Peers:
         self._log = build / "peers.log"
         self._java = ["java", "-Xms1g", "-Xmx1g", "-cp", f"{build}/jars/*:{build}/classes"]
         self._install()
-        address = self._start_kafka(stack)
+        address = self._kafka_address = self._start_kafka(stack)
         self._kafka = stack.enter_context(running([*self._java, "KafkaPeer", address], self._log))
         opens = ["--add-opens=java.base/jdk.internal.misc=ALL-UNNAMED"]
         opens += ["--add-opens=java.base/java.util.zip=ALL-UNNAMED"]
@@ -34,6 +43,9 @@ class Peers:
 
     def kafka(self, mode: str, rate: int = 0) -> Json:
         return ask(self._kafka, f"{mode} {self._seconds} {rate}")
+
+    def python_kafka(self) -> Json:
+        return python_trial(self._build.parent, "kafka", self._kafka_address, self._seconds)
 
     def aeron(self, mode: str) -> Json:
         return ask(self._aeron, f"{mode} {self._seconds} 0")

@@ -62,3 +62,9 @@ def wait_for_port(port: int, server: subprocess.Popen[str]) -> None:
                 return
         time.sleep(0.1)
     raise RuntimeError("a server did not start: see peers.log in the build directory")
+
+
+def python_trial(build: Path, mode: str, address: str, seconds: int) -> Json:
+    script = Path(__file__).parent.parent / "peers/python/trial.py"
+    python: Command = ["env", f"PYTHONPATH={build}/python", build / "venv/bin/python"]
+    return json_of([*python, script, mode, address, str(seconds)])

@@ -24,6 +24,7 @@ THROUGHPUT = {
 }
 VARIATIONS = ["16 B", "1 KiB", "64 KiB", "64 partitions", "4 writers", "8 readers", "20 GB"]
 VARIATIONS += ["cold replay", "1 thread committing", "64 threads committing"]
+PYTHON = ["python records", "python batches", "python kafka"]
 LATENCY = {
     "bare latency": "One write and fdatasync",
     "runnel latency": "Runnel, durable",
@@ -105,6 +106,8 @@ def targets() -> list[tuple[str, Figure, str, float]]:
         ("produce and consume / bench", over(rate("command line"), rate("runnel")), "≥", 0.5),
         ("Largest process in MiB, at 2 GB", memory("runnel"), "<", 100),
         ("The same at 20 GB / at 2 GB", over(memory("20 GB"), memory("runnel")), "≤", 1.1),
+        ("Python by record / confluent-kafka", over(rate(PYTHON[0]), rate(PYTHON[2])), "≥", 3),
+        ("Python by batch / confluent-kafka", over(rate(PYTHON[1]), rate(PYTHON[2])), "≥", 20),
         ("MB that 8 live readers read from disk", from_disk("8 readers"), "<", 1),
         ("MB that the reader read from disk, of 20 GB", from_disk("20 GB"), "<", 1),
     ]
@@ -132,7 +135,15 @@ def verdict(value: float, relation: str, bound: float) -> str:
     return "met" if met else "**missed**"
 
 
-def tables(rounds: list[Round]) -> str:
+def is_measured(results: Round, figure: Figure) -> bool:
+    try:
+        figure(results)
+    except KeyError:
+        return False
+    return True
+
+
+def target_table(rounds: list[Round]) -> str:
     goals = [
         (
             name,
@@ -141,7 +152,12 @@ def tables(rounds: list[Round]) -> str:
             verdict(median(rounds, f), relation, bound),
         )
         for name, f, relation, bound in targets()
+        if is_measured(rounds[0], f)
     ]
+    return table(("", "Result", "Target", ""), *goals)
+
+
+def tables(rounds: list[Round]) -> str:
     rates = [(label, spread(rounds, rate(name))) for name, label in THROUGHPUT.items()]
     varied = [
         (n, spread(rounds, rate(n)), spread(rounds, megabytes(n, STORED))) for n in VARIATIONS
@@ -163,9 +179,12 @@ def tables(rounds: list[Round]) -> str:
     return "\n".join(
         [
             "{processor}, {cores} cores; {kernel}; {file_system}\n".format(**host),
-            table(("", "Result", "Target", ""), *goals),
+            target_table(rounds),
             table(("100-byte records", "Records a second"), *rates),
             table(("Runnel, durable, and the disk", "Records a second", "MB/s on disk"), *varied),
+            table(
+                ("From Python", "Records a second"), *[(n, spread(rounds, rate(n))) for n in PYTHON]
+            ),
             table(("Send to read", "Median, µs", "p99, µs"), *delays),
         ]
     )

@@ -40,11 +40,11 @@ class Queue:
         # With no proxy, which would get to see the token.
         self._opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
-    def call(self, action: str, body: object = None) -> Any:
+    def call(self, action: str, body: object = None, method: str | None = None) -> Any:
         """Tries again while the broker is away, so a request may take effect twice."""
         data = None if body is None else json.dumps(body).encode()
         url = f"{self._url}/{action}" if action else self._url
-        request = urllib.request.Request(url, data, self._headers)
+        request = urllib.request.Request(url, data, self._headers, method=method)
         deadline = None
         while True:
             try:

@@ -100,9 +100,10 @@ def settle(queue: Queue, action: str, leases: list[str]) -> None:
             raise
 
 
-def handle(queue: Queue, folder: Folder, items: list[dict[str, Any]]) -> None:
+def handle(queue: Queue, folder: Folder, items: list[dict[str, Any]]) -> bool:
+    """Returns whether all the items were lines of files."""
     pieces: dict[Transfer, list[Piece]] = defaultdict(list)
-    good = []
+    leases: dict[Transfer, list[str]] = defaultdict(list)
     for item in items:
         try:
             transfer, piece = parse(item["value"])
@@ -111,13 +112,21 @@ def handle(queue: Queue, folder: Folder, items: list[dict[str, Any]]) -> None:
             settle(queue, "reject", [item["lease"]])
             continue
         pieces[transfer].append(piece)
-        good.append(item["lease"])
+        leases[transfer].append(item["lease"])
+    failure = None
     for transfer, its_pieces in pieces.items():
-        folder.store(transfer, its_pieces)
-    settle(queue, "ack", good)
+        try:
+            folder.store(transfer, its_pieces)
+            settle(queue, "ack", leases[transfer])
+        except OSError as error:
+            settle(queue, "release", leases[transfer])
+            failure = error
+    if failure:
+        raise failure
+    return sum(map(len, leases.values())) == len(items)
 
 
-def main() -> None:
+def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", metavar="FOLDER", type=Path)
     parser.add_argument("--lease-ms", type=int, default=30_000, help="default: %(default)s")
@@ -125,20 +134,23 @@ def main() -> None:
     add_options(parser)
     options = parser.parse_args()
     queue, folder = Queue(options), Folder(options.folder)
+    # A line must not become a dead letter because this program failed or was killed.
+    queue.call("", {"max_tries": 1_000_000}, "PUT")
+    status = 0
     wait_ms = 200 if options.until_empty else 20_000
     while True:
         take = {"count": 1000, "lease_ms": options.lease_ms, "wait_ms": wait_ms}
         if items := queue.call("take", take)["items"]:
-            handle(queue, folder, items)
+            status |= not handle(queue, folder, items)
         elif options.until_empty:
             counts = queue.call("")
             if counts["ready"] + counts["leased"] == 0:
-                return
+                return status
 
 
 if __name__ == "__main__":
     try:
-        main()
+        sys.exit(main())
     except KeyboardInterrupt:
         pass
     except (OSError, Refused) as failure:

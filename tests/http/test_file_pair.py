@@ -58,6 +58,14 @@ class FilePair(ServerTest):
         self.receive().wait()
         self.assertEqual(self.copies(), {"good": b"new"})
 
+    def test_lines_wait_for_as_long_as_their_file_cannot_be_written(self):
+        (self.scratch / "out/blocked").mkdir(parents=True)
+        self.send({"blocked": b"1", "good": b"2"}).wait()
+        self.assertEqual([self.receive().wait() for _ in range(6)], [1] * 6)
+        (self.scratch / "out/blocked").rmdir()
+        self.assertEqual(self.receive().wait(), 0)
+        self.assertEqual(self.copies(), {"blocked": b"1", "good": b"2"})
+
     def test_name_cannot_leave_the_folder(self):
         (self.scratch / "out").mkdir()
         (self.scratch / "out/link").symlink_to(self.scratch / "escaped")
@@ -65,7 +73,7 @@ class FilePair(ServerTest):
         for name in ("../escaped", str(self.scratch / "escaped"), "..", "link"):
             item = {"file": name, "sent": 1, "size": 0, "sha256": empty, "at": 0, "text": ""}
             self.call("POST", "/queues/files/items", {"value": json.dumps(item)}, 201)
-        self.assertEqual(self.receive().wait(), 0)
+        self.assertEqual(self.receive().wait(), 1)
         self.assertFalse((self.scratch / "escaped").exists())
         self.assertEqual(self.copies(), {"link": b""})
         self.assertEqual(self.call("GET", "/topics/dead-letters%2Ffiles")["records"], 3)

@@ -73,6 +73,7 @@ class Safety(ServerTest):
         deep = self.curl("/v1/topics/t/records", body=b"[" * 100_000)
         self.assertEqual((deep.status, "nested" in deep.text), (400, True))
         self.call("POST", "/topics/t/records", {"records": [{"value": ""}] * 10_001}, 413)
+        self.assertEqual(self.curl(ENQUEUE, body={"x": [[0]] * 1_500_000}).status, 413)
         self.assertIn(b" 408 ", slow.recv(100))
 
     def test_beyond_loopback_it_needs_tls_and_the_token(self):

@@ -1,6 +1,10 @@
+import json
 import signal
+import socket
+import struct
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
+from http.client import HTTPConnection
 from pathlib import Path
 
 from server import DEQUEUE, ENQUEUE, ServerTest, eventually
@@ -63,6 +67,21 @@ class SimpleApi(ServerTest):
         self.broker.send_signal(signal.SIGCONT)
         self.call("GET", "/queues/simple")
         self.assertEqual(eventually(lambda: self.dequeue().json.get("item"))["text"], "kept")
+
+    def test_item_is_done_if_its_caller_read_it_and_then_reset_the_connection(self):
+        texts = [str(number) for number in range(9)]
+        for text in texts:
+            self.enqueue(text)
+        taken = []
+        for _ in range(3):
+            caller = HTTPConnection(self.address)
+            for _ in range(3):
+                caller.request("GET", DEQUEUE)
+                taken.append(json.load(caller.getresponse())["item"]["text"])
+            caller.sock.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
+            caller.close()
+            eventually(lambda: self.call("GET", "/queues/simple")["leased"] == 0)
+        self.assertEqual(taken, texts)
 
     def test_full_disk_is_unhealthy_and_can_be_emptied_by_dequeueing(self):
         mount = 'mount -t tmpfs -o size=64m none "$0" && exec "$@"'

@@ -18,6 +18,7 @@ class Watching(ServerTest):
 
     def test_metrics_pass_promtool_and_hold_the_figures(self):
         self.call("PUT", "/topics/t", {"partitions": 0}, 400)
+        self.call("POST", "/topics", status=405)
         text = self.curl("/metrics").text
         check = subprocess.run(["promtool", "check", "metrics"], input=text, text=True)
         self.assertEqual(check.returncode, 0)
@@ -26,7 +27,7 @@ class Watching(ServerTest):
         self.assertEqual(figures[f"runnel_topic_records_total{{{topic}}}"], "3")
         self.assertEqual(figures[f'runnel_group_lag_records{{group="billing",{topic}}}'], "2")
         self.assertEqual(figures['runnel_errors_total{kind="request"}'], "1")
-        self.assertEqual(figures['runnel_http_errors_total{class="4xx"}'], "1")
+        self.assertEqual(figures['runnel_http_errors_total{class="4xx"}'], "2")
         positive = ["commit_duration_seconds_count", "connections", "disk_free_bytes"]
         for name in [*positive, f"topic_bytes_total{{{topic}}}"]:
             self.assertGreater(int(figures["runnel_" + name]), 0)

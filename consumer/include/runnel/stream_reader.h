@@ -25,6 +25,8 @@ class StreamReader {
 
   /// Waits until there is a record or the stream has ended.
   [[nodiscard]] bool has_more_records();
+  /// The same, but it also returns false after `timeout`.
+  [[nodiscard]] bool wait_for_record(std::chrono::nanoseconds timeout);
   /// Waits for the next record, and throws `closed` if the stream has ended. The view is good
   /// until the next read_record().
   RecordView read_record();

@@ -1,0 +1,26 @@
+# Only the .deb has these, since they name its paths.
+install(FILES packaging/runnel.service DESTINATION /lib/systemd/system COMPONENT service EXCLUDE_FROM_ALL)
+install(FILES packaging/broker.conf DESTINATION /etc/runnel COMPONENT service EXCLUDE_FROM_ALL)
+install(FILES README.md TYPE DOC COMPONENT service EXCLUDE_FROM_ALL)
+install(DIRECTORY docs TYPE DOC COMPONENT service EXCLUDE_FROM_ALL)
+
+set(CPACK_GENERATOR DEB)
+set(CPACK_DEB_COMPONENT_INSTALL ON)
+set(CPACK_COMPONENTS_ALL Unspecified service)
+set(CPACK_COMPONENTS_GROUPING ALL_COMPONENTS_IN_ONE)
+set(CPACK_STRIP_FILES ON)
+set(CPACK_PACKAGE_CONTACT "The Runnel project")
+set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
+set(CPACK_DEBIAN_PACKAGE_SECTION net)
+set(CPACK_DEBIAN_PACKAGE_DESCRIPTION "The broker, the command line, and the C++ libraries with their headers.")
+set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
+set(CPACK_DEBIAN_PACKAGE_DEPENDS adduser)
+# What linking a program to the static libraries needs.
+set(boost ${Boost_VERSION_MAJOR}.${Boost_VERSION_MINOR})
+set(CPACK_DEBIAN_PACKAGE_RECOMMENDS
+  "pkg-config, libboost-json${boost}-dev, libboost-url${boost}-dev, libfmt-dev, libisal-dev, libspdlog-dev, libsqlite3-dev, libssl-dev, liburing-dev")
+foreach(name conffiles postinst prerm)
+  list(APPEND CPACK_DEBIAN_PACKAGE_CONTROL_EXTRA ${PROJECT_SOURCE_DIR}/packaging/${name})
+endforeach()
+set(CPACK_DEBIAN_PACKAGE_CONTROL_STRICT_PERMISSION ON)
+include(CPack)

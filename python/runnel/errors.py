@@ -1,0 +1,54 @@
+"""Runnel's exceptions, by kind."""
+
+
+class RunnelError(Exception):
+    outcome_unknown: bool = False
+    """Whether the call may have taken effect, or may still."""
+
+
+class InvalidArgumentError(RunnelError, ValueError):
+    """A name, an option, a partition or an offset makes no sense."""
+
+
+class NotFoundError(RunnelError, LookupError):
+    """The topic or group does not exist, or was deleted."""
+
+
+class ConflictError(RunnelError):
+    """The call contradicts what exists, or who is using it."""
+
+
+class LimitError(RunnelError):
+    """A size or a count is past its limit."""
+
+
+class UnavailableError(RunnelError, ConnectionError):
+    """The broker cannot be reached."""
+
+
+class AccessDeniedError(RunnelError, PermissionError):
+    """The token, the mount, the certificate or a file's permissions are wrong."""
+
+
+class StorageError(RunnelError, OSError):
+    """The disk has failed or is full."""
+
+
+class DamagedError(RunnelError):
+    """Stored data does not match its checksum."""
+
+
+class RecordsMissedError(RunnelError):
+    """Some offsets are gone. The next read carries on after them."""
+
+
+class EvictedError(RunnelError):
+    """Another member of the group has taken over."""
+
+
+class ClosedError(RunnelError):
+    """The object was closed."""
+
+
+class ForkError(RunnelError):
+    """The object was made in the parent of this process."""

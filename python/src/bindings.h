@@ -1,0 +1,44 @@
+#pragma once
+
+#include <nanobind/stl/filesystem.h>
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/pair.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/vector.h>
+#include <runnel/broker_server.h>
+#include <runnel/consumer.h>
+#include <runnel/producer.h>
+
+#include "python/src/handle.h"
+
+namespace runnel::python {
+
+void bind_managing(nb::module_& module);
+void bind_reading(nb::module_& module);
+void bind_writing(nb::module_& module);
+
+/// A broker, and how to reach it.
+struct Destination {
+  std::string address;
+  ClientOptions options;
+  /// The embedded broker, if it is one.
+  std::shared_ptr<void> keeps;
+};
+
+// From keyword arguments. One that is not known is a TypeError.
+Destination destination_of(nb::handle broker, const nb::kwargs& keywords);
+WriterOptions writer_options_of(const nb::kwargs& keywords);
+ReaderOptions reader_options_of(const nb::kwargs& keywords);
+TopicSettings topic_settings_of(const nb::kwargs& keywords);
+/// "start", "end", an offset or a datetime.
+From place_of(nb::handle place);
+
+/// The constructor of a client class.
+template <class Client>
+void connect(Handle<Client>* self, nb::handle broker, const nb::kwargs& keywords) {
+  const Destination to = destination_of(broker, keywords);
+  new (self)
+      Handle<Client>{interruptibly([to] { return Client{to.address, to.options}; }), to.keeps};
+}
+
+}  // namespace runnel::python

@@ -1,0 +1,54 @@
+#pragma once
+
+#include <nanobind/nanobind.h>
+#include <runnel/units.h>
+
+#include <future>
+#include <optional>
+#include <thread>
+
+// Waiting as Python expects it: with the GIL released, and ready for Ctrl-C.
+namespace runnel::python {
+
+namespace nb = nanobind;
+
+inline constexpr std::chrono::nanoseconds wait_slice = 50ms;
+
+inline constexpr double wait_slice_seconds = std::chrono::duration<double>{wait_slice}.count();
+
+/// Calls `attempt(time)` without the GIL until it returns true, or until `seconds` have passed.
+template <class Attempt>
+bool wait_until(const Attempt& attempt, std::optional<double> seconds = {}) {
+  using Clock = std::chrono::steady_clock;
+  if (seconds && !(*seconds >= 0)) throw nb::value_error("a time-out must not be negative");
+  const Clock::time_point start = Clock::now();
+  while (true) {
+    const std::chrono::duration<double> left =
+        seconds ? std::chrono::duration<double>{*seconds} - (Clock::now() - start) : wait_slice;
+    const bool last = seconds && left <= wait_slice;
+    {
+      const nb::gil_scoped_release released;
+      if (attempt(last ? std::max(duration_cast<std::chrono::nanoseconds>(left), 0ns) : wait_slice))
+        return true;
+    }
+    if (PyErr_CheckSignals() != 0) throw nb::python_error{};
+    if (last) return false;
+  }
+}
+
+/// Runs a call that has no time-out on a thread of its own. After Ctrl-C it runs on, so it must own
+/// all that it uses, and none of that may be Python's.
+template <class Call>
+auto interruptibly(Call call) {
+  // The task would keep what the call holds, such as a turn, for as long as its future lives.
+  std::packaged_task<std::invoke_result_t<Call>()> task{
+      [held = std::make_unique<Call>(std::move(call))]() mutable {
+        return (*std::unique_ptr<Call>{std::move(held)})();
+      }};
+  auto result = task.get_future();
+  std::thread{std::move(task)}.detach();
+  wait_until([&](auto time) { return result.wait_for(time) == std::future_status::ready; });
+  return result.get();
+}
+
+}  // namespace runnel::python

@@ -1,0 +1,108 @@
+#include <runnel/admin.h>
+
+#include "python/src/bindings.h"
+
+namespace runnel::python {
+namespace {
+
+using namespace nb::literals;
+
+void bind_infos(nb::module_& module) {
+  nb::class_<PartitionInfo>{module, "PartitionInfo"}
+      .def_ro("index", &PartitionInfo::index)
+      .def_ro("first_offset", &PartitionInfo::first_offset)
+      .def_ro("end_offset", &PartitionInfo::end_offset);
+  nb::class_<TopicInfo>{module, "TopicInfo"}
+      .def_ro("name", &TopicInfo::name)
+      .def_prop_ro("id", [](const TopicInfo& topic) { return topic.id.to_string(); })
+      .def_prop_ro("durability",
+                   [](const TopicInfo& topic) {
+                     return topic.durability == Durability::durable ? "durable" : "buffered";
+                   })
+      .def_ro("segment_bytes", &TopicInfo::segment_bytes)
+      .def_ro("retain_bytes", &TopicInfo::retain_bytes)
+      .def_prop_ro("retain_age",
+                   [](const TopicInfo& topic) {
+                     return std::chrono::duration<double>{topic.retain_age}.count();
+                   })
+      .def_ro("retain_until_acked", &TopicInfo::retain_until_acked)
+      .def_ro("partitions", &TopicInfo::partitions)
+      .def_prop_ro("records", &TopicInfo::records)
+      .def_ro("bytes", &TopicInfo::bytes)
+      .def_ro("open_writers", &TopicInfo::open_writers)
+      .def("__repr__", [](const TopicInfo& topic) {
+        return nb::str{"<TopicInfo {!r}, {} records>"}.format(topic.name, topic.records());
+      });
+  nb::class_<GroupPartition>{module, "GroupPartition"}
+      .def_ro("topic", &GroupPartition::topic)
+      .def_ro("partition", &GroupPartition::partition)
+      .def_ro("position", &GroupPartition::position)
+      .def_ro("end_offset", &GroupPartition::end_offset)
+      .def_ro("lag", &GroupPartition::lag);
+  nb::class_<GroupInfo>{module, "GroupInfo"}
+      .def_ro("name", &GroupInfo::name)
+      .def_ro("members", &GroupInfo::members)
+      .def_prop_ro("lag", &GroupInfo::lag)
+      .def_ro("partitions", &GroupInfo::partitions)
+      .def("__repr__", [](const GroupInfo& group) {
+        return nb::str{"<GroupInfo {!r}, lag {}>"}.format(group.name, group.lag());
+      });
+}
+
+template <class Method, class... Args>
+auto ask(const Handle<Admin>& admin, Method method, Args... args) {
+  return interruptibly(std::bind_front(method, admin.share(), std::move(args)...));
+}
+
+void bind_admin(nb::module_& module) {
+  using Self = const Handle<Admin>&;
+  const auto by_name = [](auto method) {
+    return [method](Self self, const std::string& name) { return ask(self, method, name); };
+  };
+  const auto with_settings = [](auto method) {
+    return [method](Self self, const std::string& name, const nb::kwargs& settings) {
+      return ask(self, method, name, topic_settings_of(settings));
+    };
+  };
+  closing_class<Admin>(module, "Admin", [](Admin&) {})
+      .def("__init__", connect<Admin>, "broker"_a = nb::none(), "options"_a)
+      .def("create_topic", with_settings(&Admin::create_topic), "name"_a, "settings"_a)
+      .def("alter_topic", with_settings(&Admin::alter_topic), "name"_a, "settings"_a)
+      .def("list_topics", [](Self self) { return ask(self, &Admin::list_topics); })
+      .def("describe_topic", by_name(&Admin::describe_topic), "name"_a)
+      .def("clean_topic", by_name(&Admin::clean_topic), "name"_a)
+      .def("delete_topic", by_name(&Admin::delete_topic), "name"_a)
+      .def("list_groups", [](Self self) { return ask(self, &Admin::list_groups); })
+      .def("describe_group", by_name(&Admin::describe_group), "name"_a)
+      .def("delete_group", by_name(&Admin::delete_group), "name"_a)
+      .def(
+          "reset_group",
+          [](Self self, const std::string& name, nb::handle to,
+             const std::optional<std::string>& topic, std::optional<std::uint32_t> partition) {
+            return ask(self, &Admin::reset_group, name, place_of(to), GroupScope{topic, partition});
+          },
+          "name"_a, "to"_a = "start", "topic"_a = nb::none(), "partition"_a = nb::none());
+}
+
+void start_broker(Handle<BrokerServer>* self, const std::optional<std::filesystem::path>& directory,
+                  const std::string& listen) {
+  if (!directory && listen != "127.0.0.1:0")
+    throw Error{ErrorCode::invalid_argument, "a broker in memory picks its own port"};
+  new (self) Handle<BrokerServer>{interruptibly([directory, listen] {
+    return directory ? BrokerServer{{.data_directory = *directory, .listen = listen}}
+                     : BrokerServer::in_memory();
+  })};
+}
+
+}  // namespace
+
+void bind_managing(nb::module_& module) {
+  closing_class<BrokerServer>(module, "Broker", [](BrokerServer& broker) { broker.stop(); })
+      .def("__init__", start_broker, "data_directory"_a = nb::none(), "listen"_a = "127.0.0.1:0")
+      .def_prop_ro("address",
+                   [](const Handle<BrokerServer>& self) { return self.get().address(); });
+  bind_infos(module);
+  bind_admin(module);
+}
+
+}  // namespace runnel::python

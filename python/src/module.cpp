@@ -1,0 +1,77 @@
+#include <pthread.h>
+
+#include "python/src/bindings.h"
+
+namespace runnel::python {
+namespace {
+
+const char* kind_of(ErrorCode code) {
+  switch (code) {
+    case ErrorCode::invalid_argument:
+    case ErrorCode::invalid_name:
+    case ErrorCode::out_of_range:
+      return "InvalidArgumentError";
+    case ErrorCode::unknown_topic:
+    case ErrorCode::unknown_group:
+    case ErrorCode::topic_deleted:
+      return "NotFoundError";
+    case ErrorCode::conflict:
+    case ErrorCode::directory_in_use:
+      return "ConflictError";
+    case ErrorCode::record_too_large:
+    case ErrorCode::limit_exceeded:
+      return "LimitError";
+    case ErrorCode::broker_unavailable:
+    case ErrorCode::protocol:
+      return "UnavailableError";
+    case ErrorCode::access_denied:
+      return "AccessDeniedError";
+    case ErrorCode::io_error:
+    case ErrorCode::disk_full:
+      return "StorageError";
+    case ErrorCode::damaged:
+      return "DamagedError";
+    case ErrorCode::records_missed:
+      return "RecordsMissedError";
+    case ErrorCode::evicted:
+      return "EvictedError";
+    case ErrorCode::closed:
+      return "ClosedError";
+    default:
+      return "RunnelError";
+  }
+}
+
+void set_error(const char* kind, const char* message, bool outcome_unknown) {
+  const nb::object type = nb::module_::import_("runnel.errors").attr(kind);
+  const nb::object error = type(nb::bytes{message}.attr("decode")("utf-8", "replace"));
+  error.attr("outcome_unknown") = outcome_unknown;
+  PyErr_SetObject(type.ptr(), error.ptr());
+}
+
+void translate(const std::exception_ptr& failure, void* /*payload*/) {
+  try {
+    std::rethrow_exception(failure);
+  } catch (const Error& error) {
+    set_error(kind_of(error.code()), error.what(), error.outcome() == Outcome::unknown);
+  } catch (const UsedAfterFork&) {
+    set_error(
+        "ForkError",
+        "this object was made before a fork, and only the parent can use it: make a new one here",
+        false);
+  }
+}
+
+}  // namespace
+}  // namespace runnel::python
+
+NB_MODULE(_native, module) {
+  using namespace runnel::python;
+  // An object that is still open at exit is no fault.
+  nb::set_leak_warnings(false);
+  nb::register_exception_translator(translate);
+  ::pthread_atfork(nullptr, nullptr, [] { ++forks; });
+  bind_managing(module);
+  bind_reading(module);
+  bind_writing(module);
+}

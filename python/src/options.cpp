@@ -1,0 +1,144 @@
+#include <cmath>
+#include <map>
+
+#include "python/src/bindings.h"
+#include "stream/environment.h"
+#include "stream/errors.h"
+
+namespace runnel::python {
+namespace {
+
+using Setter = std::function<void(nb::handle)>;
+
+void apply_keywords(const nb::kwargs& keywords, const std::map<std::string, Setter>& setters) {
+  for (const auto [key, value] : keywords) {
+    const auto name = nb::cast<std::string>(key);
+    const auto setter = setters.find(name);
+    if (setter == setters.end())
+      throw nb::type_error((quote(name) + " is not an option here").c_str());
+    try {
+      if (!value.is_none()) setter->second(value);
+    } catch (const nb::cast_error&) {
+      throw nb::type_error((quote(name) + " has the wrong type, or is out of range").c_str());
+    }
+  }
+}
+
+template <class T>
+Setter plain(T& target) {
+  return [&target](nb::handle value) { target = nb::cast<T>(value); };
+}
+
+template <class T>
+Setter seconds(T& target) {
+  return [&target](nb::handle value) {
+    const auto count = nb::cast<double>(value);
+    if (!(count >= 0)) throw nb::cast_error{};
+    // Rounded up, since 0 can mean "off". The cap lets infinity stand for a century.
+    target = std::chrono::milliseconds{std::llround(std::ceil(std::min(count, 3e9) * 1000))};
+  };
+}
+
+template <class Value, class T>
+Setter choice(T& target, std::map<std::string, Value> choices) {
+  return [&target, choices = std::move(choices)](nb::handle value) {
+    const auto word = nb::cast<std::string>(value);
+    std::string known;
+    for (const auto& entry : choices) known += (known.empty() ? "" : ", ") + entry.first;
+    if (!choices.contains(word))
+      throw make_error(ErrorCode::invalid_argument, "{} is not one of {}", quote(word), known);
+    target = choices.at(word);
+  };
+}
+
+Setter durability(std::optional<Durability>& target) {
+  return choice<Durability>(target,
+                            {{"durable", Durability::durable}, {"buffered", Durability::buffered}});
+}
+
+}  // namespace
+
+Destination destination_of(nb::handle broker, const nb::kwargs& keywords) {
+  Destination to;
+  if (nb::isinstance<Handle<BrokerServer>>(broker)) {
+    const std::shared_ptr server = nb::cast<Handle<BrokerServer>&>(broker).share();
+    to = {server->local_address(), server->local_options(), server};
+  } else if (broker.is_none() || nb::isinstance<nb::str>(broker)) {
+    to.address = broker.is_none() ? environment("RUNNEL_BROKER", default_broker_address.data())
+                                  : nb::cast<std::string>(broker);
+    to.options = {.data_directory = environment("RUNNEL_MOUNT"),
+                  .tls_ca = environment("RUNNEL_TLS_CA")};
+  } else {
+    throw nb::type_error("the broker must be 'HOST:PORT' or a Broker");
+  }
+  ClientOptions& options = to.options;
+  apply_keywords(keywords,
+                 {{"reconnect_timeout", seconds(options.reconnect_timeout)},
+                  {"mount", plain(options.data_directory)},
+                  {"access", choice<Access>(options.access, {{"direct", Access::direct},
+                                                             {"relayed", Access::relayed}})},
+                  {"token", plain(options.token)},
+                  {"token_file", plain(options.token_file)},
+                  {"tls",
+                   [&](nb::handle on) {
+                     options.encryption = nb::cast<bool>(on) ? Encryption::tls : Encryption::none;
+                   }},
+                  {"tls_ca", plain(options.tls_ca)}});
+  return to;
+}
+
+WriterOptions writer_options_of(const nb::kwargs& keywords) {
+  WriterOptions options;
+  apply_keywords(
+      keywords,
+      {{"partitions", plain(options.partitions)},
+       {"durability", durability(options.durability)},
+       {"flush_bytes", plain(options.flush_bytes)},
+       {"flush_interval", seconds(options.flush_interval)},
+       {"segment_bytes", plain(options.segment_bytes)},
+       {"buffer_bytes", plain(options.buffer_bytes)},
+       {"partitioner",
+        choice<Partitioner>(options.partitioner, {{"murmur2", murmur2_partition},
+                                                  {"java-hashcode", java_hashcode_partition}})}});
+  return options;
+}
+
+ReaderOptions reader_options_of(const nb::kwargs& keywords) {
+  ReaderOptions options;
+  apply_keywords(keywords,
+                 {{"group", plain(options.group)},
+                  {"subscriber", plain(options.subscriber)},
+                  {"start", [&](nb::handle place) { options.from = place_of(place); }},
+                  {"until", choice<Until>(options.until, {{"current_end", Until::current_end},
+                                                          {"writers_closed", Until::writers_closed},
+                                                          {"never", Until::never}})},
+                  {"partitions", plain(options.partitions)},
+                  {"ack", choice<AckMode>(options.ack_mode, {{"automatic", AckMode::automatic},
+                                                             {"manual", AckMode::manual}})},
+                  {"read_ahead_bytes", plain(options.read_ahead_bytes)},
+                  {"skip_damage", plain(options.skip_damage)}});
+  return options;
+}
+
+TopicSettings topic_settings_of(const nb::kwargs& keywords) {
+  TopicSettings settings;
+  apply_keywords(keywords, {{"partitions", plain(settings.partitions)},
+                            {"durability", durability(settings.durability)},
+                            {"segment_bytes", plain(settings.segment_bytes)},
+                            {"retain_bytes", plain(settings.retain_bytes)},
+                            {"retain_age", seconds(settings.retain_age)},
+                            {"retain_until_acked", plain(settings.retain_until_acked)}});
+  return settings;
+}
+
+From place_of(nb::handle place) {
+  if (Offset offset = 0; nb::try_cast(place, offset)) return From::offset(offset);
+  if (place.equal(nb::str{"start"})) return From::start();
+  if (place.equal(nb::str{"end"})) return From::end();
+  if (!nb::isinstance(place, nb::module_::import_("datetime").attr("datetime")))
+    throw Error{ErrorCode::invalid_argument, "a place is 'start', 'end', an offset or a datetime"};
+  const double since_1970 = std::clamp(nb::cast<double>(place.attr("timestamp")()), 0.0, 9e9);
+  return From::time(Timestamp{std::chrono::microseconds{std::llround(since_1970 * 1e6)}});
+}
+
+}  // namespace runnel::python

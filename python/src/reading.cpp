@@ -1,0 +1,225 @@
+#include "python/src/bindings.h"
+
+namespace runnel::python {
+namespace {
+
+using namespace nb::literals;
+using Reader = Handle<StreamReader>;
+using Partition = std::optional<std::uint32_t>;
+
+nb::bytes bytes_of(std::string_view text) { return nb::bytes{text.data(), text.size()}; }
+
+/// It owns copies, so that keeping one record does not keep its whole batch.
+struct OwnedRecord {
+  explicit OwnedRecord(const RecordView& view)
+      : value{bytes_of(view.value)},
+        key{view.key ? nb::object{bytes_of(*view.key)} : nb::none()},
+        timestamp_ns{view.timestamp.time_since_epoch().count()},
+        topic{view.topic},
+        partition{view.partition},
+        offset{view.offset},
+        partition_id{view.partition_id} {
+    for (const Header header : view.headers)
+      headers.emplace_back(bytes_of(header.name), bytes_of(header.value));
+  }
+
+  nb::bytes value;
+  nb::object key;
+  std::vector<std::pair<nb::bytes, nb::bytes>> headers;
+  std::int64_t timestamp_ns;
+  std::string topic;
+  std::uint32_t partition;
+  Offset offset;
+  Uuid partition_id;
+};
+
+void bind_record(nb::module_& module) {
+  nb::class_<OwnedRecord>{module, "Record"}
+      .def_ro("value", &OwnedRecord::value)
+      .def_ro("key", &OwnedRecord::key)
+      .def_ro("headers", &OwnedRecord::headers)
+      .def_ro("timestamp_ns", &OwnedRecord::timestamp_ns)
+      .def_ro("topic", &OwnedRecord::topic)
+      .def_ro("partition", &OwnedRecord::partition)
+      .def_ro("offset", &OwnedRecord::offset)
+      .def_prop_ro("id",
+                   [](const OwnedRecord& record) {
+                     return record.partition_id.derive(record.offset).to_string();
+                   })
+      .def("__repr__", [](const OwnedRecord& record) {
+        return nb::str{"<Record {!r}/{}/{} key={!r} value={!r}>"}.format(
+            record.topic, record.partition, record.offset, record.key, record.value);
+      });
+}
+
+/// A new bytes object, which `fill` sets without the GIL.
+template <class Fill>
+nb::object filled(std::size_t size, const Fill& fill) {
+  nb::object bytes = nb::steal(PyBytes_FromStringAndSize(nullptr, static_cast<Py_ssize_t>(size)));
+  if (!bytes) throw nb::python_error{};
+  char* const start = PyBytes_AS_STRING(bytes.ptr());
+  {
+    const nb::gil_scoped_release released;
+    fill(start);
+  }
+  return bytes;
+}
+
+nb::object as_integers(const nb::object& bytes) {
+  return nb::steal(PyMemoryView_FromObject(bytes.ptr())).attr("cast")("q");
+}
+
+template <class Figure>
+auto integer_column(Figure figure) {
+  return [figure](const Records& records) {
+    return as_integers(filled(records.size() * sizeof(std::int64_t), [&](char* at) {
+      for (const RecordView& record : records)
+        at = format::store(at, static_cast<std::int64_t>(figure(record)));
+    }));
+  };
+}
+
+template <class Field>
+auto bytes_column(Field field) {
+  return [field](const Records& records) {
+    std::uint64_t total = 0;
+    const nb::object bounds = filled((records.size() + 1) * sizeof total, [&](char* at) {
+      at = format::store(at, total);
+      for (const RecordView& record : records)
+        at = format::store(at, total += field(record).size());
+    });
+    const nb::object bytes = filled(total, [&](char* at) {
+      for (const RecordView& record : records) at = format::store_text(at, field(record));
+    });
+    return nb::make_tuple(bytes, as_integers(bounds));
+  };
+}
+
+void bind_batch(nb::module_& module) {
+  nb::class_<Records>{module, "Batch"}
+      .def("__len__", &Records::size)
+      .def("__iter__",
+           [](const Records& records) {
+             nb::list all;
+             for (const RecordView& record : records) all.append(OwnedRecord{record});
+             return nb::iter(all);
+           })
+      .def("values", bytes_column([](const RecordView& record) { return record.value; }))
+      .def("keys", bytes_column([](const RecordView& record) { return record.key.value_or(""); }))
+      .def("offsets", integer_column([](const RecordView& record) { return record.offset; }))
+      .def("partitions", integer_column([](const RecordView& record) { return record.partition; }))
+      .def("timestamps_ns", integer_column([](const RecordView& record) {
+             return record.timestamp.time_since_epoch().count();
+           }));
+}
+
+// The turn is given up between waits, so that another thread can close the reader or steer it.
+OwnedRecord next_record(const Reader& self) {
+  while (true) {
+    const Reader::Turn reader = self.take_turn();
+    // Ctrl-C must not come between taking a record and handing it over, or it would count as read.
+    if (reader->wait_for_record(0ns)) return OwnedRecord{reader->read_record()};
+    if (reader->ended()) throw nb::stop_iteration();
+    wait_until([&](auto time) { return reader->wait_for_record(time); }, wait_slice_seconds);
+  }
+}
+
+Records poll_records(const Reader& self, std::optional<double> timeout, std::size_t max_records) {
+  const auto start = std::chrono::steady_clock::now();
+  for (double left = timeout.value_or(1);;
+       left =
+           timeout
+               ? *timeout -
+                     std::chrono::duration<double>{std::chrono::steady_clock::now() - start}.count()
+               : 1) {
+    const Reader::Turn reader = self.take_turn();
+    if (wait_until([&](auto time) { return reader->wait_for_record(time); },
+                   std::clamp(left, 0.0, wait_slice_seconds)))
+      return reader->poll(0ns, max_records);
+    if (reader->ended() || !(left > wait_slice_seconds)) return {};
+  }
+}
+
+void ack_records(const Reader& self, const OwnedRecord* record) {
+  if (record == nullptr) return self.in_turn([](StreamReader& reader) { reader.ack(); });
+  self.in_turn([topic = record->topic, partition = record->partition,
+                offset = record->offset](StreamReader& reader) {
+    reader.ack(RecordView{.topic = topic, .partition = partition, .offset = offset});
+  });
+}
+
+std::vector<std::pair<std::string, std::uint32_t>> assignment_of(const Reader& self) {
+  std::vector<std::pair<std::string, std::uint32_t>> held;
+  for (const PartitionName& name : self.take_turn()->assignment())
+    held.emplace_back(name.topic, name.index);
+  return held;
+}
+
+void bind_reader(nb::module_& module) {
+  closing_class<StreamReader>(module, "Reader", [](StreamReader& reader) { reader.close(); })
+      .def("__iter__", [](const nb::object& self) { return self; })
+      .def("__next__", next_record)
+      .def("poll", poll_records, "timeout"_a = nb::none(), "max_records"_a = default_poll_records)
+      .def_prop_ro("ended", [](const Reader& self) { return self.take_turn()->ended(); })
+      .def_prop_ro("assignment", assignment_of)
+      .def("ack", ack_records, "record"_a = nb::none())
+      .def("rewind", [](const Reader& self) { self.take_turn()->rewind(); })
+      .def(
+          "subscribe",
+          [](const Reader& self, const std::string& topic, nb::handle start) {
+            const auto from = start.is_none() ? std::nullopt : std::optional{place_of(start)};
+            self.in_turn([=](StreamReader& reader) { reader.subscribe(topic, from); });
+          },
+          "topic"_a, "start"_a = nb::none())
+      .def(
+          "unsubscribe",
+          [](const Reader& self, const std::string& topic) {
+            self.in_turn([=](StreamReader& reader) { reader.unsubscribe(topic); });
+          },
+          "topic"_a)
+      .def(
+          "seek",
+          [](const Reader& self, const std::string& topic, nb::handle to, Partition partition) {
+            self.in_turn([=, from = place_of(to)](StreamReader& reader) {
+              reader.seek(topic, from, partition);
+            });
+          },
+          "topic"_a, "to"_a, "partition"_a = nb::none())
+      .def(
+          "pause",
+          [](const Reader& self, const std::string& topic, Partition partition) {
+            self.take_turn()->pause(topic, partition);
+          },
+          "topic"_a, "partition"_a = nb::none())
+      .def(
+          "resume",
+          [](const Reader& self, const std::string& topic, Partition partition) {
+            self.take_turn()->resume(topic, partition);
+          },
+          "topic"_a, "partition"_a = nb::none())
+      .def("fileno", [](const Reader& self) { return self.take_turn()->descriptor(); });
+}
+
+Reader open_reader(const Handle<Consumer>& self, const nb::args& topics,
+                   const nb::kwargs& keywords) {
+  std::vector<std::string> names;
+  if (!nb::try_cast(topics, names)) throw nb::type_error("each topic must be a str");
+  return Reader{
+      interruptibly([consumer = self.share(), names, options = reader_options_of(keywords)] {
+        return consumer->open_topics(names, options);
+      }),
+      self.kept()};
+}
+
+}  // namespace
+
+void bind_reading(nb::module_& module) {
+  bind_record(module);
+  bind_batch(module);
+  bind_reader(module);
+  nb::class_<Handle<Consumer>>{module, "Consumer"}
+      .def("__init__", connect<Consumer>, "broker"_a = nb::none(), "options"_a)
+      .def("reader", open_reader);
+}
+
+}  // namespace runnel::python

@@ -1,0 +1,207 @@
+#include <list>
+
+#include "python/src/bindings.h"
+#include "python/src/borrowed.h"
+
+namespace runnel::python {
+namespace {
+
+using namespace nb::literals;
+using Writer = Handle<StreamWriter>;
+using Atomic = Handle<AtomicWriter>;
+
+constexpr auto full_buffer_pause = 200us;
+
+/// A record whose bytes are still Python's.
+class Lent {
+ public:
+  Lent(nb::handle value, nb::handle key, nb::handle headers,
+       std::optional<std::int64_t> timestamp_ns, std::optional<std::uint32_t> partition)
+      : value_{value} {
+    record = {.value = value_.bytes(), .partition = partition};
+    if (!key.is_none()) record.key = key_.emplace(key).bytes();
+    if (timestamp_ns) record.timestamp = Timestamp{std::chrono::nanoseconds{*timestamp_ns}};
+    if (headers.is_none()) return;
+    for (const nb::handle entry :
+         nb::hasattr(headers, "items") ? headers.attr("items")() : nb::borrow(headers)) {
+      if (nb::isinstance<nb::str>(entry) || nb::len(entry) != 2)
+        throw nb::type_error("each header must be a name and a value");
+      headers_.push_back({parts_.emplace_back(nb::object{entry[0]}).bytes(),
+                          parts_.emplace_back(nb::object{entry[1]}).bytes()});
+    }
+    record.headers = headers_;
+  }
+
+  Record record;
+
+ private:
+  Borrowed value_;
+  std::optional<Borrowed> key_;
+  std::list<Borrowed> parts_;
+  std::vector<Header> headers_;
+};
+
+/// The same with bytes of its own, for a call that Ctrl-C may leave running.
+struct Copied {
+  explicit Copied(const Record& lent) : record{lent} {
+    record.value = parts.emplace_back(lent.value);
+    if (lent.key) record.key = parts.emplace_back(*lent.key);
+    for (const Header& header : lent.headers)
+      headers.push_back({parts.emplace_back(header.name), parts.emplace_back(header.value)});
+    record.headers = headers;
+  }
+
+  Record record;
+  std::list<std::string> parts;
+  std::vector<Header> headers;
+};
+
+/// Binds `method(self, leading..., record)` with the record's fields as arguments.
+template <class... Leading, class Self, class Method, class... Names>
+void def_with_record(nb::class_<Self>& bound, const char* name, Method method,
+                     Names... leading_names) {
+  bound.def(
+      name,
+      [method](const Self& self, Leading... leading, nb::handle value, nb::handle key,
+               nb::handle headers, std::optional<std::int64_t> timestamp_ns,
+               std::optional<std::uint32_t> partition) {
+        return method(self, leading..., Lent{value, key, headers, timestamp_ns, partition}.record);
+      },
+      leading_names..., "value"_a, nb::kw_only(), "key"_a = nb::none(), "headers"_a = nb::none(),
+      "timestamp_ns"_a = nb::none(), "partition"_a = nb::none());
+}
+
+/// Writes record(0) to record(count - 1), waiting for room where there is none.
+template <class RecordAt>
+void write_all(const Writer& self, std::size_t count, const RecordAt& record) {
+  const std::shared_ptr writer = self.share();
+  std::size_t next = 0;
+  wait_until([&](auto time) {
+    const auto end = std::chrono::steady_clock::now() + time;
+    do {
+      while (next < count && writer->try_write_record(record(next))) ++next;
+      if (next == count) return true;
+      std::this_thread::sleep_for(full_buffer_pause);
+    } while (std::chrono::steady_clock::now() < end);
+    return false;
+  });
+}
+
+void write_one(const Writer& self, const Record& record) {
+  if (!self.get().try_write_record(record)) write_all(self, 1, [&](std::size_t) { return record; });
+}
+
+/// Bytes cut into a span for each record.
+struct Column {
+  Column(nb::handle source, nb::handle offsets)
+      : borrowed{source}, bounds{borrowed.bounds(offsets)} {}
+  [[nodiscard]] std::size_t size() const { return bounds.size() - 1; }
+  std::string_view operator[](std::size_t index) const {
+    return {borrowed.bytes().data() + bounds[index], bounds[index + 1] - bounds[index]};
+  }
+
+  Borrowed borrowed;
+  std::vector<std::size_t> bounds;
+};
+
+void write_batch(const Writer& self, nb::handle values, nb::handle offsets, nb::handle keys,
+                 nb::handle key_offsets, std::optional<std::uint32_t> partition) {
+  const Column value_column{values, offsets};
+  std::optional<Column> key_column;
+  if (!keys.is_none() && key_column.emplace(keys, key_offsets).size() != value_column.size())
+    throw Error{ErrorCode::invalid_argument, "there must be as many keys as values"};
+  const auto record = [&](std::size_t index) {
+    return Record{.key = key_column ? std::optional{(*key_column)[index]} : std::nullopt,
+                  .value = value_column[index],
+                  .partition = partition};
+  };
+  for (std::size_t index = 0; index < value_column.size(); ++index) {
+    if (value_column[index].size() + format::metadata_size(record(index)) > max_record_bytes)
+      throw Error{ErrorCode::record_too_large,
+                  "record " + std::to_string(index) + " of the batch is over the limit of 64 MiB"};
+  }
+  write_all(self, value_column.size(), record);
+}
+
+void bind_writer(nb::module_& module) {
+  auto bound =
+      closing_class<StreamWriter>(module, "Writer", [](StreamWriter& writer) { writer.close(); });
+  def_with_record<>(bound, "write", write_one);
+  bound
+      .def("write_batch", write_batch, "values"_a, "offsets"_a = nb::none(), nb::kw_only(),
+           "keys"_a = nb::none(), "key_offsets"_a = nb::none(), "partition"_a = nb::none())
+      .def(
+          "commit",
+          [](const Writer& self, std::optional<double> timeout) {
+            return wait_until(
+                [writer = self.share()](auto time) { return writer->commit_for(time); }, timeout);
+          },
+          "timeout"_a = nb::none())
+      .def_prop_ro("committed_records",
+                   [](const Writer& self) { return self.get().committed_records(); });
+}
+
+void commit_atomically(const Atomic& self, const Handle<StreamReader>* source) {
+  self.in_turn([reader = source == nullptr ? nullptr : source->take_turn()](AtomicWriter& writer) {
+    writer.commit(reader ? reader->progress() : GroupProgress{});
+  });
+}
+
+void bind_atomic_writer(nb::module_& module) {
+  auto bound = closing_class<AtomicWriter>(module, "AtomicWriter",
+                                           [](AtomicWriter& writer) { writer.close(); });
+  def_with_record<const std::string&>(
+      bound, "write",
+      [](const Atomic& self, const std::string& topic, const Record& record) {
+        self.take_turn()->write_record(topic, record);
+      },
+      "topic"_a);
+  bound.def("commit", commit_atomically, "reader"_a = nb::none())
+      .def("abort", [](const Atomic& self) { self.take_turn()->abort(); });
+}
+
+void bind_producer(nb::module_& module) {
+  using Self = const Handle<Producer>&;
+  auto bound = closing_class<Producer>(module, "Producer", [](Producer&) {});
+  def_with_record<const std::string&>(
+      bound, "publish",
+      [](Self self, const std::string& topic, const Record& record) {
+        return interruptibly(
+            [producer = self.share(), topic, copy = std::make_shared<Copied>(record)] {
+              const RecordPosition place = producer->publish_all(topic, {&copy->record, 1}).front();
+              return std::pair{place.partition, place.offset};
+            });
+      },
+      "topic"_a);
+  bound.def("__init__", connect<Producer>, "broker"_a = nb::none(), "options"_a)
+      .def_prop_ro("access",
+                   [](Self self) {
+                     return self.get().connection().access == Access::direct ? "direct" : "relayed";
+                   })
+      .def(
+          "writer",
+          [](Self self, const std::string& topic, const nb::kwargs& options) {
+            return Writer{interruptibly(std::bind_front(&Producer::create_topic, self.share(),
+                                                        topic, writer_options_of(options))),
+                          self.kept()};
+          },
+          "topic"_a, "options"_a)
+      .def(
+          "atomic_writer",
+          [](Self self, const std::vector<std::string>& topics, const nb::kwargs& options) {
+            return Atomic{interruptibly(std::bind_front(&Producer::open_atomic, self.share(),
+                                                        topics, writer_options_of(options))),
+                          self.kept()};
+          },
+          "topics"_a, "options"_a);
+}
+
+}  // namespace
+
+void bind_writing(nb::module_& module) {
+  bind_writer(module);
+  bind_atomic_writer(module);
+  bind_producer(module);
+}
+
+}  // namespace runnel::python
