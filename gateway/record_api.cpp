@@ -42,11 +42,20 @@ class Draft {
   std::list<std::vector<Header>> headers_;
 };
 
+std::vector<RecordPosition> publish_draft(Producer& producer, const std::string& topic,
+                                          const Draft& draft) try {
+  return producer.publish_all(topic, draft.records);
+} catch (const Error& error) {
+  // The producer's writer may date from before a deletion, which is no concern of this request.
+  if (error.code() != ErrorCode::topic_deleted) throw;
+  return producer.publish_all(topic, draft.records);
+}
+
 void publish_records(Clients& clients, const Call& call) {
   Draft draft;
   for (const Fields& fields : call.fields().one_or_many("records")) draft.add(fields);
   boost::json::array places;
-  for (const RecordPosition& place : clients.producer.publish_all(call.name, draft.records))
+  for (const RecordPosition& place : publish_draft(clients.producer, call.name, draft))
     places.push_back({{"partition", place.partition}, {"offset", place.offset}});
   call.answer(boost::json::object{{"records", std::move(places)}}, 201);
 }

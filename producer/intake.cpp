@@ -205,14 +205,18 @@ void Intake::resolve_tracked(const Flush& flush, const std::vector<Offset>& firs
 }
 
 void Intake::committed(const Flush& flush, const std::vector<Offset>& first_offsets) {
-  const std::lock_guard lock{mutex_};
+  std::vector<std::promise<void>> reached;
+  std::unique_lock lock{mutex_};
   resolve_tracked(flush, first_offsets);
   --uncommitted_flushes_;
   uncommitted_bytes_ -= flush.record_bytes();
   committed_ += flush.records();
   for (; !awaited_.empty() && awaited_.front().records <= committed_; awaited_.pop_front()) {
-    awaited_.front().promise.set_value();
+    reached.push_back(std::move(awaited_.front().promise));
   }
+  // Waking many threads takes long, and those that come back first would wait for the lock.
+  lock.unlock();
+  for (std::promise<void>& promise : reached) promise.set_value();
   room_.notify_all();
 }
 

@@ -76,17 +76,10 @@ RecordPosition Producer::publish(std::string_view topic, std::optional<std::stri
 
 std::vector<RecordPosition> Producer::publish_all(std::string_view topic,
                                                   std::span<const Record> records) {
-  for (int tries_left = 1;; --tries_left) {
-    try {
-      std::vector<RecordPosition> positions;
-      for (auto& position : publisher_->write(topic, records, true))
-        positions.push_back(position.get());
-      return positions;
-    } catch (const Error& error) {
-      // Its writer may date from before the topic was deleted, of which the caller knows nothing.
-      if (error.code() != ErrorCode::topic_deleted || tries_left == 0) throw;
-    }
-  }
+  std::vector<RecordPosition> positions;
+  for (auto& position : publisher_->write(topic, records, true))
+    positions.push_back(position.get());
+  return positions;
 }
 
 std::future<RecordPosition> Producer::publish_async(std::string_view topic, const Record& record) {

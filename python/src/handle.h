@@ -2,7 +2,7 @@
 
 #include <runnel/error.h>
 
-#include <semaphore>
+#include <atomic>
 
 #include "python/src/blocking.h"
 
@@ -15,9 +15,29 @@ struct UsedAfterFork {};
 /// A C++ object that a Python object owns. The GIL guards the handle.
 template <class T>
 class Handle {
+  struct Shared {
+    Shared(std::shared_ptr<void> kept, T made) : keeps{std::move(kept)}, object{std::move(made)} {}
+    std::shared_ptr<void> keeps;
+    T object;
+    std::atomic<bool> busy = false;
+    std::atomic<int> waiting = 0;
+  };
+
  public:
   /// Lets one call at a time use the object. Any thread may end it.
-  using Turn = std::shared_ptr<T>;
+  class Turn {
+   public:
+    explicit Turn(std::shared_ptr<Shared> shared) : shared_{std::move(shared)} {}
+    Turn(Turn&&) noexcept = default;
+    ~Turn() {
+      if (shared_) shared_->busy.store(false, std::memory_order_release);
+    }
+    T& operator*() const { return shared_->object; }
+    T* operator->() const { return &shared_->object; }
+
+   private:
+    std::shared_ptr<Shared> shared_;
+  };
 
   explicit Handle(T object, std::shared_ptr<void> keeps = nullptr)
       : shared_{std::make_shared<Shared>(std::move(keeps), std::move(object))} {}
@@ -50,16 +70,20 @@ class Handle {
   [[nodiscard]] std::shared_ptr<void> kept() const { return get(), shared_->keeps; }
 
   [[nodiscard]] Turn take_turn() const {
-    T* const object = &get();
-    std::shared_ptr<Shared> shared = shared_;
-    Turn turn;
-    const auto attempt = [&](std::chrono::nanoseconds time) {
-      if (shared->turn.try_acquire_for(time))
-        turn = {object, [shared](T*) { shared->turn.release(); }};
-      return turn != nullptr;
-    };
-    if (!attempt(0ns)) wait_until(attempt);
-    return turn;
+    get();
+    if (shared_->waiting == 0 && !shared_->busy.exchange(true)) return Turn{shared_};
+    // Rare, so it polls, and keeps the usual case down to one atomic step. The pause comes first,
+    // so that a thread which has just had its turn does not always win.
+    const std::shared_ptr<Shared> shared = shared_;
+    ++shared->waiting;
+    const std::shared_ptr<void> leave{nullptr, [&](void*) { --shared->waiting; }};
+    std::optional<Turn> turn;
+    wait_until([&](std::chrono::nanoseconds) {
+      std::this_thread::sleep_for(200us);
+      if (!shared->busy.exchange(true)) turn.emplace(shared);
+      return turn.has_value();
+    });
+    return std::move(*turn);
   }
 
   /// Runs `call(object)` in a turn, as interruptibly() does.
@@ -77,13 +101,6 @@ class Handle {
   }
 
  private:
-  struct Shared {
-    Shared(std::shared_ptr<void> kept, T made) : keeps{std::move(kept)}, object{std::move(made)} {}
-    std::shared_ptr<void> keeps;
-    T object;
-    std::binary_semaphore turn{1};
-  };
-
   std::shared_ptr<Shared> shared_;
   unsigned born_ = forks;
 };

@@ -1,4 +1,5 @@
 #include "python/src/bindings.h"
+#include "python/src/record.h"
 
 namespace runnel::python {
 namespace {
@@ -6,51 +7,6 @@ namespace {
 using namespace nb::literals;
 using Reader = Handle<StreamReader>;
 using Partition = std::optional<std::uint32_t>;
-
-nb::bytes bytes_of(std::string_view text) { return nb::bytes{text.data(), text.size()}; }
-
-/// It owns copies, so that keeping one record does not keep its whole batch.
-struct OwnedRecord {
-  explicit OwnedRecord(const RecordView& view)
-      : value{bytes_of(view.value)},
-        key{view.key ? nb::object{bytes_of(*view.key)} : nb::none()},
-        timestamp_ns{view.timestamp.time_since_epoch().count()},
-        topic{view.topic},
-        partition{view.partition},
-        offset{view.offset},
-        partition_id{view.partition_id} {
-    for (const Header header : view.headers)
-      headers.emplace_back(bytes_of(header.name), bytes_of(header.value));
-  }
-
-  nb::bytes value;
-  nb::object key;
-  std::vector<std::pair<nb::bytes, nb::bytes>> headers;
-  std::int64_t timestamp_ns;
-  std::string topic;
-  std::uint32_t partition;
-  Offset offset;
-  Uuid partition_id;
-};
-
-void bind_record(nb::module_& module) {
-  nb::class_<OwnedRecord>{module, "Record"}
-      .def_ro("value", &OwnedRecord::value)
-      .def_ro("key", &OwnedRecord::key)
-      .def_ro("headers", &OwnedRecord::headers)
-      .def_ro("timestamp_ns", &OwnedRecord::timestamp_ns)
-      .def_ro("topic", &OwnedRecord::topic)
-      .def_ro("partition", &OwnedRecord::partition)
-      .def_ro("offset", &OwnedRecord::offset)
-      .def_prop_ro("id",
-                   [](const OwnedRecord& record) {
-                     return record.partition_id.derive(record.offset).to_string();
-                   })
-      .def("__repr__", [](const OwnedRecord& record) {
-        return nb::str{"<Record {!r}/{}/{} key={!r} value={!r}>"}.format(
-            record.topic, record.partition, record.offset, record.key, record.value);
-      });
-}
 
 /// A new bytes object, which `fill` sets without the GIL.
 template <class Fill>
@@ -101,7 +57,7 @@ void bind_batch(nb::module_& module) {
       .def("__iter__",
            [](const Records& records) {
              nb::list all;
-             for (const RecordView& record : records) all.append(OwnedRecord{record});
+             for (const RecordView& record : records) all.append(make_record(record));
              return nb::iter(all);
            })
       .def("values", bytes_column([](const RecordView& record) { return record.value; }))
@@ -114,11 +70,11 @@ void bind_batch(nb::module_& module) {
 }
 
 // The turn is given up between waits, so that another thread can close the reader or steer it.
-OwnedRecord next_record(const Reader& self) {
+nb::object next_record(const Reader& self) {
   while (true) {
     const Reader::Turn reader = self.take_turn();
     // Ctrl-C must not come between taking a record and handing it over, or it would count as read.
-    if (reader->wait_for_record(0ns)) return OwnedRecord{reader->read_record()};
+    if (reader->wait_for_record(0ns)) return make_record(reader->read_record());
     if (reader->ended()) throw nb::stop_iteration();
     wait_until([&](auto time) { return reader->wait_for_record(time); }, wait_slice_seconds);
   }
@@ -140,10 +96,11 @@ Records poll_records(const Reader& self, std::optional<double> timeout, std::siz
   }
 }
 
-void ack_records(const Reader& self, const OwnedRecord* record) {
-  if (record == nullptr) return self.in_turn([](StreamReader& reader) { reader.ack(); });
-  self.in_turn([topic = record->topic, partition = record->partition,
-                offset = record->offset](StreamReader& reader) {
+void ack_records(const Reader& self, nb::handle record) {
+  if (record.is_none()) return self.in_turn([](StreamReader& reader) { reader.ack(); });
+  self.in_turn([topic = nb::cast<std::string>(record.attr("topic")),
+                partition = nb::cast<std::uint32_t>(record.attr("partition")),
+                offset = nb::cast<Offset>(record.attr("offset"))](StreamReader& reader) {
     reader.ack(RecordView{.topic = topic, .partition = partition, .offset = offset});
   });
 }

@@ -126,6 +126,10 @@ void write_batch(const Writer& self, nb::handle values, nb::handle offsets, nb::
 void bind_writer(nb::module_& module) {
   auto bound =
       closing_class<StreamWriter>(module, "Writer", [](StreamWriter& writer) { writer.close(); });
+  // The usual call, which this way skips the matching of keywords.
+  bound.def("write", [](const Writer& self, const nb::bytes& value) {
+    write_one(self, {.value = {value.c_str(), value.size()}});
+  });
   def_with_record<>(bound, "write", write_one);
   bound
       .def("write_batch", write_batch, "values"_a, "offsets"_a = nb::none(), nb::kw_only(),
@@ -142,8 +146,9 @@ void bind_writer(nb::module_& module) {
 }
 
 void commit_atomically(const Atomic& self, const Handle<StreamReader>* source) {
-  self.in_turn([reader = source == nullptr ? nullptr : source->take_turn()](AtomicWriter& writer) {
-    writer.commit(reader ? reader->progress() : GroupProgress{});
+  self.in_turn([reader = source == nullptr ? std::nullopt : std::optional{source->take_turn()}](
+                   AtomicWriter& writer) {
+    writer.commit(reader ? (*reader)->progress() : GroupProgress{});
   });
 }
 

@@ -42,8 +42,8 @@ def test_records_cross_between_cpp_and_python(broker):
     fields = {"key": "", "headers": {"n": b"v"}, "timestamp_ns": 5}
     assert runnel.Producer(broker.address, access="relayed").publish("t", "é", **fields) == (0, 1)
     first, second = runnel.Consumer(broker).reader("t", until="current_end")
-    assert (first.key, first.value, first.headers) == (b"k", b"from C++\xff", [])
-    assert (second.key, second.headers, second.timestamp_ns) == (b"", [(b"n", b"v")], 5)
+    assert (first.key, first.value, first.headers) == (b"k", b"from C++\xff", ())
+    assert (second.key, second.headers, second.timestamp_ns) == (b"", ((b"n", b"v"),), 5)
     printed = json.loads(cli("consume", "t", "--from", "1", "--json"))
     assert (printed["value"], printed["id"]) == ("é", second.id)
     assert printed["headers"] == [{"name": "n", "value": "v"}]
