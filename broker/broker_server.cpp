@@ -136,7 +136,8 @@ BrokerServer& BrokerServer::operator=(BrokerServer&& other) noexcept = default;
 BrokerServer::~BrokerServer() = default;
 
 BrokerServer BrokerServer::in_memory() {
-  auto directory = std::make_unique<TemporaryDirectory>("/dev/shm", "runnel");
+  broker::remove_abandoned_stores("/dev/shm", "runnel-in-memory-");
+  auto directory = std::make_unique<TemporaryDirectory>("/dev/shm", "runnel-in-memory");
   const BrokerOptions options{.data_directory = directory->path(), .listen = "127.0.0.1:0"};
   return BrokerServer{std::make_unique<Impl>(options, std::move(directory))};
 }

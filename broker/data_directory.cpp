@@ -58,6 +58,9 @@ DataDirectory::DataDirectory(const BrokerOptions& options, const std::string& to
   announce("");
 }
 
+// Closing would not do it while a forked child has the descriptor too.
+DataDirectory::~DataDirectory() { ::flock(lock_.get(), LOCK_UN); }
+
 // The broker changes the directory's permissions, which must not happen to, say, /tmp.
 void DataDirectory::refuse_foreign_directory() const {
   if (fs::exists(path_ / lock_file) || fs::exists(path_ / catalog_file) ||
@@ -129,6 +132,20 @@ void require_new_directory(const fs::path& path, const fs::path& source) {
   if (*fs::relative(fs::absolute(path), fs::absolute(source)).begin() != "..") {
     throw make_error(ErrorCode::invalid_argument, "{} is inside {}", quote(path.native()),
                      quote(source.native()));
+  }
+}
+
+void remove_abandoned_stores(const fs::path& parent, std::string_view prefix) {
+  std::error_code ignored;
+  for (const auto& entry : fs::directory_iterator{parent, ignored}) {
+    if (!entry.path().filename().native().starts_with(prefix)) continue;
+    const Descriptor lock{
+        ::open((entry.path() / lock_file).c_str(), O_RDONLY | O_NONBLOCK | O_CLOEXEC)};
+    // One that is empty belongs to a broker that is still starting.
+    if (struct stat facts{}; lock && ::fstat(lock.get(), &facts) == 0 &&
+                             facts.st_uid == ::geteuid() && facts.st_size > 0 &&
+                             ::flock(lock.get(), LOCK_EX | LOCK_NB) == 0)
+      fs::remove_all(entry.path(), ignored);
   }
 }
 

@@ -22,6 +22,10 @@ class DataDirectory {
   /// An empty `token` keeps the one that the directory has, or makes one.
   explicit DataDirectory(const BrokerOptions& options, const std::string& token = {});
 
+  DataDirectory(const DataDirectory&) = delete;
+  DataDirectory& operator=(const DataDirectory&) = delete;
+  ~DataDirectory();
+
   [[nodiscard]] const std::filesystem::path& path() const { return path_; }
   [[nodiscard]] const std::filesystem::path& catalog_path() const { return catalog_path_; }
   [[nodiscard]] const std::string& token() const { return token_; }
@@ -46,6 +50,9 @@ class DataDirectory {
 
 /// Throws unless `path` is missing or empty, and outside `source`.
 void require_new_directory(const std::filesystem::path& path, const std::filesystem::path& source);
+
+/// Removes this user's stores in `parent` that are named `prefix`* and whose broker has died.
+void remove_abandoned_stores(const std::filesystem::path& parent, std::string_view prefix);
 
 /// Identifies this start of the machine.
 std::string read_boot_id();

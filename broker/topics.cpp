@@ -4,6 +4,7 @@
 
 #include "broker/limits.h"
 #include "stream/credentials.h"
+#include "stream/durability.h"
 #include "stream/names.h"
 
 namespace runnel::broker {
@@ -37,7 +38,9 @@ void check_same(const Topic& topic, std::string_view what, T has, std::optional<
   }
 }
 
-std::string_view durability_name(bool buffered) { return buffered ? "buffered" : "durable"; }
+std::string_view durability_name(bool buffered) {
+  return format_durability(buffered ? Durability::buffered : Durability::durable);
+}
 
 void check_fixed_settings(const Topic& topic, const wire::SettingsT& settings) {
   check_same(topic, "a partition count of", topic.partitions(), settings.partitions);

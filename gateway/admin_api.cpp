@@ -1,5 +1,6 @@
 // Topics and groups.
 #include "gateway/services.h"
+#include "stream/durability.h"
 
 namespace runnel::gateway {
 namespace {
@@ -12,11 +13,7 @@ TopicSettings settings_in(const Fields& fields) {
                          .retain_bytes = fields.number("retain_bytes", 0, INT64_MAX),
                          .retain_until_acked = fields.flag("retain_until_acked")};
   if (const auto age = fields.number("retain_ms", 0, INT64_MAX)) settings.retain_age.emplace(*age);
-  if (const auto level = fields.text("durability")) {
-    if (level != "durable" && level != "buffered")
-      throw Refusal{400, "'durability' must be durable or buffered"};
-    settings.durability = level == "durable" ? Durability::durable : Durability::buffered;
-  }
+  if (const auto level = fields.text("durability")) settings.durability = parse_durability(*level);
   return settings;
 }
 

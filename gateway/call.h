@@ -49,8 +49,8 @@ struct Call {
   [[nodiscard]] Fields fields() const;
   /// The same for the query, in which digits are numbers.
   [[nodiscard]] Fields parameters() const;
-  bool answer(const boost::json::value& value,
-              unsigned status = 200) const;  // NOLINT(modernize-use-nodiscard)
+  // NOLINTNEXTLINE(modernize-use-nodiscard): few callers can do anything about a failure.
+  bool answer(const boost::json::value& value, unsigned status = 200) const;
   void answer_nothing() const { exchange.respond({.status = 204}); }
 };
 

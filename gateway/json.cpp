@@ -3,6 +3,7 @@
 #include <fmt/chrono.h>
 #include <openssl/evp.h>
 
+#include "stream/durability.h"
 #include "stream/names.h"
 
 namespace runnel::gateway {
@@ -38,10 +39,6 @@ std::string format_time(Timestamp time) {
   const std::time_t seconds =
       std::chrono::floor<std::chrono::seconds>(time).time_since_epoch().count();
   return fmt::format("{:%Y-%m-%dT%H:%M:%S}.{:09}Z", fmt::gmtime(seconds), fraction);
-}
-
-std::string_view format_durability(Durability durability) {
-  return durability == Durability::durable ? "durable" : "buffered";
 }
 
 boost::json::value to_json(const RecordView& record) {

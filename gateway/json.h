@@ -16,7 +16,6 @@ std::optional<std::string> from_base64(std::string_view text);
 
 /// RFC 3339, in UTC.
 std::string format_time(Timestamp time);
-std::string_view format_durability(Durability durability);
 
 boost::json::value to_json(const RecordView& record);
 boost::json::value to_json(const TopicInfo& topic);

@@ -13,7 +13,7 @@ constexpr std::size_t items_per_load = 256;
 Instant now() { return std::chrono::steady_clock::now(); }
 
 TopicInfo open_items(Admin& admin, const QueueTopics& topics) {
-  const TopicInfo topic =
+  TopicInfo topic =
       admin.create_topic(topics.items, {.partitions = 1, .durability = Durability::durable});
   // A producer may have made it first. Rules that someone has chosen stay.
   if (topic.retain_until_acked || topic.retain_bytes > 0 || topic.retain_age > 0ms) return topic;

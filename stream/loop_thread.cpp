@@ -119,6 +119,8 @@ class AsioLoop final : public LoopThread {
         log(LogLevel::error, "unexpected failure on the I/O thread: {}", error.what());
       }
     }
+    // Closing would not free the port while a forked child has the socket too.
+    for (Listener& listener : listeners_) ::shutdown(listener.first.native_handle(), SHUT_RDWR);
     listeners_.clear();
     if (helpers_) helpers_->join();
     disk_->drain();

@@ -32,6 +32,15 @@ TEST_F(Broker, RunsInsideAnApplication) {
       ErrorCode::broker_unavailable, [&] { Admin{embedded.address()}; }, embedded.address()));
 }
 
+TEST_F(Broker, OneInMemoryClearsAwayThoseThatWereKilled) {
+  const BrokerServer living = BrokerServer::in_memory();
+  const TemporaryDirectory dead{"/dev/shm", "runnel-in-memory"};
+  write_file(dead.path() / "broker.lock", "127.0.0.1:1");
+  const BrokerServer next = BrokerServer::in_memory();
+  EXPECT_FALSE(exists(dead.path()));
+  EXPECT_TRUE(exists(living.data_directory() / "token"));
+}
+
 TEST_F(Broker, Fault12_SecondOneOnTheSameDirectoryIsRefused) {
   store({"safe"});
   EXPECT_TRUE(
@@ -58,6 +67,8 @@ TEST_F(Broker, TakesItsOptionsFromAFileAsPeopleSaveIt) {
   for (const auto& [text, cause] : {std::pair{"\nmax-topics 1", "line 2"},
                                     {"lisen = x", "'lisen'"},
                                     {"catalog = \"x\"", "no quotes"},
+                                    {"no-tls =", "needs a value"},
+                                    {"catalog = x\t# note", "no comment"},
                                     {"max-topics = x", "max-topics"}}) {
     write_file(file, text);
     EXPECT_TRUE(complains(run(words), 2, cause));

@@ -43,12 +43,11 @@ TEST_F(Relay, CommitsGoOnWhileItsFileIoIsStuck) {
   ASSERT_EQ(::mkfifo(path_of(name).c_str(), S_IRWXU), 0);
   auto stuck = std::async(std::launch::async, [&] { return read(name, {}, 1); });
   const auto is_stuck = [&] {
-    for (const auto& task :
-         std::filesystem::directory_iterator{fmt::format("/proc/{}/task", broker->pid())}) {
-      if (read_file(task.path() / "syscall").starts_with(std::to_string(SYS_openat) + ' '))
-        return true;
-    }
-    return false;
+    return std::ranges::any_of(
+        std::filesystem::directory_iterator{fmt::format("/proc/{}/task", broker->pid())},
+        [](const auto& task) {
+          return read_file(task.path() / "syscall").starts_with(std::to_string(SYS_openat) + ' ');
+        });
   };
   EXPECT_TRUE(eventually(is_stuck));
   Producer direct{address, {.access = Access::direct}};

@@ -32,7 +32,7 @@ class Remote : public StreamTest {
     ASSERT_TRUE(eventually([&] { return admin().describe_topic("t").open_writers == 0; }));
   }
 
-  Strings drain() const {
+  [[nodiscard]] Strings drain() const {
     Strings seen;
     RemoteBroker<std::string> remote{options()};
     remote.subscribe([&](const std::string& item) { seen.push_back(item); });

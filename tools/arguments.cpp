@@ -44,11 +44,15 @@ class ConfigFile final : public CLI::ConfigINI {
       if (app->get_option_no_throw("--" + name) == nullptr || !setting.empty())
         throw CLI::ConfigError{
             fmt::format("the config file has {}, which is not an option", quote(name))};
-      // It would become part of a path, and the broker would start on an empty store.
-      if (value.starts_with('"') || value.starts_with('\'') ||
-          value.find(" #") != std::string::npos)
+      // They would become part of a path, and the broker would start on an empty store.
+      const auto starts_comment = [](char before, char mark) {
+        return (before == ' ' || before == '\t') && (mark == '#' || mark == ';');
+      };
+      if (value.empty() || value.find_first_of("\"'~#;") == 0 ||
+          std::ranges::adjacent_find(value, starts_comment) != value.end())
         throw CLI::ConfigError{fmt::format(
-            "in the config file, {} must have no quotes and no comment on its line", quote(name))};
+            "in the config file, {} needs a value, with no quotes, no ~ and no comment on its line",
+            quote(name))};
       found.push_back({{}, name, {value}});
     }
     return found;

@@ -9,7 +9,6 @@
 // Data goes to standard output, and all else to standard error.
 namespace runnel::tools {
 
-using gateway::format_durability;
 using gateway::format_time;
 using gateway::set_bytes;
 using gateway::to_json;

@@ -2,7 +2,7 @@
 
 #include <boost/json/value.hpp>
 
-#include "stream/environment.h"
+#include "stream/default_target.h"
 #include "stream/errors.h"
 #include "tools/commands.h"
 #include "tools/output.h"
@@ -64,10 +64,7 @@ void define_info(Command program, const Target& target) {
 
 int main(int argc, char** argv) {
   using namespace runnel::tools;
-  using runnel::environment;
-  Target target{
-      environment("RUNNEL_BROKER", runnel::default_broker_address.data()),
-      {.data_directory = environment("RUNNEL_MOUNT"), .tls_ca = environment("RUNNEL_TLS_CA")}};
+  Target target{runnel::default_broker(), runnel::default_client_options()};
   return run_program("runnel", "Writes, reads and manages Runnel's streams.", argc, argv,
                      [&](Command program) {
                        target.add_options(program);

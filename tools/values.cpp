@@ -7,7 +7,6 @@
 #include <span>
 
 #include "stream/errors.h"
-#include "tools/output.h"
 
 namespace runnel::tools {
 namespace {
@@ -95,13 +94,6 @@ std::chrono::milliseconds parse_duration(std::string_view text) {
   if (const auto count = parse_with_unit(text, time_units))
     return std::chrono::milliseconds{*count};
   throw not_a(text, "a time such as 10ms, 30s, 15m, 2h or 7d");
-}
-
-Durability parse_durability(std::string_view text) {
-  for (const Durability level : {Durability::durable, Durability::buffered}) {
-    if (text == format_durability(level)) return level;
-  }
-  throw not_a(text, "durable or buffered");
 }
 
 Access parse_access(std::string_view text) {

@@ -5,6 +5,8 @@
 
 #include <string_view>
 
+#include "stream/durability.h"
+
 // Values as people type and read them. The parsers throw invalid_argument.
 namespace runnel::tools {
 
@@ -14,7 +16,7 @@ std::uint32_t parse_index(std::string_view text);
 std::uint64_t parse_size(std::string_view text);
 /// "10ms", "1.5h", "7d".
 std::chrono::milliseconds parse_duration(std::string_view text);
-Durability parse_durability(std::string_view text);
+
 Access parse_access(std::string_view text);
 /// "on" or "off".
 bool parse_switch(std::string_view text);

@@ -13,6 +13,7 @@ _Durability: TypeAlias = Literal["durable", "buffered"]
 
 class _ClientOptions(TypedDict, total=False):
     reconnect_timeout: float
+    visibility_timeout: float
     mount: _Path
     access: Literal["direct", "relayed"]
     token: str
@@ -36,6 +37,7 @@ class _ReaderOptions(TypedDict, total=False):
     until: Literal["current_end", "writers_closed", "never"]
     partitions: Sequence[int]
     ack: Literal["automatic", "manual"]
+    ack_interval: float
     read_ahead_bytes: int
     skip_damage: bool
 
@@ -110,7 +112,7 @@ class AtomicWriter(_Closing):
         """Commits the records, together with all that `reader` has handed out."""
     def abort(self) -> None: ...
 
-class Consumer:
+class Consumer(_Closing):
     def __init__(
         self, broker: str | Broker | None = None, **options: Unpack[_ClientOptions]
     ) -> None: ...

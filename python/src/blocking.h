@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cxxabi.h>
 #include <nanobind/nanobind.h>
 #include <runnel/units.h>
 
@@ -14,7 +15,34 @@ namespace nb = nanobind;
 
 inline constexpr std::chrono::nanoseconds wait_slice = 50ms;
 
-inline constexpr double wait_slice_seconds = std::chrono::duration<double>{wait_slice}.count();
+inline void retake_gil(PyThreadState* state) {
+  try {
+    PyEval_RestoreThread(state);
+  } catch (const abi::__forced_unwind&) {
+    // Python ends a daemon thread here once it is exiting, and unwinding further would abort.
+    while (true) std::this_thread::sleep_for(1h);
+  }
+}
+
+template <class Call>
+auto without_gil(const Call& call) {
+  PyThreadState* const state = PyEval_SaveThread();
+  std::optional<std::invoke_result_t<Call>> result;
+  std::exception_ptr failure;
+  try {
+    result = call();
+  } catch (...) {
+    failure = std::current_exception();
+  }
+  retake_gil(state);
+  if (failure) std::rethrow_exception(failure);
+  return std::move(*result);
+}
+
+/// Runs Python's signal handlers, and throws what they raise.
+inline void check_signals() {
+  if (PyErr_CheckSignals() != 0) throw nb::python_error{};
+}
 
 /// Calls `attempt(time)` without the GIL until it returns true, or until `seconds` have passed.
 template <class Attempt>
@@ -26,12 +54,10 @@ bool wait_until(const Attempt& attempt, std::optional<double> seconds = {}) {
     const std::chrono::duration<double> left =
         seconds ? std::chrono::duration<double>{*seconds} - (Clock::now() - start) : wait_slice;
     const bool last = seconds && left <= wait_slice;
-    {
-      const nb::gil_scoped_release released;
-      if (attempt(last ? std::max(duration_cast<std::chrono::nanoseconds>(left), 0ns) : wait_slice))
-        return true;
-    }
-    if (PyErr_CheckSignals() != 0) throw nb::python_error{};
+    const auto time =
+        last ? std::max(duration_cast<std::chrono::nanoseconds>(left), 0ns) : wait_slice;
+    if (without_gil([&] { return attempt(time); })) return true;
+    check_signals();
     if (last) return false;
   }
 }

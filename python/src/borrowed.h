@@ -22,7 +22,7 @@ class Borrowed {
     } else if (PyObject_GetBuffer(source.ptr(), &buffer_, PyBUF_C_CONTIGUOUS | PyBUF_FORMAT) != 0) {
       throw nb::python_error{};
     }
-    if (format() != "O") return;
+    if (!holds_objects()) return;
     PyBuffer_Release(&buffer_);
     throw nb::type_error("an array of Python objects holds their addresses, not their bytes");
   }
@@ -42,6 +42,15 @@ class Borrowed {
  private:
   [[nodiscard]] std::string_view format() const {
     return buffer_.format == nullptr ? "B" : buffer_.format;
+  }
+
+  // A structured array's format has its fields' names between colons.
+  [[nodiscard]] bool holds_objects() const {
+    bool in_name = false;
+    return std::ranges::any_of(format(), [&](char code) {
+      in_name = in_name != (code == ':');
+      return code == 'O' && !in_name;
+    });
   }
 
   [[nodiscard]] std::vector<std::size_t> row_bounds() const {

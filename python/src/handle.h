@@ -4,13 +4,9 @@
 
 #include <atomic>
 
-#include "python/src/blocking.h"
+#include "python/src/lifetimes.h"
 
 namespace runnel::python {
-
-/// Grows in the child at each fork.
-inline std::atomic<unsigned> forks = 0;
-struct UsedAfterFork {};
 
 /// A C++ object that a Python object owns. The GIL guards the handle.
 template <class T>
@@ -39,79 +35,81 @@ class Handle {
     std::shared_ptr<Shared> shared_;
   };
 
-  explicit Handle(T object, std::shared_ptr<void> keeps = nullptr)
-      : shared_{std::make_shared<Shared>(std::move(keeps), std::move(object))} {}
-  Handle(Handle&&) noexcept = default;
-  ~Handle() {
-    if (!shared_) return;
-    // The object's threads did not come along, and what it holds open is the parent's.
-    if (born_ != forks) {
-      std::ignore = new std::shared_ptr{std::move(shared_)};
-      return;
-    }
-    const nb::error_scope pending_exception;
-    try {
-      interruptibly([last = std::move(shared_)] {});
-    } catch (...) {
-      // A destructor cannot pass Ctrl-C on, so Python is made to see it again.
-      PyErr_SetInterrupt();
-    }
+  /// `keeps` is the embedded broker that the object uses, if any.
+  explicit Handle(T object, std::shared_ptr<void> keeps = nullptr) {
+    slot_->shared = std::make_shared<Shared>(std::move(keeps), std::move(object));
+    track(slot_);
   }
 
   /// For a call that keeps the GIL, on an object that any thread may use.
-  T& get() const {
-    if (born_ != forks) throw UsedAfterFork{};
-    if (!shared_) throw Error{ErrorCode::closed, "the object is closed"};
-    return shared_->object;
-  }
+  [[nodiscard]] T& get() const { return slot_->open()->object; }
   /// For a call that lets go of the GIL, on such an object.
-  [[nodiscard]] std::shared_ptr<T> share() const { return {shared_, &get()}; }
-  /// What must outlive the object, such as its broker.
-  [[nodiscard]] std::shared_ptr<void> kept() const { return get(), shared_->keeps; }
-
-  [[nodiscard]] Turn take_turn() const {
-    get();
-    if (shared_->waiting == 0 && !shared_->busy.exchange(true)) return Turn{shared_};
-    // Rare, so it polls, and keeps the usual case down to one atomic step. The pause comes first,
-    // so that a thread which has just had its turn does not always win.
-    const std::shared_ptr<Shared> shared = shared_;
-    ++shared->waiting;
-    const std::shared_ptr<void> leave{nullptr, [&](void*) { --shared->waiting; }};
-    std::optional<Turn> turn;
-    wait_until([&](std::chrono::nanoseconds) {
-      std::this_thread::sleep_for(200us);
-      if (!shared->busy.exchange(true)) turn.emplace(shared);
-      return turn.has_value();
-    });
-    return std::move(*turn);
-  }
+  [[nodiscard]] std::shared_ptr<T> share() const { return {slot_->open(), &get()}; }
+  [[nodiscard]] std::shared_ptr<void> kept() const { return slot_->open()->keeps; }
+  [[nodiscard]] Turn take_turn() const { return slot_->take_turn(); }
 
   /// Runs `call(object)` in a turn, as interruptibly() does.
   template <class Call>
-  auto in_turn(Call call) const {
-    return interruptibly([turn = take_turn(), call = std::move(call)] { return call(*turn); });
+  void in_turn(Call call) const {
+    interruptibly([turn = take_turn(), call = std::move(call)] { call(*turn); });
   }
 
-  /// Runs `finish(object)` and lets go. If that fails, the handle stays open for another try.
-  template <class Finish>
-  void close(Finish finish) {
-    if (born_ == forks && !shared_) return;
-    in_turn(std::move(finish));
-    interruptibly([last = std::move(shared_)] {});
-  }
+  void close() const { slot_->close(); }
 
  private:
-  std::shared_ptr<Shared> shared_;
-  unsigned born_ = forks;
+  struct Slot final : Tracked {
+    ~Slot() override { drop_quietly(); }
+
+    [[nodiscard]] const std::shared_ptr<Shared>& open() const {
+      if (is_parents()) throw UsedAfterFork{};
+      if (!shared) throw_closed();
+      return shared;
+    }
+
+    [[nodiscard]] Turn take_turn() const {
+      if (open()->waiting == 0 && !shared->busy.exchange(true)) return Turn{shared};
+      // Rare, so it polls, and keeps the usual case down to one atomic step. The pause comes first,
+      // so that a thread which has just had its turn does not always win.
+      const std::shared_ptr<Shared> held = shared;
+      ++held->waiting;
+      const std::shared_ptr<void> leave{nullptr, [&](void*) { --held->waiting; }};
+      std::optional<Turn> turn;
+      wait_until([&](std::chrono::nanoseconds) {
+        std::this_thread::sleep_for(200us);
+        if (!held->busy.exchange(true)) turn.emplace(held);
+        return turn.has_value();
+      });
+      return std::move(*turn);
+    }
+
+    void close() override {
+      if (!is_parents() && !shared) return;
+      if constexpr (requires { shared->object.stop(); }) close_users_of(&open()->object);
+      interruptibly([turn = take_turn()] {
+        if constexpr (requires { turn->close(); }) turn->close();
+        if constexpr (requires { turn->stop(); }) turn->stop();
+      });
+      drop_quietly();
+    }
+
+    [[nodiscard]] const void* broker() const override {
+      return shared ? shared->keeps.get() : nullptr;
+    }
+    void drop_quietly() override { destroy(std::move(shared)); }
+
+    std::shared_ptr<Shared> shared;
+  };
+
+  std::shared_ptr<Slot> slot_ = std::make_shared<Slot>();
 };
 
 /// Binds a class with close() and the `with` protocol.
-template <class T, class Finish>
-nb::class_<Handle<T>> closing_class(nb::module_& module, const char* name, Finish finish) {
+template <class T>
+nb::class_<Handle<T>> closing_class(nb::module_& module, const char* name) {
   nb::class_<Handle<T>> bound{module, name};
-  bound.def("close", [finish](Handle<T>& self) { self.close(finish); })
+  bound.def("close", &Handle<T>::close)
       .def("__enter__", [](const nb::object& self) { return self; })
-      .def("__exit__", [finish](Handle<T>& self, const nb::args&) { self.close(finish); });
+      .def("__exit__", [](const Handle<T>& self, const nb::args&) { self.close(); });
   return bound;
 }
 

@@ -1,6 +1,7 @@
 #include <runnel/admin.h>
 
 #include "python/src/bindings.h"
+#include "stream/durability.h"
 
 namespace runnel::python {
 namespace {
@@ -11,14 +12,17 @@ void bind_infos(nb::module_& module) {
   nb::class_<PartitionInfo>{module, "PartitionInfo"}
       .def_ro("index", &PartitionInfo::index)
       .def_ro("first_offset", &PartitionInfo::first_offset)
-      .def_ro("end_offset", &PartitionInfo::end_offset);
+      .def_ro("end_offset", &PartitionInfo::end_offset)
+      .def("__repr__", [](const PartitionInfo& partition) {
+        return fmt::format("<PartitionInfo {}, offsets {} up to {}>", partition.index,
+                           partition.first_offset, partition.end_offset);
+      });
   nb::class_<TopicInfo>{module, "TopicInfo"}
       .def_ro("name", &TopicInfo::name)
       .def_prop_ro("id", [](const TopicInfo& topic) { return topic.id.to_string(); })
-      .def_prop_ro("durability",
-                   [](const TopicInfo& topic) {
-                     return topic.durability == Durability::durable ? "durable" : "buffered";
-                   })
+      .def_prop_ro(
+          "durability",
+          [](const TopicInfo& topic) { return std::string{format_durability(topic.durability)}; })
       .def_ro("segment_bytes", &TopicInfo::segment_bytes)
       .def_ro("retain_bytes", &TopicInfo::retain_bytes)
       .def_prop_ro("retain_age",
@@ -64,7 +68,7 @@ void bind_admin(nb::module_& module) {
       return ask(self, method, name, topic_settings_of(settings));
     };
   };
-  closing_class<Admin>(module, "Admin", [](Admin&) {})
+  closing_class<Admin>(module, "Admin")
       .def("__init__", connect<Admin>, "broker"_a = nb::none(), "options"_a)
       .def("create_topic", with_settings(&Admin::create_topic), "name"_a, "settings"_a)
       .def("alter_topic", with_settings(&Admin::alter_topic), "name"_a, "settings"_a)
@@ -97,7 +101,7 @@ void start_broker(Handle<BrokerServer>* self, const std::optional<std::filesyste
 }  // namespace
 
 void bind_managing(nb::module_& module) {
-  closing_class<BrokerServer>(module, "Broker", [](BrokerServer& broker) { broker.stop(); })
+  closing_class<BrokerServer>(module, "Broker")
       .def("__init__", start_broker, "data_directory"_a = nb::none(), "listen"_a = "127.0.0.1:0")
       .def_prop_ro("address",
                    [](const Handle<BrokerServer>& self) { return self.get().address(); });

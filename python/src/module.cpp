@@ -1,4 +1,4 @@
-#include <pthread.h>
+
 
 #include "python/src/bindings.h"
 
@@ -70,7 +70,7 @@ NB_MODULE(_native, module) {
   // An object that is still open at exit is no fault.
   nb::set_leak_warnings(false);
   nb::register_exception_translator(translate);
-  ::pthread_atfork(nullptr, nullptr, [] { ++forks; });
+  watch_forks_and_exit();
   bind_managing(module);
   bind_reading(module);
   bind_writing(module);

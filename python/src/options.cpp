@@ -2,8 +2,8 @@
 #include <map>
 
 #include "python/src/bindings.h"
-#include "stream/environment.h"
-#include "stream/errors.h"
+#include "stream/default_target.h"
+#include "stream/durability.h"
 
 namespace runnel::python {
 namespace {
@@ -52,8 +52,7 @@ Setter choice(T& target, std::map<std::string, Value> choices) {
 }
 
 Setter durability(std::optional<Durability>& target) {
-  return choice<Durability>(target,
-                            {{"durable", Durability::durable}, {"buffered", Durability::buffered}});
+  return [&target](nb::handle value) { target = parse_durability(nb::cast<std::string>(value)); };
 }
 
 }  // namespace
@@ -64,16 +63,15 @@ Destination destination_of(nb::handle broker, const nb::kwargs& keywords) {
     const std::shared_ptr server = nb::cast<Handle<BrokerServer>&>(broker).share();
     to = {server->local_address(), server->local_options(), server};
   } else if (broker.is_none() || nb::isinstance<nb::str>(broker)) {
-    to.address = broker.is_none() ? environment("RUNNEL_BROKER", default_broker_address.data())
-                                  : nb::cast<std::string>(broker);
-    to.options = {.data_directory = environment("RUNNEL_MOUNT"),
-                  .tls_ca = environment("RUNNEL_TLS_CA")};
+    to.address = broker.is_none() ? default_broker() : nb::cast<std::string>(broker);
+    to.options = default_client_options();
   } else {
     throw nb::type_error("the broker must be 'HOST:PORT' or a Broker");
   }
   ClientOptions& options = to.options;
   apply_keywords(keywords,
                  {{"reconnect_timeout", seconds(options.reconnect_timeout)},
+                  {"visibility_timeout", seconds(options.visibility_timeout)},
                   {"mount", plain(options.data_directory)},
                   {"access", choice<Access>(options.access, {{"direct", Access::direct},
                                                              {"relayed", Access::relayed}})},
@@ -115,6 +113,7 @@ ReaderOptions reader_options_of(const nb::kwargs& keywords) {
                   {"partitions", plain(options.partitions)},
                   {"ack", choice<AckMode>(options.ack_mode, {{"automatic", AckMode::automatic},
                                                              {"manual", AckMode::manual}})},
+                  {"ack_interval", seconds(options.ack_interval)},
                   {"read_ahead_bytes", plain(options.read_ahead_bytes)},
                   {"skip_damage", plain(options.skip_damage)}});
   return options;

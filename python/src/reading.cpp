@@ -14,10 +14,7 @@ nb::object filled(std::size_t size, const Fill& fill) {
   nb::object bytes = nb::steal(PyBytes_FromStringAndSize(nullptr, static_cast<Py_ssize_t>(size)));
   if (!bytes) throw nb::python_error{};
   char* const start = PyBytes_AS_STRING(bytes.ptr());
-  {
-    const nb::gil_scoped_release released;
-    fill(start);
-  }
+  without_gil([&] { return fill(start), true; });
   return bytes;
 }
 
@@ -69,30 +66,37 @@ void bind_batch(nb::module_& module) {
            }));
 }
 
-// The turn is given up between waits, so that another thread can close the reader or steer it.
+/// Waits one slice for a record. The turn ends first, so that another thread or a signal handler
+/// can close the reader or steer it.
+void await_record(Reader::Turn reader, std::chrono::nanoseconds time) {
+  without_gil([&] {
+    return Reader::Turn { std::move(reader) } -> wait_for_record(time);
+  });
+  check_signals();
+}
+
+// Ctrl-C must not come between taking a record and handing it over, or it would count as read.
 nb::object next_record(const Reader& self) {
   while (true) {
-    const Reader::Turn reader = self.take_turn();
-    // Ctrl-C must not come between taking a record and handing it over, or it would count as read.
+    Reader::Turn reader = self.take_turn();
     if (reader->wait_for_record(0ns)) return make_record(reader->read_record());
     if (reader->ended()) throw nb::stop_iteration();
-    wait_until([&](auto time) { return reader->wait_for_record(time); }, wait_slice_seconds);
+    await_record(std::move(reader), wait_slice);
   }
 }
 
 Records poll_records(const Reader& self, std::optional<double> timeout, std::size_t max_records) {
+  using Seconds = std::chrono::duration<double>;
+  if (timeout && !(*timeout >= 0)) throw nb::value_error("a time-out must not be negative");
   const auto start = std::chrono::steady_clock::now();
-  for (double left = timeout.value_or(1);;
-       left =
-           timeout
-               ? *timeout -
-                     std::chrono::duration<double>{std::chrono::steady_clock::now() - start}.count()
-               : 1) {
-    const Reader::Turn reader = self.take_turn();
-    if (wait_until([&](auto time) { return reader->wait_for_record(time); },
-                   std::clamp(left, 0.0, wait_slice_seconds)))
-      return reader->poll(0ns, max_records);
-    if (reader->ended() || !(left > wait_slice_seconds)) return {};
+  while (true) {
+    Reader::Turn reader = self.take_turn();
+    Records records = reader->poll(0ns, max_records);
+    const Seconds left =
+        timeout ? Seconds{*timeout} - (std::chrono::steady_clock::now() - start) : wait_slice;
+    if (!records.empty() || reader->ended() || left <= 0s) return records;
+    await_record(std::move(reader),
+                 duration_cast<std::chrono::nanoseconds>(std::min<Seconds>(left, wait_slice)));
   }
 }
 
@@ -113,7 +117,7 @@ std::vector<std::pair<std::string, std::uint32_t>> assignment_of(const Reader& s
 }
 
 void bind_reader(nb::module_& module) {
-  closing_class<StreamReader>(module, "Reader", [](StreamReader& reader) { reader.close(); })
+  closing_class<StreamReader>(module, "Reader")
       .def("__iter__", [](const nb::object& self) { return self; })
       .def("__next__", next_record)
       .def("poll", poll_records, "timeout"_a = nb::none(), "max_records"_a = default_poll_records)
@@ -174,7 +178,7 @@ void bind_reading(nb::module_& module) {
   bind_record(module);
   bind_batch(module);
   bind_reader(module);
-  nb::class_<Handle<Consumer>>{module, "Consumer"}
+  closing_class<Consumer>(module, "Consumer")
       .def("__init__", connect<Consumer>, "broker"_a = nb::none(), "options"_a)
       .def("reader", open_reader);
 }

@@ -124,8 +124,7 @@ void write_batch(const Writer& self, nb::handle values, nb::handle offsets, nb::
 }
 
 void bind_writer(nb::module_& module) {
-  auto bound =
-      closing_class<StreamWriter>(module, "Writer", [](StreamWriter& writer) { writer.close(); });
+  auto bound = closing_class<StreamWriter>(module, "Writer");
   // The usual call, which this way skips the matching of keywords.
   bound.def("write", [](const Writer& self, const nb::bytes& value) {
     write_one(self, {.value = {value.c_str(), value.size()}});
@@ -153,8 +152,7 @@ void commit_atomically(const Atomic& self, const Handle<StreamReader>* source) {
 }
 
 void bind_atomic_writer(nb::module_& module) {
-  auto bound = closing_class<AtomicWriter>(module, "AtomicWriter",
-                                           [](AtomicWriter& writer) { writer.close(); });
+  auto bound = closing_class<AtomicWriter>(module, "AtomicWriter");
   def_with_record<const std::string&>(
       bound, "write",
       [](const Atomic& self, const std::string& topic, const Record& record) {
@@ -167,7 +165,7 @@ void bind_atomic_writer(nb::module_& module) {
 
 void bind_producer(nb::module_& module) {
   using Self = const Handle<Producer>&;
-  auto bound = closing_class<Producer>(module, "Producer", [](Producer&) {});
+  auto bound = closing_class<Producer>(module, "Producer");
   def_with_record<const std::string&>(
       bound, "publish",
       [](Self self, const std::string& topic, const Record& record) {

@@ -2,6 +2,7 @@ import array
 import ast
 import gc
 import json
+import multiprocessing
 import os
 import signal
 import subprocess
@@ -13,7 +14,6 @@ from pathlib import Path
 import numpy
 import pyarrow
 import pytest
-
 import runnel
 
 
@@ -121,6 +121,7 @@ def test_batches_go_to_and_from_numpy_and_arrow_and_outlive_everything(broker):
         (b"abc", array.array("d", [0, 1])),
         (numpy.zeros((4, 4))[:, ::2],),
         (numpy.array(["text"], dtype=object),),
+        (numpy.array([(1, "text")], dtype=[("a", "i8"), ("b", "O")]),),
     ],
 )
 def test_bad_batch_writes_nothing(broker, arguments):
@@ -219,6 +220,66 @@ def test_child_of_a_fork_gets_a_clear_error_and_harms_nothing(broker):
     writer.write("parent")
     writer.close()
     assert stored(broker, "t") == [b"new client", b"parent"]
+
+
+def run_script(script):
+    result = subprocess.run([sys.executable, "-c", script], capture_output=True, timeout=25)
+    assert (result.returncode, result.stderr) == (0, b"")
+
+
+def test_exit_commits_open_writers_whatever_daemon_threads_do(broker):
+    run_script(f"""
+import runnel, threading
+producer = runnel.Producer("{broker.address}")
+writer = producer.writer("t", flush_interval=3600)
+writer.write("kept")
+def read():
+    list(runnel.Consumer("{broker.address}").reader("t", until="never"))
+def publish():
+    while True:
+        producer.publish("other", "x")
+for work in (read, publish):
+    threading.Thread(target=work, daemon=True).start()
+producer.publish("other", "x")""")
+    assert stored(broker, "t") == [b"kept"]
+
+
+def test_signal_handler_can_close_the_reader_that_it_interrupts():
+    run_script("""
+import runnel, signal
+reader = runnel.Consumer(runnel.Broker()).reader("*")
+signal.signal(signal.SIGALRM, lambda *_: reader.close())
+signal.setitimer(signal.ITIMER_REAL, 0.05)
+try:
+    next(reader)
+except runnel.ClosedError:
+    pass""")
+
+
+@pytest.mark.filterwarnings("ignore:.*multi-threaded")
+def test_closing_a_broker_closes_its_clients_and_frees_it_despite_a_fork(tmp_path):
+    with runnel.Broker(tmp_path) as first:
+        address, writer = first.address, runnel.Producer(first).writer("t", flush_interval=3600)
+        writer.write("kept")
+        child = multiprocessing.get_context("fork").Process(target=signal.pause, daemon=True)
+        child.start()
+    with runnel.Broker(tmp_path, address) as second:
+        assert stored(second, "t") == [b"kept"]
+    child.kill()
+
+
+def test_poll_without_a_time_out_is_never_empty_while_members_come_and_go(broker):
+    with runnel.Producer(broker).writer("t", partitions=2) as writer:
+        writer.write_batch(numpy.arange(200_000))
+    consumer = runnel.Consumer(broker)
+    reader = consumer.reader("t", group="g", until="never")
+    visitor = threading.Thread(
+        target=lambda: [consumer.reader("t", group="g").close() for _ in range(30)]
+    )
+    visitor.start()
+    for _ in range(20_000):
+        assert reader.poll(max_records=1)
+    visitor.join()
 
 
 def test_stubs_name_what_the_module_has():

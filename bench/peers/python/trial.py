@@ -14,7 +14,6 @@ from multiprocessing.connection import Connection
 import confluent_kafka
 import confluent_kafka.admin
 import numpy
-
 import runnel
 
 RECORD_BYTES = 100
@@ -84,7 +83,7 @@ def write_kafka(address: str, steps: Steps) -> None:
 
 def read_kafka(address: str, ready: Ready) -> int:
     admin = confluent_kafka.admin.AdminClient({"bootstrap.servers": address})
-    admin.create_topics([confluent_kafka.admin.NewTopic(TOPIC, 1)])[TOPIC].result()
+    admin.create_topics([confluent_kafka.cimpl.NewTopic(TOPIC, 1)])[TOPIC].result()
     # By default it rests for a second whenever its queue has been full.
     settings = {"group.id": TOPIC, "enable.auto.commit": False, "fetch.queue.backoff.ms": 10}
     consumer = confluent_kafka.Consumer({"bootstrap.servers": address, **settings})

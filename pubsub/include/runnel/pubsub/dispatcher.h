@@ -18,7 +18,7 @@ struct Receiver {
 };
 
 template <class T>
-Receiver receiver_of(std::shared_ptr<Subscriber<T>> subscriber) {
+Receiver receiver_of(const std::shared_ptr<Subscriber<T>>& subscriber) {
   if (!subscriber) throw Error{ErrorCode::invalid_argument, "the subscriber is null"};
   return {[subscriber](const void* item) { subscriber->on_event(*static_cast<const T*>(item)); },
           [subscriber] { subscriber->on_shutdown(); }};

@@ -24,7 +24,7 @@ class LocalBroker : public Broker<T> {
   void publish(T item) final { dispatcher_->publish(std::make_shared<const T>(std::move(item))); }
   using Broker<T>::subscribe;
   Subscription subscribe(std::shared_ptr<Subscriber<T>> subscriber) final {
-    return dispatcher_->subscribe(receiver_of(std::move(subscriber)));
+    return dispatcher_->subscribe(receiver_of(subscriber));
   }
   void shutdown() final { dispatcher_->shutdown(); }
 

@@ -90,7 +90,7 @@ class RemoteBroker final : public Broker<T> {
   void publish(T item) override { delivery_.publish(ItemCodec::encode(item)); }
   using Broker<T>::subscribe;
   Subscription subscribe(std::shared_ptr<Subscriber<T>> subscriber) override {
-    return delivery_.subscribe(detail::receiver_of(std::move(subscriber)));
+    return delivery_.subscribe(detail::receiver_of(subscriber));
   }
   /// Delivers all that the topic holds now.
   void shutdown() override { delivery_.shutdown(); }
