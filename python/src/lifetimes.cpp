@@ -46,7 +46,7 @@ void Tracked::destroy(std::shared_ptr<void> object) const noexcept {
   if (!object) return;
   // After a fork its threads did not come along, and what it holds open is the parent's.
   if (is_parents() || registry().interrupted_at_exit) {
-    std::ignore = new std::shared_ptr{std::move(object)};
+    std::ignore = new (std::nothrow) std::shared_ptr{std::move(object)};
     return;
   }
   const nb::error_scope pending_exception;

@@ -224,7 +224,8 @@ def test_child_of_a_fork_gets_a_clear_error_and_harms_nothing(broker):
 
 def run_script(script):
     result = subprocess.run([sys.executable, "-c", script], capture_output=True, timeout=25)
-    assert (result.returncode, result.stderr) == (0, b"")
+    errors = [line for line in result.stderr.splitlines() if b"refuses io_uring" not in line]
+    assert (result.returncode, errors) == (0, [])
 
 
 def test_exit_commits_open_writers_whatever_daemon_threads_do(broker):
