@@ -48,21 +48,24 @@ target_link_libraries(runnel_tests PRIVATE
 add_dependencies(runnel_tests
   broker-server embedded-bus read-process-write reviews runnel stream-consumer stream-producer test-actor)
 
-function(add_pass suffix)
-  gtest_discover_tests(runnel_tests DISCOVERY_TIMEOUT 60 TEST_SUFFIX "${suffix}" PROPERTIES ENVIRONMENT ${ARGN})
+function(add_pass suffix filter variable)
+  gtest_discover_tests(runnel_tests DISCOVERY_TIMEOUT 60 TEST_SUFFIX "${suffix}" TEST_FILTER "${filter}"
+                       PROPERTIES ENVIRONMENT ${variable})
 endfunction()
-# The whole suite runs on each implementation of the file seam.
-add_pass("" RUNNEL_IO=)
-add_pass(" (relayed)" RUNNEL_ACCESS=relayed)
-if(CMAKE_BUILD_TYPE STREQUAL Release)
-  add_pass(" (pwrite)" RUNNEL_IO=pwrite)
+# The suite runs on each implementation of the file seam. Unoptimised, only its core runs again.
+set(again *)
+if(CMAKE_BUILD_TYPE STREQUAL Debug)
+  set(again *Contract.*:Writer*:Reader*:Atomic.*:Entry.Tls*)
 endif()
+add_pass("" * RUNNEL_IO=)
+add_pass(" (relayed)" ${again} RUNNEL_ACCESS=relayed)
+add_pass(" (pwrite)" ${again} RUNNEL_IO=pwrite)
 
 find_package(Python3 REQUIRED)
 foreach(subject simple_api full_api queues safety watching file_pair)
   add_test(NAME Http.${subject} COMMAND Python3::Interpreter -B -m unittest test_${subject}
            WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR}/http)
-  set_tests_properties(Http.${subject} PROPERTIES ENVIRONMENT_MODIFICATION
+  set_tests_properties(Http.${subject} PROPERTIES ENVIRONMENT RUNNEL_BUILD_TYPE=${CMAKE_BUILD_TYPE} ENVIRONMENT_MODIFICATION
     "PATH=path_list_prepend:${CMAKE_RUNTIME_OUTPUT_DIRECTORY};PATH=path_list_append:${PROJECT_SOURCE_DIR}/build/promtool/usr/bin")
 endforeach()
 

@@ -1,5 +1,7 @@
 import json
+import os
 import subprocess
+import unittest
 
 from server import ServerTest, eventually
 
@@ -79,11 +81,16 @@ class Queues(ServerTest):
         folder = self.data / "topics" / self.call("GET", "/topics/queues%2Fq")["id"]
         eventually(lambda: not list(folder.iterdir()))
 
-    def test_topic_that_a_producer_made_is_freed_too_and_any_record_can_be_a_dead_letter(self):
-        self.runnel("produce", "queues/q", text="x" * ((64 << 20) - 4) + "\nsmall\n")
-        self.settle("reject", *self.take())
+    def test_topic_that_a_producer_made_is_freed_too(self):
+        self.runnel("produce", "queues/q", text="item\n")
         self.settle("ack", *self.take())
         eventually(lambda: self.call("GET", "/topics/queues%2Fq")["records"] == 0)
+
+    @unittest.skipIf(os.environ.get("RUNNEL_BUILD_TYPE") == "Debug", "too slow unoptimised")
+    def test_largest_record_can_be_a_dead_letter(self):
+        self.runnel("produce", "queues/q", text="x" * ((64 << 20) - 4))
+        self.settle("reject", *self.take(lease_ms=600_000))
+        self.assertEqual(self.call("GET", "/topics/dead-letters%2Fq")["records"], 1)
 
     def test_queue_follows_its_topic_when_that_is_cleaned_or_deleted(self):
         for remove in (("POST", "/topics/queues%2Fq/clean"), ("DELETE", "/topics/queues%2Fq")):
