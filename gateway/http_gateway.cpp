@@ -96,19 +96,16 @@ class HttpGateway::Impl {
     return routes;
   }
 
+  // serve_connection() answers a Refusal.
   void handle(gateway::Exchange& exchange) {
-    const auto fail = [&](unsigned status, const std::string& why) {
-      exchange.respond(gateway::error_response(status, why));
-    };
     try {
       services_.guard.check_origin(exchange);
       dispatch(exchange);
-    } catch (const gateway::Refusal& refusal) {
-      fail(refusal.status, refusal.what());
     } catch (const Error& error) {
       const bool unknown = error.outcome() == Outcome::unknown;
-      fail(gateway::status_of(error),
-           error.what() + std::string{unknown ? " (it may still take effect)" : ""});
+      exchange.respond(gateway::error_response(
+          gateway::status_of(error),
+          error.what() + std::string{unknown ? " (it may still take effect)" : ""}));
     }
   }
 
