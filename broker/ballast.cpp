@@ -1,14 +1,6 @@
 #include "broker/ballast.h"
 
-#include <runnel/units.h>
-
 namespace runnel::broker {
-namespace {
-
-// Twice the size at which the catalog's log is folded into the database.
-constexpr std::uint64_t ballast_bytes = 8_MiB;
-
-}  // namespace
 
 void Ballast::give_up() {
   shortage_ = make_error(ErrorCode::disk_full,
@@ -25,8 +17,8 @@ void Ballast::try_to_hold() {
   if (!shortage_) return;
   try {
     // Without the margin the very next commit could fail again.
-    allocate(2 * ballast_bytes);
-    allocate(ballast_bytes);
+    allocate(2 * bytes_);
+    allocate(bytes_);
     shortage_.reset();
   } catch (const Error& error) {
     give_up();

@@ -8,8 +8,8 @@ namespace runnel::broker {
 /// written to the catalog. While it is given up, the broker takes nothing new.
 class Ballast {
  public:
-  Ballast(Disk& disk, const std::filesystem::path& catalog_directory)
-      : disk_{disk}, path_{catalog_directory / "ballast"} {}
+  Ballast(Disk& disk, const std::filesystem::path& catalog_directory, std::uint64_t bytes)
+      : disk_{disk}, path_{catalog_directory / "ballast"}, bytes_{bytes} {}
 
   [[nodiscard]] bool is_held() const { return !shortage_; }
   [[nodiscard]] const Status& shortage() const { return shortage_; }
@@ -24,6 +24,7 @@ class Ballast {
 
   Disk& disk_;
   std::filesystem::path path_;
+  std::uint64_t bytes_;
   Status shortage_ = Error{ErrorCode::disk_full, "the broker's disk is full"};
 };
 

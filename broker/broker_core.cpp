@@ -32,7 +32,7 @@ BrokerCore::BrokerCore(Config config, EventLoop& loop, Relay& relay)
       loop_{loop},
       relay_{relay},
       sessions_{config_, *this},
-      ballast_{loop.disk(), config_.catalog_directory} {
+      ballast_{loop.disk(), config_.catalog_directory, config_.thresholds.ballast_bytes} {
   open_store();
   if (outage_) throw Error{*outage_};
   ballast_.try_to_hold();

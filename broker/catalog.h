@@ -30,9 +30,10 @@ class Catalog {
   void note_synced(std::uint64_t writes) { synced_writes_ = std::max(synced_writes_, writes); }
   // These need everything to be committed.
   void checkpoint() { database_.checkpoint(); }
-  void checkpoint_if_due() { database_.checkpoint_if_due(); }
+  void checkpoint_if_due(int log_pages) { database_.checkpoint_if_due(log_pages); }
   void copy_to(const std::filesystem::path& path) { database_.copy_to(path); }
-  void reserve_space() { database_.reserve_space(); }
+  void reserve_space(std::uint64_t bytes) { database_.reserve_space(bytes); }
+  Database& database() { return database_; }
   /// Reads all of it.
   void check_integrity();
   /// Lets the log be folded into the database when the catalog closes.

@@ -2,6 +2,7 @@
 
 #include "broker/catalog.h"
 #include "broker/grants.h"
+#include "broker/thresholds.h"
 #include "stream/event_loop.h"
 #include "stream/messages.h"
 
@@ -20,6 +21,7 @@ struct Config {
   std::size_t max_connections = 0;
   std::string sqlite_vfs{};
   bool shared_file_system = false;
+  Thresholds thresholds{};
 
   /// How often periodic work runs. Time-outs count these ticks rather than read a clock, so a
   /// stall of the broker is not held against its clients.

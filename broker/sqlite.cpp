@@ -10,7 +10,6 @@ namespace {
 
 // A broker that was just killed may hold its lock a moment longer.
 constexpr int lock_wait_ms = 1000;
-constexpr int pages_per_checkpoint = 4000;
 
 ErrorCode code_for(int result) {
   switch (result & 0xff) {
@@ -128,8 +127,8 @@ void Database::rewrite_log() {
   }
 }
 
-void Database::checkpoint_if_due() {
-  if (log_pages_ >= pages_per_checkpoint) checkpoint();
+void Database::checkpoint_if_due(int log_pages) {
+  if (log_pages_ >= log_pages) checkpoint();
 }
 
 void Database::checkpoint() {
@@ -138,9 +137,9 @@ void Database::checkpoint() {
                                   nullptr));
 }
 
-void Database::reserve_space() {
-  int chunk = 1_MiB;
-  sqlite3_int64 size = 6_MiB;
+void Database::reserve_space(std::uint64_t bytes) {
+  int chunk = 64_KiB;
+  auto size = static_cast<sqlite3_int64>(bytes);
   sqlite3_file& log = log_file();
   log.pMethods->xFileControl(&log, SQLITE_FCNTL_CHUNK_SIZE, &chunk);
   log.pMethods->xFileControl(&log, SQLITE_FCNTL_SIZE_HINT, &size);

@@ -129,11 +129,11 @@ class Database {
   void rewrite_log();
   /// Folds the log into the database if it has grown long. SQLite would do that by itself, but
   /// would swallow a failed sync.
-  void checkpoint_if_due();
+  void checkpoint_if_due(int log_pages);
   void checkpoint();
   /// Takes disk space for the log ahead of time, if there is any, so that commits go on working
   /// when something else has filled the disk.
-  void reserve_space();
+  void reserve_space(std::uint64_t bytes);
   /// Copies what is committed, as the disk has it, into a new file, with no sync. It fails with a
   /// plain Error.
   void copy_to(const std::filesystem::path& path);

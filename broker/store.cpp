@@ -52,7 +52,7 @@ Store::Store(const Config& config, EventLoop& loop, Rounds& rounds, Grants& gran
   buffered_.recover(machine_restarted);
   if (machine_restarted) catalog_.set_boot_id(config.boot_id);
   catalog_.commit();
-  catalog_.reserve_space();
+  catalog_.reserve_space(config.thresholds.reserved_log_bytes);
   log_ = loop.disk().open(config.catalog_directory / catalog_log_file);
   if (!log_) throw file_error("open", config.catalog_directory / catalog_log_file, ENOENT);
 }
@@ -312,7 +312,7 @@ void Store::sync_in_background() {
 
 bool Store::tidy() {
   sync_in_background();
-  catalog_.checkpoint_if_due();
+  catalog_.checkpoint_if_due(context_.config.thresholds.log_pages_per_fold);
   const bool reaping = reaper_.step(!snapshots_.any() && !context_.grants.creation_under_way());
   // Last, because it marks segments as deleting, which must be committed before the reaper looks.
   return retention_.step() || reaping;

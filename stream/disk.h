@@ -66,6 +66,10 @@ class Disk {
   /// Durably removes files or whole directories from `directory`. Missing ones count as removed.
   virtual void remove(const std::filesystem::path& directory, std::vector<std::string> names,
                       DiskDone done) = 0;
+  /// Gives back the space of a file's bytes from `first` up to `end`, which then read as zeros.
+  /// Succeeds if the file is missing. It is not durable.
+  virtual void punch_hole(const std::filesystem::path& path, FilePosition first, FilePosition end,
+                          DiskDone done) = 0;
 };
 
 }  // namespace runnel

@@ -270,11 +270,30 @@ class SystemDisk final : public LocalDisk {
 
   // On a helper thread, because unlinking a large file takes long.
   void remove(const fs::path& directory, std::vector<std::string> names, DiskDone done) override {
+    offload([this, directory, names = std::move(names)] { remove_durably(directory, names); },
+            std::move(done));
+  }
+
+  void punch_hole(const fs::path& path, FilePosition first, FilePosition end,
+                  DiskDone done) override {
+    const auto punch = [path, first, end] {
+      const Descriptor fd{::open(path.c_str(), O_WRONLY | O_NOFOLLOW | O_CLOEXEC)};
+      if (!fd && errno == ENOENT) return;
+      if (!fd ||
+          ::fallocate(fd.get(), FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE,
+                      static_cast<off_t>(first), static_cast<off_t>(raw(end) - raw(first))) != 0)
+        throw file_error("free part of", path, errno);
+    };
+    offload(punch, std::move(done));
+  }
+
+ private:
+  void offload(Task work, DiskDone done) {
     const auto status = std::make_shared<Status>();
     loop_.offload(
-        [this, directory, names = std::move(names), status] {
+        [work = std::move(work), status] {
           try {
-            remove_durably(directory, names);
+            work();
           } catch (const Error& error) {
             *status = error;
           }
@@ -282,7 +301,6 @@ class SystemDisk final : public LocalDisk {
         [status, done = std::move(done)] { done(*status); });
   }
 
- private:
   void remove_durably(const fs::path& directory, const std::vector<std::string>& names) {
     std::error_code error;
     if (!fs::exists(directory, error) && !error) return;

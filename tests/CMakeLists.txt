@@ -6,38 +6,9 @@ add_executable(test-actor support/actor.cpp)
 runnel_internal(test-actor)
 target_link_libraries(test-actor PRIVATE runnel::pubsub runnel_tool_support)
 
+file(GLOB suites CONFIGURE_DEPENDS *_test.cpp)
 add_executable(runnel_tests
-  support/certificate.cpp
-  support/process.cpp
-  support/raw_socket.cpp
-  support/stream_fixture.cpp
-  access_test.cpp
-  assignment_test.cpp
-  atomic_test.cpp
-  broker_test.cpp
-  chaos_test.cpp
-  cli_test.cpp
-  codec_property_test.cpp
-  crash_test.cpp
-  damage_test.cpp
-  disk_test.cpp
-  format_test.cpp
-  group_test.cpp
-  limits_test.cpp
-  low_level_test.cpp
-  maintenance_test.cpp
-  partition_test.cpp
-  pattern_test.cpp
-  pubsub_test.cpp
-  reader_test.cpp
-  relay_test.cpp
-  remote_test.cpp
-  retention_test.cpp
-  reviews_test.cpp
-  topic_test.cpp
-  udp_test.cpp
-  values_test.cpp
-  writer_test.cpp)
+  support/certificate.cpp support/process.cpp support/raw_socket.cpp support/stream_fixture.cpp ${suites})
 runnel_internal(runnel_tests)
 # The tests' own code need not be fast, and this way they compile in a third of the time.
 target_compile_options(runnel_tests PRIVATE -O0)
@@ -62,7 +33,9 @@ add_pass(" (relayed)" ${again} RUNNEL_ACCESS=relayed)
 add_pass(" (pwrite)" ${again} RUNNEL_IO=pwrite)
 
 find_package(Python3 REQUIRED)
-foreach(subject simple_api full_api queues safety watching file_pair)
+file(GLOB http_suites CONFIGURE_DEPENDS http/test_*.py)
+foreach(suite ${http_suites})
+  string(REGEX REPLACE ".*/test_(.*)[.]py" [[\1]] subject ${suite})
   add_test(NAME Http.${subject} COMMAND Python3::Interpreter -B -m unittest test_${subject}
            WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR}/http)
   set_tests_properties(Http.${subject} PROPERTIES ENVIRONMENT RUNNEL_BUILD_TYPE=${CMAKE_BUILD_TYPE} ENVIRONMENT_MODIFICATION

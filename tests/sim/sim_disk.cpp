@@ -113,6 +113,18 @@ class SimDisk final : public Disk {
     });
   }
 
+  void punch_hole(const fs::path& path, FilePosition first, FilePosition end,
+                  DiskDone done) override {
+    host_.later([this, path, first, end, done = std::move(done)] {
+      const Storage::Node node = host_.storage.find(path);
+      const std::uint64_t last = node ? std::min<std::uint64_t>(raw(end), node->cached.size()) : 0;
+      const int error = last > raw(first) ? host_.storage.write(*host_.owner, *node, raw(first),
+                                                                std::string(last - raw(first), 0))
+                                          : 0;
+      host_.later([done, status = status_of(error, "free part of", path)] { done(status); });
+    });
+  }
+
  private:
   Host host_;
 };
