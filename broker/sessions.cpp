@@ -51,18 +51,20 @@ void Sessions::adopt(std::shared_ptr<Socket> socket, const wire::ProofT& proof) 
 }
 
 void Sessions::receive(std::uint64_t id, std::string_view bytes) {
+  if (sessions_.at(id).overflowed) return;
   sessions_.at(id).decoder.feed(bytes);
   try {
     // Handling a request can close any session, this one too.
     for (auto found = sessions_.find(id); found != sessions_.end(); found = sessions_.find(id)) {
       Session& session = found->second;
+      if (session.overflowed) return;
       if (session.client != nobody) session.silent_ticks = 0;
       auto envelope = session.decoder.next();
       if (!envelope) return;
       if (session.client == nobody) {
         shake_hands(id, session, envelope->body);
       } else if (envelope->request == 0 && envelope->body.AsPing() != nullptr) {
-        session.socket->send(wire::encode(0, std::move(envelope->body)));
+        send(session.client, wire::encode(0, std::move(envelope->body)));
       } else {
         handler_.on_request(session.client, *envelope);
       }
@@ -124,13 +126,18 @@ void Sessions::admit(std::uint64_t id, Session& session, const wire::ProofT& pro
              wire::WelcomeT{.session_timeout_ms = static_cast<std::uint32_t>(timeout.count())})));
 }
 
-void Sessions::send(ClientId client, std::string_view frames, std::shared_ptr<const void> owner) {
+bool Sessions::has_room(ClientId client, std::size_t held_bytes) {
   const auto found = by_client_.find(client);
-  if (found == by_client_.end()) return;
+  if (found == by_client_.end()) return false;
   // Past the limit nothing more is queued, so the client must not see the stream go on.
   Session& session = sessions_.at(found->second);
-  session.overflowed = session.overflowed || session.socket->unsent_bytes() > limits::unsent_bytes;
-  if (!session.overflowed) session.socket->send(frames, std::move(owner));
+  if (session.socket->unsent_bytes() + held_bytes > limits::unsent_bytes) session.overflowed = true;
+  return !session.overflowed;
+}
+
+void Sessions::send(ClientId client, std::string_view frames, std::shared_ptr<const void> owner) {
+  if (has_room(client, 0))
+    sessions_.at(by_client_.at(client)).socket->send(frames, std::move(owner));
 }
 
 void Sessions::tick() {

@@ -29,6 +29,9 @@ class Sessions {
   void adopt(std::shared_ptr<Socket> socket, const wire::ProofT& proof);
   /// As Socket::send(). Does nothing if the client is not connected.
   void send(ClientId client, std::string_view frames, std::shared_ptr<const void> owner = nullptr);
+  /// Whether a client may be given more, when `held_bytes` wait for it outside its socket. Once
+  /// that is false, nothing more is sent to it or taken from it, and the next tick closes it.
+  bool has_room(ClientId client, std::size_t held_bytes);
   [[nodiscard]] std::size_t unsent_bytes(ClientId client) const {
     return sessions_.at(by_client_.at(client)).socket->unsent_bytes();
   }
