@@ -47,11 +47,23 @@ TopicInfo Admin::create_topic(std::string_view name, const TopicSettings& settin
 std::vector<TopicInfo> Admin::list_topics() {
   std::vector<TopicInfo> topics;
   while (true) {
-    const auto page = client_->request<wire::TopicPageT>(
-        wire::ListTopicsT{.after = topics.empty() ? "" : topics.back().name});
-    if (page.topics.empty()) return topics;
-    for (const auto& topic : page.topics) topics.push_back(from_wire(*topic).info);
+    auto page = list_topics_after(topics.empty() ? "" : topics.back().name);
+    if (page.empty()) return topics;
+    std::ranges::move(page, std::back_inserter(topics));
   }
+}
+
+std::vector<TopicInfo> Admin::list_topics_after(std::string_view name, std::string_view pattern) {
+  const auto page = client_->request<wire::TopicPageT>(
+      wire::ListTopicsT{.after = std::string{name}, .pattern = std::string{pattern}});
+  std::vector<TopicInfo> topics;
+  topics.reserve(page.topics.size());
+  for (const auto& topic : page.topics) topics.push_back(from_wire(*topic).info);
+  return topics;
+}
+
+std::vector<std::string> Admin::list_groups_after(std::string_view name) {
+  return client_->request<wire::GroupPageT>(wire::ListGroupsT{.after = std::string{name}}).names;
 }
 
 TopicInfo Admin::describe_topic(std::string_view name) { return client_->find_topic(name).info; }
@@ -67,10 +79,10 @@ TopicInfo Admin::alter_topic(std::string_view name, const TopicSettings& setting
 std::vector<GroupInfo> Admin::list_groups() {
   std::vector<GroupInfo> groups;
   for (std::string after;;) {
-    const auto page = client_->request<wire::GroupPageT>(wire::ListGroupsT{.after = after});
-    if (page.names.empty()) return groups;
-    after = page.names.back();
-    for (const std::string& name : page.names) {
+    const std::vector<std::string> names = list_groups_after(after);
+    if (names.empty()) return groups;
+    after = names.back();
+    for (const std::string& name : names) {
       try {
         groups.push_back(describe_group(name));
       } catch (const Error& error) {
@@ -93,7 +105,8 @@ GroupInfo Admin::describe_group(std::string_view name) {
       const std::uint64_t owner = topic->owners.at(index);
       info.partitions.push_back({topic->name, index, position, end,
                                  end - std::max(position, topic->first_offsets.at(index)),
-                                 owner == 0 ? "" : fmt::format("{:016x}", owner)});
+                                 owner == 0 ? "" : fmt::format("{:016x}", owner),
+                                 index < topic->missed.size() ? topic->missed[index] : 0});
     }
   }
   return info;

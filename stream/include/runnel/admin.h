@@ -32,6 +32,9 @@ class Admin {
   TopicInfo create_topic(std::string_view name, const TopicSettings& settings = {});
   /// In the order of their names.
   std::vector<TopicInfo> list_topics();
+  /// One page of them, of a bounded size: those after `name` that match `pattern`, if it is given.
+  /// Empty at the end.
+  std::vector<TopicInfo> list_topics_after(std::string_view name, std::string_view pattern = {});
   TopicInfo describe_topic(std::string_view name);
   /// Changes the segment size or the retention. Open writers get a new size at their next roll.
   TopicInfo alter_topic(std::string_view name, const TopicSettings& settings);
@@ -42,6 +45,8 @@ class Admin {
 
   /// In the order of their names.
   std::vector<GroupInfo> list_groups();
+  /// One page of their names. Empty at the end.
+  std::vector<std::string> list_groups_after(std::string_view name);
   GroupInfo describe_group(std::string_view name);
   /// These two throw `conflict` while the group has members.
   GroupInfo reset_group(std::string_view name, From to, const GroupScope& scope = {});

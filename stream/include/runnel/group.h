@@ -17,6 +17,8 @@ struct GroupPartition {
   std::uint64_t lag = 0;
   /// Names the member that holds the partition. Empty if none does.
   std::string member;
+  /// How many offsets were deleted before the group had acked them, since its last reset.
+  std::uint64_t missed = 0;
 };
 
 struct GroupInfo {
@@ -28,6 +30,11 @@ struct GroupInfo {
   [[nodiscard]] std::uint64_t lag() const {
     std::uint64_t sum = 0;
     for (const GroupPartition& partition : partitions) sum += partition.lag;
+    return sum;
+  }
+  [[nodiscard]] std::uint64_t missed() const {
+    std::uint64_t sum = 0;
+    for (const GroupPartition& partition : partitions) sum += partition.missed;
     return sum;
   }
 };
