@@ -1,5 +1,7 @@
 #include <fcntl.h>
 #include <poll.h>
+#include <sys/ioctl.h>
+#include <sys/socket.h>
 
 #include <boost/json.hpp>
 #include <csignal>
@@ -12,6 +14,38 @@ namespace {
 
 using namespace std::string_literals;
 using Cli = StreamTest;
+
+/// A pipe or a pair of sockets between the test and a child.
+struct Channel {
+  explicit Channel(bool socket = false) {
+    std::array<int, 2> ends{};
+    EXPECT_EQ(socket ? ::socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data())
+                     : ::pipe2(ends.data(), O_CLOEXEC),
+              0);
+    reading = Descriptor{ends[0]};
+    writing = Descriptor{ends[1]};
+  }
+
+  [[nodiscard]] std::function<void()> as_output() const {
+    return [this] { ::dup2(writing.get(), STDOUT_FILENO); };
+  }
+  [[nodiscard]] std::size_t unread() const {
+    int bytes = 0;
+    ::ioctl(reading.get(), FIONREAD, &bytes);
+    return bytes;
+  }
+  /// Fewer than `most` only at the end.
+  [[nodiscard]] std::string take(std::size_t most) const {
+    std::string text(most, '\0');
+    std::size_t size = 0;
+    for (ssize_t count = 1; count > 0 && size < most; size += std::max<ssize_t>(count, 0))
+      count = ::read(reading.get(), text.data() + size, most - size);
+    return text.substr(0, size);
+  }
+
+  Descriptor reading;
+  Descriptor writing;
+};
 
 TEST_F(Cli, BytesPassThroughUntouched) {
   const std::string text =
@@ -90,6 +124,92 @@ TEST_F(Cli, ConsumeWaitsOnAFullPipeAndStopsOnASignal) {
   }
 }
 
+TEST_F(Cli, GroupPositionCoversOnlyWholeLinesThatLeftThePipe) {
+  // The first fits in the pipe, and the second does not.
+  for (const std::size_t count : {100, 20'000}) {
+    const std::string topic = std::to_string(count);
+    store(numbered(0, count), {}, topic);
+    Channel pipe;
+    Process consumer{command({"consume", topic, "--group", "g"}), pipe.as_output()};
+    const std::string taken = as_lines(numbered(0, 3)) + "record 3";
+    ASSERT_EQ(pipe.take(taken.size()), taken);
+    pipe.reading = {};
+    EXPECT_EQ(consumer.finish().status, 0);
+    EXPECT_TRUE(runnel({"consume", topic, "--group", "g"}).out == as_lines(numbered(3, count)));
+  }
+}
+
+TEST_F(Cli, InterruptedGroupStoresWhatLeftThePipeInEachPartition) {
+  store(numbered(0, 2000), {.partitions = 4, .flush_bytes = 1_KiB});
+  const Channel pipe;
+  Process consumer{command({"consume", "t", "--group", "g", "--follow"}), pipe.as_output()};
+  Strings seen = split_lines(pipe.take(10'000));
+  consumer.signal(SIGTERM);
+  EXPECT_EQ(consumer.finish().status, 0);
+  std::ranges::copy(split_lines(runnel({"consume", "t", "--group", "g"}).out),
+                    std::back_inserter(seen));
+  Strings expected = numbered(0, 2000);
+  std::ranges::sort(seen);
+  std::ranges::sort(expected);
+  EXPECT_TRUE(seen == expected) << seen.size();
+}
+
+TEST_F(Cli, GroupPositionWaitsForTheReaderOfAPipeOrASocket) {
+  store(numbered(0, 10));
+  const std::string all = as_lines(numbered(0, 10));
+  for (const bool socket : {false, true}) {
+    const Strings consume{"consume", "t", "--group", socket ? "socket" : "pipe"};
+    Channel ignored{socket};
+    Process first{command(consume), ignored.as_output()};
+    ASSERT_TRUE(eventually([&] { return ignored.unread() == all.size(); }));
+    ignored.reading = {};
+    EXPECT_EQ(first.finish().status, 0);
+
+    Channel emptied{socket};
+    Process second{command(consume), emptied.as_output()};
+    emptied.writing = {};
+    EXPECT_EQ(emptied.take(1_KiB), all);
+    EXPECT_EQ(second.finish().status, 0);
+    EXPECT_EQ(runnel(consume).out, "");
+  }
+}
+
+TEST_F(Cli, SubscriberKeepsWhatNobodyTookFromItsPipe) {
+  store({"one", "two"});
+  Channel pipe;
+  Process subscriber{command({"subscribe", "id", "--from", "start"}), pipe.as_output()};
+  subscriber.feed("subscribe t\n");
+  ASSERT_EQ(pipe.take(6), "t one\n");
+  subscriber.feed("exit\n");
+  pipe.reading = {};
+  EXPECT_EQ(subscriber.finish().status, 0);
+  EXPECT_EQ(admin().describe_group("id").lag(), 1);
+}
+
+TEST_F(Cli, ListsAreFetchedAsTheyArePrinted) {
+  const Strings names = numbered(10, 30, "t");
+  for (const std::string& name : names) {
+    admin().create_topic(name, {.partitions = 4096});
+    if (name < "t13") admin().reset_group(name, From::start(), {.topic = name});
+  }
+  // What changes while the first item fills the pipe shows in a later one.
+  const auto list_while = [&](const std::string& noun, const std::function<void()>& change) {
+    Channel pipe;
+    Process listing{command({noun, "list", "--json"}), pipe.as_output()};
+    pipe.writing = {};
+    const std::string start = pipe.take(1);
+    change();
+    const auto items = boost::json::parse(start + pipe.take(64_MiB)).as_array();
+    EXPECT_EQ(listing.finish().status, 0);
+    Strings listed;
+    for (const auto& item : items) listed.emplace_back(item.at("name").as_string());
+    return listed;
+  };
+  EXPECT_EQ(list_while("topic", [&] { admin().create_topic("t30"); }), numbered(10, 31, "t"));
+  EXPECT_THAT(list_while("group", [&] { admin().delete_group("t11"); }), ElementsAre("t10", "t12"));
+  EXPECT_EQ(split_lines(runnel({"topic", "list"}).out).size(), 22);
+}
+
 TEST_F(Cli, GroupHearsOfAGapOnce) {
   store(numbered(0, 5));
   runnel({"consume", "t", "--group", "g", "--count", "1"});
@@ -164,6 +284,72 @@ TEST_F(Cli, InterruptedProduceCommitsWhatItRead) {
   ASSERT_TRUE(eventually([&] { return !producer.running(); }));
   EXPECT_TRUE(complains(producer.finish(), 1, "interrupted"));
   EXPECT_THAT(stored(), ElementsAre("whole"));
+}
+
+TEST_F(Cli, InterruptThatAlsoEndsTheInputStoresOnlyWholeLines) {
+  for (const std::string text : {"whole\nhalf a li", "whole\n"}) {
+    const std::string topic = std::to_string(text.size());
+    Channel pipe;
+    Process producer{command({"produce", topic, "--print-acks"}),
+                     [&] { ::dup2(pipe.reading.get(), STDIN_FILENO); }};
+    ASSERT_EQ(::write(pipe.writing.get(), text.data(), text.size()), std::ssize(text));
+    ASSERT_TRUE(eventually([&] { return producer.out() == "1\n"; }));
+    // The kernel then sends the signal in the very step that ends the input.
+    ::fcntl(pipe.reading.get(), F_SETOWN, producer.pid());
+    ::fcntl(pipe.reading.get(), F_SETSIG, SIGINT);
+    ::fcntl(pipe.reading.get(), F_SETFL, O_ASYNC);
+    pipe.writing = {};
+    EXPECT_TRUE(complains(producer.finish(), 1, "interrupted; records committed before it: 1"));
+    EXPECT_THAT(stored(topic), ElementsAre("whole"));
+  }
+}
+
+TEST_F(Cli, KeyedLinesAreReadAsPeopleSaveThem) {
+  const Strings keyed{"produce", "t", "--key-separator", ":"};
+  EXPECT_EQ(runnel(keyed, "\xef\xbb\xbfk:1\r\n\r\n \t\n\n\xef\xbb\xbfl:2\n:\r\n\n").status, 0);
+  EXPECT_TRUE(complains(runnel(keyed, "\xff\xfek\0:\0v\0"s), 1, "UTF-16"));
+  EXPECT_TRUE(complains(runnel(keyed, "k:1\rl:2\r"), 1, "CR alone"));
+  EXPECT_TRUE(complains(runnel(keyed, "\n\nno separator\n"), 1, "line 3"));
+  Strings pairs;
+  for (StreamReader records = reader(); records.has_more_records();) {
+    const RecordView record = records.read_record();
+    pairs.push_back(std::string{record.key.value()} + "=" + std::string{record.value});
+  }
+  EXPECT_THAT(pairs, ElementsAre("k=1", "l=2", "="));
+}
+
+TEST_F(Cli, ConfigFileTakesQuotesCommentsAndAnySpellingOfAName) {
+  const std::filesystem::path file = scratch() / "broker.conf";
+  const std::filesystem::path catalog = scratch() / "a #b";
+  write_file(file, "MAX_TOPICS = 1\t# few\r\n--max-groups='2';two\rCatalog = \"" +
+                       catalog.native() + "\" # it's \"local\"\n");
+  broker->kill();
+  remove_all(data());
+  start_broker({"--config", file});
+  store({"one"});
+  EXPECT_TRUE(complains(runnel({"topic", "create", "second"}), 1, "limit of 1 topics"));
+  EXPECT_TRUE(exists(catalog / "catalog.db"));
+
+  Strings words = broker_command();
+  words.insert(words.end(), {"--config", file});
+  for (const auto& [text, cause] : {std::pair{"catalog = \"x", "no closing quote"},
+                                    {"catalog = 'x' y", "after its closing quote"},
+                                    {"catalog = \"\"", "needs a value"},
+                                    {"catalog = # none", "needs a value"},
+                                    {"catalog = ~/x", "whole path"},
+                                    {"catalog = “x”", "curly quotes"},
+                                    {"catalog = x\nCATALOG = y", "set twice"},
+                                    {"[broker]\ncatalog = x", "section"},
+                                    {"\xff\xfex", "UTF-16"}}) {
+    write_file(file, text);
+    EXPECT_TRUE(complains(run(words), 2, cause));
+  }
+}
+
+TEST_F(Cli, BrokerOutlivesAHangUp) {
+  broker->signal(SIGHUP);
+  broker->signal(SIGTERM);
+  EXPECT_EQ(broker->finish().status, 0);
 }
 
 TEST(CliAlone, Fault25_NoBrokerOrTheWrongServiceIsNamed) {

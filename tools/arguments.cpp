@@ -2,10 +2,10 @@
 
 #include <CLI/CLI.hpp>
 #include <algorithm>
-#include <boost/property_tree/ini_parser.hpp>
 #include <csignal>
 
 #include "stream/errors.h"
+#include "tools/config_file.h"
 #include "tools/output.h"
 
 namespace runnel::tools {
@@ -29,30 +29,12 @@ std::string unshield(const std::string& word) { return word.substr(0, word.find(
 class ConfigFile final : public CLI::ConfigINI {
  public:
   std::vector<CLI::ConfigItem> from_config(std::istream& input) const override {
-    std::string text{std::istreambuf_iterator<char>{input}, {}};
-    std::istringstream lines{text.substr(text.starts_with("\xef\xbb\xbf") ? 3 : 0)};
-    boost::property_tree::ptree settings;
-    try {
-      read_ini(lines, settings);
-    } catch (const boost::property_tree::ini_parser_error& error) {
-      throw CLI::ConfigError{
-          fmt::format("line {} of the config file: {}", error.line(), error.message())};
-    }
+    const std::string text{std::istreambuf_iterator<char>{input}, {}};
     std::vector<CLI::ConfigItem> found;
-    for (const auto& [name, setting] : settings) {
-      const std::string& value = setting.data();
-      if (app->get_option_no_throw("--" + name) == nullptr || !setting.empty())
+    for (const auto& [name, value] : parse_config(text)) {
+      if (app->get_option_no_throw("--" + name) == nullptr)
         throw CLI::ConfigError{
             fmt::format("the config file has {}, which is not an option", quote(name))};
-      // They would become part of a path, and the broker would start on an empty store.
-      const auto starts_comment = [](char before, char mark) {
-        return (before == ' ' || before == '\t') && (mark == '#' || mark == ';');
-      };
-      if (value.empty() || value.find_first_of("\"'~#;") == 0 ||
-          std::ranges::adjacent_find(value, starts_comment) != value.end())
-        throw CLI::ConfigError{fmt::format(
-            "in the config file, {} needs a value, with no quotes, no ~ and no comment on its line",
-            quote(name))};
       found.push_back({{}, name, {value}});
     }
     return found;

@@ -4,6 +4,7 @@
 
 #include <boost/algorithm/string/classification.hpp>
 #include <boost/algorithm/string/split.hpp>
+#include <boost/algorithm/string/trim.hpp>
 #include <csignal>
 
 #include "tools/arguments.h"
@@ -17,6 +18,8 @@ int serve(const BrokerOptions& options, const UdpOptions& udp_options,
           const std::string& http_address) {
   if (udp_options.listen.empty() && !udp_options.allowed_networks.empty())
     throw Error{ErrorCode::invalid_argument, "--udp-allow needs --udp"};
+  // A closed terminal sends it, and so do tools that rotate logs.
+  std::ignore = std::signal(SIGHUP, SIG_IGN);
   sigset_t stop_signals;
   sigemptyset(&stop_signals);
   sigaddset(&stop_signals, SIGINT);
@@ -86,6 +89,7 @@ int main(int argc, char** argv) {
             "--udp-allow", "NETWORK,...",
             [&](const std::string& text) {
               boost::split(udp.allowed_networks, text, boost::is_any_of(","));
+              for (std::string& network : udp.allowed_networks) boost::trim(network);
             },
             "Who may send them besides loopback, such as 10.1.0.0/16");
         program.flag("--share-with-group", options.share_with_group,

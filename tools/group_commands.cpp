@@ -4,6 +4,7 @@
 
 #include "stream/errors.h"
 #include "tools/admin_commands.h"
+#include "tools/listing.h"
 #include "tools/output.h"
 #include "tools/values.h"
 
@@ -28,14 +29,21 @@ void print_group(const GroupInfo& group, bool json) {
 }
 
 void list(Admin& admin, const GroupArguments& arguments) {
-  boost::json::array objects;
-  std::vector<std::vector<std::string>> rows{{"NAME", "MEMBERS", "PARTITIONS", "LAG"}};
-  for (const GroupInfo& group : admin.list_groups()) {
-    if (arguments.json) objects.push_back(to_json(group));
-    rows.push_back({group.name, std::to_string(group.members),
-                    std::to_string(group.partitions.size()), std::to_string(group.lag())});
+  Listing listing{arguments.json, {"NAME", "MEMBERS", "PARTITIONS", "LAG"}};
+  for (auto page = admin.list_groups_after(""); !page.empty();
+       page = admin.list_groups_after(page.back())) {
+    for (const std::string& name : page) {
+      try {
+        const GroupInfo group = admin.describe_group(name);
+        listing.add(group, {group.name, std::to_string(group.members),
+                            std::to_string(group.partitions.size()), std::to_string(group.lag())});
+      } catch (const Error& error) {
+        // It was deleted meanwhile.
+        if (error.code() != ErrorCode::unknown_group) throw;
+      }
+    }
   }
-  arguments.json ? print_json(objects) : print_table(rows);
+  listing.finish();
 }
 
 void describe(Admin& admin, const GroupArguments& arguments) {

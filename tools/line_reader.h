@@ -8,6 +8,7 @@
 #include "stream/buffer.h"
 #include "stream/descriptor.h"
 #include "stream/errors.h"
+#include "tools/output.h"
 
 namespace runnel::tools {
 
@@ -15,10 +16,11 @@ namespace runnel::tools {
 /// what a pipe has delivered so far, and gives up on a line that no record could hold.
 class LineReader {
  public:
-  /// "-" is standard input.
+  /// "-" is standard input. A named pipe with no writer yet is waited for in read_some().
   explicit LineReader(const std::string& path)
       : name_{path == "-" ? "standard input" : quote(path)},
-        fd_{path == "-" ? ::dup(STDIN_FILENO) : ::open(path.c_str(), O_RDONLY | O_CLOEXEC)} {
+        fd_{path == "-" ? ::dup(STDIN_FILENO)
+                        : ::open(path.c_str(), O_RDONLY | O_NONBLOCK | O_CLOEXEC)} {
     if (!fd_) throw file_error("open", path, errno);
   }
 
@@ -34,6 +36,7 @@ class LineReader {
   }
 
   /// Reads once, and visits the lines that are now complete. Returns false at the end.
+  /// After an interrupt, a last line with no newline is taken to be cut short, and is left out.
   template <class Visit>
   bool read_some(const Visit& visit) {
     constexpr std::size_t chunk_bytes = std::size_t{256} << 10;
@@ -52,23 +55,34 @@ class LineReader {
       rest.remove_prefix(end + 1);
       ++line_;
     }
-    if (count == 0 && !rest.empty()) visit(rest);
+    at_end_ = count == 0;
+    if (at_end_ && !rest.empty() && !ended_by_interrupt()) visit(rest);
     if (rest.size() > max_record_bytes + chunk_bytes) {
       throw Error{ErrorCode::record_too_large, "the line is over the limit of 64 MiB for a record"};
     }
     if (rest.data() != buffer_.data()) std::memmove(buffer_.data(), rest.data(), rest.size());
     buffer_.truncate(rest.size());
-    return count != 0;
+    return !at_end_;
   }
 
+  [[nodiscard]] bool at_first_line() const { return line_ == 1; }
+  [[nodiscard]] bool found_no_newline() const { return at_end_ && at_first_line(); }
   /// The line that is being read.
   [[nodiscard]] std::string place() const { return fmt::format("line {} of {}", line_, name_); }
 
  private:
+  // The signal that has ended a pipe's writer may still be on its way here, as through sudo.
+  [[nodiscard]] bool ended_by_interrupt() const {
+    const bool is_file = ::lseek(fd_.get(), 0, SEEK_CUR) >= 0;
+    if (!is_file && !interrupted()) ::poll(nullptr, 0, 100);
+    return interrupted();
+  }
+
   std::string name_;
   Descriptor fd_;
   Buffer buffer_;
   std::uint64_t line_ = 1;
+  bool at_end_ = false;
 };
 
 }  // namespace runnel::tools

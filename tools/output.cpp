@@ -17,6 +17,7 @@ namespace {
 
 std::atomic<bool> interrupt_seen;
 std::atomic<std::time_t> first_interrupt;
+std::atomic<std::uint64_t> bytes_out;
 
 std::size_t width_of(std::string_view text) {
   std::size_t width = 0;
@@ -29,13 +30,14 @@ std::size_t width_of(std::string_view text) {
 void print(std::string_view bytes) {
   while (!bytes.empty()) {
     const ssize_t written = ::write(STDOUT_FILENO, bytes.data(), bytes.size());
-    if (written < 0 && errno == EPIPE) throw OutputClosed{};
+    if (written < 0 && (errno == EPIPE || errno == ECONNRESET)) throw OutputClosed{};
     if (pollfd room{STDOUT_FILENO, POLLOUT, 0}; written < 0 && errno == EAGAIN) {
       ::poll(&room, 1, 1000);  // The time-out is for a signal that came just before.
     } else if (written < 0 && errno != EINTR) {
       throw make_error(ErrorCode::io_error, "cannot write to standard output: {}",
                        errno_text(errno));
     }
+    bytes_out += std::max<ssize_t>(written, 0);
     bytes.remove_prefix(std::max<ssize_t>(written, 0));
     if (!bytes.empty() && interrupted())
       throw Error{ErrorCode::closed, "interrupted while writing"};
@@ -44,19 +46,25 @@ void print(std::string_view bytes) {
 
 void print_json(const boost::json::value& value) { print(boost::json::serialize(value) + '\n'); }
 
-void print_table(const std::vector<std::vector<std::string>>& rows) {
-  std::vector<std::size_t> widths;
+std::uint64_t printed_bytes() { return bytes_out; }
+
+bool output_closed() {
+  pollfd output{STDOUT_FILENO, 0, 0};
+  return ::poll(&output, 1, 0) > 0;
+}
+
+void Table::print_rows(const std::vector<Row>& rows) {
   for (const auto& row : rows) {
-    widths.resize(std::max(widths.size(), row.size()));
+    widths_.resize(std::max(widths_.size(), row.size()));
     for (std::size_t column = 0; column < row.size(); ++column) {
-      widths[column] = std::max(widths[column], width_of(row[column]));
+      widths_[column] = std::max(widths_[column], width_of(row[column]));
     }
   }
   std::string text;
   for (const auto& row : rows) {
     for (std::size_t column = 0; column < row.size(); ++column) {
       text += row[column];
-      if (column + 1 < row.size()) text.append(widths[column] - width_of(row[column]) + 2, ' ');
+      if (column + 1 < row.size()) text.append(widths_[column] - width_of(row[column]) + 2, ' ');
     }
     text += '\n';
   }

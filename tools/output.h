@@ -19,8 +19,23 @@ struct OutputClosed : std::exception {};
 /// Writes all of `bytes` to standard output, with no buffer in between.
 void print(std::string_view bytes);
 void print_json(const boost::json::value& value);
-/// Aligns the rows in columns.
-void print_table(const std::vector<std::vector<std::string>>& rows);
+/// All that print() has written so far.
+std::uint64_t printed_bytes();
+/// Whether the reader of standard output has gone.
+bool output_closed();
+
+using Row = std::vector<std::string>;
+
+/// Aligns rows in columns, which grow wider when later rows need it.
+class Table {
+ public:
+  void print_rows(const std::vector<Row>& rows);
+
+ private:
+  std::vector<std::size_t> widths_;
+};
+
+inline void print_table(const std::vector<Row>& rows) { Table{}.print_rows(rows); }
 
 /// One line on standard error, after the program's name.
 void say(std::string_view message);

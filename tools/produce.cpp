@@ -1,6 +1,7 @@
 #include <runnel/admin.h>
 #include <runnel/producer.h>
 
+#include "stream/byte_order_mark.h"
 #include "stream/messages.h"
 #include "tools/commands.h"
 #include "tools/line_reader.h"
@@ -27,17 +28,24 @@ Partitioner parse_partitioner(const std::string& text) {
   throw make_error(ErrorCode::invalid_argument, "{} is not murmur2 or java-hashcode", quote(text));
 }
 
-Record split_key(std::string_view line, std::string_view separator) {
+// Either kind of file would be stored with the wrong keys, and no error.
+void check_text_file(std::string_view first_line, const LineReader& source) {
+  if (has_utf16_mark(first_line))
+    throw Error{ErrorCode::invalid_argument, "the file is in UTF-16: save it as UTF-8"};
+  if (source.found_no_newline() && first_line.find('\r') < first_line.size() - 1)
+    throw Error{ErrorCode::invalid_argument, "its lines end in CR alone: save it with LF or CRLF"};
+}
+
+// Keyed lines are text, so what an editor has added to them is no part of a record.
+std::optional<Record> split_key(std::string_view line, std::string_view separator) {
+  line = without_byte_order_mark(line);
+  if (line.ends_with('\r')) line.remove_suffix(1);
   const std::size_t end = line.find(separator);
   if (end == std::string_view::npos) {
+    if (line.find_first_not_of(" \t") == std::string_view::npos) return std::nullopt;
     throw make_error(ErrorCode::invalid_argument, "it has no key separator {}", quote(separator));
   }
-  // Kept, the mark would send this one key to another partition. Dropped, bytes would be changed.
-  if (line.starts_with("\xef\xbb\xbf")) {
-    throw Error{ErrorCode::invalid_argument,
-                "its key starts with a byte-order mark: save the file without one"};
-  }
-  return {.key = line.substr(0, end), .value = line.substr(end + separator.size())};
+  return Record{.key = line.substr(0, end), .value = line.substr(end + separator.size())};
 }
 
 StreamWriter open_writer(const Target& target, const ProduceArguments& arguments) {
@@ -80,7 +88,9 @@ class Production {
   Status send(const std::string& path) {
     LineReader lines{path};
     try {
-      while (lines.read_some([this](std::string_view line) { write(line); })) {
+      for (bool more = true; more;) {
+        more = lines.read_some([&](std::string_view line) { write(line, lines); });
+        // Also at the end, which the same interrupt may have caused.
         if (interrupted()) throw Error{ErrorCode::invalid_argument, "interrupted"};
         progress_.update(records_, bytes_, total_bytes_);
       }
@@ -93,13 +103,16 @@ class Production {
     }
   }
 
-  void write(std::string_view line) {
-    Record record = arguments_.key_separator.empty() ? Record{.value = line}
-                                                     : split_key(line, arguments_.key_separator);
-    record.partition = arguments_.partition;
-    writer_.write_record(record);
-    ++records_;
+  void write(std::string_view line, const LineReader& source) {
     bytes_ += line.size() + 1;
+    const bool keyed = !arguments_.key_separator.empty();
+    if (keyed && source.at_first_line()) check_text_file(line, source);
+    std::optional<Record> record =
+        keyed ? split_key(line, arguments_.key_separator) : Record{.value = line};
+    if (!record) return;
+    record->partition = arguments_.partition;
+    writer_.write_record(*record);
+    ++records_;
   }
 
   const ProduceArguments& arguments_;

@@ -1,6 +1,7 @@
 #include <iterator>
 #include <sstream>
 
+#include "stream/byte_order_mark.h"
 #include "stream/names.h"
 #include "tools/commands.h"
 #include "tools/consumption.h"
@@ -40,9 +41,8 @@ class Terminal {
     pollfd input{STDIN_FILENO, POLLIN, 0};
     if (!input_open_ || ::poll(&input, 1, 0) <= 0) return;
     input_open_ = lines_.read_some([this](std::string_view line) {
-      if (line.starts_with("\xef\xbb\xbf")) line.remove_prefix(3);
       try {
-        if (!exiting_) obey(line);
+        if (!exiting_) obey(without_byte_order_mark(line));
       } catch (const Error& error) {
         if (error.code() == ErrorCode::broker_unavailable) throw;
         say(error.what());

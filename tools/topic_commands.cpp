@@ -5,6 +5,7 @@
 
 #include "stream/errors.h"
 #include "tools/admin_commands.h"
+#include "tools/listing.h"
 #include "tools/output.h"
 #include "tools/values.h"
 
@@ -43,16 +44,16 @@ void print_topic(const TopicInfo& topic, bool json) {
 }
 
 void list(Admin& admin, const TopicArguments& arguments) {
-  boost::json::array objects;
-  std::vector<std::vector<std::string>> rows{
-      {"NAME", "PARTITIONS", "DURABILITY", "RECORDS", "SIZE"}};
-  for (const TopicInfo& topic : admin.list_topics()) {
-    if (arguments.json) objects.push_back(to_json(topic));
-    rows.push_back({topic.name, std::to_string(topic.partitions.size()),
-                    std::string{format_durability(topic.durability)},
-                    std::to_string(topic.records()), format_size(topic.bytes)});
+  Listing listing{arguments.json, {"NAME", "PARTITIONS", "DURABILITY", "RECORDS", "SIZE"}};
+  for (auto page = admin.list_topics_after(""); !page.empty();
+       page = admin.list_topics_after(page.back().name)) {
+    for (const TopicInfo& topic : page) {
+      listing.add(topic, {topic.name, std::to_string(topic.partitions.size()),
+                          std::string{format_durability(topic.durability)},
+                          std::to_string(topic.records()), format_size(topic.bytes)});
+    }
   }
-  arguments.json ? print_json(objects) : print_table(rows);
+  listing.finish();
 }
 
 void create(Admin& admin, const TopicArguments& arguments) {
