@@ -13,6 +13,6 @@ install(TARGETS runnel_python LIBRARY DESTINATION runnel COMPONENT python EXCLUD
 # With the sources beside the module, this folder of the build can go on PYTHONPATH.
 set_target_properties(runnel_python PROPERTIES
   OUTPUT_NAME _native LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/runnel)
-foreach(name __init__.py _native.pyi errors.py py.typed)
+foreach(name __init__.py _native.pyi _workers.py errors.py py.typed)
   configure_file(runnel/${name} runnel/${name} COPYONLY)
 endforeach()

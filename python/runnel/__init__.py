@@ -15,6 +15,7 @@ from ._native import (
     TopicInfo,
     Writer,
 )
+from ._workers import close_at_end_of_workers as _close_at_end_of_workers
 from .errors import (
     AccessDeniedError,
     ClosedError,
@@ -59,3 +60,5 @@ __all__ = [
     "UnavailableError",
     "Writer",
 ]
+
+_close_at_end_of_workers()

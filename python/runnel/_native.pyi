@@ -55,6 +55,8 @@ class _RecordFields(TypedDict, total=False):
     timestamp_ns: int | None
     partition: int | None
 
+def _drop_all() -> None: ...
+
 class _Closing:
     def close(self) -> None: ...
     def __enter__(self) -> Self: ...
@@ -98,7 +100,10 @@ class Writer(_Closing):
         key_offsets: Buffer | None = None,
         partition: int | None = None,
     ) -> None:
-        """A record for each row of `values`, or for each span between two `offsets`."""
+        """A record for each row of `values`, or for each span between two `offsets`.
+
+        If it fails or is interrupted part of the way, the exception has `records_taken`.
+        """
     def commit(self, timeout: float | None = None) -> bool:
         """Returns False on a time-out, and the records are then still pending."""
     @property

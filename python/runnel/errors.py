@@ -4,6 +4,8 @@
 class RunnelError(Exception):
     outcome_unknown: bool = False
     """Whether the call may have taken effect, or may still."""
+    records_taken: int = 0
+    """How many of its first records a `write_batch` had handed to the writer."""
 
 
 class InvalidArgumentError(RunnelError, ValueError):

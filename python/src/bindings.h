@@ -17,6 +17,9 @@ void bind_managing(nb::module_& module);
 void bind_reading(nb::module_& module);
 void bind_writing(nb::module_& module);
 
+/// Makes `error` Python's pending exception.
+void set_error(const Error& error);
+
 /// A broker, and how to reach it.
 struct Destination {
   std::string address;

@@ -83,9 +83,10 @@ void close_users_of(const void* broker) {
   }
 }
 
-void watch_forks_and_exit() {
+void watch_forks_and_exit(nb::module_& module) {
   ::pthread_atfork(nullptr, nullptr, [] { ++registry().forks; });
-  nb::module_::import_("atexit").attr("register")(nb::cpp_function(drop_all));
+  module.def("_drop_all", drop_all);
+  nb::module_::import_("atexit").attr("register")(module.attr("_drop_all"));
 }
 
 }  // namespace runnel::python

@@ -34,6 +34,6 @@ class Tracked {
 
 void track(const std::shared_ptr<Tracked>& object);
 void close_users_of(const void* broker);
-void watch_forks_and_exit();
+void watch_forks_and_exit(nb::module_& module);
 
 }  // namespace runnel::python

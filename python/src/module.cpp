@@ -1,5 +1,3 @@
-
-
 #include "python/src/bindings.h"
 
 namespace runnel::python {
@@ -42,7 +40,7 @@ const char* kind_of(ErrorCode code) {
   }
 }
 
-void set_error(const char* kind, const char* message, bool outcome_unknown) {
+void set_error_of_kind(const char* kind, const char* message, bool outcome_unknown) {
   const nb::object type = nb::module_::import_("runnel.errors").attr(kind);
   const nb::object error = type(nb::bytes{message}.attr("decode")("utf-8", "replace"));
   error.attr("outcome_unknown") = outcome_unknown;
@@ -53,9 +51,9 @@ void translate(const std::exception_ptr& failure, void* /*payload*/) {
   try {
     std::rethrow_exception(failure);
   } catch (const Error& error) {
-    set_error(kind_of(error.code()), error.what(), error.outcome() == Outcome::unknown);
+    set_error(error);
   } catch (const UsedAfterFork&) {
-    set_error(
+    set_error_of_kind(
         "ForkError",
         "this object was made before a fork, and only the parent can use it: make a new one here",
         false);
@@ -63,6 +61,11 @@ void translate(const std::exception_ptr& failure, void* /*payload*/) {
 }
 
 }  // namespace
+
+void set_error(const Error& error) {
+  set_error_of_kind(kind_of(error.code()), error.what(), error.outcome() == Outcome::unknown);
+}
+
 }  // namespace runnel::python
 
 NB_MODULE(_native, module) {
@@ -70,7 +73,7 @@ NB_MODULE(_native, module) {
   // An object that is still open at exit is no fault.
   nb::set_leak_warnings(false);
   nb::register_exception_translator(translate);
-  watch_forks_and_exit();
+  watch_forks_and_exit(module);
   bind_managing(module);
   bind_reading(module);
   bind_writing(module);

@@ -136,6 +136,11 @@ From place_of(nb::handle place) {
   if (place.equal(nb::str{"end"})) return From::end();
   if (!nb::isinstance(place, nb::module_::import_("datetime").attr("datetime")))
     throw Error{ErrorCode::invalid_argument, "a place is 'start', 'end', an offset or a datetime"};
+  if (place.attr("utcoffset")().is_none()) {
+    throw Error{ErrorCode::invalid_argument,
+                "a datetime with no time zone could be local time or UTC: use "
+                ".astimezone() for the first, or .replace(tzinfo=timezone.utc) for the second"};
+  }
   const double since_1970 = std::clamp(nb::cast<double>(place.attr("timestamp")()), 0.0, 9e9);
   return From::time(Timestamp{std::chrono::microseconds{std::llround(since_1970 * 1e6)}});
 }

@@ -71,11 +71,10 @@ void def_with_record(nb::class_<Self>& bound, const char* name, Method method,
       "timestamp_ns"_a = nb::none(), "partition"_a = nb::none());
 }
 
-/// Writes record(0) to record(count - 1), waiting for room where there is none.
+/// Writes record(next) to record(count - 1), waiting for room where there is none.
 template <class RecordAt>
-void write_all(const Writer& self, std::size_t count, const RecordAt& record) {
+void write_all(const Writer& self, std::size_t& next, std::size_t count, const RecordAt& record) {
   const std::shared_ptr writer = self.share();
-  std::size_t next = 0;
   wait_until([&](auto time) {
     const auto end = std::chrono::steady_clock::now() + time;
     do {
@@ -88,7 +87,28 @@ void write_all(const Writer& self, std::size_t count, const RecordAt& record) {
 }
 
 void write_one(const Writer& self, const Record& record) {
-  if (!self.get().try_write_record(record)) write_all(self, 1, [&](std::size_t) { return record; });
+  if (self.get().try_write_record(record)) return;
+  std::size_t taken = 0;
+  write_all(self, taken, 1, [&](std::size_t) { return record; });
+}
+
+/// A batch can be larger than the writer's buffer, so it cannot be taken whole or not at all.
+template <class RecordAt>
+void write_counted(const Writer& self, std::size_t count, const RecordAt& record) {
+  std::size_t taken = 0;
+  try {
+    try {
+      write_all(self, taken, count, record);
+      // Otherwise a signal that came meanwhile would be raised after the return, with no count.
+      check_signals();
+    } catch (const Error& error) {
+      set_error(taken == 0 ? error : Error{error.code(), error.what(), Outcome::unknown});
+      throw nb::python_error{};
+    }
+  } catch (const nb::python_error& raised) {
+    nb::setattr(raised.value(), "records_taken", nb::int_{taken});
+    throw;
+  }
 }
 
 /// Bytes cut into a span for each record.
@@ -120,7 +140,7 @@ void write_batch(const Writer& self, nb::handle values, nb::handle offsets, nb::
       throw Error{ErrorCode::record_too_large,
                   "record " + std::to_string(index) + " of the batch is over the limit of 64 MiB"};
   }
-  write_all(self, value_column.size(), record);
+  write_counted(self, value_column.size(), record);
 }
 
 void bind_writer(nb::module_& module) {

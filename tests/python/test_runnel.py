@@ -8,30 +8,14 @@ import signal
 import subprocess
 import sys
 import threading
-from datetime import datetime, timedelta
+from datetime import datetime, timedelta, timezone
 from pathlib import Path
 
 import numpy
 import pyarrow
 import pytest
 import runnel
-
-
-@pytest.fixture
-def broker(tmp_path):
-    with runnel.Broker(tmp_path / "data") as started:
-        yield started
-
-
-def store(broker, topic, *values, **options):
-    with runnel.Producer(broker).writer(topic, **options) as writer:
-        for value in values:
-            writer.write(value)
-
-
-def stored(broker, *topics, **options):
-    with runnel.Consumer(broker).reader(*topics, until="current_end", **options) as reader:
-        return [record.value for record in reader]
+from support import store, stored
 
 
 def test_records_cross_between_cpp_and_python(broker):
@@ -128,6 +112,60 @@ def test_bad_batch_writes_nothing(broker, arguments):
     with runnel.Producer(broker).writer("t") as writer, pytest.raises((TypeError, ValueError)):
         writer.write_batch(*arguments)
     assert stored(broker, "t") == []
+
+
+def test_batch_that_is_cut_short_says_how_many_records_it_took(tmp_path):
+    rows = numpy.arange(100_000)
+    with runnel.Broker(tmp_path) as first:
+        address = first.address
+        writer = runnel.Producer(address, reconnect_timeout=0.2).writer("t", buffer_bytes=4096)
+    with pytest.raises(runnel.UnavailableError) as failure:
+        writer.write_batch(rows)
+    assert failure.value.outcome_unknown
+    with runnel.Broker(tmp_path, address) as second:
+        writer.write_batch(rows[failure.value.records_taken : 1000])
+        writer.close()
+        assert b"".join(stored(second, "t")) == rows[:1000].tobytes()
+
+
+def test_interrupted_batch_says_how_many_records_it_took(tmp_path):
+    rows = numpy.arange(1000)
+    with runnel.Broker(tmp_path) as first:
+        address = first.address
+        writer = runnel.Producer(address).writer("t", buffer_bytes=4096)
+
+    def interrupt_inside_the_call(_, frame):
+        if frame.f_code is write.__code__:
+            signal.setitimer(signal.ITIMER_REAL, 0)
+            raise KeyboardInterrupt
+
+    def write():
+        writer.write_batch(rows)
+
+    previous = signal.signal(signal.SIGALRM, interrupt_inside_the_call)
+    signal.setitimer(signal.ITIMER_REAL, 0.1, 0.1)
+    with pytest.raises(KeyboardInterrupt) as interrupt:
+        write()
+    signal.signal(signal.SIGALRM, previous)
+    with runnel.Broker(tmp_path, address) as second:
+        writer.write_batch(rows[getattr(interrupt.value, "records_taken", 0) :])
+        writer.close()
+        assert b"".join(stored(second, "t")) == rows.tobytes()
+
+
+def test_time_with_no_zone_is_refused_wherever_a_place_is_taken(broker):
+    store(broker, "t", "fresh")
+    west = datetime.now(timezone(timedelta(hours=-5))) - timedelta(minutes=5)
+    assert stored(broker, "t", start=west) == [b"fresh"]
+    naive, reader = west.replace(tzinfo=None), runnel.Consumer(broker).reader("t")
+    for call in [
+        lambda: stored(broker, "t", start=naive),
+        lambda: reader.seek("t", naive),
+        lambda: reader.subscribe("other/*", naive),
+        lambda: runnel.Admin(broker).reset_group("g", naive, "t"),
+    ]:
+        with pytest.raises(runnel.InvalidArgumentError, match="no time zone"):
+            call()
 
 
 def test_exceptions_come_by_kind(broker):
