@@ -19,7 +19,7 @@ set(CPACK_DEBIAN_PACKAGE_DEPENDS adduser)
 set(boost ${Boost_VERSION_MAJOR}.${Boost_VERSION_MINOR})
 set(CPACK_DEBIAN_PACKAGE_RECOMMENDS
   "pkg-config, libboost-json${boost}-dev, libboost-url${boost}-dev, libflatbuffers-dev, libfmt-dev, libisal-dev, libspdlog-dev, libsqlite3-dev, libssl-dev, liburing-dev")
-foreach(name conffiles postinst prerm)
+foreach(name conffiles postinst prerm postrm)
   list(APPEND CPACK_DEBIAN_PACKAGE_CONTROL_EXTRA ${PROJECT_SOURCE_DIR}/packaging/${name})
 endforeach()
 set(CPACK_DEBIAN_PACKAGE_CONTROL_STRICT_PERMISSION ON)
