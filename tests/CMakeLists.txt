@@ -39,11 +39,11 @@ foreach(suite ${http_suites})
   add_test(NAME Http.${subject} COMMAND Python3::Interpreter -B -m unittest test_${subject}
            WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR}/http)
   set_tests_properties(Http.${subject} PROPERTIES ENVIRONMENT RUNNEL_BUILD_TYPE=${CMAKE_BUILD_TYPE} ENVIRONMENT_MODIFICATION
-    "PATH=path_list_prepend:${CMAKE_RUNTIME_OUTPUT_DIRECTORY};PATH=path_list_append:${PROJECT_SOURCE_DIR}/build/promtool/usr/bin")
+    "PATH=path_list_prepend:${CMAKE_RUNTIME_OUTPUT_DIRECTORY};PATH=path_list_append:${PROJECT_SOURCE_DIR}/build/promtool/usr/bin;PATH=path_list_append:${PROJECT_SOURCE_DIR}/build/nginx/usr/sbin")
 endforeach()
 
 if(RUNNEL_BUILD_PYTHON)
-  foreach(subject python readme)
+  foreach(subject python readme setup)
     add_test(NAME Python.${subject} COMMAND ${Python_EXECUTABLE} -B -m pytest -q -p no:cacheprovider ${CMAKE_CURRENT_SOURCE_DIR}/${subject})
     set_tests_properties(Python.${subject} PROPERTIES
       ENVIRONMENT "PYTHONPATH=${PROJECT_BINARY_DIR}/python;RUNNEL_BUILD=${PROJECT_BINARY_DIR}"
@@ -53,7 +53,7 @@ endif()
 
 foreach(route find_package FetchContent deb wheel)
   add_test(NAME Package.${route} COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/package/run ${route} ${PROJECT_BINARY_DIR})
-  set_tests_properties(Package.${route} PROPERTIES LABELS package TIMEOUT 900)
+  set_tests_properties(Package.${route} PROPERTIES LABELS package TIMEOUT 900 SKIP_RETURN_CODE 77)
 endforeach()
 add_subdirectory(fuzz)
 add_subdirectory(sim)
