@@ -5,7 +5,7 @@ set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS console.html ${PR
 configure_file(assets.cpp.in assets.cpp @ONLY)
 
 runnel_library(gateway
-  datagram_store.cpp udp_gateway.cpp http_connection.cpp http_listener.cpp http_transport.cpp
+  datagram_store.cpp udp_gateway.cpp udp_sockets.cpp http_connection.cpp http_listener.cpp http_transport.cpp
   queue_journal.cpp queue_state.cpp work_queue.cpp
   admin_api.cpp call.cpp http_gateway.cpp http_guard.cpp metrics.cpp queue_api.cpp queues.cpp
   record_api.cpp simple_api.cpp watch_api.cpp ${CMAKE_CURRENT_BINARY_DIR}/assets.cpp json.cpp)

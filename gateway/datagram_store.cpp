@@ -89,39 +89,43 @@ DatagramStore::Batches DatagramStore::commit(Batches batches) {
       try {
         step(writer_of(current->first), current->second);
       } catch (const Error& error) {
+        const auto open = writers_.find(current->first);
+        // A large batch is committed in parts.
+        const std::uint64_t stored = open == writers_.end() ? 0 : open->second.newly_committed();
         writers_.erase(current->first);
         auto failed = batches.extract(current);
         if (error.code() == ErrorCode::topic_deleted) {
           orphans.insert(std::move(failed));
         } else {
-          tally_.lost(&UdpCounts::dropped, failed.mapped().sizes.size(), error.what());
+          tally_.stored(stored);
+          tally_.lost(&UdpCounts::dropped, failed.mapped().sizes.size() - stored, error.what());
         }
       }
     }
   };
-  for_each_batch([](StreamWriter& writer, const Batch& batch) {
+  for_each_batch([](Open& open, const Batch& batch) {
     std::string_view rest = batch.bytes;
     for (const std::uint32_t size : batch.sizes) {
-      writer.write_record(rest.substr(0, size));
+      open.writer.write_record(rest.substr(0, size));
       rest.remove_prefix(size);
     }
-    writer.commit_async();
+    open.writer.commit_async();
   });
-  for_each_batch([this](StreamWriter& writer, const Batch& batch) {
-    writer.commit();
-    tally_.stored(batch.sizes.size());
+  for_each_batch([this](Open& open, const Batch&) {
+    open.writer.commit();
+    tally_.stored(open.newly_committed());
   });
   return orphans;
 }
 
-StreamWriter& DatagramStore::writer_of(const std::string& topic) {
+DatagramStore::Open& DatagramStore::writer_of(const std::string& topic) {
   auto found = writers_.find(topic);
   if (found == writers_.end()) {
     const WriterOptions options{.flush_interval = 1h, .buffer_bytes = writer_buffer_bytes};
     found = writers_.emplace(topic, Open{producer_.create_topic(topic, options)}).first;
   }
   found->second.last_use = Clock::now();
-  return found->second.writer;
+  return found->second;
 }
 
 void DatagramStore::close_all_but(std::size_t keep, Clock::time_point used_since) {

@@ -5,6 +5,7 @@
 #include <condition_variable>
 #include <map>
 #include <thread>
+#include <utility>
 
 #include "gateway/udp_tally.h"
 
@@ -29,13 +30,20 @@ class DatagramStore {
   struct Open {
     StreamWriter writer;
     Clock::time_point last_use;
+    std::uint64_t counted = 0;
+
+    /// How many records were committed since the last call.
+    std::uint64_t newly_committed() {
+      const std::uint64_t before = std::exchange(counted, writer.committed_records());
+      return counted - before;
+    }
   };
 
   void run(const std::stop_token& stop);
   void store(Batches batches);
   /// Returns the batches whose topic was deleted under its writer.
   Batches commit(Batches batches);
-  StreamWriter& writer_of(const std::string& topic);
+  Open& writer_of(const std::string& topic);
   void close_all_but(std::size_t keep, Clock::time_point used_since);
 
   Producer producer_;

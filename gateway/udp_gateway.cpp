@@ -6,6 +6,7 @@
 #include <boost/asio/ip/udp.hpp>
 
 #include "gateway/datagram_store.h"
+#include "gateway/udp_sockets.h"
 #include "stream/loop_thread.h"
 #include "stream/names.h"
 #include "stream/tcp_socket.h"
@@ -16,7 +17,6 @@ namespace {
 namespace ip = boost::asio::ip;
 using boost::system::error_code;
 
-constexpr int socket_buffer_bytes = 32_MiB;
 constexpr auto report_interval = 1s;
 
 ip::address_v6 as_v6(const ip::address& address) {
@@ -52,10 +52,13 @@ class UdpGateway::Impl {
  public:
   Impl(std::string_view broker, const ClientOptions& client, const UdpOptions& options)
       : allowed_{allowed_networks(options)} {
-    bind(Address::parse(options.listen));
+    for (ip::udp::socket& socket :
+         gateway::bind_udp(context_of(*loop_), Address::parse(options.listen)))
+      inlets_.push_back({std::move(socket)});
+    address_ = address_of(inlets_.front().socket.local_endpoint()).to_string();
     store_.emplace(Producer{broker, client}, tally_);
     loop_->post([this] {
-      await_datagrams();
+      for (Inlet& inlet : inlets_) await_datagrams(inlet.socket);
       report();
     });
   }
@@ -65,8 +68,10 @@ class UdpGateway::Impl {
   ~Impl() {
     loop_->stop();
     // Bounded, since senders may go on.
-    receive(socket_buffer_bytes / 256);
-    count_overflows();
+    for (Inlet& inlet : inlets_) {
+      receive(inlet.socket, gateway::udp_buffer_bytes / 256);
+      count_overflows(inlet);
+    }
     store_.reset();
     tally_.report();
   }
@@ -75,34 +80,22 @@ class UdpGateway::Impl {
   [[nodiscard]] UdpCounts counts() const { return tally_.counts(); }
 
  private:
-  void bind(const Address& address) try {
-    const auto found = ip::udp::resolver{socket_.get_executor()}.resolve(
-        address.host, std::to_string(address.port), ip::udp::resolver::numeric_service);
-    socket_.open(found.begin()->endpoint().protocol());
-    close_on_exec(socket_.native_handle());
-    socket_.set_option(ip::udp::socket::receive_buffer_size{socket_buffer_bytes});
-    // With privileges, this goes past net.core.rmem_max.
-    ::setsockopt(socket_.native_handle(), SOL_SOCKET, SO_RCVBUFFORCE, &socket_buffer_bytes,
-                 sizeof socket_buffer_bytes);
-    socket_.non_blocking(true);
-    socket_.bind(*found.begin());
-    address_ = address_of(socket_.local_endpoint()).to_string();
-  } catch (const boost::system::system_error& error) {
-    throw make_error(ErrorCode::io_error, "cannot listen for UDP on {}: {}", address.to_string(),
-                     error.code().message());
-  }
+  struct Inlet {
+    ip::udp::socket socket;
+    std::uint32_t overflows = 0;
+  };
 
-  void await_datagrams() {
-    socket_.async_wait(ip::udp::socket::wait_read, [this](error_code) {
-      receive(1024);
-      await_datagrams();
+  void await_datagrams(ip::udp::socket& socket) {
+    socket.async_wait(ip::udp::socket::wait_read, [this, &socket](error_code) {
+      receive(socket, 1024);
+      await_datagrams(socket);
     });
   }
 
-  void receive(int most) {
+  void receive(ip::udp::socket& socket, int most) {
     for (error_code none_left; most > 0; --most) {
       const std::size_t size =
-          socket_.receive_from(boost::asio::buffer(datagram_), sender_, 0, none_left);
+          socket.receive_from(boost::asio::buffer(datagram_), sender_, 0, none_left);
       if (none_left) return;
       take(size);
     }
@@ -128,20 +121,21 @@ class UdpGateway::Impl {
     store_->add(text.substr(0, space), text.substr(space + 1));
   }
 
-  void count_overflows() {
+  void count_overflows(Inlet& inlet) {
     std::array<std::uint32_t, SK_MEMINFO_VARS> facts{};
     socklen_t size = sizeof facts;
-    if (::getsockopt(socket_.native_handle(), SOL_SOCKET, SO_MEMINFO, facts.data(), &size) != 0)
+    if (::getsockopt(inlet.socket.native_handle(), SOL_SOCKET, SO_MEMINFO, facts.data(), &size) !=
+        0)
       return;
-    const std::uint32_t before = std::exchange(overflows_, facts[SK_MEMINFO_DROPS]);
-    if (overflows_ != before) {
-      tally_.lost(&UdpCounts::dropped, overflows_ - before,
+    const std::uint32_t before = std::exchange(inlet.overflows, facts[SK_MEMINFO_DROPS]);
+    if (inlet.overflows != before) {
+      tally_.lost(&UdpCounts::dropped, inlet.overflows - before,
                   "the socket's buffer was full: raise net.core.rmem_max");
     }
   }
 
   void report() {
-    count_overflows();
+    for (Inlet& inlet : inlets_) count_overflows(inlet);
     tally_.report();
     loop_->after(report_interval, [this] { report(); });
   }
@@ -150,11 +144,10 @@ class UdpGateway::Impl {
   gateway::UdpTally tally_;
   std::optional<gateway::DatagramStore> store_;
   std::unique_ptr<LoopThread> loop_ = LoopThread::start(IoBackend::pwrite);
-  ip::udp::socket socket_{context_of(*loop_)};
+  std::vector<Inlet> inlets_;
   std::string address_;
   std::array<char, 64_KiB> datagram_{};
   ip::udp::endpoint sender_;
-  std::uint32_t overflows_ = 0;
 };
 
 UdpGateway::UdpGateway(std::string_view broker, const ClientOptions& client,
