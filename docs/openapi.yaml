@@ -17,18 +17,26 @@ paths:
         "503":
           description: It cannot
           content: {text/plain: {}}
+        "401": {$ref: "#/components/responses/Unauthorized"}
+        "403": {$ref: "#/components/responses/Forbidden"}
+        default: {$ref: "#/components/responses/Error"}
   /api/v1.0/queue/items/enqueue:
     post:
       summary: Add a line to the simple queue
       security: [{}, {token: []}]
-      requestBody: {content: {application/json: {schema: {$ref: "#/components/schemas/Line"}}}}
+      requestBody: {required: true, content: {application/json: {schema: {$ref: "#/components/schemas/Line"}}}}
       responses:
         "200":
           description: The item and the size of the queue
           content: {application/json: {schema: {$ref: "#/components/schemas/Processed"}}}
-        "500":
-          description: The detail names the cause
-          content: {application/json: {schema: {$ref: "#/components/schemas/SimpleError"}}}
+        "500": {$ref: "#/components/responses/SimpleError"}
+        "401": {$ref: "#/components/responses/Unauthorized"}
+        "403": {$ref: "#/components/responses/Forbidden"}
+        "408": {$ref: "#/components/responses/SimpleError"}
+        "413": {$ref: "#/components/responses/SimpleError"}
+        "429": {$ref: "#/components/responses/SimpleError"}
+        "503": {$ref: "#/components/responses/SimpleError"}
+        default: {$ref: "#/components/responses/Error"}
   /api/v1.0/queue/items/dequeue:
     get:
       summary: Remove the oldest line
@@ -37,16 +45,21 @@ paths:
         "200":
           description: The item and the size of the queue
           content: {application/json: {schema: {$ref: "#/components/schemas/Processed"}}}
-        "500":
-          description: The detail names the cause
-          content: {application/json: {schema: {$ref: "#/components/schemas/SimpleError"}}}
+        "500": {$ref: "#/components/responses/SimpleError"}
+        "401": {$ref: "#/components/responses/Unauthorized"}
+        "403": {$ref: "#/components/responses/Forbidden"}
+        "429": {$ref: "#/components/responses/SimpleError"}
+        default: {$ref: "#/components/responses/Error"}
   /v1/topics:
     get:
       summary: List the topics
+      parameters: [{$ref: "#/components/parameters/after"}, {$ref: "#/components/parameters/limit"}]
       responses:
         "200":
           description: By name
           content: {application/json: {schema: {type: object, properties: {topics: {type: array, items: {$ref: "#/components/schemas/Topic"}}}}}}
+        "400": {$ref: "#/components/responses/Invalid"}
+        "401": {$ref: "#/components/responses/Unauthorized"}
         default: {$ref: "#/components/responses/Error"}
   /v1/topics/{name}:
     parameters: [{$ref: "#/components/parameters/name"}]
@@ -56,6 +69,9 @@ paths:
         "200":
           description: The topic
           content: {application/json: {schema: {$ref: "#/components/schemas/Topic"}}}
+        "400": {$ref: "#/components/responses/Invalid"}
+        "401": {$ref: "#/components/responses/Unauthorized"}
+        "404": {$ref: "#/components/responses/Missing"}
         default: {$ref: "#/components/responses/Error"}
     put:
       summary: Create a topic
@@ -67,6 +83,10 @@ paths:
         "200":
           description: It exists with these settings
           content: {application/json: {schema: {$ref: "#/components/schemas/Topic"}}}
+        "400": {$ref: "#/components/responses/Invalid"}
+        "401": {$ref: "#/components/responses/Unauthorized"}
+        "409": {$ref: "#/components/responses/Conflict"}
+        "429": {$ref: "#/components/responses/AtLimit"}
         default: {$ref: "#/components/responses/Error"}
     patch:
       summary: Change the segment size or the retention
@@ -75,11 +95,18 @@ paths:
         "200":
           description: The topic
           content: {application/json: {schema: {$ref: "#/components/schemas/Topic"}}}
+        "400": {$ref: "#/components/responses/Invalid"}
+        "401": {$ref: "#/components/responses/Unauthorized"}
+        "404": {$ref: "#/components/responses/Missing"}
+        "409": {$ref: "#/components/responses/Conflict"}
         default: {$ref: "#/components/responses/Error"}
     delete:
       summary: Delete a topic
       responses:
         "204": {description: Done}
+        "400": {$ref: "#/components/responses/Invalid"}
+        "401": {$ref: "#/components/responses/Unauthorized"}
+        "404": {$ref: "#/components/responses/Missing"}
         default: {$ref: "#/components/responses/Error"}
   /v1/topics/{name}/clean:
     parameters: [{$ref: "#/components/parameters/name"}]
@@ -87,49 +114,66 @@ paths:
       summary: Remove all records
       responses:
         "204": {description: Done}
+        "400": {$ref: "#/components/responses/Invalid"}
+        "401": {$ref: "#/components/responses/Unauthorized"}
+        "404": {$ref: "#/components/responses/Missing"}
         default: {$ref: "#/components/responses/Error"}
   /v1/topics/{name}/records:
     parameters: [{$ref: "#/components/parameters/name"}]
     post:
       summary: Publish, and make the topic if it is missing
-      requestBody: {content: {application/json: {schema: {$ref: "#/components/schemas/Publication"}}}}
+      requestBody: {required: true, content: {application/json: {schema: {$ref: "#/components/schemas/Publication"}}}}
       responses:
         "201":
           description: Committed
           content: {application/json: {schema: {type: object, properties: {records: {type: array, items: {$ref: "#/components/schemas/Place"}}}}}}
+        "400": {$ref: "#/components/responses/Invalid"}
+        "401": {$ref: "#/components/responses/Unauthorized"}
+        "413": {$ref: "#/components/responses/TooLarge"}
+        "429": {$ref: "#/components/responses/AtLimit"}
+        "507": {$ref: "#/components/responses/DiskFull"}
         default: {$ref: "#/components/responses/Error"}
     get:
       summary: Read one partition
       parameters:
-        - {name: partition, in: query, schema: {type: integer, minimum: 0}}
+        - {name: partition, in: query, schema: {type: integer, format: int32, minimum: 0}}
         - {name: from, in: query, schema: {$ref: "#/components/schemas/From"}}
-        - {name: limit, in: query, schema: {type: integer, minimum: 1, maximum: 10000, default: 100}}
+        - {name: limit, in: query, schema: {type: integer, format: int32, minimum: 1, maximum: 10000, default: 100}}
         - {name: wait_ms, in: query, schema: {$ref: "#/components/schemas/Wait"}}
       responses:
         "200":
           description: Up to the limit or about 8 MiB
           content: {application/json: {schema: {$ref: "#/components/schemas/Page"}}}
+        "400": {$ref: "#/components/responses/Invalid"}
+        "401": {$ref: "#/components/responses/Unauthorized"}
+        "404": {$ref: "#/components/responses/Missing"}
         default: {$ref: "#/components/responses/Error"}
   /v1/topics/{name}/events:
     parameters: [{$ref: "#/components/parameters/name"}]
     get:
       summary: Follow by server-sent events, from the end by default
       parameters:
-        - {name: partition, in: query, schema: {type: integer, minimum: 0}}
+        - {name: partition, in: query, schema: {type: integer, format: int32, minimum: 0}}
         - {name: from, in: query, schema: {$ref: "#/components/schemas/From"}}
         - {name: Last-Event-ID, in: header, schema: {type: string}}
       responses:
         "200":
-          description: A Record in each message, a Gap in each gap, and an Error in a failure
+          description: A Record in each message, a Gap in each gap, a message in a replaced, and an Error in a failure
           content: {text/event-stream: {}}
+        "400": {$ref: "#/components/responses/Invalid"}
+        "401": {$ref: "#/components/responses/Unauthorized"}
+        "404": {$ref: "#/components/responses/Missing"}
         default: {$ref: "#/components/responses/Error"}
   /v1/groups:
     get:
       summary: List the groups
+      parameters: [{$ref: "#/components/parameters/after"}, {$ref: "#/components/parameters/limit"}]
       responses:
         "200":
           description: By name
           content: {application/json: {schema: {type: object, properties: {groups: {type: array, items: {$ref: "#/components/schemas/Group"}}}}}}
+        "400": {$ref: "#/components/responses/Invalid"}
+        "401": {$ref: "#/components/responses/Unauthorized"}
         default: {$ref: "#/components/responses/Error"}
   /v1/groups/{name}:
     parameters: [{$ref: "#/components/parameters/name"}]
@@ -139,11 +183,18 @@ paths:
         "200":
           description: The group
           content: {application/json: {schema: {$ref: "#/components/schemas/Group"}}}
+        "400": {$ref: "#/components/responses/Invalid"}
+        "401": {$ref: "#/components/responses/Unauthorized"}
+        "404": {$ref: "#/components/responses/Missing"}
         default: {$ref: "#/components/responses/Error"}
     delete:
       summary: Delete a group that has no members
       responses:
         "204": {description: Done}
+        "400": {$ref: "#/components/responses/Invalid"}
+        "401": {$ref: "#/components/responses/Unauthorized"}
+        "404": {$ref: "#/components/responses/Missing"}
+        "409": {$ref: "#/components/responses/Conflict"}
         default: {$ref: "#/components/responses/Error"}
   /v1/groups/{name}/reset:
     parameters: [{$ref: "#/components/parameters/name"}]
@@ -154,14 +205,21 @@ paths:
         "200":
           description: The group
           content: {application/json: {schema: {$ref: "#/components/schemas/Group"}}}
+        "400": {$ref: "#/components/responses/Invalid"}
+        "401": {$ref: "#/components/responses/Unauthorized"}
+        "404": {$ref: "#/components/responses/Missing"}
+        "409": {$ref: "#/components/responses/Conflict"}
         default: {$ref: "#/components/responses/Error"}
   /v1/queues:
     get:
       summary: List the queues
+      parameters: [{$ref: "#/components/parameters/after"}, {$ref: "#/components/parameters/limit"}]
       responses:
         "200":
           description: Their names
           content: {application/json: {schema: {type: object, properties: {queues: {type: array, items: {type: string}}}}}}
+        "400": {$ref: "#/components/responses/Invalid"}
+        "401": {$ref: "#/components/responses/Unauthorized"}
         default: {$ref: "#/components/responses/Error"}
   /v1/queues/{name}:
     parameters: [{$ref: "#/components/parameters/name"}]
@@ -171,6 +229,9 @@ paths:
         "200":
           description: The queue
           content: {application/json: {schema: {$ref: "#/components/schemas/Queue"}}}
+        "400": {$ref: "#/components/responses/Invalid"}
+        "401": {$ref: "#/components/responses/Unauthorized"}
+        "404": {$ref: "#/components/responses/Missing"}
         default: {$ref: "#/components/responses/Error"}
     put:
       summary: Create a queue or set its tries
@@ -179,21 +240,34 @@ paths:
         "200":
           description: The queue
           content: {application/json: {schema: {$ref: "#/components/schemas/Queue"}}}
+        "400": {$ref: "#/components/responses/Invalid"}
+        "401": {$ref: "#/components/responses/Unauthorized"}
+        "409": {$ref: "#/components/responses/Conflict"}
+        "429": {$ref: "#/components/responses/AtLimit"}
         default: {$ref: "#/components/responses/Error"}
     delete:
       summary: Delete a queue but not its dead letters
       responses:
         "204": {description: Done}
+        "400": {$ref: "#/components/responses/Invalid"}
+        "401": {$ref: "#/components/responses/Unauthorized"}
+        "404": {$ref: "#/components/responses/Missing"}
         default: {$ref: "#/components/responses/Error"}
   /v1/queues/{name}/items:
     parameters: [{$ref: "#/components/parameters/name"}]
     post:
       summary: Add items, and make the queue if it is missing
-      requestBody: {content: {application/json: {schema: {$ref: "#/components/schemas/Addition"}}}}
+      requestBody: {required: true, content: {application/json: {schema: {$ref: "#/components/schemas/Addition"}}}}
       responses:
         "201":
           description: Durable
-          content: {application/json: {schema: {type: object, properties: {ids: {type: array, items: {type: integer}}}}}}
+          content: {application/json: {schema: {type: object, properties: {ids: {type: array, items: {type: integer, format: int64}}}}}}
+        "400": {$ref: "#/components/responses/Invalid"}
+        "401": {$ref: "#/components/responses/Unauthorized"}
+        "409": {$ref: "#/components/responses/Conflict"}
+        "413": {$ref: "#/components/responses/TooLarge"}
+        "429": {$ref: "#/components/responses/AtLimit"}
+        "507": {$ref: "#/components/responses/DiskFull"}
         default: {$ref: "#/components/responses/Error"}
   /v1/queues/{name}/take:
     parameters: [{$ref: "#/components/parameters/name"}]
@@ -204,50 +278,80 @@ paths:
         "200":
           description: None if the wait ran out
           content: {application/json: {schema: {type: object, properties: {items: {type: array, items: {$ref: "#/components/schemas/Item"}}}}}}
+        "400": {$ref: "#/components/responses/Invalid"}
+        "401": {$ref: "#/components/responses/Unauthorized"}
+        "404": {$ref: "#/components/responses/Missing"}
+        "409": {$ref: "#/components/responses/Conflict"}
+        "429": {$ref: "#/components/responses/AtLimit"}
         default: {$ref: "#/components/responses/Error"}
   /v1/queues/{name}/ack:
     parameters: [{$ref: "#/components/parameters/name"}]
     post:
       summary: Mark items as done
-      requestBody: {content: {application/json: {schema: {$ref: "#/components/schemas/Leases"}}}}
+      requestBody: {required: true, content: {application/json: {schema: {$ref: "#/components/schemas/Leases"}}}}
       responses:
         "204": {description: Done}
         "409":
           description: A lease is not current and nothing was changed
           content: {application/json: {schema: {$ref: "#/components/schemas/Error"}}}
+        "400": {$ref: "#/components/responses/Invalid"}
+        "401": {$ref: "#/components/responses/Unauthorized"}
+        "404": {$ref: "#/components/responses/Missing"}
+        "413": {$ref: "#/components/responses/TooLarge"}
         default: {$ref: "#/components/responses/Error"}
   /v1/queues/{name}/release:
     parameters: [{$ref: "#/components/parameters/name"}]
     post:
       summary: Give items back
-      requestBody: {content: {application/json: {schema: {$ref: "#/components/schemas/Leases"}}}}
+      requestBody: {required: true, content: {application/json: {schema: {$ref: "#/components/schemas/Leases"}}}}
       responses:
         "204": {description: Done}
         "409":
           description: A lease is not current and nothing was changed
           content: {application/json: {schema: {$ref: "#/components/schemas/Error"}}}
+        "400": {$ref: "#/components/responses/Invalid"}
+        "401": {$ref: "#/components/responses/Unauthorized"}
+        "404": {$ref: "#/components/responses/Missing"}
+        "413": {$ref: "#/components/responses/TooLarge"}
         default: {$ref: "#/components/responses/Error"}
   /v1/queues/{name}/reject:
     parameters: [{$ref: "#/components/parameters/name"}]
     post:
       summary: Send items to the dead letters
-      requestBody: {content: {application/json: {schema: {$ref: "#/components/schemas/Leases"}}}}
+      requestBody: {required: true, content: {application/json: {schema: {$ref: "#/components/schemas/Leases"}}}}
       responses:
         "204": {description: Done}
         "409":
           description: A lease is not current and nothing was changed
           content: {application/json: {schema: {$ref: "#/components/schemas/Error"}}}
+        "400": {$ref: "#/components/responses/Invalid"}
+        "401": {$ref: "#/components/responses/Unauthorized"}
+        "404": {$ref: "#/components/responses/Missing"}
+        "413": {$ref: "#/components/responses/TooLarge"}
         default: {$ref: "#/components/responses/Error"}
   /v1/queues/{name}/extend:
     parameters: [{$ref: "#/components/parameters/name"}]
     post:
       summary: Let leases run from now
-      requestBody: {content: {application/json: {schema: {$ref: "#/components/schemas/Extension"}}}}
+      requestBody: {required: true, content: {application/json: {schema: {$ref: "#/components/schemas/Extension"}}}}
       responses:
         "204": {description: Done}
         "409":
           description: A lease is not current and nothing was changed
           content: {application/json: {schema: {$ref: "#/components/schemas/Error"}}}
+        "400": {$ref: "#/components/responses/Invalid"}
+        "401": {$ref: "#/components/responses/Unauthorized"}
+        "404": {$ref: "#/components/responses/Missing"}
+        "413": {$ref: "#/components/responses/TooLarge"}
+        default: {$ref: "#/components/responses/Error"}
+  /v1/overview:
+    get:
+      summary: Sum up the topics and groups, as the console shows them
+      responses:
+        "200":
+          description: Totals, and the first 500 of each by name
+          content: {application/json: {schema: {$ref: "#/components/schemas/Overview"}}}
+        "401": {$ref: "#/components/responses/Unauthorized"}
         default: {$ref: "#/components/responses/Error"}
   /v1/clients:
     get:
@@ -256,6 +360,7 @@ paths:
         "200":
           description: Oldest first
           content: {application/json: {schema: {type: object, properties: {clients: {type: array, items: {$ref: "#/components/schemas/Client"}}}}}}
+        "401": {$ref: "#/components/responses/Unauthorized"}
         default: {$ref: "#/components/responses/Error"}
   /v1/console-links:
     post:
@@ -264,6 +369,7 @@ paths:
         "201":
           description: The link
           content: {application/json: {schema: {type: object, properties: {link: {type: string}}}}}
+        "401": {$ref: "#/components/responses/Unauthorized"}
         default: {$ref: "#/components/responses/Error"}
   /v1/openapi.yaml:
     get:
@@ -272,20 +378,50 @@ paths:
         "200":
           description: OpenAPI 3.1
           content: {application/yaml: {}}
+        "401": {$ref: "#/components/responses/Unauthorized"}
         default: {$ref: "#/components/responses/Error"}
 components:
   securitySchemes:
     token: {type: http, scheme: bearer}
   parameters:
     name: {name: name, in: path, required: true, description: With / as %2F, schema: {type: string}}
+    after: {name: after, in: query, description: The last name of the page before, schema: {type: string}}
+    limit: {name: limit, in: query, description: Without it the list is whole, schema: {type: integer, format: int64, minimum: 1}}
   responses:
     Error:
-      description: The cause
+      description: Any other refusal or failure, such as 403, 408, 415, 431, 500 or 503
       content: {application/json: {schema: {$ref: "#/components/schemas/Error"}}}
+    Invalid:
+      description: A name, a parameter or the body is not valid
+      content: {application/json: {schema: {$ref: "#/components/schemas/Error"}}}
+    Unauthorized:
+      description: The token is missing or wrong
+      content: {application/json: {schema: {$ref: "#/components/schemas/Error"}}}
+    Forbidden:
+      description: A web page from elsewhere may have caused the request
+      content: {application/json: {schema: {$ref: "#/components/schemas/Error"}}}
+    Missing:
+      description: There is no such topic, group or queue
+      content: {application/json: {schema: {$ref: "#/components/schemas/Error"}}}
+    Conflict:
+      description: It contradicts the topic's settings, or the group has members
+      content: {application/json: {schema: {$ref: "#/components/schemas/Error"}}}
+    TooLarge:
+      description: The body is over a limit
+      content: {application/json: {schema: {$ref: "#/components/schemas/Error"}}}
+    AtLimit:
+      description: A limit of the broker is reached
+      content: {application/json: {schema: {$ref: "#/components/schemas/Error"}}}
+    DiskFull:
+      description: The disk is full, and some of the request may be stored
+      content: {application/json: {schema: {$ref: "#/components/schemas/Error"}}}
+    SimpleError:
+      description: The detail names the cause
+      content: {application/json: {schema: {$ref: "#/components/schemas/SimpleError"}}}
   schemas:
-    From: {oneOf: [{enum: [start, end]}, {type: integer, minimum: 0}]}
-    Wait: {type: integer, minimum: 0, maximum: 60000, default: 0}
-    LeaseTime: {type: integer, minimum: 1, maximum: 43200000, default: 30000}
+    From: {oneOf: [{enum: [start, end]}, {type: integer, format: int64, minimum: 0}]}
+    Wait: {type: integer, format: int32, minimum: 0, maximum: 60000, default: 0}
+    LeaseTime: {type: integer, format: int32, minimum: 1, maximum: 43200000, default: 30000}
     Publication: {oneOf: [{$ref: "#/components/schemas/NewRecord"}, {$ref: "#/components/schemas/NewRecords"}]}
     Addition: {oneOf: [{$ref: "#/components/schemas/NewItem"}, {$ref: "#/components/schemas/NewItems"}]}
     Error:
@@ -302,7 +438,7 @@ components:
       type: object
       properties:
         message: {type: string}
-        queue_size: {type: integer}
+        queue_size: {type: integer, format: int64}
         item: {type: object, properties: {filename: {type: string}, text: {type: string}}}
     SimpleError:
       type: object
@@ -313,11 +449,11 @@ components:
       type: object
       additionalProperties: false
       properties:
-        partitions: {type: integer}
+        partitions: {type: integer, format: int32}
         durability: {enum: [durable, buffered]}
-        segment_bytes: {type: integer}
-        retain_bytes: {type: integer}
-        retain_ms: {type: integer}
+        segment_bytes: {type: integer, format: int64}
+        retain_bytes: {type: integer, format: int64}
+        retain_ms: {type: integer, format: int64}
         retain_until_acked: {type: boolean}
     Topic:
       type: object
@@ -325,22 +461,22 @@ components:
         name: {type: string}
         id: {type: string}
         durability: {enum: [durable, buffered]}
-        segment_bytes: {type: integer}
-        retain_bytes: {type: integer}
-        retain_ms: {type: integer}
+        segment_bytes: {type: integer, format: int64}
+        retain_bytes: {type: integer, format: int64}
+        retain_ms: {type: integer, format: int64}
         retain_until_acked: {type: boolean}
-        records: {type: integer}
-        bytes: {type: integer}
-        committed_bytes: {type: integer}
-        open_writers: {type: integer}
+        records: {type: integer, format: int64}
+        bytes: {type: integer, format: int64}
+        committed_bytes: {type: integer, format: int64}
+        open_writers: {type: integer, format: int32}
         partitions: {type: array, items: {$ref: "#/components/schemas/Partition"}}
     Partition:
       type: object
       properties:
-        index: {type: integer}
+        index: {type: integer, format: int32}
         id: {type: string}
-        first_offset: {type: integer}
-        end_offset: {type: integer}
+        first_offset: {type: integer, format: int64}
+        end_offset: {type: integer, format: int64}
     Header:
       type: object
       properties:
@@ -357,7 +493,7 @@ components:
         key: {type: string}
         key_base64: {type: string, contentEncoding: base64}
         headers: {type: array, items: {$ref: "#/components/schemas/Header"}}
-        partition: {type: integer}
+        partition: {type: integer, format: int32}
     NewRecords:
       type: object
       additionalProperties: false
@@ -367,14 +503,14 @@ components:
     Place:
       type: object
       properties:
-        partition: {type: integer}
-        offset: {type: integer}
+        partition: {type: integer, format: int32}
+        offset: {type: integer, format: int64}
     Record:
       type: object
       properties:
         topic: {type: string}
-        partition: {type: integer}
-        offset: {type: integer}
+        partition: {type: integer, format: int32}
+        offset: {type: integer, format: int64}
         timestamp: {type: string, format: date-time}
         id: {type: string}
         key: {type: [string, "null"]}
@@ -385,31 +521,32 @@ components:
     Gap:
       type: object
       properties:
-        partition: {type: integer}
-        first_offset: {type: integer}
-        end_offset: {type: integer}
+        partition: {type: integer, format: int32}
+        first_offset: {type: integer, format: int64}
+        end_offset: {type: integer, format: int64}
         message: {type: string}
     Page:
       type: object
       properties:
         records: {type: array, items: {$ref: "#/components/schemas/Record"}}
         gaps: {type: array, items: {$ref: "#/components/schemas/Gap"}}
-        next_offset: {type: integer}
+        next_offset: {type: integer, format: int64}
+        topic_id: {type: string, description: Another one means that the topic was made again}
     Group:
       type: object
       properties:
         name: {type: string}
-        members: {type: integer}
-        lag: {type: integer}
+        members: {type: integer, format: int32}
+        lag: {type: integer, format: int64}
         partitions: {type: array, items: {$ref: "#/components/schemas/GroupPartition"}}
     GroupPartition:
       type: object
       properties:
         topic: {type: string}
-        partition: {type: integer}
-        position: {type: integer}
-        end_offset: {type: integer}
-        lag: {type: integer}
+        partition: {type: integer, format: int32}
+        position: {type: integer, format: int64}
+        end_offset: {type: integer, format: int64}
+        lag: {type: integer, format: int64}
         member: {type: [string, "null"]}
     Reset:
       type: object
@@ -417,20 +554,20 @@ components:
       properties:
         to: {$ref: "#/components/schemas/From"}
         topic: {type: string}
-        partition: {type: integer}
+        partition: {type: integer, format: int32}
     QueueSettings:
       type: object
       additionalProperties: false
       properties:
-        max_tries: {type: integer, minimum: 1, maximum: 1000000, default: 5}
+        max_tries: {type: integer, format: int32, minimum: 1, maximum: 1000000, default: 5}
     Queue:
       type: object
       properties:
         name: {type: string}
-        ready: {type: integer}
-        leased: {type: integer}
-        floor: {type: integer}
-        max_tries: {type: integer}
+        ready: {type: integer, format: int64}
+        leased: {type: integer, format: int64}
+        floor: {type: integer, format: int64}
+        max_tries: {type: integer, format: int32}
         dead_letter_topic: {type: string}
     NewItem:
       type: object
@@ -438,6 +575,9 @@ components:
       properties:
         value: {type: string}
         value_base64: {type: string, contentEncoding: base64}
+        key: {type: string}
+        key_base64: {type: string, contentEncoding: base64}
+        headers: {type: array, items: {$ref: "#/components/schemas/Header"}}
     NewItems:
       type: object
       additionalProperties: false
@@ -448,17 +588,20 @@ components:
       type: object
       additionalProperties: false
       properties:
-        count: {type: integer, minimum: 1, maximum: 1000, default: 1}
+        count: {type: integer, format: int32, minimum: 1, maximum: 1000, default: 1}
         lease_ms: {$ref: "#/components/schemas/LeaseTime"}
         wait_ms: {$ref: "#/components/schemas/Wait"}
     Item:
       type: object
       properties:
-        id: {type: integer}
+        id: {type: integer, format: int64}
         lease: {type: string}
-        tries: {type: integer}
+        tries: {type: integer, format: int32}
         value: {type: string}
         value_base64: {type: string, contentEncoding: base64}
+        key: {type: [string, "null"]}
+        key_base64: {type: string, contentEncoding: base64}
+        headers: {type: array, items: {$ref: "#/components/schemas/Header"}}
     Leases:
       type: object
       additionalProperties: false
@@ -479,5 +622,36 @@ components:
         address: {type: string}
         access: {enum: [direct, relayed]}
         connected_at: {type: string}
-        writers: {type: integer}
-        subscriptions: {type: integer}
+        writers: {type: integer, format: int32}
+        subscriptions: {type: integer, format: int32}
+    Overview:
+      type: object
+      properties:
+        topics:
+          type: object
+          properties:
+            count: {type: integer, format: int32}
+            bytes: {type: integer, format: int64}
+            committed_records: {type: integer, format: int64}
+            committed_bytes: {type: integer, format: int64}
+            first: {type: array, items: {$ref: "#/components/schemas/TopicRow"}}
+        groups:
+          type: object
+          properties:
+            count: {type: integer, format: int32}
+            first: {type: array, items: {$ref: "#/components/schemas/GroupRow"}}
+    TopicRow:
+      type: object
+      properties:
+        name: {type: string}
+        durability: {enum: [durable, buffered]}
+        partitions: {type: integer, format: int32}
+        records: {type: integer, format: int64}
+        bytes: {type: integer, format: int64}
+    GroupRow:
+      type: object
+      properties:
+        name: {type: string}
+        topics: {type: array, description: The first five, items: {type: string}}
+        members: {type: integer, format: int32}
+        lag: {type: integer, format: int64}

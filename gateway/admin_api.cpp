@@ -1,4 +1,5 @@
 // Topics and groups.
+#include "gateway/listing.h"
 #include "gateway/services.h"
 #include "stream/durability.h"
 
@@ -17,11 +18,18 @@ TopicSettings settings_in(const Fields& fields) {
   return settings;
 }
 
-template <class Info>
-boost::json::value listing(const char* name, const std::vector<Info>& all) {
-  boost::json::array entries;
-  for (const Info& one : all) entries.push_back(to_json(one));
-  return boost::json::object{{name, std::move(entries)}};
+void list_topics(Admin& admin, const Call& call) {
+  Listing listing{call, "topics"};
+  for_each_topic(admin, listing.after(),
+                 [&](const TopicInfo& topic) { return listing.add(to_json(topic)); });
+  listing.finish();
+}
+
+void list_groups(Admin& admin, const Call& call) {
+  Listing listing{call, "groups"};
+  for_each_group(admin, listing.after(),
+                 [&](const GroupInfo& group) { return listing.add(to_json(group)); });
+  listing.finish();
 }
 
 void create_topic(Admin& admin, const Call& call) {
@@ -49,8 +57,7 @@ void add_admin_routes(Routes& routes, Services& services) {
   };
   routes.insert(
       routes.end(),
-      {{"GET", "/v1/topics", Needs::reading,
-        [&](const Call& call) { call.answer(listing("topics", admin.list_topics())); }},
+      {{"GET", "/v1/topics", Needs::reading, [&](const Call& call) { list_topics(admin, call); }},
        {"GET", "/v1/topics/{}", Needs::reading,
         [&](const Call& call) { call.answer(to_json(admin.describe_topic(call.name))); }},
        {"PUT", "/v1/topics/{}", Needs::token, [&](const Call& call) { create_topic(admin, call); }},
@@ -60,8 +67,7 @@ void add_admin_routes(Routes& routes, Services& services) {
         }},
        {"DELETE", "/v1/topics/{}", Needs::token, order(&Admin::delete_topic)},
        {"POST", "/v1/topics/{}/clean", Needs::token, order(&Admin::clean_topic)},
-       {"GET", "/v1/groups", Needs::reading,
-        [&](const Call& call) { call.answer(listing("groups", admin.list_groups())); }},
+       {"GET", "/v1/groups", Needs::reading, [&](const Call& call) { list_groups(admin, call); }},
        {"GET", "/v1/groups/{}", Needs::reading,
         [&](const Call& call) { call.answer(to_json(admin.describe_group(call.name))); }},
        {"DELETE", "/v1/groups/{}", Needs::token, order(&Admin::delete_group)},

@@ -176,6 +176,11 @@ Response error_response(unsigned status, std::string_view why) {
   return response;
 }
 
+std::string explain(const Error& error) {
+  return error.what() +
+         std::string{error.outcome() == Outcome::unknown ? " (it may still take effect)" : ""};
+}
+
 From place_in(const Fields& fields, std::string_view name, From otherwise) {
   const json::value* const value = fields.find(name);
   if (value == nullptr) return otherwise;

@@ -63,6 +63,9 @@ struct Route {
 };
 using Routes = std::vector<Route>;
 
+/// The cause, and a warning if the request may have had an effect.
+std::string explain(const Error& error);
+
 /// "start", "end" or an offset.
 From place_in(const Fields& fields, std::string_view name, From otherwise);
 

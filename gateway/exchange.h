@@ -1,10 +1,12 @@
 #pragma once
 
 #include <runnel/units.h>
+#include <sys/types.h>
 
 #include <array>
 #include <atomic>
 #include <functional>
+#include <optional>
 #include <stdexcept>
 #include <string>
 #include <vector>
@@ -48,12 +50,15 @@ class Exchange {
   [[nodiscard]] virtual std::string_view target() const = 0;
   /// Empty if there is none.
   [[nodiscard]] virtual std::string_view header(std::string_view name) const = 0;
+  /// Whose socket the request came from. Nothing unless a process of this host has it open.
+  [[nodiscard]] virtual std::optional<uid_t> local_user() const = 0;
   /// Reads it only now, so that a request can be refused first. Throws Refusal.
   virtual std::string_view body() = 0;
 
   // These return false if the bytes could not be sent.
   virtual bool respond(Response response) = 0;
-  /// An answer whose body is what stream() sends until the connection closes.
+  /// An answer whose body is what stream() sends until the connection closes. A respond()
+  /// after it sends nothing.
   virtual bool begin_stream(const std::string& type) = 0;
   virtual bool stream(std::string_view bytes) = 0;
 

@@ -63,6 +63,8 @@ class BeastExchange final : public Exchange {
     return parser_.get()[name];
   }
 
+  [[nodiscard]] std::optional<uid_t> local_user() const override { return transport_.local_user(); }
+
   std::string_view body() override {
     if (!parser_.is_done() && beast::iequals(header("Expect"), "100-continue"))
       stream("HTTP/1.1 100 Continue\r\n\r\n");
@@ -76,13 +78,18 @@ class BeastExchange final : public Exchange {
 
   bool respond(Response response) override {
     ++answers_.at(response.status / 100);
+    if (streaming_) return false;
     keep_alive_ = sound_ && parser_.is_done() && parser_.keep_alive();
     if (response.status != 204)
       response.headers.emplace_back("Content-Length", std::to_string(response.body.size()));
     return stream(head_of(response) + (method() == "HEAD" ? "" : response.body));
   }
 
-  bool begin_stream(const std::string& type) override { return stream(head_of({.type = type})); }
+  bool begin_stream(const std::string& type) override {
+    streaming_ = true;
+    // nginx would otherwise hold events back until its buffer is full.
+    return stream(head_of({.type = type, .headers = {{"X-Accel-Buffering", "no"}}}));
+  }
 
   bool stream(std::string_view bytes) override {
     transport_.allow(http_limits::transfer_time);
@@ -119,6 +126,7 @@ class BeastExchange final : public Exchange {
   Transport& transport_;
   http::request_parser<http::string_body> parser_;
   bool sound_ = false;
+  bool streaming_ = false;
   bool keep_alive_ = false;
 };
 

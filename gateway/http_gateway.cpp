@@ -13,8 +13,8 @@ namespace {
 // A caller would rather have a 503 than wait for the usual time.
 constexpr auto reconnect_timeout = 2s;
 
-unsigned status_of(const Error& error) {
-  switch (error.code()) {
+unsigned status_of(ErrorCode code) {
+  switch (code) {
     case ErrorCode::invalid_argument:
     case ErrorCode::invalid_name:
     case ErrorCode::out_of_range:
@@ -37,6 +37,14 @@ unsigned status_of(const Error& error) {
     default:
       return 503;
   }
+}
+
+// A status below 500 says that nothing was stored. What went into a deleted topic is gone with it.
+unsigned status_of(const Error& error) {
+  const unsigned status = status_of(error.code());
+  const bool may_take_effect =
+      error.outcome() == Outcome::unknown && error.code() != ErrorCode::topic_deleted;
+  return may_take_effect && status < 500 ? 503 : status;
 }
 
 /// Sets `name` to the level that stands for {}.
@@ -99,13 +107,10 @@ class HttpGateway::Impl {
   // serve_connection() answers a Refusal.
   void handle(gateway::Exchange& exchange) {
     try {
-      services_.guard.check_origin(exchange);
+      gateway::Guard::check_browser(exchange);
       dispatch(exchange);
     } catch (const Error& error) {
-      const bool unknown = error.outcome() == Outcome::unknown;
-      exchange.respond(gateway::error_response(
-          gateway::status_of(error),
-          error.what() + std::string{unknown ? " (it may still take effect)" : ""}));
+      exchange.respond(gateway::error_response(gateway::status_of(error), gateway::explain(error)));
     }
   }
 
@@ -118,7 +123,7 @@ class HttpGateway::Impl {
     for (const auto& parameter : url->params()) call.query[parameter.key] = parameter.value;
     if (exchange.method() == "GET" && levels == std::vector<std::string>{"console"} &&
         call.query.contains("code")) {
-      exchange.respond(services_.guard.sign_in(call.query["code"]));
+      exchange.respond(services_.guard.sign_in(exchange, call.query["code"]));
       return;
     }
     std::string allowed;

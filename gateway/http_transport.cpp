@@ -11,6 +11,8 @@
 #include <boost/asio/error.hpp>
 #include <thread>
 
+#include "gateway/peer_user.h"
+
 namespace runnel::gateway {
 
 using boost::system::error_code;
@@ -69,6 +71,11 @@ void Transport::await(short event) const {
   const auto left =
       std::chrono::ceil<std::chrono::milliseconds>(deadline_ - std::chrono::steady_clock::now());
   ::poll(&watched, 1, static_cast<int>(std::max(left, 0ms).count()));
+}
+
+std::optional<uid_t> Transport::local_user() {
+  if (loopback_ && !local_user_) local_user_ = peer_user(fd_);
+  return local_user_;
 }
 
 bool Transport::hung_up() const {

@@ -18,6 +18,8 @@ class Transport {
   std::size_t read(std::span<char> bytes, boost::system::error_code& error);
   std::size_t write(std::span<const char> bytes, boost::system::error_code& error);
 
+  /// As Exchange::local_user().
+  std::optional<uid_t> local_user();
   [[nodiscard]] bool hung_up() const;
   /// Whether the peer acks all that was written, before the deadline.
   [[nodiscard]] bool await_acks() const;
@@ -33,6 +35,7 @@ class Transport {
   bool loopback_;
   std::shared_ptr<ssl_st> session_;
   Instant deadline_;
+  std::optional<uid_t> local_user_;
 };
 
 }  // namespace runnel::gateway

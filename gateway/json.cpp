@@ -41,24 +41,29 @@ std::string format_time(Timestamp time) {
   return fmt::format("{:%Y-%m-%dT%H:%M:%S}.{:09}Z", fmt::gmtime(seconds), fraction);
 }
 
+void set_content(boost::json::object& object, std::optional<std::string_view> key,
+                 std::string_view value, HeadersView headers) {
+  if (key) {
+    set_bytes(object, "key", *key);
+  } else {
+    object["key"] = nullptr;
+  }
+  set_bytes(object, "value", value);
+  boost::json::array& list = object["headers"].emplace_array();
+  for (const Header header : headers) {
+    boost::json::object& entry = list.emplace_back(boost::json::object{}).as_object();
+    set_bytes(entry, "name", header.name);
+    set_bytes(entry, "value", header.value);
+  }
+}
+
 boost::json::value to_json(const RecordView& record) {
   boost::json::object object{{"topic", record.topic},
                              {"partition", record.partition},
                              {"offset", record.offset},
                              {"timestamp", format_time(record.timestamp)},
                              {"id", record.id().to_string()}};
-  if (record.key) {
-    set_bytes(object, "key", *record.key);
-  } else {
-    object["key"] = nullptr;
-  }
-  set_bytes(object, "value", record.value);
-  boost::json::array& headers = object["headers"].emplace_array();
-  for (const Header header : record.headers) {
-    boost::json::object& entry = headers.emplace_back(boost::json::object{}).as_object();
-    set_bytes(entry, "name", header.name);
-    set_bytes(entry, "value", header.value);
-  }
+  set_content(object, record.key, record.value, record.headers);
   return object;
 }
 

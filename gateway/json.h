@@ -17,6 +17,10 @@ std::optional<std::string> from_base64(std::string_view text);
 /// RFC 3339, in UTC.
 std::string format_time(Timestamp time);
 
+/// Sets the fields that a record and a queue's item have in common.
+void set_content(boost::json::object& object, std::optional<std::string_view> key,
+                 std::string_view value, HeadersView headers);
+
 boost::json::value to_json(const RecordView& record);
 boost::json::value to_json(const TopicInfo& topic);
 boost::json::value to_json(const GroupInfo& group);

@@ -1,6 +1,8 @@
 // Named work queues.
 #include <charconv>
 
+#include "gateway/draft.h"
+#include "gateway/listing.h"
 #include "gateway/services.h"
 
 namespace runnel::gateway {
@@ -55,13 +57,13 @@ void describe_queue(Queues& queues, Queues::IfMissing if_missing, const Call& ca
 }
 
 void add_items(Queues& queues, const Call& call) {
-  std::vector<std::string> values;
+  Draft draft;
   for (const Fields& item : call.fields().one_or_many("items")) {
-    item.allow_only({"value", "value_base64"});
-    values.push_back(item.required_bytes("value"));
+    item.allow_only({"value", "value_base64", "key", "key_base64", "headers"});
+    draft.add(item);
   }
   queues.use(call.name, Queues::create, [&](WorkQueue& queue) {
-    const std::vector<Offset> ids = queue.add(values);
+    const std::vector<Offset> ids = queue.add(draft.records);
     call.answer(boost::json::object{{"ids", boost::json::array(ids.begin(), ids.end())}}, 201);
   });
 }
@@ -77,11 +79,12 @@ void take_items(Queues& queues, const Call& call) {
     boost::json::array items;
     for (const TakenItem& taken :
          queue.take(count, lease, deadline, [&] { return call.exchange.abandoned(); })) {
-      boost::json::object item{
-          {"id", taken.lease.item},
-          {"lease", fmt::format("{}-{}", taken.lease.item, taken.lease.secret)},
-          {"tries", taken.tries}};
-      set_bytes(item, "value", *taken.value);
+      const auto [given, tries] = taken.delivery;
+      boost::json::object item{{"id", given.item},
+                               {"lease", fmt::format("{}-{}", given.item, given.secret)},
+                               {"tries", tries}};
+      const format::StoredRecord content = taken.content.fields();
+      set_content(item, content.key, content.value, HeadersView{content.packed_headers});
       items.emplace_back(std::move(item));
     }
     call.answer(boost::json::object{{"items", std::move(items)}});
@@ -106,8 +109,11 @@ void extend_leases(Queues& queues, const Call& call) {
 }
 
 void list_queues(Queues& queues, const Call& call) {
-  const std::vector<std::string> names = queues.names();
-  call.answer(boost::json::object{{"queues", boost::json::array(names.begin(), names.end())}});
+  Listing listing{call, "queues"};
+  queues.for_each_name(listing.after(), [&](std::string_view name) {
+    return listing.add(boost::json::value(name));
+  });
+  listing.finish();
 }
 
 void delete_queue(Queues& queues, const Call& call) {

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "gateway/clients.h"
-#include "gateway/queue_state.h"
+#include "gateway/journal_codec.h"
+#include "gateway/queue_items.h"
 
 namespace runnel::gateway {
 
@@ -19,30 +19,27 @@ struct QueueTopics {
   std::string dead;
 };
 
-/// Stores what a QueueState has above its floor, as changes with a snapshot now and then.
+/// After such an error the commit is known not to be stored, and the journal can go on.
+inline bool is_refusal_of_full_disk(const Error& error) {
+  return error.code() == ErrorCode::disk_full && error.outcome() == Outcome::failed;
+}
+
+/// The topics of a queue's state and of its dead letters, which are committed together.
 class QueueJournal {
  public:
-  struct Commit {
-    std::string record;
-    std::vector<TakenItem> dead;
-  };
+  QueueJournal(Clients& clients, QueueTopics topics);
 
-  /// `items` is the id of the queue's topic. Records of an earlier topic are passed over.
-  QueueJournal(Clients& clients, QueueTopics topics, const Uuid& items);
-
-  /// `floor` is a lower bound that is known from elsewhere.
-  void restore(QueueState& state, Offset floor);
-  /// Takes the state's changes, which store() must then be given, in order.
-  Commit prepare(QueueState& state);
-  void store(const Commit& commit);
+  void replay(const std::function<void(std::string_view record)>& take);
+  /// It goes into the next commit.
+  void add_dead_letter(const Delivery& last, const StoredItem& item);
+  void commit(std::string_view record);
+  /// Asks the broker, which costs less than a commit that fails.
+  [[nodiscard]] bool may_have_room() const { return !storage_trouble(clients_.admin); }
 
  private:
   Clients& clients_;
   QueueTopics topics_;
-  Uuid items_;
   AtomicWriter writer_;
-  /// The first commit is a snapshot.
-  std::size_t bytes_since_snapshot_ = SIZE_MAX;
 };
 
 }  // namespace runnel::gateway

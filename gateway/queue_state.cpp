@@ -1,114 +1,76 @@
 #include "gateway/queue_state.h"
 
-#include <runnel/units.h>
-
 #include <algorithm>
-
-#include "stream/credentials.h"
+#include <utility>
 
 namespace runnel::gateway {
 namespace {
 
-constexpr std::size_t max_window_bytes = 64_MiB;
-constexpr std::size_t max_taken_bytes = 8_MiB;
+void add_done_run(std::vector<QueueState::Entry>& entries, Offset first, Offset end) {
+  for (; first < end; first += entries.back().done) {
+    const auto count = static_cast<std::uint32_t>(std::min<Offset>(end - first, UINT32_MAX));
+    entries.push_back({.item = first, .done = count});
+  }
+}
 
 }  // namespace
 
-void QueueState::restore(Offset floor, const std::vector<Entry>& entries, Instant now,
-                         Timestamp wall_time) {
-  floor_ = loaded_ = floor;
-  for (const Entry& entry : entries) {
-    if (entry.item < floor || entry.item - floor >= max_window_items) continue;
-    window_.resize(std::max<std::size_t>(window_.size(), entry.item - floor + 1));
-    Item& item =
-        at(entry.item) = {.secret = entry.secret, .tries = entry.tries, .done = entry.done != 0};
-    // The cap is for a clock that has been set back.
-    if (entry.secret != 0)
-      item.expires =
-          now + std::min<Duration>(Duration{entry.expires_ns} - wall_time.time_since_epoch(),
-                                   longest_lease);
-  }
-  for (Offset offset = floor; offset < floor + window_.size(); ++offset) {
-    done_ += at(offset).done ? 1 : 0;
-    if (at(offset).secret == 0) continue;
-    ++leased_;
-    expiries_.emplace(*at(offset).expires, offset);
-  }
+void QueueState::raise_floor(Offset floor) {
+  fresh_ = std::max(fresh_, floor);
+  finish(0, floor);
 }
 
-std::size_t QueueState::appetite(std::size_t wanted) const {
-  const std::size_t loaded = loaded_ - floor_;
-  if (loaded < window_.size()) return window_.size() - loaded;
-  if (ready_.size() >= wanted || bytes_ >= max_window_bytes) return 0;
-  return max_window_items - window_.size();
+void QueueState::set_max_tries(std::uint32_t tries) {
+  if (std::exchange(max_tries_, tries) != tries) settings_changed_ = true;
 }
 
-void QueueState::load(std::string_view value) {
-  const Offset offset = loaded_++;
-  if (offset - floor_ == window_.size()) window_.emplace_back();
-  Item& item = at(offset);
-  if (item.done) return raise_floor();
-  item.value = std::make_shared<const std::string>(value);
-  bytes_ += value.size();
-  if (item.secret == 0) ready_.insert(offset);
+QueueCounts QueueState::counts(Offset end) const {
+  return {ready_.size() + std::max(end, fresh_) - fresh_,
+          open_.size() - ready_.size() - dead_.size(), floor(), max_tries_};
 }
 
-std::vector<TakenItem> QueueState::take(std::size_t count, std::optional<Instant> expires) {
-  std::vector<TakenItem> taken;
-  for (std::size_t bytes = 0; taken.size() < count && bytes < max_taken_bytes && !ready_.empty();) {
-    const Offset offset = ready_.extract(ready_.begin()).value();
-    Item& item = at(offset);
-    item.secret = random_id();
-    ++leased_;
-    if (expires) {
-      ++item.tries;
-      extend({offset, item.secret}, *expires);
-    }
-    bytes += item.value->size();
-    taken.push_back({{offset, item.secret}, item.tries, item.value});
+std::optional<Delivery> QueueState::take(Offset end, std::uint64_t secret,
+                                         std::optional<Instant> expires) {
+  if (ready_.empty() && (fresh_ >= end || open_.size() >= max_open_items)) return std::nullopt;
+  const Lease lease{ready_.empty() ? fresh_++ : ready_.extract(ready_.begin()).value(), secret};
+  Item& item = open_[lease.item];
+  item.secret = secret;
+  if (expires) {
+    ++item.tries;
+    extend(lease, *expires);
   }
-  return taken;
+  return Delivery{lease, item.tries};
 }
 
 bool QueueState::is_current(const Lease& lease) const {
-  return lease.item >= floor_ && lease.item < loaded_ && lease.secret != 0 &&
-         window_[lease.item - floor_].secret == lease.secret;
+  const auto found = open_.find(lease.item);
+  return found != open_.end() && lease.secret != 0 && found->second.secret == lease.secret &&
+         !dead_.contains(lease.item);
 }
 
 void QueueState::extend(const Lease& lease, Instant expires) {
-  Item& item = at(lease.item);
-  if (item.expires) expiries_.erase({*item.expires, lease.item});
+  Item& item = open_.at(lease.item);
+  unlist(lease.item, item);
   expiries_.emplace(*(item.expires = expires), lease.item);
   changed_.insert(lease.item);
 }
 
 void QueueState::settle(const Lease& lease, Verdict verdict) {
   const Offset offset = lease.item;
-  Item& item = at(offset);
-  const std::optional<Instant> expires = std::exchange(item.expires, std::nullopt);
-  item.secret = 0;
-  --leased_;
-  if (expires) {
-    expiries_.erase({*expires, offset});
+  if (verdict == Verdict::ack) {
     changed_.insert(offset);
+    return finish(offset, offset + 1);
   }
-  if (verdict == Verdict::release && (!expires || item.tries < max_tries)) {
-    ready_.insert(offset);
+  Item& item = open_.at(offset);
+  unlist(offset, item);
+  if (verdict == Verdict::reject || (item.expires && item.tries >= max_tries_)) {
+    // It is stored as leased until its letter is, so a restart in between gives it no further try.
+    dead_.insert(offset);
     return;
   }
-  if (verdict != Verdict::ack) dead.push_back({lease, item.tries, item.value});
-  bytes_ -= std::exchange(item.value, nullptr)->size();
-  item.done = true;
-  ++done_;
-  changed_.insert(offset);
-  raise_floor();
-}
-
-void QueueState::raise_floor() {
-  for (; floor_ < loaded_ && window_.front().done; window_.pop_front()) {
-    changed_.erase(floor_++);
-    --done_;
-  }
+  if (item.expires) changed_.insert(offset);
+  item = {.tries = item.tries};
+  ready_.insert(offset);
 }
 
 void QueueState::expire(Instant now) {
@@ -116,23 +78,91 @@ void QueueState::expire(Instant now) {
     settle({expiries_.begin()->second}, Verdict::release);
 }
 
-QueueCounts QueueState::counts(Offset end) const {
-  return {std::max(end, loaded_) - floor_ - done_ - leased_, leased_, floor_, max_tries};
+std::vector<Delivery> QueueState::dead(std::size_t most) const {
+  std::vector<Delivery> oldest;
+  for (auto next = dead_.begin(); next != dead_.end() && oldest.size() < most; ++next)
+    oldest.push_back({{*next}, open_.at(*next).tries});
+  return oldest;
 }
 
-std::vector<QueueState::Entry> QueueState::take_changes(bool all, Instant now,
-                                                        Timestamp wall_time) {
-  for (Offset offset = floor_; all && offset < loaded_; ++offset) {
-    if (at(offset).tries > 0 || at(offset).done) changed_.insert(offset);
-  }
+void QueueState::bury(std::span<const Offset> items) {
+  for (const Offset offset : items) finish(offset, offset + 1);
+}
+
+std::vector<QueueState::Entry> QueueState::take_changes(bool all, std::span<const Offset> buried,
+                                                        Moment now) {
+  settings_changed_ = false;
+  std::set<Offset> changed = std::exchange(changed_, {});
+  const std::set<Offset> leaving(buried.begin(), buried.end());
   std::vector<Entry> entries;
-  for (const Offset offset : std::exchange(changed_, {})) {
-    const Item& item = at(offset);
-    const Timestamp expires = item.expires ? wall_time + (*item.expires - now) : Timestamp{};
-    entries.push_back({offset, item.expires ? item.secret : 0, expires.time_since_epoch().count(),
-                       item.tries, item.done ? 1U : 0U});
+  const auto add_open = [&](Offset offset, const Item& item) {
+    const Timestamp expires = item.expires ? now.wall + (*item.expires - now.steady) : Timestamp{};
+    entries.push_back(
+        {offset, item.expires ? item.secret : 0, expires.time_since_epoch().count(), item.tries});
+  };
+  if (all) {
+    Offset listed = floor();
+    for (const auto& [offset, item] : open_) {
+      if (leaving.contains(offset)) continue;
+      add_done_run(entries, std::exchange(listed, offset + 1), offset);
+      add_open(offset, item);
+    }
+    add_done_run(entries, listed, fresh_);
+    return entries;
+  }
+  changed.insert(buried.begin(), buried.end());
+  for (const Offset offset : changed) {
+    if (open_.contains(offset) && !leaving.contains(offset)) {
+      add_open(offset, open_.at(offset));
+    } else {
+      add_done_run(entries, offset, offset + 1);
+    }
   }
   return entries;
+}
+
+void QueueState::apply(const Entry& entry, Moment now) {
+  if (entry.done > 0) {
+    open_up_to(entry.item);
+    fresh_ = std::max(fresh_, entry.item + entry.done);
+    return finish(entry.item, entry.item + entry.done);
+  }
+  open_up_to(entry.item + 1);
+  const auto found = open_.find(entry.item);
+  if (found == open_.end()) return;
+  unlist(entry.item, found->second);
+  Item& item = found->second = {.secret = entry.secret, .tries = entry.tries};
+  if (entry.secret == 0) {
+    ready_.insert(entry.item);
+    return;
+  }
+  // The cap is for a clock that has been set back.
+  const Duration left = Duration{entry.expires_ns} - now.wall.time_since_epoch();
+  item.expires = now.steady + std::min<Duration>(left, longest_lease);
+  expiries_.emplace(*item.expires, entry.item);
+}
+
+// An item that the entries pass over was merely held.
+void QueueState::open_up_to(Offset end) {
+  if (end > fresh_ && end - fresh_ > max_open_items - open_.size())
+    throw Error{ErrorCode::damaged, "the queue's stored state has more open items than can be"};
+  for (; fresh_ < end; ++fresh_) {
+    open_.try_emplace(fresh_);
+    ready_.insert(fresh_);
+  }
+}
+
+void QueueState::unlist(Offset offset, const Item& item) {
+  ready_.erase(offset);
+  dead_.erase(offset);
+  if (item.expires) expiries_.erase({*item.expires, offset});
+}
+
+void QueueState::finish(Offset first, Offset end) {
+  for (auto next = open_.lower_bound(first); next != open_.end() && next->first < end;
+       next = open_.erase(next))
+    unlist(next->first, next->second);
+  changed_.erase(changed_.begin(), changed_.lower_bound(floor()));
 }
 
 }  // namespace runnel::gateway

@@ -1,7 +1,8 @@
 #pragma once
 
-#include <deque>
+#include <map>
 #include <set>
+#include <span>
 
 #include "stream/event_loop.h"
 
@@ -12,10 +13,9 @@ struct Lease {
   std::uint64_t secret = 0;
 };
 
-struct TakenItem {
+struct Delivery {
   Lease lease;
   std::uint32_t tries = 0;
-  std::shared_ptr<const std::string> value;
 };
 
 struct QueueCounts {
@@ -26,7 +26,15 @@ struct QueueCounts {
   std::uint32_t max_tries = 0;
 };
 
-/// A work queue's floor, and a window of items above it with their leases and acks. No I/O.
+/// One point in time, by both clocks. Leases run on the steady one and are stored in the other.
+struct Moment {
+  Instant steady;
+  Timestamp wall;
+};
+
+/// Which of a work queue's items are ready, leased, dead and done. It keeps only the open ones,
+/// which were handed out and are not done, so its size does not depend on how far apart they lie.
+/// It has no I/O, clock or randomness.
 class QueueState {
  public:
   /// An item's state, exactly as stored.
@@ -36,26 +44,27 @@ class QueueState {
     std::uint64_t secret = 0;
     std::int64_t expires_ns = 0;
     std::uint32_t tries = 0;
+    /// How many items are done, from this one on.
     std::uint32_t done = 0;
   };
   static_assert(sizeof(Entry) == 32 && std::has_unique_object_representations_v<Entry>);
 
   enum class Verdict : std::uint8_t { ack, release, reject };
-  static constexpr std::size_t max_window_items = 10'000;
+  static constexpr std::size_t max_open_items = 100'000;
   static constexpr std::chrono::milliseconds longest_lease = std::chrono::hours{12};
 
-  /// `entries` must be in the order stored. The items' values follow through load().
-  void restore(Offset floor, const std::vector<Entry>& entries, Instant now, Timestamp wall_time);
+  [[nodiscard]] Offset floor() const { return open_.empty() ? fresh_ : open_.begin()->first; }
+  /// Counts every item before `floor` as done.
+  void raise_floor(Offset floor);
+  [[nodiscard]] std::uint32_t max_tries() const { return max_tries_; }
+  void set_max_tries(std::uint32_t tries);
+  /// `end` is the topic's, here and below.
+  [[nodiscard]] QueueCounts counts(Offset end) const;
 
-  [[nodiscard]] Offset floor() const { return floor_; }
-  [[nodiscard]] Offset next_to_load() const { return loaded_; }
-  /// How many more items it would take now, to be able to hand out `wanted`.
-  [[nodiscard]] std::size_t appetite(std::size_t wanted) const;
-  void load(std::string_view value);
-
-  /// Leases the oldest ready items. With no `expires` it is a mere hold, which is neither stored
-  /// nor counted as a try.
-  std::vector<TakenItem> take(std::size_t count, std::optional<Instant> expires);
+  /// Leases the oldest ready item under `secret`, which is not 0. With no `expires` it is a mere
+  /// hold, which is neither stored nor counted as a try. Nothing if no item is ready, or if one
+  /// more would be open than may be.
+  std::optional<Delivery> take(Offset end, std::uint64_t secret, std::optional<Instant> expires);
   [[nodiscard]] bool is_current(const Lease& lease) const;
   // These need a lease that is current.
   void settle(const Lease& lease, Verdict verdict);
@@ -63,38 +72,46 @@ class QueueState {
   /// Releases the leases that have run out.
   void expire(Instant now);
 
-  /// `end` is the topic's.
-  [[nodiscard]] QueueCounts counts(Offset end) const;
+  /// The oldest of the items that wait for their dead letter. They hold the floor until bury().
+  [[nodiscard]] std::vector<Delivery> dead(std::size_t most) const;
+  /// For dead items whose letters are stored, along with the entries that call them done.
+  void bury(std::span<const Offset> items);
 
-  [[nodiscard]] bool has_changes() const { return !changed_.empty() || !dead.empty(); }
-  /// The entries that changed since the last call, or all of them.
-  std::vector<Entry> take_changes(bool all, Instant now, Timestamp wall_time);
-
-  std::uint32_t max_tries = 5;
-  /// Items that count as done, and must reach the dead-letter topic along with that change.
-  std::vector<TakenItem> dead;
+  /// Whether there is more to store than the floor.
+  [[nodiscard]] bool has_changes() const {
+    return settings_changed_ || !changed_.empty() || !dead_.empty();
+  }
+  [[nodiscard]] std::size_t changed_items() const { return changed_.size(); }
+  /// The entries that changed since the last call, or all, in the order of their items. They call
+  /// the dead items in `buried` done.
+  std::vector<Entry> take_changes(bool all, std::span<const Offset> buried, Moment now);
+  /// Takes in a stored entry. Throws `damaged` for one that no queue can have made.
+  void apply(const Entry& entry, Moment now);
+  /// The same for the stored setting.
+  void apply_max_tries(std::uint32_t tries) { max_tries_ = tries; }
 
  private:
   struct Item {
-    std::shared_ptr<const std::string> value;
     std::uint64_t secret = 0;
     std::optional<Instant> expires;
     std::uint32_t tries = 0;
-    bool done = false;
   };
 
-  Item& at(Offset offset) { return window_.at(offset - floor_); }
-  void raise_floor();
+  void open_up_to(Offset end);
+  void unlist(Offset offset, const Item& item);
+  void finish(Offset first, Offset end);
 
-  Offset floor_ = 0;
-  Offset loaded_ = 0;
-  std::deque<Item> window_;
+  /// This item and all after it were never handed out. Those before it are open or done.
+  Offset fresh_ = 0;
+  std::map<Offset, Item> open_;
+  // Each open item is in one of these three, unless it is merely held.
   std::set<Offset> ready_;
   std::set<std::pair<Instant, Offset>> expiries_;
+  std::set<Offset> dead_;
+
   std::set<Offset> changed_;
-  std::size_t leased_ = 0;
-  std::size_t done_ = 0;
-  std::size_t bytes_ = 0;
+  std::uint32_t max_tries_ = 5;
+  bool settings_changed_ = false;
 };
 
 }  // namespace runnel::gateway

@@ -2,8 +2,8 @@
 
 #include <boost/json/parse.hpp>
 #include <boost/json/serialize.hpp>
-#include <list>
 
+#include "gateway/draft.h"
 #include "gateway/services.h"
 #include "stream/messages.h"
 
@@ -14,33 +14,6 @@ constexpr auto poll_slice = 100ms;
 constexpr auto heartbeat_interval = 15s;
 // An event's id has an offset for each, and must fit a header.
 constexpr std::size_t max_followed_partitions = 256;
-
-/// Records with the bytes that they refer to.
-class Draft {
- public:
-  void add(const Fields& fields) {
-    fields.allow_only({"value", "value_base64", "key", "key_base64", "headers", "partition"});
-    Record& record = records.emplace_back();
-    record.value = keep(fields.required_bytes("value"));
-    if (auto key = fields.bytes("key")) record.key = keep(std::move(*key));
-    record.partition = fields.number("partition", 0, UINT32_MAX);
-    std::vector<Header>& headers = headers_.emplace_back();
-    for (const boost::json::value& entry : fields.list("headers")) {
-      const Fields header = fields.inner(entry);
-      headers.push_back(
-          {keep(header.required_bytes("name")), keep(header.required_bytes("value"))});
-    }
-    record.headers = headers;
-  }
-
-  std::vector<Record> records;
-
- private:
-  std::string_view keep(std::string bytes) { return bytes_.emplace_back(std::move(bytes)); }
-
-  std::list<std::string> bytes_;
-  std::list<std::vector<Header>> headers_;
-};
 
 std::vector<RecordPosition> publish_draft(Producer& producer, const std::string& topic,
                                           const Draft& draft) try {
@@ -53,7 +26,10 @@ std::vector<RecordPosition> publish_draft(Producer& producer, const std::string&
 
 void publish_records(Clients& clients, const Call& call) {
   Draft draft;
-  for (const Fields& fields : call.fields().one_or_many("records")) draft.add(fields);
+  for (const Fields& fields : call.fields().one_or_many("records")) {
+    fields.allow_only({"value", "value_base64", "key", "key_base64", "headers", "partition"});
+    draft.add(fields);
+  }
   boost::json::array places;
   for (const RecordPosition& place : publish_draft(clients.producer, call.name, draft))
     places.push_back({{"partition", place.partition}, {"offset", place.offset}});
@@ -74,6 +50,16 @@ Offset offset_at(const TopicInfo& topic, std::uint32_t partition, From from) {
   return from.kind == From::Kind::start ? range.first_offset : range.end_offset;
 }
 
+// A reader is opened by name, so the topic may have been made again since it was described.
+StreamReader open_reader(Consumer& consumer, const TopicInfo& topic, const ReaderOptions& options) {
+  StreamReader reader = consumer.open_topic(topic.name, options);
+  for (const PartitionName& partition : reader.assignment()) {
+    if (partition.id != topic.partition_id(partition.index))
+      throw make_error(ErrorCode::topic_deleted, "topic {} was deleted", quote(topic.name));
+  }
+  return reader;
+}
+
 void read_records(Clients& clients, const Call& call) {
   const Fields query = call.parameters();
   query.allow_only({"partition", "from", "limit", "wait_ms"});
@@ -88,14 +74,15 @@ void read_records(Clients& clients, const Call& call) {
   Offset next = offset_at(topic, partition, place_in(query, "from", From::start()));
   boost::json::array records;
   boost::json::array gaps;
-  StreamReader reader = clients.consumer.open_topic(call.name, {.from = From::offset(next),
-                                                                .until = Until::never,
-                                                                .partitions = {partition},
-                                                                .read_ahead_bytes = 1_MiB,
-                                                                .on_gap = [&](const Gap& gap) {
-                                                                  gaps.push_back(gap_to_json(gap));
-                                                                  next = gap.end_offset;
-                                                                }});
+  StreamReader reader = open_reader(clients.consumer, topic,
+                                    {.from = From::offset(next),
+                                     .until = Until::never,
+                                     .partitions = {partition},
+                                     .read_ahead_bytes = 1_MiB,
+                                     .on_gap = [&](const Gap& gap) {
+                                       gaps.push_back(gap_to_json(gap));
+                                       next = gap.end_offset;
+                                     }});
   std::size_t bytes = 0;
   const auto wants_more = [&] { return records.size() < limit && bytes < http_limits::body_bytes; };
   const auto may_wait = [&] {
@@ -111,7 +98,10 @@ void read_records(Clients& clients, const Call& call) {
       next = record.offset + 1;
     }
   }
-  call.answer({{"records", std::move(records)}, {"gaps", std::move(gaps)}, {"next_offset", next}});
+  call.answer({{"records", std::move(records)},
+               {"gaps", std::move(gaps)},
+               {"next_offset", next},
+               {"topic_id", topic.id.to_string()}});
 }
 
 /// For each partition that is followed, the next offset.
@@ -131,23 +121,43 @@ Places starting_places(const TopicInfo& topic, const Call& call) {
   }
   if (places.size() > max_followed_partitions)
     throw Refusal{400, "the topic has over 256 partitions: name one with 'partition'"};
-  const std::string_view last = call.exchange.header("Last-Event-ID");
-  if (last.empty()) return places;
-  boost::system::error_code error;
-  const boost::json::value offsets = boost::json::parse(fmt::format("[{}]", last), error);
-  if (!error && offsets.get_array().size() == places.size()) {
-    const auto* given = offsets.get_array().begin();
-    for (auto& [index, offset] : places) offset = error ? 0 : (given++)->to_number<Offset>(error);
-    if (!error) return places;
+  return places;
+}
+
+/// An event's id is "UUID:OFFSET,OFFSET,...". Returns false if the UUID is another topic's.
+bool resume(Places& places, const TopicInfo& topic, std::string_view last_id) {
+  const std::string own = topic.id.to_string();
+  const auto foreign = [] {
+    return Refusal{400,
+                   "Last-Event-ID is not from this stream: it must be the topic's id, a colon and "
+                   "an offset for each partition"};
+  };
+  if (last_id.find(':') != own.size()) throw foreign();
+  if (!last_id.starts_with(own)) {
+    for (auto& [index, offset] : places) offset = 0;
+    return false;
   }
-  throw Refusal{400, "Last-Event-ID is not from this stream"};
+  boost::system::error_code error;
+  const boost::json::value offsets =
+      boost::json::parse(fmt::format("[{}]", last_id.substr(own.size() + 1)), error);
+  if (error || offsets.get_array().size() != places.size()) throw foreign();
+  const auto* given = offsets.get_array().begin();
+  for (auto& [index, offset] : places) {
+    offset = (given++)->to_number<Offset>(error);
+    if (error) throw foreign();
+  }
+  return true;
 }
 
 void follow(Clients& clients, const Call& call) {
-  Places places = starting_places(clients.admin.describe_topic(call.name), call);
+  const TopicInfo topic = clients.admin.describe_topic(call.name);
+  const std::string_view last_id = call.exchange.header("Last-Event-ID");
+  Places places = starting_places(topic, call);
+  const bool replaced = !last_id.empty() && !resume(places, topic, last_id);
+  const std::string id_start = fmt::format("id: {}:", topic.id.to_string());
   std::string text;
   const auto add_id = [&] {
-    text += "id: ";
+    text += id_start;
     for (const auto& [index, offset] : places) text += std::to_string(offset) + ',';
     text.back() = '\n';
   };
@@ -164,13 +174,21 @@ void follow(Clients& clients, const Call& call) {
                           add_event("event: gap\n", gap_to_json(gap));
                         }};
   for (const auto& [index, offset] : places) options.partitions.push_back(index);
-  StreamReader reader = clients.consumer.open_topic(call.name, options);
+  StreamReader reader = open_reader(clients.consumer, topic, options);
   for (const auto& [index, offset] : places) reader.seek(call.name, From::offset(offset), index);
 
   if (!call.exchange.begin_stream("text/event-stream")) return;
-  // So that a client that reconnects before the first record misses nothing.
-  add_id();
-  text += '\n';
+  // Either way an id goes first, so that a client that reconnects at once misses nothing.
+  if (replaced) {
+    add_event(
+        "event: replaced\n",
+        boost::json::object{
+            {"message",
+             "the topic was deleted and made again: the stream goes on from the new one's start"}});
+  } else {
+    add_id();
+    text += '\n';
+  }
   try {
     for (Instant beat = deadline_after(heartbeat_interval); !call.exchange.abandoned();) {
       if (std::chrono::steady_clock::now() >= beat) {

@@ -8,7 +8,6 @@ namespace runnel::gateway {
 namespace {
 
 constexpr std::string_view simple_queue = "simple";
-constexpr std::uint64_t least_free_bytes = 1_MiB;
 
 Response plain_text(unsigned status, std::string text) {
   return {status, "text/plain; charset=utf-8", std::move(text)};
@@ -23,14 +22,15 @@ void enqueue_line(Services& services, const Call& call) {
   const std::string file = fields.required_text("file");
   const boost::json::value item{{"filename", file.substr(file.find_last_of("/\\") + 1)},
                                 {"text", fields.required_text("text")}};
+  const std::string value = boost::json::serialize(item);
   services.queues.use(simple_queue, Queues::create, [&](WorkQueue& queue) {
-    queue.add({boost::json::serialize(item)});
+    queue.add(std::array{Record{.value = value}});
     call.answer(processed(queue.counts().ready, item));
   });
 }
 
 // The topic can also be written to in other ways.
-boost::json::value line_in(const std::string& value) {
+boost::json::value line_in(std::string_view value) {
   boost::system::error_code error;
   boost::json::value item = boost::json::parse(value, error);
   if (item.is_object() && item.get_object().contains("text")) return item;
@@ -41,7 +41,7 @@ boost::json::value line_in(const std::string& value) {
 
 void dequeue_line(Services& services, const Call& call) {
   services.queues.use(simple_queue, Queues::create, [&](WorkQueue& queue) {
-    const bool had_one = queue.hand_over([&](const std::string& value, std::uint64_t left) {
+    const bool had_one = queue.hand_over([&](std::string_view value, std::uint64_t left) {
       return call.answer(processed(left, line_in(value))) && call.exchange.confirm_delivery();
     });
     if (!had_one) throw Refusal{400, "the queue is empty"};
@@ -62,16 +62,14 @@ std::function<void(const Call&)> in_simple_form(Services& services,
     } catch (const Refusal& refusal) {
       fail(refusal.status == 400 || refusal.status == 415 ? 500 : refusal.status, refusal.what());
     } catch (const Error& error) {
-      fail(500, error.what());
+      fail(500, explain(error));
     }
   };
 }
 
 Response health(Admin& admin) try {
-  const BrokerStats stats = admin.stats();
-  if (!stats.trouble.empty()) return plain_text(503, "Healthcheck: " + stats.trouble);
-  if (stats.disk_free_bytes < least_free_bytes)
-    return plain_text(503, "Healthcheck: the data directory is full or read-only");
+  if (const auto trouble = storage_trouble(admin))
+    return plain_text(503, "Healthcheck: " + *trouble);
   return plain_text(200, "Healthcheck: OK!");
 } catch (const Error& error) {
   return plain_text(503, std::string{"Healthcheck: "} + error.what());
@@ -94,9 +92,9 @@ void add_simple_routes(Routes& routes, Services& services) {
     routes.push_back({method, "/", Needs::locality, hello});
     routes.push_back({method, "/api/v1.0/healthcheck", Needs::locality, check});
   }
-  routes.push_back({"POST", "/api/v1.0/queue/items/enqueue", Needs::locality,
+  routes.push_back({"POST", "/api/v1.0/queue/items/enqueue", Needs::own_user,
                     in_simple_form(services, enqueue_line)});
-  routes.push_back({"GET", "/api/v1.0/queue/items/dequeue", Needs::locality,
+  routes.push_back({"GET", "/api/v1.0/queue/items/dequeue", Needs::own_user,
                     in_simple_form(services, dequeue_line)});
 }
 

@@ -1,6 +1,7 @@
 #include "gateway/work_queue.h"
 
 #include "gateway/exchange.h"
+#include "stream/credentials.h"
 #include "stream/logging.h"
 
 namespace runnel::gateway {
@@ -8,36 +9,32 @@ namespace {
 
 using Verdict = QueueState::Verdict;
 constexpr auto wait_slice = 100ms;
-constexpr std::size_t items_per_load = 256;
+// For one answer, and for one commit of dead letters. The last item may go past it.
+constexpr std::size_t max_bytes_at_once = 8_MiB;
+constexpr std::size_t max_letters_at_once = 10'000;
 
 Instant now() { return std::chrono::steady_clock::now(); }
+Moment moment() { return {now(), std::chrono::system_clock::now()}; }
 
-TopicInfo open_items(Admin& admin, const QueueTopics& topics) {
-  TopicInfo topic =
-      admin.create_topic(topics.items, {.partitions = 1, .durability = Durability::durable});
-  // A producer may have made it first. Rules that someone has chosen stay.
-  if (topic.retain_until_acked || topic.retain_bytes > 0 || topic.retain_age > 0ms) return topic;
-  return admin.alter_topic(topics.items, {.segment_bytes = 64_MiB, .retain_until_acked = true});
-}
+/// Lets go of a lock for as long as it lives.
+class Unlocked {
+ public:
+  explicit Unlocked(std::unique_lock<std::mutex>& lock) : lock_{lock} { lock_.unlock(); }
+  Unlocked(const Unlocked&) = delete;
+  Unlocked& operator=(const Unlocked&) = delete;
+  ~Unlocked() { lock_.lock(); }
+
+ private:
+  std::unique_lock<std::mutex>& lock_;
+};
 
 }  // namespace
 
-// As a named subscriber it is the only one, and need not wait for its own past self to time out.
 WorkQueue::WorkQueue(Clients& clients, const QueueTopics& topics)
-    : clients_{clients},
-      topic_{open_items(clients.admin, topics)},
-      reader_{clients.consumer.open_topic(
-          topic_.name,
-          {.subscriber = topic_.name, .ack_mode = AckMode::manual, .read_ahead_bytes = 1_MiB})},
-      writer_{clients.producer.open_topic(topic_.name)},
-      journal_{clients, topics, topic_.id} {
-  for (const GroupPartition& partition : clients.admin.describe_group(topic_.name).partitions) {
-    if (partition.topic == topic_.name) stored_floor_ = partition.position;
-  }
-  journal_.restore(state_, std::max(stored_floor_, topic_.partitions[0].first_offset));
-  reader_.seek(topic_.name, From::offset(state_.floor()));
+    : items_{clients, topics.items}, journal_{clients, topics}, codec_{items_.topic().id} {
+  state_.raise_floor(std::max(items_.stored_floor(), items_.topic().partitions[0].first_offset));
+  journal_.replay([this](std::string_view record) { codec_.replay(record, state_, moment()); });
   look_at_topic();
-  load(0);
 }
 
 WorkQueue::Lock WorkQueue::enter() {
@@ -51,41 +48,38 @@ void WorkQueue::check_open() const {
   if (closed_) throw Error{ErrorCode::closed, "the queue was closed"};
 }
 
-// Others may write to the topic, clean it or delete it.
-void WorkQueue::look_at_topic() {
-  const std::optional<TopicInfo> topic = find_topic(clients_.admin, topic_.name);
-  if (!topic || topic->id != topic_.id || topic->partitions[0].first_offset > state_.floor())
-    throw Error{ErrorCode::topic_deleted, "the queue's items were deleted"};
-  end_ = std::max(end_, topic->partitions[0].end_offset);
+void WorkQueue::look_at_topic() try {
+  end_ = std::max(end_, items_.end(state_.floor()));
+} catch (const Error& error) {
+  // So that those who wait for an item move on to the queue's next life.
+  if (error.code() == ErrorCode::topic_deleted) closed_ = true;
+  throw;
 }
 
-void WorkQueue::load(std::size_t wanted) {
-  while (state_.next_to_load() < end_ && state_.appetite(wanted) > 0) {
-    const std::lock_guard reading{reader_mutex_};
-    const Records records =
-        reader_.poll(wait_slice, std::min(state_.appetite(wanted), items_per_load));
-    if (records.empty()) look_at_topic();
-    for (const RecordView& record : records) {
-      if (record.partition_id != partition_id_ || record.offset != state_.next_to_load())
-        throw Error{ErrorCode::records_missed, "the queue's reader has lost its place"};
-      state_.load(record.value);
-    }
-  }
-}
-
-std::vector<Offset> WorkQueue::add(const std::vector<std::string>& values) {
+std::vector<Offset> WorkQueue::add(std::span<const Record> items) {
   enter();
-  std::vector<std::future<RecordPosition>> places;
-  places.reserve(values.size());
-  for (const std::string& value : values) places.push_back(writer_.write_tracked({.value = value}));
-  writer_.commit();
-  std::vector<Offset> ids;
-  ids.reserve(places.size());
-  for (auto& place : places) ids.push_back(place.get().offset);
+  std::vector<Offset> ids = items_.add(items);
   const Lock lock{mutex_};
   if (!ids.empty()) end_ = std::max(end_, ids.back() + 1);
   ready_.notify_all();
   return ids;
+}
+
+std::vector<TakenItem> WorkQueue::take_ready(std::size_t count, std::optional<Instant> expires) {
+  std::vector<TakenItem> taken;
+  for (std::size_t bytes = 0; taken.size() < count && bytes < max_bytes_at_once;
+       bytes += taken.back().content.size()) {
+    const std::optional<Delivery> delivery = state_.take(end_, random_id(), expires);
+    if (!delivery) break;
+    try {
+      taken.push_back({*delivery, items_.read(delivery->lease.item)});
+    } catch (const Error&) {
+      // No other caller's commit may store tries that nobody had.
+      closed_ = true;
+      throw;
+    }
+  }
+  return taken;
 }
 
 std::vector<TakenItem> WorkQueue::take(std::size_t count, Duration lease, Instant deadline,
@@ -94,15 +88,22 @@ std::vector<TakenItem> WorkQueue::take(std::size_t count, Duration lease, Instan
   look_at_topic();
   while (true) {
     state_.expire(now());
-    load(count);
-    std::vector<TakenItem> taken = state_.take(count, now() + lease);
+    std::vector<TakenItem> taken = take_ready(count, now() + lease);
     if (!taken.empty() || now() >= deadline) {
+      if (taken.empty()) refuse_if_at_limit();
       persist(lock);
       return taken;
     }
     ready_.wait_until(lock, std::min<Instant>(deadline, now() + wait_slice));
     check_open();
     if (give_up()) return {};
+  }
+}
+
+void WorkQueue::refuse_if_at_limit() const {
+  if (state_.counts(end_).ready > 0) {
+    throw Refusal{429, fmt::format("{} items are handed out and not done, which is the limit",
+                                   QueueState::max_open_items)};
   }
 }
 
@@ -132,28 +133,31 @@ void WorkQueue::extend(const std::vector<Lease>& leases, Duration lease) {
   persist(lock);
 }
 
-bool WorkQueue::hand_over(const std::function<bool(const std::string&, std::uint64_t)>& send) {
+bool WorkQueue::hand_over(const std::function<bool(std::string_view, std::uint64_t)>& send) {
   Lock lock = enter();
   look_at_topic();
-  load(1);
-  const std::vector<TakenItem> taken = state_.take(1, std::nullopt);
-  if (taken.empty()) return false;
+  const std::vector<TakenItem> taken = take_ready(1, std::nullopt);
+  if (taken.empty()) {
+    refuse_if_at_limit();
+    return false;
+  }
+  const Lease hold = taken[0].delivery.lease;
   const std::uint64_t left = state_.counts(end_).ready;
   ++handing_over_;
   lock.unlock();
   bool sent = false;
   try {
-    sent = send(*taken[0].value, left);
+    sent = send(taken[0].content.fields().value, left);
   } catch (const std::exception& error) {
     log(LogLevel::error, "cannot send an item: {}", error.what());
   }
   lock.lock();
-  state_.settle(taken[0].lease, sent ? Verdict::ack : Verdict::release);
+  state_.settle(hold, sent ? Verdict::ack : Verdict::release);
   try {
     persist(lock);
   } catch (const Error& error) {
-    log(LogLevel::error, "item {} of {} was handed out and may come again: {}", taken[0].lease.item,
-        quote(topic_.name), error.what());
+    log(LogLevel::error, "item {} of {} was handed out and may come again: {}", hold.item,
+        quote(items_.topic().name), error.what());
   }
   --handing_over_;
   stored_.notify_all();
@@ -162,14 +166,18 @@ bool WorkQueue::hand_over(const std::function<bool(const std::string&, std::uint
 
 void WorkQueue::set_max_tries(std::uint32_t tries) {
   Lock lock = enter();
-  state_.max_tries = tries;
-  settings_changed_ = true;
+  state_.set_max_tries(tries);
   persist(lock);
 }
 
 QueueCounts WorkQueue::counts() {
   const Lock lock{mutex_};
   return state_.counts(end_);
+}
+
+bool WorkQueue::is_at_rest() {
+  const Lock lock{mutex_};
+  return state_.counts(end_).leased == 0 && !journal_behind_;
 }
 
 // One caller commits for all whose changes came before it began.
@@ -180,32 +188,61 @@ void WorkQueue::persist(Lock& lock) {
   if (commits_ended_ >= needed) return;
   check_open();
   ++commits_begun_;
-  const Offset floor = state_.floor();
-  std::optional<QueueJournal::Commit> commit;
-  if (std::exchange(settings_changed_, false) || state_.has_changes())
-    commit = journal_.prepare(state_);
-  lock.unlock();
   Status failure;
   try {
-    // Acks in order need only the floor, which can be stored even on a full disk.
-    commit ? journal_.store(*commit) : store_floor(floor);
+    store_changes(lock);
   } catch (const Error& error) {
     failure = error;
   }
-  lock.lock();
   ++commits_ended_;
   stored_.notify_all();
   if (!failure) return;
-  failed_commit_.emplace(needed, *failure);
+  // Dead letters can take several commits, of which the first has the callers' other changes.
+  failed_commit_.emplace(needed, with_outcome(*failure, Outcome::unknown));
   closed_ = true;
-  throw Error{*failure};
+  throw Error{failed_commit_->second};
 }
 
-void WorkQueue::store_floor(Offset floor) {
-  const std::lock_guard reading{reader_mutex_};
-  if (floor <= stored_floor_) return;
-  reader_.ack(RecordView{.topic = topic_.name, .offset = floor - 1});
-  stored_floor_ = floor;
+void WorkQueue::store_changes(Lock& lock) {
+  if (journal_behind_ ? journal_.may_have_room() : state_.has_changes()) {
+    while (commit_record(lock)) {
+      if (state_.dead(1).empty()) return;
+    }
+  }
+  // Acks in order need only the floor.
+  const Offset floor = state_.floor();
+  const Unlocked meanwhile{lock};
+  items_.store_floor(floor);
+}
+
+// Returns false if the disk is full.
+bool WorkQueue::commit_record(Lock& lock) {
+  std::vector<Offset> buried;
+  if (const std::vector<Delivery> dead = state_.dead(max_letters_at_once); !dead.empty()) {
+    const Unlocked meanwhile{lock};
+    for (std::size_t bytes = 0; buried.size() < dead.size() && bytes < max_bytes_at_once;) {
+      const Delivery& last = dead[buried.size()];
+      const StoredItem item = items_.read(buried.emplace_back(last.lease.item));
+      journal_.add_dead_letter(last, item);
+      bytes += item.size();
+    }
+  }
+  const std::string record = codec_.make_record(state_, buried, moment());
+  try {
+    const Unlocked meanwhile{lock};
+    journal_.commit(record);
+  } catch (const Error& error) {
+    if (!is_refusal_of_full_disk(error)) throw;
+    codec_.record_lost();
+    if (!std::exchange(journal_behind_, true)) {
+      log(LogLevel::warning, "{} keeps its leases and acks in memory until the disk has room: {}",
+          quote(items_.topic().name), error.what());
+    }
+    return false;
+  }
+  journal_behind_ = false;
+  state_.bury(buried);
+  return true;
 }
 
 void WorkQueue::tidy() {
@@ -215,7 +252,7 @@ void WorkQueue::tidy() {
   const Offset floor = state_.floor();
   persist(lock);
   lock.unlock();
-  store_floor(floor);
+  items_.store_floor(floor);
 }
 
 void WorkQueue::close() {
@@ -226,8 +263,7 @@ void WorkQueue::close() {
   closed_ = true;
   ready_.notify_all();
   stored_.wait(lock, [this] { return commits_ended_ == commits_begun_; });
-  const std::lock_guard reading{reader_mutex_};
-  close_or_log("a queue", [this] { reader_.close(); });
+  items_.close();
 }
 
 }  // namespace runnel::gateway

@@ -1,17 +1,23 @@
 """Runs the broker-server that is on the PATH, and talks to it with curl."""
 
+import html
 import json
 import os
+import re
+import shutil
+import signal
 import socket
 import subprocess
 import tempfile
 import time
 import unittest
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
 ROOT = Path(__file__).parents[2]
 PATIENCE_SECONDS = 60
+PUBLIC_NAME = "runnel.test"
 ENQUEUE = "/api/v1.0/queue/items/enqueue"
 DEQUEUE = "/api/v1.0/queue/items/dequeue"
 
@@ -62,6 +68,7 @@ class ServerTest(unittest.TestCase):
             printed[k] for k in ("listening", "HTTP", "console")
         )
         self.url = self.link.split("/console")[0]
+        self.udp = printed.get("UDP")
         self.token = Path(f"/proc/{self.broker.pid}/root{self.data}/token").read_text()
 
     def stop(self, kill=False):
@@ -75,6 +82,33 @@ class ServerTest(unittest.TestCase):
         self.stop(kill=True)
         self.start()
 
+    def restart_in(self, namespace, script, *options):
+        """Starts the broker anew in a namespace of its own, which `script` sets up."""
+        self.stop()
+        prefix = ["unshare", namespace, "sh", "-c", f'{script} && exec "$@"', "sh"]
+        if subprocess.run([*prefix, "true"], capture_output=True).returncode != 0:
+            self.skipTest(f"this machine does not allow unshare {namespace}")
+        self.start(*options, prefix=prefix)
+
+    def restart_on_small_disk(self, *options):
+        self.restart_in("--mount", f"mount -t tmpfs -o size=64m none {self.data}", *options)
+
+    def fill_disk(self):
+        filler = Path(f"/proc/{self.broker.pid}/root{self.data}/filler")
+        with self.assertRaises(OSError), filler.open("ab") as file:
+            file.write(bytes(64 << 20))
+        return filler
+
+    @contextmanager
+    def paused(self):
+        self.broker.send_signal(signal.SIGSTOP)
+        status = Path(f"/proc/{self.broker.pid}/status")
+        eventually(lambda: "stopped" in status.read_text())
+        try:
+            yield
+        finally:
+            self.broker.send_signal(signal.SIGCONT)
+
     def log(self):
         return (self.scratch / "log").read_text()
 
@@ -83,13 +117,13 @@ class ServerTest(unittest.TestCase):
         url = path if "://" in path else self.url + path
         return ["curl", "-q", "-sS", "--noproxy", "*", "-m", "60", *bearer, *options, url]
 
-    def curl(self, path, *options, body=None, token=True):
+    def curl(self, path, *options, body=None, token=True, prefix=()):
         if body is not None:
             options = [*options, "--data-binary", "@-"]
             body = body if isinstance(body, bytes) else json.dumps(body).encode()
         report = ["-w", "%{stderr}%{http_code} %{header_json}"]
         command = self.curl_command(path, *report, *options, token=token)
-        result = subprocess.run(command, input=body, capture_output=True)
+        result = subprocess.run([*prefix, *command], input=body, capture_output=True)
         self.assertEqual(result.returncode, 0, result.stderr)
         status, headers = result.stderr.split(maxsplit=1)
         return Answer(int(status), result.stdout.decode(), json.loads(headers))
@@ -98,6 +132,32 @@ class ServerTest(unittest.TestCase):
         answer = self.curl("/v1" + path, "-X", method, body=body)
         self.assertEqual(answer.status, status, answer.text)
         return answer.json if answer.text else None
+
+    def metrics(self):
+        lines = self.curl("/metrics").text.splitlines()
+        return dict(line.rsplit(" ", 1) for line in lines if line[0] != "#")
+
+    def make_certificate(self):
+        pem, key = self.scratch / "pem", self.scratch / "key"
+        request = ["openssl", "req", "-x509", "-newkey", "rsa", "-noenc", "-subj", "/CN=localhost"]
+        subprocess.run([*request, "-out", pem, "-keyout", key], check=True, capture_output=True)
+        return pem, key
+
+    def render(self, link, *options):
+        """The console's page once a browser has run it, and the text of its cells."""
+        browser = [shutil.which("chromium") or "chromium-browser", "--headless", "--disable-gpu"]
+        browser += ["--no-first-run", "--disable-background-networking", "--disable-sync"]
+        browser += ["--disable-component-update", "--disable-quic", "--no-proxy-server"]
+        host = self.address.split(":")[0]
+        rules = f"MAP {PUBLIC_NAME} {host}, MAP * ~NOTFOUND, EXCLUDE {host}"
+        browser += [f"--host-resolver-rules={rules}", *options]
+        browser += [f"--user-data-dir={self.scratch}/browser", "--virtual-time-budget=2500"]
+        browser += ["--no-sandbox"] * (os.geteuid() == 0)
+        run = {"capture_output": True, "text": True, "timeout": 2 * PATIENCE_SECONDS}
+        page = subprocess.run([*browser, "--dump-dom", link], **run).stdout.split("<script")[0]
+        return page, [
+            html.unescape(text) for text in re.findall(r">([^<>]+)</(?:td|button)>", page)
+        ]
 
     def spawn(self, command, **options):
         process = self.enterContext(subprocess.Popen(command, **options))

@@ -51,19 +51,49 @@ class FullApi(ServerTest):
         return lambda: dict(line[:-1].split(": ", 1) for line in iter(stream.readline, "\n"))
 
     def test_events_stay_text_and_resume_from_their_id(self):
-        self.call("PUT", "/topics/t", {"partitions": 2}, 201)
+        uuid = self.call("PUT", "/topics/t", {"partitions": 2}, 201)["id"]
         self.publish("t", {"value": "old", "partition": 1})
         next_event = self.follow()
-        self.assertEqual(next_event(), {"id": "0,1"})
+        self.assertEqual(next_event(), {"id": f"{uuid}:0,1"})
         forged = "x\r\n\nevent: failure\ndata: y\n\n"
         self.publish("t", {"value": forged, "partition": 0}, {"value": "next", "partition": 0})
         event = next_event()
-        self.assertEqual((event["id"], json.loads(event["data"])["value"]), ("1,1", forged))
-        resumed = self.follow("-H", "Last-Event-ID: 1,1")
+        self.assertEqual((event["id"], json.loads(event["data"])["value"]), (f"{uuid}:1,1", forged))
+        resumed = self.follow("-H", f"Last-Event-ID: {uuid}:1,1")
         resumed()
         self.assertEqual(json.loads(resumed()["data"])["value"], "next")
         self.call("DELETE", "/topics/t", status=204)
         self.assertEqual(resumed()["event"], "failure")
+
+    def test_events_resumed_on_a_topic_that_was_made_again_start_with_its_first_record(self):
+        self.publish("t", {"value": "old"}, {"value": "older"})
+        last_id = self.follow()()["id"]
+        self.call("DELETE", "/topics/t", status=204)
+        self.publish("t", *({"value": f"new {n}"} for n in range(3)))
+        resumed = self.follow("-H", f"Last-Event-ID: {last_id}")
+        self.assertEqual(resumed().get("event"), "replaced")
+        values = [json.loads(resumed()["data"])["value"] for _ in range(3)]
+        self.assertEqual(values, ["new 0", "new 1", "new 2"])
+
+    def test_event_id_that_is_not_of_this_stream_is_refused(self):
+        uuid = self.call("PUT", "/topics/t", status=201)["id"]
+        for last_id in ("0", f"{uuid}:", f"{uuid}:0,0", f"{uuid}:-1", f"{uuid}:x"):
+            answer = self.curl("/v1/topics/t/events", "-H", f"Last-Event-ID: {last_id}")
+            self.assertEqual((answer.status, "Last-Event-ID" in answer.text), (400, True), last_id)
+
+    def test_openapi_file_gives_each_integer_its_width_and_says_which_bodies_are_needed(self):
+        text = (ROOT / "docs/openapi.yaml").read_text()
+        self.assertEqual(re.findall(r".*type: integer(?!, format: int(?:32|64)).*", text), [])
+        self.assertEqual(re.findall(r"\w*(?:offset|bytes|position|lag): .*int32", text), [])
+        self.call("PUT", "/topics/x", status=201)
+        self.call("POST", "/groups/x/reset", {"topic": "x"})
+        self.call("PUT", "/queues/x")
+        for path, block in re.findall(r"^  (/\S*):\n((?:    .*\n)+)", text, re.MULTILINE):
+            for method, operation in re.findall(r"^    (p\w+):\n((?:      .*\n)+)", block, re.M):
+                answer = self.curl(path.replace("{name}", "x"), "-X", method.upper())
+                self.assertIn(f'"{answer.status}":', operation, path)
+                needed = "requestBody: {required: true" in operation
+                self.assertEqual(answer.status >= 400, needed, path)
 
     def test_openapi_file_is_served_and_has_exactly_the_routes(self):
         text = self.curl("/v1/openapi.yaml").text

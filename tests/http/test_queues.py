@@ -1,9 +1,10 @@
 import json
 import os
+import shutil
 import subprocess
 import unittest
 
-from server import ServerTest, eventually
+from server import DEQUEUE, ENQUEUE, ServerTest, eventually
 
 
 class Queues(ServerTest):
@@ -68,18 +69,109 @@ class Queues(ServerTest):
         answers = [json.loads(poller.stdout.read() or '{"items": []}') for poller in pollers]
         self.assertEqual([item["value"] for a in answers for item in a["items"]], ["native"])
 
-    def test_window_above_the_floor_is_bounded_and_done_items_free_their_space(self):
-        self.add("stuck")
-        [stuck] = self.take(lease_ms=600_000)
-        self.add(*["x" * 100] * 10_000)
+    def drain(self):
+        ids = []
         while items := self.take(count=1000):
             self.settle("ack", *items)
+            ids += [item["id"] for item in items]
+        return ids
+
+    def test_items_flow_far_past_a_held_lease_and_done_items_free_their_space(self):
+        self.add("stuck")
+        [stuck] = self.take(lease_ms=600_000)
+        for _ in range(2):
+            self.add(*["x" * 100] * 10_000)
+        self.assertEqual(len(self.drain()), 20_000)
         self.crash()
-        self.assertEqual(self.counts(), (1, 1, 0))
-        self.settle("ack", stuck)
-        self.settle("ack", *self.take())
+        self.assertEqual(self.counts(), (0, 1, 0))
+        self.add("last")
+        self.settle("release", stuck)
+        again, last = self.take(count=9)
+        self.assertEqual((again["value"], again["tries"], last["value"]), ("stuck", 2, "last"))
+        self.settle("ack", again, last)
         folder = self.data / "topics" / self.call("GET", "/topics/queues%2Fq")["id"]
         eventually(lambda: not list(folder.iterdir()))
+
+    def test_large_items_on_lease_hold_up_no_other_and_can_be_rejected_together(self):
+        held = []
+        for _ in range(9):
+            self.runnel("produce", "queues/q", text="x" * 8_000_000)
+            held += self.take(lease_ms=600_000)
+        self.add("small")
+        self.assertEqual([item["value"] for item in self.take()], ["small"])
+        self.settle("reject", *held)
+        self.assertEqual(self.call("GET", "/topics/dead-letters%2Fq")["records"], 9)
+
+    def test_key_and_headers_stay_with_an_item_and_its_dead_letter(self):
+        headers = [{"name": "tenant", "value": "acme"}, {"name": "id", "value_base64": "/w=="}]
+        whole = {"key": "order-7", "value": "refund", "headers": headers}
+        self.call("POST", "/topics/queues%2Fq/records", whole, 201)
+        [item] = self.take()
+        self.assertEqual(item | whole, item)
+        self.call("POST", "/queues/q/items", whole, 201)
+        self.crash()
+        self.settle("reject", item, *self.take())
+        letters = self.call("GET", "/topics/dead-letters%2Fq/records")["records"]
+        self.assertEqual(len(letters), 2)
+        for number, letter in enumerate(letters):
+            added = [{"name": "id", "value": str(number)}, {"name": "tries", "value": "1"}]
+            self.assertEqual(letter | whole | {"headers": added + headers}, letter)
+
+    def test_queue_is_drained_on_a_full_disk_which_frees_its_space(self):
+        self.restart_on_small_disk()
+        records = {"records": [{"value": "x" * 100_000}] * 50}
+        self.call("POST", "/topics/queues%2Fq/records", records, 201)
+        self.fill_disk()
+        first, second = self.take(count=2, lease_ms=600_000)
+        self.settle("ack", second)
+        self.call("POST", "/queues/q/items", {"value": "x" * 100_000}, 507)
+        self.assertEqual(self.drain(), list(range(2, 50)))
+        self.settle("ack", first)
+        self.assertEqual(self.counts(), (0, 0, 50))
+        eventually(lambda: self.curl("/api/v1.0/healthcheck").status == 200)
+
+    def test_what_a_full_disk_could_not_take_is_stored_once_it_has_room(self):
+        self.restart_on_small_disk()
+        self.add("rejected", "leased", "acked", *["x"] * 500)
+        filler = self.fill_disk()
+        rejected, leased, *others = self.take(count=1000, lease_ms=600_000)
+        self.settle("reject", rejected)
+        self.settle("ack", *others)
+        for _ in range(10):
+            self.assertEqual(self.counts(), (0, 1, 0))
+        self.assertLess(len(list(filler.parent.glob("topics/*/*.seg"))), 5)
+        filler.unlink()
+        eventually(lambda: self.counts() == (0, 1, 1))
+        with self.paused():
+            small_disk, self.data = filler.parent, self.scratch / "copy"
+            shutil.copytree(small_disk, self.data)
+        self.crash()
+        self.assertEqual(self.counts(), (0, 1, 1))
+        self.assertEqual(self.runnel("consume", "dead-letters/q"), "rejected\n")
+        self.settle("ack", leased)
+
+    def test_queue_that_waits_to_be_deleted_holds_up_no_other(self):
+        self.curl(ENQUEUE, body={"file": "f", "text": "x" * 7_000_000})
+        stalled = self.connect()
+        stalled.sendall(f"GET {DEQUEUE} HTTP/1.1\r\n\r\n".encode())
+        stalled.recv(1)
+        deleting = self.spawn(self.curl_command("/v1/queues/simple", "-X", "DELETE"))
+        for number in range(5):
+            self.runnel("produce", "queues/q", text=f"{number}\n")
+            self.settle("ack", *self.take(wait_ms=20_000))
+        self.assertIsNone(deleting.poll())
+        stalled.close()
+        self.assertEqual(deleting.wait(), 0)
+        self.assertEqual(self.call("GET", "/queues")["queues"], ["q"])
+
+    def test_long_poll_goes_on_after_the_topic_is_cleaned(self):
+        command = self.curl_command("/v1/queues/q/take", "-d", '{"wait_ms": 50000}')
+        self.add("old")
+        self.take(lease_ms=600_000)
+        poller = self.spawn(command, stdout=subprocess.PIPE, text=True)
+        self.call("POST", "/topics/queues%2Fq/clean", status=204)
+        self.runnel("produce", "queues/q", text="new\n")
+        self.assertEqual([item["value"] for item in json.load(poller.stdout)["items"]], ["new"])
 
     def test_topic_that_a_producer_made_is_freed_too(self):
         self.runnel("produce", "queues/q", text="item\n")

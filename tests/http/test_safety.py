@@ -43,10 +43,11 @@ class Safety(ServerTest):
             "Sec-Fetch-Site: same-site",
             "Sec-Purpose: prefetch",
         ):
-            self.assertEqual(self.curl(DEQUEUE, "-H", header).status, 403, header)
+            self.assertEqual(self.curl(DEQUEUE, "-H", header, token=False).status, 403, header)
+        self.assertEqual(self.curl(DEQUEUE, "-H", "Sec-Fetch-Site: cross-site").status, 403)
         self.assertEqual(self.curl(DEQUEUE, "--head").status, 405)
         own = ["-H", f"Origin: {self.url}", "-H", "Sec-Fetch-Site: same-origin"]
-        self.assertEqual(self.curl(DEQUEUE, *own).status, 200)
+        self.assertEqual(self.curl(DEQUEUE, *own, token=False).status, 200)
 
     def test_usual_ways_of_sending_a_body_work(self):
         body = '\ufeff{"file": "f", "text": "é"}\r\n'.encode()
@@ -82,9 +83,7 @@ class Safety(ServerTest):
             self.command("--http", "0.0.0.0:0"), capture_output=True, text=True
         )
         self.assertIn("needs TLS", refused.stderr)
-        pem, key = self.scratch / "pem", self.scratch / "key"
-        request = ["openssl", "req", "-x509", "-newkey", "rsa", "-noenc", "-subj", "/CN=localhost"]
-        subprocess.run([*request, "-out", pem, "-keyout", key], check=True, capture_output=True)
+        pem, key = self.make_certificate()
         isolated = ["unshare", "--net", "sh", "-c", 'ip link set lo up && exec "$@"', "sh"]
         if subprocess.run([*isolated, "true"], capture_output=True).returncode != 0:
             self.skipTest("this machine allows no network namespace")

@@ -1,11 +1,8 @@
 import json
-import signal
 import socket
 import struct
-import subprocess
 from concurrent.futures import ThreadPoolExecutor
 from http.client import HTTPConnection
-from pathlib import Path
 
 from server import DEQUEUE, ENQUEUE, ServerTest, eventually
 
@@ -59,12 +56,9 @@ class SimpleApi(ServerTest):
 
     def test_item_stays_if_its_caller_has_gone(self):
         self.enqueue("kept")
-        self.broker.send_signal(signal.SIGSTOP)
-        status = Path(f"/proc/{self.broker.pid}/status")
-        eventually(lambda: "stopped" in status.read_text())
-        with self.connect() as caller:
-            caller.sendall(f"GET {DEQUEUE} HTTP/1.1\r\nHost: localhost\r\n\r\n".encode())
-        self.broker.send_signal(signal.SIGCONT)
+        with self.paused(), self.connect() as caller:
+            head = f"GET {DEQUEUE} HTTP/1.1\r\nAuthorization: Bearer {self.token}\r\n\r\n"
+            caller.sendall(head.encode())
         self.call("GET", "/queues/simple")
         self.assertEqual(eventually(lambda: self.dequeue().json.get("item"))["text"], "kept")
 
@@ -84,18 +78,12 @@ class SimpleApi(ServerTest):
         self.assertEqual(taken, texts)
 
     def test_full_disk_is_unhealthy_and_can_be_emptied_by_dequeueing(self):
-        mount = 'mount -t tmpfs -o size=64m none "$0" && exec "$@"'
-        prefix = ["unshare", "--mount", "sh", "-c", mount, self.data]
-        if subprocess.run([*prefix, "true"], capture_output=True).returncode != 0:
-            self.skipTest("this machine allows no mount namespace")
-        self.stop()
-        self.start(prefix=prefix)
+        self.restart_on_small_disk()
         self.enqueue("before")
-        filler = Path(f"/proc/{self.broker.pid}/root{self.data}/filler")
-        with self.assertRaises(OSError):
-            filler.write_bytes(bytes(64 << 20))
+        filler = self.fill_disk()
         self.assertEqual(self.curl(HEALTH).status, 503)
-        self.assertIn("No space", self.enqueue("x" * 100_000).json["detail"])
+        detail = self.enqueue("x" * 100_000).json["detail"]
+        self.assertRegex(detail, "No space.*may still take effect")
         self.assertEqual(self.dequeue().json, processed(0, "f", "before"))
         filler.unlink()
         eventually(lambda: self.curl(HEALTH).status == 200)

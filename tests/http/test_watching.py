@@ -1,10 +1,6 @@
-import html
-import os
-import re
-import shutil
 import subprocess
 
-from server import PATIENCE_SECONDS, ServerTest
+from server import ServerTest
 
 ODD_NAME = '<b>"\\é'
 MARKUP = "<img src=x onerror=\"document.title='taken'\">"
@@ -33,16 +29,7 @@ class Watching(ServerTest):
             self.assertGreater(int(figures["runnel_" + name]), 0)
 
     def test_console_shows_the_store_as_text(self):
-        browser = [shutil.which("chromium") or "chromium-browser", "--headless", "--disable-gpu"]
-        browser += ["--no-first-run", "--disable-background-networking", "--disable-sync"]
-        browser += ["--disable-component-update", "--disable-quic", "--no-proxy-server"]
-        browser += [f"--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE {self.address.split(':')[0]}"]
-        browser += [f"--user-data-dir={self.scratch}/browser", "--virtual-time-budget=2500"]
-        browser += ["--no-sandbox"] * (os.geteuid() == 0)
-        options = {"capture_output": True, "text": True, "timeout": 2 * PATIENCE_SECONDS}
-        page = subprocess.run([*browser, "--dump-dom", self.link], **options).stdout
-        page = page.split("<script")[0]
-        cells = [html.unescape(text) for text in re.findall(r">([^<>]+)</(?:td|button)>", page)]
+        page, cells = self.render(self.link)
         for expected in (ODD_NAME, MARKUP, "billing", "direct"):
             self.assertIn(expected, cells)
         self.assertIn("<title>Runnel</title>", page)
