@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <map>
 
+#include "stream/logging.h"
+
 namespace runnel::broker {
 namespace {
 
@@ -85,8 +87,14 @@ Findings audit_catalog(Disk& disk, const fs::path& data_directory, Catalog& cata
   Findings findings;
   find_unknown_files(disk, data_directory, catalog, findings);
   for (const Catalog::Tail& tail : catalog.durable_tails()) {
-    find_answered_tail(disk, format::segment_path(data_directory, tail.topic, tail.segment), tail,
-                       findings);
+    try {
+      find_answered_tail(disk, format::segment_path(data_directory, tail.topic, tail.segment), tail,
+                         findings);
+    } catch (const Error& error) {
+      // One file that belongs to another user must not keep all topics from being served.
+      if (error.code() != ErrorCode::access_denied) throw;
+      log(LogLevel::warning, "{}", error.what());
+    }
   }
   return findings;
 }

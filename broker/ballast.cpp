@@ -1,11 +1,21 @@
 #include "broker/ballast.h"
 
+#include <runnel/units.h>
+
 namespace runnel::broker {
+namespace {
+
+std::string size_in_words(std::uint64_t bytes) {
+  return bytes % 1_MiB == 0 ? fmt::format("{} MiB", bytes / 1_MiB)
+                            : fmt::format("{} KiB", (bytes + 1_KiB - 1) / 1_KiB);
+}
+
+}  // namespace
 
 void Ballast::give_up() {
-  shortage_ = make_error(ErrorCode::disk_full,
-                         "the disk of {} is full: writing resumes once 16 MiB are free",
-                         quote(path_.parent_path().native()));
+  shortage_ =
+      make_error(ErrorCode::disk_full, "the disk of {} is full: writing resumes once {} are free",
+                 quote(path_.parent_path().native()), size_in_words(2 * bytes_));
   try {
     disk_.remove_now(path_);
   } catch (const Error& error) {

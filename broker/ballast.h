@@ -4,12 +4,14 @@
 
 namespace runnel::broker {
 
+inline constexpr std::string_view ballast_file = "ballast";
+
 /// Disk space that is kept in order to be given up: on a full disk even a deletion must first be
 /// written to the catalog. While it is given up, the broker takes nothing new.
 class Ballast {
  public:
   Ballast(Disk& disk, const std::filesystem::path& catalog_directory, std::uint64_t bytes)
-      : disk_{disk}, path_{catalog_directory / "ballast"}, bytes_{bytes} {}
+      : disk_{disk}, path_{catalog_directory / ballast_file}, bytes_{bytes} {}
 
   [[nodiscard]] bool is_held() const { return !shortage_; }
   [[nodiscard]] const Status& shortage() const { return shortage_; }

@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "broker/catalog.h"
+#include "broker/store_access.h"
 #include "stream/credentials.h"
 #include "stream/file_systems.h"
 #include "stream/small_files.h"
@@ -19,11 +20,13 @@ constexpr std::string_view pointer_file = "catalog-directory";
 /// In both directories, with the same random text.
 constexpr std::string_view store_id_file = "store-id";
 
-void keep_note(const fs::path& path, const std::string& text) {
-  if (read_small_file(path) == text) return;
-  overwrite_file(path, text, S_IRUSR | S_IWUSR | S_IRGRP);
-  sync_path(path);
-  sync_path(path.parent_path());
+void keep_note(const fs::path& path, const std::string& text, const fs::path& data_directory) {
+  if (read_small_file(path) != text) {
+    overwrite_file(path, text, S_IRUSR | S_IWUSR);
+    sync_path(path);
+    sync_path(path.parent_path());
+  }
+  match_store_access(path, data_directory);
 }
 
 void check_pair(const fs::path& data, const fs::path& directory) {
@@ -76,6 +79,7 @@ void check_catalog_directory(const fs::path& data_directory, const fs::path& wan
     throw Error{ErrorCode::invalid_argument, "the broker needs a data directory"};
   const fs::path data = full_path(data_directory);
   const fs::path directory = wanted.empty() ? data : full_path(wanted);
+  if (fs::is_directory(directory)) require_writable(directory);
   refuse_network(directory);
   if (directory != data && fs::exists(directory / catalog_file)) return check_pair(data, directory);
   const fs::path last = find_catalog_directory(data);
@@ -94,20 +98,23 @@ fs::path make_catalog_directory(const fs::path& data_directory, const fs::path& 
   if (!fs::exists(directory)) {
     make_directories(directory);
     fs::permissions(directory, fs::perms::owner_all);
+    hand_over(directory, facts_of(format::topics_directory(data_directory)));
   }
   return directory;
 }
 
 void pair_directories(const fs::path& data_directory, const fs::path& catalog_directory) {
+  for (const std::string_view name : {catalog_file, catalog_log_file})
+    match_store_access(catalog_directory / name, data_directory);
   if (catalog_directory == data_directory) {
     ::unlink((data_directory / pointer_file).c_str());
     return;
   }
   std::string id = read_small_file(data_directory / store_id_file).value_or("");
   if (id.empty()) id = random_secret();
-  keep_note(data_directory / store_id_file, id);
-  keep_note(catalog_directory / store_id_file, id);
-  keep_note(data_directory / pointer_file, catalog_directory.native());
+  keep_note(data_directory / store_id_file, id, data_directory);
+  keep_note(catalog_directory / store_id_file, id, data_directory);
+  keep_note(data_directory / pointer_file, catalog_directory.native(), data_directory);
 }
 
 }  // namespace runnel::broker

@@ -8,7 +8,8 @@ namespace runnel::broker {
 std::filesystem::path make_catalog_directory(const std::filesystem::path& data_directory,
                                              const std::filesystem::path& wanted);
 
-/// Notes in both directories that they belong together. Call it once the store has opened.
+/// Notes in both directories that they belong together, and gives the catalog's files the store's
+/// owner and access. Call it once the store has opened.
 void pair_directories(const std::filesystem::path& data_directory,
                       const std::filesystem::path& catalog_directory);
 

@@ -2,17 +2,21 @@
 
 #include <string>
 
+#include "broker/catalog_pages.h"
+
+struct sqlite3_file;  // NOLINT(readability-identifier-naming)
+
 namespace runnel::broker {
 
-/// Small, because each commit writes three whole pages for a few dozen bytes.
-inline constexpr int page_bytes = 1024;
-
-/// A database must leave this much of each page unused.
-inline constexpr int page_checksum_bytes = 8;
-
-/// The name of a SQLite VFS that adds a checksum to each page of the database file, on top of
-/// `base`, or of the default VFS if that is empty. SQLite itself checks only its log, so one
-/// flipped bit could otherwise move a group's position or a topic's floor unnoticed.
+/// The name of a SQLite VFS on top of `base`, or of the default VFS if that is empty. It adds a
+/// checksum to each page that is written and checks each that is read, since one flipped bit could
+/// otherwise move a group's position or a topic's floor unnoticed. Pages in the log have theirs
+/// too, so any SQLite may fold it into the database. Every lack of space is SQLITE_FULL.
 const char* checksummed_vfs(const std::string& base);
+
+// For a database or log that was opened through it: the bytes as they are, with zeros past the end.
+// They return SQLite's result.
+int read_unchecked(sqlite3_file& file, std::span<char> bytes, std::int64_t position);
+int write_unchanged(sqlite3_file& file, std::span<const char> bytes, std::int64_t position);
 
 }  // namespace runnel::broker

@@ -8,10 +8,13 @@
 
 #include <thread>
 
+#include "broker/ballast.h"
 #include "broker/catalog.h"
 #include "broker/catalog_directory.h"
+#include "broker/store_access.h"
 #include "stream/credentials.h"
 #include "stream/errors.h"
+#include "stream/logging.h"
 #include "stream/small_files.h"
 
 namespace runnel::broker {
@@ -25,19 +28,22 @@ constexpr std::size_t least_token_bytes = 32;
 
 }  // namespace
 
-DataDirectory::DataDirectory(const BrokerOptions& options, const std::string& token)
-    : shared_{options.share_with_group} {
+DataDirectory::DataDirectory(const BrokerOptions& options, const std::string& token) {
   const fs::path& path = options.data_directory;
 
   try {
     make_directories(fs::absolute(path));
     path_ = fs::canonical(path);
+    require_writable(path_);
     refuse_unfinished(path_);
-    refuse_foreign_directory();
+    refuse_foreign_directory(options.catalog_directory);
+    refuse_public_directory(path_);
     lock();
-    set_access();
+    set_store_access(path_, options.share_with_group);
+    match_store_access(path_ / lock_file, path_);
     catalog_path_ = make_catalog_directory(path_, options.catalog_directory);
   } catch (const fs::filesystem_error& error) {
+    if (error.code().value() == EACCES) require_writable(error.path1().parent_path());
     throw file_error("use the directory", error.path1().empty() ? path : error.path1(),
                      error.code().value());
   }
@@ -52,6 +58,7 @@ DataDirectory::DataDirectory(const BrokerOptions& options, const std::string& to
                      least_token_bytes);
   }
   if (token_ != stored) overwrite(token_file, token_);
+  match_store_access(path_ / token_file, path_);
   // Clients on other hosts keep copies of it.
   sync_path(path_ / token_file);
   overwrite(run_id_file, run_id_ = random_secret());
@@ -62,13 +69,16 @@ DataDirectory::DataDirectory(const BrokerOptions& options, const std::string& to
 DataDirectory::~DataDirectory() { ::flock(lock_.get(), LOCK_UN); }
 
 // The broker changes the directory's permissions, which must not happen to, say, /tmp.
-void DataDirectory::refuse_foreign_directory() const {
+void DataDirectory::refuse_foreign_directory(const fs::path& catalog_directory) const {
   if (fs::exists(path_ / lock_file) || fs::exists(path_ / catalog_file) ||
       fs::exists(path_ / run_id_file))
     return;
   for (const auto& entry : fs::directory_iterator{path_}) {
     const fs::path name = entry.path().filename();
-    if (name == "lost+found" || name == lock_file) continue;
+    std::error_code missing;
+    if (comes_with_a_volume(name) || name == lock_file ||
+        fs::equivalent(entry.path(), catalog_directory, missing))
+      continue;
     throw make_error(ErrorCode::invalid_argument,
                      "{} is neither empty nor a Runnel data directory: it holds {} and no {}",
                      quote(path_.native()), quote(name.native()), catalog_file);
@@ -90,32 +100,45 @@ void DataDirectory::lock() {
     }
     std::this_thread::sleep_for(10ms);
   }
-}
-
-void DataDirectory::set_access() const {
-  using fs::perms;
-  const perms wanted =
-      shared_ ? perms::owner_all | perms::group_all | perms::set_gid : perms::owner_all;
-  const bool newly_shared = shared_ && fs::status(path_).permissions() != wanted;
-  if (newly_shared) {
-    for (const auto& entry :
-         fs::recursive_directory_iterator{path_, fs::directory_options::skip_permission_denied}) {
-      if (entry.is_symlink() || entry.path().filename() == "lost+found") continue;
-      fs::permissions(entry.path(), entry.is_directory() ? wanted : perms::group_read,
-                      fs::perm_options::add);
-    }
-  }
-  fs::permissions(path_, wanted);
+  // The length shows remove_abandoned_stores() that the lock has been taken, and needs no space.
+  if (::ftruncate(lock_.get(), 1) != 0) throw file_error("write", path, errno);
 }
 
 // No client reads these before the broker listens.
 void DataDirectory::overwrite(std::string_view name, std::string_view text) const {
-  overwrite_file(path_ / name, text, S_IRUSR | S_IWUSR | (shared_ ? S_IRGRP : 0));
+  try {
+    overwrite_file(path_ / name, text, S_IRUSR | S_IWUSR);
+  } catch (const Error& error) {
+    // A file system that copies on write needs room even for this.
+    if (error.code() != ErrorCode::disk_full ||
+        ::unlink((catalog_path_ / ballast_file).c_str()) != 0)
+      throw;
+    overwrite_file(path_ / name, text, S_IRUSR | S_IWUSR);
+  }
+  match_store_access(path_ / name, path_);
 }
 
 void DataDirectory::announce(std::string address) const {
+  const bool listens = !address.empty();
   address.resize(address_field_bytes, '\n');
-  overwrite(lock_file, address);
+  try {
+    overwrite(address_file, address);
+  } catch (const Error& error) {
+    // Only a running broker can delete topics, and so make room.
+    if (error.code() != ErrorCode::disk_full) throw;
+    if (listens)
+      log(LogLevel::warning, "{}: verify and backup cannot find this broker", error.what());
+  }
+}
+
+fs::path usable_token_file(const fs::path& data_directory) {
+  const fs::path path = data_directory / token_file;
+  const std::string text = read_small_file(path).value_or("");
+  try {
+    return clean_token(text, token_file).size() < least_token_bytes ? fs::path{} : path;
+  } catch (const Error&) {
+    return {};
+  }
 }
 
 void refuse_unfinished(const fs::path& data_directory) {
@@ -125,14 +148,24 @@ void refuse_unfinished(const fs::path& data_directory) {
   }
 }
 
-void require_new_directory(const fs::path& path, const fs::path& source) {
-  if (fs::exists(path) && !fs::is_empty(path)) {
-    throw make_error(ErrorCode::invalid_argument, "{} is not empty", quote(path.native()));
+void require_new_directory(const fs::path& path, const fs::path& source) try {
+  if (fs::exists(path)) {
+    require_writable(path);
+    for (const auto& entry : fs::directory_iterator{path}) {
+      if (!comes_with_a_volume(entry.path().filename()))
+        throw make_error(ErrorCode::invalid_argument, "{} is not empty", quote(path.native()));
+    }
   }
   if (*fs::relative(fs::absolute(path), fs::absolute(source)).begin() != "..") {
     throw make_error(ErrorCode::invalid_argument, "{} is inside {}", quote(path.native()),
                      quote(source.native()));
   }
+  make_directories(fs::absolute(path));
+  const fs::path topics = format::topics_directory(source);
+  hand_over(fs::canonical(path), facts_of(fs::exists(topics) ? topics : source));
+} catch (const fs::filesystem_error& error) {
+  if (error.code().value() == EACCES) require_writable(error.path1().parent_path());
+  throw file_error("use the directory", path, error.code().value());
 }
 
 void remove_abandoned_stores(const fs::path& parent, std::string_view prefix) {

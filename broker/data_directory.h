@@ -9,8 +9,12 @@
 
 namespace runnel::broker {
 
-/// A broker holds an exclusive flock on it, and writes its address into it.
+/// A broker holds an exclusive flock on it. Locks are mandatory on SMB, so no other descriptor may
+/// read or write it.
 inline constexpr std::string_view lock_file = "broker.lock";
+
+/// Where the broker that holds the lock listens.
+inline constexpr std::string_view address_file = "broker.address";
 
 /// Is there while a salvage fills the directory.
 inline constexpr std::string_view unfinished_file = "unfinished";
@@ -35,20 +39,22 @@ class DataDirectory {
   void announce(std::string address) const;
 
  private:
-  void refuse_foreign_directory() const;
+  void refuse_foreign_directory(const std::filesystem::path& catalog_directory) const;
   void lock();
-  void set_access() const;
   void overwrite(std::string_view name, std::string_view text) const;
 
   std::filesystem::path path_;
   std::filesystem::path catalog_path_;
-  bool shared_;
   Descriptor lock_;
   std::string token_;
   std::string run_id_;
 };
 
-/// Throws unless `path` is missing or empty, and outside `source`.
+/// The store's token file, or nothing if that holds no token.
+std::filesystem::path usable_token_file(const std::filesystem::path& data_directory);
+
+/// Throws unless `path` is missing or empty, and outside the store `source`. Then it makes it, for
+/// the owner of that store.
 void require_new_directory(const std::filesystem::path& path, const std::filesystem::path& source);
 
 /// Removes this user's stores in `parent` that are named `prefix`* and whose broker has died.

@@ -1,11 +1,14 @@
 #include <runnel/maintenance.h>
 
+#include <fstream>
 #include <map>
 #include <thread>
 
 #include "broker/audit.h"
 #include "broker/data_directory.h"
+#include "broker/store_access.h"
 #include "broker/store_view.h"
+#include "stream/credentials.h"
 #include "stream/damage.h"
 
 namespace runnel {
@@ -147,20 +150,40 @@ class Verifier {
   std::map<std::uint32_t, Damage> open_ranges_;
 };
 
+// A broker's syncs on the same disk would wait behind one long sync of a whole segment.
+constexpr std::uint64_t copied_bytes_per_sync = 4_MiB;
+
+/// What was committed after the snapshot would make the catalog look out of date, so the copy stops
+/// at `end`.
+void copy_segment(Disk& disk, File& source, const fs::path& path, FilePosition end) {
+  const auto copy = disk.create(path);
+  std::ofstream out{path, std::ios::binary | std::ios::in};
+  std::uint64_t size = 0;
+  while (size < raw(end)) {
+    const std::string part =
+        source.read_now(FilePosition{size}, std::min(copied_bytes_per_sync, raw(end) - size));
+    if (part.empty()) break;
+    // Where retention has freed part of the file, the copy takes no space either.
+    if (part.find_first_not_of('\0') != std::string::npos) {
+      if (!(out.seekp(static_cast<std::streamoff>(size)) << part << std::flush))
+        throw file_error("write to", path, errno);
+      copy->sync_now();
+    }
+    size += part.size();
+  }
+  if (fs::file_size(path) == size) return;
+  fs::resize_file(path, size);
+  copy->sync_now();
+}
+
 void copy_segments(Disk& disk, const fs::path& from, const fs::path& to, Catalog& catalog,
                    const Task& on_progress) {
-  disk.make_directory(format::topics_directory(to));
   for (const Topic& topic : catalog.topics()) {
     disk.make_directory(format::topic_directory(to, topic.id));
     for (const auto& [segment, end] : catalog.committed_ends(topic.key)) {
-      const fs::path source = format::segment_path(from, topic.id, segment);
-      const fs::path copy = format::segment_path(to, topic.id, segment);
-      if (!fs::exists(source)) continue;  // Verifying has said so.
-      fs::copy_file(source, copy);
-      fs::permissions(copy, fs::perms::owner_write, fs::perm_options::add);
-      // What was committed after the snapshot would make the catalog look out of date.
-      fs::resize_file(copy, std::min<std::uint64_t>(raw(end), fs::file_size(copy)));
-      disk.open(copy)->sync_now();
+      const auto source = disk.open(format::segment_path(from, topic.id, segment));
+      if (!source) continue;  // Verifying has said so.
+      copy_segment(disk, *source, format::segment_path(to, topic.id, segment), end);
       on_progress();
     }
     disk.sync_directory(format::topic_directory(to, topic.id));
@@ -199,15 +222,20 @@ ScanTotals back_up_store(const std::filesystem::path& data_directory,
   return broker::with_snapshot(data_directory, [&](Disk& disk, broker::StoreView& snapshot) {
     broker::require_new_directory(destination, data_directory);
     const ScanTotals totals = broker::Verifier{disk, data_directory, snapshot, callbacks}.run();
-    const broker::DataDirectory target{{.data_directory = destination}};
+    // With the same token, clients get into the restored store as they are.
+    const std::filesystem::path token = broker::usable_token_file(data_directory);
+    const broker::DataDirectory target{{.data_directory = destination},
+                                       token.empty() ? "" : given_token(token)};
     broker::copy_segments(disk, data_directory, target.path(), snapshot.catalog(), [&] {
       if (callbacks.on_progress) callbacks.on_progress(totals);
     });
     snapshot.check_still_held();
     // The catalog comes last and whole, so that no broker takes an unfinished copy for a store.
     const std::filesystem::path draft = target.path() / "catalog.draft";
+    const auto file = disk.create(draft);
+    broker::match_store_access(draft, target.path());
     snapshot.catalog().copy_to(draft);
-    disk.open(draft)->sync_now();
+    file->sync_now();
     std::filesystem::rename(draft, target.path() / broker::catalog_file);
     disk.sync_directory(target.path());
     return totals;

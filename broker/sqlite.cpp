@@ -3,6 +3,8 @@
 #include <runnel/units.h>
 #include <sqlite3.h>
 
+#include <climits>
+
 #include "broker/checksummed_vfs.h"
 
 namespace runnel::broker {
@@ -10,6 +12,13 @@ namespace {
 
 // A broker that was just killed may hold its lock a moment longer.
 constexpr int lock_wait_ms = 1000;
+// A broker's syncs on the same disk would wait behind one long sync of a whole copy.
+constexpr int copied_pages_per_sync = 4096;
+
+template <class T>
+std::span<char> bytes_of(T& object) {
+  return {reinterpret_cast<char*>(&object), sizeof object};
+}
 
 ErrorCode code_for(int result) {
   switch (result & 0xff) {
@@ -100,6 +109,13 @@ sqlite3_stmt* Database::prepare(const char* sql) {
 bool Database::in_transaction() const { return sqlite3_get_autocommit(connection_.get()) == 0; }
 std::int64_t Database::last_row_id() const { return sqlite3_last_insert_rowid(connection_.get()); }
 
+sqlite3_file& Database::main_file() {
+  sqlite3_file* file = nullptr;
+  check(sqlite3_file_control(connection_.get(), "main", SQLITE_FCNTL_FILE_POINTER,
+                             static_cast<void*>(&file)));
+  return *file;
+}
+
 sqlite3_file& Database::log_file() {
   sqlite3_file* log = nullptr;
   check(sqlite3_file_control(connection_.get(), "main", SQLITE_FCNTL_JOURNAL_POINTER,
@@ -121,23 +137,85 @@ void Database::rewrite_log() {
   check(log.pMethods->xFileSize(&log, &size));
   std::vector<char> chunk(64_KiB);
   for (sqlite3_int64 at = 0; at < size; at += std::ssize(chunk)) {
-    const auto bytes = static_cast<int>(std::min<sqlite3_int64>(std::ssize(chunk), size - at));
-    check(log.pMethods->xRead(&log, chunk.data(), bytes, at));
-    check(log.pMethods->xWrite(&log, chunk.data(), bytes, at));
+    const auto bytes =
+        std::span{chunk}.first(std::min<sqlite3_int64>(std::ssize(chunk), size - at));
+    check(read_unchecked(log, bytes, at));
+    check(write_unchanged(log, bytes, at));
   }
+  // SQLite tells the log's length only at the next commit.
+  int frames = 0;
+  walk_log(INT_MAX, [&](const LogFrame& frame) {
+    ++frames;
+    if (frame.database_pages != 0) log_pages_ = frames;
+    if (!is_sealed(frame.page, frame.page_index())) log_has_unsealed_pages_ = true;
+  });
+}
+
+int Database::walk_log(int most, const std::function<void(const LogFrame&)>& visit) {
+  sqlite3_file& log = log_file();
+  LogHeader header{};
+  check(read_unchecked(log, bytes_of(header), 0));
+  LogFrame frame{.sum = header.sum};
+  int count = 0;
+  for (std::int64_t at = sizeof header; count < most; ++count, at += sizeof frame) {
+    const RunningSum before = frame.sum;
+    check(read_unchecked(log, bytes_of(frame), at));
+    if (frame.page_number == 0 || frame.salt != header.salt || frame.sum != frame.sum_after(before))
+      break;
+    visit(frame);
+  }
+  return count;
+}
+
+void Database::scan_log(const std::function<void(const LogFrame&)>& visit) {
+  if (walk_log(log_pages_, visit) < log_pages_) fail(ErrorCode::damaged, "its log is malformed");
+}
+
+std::int64_t Database::page_count() {
+  int moved = 0;
+  sqlite3_file_control(connection_.get(), "main", SQLITE_FCNTL_HAS_MOVED, &moved);
+  if (moved != 0) fail(ErrorCode::damaged, "its file has been removed or replaced");
+  Query count = query("PRAGMA page_count");
+  count.step();
+  return count.get<std::int64_t>();
+}
+
+void Database::read_file(std::int64_t first_page, std::span<char> pages) {
+  check(read_unchecked(main_file(), pages, first_page * page_bytes));
 }
 
 void Database::checkpoint_if_due(int log_pages) {
-  if (log_pages_ >= log_pages) checkpoint();
+  if (log_pages_ >= log_pages) return checkpoint();
+  if (!log_has_unsealed_pages_ || std::exchange(tried_early_fold_, true)) return;
+  // Apart from the fold, because a failed sync of the log must never be passed over.
+  sync_log();
+  try {
+    fold(SQLITE_CHECKPOINT_PASSIVE);
+  } catch (const CatalogFailure& failure) {
+    // On a full disk the broker must go on, so that it can be told to delete.
+    if (failure.error().code() == ErrorCode::disk_full) return;
+    throw;
+  }
+  checkpoint();
 }
 
 void Database::checkpoint() {
+  if (!log_has_unsealed_pages_) return fold(SQLITE_CHECKPOINT_PASSIVE);
+  // A log that is only folded stays valid until the next commit.
+  fold(SQLITE_CHECKPOINT_TRUNCATE);
+  sync_log();
+  log_has_unsealed_pages_ = false;
+  reserve_space(reserved_log_bytes_);
+}
+
+void Database::fold(int mode) {
+  for (const auto& watcher : fold_watchers_) watcher();
+  check(sqlite3_wal_checkpoint_v2(connection_.get(), "main", mode, nullptr, nullptr));
   log_pages_ = 0;
-  check(sqlite3_wal_checkpoint_v2(connection_.get(), "main", SQLITE_CHECKPOINT_PASSIVE, nullptr,
-                                  nullptr));
 }
 
 void Database::reserve_space(std::uint64_t bytes) {
+  reserved_log_bytes_ = bytes;
   int chunk = 64_KiB;
   auto size = static_cast<sqlite3_int64>(bytes);
   sqlite3_file& log = log_file();
@@ -149,10 +227,6 @@ void Database::reserve_space(std::uint64_t bytes) {
 
 void Database::copy_to(const std::filesystem::path& path) {
   try {
-    int moved = 0;
-    sqlite3_file_control(connection_.get(), "main", SQLITE_FCNTL_HAS_MOVED, &moved);
-    if (moved != 0) fail(ErrorCode::damaged, "its file has been removed or replaced");
-    sqlite3_db_release_memory(connection_.get());
     Database copy{path, "", path};
     copy.script(
         "PRAGMA locking_mode = EXCLUSIVE; PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF;");
@@ -160,7 +234,12 @@ void Database::copy_to(const std::filesystem::path& path) {
     sqlite3_backup* const backup =
         sqlite3_backup_init(copy.connection_.get(), "main", connection_.get(), "main");
     if (backup == nullptr) copy.check(sqlite3_errcode(copy.connection_.get()));
-    const int result = sqlite3_backup_step(backup, -1);
+    sqlite3_file& file = copy.main_file();
+    int result = SQLITE_OK;
+    while (result == SQLITE_OK) {
+      result = sqlite3_backup_step(backup, copied_pages_per_sync);
+      if (result == SQLITE_OK) result = file.pMethods->xSync(&file, SQLITE_SYNC_NORMAL);
+    }
     copy.check(sqlite3_backup_finish(backup));
     if (result != SQLITE_DONE) copy.check(result);
   } catch (const CatalogFailure& failure) {

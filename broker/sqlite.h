@@ -3,10 +3,13 @@
 #include <runnel/format/ids.h>
 
 #include <cstring>
+#include <functional>
+#include <list>
 #include <memory>
 #include <unordered_map>
 #include <vector>
 
+#include "broker/catalog_pages.h"
 #include "stream/errors.h"
 
 struct sqlite3;
@@ -124,8 +127,8 @@ class Database {
   [[nodiscard]] std::int64_t last_row_id() const;
   /// Syncs the write-ahead log, whether or not anything was just written to it.
   void sync_log();
-  /// Writes the log over itself. After a failed sync the kernel calls its pages clean, and a later
-  /// sync would pass them by.
+  /// Takes up the log that was there at opening, and writes it over itself. After a failed sync the
+  /// kernel calls its pages clean, and a later sync would pass them by.
   void rewrite_log();
   /// Folds the log into the database if it has grown long. SQLite would do that by itself, but
   /// would swallow a failed sync.
@@ -134,11 +137,21 @@ class Database {
   /// Takes disk space for the log ahead of time, if there is any, so that commits go on working
   /// when something else has filled the disk.
   void reserve_space(std::uint64_t bytes);
-  /// Copies what is committed, as the disk has it, into a new file, with no sync. It fails with a
-  /// plain Error.
+  /// Copies what is committed into a new file, whose last part is not synced. It fails with a plain
+  /// Error.
   void copy_to(const std::filesystem::path& path);
   /// Whether closing folds the log into the database. That would destroy the evidence of damage.
   void checkpoint_on_close(bool enabled);
+
+  // The files as they are, for CatalogImage.
+  /// Fails if the database's file is no longer under its name.
+  std::int64_t page_count();
+  void read_file(std::int64_t first_page, std::span<char> pages);
+  /// Visits the log's committed frames, oldest first. Everything must be committed.
+  void scan_log(const std::function<void(const LogFrame&)>& visit);
+  /// Each is called before the log is folded into the database.
+  using FoldWatchers = std::list<std::function<void()>>;
+  FoldWatchers& fold_watchers() { return fold_watchers_; }
 
   void check(int result) const;
   [[noreturn]] void fail(ErrorCode code, std::string_view reason) const;
@@ -149,10 +162,20 @@ class Database {
     void operator()(sqlite3_stmt* statement) const;
   };
   sqlite3_stmt* prepare(const char* sql);
+  sqlite3_file& main_file();
   sqlite3_file& log_file();
+  /// Visits up to `most` frames, as far as their sums hold, and returns how many there were.
+  int walk_log(int most, const std::function<void(const LogFrame&)>& visit);
+  void fold(int mode);
 
   std::filesystem::path path_;
+  /// The committed frames that are not folded yet.
   int log_pages_ = 0;
+  /// Version 0.1.0 left such logs. They would spoil the database if another SQLite folded them.
+  bool log_has_unsealed_pages_ = false;
+  bool tried_early_fold_ = false;
+  std::uint64_t reserved_log_bytes_ = 0;
+  FoldWatchers fold_watchers_;
   std::unique_ptr<sqlite3, Close> connection_;
   std::unordered_map<const char*, std::unique_ptr<sqlite3_stmt, Close>> statements_;
 };

@@ -23,7 +23,7 @@ StoreView::StoreView(Disk& disk, fs::path data_directory)
   if (!lock_ && errno != ENOENT) throw file_error("open", lock_path, errno);
   if (lock_ && ::flock(lock_.get(), LOCK_SH | LOCK_NB) != 0) {
     std::string address;
-    std::ifstream{lock_path} >> address;
+    std::ifstream{data_directory_ / address_file} >> address;
     copy_from_broker(address);
   } else {
     check_catalog_exists(disk, data_directory_, catalog_directory);
@@ -42,8 +42,12 @@ StoreView::StoreView(Disk& disk, fs::path data_directory)
 }
 
 void StoreView::copy_from_broker(const std::string& address) {
-  if (address.empty())
-    throw Error{ErrorCode::broker_unavailable, "the store's broker is still starting"};
+  if (address.empty()) {
+    throw make_error(ErrorCode::broker_unavailable,
+                     "the store's broker has not put its address in {}: wait until it has started, "
+                     "or restart it",
+                     quote((data_directory_ / address_file).native()));
+  }
   client_ =
       std::make_unique<Client>(address, ClientOptions{.data_directory = data_directory_,
                                                       .access = Access::direct,

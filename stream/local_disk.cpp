@@ -4,7 +4,9 @@
 #include <sys/stat.h>
 #include <sys/uio.h>
 
+#include <algorithm>
 #include <deque>
+#include <random>
 
 #include "stream/descriptor.h"
 #include "stream/environment.h"
@@ -165,8 +167,12 @@ class LocalFile final : public File, public std::enable_shared_from_this<LocalFi
   }
 
   void allocate_now(std::uint64_t bytes) override {
+    if (bytes == 0) return;
     if (const int error = ::posix_fallocate(fd_.get(), 0, static_cast<off_t>(bytes)); error != 0)
       throw failure("allocate", -error);
+    // ZFS says yes and reserves nothing.
+    if (static_cast<std::uint64_t>(facts_of(path_).st_blocks) * S_BLKSIZE < bytes)
+      fill_with_noise(bytes);
   }
 
   void sync_now() override {
@@ -176,6 +182,22 @@ class LocalFile final : public File, public std::enable_shared_from_this<LocalFi
  private:
   [[nodiscard]] Error failure(std::string_view action, long result) const {
     return file_error(action, path_, static_cast<int>(-result));
+  }
+
+  // Zeros or a pattern would be compressed away.
+  void fill_with_noise(std::uint64_t bytes) {
+    std::mt19937_64 noise{std::random_device{}()};
+    std::vector<std::uint64_t> words(16_KiB);
+    const std::span block{reinterpret_cast<char*>(words.data()), words.size() * sizeof words[0]};
+    for (std::uint64_t filled = 0; filled < bytes;) {
+      std::ranges::generate(words, std::ref(noise));
+      const long count =
+          perform({IoRequest::Kind::write, fd_.get(), filled,
+                   block.first(std::min<std::uint64_t>(block.size(), bytes - filled))});
+      if (count <= 0) throw failure("allocate", count < 0 ? count : -ENOSPC);
+      filled += count;
+    }
+    sync_now();
   }
 
   // Carries on after short reads and writes.
@@ -210,12 +232,12 @@ class LocalFile final : public File, public std::enable_shared_from_this<LocalFi
   std::deque<Task> turns_;
 };
 
-// What is made in a directory gets that directory's access, whatever the umask of the process:
-// the broker alone decides who shares the data.
-mode_t mode_of_parent(const fs::path& path) {
+// What is made in a directory gets that directory's owner and access, whatever the user and the
+// umask of the process: the broker alone decides who shares the data.
+struct stat facts_of_parent(const fs::path& path) {
   struct stat parent{};
   if (::stat(path.parent_path().c_str(), &parent) != 0) throw file_error("create", path, errno);
-  return parent.st_mode & (S_ISGID | S_IRWXU | S_IRWXG);
+  return parent;
 }
 
 class SystemDisk final : public LocalDisk {
@@ -226,9 +248,17 @@ class SystemDisk final : public LocalDisk {
   void drain() override { queue_->drain(); }
 
   std::shared_ptr<File> create(const fs::path& path) override {
-    const mode_t mode = mode_of_parent(path) & (S_IRUSR | S_IWUSR | S_IRGRP);
+    const struct stat parent = facts_of_parent(path);
+    const mode_t mode = parent.st_mode & (S_IRUSR | S_IWUSR | S_IRGRP);
     Descriptor fd{::open(path.c_str(), O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, mode)};
     if (!fd || ::fchmod(fd.get(), mode) != 0) throw file_error("create", path, errno);
+    if (!hand_over(fd.get(), parent) && (mode & S_IRGRP) == 0) {
+      remove_now(path);
+      throw make_error(ErrorCode::access_denied,
+                       "cannot give {} to user {}, who owns its directory and could not read it: "
+                       "run as that user",
+                       quote(path.native()), parent.st_uid);
+    }
     return std::make_shared<LocalFile>(loop_, *queue_, std::move(fd), path,
                                        network_file_system(path).has_value());
   }
@@ -241,10 +271,12 @@ class SystemDisk final : public LocalDisk {
   }
 
   void make_directory(const fs::path& path) override {
-    const mode_t mode = mode_of_parent(path);
-    if (::mkdir(path.c_str(), mode) == 0 ? ::chmod(path.c_str(), mode) != 0 : errno != EEXIST) {
+    const struct stat parent = facts_of_parent(path);
+    const mode_t mode = parent.st_mode & (S_ISGID | S_IRWXU | S_IRWXG);
+    const bool made = ::mkdir(path.c_str(), mode) == 0;
+    if (made ? ::chmod(path.c_str(), mode) != 0 : errno != EEXIST)
       throw file_error("create", path, errno);
-    }
+    if (made) hand_over(path, parent);
   }
 
   void sync_directory(const fs::path& path) override { sync_path(path); }

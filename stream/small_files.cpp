@@ -22,8 +22,8 @@ std::optional<std::string> read_small_file(const std::filesystem::path& path) {
 
 void overwrite_file(const std::filesystem::path& path, std::string_view text, mode_t mode) {
   const Descriptor fd{::open(path.c_str(), O_WRONLY | O_CREAT | O_CLOEXEC, mode)};
-  if (!fd || ::fchmod(fd.get(), mode) != 0 ||
-      ::write(fd.get(), text.data(), text.size()) != std::ssize(text) ||
+  errno = fd ? ENOSPC : errno;  // A short write sets none.
+  if (!fd || ::write(fd.get(), text.data(), text.size()) != std::ssize(text) ||
       ::ftruncate(fd.get(), std::ssize(text)) != 0) {
     throw file_error("write", path, errno);
   }
@@ -37,8 +37,30 @@ void sync_path(const std::filesystem::path& path) {
 void make_directories(const std::filesystem::path& path) {
   if (std::filesystem::exists(path)) return;
   make_directories(path.parent_path());
-  std::filesystem::create_directory(path);
+  if (std::filesystem::create_directory(path)) hand_over(path, facts_of(path.parent_path()));
   sync_path(path.parent_path());
+}
+
+struct stat facts_of(const std::filesystem::path& path) {
+  struct stat facts{};
+  if (::stat(path.c_str(), &facts) != 0) throw file_error("use", path, errno);
+  return facts;
+}
+
+bool hand_over(int fd, const struct stat& model) {
+  struct stat facts{};
+  if (::fstat(fd, &facts) != 0) return false;
+  // A second name could be a link that someone planted to get another file of root's.
+  const bool is_ours =
+      facts.st_uid == ::geteuid() && (S_ISDIR(facts.st_mode) || facts.st_nlink == 1);
+  return facts.st_uid == model.st_uid ||
+         (is_ours && ::fchownat(fd, "", model.st_uid, model.st_gid, AT_EMPTY_PATH) == 0);
+}
+
+// Closing any other kind of descriptor would drop this process's locks on the file.
+bool hand_over(const std::filesystem::path& path, const struct stat& model) {
+  const Descriptor fd{::open(path.c_str(), O_PATH | O_NOFOLLOW | O_CLOEXEC)};
+  return hand_over(fd.get(), model);
 }
 
 }  // namespace runnel

@@ -2,9 +2,11 @@
 #include <runnel/format/batch.h>
 
 #include <csignal>
+#include <set>
 
 #include "broker/sqlite.h"
 #include "tests/support/small_disk.h"
+#include "tests/support/system_calls.h"
 
 namespace runnel::test {
 namespace {
@@ -181,7 +183,54 @@ TEST_F(DamagedStore, NewerFormatIsRefusedClearly) {
   EXPECT_TRUE(refuses_to_start("format version 2, and this Runnel reads version 1"));
 }
 
+using Ballast = StreamTest;
+
+TEST_F(Ballast, TakesRealSpaceWhereAllocatingReservesNone) {
+  broker->kill();
+  broker =
+      std::make_unique<Process>(broker_command(), [] { answer_system_call(SYS_fallocate, 0); });
+  ASSERT_TRUE(eventually([&] { return broker->out().ends_with('\n'); })) << broker->err();
+  const std::string bytes = read_file(data() / "ballast");
+  std::set<std::string_view> different_blocks;
+  for (std::size_t at = 0; at < bytes.size(); at += 4_KiB)
+    different_blocks.insert(std::string_view{bytes}.substr(at, 4_KiB));
+  EXPECT_EQ(different_blocks.size() * 4_KiB, 8_MiB);
+}
+
 using FullDisk = SmallDiskTest;
+
+TEST_F(FullDisk, Fault5_BrokerGivesUpItsBallastToMakeTheFilesThatItStartsWith) {
+  store({"kept"});
+  broker->signal(SIGTERM);
+  broker->finish();
+  fs::remove(data() / "broker.address");
+  fill_disk();
+  ASSERT_NO_FATAL_FAILURE(start_broker());
+  EXPECT_TRUE(complains(run({program("runnel"), "verify", data()}), 0, "in 1 records"));
+}
+
+TEST_F(FullDisk, Fault5_LogThatTheFirstReleaseLeftIsServedWithNoRoomToFoldIt) {
+  broker->kill();
+  const fs::path golden = fs::path{SOURCE_DIRECTORY} / "golden/version-1-killed";
+  fs::copy(golden, data(), fs::copy_options::recursive | fs::copy_options::overwrite_existing);
+  write_file(data() / "catalog.db-wal",
+             read_file(golden / "catalog.db-wal") + std::string(1_MiB, 0));
+  fs::remove(data() / "ballast");
+  fill_disk();
+  ASSERT_NO_FATAL_FAILURE(start_broker());
+  EXPECT_EQ(stored(), numbered(0, 10));
+  EXPECT_EQ(runnel({"topic", "delete", "t"}).status, 0);
+}
+
+TEST_F(FullDisk, Fault5_BrokerStartsWhenNoMoreFilesCanBeMade) {
+  store({"kept"});
+  broker->signal(SIGTERM);
+  broker->finish();
+  ASSERT_EQ(::mount(nullptr, data().c_str(), nullptr, MS_REMOUNT, "nr_inodes=64"), 0);
+  for (int number = 0; std::ofstream{data() / std::to_string(number)};) ++number;
+  ASSERT_NO_FATAL_FAILURE(start_broker());
+  EXPECT_THAT(stored(), ElementsAre("kept"));
+}
 
 TEST_F(FullDisk, Fault5_WriterGetsATypedErrorAndResumesOnceThereIsRoom) {
   store({"before"});

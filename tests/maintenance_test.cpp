@@ -1,4 +1,5 @@
 #include <runnel/maintenance.h>
+#include <sys/inotify.h>
 #include <sys/resource.h>
 
 #include <csignal>
@@ -78,6 +79,32 @@ TEST_F(Maintenance, BackupOfALiveStoreRestoresWhatWasCommitted) {
   EXPECT_EQ(stored(), numbered(0, totals.records));
   EXPECT_EQ(runnel({"consume", "t", "--group", "g", "--count", "1"}).out, "record 7\n");
   EXPECT_EQ(writer().write_tracked({}).get().offset, totals.records);
+}
+
+TEST_F(Maintenance, RelayedClientCarriesOnAfterARestore) {
+  fs::copy_file(data() / "token", scratch() / "token");
+  const ClientOptions remote{.access = Access::relayed, .token_file = scratch() / "token"};
+  StreamWriter out = Producer{address, remote}.create_topic("t");
+  out.write_record("before");
+  out.commit();
+  ASSERT_EQ(run({program("runnel"), "backup", data(), scratch() / "backup"}).status, 0);
+  switch_to(scratch() / "backup");
+  out.write_record("after");
+  out.close();
+  EXPECT_THAT(stored(), ElementsAre("before", "after"));
+}
+
+// On SMB a lock keeps every other descriptor from reading and writing.
+TEST_F(Maintenance, LockFileIsUsedThroughTheLockingDescriptorAlone) {
+  broker->kill();
+  const Descriptor events{::inotify_init1(IN_NONBLOCK | IN_CLOEXEC)};
+  ASSERT_GE(::inotify_add_watch(events.get(), (data() / "broker.lock").c_str(),
+                                IN_ACCESS | IN_CLOSE_WRITE),
+            0);
+  start_broker();
+  EXPECT_EQ(run({program("runnel"), "verify", data()}).status, 0);
+  inotify_event event{};
+  EXPECT_EQ(::read(events.get(), &event, sizeof event), -1) << "event " << event.mask;
 }
 
 TEST_F(Maintenance, SalvageRebuildsAStoreAndSaysWhatItCouldNotKnow) {

@@ -32,7 +32,8 @@ struct ScanCallbacks {
 ScanTotals verify_store(const std::filesystem::path& data_directory,
                         const ScanCallbacks& callbacks = {});
 
-/// Verifies the store, and copies it, damage and all, into a directory that is new or empty.
+/// Verifies the store, and copies it, damage and all, into a directory that is new or empty. The
+/// copy has the store's token, and under root its owner too.
 ScanTotals back_up_store(const std::filesystem::path& data_directory,
                          const std::filesystem::path& destination,
                          const ScanCallbacks& callbacks = {});
