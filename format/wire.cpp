@@ -3,11 +3,16 @@
 #include <fmt/core.h>
 #include <runnel/format/record.h>
 
+#include "format/unpacked_size.h"
+
 namespace runnel::wire {
 namespace {
 
 constexpr std::size_t magic_bytes = 6;
 constexpr std::size_t idle_buffer_bytes = std::size_t{512} << 10;
+// No frame that encode() makes grows as much as this.
+constexpr std::size_t max_growth = 32;
+constexpr std::size_t max_unpacked_bytes = 4 * max_frame_bytes;
 
 std::string_view guess_protocol(std::string_view start) {
   if (start.starts_with('\x16')) return "speaks TLS, not Runnel's protocol";
@@ -58,19 +63,24 @@ bool Decoder::take_preamble() {
   return true;
 }
 
+const EnvelopeT* Decoder::peek() {
+  if (!arriving_) arriving_ = take_envelope();
+  return arriving_ ? &*arriving_ : nullptr;
+}
+
 std::optional<EnvelopeT> Decoder::next() {
-  if (!awaiting_payload_) {
-    awaiting_payload_ = take_envelope();
-    if (const std::size_t size = awaiting_payload_ ? awaiting_payload_->payload_bytes : 0;
-        size > 0) {
-      const std::span<char> room =
-          place_ && size <= max_payload_bytes ? place_(*awaiting_payload_) : std::span<char>{};
-      if (room.size() < size) throw Violation{"sent bytes that were not asked for"};
-      unfilled_ = room.first(size);
-      consumed_ += fill_payload(std::string_view{buffer_}.substr(consumed_));
-    }
+  if (peek() == nullptr) return std::nullopt;
+  if (const std::size_t size = arriving_->payload_bytes; size > 0 && !placed_) {
+    const std::span<char> room =
+        place_ && size <= max_payload_bytes ? place_(*arriving_) : std::span<char>{};
+    if (room.size() < size) throw Violation{"sent bytes that were not asked for"};
+    placed_ = true;
+    unfilled_ = room.first(size);
+    consumed_ += fill_payload(std::string_view{buffer_}.substr(consumed_));
   }
-  return unfilled_.empty() ? std::exchange(awaiting_payload_, std::nullopt) : std::nullopt;
+  if (!unfilled_.empty()) return std::nullopt;
+  placed_ = false;
+  return std::exchange(arriving_, std::nullopt);
 }
 
 std::optional<EnvelopeT> Decoder::take_envelope() {
@@ -89,8 +99,14 @@ std::optional<EnvelopeT> Decoder::take_envelope() {
   const std::vector<std::uint8_t> frame(rest.begin(), rest.begin() + static_cast<long>(size));
   flatbuffers::Verifier verifier{frame.data(), frame.size()};
   if (!VerifySizePrefixedEnvelopeBuffer(verifier)) throw Violation{"sent a malformed message"};
+  const Envelope& packed = *GetSizePrefixedEnvelope(frame.data());
+  if (const std::size_t budget = std::min(max_growth * size, max_unpacked_bytes);
+      !UnpackedSize::fits(packed, budget)) {
+    throw Violation{
+        fmt::format("sent a frame of {} bytes that unpacks to more than {}", size, budget)};
+  }
   EnvelopeT envelope;
-  GetSizePrefixedEnvelope(frame.data())->UnPackTo(&envelope);
+  packed.UnPackTo(&envelope);
   if (envelope.body.value == nullptr) throw Violation{"sent a message of an unknown kind"};
   return envelope;
 }

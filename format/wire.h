@@ -57,6 +57,10 @@ class Decoder {
   void feed(std::string_view bytes);
   /// The next message, if it has arrived with all of its payload. Throws Violation.
   std::optional<EnvelopeT> next();
+  /// The next message, before its payload is given room. Null until it is here. Throws Violation.
+  const EnvelopeT* peek();
+  /// How much is still to come of a payload that has been given room.
+  [[nodiscard]] std::size_t missing_payload_bytes() const { return unfilled_.size(); }
   /// Raises the frame limit, which stays small until the peer has proved itself.
   void trust() { frame_limit_ = max_frame_bytes; }
 
@@ -69,7 +73,8 @@ class Decoder {
   std::size_t fill_payload(std::string_view bytes);
 
   PlacePayload place_;
-  std::optional<EnvelopeT> awaiting_payload_;
+  std::optional<EnvelopeT> arriving_;
+  bool placed_ = false;
   std::span<char> unfilled_;
 
   std::string buffer_;

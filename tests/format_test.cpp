@@ -118,5 +118,59 @@ TEST(Wire, MessagesSurviveArrivingByteByByte) {
   EXPECT_EQ(envelope.body.AsDescribeTopic()->name, "t");
 }
 
+std::optional<wire::EnvelopeT> decode(std::string_view frame) {
+  wire::Decoder decoder;
+  decoder.skip_preamble();
+  decoder.trust();
+  decoder.feed(frame);
+  return decoder.next();
+}
+
+TEST(Wire, FrameThatPointsManyTimesAtTheSameBytesIsRefused) {
+  using Builder = flatbuffers::FlatBufferBuilder;
+  const std::string text(10'000, 'x');
+  const auto many = [](Builder& builder, auto part) {
+    return builder.CreateVector(std::vector(1000, part));
+  };
+  const std::map<wire::Body, std::function<flatbuffers::Offset<void>(Builder&)>> bodies{
+      {wire::Body::WatchTopics,
+       [&](Builder& builder) {
+         return wire::CreateWatchTopics(builder, many(builder, builder.CreateString(text))).Union();
+       }},
+      {wire::Body::Notify,
+       [&](Builder& builder) {
+         const auto extents = builder.CreateVectorOfStructs(std::vector<wire::Extent>(500));
+         return wire::CreateNotify(
+                    builder, many(builder, wire::CreateFlush(builder, 1, 1, 1, 0, 1, extents)))
+             .Union();
+       }},
+      {wire::Body::TopicPage, [&](Builder& builder) {
+         const auto topic = wire::CreateTopicState(builder, 1, {}, builder.CreateString(text));
+         return wire::CreateTopicPage(builder, many(builder, topic)).Union();
+       }}};
+  for (const auto& [kind, make] : bodies) {
+    Builder builder;
+    builder.FinishSizePrefixed(wire::CreateEnvelope(builder, 1, kind, make(builder)));
+    const std::string_view frame{reinterpret_cast<const char*>(builder.GetBufferPointer()),
+                                 builder.GetSize()};
+    EXPECT_THAT([&] { decode(frame); },
+                testing::ThrowsMessage<wire::Violation>(testing::HasSubstr("unpacks to more")))
+        << wire::EnumNameBody(kind);
+  }
+}
+
+TEST(Wire, FramesThatGrowTheMostWithoutSharingAreAccepted) {
+  wire::TopicPageT page;
+  page.topics.resize(10'000);
+  for (auto& topic : page.topics) topic = std::make_unique<wire::TopicStateT>();
+  EXPECT_EQ(decode(wire::encode(1, wire::wrap(std::move(page))))
+                .value()
+                .body.AsTopicPage()
+                ->topics.size(),
+            10'000);
+  const std::string longest(wire::max_frame_bytes - 100, 'x');
+  EXPECT_TRUE(decode(wire::encode(1, wire::wrap(wire::SnapshotPartT{.bytes = longest}))));
+}
+
 }  // namespace
 }  // namespace runnel::format
