@@ -98,6 +98,7 @@ class Examiner {
 
 ClientOptions complete_options(ClientOptions options, const Address& broker) {
   if (options.access == Access::automatic) options.access = access_from_environment();
+  options.token_file = options.token.empty() ? given_token_file(options.token_file) : fs::path{};
   if (options.token.empty()) options.token = given_token(options.token_file);
   if (options.encryption == Encryption::automatic) {
     options.encryption =

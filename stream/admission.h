@@ -8,6 +8,7 @@
 namespace runnel {
 
 /// `options` with what the environment adds to them, and with the token read from its file.
+/// Its `token_file` is then the file that the token came from, if any.
 ClientOptions complete_options(ClientOptions options, const Address& broker);
 
 struct Admission {

@@ -14,15 +14,34 @@ constexpr Duration first_backoff = 5ms;
 constexpr Duration longest_backoff = 250ms;
 constexpr int beats_per_timeout = 4;
 
+/// A path that outlasts a change of directory. Empty for what can be read only once, like a pipe.
+std::filesystem::path to_read_again(const std::filesystem::path& path) {
+  std::error_code error;
+  return is_regular_file(path, error) ? absolute(path, error) : std::filesystem::path{};
+}
+
 }  // namespace
 
 Connection::Connection(EventLoop& loop, Address broker, ClientOptions options)
     : loop_{loop},
       broker_{std::move(broker)},
       options_{complete_options(std::move(options), broker_)},
+      token_file_{to_read_again(options_.token_file)},
+      authorities_file_{to_read_again(options_.tls_ca)},
       client_id_{random_id()} {
   if (options_.encryption == Encryption::tls) tls_ = Tls::client(options_.tls_ca);
 }
+
+Connection::Connection(const Connection& main, ForFiles)
+    : loop_{main.loop_},
+      broker_{main.broker_},
+      options_{main.options_},
+      token_file_{main.token_file_},
+      authorities_file_{main.authorities_file_},
+      tls_{main.tls_},
+      client_id_{main.client_id_},
+      for_files_{true},
+      has_connected_{true} {}
 
 void Connection::observe(std::weak_ptr<Observer> observer) {
   std::erase_if(observers_, [](const auto& old) { return old.expired(); });
@@ -98,7 +117,22 @@ void Connection::attempt() {
   });
 }
 
+// The broker may have come back with a new token or certificate. If a file has gone or is half
+// written, what it last held may still be right.
+void Connection::read_credentials_again() {
+  const auto if_usable = [](const std::filesystem::path& file, const Task& read) {
+    try {
+      if (!file.empty()) read();
+    } catch (const Error&) {
+      return;
+    }
+  };
+  if_usable(token_file_, [this] { options_.token = given_token(token_file_); });
+  if (tls_) if_usable(authorities_file_, [this] { tls_ = Tls::client(authorities_file_); });
+}
+
 void Connection::greet(std::shared_ptr<Socket> socket) {
+  if (has_connected_) read_credentials_again();
   socket_ = tls_ ? tls_->connect(std::move(socket), broker_.host) : std::move(socket);
   decoder_ = wire::Decoder{[this](const wire::EnvelopeT& answer) {
     const auto found = pending_.find(answer.request);
@@ -158,10 +192,7 @@ void Connection::open_segments() {
   if (info_.access == Access::direct) {
     segments_ = direct_segments(loop_, info_.data_directory);
   } else if (!for_files_ && !segments_) {
-    auto line = std::make_unique<Connection>(loop_, broker_, options_);
-    line->client_id_ = client_id_;
-    line->for_files_ = line->has_connected_ = true;
-    segments_ = relayed_segments(std::move(line));
+    segments_ = relayed_segments(std::make_unique<Connection>(*this, ForFiles{}));
   }
 }
 

@@ -32,6 +32,9 @@ class Connection {
   };
 
   Connection(EventLoop& loop, Address broker, ClientOptions options);
+  struct ForFiles {};
+  /// A relayed client's second connection.
+  Connection(const Connection& main, ForFiles);
 
   /// The latest observer hears of an event first.
   void observe(std::weak_ptr<Observer> observer);
@@ -83,6 +86,7 @@ class Connection {
   void transmit(Pending& request);
   void open_segments();
   void attempt();
+  void read_credentials_again();
   void greet(std::shared_ptr<Socket> socket);
   void receive(std::string_view bytes);
   void shake_hands(wire::Message& message);
@@ -100,9 +104,10 @@ class Connection {
   EventLoop& loop_;
   Address broker_;
   ClientOptions options_;
+  std::filesystem::path token_file_;
+  std::filesystem::path authorities_file_;
   std::optional<Tls> tls_;
   std::uint64_t client_id_;
-  /// This is a relayed client's second connection.
   bool for_files_ = false;
   std::vector<std::weak_ptr<Observer>> observers_;
   std::map<std::uint64_t, Pending> pending_;

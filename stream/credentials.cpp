@@ -46,12 +46,17 @@ std::string clean_token(std::string_view text, std::string_view source) {
   return std::string{text};
 }
 
+std::filesystem::path given_token_file(const std::filesystem::path& file) {
+  if (!file.empty() || !environment("RUNNEL_TOKEN").empty()) return file;
+  return environment("RUNNEL_TOKEN_FILE");
+}
+
 std::string given_token(const std::filesystem::path& file) {
-  const std::string variable = environment("RUNNEL_TOKEN");
-  if (file.empty() && !variable.empty()) return clean_token(variable, "RUNNEL_TOKEN");
-  const std::filesystem::path path =
-      file.empty() ? environment("RUNNEL_TOKEN_FILE") : file.native();
-  if (path.empty()) return {};
+  const std::filesystem::path path = given_token_file(file);
+  if (path.empty()) {
+    const std::string variable = environment("RUNNEL_TOKEN");
+    return variable.empty() ? variable : clean_token(variable, "RUNNEL_TOKEN");
+  }
   // The path stays out of the message too, in case it is the token by mistake.
   const auto text = read_small_file(path);
   if (!text) throw Error{ErrorCode::access_denied, "the token file does not exist"};

@@ -16,6 +16,8 @@ inline constexpr std::size_t max_token_bytes = 1024;
 
 /// `text` without the line ends and byte-order mark that editors add. Throws unless it is a token.
 std::string clean_token(std::string_view text, std::string_view source);
+/// The file that given_token() reads. Empty if it reads none.
+std::filesystem::path given_token_file(const std::filesystem::path& file);
 /// The token in `file`, or else in RUNNEL_TOKEN or RUNNEL_TOKEN_FILE. Empty if none of them is set.
 std::string given_token(const std::filesystem::path& file);
 
