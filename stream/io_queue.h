@@ -25,7 +25,7 @@ class IoQueue {
   virtual void drain() {}
 };
 
-/// Throws io_error if the kernel refuses io_uring.
+/// For the loop's thread. Throws io_error if the kernel refuses io_uring or is older than 5.6.
 std::unique_ptr<IoQueue> make_uring_queue(LoopThread& loop);
 
 }  // namespace runnel

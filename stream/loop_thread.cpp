@@ -1,6 +1,5 @@
 #include "stream/loop_thread.h"
 
-#include <boost/asio/connect.hpp>
 #include <boost/asio/io_context.hpp>
 #include <boost/asio/ip/tcp.hpp>
 #include <boost/asio/posix/stream_descriptor.hpp>
@@ -13,6 +12,7 @@
 
 #include "stream/local_disk.h"
 #include "stream/logging.h"
+#include "stream/tcp_endpoints.h"
 #include "stream/tcp_socket.h"
 
 namespace runnel {
@@ -26,14 +26,23 @@ constexpr std::size_t helper_threads = 2;
 
 class AsioLoop final : public LoopThread {
  public:
-  explicit AsioLoop(IoBackend backend) : disk_{make_local_disk(*this, backend)} {
+  explicit AsioLoop(IoBackend backend) {
+    // When a ring is closed, the kernel interrupts a system call of the thread that made it.
+    std::packaged_task<void()> open_disk{
+        [this, backend] { disk_ = make_local_disk(*this, backend); }};
+    std::future<void> opened = open_disk.get_future();
     // Signals are the application's business. Threads inherit the mask that they start with.
     sigset_t all;
     sigset_t previous;
     sigfillset(&all);
     pthread_sigmask(SIG_BLOCK, &all, &previous);
-    thread_ = std::thread{[this] { serve(); }};
+    thread_ = std::jthread{[this, open_disk = std::move(open_disk)]() mutable {
+      pthread_setname_np(pthread_self(), "runnel-io");
+      open_disk();
+      if (disk_) serve();
+    }};
     pthread_sigmask(SIG_SETMASK, &previous, nullptr);
+    opened.get();
   }
   ~AsioLoop() override { stop(); }
 
@@ -69,18 +78,7 @@ class AsioLoop final : public LoopThread {
 
   void connect(const Address& address,
                std::function<void(Result<std::shared_ptr<Socket>>)> done) override {
-    const auto resolver = std::make_shared<tcp::resolver>(context_);
-    const auto socket = std::make_shared<tcp::socket>(context_);
-    const auto finish = [socket, done = std::move(done)](error_code error, const tcp::endpoint&) {
-      if (error) return done(Error{ErrorCode::broker_unavailable, error.message()});
-      done(make_tcp_socket(std::move(*socket)));
-    };
-    resolver->async_resolve(
-        address.host, std::to_string(address.port), tcp::resolver::numeric_service,
-        [resolver, socket, finish](error_code error, const tcp::resolver::results_type& found) {
-          if (error) return finish(error, {});
-          asio::async_connect(*socket, found, finish);
-        });
+    connect_to_any(context_, address, std::move(done));
   }
 
   Address listen(const Address& address,
@@ -91,26 +89,20 @@ class AsioLoop final : public LoopThread {
   }
 
   Address listen_tcp(const Address& address, std::function<void(tcp::socket)> on_accept) {
-    try {
-      const auto found = tcp::resolver{context_}.resolve(address.host, std::to_string(address.port),
-                                                         tcp::resolver::numeric_service);
-      Listener& listener =
-          listeners_.emplace_back(tcp::acceptor{context_, *found.begin()}, std::move(on_accept));
-      close_on_exec(listener.first.native_handle());
-      accept(listener);
-      return address_of(listener.first.local_endpoint());
-    } catch (const boost::system::system_error& error) {
-      throw make_error(ErrorCode::io_error, "cannot listen on {}: {}", address.to_string(),
-                       error.code().message());
-    }
+    std::vector<tcp::acceptor> acceptors = listen_on_each(context_, address);
+    Address first = address_of(acceptors.front().local_endpoint());
+    const auto shared = std::make_shared<OnAccept>(std::move(on_accept));
+    for (tcp::acceptor& acceptor : acceptors)
+      accept(listeners_.emplace_back(std::move(acceptor), shared));
+    return first;
   }
 
  private:
   using Watch = std::pair<asio::posix::stream_descriptor, Task>;
-  using Listener = std::pair<tcp::acceptor, std::function<void(tcp::socket)>>;
+  using OnAccept = std::function<void(tcp::socket)>;
+  using Listener = std::pair<tcp::acceptor, std::shared_ptr<OnAccept>>;
 
   void serve() {
-    pthread_setname_np(pthread_self(), "runnel-io");
     const auto keep_running = asio::make_work_guard(context_);
     while (!context_.stopped()) {
       try {
@@ -144,7 +136,7 @@ class AsioLoop final : public LoopThread {
         return;
       }
       accept(listener);
-      listener.second(std::move(socket));
+      (*listener.second)(std::move(socket));
     });
   }
 
@@ -154,7 +146,7 @@ class AsioLoop final : public LoopThread {
   std::list<Watch> watches_;
   std::list<Listener> listeners_;
   std::unique_ptr<LocalDisk> disk_;
-  std::thread thread_;
+  std::jthread thread_;
 };
 
 }  // namespace

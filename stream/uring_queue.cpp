@@ -18,14 +18,15 @@ class UringQueue final : public IoQueue {
     if (const int result = io_uring_queue_init(ring_entries, &ring_, 0); result < 0) {
       throw refusal(-result);
     }
-    const int signal = ::eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
-    const int result = signal < 0 ? -errno : io_uring_register_eventfd(&ring_, signal);
-    if (result < 0) {
-      if (signal >= 0) ::close(signal);
+    try {
+      require_operations();
+      // A seccomp filter may let a ring be made, and not be entered.
+      if (const int result = io_uring_get_events(&ring_); result < 0) throw refusal(-result);
+      watch_completions();
+    } catch (const Error&) {
       io_uring_queue_exit(&ring_);
-      throw refusal(-result);
+      throw;
     }
-    loop.watch_eventfd(signal, [this] { reap(); });
   }
   UringQueue(const UringQueue&) = delete;
   UringQueue& operator=(const UringQueue&) = delete;
@@ -37,7 +38,8 @@ class UringQueue final : public IoQueue {
   }
 
   void drain() override {
-    for (std::size_t left = in_ring_.size() - io_uring_sq_ready(&ring_); left > 0;) {
+    for (std::size_t left = in_ring_.size() - (broken_ == 0 ? io_uring_sq_ready(&ring_) : 0);
+         left > 0;) {
       io_uring_cqe* completion = nullptr;
       if (io_uring_wait_cqe(&ring_, &completion) < 0) continue;
       io_uring_cqe_seen(&ring_, completion);
@@ -51,7 +53,46 @@ class UringQueue final : public IoQueue {
                       errno_text(errno_value));
   }
 
+  void require_operations() {
+    const std::unique_ptr<io_uring_probe, decltype(&io_uring_free_probe)> probe{
+        io_uring_get_probe_ring(&ring_), io_uring_free_probe};
+    for (const int operation :
+         {IORING_OP_READ, IORING_OP_WRITE, IORING_OP_FSYNC, IORING_OP_SYNC_FILE_RANGE}) {
+      if (!probe || io_uring_opcode_supported(probe.get(), operation) == 0)
+        throw Error{ErrorCode::io_error,
+                    "the kernel refuses io_uring (reads and writes need Linux 5.6)"};
+    }
+  }
+
+  void watch_completions() {
+    const int signal = ::eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+    const int result = signal < 0 ? -errno : io_uring_register_eventfd(&ring_, signal);
+    if (result < 0) {
+      if (signal >= 0) ::close(signal);
+      throw refusal(-result);
+    }
+    loop_.watch_eventfd(signal, [this] { reap(); });
+  }
+
+  void fail(Done done) {
+    loop_.post([done = std::move(done), result = broken_] { done(result); });
+  }
+
+  void fail_backlog() {
+    for (auto& [request, done] : std::exchange(backlog_, {})) fail(std::move(done));
+  }
+
+  // The entries that the kernel did not take stay in the ring, so it is never submitted again.
+  void give_up(int result) {
+    broken_ = result;
+    for (std::uint64_t ticket = last_ticket_ - io_uring_sq_ready(&ring_) + 1;
+         ticket <= last_ticket_; ++ticket)
+      fail(std::move(in_ring_.extract(ticket).mapped()));
+    fail_backlog();
+  }
+
   void fill_ring() {
+    if (broken_ != 0) return fail_backlog();
     for (; !backlog_.empty() && in_ring_.size() < ring_entries; backlog_.pop_front()) {
       auto& [request, done] = backlog_.front();
       io_uring_sqe* entry = io_uring_get_sqe(&ring_);
@@ -75,7 +116,10 @@ class UringQueue final : public IoQueue {
       in_ring_.emplace(last_ticket_, std::move(done));
     }
     if (io_uring_sq_ready(&ring_) == 0) return;
-    io_uring_submit(&ring_);
+    const int result = io_uring_submit(&ring_);
+    if (result < 0 && result != -EAGAIN && result != -ENOMEM && result != -EBUSY &&
+        result != -EINTR)
+      return give_up(result);
     // A kernel that is short of memory leaves entries in the ring.
     if (io_uring_sq_ready(&ring_) > 0) loop_.after(1ms, [this] { fill_ring(); });
   }
@@ -99,6 +143,8 @@ class UringQueue final : public IoQueue {
   std::deque<std::pair<IoRequest, Done>> backlog_;
   std::unordered_map<std::uint64_t, Done> in_ring_;
   std::uint64_t last_ticket_ = 0;
+  /// Minus the errno with which the kernel has refused a submission for good.
+  int broken_ = 0;
 };
 
 }  // namespace

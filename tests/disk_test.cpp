@@ -1,7 +1,9 @@
 // The contract of the file seam. RUNNEL_IO and RUNNEL_ACCESS pick the implementation.
 #include <linux/capability.h>
 #include <linux/filter.h>
+#include <linux/io_uring.h>
 #include <linux/seccomp.h>
+#include <sys/epoll.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/syscall.h>
@@ -9,9 +11,13 @@
 #include <fstream>
 
 #include "tests/support/segment_fixture.h"
+#include "tests/support/skip.h"
 
 namespace runnel::test {
 namespace {
+
+// A write of up to 32 KiB is made on the spot. A larger one goes to the ring or to a helper thread.
+constexpr std::size_t queued_bytes = 40_KiB;
 
 class DiskContract : public testing::Test {
  protected:
@@ -29,19 +35,28 @@ class DiskContract : public testing::Test {
 using SegmentContract = SegmentTest;
 
 TEST_F(SegmentContract, ManyWritesInFlightAllLand) {
-  const std::string text = as_lines(numbered(0, 1000));
-  std::size_t left = text.size();
+  // More than the ring holds, with writes of one byte between them.
+  Strings pieces;
+  for (const std::string& number : numbered(0, 300)) {
+    pieces.push_back(std::string(queued_bytes, '.') + number);
+    pieces.emplace_back("\n");
+  }
+  std::string text;
+  for (const std::string& piece : pieces) text += piece;
+  std::size_t left = pieces.size();
   const SegmentName name = new_segment();
   client->loop().await<std::monostate>([&](const auto& done) {
     const auto file = segments().create(name);
-    for (std::size_t at = text.size(); at-- > 0;) {
-      file->write(FilePosition{at}, {&text[at], 1}, [&, file, done](const Status& failure) {
+    std::size_t at = text.size();
+    for (auto piece = pieces.rbegin(); piece != pieces.rend(); ++piece) {
+      at -= piece->size();
+      file->write(FilePosition{at}, *piece, [&, file, done](const Status& failure) {
         EXPECT_FALSE(failure);
         if (--left == 0) file->sync(reporting_to(done));
       });
     }
   });
-  EXPECT_EQ(read_file(path_of(name)), text);
+  EXPECT_TRUE(read_file(path_of(name)) == text);
 }
 
 TEST_F(SegmentContract, ReadIsShortOnlyAtTheEndAndWorksPastFourGiB) {
@@ -86,23 +101,69 @@ TEST_F(DiskContract, FileIsCreatedOnceAndRemovedAnyNumberOfTimes) {
 
 TEST_F(DiskContract, FailedWriteNamesTheFile) {
   write_file(path, "read-only");
-  const auto write = [&](const DiskDone& done) {
-    loop->disk().open(path)->write({}, std::string_view{"x"}, done);
-  };
-  EXPECT_TRUE(fails_with(ErrorCode::io_error, [&] { wait_for(write); }, path.native()));
+  for (const std::string& bytes : {std::string{"x"}, std::string(queued_bytes, 'x')}) {
+    const auto write = [&](const DiskDone& done) {
+      loop->disk().open(path)->write({}, bytes, done);
+    };
+    EXPECT_TRUE(fails_with(
+        ErrorCode::io_error, [&] { wait_for(write); }, path.native()))
+        << bytes.size();
+  }
 }
 
-void refuse_io_uring() {
-  std::array<sock_filter, 4> filter{{{BPF_LD | BPF_W | BPF_ABS, 0, 0, offsetof(seccomp_data, nr)},
-                                     {BPF_JMP | BPF_JEQ | BPF_K, 0, 1, SYS_io_uring_setup},
-                                     {BPF_RET | BPF_K, 0, 0, SECCOMP_RET_ERRNO | EPERM},
-                                     {BPF_RET | BPF_K, 0, 0, SECCOMP_RET_ALLOW}}};
+TEST_F(DiskContract, EndOfALoopInterruptsNoCallOfTheThreadThatStartedIt) {
+  const Descriptor nothing{::epoll_create1(EPOLL_CLOEXEC)};
+  loop.reset();
+  // The kernel takes a ring down in the background, and gives no sign when it has.
+  epoll_event event{};
+  EXPECT_EQ(::epoll_wait(nothing.get(), &event, 1, 500), 0) << errno_text(errno);
+}
+
+/// Makes a system call fail when its second argument is at least `least`.
+void refuse_call(std::uint32_t call, std::uint32_t least, std::uint32_t error) {
+  std::array<sock_filter, 6> filter{
+      {{BPF_LD | BPF_W | BPF_ABS, 0, 0, offsetof(seccomp_data, nr)},
+       {BPF_JMP | BPF_JEQ | BPF_K, 0, 3, call},
+       {BPF_LD | BPF_W | BPF_ABS, 0, 0, offsetof(seccomp_data, args[1])},
+       {BPF_JMP | BPF_JGE | BPF_K, 0, 1, least},
+       {BPF_RET | BPF_K, 0, 0, SECCOMP_RET_ERRNO | error},
+       {BPF_RET | BPF_K, 0, 0, SECCOMP_RET_ALLOW}}};
   const sock_fprog rules{filter.size(), filter.data()};
   ::prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0);
   ::prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &rules);
 }
 
-using Backends = StreamTest;
+void refuse_io_uring() { refuse_call(SYS_io_uring_setup, 0, EPERM); }
+
+class Backends : public StreamTest {
+ protected:
+  Finished produce_by_default(std::string_view input, const std::function<void()>& prepare) {
+    return run({"env", "RUNNEL_IO=", "RUNNEL_ACCESS=", program("runnel"), "produce", "t",
+                "--broker", address},
+               input, prepare);
+  }
+};
+
+TEST_F(Backends, RingThatCannotReadOrWriteOrBeEnteredIsNotUsed) {
+  // As before Linux 5.6, which brought reads, writes and the probe for them.
+  const auto old_kernel =
+      +[] { refuse_call(SYS_io_uring_register, IORING_REGISTER_PROBE, EINVAL); };
+  const auto no_entry = +[] { refuse_call(SYS_io_uring_enter, 0, EPERM); };
+  for (const auto prepare : {old_kernel, no_entry}) {
+    const Finished result = produce_by_default("line\n", prepare);
+    EXPECT_EQ(result.status, 0);
+    EXPECT_THAT(result.err, HasSubstr("using pwrite"));
+  }
+  EXPECT_THAT(stored(), ElementsAre("line", "line"));
+}
+
+TEST_F(Backends, RefusedSubmissionIsAnErrorAndNotAHang) {
+  const Finished result =
+      produce_by_default("line\n", [] { refuse_call(SYS_io_uring_enter, 1, EPERM); });
+  if (result.err.find("refuses io_uring") != std::string::npos) return skip_outside_ci(result.err);
+  EXPECT_TRUE(complains(result, 1, "Operation not permitted"));
+  EXPECT_THAT(stored(), IsEmpty());
+}
 
 TEST_F(Backends, Fault11_RefusedIoUringFallsBackAndSaysSoOnce) {
   store({"one", "two"});
@@ -136,9 +197,12 @@ TEST_F(Backends, Fault9_ShortWriteIsNotTakenForAWholeOne) {
   };
   store({"before"});
   // The size limit cuts the write short, and fails the one for its remainder.
-  EXPECT_TRUE(complains(
-      run(command({"produce", "t", "--access", "direct"}), std::string(20'000, 'x'), cap_files), 1,
-      "File too large"));
+  for (const std::size_t bytes : {std::size_t{20'000}, 2 * queued_bytes}) {
+    EXPECT_TRUE(complains(
+        run(command({"produce", "t", "--access", "direct"}), std::string(bytes, 'x'), cap_files), 1,
+        "File too large"))
+        << bytes;
+  }
   EXPECT_THAT(stored(), ElementsAre("before"));
 }
 
@@ -147,7 +211,8 @@ TEST_F(Backends, DefaultIsIoUring) {
                     "--print-acks", "--broker", address}};
   producer.feed("line\n");
   ASSERT_TRUE(eventually([&] { return producer.out() == "1\n"; }));
-  if (producer.err().find("refuses io_uring") != std::string::npos) GTEST_SKIP() << producer.err();
+  if (producer.err().find("refuses io_uring") != std::string::npos)
+    return skip_outside_ci(producer.err());
   std::string submissions;
   for (const auto& entry :
        std::filesystem::directory_iterator{fmt::format("/proc/{}/fdinfo", producer.pid())}) {
