@@ -5,17 +5,21 @@
 
 #include <deque>
 
+#include "stream/read_limit.h"
+
 namespace runnel {
 namespace {
 
 using boost::asio::ip::tcp;
 using boost::system::error_code;
 
-// Most connections carry small messages. One that fills its buffer gets a larger one.
-constexpr std::size_t least_receive_bytes = 8_KiB;
-constexpr std::size_t most_receive_bytes = 256_KiB;
+// Most connections carry small messages. One that fills its own buffer borrows the thread's.
+constexpr std::size_t own_buffer_bytes = 8_KiB;
+constexpr std::size_t thread_buffer_bytes = 256_KiB;
 
-class TcpSocket final : public Socket, public std::enable_shared_from_this<TcpSocket> {
+class TcpSocket final : public Socket,
+                        public ReadLimit,
+                        public std::enable_shared_from_this<TcpSocket> {
  public:
   explicit TcpSocket(tcp::socket socket) : socket_{std::move(socket)} {
     error_code already_closed;
@@ -38,7 +42,8 @@ class TcpSocket final : public Socket, public std::enable_shared_from_this<TcpSo
       error_code full_or_closed;
       bytes.remove_prefix(socket_.write_some(boost::asio::buffer(bytes), full_or_closed));
     }
-    if (bytes.empty()) return;
+    // An owner that comes with no bytes is kept until all before it has gone.
+    if (bytes.empty() && (idle || !owner)) return;
     if (!owner) {
       const auto copy = std::make_shared<std::string>(bytes);
       bytes = *copy;
@@ -47,6 +52,11 @@ class TcpSocket final : public Socket, public std::enable_shared_from_this<TcpSo
     unsent_.emplace_back(bytes, std::move(owner));
     unsent_bytes_ += bytes.size();
     if (idle) transmit();
+  }
+
+  void limit_reads(std::size_t bytes) override {
+    read_limit_ = bytes;
+    receive();
   }
 
   void close() override {
@@ -63,7 +73,10 @@ class TcpSocket final : public Socket, public std::enable_shared_from_this<TcpSo
   [[nodiscard]] std::string peer() const override { return peer_; }
 
  private:
+  [[nodiscard]] bool may_read() const { return socket_.is_open() && read_limit_ > 0; }
+
   void receive() {
+    if (!may_read() || std::exchange(receiving_, true)) return;
     socket_.async_read_some(boost::asio::buffer(received_),
                             [self = shared_from_this()](error_code error, std::size_t bytes) {
                               if (self->socket_.is_open()) self->on_received(error, bytes);
@@ -78,8 +91,17 @@ class TcpSocket final : public Socket, public std::enable_shared_from_this<TcpSo
                                                          : error.message()});
     }
     on_bytes_({received_.data(), bytes});
-    if (bytes == received_.size()) received_.resize(std::min(2 * bytes, most_receive_bytes));
-    if (socket_.is_open()) receive();
+    if (bytes == received_.size() && may_read()) receive_more();
+    receiving_ = false;
+    receive();
+  }
+
+  void receive_more() {
+    thread_local std::vector<char> shared(thread_buffer_bytes);
+    error_code left_to_the_next_read;
+    const std::size_t bytes =
+        socket_.read_some(boost::asio::buffer(shared, read_limit_), left_to_the_next_read);
+    if (bytes > 0) on_bytes_({shared.data(), bytes});
   }
 
   void transmit() {
@@ -101,7 +123,9 @@ class TcpSocket final : public Socket, public std::enable_shared_from_this<TcpSo
   std::string peer_;
   OnBytes on_bytes_;
   OnEnd on_end_;
-  std::vector<char> received_ = std::vector<char>(least_receive_bytes);
+  std::vector<char> received_ = std::vector<char>(own_buffer_bytes);
+  std::size_t read_limit_ = SIZE_MAX;
+  bool receiving_ = false;
   std::deque<std::pair<std::string_view, std::shared_ptr<const void>>> unsent_;
   std::size_t unsent_bytes_ = 0;
 };

@@ -5,6 +5,8 @@
 #include <openssl/x509v3.h>
 #include <runnel/units.h>
 
+#include "stream/read_limit.h"
+
 namespace runnel {
 namespace {
 
@@ -35,7 +37,9 @@ Session new_session(SSL_CTX* context) {
 }
 
 /// TLS over any Socket, through OpenSSL's memory buffers.
-class TlsSocket final : public Socket, public std::enable_shared_from_this<TlsSocket> {
+class TlsSocket final : public Socket,
+                        public ReadLimit,
+                        public std::enable_shared_from_this<TlsSocket> {
  public:
   TlsSocket(std::shared_ptr<Socket> plain, Session session, std::string refusal = {})
       : plain_{std::move(plain)}, session_{std::move(session)}, refusal_{std::move(refusal)} {}
@@ -53,17 +57,27 @@ class TlsSocket final : public Socket, public std::enable_shared_from_this<TlsSo
     flush();
   }
 
-  void send(std::string_view bytes, std::shared_ptr<const void> /*owner*/) override {
+  void send(std::string_view bytes, std::shared_ptr<const void> owner) override {
     if (!session_) return;
     if (SSL_is_init_finished(session_.get()) == 0) return static_cast<void>(early_.append(bytes));
+    std::string sealed;
+    sealed.reserve(std::min(bytes.size(), bytes_per_send + 2 * record_bytes));
+    // A record at a time, because OpenSSL's buffers never shrink.
     while (!bytes.empty()) {
-      const std::string_view part = bytes.substr(0, bytes_per_send);
+      const std::string_view part = bytes.substr(0, record_bytes);
       // It fails only on a connection that is broken, which the reading side reports.
       SSL_write(session_.get(), part.data(), static_cast<int>(part.size()));
-      flush();
+      take_output(sealed);
       bytes.remove_prefix(part.size());
+      if (sealed.size() < bytes_per_send && !bytes.empty()) continue;
+      plain_->send(sealed);
+      sealed.clear();
     }
+    // As without TLS, the sender learns from the owner's end that the bytes have left.
+    if (owner) plain_->send({}, std::move(owner));
   }
+
+  void limit_reads(std::size_t bytes) override { limit_reads_of(*plain_, bytes); }
 
   void close() override {
     session_.reset();
@@ -84,6 +98,11 @@ class TlsSocket final : public Socket, public std::enable_shared_from_this<TlsSo
 
   void receive(std::string_view bytes) {
     if (!check_first_byte(bytes.front())) return;
+    for (std::size_t start = 0; session_ && start < bytes.size(); start += record_bytes)
+      decrypt(bytes.substr(start, record_bytes));
+  }
+
+  void decrypt(std::string_view bytes) {
     BIO_write(SSL_get_rbio(session_.get()), bytes.data(), static_cast<int>(bytes.size()));
     std::array<char, record_bytes> text;  // NOLINT(cppcoreguidelines-pro-type-member-init)
     // The handler may close this socket or move it.
@@ -134,13 +153,19 @@ class TlsSocket final : public Socket, public std::enable_shared_from_this<TlsSo
     on_end_(cause);
   }
 
-  void flush() {
+  void take_output(std::string& sealed) {
     BIO* const output = SSL_get_wbio(session_.get());
     char* bytes = nullptr;
     const auto size = static_cast<std::size_t>(BIO_get_mem_data(output, &bytes));
     if (size == 0) return;
-    plain_->send({bytes, size});
+    sealed.append(bytes, size);
     BIO_reset(output);
+  }
+
+  void flush() {
+    std::string sealed;
+    take_output(sealed);
+    if (!sealed.empty()) plain_->send(sealed);
   }
 
   std::shared_ptr<Socket> plain_;
@@ -166,6 +191,8 @@ Tls Tls::client(const std::filesystem::path& authorities) {
   Tls tls{false};
   SSL_CTX* const context = tls.context_.get();
   SSL_CTX_set_verify(context, SSL_VERIFY_PEER, nullptr);
+  // Any certificate that is trusted ends a chain, not only a root.
+  X509_VERIFY_PARAM_set_flags(SSL_CTX_get0_param(context), X509_V_FLAG_PARTIAL_CHAIN);
   require_loaded(authorities.empty() ? SSL_CTX_set_default_verify_paths(context)
                                      : SSL_CTX_load_verify_file(context, authorities.c_str()),
                  "authority", authorities);
@@ -184,7 +211,9 @@ Tls Tls::server(const std::filesystem::path& certificate, const std::filesystem:
   return tls;
 }
 
-std::shared_ptr<Socket> Tls::connect(std::shared_ptr<Socket> plain, const std::string& host) const {
+std::shared_ptr<Socket> Tls::connect(std::shared_ptr<Socket> plain, std::string host) const {
+  // A final dot is for the resolver. Certificates name hosts without it.
+  if (host.size() > 1 && host.ends_with('.')) host.pop_back();
   Session session = new_session(context_.get());
   SSL_set_connect_state(session.get());
   X509_VERIFY_PARAM* const checks = SSL_get0_param(session.get());

@@ -15,7 +15,7 @@ class Tls {
 
   /// The certificate must be valid for `host`.
   [[nodiscard]] std::shared_ptr<Socket> connect(std::shared_ptr<Socket> plain,
-                                                const std::string& host) const;
+                                                std::string host) const;
   /// A peer that does not speak TLS is sent `refusal` as it is.
   [[nodiscard]] std::shared_ptr<Socket> accept(std::shared_ptr<Socket> plain,
                                                std::string refusal) const;

@@ -79,6 +79,58 @@ TEST_F(Entry, OperatorCanSetTheTokenButNotAShortOne) {
                 "at least 32"));
 }
 
+TEST_F(Entry, RelayedWriterCarriesOnWithANewTokenAndCertificateInItsFiles) {
+  const fs::path file = scratch() / "chosen";
+  const fs::path stem = scratch() / "broker";
+  const auto renew = [&](char letter) {
+    broker->kill();
+    write_file(file, std::string(40, letter));
+    const Certificate certificate{stem, own_ip()};
+    start_broker(
+        {"--token-file", file, "--tls-cert", certificate.file, "--tls-key", certificate.key});
+  };
+  renew('a');
+  const Strings flags{"--access", "relayed", "--tls-ca", stem.native() + ".pem"};
+  Strings words = command({"produce", "t", "--print-acks"});
+  words.insert(words.begin(), {"env", "RUNNEL_TOKEN_FILE=" + file.native()});
+  words.insert(words.end(), flags.begin(), flags.end());
+  Process producer{words};
+  producer.feed(as_lines(numbered(0, 100)));
+  ASSERT_TRUE(eventually([&] { return last_ack(producer) == 100; })) << producer.err();
+  renew('b');
+  producer.feed(as_lines(numbered(100, 400)));
+  EXPECT_EQ(producer.finish().status, 0) << producer.err();
+  restart_broker();
+  EXPECT_EQ(stored(), numbered(0, 400));
+}
+
+TEST_F(Entry, TokenFileIsReadAgainAndItsLastTokenOutlastsIt) {
+  const fs::path file = scratch() / "chosen";
+  write_file(file, token());
+  Producer producer{address, {.access = Access::relayed, .token_file = file}};
+  producer.publish("t", {}, "first");
+  write_file(file, std::string(40, 'b'));
+  restart_broker({"--token-file", file});
+  producer.publish("t", {}, "second");
+  fs::remove(file);
+  restart_broker();
+  producer.publish("t", {}, "third");
+  EXPECT_THAT(stored(), ElementsAre("first", "second", "third"));
+}
+
+TEST_F(Entry, AnyCertificateOfTheChainMayBeTheTrustedOne) {
+  const Certificate root{scratch() / "root", "DNS:root.test"};
+  const Certificate intermediate{scratch() / "intermediate", "DNS:intermediate.test", root};
+  const Certificate own{scratch() / "own", own_ip(), intermediate};
+  const std::string chain = scratch() / "chain.pem";
+  write_file(chain, read_file(own.file) + read_file(intermediate.file));
+  restart_broker({"--tls-cert", chain, "--tls-key", own.key});
+  for (const std::string& trusted : {root.file, intermediate.file, own.file, chain})
+    EXPECT_EQ(runnel({"info", "--tls-ca", trusted}).status, 0) << trusted;
+  const Certificate sibling{scratch() / "sibling", own_ip(), intermediate};
+  EXPECT_TRUE(complains(runnel({"info", "--tls-ca", sibling.file}), 1, "is not trusted"));
+}
+
 TEST_F(Entry, DirectoryMayBeAtAnotherPathButMustBeTheSameOne) {
   fs::create_directory_symlink(data(), scratch() / "mount");
   EXPECT_EQ(

@@ -5,10 +5,14 @@
 
 namespace runnel::test {
 
-/// A self-signed certificate and its key, as files that start with `stem`.
+/// A certificate and its key, as files that start with `stem`.
 struct Certificate {
-  /// `names` is a subjectAltName, such as "IP:127.0.0.1". With 0 days it has already expired.
+  /// Self-signed. `names` is a subjectAltName, such as "IP:127.0.0.1". With 0 days it has already
+  /// expired.
   Certificate(const std::filesystem::path& stem, const std::string& names, int days = 2);
+  /// One that `issuer` has signed.
+  Certificate(const std::filesystem::path& stem, const std::string& names,
+              const Certificate& issuer);
 
   std::string file;
   std::string key;
