@@ -6,6 +6,7 @@ namespace runnel::broker {
 namespace {
 
 constexpr std::size_t idle_buffer_bytes = 32_MiB;
+constexpr std::size_t room_bytes = 128_MiB;
 
 WritableFile& open_file(const std::unordered_map<SegmentId, std::shared_ptr<WritableFile>>& files,
                         SegmentId segment) {
@@ -21,7 +22,8 @@ Relay::Relay(Config config, EventLoop& loop)
       loop_{loop},
       segments_{direct_segments(loop, config_.data_directory)},
       pool_{std::make_shared<BufferPool>(idle_buffer_bytes)},
-      sessions_{config_, *this} {
+      sessions_{config_, *this},
+      room_{std::make_shared<RelayRoom>(loop, room_bytes)} {
   loop_.after(config_.tick(), [this] { tick(); });
 }
 
@@ -32,16 +34,33 @@ void Relay::take_over(Socket& socket, const wire::ProofT& proof) {
 void Relay::tick() {
   loop_.after(config_.tick(), [this] { tick(); });
   sessions_.tick();
-  // On a slow link, a client's own pings wait behind what it is sending.
-  for (const auto& [client, line] : lines_) {
-    if (line->incoming) sessions_.send(client, wire::encode(0, wire::wrap(wire::PingT{})));
-  }
 }
 
 const std::shared_ptr<Relay::Line>& Relay::line_of(ClientId client) {
   std::shared_ptr<Line>& line = lines_[client];
   if (!line) line = std::make_shared<Line>(Line{.client = client});
   return line;
+}
+
+bool Relay::may_begin(ClientId client, const wire::EnvelopeT& request) {
+  const auto* const reading = request.body.AsReadSegment();
+  const std::uint64_t bytes = reading != nullptr ? reading->bytes : request.payload_bytes;
+  if (bytes > wire::max_payload_bytes)
+    throw wire::Violation{"asked the relay for too many bytes at once"};
+  if (request.payload_bytes > 0 && request.body.AsWriteSegment() == nullptr)
+    throw wire::Violation{"sent bytes that were not asked for"};
+  if (request.body.AsCloseSegment() != nullptr || request.body.AsReleaseSegment() != nullptr)
+    return true;
+  const std::shared_ptr<Line>& line = line_of(client);
+  if (line->lease) return true;
+  line->lease = room_->take(line->account, wire::relay_cost(bytes),
+                            [this, weak = std::weak_ptr{line}](RelayRoom::Lease lease) {
+                              const auto asker = weak.lock();
+                              if (!asker) return;
+                              asker->lease = std::move(lease);
+                              sessions_.resume(asker->client);
+                            });
+  return line->lease != nullptr;
 }
 
 std::span<char> Relay::place_payload(ClientId client, std::size_t bytes) {
@@ -61,11 +80,9 @@ void Relay::on_request(ClientId client, wire::EnvelopeT& request) {
       found->second->release_cache(FilePosition{release->position}, release->bytes);
     return;
   }
-  const auto* const reading = request.body.AsReadSegment();
-  const std::size_t sent = payload ? payload->size() : 0;
-  const Answer answer = begin(line, request.request, reading != nullptr ? reading->bytes : sent);
+  const Answer answer = answer_to(line, request.request, std::exchange(line->lease, nullptr));
   try {
-    if (reading != nullptr) return read(*line, *reading, answer);
+    if (const auto* reading = request.body.AsReadSegment()) return read(*line, *reading, answer);
     if (const auto* writing = request.body.AsWriteSegment())
       return write(*line, *writing, payload ? payload : pool_->take(0), answer);
     const auto* const syncing = request.body.AsSyncSegment();
@@ -78,27 +95,27 @@ void Relay::on_request(ClientId client, wire::EnvelopeT& request) {
   }
 }
 
-// Charges an operation to the connection's window, which bounds its memory.
-Relay::Answer Relay::begin(const std::shared_ptr<Line>& line, std::uint64_t request,
-                           std::size_t bytes) {
-  const std::size_t cost = wire::relay_cost(bytes);
-  if (bytes > wire::max_payload_bytes || line->in_flight + cost > wire::relay_window_bytes ||
-      sessions_.unsent_bytes(line->client) > 2 * wire::relay_window_bytes) {
-    throw wire::Violation{"has more under way than the relay's window allows"};
-  }
-  line->in_flight += cost;
-  return [this, weak = std::weak_ptr{line}, request, cost](Result<std::size_t> count,
-                                                           const std::shared_ptr<Buffer>& payload) {
+// The lease lasts until the disk is done and the kernel has taken the whole answer.
+Relay::Answer Relay::answer_to(const std::shared_ptr<Line>& line, std::uint64_t request,
+                               RelayRoom::Lease lease) {
+  struct Outgoing {
+    RelayRoom::Lease lease;
+    std::string frame;
+    std::shared_ptr<Buffer> payload;
+  };
+  return [this, weak = std::weak_ptr{line}, request, lease = std::move(lease)](
+             Result<std::size_t> count, const std::shared_ptr<Buffer>& payload) {
     const auto asker = weak.lock();
     if (!asker) return;
-    asker->in_flight -= cost;
-    if (const Error* error = count.error())
-      return sessions_.send(asker->client, wire::encode(request, wire::wrap(to_wire(*error))));
-    const std::size_t size = payload ? count.value() : 0;
-    sessions_.send(
-        asker->client,
-        wire::encode(request, wire::wrap(wire::TransferredT{.bytes = count.value()}), size));
-    if (size > 0) sessions_.send(asker->client, {payload->data(), size}, payload);
+    const Error* const error = count.error();
+    const std::size_t size = payload && error == nullptr ? count.value() : 0;
+    wire::Message message = error != nullptr
+                                ? wire::wrap(to_wire(*error))
+                                : wire::wrap(wire::TransferredT{.bytes = count.value()});
+    const auto outgoing = std::make_shared<Outgoing>(
+        Outgoing{lease, wire::encode(request, std::move(message), size), payload});
+    sessions_.send(asker->client, outgoing->frame, outgoing);
+    if (size > 0) sessions_.send(asker->client, {payload->data(), size}, outgoing);
   };
 }
 

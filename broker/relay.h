@@ -1,5 +1,6 @@
 #pragma once
 
+#include "broker/relay_room.h"
 #include "broker/sessions.h"
 #include "stream/buffer.h"
 #include "stream/segments.h"
@@ -25,18 +26,21 @@ class Relay final : private Sessions::Handler {
   struct Line {
     ClientId client{};
     std::unordered_map<SegmentId, std::shared_ptr<WritableFile>> files;
-    /// The payload of the request that is arriving.
+    std::shared_ptr<RelayRoom::Account> account = std::make_shared<RelayRoom::Account>();
+    /// The room and the payload of the request that is arriving.
+    RelayRoom::Lease lease;
     std::shared_ptr<Buffer> incoming;
-    std::size_t in_flight = 0;
   };
   using Answer = std::function<void(Result<std::size_t>, const std::shared_ptr<Buffer>& payload)>;
 
   void on_request(ClientId client, wire::EnvelopeT& request) override;
   void on_client_gone(ClientId client) override { lines_.erase(client); }
+  bool may_begin(ClientId client, const wire::EnvelopeT& request) override;
   std::span<char> place_payload(ClientId client, std::size_t bytes) override;
 
   const std::shared_ptr<Line>& line_of(ClientId client);
-  Answer begin(const std::shared_ptr<Line>& line, std::uint64_t request, std::size_t bytes);
+  Answer answer_to(const std::shared_ptr<Line>& line, std::uint64_t request,
+                   RelayRoom::Lease lease);
   void write(Line& line, const wire::WriteSegmentT& request, const std::shared_ptr<Buffer>& bytes,
              const Answer& answer);
   void read(const Line& line, const wire::ReadSegmentT& request, const Answer& answer);
@@ -49,6 +53,8 @@ class Relay final : private Sessions::Handler {
   std::shared_ptr<BufferPool> pool_;
   Sessions sessions_;
   std::unordered_map<ClientId, std::shared_ptr<Line>> lines_;
+  /// Last, so that leases which end with the relay wake nobody.
+  std::shared_ptr<RelayRoom> room_;
 };
 
 }  // namespace runnel::broker

@@ -3,6 +3,7 @@
 #include "broker/limits.h"
 #include "stream/credentials.h"
 #include "stream/logging.h"
+#include "stream/read_limit.h"
 
 namespace runnel::broker {
 namespace {
@@ -51,29 +52,63 @@ void Sessions::adopt(std::shared_ptr<Socket> socket, const wire::ProofT& proof) 
 }
 
 void Sessions::receive(std::uint64_t id, std::string_view bytes) {
-  if (sessions_.at(id).overflowed) return;
-  sessions_.at(id).decoder.feed(bytes);
+  Session& session = sessions_.at(id);
+  if (session.overflowed) return;
+  session.decoder.feed(bytes);
+  take_requests(id);
+}
+
+void Sessions::resume(ClientId client) {
+  const std::uint64_t id = by_client_.at(client);
+  sessions_.at(id).held_back = false;
+  take_requests(id);
+}
+
+void Sessions::take_requests(std::uint64_t id) {
   try {
     // Handling a request can close any session, this one too.
     for (auto found = sessions_.find(id); found != sessions_.end(); found = sessions_.find(id)) {
       Session& session = found->second;
-      if (session.overflowed) return;
-      if (session.client != nobody) session.silent_ticks = 0;
-      auto envelope = session.decoder.next();
-      if (!envelope) return;
-      if (session.client == nobody) {
-        shake_hands(id, session, envelope->body);
-      } else if (envelope->request == 0 && envelope->body.AsPing() != nullptr) {
-        send(session.client, wire::encode(0, std::move(envelope->body)));
-      } else {
-        handler_.on_request(session.client, *envelope);
-      }
+      if (take_request(id, session)) continue;
+      // Bytes for which the relay has no room yet stay with the kernel and the client.
+      const std::size_t wanted =
+          session.decoder.missing_payload_bytes() + wire::max_handshake_frame_bytes;
+      if (session.for_files) limit_reads_of(*session.socket, session.held_back ? 0 : wanted);
+      return;
     }
   } catch (const wire::Violation& violation) {
     refuse(id, make_error(ErrorCode::protocol, "the client {}", violation.what()));
   } catch (const Error& error) {
     refuse(id, error);
   }
+}
+
+bool Sessions::take_request(std::uint64_t id, Session& session) {
+  if (session.overflowed || session.held_back) return false;
+  const bool admitted = session.client != nobody;
+  if (admitted) session.silent_ticks = 0;
+  const wire::EnvelopeT* const head = session.decoder.peek();
+  if (head == nullptr) return false;
+  const bool is_ping =
+      head->request == 0 && head->payload_bytes == 0 && head->body.AsPing() != nullptr;
+  session.held_back = admitted && !is_ping && !handler_.may_begin(session.client, *head);
+  if (session.held_back) return false;
+  auto envelope = session.decoder.next();
+  if (!envelope) return false;
+  if (!admitted) {
+    shake_hands(id, session, envelope->body);
+  } else if (is_ping) {
+    ping(session);
+  } else {
+    handler_.on_request(session.client, *envelope);
+  }
+  return true;
+}
+
+// Bytes that are on their way show just as well that the broker is alive.
+void Sessions::ping(Session& session) {
+  if (session.socket->unsent_bytes() == 0)
+    send(session.client, wire::encode(0, wire::wrap(wire::PingT{})));
 }
 
 void Sessions::shake_hands(std::uint64_t id, Session& session, const wire::Message& message) {
@@ -116,7 +151,8 @@ void Sessions::admit(std::uint64_t id, Session& session, const wire::ProofT& pro
   session.for_files = for_files;
   session.client = client;
   session.attempt = proof.attempt;
-  session.decoder.trust();
+  // Requests to the relay are all small.
+  if (!for_files) session.decoder.trust();
   by_client_[client] = id;
   handler_.on_client_joined(proof);
   const auto timeout =
@@ -136,22 +172,38 @@ bool Sessions::has_room(ClientId client, std::size_t held_bytes) {
 }
 
 void Sessions::send(ClientId client, std::string_view frames, std::shared_ptr<const void> owner) {
-  if (has_room(client, 0))
-    sessions_.at(by_client_.at(client)).socket->send(frames, std::move(owner));
+  if (!has_room(client, 0)) return;
+  Session& session = sessions_.at(by_client_.at(client));
+  session.sent_bytes += std::ssize(frames);
+  session.socket->send(frames, std::move(owner));
+}
+
+void Sessions::tick_line_for_files(Session& session) {
+  const auto unsent = static_cast<std::int64_t>(session.socket->unsent_bytes());
+  const std::int64_t before = std::exchange(session.departed_bytes, session.sent_bytes - unsent);
+  session.clogged_ticks =
+      unsent > 0 && session.departed_bytes <= before ? session.clogged_ticks + 1 : 0;
+  // The client's own pings wait behind a request that is held back, or a payload on a slow link.
+  if (session.held_back) session.silent_ticks = 0;
+  if (session.held_back || session.decoder.missing_payload_bytes() > 0) ping(session);
 }
 
 void Sessions::tick() {
   refusals_this_tick_ = 0;
+  const bool room_is_short =
+      std::ranges::any_of(sessions_, [](const auto& entry) { return entry.second.held_back; });
   std::vector<std::pair<std::uint64_t, std::string_view>> doomed;
   for (auto& [id, session] : sessions_) {
     ++session.silent_ticks;
+    if (session.for_files) tick_line_for_files(session);
     if (session.client == nobody) {
       if (session.silent_ticks * config_.tick() >= limits::handshake) {
         doomed.emplace_back(id, "the client did not finish its hello in time");
       }
     } else if (session.silent_ticks > config_.ticks_per_session()) {
       doomed.emplace_back(id, "the client was silent for longer than the session time-out");
-    } else if (session.overflowed) {
+    } else if (session.overflowed ||
+               (room_is_short && session.clogged_ticks > config_.ticks_per_session())) {
       doomed.emplace_back(id, "the client does not read its answers");
     }
   }

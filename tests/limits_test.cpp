@@ -4,8 +4,7 @@
 #include <csignal>
 #include <fstream>
 
-#include "stream/credentials.h"
-#include "tests/support/raw_socket.h"
+#include "tests/support/raw_client.h"
 #include "tests/support/stream_fixture.h"
 
 namespace runnel::test {
@@ -15,22 +14,7 @@ class Limits : public StreamTest {
  protected:
   /// A connection that has been let in.
   [[nodiscard]] RawSocket shake_hands() const {
-    RawSocket socket = RawSocket::connect(address);
-    wire::Decoder decoder;
-    const auto ask = [&](const std::string& bytes) {
-      socket.send(bytes);
-      std::optional<wire::EnvelopeT> answer;
-      while (!(answer = decoder.next())) decoder.feed(socket.receive());
-      return std::move(answer->body);
-    };
-    const wire::Message challenge =
-        ask(std::string{wire::preamble} + wire::encode(0, wire::wrap(wire::HelloT{})));
-    const std::string proof =
-        make_proof(read_file(data() / "token"), Role::client, "", *challenge.AsChallenge());
-    EXPECT_NE(ask(wire::encode(0, wire::wrap(wire::ProofT{.proof = proof, .client = random_id()})))
-                  .AsWelcome(),
-              nullptr);
-    return socket;
+    return std::move(RawClient{address, read_file(data() / "token")}.socket);
   }
 };
 
@@ -99,6 +83,23 @@ TEST_F(Limits, EveryMessageWithNoFieldsIsAnsweredAndHarmsNobody) {
     }
   }
   EXPECT_THAT(stored(), ElementsAre("safe"));
+}
+
+TEST_F(Limits, ClientThatLeavesTooManyAnswersUnreadHasNoMoreRequestsHandled) {
+  admin().create_topic("wide", {.partitions = 4096});
+  // Each answer has 64 KiB.
+  const std::string describe = wire::encode(1, wire::wrap(wire::DescribeTopicT{.name = "wide"}));
+  std::string requests;
+  for (int count = 0; count < 8000; ++count) requests += describe;
+  wire::CreateTopicT last;
+  last.name = "late";
+  const RawSocket deaf = shake_hands();
+  requests += wire::encode(2, wire::wrap(std::move(last)));
+  std::ignore = ::send(deaf.fd(), requests.data(), requests.size(), MSG_NOSIGNAL);
+  ASSERT_TRUE(eventually(
+      [&] { return broker->err().find("does not read its answers") != std::string::npos; }));
+  EXPECT_TRUE(
+      fails_with(ErrorCode::unknown_topic, [&] { std::ignore = admin().describe_topic("late"); }));
 }
 
 TEST_F(Limits, Fault14_PositionsPastFourGiB) {
