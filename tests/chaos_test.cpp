@@ -5,14 +5,14 @@
 #include <random>
 #include <thread>
 
-#include "tests/support/small_disk.h"
+#include "tests/support/loop_disk.h"
 
 namespace runnel::test {
 namespace {
 
 using Clock = std::chrono::steady_clock;
 
-class Chaos : public SmallDiskTest {
+class Chaos : public LoopDiskTest {
  protected:
   struct Client {
     /// A writer's number, or a reader's group.
@@ -70,12 +70,20 @@ class Chaos : public SmallDiskTest {
     free_disk();
   }
 
+  void cut_power() {
+    broker->kill();
+    for (Client& writer : writers) writer.process->kill();
+    for (Client& reader : readers) reader.process->kill();
+    lose_power();
+  }
+
   void strike() {
-    const auto choice = random() % 10;
+    const auto choice = random() % 11;
     if (choice < 4) someone().kill();
     if (choice == 4 || choice == 5) someone().signal(SIGSTOP);
     if (choice == 6) fill_disk();
-    if (choice > 6) relent();
+    if (choice == 7) cut_power();
+    if (choice > 7) relent();
     if (broker->running()) return;
     Strings words = broker_command();
     std::ranges::copy(flags(), std::back_inserter(words));
@@ -105,8 +113,19 @@ class Chaos : public SmallDiskTest {
     }
   }
 
+  /// The members go on until their groups have stored the end, and are then killed.
+  void let_readers_finish() {
+    EXPECT_TRUE(eventually([&] {
+      for (Client& reader : readers) tend_reader(reader);
+      return records_passed_by("a") == all.size() && records_passed_by("b") == all.size();
+    })) << "a group has not stored its positions";
+    for (Client& reader : readers) retire_reader(reader);
+  }
+
   void check_group(const std::string& group) {
-    read_by[group].push_back(split_lines(runnel({"consume", "t", "--group", group}).out));
+    const Finished rest = runnel({"consume", "t", "--group", group});
+    EXPECT_EQ(rest.status, 0) << rest.err;
+    EXPECT_EQ(rest.out.size(), 0) << "group " << group << " does not resume where it was";
     std::set<std::string> seen;
     for (const Strings& lines : read_by[group]) seen.insert(lines.begin(), lines.end());
     EXPECT_TRUE(seen == all) << "group " << group << " read " << seen.size() << " of "
@@ -142,13 +161,14 @@ TEST_F(Chaos, NothingIsLostRepeatedOrReordered) {
   }
   relent();
   restart_broker(flags());
-  for (Client& writer : writers) {
-    writer.process->finish();
-    retire_writer(writer);
-  }
-  for (Client& reader : readers) retire_reader(reader);
+  for (Client& writer : writers) writer.process->finish();
+  cut_power();
+  for (Client& writer : writers) retire_writer(writer);
+  start_broker(flags());
 
   check_topic();
+  let_readers_finish();
+  restart_broker(flags());
   for (const std::string group : {"a", "b"}) check_group(group);
   EXPECT_EQ(verify_store(data()).problems, 0);
   EXPECT_THAT(all, testing::Not(IsEmpty()));

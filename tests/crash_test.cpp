@@ -109,7 +109,8 @@ TEST_P(Crash, KilledReaderResumesAtItsStoredPositionAndSkipsNothing) {
   Process producer{produce()};
   Feeder feeder{producer};
   Process victim{command({"consume", "t", "--follow", "--group", "g"})};
-  ASSERT_TRUE(eventually([&] { return victim.out().size() > 400'000; }));
+  std::uint64_t position = 0;
+  ASSERT_TRUE(eventually([&] { return (position = records_passed_by("g")) > 30'000; }));
   const Strings before = split_lines(victim.kill().out);
   const std::size_t total = feeder.stop();
   EXPECT_EQ(producer.finish().status, 0);
@@ -117,6 +118,7 @@ TEST_P(Crash, KilledReaderResumesAtItsStoredPositionAndSkipsNothing) {
   const Strings after = split_lines(runnel({"consume", "t", "--group", "g"}).out);
   EXPECT_EQ(before, numbered(0, before.size()));
   EXPECT_GE(before.size() + after.size(), total);
+  EXPECT_LE(after.size(), total - position);
   EXPECT_EQ(after, numbered(total - after.size(), total));
   EXPECT_EQ(stored(), numbered(0, total));
 }

@@ -5,6 +5,7 @@
 
 #include <fstream>
 
+#include "tests/support/skip.h"
 #include "tests/support/stream_fixture.h"
 
 namespace runnel::test {
@@ -19,16 +20,20 @@ class SmallDiskTest : public StreamTest {
     const std::string group = fmt::format("0 {} 1", ::getegid());
     if (::unshare(CLONE_NEWNS) != 0) {
       if (::unshare(CLONE_NEWUSER | CLONE_NEWNS) != 0)
-        GTEST_SKIP() << "this machine allows no mount namespace";
+        return skip_outside_ci("this machine allows no mount namespace");
       write_file("/proc/self/setgroups", "deny");
       write_file("/proc/self/uid_map", user);
       write_file("/proc/self/gid_map", group);
     }
-    if (::mount(nullptr, "/", nullptr, MS_REC | MS_PRIVATE, nullptr) != 0 ||
-        ::mount("tmpfs", data().c_str(), "tmpfs", 0, "size=96m") != 0) {
-      GTEST_SKIP() << "this machine allows no mount";
-    }
+    if (::mount(nullptr, "/", nullptr, MS_REC | MS_PRIVATE, nullptr) != 0)
+      return skip_outside_ci("this machine allows no mount");
+    if (const Finished mounted = mount_disk(); mounted.status != 0)
+      return skip_outside_ci("cannot mount a small disk: " + mounted.err);
     start_broker();
+  }
+
+  virtual Finished mount_disk() {
+    return run({"mount", "-t", "tmpfs", "-o", "size=96m", "tmpfs", data()});
   }
 
   void TearDown() override {

@@ -140,6 +140,15 @@ void StreamTest::store(const Strings& values, const WriterOptions& options,
   out.close();
 }
 
+std::uint64_t StreamTest::records_passed_by(std::string_view group) const {
+  std::uint64_t sum = 0;
+  for (const GroupInfo& info : admin().list_groups()) {
+    if (info.name != group) continue;
+    for (const GroupPartition& partition : info.partitions) sum += partition.position;
+  }
+  return sum;
+}
+
 Strings StreamTest::stored(std::string_view topic) const {
   StreamReader in = reader({.until = Until::current_end}, topic);
   return read_all(in);

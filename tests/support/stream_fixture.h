@@ -65,6 +65,8 @@ class StreamTest : public testing::Test {
   /// Writes and commits the values, with a writer of their own.
   void store(const Strings& values, const WriterOptions& options = {},
              std::string_view topic = "t") const;
+  /// The sum of the group's stored positions, which is 0 before it has any.
+  [[nodiscard]] std::uint64_t records_passed_by(std::string_view group) const;
   [[nodiscard]] Strings stored(std::string_view topic = "t") const;
 
  private:
