@@ -1,5 +1,5 @@
 # Every build compiles the targets. Only the fuzz preset, which uses clang, links them.
-foreach(name batch wire)
+foreach(name batch request wire)
   if(CMAKE_CXX_FLAGS MATCHES fuzzer-no-link)
     add_executable(${name}-fuzzer ${name}_fuzzer.cpp)
     target_link_options(${name}-fuzzer PRIVATE -fsanitize=fuzzer)
@@ -9,3 +9,4 @@ foreach(name batch wire)
   runnel_internal(${name}-fuzzer)
   target_link_libraries(${name}-fuzzer PRIVATE runnel::format)
 endforeach()
+target_link_libraries(request-fuzzer PRIVATE runnel_sim)
