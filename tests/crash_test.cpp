@@ -114,6 +114,7 @@ TEST_P(Crash, KilledReaderResumesAtItsStoredPositionAndSkipsNothing) {
   const Strings before = split_lines(victim.kill().out);
   const std::size_t total = feeder.stop();
   EXPECT_EQ(producer.finish().status, 0);
+  restart_broker();
 
   const Strings after = split_lines(runnel({"consume", "t", "--group", "g"}).out);
   EXPECT_EQ(before, numbered(0, before.size()));
