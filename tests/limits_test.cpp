@@ -87,10 +87,10 @@ TEST_F(Limits, EveryMessageWithNoFieldsIsAnsweredAndHarmsNobody) {
 
 TEST_F(Limits, ClientThatLeavesTooManyAnswersUnreadHasNoMoreRequestsHandled) {
   admin().create_topic("wide", {.partitions = 4096});
-  // Each answer has 64 KiB.
+  // Each answer has 64 KiB, and so few requests can all fall into one round.
   const std::string describe = wire::encode(1, wire::wrap(wire::DescribeTopicT{.name = "wide"}));
   std::string requests;
-  for (int count = 0; count < 8000; ++count) requests += describe;
+  for (int count = 0; count < 1500; ++count) requests += describe;
   wire::CreateTopicT last;
   last.name = "late";
   const RawSocket deaf = shake_hands();
