@@ -5,8 +5,6 @@
 namespace runnel::broker {
 namespace {
 
-using Totals = std::map<ClientId, std::size_t>;
-
 class TopicBalancer {
  public:
   TopicBalancer(Share& share, Totals& totals) : share_{share}, totals_{totals} {
@@ -82,8 +80,7 @@ class TopicBalancer {
 
 }  // namespace
 
-void balance(std::vector<Share>& topics) {
-  Totals totals;
+void balance(std::vector<Share>& topics, Totals totals) {
   std::vector<TopicBalancer> balancers;
   balancers.reserve(topics.size());
   for (Share& share : topics) balancers.emplace_back(share, totals);

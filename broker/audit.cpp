@@ -11,20 +11,27 @@ namespace {
 namespace fs = std::filesystem;
 using Findings = std::vector<std::string>;
 
-void find_unknown_files(Disk& disk, const fs::path& root, Catalog& catalog, Findings& findings) {
+void find_unknown_files(Disk& disk, const fs::path& root, Catalog& catalog, Findings& findings,
+                        const OnStray& on_stray) {
+  const std::string last = format::segment_file_name(catalog.last_segment());
   std::map<std::string, TopicKey> keys;
   for (const auto& folder : catalog.topic_folders()) keys[folder.id.to_string()] = folder.key;
   for_each_topic_directory(
       disk, root, [&](const fs::path& directory, const std::vector<std::string>& files) {
         std::set<std::string> known;
-        if (const auto key = keys.find(directory.filename()); key != keys.end()) {
+        const auto key = keys.find(directory.filename());
+        if (key != keys.end()) {
           for (const SegmentId id : catalog.segments_of(key->second))
             known.insert(format::segment_file_name(id));
         }
         for (const std::string& file : files) {
-          if (!known.contains(file))
+          if (known.contains(file)) continue;
+          if (key == keys.end() || file.size() != last.size() || file > last) {
             findings.push_back(
                 fmt::format("the catalog does not know {}", quote((directory / file).native())));
+          } else if (on_stray) {
+            on_stray(directory / file);
+          }
         }
       });
 }
@@ -83,9 +90,10 @@ void check_catalog_exists(Disk& disk, const fs::path& data_directory,
   });
 }
 
-Findings audit_catalog(Disk& disk, const fs::path& data_directory, Catalog& catalog) {
+Findings audit_catalog(Disk& disk, const fs::path& data_directory, Catalog& catalog,
+                       const OnStray& on_stray) {
   Findings findings;
-  find_unknown_files(disk, data_directory, catalog, findings);
+  find_unknown_files(disk, data_directory, catalog, findings, on_stray);
   for (const Catalog::Tail& tail : catalog.durable_tails()) {
     try {
       find_answered_tail(disk, format::segment_path(data_directory, tail.topic, tail.segment), tail,

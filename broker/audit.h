@@ -10,9 +10,12 @@ namespace runnel::broker {
 void check_catalog_exists(Disk& disk, const std::filesystem::path& data_directory,
                           const std::filesystem::path& catalog_directory);
 
+/// Hears of a file that a writer made so late that the catalog had already forgotten its segment.
+using OnStray = std::function<void(const std::filesystem::path&)>;
+
 /// Finds segment files that the catalog does not know, and answers to writers that it lacks.
 std::vector<std::string> audit_catalog(Disk& disk, const std::filesystem::path& data_directory,
-                                       Catalog& catalog);
+                                       Catalog& catalog, const OnStray& on_stray = {});
 
 Error stale_catalog(std::string_view evidence);
 

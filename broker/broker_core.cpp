@@ -48,9 +48,10 @@ BrokerCore::BrokerCore(Config config, EventLoop& loop, Relay& relay)
 BrokerCore::~BrokerCore() = default;
 
 void BrokerCore::open_store() {
+  if (stays_down_) return;
   const auto open = [this] {
     store_ = std::make_shared<Store>(config_, loop_, static_cast<Rounds&>(*this), relay_.grants(),
-                                     ballast_);
+                                     ballast_, damage_);
   };
   outage_ = attempt(open);
   if (outage_ && outage_->code() == ErrorCode::disk_full) {
@@ -61,7 +62,15 @@ void BrokerCore::open_store() {
 
 void BrokerCore::guard(const Task& task) {
   if (!store_) return;
-  if (const Status failure = attempt(task)) fail(*failure);
+  const std::size_t fenced = damage_.unwritable.size();
+  const Status failure = attempt(task);
+  if (!failure) return;
+  if (failure->code() == ErrorCode::damaged) {
+    damage_.cause = failure;
+    // Damage that no one topic accounts for would only be met again.
+    stays_down_ = damage_.unwritable.size() == fenced;
+  }
+  fail(*failure);
 }
 
 void BrokerCore::work(const Task& task) {
@@ -109,7 +118,7 @@ void BrokerCore::send_held() {
 }
 
 void BrokerCore::push(ClientId client, wire::Message message) {
-  if (!is_connected(client)) return;
+  if (!is_connected(client) || !sessions_.has_room(client, held_[client].frames.size())) return;
   held_[client].frames += wire::encode(0, std::move(message));
   held_[client].has_push = true;
 }
@@ -142,6 +151,7 @@ void BrokerCore::on_client_joined(const wire::ProofT& proof) {
 
 wire::StatsT BrokerCore::stats() const {
   wire::StatsT stats = meters_.report();
+  if (damage_.cause) stats.trouble = damage_.cause->what();
   if (ballast_.shortage()) stats.trouble = ballast_.shortage()->what();
   stats.connections = clients_.size();
   stats.refused_connections = sessions_.refusals();
@@ -180,6 +190,7 @@ void BrokerCore::on_request(ClientId client, wire::EnvelopeT& request) {
                             "the answer is over the limit of 16 MiB for a message"};
       frame = wire::encode(request.request, wire::wrap(to_wire(too_large)));
     }
+    if (!sessions_.has_room(client, held_[client].frames.size())) return;
     if (late) return late_[client].push_back({request.request, std::move(frame), catalog.writes()});
     if (late_.contains(client)) {
       // A client's answers keep their order.
@@ -202,6 +213,7 @@ void BrokerCore::on_client_gone(ClientId client) {
 // forgets all that is in memory, and clients reconnect to whatever the catalog turns out to hold.
 // Requests that only read get no answer, and so are sent again.
 void BrokerCore::fail(const Error& error) {
+  rare_path<"catalog: it fails, and is opened anew">();
   log(LogLevel::error, "{}", error.what());
   const wire::FailureT failure = to_wire(with_outcome(error, Outcome::unknown));
   release_all_late(UINT64_MAX);
@@ -209,7 +221,10 @@ void BrokerCore::fail(const Error& error) {
     held.frames.clear();
     // With the ballast gone there is room for what just failed, so its client simply sends it
     // again.
-    if (error.code() == ErrorCode::disk_full && ballast_.is_held()) continue;
+    if (error.code() == ErrorCode::disk_full && ballast_.is_held()) {
+      rare_path<"catalog: the ballast makes room">();
+      continue;
+    }
     for (const std::uint64_t request : held.writers)
       held.frames += wire::encode(request, wire::wrap(failure));
   }

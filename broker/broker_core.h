@@ -65,6 +65,7 @@ class BrokerCore final : private Rounds, private Sessions::Handler {
   Relay& relay_;
   Sessions sessions_;
   Ballast ballast_;
+  CatalogDamage damage_;
   std::shared_ptr<Store> store_;
   /// Why there is no store.
   Status outage_;
@@ -74,6 +75,7 @@ class BrokerCore final : private Rounds, private Sessions::Handler {
   Meters meters_;
   bool round_open_ = false;
   bool reopened_this_tick_ = false;
+  bool stays_down_ = false;
   bool stopped_ = false;
 };
 

@@ -4,6 +4,7 @@
 #include "broker/catalog_directory.h"
 #include "broker/data_directory.h"
 #include "broker/relay.h"
+#include "broker/witness_file.h"
 #include "stream/credentials.h"
 #include "stream/file_systems.h"
 #include "stream/logging.h"
@@ -24,7 +25,6 @@ broker::Config config_of(const BrokerOptions& options, const broker::DataDirecto
           .catalog_directory = directory.catalog_path(),
           .token = directory.token(),
           .run_id = directory.run_id(),
-          .boot_id = broker::read_boot_id(),
           .session_timeout = options.session_timeout,
           .max_topics = options.max_topics,
           .max_groups = options.max_groups,
@@ -56,7 +56,14 @@ class BrokerServer::Impl {
                       .access = Access::direct,
                       .token = directory_->token(),
                       .encryption = Encryption::none};
-    const broker::Config config = config_of(options, *directory_);
+    broker::Config config = config_of(options, *directory_);
+    config.witness = &witness_.emplace(config.catalog_directory).witness();
+    if (temporary_) {
+      // Its store goes with it, and /dev/shm is often small.
+      witness_->remove();
+      config.thresholds = {
+          .ballast_bytes = 128_KiB, .reserved_log_bytes = 0, .log_pages_per_fold = 200};
+    }
     try {
       relay_.emplace(config, *relay_loop_);
       loop_->run([&] {
@@ -81,6 +88,7 @@ class BrokerServer::Impl {
     Status failure;
     try {
       loop_->run([this] { core_->stop(); });
+      witness_->remove();
     } catch (const Error& error) {
       failure = error;
     }
@@ -114,6 +122,7 @@ class BrokerServer::Impl {
     relay_.reset();
     loop_.reset();
     relay_loop_.reset();
+    witness_.reset();
     directory_.reset();
     temporary_.reset();
   }
@@ -122,6 +131,7 @@ class BrokerServer::Impl {
   std::unique_ptr<LoopThread> loop_;
   std::unique_ptr<LoopThread> relay_loop_;
   std::optional<broker::DataDirectory> directory_;
+  std::optional<broker::WitnessFile> witness_;
   std::optional<broker::Relay> relay_;
   std::optional<broker::BrokerCore> core_;
   std::string address_;

@@ -2,30 +2,71 @@
 
 #include <algorithm>
 
+#include "broker/limits.h"
+#include "stream/credentials.h"
 #include "stream/logging.h"
 #include "stream/segments.h"
 
 namespace runnel::broker {
 namespace {
 
-constexpr std::size_t max_running_jobs = 8;
+/// Nothing for another user's file. That is for its readers to report, and stops nobody else.
+std::optional<std::shared_ptr<File>> open_if_allowed(Disk& disk,
+                                                     const std::filesystem::path& path) {
+  try {
+    return disk.open(path);
+  } catch (const Error& error) {
+    if (error.code() != ErrorCode::access_denied) throw;
+    return std::nullopt;
+  }
+}
 
 }  // namespace
 
-void BufferedTopics::recover(bool machine_restarted) {
+void BufferedTopics::recover() {
+  const bool commits_may_be_lost = !witness_agrees();
   for (auto& [key, topic] : topics_.all()) {
     if (!topic.buffered) continue;
-    if (topic.reserved != 0) {
-      // The last broker may have died just as a sync failed, and then no later one will say so.
-      doubt_unsynced(topic);
-      at_risk_.insert(key);
-    }
-    // A writer on another host outlives a power loss, and may yet announce bytes that are gone.
-    if (topic.reserved != 0 || (machine_restarted && topic.open_writers > 0)) {
+    // A writer on another host outlives the page cache, and may yet announce bytes that are gone.
+    if (topic.reserved != 0 || topic.open_writers > 0) {
       for (const SegmentId segment : context_.catalog.segments_of(key)) writers_.seal(segment);
     }
-    if (machine_restarted) drop_what_was_lost(topic);
+    drop_what_was_lost(topic, commits_may_be_lost && topic.reserved != 0);
+    if (topic.reserved != 0) at_risk_.insert(key);
   }
+  if (!commits_may_be_lost) return;
+  Witness& witness = *context_.config.witness;
+  witness.id = random_id();
+  witness.note({});
+  context_.catalog.set_witness(witness.id);
+}
+
+bool BufferedTopics::witness_agrees() {
+  const Witness& witness = *context_.config.witness;
+  if (witness.id == 0 || witness.id != context_.catalog.witness()) return false;
+  const Witness::Commit last = witness.last();
+  const Topic* const topic = topics_.find(last.topic);
+  const bool agrees =
+      topic != nullptr ? topic->head.flush >= last.flushes : last.flushes == 0 || last.deleted;
+  if (!agrees) rare_path<"buffered: commits are lost with no reboot">();
+  return agrees;
+}
+
+void BufferedTopics::flushed(const Topic& topic) {
+  at_risk_.insert(topic.key);
+  unwitnessed_ = {topic.key, topic.head.flush};
+}
+
+void BufferedTopics::deleting(const Topic& topic) {
+  // The deletion is synced, and all earlier commits with it.
+  if (unwitnessed_ && unwitnessed_->topic == topic.key) unwitnessed_->deleted = true;
+  Witness& witness = *context_.config.witness;
+  if (const Witness::Commit last = witness.last(); last.topic == topic.key)
+    witness.note({last.topic, last.flushes, true});
+}
+
+void BufferedTopics::committed() {
+  if (unwitnessed_) context_.config.witness->note(*std::exchange(unwitnessed_, std::nullopt));
 }
 
 void BufferedTopics::doubt_unsynced(const Topic& topic) {
@@ -33,38 +74,64 @@ void BufferedTopics::doubt_unsynced(const Topic& topic) {
     context_.catalog.add_doubt(topic.key, topic.synced, topic.head.flush);
 }
 
-void BufferedTopics::drop_what_was_lost(Topic& topic) {
-  std::set<FlushIndex> lost;
-  for (const auto& doubt : context_.catalog.take_doubts(topic.key)) {
-    const FlushIndex end = doubt.second;
-    context_.catalog.scan_flushes(topic, std::max(doubt.first, topic.floor.flush),
-                                  [&](const StoredFlush& flush) {
-                                    if (flush.index < end && !is_intact(topic, flush))
-                                      lost.insert(flush.index);
-                                    return flush.index < end;
-                                  });
+void BufferedTopics::drop_what_was_lost(Topic& topic, bool commits_may_be_lost) {
+  // The last broker may have died just as a sync failed, and then no later one will say so.
+  doubt_unsynced(topic);
+  const std::vector<StoredFlush> lost = find_lost_flushes(topic);
+  for (const StoredFlush& flush : lost) {
+    rare_path<"buffered: a flush is dropped">();
+    context_.catalog.drop_flush(topic.key, flush);
+    topic.head.bytes -= flush.bytes();
   }
-  if (lost.empty() && topic.reserved == 0) return;
-  for (const FlushIndex index : lost) context_.catalog.drop_flush(topic.key, index);
-  // Commits may be missing from the catalog too, so all of the reservation counts as given out.
-  if (topic.reserved != 0) std::ranges::fill(topic.head.ends, topic.reserved);
-  log(LogLevel::warning,
-      "the machine went down while buffered topic {} was not synced; flushes lost: {}",
-      quote(topic.name), lost.size());
-  context_.catalog.add_checkpoint(topic.key, topic.head);
-  topic.synced = topic.head.flush;
-  topic.reserved = 0;
-  context_.catalog.save_topic(topic);
+  if (commits_may_be_lost) {
+    rare_path<"buffered: offsets jump">();
+    // All of the reservation counts as given out.
+    std::ranges::fill(topic.head.ends, std::exchange(topic.reserved, 0));
+  }
+  if (commits_may_be_lost || !lost.empty()) {
+    log(LogLevel::warning,
+        "buffered topic {} was not synced when its machine or its disk went down; flushes lost: {}",
+        quote(topic.name), lost.size());
+    context_.catalog.add_checkpoint(topic.key, topic.head);
+  }
+  if (std::exchange(topic.synced, topic.head.flush) != topic.head.flush || commits_may_be_lost)
+    context_.catalog.save_topic(topic);
 }
 
-bool BufferedTopics::is_intact(const Topic& topic, const StoredFlush& flush) {
-  const auto file = context_.loop.disk().open(context_.path_of(topic, flush.segment));
-  return file && std::ranges::none_of(flush.extents, [&](const PlacedExtent& placed) {
-           const format::Extent& extent = placed.extent;
-           return format::check_batch(file->read_now(extent.file_offset, extent.num_bytes),
-                                      flush.segment, extent)
-               .has_value();
-         });
+// Each doubt is settled for good, since the bytes are synced and then read from the disk itself.
+std::vector<StoredFlush> BufferedTopics::find_lost_flushes(const Topic& topic) {
+  std::vector<StoredFlush> lost;
+  FlushIndex next = topic.floor.flush;
+  std::set<SegmentId> synced;
+  const auto is_intact = [&](const StoredFlush& flush) {
+    const auto opened =
+        open_if_allowed(context_.loop.disk(), context_.path_of(topic, flush.segment));
+    if (!opened || !*opened) return !opened;
+    File* const file = opened->get();
+    if (synced.insert(flush.segment).second) {
+      file->sync_now();
+      file->forget_cache_now(flush.extents.front().extent.file_offset, limits::max_segment_bytes);
+    }
+    return std::ranges::none_of(flush.extents, [&](const PlacedExtent& placed) {
+      const format::Extent& extent = placed.extent;
+      return format::check_batch(file->read_now(extent.file_offset, extent.num_bytes),
+                                 flush.segment, extent)
+          .has_value();
+    });
+  };
+  for (const auto& doubt : context_.catalog.take_doubts(topic.key)) {
+    // There a writer syncs before it notifies, and this host may not see its bytes yet.
+    if (context_.config.shared_file_system) break;
+    const FlushIndex end = doubt.second;
+    context_.catalog.scan_flushes(topic, std::max(doubt.first, next),
+                                  [&](const StoredFlush& flush) {
+                                    if (flush.index < end && !is_intact(flush))
+                                      lost.push_back(flush);
+                                    return flush.index < end;
+                                  });
+    next = std::max(next, end);
+  }
+  return lost;
 }
 
 void BufferedTopics::tick() {
@@ -83,7 +150,7 @@ void BufferedTopics::tick() {
 }
 
 void BufferedTopics::start_jobs() {
-  while (!waiting_.empty() && running_ < max_running_jobs) {
+  while (!waiting_.empty() && running_ < context_.thresholds.running_syncs) {
     const Topic* const topic = topics_.find(waiting_.front());
     waiting_.pop_front();
     if (topic == nullptr) continue;
@@ -100,7 +167,8 @@ void BufferedTopics::continue_job(Job job) {
     job.segments.pop_back();
     std::shared_ptr<File> file;
     try {
-      file = context_.loop.disk().open(context_.path_of(*topic, segment));
+      file = open_if_allowed(context_.loop.disk(), context_.path_of(*topic, segment))
+                 .value_or(nullptr);
       if (!file) require_mounted(context_.loop.disk(), context_.config.data_directory);
     } catch (const Error& error) {
       log(LogLevel::error, "{}", error.what());
@@ -111,6 +179,7 @@ void BufferedTopics::continue_job(Job job) {
     file->sync(context_.rounds.in_round([this, job, segment](const Status& failure) {
       --running_;
       if (const Topic* const hit = topics_.find(job.topic); failure && hit != nullptr) {
+        rare_path<"buffered: a sync fails">();
         log(LogLevel::error, "{}", failure->what());
         doubt_unsynced(*hit);
         writers_.report_failure(segment, *failure);
@@ -131,8 +200,8 @@ void BufferedTopics::sync_all() {
     // A sync that is under way could be the one that gets to hear of a failure.
     if (running_ > 0) doubt_unsynced(*topic);
     for (const SegmentId segment : context_.catalog.segments_flushed_since(key, topic->synced)) {
-      if (const auto file = context_.loop.disk().open(context_.path_of(*topic, segment)))
-        file->sync_now();
+      const auto file = open_if_allowed(context_.loop.disk(), context_.path_of(*topic, segment));
+      if (file && *file) (*file)->sync_now();
       if (running_ > 0) writers_.seal(segment);
     }
     topic->synced = topic->head.flush;

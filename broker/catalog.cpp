@@ -9,12 +9,12 @@ namespace runnel::broker {
 namespace {
 
 constexpr std::int64_t application_id = 0x524e4c43;  // "RNLC"
-constexpr std::int64_t schema_version = 1;
+constexpr std::int64_t schema_version = 2;
 constexpr FlushIndex last_index = std::numeric_limits<std::int64_t>::max();
-constexpr FlushIndex flushes_per_prune = 2048;
 
-// Lists of offsets and of extents are packed arrays of the structs in model.h.
-constexpr const char* schema = R"sql(
+// Lists of offsets and of extents are packed arrays of the structs in model.h. A new catalog is
+// made in version 1, and then takes the same way as an old one.
+constexpr const char* version_1 = R"sql(
   CREATE TABLE host(only INTEGER PRIMARY KEY CHECK (only = 0), boot_id TEXT);
   INSERT INTO host VALUES (0, '');
   CREATE TABLE topics(
@@ -40,6 +40,17 @@ constexpr const char* schema = R"sql(
     group_name TEXT, topic INTEGER, part INTEGER, position, positioned, generation, holder, held,
     PRIMARY KEY (topic, group_name, part)) WITHOUT ROWID;
   CREATE TABLE patterns(group_name TEXT, pattern TEXT, PRIMARY KEY (group_name, pattern)) WITHOUT ROWID;
+)sql";
+
+constexpr const char* to_version_2 = R"sql(
+  DROP TABLE host;
+  CREATE TABLE host(only INTEGER PRIMARY KEY CHECK (only = 0), witness, leap_from, leap_to);
+  INSERT INTO host VALUES (0, 0, 0, 0);
+  ALTER TABLE receipts ADD COLUMN fingerprint DEFAULT 0;
+  ALTER TABLE segments ADD COLUMN deleted_up_to DEFAULT 0;
+  ALTER TABLE slots ADD COLUMN missed DEFAULT 0;
+  ALTER TABLE patterns ADD COLUMN shared DEFAULT 0;
+  PRAGMA user_version = 2;
 )sql";
 
 }  // namespace
@@ -70,19 +81,20 @@ void Catalog::prepare_schema() {
   const auto number = [&](const char* sql) { return column<std::int64_t>(sql).at(0); };
   if (number("SELECT count(*) FROM sqlite_master") == 0) {
     database_.script(fmt::format(
-        "PRAGMA journal_mode = WAL; BEGIN; {} PRAGMA application_id = {}; PRAGMA user_version = {};"
+        "PRAGMA journal_mode = WAL; BEGIN; {} PRAGMA application_id = {}; PRAGMA user_version = 1;"
         "COMMIT;",
-        schema, application_id, schema_version));
+        version_1, application_id));
     database_.checkpoint();
   }
   if (number("PRAGMA application_id") != application_id) {
     database_.fail(ErrorCode::damaged, "it is not a Runnel catalog");
   }
-  if (const std::int64_t version = number("PRAGMA user_version"); version != schema_version) {
+  version_ = number("PRAGMA user_version");
+  if (version_ < 1 || version_ > schema_version) {
     database_.fail(
         ErrorCode::unsupported_version,
-        fmt::format("it has format version {}, and this Runnel reads version {}; upgrade Runnel",
-                    version, schema_version));
+        fmt::format("it has format version {}, and this Runnel reads up to {}; upgrade Runnel",
+                    version_, schema_version));
   }
   // Pages of another size would pass unchecked.
   if (number("PRAGMA page_size") != page_bytes)
@@ -90,20 +102,43 @@ void Catalog::prepare_schema() {
   database_.script("PRAGMA journal_mode = WAL; SELECT count(*) FROM host;");
 }
 
-void Catalog::commit() {
+// One transaction, so a crash leaves the old version or the new one.
+void Catalog::migrate() {
+  if (version_ == schema_version) return;
+  database_.script(fmt::format("BEGIN; {}", to_version_2));
+  version_ = schema_version;
+  require_sync();
+  commit();
+}
+
+void Catalog::end_transaction() {
   if (database_.in_transaction()) database_.query("COMMIT").step();
+}
+
+void Catalog::roll_back() {
+  if (database_.in_transaction()) database_.query("ROLLBACK").step();
+}
+
+void Catalog::commit() {
+  end_transaction();
   if (std::exchange(needs_sync_, false)) {
     database_.sync_log();
     note_synced(writes_);
   }
 }
 
-std::string Catalog::boot_id() {
-  const auto rows = column<std::string>("SELECT boot_id FROM host");
-  return rows.empty() ? "" : rows.front();
+std::uint64_t Catalog::witness() { return column<std::uint64_t>("SELECT witness FROM host").at(0); }
+
+void Catalog::set_witness(std::uint64_t id) { write("UPDATE host SET witness = ?", id); }
+
+ClockLeap Catalog::clock_leap() {
+  const auto [from, to] = pairs<Timestamp, Timestamp>("SELECT leap_from, leap_to FROM host").at(0);
+  return {from, to};
 }
 
-void Catalog::set_boot_id(const std::string& id) { write("UPDATE host SET boot_id = ?", id); }
+void Catalog::save_clock_leap(const ClockLeap& leap) {
+  write("UPDATE host SET leap_from = ?, leap_to = ?", leap.from, leap.to);
+}
 
 std::vector<Topic> Catalog::topics() {
   std::vector<Topic> topics;
@@ -113,11 +148,7 @@ std::vector<Topic> Catalog::topics() {
               topic.retain_bytes, topic.retain_ms, topic.retain_until_acked, topic.floor.flush,
               topic.floor.bytes, topic.floor.time, topic.floor.ends, topic.synced, topic.reserved,
               topic.had_writer, topic.lost_writers);
-    topic.head = checkpoint_before(topic, last_index);
-    scan_flushes(topic, topic.head.flush, [&](const StoredFlush& flush) {
-      topic.head.pass(flush);
-      return true;
-    });
+    topic.head = mark_at(topic, last_index);
   }
   return topics;
 }
@@ -138,6 +169,7 @@ void Catalog::delete_topic(TopicKey topic) {
   write("UPDATE topics SET name = NULL WHERE key = ?", topic);
   write("DELETE FROM slots WHERE topic = ?", topic);
   write("DELETE FROM doubts WHERE topic = ?", topic);
+  write("UPDATE segments SET state = 'deleting' WHERE topic = ?", topic);
 }
 
 std::vector<Catalog::TopicFolder> Catalog::topic_folders() {
@@ -178,8 +210,19 @@ void Catalog::scan_flushes(const Topic& topic, FlushIndex first,
   }
 }
 
-void Catalog::drop_flush(TopicKey topic, FlushIndex index) {
-  write("DELETE FROM flushes WHERE topic = ? AND flush = ?", topic, index);
+void Catalog::drop_flush(TopicKey topic, const StoredFlush& flush) {
+  write("DELETE FROM flushes WHERE topic = ? AND flush = ?", topic, flush.index);
+  write("UPDATE checkpoints SET bytes = bytes - ? WHERE topic = ? AND flush > ?", flush.bytes(),
+        topic, flush.index);
+}
+
+void Catalog::cap_times(TopicKey topic, FlushIndex first, FlushIndex last, Timestamp time) {
+  write_unsynced(
+      "UPDATE flushes SET time = ?4 WHERE topic = ?1 AND flush BETWEEN ?2 AND ?3 AND time > ?4",
+      topic, first, last, time);
+  write_unsynced(
+      "UPDATE checkpoints SET time = ?4 WHERE topic = ?1 AND flush BETWEEN ?2 AND ?3 AND time > ?4",
+      topic, first, last, time);
 }
 
 std::vector<SegmentId> Catalog::segments_flushed_since(TopicKey topic, FlushIndex first) {
@@ -188,15 +231,30 @@ std::vector<SegmentId> Catalog::segments_flushed_since(TopicKey topic, FlushInde
       first);
 }
 
-bool Catalog::prune_flushes(TopicKey topic, FlushIndex floor) {
-  floor = std::min(floor, last_index);
-  const auto oldest = column<FlushIndex>(
-      "SELECT flush FROM flushes WHERE topic = ? AND flush < ? ORDER BY flush LIMIT 1", topic,
-      floor);
-  const FlushIndex bound = oldest.empty() ? floor : std::min(floor, oldest[0] + flushes_per_prune);
+Catalog::Pruned Catalog::prune_flushes(TopicKey topic, FlushIndex floor, std::size_t most) {
+  FlushIndex bound = std::min(floor, last_index);
+  Pruned pruned;
+  std::size_t count = 0;
+  StoredFlush flush;
+  for (Query rows = database_.query("SELECT flush, segment, extents FROM flushes WHERE topic = ? "
+                                    "AND flush < ? ORDER BY flush",
+                                    topic, bound);
+       !pruned.more && rows.step();) {
+    rows.read(flush.index, flush.segment, flush.extents);
+    pruned.more = ++count > most;
+    if (pruned.more) bound = flush.index;
+    if (!pruned.more && !flush.extents.empty()) pruned.deleted_up_to[flush.segment] = flush.end();
+  }
   write_unsynced("DELETE FROM flushes WHERE topic = ? AND flush < ?", topic, bound);
   write_unsynced("DELETE FROM checkpoints WHERE topic = ? AND flush < ?", topic, bound);
-  return bound < floor;
+  std::erase_if(pruned.deleted_up_to, [this](const auto& entry) {
+    return column<SegmentId>(
+               "UPDATE segments SET deleted_up_to = ? WHERE id = ? AND state != 'deleting' "
+               "RETURNING id",
+               entry.second, entry.first)
+        .empty();
+  });
+  return pruned;
 }
 
 void Catalog::add_checkpoint(TopicKey topic, const Mark& mark) {
@@ -214,6 +272,22 @@ Mark Catalog::checkpoint_before(const Topic& topic, FlushIndex index) {
   if (mark.ends.empty() || mark.ends.size() != topic.partitions()) {
     database_.fail(ErrorCode::damaged, "it holds a malformed list of offsets");
   }
+  return mark;
+}
+
+Mark Catalog::checkpoint_after(const Topic& topic, FlushIndex index) {
+  const auto found = column<FlushIndex>(
+      "SELECT flush FROM checkpoints WHERE topic = ? AND flush > ? ORDER BY flush LIMIT 1",
+      topic.key, index);
+  return found.empty() ? topic.head : checkpoint_before(topic, found[0]);
+}
+
+Mark Catalog::mark_at(const Topic& topic, FlushIndex index) {
+  Mark mark = checkpoint_before(topic, index);
+  scan_flushes(topic, mark.flush, [&](const StoredFlush& flush) {
+    if (flush.index < index) mark.pass(flush);
+    return flush.index + 1 < index;
+  });
   return mark;
 }
 
@@ -254,17 +328,21 @@ void Catalog::forget_writer(WriterId writer) {
       writer);
 }
 
-void Catalog::add_receipt(WriterId writer, std::uint64_t sequence,
-                          const std::vector<Offset>& offsets, std::uint64_t answered) {
+void Catalog::add_receipt(WriterId writer, std::uint64_t sequence, const Receipt& receipt,
+                          std::uint64_t answered) {
   write_unsynced("DELETE FROM receipts WHERE writer = ? AND sequence <= ?", writer, answered);
-  write_unsynced("INSERT INTO receipts VALUES (?, ?, ?)", writer, sequence, offsets);
+  write_unsynced("INSERT INTO receipts VALUES (?, ?, ?, ?)", writer, sequence, receipt.offsets,
+                 receipt.fingerprint);
 }
 
-std::optional<std::vector<Offset>> Catalog::receipt(WriterId writer, std::uint64_t sequence) {
-  Query rows = database_.query("SELECT offsets FROM receipts WHERE writer = ? AND sequence = ?",
-                               writer, sequence);
+std::optional<Receipt> Catalog::receipt(WriterId writer, std::uint64_t sequence) {
+  Query rows =
+      database_.query("SELECT offsets, fingerprint FROM receipts WHERE writer = ? AND sequence = ?",
+                      writer, sequence);
   if (!rows.step()) return std::nullopt;
-  return rows.get<std::vector<Offset>>();
+  Receipt receipt;
+  rows.read(receipt.offsets, receipt.fingerprint);
+  return receipt;
 }
 
 SegmentId Catalog::add_segment(TopicKey topic, WriterId writer) {
@@ -333,14 +411,21 @@ void Catalog::condemn_segments(const Topic& topic) {
       topic.key, topic.floor.flush);
 }
 
-Catalog::Condemned Catalog::condemned_segments() {
-  Condemned condemned;
-  Query rows = database_.query(
-      "SELECT topics.id, segments.id FROM segments JOIN topics ON key = topic WHERE state = "
-      "'deleting' "
-      "AND topic = (SELECT topic FROM segments WHERE state = 'deleting' LIMIT 1) LIMIT 256");
-  while (rows.step()) rows.read(condemned.topic, condemned.segments.emplace_back());
-  return condemned;
+std::vector<std::pair<Uuid, SegmentId>> Catalog::condemned_segments() {
+  return pairs<Uuid, SegmentId>(
+      "SELECT topics.id, segments.id FROM segments JOIN topics ON key = topic "
+      "WHERE state = 'deleting' ORDER BY topic, segments.id");
+}
+
+std::vector<std::pair<SegmentId, FilePosition>> Catalog::partly_deleted_segments(TopicKey topic) {
+  return pairs<SegmentId, FilePosition>(
+      "SELECT id, deleted_up_to FROM segments WHERE topic = ? AND state = 'sealed' AND "
+      "deleted_up_to > 0",
+      topic);
+}
+
+SegmentId Catalog::last_segment() {
+  return column<SegmentId>("SELECT ifnull(max(seq), 0) FROM sqlite_sequence").at(0);
 }
 
 void Catalog::forget_segment(SegmentId segment) {
@@ -355,21 +440,22 @@ void Catalog::scan_slots(
   Slot slot;
   for (Query rows = database_.query("SELECT * FROM slots"); rows.step();) {
     rows.read(group, topic, partition, slot.position, slot.positioned, slot.generation, slot.holder,
-              slot.held);
+              slot.held, slot.missed);
     visit(group, topic, partition, slot);
   }
 }
 
 void Catalog::save_slot(const std::string& group, TopicKey topic, std::uint32_t partition,
                         const Slot& slot) {
-  write("REPLACE INTO slots VALUES (?, ?, ?, ?, ?, ?, ?, ?)", group, topic, partition,
-        slot.position, slot.positioned, slot.generation, slot.holder, slot.held);
+  write("REPLACE INTO slots VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)", group, topic, partition,
+        slot.position, slot.positioned, slot.generation, slot.holder, slot.held, slot.missed);
 }
 
 void Catalog::save_position(const std::string& group, TopicKey topic, std::uint32_t partition,
-                            Offset position) {
-  write_soon("UPDATE slots SET position = ? WHERE topic = ? AND group_name = ? AND part = ?",
-             position, topic, group, partition);
+                            const Slot& slot) {
+  write_soon(
+      "UPDATE slots SET position = ?, missed = ? WHERE topic = ? AND group_name = ? AND part = ?",
+      slot.position, slot.missed, topic, group, partition);
 }
 
 void Catalog::delete_group(const std::string& group) {
@@ -381,12 +467,13 @@ void Catalog::delete_slots(const std::string& group, TopicKey topic) {
   write("DELETE FROM slots WHERE topic = ? AND group_name = ?", topic, group);
 }
 
-std::vector<std::pair<std::string, std::string>> Catalog::patterns() {
-  return pairs<std::string, std::string>("SELECT * FROM patterns");
+std::vector<std::pair<std::string, std::string>> Catalog::patterns(bool shared) {
+  return pairs<std::string, std::string>(
+      "SELECT group_name, pattern FROM patterns WHERE shared = ?", shared);
 }
 
-void Catalog::add_pattern(const std::string& group, const std::string& pattern) {
-  write("INSERT INTO patterns VALUES (?, ?)", group, pattern);
+void Catalog::add_pattern(const std::string& group, const std::string& pattern, bool shared) {
+  write("INSERT INTO patterns VALUES (?, ?, ?)", group, pattern, shared);
 }
 
 void Catalog::remove_pattern(const std::string& group, const std::string& pattern) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <map>
 
 #include "broker/model.h"
 #include "broker/sqlite.h"
@@ -19,9 +20,16 @@ class Catalog {
   Catalog(const std::filesystem::path& path, const std::string& vfs,
           const std::filesystem::path& shown_path);
 
+  /// Brings it to the current version. Until then only topics, flushes and segments can be read.
+  void migrate();
+
   /// Makes the next commit() sync.
   void require_sync() { needs_sync_ = true; }
   void commit();
+  /// Commits what has gathered, and leaves its sync to commit().
+  void end_transaction();
+  void roll_back();
+  [[nodiscard]] bool is_committed() const { return !database_.in_transaction() && !needs_sync_; }
   /// Counts the writes since it was opened.
   [[nodiscard]] std::uint64_t writes() const { return writes_; }
   /// How many of them are known to be durable, and how many should be soon.
@@ -33,14 +41,18 @@ class Catalog {
   void checkpoint_if_due(int log_pages) { database_.checkpoint_if_due(log_pages); }
   void copy_to(const std::filesystem::path& path) { database_.copy_to(path); }
   void reserve_space(std::uint64_t bytes) { database_.reserve_space(bytes); }
+  void limit_cache(int pages) { database_.script(fmt::format("PRAGMA cache_size = {}", pages)); }
   Database& database() { return database_; }
   /// Reads all of it.
   void check_integrity();
   /// Lets the log be folded into the database when the catalog closes.
   void close_cleanly() { database_.checkpoint_on_close(true); }
 
-  std::string boot_id();
-  void set_boot_id(const std::string& id);
+  /// The id of the last broker's Witness.
+  std::uint64_t witness();
+  void set_witness(std::uint64_t id);
+  ClockLeap clock_leap();
+  void save_clock_leap(const ClockLeap& leap);
 
   /// Topics that are not deleted, with their heads.
   std::vector<Topic> topics();
@@ -63,15 +75,29 @@ class Catalog {
   /// Visits the flushes from `first` on, in order, while `visit` returns true.
   void scan_flushes(const Topic& topic, FlushIndex first,
                     const std::function<bool(const StoredFlush&)>& visit);
-  void drop_flush(TopicKey topic, FlushIndex index);
+  /// Its offsets become a gap. A checkpoint at the head must follow, to keep the topic's ends.
+  void drop_flush(TopicKey topic, const StoredFlush& flush);
+  /// Unsynced. Lowers the later times of these flushes, and of their checkpoints, to `time`.
+  void cap_times(TopicKey topic, FlushIndex first, FlushIndex last, Timestamp time);
   std::vector<SegmentId> segments_flushed_since(TopicKey topic, FlushIndex first);
-  /// Unsynced. Deletes some of the rows below `floor`, and says whether any are left.
-  bool prune_flushes(TopicKey topic, FlushIndex floor);
+  struct Pruned {
+    /// Whether any rows are left.
+    bool more = false;
+    /// For the segments that stay: where the flushes that have gone end.
+    std::map<SegmentId, FilePosition> deleted_up_to;
+  };
+  /// Unsynced. Deletes some of the rows below `floor`.
+  Pruned prune_flushes(TopicKey topic, FlushIndex floor, std::size_t most);
 
   /// Unsynced. Checkpoints are the sparse index that seeks and start-up begin from.
   void add_checkpoint(TopicKey topic, const Mark& mark);
   /// The last checkpoint at or before `index`, or the floor if that is later.
   Mark checkpoint_before(const Topic& topic, FlushIndex index);
+  /// The first checkpoint after `index`, or the head.
+  Mark checkpoint_after(const Topic& topic, FlushIndex index);
+  /// The point just before flush `index`. The head, the floor and the result of a seek all come
+  /// from here, because only a checkpoint has the offsets that a buffered topic skipped.
+  Mark mark_at(const Topic& topic, FlushIndex index);
 
   /// These flushes of a buffered topic may not be on the disk, whatever later syncs say.
   void add_doubt(TopicKey topic, FlushIndex first, FlushIndex end);
@@ -82,9 +108,9 @@ class Catalog {
   /// Also marks its empty segments as deleting, now that it cannot create their files any more.
   void forget_writer(WriterId writer);
   /// Unsynced. Also drops the receipts up to `answered`.
-  void add_receipt(WriterId writer, std::uint64_t sequence, const std::vector<Offset>& offsets,
+  void add_receipt(WriterId writer, std::uint64_t sequence, const Receipt& receipt,
                    std::uint64_t answered);
-  std::optional<std::vector<Offset>> receipt(WriterId writer, std::uint64_t sequence);
+  std::optional<Receipt> receipt(WriterId writer, std::uint64_t sequence);
 
   SegmentId add_segment(TopicKey topic, WriterId writer);
   std::vector<OpenSegment> open_segments();
@@ -107,12 +133,12 @@ class Catalog {
   void seal_segment(SegmentId segment);
   /// Marks as deleting the sealed segments that are wholly below the topic's floor.
   void condemn_segments(const Topic& topic);
-  struct Condemned {
-    Uuid topic;
-    std::vector<SegmentId> segments;
-  };
-  /// Some segments of one topic that are marked as deleting.
-  Condemned condemned_segments();
+  /// The segments that are marked as deleting, topic by topic.
+  std::vector<std::pair<Uuid, SegmentId>> condemned_segments();
+  /// With the position up to which each is below the floor.
+  std::vector<std::pair<SegmentId, FilePosition>> partly_deleted_segments(TopicKey topic);
+  /// The highest id that a segment has ever had.
+  SegmentId last_segment();
   /// Unsynced.
   void forget_segment(SegmentId segment);
 
@@ -122,13 +148,13 @@ class Catalog {
                  const Slot& slot);
   /// Synced soon.
   void save_position(const std::string& group, TopicKey topic, std::uint32_t partition,
-                     Offset position);
+                     const Slot& slot);
   void delete_group(const std::string& group);
   void delete_slots(const std::string& group, TopicKey topic);
 
-  /// Each named subscriber's group, with one of its patterns.
-  std::vector<std::pair<std::string, std::string>> patterns();
-  void add_pattern(const std::string& group, const std::string& pattern);
+  /// Each named subscriber, or with `shared` each group, with one of its patterns.
+  std::vector<std::pair<std::string, std::string>> patterns(bool shared);
+  void add_pattern(const std::string& group, const std::string& pattern, bool shared);
   void remove_pattern(const std::string& group, const std::string& pattern);
 
  private:
@@ -168,6 +194,7 @@ class Catalog {
   }
 
   Database database_;
+  std::int64_t version_ = 0;
   std::uint64_t writes_ = 0;
   std::uint64_t synced_writes_ = 0;
   std::uint64_t awaited_writes_ = 0;

@@ -1,34 +1,50 @@
 #pragma once
 
-#include <algorithm>
-
+#include "broker/catalog.h"
 #include "stream/event_loop.h"
 
 namespace runnel::broker {
 
-/// Keeps a jump of the wall clock from ageing fresh records. Beside the wall clock it runs a steady
-/// one that follows it only slowly. Commits get the later of the two, and retention the earlier.
+/// Keeps a wrong wall clock from ageing fresh records. A step of that clock is believed only once
+/// it has lasted for a probation, and so is a start that does not fit the last stored time. Each
+/// time scale is held as its skew: the time on it, less the steady clock's.
 class CommitClock {
  public:
-  explicit CommitClock(const EventLoop& loop)
-      : loop_{loop}, steady_{loop.wall_time()}, read_at_{loop.now()} {}
+  /// A smaller step is drift.
+  static constexpr Duration tolerance = std::chrono::seconds{1};
 
-  [[nodiscard]] Timestamp for_commit() const { return std::max(steady(), loop_.wall_time()); }
-  [[nodiscard]] Timestamp for_retention() const { return std::min(steady(), loop_.wall_time()); }
+  CommitClock(const EventLoop& loop, Catalog& catalog, Duration probation)
+      : loop_{loop}, catalog_{catalog}, probation_{probation} {}
 
-  void tick() {
-    const Instant now = loop_.now();
-    const Duration elapsed = now - std::exchange(read_at_, now);
-    steady_ += elapsed;
-    steady_ += std::clamp<Duration>(loop_.wall_time() - steady_, -elapsed / 10, elapsed / 10);
-  }
+  /// `latest` is the time of the store's last commit.
+  void start(Timestamp latest);
+
+  /// Never earlier than the truth, if either the believed time or the wall clock is right.
+  Timestamp for_commit();
+
+  /// The time by which to tell whether something is `age` old.
+  Timestamp for_age(Duration age);
 
  private:
-  [[nodiscard]] Timestamp steady() const { return steady_ + (loop_.now() - read_at_); }
+  [[nodiscard]] Duration skew_of(Timestamp time) const {
+    return time.time_since_epoch() - loop_.now().time_since_epoch();
+  }
+  [[nodiscard]] Timestamp time_on(Duration skew) const {
+    return Timestamp{loop_.now().time_since_epoch() + skew};
+  }
+
+  void look();
 
   const EventLoop& loop_;
-  Timestamp steady_;
-  Instant read_at_;
+  Catalog& catalog_;
+  Duration probation_;
+  Duration wall_{};
+  Duration believed_{};
+  /// The earliest of the scales that have been believed.
+  Duration earliest_{};
+  Instant stepped_at_;
+  bool has_stepped_ = false;
+  bool leap_is_stored_ = false;
 };
 
 }  // namespace runnel::broker

@@ -148,7 +148,7 @@ void refuse_unfinished(const fs::path& data_directory) {
   }
 }
 
-void require_new_directory(const fs::path& path, const fs::path& source) try {
+void make_new_directory(const fs::path& path, const fs::path& source) try {
   if (fs::exists(path)) {
     require_writable(path);
     for (const auto& entry : fs::directory_iterator{path}) {
@@ -180,12 +180,6 @@ void remove_abandoned_stores(const fs::path& parent, std::string_view prefix) {
                              ::flock(lock.get(), LOCK_EX | LOCK_NB) == 0)
       fs::remove_all(entry.path(), ignored);
   }
-}
-
-std::string read_boot_id() {
-  const std::string id = read_small_file("/proc/sys/kernel/random/boot_id").value_or("");
-  // Without /proc every start must count as one after a power loss.
-  return id.empty() ? random_secret() : id;
 }
 
 }  // namespace runnel::broker

@@ -55,12 +55,9 @@ std::filesystem::path usable_token_file(const std::filesystem::path& data_direct
 
 /// Throws unless `path` is missing or empty, and outside the store `source`. Then it makes it, for
 /// the owner of that store.
-void require_new_directory(const std::filesystem::path& path, const std::filesystem::path& source);
+void make_new_directory(const std::filesystem::path& path, const std::filesystem::path& source);
 
 /// Removes this user's stores in `parent` that are named `prefix`* and whose broker has died.
 void remove_abandoned_stores(const std::filesystem::path& parent, std::string_view prefix);
-
-/// Identifies this start of the machine.
-std::string read_boot_id();
 
 }  // namespace runnel::broker

@@ -4,13 +4,6 @@
 #include "broker/seek.h"
 
 namespace runnel::broker {
-namespace {
-
-// One reader's share of a round, so that a long replay does not delay commits.
-constexpr std::size_t flushes_per_sweep = 512;
-constexpr std::size_t notifications_per_sweep = 4096;
-
-}  // namespace
 
 /// One bounded pass over a topic's flushes that serves all of a subscription's cursors.
 class Dispatcher::Sweep {
@@ -18,7 +11,7 @@ class Dispatcher::Sweep {
   explicit Sweep(Subscription& subscription)
       : topic_{*subscription.topic}, cursors_{subscription.cursors} {}
 
-  std::vector<wire::Notification> run(Catalog& catalog) {
+  std::vector<wire::Notification> run(Context& context) {
     FlushIndex first = topic_.head.flush;
     for (std::uint32_t partition = 0; partition < cursors_.size(); ++partition) {
       skip_gap(partition, topic_.floor.ends[partition], wire::Content::Deleted);
@@ -28,26 +21,49 @@ class Dispatcher::Sweep {
       cursor.flush = std::max(cursor.flush, topic_.floor.flush);
       first = std::min(first, cursor.flush);
     }
-    FlushIndex reached = topic_.head.flush;
-    std::size_t visited = 0;
-    if (hungry_ > 0) {
-      catalog.scan_flushes(topic_, first, [&](const StoredFlush& flush) {
-        for (const PlacedExtent& placed : flush.extents) offer(flush, placed);
-        if (hungry_ > 0 && ++visited < flushes_per_sweep &&
-            items_.size() < notifications_per_sweep) {
-          return true;
-        }
-        reached = flush.index + 1;
-        return false;
-      });
-    }
-    finish(reached);
+    finish(hungry_ > 0 ? scan(context, first) : topic_.head.flush);
     return std::move(items_);
   }
 
   [[nodiscard]] bool unfinished() const { return hungry_ > 0; }
 
  private:
+  /// Returns the flush that it has got to.
+  FlushIndex scan(Context& context, FlushIndex first) {
+    FlushIndex reached = first;
+    std::size_t visited = 0;
+    bool goes_on = true;
+    const auto visit = [&](const StoredFlush& flush) {
+      for (const PlacedExtent& placed : flush.extents) offer(flush, placed);
+      reached = flush.index + 1;
+      return goes_on = hungry_ > 0 && ++visited < context.thresholds.flushes_per_sweep &&
+                       items_.size() < context.thresholds.notifications_per_sweep;
+    };
+    try {
+      context.with_history(topic_.key, [&] { context.catalog.scan_flushes(topic_, first, visit); });
+    } catch (const Error&) {
+      return pass_damage(context, reached);
+    }
+    return goes_on ? topic_.head.flush : reached;
+  }
+
+  // The next checkpoint says which offsets the rows that cannot be read may hold.
+  FlushIndex pass_damage(Context& context, FlushIndex damaged) {
+    Mark next;
+    try {
+      next = context.with_history(
+          topic_.key, [&] { return context.catalog.checkpoint_after(topic_, damaged); });
+    } catch (const Error&) {
+      next = topic_.head;
+    }
+    for (std::uint32_t partition = 0; partition < cursors_.size(); ++partition) {
+      if (!is_hungry(partition) || cursors_[partition].flush > damaged) continue;
+      skip_gap(partition, next.ends[partition], wire::Content::Damaged);
+      cursors_[partition].flush = next.flush;
+    }
+    return damaged;
+  }
+
   [[nodiscard]] bool is_hungry(std::uint32_t partition) const {
     return cursors_[partition].credit > 0 &&
            cursors_[partition].offset < topic_.head.ends[partition];
@@ -147,13 +163,22 @@ void Dispatcher::fetch(ClientId client, const wire::FetchT& request) {
   const auto found = subscriptions_.find(key);
   if (found == subscriptions_.end()) return;
   Subscription& subscription = found->second;
-  Seeker seeker{context_.catalog, *subscription.topic};
+  const Topic& topic = *subscription.topic;
+  Seeker seeker{context_.catalog, topic};
+  const auto flush_before = [&](const wire::Cursor& wanted) {
+    try {
+      return context_.with_history(
+          topic.key, [&] { return seeker.flush_before(wanted.partition(), wanted.offset()); });
+    } catch (const Error&) {
+      return topic.floor.flush;  // The checkpoints are only a short cut.
+    }
+  };
   try {
     for (const wire::Cursor& wanted : request.cursors) {
-      check_offset(*subscription.topic, wanted.partition(), wanted.offset());
-      subscription.cursors[wanted.partition()] = {
-          wanted.offset(), seeker.flush_before(wanted.partition(), wanted.offset()), wanted.epoch(),
-          std::min(wanted.credit(), wire::max_credit)};
+      check_offset(topic, wanted.partition(), wanted.offset());
+      subscription.cursors[wanted.partition()] = {wanted.offset(), flush_before(wanted),
+                                                  wanted.epoch(),
+                                                  std::min(wanted.credit(), wire::max_credit)};
     }
     due_.insert(key);
   } catch (const Error& error) {
@@ -176,6 +201,7 @@ void Dispatcher::topic_changed(const Topic& topic) {
 }
 
 bool Dispatcher::pump() {
+  require(context_.catalog.is_committed(), "readers hear only of what is committed");
   for (const Key& key : std::exchange(due_, {})) {
     const auto [client, id] = key;
     Subscription& subscription = subscriptions_.at(key);
@@ -188,7 +214,7 @@ bool Dispatcher::pump() {
                                                            .writer_lost = topic.lost_writers > 0}));
     }
     Sweep sweep{subscription};
-    wire::NotificationsT message{.subscription = id, .items = sweep.run(context_.catalog)};
+    wire::NotificationsT message{.subscription = id, .items = sweep.run(context_)};
     std::uint64_t granted = 0;
     for (const wire::Notification& item : message.items) {
       if (item.content() == wire::Content::Batch &&
@@ -196,7 +222,9 @@ bool Dispatcher::pump() {
         context_.grants.allow_read(client, topic.id, SegmentId{granted});
     }
     if (!message.items.empty()) context_.rounds.push(client, wire::wrap(std::move(message)));
-    if (sweep.unfinished()) due_.insert(key);
+    if (!sweep.unfinished()) continue;
+    rare_path<"readers: a replay takes several rounds">();
+    due_.insert(key);
   }
   return !due_.empty();
 }

@@ -27,6 +27,11 @@ void Grants::clear() {
   clients_.clear();
 }
 
+bool Grants::is_relayed(ClientId client) {
+  const std::lock_guard lock{mutex_};
+  return clients_.contains(client);
+}
+
 void Grants::allow_create(ClientId client, const Uuid& topic, SegmentId segment) {
   const std::lock_guard lock{mutex_};
   if (const auto found = clients_.find(client); found != clients_.end())

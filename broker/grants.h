@@ -18,6 +18,7 @@ class Grants {
   void enter(ClientId client);
   void leave(ClientId client);
   void clear();
+  bool is_relayed(ClientId client);
 
   void allow_create(ClientId client, const Uuid& topic, SegmentId segment);
   void revoke_create(ClientId client, SegmentId segment);

@@ -34,11 +34,31 @@ wire::GroupT Groups::describe(const std::string& name) const {
                                                               .first_offsets = topic.floor.ends,
                                                               .end_offsets = topic.head.ends}));
     for (const Slot& slot : reading.slots) {
+      const Offset floor = topic.floor.ends[entry.positions.size()];
+      entry.missed.push_back(slot.missed +
+                             (slot.positioned ? floor - std::min(floor, slot.position) : 0));
       entry.positions.push_back(slot.position);
       entry.owners.push_back(raw(slot.held ? slot.holder : nobody));
     }
   }
   return group;
+}
+
+// Once for each time that it falls behind, or one that has stopped would fill the log.
+void Groups::warn_of_missed(const Topic& topic, const Mark& new_floor) const {
+  for (const auto& [name, group] : groups_) {
+    const auto reading = group.topics.find(topic.key);
+    if (reading == group.topics.end()) continue;
+    std::uint64_t missed = 0;
+    for (std::size_t partition = 0; partition < new_floor.ends.size(); ++partition) {
+      const Slot& slot = reading->second.slots[partition];
+      if (slot.positioned && slot.position >= topic.floor.ends[partition])
+        missed += new_floor.ends[partition] - std::min(new_floor.ends[partition], slot.position);
+    }
+    if (missed == 0) continue;
+    log(LogLevel::warning, "group {} has missed {} records of topic {}: they were deleted unacked",
+        quote(name), missed, quote(topic.name));
+  }
 }
 
 std::uint32_t Groups::count_members(const std::string& name) const {
@@ -66,7 +86,7 @@ void Groups::reset(const wire::ResetGroupT& request) {
   for (const auto& target : request.targets) {
     const Topic& topic = topics_.at(TopicKey{target->topic});
     check_join(request.name, topic);
-    offsets.push_back(locate(context_.catalog, topic, *target).offsets);
+    offsets.push_back(locate(context_, topic, *target).offsets);
   }
   for (std::size_t index = 0; index < offsets.size(); ++index) {
     const Topic& topic = topics_.at(TopicKey{request.targets[index]->topic});

@@ -1,6 +1,5 @@
 #include "broker/groups.h"
 
-#include "broker/assignment.h"
 #include "broker/limits.h"
 #include "broker/seek.h"
 #include "stream/credentials.h"
@@ -19,10 +18,21 @@ Groups::Groups(Context& context, Topics& topics)
         }
         slots.at(partition) = slot;
       });
-  for (const auto& [group, pattern] : context_.catalog.patterns()) {
-    groups_[group].patterns.insert(pattern);
-    ++stored_patterns_;
+  for (const bool shared : {false, true}) {
+    for (const auto& [group, pattern] : context_.catalog.patterns(shared)) {
+      groups_[group].patterns.insert(pattern);
+      groups_[group].shares_patterns = shared;
+      ++stored_patterns_;
+    }
   }
+}
+
+bool Groups::has_positions(const std::string& group, const Topic& topic,
+                           const std::vector<std::uint32_t>& partitions) const {
+  const auto found = groups_.find(group);
+  if (found == groups_.end() || !found->second.topics.contains(topic.key)) return false;
+  const std::vector<Slot>& slots = found->second.topics.at(topic.key).slots;
+  return std::ranges::all_of(partitions, [&](auto index) { return slots[index].positioned; });
 }
 
 void Groups::check_join(const std::string& group, const Topic& topic) const {
@@ -46,8 +56,8 @@ void Groups::join(const std::string& group, ClientId client, std::uint32_t subsc
                   const Topic& topic, const std::vector<std::uint32_t>& partitions,
                   const std::vector<Offset>& start) {
   if (!memberships_.try_emplace({client, topic.key}, group).second) return;
-  groups_[group].members_changed = true;
-  unsettled_.insert(group);
+  groups_[group].members_changed.insert(topic.key);
+  unsettled_[group].insert(topic.key);
   Reading& reading = reading_of(group, topic);
   Interest& interest =
       reading.members[client] = {subscription, std::vector<bool>(topic.partitions())};
@@ -67,7 +77,7 @@ void Groups::drop_member(const std::string& name, TopicKey topic, ClientId clien
                          bool may_return) {
   Group& group = groups_.at(name);
   Reading& reading = group.topics.at(topic);
-  reading.members.erase(client);
+  group.remove_member(reading, client);
   for (std::uint32_t partition = 0; partition < reading.slots.size(); ++partition) {
     Slot& slot = reading.slots[partition];
     if (slot.holder != client || !slot.held) continue;
@@ -75,8 +85,25 @@ void Groups::drop_member(const std::string& name, TopicKey topic, ClientId clien
     if (!may_return) slot.holder = nobody;
     context_.catalog.save_slot(name, topic, partition, slot);
   }
-  group.members_changed = true;
-  unsettled_.insert(name);
+  group.members_changed.insert(topic);
+  unsettled_[name].insert(topic);
+}
+
+void Groups::Group::remove_member(Reading& reading, ClientId client) {
+  const auto member = reading.members.extract(client);
+  if (member && (totals[client] -= member.mapped().share) == 0) totals.erase(client);
+}
+
+void Groups::drop_reading(Group& group, TopicKey topic) {
+  auto removed = group.topics.extract(topic);
+  if (!removed) return;
+  Reading& reading = removed.mapped();
+  slots_ -= reading.slots.size();
+  while (!reading.members.empty()) {
+    const ClientId member = reading.members.begin()->first;
+    memberships_.erase({member, topic});
+    group.remove_member(reading, member);
+  }
 }
 
 void Groups::leave(ClientId client, TopicKey topic) {
@@ -94,10 +121,8 @@ void Groups::client_gone(ClientId client) {
 }
 
 void Groups::forget_topic(TopicKey topic) {
-  std::erase_if(memberships_, [&](const auto& entry) { return entry.first.second == topic; });
   for (auto next = groups_.begin(); next != groups_.end();) {
-    if (const auto reading = next->second.topics.extract(topic))
-      slots_ -= reading.mapped().slots.size();
+    drop_reading(next->second, topic);
     next = next->second.is_unused() ? groups_.erase(next) : std::next(next);
   }
 }
@@ -114,6 +139,7 @@ void Groups::check_move(const std::string& group, const wire::Move& move) {
   check_offset(topic, move.partition(), move.to());
   const Slot* const slot = find_slot(group, move);
   if (slot == nullptr || !slot->held || slot->generation != move.generation()) {
+    rare_path<"groups: an evicted member's position is refused">();
     throw make_error(ErrorCode::evicted,
                      "this member of group {} no longer holds partition {} of topic {}",
                      quote(group), move.partition(), quote(topic.name));
@@ -138,16 +164,23 @@ void Groups::check_atomic_move(const std::string& group, const wire::Move& move,
 
 void Groups::apply_move(const std::string& group, const wire::Move& move) {
   Slot& slot = *find_slot(group, move);
+  const Topic& topic = topics_.at(TopicKey{move.topic()});
+  const Offset passed_deleted = std::min(move.to(), topic.floor.ends[move.partition()]);
+  if (passed_deleted > slot.position) {
+    rare_path<"groups: retention overtakes one">();
+    slot.missed += passed_deleted - slot.position;
+  }
   slot.position = move.to();
   if (move.release()) {
+    rare_path<"groups: a partition is handed over">();
     slot.held = false;
     slot.holder = nobody;
   }
-  if (move.release() || groups_.at(group).topics.at(TopicKey{move.topic()}).has_standby) {
-    unsettled_.insert(group);
-    context_.catalog.save_slot(group, TopicKey{move.topic()}, move.partition(), slot);
+  if (move.release() || groups_.at(group).topics.at(topic.key).has_standby) {
+    unsettled_[group].insert(topic.key);
+    context_.catalog.save_slot(group, topic.key, move.partition(), slot);
   } else {
-    context_.catalog.save_position(group, TopicKey{move.topic()}, move.partition(), slot.position);
+    context_.catalog.save_position(group, topic.key, move.partition(), slot);
   }
 }
 
@@ -164,31 +197,48 @@ void Groups::tick() {
 }
 
 void Groups::settle() {
-  for (const std::string& name : std::exchange(unsettled_, {})) {
+  for (auto& [name, topics] : std::exchange(unsettled_, {})) {
     const auto found = groups_.find(name);
     if (found == groups_.end()) continue;
     Group& group = found->second;
-    if (std::exchange(group.members_changed, false)) choose_targets(group);
-    for (auto& [topic, reading] : group.topics) {
-      grant(name, topic, reading);
-      announce(reading);
+    std::set<TopicKey> to_balance = std::exchange(group.members_changed, {});
+    if (!to_balance.empty() &&
+        group.topics.size() <= context_.thresholds.topics_balanced_together) {
+      for (const auto& [topic, reading] : group.topics) to_balance.insert(topic);
+    }
+    const auto is_gone = [&](TopicKey topic) { return !group.topics.contains(topic); };
+    std::erase_if(to_balance, is_gone);
+    std::erase_if(topics, is_gone);
+    choose_targets(group, to_balance);
+    topics.merge(to_balance);
+    for (const TopicKey topic : topics) {
+      grant(name, topic, group.topics.at(topic));
+      announce(group.topics.at(topic));
     }
   }
 }
 
-void Groups::choose_targets(Group& group) {
+void Groups::choose_targets(Group& group, const std::set<TopicKey>& topics) {
   std::vector<Share> shares;
-  for (const auto& [topic, reading] : group.topics) {
+  for (const TopicKey topic : topics) {
+    Reading& reading = group.topics.at(topic);
     Share& share = shares.emplace_back();
-    for (const auto& [client, interest] : reading.members)
+    for (auto& [client, interest] : reading.members) {
       share.willing[client] = interest.partitions;
+      group.totals[client] -= std::exchange(interest.share, 0);
+    }
     for (const Slot& slot : reading.slots) share.owners.push_back(slot.held ? slot.holder : nobody);
   }
-  balance(shares);
+  balance(shares, group.totals);
   auto share = shares.begin();
-  for (auto& [topic, reading] : group.topics) {
+  for (const TopicKey topic : topics) {
+    Reading& reading = group.topics.at(topic);
     auto owner = (share++)->owners.begin();
-    for (Slot& slot : reading.slots) slot.target = *owner++;
+    for (Slot& slot : reading.slots) {
+      if ((slot.target = *owner++) == nobody) continue;
+      ++reading.members.at(slot.target).share;
+      ++group.totals[slot.target];
+    }
   }
 }
 
@@ -196,6 +246,7 @@ void Groups::grant(const std::string& name, TopicKey topic, Reading& reading) {
   for (std::uint32_t partition = 0; partition < reading.slots.size(); ++partition) {
     Slot& slot = reading.slots[partition];
     if (slot.held || slot.target == nobody) continue;
+    require(slot.positioned, "a partition is handed out only with a position");
     slot.generation = random_id();
     slot.holder = slot.target;
     slot.held = true;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "broker/assignment.h"
 #include "broker/topics.h"
 
 namespace runnel::broker {
@@ -15,6 +16,9 @@ class Groups {
   void join(const std::string& group, ClientId client, std::uint32_t subscription,
             const Topic& topic, const std::vector<std::uint32_t>& partitions,
             const std::vector<Offset>& start);
+  /// Whether it has a position in each of these partitions.
+  [[nodiscard]] bool has_positions(const std::string& group, const Topic& topic,
+                                   const std::vector<std::uint32_t>& partitions) const;
   void leave(ClientId client, TopicKey topic);
   /// Evicts the client. It gets its partitions back if it returns before another member has them.
   void client_gone(ClientId client);
@@ -43,6 +47,8 @@ class Groups {
 
   [[nodiscard]] wire::GroupPageT page_after(const std::string& name) const;
   [[nodiscard]] wire::GroupT describe(const std::string& name) const;
+  /// Logs the groups that the topic's floor is about to overtake.
+  void warn_of_missed(const Topic& topic, const Mark& new_floor) const;
   void reset(const wire::ResetGroupT& request);
   void remove(const std::string& name);
   /// For each partition, the position of the group that is furthest behind. Empty with no group.
@@ -60,6 +66,8 @@ class Groups {
     std::uint32_t subscription = 0;
     std::vector<bool> partitions;
     std::optional<Told> told;
+    /// How many of them it should have.
+    std::size_t share = 0;
   };
   struct Reading {
     std::vector<Slot> slots;
@@ -68,13 +76,22 @@ class Groups {
   };
   struct Group {
     std::map<TopicKey, Reading> topics;
-    bool members_changed = false;
+    std::set<TopicKey> members_changed;
+    /// Each member's shares, summed.
+    Totals totals;
+    /// A matching topic gets a position at its start when it is made.
     std::set<std::string> patterns;
+    /// The patterns are those of a group's members, not of a named subscriber.
+    bool shares_patterns = false;
     ClientId subscriber = nobody;
 
     [[nodiscard]] bool is_unused() const {
       return topics.empty() && patterns.empty() && subscriber == nobody;
     }
+    [[nodiscard]] bool is_named_subscriber() const {
+      return subscriber != nobody || (!patterns.empty() && !shares_patterns);
+    }
+    void remove_member(Reading& reading, ClientId client);
   };
 
   Reading& reading_of(const std::string& group, const Topic& topic);
@@ -82,7 +99,8 @@ class Groups {
   void require_no_members(const std::string& name) const;
   Slot* find_slot(const std::string& group, const wire::Move& move);
   void drop_member(const std::string& name, TopicKey topic, ClientId client, bool may_return);
-  static void choose_targets(Group& group);
+  static void choose_targets(Group& group, const std::set<TopicKey>& topics);
+  void drop_reading(Group& group, TopicKey topic);
   void grant(const std::string& name, TopicKey topic, Reading& reading);
   void announce(Reading& reading);
   [[nodiscard]] const std::string& claim_of(ClientId client) const;
@@ -92,7 +110,7 @@ class Groups {
   Topics& topics_;
   std::map<std::string, Group> groups_;
   std::map<std::pair<ClientId, TopicKey>, std::string> memberships_;
-  std::set<std::string> unsettled_;
+  std::map<std::string, std::set<TopicKey>> unsettled_;
   std::map<ClientId, std::string> claims_;
   std::size_t stored_patterns_ = 0;
   std::size_t slots_ = 0;

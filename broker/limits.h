@@ -10,10 +10,8 @@ namespace runnel::broker::limits {
 inline constexpr std::size_t partitions_in_all = 1'000'000;
 
 inline constexpr std::size_t group_positions = 1'000'000;
-inline constexpr std::size_t writers = 200'000;
 inline constexpr std::size_t subscribed_partitions = 2'000'000;
 
-inline constexpr std::size_t patterns_per_reader = 10'000;
 inline constexpr std::size_t stored_patterns = 100'000;
 inline constexpr std::size_t handshakes = 10'000;
 inline constexpr std::size_t relayed_files = 4096;
@@ -21,8 +19,6 @@ inline constexpr std::size_t unsent_bytes = 64_MiB;
 inline constexpr std::chrono::seconds handshake{5};
 inline constexpr std::uint64_t min_segment_bytes = 4_KiB;
 inline constexpr std::uint64_t max_segment_bytes = 1024_GiB;
-/// How long a writer that was given up on can still come back and learn what was committed.
-inline constexpr std::chrono::days lost_writer_memory{7};
 
 inline void check(std::string_view what, std::size_t wanted, std::size_t limit) {
   if (wanted > limit) {

@@ -220,7 +220,7 @@ ScanTotals verify_store(const std::filesystem::path& data_directory,
 ScanTotals back_up_store(const std::filesystem::path& data_directory,
                          const std::filesystem::path& destination, const ScanCallbacks& callbacks) {
   return broker::with_snapshot(data_directory, [&](Disk& disk, broker::StoreView& snapshot) {
-    broker::require_new_directory(destination, data_directory);
+    broker::make_new_directory(destination, data_directory);
     const ScanTotals totals = broker::Verifier{disk, data_directory, snapshot, callbacks}.run();
     // With the same token, clients get into the restored store as they are.
     const std::filesystem::path token = broker::usable_token_file(data_directory);

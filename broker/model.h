@@ -29,9 +29,11 @@ struct StoredFlush {
   Timestamp time{};
   std::vector<PlacedExtent> extents;
 
+  [[nodiscard]] FilePosition end() const {
+    return extents.back().extent.file_offset + extents.back().extent.num_bytes;
+  }
   [[nodiscard]] std::uint64_t bytes() const {
-    return raw(extents.back().extent.file_offset) + extents.back().extent.num_bytes -
-           raw(extents.front().extent.file_offset);
+    return raw(end()) - raw(extents.front().extent.file_offset);
   }
 };
 
@@ -95,6 +97,19 @@ struct Writer {
   [[nodiscard]] bool lost() const { return lost_at != Timestamp{}; }
 };
 
+/// How a flush was answered.
+struct Receipt {
+  std::vector<Offset> offsets;
+  /// Of the place of the flush's bytes. Receipts of format 1 have 0.
+  std::uint64_t fingerprint = 0;
+};
+
+/// A jump ahead of the wall clock that is not believed yet.
+struct ClockLeap {
+  Timestamp from{};
+  Timestamp to{};
+};
+
 /// A segment that can still take flushes.
 struct OpenSegment {
   SegmentId id{};
@@ -113,6 +128,8 @@ struct Slot {
   /// Who has it, or had it last and did not give it back.
   ClientId holder = nobody;
   bool held = false;
+  /// Offsets that it has moved past after they were deleted.
+  std::uint64_t missed = 0;
   /// Who should have it. Not stored.
   ClientId target = nobody;
 };

@@ -1,11 +1,14 @@
 #pragma once
 
+#include <deque>
+
 #include "broker/writers.h"
 
 namespace runnel::broker {
 
 /// Frees the files and catalog rows below topics' floors and of deleted topics, a little in each
 /// round. Each step is recorded before the next, so a crash leaves work that the next start finds.
+/// What cannot be freed holds up nothing else, and is tried again later.
 class Reaper {
  public:
   Reaper(Context& context, Topics& topics, Writers& writers);
@@ -17,26 +20,50 @@ class Reaper {
   /// Some segments may have been marked as deleting.
   void wake() { files_due_ = true; }
 
-  void tick() { backing_off_ = false; }
+  void tick();
 
   /// Only call it with nothing uncommitted. Returns whether it has more to do right away.
-  bool step(bool may_remove_files);
+  bool step(bool may_touch_files);
 
  private:
-  bool remove_files();
-  void prune_rows();
+  struct Batch {
+    Uuid topic;
+    std::vector<SegmentId> segments;
+  };
+  struct Hole {
+    std::filesystem::path path;
+    FilePosition end{};
+  };
+
+  void list_condemned();
+  void remove_files(const Batch& batch);
+  void punch_hole();
   void remove_directory();
-  void remove(const std::filesystem::path& directory, std::vector<std::string> names, Task then);
+  void prune_rows();
+  /// Tells `then` whether it worked.
+  void remove(const std::filesystem::path& directory, std::vector<std::string> names,
+              std::function<void(bool)> then);
 
   Context& context_;
   Topics& topics_;
   Writers& writers_;
 
   bool files_due_ = true;
+  std::deque<Batch> batches_;
+  /// The starts of segments that are still in use.
+  std::map<SegmentId, Hole> holes_;
+  std::map<TopicKey, Uuid> directories_;
   std::set<TopicKey> to_prune_;
-  std::map<TopicKey, Uuid> deleted_;
-  bool removing_ = false;
-  bool backing_off_ = false;
+  /// Topics whose rows stay, since some of them are damaged.
+  std::set<TopicKey> unprunable_;
+  bool busy_ = false;
+  bool hole_has_failed_ = false;
+
+  // What has failed since the last retry.
+  std::set<SegmentId> stuck_files_;
+  std::map<TopicKey, Uuid> stuck_directories_;
+  std::int64_t ticks_to_retry_ = 0;
+  std::int64_t retry_interval_ = 1;
 };
 
 }  // namespace runnel::broker

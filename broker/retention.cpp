@@ -2,10 +2,11 @@
 
 #include <algorithm>
 
+#include "broker/seek.h"
+
 namespace runnel::broker {
 namespace {
 
-constexpr std::size_t flushes_per_trim = 2048;
 constexpr int topics_per_step = 16;
 
 }  // namespace
@@ -24,8 +25,8 @@ void Retention::changed_all() {
   for (const auto& [key, topic] : topics_.all()) changed(topic);
 }
 
-void Retention::tick(Timestamp now) {
-  now_ = now;
+void Retention::tick() {
+  const Timestamp now = context_.loop.wall_time();
   std::erase_if(next_look_, [&](const auto& entry) {
     if (entry.second <= now) due_.insert(entry.first);
     return entry.second <= now;
@@ -43,25 +44,44 @@ bool Retention::step() {
 }
 
 bool Retention::trim(Topic& topic) {
+  const Duration age = std::chrono::milliseconds{topic.retain_ms};
+  const Timestamp expired = age > 0s ? context_.clock.for_age(age) - age : Timestamp::min();
+  std::size_t passed = 0;
+  Mark floor;
+  try {
+    floor = context_.with_history(topic.key, [&] { return find_floor(topic, expired, passed); });
+  } catch (const Error&) {
+    // A later checkpoint will carry the floor over the damage.
+    next_look_.try_emplace(topic.key, context_.loop.wall_time() + 10 * context_.config.tick());
+    return false;
+  }
+  if (floor.flush > topic.floor.flush) raise_floor_(topic, std::move(floor));
+  return passed == context_.thresholds.flushes_per_chore;
+}
+
+Mark Retention::find_floor(const Topic& topic, Timestamp expired, std::size_t& passed) {
   const std::vector<Offset> acked =
       topic.retain_until_acked ? groups_.lowest_positions(topic) : std::vector<Offset>{};
+  const auto is_old_or_spare = [&](Timestamp time, std::uint64_t bytes_up_to_it) {
+    return time <= expired ||
+           (topic.retain_bytes > 0 && topic.head.bytes - bytes_up_to_it >= topic.retain_bytes);
+  };
   const auto is_acked = [&](const PlacedExtent& placed) {
     return placed.end_offset() <= acked[placed.extent.partition];
   };
-  Mark floor = topic.floor;
-  std::size_t removed = 0;
-  context_.catalog.scan_flushes(topic, floor.flush, [&](const StoredFlush& flush) {
-    const Timestamp expiry = flush.time + std::chrono::milliseconds{topic.retain_ms};
-    const bool goes = (topic.retain_ms > 0 && expiry <= now_) ||
-                      (topic.retain_bytes > 0 &&
-                       topic.head.bytes - floor.bytes - flush.bytes() >= topic.retain_bytes) ||
-                      (!acked.empty() && std::ranges::all_of(flush.extents, is_acked));
-    if (!goes && topic.retain_ms > 0) next_look_.try_emplace(topic.key, expiry);
-    if (goes) floor.pass(flush);
-    return goes && ++removed < flushes_per_trim;
+  Mark floor = Seeker{context_.catalog, topic}.last_checkpoint_where([&](const Mark& mark) {
+    return is_old_or_spare(mark.time, mark.bytes) ||
+           (!acked.empty() && std::ranges::equal(mark.ends, acked, std::less_equal{}));
   });
-  if (removed > 0) raise_floor_(topic, floor.flush == topic.head.flush ? topic.head : floor);
-  return removed == flushes_per_trim;
+  context_.catalog.scan_flushes(topic, floor.flush, [&](const StoredFlush& flush) {
+    const bool goes = is_old_or_spare(flush.time, floor.bytes + flush.bytes()) ||
+                      (!acked.empty() && std::ranges::all_of(flush.extents, is_acked));
+    if (!goes && topic.retain_ms > 0)
+      next_look_.try_emplace(topic.key, flush.time + std::chrono::milliseconds{topic.retain_ms});
+    if (goes) floor.pass(flush);
+    return goes && ++passed < context_.thresholds.flushes_per_chore;
+  });
+  return passed == 0 ? floor : context_.catalog.mark_at(topic, floor.flush);
 }
 
 }  // namespace runnel::broker

@@ -14,19 +14,20 @@ class Retention {
   /// The topic has new flushes, positions or settings.
   void changed(const Topic& topic);
   void changed_all();
-  void tick(Timestamp now);
+  void tick();
   /// Does a bounded part of the work. Returns whether it needs another round.
   bool step();
 
  private:
   /// Returns whether more of the topic may have to go.
   bool trim(Topic& topic);
+  /// `passed` counts the flushes that it went through one by one.
+  Mark find_floor(const Topic& topic, Timestamp expired, std::size_t& passed);
 
   Context& context_;
   Topics& topics_;
   const Groups& groups_;
   RaiseFloor raise_floor_;
-  Timestamp now_;
   /// When each topic needs its next look.
   std::unordered_map<TopicKey, Timestamp> next_look_;
   std::set<TopicKey> due_;

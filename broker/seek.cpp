@@ -10,9 +10,8 @@ const Mark& Seeker::last_checkpoint_where(const std::function<bool(const Mark&)>
   FlushIndex high = topic_.head.flush + 1;
   while (low < high) {
     const FlushIndex middle = low + (high - low) / 2;
-    const auto [entry, fresh] = seen_.try_emplace(middle);
-    Mark& mark = entry->second;
-    if (fresh) mark = catalog_.checkpoint_before(topic_, middle);
+    if (!seen_.contains(middle)) seen_.emplace(middle, catalog_.checkpoint_before(topic_, middle));
+    const Mark& mark = seen_.at(middle);
     if (holds(mark)) {
       best = &mark;
       low = middle + 1;
@@ -30,13 +29,13 @@ FlushIndex Seeker::flush_before(std::uint32_t partition, Offset offset) {
 }
 
 std::vector<Offset> Seeker::offsets_at(Timestamp time) {
-  Mark mark = last_checkpoint_where([&](const Mark& candidate) { return candidate.time < time; });
-  catalog_.scan_flushes(topic_, mark.flush, [&](const StoredFlush& flush) {
-    if (flush.time >= time) return false;
-    mark.pass(flush);
-    return true;
+  FlushIndex first =
+      last_checkpoint_where([&](const Mark& mark) { return mark.time < time; }).flush;
+  catalog_.scan_flushes(topic_, first, [&](const StoredFlush& flush) {
+    if (flush.time < time) first = flush.index + 1;
+    return flush.time < time;
   });
-  return mark.ends;
+  return catalog_.mark_at(topic_, first).ends;
 }
 
 std::vector<std::uint32_t> chosen_partitions(const Topic& topic, const wire::LocateT& request) {
@@ -60,14 +59,15 @@ void check_offset(const Topic& topic, std::uint32_t partition, Offset offset) {
   }
 }
 
-wire::LocatedT locate(Catalog& catalog, const Topic& topic, const wire::LocateT& request) {
+wire::LocatedT locate(Context& context, const Topic& topic, const wire::LocateT& request) {
   wire::LocatedT located{.offsets = topic.floor.ends, .end_offsets = topic.head.ends};
   const std::vector<std::uint32_t> partitions = chosen_partitions(topic, request);
   if (request.origin == wire::Origin::End) {
     located.offsets = topic.head.ends;
   } else if (request.origin == wire::Origin::Time) {
-    located.offsets = Seeker{catalog, topic}.offsets_at(
-        Timestamp{std::chrono::nanoseconds{static_cast<std::int64_t>(request.value)}});
+    const Timestamp time{std::chrono::nanoseconds{static_cast<std::int64_t>(request.value)}};
+    located.offsets = context.with_history(
+        topic.key, [&] { return Seeker{context.catalog, topic}.offsets_at(time); });
   } else if (request.origin == wire::Origin::Offset) {
     for (const std::uint32_t partition : partitions) {
       check_offset(topic, partition, request.value);

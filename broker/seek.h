@@ -2,8 +2,7 @@
 
 #include <map>
 
-#include "broker/catalog.h"
-#include "stream/messages.h"
+#include "broker/context.h"
 
 namespace runnel::broker {
 
@@ -17,10 +16,10 @@ class Seeker {
   FlushIndex flush_before(std::uint32_t partition, Offset offset);
   /// Each partition's first offset that was committed at `time` or later.
   std::vector<Offset> offsets_at(Timestamp time);
-
- private:
+  /// The floor if there is none. `holds` must be true up to some point, and false from there on.
   const Mark& last_checkpoint_where(const std::function<bool(const Mark&)>& holds);
 
+ private:
   Catalog& catalog_;
   const Topic& topic_;
   std::map<FlushIndex, Mark> seen_;
@@ -32,6 +31,7 @@ std::vector<std::uint32_t> chosen_partitions(const Topic& topic, const wire::Loc
 /// Throws out_of_range if the offset is past the partition's end.
 void check_offset(const Topic& topic, std::uint32_t partition, Offset offset);
 
-wire::LocatedT locate(Catalog& catalog, const Topic& topic, const wire::LocateT& request);
+/// Call it before the request has written anything.
+wire::LocatedT locate(Context& context, const Topic& topic, const wire::LocateT& request);
 
 }  // namespace runnel::broker

@@ -14,6 +14,23 @@ Catalog open_catalog(const Config& config, Disk& disk) {
   return Catalog{path, config.sqlite_vfs, path};
 }
 
+// A catalog that fails the audit is left as it is, in whatever version.
+Catalog& make_ready(Catalog& catalog, const Config& config, Disk& disk) {
+  std::vector<std::filesystem::path> strays;
+  const std::vector<std::string> findings = audit_catalog(
+      disk, config.data_directory, catalog, [&](const auto& path) { strays.push_back(path); });
+  if (!findings.empty()) throw stale_catalog(findings.front());
+  catalog.migrate();
+  for (const auto& path : strays) {
+    try {
+      disk.remove_now(path);
+    } catch (const Error& error) {
+      log(LogLevel::warning, "{}", error.what());
+    }
+  }
+  return catalog;
+}
+
 template <class T>
 const T& required(const std::unique_ptr<T>& field) {
   if (!field) throw Error{ErrorCode::protocol, "the request is incomplete"};
@@ -23,10 +40,11 @@ const T& required(const std::unique_ptr<T>& field) {
 }  // namespace
 
 Store::Store(const Config& config, EventLoop& loop, Rounds& rounds, Grants& grants,
-             const Ballast& ballast)
+             const Ballast& ballast, CatalogDamage& damage)
     : ballast_{ballast},
       catalog_{open_catalog(config, loop.disk())},
-      context_{config, loop, catalog_, rounds, grants},
+      clock_{loop, make_ready(catalog_, config, loop.disk()), config.thresholds.clock_probation},
+      context_{config, loop, catalog_, rounds, grants, clock_, damage},
       topics_{context_},
       writers_{context_, topics_,
                [this](const Topic& changed) {
@@ -38,20 +56,15 @@ Store::Store(const Config& config, EventLoop& loop, Rounds& rounds, Grants& gran
       dispatcher_{context_},
       groups_{context_, topics_},
       reaper_{context_, topics_, writers_},
-      clock_{loop},
       retention_{context_, topics_, groups_,
                  [this](Topic& trimmed, Mark floor) { raise_floor(trimmed, std::move(floor)); }} {
-  const std::vector<std::string> findings =
-      audit_catalog(loop.disk(), config.data_directory, catalog_);
-  if (!findings.empty()) throw stale_catalog(findings.front());
   loop.disk().make_directory(format::topics_directory(config.data_directory));
   loop.disk().sync_directory(config.data_directory);
   if (config.catalog_directory != config.data_directory)
     loop.disk().sync_directory(config.catalog_directory);
-  const bool machine_restarted = catalog_.boot_id() != config.boot_id;
-  buffered_.recover(machine_restarted);
-  if (machine_restarted) catalog_.set_boot_id(config.boot_id);
+  buffered_.recover();
   catalog_.commit();
+  catalog_.limit_cache(config.thresholds.cached_catalog_pages);
   catalog_.reserve_space(config.thresholds.reserved_log_bytes);
   log_ = loop.disk().open(config.catalog_directory / catalog_log_file);
   if (!log_) throw file_error("open", config.catalog_directory / catalog_log_file, ENOENT);
@@ -70,7 +83,7 @@ wire::Message Store::handle(ClientId client, wire::Message& request) {
     case Body::ListTopics:
       return wrap(topics_.page(*request.AsListTopics()));
     case Body::WatchTopics:
-      watchers_.watch(client, std::move(request.AsWatchTopics()->patterns));
+      watchers_.watch(client, *request.AsWatchTopics());
       break;
     case Body::AlterTopic: {
       const auto& alter = *request.AsAlterTopic();
@@ -93,9 +106,8 @@ wire::Message Store::handle(ClientId client, wire::Message& request) {
     }
     case Body::DeregisterProducer: {
       const auto& producer = *request.AsDeregisterProducer();
-      if (Topic* const open = topics_.find(TopicKey{producer.topic})) {
-        writers_.close(client, *open, WriterId{producer.writer}, producer.abandoned);
-      }
+      writers_.close(client, TopicKey{producer.topic}, WriterId{producer.writer},
+                     producer.abandoned);
       break;
     }
     case Body::OpenSegment:
@@ -103,7 +115,7 @@ wire::Message Store::handle(ClientId client, wire::Message& request) {
     case Body::Notify:
       return wrap(notify(client, *request.AsNotify()));
     case Body::Locate:
-      return wrap(locate(catalog_, topic(request.AsLocate()->topic), *request.AsLocate()));
+      return wrap(locate(context_, topic(request.AsLocate()->topic), *request.AsLocate()));
     case Body::RegisterConsumer:
       return wrap(subscribe(client, *request.AsRegisterConsumer()));
     case Body::DeregisterConsumer:
@@ -155,8 +167,9 @@ wire::Message Store::handle(ClientId client, wire::Message& request) {
 wire::SegmentT Store::open_segment(ClientId client, const wire::OpenSegmentT& request) {
   const Topic& target = topic(request.topic);
   ballast_.require();
-  return {.id = raw(writers_.open_segment(writers_.at(client, target, WriterId{request.writer}))),
-          .segment_bytes = target.segment_bytes};
+  return {
+      .id = raw(writers_.open_segment(writers_.at(client, target.key, WriterId{request.writer}))),
+      .segment_bytes = target.segment_bytes};
 }
 
 wire::CommittedT Store::notify(ClientId client, const wire::NotifyT& request) {
@@ -211,7 +224,10 @@ void Store::move(const std::string& group, const wire::Move& move) {
 wire::LocatedT Store::subscribe(ClientId client, const wire::RegisterConsumerT& request) {
   const wire::LocateT& start = required(request.start);
   const Topic& source = topic(start.topic);
-  wire::LocatedT located = locate(catalog_, source, start);
+  // A stored position comes first, even where the start that is asked for does not exist.
+  const bool resumes =
+      groups_.has_positions(request.group, source, chosen_partitions(source, start));
+  wire::LocatedT located = locate(context_, source, resumes ? wire::LocateT{} : start);
   groups_.require_unclaimed(request.group, client);
   if (!request.group.empty()) groups_.check_join(request.group, source);
   dispatcher_.subscribe(client, request.subscription, source, request.watch_writers);
@@ -243,6 +259,7 @@ void Store::ack(ClientId client, const wire::AckT& request) {
 }
 
 void Store::raise_floor(Topic& topic, Mark floor) {
+  groups_.warn_of_missed(topic, floor);
   reaper_.raise_floor(topic, std::move(floor));
   dispatcher_.topic_changed(topic);
 }
@@ -262,7 +279,8 @@ void Store::delete_topic(TopicKey key) {
   if (doomed == nullptr) return;
   dispatcher_.cancel_topic(*doomed);
   groups_.forget_topic(key);
-  writers_.forget_topic(key);
+  writers_.topic_deleted(key);
+  buffered_.deleting(*doomed);
   reaper_.topic_deleted(*doomed);
   topics_.remove(*doomed);
 }
@@ -287,13 +305,14 @@ void Store::tick() {
   groups_.tick();
   buffered_.tick();
   reaper_.tick();
-  clock_.tick();
-  retention_.tick(clock_.for_retention());
+  sequencer_.tick();
+  retention_.tick();
 }
 
 void Store::commit() {
   groups_.settle();
   catalog_.commit();
+  buffered_.committed();
 }
 
 bool Store::notify_readers() { return dispatcher_.pump(); }
@@ -314,8 +333,19 @@ bool Store::tidy() {
   sync_in_background();
   catalog_.checkpoint_if_due(context_.config.thresholds.log_pages_per_fold);
   const bool reaping = reaper_.step(!snapshots_.any() && !context_.grants.creation_under_way());
+  const bool correcting = correct_times();
   // Last, because it marks segments as deleting, which must be committed before the reaper looks.
-  return retention_.step() || reaping;
+  return retention_.step() || reaping || correcting;
+}
+
+bool Store::correct_times() {
+  if (!sequencer_.has_times_to_correct()) return false;
+  try {
+    if (const Topic* const corrected = sequencer_.correct_times()) retention_.changed(*corrected);
+  } catch (const Error& damage) {
+    log(LogLevel::error, "cannot correct commit times: {}", damage.what());
+  }
+  return true;
 }
 
 void Store::close() {
@@ -323,8 +353,13 @@ void Store::close() {
   catalog_.require_sync();
   catalog_.commit();
   // Closing would do this too, but would not say if it failed.
-  catalog_.checkpoint();
-  catalog_.close_cleanly();
+  try {
+    catalog_.checkpoint();
+    catalog_.close_cleanly();
+  } catch (const CatalogFailure& failure) {
+    // All is in the log, which stays.
+    if (failure.error().code() != ErrorCode::disk_full) throw;
+  }
 }
 
 }  // namespace runnel::broker

@@ -2,7 +2,6 @@
 
 #include "broker/ballast.h"
 #include "broker/buffered_topics.h"
-#include "broker/commit_clock.h"
 #include "broker/dispatcher.h"
 #include "broker/groups.h"
 #include "broker/reaper.h"
@@ -19,7 +18,7 @@ class Store {
  public:
   /// Opens the catalog, checks it against the segments, and recovers.
   Store(const Config& config, EventLoop& loop, Rounds& rounds, Grants& grants,
-        const Ballast& ballast);
+        const Ballast& ballast, CatalogDamage& damage);
 
   /// Returns the answer, or throws the refusal, having changed nothing.
   wire::Message handle(ClientId client, wire::Message& request);
@@ -40,6 +39,7 @@ class Store {
  private:
   wire::CommittedT notify(ClientId client, const wire::NotifyT& request);
   void sync_in_background();
+  bool correct_times();
   void check_whole(ClientId client, const wire::NotifyT& request);
   void move(const std::string& group, const wire::Move& move);
   wire::SegmentT open_segment(ClientId client, const wire::OpenSegmentT& request);
@@ -54,6 +54,7 @@ class Store {
 
   const Ballast& ballast_;
   Catalog catalog_;
+  CommitClock clock_;
   Context context_;
   Topics topics_;
   Writers writers_;
@@ -62,7 +63,6 @@ class Store {
   Dispatcher dispatcher_;
   Groups groups_;
   Reaper reaper_;
-  CommitClock clock_;
   Retention retention_;
   Snapshots snapshots_;
   Watchers watchers_{context_.rounds};

@@ -12,7 +12,6 @@ namespace {
 
 constexpr std::uint64_t default_segment_bytes = 1_GiB;
 constexpr std::uint64_t max_retain_ms = std::chrono::milliseconds{std::chrono::years{100}}.count();
-constexpr std::size_t topics_per_page = 1000;
 constexpr std::size_t partitions_per_page = 50'000;
 
 template <class T>
@@ -133,18 +132,28 @@ Topic& Topics::at(TopicKey key) {
   return *topic;
 }
 
+void Topics::for_each_match(std::string_view pattern, std::string_view after,
+                            const std::function<bool(const Topic&)>& visit) const {
+  // The levels before the first wildcard, without their last '/', since a '*' may match no level.
+  std::string_view prefix = pattern.substr(0, pattern.find_first_of("+*"));
+  if (prefix.ends_with('/')) prefix.remove_suffix(1);
+  for (auto next = after < prefix ? by_name_.lower_bound(prefix) : by_name_.upper_bound(after);
+       next != by_name_.end() && next->first.starts_with(prefix); ++next) {
+    if (topic_matches(pattern, next->first) && !visit(*next->second)) return;
+  }
+}
+
 wire::TopicPageT Topics::page(const wire::ListTopicsT& request) const {
-  if (!request.pattern.empty()) check_pattern(request.pattern);
+  const std::string pattern = request.pattern.empty() ? "*" : request.pattern;
+  check_pattern(pattern);
   wire::TopicPageT page;
   std::size_t partitions = 0;
-  for (auto next = by_name_.upper_bound(request.after);
-       next != by_name_.end() && page.topics.size() < topics_per_page &&
-       partitions < partitions_per_page;
-       ++next) {
-    if (!request.pattern.empty() && !topic_matches(request.pattern, next->first)) continue;
-    page.topics.push_back(std::make_unique<wire::TopicStateT>(describe(*next->second)));
-    partitions += next->second->partitions();
-  }
+  for_each_match(pattern, request.after, [&](const Topic& topic) {
+    page.topics.push_back(std::make_unique<wire::TopicStateT>(describe(topic)));
+    partitions += topic.partitions();
+    return page.topics.size() < context_.thresholds.topics_per_page &&
+           partitions < partitions_per_page;
+  });
   return page;
 }
 

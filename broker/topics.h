@@ -24,6 +24,9 @@ class Topics {
   Topic* find(TopicKey key);
   std::unordered_map<TopicKey, Topic>& all() { return by_key_; }
 
+  /// Visits the matching topics whose names come after `after`, in order, while it returns true.
+  void for_each_match(std::string_view pattern, std::string_view after,
+                      const std::function<bool(const Topic&)>& visit) const;
   [[nodiscard]] wire::TopicPageT page(const wire::ListTopicsT& request) const;
 
  private:

@@ -11,10 +11,15 @@ class Watchers {
  public:
   explicit Watchers(Rounds& rounds) : rounds_{rounds} {}
 
-  void watch(ClientId client, std::vector<std::string> patterns) {
-    limits::check("patterns for one reader", patterns.size(), limits::patterns_per_reader);
-    for (const std::string& pattern : patterns) check_pattern(pattern);
-    patterns_[client] = std::move(patterns);
+  void watch(ClientId client, const wire::WatchTopicsT& request) {
+    std::set<std::string>& patterns = patterns_[client];
+    const auto is_new = [&](const std::string& pattern) { return !patterns.contains(pattern); };
+    limits::check("patterns for one reader",
+                  patterns.size() + std::ranges::count_if(request.patterns, is_new),
+                  max_patterns_per_reader);
+    for (const std::string& pattern : request.patterns) check_pattern(pattern);
+    patterns.insert(request.patterns.begin(), request.patterns.end());
+    for (const std::string& pattern : request.dropped) patterns.erase(pattern);
   }
   void client_gone(ClientId client) { patterns_.erase(client); }
 
@@ -26,7 +31,7 @@ class Watchers {
 
  private:
   Rounds& rounds_;
-  std::map<ClientId, std::vector<std::string>> patterns_;
+  std::map<ClientId, std::set<std::string>> patterns_;
 };
 
 }  // namespace runnel::broker

@@ -15,7 +15,9 @@ Writers::Writers(Context& context, Topics& topics, std::function<void(Topic&)> c
     : context_{context}, topics_{topics}, changed_{std::move(changed)} {
   for (const Writer& writer : context_.catalog.writers()) {
     writers_[writer.id] = writer;
-    if (!writer.lost()) ++topics_.at(writer.topic).open_writers;
+    Topic* const topic = topics_.find(writer.topic);
+    if (writer.lost()) lost_.emplace(writer.lost_at, writer.id);
+    if (!writer.lost() && topic != nullptr) ++topic->open_writers;
   }
   for (const OpenSegment& segment : context_.catalog.open_segments()) {
     segments_[segment.id] = segment;
@@ -25,10 +27,14 @@ Writers::Writers(Context& context, Topics& topics, std::function<void(Topic&)> c
 
 void Writers::add(ClientId client, Topic& topic, WriterId id) {
   if (writers_.contains(id)) {
-    at(client, topic, id);
+    at(client, topic.key, id);
     return;
   }
-  limits::check("writers", writers_.size() + 1, limits::writers);
+  if (writers_.size() >= context_.thresholds.writers && !lost_.empty()) {
+    rare_path<"writers: a dead one makes room">();
+    forget(writers_.at(lost_.begin()->second));
+  }
+  limits::check("writers", writers_.size() + 1, context_.thresholds.writers);
   context_.catalog.save_writer(writers_[id] = {.id = id, .topic = topic.key, .client = client});
   if (topic.open_writers++ == 0 && (!topic.had_writer || topic.lost_writers > 0)) {
     topic.had_writer = true;
@@ -37,29 +43,34 @@ void Writers::add(ClientId client, Topic& topic, WriterId id) {
   }
 }
 
-Writer& Writers::at(ClientId client, const Topic& topic, WriterId id) {
+Writer& Writers::at(ClientId client, TopicKey topic, WriterId id) {
   const auto found = writers_.find(id);
   if (found == writers_.end()) {
     throw Error{ErrorCode::closed,
-                "the broker does not know this writer: it was closed, or away for over 7 days",
+                "the broker does not know this writer: it was closed, or away for too long",
                 Outcome::unknown};
   }
-  if (found->second.client != client || found->second.topic != topic.key) {
+  if (found->second.client != client || found->second.topic != topic) {
     throw Error{ErrorCode::bad_notification, "the writer belongs to another client or topic"};
   }
   return found->second;
 }
 
-void Writers::close(ClientId client, Topic& topic, WriterId id, bool abandoned) {
+void Writers::close(ClientId client, TopicKey topic, WriterId id, bool abandoned) {
   if (!writers_.contains(id)) return;
   Writer& writer = at(client, topic, id);
   take_back(writer);
   if (abandoned) {
     give_up(writer);
-  } else {
-    --topic.open_writers;
+  } else if (Topic* const open = topics_.find(topic)) {
+    count_out(*open);
   }
   forget(writer);
+}
+
+void Writers::count_out(Topic& topic) {
+  require(topic.open_writers > 0, "a topic counts each of its open writers");
+  --topic.open_writers;
 }
 
 SegmentId Writers::open_segment(Writer& writer) {
@@ -116,58 +127,62 @@ std::unordered_map<ClientId, std::uint32_t> Writers::count_by_client() const {
 }
 
 void Writers::tick() {
-  const Timestamp forget_before = context_.loop.wall_time() - limits::lost_writer_memory;
-  for (auto next = writers_.begin(); next != writers_.end();) {
-    Writer& writer = (next++)->second;
+  for (auto& [id, writer] : writers_) {
     if (context_.rounds.is_connected(writer.client)) {
-      ticks_away_.erase(writer.id);
+      ticks_away_.erase(id);
       take_back(writer);
-    } else if (!writer.lost()) {
-      if (++ticks_away_[writer.id] > context_.config.ticks_per_session()) give_up(writer);
-    } else if (writer.lost_at < forget_before) {
-      forget(writer);
+    } else if (!writer.lost() && ++ticks_away_[id] > context_.config.ticks_per_session()) {
+      give_up(writer);
     }
+  }
+  const Duration memory = context_.thresholds.lost_writer_memory;
+  while (!lost_.empty() && lost_.begin()->first < context_.clock.for_age(memory) - memory) {
+    rare_path<"writers: a dead one is forgotten in time">();
+    forget(writers_.at(lost_.begin()->second));
   }
 }
 
 void Writers::give_up(Writer& writer) {
-  Topic& topic = topics_.at(writer.topic);
-  log(LogLevel::warning, "a writer of topic {} went away without closing", quote(topic.name));
   ticks_away_.erase(writer.id);
   seal_all(writer);
-  writer.lost_at = context_.loop.wall_time();
-  --topic.open_writers;
-  ++topic.lost_writers;
+  lost_.emplace(writer.lost_at = context_.clock.for_commit(), writer.id);
   context_.catalog.save_writer(writer);
-  context_.catalog.save_topic(topic);
-  changed_(topic);
+  Topic* const topic = topics_.find(writer.topic);
+  if (topic == nullptr) return;
+  log(LogLevel::warning, "a writer of topic {} went away without closing", quote(topic->name));
+  count_out(*topic);
+  ++topic->lost_writers;
+  context_.catalog.save_topic(*topic);
+  changed_(*topic);
 }
 
 void Writers::take_back(Writer& writer) {
   if (!writer.lost()) return;
-  Topic& topic = topics_.at(writer.topic);
-  writer.lost_at = {};
-  ++topic.open_writers;
-  if (topic.lost_writers > 0) --topic.lost_writers;
+  rare_path<"writers: one that was given up on returns">();
+  lost_.erase({std::exchange(writer.lost_at, {}), writer.id});
   context_.catalog.save_writer(writer);
-  context_.catalog.save_topic(topic);
+  Topic* const topic = topics_.find(writer.topic);
+  if (topic == nullptr) return;
+  ++topic->open_writers;
+  if (topic->lost_writers > 0) --topic->lost_writers;
+  context_.catalog.save_topic(*topic);
 }
 
 void Writers::forget(Writer& writer) {
-  Topic& topic = topics_.at(writer.topic);
+  Topic* const topic = topics_.find(writer.topic);
   const WriterId id = writer.id;
   seal_all(writer);
   context_.catalog.forget_writer(id);
+  lost_.erase({writer.lost_at, id});
   ticks_away_.erase(id);
   failures_.erase(id);
   writers_.erase(id);
-  changed_(topic);
+  if (topic != nullptr) changed_(*topic);
 }
 
-void Writers::forget_topic(TopicKey topic) {
-  for (auto next = writers_.begin(); next != writers_.end();) {
-    Writer& writer = (next++)->second;
-    if (writer.topic == topic) forget(writer);
+void Writers::topic_deleted(TopicKey topic) {
+  for (auto& [id, writer] : writers_) {
+    if (writer.topic == topic) seal_all(writer);
   }
 }
 

@@ -12,9 +12,9 @@ class Writers {
 
   void add(ClientId client, Topic& topic, WriterId id);
   /// `abandoned` says that the writer gave up records that it had not committed.
-  void close(ClientId client, Topic& topic, WriterId id, bool abandoned);
+  void close(ClientId client, TopicKey topic, WriterId id, bool abandoned);
   /// Throws bad_notification unless the writer is this client's and this topic's.
-  Writer& at(ClientId client, const Topic& topic, WriterId id);
+  Writer& at(ClientId client, TopicKey topic, WriterId id);
 
   SegmentId open_segment(Writer& writer);
   /// Null if the segment is sealed.
@@ -30,9 +30,11 @@ class Writers {
 
   /// Gives up on writers whose client stays away, and takes back those that return.
   void tick();
-  void forget_topic(TopicKey topic);
+  /// Its writers stay until they close, so that they can learn what became of their last flushes.
+  void topic_deleted(TopicKey topic);
 
  private:
+  static void count_out(Topic& topic);
   void seal_all(Writer& writer);
   void give_up(Writer& writer);
   void take_back(Writer& writer);
@@ -42,6 +44,8 @@ class Writers {
   Topics& topics_;
   std::function<void(Topic&)> changed_;
   std::unordered_map<WriterId, Writer> writers_;
+  /// Those that were given up on, oldest first.
+  std::set<std::pair<Timestamp, WriterId>> lost_;
   std::unordered_map<SegmentId, OpenSegment> segments_;
   std::unordered_map<WriterId, std::int64_t> ticks_away_;
   std::unordered_map<WriterId, Error> failures_;

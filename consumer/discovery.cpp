@@ -16,6 +16,12 @@ Status failure_of(const Result<std::monostate>& result) {
   return error != nullptr && error->code() == ErrorCode::topic_deleted ? Status{} : result.status();
 }
 
+auto reporting_to(const Feed::Done& done) {
+  return [done](const Result<wire::DoneT>& answer) {
+    answer.error() != nullptr ? done(*answer.error()) : done(std::monostate{});
+  };
+}
+
 }  // namespace
 
 struct Discovery::Search {
@@ -42,14 +48,34 @@ void Discovery::add(const std::string& pattern, From from, const Feed::Done& don
     }
     done(result);
   };
-  watch([this, pattern, from, searched](const Result<std::monostate>& result) {
-    result.error() != nullptr ? searched(result) : search(pattern, from, searched);
+  store(pattern, from, [this, pattern, from, searched](const Result<std::monostate>& stored) {
+    if (stored.error() != nullptr) return searched(stored);
+    watch({.patterns = {pattern}}, [this, pattern, from, searched](const auto& result) {
+      // A named subscriber has its positions by now.
+      const From start = feed_->options().subscriber.empty() ? from : From::start();
+      result.error() != nullptr ? searched(result) : search(pattern, start, searched);
+    });
   });
+}
+
+// The broker then gives the reader a position in each matching topic that is made while it is away.
+// A group that begins at the start needs none.
+void Discovery::store(const std::string& pattern, From from, const Feed::Done& done) {
+  const ReaderOptions& options = feed_->options();
+  const bool named = !options.subscriber.empty();
+  if (!named && (options.group.empty() || from.kind == From::Kind::start))
+    return done(std::monostate{});
+  const wire::LocateT start = locate_request(0, {}, from);
+  connection_.call(wire::AddPatternT{.pattern = pattern,
+                                     .origin = start.origin,
+                                     .value = start.value,
+                                     .group = named ? "" : options.group},
+                   reporting_to(done));
 }
 
 bool Discovery::remove(const std::string& pattern) {
   if (patterns_.erase(pattern) == 0) return false;
-  watch([](const auto&) {});
+  watch({.dropped = {pattern}}, [](const auto&) {});
   return true;
 }
 
@@ -70,13 +96,10 @@ std::vector<std::string> Discovery::patterns() const {
   return all;
 }
 
-void Discovery::watch(const Feed::Done& done) {
+void Discovery::watch(wire::WatchTopicsT change, const Feed::Done& done) {
   if (!is_live()) return done(std::monostate{});
   feed_->never_end();
-  connection_.call(wire::WatchTopicsT{.patterns = patterns()},
-                   [done](const Result<wire::DoneT>& answer) {
-                     answer.error() != nullptr ? done(*answer.error()) : done(std::monostate{});
-                   });
+  connection_.call(std::move(change), reporting_to(done));
 }
 
 void Discovery::search(const std::string& pattern, From from, const Feed::Done& done) {
@@ -113,7 +136,7 @@ void Discovery::on_connected() {
                                       });
   }
   if (patterns_.empty() || !is_live()) return;
-  watch(in_background());
+  watch({.patterns = patterns()}, in_background());
   for (const auto& [pattern, searched] : patterns_) {
     if (searched) search(pattern, From::start(), in_background());
   }

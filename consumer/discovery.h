@@ -6,8 +6,7 @@ namespace runnel::consumer {
 
 /// Subscribes a feed to the topics that match its patterns, now and later, and keeps a named
 /// subscriber's claim on its id. It runs on the I/O thread.
-class Discovery final : public Connection::Observer,
-                        public std::enable_shared_from_this<Discovery> {
+class Discovery final : public Connection::Observer {
  public:
   Discovery(Connection& connection, std::shared_ptr<Feed> feed)
       : connection_{connection}, feed_{std::move(feed)} {}
@@ -27,7 +26,8 @@ class Discovery final : public Connection::Observer,
  private:
   struct Search;
 
-  void watch(const Feed::Done& done);
+  void store(const std::string& pattern, From from, const Feed::Done& done);
+  void watch(wire::WatchTopicsT change, const Feed::Done& done);
   void search(const std::string& pattern, From from, const Feed::Done& done);
   void next_page(const std::shared_ptr<Search>& search, const std::string& after);
   [[nodiscard]] bool is_live() const { return feed_->options().until != Until::current_end; }

@@ -10,7 +10,9 @@ namespace runnel::consumer {
 
 namespace {
 
-constexpr std::size_t few_lanes = 64;
+bool awaits_automatic_ack(const std::shared_ptr<Lane>& lane) {
+  return !lane->gone && (lane->leased || lane->processed != lane->stored);
+}
 
 // An eviction or a deletion reaches the application by a message of its own.
 bool comes_by_push(const Error& error) {
@@ -44,7 +46,7 @@ std::shared_ptr<Feed> Feed::start(EventLoop& loop, Connection& connection, Reade
   std::shared_ptr<Feed> feed{new Feed{loop, connection, std::move(options)}};
   if (mode == Mode::read_files) {
     feed->read_ahead_ = std::make_unique<ReadAhead>(
-        loop, connection, feed->options_.read_ahead_bytes,
+        loop, connection, feed->options_.read_ahead_bytes, feed->changed_lanes_,
         feed->locked<const Task&>([](const Task& change) { change(); }));
   }
   connection.observe(feed);
@@ -57,41 +59,51 @@ Subscription* Feed::find(std::uint32_t id) {
 }
 
 Subscription& Feed::subscription_of(std::string_view topic) {
-  for (auto& [id, subscription] : subscriptions_) {
-    if (subscription.topic().info.name == topic) return subscription;
-  }
+  if (const auto found = by_name_.find(topic); found != by_name_.end())
+    return subscriptions_.at(found->second);
   throw make_error(ErrorCode::invalid_argument, "the reader is not subscribed to topic {}",
                    quote(topic));
 }
 
-void Feed::list_lanes() {
-  lanes_.clear();
+const Lanes& Feed::lanes() {
+  if (lanes_) return *lanes_;
+  lanes_.emplace();
   for (const auto& [id, subscription] : subscriptions_) {
-    for (const auto& [partition, lane] : subscription.lanes()) lanes_.push_back(lane);
+    for (const auto& [partition, lane] : subscription.lanes()) lanes_->push_back(lane);
   }
+  return *lanes_;
+}
+
+const Status& Feed::lasting_failure() const {
+  return lasting_failure_ || failed_.empty() ? lasting_failure_
+                                             : subscriptions_.at(*failed_.begin()).failure;
+}
+
+void Feed::erase(std::uint32_t id) {
+  by_name_.erase(subscriptions_.at(id).topic().info.name);
+  failed_.erase(id);
+  subscriptions_.erase(id);
+  lanes_.reset();
 }
 
 void Feed::subscribe(KnownTopic topic, From from, const Done& done, Reason reason) {
   const auto guard = lock();
-  for (auto& [id, subscription] : subscriptions_) {
-    if (subscription.topic().key != topic.key) continue;
-    subscription.named = subscription.named || reason == Reason::name;
-    return done(std::monostate{});
-  }
-  // What is left under this name is a topic that was deleted.
-  const auto is_namesake = [&](const auto& entry) {
-    return entry.second.topic().info.name == topic.info.name;
-  };
-  if (const auto old = std::ranges::find_if(subscriptions_, is_namesake);
-      old != subscriptions_.end()) {
-    old->second.named = false;
-    cancel(old->first, {ErrorCode::topic_deleted, ""});
+  if (const auto namesake = by_name_.find(topic.info.name); namesake != by_name_.end()) {
+    Subscription& old = subscriptions_.at(namesake->second);
+    if (old.topic().key == topic.key) {
+      old.named = old.named || reason == Reason::name;
+      return done(std::monostate{});
+    }
+    // What is left under this name is a topic that was deleted.
+    old.named = false;
+    cancel(namesake->second, {ErrorCode::topic_deleted, ""});
   }
   const std::uint32_t id = ++last_subscription_;
+  by_name_[topic.info.name] = id;
   Subscription& added =
       subscriptions_
           .try_emplace(id, id, std::move(topic), from, options_,
-                       read_ahead_ ? Entry::State::announced : Entry::State::ready)
+                       read_ahead_ ? Entry::State::announced : Entry::State::ready, changed_lanes_)
           .first->second;
   added.named = reason == Reason::name;
   connection_.call<wire::LocatedT>(
@@ -103,10 +115,9 @@ void Feed::subscribe(KnownTopic topic, From from, const Done& done, Reason reaso
           subscription.start(answer.value());
         } catch (const Error& error) {
           done(naming_topic(error, subscription.topic().info.name));
-          subscriptions_.erase(id);
-          return;
+          return erase(id);
         }
-        list_lanes();
+        lanes_.reset();
         done(std::monostate{});
       }));
 }
@@ -136,12 +147,12 @@ void Feed::unsubscribe(const std::function<bool(const Subscription&)>& chosen, c
     if (!chosen(subscription)) continue;
     for (const auto& [partition, lane] : subscription.lanes()) {
       lane->gone = true;
+      poke(lane);
       if (lane->unacked && options_.ack_mode == AckMode::manual) lost_.push_back(lane);
     }
     connection_.tell(wire::wrap(wire::DeregisterConsumerT{.subscription = id}));
-    subscriptions_.erase(std::uint32_t{id});
+    erase(id);
   }
-  list_lanes();
   signal();
   // Without a connection the broker has already let this reader go.
   if (moves_under_way_ == 0 && (!connection_.connected() || options_.group.empty()))
@@ -180,11 +191,13 @@ void Feed::cancel(std::uint32_t id, const Error& error) {
   subscription->failure = naming_topic(error, subscription->topic().info.name);
   while (!subscription->lanes().empty())
     subscription->drop(*Lanes::value_type{subscription->lanes().begin()->second});
+  failed_.insert(id);
   if (!subscription->named && error.code() == ErrorCode::topic_deleted) {
     log(LogLevel::warning, "{}", subscription->failure->what());
-    subscriptions_.erase(id);
+    erase(id);
   }
-  list_lanes();
+  lanes_.reset();
+  poke();
   attention_ = true;
 }
 
@@ -193,9 +206,11 @@ void Feed::on_push(wire::Message& message) {
   if (const auto* notifications = message.AsNotifications()) {
     Subscription* const subscription = find(notifications->subscription);
     if (subscription == nullptr) return;
-    subscription->receive(*notifications, loop_.now());
-    // Each pass visits every lane, so with many of them it covers all that has arrived.
-    lanes_.size() > few_lanes ? poke() : advance();
+    if (const Status bug = subscription->receive(*notifications, loop_.now())) {
+      cancel(notifications->subscription, *bug);
+      return signal();
+    }
+    advance();
     // Waking the application for a batch that is still being read would only delay it.
     const auto is_batch = [](const wire::Notification& item) {
       return item.content() == wire::Content::Batch;
@@ -207,13 +222,14 @@ void Feed::on_push(wire::Message& message) {
         log(LogLevel::warning, "{}", eviction(*lane, options_.group).what());
         lost_.push_back(lane);
       }
-      list_lanes();
+      lanes_.reset();
       attention_ = true;
       poke();
     }
   } else if (const auto* closed = message.AsWritersClosed()) {
     if (Subscription* const subscription = find(closed->subscription))
       subscription->writers_closed(*closed);
+    poke();
   } else if (const auto* cancelled = message.AsCancelled();
              cancelled != nullptr && cancelled->failure) {
     cancel(cancelled->subscription, from_wire(*cancelled->failure));
@@ -234,6 +250,11 @@ Status Feed::take_failure() {
   return std::exchange(failure_, std::nullopt);
 }
 
+void Feed::poke(const std::shared_ptr<Lane>& lane) {
+  changed_lanes_.add(lane);
+  poke();
+}
+
 void Feed::poke() {
   if (std::exchange(poked_, true)) return;
   loop_.post([weak = weak_from_this()] {
@@ -246,27 +267,32 @@ void Feed::poke() {
 }
 
 void Feed::advance() {
-  if (read_ahead_) read_ahead_->fill(lanes_);
+  Lanes changed;
+  while (!changed_lanes_.for_feed.empty()) changed.push_back(changed_lanes_.for_feed.pop_front());
+  if (read_ahead_) read_ahead_->fill(changed);
+  // A new connection counts as a change to every lane.
   if (!connection_.connected()) return;
-  ask_for_more();
+  std::erase_if(changed, [](const auto& lane) { return lane->gone; });
+  ask_for_more(changed);
   if (options_.group.empty()) return;
-  release_revoked();
-  start_ack_timer();
+  release_revoked(changed);
+  start_ack_timer(changed);
 }
 
-void Feed::ask_for_more() {
+void Feed::ask_for_more(const Lanes& changed) {
   wire::AckT ack;
-  for (auto& [id, subscription] : subscriptions_) {
-    wire::FetchT fetch;
-    subscription.ask_for_more(fetch, ack);
+  std::map<std::uint32_t, wire::FetchT> fetches;
+  for (const auto& lane : changed)
+    subscriptions_.at(lane->subscription).ask_for_more(*lane, fetches[lane->subscription], ack);
+  for (auto& [id, fetch] : fetches) {
     if (!fetch.cursors.empty()) connection_.tell(wire::wrap(std::move(fetch)));
   }
   if (!ack.credits.empty()) connection_.tell(wire::wrap(std::move(ack)));
 }
 
-void Feed::release_revoked() {
+void Feed::release_revoked(const Lanes& changed) {
   std::vector<LaneMove> moves;
-  for (const auto& lane : lanes_) {
+  for (const auto& lane : changed) {
     if (lane->revoked && lane->leased && !is_open(*lane, options_.ack_mode)) attention_ = true;
     if (!can_release(*lane, options_.ack_mode)) continue;
     lane->releasing = true;
@@ -275,12 +301,9 @@ void Feed::release_revoked() {
   send_moves(std::move(moves), [this](const Result<std::monostate>& result) { report(result); });
 }
 
-void Feed::start_ack_timer() {
-  const auto is_active = [](const auto& lane) {
-    return lane->leased || lane->processed != lane->stored;
-  };
+void Feed::start_ack_timer(const Lanes& changed) {
   if (ack_timer_running_ || options_.ack_mode != AckMode::automatic ||
-      std::ranges::none_of(lanes_, is_active))
+      std::ranges::none_of(changed, awaits_automatic_ack))
     return;
   ack_timer_running_ = true;
   loop_.after(options_.ack_interval, locked<>([this] { on_ack_timer(); }));
@@ -290,6 +313,9 @@ void Feed::on_ack_timer() {
   ack_timer_running_ = false;
   // An application in the middle of a batch has got further than its lane shows.
   attention_ = true;
+  for (const auto& lane : lanes()) {
+    if (awaits_automatic_ack(lane)) poke(lane);
+  }
   if (moves_under_way_ > 0 || !connection_.connected()) return;
   send_moves(unstored_positions(),
              [this](const Result<std::monostate>& result) { report(result); });
@@ -300,10 +326,10 @@ void Feed::report(const Result<std::monostate>& result) {
     failure_ = *error;
 }
 
-std::vector<LaneMove> Feed::unstored_positions() const {
+std::vector<LaneMove> Feed::unstored_positions() {
   std::vector<LaneMove> moves;
   if (options_.group.empty()) return moves;
-  for (const auto& lane : lanes_) {
+  for (const auto& lane : lanes()) {
     if (lane->processed != lane->stored && !lane->releasing)
       moves.push_back({lane, lane->processed, false});
   }
@@ -321,17 +347,18 @@ void Feed::send_moves(std::vector<LaneMove> moves, const Done& done) {
                        [this, moves = std::move(moves), done](const Result<wire::DoneT>& answer) {
                          --moves_under_way_;
                          for (const LaneMove& move : moves) {
+                           poke(move.lane);
                            if (answer.error() == nullptr) move.confirm();
                            if (!move.release || move.lane->gone) continue;
                            // After a refusal the next Assignment says what is left. After other
                            // failures, try again.
                            if (answer.error() == nullptr) {
-                             subscription_of(move.lane->name->topic).drop(*move.lane);
+                             subscriptions_.at(move.lane->subscription).drop(*move.lane);
+                             lanes_.reset();
                            } else if (answer.error()->code() != ErrorCode::evicted) {
                              move.lane->releasing = false;
                            }
                          }
-                         list_lanes();
                          if (const Error* error = answer.error()) return done(*error);
                          done(std::monostate{});
                        }));

@@ -11,7 +11,7 @@
 namespace runnel::consumer {
 
 /// A reader's side on the I/O thread: it keeps subscriptions registered and their lanes full, and
-/// stores positions. The application changes lanes under lock(), then calls poke().
+/// stores positions. The application changes a lane under lock(), then calls poke() with it.
 class Feed final : public Connection::Observer, public std::enable_shared_from_this<Feed> {
  public:
   using Done = std::function<void(Result<std::monostate>)>;
@@ -50,7 +50,9 @@ class Feed final : public Connection::Observer, public std::enable_shared_from_t
 
   // On any thread, with the lock.
 
-  void poke();
+  void poke(const std::shared_ptr<Lane>& lane);
+  /// The lanes that may have something for the application, in turn.
+  auto& offers() { return changed_lanes_.for_application; }
   void attended() { attention_.store(false, std::memory_order_relaxed); }
   /// Waits until something may have changed. Returns false at the deadline.
   bool wait(std::unique_lock<std::mutex>& lock, Instant deadline);
@@ -60,14 +62,15 @@ class Feed final : public Connection::Observer, public std::enable_shared_from_t
   int descriptor();
   void quiet();
 
-  [[nodiscard]] const Lanes& lanes() const { return lanes_; }
+  const Lanes& lanes();
   Subscription& subscription_of(std::string_view topic);
   [[nodiscard]] const std::map<std::uint32_t, Subscription>& subscriptions() const {
     return subscriptions_;
   }
   /// Lanes that were taken away without a hand-over. The application clears it.
   Lanes& lost() { return lost_; }
-  [[nodiscard]] const Status& lasting_failure() const { return lasting_failure_; }
+  /// Of the reader, or of a subscription that it still has.
+  [[nodiscard]] const Status& lasting_failure() const;
   /// A failure in the background, once.
   Status take_failure();
   /// The broker could not be reached, and nothing has been tried since.
@@ -78,14 +81,15 @@ class Feed final : public Connection::Observer, public std::enable_shared_from_t
 
   template <class... Args>
   std::function<void(Args...)> locked(std::type_identity_t<std::function<void(Args...)>> change);
+  void poke();
   void advance();
   void signal_descriptor();
-  void list_lanes();
-  void ask_for_more();
-  void release_revoked();
-  void start_ack_timer();
+  void erase(std::uint32_t id);
+  void ask_for_more(const Lanes& changed);
+  void release_revoked(const Lanes& changed);
+  void start_ack_timer(const Lanes& changed);
   void on_ack_timer();
-  [[nodiscard]] std::vector<LaneMove> unstored_positions() const;
+  [[nodiscard]] std::vector<LaneMove> unstored_positions();
   void send_moves(std::vector<LaneMove> moves, const Done& done);
   void report(const Result<std::monostate>& result);
   void cancel(std::uint32_t id, const Error& error);
@@ -106,8 +110,12 @@ class Feed final : public Connection::Observer, public std::enable_shared_from_t
 
   std::map<std::uint32_t, Subscription> subscriptions_;
   std::uint32_t last_subscription_ = 0;
-  /// All subscriptions' lanes.
-  Lanes lanes_;
+  std::map<std::string, std::uint32_t, std::less<>> by_name_;
+  /// Those that the broker has ended.
+  std::set<std::uint32_t> failed_;
+  /// All subscriptions' lanes, listed when they are asked for.
+  std::optional<Lanes> lanes_;
+  ChangedLanes changed_lanes_;
   Lanes lost_;
   Status failure_;
   Status lasting_failure_;

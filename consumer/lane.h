@@ -5,6 +5,7 @@
 
 #include <deque>
 #include <limits>
+#include <utility>
 
 #include "stream/event_loop.h"
 #include "stream/messages.h"
@@ -22,8 +23,6 @@ struct Entry {
   /// Why it is a gap, or why it failed.
   Gap::Cause cause{};
   Status failure;
-  /// The file is missing or short, which retention may explain.
-  bool vanished = false;
   /// The relay no longer lets this reader have the file, until it is announced again.
   bool ungranted = false;
   Instant announced_at;
@@ -31,6 +30,7 @@ struct Entry {
 
 /// One partition that a reader reads.
 struct Lane {
+  std::uint32_t subscription = 0;
   std::shared_ptr<const KnownTopic> topic;
   std::shared_ptr<const PartitionName> name;
   std::deque<std::shared_ptr<Entry>> queue;
@@ -71,6 +71,15 @@ struct Lane {
   /// Its subscription no longer has it.
   bool gone = false;
 
+  /// As read-ahead last saw it: the memory that counts against the budget, and how many of the
+  /// first entries need no read.
+  std::uint64_t held_bytes = 0;
+  std::size_t loaded = 0;
+  /// The LaneQueues that it is in.
+  bool to_review = false;
+  bool to_load = false;
+  bool to_offer = false;
+
   void restart_at(Offset offset) {
     queue.clear();
     expected = delivered = offset;
@@ -79,5 +88,39 @@ struct Lane {
 };
 
 using Lanes = std::vector<std::shared_ptr<Lane>>;
+
+/// Lanes that wait for their turn, each at most once. Work goes by these, so that its cost does not
+/// grow with the lanes in which nothing happens.
+template <bool Lane::* Listed>
+class LaneQueue {
+ public:
+  [[nodiscard]] bool empty() const { return lanes_.empty(); }
+  void push_back(const std::shared_ptr<Lane>& lane) {
+    if (!std::exchange(*lane.*Listed, true)) lanes_.push_back(lane);
+  }
+  void push_front(const std::shared_ptr<Lane>& lane) {
+    if (!std::exchange(*lane.*Listed, true)) lanes_.push_front(lane);
+  }
+  std::shared_ptr<Lane> pop_front() {
+    std::shared_ptr<Lane> lane = std::move(lanes_.front());
+    lanes_.pop_front();
+    *lane.*Listed = false;
+    return lane;
+  }
+
+ private:
+  std::deque<std::shared_ptr<Lane>> lanes_;
+};
+
+/// Where a lane goes whenever anything about it changes.
+struct ChangedLanes {
+  void add(const std::shared_ptr<Lane>& lane) {
+    for_feed.push_back(lane);
+    for_application.push_back(lane);
+  }
+
+  LaneQueue<&Lane::to_review> for_feed;
+  LaneQueue<&Lane::to_offer> for_application;
+};
 
 }  // namespace runnel::consumer

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "stream/rare_path.h"
+
 namespace runnel::consumer {
 namespace {
 
@@ -17,11 +19,12 @@ Gap describe_gap(const Entry& entry) {
     gap.cause = Gap::Cause::damaged;
     gap.message = fmt::format("skipped damage: {}", entry.failure->what());
   } else {
-    gap.message = fmt::format("offsets {} to {} of partition {} of topic {} {}", gap.first_offset,
-                              gap.end_offset - 1, gap.partition, quote(gap.topic),
-                              gap.cause == Gap::Cause::deleted
-                                  ? "were deleted before they were read"
-                                  : "are gone: the topic is buffered, and its machine went down");
+    gap.message =
+        fmt::format("offsets {} to {} of partition {} of topic {} {}", gap.first_offset,
+                    gap.end_offset - 1, gap.partition, quote(gap.topic),
+                    gap.cause == Gap::Cause::deleted
+                        ? "were deleted before they were read"
+                        : "are gone: the topic is buffered, and its machine or its disk went down");
   }
   return gap;
 }
@@ -44,8 +47,7 @@ void Outlet::return_lease() {
     lane.processed = std::max(lane.processed, lease_.finished_with);
   lane.leased = false;
   if (lease_.batch.empty() && !lane.queue.empty()) lane.queue.pop_front();
-  lease_ = {};
-  feed_->poke();
+  feed_->poke(std::exchange(lease_, {}).lane);
 }
 
 void Outlet::end_lease() {
@@ -57,8 +59,10 @@ void Outlet::come_back() {
   return_lease();
   feed_->attended();
   if (feed_->options().ack_mode == AckMode::automatic) {
-    for (const auto& lane : touched_) lane->processed = lane->delivered;
-    if (!touched_.empty() && !feed_->options().group.empty()) feed_->poke();
+    for (const auto& lane : touched_) {
+      lane->processed = lane->delivered;
+      if (!feed_->options().group.empty()) feed_->poke(lane);
+    }
     feed_->lost().clear();
   } else {
     // One is enough to have the next atomic commit refused.
@@ -82,13 +86,12 @@ std::shared_ptr<Lane> Outlet::next_lane(const Focus& focus) {
     const auto found = subscription.lanes().find(focus.partition);
     if (found == subscription.lanes().end()) return nullptr;
     if (has_ready_entry(*found->second)) return found->second;
-    if (!std::exchange(found->second->wanted, true)) feed_->poke();
+    if (!std::exchange(found->second->wanted, true)) feed_->poke(found->second);
     return nullptr;
   }
-  const Lanes& lanes = feed_->lanes();
-  for (std::size_t tried = 0; tried < lanes.size(); ++tried) {
-    turn_ = (turn_ + 1) % lanes.size();
-    if (has_ready_entry(*lanes[turn_])) return lanes[turn_];
+  while (!feed_->offers().empty()) {
+    std::shared_ptr<Lane> lane = feed_->offers().pop_front();
+    if (!lane->gone && has_ready_entry(*lane)) return lane;
   }
   return nullptr;
 }
@@ -97,22 +100,26 @@ void Outlet::begin_lease(const std::shared_ptr<Lane>& lane) {
   lane->leased = true;
   lane->wanted = false;
   lease_ = {lane, lane->queue.front(), lane->queue.front()->batch};
+  // So that the ack timer runs.
+  if (!feed_->options().group.empty()) feed_->poke(lane);
 }
 
 // The lane's first entry is a gap, or could not be read.
 std::optional<Gap> Outlet::pass_obstacle(Lane& lane) {
   const std::shared_ptr<Entry> entry = lane.queue.front();
-  feed_->poke();
+  const bool is_batch = entry->notification.content() == wire::Content::Batch;
+  const bool damaged = entry->failure && entry->failure->code() == ErrorCode::damaged;
   if (entry->ungranted ||
-      (entry->vanished && std::exchange(lane.rechecked, lane.delivered) != lane.delivered)) {
-    // The broker raises its floor before it unlinks, so a new cursor shows whether it did.
+      (is_batch && damaged && std::exchange(lane.rechecked, lane.delivered) != lane.delivered)) {
+    rare_path<"reader: it asks again for a batch that it cannot read">();
+    // The broker raises its floor before it frees any bytes, so a new cursor shows whether it did.
     lane.restart_at(lane.delivered);
     return std::nullopt;
   }
-  if (entry->failure &&
-      (!feed_->options().skip_damage || entry->failure->code() != ErrorCode::damaged)) {
+  if (entry->failure && (!feed_->options().skip_damage || !damaged)) {
     // The next call reads it again: the cause may pass, or be repaired.
     entry->state = Entry::State::announced;
+    if (!is_batch) lane.restart_at(lane.delivered);
     lane.rechecked.reset();
     throw Error{*std::exchange(entry->failure, std::nullopt)};
   }
@@ -123,9 +130,6 @@ std::optional<Gap> Outlet::pass_obstacle(Lane& lane) {
 
 void Outlet::check_failures() {
   if (feed_->lasting_failure()) throw Error{*feed_->lasting_failure()};
-  for (const auto& [id, subscription] : feed_->subscriptions()) {
-    if (subscription.failure) throw Error{*subscription.failure};
-  }
 }
 
 bool Outlet::lease_next(Instant deadline, const Focus& focus) {
@@ -138,6 +142,7 @@ bool Outlet::lease_next(Instant deadline, const Focus& focus) {
         begin_lease(lane);
         return true;
       }
+      feed_->poke(lane);
       const std::optional<Gap> gap = pass_obstacle(*lane);
       if (!gap) continue;
       touched_.push_back(lane);
@@ -159,23 +164,29 @@ bool Outlet::lease_next(Instant deadline, const Focus& focus) {
 bool Outlet::lease_another(const Focus& focus) {
   const auto lock = feed_->lock();
   return_lease();
-  const std::size_t turn = turn_;
   const std::shared_ptr<Lane> lane = next_lane(focus);
   if (!lane || lane->queue.front()->state != Entry::State::ready) {
-    turn_ = turn;  // A gap or a failure opens the next call.
+    if (lane) feed_->offers().push_front(lane);  // A gap or a failure opens the next call.
     return false;
   }
   begin_lease(lane);
   return true;
 }
 
-bool Outlet::all_ended() const {
+bool Outlet::all_ended() {
+  if (feed_->options().until == Until::never) return false;
+  const auto& all = feed_->subscriptions();
+  const auto is_unended = [](const auto& entry) { return !entry.second.ended(); };
+  // The search goes on from where the last one stopped, or each would pass all that have ended.
+  auto unended = std::find_if(all.lower_bound(unended_), all.end(), is_unended);
+  if (unended == all.end()) unended = std::ranges::find_if(all, is_unended);
+  if (unended != all.end()) {
+    unended_ = unended->first;
+    return false;
+  }
   // A member with no share stands by: ending would pass for "all is read", and it may yet inherit.
-  const bool standing_by = feed_->lanes().empty();
-  return feed_->options().until != Until::never &&
-         std::ranges::all_of(feed_->subscriptions(), [&](const auto& entry) {
-           return entry.second.ended() && (!standing_by || entry.second.group_ended());
-         });
+  return !feed_->lanes().empty() ||
+         std::ranges::all_of(all, [](const auto& entry) { return entry.second.group_ended(); });
 }
 
 bool Outlet::ended() {
@@ -201,8 +212,10 @@ void Outlet::mark_processed() {
   const auto lock = feed_->lock();
   note_progress();
   check_failures();
-  for (const auto& lane : feed_->lanes()) acknowledge(*lane, lane->delivered);
-  feed_->poke();
+  for (const auto& lane : feed_->lanes()) {
+    acknowledge(*lane, lane->delivered);
+    if (lane->revoked || lane->processed != lane->stored) feed_->poke(lane);
+  }
   for (const auto& lane : std::exchange(feed_->lost(), {})) {
     if (lane->unacked) throw eviction(*lane, feed_->options().group);
   }
@@ -222,7 +235,7 @@ void Outlet::mark_processed(std::string_view topic, std::uint32_t partition, Off
   }
   Lane& lane = *found->second;
   acknowledge(lane, lane.moved_back ? position : std::max(lane.processed, position));
-  feed_->poke();
+  feed_->poke(found->second);
 }
 
 }  // namespace runnel::consumer

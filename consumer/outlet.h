@@ -66,12 +66,13 @@ class Outlet : public std::enable_shared_from_this<Outlet> {
   void begin_lease(const std::shared_ptr<Lane>& lane);
   std::optional<Gap> pass_obstacle(Lane& lane);
   void check_failures();
-  [[nodiscard]] bool all_ended() const;
+  [[nodiscard]] bool all_ended();
   void require_group() const;
 
   std::shared_ptr<Feed> feed_;
   Lease lease_;
-  std::size_t turn_ = 0;
+  /// The subscription that was last found not to have ended.
+  std::uint32_t unended_ = 0;
   /// The lanes that moved since the application last came back.
   Lanes touched_;
 };

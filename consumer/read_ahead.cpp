@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "stream/damage.h"
+#include "stream/rare_path.h"
 
 namespace runnel::consumer {
 namespace {
@@ -13,6 +14,7 @@ namespace {
 constexpr std::size_t max_reads = 16;
 constexpr std::uint64_t max_merged_bytes = 2_MiB;
 constexpr int longest_retry_shift = 8;
+constexpr int retries_before_asking = 6;
 
 const wire::Extent& extent_of(const Entry& entry) { return entry.notification.extent(); }
 
@@ -43,59 +45,70 @@ struct ReadAhead::Read {
   SegmentName segment;
   /// For messages.
   std::filesystem::path path;
+  /// The broker has said again that its records exist.
   bool confirmed = false;
   int retries = 0;
   std::shared_ptr<Buffer> buffer;
-  std::vector<std::shared_ptr<Entry>> entries;
+  std::vector<Pick> picks;
   /// Copies, which can be worked on without the lock.
   std::vector<Entry> drafts;
 };
 
 ReadAhead::ReadAhead(EventLoop& loop, Connection& connection, std::uint64_t budget_bytes,
-                     Apply apply)
+                     ChangedLanes& changed, Apply apply)
     : loop_{loop},
       connection_{connection},
       budget_bytes_{budget_bytes},
+      changed_{changed},
       apply_{std::move(apply)},
       pool_{std::make_shared<BufferPool>(budget_bytes)} {}
 
-std::vector<ReadAhead::Pick> ReadAhead::choose(const Lanes& lanes) {
+void ReadAhead::recount(Lane& lane) {
+  held_bytes_ -= std::exchange(lane.held_bytes, 0);
+  lane.loaded = 0;
+  if (lane.gone) return;
+  for (const auto& entry : lane.queue) {
+    if (entry->state == Entry::State::announced) break;
+    // A lane that is not being read from must not use up the budget of those that are.
+    if (holds_memory(*entry) && is_drained(lane, *entry))
+      lane.held_bytes += extent_of(*entry).num_bytes();
+    ++lane.loaded;
+  }
+  held_bytes_ += lane.held_bytes;
+}
+
+bool ReadAhead::pick_next(const std::shared_ptr<Lane>& lane, std::vector<Pick>& picks) {
+  if (lane->gone || lane->paused || (lane->revoked && lane->loaded > 0) ||
+      lane->loaded >= lane->queue.size())
+    return false;
+  const std::shared_ptr<Entry>& entry = lane->queue[lane->loaded++];
+  if (entry->state == Entry::State::announced && entry->batch.first_offset < lane->limit) {
+    lane->held_bytes += extent_of(*entry).num_bytes();
+    held_bytes_ += extent_of(*entry).num_bytes();
+    picks.push_back({lane, entry});
+  }
+  return true;
+}
+
+std::vector<ReadAhead::Pick> ReadAhead::choose(const Lanes& changed) {
   std::vector<Pick> picks;
-  std::uint64_t held = 0;
-  std::vector<std::size_t> next(lanes.size());
-  const auto pick = [&](std::size_t index) {
-    const Lane& lane = *lanes[index];
-    if (lane.paused || (lane.revoked && next[index] > 0) || next[index] == lane.queue.size())
-      return false;
-    const std::shared_ptr<Entry>& entry = lane.queue[next[index]++];
-    if (entry->state != Entry::State::announced || entry->batch.first_offset >= lane.limit)
-      return true;
-    held += extent_of(*entry).num_bytes();
-    picks.push_back({entry, lane.topic->info.id, lane.rechecked == lane.delivered});
-    return true;
-  };
-  for (std::size_t index = 0; index < lanes.size(); ++index) {
-    for (const auto& entry : lanes[index]->queue) {
-      if (entry->state == Entry::State::announced) break;
-      // A lane that is not being read from must not use up the budget of those that are.
-      if (holds_memory(*entry) && is_drained(*lanes[index], *entry))
-        held += extent_of(*entry).num_bytes();
-      ++next[index];
-    }
+  for (const auto& lane : changed) {
+    recount(*lane);
     // Other partitions' unread batches must not keep the application from the one it waits for.
-    if (lanes[index]->wanted && next[index] == 0) pick(index);
+    if (lane->wanted && lane->loaded == 0) pick_next(lane, picks);
+    if (lane->loaded < lane->queue.size()) turns_.push_back(lane);
   }
   // Waiting for a good part of the budget lets the batches of one flush share a read.
-  if (held > budget_bytes_ - budget_bytes_ / 4) return picks;
-  for (std::size_t idle = 0; idle < lanes.size() && held < budget_bytes_;) {
-    next_lane_ = (next_lane_ + 1) % lanes.size();
-    idle = pick(next_lane_) ? 0 : idle + 1;
+  if (held_bytes_ > budget_bytes_ - budget_bytes_ / 4) return picks;
+  while (!turns_.empty() && held_bytes_ < budget_bytes_) {
+    const std::shared_ptr<Lane> lane = turns_.pop_front();
+    if (pick_next(lane, picks)) turns_.push_back(lane);
   }
   return picks;
 }
 
-void ReadAhead::fill(const Lanes& lanes) {
-  std::vector<Pick> picks = choose(lanes);
+void ReadAhead::fill(const Lanes& changed) {
+  std::vector<Pick> picks = choose(changed);
   const auto place = [](const Pick& pick) {
     return std::pair{pick.entry->notification.segment(), extent_of(*pick.entry).file_offset()};
   };
@@ -108,13 +121,13 @@ void ReadAhead::fill(const Lanes& lanes) {
     } while (end < picks.size() && place(picks[end]) == std::pair{segment, position} &&
              position + extent_of(*picks[end].entry).num_bytes() <= limit);
     const auto read = std::make_shared<Read>();
-    read->segment = {picks[first].topic, SegmentId{segment}};
+    read->segment = {picks[first].lane->topic->info.id, SegmentId{segment}};
     read->path = format::segment_path(connection_.info().data_directory, read->segment.topic,
                                       read->segment.id);
     for (const Pick& pick : std::span{picks}.subspan(first, end - first)) {
       pick.entry->state = Entry::State::loading;
-      read->confirmed = read->confirmed || pick.confirmed;
-      read->entries.push_back(pick.entry);
+      read->confirmed = read->confirmed || pick.lane->rechecked == pick.lane->delivered;
+      read->picks.push_back(pick);
       read->drafts.push_back(*pick.entry);
     }
     waiting_.push_back(read);
@@ -139,6 +152,7 @@ void ReadAhead::start(const std::shared_ptr<Read>& read) {
     std::vector<Entry> drafts = check(*read, std::move(filled));
     apply([&] {
       if (!may_yet_appear(*read, drafts, missing)) return finish(read, std::move(drafts));
+      rare_path<"reader: it waits for bytes from another host">();
       loop_.after(1ms * (1 << std::min(read->retries++, longest_retry_shift)),
                   [this, apply, read] { apply([&] { start(read); }); });
     });
@@ -150,15 +164,23 @@ void ReadAhead::start(const std::shared_ptr<Read>& read) {
 
 void ReadAhead::finish(const std::shared_ptr<Read>& read, std::vector<Entry> drafts) {
   --reads_under_way_;
-  for (std::size_t index = 0; index < drafts.size(); ++index)
-    *read->entries[index] = std::move(drafts[index]);
+  for (std::size_t index = 0; index < drafts.size(); ++index) {
+    *read->picks[index].entry = std::move(drafts[index]);
+    changed_.add(read->picks[index].lane);
+  }
 }
 
 // On a shared file system a notification can overtake its bytes.
 bool ReadAhead::may_yet_appear(const Read& read, const std::vector<Entry>& drafts,
                                bool missing) const {
-  // A missing file was most likely deleted, which the broker can say at once.
-  if (!connection_.info().shared_file_system || (missing && !read.confirmed)) return false;
+  if (!connection_.info().shared_file_system) return false;
+  // What is missing, or stays unreadable, was most likely deleted, which the broker can say at
+  // once.
+  if (!read.confirmed && (missing || read.retries >= retries_before_asking) &&
+      std::ranges::all_of(drafts, [](const Entry& entry) {
+        return !entry.failure || entry.failure->code() == ErrorCode::damaged;
+      }))
+    return false;
   return std::ranges::any_of(drafts, [&](const Entry& entry) {
     const bool unreadable = entry.failure && (entry.failure->code() == ErrorCode::damaged ||
                                               entry.failure->code() == ErrorCode::io_error);
@@ -176,8 +198,6 @@ std::vector<Entry> ReadAhead::check(const Read& read, Result<std::size_t> filled
     const format::Extent extent = from_wire(extent_of(entry));
     const std::string_view bytes = rest.substr(0, extent.num_bytes);
     rest.remove_prefix(bytes.size());
-    entry.vanished =
-        error != nullptr ? error->code() == ErrorCode::damaged : bytes.size() < extent.num_bytes;
     entry.ungranted = error != nullptr && error->code() == ErrorCode::not_granted;
     if (error != nullptr) {
       mark_failed(entry, error->code(), read.path, error->what());

@@ -13,21 +13,23 @@ class ReadAhead {
   /// Runs a change to entries under the lock that guards them, if their owner still lives.
   using Apply = std::function<void(const Task& change)>;
 
-  ReadAhead(EventLoop& loop, Connection& connection, std::uint64_t budget_bytes, Apply apply);
+  ReadAhead(EventLoop& loop, Connection& connection, std::uint64_t budget_bytes,
+            ChangedLanes& changed, Apply apply);
 
   /// Starts the reads that fit, with the lanes taking turns. Call it on the loop, under the lock.
-  void fill(const Lanes& lanes);
+  void fill(const Lanes& changed);
 
  private:
   struct Pick {
+    std::shared_ptr<Lane> lane;
     std::shared_ptr<Entry> entry;
-    Uuid topic;
-    /// The broker has said again that its records exist.
-    bool confirmed = false;
   };
   struct Read;
 
-  std::vector<Pick> choose(const Lanes& lanes);
+  void recount(Lane& lane);
+  /// Returns whether the lane may have more to load.
+  bool pick_next(const std::shared_ptr<Lane>& lane, std::vector<Pick>& picks);
+  std::vector<Pick> choose(const Lanes& changed);
   void start_waiting();
   void start(const std::shared_ptr<Read>& read);
   void finish(const std::shared_ptr<Read>& read, std::vector<Entry> drafts);
@@ -38,9 +40,11 @@ class ReadAhead {
   EventLoop& loop_;
   Connection& connection_;
   std::uint64_t budget_bytes_;
+  ChangedLanes& changed_;
   Apply apply_;
   std::shared_ptr<BufferPool> pool_;
-  std::size_t next_lane_ = 0;
+  std::uint64_t held_bytes_ = 0;
+  LaneQueue<&Lane::to_load> turns_;
   std::deque<std::shared_ptr<Read>> waiting_;
   std::size_t reads_under_way_ = 0;
 };

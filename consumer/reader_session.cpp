@@ -69,11 +69,6 @@ void ReaderSession::subscribe(std::string_view topic, std::optional<From> from) 
 
 void ReaderSession::add_pattern(const std::string& pattern, From from) {
   check_pattern(pattern);
-  if (is_named()) {
-    const wire::LocateT start = locate_request(0, {}, std::exchange(from, From::start()));
-    client_.request(
-        wire::AddPatternT{.pattern = pattern, .origin = start.origin, .value = start.value});
-  }
   try {
     await([&](const Feed::Done& done) { discovery_->add(pattern, from, done); });
   } catch (const Error& error) {

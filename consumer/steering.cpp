@@ -35,9 +35,9 @@ void Outlet::seek(std::string_view topic, const wire::LocateT& plan,
       lane->restart_at(located.offsets.at(partition));
       lane->moved_back = lane->delivered < lane->processed;
       touched_.push_back(lane);
+      feed_->poke(lane);
     }
   }
-  feed_->poke();
 }
 
 void Outlet::set_paused(std::string_view topic, std::optional<std::uint32_t> partition,
@@ -48,6 +48,7 @@ void Outlet::set_paused(std::string_view topic, std::optional<std::uint32_t> par
     // What was read ahead for it would otherwise sit in memory.
     if (paused && !lane->paused) lane->restart_at(lane->delivered);
     lane->paused = paused;
+    feed_->poke(lane);
   }
   Subscription& subscription = feed_->subscription_of(topic);
   for (std::uint32_t index = 0; index < subscription.topic().partitions(); ++index) {
@@ -58,7 +59,6 @@ void Outlet::set_paused(std::string_view topic, std::optional<std::uint32_t> par
       subscription.paused.erase(index);
     }
   }
-  feed_->poke();
   feed_->signal();
 }
 
@@ -79,8 +79,8 @@ void Outlet::rewind() {
     if (lane->delivered != lane->stored) lane->restart_at(lane->stored);
     lane->processed = lane->stored;
     lane->unacked = false;
+    feed_->poke(lane);
   }
-  feed_->poke();
 }
 
 GroupProgress Outlet::progress() {
@@ -101,6 +101,7 @@ GroupProgress Outlet::progress() {
     if (lane->releasing || (lane->delivered == lane->stored && !lane->unacked && !moves.empty()))
       continue;
     lane->unacked = true;  // It is not handed over while the commit is under way.
+    feed_->poke(lane);
     moves.push_back({lane, lane->delivered});
   }
   GroupProgress progress{.group = feed_->options().group};
@@ -116,8 +117,8 @@ GroupProgress Outlet::progress() {
     for (const LaneMove& move : moves) {
       move.lane->processed = move.to;
       move.confirm();
+      self->feed_->poke(move.lane);
     }
-    self->feed_->poke();
   };
   return progress;
 }

@@ -1,6 +1,7 @@
 #include <runnel/stream_reader.h>
 
 #include "consumer/reader_session.h"
+#include "stream/names.h"
 
 namespace runnel {
 
@@ -20,6 +21,15 @@ class StreamReader::Impl : public consumer::ReaderSession {
 StreamReader::StreamReader(std::string_view broker, const ClientOptions& client,
                            const ReaderOptions& options, const std::vector<std::string>& topics)
     : impl_{std::make_unique<Impl>(broker, client, options, Feed::Mode::read_files)} {
+  std::set<std::string_view> patterns;
+  for (const std::string& topic : topics) {
+    if (!options.subscriber.empty() || has_wildcard(topic)) patterns.insert(topic);
+  }
+  if (patterns.size() > max_patterns_per_reader) {
+    throw make_error(ErrorCode::limit_exceeded,
+                     "{} patterns are over the limit of {} for one reader", patterns.size(),
+                     max_patterns_per_reader);
+  }
   if (!options.subscriber.empty()) impl_->resume_subscriber();
   for (const std::string& topic : topics) impl_->subscribe(topic);
 }

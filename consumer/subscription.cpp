@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "stream/invariant.h"
+
 namespace runnel::consumer {
 namespace {
 
@@ -11,12 +13,18 @@ constexpr std::uint32_t least_window = 16;
 }  // namespace
 
 Subscription::Subscription(std::uint32_t id, KnownTopic topic, From from,
-                           const ReaderOptions& options, Entry::State first_state)
+                           const ReaderOptions& options, Entry::State first_state,
+                           ChangedLanes& changed)
     : id_{id},
       topic_{std::make_shared<KnownTopic>(std::move(topic))},
       from_{from},
       options_{options},
-      first_state_{first_state} {}
+      first_state_{first_state},
+      changed_{changed} {}
+
+void Subscription::all_changed() {
+  for (const auto& [partition, lane] : lanes_) changed_.add(lane);
+}
 
 wire::RegisterConsumerT Subscription::registration() const {
   wire::RegisterConsumerT request;
@@ -46,6 +54,8 @@ void Subscription::start(const wire::LocatedT& located) {
 
 Lane& Subscription::add_lane(std::uint32_t partition, Offset offset) {
   Lane& lane = *(lanes_[partition] = std::make_shared<Lane>());
+  changed_.add(lanes_[partition]);
+  lane.subscription = id_;
   lane.topic = topic_;
   lane.name = std::make_shared<PartitionName>(
       PartitionName{topic_->info.name, partition, topic_->info.partition_id(partition)});
@@ -59,11 +69,13 @@ Lane& Subscription::add_lane(std::uint32_t partition, Offset offset) {
 void Subscription::drop(Lane& lane) {
   lane.gone = true;
   lane.queue.clear();
+  changed_.add(lanes_.at(lane.name->index));
   lanes_.erase(std::uint32_t{lane.name->index});
 }
 
 void Subscription::reconnected() {
   for (const auto& [partition, lane] : lanes_) lane->epoch = 0;
+  all_changed();
 }
 
 Lanes Subscription::assign(const wire::AssignmentT& assignment) {
@@ -86,14 +98,19 @@ Lanes Subscription::assign(const wire::AssignmentT& assignment) {
     lane.revoked = grant.revoked();
     lane.draining = lane.draining && lane.revoked;
   }
+  all_changed();
   return lost;
 }
 
-void Subscription::receive(const wire::NotificationsT& notifications, Instant now) {
+Status Subscription::receive(const wire::NotificationsT& notifications, Instant now) {
   for (const wire::Notification& notification : notifications.items) {
     const auto found = lanes_.find(notification.extent().partition());
     if (found == lanes_.end() || found->second->epoch != notification.epoch()) continue;
     Lane& lane = *found->second;
+    if (lane.credit == 0 || notification.first_offset() > lane.expected ||
+        notification.end_offset() <= lane.expected)
+      return broken_invariant("notifications are asked for, and neither skip nor repeat an offset");
+    changed_.add(found->second);
     Entry& entry = *lane.queue.emplace_back(std::make_shared<Entry>());
     entry.notification = notification;
     entry.state = first_state_;
@@ -106,9 +123,17 @@ void Subscription::receive(const wire::NotificationsT& notifications, Instant no
       entry.cause =
           notification.content() == wire::Content::Deleted ? Gap::Cause::deleted : Gap::Cause::lost;
     }
+    if (notification.content() == wire::Content::Damaged) {
+      entry.failure = make_error(ErrorCode::damaged,
+                                 "cannot read offsets {} to {} of partition {} of topic {}: the "
+                                 "broker's catalog is damaged",
+                                 lane.expected, notification.end_offset() - 1, lane.name->index,
+                                 quote(lane.name->topic));
+    }
     lane.expected = notification.end_offset();
     --lane.credit;
   }
+  return std::nullopt;
 }
 
 void Subscription::writers_closed(const wire::WritersClosedT& message) {
@@ -116,33 +141,33 @@ void Subscription::writers_closed(const wire::WritersClosedT& message) {
   limits_ = message.end_offsets;
   writer_lost_ = message.writer_lost;
   for (const auto& [partition, lane] : lanes_) lane->limit = limits_.at(partition);
+  all_changed();
 }
 
 void Subscription::forget_end() {
   limits_.clear();
   writer_lost_ = false;
   for (const auto& [partition, lane] : lanes_) lane->limit = Lane{}.limit;
+  all_changed();
 }
 
-void Subscription::ask_for_more(wire::FetchT& fetch, wire::AckT& ack) {
+void Subscription::ask_for_more(Lane& lane, wire::FetchT& fetch, wire::AckT& ack) {
   const auto lanes = static_cast<std::uint32_t>(std::max<std::size_t>(lanes_.size(), 1));
   const std::uint32_t window =
       std::clamp(notifications_per_topic / lanes, least_window, wire::max_credit);
   fetch.subscription = id_;
-  for (const auto& [partition, lane] : lanes_) {
-    if (lane->epoch == 0) lane->credit = 0;
-    const std::uint32_t used = lane->credit + static_cast<std::uint32_t>(lane->queue.size());
-    const std::uint32_t room = window - std::min(window, used);
-    if (lane->epoch == 0) {
-      lane->epoch = ++last_epoch_;
-      fetch.cursors.emplace_back(lane->expected, partition, lane->epoch, room);
-    } else if (room >= window / 2 && lane->expected < lane->limit) {
-      ack.credits.emplace_back(id_, partition, lane->epoch, room);
-    } else {
-      continue;
-    }
-    lane->credit += room;
+  if (lane.epoch == 0) lane.credit = 0;
+  const std::uint32_t used = lane.credit + static_cast<std::uint32_t>(lane.queue.size());
+  const std::uint32_t room = window - std::min(window, used);
+  if (lane.epoch == 0) {
+    lane.epoch = ++last_epoch_;
+    fetch.cursors.emplace_back(lane.expected, lane.name->index, lane.epoch, room);
+  } else if (room >= window / 2 && lane.expected < lane.limit) {
+    ack.credits.emplace_back(id_, lane.name->index, lane.epoch, room);
+  } else {
+    return;
   }
+  lane.credit += room;
 }
 
 bool Subscription::is_chosen(std::uint32_t partition) const {

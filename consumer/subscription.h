@@ -12,9 +12,8 @@ namespace runnel::consumer {
 class Subscription {
  public:
   Subscription(std::uint32_t id, KnownTopic topic, From from, const ReaderOptions& options,
-               Entry::State first_state);
+               Entry::State first_state, ChangedLanes& changed);
 
-  [[nodiscard]] std::uint32_t id() const { return id_; }
   [[nodiscard]] const KnownTopic& topic() const { return *topic_; }
   [[nodiscard]] const std::map<std::uint32_t, std::shared_ptr<Lane>>& lanes() const {
     return lanes_;
@@ -29,14 +28,15 @@ class Subscription {
 
   /// Returns the lanes that were taken away without a hand-over.
   Lanes assign(const wire::AssignmentT& assignment);
-  void receive(const wire::NotificationsT& notifications, Instant now);
+  /// Returns an error if they do not continue what came before.
+  [[nodiscard]] Status receive(const wire::NotificationsT& notifications, Instant now);
   void writers_closed(const wire::WritersClosedT& message);
   /// The stream no longer ends where writers_closed() said.
   void forget_end();
   void drop(Lane& lane);
 
-  /// The cursors to set and the credit to add, which count as sent.
-  void ask_for_more(wire::FetchT& fetch, wire::AckT& ack);
+  /// The cursor to set or the credit to add, which count as sent.
+  void ask_for_more(Lane& lane, wire::FetchT& fetch, wire::AckT& ack);
 
   [[nodiscard]] bool ended() const;
   /// Whether the group's other members have reached the end. Known only while this one has no lane.
@@ -52,6 +52,7 @@ class Subscription {
 
  private:
   [[nodiscard]] bool is_chosen(std::uint32_t partition) const;
+  void all_changed();
   Lane& add_lane(std::uint32_t partition, Offset offset);
 
   std::uint32_t id_;
@@ -60,6 +61,7 @@ class Subscription {
   const ReaderOptions& options_;
   /// What a batch is when it is announced: ready, for a reader that does not read files.
   Entry::State first_state_;
+  ChangedLanes& changed_;
   bool started_ = false;
   /// Empty while the end is not known.
   std::vector<Offset> limits_;

@@ -538,6 +538,7 @@ components:
         name: {type: string}
         members: {type: integer, format: int32}
         lag: {type: integer, format: int64}
+        missed: {type: integer, format: int64, description: Deleted before they were acked}
         partitions: {type: array, items: {$ref: "#/components/schemas/GroupPartition"}}
     GroupPartition:
       type: object
@@ -547,6 +548,7 @@ components:
         position: {type: integer, format: int64}
         end_offset: {type: integer, format: int64}
         lag: {type: integer, format: int64}
+        missed: {type: integer, format: int64, description: Deleted before they were acked}
         member: {type: [string, "null"]}
     Reset:
       type: object
@@ -655,3 +657,4 @@ components:
         topics: {type: array, description: The first five, items: {type: string}}
         members: {type: integer, format: int32}
         lag: {type: integer, format: int64}
+        missed: {type: integer, format: int64, description: Deleted before they were acked}

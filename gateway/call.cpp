@@ -1,5 +1,7 @@
 #include "gateway/call.h"
 
+#include "stream/byte_order_mark.h"
+
 #include <algorithm>
 #include <boost/algorithm/string/predicate.hpp>
 #include <boost/container/pmr/memory_resource.hpp>
@@ -139,8 +141,7 @@ std::vector<Fields> Fields::one_or_many(std::string_view name) const {
 }
 
 Fields Call::fields() const {
-  std::string_view body = exchange.body();
-  if (body.starts_with("\xef\xbb\xbf")) body.remove_prefix(3);
+  const std::string_view body = without_byte_order_mark(exchange.body());
   check_encoding(exchange, body);
   json::parse_options options;
   options.max_depth = http_limits::json_depth;

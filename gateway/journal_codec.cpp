@@ -27,7 +27,10 @@ constexpr std::size_t record_size(std::size_t entries) {
 
 }  // namespace
 
-void JournalCodec::replay(std::string_view record, QueueState& state, Moment now) {
+void JournalCodec::replay(std::string_view record, QueueState& state, Moment now,
+                          Timestamp written) {
+  // A lease that was stored under a clock that ran ahead is no longer for it.
+  now.wall = std::max(now.wall, written);
   if (record.size() < sizeof(JournalHeader)) return;
   const auto header = format::load<JournalHeader>(record.data());
   if (header.items != items_) return;

@@ -17,7 +17,8 @@ class JournalCodec {
   explicit JournalCodec(const Uuid& items) : items_{items} {}
 
   /// Give it the stored records in order, and a new state whose floor is raised as far as is known.
-  void replay(std::string_view record, QueueState& state, Moment now);
+  /// `written` is the record's time, where that is known.
+  void replay(std::string_view record, QueueState& state, Moment now, Timestamp written = {});
 
   /// Takes the state's changes. Store the record in one commit with the letters of the dead items
   /// in `buried`, and then bury those, before the next call.

@@ -97,12 +97,14 @@ boost::json::value to_json(const GroupInfo& group) {
                           {"position", entry.position},
                           {"end_offset", entry.end_offset},
                           {"lag", entry.lag},
+                          {"missed", entry.missed},
                           {"member", entry.member.empty() ? boost::json::value{}
                                                           : boost::json::value(entry.member)}});
   }
   return {{"name", group.name},
           {"members", group.members},
           {"lag", group.lag()},
+          {"missed", group.missed()},
           {"partitions", std::move(partitions)}};
 }
 

@@ -74,13 +74,21 @@ void add_topics(Exposition& out, Admin& admin) {
 void add_groups(Exposition& out, Admin& admin) {
   Family& lag =
       out.family("group_lag_records", "gauge", "Stored records ahead of the group's positions.");
+  Family& missed = out.family("group_missed_records_total", "counter",
+                              "Records that were deleted before the group had acked them.");
   Family& members = out.family("group_members", "gauge", "Readers in the group.");
   for_each_group(admin, "", [&](const GroupInfo& group) {
     const std::string name = label("group", group.name);
-    std::map<std::string_view, std::uint64_t> lags;
-    for (const GroupPartition& partition : group.partitions) lags[partition.topic] += partition.lag;
-    for (const auto& [topic, records] : lags)
-      lag.sample(records, name + ',' + label("topic", topic));
+    std::map<std::string_view, GroupPartition> sums;
+    for (const GroupPartition& partition : group.partitions) {
+      sums[partition.topic].lag += partition.lag;
+      sums[partition.topic].missed += partition.missed;
+    }
+    for (const auto& [topic, sum] : sums) {
+      const std::string labels = name + ',' + label("topic", topic);
+      lag.sample(sum.lag, labels);
+      missed.sample(sum.missed, labels);
+    }
     members.sample(group.members, name);
     return true;
   });

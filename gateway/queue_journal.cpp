@@ -15,10 +15,10 @@ AtomicWriter open_writer(Clients& clients, const QueueTopics& topics) {
 QueueJournal::QueueJournal(Clients& clients, QueueTopics topics)
     : clients_{clients}, topics_{std::move(topics)}, writer_{open_writer(clients, topics_)} {}
 
-void QueueJournal::replay(const std::function<void(std::string_view)>& take) {
+void QueueJournal::replay(const std::function<void(const RecordView&)>& take) {
   StreamReader reader = clients_.consumer.open_topic(
       topics_.state, {.until = Until::current_end, .on_gap = [](const Gap&) {}});
-  while (reader.has_more_records()) take(reader.read_record().value);
+  while (reader.has_more_records()) take(reader.read_record());
 }
 
 void QueueJournal::add_dead_letter(const Delivery& last, const StoredItem& item) {

@@ -73,7 +73,8 @@ boost::json::value group_row(const GroupInfo& group) {
   return {{"name", group.name},
           {"topics", std::move(topics)},
           {"members", group.members},
-          {"lag", group.lag()}};
+          {"lag", group.lag()},
+          {"missed", group.missed()}};
 }
 
 boost::json::value groups_overview(Admin& admin) {

@@ -33,7 +33,9 @@ class Unlocked {
 WorkQueue::WorkQueue(Clients& clients, const QueueTopics& topics)
     : items_{clients, topics.items}, journal_{clients, topics}, codec_{items_.topic().id} {
   state_.raise_floor(std::max(items_.stored_floor(), items_.topic().partitions[0].first_offset));
-  journal_.replay([this](std::string_view record) { codec_.replay(record, state_, moment()); });
+  journal_.replay([this](const RecordView& record) {
+    codec_.replay(record.value, state_, moment(), record.timestamp);
+  });
   look_at_topic();
 }
 

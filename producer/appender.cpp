@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "stream/rare_path.h"
+
 namespace runnel::producer {
 namespace {
 
@@ -186,6 +188,7 @@ DiskDone Appender::on_disk(const std::shared_ptr<Segment>& segment,
     const auto self = weak.lock();
     if (!self) return;
     if (!failure || segment->abandoned) return self->events_.progress();
+    rare_path<"writer: a segment is abandoned">();
     segment->abandoned = true;
     self->requeue_from(self->stored());
     // The relay lost the file with its connection, which a new segment makes good.

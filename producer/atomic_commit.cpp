@@ -2,13 +2,16 @@
 
 #include <algorithm>
 
+#include "stream/rare_path.h"
+
 namespace runnel::producer {
 namespace {
 
 // The broker gives these only after it has looked for an earlier answer to the same commit. Others,
 // such as disk_full, can also come from a broker that never saw the request.
 bool proves_not_committed(const Error& error) {
-  return error.code() == ErrorCode::evicted || error.code() == ErrorCode::conflict;
+  return error.code() == ErrorCode::evicted || error.code() == ErrorCode::conflict ||
+         error.code() == ErrorCode::topic_deleted;
 }
 
 }  // namespace
@@ -93,16 +96,15 @@ void AtomicCommit::on_answer(const Result<wire::CommittedT>& answer) {
     return std::exchange(done_, nullptr)({});
   }
   if (error->code() == ErrorCode::segment_sealed) {
+    rare_path<"atomic commit: it is written again">();
     maybe_committed_ = false;
     for (const auto& appender : appenders_) appender->rewrite_all();
     return advance();
   }
   maybe_committed_ =
       !proves_not_committed(*error) && (maybe_committed_ || error->outcome() == Outcome::unknown);
-  if (!maybe_committed_ || error->code() == ErrorCode::topic_deleted) {
-    return drop(
-        with_outcome(with_topics(*error), maybe_committed_ ? Outcome::unknown : Outcome::failed));
-  }
+  if (!maybe_committed_) return drop(with_outcome(with_topics(*error), Outcome::failed));
+  rare_path<"atomic commit: its outcome is unknown">();
   std::exchange(done_, nullptr)({with_outcome(*error, Outcome::unknown), true});
 }
 

@@ -10,6 +10,8 @@ namespace runnel {
 
 using producer::AtomicCommit;
 
+constexpr std::uint64_t max_atomic_bytes = 128_MiB;
+
 class AtomicWriter::Impl {
  public:
   Impl(std::shared_ptr<Client> client, const WriterOptions& options)
@@ -19,8 +21,8 @@ class AtomicWriter::Impl {
   Impl(const Impl&) = delete;
   Impl& operator=(const Impl&) = delete;
   ~Impl() {
-    // With a commit unsettled the broker is most likely away, and it will give up on the writers.
-    if (!unsettled_) close_or_log("an atomic writer", [this] { close(); });
+    // With a commit unsettled the broker is most likely away.
+    close_or_log("an atomic writer", [this] { unsettled_ ? deregister_soon() : close(); });
     client_->loop().post([engine = std::move(engine_)] {});
   }
 
@@ -39,12 +41,9 @@ class AtomicWriter::Impl {
     require_settled();
     const std::size_t index = index_of(topic);
     const producer::Router::Route route = routers_[index].route(record, record.value.size());
-    if (bytes_ > 0 && bytes_ + route.encoded_bytes > options_.buffer_bytes) {
-      throw make_error(
-          ErrorCode::limit_exceeded,
-          "an atomic commit holds at most {} bytes: commit sooner, or raise buffer_bytes",
-          options_.buffer_bytes);
-    }
+    if (bytes_ + route.encoded_bytes > max_atomic_bytes)
+      throw Error{ErrorCode::limit_exceeded,
+                  "an atomic commit holds at most 128 MiB: commit sooner"};
     std::shared_ptr<producer::Flush>& flush = flushes_[index];
     if (!flush)
       flush = std::make_shared<producer::Flush>(pool_->take(0, options_.buffer_bytes),
@@ -77,11 +76,20 @@ class AtomicWriter::Impl {
       client_->loop().await<std::monostate>(
           [&](const auto& done) { engine_->finish(index, [done] { done(std::monostate{}); }); });
     }
-    for (const auto& writer : writers_)
-      client_->request(writer.request<wire::DeregisterProducerT>());
+    try {
+      for (const auto& writer : writers_) client_->request(writer.farewell(unsettled_.has_value()));
+    } catch (const Error&) {
+      deregister_soon();
+      throw;
+    }
   }
 
  private:
+  void deregister_soon() {
+    for (const auto& writer : writers_)
+      client_->deregister_soon(writer.farewell(unsettled_.has_value()));
+  }
+
   void require_settled() const {
     if (closed_) throw Error{ErrorCode::closed, "the writer is closed"};
     if (unsettled_) {

@@ -18,8 +18,7 @@ struct BrokerProducer::Impl {
   }
 
   void close() {
-    if (!std::exchange(closed, true))
-      client.request(registration.request<wire::DeregisterProducerT>());
+    if (!std::exchange(closed, true)) client.request(registration.farewell());
   }
 
   Client client;

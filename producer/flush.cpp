@@ -14,13 +14,12 @@ Flush::Flush(std::shared_ptr<Buffer> buffer, Timestamp time)
   buffer_->extend(header_bytes);
 }
 
-std::shared_ptr<Flush> Flush::split_off(BufferPool& pool, std::size_t claimed) {
+std::shared_ptr<Flush> Flush::copy_kept(BufferPool& pool) const {
   auto kept = std::make_shared<Flush>(pool.take(0, record_bytes_), time_);
   std::memcpy(kept->extend(record_bytes_), bytes().data() + header_bytes, record_bytes_);
-  kept->runs_ = std::exchange(runs_, {});
-  kept->records_ = std::exchange(records_, 0);
-  kept->record_bytes_ = std::exchange(record_bytes_, 0);
-  start_ = buffer_->size() - claimed - header_bytes;
+  kept->runs_ = runs_;
+  kept->records_ = records_;
+  kept->record_bytes_ = record_bytes_;
   return kept;
 }
 
@@ -53,7 +52,6 @@ void Flush::pack(BufferPool& pool, std::uint32_t partitions) {
     from += run.bytes;
   }
   buffer_ = std::move(sorted);
-  start_ = 0;
 }
 
 std::vector<RecordPosition> Flush::positions(const std::vector<Offset>& first_offsets) const {
@@ -72,7 +70,7 @@ std::vector<RecordPosition> Flush::positions(const std::vector<Offset>& first_of
 void Flush::place(format::BatchHeader common) {
   common.time_ns = time_.time_since_epoch().count();
   common.batches_after = static_cast<std::uint16_t>(extents_.size());
-  char* batch = buffer_->data() + start_;
+  char* batch = buffer_->data();
   for (format::Extent& extent : extents_) {
     extent.file_offset = common.position;
     common.partition = static_cast<std::uint16_t>(extent.partition);

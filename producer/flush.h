@@ -27,8 +27,9 @@ class Flush {
     record_bytes_ += bytes;
   }
 
-  /// Moves the kept records to a new flush, and leaves the `claimed` bytes behind them in place.
-  std::shared_ptr<Flush> split_off(BufferPool& pool, std::size_t claimed);
+  /// A new flush with the kept records, so that room that is claimed behind them can stay in place.
+  [[nodiscard]] std::shared_ptr<Flush> copy_kept(BufferPool& pool) const;
+  void set_time(Timestamp time) { time_ = time; }
 
   [[nodiscard]] std::uint64_t records() const { return records_; }
   [[nodiscard]] std::size_t record_bytes() const { return record_bytes_; }
@@ -38,7 +39,7 @@ class Flush {
   /// Fills in the batch headers for this place. It may be called again for another.
   void place(format::BatchHeader common);
 
-  [[nodiscard]] std::span<const char> bytes() const { return buffer_->span().subspan(start_); }
+  [[nodiscard]] std::span<const char> bytes() const { return buffer_->span(); }
   [[nodiscard]] const std::vector<format::Extent>& extents() const { return extents_; }
 
   /// Each record's place, in the order written, given the first offset of each extent.
@@ -53,8 +54,6 @@ class Flush {
   };
 
   std::shared_ptr<Buffer> buffer_;
-  /// Where the first header goes.
-  std::size_t start_ = 0;
   Timestamp time_;
   std::vector<Run> runs_;
   std::uint64_t records_ = 0;

@@ -1,6 +1,7 @@
 #include "producer/intake.h"
 
 #include "stream/messages.h"
+#include "stream/rare_path.h"
 
 namespace runnel::producer {
 namespace {
@@ -60,12 +61,10 @@ std::optional<std::span<char>> Intake::claim(const Record& metadata, std::size_t
 void Intake::end_claim(bool publish) {
   const std::lock_guard lock{mutex_};
   const Claimed claim = std::exchange(claim_, std::nullopt).value();
-  if (publish) {
-    keep(claim.partition, claim.bytes);
-  } else {
-    filling_->drop(claim.bytes);
-  }
-
+  if (!publish && !claim.left_in) filling_->drop(claim.bytes);
+  if (publish && claim.left_in)
+    std::memcpy(extend(claim.bytes), claim.left_in->bytes().last(claim.bytes).data(), claim.bytes);
+  if (publish) keep(claim.partition, claim.bytes);
   room_.notify_all();
 }
 
@@ -85,7 +84,7 @@ bool Intake::admit(std::unique_lock<std::mutex>& lock, std::size_t bytes, WhenFu
 }
 
 bool Intake::has_room(std::size_t bytes) {
-  if (uncommitted_flushes_ >= wire::max_unanswered_flushes) return false;
+  if (!may_cut()) return false;
   if (uncommitted_bytes_ == 0 || uncommitted_bytes_ + bytes <= buffer_bytes_) return true;
   // Room comes only from a commit, so there must be one on its way.
   if (uncommitted_flushes_ == 0) make_due();
@@ -107,8 +106,7 @@ void Intake::refuse_inside_claim() const {
 }
 
 char* Intake::extend(std::size_t bytes) {
-  if (!filling_)
-    filling_ = std::make_shared<Flush>(pool_->take(0, flush_bytes_), loop_.wall_time());
+  if (!filling_) filling_ = std::make_shared<Flush>(pool_->take(0, flush_bytes_), Timestamp{});
   return filling_->extend(bytes);
 }
 
@@ -116,8 +114,11 @@ void Intake::keep(std::uint32_t partition, std::size_t bytes) {
   filling_->keep(partition, bytes);
   ++written_;
   uncommitted_bytes_ += bytes;
+  // Not when its room was taken: a claim may have been held for long.
+  if (filling_->records() == 1) filling_->set_time(loop_.wall_time());
   if (filling_->record_bytes() >= flush_bytes_) {
-    cut();
+    due_ = true;
+    if (may_cut()) cut();
     wakers_.now();
   } else if (filling_->records() == 1) {
     filling_since_ = loop_.now();
@@ -134,7 +135,12 @@ void Intake::make_due() {
 }
 
 void Intake::cut() {
-  complete_.push_back(claim_ ? filling_->split_off(*pool_, claim_->bytes) : std::move(filling_));
+  if (claim_) {
+    rare_path<"writer: a flush is cut under a claim">();
+    claim_->left_in = filling_;
+    filling_ = filling_->copy_kept(*pool_);
+  }
+  complete_.push_back(std::move(filling_));
   ++uncommitted_flushes_;
   router_.move_on();
   due_ = false;
@@ -172,6 +178,16 @@ void Intake::finish_closing() {
   closed_ = true;
 }
 
+bool Intake::is_closed() const {
+  const std::lock_guard lock{mutex_};
+  return closed_;
+}
+
+bool Intake::has_uncommitted() const {
+  const std::lock_guard lock{mutex_};
+  return committed_ < written_;
+}
+
 std::uint64_t Intake::committed_records() const {
   const std::lock_guard lock{mutex_};
   return committed_;
@@ -179,7 +195,7 @@ std::uint64_t Intake::committed_records() const {
 
 std::vector<std::shared_ptr<Flush>> Intake::take(bool disk_idle) {
   const std::lock_guard lock{mutex_};
-  if (due_ && disk_idle && complete_.empty()) cut();
+  if (due_ && disk_idle && complete_.empty() && may_cut()) cut();
   return std::exchange(complete_, {});
 }
 
@@ -208,6 +224,10 @@ void Intake::committed(const Flush& flush, const std::vector<Offset>& first_offs
   std::vector<std::promise<void>> reached;
   std::unique_lock lock{mutex_};
   resolve_tracked(flush, first_offsets);
+  if (due_ && !may_cut()) {
+    rare_path<"writer: a flush waits for the oldest one's answer">();
+    wakers_.now();
+  }
   --uncommitted_flushes_;
   uncommitted_bytes_ -= flush.record_bytes();
   committed_ += flush.records();

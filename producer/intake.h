@@ -47,6 +47,8 @@ class Intake {
   /// Refuses new records. Returns false if finish_closing() has been called.
   bool begin_closing();
   void finish_closing();
+  [[nodiscard]] bool is_closed() const;
+  [[nodiscard]] bool has_uncommitted() const;
   [[nodiscard]] std::uint64_t committed_records() const;
 
   // For the I/O thread.
@@ -73,6 +75,8 @@ class Intake {
     std::thread::id thread;
     std::uint32_t partition = 0;
     std::size_t bytes = 0;
+    /// Keeps its memory, once the records ahead of it have gone on without it.
+    std::shared_ptr<Flush> left_in;
   };
 
   void resolve_tracked(const Flush& flush, const std::vector<Offset>& first_offsets);
@@ -86,6 +90,7 @@ class Intake {
   /// Returns whether the I/O thread must be woken.
   bool mark_due();
   void make_due();
+  [[nodiscard]] bool may_cut() const { return uncommitted_flushes_ < wire::max_unanswered_flushes; }
   void cut();
 
   EventLoop& loop_;

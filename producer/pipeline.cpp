@@ -1,11 +1,14 @@
 #include "producer/pipeline.h"
 
+#include "stream/invariant.h"
+#include "stream/rare_path.h"
+
 namespace runnel::producer {
 namespace {
 
 bool is_fatal(ErrorCode code) {
   return code == ErrorCode::topic_deleted || code == ErrorCode::closed ||
-         code == ErrorCode::bad_notification;
+         code == ErrorCode::bad_notification || code == ErrorCode::internal;
 }
 
 }  // namespace
@@ -44,24 +47,21 @@ std::shared_ptr<Pipeline> Pipeline::start(EventLoop& loop, Connection& connectio
       Intake::Wakers{
           [&loop, advance] { loop.post(advance); },
           [&loop, interval_passed](Duration delay) { loop.after(delay, interval_passed); }});
+  const auto append_failed = [weak](const Error& error) {
+    const auto self = weak.lock();
+    // Flushes that were stored before it may have been committed.
+    if (self)
+      self->fail(self->appender_->stored() > 0 ? with_outcome(error, Outcome::unknown) : error);
+  };
   pipeline->appender_ =
       std::make_shared<Appender>(connection, pipeline->registration_, options.segment_bytes,
-                                 Appender::Events{advance, [weak](const Error& error) {
-                                                    if (const auto self = weak.lock())
-                                                      self->fail(error);
-                                                  }});
+                                 Appender::Events{advance, append_failed});
   connection.observe(pipeline);
   return pipeline;
 }
 
 // A Sealed may have been missed, and an open descriptor would keep a deleted file on the disk.
 void Pipeline::on_connected() { appender_->retire(std::nullopt); }
-
-void Pipeline::abandon() {
-  auto request = registration_.request<wire::DeregisterProducerT>();
-  request.abandoned = true;
-  connection_.call(request, [](const Result<wire::DoneT>&) {});
-}
 
 void Pipeline::on_push(wire::Message& message) {
   if (const auto* sealed = message.AsSealed()) appender_->retire(SegmentId{sealed->segment});
@@ -72,6 +72,8 @@ void Pipeline::advance() {
   appender_->advance();
   notify_stored();
   for (const auto& flush : intake_->take(appender_->stored() == appender_->size())) {
+    if (appender_->size() >= wire::max_unanswered_flushes)
+      return fail(broken_invariant("a writer has at most 32 flushes unanswered"));
     flush->pack(intake_->pool(), registration_.topic.partitions());
     appender_->add(flush);
     appender_->advance();
@@ -99,11 +101,14 @@ void Pipeline::on_answer(Result<wire::CommittedT>& answer) {
       connection_.withdraw(request);
     // Any other failure may hide a commit, so those flushes are announced again where they are.
     if (error->code() != ErrorCode::segment_sealed) return fail(*error);
+    rare_path<"writer: its flushes are written again">();
     appender_->rewrite_all();
     return advance();
   }
   notified_.pop_front();
   const std::shared_ptr<Flush> flush = appender_->pop();
+  if (answer.value().first_offsets.size() != flush->extents().size())
+    return fail(broken_invariant("a commit's answer has an offset for each batch"));
   reported_ += flush->records();
   // First, so that it has run by the time commit() returns.
   if (on_commit_) on_commit_(reported_);

@@ -18,8 +18,6 @@ class Pipeline final : public Connection::Observer {
 
   /// Lets go of the segment's file, once all is committed.
   void finish(const Task& done) { appender_->write_closing_mark(done); }
-  /// Gives up what is uncommitted, and tells the broker so without waiting for it.
-  void abandon();
 
   void on_connected() override;
   void on_push(wire::Message& message) override;

@@ -9,7 +9,6 @@ namespace runnel {
 namespace {
 
 constexpr std::size_t max_atomic_topics = 64;
-constexpr std::uint64_t max_atomic_bytes = 128_MiB;
 
 // A writer may have a segment size of its own, so that one only applies to a topic that is new.
 KnownTopic create_for_writer(Client& client, std::string_view name, const WriterOptions& options) {
@@ -24,6 +23,13 @@ KnownTopic create_for_writer(Client& client, std::string_view name, const Writer
 }
 
 }  // namespace
+
+PartialWrite::PartialWrite(const Error& cause, std::size_t taken, std::size_t given)
+    : Error{cause.code(),
+            fmt::format("{} (the first {} of the {} records were taken)", cause.what(), taken,
+                        given),
+            Outcome::unknown},
+      taken_{taken} {}
 
 Producer::Producer(std::string_view broker, const ClientOptions& options)
     : client_{std::make_shared<Client>(broker, options)},
@@ -55,11 +61,9 @@ StreamWriter Producer::open_topic(std::string_view name, const WriterOptions& op
 
 AtomicWriter Producer::open_atomic(const std::vector<std::string>& topics,
                                    const WriterOptions& options) {
-  if (topics.size() > max_atomic_topics || options.buffer_bytes > max_atomic_bytes ||
-      options.durability == Durability::buffered) {
+  if (topics.size() > max_atomic_topics || options.durability == Durability::buffered) {
     throw make_error(ErrorCode::invalid_argument,
-                     "an atomic commit covers at most {} durable topics and 128 MiB",
-                     max_atomic_topics);
+                     "an atomic commit covers at most {} durable topics", max_atomic_topics);
   }
   WriterOptions durable = options;
   durable.durability = Durability::durable;
@@ -77,8 +81,15 @@ RecordPosition Producer::publish(std::string_view topic, std::optional<std::stri
 std::vector<RecordPosition> Producer::publish_all(std::string_view topic,
                                                   std::span<const Record> records) {
   std::vector<RecordPosition> positions;
-  for (auto& position : publisher_->write(topic, records, true))
-    positions.push_back(position.get());
+  auto awaited = publisher_->write(topic, records, true);
+  try {
+    for (auto& position : awaited) positions.push_back(position.get());
+  } catch (const Error& error) {
+    if (records.size() == 1 || (positions.empty() && error.outcome() == Outcome::failed)) throw;
+    throw PartialWrite{error,
+                       error.outcome() == Outcome::failed ? positions.size() : records.size(),
+                       records.size()};
+  }
   return positions;
 }
 

@@ -18,18 +18,24 @@ class Publisher {
                                                  std::span<const Record> records, bool hurry);
 
  private:
+  /// Whoever waits for the broker or for room holds only the lock of that topic's slot.
   struct Slot {
-    explicit Slot(StreamWriter opened) : writer{std::move(opened)} {}
-    StreamWriter writer;
-    std::atomic<std::uint64_t> last_use = 0;
+    /// Shared while the writer is used, and exclusive while it is opened or closed.
+    std::shared_mutex mutex;
+    std::optional<StreamWriter> writer;
+    bool retired = false;
+    /// Under the publisher's mutex.
+    std::uint64_t last_use = 0;
   };
 
-  void open(std::string_view topic);
+  std::shared_ptr<Slot> slot_of(std::string_view topic);
+  void open(Slot& slot, std::string_view topic);
+  void retire_oldest();
 
   Open open_;
-  std::shared_mutex mutex_;
-  std::map<std::string, Slot, std::less<>> writers_;
-  std::atomic<std::uint64_t> uses_ = 0;
+  std::mutex mutex_;
+  std::map<std::string, std::shared_ptr<Slot>, std::less<>> slots_;
+  std::uint64_t uses_ = 0;
 };
 
 }  // namespace runnel::producer

@@ -17,6 +17,11 @@ struct Registration {
     return {.topic = topic.key, .writer = raw(writer)};
   }
 
+  /// `abandoned` says that it gives up records.
+  [[nodiscard]] wire::DeregisterProducerT farewell(bool abandoned = false) const {
+    return {.topic = topic.key, .writer = raw(writer), .abandoned = abandoned};
+  }
+
   [[nodiscard]] bool buffered() const { return topic.info.durability == Durability::buffered; }
 
   [[nodiscard]] std::string segment_header(SegmentId segment) const {
@@ -42,7 +47,12 @@ struct Registration {
 
 inline Registration register_writer(Client& client, KnownTopic topic) {
   Registration registration{std::move(topic)};
-  client.request(registration.request<wire::RegisterProducerT>());
+  try {
+    client.request(registration.request<wire::RegisterProducerT>());
+  } catch (const Error& error) {
+    if (error.outcome() == Outcome::unknown) client.deregister_soon(registration.farewell());
+    throw;
+  }
   return registration;
 }
 

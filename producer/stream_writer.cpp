@@ -42,14 +42,13 @@ StreamWriter& StreamWriter::operator=(StreamWriter&& other) noexcept {
 
 StreamWriter::~StreamWriter() {
   if (!pipeline_) return;
-  close_or_log("a writer", [this] {
-    // An application that has just seen the failure should not wait for it a second time.
-    if (intake().has_reported_failure()) {
-      client_->loop().run([this] { pipeline_->abandon(); });
-    } else {
-      close();
-    }
-  });
+  // An application that has just seen a failure should not wait for it a second time.
+  if (!intake().has_reported_failure()) close_or_log("a writer", [this] { close(); });
+  if (!intake().is_closed()) {
+    close_or_log("a writer", [this] {
+      client_->deregister_soon(pipeline_->registration().farewell(intake().has_uncommitted()));
+    });
+  }
   // Callbacks on the I/O thread may be using it.
   client_->loop().post([pipeline = std::move(pipeline_)] {});
 }
@@ -103,7 +102,7 @@ void StreamWriter::close() {
   client_->loop().await<std::monostate>(
       [this](const auto& done) { pipeline_->finish([done] { done(std::monostate{}); }); });
   try {
-    client_->request(pipeline_->registration().request<wire::DeregisterProducerT>());
+    client_->request(pipeline_->registration().farewell());
   } catch (const Error& error) {
     intake().fail(error, false);
     intake().acknowledge_failure();

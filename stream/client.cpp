@@ -7,6 +7,7 @@ namespace runnel {
 Client::Client(std::string_view broker, const ClientOptions& options)
     : loop_{LoopThread::start(options.io_backend)},
       connection_{*loop_, Address::parse(broker), options} {
+  loop_->post([this] { connection_.observe(farewells_); });
   try {
     request(wire::PingT{});
   } catch (const Error&) {
@@ -34,6 +35,10 @@ ConnectionInfo Client::info() {
   ConnectionInfo info;
   loop_->run([&] { info = connection_.info(); });
   return info;
+}
+
+void Client::deregister_soon(const wire::DeregisterProducerT& request) {
+  loop_->run([&] { farewells_->send(request); });
 }
 
 ClientOptions with_direct_access(ClientOptions options) {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "stream/connection.h"
+#include "stream/farewells.h"
 #include "stream/loop_thread.h"
 
 namespace runnel {
@@ -33,10 +33,13 @@ class Client {
   KnownTopic create_topic(std::string_view name, const TopicSettings& settings);
   KnownTopic find_topic(std::string_view name);
   ConnectionInfo info();
+  /// For a writer that could not close. It does not wait.
+  void deregister_soon(const wire::DeregisterProducerT& request);
 
  private:
   std::unique_ptr<LoopThread> loop_;
   Connection connection_;
+  std::shared_ptr<Farewells> farewells_ = std::make_shared<Farewells>(connection_);
 };
 
 /// For BrokerProducer and BrokerConsumer.

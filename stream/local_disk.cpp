@@ -249,7 +249,8 @@ class SystemDisk final : public LocalDisk {
 
   std::shared_ptr<File> create(const fs::path& path) override {
     const struct stat parent = facts_of_parent(path);
-    const mode_t mode = parent.st_mode & (S_IRUSR | S_IWUSR | S_IRGRP);
+    // The broker frees parts of a segment, whichever member of the group wrote it.
+    const mode_t mode = parent.st_mode & (S_IRUSR | S_IWUSR | S_IRGRP | S_IWGRP);
     Descriptor fd{::open(path.c_str(), O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, mode)};
     if (!fd || ::fchmod(fd.get(), mode) != 0) throw file_error("create", path, errno);
     if (!hand_over(fd.get(), parent) && (mode & S_IRGRP) == 0) {

@@ -8,6 +8,11 @@
 
 namespace runnel {
 
+inline constexpr std::size_t max_patterns_per_reader = 10'000;
+
+/// Runnel's own topics, which only a pattern that starts with this takes in.
+inline constexpr std::string_view internal_topic_prefix = "queue-state/";
+
 /// Throws invalid_name unless `name` may name a topic or a group. `kind` says which, for the
 /// message.
 void check_name(std::string_view kind, std::string_view name);

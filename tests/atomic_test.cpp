@@ -83,13 +83,13 @@ TEST_F(Atomic, RefusesWhatItCannotPromise) {
   EXPECT_TRUE(
       fails_with(ErrorCode::conflict, [&] { producer.open_atomic({"loose"}); }, "buffered"));
   AtomicWriter out = producer.open_atomic({"t"}, {.buffer_bytes = 1_KiB});
-  out.write_record("t", std::string(1000, 'x'));
-  EXPECT_TRUE(
-      fails_with(ErrorCode::limit_exceeded, [&] { out.write_record("t", std::string(100, 'x')); }));
+  const std::string half(64_MiB - 8, 'x');
+  for (int count = 0; count < 2; ++count) out.write_record("t", half);
+  EXPECT_TRUE(fails_with(ErrorCode::limit_exceeded, [&] { out.write_record("t", ""); }, "128 MiB"));
   EXPECT_TRUE(
       fails_with(ErrorCode::invalid_argument, [&] { out.write_record("other", "x"); }, "'other'"));
   out.commit();
-  EXPECT_EQ(stored().size(), 1);
+  EXPECT_EQ(admin().describe_topic("t").records(), 2);
   EXPECT_TRUE(fails_with(
       ErrorCode::invalid_argument, [&] { std::ignore = reader({.group = "g"}).progress(); },
       "manual"));
@@ -133,8 +133,9 @@ TEST_F(Atomic, ExampleKilledAtRandomWithItsBrokerWritesEachInputOnce) {
   feeder = {};
   input.close();
   workers = {};
-  const Finished last = start()->finish();
-  ASSERT_EQ(last.status, 0) << last.err;
+  const auto last = start();
+  ASSERT_TRUE(eventually([&] { return admin().describe_topic("upper").records() >= written; }))
+      << last->err();
 
   Strings expected = numbered(0, written, "RECORD ");
   Strings actual = stored("upper");

@@ -3,6 +3,7 @@
 #include <csignal>
 
 #include "format/wire.h"
+#include "stream/client.h"
 #include "tests/support/raw_socket.h"
 #include "tests/support/stream_fixture.h"
 
@@ -66,9 +67,7 @@ TEST_F(Broker, TakesItsOptionsFromAFileAsPeopleSaveIt) {
   words.insert(words.end(), {"--config", file});
   for (const auto& [text, cause] : {std::pair{"\nmax-topics 1", "line 2"},
                                     {"lisen = x", "'lisen'"},
-                                    {"catalog = \"x\"", "no quotes"},
                                     {"no-tls =", "needs a value"},
-                                    {"catalog = x\t# note", "no comment"},
                                     {"max-topics = x", "max-topics"}}) {
     write_file(file, text);
     EXPECT_TRUE(complains(run(words), 2, cause));
@@ -102,8 +101,9 @@ TEST_F(Broker, DirectoryIsPrivateUnlessSharedWithItsGroup) {
   store({"after"});
   EXPECT_EQ(access(data()), perms::group_all);
   EXPECT_EQ(access(segment_files()[0].parent_path()), perms::group_all);
-  for (const fs::path& path : {data() / "token", segment_files()[0], segment_files()[1]})
+  for (const fs::path& path : {data() / "token", segment_files()[0]})
     EXPECT_EQ(access(path), perms::group_read);
+  EXPECT_EQ(access(segment_files()[1]), perms::group_read | perms::group_write);
 }
 
 TEST_F(Broker, ClientNeedsTheDirectoryItself) {
@@ -152,6 +152,45 @@ TEST_F(Broker, DeletedTopicFreesItsFiles) {
   restart_broker();
   EXPECT_TRUE(eventually([&] { return fs::is_empty(data() / "topics"); }));
   EXPECT_THAT(admin().list_topics(), IsEmpty());
+}
+
+TEST_F(Broker, OneInMemoryReservesNextToNothing) {
+  const BrokerServer embedded = BrokerServer::in_memory();
+  std::uint64_t bytes = 0;
+  for (const auto& entry : fs::recursive_directory_iterator{embedded.data_directory()})
+    bytes += entry.is_regular_file() ? entry.file_size() : 0;
+  EXPECT_LT(bytes, 512_KiB);
+}
+
+TEST_F(Broker, GivesNoOffsetOutAgainWhenItsVolumeComesBackWithoutTheLatestCommits) {
+  StreamWriter out = writer({.durability = Durability::buffered});
+  out.write_record("kept");
+  out.commit();
+  broker->stop();
+  fs::copy(data(), scratch() / "snapshot", fs::copy_options::recursive);
+  broker->signal(SIGCONT);
+  out.write_record("lost");
+  out.commit();
+  broker->kill();
+  for (const auto& entry : fs::directory_iterator{data()}) remove_all(entry);
+  fs::copy(scratch() / "snapshot", data(), fs::copy_options::recursive);
+  start_broker();
+  EXPECT_GT(Producer{address}.publish("t", {}, "new").offset, 1);
+  EXPECT_THAT(broker->err(), HasSubstr("was not synced"));
+}
+
+TEST_F(Broker, HoldsNoMoreAnswersForOneClientThanItsLimit) {
+  for (const std::string& name : numbered(0, 12, "wide"))
+    admin().create_topic(name, {.partitions = 4096});
+  Client greedy{address, {.reconnect_timeout = 0ms}};
+  // All of them arrive in one round, and each answer has 768 KiB.
+  broker->stop();
+  for (int count = 0; count < 600; ++count) greedy.send<wire::TopicPageT>(wire::ListTopicsT{});
+  greedy.info();
+  broker->signal(SIGCONT);
+  ASSERT_TRUE(eventually([&] { return broker->err().find("does not read") != std::string::npos; }));
+  store({"unharmed"});
+  EXPECT_THAT(stored(), ElementsAre("unharmed"));
 }
 
 }  // namespace

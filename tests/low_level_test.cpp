@@ -4,6 +4,7 @@
 
 #include <fstream>
 
+#include "producer/registration.h"
 #include "tests/support/stream_fixture.h"
 
 namespace runnel::test {
@@ -99,6 +100,35 @@ TEST_F(LowLevel, NotificationThatLiesIsRefusedAndHarmsNobody) {
   producer->send_notification(honest);
   EXPECT_THAT(producer->receive_ack().first_offsets, ElementsAre(0));
   EXPECT_THAT(stored(), ElementsAre("honest"));
+}
+
+TEST_F(LowLevel, NotificationOfBytesThatWereNeverWrittenIsRefused) {
+  const FlushNotification honest = append("one");
+  FlushNotification longer = honest;
+  longer.extents[0].num_bytes += 8;
+  for (const FlushNotification& lie : {longer, {producer->open_segment().id, honest.extents}}) {
+    producer->send_notification(lie);
+    EXPECT_TRUE(fails_with(
+        ErrorCode::bad_notification, [&] { producer->receive_ack(); }, "does not have the bytes"));
+  }
+  producer->send_notification(honest);
+  producer->receive_ack();
+  EXPECT_THAT(stored(), ElementsAre("one"));
+}
+
+TEST_F(LowLevel, ReceiptIsOnlyForTheSameBytes) {
+  Client client{address, {}};
+  const auto writer = producer::register_writer(client, client.find_topic("t"));
+  const SegmentId id{client.request<wire::SegmentT>(writer.request<wire::OpenSegmentT>()).id};
+  write_file(format::segment_path(data(), writer.topic.info.id, id), std::string(1000, 'x'));
+  const auto notify_at = [&](std::uint64_t position) {
+    wire::NotifyT notify;
+    writer.add_flush(notify, 1, 0, id, {{0, 1, 80, FilePosition{position}}});
+    return client.request<wire::CommittedT>(std::move(notify)).first_offsets;
+  };
+  EXPECT_THAT(notify_at(320), ElementsAre(0));
+  EXPECT_THAT(notify_at(320), ElementsAre(0));
+  EXPECT_TRUE(fails_with(ErrorCode::bad_notification, [&] { notify_at(400); }, "another flush"));
 }
 
 }  // namespace

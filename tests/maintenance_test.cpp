@@ -5,6 +5,8 @@
 #include <csignal>
 #include <thread>
 
+#include <boost/algorithm/string/erase.hpp>
+
 #include "tests/support/stream_fixture.h"
 
 namespace runnel::test {
@@ -194,6 +196,7 @@ TEST_F(Maintenance, GoldenDirectoryOpensWhole) {
               .out;
     }
   }
+  boost::erase_all(listing, R"("missed":0,)");  // Format 1 had no such count.
   EXPECT_EQ(listing, read_file(golden / "version-1.jsonl"));
   store({"new"}, {}, "plain");
   EXPECT_EQ(stored("plain").back(), "new");

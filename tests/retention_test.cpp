@@ -1,4 +1,5 @@
 #include <sqlite3.h>
+#include <sys/stat.h>
 
 #include <csignal>
 
@@ -139,6 +140,40 @@ TEST_F(Retention, Fault15_ReaderKeepsItsViewsAndIsToldWhatItMissed) {
                  expected.begin() + static_cast<long>(gaps[0].end_offset));
   expected.erase(expected.begin());
   EXPECT_EQ(rest, expected);
+}
+
+TEST_F(Retention, FreesTheStartOfASegmentThatIsStillInUse) {
+  StreamWriter out = writer();
+  const Strings values = numbered(0, 400, std::string(100_KiB, 'x'));
+  write_all(out, values);
+  out.commit();
+  StreamReader behind = reader({.until = Until::current_end, .read_ahead_bytes = 1});
+  ASSERT_TRUE(behind.has_more_records());
+  admin().alter_topic("t", {.retain_bytes = 2_MiB});
+  EXPECT_TRUE(eventually([&] {
+    struct stat facts{};
+    return ::stat(segment_files().at(0).c_str(), &facts) == 0 && facts.st_blocks * 512 < 4 << 20;
+  }));
+  EXPECT_TRUE(fails_with(ErrorCode::records_missed, [&] { read_all(behind); }, "were deleted"));
+  EXPECT_TRUE(read_all(behind) ==
+              Strings(values.begin() + static_cast<long>(first_offset()), values.end()));
+  EXPECT_EQ(runnel({"verify", data()}).status, 0);
+}
+
+TEST_F(Retention, GroupThatItOvertakesHasACountOfWhatItMissed) {
+  store(numbered(0, 10));
+  admin().reset_group("g", From::offset(3), {.topic = "t"});
+  admin().clean_topic("t");
+  EXPECT_EQ(admin().describe_group("g").missed(), 7);
+  EXPECT_THAT(broker->err(), HasSubstr("group 'g' has missed 7 records of topic 't'"));
+  store({"next"});
+  StreamReader member = reader({.group = "g", .until = Until::current_end, .on_gap = [](auto) {}});
+  EXPECT_THAT(read_all(member), ElementsAre("next"));
+  member.close();
+  restart_broker();
+  EXPECT_THAT(runnel({"group", "describe", "g", "--json"}).out, HasSubstr(R"("lag":0,"missed":7)"));
+  EXPECT_THAT(runnel({"group", "describe", "g"}).out, testing::ContainsRegex("MISSED\n.* 7\n"));
+  EXPECT_EQ(admin().reset_group("g", From::end()).missed(), 0);
 }
 
 }  // namespace

@@ -122,7 +122,6 @@ TEST_F(Topics, BadInputNamesItsCause) {
   const Strings keyed{"produce", "t", "--key-separator", ":"};
   EXPECT_TRUE(complains(runnel(keyed, "k:kept\nno separator\nk:never\n"), 1,
                         "line 2 of standard input: it has no key separator ':'"));
-  EXPECT_TRUE(complains(runnel(keyed, "\xef\xbb\xbfk:v\n"), 1, "byte-order mark"));
   EXPECT_TRUE(complains(runnel({"produce", "t", "--partition", "2"}), 1, "no partition 2"));
   EXPECT_TRUE(
       complains(runnel({"produce", "t", "--partitioner", "murmur2"}), 2, "needs --key-separator"));

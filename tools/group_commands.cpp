@@ -19,24 +19,25 @@ struct GroupArguments : AdminArguments {
 void print_group(const GroupInfo& group, bool json) {
   if (json) return print_json(to_json(group));
   std::vector<std::vector<std::string>> rows{
-      {"TOPIC", "PARTITION", "POSITION", "END", "LAG", "MEMBER"}};
+      {"TOPIC", "PARTITION", "POSITION", "END", "LAG", "MEMBER", "MISSED"}};
   for (const GroupPartition& entry : group.partitions) {
     rows.push_back({entry.topic, std::to_string(entry.partition), std::to_string(entry.position),
                     std::to_string(entry.end_offset), std::to_string(entry.lag),
-                    entry.member.empty() ? "-" : entry.member});
+                    entry.member.empty() ? "-" : entry.member, std::to_string(entry.missed)});
   }
   print_table(rows);
 }
 
 void list(Admin& admin, const GroupArguments& arguments) {
-  Listing listing{arguments.json, {"NAME", "MEMBERS", "PARTITIONS", "LAG"}};
+  Listing listing{arguments.json, {"NAME", "MEMBERS", "PARTITIONS", "LAG", "MISSED"}};
   for (auto page = admin.list_groups_after(""); !page.empty();
        page = admin.list_groups_after(page.back())) {
     for (const std::string& name : page) {
       try {
         const GroupInfo group = admin.describe_group(name);
         listing.add(group, {group.name, std::to_string(group.members),
-                            std::to_string(group.partitions.size()), std::to_string(group.lag())});
+                            std::to_string(group.partitions.size()), std::to_string(group.lag()),
+                            std::to_string(group.missed())});
       } catch (const Error& error) {
         // It was deleted meanwhile.
         if (error.code() != ErrorCode::unknown_group) throw;

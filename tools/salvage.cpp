@@ -134,11 +134,12 @@ void salvage(const fs::path& source, const fs::path& destination,
   std::ranges::sort(topics, std::greater{},
                     [](const auto& files) { return files.back().filename(); });
 
-  broker::require_new_directory(destination, source);
-  if (!catalog_directory.empty()) broker::require_new_directory(catalog_directory, source);
+  broker::make_new_directory(destination, source);
+  if (!catalog_directory.empty()) broker::make_new_directory(catalog_directory, source);
   BrokerServer server{{.data_directory = destination,
                        .catalog_directory = catalog_directory,
-                       .listen = "127.0.0.1:0"}};
+                       .listen = "127.0.0.1:0",
+                       .token_file = broker::usable_token_file(source)}};
   const fs::path marker = destination / broker::unfinished_file;
   loop->disk().create(marker);
   loop->disk().sync_directory(destination);

@@ -79,9 +79,12 @@ class SegmentScanner {
 
   void note_unreadable(std::uint64_t first, std::uint64_t end) {
     if (first >= end) return;
-    scan_.unreadable.push_back(
-        fmt::format("bytes {} to {} of {} are damaged, or were never committed", first, end - 1,
-                    quote(path().native())));
+    const bool looks_freed = first == sizeof(format::SegmentHeader) &&
+                             file_.read_now(FilePosition{first}, batch_header_bytes) ==
+                                 std::string(batch_header_bytes, 0);
+    scan_.unreadable.push_back(fmt::format("bytes {} to {} of {} are damaged, or were {}", first,
+                                           end - 1, quote(path().native()),
+                                           looks_freed ? "freed by retention" : "never committed"));
   }
 
   TopicScan& scan_;

@@ -198,11 +198,13 @@ class GroupPartition:
     position: int
     end_offset: int
     lag: int
+    missed: int
 
 class GroupInfo:
     name: str
     members: int
     lag: int
+    missed: int
     partitions: list[GroupPartition]
 
 class Admin(_Closing):

@@ -42,11 +42,13 @@ void bind_infos(nb::module_& module) {
       .def_ro("partition", &GroupPartition::partition)
       .def_ro("position", &GroupPartition::position)
       .def_ro("end_offset", &GroupPartition::end_offset)
-      .def_ro("lag", &GroupPartition::lag);
+      .def_ro("lag", &GroupPartition::lag)
+      .def_ro("missed", &GroupPartition::missed);
   nb::class_<GroupInfo>{module, "GroupInfo"}
       .def_ro("name", &GroupInfo::name)
       .def_ro("members", &GroupInfo::members)
       .def_prop_ro("lag", &GroupInfo::lag)
+      .def_prop_ro("missed", &GroupInfo::missed)
       .def_ro("partitions", &GroupInfo::partitions)
       .def("__repr__", [](const GroupInfo& group) {
         return nb::str{"<GroupInfo {!r}, lag {}>"}.format(group.name, group.lag());

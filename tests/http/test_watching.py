@@ -22,6 +22,10 @@ class Watching(ServerTest):
         topic = r'topic="<b>\"\\é"'
         self.assertEqual(figures[f"runnel_topic_records_total{{{topic}}}"], "3")
         self.assertEqual(figures[f'runnel_group_lag_records{{group="billing",{topic}}}'], "2")
+        self.runnel("topic", "clean", ODD_NAME)
+        missed = f'runnel_group_missed_records_total{{group="billing",{topic}}}'
+        self.assertEqual(figures[missed], "0")
+        self.assertIn(f"{missed} 2\n", self.curl("/metrics").text)
         self.assertEqual(figures['runnel_errors_total{kind="request"}'], "1")
         self.assertEqual(figures['runnel_http_errors_total{class="4xx"}'], "2")
         positive = ["commit_duration_seconds_count", "connections", "disk_free_bytes"]

@@ -48,7 +48,7 @@ def test_cluster_test_that_cannot_run_fails_only_in_ci(tmp_path, environment, st
 @pytest.mark.parametrize(
     ("variable", "header", "text", "least"),
     [
-        ("SQLite3_INCLUDE_DIR", "sqlite3.h", '#define SQLITE_VERSION "3.31.1"', "3.32"),
+        ("SQLite3_INCLUDE_DIR", "sqlite3.h", '#define SQLITE_VERSION "3.31.1"', "3.35"),
         (
             "OPENSSL_INCLUDE_DIR",
             "openssl/opensslv.h",

@@ -1,15 +1,17 @@
 add_library(runnel_sim OBJECT
-  actors.cpp history.cpp machine.cpp network.cpp scenario.cpp scheduler.cpp sim_disk.cpp
-  sqlite_vfs.cpp storage.cpp)
+  machine.cpp network.cpp scheduler.cpp sim_disk.cpp sqlite_vfs.cpp storage.cpp history.cpp world.cpp
+  actor.cpp atomic_actors.cpp reader_actor.cpp writer_actor.cpp audits.cpp cast.cpp faults.cpp operator.cpp scenario.cpp
+  queue_actor.cpp ${PROJECT_SOURCE_DIR}/gateway/journal_codec.cpp ${PROJECT_SOURCE_DIR}/gateway/queue_state.cpp)
 runnel_internal(runnel_sim)
-set_target_properties(runnel_sim PROPERTIES UNITY_BUILD_BATCH_SIZE 0)
+set_target_properties(runnel_sim PROPERTIES UNITY_BUILD_BATCH_SIZE 10)
 target_link_libraries(runnel_sim PUBLIC runnel::broker runnel::consumer runnel::producer SQLite::SQLite3)
 
 add_library(runnel_sim_main OBJECT main.cpp)
 runnel_internal(runnel_sim_main)
 target_link_libraries(runnel_sim_main PRIVATE runnel_sim)
 
-add_executable(runnel_sim_tests scripted_test.cpp)
+add_executable(runnel_sim_tests clock_test.cpp meetings_test.cpp migration_test.cpp scripted_test.cpp)
+target_compile_definitions(runnel_sim_tests PRIVATE GOLDEN_DIRECTORY="${PROJECT_SOURCE_DIR}/tests/golden")
 runnel_internal(runnel_sim_tests)
 target_compile_options(runnel_sim_tests PRIVATE -O0)
 target_link_libraries(runnel_sim_tests PRIVATE runnel_sim GTest::gmock_main)
@@ -18,46 +20,68 @@ gtest_discover_tests(runnel_sim_tests DISCOVERY_TIMEOUT 60)
 add_executable(runnel-sim)
 target_link_libraries(runnel-sim PRIVATE runnel_sim runnel_sim_main)
 if(CMAKE_BUILD_TYPE STREQUAL Release)
-  add_test(NAME Simulation.Seeds COMMAND runnel-sim 1 400)
+  add_test(NAME Simulation.Seeds COMMAND runnel-sim --rare-paths 1 2000)
 else()
   add_test(NAME Simulation.Seeds COMMAND runnel-sim 1 20)
   return()
 endif()
 
-# Builds the simulation with one safeguard cut out of a copy of `file`. Its test passes only if the
-# checker then reports `complaint`. The remaining arguments are pairs of old and new text.
-function(add_mutant name file complaint)
-  file(READ ${PROJECT_SOURCE_DIR}/${file} source)
-  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/${file})
+# Builds the simulation with a bug planted in copies of some files. Its test passes only if the checker
+# then reports `complaint`. The remaining arguments are triples: a file, its old text and the new.
+function(add_mutant name complaint)
   while(ARGN)
-    list(POP_FRONT ARGN old new)
-    string(FIND "${source}" "${old}" found)
+    list(POP_FRONT ARGN file old new)
+    string(MAKE_C_IDENTIFIER ${name}_${file} copy)
+    if(NOT copy IN_LIST copies)
+      list(APPEND copies ${copy})
+      file(READ ${PROJECT_SOURCE_DIR}/${file} ${copy})
+      set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/${file})
+    endif()
+    string(FIND "${${copy}}" "${old}" found)
     if(found EQUAL -1)
       message(FATAL_ERROR "${file} no longer has '${old}', which the mutant ${name} replaces")
     endif()
-    string(REPLACE "${old}" "${new}" source "${source}")
+    string(REPLACE "${old}" "${new}" ${copy} "${${copy}}")
   endwhile()
-  file(GENERATE OUTPUT ${name}.cpp CONTENT "${source}")
-  add_executable(${name} ${CMAKE_CURRENT_BINARY_DIR}/${name}.cpp)
+  add_executable(${name})
+  foreach(copy ${copies})
+    file(GENERATE OUTPUT ${copy}.cpp CONTENT "${${copy}}")
+    target_sources(${name} PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/${copy}.cpp)
+  endforeach()
   runnel_internal(${name})
   target_compile_options(${name} PRIVATE -O0 -w)
   set_target_properties(${name} PROPERTIES
-    EXPORT_COMPILE_COMMANDS OFF RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+    EXPORT_COMPILE_COMMANDS OFF UNITY_BUILD OFF RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
   target_link_libraries(${name} PRIVATE runnel_sim runnel_sim_main)
-  add_test(NAME Simulation.Catches.${name} COMMAND ${name} 1 400)
+  add_test(NAME Simulation.Catches.${name} COMMAND ${name} 1 5000)
   set_tests_properties(Simulation.Catches.${name} PROPERTIES
     PASS_REGULAR_EXPRESSION "seed [0-9]+ failed: [^\n]*(${complaint})")
 endfunction()
 
-add_mutant(no-data-sync producer/appender.cpp "cannot read offsets"
-  "if (!must_sync())" "if (true)")
-add_mutant(no-directory-sync stream/direct_segments.cpp "the file is missing|was lost from buffered"
-  "loop_.disk().sync_directory(path.parent_path())" "(void)0")
-add_mutant(no-catalog-sync broker/catalog.cpp "lost|deleted|older than the segments|two records"
-  "std::exchange(needs_sync_, false)" "false")
-add_mutant(no-duplicate-check broker/sequencer.cpp "is repeated|is not a copy"
-  "flush.sequence >= writer.next_sequence" "true"
-  "flush.sequence != writer.next_sequence" "flush.sequence > writer.next_sequence"
-  "extent.file_offset != end" "false"
-  "writer.next_sequence = flush.sequence + 1" "++writer.next_sequence"
-  "add_receipt(writer.id, flush.sequence," "add_receipt(writer.id, writer.next_sequence - 1,")
+add_mutant(no-data-sync "cannot read offsets|does not have the bytes"
+  producer/appender.cpp "if (!must_sync())" "if (true)")
+add_mutant(no-directory-sync "the file is missing|was lost from|does not have the bytes"
+  stream/direct_segments.cpp "loop_.disk().sync_directory(path.parent_path())" "(void)0")
+add_mutant(no-catalog-sync "lost|deleted|older than the segments|two records"
+  broker/catalog.cpp "    database_.sync_log()" "    (void)0")
+add_mutant(no-duplicate-check "is repeated|is not a copy"
+  broker/sequencer.cpp "flush.sequence >= writer.next_sequence" "true"
+  broker/sequencer.cpp "flush.sequence != writer.next_sequence" "flush.sequence > writer.next_sequence"
+  broker/sequencer.cpp "extent.file_offset != end" "false"
+  broker/sequencer.cpp "writer.next_sequence = flush.sequence + 1" "++writer.next_sequence"
+  broker/sequencer.cpp "add_receipt(writer.id, flush.sequence," "add_receipt(writer.id, writer.next_sequence - 1,")
+add_mutant(receipts-go-with-their-topic "was reported as failed|was lost from"
+  broker/sequencer.cpp "writers_.at(client, TopicKey{flush.topic}," "writers_.at(client, topics_.at(TopicKey{flush.topic}).key,"
+  broker/sequencer.cpp "receipt->fingerprint != 0" "false")
+add_mutant(floor-forgets-skipped-offsets "the end of|names two records|is past the end"
+  broker/retention.cpp "return is_old_or_spare(mark.time, mark.bytes) ||" "return false &&"
+  broker/retention.cpp "passed == 0 ? floor : context_.catalog.mark_at(topic, floor.flush)"
+                       "floor.flush == topic.head.flush ? topic.head : floor")
+add_mutant(damage-drops-everyone "is stuck: it has no error"
+  broker/dispatcher.cpp "catch (const Error&) {\n      return pass_damage" "catch (const Error& error) {\n      throw CatalogFailure{error}, pass_damage"
+  broker/broker_core.cpp "damage_.unwritable.size() == fenced" "false")
+add_mutant(claim-cuts-one-flush-too-many "at most 32 flushes unanswered"
+  producer/intake.cpp "complete_.empty() && may_cut()" "complete_.empty()"
+  producer/intake.cpp "if (may_cut()) cut()" "cut()")
+add_mutant(remount-goes-unnoticed "the end of|names two records|is past the end"
+  broker/buffered_topics.cpp "topic->head.flush >= last.flushes" "true")

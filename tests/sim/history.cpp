@@ -2,10 +2,22 @@
 
 #include <algorithm>
 #include <charconv>
+#include <numeric>
 
 #include "tests/sim/machine.h"
 
 namespace runnel::sim {
+
+History::History(KnownTopic known, const Scheduler& scheduler)
+    : topic{std::move(known)},
+      scheduler_{scheduler},
+      ends_(topic.partitions()),
+      floors_(topic.partitions()),
+      acks_(topic.partitions()) {
+  allow({.retain_bytes = topic.info.retain_bytes,
+         .retain_age = topic.info.retain_age,
+         .retain_until_acked = topic.info.retain_until_acked});
+}
 
 std::size_t History::add_writer() {
   writers_.emplace_back();
@@ -14,7 +26,7 @@ std::size_t History::add_writer() {
 
 std::string History::value_of(std::size_t writer, std::uint64_t number) const {
   // Sizes from a few bytes to more than two sectors.
-  return fmt::format("{} {} {}{}", writer, number, topic.info.name,
+  return fmt::format("{} {} {:x}{}", writer, number, topic.key % 4096,
                      std::string(number * 7919 % 11 == 0 ? 1100 : number % 60, '.'));
 }
 
@@ -24,72 +36,134 @@ std::pair<std::size_t, std::uint64_t> History::origin_of(std::string_view value)
   const char* const end = value.data() + value.size();
   const char* const space = std::from_chars(value.data(), end, writer).ptr;
   if (space != end) std::from_chars(space + 1, end, number);
-  expect(writer < writers_.size() && number < writers_[writer].written &&
-             value == value_of(writer, number),
-         "topic {} holds {}, which was never written", topic.info.name, quote(value));
+  if (writer >= writers_.size() || number >= written(writer) || value != value_of(writer, number))
+    violate("topic {} holds {}, which was never written", topic.info.name, quote(value));
   return {writer, number};
 }
 
 void History::saw(RecordPosition position, std::string_view value) {
-  const auto [entry, fresh] = seen_.try_emplace({position.partition, position.offset}, value);
-  expect(entry->second == value, "offset {} of {}/{} names two records: {} and {}", position.offset,
-         topic.info.name, position.partition, quote(entry->second), quote(value));
+  const Place place{position.partition, position.offset};
+  const auto [entry, fresh] = seen_.try_emplace(place, value);
+  if (entry->second != value) {
+    violate("offset {} of {}/{} names two records: {} and {}", position.offset, topic.info.name,
+            position.partition, quote(entry->second), quote(value));
+  }
+  ends_[position.partition] = std::max(ends_[position.partition], position.offset + 1);
+  if (!fresh || holds_copies) return;
+  const auto [writer, number] = origin_of(value);
+  Written& record = writers_[writer][number];
+  // One that a power loss took before its writer heard of it is written again.
+  expect(!record.place || record.at_risk, "record {} of writer {} is repeated in {}", number,
+         writer, topic.info.name);
+  record.place = place;
 }
 
-void History::saw_gap(const Gap& gap) {
-  const bool allowed =
-      gap.cause == Gap::Cause::deleted
-          ? loses_ == Loses::its_oldest
-          : gap.cause == Gap::Cause::lost && loses_ == Loses::unsynced_on_power_loss && lost_power_;
-  expect(allowed, "records were lost: {}", gap.message);
+bool History::may_be_lost(std::string_view value) const {
+  if (!may_have_lost_) return false;
+  const auto [writer, number] = origin_of(value);
+  return writers_[writer][number].at_risk;
 }
 
-std::vector<std::uint64_t> History::committed_counts() const {
-  std::vector<std::uint64_t> counts(writers_.size());
-  std::ranges::transform(writers_, counts.begin(), &Writer::committed);
-  return counts;
+void History::saw_gap(const Gap& gap) const {
+  expect(gap.cause == Gap::Cause::deleted ? rules_.any() : may_have_lost_, "records were lost: {}",
+         gap.message);
 }
 
-void History::synced(const std::vector<std::uint64_t>& counts) {
-  for (std::size_t index = 0; index < counts.size(); ++index) {
-    if (!writers_[index].lost_power) writers_[index].synced = counts[index];
+void History::saw_ack(std::uint32_t partition, Offset position) {
+  acks_[partition] = std::max(acks_[partition], position);
+}
+
+void History::saw_state(const Promised& before, const TopicInfo& state) {
+  for (const auto& [index, floor, end] : state.partitions) {
+    expect(end >= before.ends[index], "records were lost: the end of {}/{} fell from {} to {}",
+           topic.info.name, index, before.ends[index], end);
+    expect(floor >= floors_[index] && floor <= end, "the floor of {}/{} went from {} to {}",
+           topic.info.name, index, floors_[index], floor);
+    ends_[index] = std::max(ends_[index], end);
+    floors_[index] = floor;
   }
 }
 
-void History::power_was_lost() {
-  lost_power_ = true;
-  for (Writer& writer : writers_) writer.lost_power = true;
+void History::allow(const TopicSettings& settings) {
+  if (const auto bytes = settings.retain_bytes.value_or(0); bytes > 0)
+    rules_.bytes = std::min(bytes, rules_.bytes.value_or(bytes));
+  if (const Duration age = settings.retain_age.value_or(0ms); age > 0ms)
+    rules_.age = std::min(age, rules_.age.value_or(age));
+  rules_.acked = rules_.acked || settings.retain_until_acked.value_or(false);
 }
 
-void History::audit(const std::vector<std::vector<std::string>>& partitions,
-                    const std::vector<std::uint64_t>& committed) const {
-  std::vector<std::set<std::uint64_t>> present(writers_.size());
-  for (const std::vector<std::string>& values : partitions) {
-    std::map<std::size_t, std::uint64_t> next;
-    for (const std::string& value : values) {
-      const auto [writer, number] = origin_of(value);
-      expect(present[writer].insert(number).second, "record {} of writer {} is repeated in {}",
+void History::put_unsynced_at_risk() {
+  if (!buffered()) return;
+  may_have_lost_ = true;
+  for (auto& records : writers_) {
+    for (Written& record : records) record.at_risk = record.at_risk || !record.synced;
+  }
+}
+
+void History::synced(const Promised& promised) {
+  for (std::size_t writer = 0; writer < promised.fates.size(); ++writer) {
+    for (std::size_t number = 0; number < promised.fates[writer].size(); ++number)
+      writers_[writer][number].synced = promised.fates[writer][number] == Fate::committed;
+  }
+}
+
+History::Promised History::promised() const {
+  Promised promised{.ends = ends_};
+  for (const auto& records : writers_) {
+    auto& fates = promised.fates.emplace_back();
+    // A record that anyone has seen was committed.
+    for (const Written& record : records)
+      fates.push_back(record.place && record.fate == Fate::unknown ? Fate::committed : record.fate);
+  }
+  return promised;
+}
+
+void History::audit_order(const ValuesByPlace& read) const {
+  std::map<std::pair<std::uint32_t, std::size_t>, std::uint64_t> next;
+  for (const auto& [place, value] : read) {
+    const auto [writer, number] = origin_of(value);
+    expect(number >= std::exchange(next[{place.first, writer}], number + 1),
+           "record {} of writer {} is repeated or out of order in {}", number, writer,
+           topic.info.name);
+  }
+}
+
+bool History::may_be_deleted(const Written& record, const TopicInfo& after) const {
+  const bool by_age = rules_.age && (ages_excused_ || scheduler_.now() - record.at >= *rules_.age);
+  // The newer records that it made way for may have been acked or lost since.
+  const bool by_size =
+      rules_.bytes && (after.bytes >= *rules_.bytes || rules_.acked || may_have_lost_);
+  const bool by_ack =
+      rules_.acked && (!record.place || record.place->second < acks_[record.place->first]);
+  return by_age || by_size || by_ack || record.at <= rules_.cleaned_at;
+}
+
+void History::audit(const Promised& before, const ValuesByPlace& read, const TopicInfo& after) {
+  saw_state(before, after);
+  if (holds_copies) return;
+  audit_order(read);
+  std::uint64_t deleted = 0;
+  for (std::size_t writer = 0; writer < before.fates.size(); ++writer) {
+    for (std::size_t number = 0; number < before.fates[writer].size(); ++number) {
+      const Written& record = writers_[writer][number];
+      expect(record.fate != Fate::refused || !record.place,
+             "record {} of writer {} was reported as failed, and is in {}", number, writer,
+             topic.info.name);
+      if (before.fates[writer][number] != Fate::committed || record.at_risk ||
+          (record.place && read.contains(*record.place)))
+        continue;
+      const bool is_below_floor =
+          record.place ? record.place->second < floors_[record.place->first] : rules_.any();
+      expect(is_below_floor, "committed record {} of writer {} was lost from {}", number, writer,
+             topic.info.name);
+      expect(may_be_deleted(record, after), "record {} of writer {} was deleted too soon from {}",
              number, writer, topic.info.name);
-      expect(number >= std::exchange(next[writer], number),
-             "record {} of writer {} is out of order in {}", number, writer, topic.info.name);
+      ++deleted;
     }
   }
-  for (std::size_t writer = 0; writer < committed.size(); ++writer)
-    audit_writer(writer, present[writer], committed[writer]);
-}
-
-void History::audit_writer(std::size_t writer, const std::set<std::uint64_t>& present,
-                           std::uint64_t committed) const {
-  if (loses_ == Loses::its_oldest && present.empty()) return;
-  const std::uint64_t first = loses_ == Loses::its_oldest ? *present.begin() : 0;
-  // A record that is there proves that all before it were committed.
-  std::uint64_t end = std::max(committed, present.empty() ? 0 : *present.rbegin() + 1);
-  if (loses_ == Loses::unsynced_on_power_loss && writers_[writer].lost_power)
-    end = writers_[writer].synced;
-  for (std::uint64_t number = first; number < end; ++number) {
-    expect(present.contains(number), "committed record {} of writer {} was lost from {}", number,
-           writer, topic.info.name);
-  }
+  const std::uint64_t room = std::accumulate(floors_.begin(), floors_.end(), Offset{});
+  expect(deleted <= room, "committed records were lost from {}: {} are gone, and {} were deleted",
+         topic.info.name, deleted, room);
 }
 
 }  // namespace runnel::sim

@@ -5,62 +5,111 @@
 #include <runnel/writer_options.h>
 
 #include <map>
-#include <set>
 
 #include "stream/messages.h"
+#include "tests/sim/scheduler.h"
 
 namespace runnel::sim {
 
-/// What a topic is allowed to lose.
-enum class Loses : std::uint8_t { nothing, unsynced_on_power_loss, its_oldest };
+using Place = std::pair<std::uint32_t, Offset>;
+using ValuesByPlace = std::map<Place, std::string>;
+
+/// What a record's writer has been told.
+enum class Fate : std::uint8_t { unknown, committed, refused };
 
 /// All that clients did and saw on one topic, held against the promises. A broken one throws.
 class History {
  public:
-  History(KnownTopic known, Loses loses) : topic{std::move(known)}, loses_{loses} {}
+  /// Which records may be deleted. Rules only widen, since an earlier one may have had its turn.
+  struct Rules {
+    std::optional<std::uint64_t> bytes;
+    std::optional<Duration> age;
+    bool acked = false;
+    /// Whatever was written before this time.
+    Duration cleaned_at{-1};
+    [[nodiscard]] bool any() const { return bytes || age || acked || cleaned_at >= Duration{}; }
+  };
+  /// The state of things just before a reading of the whole topic.
+  struct Promised {
+    std::vector<std::vector<Fate>> fates;
+    std::vector<Offset> ends;
+  };
+
+  History(KnownTopic known, const Scheduler& scheduler);
+
+  // What writers do.
 
   std::size_t add_writer();
   /// The value of a writer's record. Nobody may read it before wrote() is called.
   [[nodiscard]] std::string value_of(std::size_t writer, std::uint64_t number) const;
-  void wrote(std::size_t writer) { ++writers_.at(writer).written; }
-  void committed(std::size_t writer, std::uint64_t records) {
-    writers_.at(writer).committed = records;
+  [[nodiscard]] std::uint64_t written(std::size_t writer) const { return writers_[writer].size(); }
+  void wrote(std::size_t writer) { writers_.at(writer).push_back({.at = scheduler_.now()}); }
+  void told(std::size_t writer, std::uint64_t number, Fate fate) {
+    writers_.at(writer).at(number).fate = fate;
   }
+
+  // What clients see.
+
   /// A reader got this record, or its writer was told of this position.
   void saw(RecordPosition position, std::string_view value);
-  void saw_gap(const Gap& gap);
+  void saw_gap(const Gap& gap) const;
+  /// A group may have stored this position.
+  void saw_ack(std::uint32_t partition, Offset position);
+  /// `before` was taken ahead of the request.
+  void saw_state(const Promised& before, const TopicInfo& state);
 
-  /// For each writer, how many of its records are committed.
-  [[nodiscard]] std::vector<std::uint64_t> committed_counts() const;
+  // What the operator and the faults do.
+
+  void allow(const TopicSettings& settings);
+  void allow_cleaning() { rules_.cleaned_at = Duration::max(); }
+  void cleaning_is_over() { rules_.cleaned_at = std::min(rules_.cleaned_at, scheduler_.now()); }
+  /// The broker could not know the time, so that records may go sooner than their age says.
+  void excuse_ages() { ages_excused_ = true; }
+  /// A buffered topic may lose what is written and not synced.
+  void put_unsynced_at_risk();
   /// Those records have had the time to be synced.
-  void synced(const std::vector<std::uint64_t>& counts);
-  void power_was_lost();
+  void synced(const Promised& promised);
 
-  /// Checks a complete reading, made after `committed` was taken.
-  void audit(const std::vector<std::vector<std::string>>& partitions,
-             const std::vector<std::uint64_t>& committed) const;
-  /// The records that have been seen, by offset.
-  [[nodiscard]] const std::map<std::pair<std::uint32_t, Offset>, std::string>& seen() const {
-    return seen_;
+  [[nodiscard]] Promised promised() const;
+  /// Checks a complete reading, and the topic's state after it.
+  void audit(const Promised& before, const ValuesByPlace& read, const TopicInfo& after);
+  [[nodiscard]] const ValuesByPlace& seen() const { return seen_; }
+  [[nodiscard]] bool was_seen(std::size_t writer, std::uint64_t number) const {
+    return writers_[writer][number].place.has_value();
   }
+  [[nodiscard]] bool may_be_lost(std::string_view value) const;
+  [[nodiscard]] const Rules& rules() const { return rules_; }
+  [[nodiscard]] bool buffered() const { return topic.info.durability == Durability::buffered; }
 
   const KnownTopic topic;
+  /// Its deletion has been asked for.
+  bool doomed = false;
+  /// It holds copies of another topic's records, which an audit of their own checks.
+  bool holds_copies = false;
+  bool takes_any_writer = true;
 
  private:
-  struct Writer {
-    std::uint64_t written = 0;
-    std::uint64_t committed = 0;
-    std::uint64_t synced = 0;
-    bool lost_power = false;
+  struct Written {
+    Duration at{};
+    Fate fate = Fate::unknown;
+    std::optional<Place> place;
+    bool synced = false;
+    bool at_risk = false;
   };
   [[nodiscard]] std::pair<std::size_t, std::uint64_t> origin_of(std::string_view value) const;
-  void audit_writer(std::size_t writer, const std::set<std::uint64_t>& present,
-                    std::uint64_t committed) const;
+  void audit_order(const ValuesByPlace& read) const;
+  [[nodiscard]] bool may_be_deleted(const Written& record, const TopicInfo& after) const;
 
-  Loses loses_;
-  bool lost_power_ = false;
-  std::vector<Writer> writers_;
-  std::map<std::pair<std::uint32_t, Offset>, std::string> seen_;
+  const Scheduler& scheduler_;
+  Rules rules_;
+  bool ages_excused_ = false;
+  bool may_have_lost_ = false;
+  std::vector<std::vector<Written>> writers_;
+  ValuesByPlace seen_;
+  // By partition, the highest so far.
+  std::vector<Offset> ends_;
+  std::vector<Offset> floors_;
+  std::vector<Offset> acks_;
 };
 
 }  // namespace runnel::sim

@@ -18,7 +18,7 @@ Process::Process(Machine& machine, bool remote)
 Instant Process::now() const { return Instant{machine_.scheduler.now()}; }
 
 Timestamp Process::wall_time() const {
-  return Timestamp{std::chrono::years{55} + machine_.scheduler.now() +
+  return Timestamp{std::chrono::years{60} + machine_.scheduler.now() +
                    machine_.scheduler.clock_error};
 }
 
@@ -49,9 +49,12 @@ ClientProcess::ClientProcess(Machine& machine, bool relayed)
 
 Machine::Machine(std::uint64_t seed) {
   chance().seed(seed);
+  // A Violation names the seed, which an abort would not.
+  ::unsetenv("RUNNEL_ABORT_ON_BUG");  // NOLINT(concurrency-mt-unsafe): there is one thread.
   const bool verbose = ::secure_getenv("RUNNEL_SIM_LOG") != nullptr;
-  set_log_handler([verbose](LogLevel, std::string_view message) {
-    if (verbose) std::cerr << message << '\n';
+  set_log_handler([this, verbose](LogLevel, std::string_view message) {
+    if (message.starts_with(bug_prefix)) bug_ = message;
+    if (verbose) std::cerr << scheduler.now() / 1ms << " ms: " << message << '\n';
   });
   Process installer{*this};
   installer.disk().make_directory("/data");
@@ -65,6 +68,10 @@ Machine::Machine(std::uint64_t seed) {
   installer.disk().sync_directory("");
 }
 
+Machine::~Machine() {
+  set_log_handler([](LogLevel, std::string_view) {});
+}
+
 Status Machine::start_broker() {
   settle();
   broker_.reset();
@@ -74,13 +81,14 @@ Status Machine::start_broker() {
                                 "/data",
                                 std::string{token_file},
                                 std::string{run_id_file},
-                                fmt::format("boot {}", power_losses),
+                                witness_.get(),
                                 session_timeout,
                                 100,
                                 100,
                                 100,
                                 mount_for_sqlite(storage, broker_->life),
-                                shared_file_system};
+                                shared_file_system,
+                                thresholds};
     broker::BrokerCore& core =
         broker_->core.emplace(config, *broker_, broker_->relay.emplace(config, *broker_));
     broker_->listen({},
@@ -109,17 +117,22 @@ void Machine::kill(Life& life) {
 }
 
 void Machine::lose_power() {
+  power_is_off_ = true;
+  lose_volume();
+}
+
+void Machine::lose_volume() {
   for (const auto& weak : lives_) {
     if (const auto life = weak.lock()) kill(*life);
   }
-  power_is_off_ = true;
+  cache_is_lost_ = true;
 }
 
 void Machine::settle() {
   if (std::exchange(someone_died_, false)) network.close_orphans();
-  if (!std::exchange(power_is_off_, false)) return;
-  storage.lose_power();
-  ++power_losses;
+  if (std::exchange(cache_is_lost_, false)) storage.lose_power();
+  if (std::exchange(power_is_off_, false)) witness_ = std::make_unique<broker::Witness>();
+  if (bug_) throw Violation{*std::exchange(bug_, std::nullopt)};
 }
 
 bool Machine::run_until(const std::function<bool()>& done, Duration patience) {

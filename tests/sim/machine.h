@@ -16,8 +16,13 @@ struct Violation : std::runtime_error {
 };
 
 template <class... Args>
+[[noreturn]] void violate(fmt::format_string<Args...> text, Args&&... args) {
+  throw Violation{fmt::format(text, std::forward<Args>(args)...)};
+}
+
+template <class... Args>
 void expect(bool holds, fmt::format_string<Args...> otherwise, Args&&... args) {
-  if (!holds) throw Violation{fmt::format(otherwise, std::forward<Args>(args)...)};
+  if (!holds) violate(otherwise, std::forward<Args>(args)...);
 }
 
 /// A simulated process, which is the event loop of the real code that runs in it.
@@ -58,6 +63,9 @@ class Machine {
   static constexpr Duration session_timeout = 2s;
 
   explicit Machine(std::uint64_t seed);
+  Machine(const Machine&) = delete;
+  Machine& operator=(const Machine&) = delete;
+  ~Machine();
 
   /// Returns why the broker did not start, if it did not.
   Status start_broker();
@@ -68,6 +76,8 @@ class Machine {
   /// Any of these may be called from inside an operation, which then fails for the dead.
   void kill(Life& life);
   void lose_power();
+  /// The volume goes away and is mounted again: as a power loss, but the machine stays up.
+  void lose_volume();
 
   /// Returns whether `done` came to hold within `patience`.
   bool run_until(const std::function<bool()>& done, Duration patience = 120s);
@@ -92,8 +102,8 @@ class Machine {
   Scheduler scheduler;
   Storage storage;
   Network network{scheduler};
-  std::uint64_t power_losses = 0;
   bool shared_file_system = false;
+  broker::Thresholds thresholds;
   /// Says whether a new client is on another host, and so is relayed.
   std::function<bool()> relays = [] { return false; };
 
@@ -108,8 +118,11 @@ class Machine {
   void settle();
 
   std::vector<std::weak_ptr<Life>> lives_;
+  std::unique_ptr<broker::Witness> witness_ = std::make_unique<broker::Witness>();
   std::unique_ptr<BrokerProcess> broker_;
+  std::optional<std::string> bug_;
   bool power_is_off_ = false;
+  bool cache_is_lost_ = false;
   bool someone_died_ = false;
 };
 

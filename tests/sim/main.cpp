@@ -1,25 +1,55 @@
 #include <iostream>
+#include <map>
 
+#include "stream/event_loop.h"
+#include "stream/rare_path.h"
 #include "tests/sim/scenario.h"
 
-// usage: runnel-sim FIRST_SEED COUNT [SECONDS]. It stops at the count or the time, or at a failure.
+namespace {
+
+constexpr std::string_view usage = R"(usage: runnel-sim [OPTION...] FIRST_SEED COUNT [SECONDS]
+It stops at the count or the time, or at a failure.
+  --keep-going   go on after a failure
+  --rare-paths   print how often each rare path ran, and fail if one never did
+)";
+
+bool report_rare_paths() {
+  std::map<std::string_view, std::uint64_t> runs;
+  for (const auto* path = runnel::RarePath::first; path != nullptr; path = path->next)
+    runs[path->name] = path->runs;
+  for (const auto& [name, count] : runs)
+    std::cout << (count == 0 ? "never reached" : std::to_string(count)) << '\t' << name << '\n';
+  return std::ranges::all_of(runs, [](const auto& entry) { return entry.second > 0; });
+}
+
+}  // namespace
+
 int main(int argc, char** argv) {
-  if (argc < 3) {
-    std::cerr << "usage: runnel-sim FIRST_SEED COUNT [SECONDS]\n";
+  std::vector<std::string> words(argv + 1, argv + argc);
+  const bool keep_going = std::erase(words, "--keep-going") > 0;
+  const bool rare_paths = std::erase(words, "--rare-paths") > 0;
+  if (words.size() < 2 || words[0].starts_with('-')) {
+    std::cerr << usage;
     return 2;
   }
-  const std::uint64_t first = std::stoull(argv[1]);
-  const std::uint64_t count = std::stoull(argv[2]);
-  const auto deadline = runnel::deadline_after(argc > 3 ? std::chrono::seconds{std::stol(argv[3])}
-                                                        : runnel::Duration::max());
+  const std::uint64_t first = std::stoull(words[0]);
+  const std::uint64_t count = std::stoull(words[1]);
+  const auto deadline = runnel::deadline_after(
+      words.size() > 2 ? std::chrono::seconds{std::stol(words[2])} : runnel::Duration::max());
   std::uint64_t seed = first;
-  try {
-    for (; seed - first < count && std::chrono::steady_clock::now() < deadline; ++seed)
+  std::uint64_t failures = 0;
+  for (; seed - first < count && std::chrono::steady_clock::now() < deadline; ++seed) {
+    try {
       runnel::sim::run_scenario(seed);
-  } catch (const std::exception& failure) {
-    std::cout << "seed " << seed << " failed: " << failure.what() << "\nreplay: RUNNEL_SIM_LOG=1 "
-              << argv[0] << ' ' << seed << " 1\n";
-    return 1;
+    } catch (const std::exception& failure) {
+      std::cout << "seed " << seed << " failed: " << failure.what() << '\n' << std::flush;
+      ++failures;
+      if (keep_going) continue;
+      std::cout << "replay: RUNNEL_SIM_LOG=1 " << argv[0] << ' ' << seed << " 1\n";
+      return 1;
+    }
   }
-  std::cout << seed - first << " seeds passed, from " << first << '\n';
+  const bool reached_all = !rare_paths || report_rare_paths();
+  std::cout << seed - first - failures << " seeds passed, from " << first << '\n';
+  return failures == 0 && reached_all ? 0 : 1;
 }

@@ -20,6 +20,10 @@ std::mt19937_64& chance();
 inline std::uint64_t below(std::uint64_t bound) { return chance()() % bound; }
 inline bool one_in(std::uint64_t count) { return below(count) == 0; }
 inline Duration up_to(Duration most) { return Duration{1 + below(most.count())}; }
+template <class T>
+T one_of(std::initializer_list<T> choices) {
+  return choices.begin()[below(choices.size())];
+}
 
 class Scheduler {
  public:

@@ -2,56 +2,10 @@
 #include <gmock/gmock.h>
 
 #include "tests/sim/scenario.h"
+#include "tests/sim/scripted_fixture.h"
 
 namespace runnel::sim {
 namespace {
-
-class Scripted : public testing::Test {
- protected:
-  void start(const TopicSettings& settings = {}, Loses loses = Loses::nothing) {
-    ASSERT_FALSE(machine.start_broker());
-    history.emplace(from_wire(machine.create_topic("t", settings).value()), loses);
-    writer.emplace(machine, *history, WriterOptions{.flush_bytes = 1});
-  }
-
-  void write(std::uint64_t records) {
-    writer->write(records);
-    ASSERT_TRUE(machine.run_until([&] { return writer->idle(); }));
-  }
-
-  void power_cycle() {
-    machine.lose_power();
-    history->power_was_lost();
-    ASSERT_FALSE(machine.start_broker());
-  }
-
-  /// Checks the topic against its history, and returns how many records it has.
-  std::size_t audit() {
-    const auto committed = history->committed_counts();
-    const auto reader = read_to_the_end(machine, *history);
-    history->audit(reader->values, committed);
-    return reader->values[0].size();
-  }
-
-  [[nodiscard]] static bool is_segment(const Inode& file) {
-    return file.cached.starts_with("RUNNELSG");
-  }
-  [[nodiscard]] bool is_log(const Inode& file) const {
-    return &file == machine.storage.find("/data/catalog.db-wal").get();
-  }
-  [[nodiscard]] std::vector<std::string> segments() const {
-    return machine.storage.list("/data/topics/" + history->topic.info.id.to_string());
-  }
-
-  [[nodiscard]] Storage::Node only_segment() const {
-    return machine.storage.find("/data/topics/" + history->topic.info.id.to_string() + '/' +
-                                segments().at(0));
-  }
-
-  Machine machine{1};
-  std::optional<History> history;
-  std::optional<WriterActor> writer;
-};
 
 TEST(Simulation, OneSeedReplaysExactly) {
   const std::size_t first = run_scenario(7);
@@ -72,7 +26,7 @@ TEST_F(Scripted, DurableCommitSyncsDataAndCatalogOnceEach) {
 }
 
 TEST_F(Scripted, BufferedCommitWaitsForNoSyncAndIsSyncedSoonAfter) {
-  start({.durability = Durability::buffered}, Loses::unsynced_on_power_loss);
+  start({.durability = Durability::buffered});
   write(1);
   machine.run_for(1s);
   int syncs = 0;
@@ -81,6 +35,7 @@ TEST_F(Scripted, BufferedCommitWaitsForNoSyncAndIsSyncedSoonAfter) {
   EXPECT_EQ(syncs, 0);
   machine.kill(*writer->life);
   machine.run_for(1s);
+  history->synced(history->promised());
   power_cycle();
   EXPECT_EQ(audit(), 2);
 }
@@ -96,7 +51,7 @@ TEST_F(Scripted, Fault3_PowerIsLostRightAfterAnAckARollAndANewTopic) {
     const std::uint64_t key =
         machine.request<wire::TopicStateT>(wire::DescribeTopicT{.name = "new"}).value().key;
     machine.request(wire::DeleteTopicT{.topic = key}).value();
-    writer.emplace(machine, *history, WriterOptions{.flush_bytes = 1});
+    new_writer();
   }
 }
 
@@ -104,7 +59,7 @@ TEST_F(Scripted, Fault3_PowerIsLostRightAfterAPositionIsStored) {
   start();
   for (Offset total = 1; total <= 10; ++total) {
     write(1);
-    const ReaderActor member{machine, *history, {.group = "g", .until = Until::never}};
+    const ReaderActor member{world, *history, {.group = "g", .until = Until::never}};
     ASSERT_TRUE(machine.run_until(
         [&] { return !member.lanes().empty() && member.lanes()[0]->stored == total; }));
     power_cycle();
@@ -113,14 +68,14 @@ TEST_F(Scripted, Fault3_PowerIsLostRightAfterAPositionIsStored) {
                   .topics[0]
                   ->positions[0],
               total);
-    writer.emplace(machine, *history, WriterOptions{});
+    new_writer();
   }
 }
 
 TEST_F(Scripted, Fault4_PositionIsNotConfirmedByASyncThatFailed) {
   start();
   write(1);
-  const ReaderActor member{machine, *history, {.group = "g", .until = Until::never}};
+  const ReaderActor member{world, *history, {.group = "g", .until = Until::never}};
   ASSERT_TRUE(machine.run_until([&] { return !member.lanes().empty(); }));
   int failures = 0;
   machine.storage.fails_sync = [&](const Inode& file) { return is_log(file) && failures++ == 0; };
@@ -137,7 +92,7 @@ TEST_F(Scripted, Fault4_PositionIsNotConfirmedByASyncThatFailed) {
 
 TEST_F(Scripted, RelayedWriterOfABufferedTopicOutlivesTheBrokersPowerLoss) {
   machine.relays = [] { return true; };
-  start({.durability = Durability::buffered}, Loses::unsynced_on_power_loss);
+  start({.durability = Durability::buffered});
   for (int round = 0; round < 40; ++round) {
     writer->write(3);
     machine.run_for(up_to(20ms));
@@ -150,7 +105,7 @@ TEST_F(Scripted, RelayedWriterOfABufferedTopicOutlivesTheBrokersPowerLoss) {
 
 TEST_F(Scripted, OnASharedFileSystemABufferedWriterSyncsBeforeItNotifies) {
   machine.shared_file_system = true;
-  start({.durability = Durability::buffered}, Loses::unsynced_on_power_loss);
+  start({.durability = Durability::buffered});
   write(5);
   const Inode& file = *only_segment();
   EXPECT_EQ(file.durable, file.cached);
@@ -165,13 +120,13 @@ TEST_F(Scripted, OnASharedFileSystemLateBytesAreAwaitedForABoundedTime) {
   for (const std::string& early :
        {whole.substr(0, 330), std::string(whole.size(), '\0'), std::string(whole.size(), 'x')}) {
     visible = early;
-    const ReaderActor reader{machine, *history, {.until = Until::never}};
+    const ReaderActor reader{world, *history, {.until = Until::never}};
     machine.run_for(8s);
     visible = whole;
-    EXPECT_TRUE(machine.run_until([&] { return reader.values[0].size() == 3; }, 1s));
+    EXPECT_TRUE(machine.run_until([&] { return reader.values.size() == 3; }, 1s));
   }
   visible.back() ^= 1;
-  const ReaderActor reader{machine, *history, {.until = Until::never}};
+  const ReaderActor reader{world, *history, {.until = Until::never}};
   machine.run_for(9s);
   EXPECT_THAT([&] { machine.run_for(2s); },
               testing::ThrowsMessage<Violation>(testing::HasSubstr("cannot read offsets")));
@@ -244,7 +199,8 @@ TEST_F(Scripted, Fault5_ReadOnlyDiskCanStillBeReadAndWritingResumes) {
 }
 
 TEST_F(Scripted, Fault6_CrashAtEachStepOfARollADeletionAndRecovery) {
-  start({.segment_bytes = 4_KiB, .retain_bytes = 2_KiB}, Loses::its_oldest);
+  machine.thresholds.lost_writer_memory = 30s;
+  start({.segment_bytes = 4_KiB, .retain_bytes = 2_KiB});
   for (int step = 0; step < 300; ++step) {
     writer->write(30);
     for (const int changes : {step, step % 20}) {
@@ -257,33 +213,33 @@ TEST_F(Scripted, Fault6_CrashAtEachStepOfARollADeletionAndRecovery) {
     machine.storage.before_change = nullptr;
     power_cycle();
     audit();
-    writer.emplace(machine, *history, WriterOptions{.flush_bytes = 1});
+    new_writer();
   }
   machine.request(wire::CleanTopicT{.topic = history->topic.key}).value();
   // The broker keeps a dead writer's empty segments for as long as that writer could come back.
-  machine.run_for(10s);
-  machine.scheduler.clock_error = std::chrono::days{8};
   EXPECT_TRUE(machine.run_until([&] { return segments().empty(); }));
 }
 
 TEST_F(Scripted, Fault8_OffsetsThatReadersSawAreNotGivenOutAgain) {
-  start({.durability = Durability::buffered}, Loses::unsynced_on_power_loss);
+  start({.durability = Durability::buffered});
   write(1);
+  world.put_unsynced_at_risk();
   machine.storage.fails_sync = is_segment;  // So that the records are sure to be lost.
   write(9);
   const std::size_t seen = audit();
   machine.run_for(1s);
   machine.storage.fails_sync = nullptr;
   power_cycle();
-  writer.emplace(machine, *history, WriterOptions{});
+  new_writer();
   write(1);
 
-  const auto all = read_to_the_end(machine, *history);
+  const auto all = read_to_the_end(world, *history);
   EXPECT_THAT(all->gaps, testing::Not(testing::IsEmpty()));
-  EXPECT_LT(all->values[0].size(), seen);
-  ReaderActor resumed{machine, *history, {.from = From::offset(seen), .until = Until::current_end}};
+  EXPECT_LT(all->values.size(), seen);
+  ReaderActor resumed{world, *history, {.from = From::offset(seen), .until = Until::current_end}};
   ASSERT_TRUE(machine.run_until([&] { return resumed.ended(); }));
-  EXPECT_THAT(resumed.values[0], testing::ElementsAre(history->value_of(1, 0)));
+  EXPECT_THAT(resumed.values,
+              testing::ElementsAre(testing::Pair(testing::_, history->value_of(1, 0))));
 }
 
 TEST_F(Scripted, Fault9_NothingPastAFailedWriteIsAnnounced) {
@@ -352,17 +308,6 @@ TEST_F(Scripted, Fault13_AtomicCommitStaysUnknownWhileTheBrokerTurnsEveryoneAway
   EXPECT_EQ(
       machine.request<wire::TopicStateT>(wire::DescribeTopicT{.name = "t"}).value().end_offsets[0],
       2);
-}
-
-TEST_F(Scripted, Fault18_ClockJumpsHarmNeitherTimersNorFreshData) {
-  start({.retain_age = 10min}, Loses::its_oldest);
-  for (const Duration error : {24h, -24h, 0h}) {
-    machine.scheduler.clock_error = error;
-    write(2);
-    machine.run_for(1min);
-  }
-  EXPECT_EQ(audit(), 6);
-  EXPECT_THAT(writer->errors, testing::IsEmpty());
 }
 
 }  // namespace

@@ -39,7 +39,9 @@ class SimFile final : public File {
 
   void read(FilePosition position, std::span<char> bytes, ReadDone done) override {
     host_.later([*this, position, bytes, done = std::move(done)]() mutable {
-      done(read_now(position, bytes.size()).copy(bytes.data(), bytes.size()));
+      const bool lags = host_.storage.reads_lag && !afresh_ && one_in(8);
+      done(read_now(position, lags ? below(bytes.size()) : bytes.size())
+               .copy(bytes.data(), bytes.size()));
     });
   }
 
@@ -51,7 +53,10 @@ class SimFile final : public File {
 
   void release_cache(FilePosition /*position*/, std::uint64_t /*bytes*/) override {}
 
-  void forget_cache_now(FilePosition /*position*/, std::uint64_t /*bytes*/) override {}
+  void forget_cache_now(FilePosition /*position*/, std::uint64_t /*bytes*/) override {
+    afresh_ = true;
+    Storage::forget_cache(*node_);
+  }
 
   std::string read_now(FilePosition position, std::size_t bytes) override {
     return raw(position) < node_->cached.size() ? node_->cached.substr(raw(position), bytes) : "";
@@ -71,6 +76,7 @@ class SimFile final : public File {
   Host host_;
   Storage::Node node_;
   fs::path path_;
+  bool afresh_ = false;
 };
 
 class SimDisk final : public Disk {
@@ -117,10 +123,8 @@ class SimDisk final : public Disk {
                   DiskDone done) override {
     host_.later([this, path, first, end, done = std::move(done)] {
       const Storage::Node node = host_.storage.find(path);
-      const std::uint64_t last = node ? std::min<std::uint64_t>(raw(end), node->cached.size()) : 0;
-      const int error = last > raw(first) ? host_.storage.write(*host_.owner, *node, raw(first),
-                                                                std::string(last - raw(first), 0))
-                                          : 0;
+      const int error =
+          node ? host_.storage.punch_hole(*host_.owner, *node, raw(first), raw(end)) : 0;
       host_.later([done, status = status_of(error, "free part of", path)] { done(status); });
     });
   }

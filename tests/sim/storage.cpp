@@ -31,6 +31,7 @@ void lose_cache(Inode& file) {
   }
   file.cached = file.durable;
   file.dirty.clear();
+  file.punched = 0;
 }
 
 }  // namespace
@@ -40,14 +41,29 @@ Storage::Node Storage::find(const std::string& path) const {
   return found == entries_.end() ? nullptr : found->second;
 }
 
+std::vector<std::string> Storage::paths_under(const std::string& directory) const {
+  std::vector<std::string> paths;
+  const std::string prefix = directory + '/';
+  for (auto next = entries_.upper_bound(prefix);
+       next != entries_.end() && next->first.starts_with(prefix); ++next)
+    paths.push_back(next->first);
+  return paths;
+}
+
 std::vector<std::string> Storage::list(const std::string& directory) const {
   std::vector<std::string> names;
-  for (auto next = entries_.upper_bound(directory + '/');
-       next != entries_.end() && next->first.starts_with(directory + '/'); ++next) {
-    if (parent_of(next->first) == directory)
-      names.push_back(next->first.substr(directory.size() + 1));
+  for (const std::string& path : paths_under(directory)) {
+    if (parent_of(path) == directory) names.push_back(path.substr(directory.size() + 1));
   }
   return names;
+}
+
+void Storage::forget_cache(Inode& file) {
+  if (file.failed_syncs == 0) return;
+  for (std::size_t at = 0; at < file.cached.size(); ++at) {
+    if (at / sector_bytes >= file.dirty.size() || !file.dirty[at / sector_bytes])
+      file.cached[at] = at < file.durable.size() ? file.durable[at] : '\0';
+  }
 }
 
 std::uint64_t Storage::used_bytes() const {
@@ -76,6 +92,7 @@ int Storage::remove(const Life& caller, const std::string& path) {
     if (const int error = remove(caller, (path + '/').append(name))) return error;
   }
   if (const int error = begin_change(caller)) return error;
+  if (is_stuck && is_stuck(path)) return EPERM;
   entries_.erase(path);
   return 0;
 }
@@ -107,6 +124,14 @@ int Storage::truncate(const Life& caller, Inode& file, std::uint64_t size) {
   if (const int error = begin_change(caller)) return error;
   file.cached.resize(size);
   return 0;
+}
+
+int Storage::punch_hole(const Life& caller, Inode& file, std::uint64_t first, std::uint64_t end) {
+  end = std::min<std::uint64_t>(end, file.cached.size());
+  if (end <= first) return 0;
+  const int error = write(caller, file, first, std::string(end - first, '\0'));
+  if (error == 0) file.punched = std::max(file.punched, end - first);
+  return error;
 }
 
 int Storage::allocate(const Life& caller, Inode& file, std::uint64_t bytes) {

@@ -14,7 +14,11 @@ struct Inode {
   /// By sector.
   std::vector<bool> dirty;
   std::uint64_t allocated = 0;
+  /// The size of its hole.
+  std::uint64_t punched = 0;
   std::uint64_t failed_syncs = 0;
+
+  [[nodiscard]] bool is_segment() const { return cached.starts_with("RUNNELSG"); }
 };
 
 /// A file system with a page cache, that keeps no more than POSIX promises. Calls return an errno.
@@ -29,6 +33,7 @@ class Storage {
   int remove(const Life& caller, const std::string& path);
   int write(const Life& caller, Inode& file, std::uint64_t position, std::string_view bytes);
   int truncate(const Life& caller, Inode& file, std::uint64_t size);
+  int punch_hole(const Life& caller, Inode& file, std::uint64_t first, std::uint64_t end);
   int allocate(const Life& caller, Inode& file, std::uint64_t bytes);
   /// Covers only `sectors`, which were dirty when the sync was issued.
   int sync(const Life& caller, Inode& file, const std::vector<bool>& sectors);
@@ -36,12 +41,19 @@ class Storage {
 
   /// Each unsynced sector, size and directory entry survives or not, independently of the others.
   void lose_power();
+  /// Reads then see what the disk has, except in sectors that are dirty.
+  static void forget_cache(Inode& file);
   [[nodiscard]] std::uint64_t used_bytes() const;
+  [[nodiscard]] std::vector<std::string> paths_under(const std::string& directory) const;
 
   // Faults.
 
   std::uint64_t capacity = UINT64_MAX;
   bool read_only = false;
+  /// As on a shared file system, a read may miss the latest bytes unless it is made afresh.
+  bool reads_lag = false;
+  /// Says whether this path cannot be unlinked.
+  std::function<bool(const std::string&)> is_stuck;
   /// Says whether a write or a sync of this file fails.
   std::function<bool(const Inode&)> fails_write;
   std::function<bool(const Inode&)> fails_sync;

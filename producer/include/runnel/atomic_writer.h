@@ -21,7 +21,7 @@ class AtomicWriter {
   /// Closes the writer.
   ~AtomicWriter();
 
-  /// Throws limit_exceeded, and takes nothing, if the commit would pass `buffer_bytes`.
+  /// Throws limit_exceeded, and takes nothing, if the commit would pass 128 MiB.
   void write_record(std::string_view topic, const Record& record);
   void write_record(std::string_view topic, std::string_view value) {
     write_record(topic, Record{.value = value});

@@ -6,6 +6,17 @@
 
 namespace runnel {
 
+/// A call with several records failed after it had taken some. Its outcome is unknown.
+class PartialWrite : public Error {
+ public:
+  PartialWrite(const Error& cause, std::size_t taken, std::size_t given);
+  /// How many of the first records are stored, or may yet be. The others never will be.
+  [[nodiscard]] std::size_t taken() const noexcept { return taken_; }
+
+ private:
+  std::size_t taken_;
+};
+
 /// A connection and an I/O thread, which its writers share and keep alive. Any thread may call it.
 class Producer {
  public:
@@ -21,7 +32,7 @@ class Producer {
   StreamWriter open_topic(std::string_view name, const WriterOptions& options = {});
 
   /// Opens a writer whose commits cover all these topics at once, and creates those that are
-  /// missing. It has no use for the flush triggers, and its `buffer_bytes` is at most 128 MiB.
+  /// missing. It has no use for the flush triggers, and a commit may pass `buffer_bytes`.
   AtomicWriter open_atomic(const std::vector<std::string>& topics,
                            const WriterOptions& options = {});
 
@@ -30,6 +41,7 @@ class Producer {
   RecordPosition publish(std::string_view topic, std::optional<std::string_view> key,
                          std::string_view value);
   /// The same for several. They may be committed in parts, but if one is invalid, none is written.
+  /// It throws PartialWrite if it fails after any was taken.
   std::vector<RecordPosition> publish_all(std::string_view topic, std::span<const Record> records);
   /// One record, without the wait. The record is committed within 10 ms, in the order of the calls.
   [[nodiscard]] std::future<RecordPosition> publish_async(std::string_view topic,

@@ -1,0 +1,45 @@
+#include "tests/sim/actor.h"
+
+#include "stream/logging.h"
+
+namespace runnel::sim {
+
+Actor::Actor(World& home) : ClientProcess{home.machine}, world{home} {
+  post([this] { turn(); });
+}
+
+void Actor::turn() {
+  bool busy = false;
+  try {
+    busy = act();
+  } catch (const Error& error) {
+    note(error);
+  }
+  after(up_to(busy ? 6ms : 120ms), [this] { turn(); });
+}
+
+void Actor::note(const Error& error) {
+  log(LogLevel::info, "a client got: {}", error.what());
+  expect(!alive() || expects(error) || world.explains(error),
+         "a client got an error that no fault explains: {}", error.what());
+  errors.push_back(error);
+}
+
+void Actor::exit(const Error& error) {
+  post([this, error] {
+    note(error);
+    exit();
+  });
+}
+
+void Actor::register_writer(const KnownTopic& topic,
+                            const std::function<void(const producer::Registration&)>& then) {
+  const producer::Registration registration{topic};
+  connection.call(registration.request<wire::RegisterProducerT>(),
+                  [this, registration, then](const Result<wire::DoneT>& answer) {
+                    if (const Error* error = answer.error()) return exit(*error);
+                    then(registration);
+                  });
+}
+
+}  // namespace runnel::sim

@@ -1,0 +1,123 @@
+#include "tests/sim/atomic_actors.h"
+
+namespace runnel::sim {
+
+void AtomicSession::registered(const producer::Registration& registration) {
+  writers_.push_back(registration);
+  if (writers_.size() == flushes_.size())
+    engine_ = producer::AtomicCommit::start(process_.connection, writers_, std::nullopt);
+}
+
+bool AtomicSession::ready() {
+  if (settled_ && !awaiting_verdict_) engine_->retry(on_verdict());
+  return engine_ && !settled_;
+}
+
+void AtomicSession::write(std::size_t topic, std::uint32_t partition, const Record& record) {
+  auto& flush = flushes_.at(topic);
+  if (!flush) flush = std::make_shared<producer::Flush>(pool_->take(0), process_.wall_time());
+  const std::size_t bytes = format::encoded_size(record, record.value.size());
+  format::encode_record(flush->extend(bytes), record);
+  flush->keep(partition, bytes);
+}
+
+void AtomicSession::commit(const GroupProgress& progress, Settled settled) {
+  for (std::size_t index = 0; index < flushes_.size(); ++index) {
+    if (flushes_[index]) flushes_[index]->pack(*pool_, writers_[index].topic.partitions());
+  }
+  settled_ = std::move(settled);
+  engine_->commit(flushes_, progress, on_verdict());
+  std::ranges::fill(flushes_, nullptr);
+}
+
+producer::AtomicCommit::Done AtomicSession::on_verdict() {
+  awaiting_verdict_ = true;
+  return [this](const producer::AtomicCommit::Verdict& verdict) {
+    process_.post([this, verdict] {
+      awaiting_verdict_ = false;
+      if (!verdict.pending) std::exchange(settled_, nullptr)(verdict.failure);
+      if (verdict.failure) note_(*verdict.failure);
+    });
+  };
+}
+
+AtomicActor::AtomicActor(World& home, const std::vector<History*>& topics)
+    : Actor{home}, session_{*this, topics.size(), [this](const Error& error) { note(error); }} {
+  for (History* topic : topics) {
+    topics_.emplace_back(topic, topic->add_writer());
+    register_writer(topic->topic, [this](const auto& writer) { session_.registered(writer); });
+  }
+}
+
+bool AtomicActor::expects(const Error& error) const {
+  return comes_of_deletion(error) &&
+         std::ranges::any_of(topics_, [](const auto& topic) { return topic.first->doomed; });
+}
+
+void AtomicActor::note(const Error& error) {
+  Actor::note(error);
+  knows_of_deletion_ = knows_of_deletion_ || error.code() == ErrorCode::topic_deleted;
+  if (error.code() == ErrorCode::closed) exit();
+}
+
+bool AtomicActor::act() {
+  if (!session_.ready() || commits_left_ == 0) return !idle() && connection.connected();
+  --commits_left_;
+  CommitHistory& commit = world.commits.emplace_back();
+  for (std::size_t index = 0; index < topics_.size(); ++index) {
+    const auto [topic, writer] = topics_[index];
+    if (topic->doomed && knows_of_deletion_) continue;
+    for (std::uint64_t count = below(3); count > 0; --count) {
+      commit.parts.push_back({topic, writer, topic->written(writer)});
+      session_.write(index, static_cast<std::uint32_t>(below(topic->topic.partitions())),
+                     {.value = topic->value_of(writer, topic->written(writer))});
+      topic->wrote(writer);
+    }
+  }
+  if (commit.parts.empty()) return true;
+  session_.commit({}, [&commit](const Status& failure) {
+    if (failure && failure->outcome() == Outcome::unknown) return;
+    for (const auto& [topic, writer, number] : commit.parts)
+      topic->told(writer, number, failure ? Fate::refused : Fate::committed);
+  });
+  return true;
+}
+
+CopierActor::CopierActor(World& home, const History& input, std::vector<History*> outputs)
+    : ReaderActor{home,
+                  input,
+                  {.group = group, .until = Until::never, .ack_mode = AckMode::manual}},
+      outputs_{std::move(outputs)},
+      session_{*this, outputs_.size(), [this](const Error& error) { note(error); }} {
+  for (const History* output : outputs_)
+    register_writer(output->topic, [this](const auto& writer) { session_.registered(writer); });
+}
+
+bool CopierActor::expects(const Error& error) const {
+  return ReaderActor::expects(error) ||
+         (comes_of_deletion(error) && std::ranges::any_of(outputs_, &History::doomed));
+}
+
+void CopierActor::note(const Error& error) {
+  ReaderActor::note(error);
+  if (error.code() == ErrorCode::closed) exit();
+}
+
+void CopierActor::use(const RecordView& record) {
+  for (std::size_t index = 0; index < outputs_.size(); ++index)
+    session_.write(index, record.partition, {.value = record.value});
+}
+
+bool CopierActor::act() {
+  if (!session_.ready()) return session_.committing() && connection.connected();
+  note_positions();
+  if (read(1 + below(30)) == 0) return false;
+  const GroupProgress progress = outlet->progress();
+  session_.commit(progress, [this, progress](const Status& failure) {
+    progress.settle(!failure);
+    if (failure) forget_places();
+  });
+  return true;
+}
+
+}  // namespace runnel::sim

@@ -1,0 +1,180 @@
+#include "tests/sim/cast.h"
+
+#include <runnel/pattern.h>
+
+#include "tests/sim/atomic_actors.h"
+#include "tests/sim/audits.h"
+#include "tests/sim/writer_actor.h"
+
+namespace runnel::sim {
+namespace {
+
+std::string some_pattern() { return one_of({"a/+", "b/*", "+/1", "*"}); }
+
+ReaderOptions some_reader_options() {
+  return {.until = Until::never,
+          .ack_interval = std::chrono::milliseconds{1 + below(200)},
+          .read_ahead_bytes = 1 + below(8_KiB)};
+}
+
+}  // namespace
+
+Cast::Cast(World& world, Operator& topics) : world_{world} {
+  for (std::uint64_t index = 0, count = below(3); index < count; ++index) {
+    const std::string name = fmt::format("group{}", index);
+    if (one_in(4)) world_.late_groups.insert(name);
+    groups_[name] = nullptr;
+  }
+  for (std::uint64_t count = 1 + below(3); count > 0; --count) topics.create_some_topic();
+  for (const auto& [name, reads] : groups_) add_group(name);
+  if (one_in(3)) add_copiers(topics);
+  if (one_in(5)) add_queue(topics);
+  add(1 + below(3), [this] { return make_writer(); });
+  add(one_in(2) ? 0 : 1 + below(2), [this] { return make_atomic_writer(); });
+  add(below(3), [this] { return make_reader(); });
+}
+
+void Cast::add(std::uint64_t count, const Make& make) {
+  for (; count > 0; --count) roles_.push_back({make, nullptr});
+}
+
+std::vector<History*> Cast::open_topics() {
+  std::vector<History*> topics = world_.living_topics();
+  std::erase_if(topics, [](const History* topic) { return !topic->takes_any_writer; });
+  return topics;
+}
+
+std::unique_ptr<Actor> Cast::make_writer() {
+  const std::vector<History*> topics = open_topics();
+  if (topics.empty()) return nullptr;
+  const WriterOptions options{.flush_bytes = one_in(4) ? 1 : 1 + below(1500),
+                              .flush_interval = std::chrono::milliseconds{below(20)},
+                              .buffer_bytes = one_in(3) ? 1 + below(3_KiB) : 16_KiB};
+  return std::make_unique<WriterActor>(world_, *topics[below(topics.size())], options, one_in(3));
+}
+
+std::unique_ptr<Actor> Cast::make_atomic_writer() {
+  std::vector<History*> topics = open_topics();
+  std::erase_if(topics, [](const History* topic) { return topic->buffered() || one_in(6); });
+  return topics.empty() ? nullptr : std::make_unique<AtomicActor>(world_, topics);
+}
+
+std::unique_ptr<Actor> Cast::make_reader() {
+  const std::vector<History*> topics = world_.living_topics();
+  ReaderOptions options = some_reader_options();
+  options.from = one_in(4) ? From::end() : From::start();
+  options.skip_damage = one_in(3);
+  if (topics.empty() || one_in(3))
+    return std::make_unique<ReaderActor>(world_, some_pattern(), options);
+  if (one_in(4)) options.until = Until::writers_closed;
+  return std::make_unique<ReaderActor>(world_, *topics[below(topics.size())], options);
+}
+
+void Cast::add_group(const std::string& name) {
+  ReaderOptions options = some_reader_options();
+  options.group = name;
+  options.ack_mode = one_in(3) ? AckMode::manual : AckMode::automatic;
+  if (world_.late_groups.contains(name)) options.from = From::end();
+  if (one_in(2)) {
+    const std::string pattern = some_pattern();
+    groups_[name] = [pattern](const History& topic) {
+      return topic_matches(pattern, topic.topic.info.name);
+    };
+    if (one_in(3)) options.subscriber = name;
+    return add(options.subscriber.empty() ? 1 + below(3) : 1, [this, pattern, options] {
+      return std::make_unique<ReaderActor>(world_, pattern, options);
+    });
+  }
+  const History* const topic = &world_.topics[below(world_.topics.size())];
+  groups_[name] = [topic](const History& other) { return &other == topic; };
+  add(1 + below(3), [this, topic, options] {
+    return topic->doomed ? nullptr : std::make_unique<ReaderActor>(world_, *topic, options);
+  });
+}
+
+void Cast::add_copiers(Operator& topics) {
+  const TopicSettings settings{.partitions = 1 + below(3)};
+  History* const input = topics.create("originals", settings);
+  topics.keep_whole(*input);
+  std::vector<History*> outputs;
+  for (std::uint64_t count = 1 + below(2); count > 0; --count) {
+    History& copy = *outputs.emplace_back(topics.create(fmt::format("copy{}", count), settings));
+    copy.holds_copies = true;
+    copy.takes_any_writer = false;
+    topics.keep_whole(copy);
+    audits_.emplace_back([this, input, &copy] { audit_copy(world_, *input, copy); });
+  }
+  const auto is_whole = [input, outputs] {
+    return !input->doomed && std::ranges::none_of(outputs, &History::doomed);
+  };
+  groups_[CopierActor::group] = [input, is_whole](const History& topic) {
+    return &topic == input && is_whole();
+  };
+  add(1 + below(2), [this, input, outputs, is_whole] {
+    return is_whole() ? std::make_unique<CopierActor>(world_, *input, outputs) : nullptr;
+  });
+  add_writer_of(*input);
+}
+
+void Cast::add_queue(Operator& topics) {
+  const auto make = [&](const std::string& name) {
+    History* const topic = topics.create(name, {});
+    topics.keep_whole(*topic);
+    return topic;
+  };
+  const std::array made{make("queues/q"), make("queue-state/q"), make("dead-letters/q")};
+  for (History* own : {made[1], made[2]}) {
+    own->holds_copies = true;
+    own->takes_any_writer = false;
+  }
+  queue_ = QueueHistory{made[0], made[1], made[2]};
+  add(1, [this] {
+    return queue_->is_whole() ? std::make_unique<QueueActor>(world_, *queue_) : nullptr;
+  });
+  add_writer_of(*made[0]);
+}
+
+void Cast::add_writer_of(History& topic) {
+  add(1, [this, &topic] {
+    const WriterOptions options{.flush_bytes = 1 + below(1500)};
+    return topic.doomed ? nullptr : std::make_unique<WriterActor>(world_, topic, options);
+  });
+}
+
+bool Cast::has_emptied_its_queue() const {
+  if (!queue_ || !queue_->is_whole()) return true;
+  const Offset end = describe(world_, *queue_->items).partitions[0].end_offset;
+  return std::ranges::any_of(actors(), [&](const Actor* actor) {
+    const auto* const queue = dynamic_cast<const QueueActor*>(actor);
+    return queue != nullptr && queue->has_finished(end);
+  });
+}
+
+void Cast::revive() {
+  for (auto& [make, actor] : roles_) {
+    if (!actor || !actor->alive()) actor = make();
+  }
+}
+
+std::vector<Actor*> Cast::actors() const {
+  std::vector<Actor*> living;
+  for (const auto& [make, actor] : roles_) {
+    if (actor && actor->alive()) living.push_back(actor.get());
+  }
+  return living;
+}
+
+std::vector<std::string> Cast::groups_on(const History& topic) const {
+  std::vector<std::string> names;
+  for (const auto& [name, reads] : groups_) {
+    if (reads(topic)) names.push_back(name);
+  }
+  return names;
+}
+
+void Cast::audit(bool at_rest) const {
+  if (queue_) audit_queue(world_, *queue_, at_rest);
+  for (const Task& audit : audits_) audit();
+}
+
+}  // namespace runnel::sim

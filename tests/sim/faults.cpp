@@ -1,0 +1,188 @@
+#include "tests/sim/faults.h"
+
+#include "stream/logging.h"
+
+namespace runnel::sim {
+namespace {
+
+/// Says yes up to three times, at odds of its own. The catalog would take most turns, so it may be
+/// spared.
+std::function<bool(const Inode&)> sometimes() {
+  const bool segments_only = one_in(2);
+  return [segments_only, odds = 1 + below(segments_only ? 4 : 30),
+          left = 1 + below(3)](const Inode& file) mutable {
+    if (left == 0 || (segments_only && !file.is_segment()) || !one_in(odds)) return false;
+    --left;
+    return true;
+  };
+}
+
+}  // namespace
+
+Faults::Faults(World& world, std::function<Life&()> someone)
+    : world_{world}, someone_{std::move(someone)} {
+  const std::uint64_t odds = 1 + below(4);
+  while (kinds_.empty()) {
+    for (Kind& kind : all_kinds()) {
+      if (one_in(odds)) kinds_.push_back(std::move(kind));
+    }
+  }
+}
+
+std::vector<Faults::Kind> Faults::all_kinds() {
+  using enum ErrorCode;
+  const auto kill = [this] { machine_.kill(someone_()); };
+  const auto lose_volume = [this] {
+    machine_.lose_volume();
+    world_.put_unsynced_at_risk();
+  };
+  const auto fail_syncs = [this] {
+    storage_.fails_sync = sometimes();
+    bytes_may_vanish_ = true;
+    world_.put_unsynced_at_risk();
+  };
+  const auto stick_files = [this] {
+    storage_.is_stuck = [salt = chance()()](const std::string& path) {
+      return path.ends_with(".seg") && (std::hash<std::string>{}(path) ^ salt) % 3 == 0;
+    };
+  };
+  return {
+      {"power loss", {}, [this] { lose_power(); }},
+      {"power loss in an operation", {}, [this] { crash_within(300, [this] { lose_power(); }); }},
+      {"remount", {}, lose_volume},
+      {"remount in an operation", {}, [this, lose_volume] { crash_within(300, lose_volume); }},
+      {"kill", {}, kill},
+      {"kill in an operation", {}, [this, kill] { crash_within(300, kill); }},
+      {"clean stop",
+       {},
+       [this] { std::ignore = machine_.broker_runs() ? machine_.stop_broker() : Status{}; }},
+      {"pause",
+       {},
+       [this] {
+         someone_().paused_until = machine_.scheduler.now() + up_to(3 * Machine::session_timeout);
+       }},
+      {"pause of the broker",
+       {},
+       [this] { machine_.broker_life().paused_until = machine_.scheduler.now() + up_to(2s); }},
+      {"cut connections", {}, [this] { machine_.network.cut(); }},
+      {"lost answers", {}, [this] { machine_.network.lose_answers(); }},
+      {"failing writes", {io_error}, [this] { storage_.fails_write = sometimes(); }},
+      {"failing syncs", {io_error}, fail_syncs},
+      {"full disk", {disk_full}, [this] { fill_disk(); }},
+      // Where the ballast cannot be made again, that is what a writer hears of.
+      {"read-only disk", {io_error}, [this] { storage_.read_only = true; }},
+      {"files that cannot be unlinked", {}, stick_files},
+      {"rot in a segment", {}, [this] { rot_segment(); }},
+      {"rot in the catalog", {}, [this] { rot_catalog(); }},
+      {"clock jump", {}, [this] { jump_clock(); }}};
+}
+
+void Faults::inject_one() {
+  const Kind& kind = kinds_.at(below(kinds_.size()));
+  log(LogLevel::info, "fault: {}", kind.name);
+  for (const ErrorCode code : kind.errors) world_.excuse({code});
+  // With any of the rest, a client can be away for long enough to be given up on.
+  if (kind.name != "clock jump" && kind.name != "rot in a segment")
+    world_.excuse({ErrorCode::broker_unavailable, ErrorCode::evicted});
+  if (machine_.thresholds.writers != broker::Thresholds{}.writers)
+    world_.excuse({ErrorCode::closed, ErrorCode::limit_exceeded});
+  kind.inject();
+}
+
+void Faults::lose_power() {
+  machine_.lose_power();
+  world_.put_unsynced_at_risk();
+}
+
+void Faults::crash_within(std::uint64_t changes, const Task& crash) {
+  storage_.before_change = [this, crash, left = std::make_shared<std::uint64_t>(below(changes))] {
+    if ((*left)-- > 0) return;
+    storage_.before_change = nullptr;
+    crash();
+  };
+}
+
+void Faults::fill_disk() {
+  const std::uint64_t used = storage_.used_bytes();
+  storage_.capacity =
+      used + below(30_KiB) - (one_in(2) ? 0 : std::min(machine_.thresholds.ballast_bytes, used));
+}
+
+// It is set right again before the broker would believe it.
+void Faults::jump_clock() {
+  Scheduler& scheduler = machine_.scheduler;
+  if (scheduler.clock_error != Duration{}) return;
+  world_.clock_has_jumped = true;
+  scheduler.clock_error = one_of<Duration>({24h, -24h, std::chrono::years{1}});
+  scheduler.at(std::make_shared<Life>(), up_to(machine_.thresholds.clock_probation / 4),
+               [&scheduler] { scheduler.clock_error = {}; });
+}
+
+// The repair is a restore of that unit from a backup, unless it has been written anew.
+void Faults::rot(const std::string& path, std::size_t unit_bytes) {
+  const Storage::Node file = storage_.find(path);
+  if (!file || file->cached.empty()) return;
+  const std::size_t at = below(file->cached.size());
+  const std::size_t start = at - at % unit_bytes;
+  const std::string sound = file->cached.substr(start, unit_bytes);
+  std::string rotten = sound;
+  rotten[at - start] = static_cast<char>(rotten[at - start] ^ (1 << below(8)));
+  const auto change = [file, start](const std::string& from, const std::string& to) {
+    for (std::string* bytes : {&file->cached, &file->durable}) {
+      if (start < bytes->size() && bytes->compare(start, from.size(), from) == 0)
+        bytes->replace(start, from.size(), to);
+    }
+  };
+  change(sound, rotten);
+  repairs_.emplace_back([change, sound, rotten] { change(rotten, sound); });
+}
+
+void Faults::rot_segment() {
+  const std::vector<std::string> paths = storage_.paths_under("/data/topics");
+  if (paths.empty()) return;
+  world_.excuse({ErrorCode::damaged});
+  // After a crash the broker takes unsynced records that fail their check for lost.
+  bytes_may_vanish_ = true;
+  world_.put_unsynced_at_risk();
+  rot(paths[below(paths.size())], 8);
+}
+
+void Faults::rot_catalog() {
+  world_.excuse({ErrorCode::damaged, ErrorCode::broker_unavailable, ErrorCode::evicted});
+  catalog_is_rotten_ = true;
+  rot("/data/catalog.db", 1024);
+}
+
+void Faults::revive_broker() {
+  machine_.run_for({});
+  if (machine_.broker_runs()) return;
+  if (machine_.scheduler.clock_error != Duration{}) {
+    for (History& topic : world_.topics) topic.excuse_ages();
+  }
+  const Status failure = machine_.start_broker();
+  if (!failure) return;
+  log(LogLevel::info, "the broker does not start: {}", failure->what());
+  expect(catalog_is_rotten_ || failure->code() != ErrorCode::damaged,
+         "the broker refuses its store: {}", failure->what());
+}
+
+void Faults::heal() {
+  log(LogLevel::info, "healing");
+  storage_.capacity = UINT64_MAX;
+  storage_.read_only = false;
+  storage_.fails_write = storage_.fails_sync = nullptr;
+  storage_.before_change = nullptr;
+  if (one_in(2)) storage_.is_stuck = nullptr;
+  for (; !repairs_.empty(); repairs_.pop_back()) repairs_.back()();
+  if (std::exchange(catalog_is_rotten_, false)) machine_.kill(machine_.broker_life());
+  if (std::exchange(bytes_may_vanish_, false)) world_.put_unsynced_at_risk();
+  revive_broker();
+  expect(machine_.broker_runs(), "the broker does not start");
+  // Long enough for the broker to come out of a pause, and to reopen its catalog.
+  machine_.run_for(
+      std::max<Duration>(machine_.broker_life().paused_until - machine_.scheduler.now(), {}) +
+      300ms);
+  world_.end_excuses();
+}
+
+}  // namespace runnel::sim

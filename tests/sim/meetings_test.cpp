@@ -1,0 +1,178 @@
+// Two features, or a feature and a fault, placed so that they meet.
+#include "tests/sim/scripted_fixture.h"
+
+namespace runnel::sim {
+namespace {
+
+using Meeting = Scripted;
+using testing::HasSubstr;
+
+TEST_F(Meeting, AtomicCommitIsReportedStoredWhenItsAnswerIsLostAndATopicDeleted) {
+  start();
+  History& other = add_topic("other");
+  ClientProcess client{machine};
+  AtomicSession session{client, 2, [](const Error&) {}};
+  for (const History* topic : {history, &other}) {
+    const producer::Registration registration{topic->topic};
+    client.connection.call(registration.request<wire::RegisterProducerT>(), [](const auto&) {});
+    session.registered(registration);
+  }
+  std::vector<bool> failed;
+  const auto commit = [&](std::size_t topics) {
+    ASSERT_TRUE(machine.run_until([&] { return session.ready(); }));
+    for (std::size_t index = 0; index < topics; ++index) session.write(index, 0, {.value = "v"});
+    session.commit({}, [&](const Status& failure) { failed.push_back(failure.has_value()); });
+    machine.run_for(300ms);
+  };
+  commit(2);
+  machine.network.lose_answers(true);
+  commit(2);
+  machine.request(wire::DeleteTopicT{.topic = other.topic.key}).value();
+  commit(1);
+  commit(2);
+  EXPECT_THAT(failed, testing::ElementsAre(false, false, false, true));
+  EXPECT_EQ(state().records(), 3);
+}
+
+TEST_F(Meeting, WriterLearnsOfItsLastCommitAfterItsTopicIsDeleted) {
+  start();
+  write(1);
+  machine.network.lose_answers(true);
+  writer->write(1);
+  machine.run_for(300ms);
+  history->doomed = true;
+  machine.request(wire::DeleteTopicT{.topic = history->topic.key}).value();
+  restart();
+  write(0);
+  EXPECT_EQ(writer->committed(), 2);
+}
+
+TEST_F(Meeting, RetentionKeepsTheOffsetsThatAPowerLossSkipped) {
+  start({.partitions = 7, .durability = Durability::buffered});
+  write(1);
+  power_cycle();
+  const TopicInfo after_loss = state();
+  new_writer();
+  write(3);
+  alter({.retain_bytes = 1});
+  machine.run_for(1s);
+  restart();
+  EXPECT_EQ(audit_topic(world, *history, true), 1);
+  for (const PartitionInfo& partition : state().partitions)
+    EXPECT_GE(partition.first_offset, after_loss.partitions[partition.index].end_offset);
+}
+
+TEST_F(Meeting, OffsetsAreNotGivenOutAgainAfterARemount) {
+  start({.durability = Durability::buffered});
+  for (int round = 0; round < 30; ++round) {
+    write(5);
+    const Offset end = state().partitions[0].end_offset;
+    machine.lose_volume();
+    world.put_unsynced_at_risk();
+    ASSERT_FALSE(machine.start_broker());
+    ASSERT_GE(state().partitions[0].end_offset, end);
+    new_writer();
+  }
+  EXPECT_LT(audit(), 150);
+}
+
+TEST_F(Meeting, KillOfTheBrokerSkipsNoOffsetOfABufferedTopic) {
+  start({.durability = Durability::buffered});
+  for (int round = 0; round < 5; ++round) {
+    write(5);
+    machine.kill(machine.broker_life());
+    ASSERT_FALSE(machine.start_broker());
+  }
+  EXPECT_EQ(audit(), 25);
+  EXPECT_EQ(state().partitions[0].end_offset, 25);
+}
+
+TEST_F(Meeting, WriterWithClaimsWaitsForABrokerThatIsPaused) {
+  start();
+  writer.emplace(world, *history, WriterOptions{.flush_interval = 1ms}, true);
+  write(1);
+  machine.broker_life().paused_until = machine.scheduler.now() + 1s;
+  write(300);
+  EXPECT_THAT(writer->errors, testing::IsEmpty());
+  EXPECT_EQ(audit(), 301);
+}
+
+TEST_F(Meeting, OldestDeadWriterMakesRoomForANewOne) {
+  machine.thresholds.writers = 3;
+  start();
+  for (int round = 0; round < 10; ++round) {
+    write(1);
+    machine.kill(*writer->life);
+    machine.run_for(2 * Machine::session_timeout);
+    new_writer();
+  }
+  EXPECT_EQ(audit(), 10);
+}
+
+TEST_F(Meeting, FileThatAForgottenWriterMakesLateDoesNotStopTheNextStart) {
+  start({.segment_bytes = 4_KiB});
+  write(30);
+  const std::string late = segments().at(0);
+  machine.request(wire::CleanTopicT{.topic = history->topic.key}).value();
+  ASSERT_TRUE(machine.run_until([&] { return segments().empty(); }));
+  machine.run_for(1s);
+  Process{machine}.disk().create(late);
+  restart();
+  EXPECT_THAT(segments(), testing::IsEmpty());
+}
+
+TEST_F(Meeting, FileThatCannotBeUnlinkedHoldsUpNoOther) {
+  start({.segment_bytes = 4_KiB});
+  write(100);
+  const std::string stuck = segments().at(1);
+  ASSERT_GT(segments().size(), 4);
+  machine.storage.is_stuck = [&](const std::string& path) { return path == stuck; };
+  machine.request(wire::CleanTopicT{.topic = history->topic.key}).value();
+  machine.run_for(1s);
+  EXPECT_THAT(segments(), testing::ElementsAre(stuck));
+  machine.storage.is_stuck = nullptr;
+  EXPECT_TRUE(machine.run_until([&] { return segments().empty(); }));
+}
+
+class DamagedHistory : public Scripted {
+ protected:
+  void SetUp() override {
+    world.always_excused.insert(ErrorCode::damaged);
+    machine.thresholds.flushes_per_checkpoint = 8;
+    start();
+    write(300);
+    const format::Extent second{
+        .new_records = 1, .num_bytes = 80, .file_offset = FilePosition{1504}};
+    ASSERT_FALSE(machine.stop_broker());
+    Inode& catalog = *machine.storage.find("/data/catalog.db");
+    const std::size_t at =
+        catalog.cached.find({reinterpret_cast<const char*>(&second), sizeof second});
+    ASSERT_NE(at, std::string::npos);
+    catalog.durable[at] = catalog.cached[at] = '!';
+    ASSERT_FALSE(machine.start_broker());
+  }
+  wire::StatsT stats() {
+    return std::move(machine.request<wire::StatsT>(wire::GetStatsT{}).value());
+  }
+};
+
+TEST_F(DamagedHistory, ReaderIsToldAndMaySkipItAndOthersGoOn) {
+  const auto refused = read_to_the_end(world, *history);
+  EXPECT_THAT(refused->errors.at(0).what(), HasSubstr("catalog is damaged"));
+  const auto skipping = read_to_the_end(world, *history, true);
+  EXPECT_EQ(skipping->values.size(), 300 - skipping->gaps.back().end_offset);
+  EXPECT_GT(skipping->values.size(), 250);
+  write(5);
+  EXPECT_THAT(stats().trouble, HasSubstr("catalog"));
+  EXPECT_EQ(stats().catalog_failures, 0);
+}
+
+TEST_F(DamagedHistory, RetentionGetsPastIt) {
+  alter({.retain_bytes = 4_KiB});
+  machine.run_for(5s);
+  EXPECT_THAT(audit(), testing::AllOf(testing::Gt(0), testing::Lt(40)));
+  EXPECT_EQ(stats().catalog_failures, 0);
+}
+
+}  // namespace
+}  // namespace runnel::sim

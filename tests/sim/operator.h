@@ -1,0 +1,34 @@
+#pragma once
+
+#include "tests/sim/world.h"
+
+namespace runnel::sim {
+
+/// Makes, changes, cleans and deletes topics, under live clients and while faults are at work.
+class Operator {
+ public:
+  explicit Operator(World& world) : world_{world} {}
+
+  /// With settings that the seed picks. Null if the answer did not come.
+  History* create_some_topic();
+  History* create(const std::string& name, const TopicSettings& settings);
+  /// Never lets retention or cleaning delete from this topic.
+  void keep_whole(const History& topic) { kept_whole_.insert(&topic); }
+  void do_something();
+  void remove(History& topic);
+  /// On a healed machine: finishes what went unanswered, and checks that no deleted topic is back.
+  void settle();
+
+ private:
+  static TopicSettings some_retention();
+  void alter(History& topic);
+  void clean(History& topic);
+
+  World& world_;
+  std::set<const History*> kept_whole_;
+  /// By name.
+  std::map<std::string, TopicSettings> unanswered_creations_;
+  std::vector<History*> unanswered_deletions_;
+};
+
+}  // namespace runnel::sim

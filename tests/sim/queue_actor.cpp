@@ -1,0 +1,127 @@
+#include "tests/sim/queue_actor.h"
+
+#include "stream/rare_path.h"
+#include "tests/sim/audits.h"
+
+namespace runnel::sim {
+
+using Verdict = gateway::QueueState::Verdict;
+
+QueueActor::QueueActor(World& home, QueueHistory& history)
+    : ReaderActor{home, *history.journal, {.until = Until::current_end}},
+      history_{history},
+      codec_{history.items->topic.info.id},
+      session_{*this, 2, [this](const Error& error) { note(error); }} {
+  state_.apply_max_tries(history.max_tries);
+  for (const History* topic : {history.journal, history.dead_letters})
+    register_writer(topic->topic, [this](const auto& writer) { session_.registered(writer); });
+}
+
+bool QueueActor::expects(const Error& error) const {
+  return !history_.is_whole() && comes_of_deletion(error);
+}
+
+void QueueActor::note(const Error& error) {
+  ReaderActor::note(error);
+  if (error.code() == ErrorCode::closed) exit();
+}
+
+void QueueActor::use(const RecordView& record) {
+  rare_path<"simulation: a queue replays its journal">();
+  codec_.replay(record.value, state_, {now(), wall_time()}, record.timestamp);
+}
+
+bool QueueActor::act() {
+  if (!history_.is_whole()) exit();
+  if (!replayed_) {
+    replayed_ = ended();
+    return ReaderActor::act();
+  }
+  if (!session_.ready()) return session_.committing() && connection.connected();
+  if (state_.counts(end_).ready == 0) look_at_items();
+  std::vector<Task> answers;
+  state_.expire(now());
+  settle(answers);
+  take(answers);
+  if (answers.empty() && !state_.has_changes()) return false;
+  commit(answers);
+  return true;
+}
+
+void QueueActor::look_at_items() {
+  if (std::exchange(looking_, true)) return;
+  connection.call<wire::LocatedT>(locate_request(history_.items->topic.key, {}, From::end()),
+                                  [this](Result<wire::LocatedT> answer) {
+                                    looking_ = false;
+                                    if (const Error* error = answer.error()) return exit(*error);
+                                    end_ = answer.value().end_offsets.at(0);
+                                  });
+}
+
+void QueueActor::take(std::vector<Task>& answers) {
+  for (std::uint64_t count = 1 + below(20); count > 0; --count) {
+    const Instant expires = now() + up_to(1s);
+    const auto delivery = state_.take(end_, random_id(), expires);
+    if (!delivery) return;
+    const Offset item = delivery->lease.item;
+    expect(!history_.acked.contains(item) || !history_.acked[item],
+           "item {} is handed out after its ack", item);
+    // A lease is stored by the wall clock.
+    expect(history_.leases[item] <= now() || world.clock_has_jumped,
+           "item {} is handed out while it is leased", item);
+    expect(delivery->tries <= history_.max_tries, "item {} has had too many tries", item);
+    history_.acked.erase(item);
+    answers.emplace_back([this, lease = delivery->lease, expires] {
+      history_.leases[lease.item] = expires;
+      // Some takers never come back.
+      if (!one_in(20)) held_.push_back(lease);
+    });
+  }
+}
+
+void QueueActor::settle(std::vector<Task>& answers) {
+  for (const gateway::Lease& lease : std::exchange(held_, {})) {
+    const bool has_run_out = history_.leases[lease.item] <= now();
+    expect(state_.is_current(lease) != has_run_out, "the lease on item {} ends at the wrong time",
+           lease.item);
+    if (has_run_out) continue;
+    const Verdict verdict = one_in(4) ? one_of({Verdict::release, Verdict::reject}) : Verdict::ack;
+    state_.settle(lease, verdict);
+    history_.leases.erase(lease.item);
+    if (verdict != Verdict::ack) continue;
+    history_.acked[lease.item] = false;
+    answers.emplace_back([this, item = lease.item] { history_.acked[item] = true; });
+  }
+}
+
+void QueueActor::commit(const std::vector<Task>& answers) {
+  std::vector<Offset> buried;
+  for (const gateway::Delivery& last : state_.dead(1 + below(5))) {
+    rare_path<"simulation: a queue's item is dead">();
+    session_.write(1, 0, {.value = std::to_string(buried.emplace_back(last.lease.item))});
+  }
+  session_.write(0, 0, {.value = codec_.make_record(state_, buried, {now(), wall_time()})});
+  session_.commit({}, [this, answers, buried](const Status& failure) {
+    if (failure && failure->code() != ErrorCode::disk_full) return exit(*failure);
+    // The takers hear nothing, and the next record makes up for this one.
+    if (failure) return codec_.record_lost();
+    state_.bury(buried);
+    for (const Task& answer : answers) answer();
+  });
+}
+
+void audit_queue(World& world, const QueueHistory& queue, bool finished) {
+  if (!queue.is_whole()) return;
+  std::set<Offset> dead;
+  const auto letters = read_to_the_end(world, *queue.dead_letters);
+  for (const auto& [place, value] : letters->values) {
+    const Offset item = std::stoull(value);
+    expect(dead.insert(item).second, "the dead letter of item {} is repeated", item);
+    expect(!queue.acked.contains(item) || !queue.acked.at(item), "item {} is acked and dead", item);
+  }
+  const Offset end = finished ? describe(world, *queue.items).partitions[0].end_offset : 0;
+  for (Offset item = 0; item < end; ++item)
+    expect(dead.contains(item) || queue.acked.contains(item), "item {} of a queue was lost", item);
+}
+
+}  // namespace runnel::sim

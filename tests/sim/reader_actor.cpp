@@ -1,0 +1,210 @@
+#include "tests/sim/reader_actor.h"
+
+#include <runnel/pattern.h>
+
+#include "stream/rare_path.h"
+
+namespace runnel::sim {
+
+using consumer::Feed;
+using consumer::Lane;
+
+ReaderActor::ReaderActor(World& home, const History& topic, ReaderOptions options)
+    : Actor{home}, topic_{&topic} {
+  start(std::move(options));
+  outlet->feed().subscribe(topic.topic, this->options().from, when_subscribed());
+}
+
+ReaderActor::ReaderActor(World& home, const std::string& pattern, ReaderOptions options)
+    : Actor{home}, pattern_{pattern} {
+  start(std::move(options));
+  discovery_ = std::make_shared<consumer::Discovery>(connection, outlet->feed().shared_from_this());
+  connection.observe(discovery_);
+  if (this->options().subscriber.empty()) {
+    discovery_->add(pattern, this->options().from, when_subscribed());
+    return;
+  }
+  connection.call<wire::PatternsT>(wire::ClaimSubscriberT{.name = this->options().subscriber},
+                                   [this](const Result<wire::PatternsT>& answer) {
+                                     if (const Error* error = answer.error()) return exit(*error);
+                                     discovery_->keep_claim();
+                                     discovery_->add(pattern_, this->options().from,
+                                                     when_subscribed());
+                                   });
+}
+
+void ReaderActor::start(ReaderOptions options) {
+  options.on_gap = [this](const Gap& gap) { on_gap(gap); };
+  outlet = std::make_shared<consumer::Outlet>(
+      Feed::start(*this, connection, std::move(options), Feed::Mode::read_files));
+}
+
+Feed::Done ReaderActor::when_subscribed() {
+  return [this](const Result<std::monostate>& result) {
+    if (const Error* error = result.error()) return exit(*error);
+    subscribed_ = true;
+    world.started_groups.insert(options().group);
+  };
+}
+
+bool ReaderActor::expects(const Error& error) const {
+  // The broker may not have seen the last subscriber of this name go.
+  if (error.code() == ErrorCode::conflict) return !options().subscriber.empty();
+  return error.code() == ErrorCode::topic_deleted && (topic_ == nullptr || topic_->doomed);
+}
+
+void ReaderActor::note(const Error& error) {
+  Actor::note(error);
+  // It cannot know whether a search for topics was cut short, or a subscription is over.
+  if (error.code() == ErrorCode::topic_deleted || error.code() == ErrorCode::damaged ||
+      error.code() == ErrorCode::conflict)
+    exit();
+}
+
+bool ReaderActor::act() {
+  if (!subscribed_ || busy_) return false;
+  note_positions();
+  const std::size_t count = read(options().until == Until::current_end ? SIZE_MAX : 1 + below(40));
+  if (options().ack_mode == AckMode::manual && (count == 0 || one_in(3))) ack();
+  if (options().until == Until::writers_closed && ended()) {
+    rare_path<"simulation: a stream ends with its writers">();
+    exit();
+  }
+  return count > 0;
+}
+
+std::size_t ReaderActor::read(std::size_t most) {
+  std::size_t count = 0;
+  for (bool more = outlet->lease_next(Instant{}); more;
+       more = count < most && outlet->lease_another({})) {
+    auto& [lane, entry, batch, finished_with] = outlet->lease();
+    History& history = world.history_of(lane->topic->info.id);
+    batch_bytes += entry->notification.extent().num_bytes();
+    const Offset first = batch.first_offset;
+    for (; !batch.empty() && count < most; batch.pop_front(), ++count) {
+      const RecordView record = batch.view(batch.next, batch.first_offset);
+      history.saw({record.partition, record.offset}, record.value);
+      if (!options().group.empty())
+        world.groups[{options().group, &history}].delivered.emplace(record.partition,
+                                                                    record.offset);
+      use(record);
+    }
+    was_given(lane, first, batch.first_offset);
+  }
+  outlet->end_lease();
+  return count;
+}
+
+void ReaderActor::use(const RecordView& record) {
+  if (topic_ != nullptr) values[{record.partition, record.offset}] = record.value;
+}
+
+void ReaderActor::on_gap(const Gap& gap) {
+  const auto& lane = outlet->feed().subscription_of(gap.topic).lanes().at(gap.partition);
+  const History& history = world.history_of(lane->topic->info.id);
+  if (gap.cause == Gap::Cause::damaged) {
+    rare_path<"simulation: a reader skips damage">();
+    Actor::note({ErrorCode::damaged, gap.message});
+  } else {
+    history.saw_gap(gap);
+  }
+  was_given(lane, gap.first_offset, gap.end_offset);
+  gaps.push_back(gap);
+}
+
+// A partition that has been with another member is a new lane, which starts afresh.
+void ReaderActor::was_given(const std::shared_ptr<Lane>& lane, Offset first, Offset end) {
+  const auto [next, fresh] = next_.try_emplace(lane, first);
+  expect(next->second == first, "a reader of {}/{} went from offset {} to {} unannounced",
+         lane->name->topic, lane->name->index, next->second, first);
+  next->second = end;
+  if (!options().group.empty())
+    world.history_of(lane->topic->info.id).saw_ack(lane->name->index, end);
+}
+
+void ReaderActor::note_positions() {
+  if (options().group.empty()) return;
+  for (const auto& lane : lanes()) {
+    if (lane->stored == 0) continue;
+    const History& history = world.history_of(lane->topic->info.id);
+    Offset& confirmed = world.groups[{options().group, &history}].confirmed[lane->name->index];
+    confirmed = std::max(confirmed, lane->stored);
+  }
+}
+
+void ReaderActor::ack() {
+  outlet->mark_processed();
+  busy_ = true;
+  outlet->feed().store_positions([this](const Result<std::monostate>& result) {
+    post([this, failure = result.status()] {
+      busy_ = false;
+      if (failure) note(*failure);
+    });
+  });
+}
+
+void ReaderActor::surprise() {
+  if (!subscribed_ || busy_ || lanes().empty() || life->paused_until > now().time_since_epoch())
+    return;
+  const std::shared_ptr<Lane> lane = lanes()[below(lanes().size())];
+  if (one_in(3)) {
+    busy_ = true;
+    if (discovery_) discovery_->stop();
+    outlet->feed().unsubscribe([](const auto&) { return true; }, [this](const auto&) { exit(); });
+  } else if (options().group.empty() && one_in(2)) {
+    seek(*lane);
+  } else {
+    outlet->set_paused(lane->name->topic, lane->name->index, true);
+    after(up_to(500ms), [this, lane] {
+      for (const auto& [id, subscription] : outlet->feed().subscriptions()) {
+        if (subscription.topic().key == lane->topic->key)
+          outlet->set_paused(lane->name->topic, lane->name->index, false);
+      }
+    });
+  }
+}
+
+void ReaderActor::seek(const Lane& lane) {
+  const From from = one_of({From::start(), From::end(), From::offset(below(lane.delivered + 1)),
+                            From::time(wall_time() - up_to(5s))});
+  const wire::LocateT plan = outlet->plan_seek(lane.name->topic, lane.name->index, from);
+  const auto arrive = [this, plan, topic = lane.topic](const wire::LocatedT& located) {
+    for (const auto& held : consumer::Lanes{lanes()}) {
+      if (held->topic != topic || held->name->index != plan.partitions[0]) continue;
+      rare_path<"simulation: a reader seeks">();
+      outlet->seek(topic->info.name, plan, located);
+      next_[held] = located.offsets[plan.partitions[0]];
+    }
+  };
+  busy_ = true;
+  connection.call<wire::LocatedT>(plan, [this, arrive](Result<wire::LocatedT> answer) {
+    post([this, arrive, answer]() mutable {
+      busy_ = false;
+      answer.error() != nullptr ? note(*answer.error()) : arrive(answer.value());
+    });
+  });
+}
+
+bool ReaderActor::has_caught_up(const TopicInfo& state) const {
+  const bool follows =
+      topic_ != nullptr ? topic_->topic.info.id == state.id : topic_matches(pattern_, state.name);
+  if (!alive() || !follows || !options().group.empty() || options().until != Until::never)
+    return true;
+  return std::ranges::count_if(lanes(), [&](const auto& lane) {
+           return lane->topic->info.id == state.id &&
+                  lane->delivered >= state.partitions[lane->name->index].end_offset;
+         }) == std::ssize(state.partitions);
+}
+
+std::unique_ptr<ReaderActor> read_to_the_end(World& world, const History& topic, bool skip_damage) {
+  auto reader = std::make_unique<ReaderActor>(
+      world, topic, ReaderOptions{.until = Until::current_end, .skip_damage = skip_damage});
+  const bool done =
+      world.machine.run_until([&] { return reader->ended() || !reader->alive(); }, 30s);
+  expect(done, "a reader of {} is stuck: {}", topic.topic.info.name,
+         reader->errors.empty() ? "it has no error" : reader->errors.back().what());
+  world.machine.kill(*reader->life);
+  return reader;
+}
+
+}  // namespace runnel::sim

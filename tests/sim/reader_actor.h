@@ -1,0 +1,61 @@
+#pragma once
+
+#include "consumer/discovery.h"
+#include "consumer/outlet.h"
+#include "tests/sim/actor.h"
+
+namespace runnel::sim {
+
+/// Uses a reader as StreamReader does, and checks each record.
+class ReaderActor : public Actor {
+ public:
+  ReaderActor(World& home, const History& topic, ReaderOptions options);
+  ReaderActor(World& home, const std::string& pattern, ReaderOptions options);
+
+  /// Seeks, pauses or closes.
+  void surprise() override;
+  /// Whether it has read all of the topic that it should, up to `state`'s ends.
+  [[nodiscard]] bool has_caught_up(const TopicInfo& state) const;
+  [[nodiscard]] bool ended() const { return subscribed_ && outlet->ended(); }
+  [[nodiscard]] const consumer::Lanes& lanes() const { return outlet->feed().lanes(); }
+
+  /// Of a reader with one topic.
+  ValuesByPlace values;
+  std::uint64_t batch_bytes = 0;
+  std::vector<Gap> gaps;
+
+ protected:
+  bool act() override;
+  [[nodiscard]] bool expects(const Error& error) const override;
+  void note(const Error& error) override;
+  /// Reads up to `most` records.
+  std::size_t read(std::size_t most);
+  virtual void use(const RecordView& record);
+  void note_positions();
+  /// The next record of each partition may be any.
+  void forget_places() { next_.clear(); }
+
+  std::shared_ptr<consumer::Outlet> outlet;
+
+ private:
+  void start(ReaderOptions options);
+  [[nodiscard]] const ReaderOptions& options() const { return outlet->feed().options(); }
+  consumer::Feed::Done when_subscribed();
+  void on_gap(const Gap& gap);
+  void was_given(const std::shared_ptr<consumer::Lane>& lane, Offset first, Offset end);
+  void ack();
+  void seek(const consumer::Lane& lane);
+
+  const History* topic_ = nullptr;
+  std::string pattern_;
+  std::shared_ptr<consumer::Discovery> discovery_;
+  bool subscribed_ = false;
+  bool busy_ = false;
+  std::map<std::shared_ptr<consumer::Lane>, Offset> next_;
+};
+
+/// Reads a whole topic with a new reader, and returns that reader once it has ended or failed.
+std::unique_ptr<ReaderActor> read_to_the_end(World& world, const History& topic,
+                                             bool skip_damage = false);
+
+}  // namespace runnel::sim
