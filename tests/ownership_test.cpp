@@ -6,6 +6,7 @@
 
 #include <csignal>
 
+#include "tests/support/skip.h"
 #include "tests/support/stream_fixture.h"
 
 namespace runnel::test {
@@ -26,8 +27,7 @@ class Ownership : public StreamTest {
   void SetUp() override {
     if (::chown(scratch().c_str(), service_user, service_user) != 0 ||
         ::chown(scratch().c_str(), 0, 0) != 0) {
-      ASSERT_EQ(environment("CI"), "") << "this test needs root";
-      GTEST_SKIP() << "this test needs root";
+      return skip_outside_ci("this test needs root");
     }
     fs::permissions(scratch(), fs::perms{0755});
     // The build directory may be closed to other users.

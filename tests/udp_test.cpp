@@ -3,6 +3,7 @@
 #include <csignal>
 
 #include "tests/support/raw_socket.h"
+#include "tests/support/skip.h"
 #include "tests/support/stream_fixture.h"
 
 namespace runnel::test {
@@ -81,7 +82,8 @@ TEST_F(Udp, BeyondLoopbackOnlyNamedNetworksMaySend) {
   words.insert(words.end(), {"--udp-allow", "10.0.0.0/99"});
   EXPECT_TRUE(complains(run(words), 2, "not a network"));
 
-  if (::unshare(CLONE_NEWNET) != 0) GTEST_SKIP() << "this machine allows no network namespace";
+  if (::unshare(CLONE_NEWNET) != 0)
+    return skip_outside_ci("this machine allows no network namespace");
   ASSERT_EQ(run({"ip", "-batch", "-"},
                 "link set lo up\naddress add 10.1.0.1/32 dev lo\naddress add 10.2.0.1/32 dev lo\n")
                 .status,

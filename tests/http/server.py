@@ -52,6 +52,10 @@ class ServerTest(unittest.TestCase):
         self.addCleanup(self.stop)
         self.start()
 
+    def skipTest(self, reason):
+        self.assertFalse(os.environ.get("CI"), f"{reason}, and no test may be skipped in CI")
+        super().skipTest(reason)
+
     def command(self, *options):
         return ["broker-server", "--data", self.data, "--listen", "127.0.0.1:0", *options]
 

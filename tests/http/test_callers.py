@@ -8,7 +8,9 @@ import unittest
 from server import DEQUEUE, ENQUEUE, ServerTest, eventually
 
 LINE = {"file": "f", "text": "private"}
-needs_root = unittest.skipUnless(os.geteuid() == 0, "only root can act as other users")
+needs_root = unittest.skipUnless(
+    os.geteuid() == 0 or os.environ.get("CI"), "only root can act as other users"
+)
 
 
 def as_user(uid):
