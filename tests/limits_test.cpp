@@ -108,6 +108,7 @@ TEST_F(Limits, Fault14_PositionsPastFourGiB) {
   const BrokerProducer::Segment segment = producer.open_segment();
   // Batches that are only holes carry the segment past 2^32 at no cost. Nobody reads them.
   FilePosition position = format::first_batch_position;
+  std::filesystem::resize_file(segment.path, raw(position) + 17 * format::max_batch_bytes);
   for (int hole = 0; hole < 17; ++hole, position = position + format::max_batch_bytes) {
     producer.send_notification({segment.id, {{0, 1, format::max_batch_bytes, position}}});
     producer.receive_ack();
@@ -117,7 +118,7 @@ TEST_F(Limits, Fault14_PositionsPastFourGiB) {
   format::seal_batch(
       batch.data(),
       {.record_count = 1, .payload_bytes = 16, .segment = segment.id, .position = position});
-  std::ofstream{segment.path}.seekp(static_cast<std::streamoff>(position)) << batch;
+  std::ofstream{segment.path, std::ios::app} << batch;
   producer.send_notification({segment.id, {{0, 1, batch.size(), position}}});
   producer.receive_ack();
   restart_broker();

@@ -112,7 +112,7 @@ TEST_F(Topics, KeysPartitionsAndGroupsFromTheCommandLine) {
   EXPECT_EQ(runnel({"group", "reset", "g", "--topic", "u", "--yes"}).status, 0);
   EXPECT_EQ(boost::json::parse(runnel({"group", "list", "--json"}).out).at(0).at("lag"), 1);
   EXPECT_THAT(runnel({"group", "describe", "g"}).out,
-              testing::ContainsRegex("\nu +0 +0 +1 +1 +-\n"));
+              testing::ContainsRegex("\nu +0 +0 +1 +1 +- +0\n"));
   EXPECT_EQ(runnel({"group", "delete", "g"}).status, 0);
   EXPECT_TRUE(complains(runnel({"group", "describe", "g"}), 1, "there is no group 'g'"));
 }

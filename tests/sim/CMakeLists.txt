@@ -70,7 +70,7 @@ add_mutant(no-duplicate-check "is repeated|is not a copy"
   broker/sequencer.cpp "extent.file_offset != end" "false"
   broker/sequencer.cpp "writer.next_sequence = flush.sequence + 1" "++writer.next_sequence"
   broker/sequencer.cpp "add_receipt(writer.id, flush.sequence," "add_receipt(writer.id, writer.next_sequence - 1,")
-add_mutant(receipts-go-with-their-topic "was reported as failed|was lost from"
+add_mutant(receipts-go-with-their-topic "was reported as failed|was lost from|was used before"
   broker/sequencer.cpp "writers_.at(client, TopicKey{flush.topic}," "writers_.at(client, topics_.at(TopicKey{flush.topic}).key,"
   broker/sequencer.cpp "receipt->fingerprint != 0" "false")
 add_mutant(floor-forgets-skipped-offsets "the end of|names two records|is past the end"

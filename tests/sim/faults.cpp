@@ -32,6 +32,9 @@ Faults::Faults(World& world, std::function<Life&()> someone)
 std::vector<Faults::Kind> Faults::all_kinds() {
   using enum ErrorCode;
   const auto kill = [this] { machine_.kill(someone_()); };
+  const auto pause = [this](Life& life, Duration longest) {
+    life.paused_until = std::max(life.paused_until, machine_.scheduler.now() + up_to(longest));
+  };
   const auto lose_volume = [this] {
     machine_.lose_volume();
     world_.put_unsynced_at_risk();
@@ -56,14 +59,8 @@ std::vector<Faults::Kind> Faults::all_kinds() {
       {"clean stop",
        {},
        [this] { std::ignore = machine_.broker_runs() ? machine_.stop_broker() : Status{}; }},
-      {"pause",
-       {},
-       [this] {
-         someone_().paused_until = machine_.scheduler.now() + up_to(3 * Machine::session_timeout);
-       }},
-      {"pause of the broker",
-       {},
-       [this] { machine_.broker_life().paused_until = machine_.scheduler.now() + up_to(2s); }},
+      {"pause", {}, [pause, this] { pause(someone_(), 3 * Machine::session_timeout); }},
+      {"pause of the broker", {}, [pause, this] { pause(machine_.broker_life(), 2s); }},
       {"cut connections", {}, [this] { machine_.network.cut(); }},
       {"lost answers", {}, [this] { machine_.network.lose_answers(); }},
       {"failing writes", {io_error}, [this] { storage_.fails_write = sometimes(); }},

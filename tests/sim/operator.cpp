@@ -5,9 +5,9 @@
 
 namespace runnel::sim {
 
-TopicSettings Operator::some_retention() {
+TopicSettings Operator::some_retention() const {
   TopicSettings settings{.retain_bytes = 0, .retain_age = 0ms, .retain_until_acked = false};
-  if (one_in(3)) settings.retain_bytes = 1 + below(6_KiB);
+  if (one_in(sizing_odds_)) settings.retain_bytes = 1 + below(one_in(2) ? 1_KiB : 6_KiB);
   if (one_in(5)) settings.retain_age = std::chrono::milliseconds{1 + below(4000)};
   if (one_in(6)) settings.retain_until_acked = true;
   return settings;
@@ -22,7 +22,7 @@ History* Operator::create_some_topic() {
     return nullptr;
   TopicSettings settings = some_retention();
   settings.partitions = one_of<std::uint32_t>({1, 1, 2, 3, 7});
-  settings.durability = one_in(3) ? Durability::buffered : Durability::durable;
+  settings.durability = one_in(buffering_odds_) ? Durability::buffered : Durability::durable;
   return create(name, settings);
 }
 
@@ -56,7 +56,7 @@ void Operator::do_something() {
     return;
   }
   History& topic = *living[below(living.size())];
-  if (one_in(3)) return remove(topic);
+  if (one_in(deletion_odds_)) return remove(topic);
   if (kept_whole_.contains(&topic)) return;
   one_in(3) ? clean(topic) : alter(topic);
 }

@@ -20,11 +20,16 @@ class Operator {
   void settle();
 
  private:
-  static TopicSettings some_retention();
+  static std::uint64_t some_odds() { return one_of<std::uint64_t>({1, 3, 3, 10}); }
+  TopicSettings some_retention() const;
   void alter(History& topic);
   void clean(History& topic);
 
   World& world_;
+  // Each seed has habits, so that some do much of one thing.
+  std::uint64_t sizing_odds_ = some_odds();
+  std::uint64_t buffering_odds_ = some_odds();
+  std::uint64_t deletion_odds_ = some_odds();
   std::set<const History*> kept_whole_;
   /// By name.
   std::map<std::string, TopicSettings> unanswered_creations_;

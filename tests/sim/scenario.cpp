@@ -49,6 +49,7 @@ class Scenario {
     }
     if (one_in(4)) read_through_rot();
     come_to_rest();
+    if (one_in(2)) restart_at_rest();
     delete_everything();
     return std::hash<std::int64_t>{}(machine_.scheduler.now().count()) ^ chance()();
   }
@@ -83,10 +84,12 @@ class Scenario {
   }
 
   void suffer() {
-    give_work();
+    const bool fault_comes_first = one_in(3);
+    if (!fault_comes_first) give_work();
     machine_.run_for(up_to(one_in(4) ? 400ms : 40ms));
     faults_.inject_one();
-    machine_.run_for(up_to(20ms));
+    if (fault_comes_first) give_work();
+    machine_.run_for(up_to(one_in(2) ? 20ms : 100ms));
     for (std::uint64_t count = below(most_operations_ + 1); count > 0; --count)
       operator_.do_something();
     machine_.run_for(up_to(one_in(4) ? 5s : 100ms));
@@ -166,6 +169,24 @@ class Scenario {
     machine_.run_for(600ms);
     audit(true);
     audit_commits(world_);
+  }
+
+  /// What the broker derives from its catalog is what it had in memory.
+  void restart_at_rest() {
+    log(LogLevel::info, "restarting at rest");
+    std::map<History*, TopicInfo> before;
+    for (History* topic : world_.living_topics()) before[topic] = describe(world_, *topic);
+    world_.excuse({ErrorCode::broker_unavailable, ErrorCode::evicted});
+    std::ignore = machine_.stop_broker();
+    faults_.heal();
+    for (History* topic : world_.living_topics()) {
+      const TopicInfo after = describe(world_, *topic);
+      for (const auto& [index, floor, end] : before[topic].partitions) {
+        expect(after.partitions[index].end_offset >= end,
+               "records were lost: the end of {}/{} fell from {} to {}", after.name, index, end,
+               after.partitions[index].end_offset);
+      }
+    }
   }
 
   void delete_everything() {
