@@ -53,7 +53,7 @@ function(add_mutant name complaint)
   set_target_properties(${name} PROPERTIES
     EXPORT_COMPILE_COMMANDS OFF UNITY_BUILD OFF RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
   target_link_libraries(${name} PRIVATE runnel_sim runnel_sim_main)
-  add_test(NAME Simulation.Catches.${name} COMMAND ${name} 1 5000)
+  add_test(NAME Simulation.Catches.${name} COMMAND ${name} 1 20000)
   set_tests_properties(Simulation.Catches.${name} PROPERTIES
     PASS_REGULAR_EXPRESSION "seed [0-9]+ failed: [^\n]*(${complaint})")
 endfunction()
@@ -70,7 +70,7 @@ add_mutant(no-duplicate-check "is repeated|is not a copy"
   broker/sequencer.cpp "extent.file_offset != end" "false"
   broker/sequencer.cpp "writer.next_sequence = flush.sequence + 1" "++writer.next_sequence"
   broker/sequencer.cpp "add_receipt(writer.id, flush.sequence," "add_receipt(writer.id, writer.next_sequence - 1,")
-add_mutant(receipts-go-with-their-topic "was reported as failed|was lost from|was used before"
+add_mutant(receipts-go-with-their-topic "was reported as failed|was lost from|the notification is refused"
   broker/sequencer.cpp "writers_.at(client, TopicKey{flush.topic}," "writers_.at(client, topics_.at(TopicKey{flush.topic}).key,"
   broker/sequencer.cpp "receipt->fingerprint != 0" "false")
 add_mutant(floor-forgets-skipped-offsets "the end of|names two records|is past the end"

@@ -30,7 +30,7 @@ Cast::Cast(World& world, Operator& topics) : world_{world} {
   if (one_in(3)) add_copiers(topics);
   if (one_in(5)) add_queue(topics);
   add(1 + below(3), [this] { return make_writer(); });
-  add(one_in(2) ? 0 : 1 + below(2), [this] { return make_atomic_writer(); });
+  add(below(3), [this] { return make_atomic_writer(); });
   add(below(3), [this] { return make_reader(); });
 }
 

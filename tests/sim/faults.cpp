@@ -63,6 +63,7 @@ std::vector<Faults::Kind> Faults::all_kinds() {
       {"pause of the broker", {}, [pause, this] { pause(machine_.broker_life(), 2s); }},
       {"cut connections", {}, [this] { machine_.network.cut(); }},
       {"lost answers", {}, [this] { machine_.network.lose_answers(); }},
+      {"all answers lost", {}, [this] { machine_.network.lose_answers(true); }},
       {"failing writes", {io_error}, [this] { storage_.fails_write = sometimes(); }},
       {"failing syncs", {io_error}, fail_syncs},
       {"full disk", {disk_full}, [this] { fill_disk(); }},

@@ -22,7 +22,7 @@ inline constexpr std::array<std::chrono::microseconds, 12> commit_time_bounds{
 
 /// The counts run from the broker's start.
 struct BrokerStats {
-  /// Why the broker takes no records now. Empty if it does.
+  /// What is wrong with the store: a full disk, or damage in the catalog. Empty if nothing is.
   std::string trouble;
   std::uint64_t connections = 0;
   /// At most 10,000 of them, oldest first.
