@@ -163,24 +163,26 @@ wire::StatsT BrokerCore::stats() const {
   return stats;
 }
 
+wire::Message BrokerCore::answer_to(ClientId client, wire::Message& request) try {
+  if (request.AsGetStats() != nullptr) return wire::wrap(stats());
+  const Instant arrival = loop_.now();
+  wire::Message answer = store_->handle(client, request);
+  if (request.AsNotify() != nullptr) meters_.commit_arrived(arrival);
+  return answer;
+} catch (const Error& error) {
+  // Asking after a topic or a group is how clients learn that there is none.
+  if (error.code() != ErrorCode::unknown_topic && error.code() != ErrorCode::unknown_group)
+    meters_.request_refused();
+  return wire::wrap(to_wire(error));
+}
+
 void BrokerCore::on_request(ClientId client, wire::EnvelopeT& request) {
   work([&] {
     // Listed first, because a failure of the catalog leaves this function at once.
     if (request.request != 0) held_[client].writers.push_back(request.request);
     Catalog& catalog = store_->catalog();
     const std::uint64_t writes = catalog.writes();
-    wire::Message answer;
-    try {
-      const Instant arrival = loop_.now();
-      answer = request.body.AsGetStats() != nullptr ? wire::wrap(stats())
-                                                    : store_->handle(client, request.body);
-      if (request.body.AsNotify() != nullptr) meters_.commit_arrived(arrival);
-    } catch (const Error& error) {
-      // Asking after a topic or a group is how clients learn that there is none.
-      if (error.code() != ErrorCode::unknown_topic && error.code() != ErrorCode::unknown_group)
-        meters_.request_refused();
-      answer = wire::wrap(to_wire(error));
-    }
+    wire::Message answer = answer_to(client, request.body);
     if (request.request == 0) return;
     const bool late = request.body.AsAck() != nullptr && catalog.awaited_writes() > writes;
     if (late || catalog.writes() == writes) held_[client].writers.pop_back();

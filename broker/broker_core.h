@@ -49,6 +49,7 @@ class BrokerCore final : private Rounds, private Sessions::Handler {
   bool admit(Socket& socket, const wire::ProofT& proof) override;
 
   [[nodiscard]] wire::StatsT stats() const;
+  wire::Message answer_to(ClientId client, wire::Message& request);
   void open_store();
   void work(const Task& task);
   void guard(const Task& task);

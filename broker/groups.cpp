@@ -91,7 +91,9 @@ void Groups::drop_member(const std::string& name, TopicKey topic, ClientId clien
 
 void Groups::Group::remove_member(Reading& reading, ClientId client) {
   const auto member = reading.members.extract(client);
-  if (member && (totals[client] -= member.mapped().share) == 0) totals.erase(client);
+  if (!member) return;
+  totals[client] -= member.mapped().share;
+  if (totals[client] == 0) totals.erase(client);
 }
 
 void Groups::drop_reading(Group& group, TopicKey topic) {
@@ -235,7 +237,8 @@ void Groups::choose_targets(Group& group, const std::set<TopicKey>& topics) {
     Reading& reading = group.topics.at(topic);
     auto owner = (share++)->owners.begin();
     for (Slot& slot : reading.slots) {
-      if ((slot.target = *owner++) == nobody) continue;
+      slot.target = *owner++;
+      if (slot.target == nobody) continue;
       ++reading.members.at(slot.target).share;
       ++group.totals[slot.target];
     }

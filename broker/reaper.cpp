@@ -49,7 +49,8 @@ void Reaper::topic_deleted(const Topic& topic) {
 
 void Reaper::tick() {
   if (ticks_to_retry_ == 0 && !busy_) retry_interval_ = 1;
-  if (ticks_to_retry_ == 0 || --ticks_to_retry_ > 0) return;
+  if (ticks_to_retry_ == 0) return;
+  if (--ticks_to_retry_ > 0) return;
   retry_interval_ = std::min(2 * retry_interval_, most_ticks_between_retries);
   stuck_files_.clear();
   directories_.merge(stuck_directories_);

@@ -45,7 +45,7 @@ void StoreView::copy_from_broker(const std::string& address) {
   if (address.empty()) {
     throw make_error(ErrorCode::broker_unavailable,
                      "the store's broker has not put its address in {}: wait until it has started, "
-                     "or restart it",
+                     "or stop it and try again",
                      quote((data_directory_ / address_file).native()));
   }
   client_ =

@@ -59,12 +59,10 @@ void Discovery::add(const std::string& pattern, From from, const Feed::Done& don
 }
 
 // The broker then gives the reader a position in each matching topic that is made while it is away.
-// A group that begins at the start needs none.
 void Discovery::store(const std::string& pattern, From from, const Feed::Done& done) {
   const ReaderOptions& options = feed_->options();
   const bool named = !options.subscriber.empty();
-  if (!named && (options.group.empty() || from.kind == From::Kind::start))
-    return done(std::monostate{});
+  if (!named && options.group.empty()) return done(std::monostate{});
   const wire::LocateT start = locate_request(0, {}, from);
   connection_.call(wire::AddPatternT{.pattern = pattern,
                                      .origin = start.origin,

@@ -24,7 +24,7 @@ Gap describe_gap(const Entry& entry) {
                     gap.end_offset - 1, gap.partition, quote(gap.topic),
                     gap.cause == Gap::Cause::deleted
                         ? "were deleted before they were read"
-                        : "are gone: the topic is buffered, and its machine or its disk went down");
+                        : "were skipped: the topic is buffered, and a crash may have lost records");
   }
   return gap;
 }

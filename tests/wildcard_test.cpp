@@ -24,6 +24,14 @@ TEST_F(Wildcard, GroupFromTheEndReadsATopicThatWasMadeWhileItWasAway) {
   EXPECT_THAT(read_as_group(From::offset(2)), ElementsAre("c"));
 }
 
+TEST_F(Wildcard, GroupThatBeganAtTheStartReadsALaterTopicWhereverItIsToldToStart) {
+  for (const auto& [topic, from] : {std::pair{"logs/a", From::start()}, {"logs/b", From::end()}}) {
+    store({topic}, {}, topic);
+    StreamReader in = reader({.group = "g", .from = from, .until = Until::current_end}, "logs/*");
+    EXPECT_THAT(read_all(in), ElementsAre(topic));
+  }
+}
+
 TEST_F(Wildcard, InternalTopicsAreLeftOutUnlessNamed) {
   store({"record"}, {}, "jobs");
   store({"journal"}, {}, "queue-state/jobs");

@@ -31,6 +31,12 @@ def leaves_a_thread():
         writers[-1].write("thread")
     threading.Thread(target=late).start()
 
+def imports_in_a_late_thread():
+    def late():
+        threading.main_thread().join()
+        write("late import")
+    threading.Thread(target=late).start()
+
 def leaves_an_executor():
     writers.append(concurrent.futures.ThreadPoolExecutor())
     writers[-1].submit(write, "executor").result()
@@ -48,6 +54,7 @@ writers = []
 if __name__ == "__main__":
     context = multiprocessing.get_context(method)
     run(write, "first to import")
+    run(imports_in_a_late_thread)
     import runnel
     for target in [exits, raises, leaves_a_thread, leaves_an_executor]:
         run(target)
@@ -70,7 +77,8 @@ def run(tmp_path, script, *arguments):
 @pytest.mark.parametrize("method", ["fork", "forkserver", "spawn"])
 def test_worker_that_ends_by_itself_commits_its_open_writers(broker, tmp_path, method):
     run(tmp_path, WORKERS, broker.address, method)
-    expected = ["first to import", "exits", "raises", "before its thread", "thread", "executor"]
+    expected = ["first to import", "late import", "exits", "raises"]
+    expected += ["before its thread", "thread", "executor"]
     expected += ["before its handler", "handler"] if method == "spawn" else []
     assert [value.decode() for value in stored(broker, "t")] == [*expected, "pool", "futures"]
 
