@@ -86,7 +86,7 @@ void Feed::erase(std::uint32_t id) {
   lanes_.reset();
 }
 
-void Feed::subscribe(KnownTopic topic, From from, const Done& done, Reason reason) {
+void Feed::subscribe(const KnownTopic& topic, From from, const Done& done, Reason reason) {
   const auto guard = lock();
   if (const auto namesake = by_name_.find(topic.info.name); namesake != by_name_.end()) {
     Subscription& old = subscriptions_.at(namesake->second);
@@ -102,7 +102,7 @@ void Feed::subscribe(KnownTopic topic, From from, const Done& done, Reason reaso
   by_name_[topic.info.name] = id;
   Subscription& added =
       subscriptions_
-          .try_emplace(id, id, std::move(topic), from, options_,
+          .try_emplace(id, id, topic, from, options_,
                        read_ahead_ ? Entry::State::announced : Entry::State::ready, changed_lanes_)
           .first->second;
   added.named = reason == Reason::name;

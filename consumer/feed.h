@@ -25,7 +25,8 @@ class Feed final : public Connection::Observer, public std::enable_shared_from_t
 
   // On the loop, without the lock.
 
-  void subscribe(KnownTopic topic, From from, const Done& done, Reason reason = Reason::name);
+  void subscribe(const KnownTopic& topic, From from, const Done& done,
+                 Reason reason = Reason::name);
   /// Stores the processed positions, and deregisters from the topics that are `chosen`.
   void unsubscribe(const std::function<bool(const Subscription&)>& chosen, const Done& done);
   /// From now on the stream has no end, since topics may be added.

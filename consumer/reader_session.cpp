@@ -61,7 +61,7 @@ void ReaderSession::subscribe(std::string_view topic, std::optional<From> from) 
     add_pattern(std::string{topic}, start);
   } else {
     KnownTopic known = client_.find_topic(topic);
-    await([&](const Feed::Done& done) { feed.subscribe(std::move(known), start, done); });
+    await([&](const Feed::Done& done) { feed.subscribe(known, start, done); });
   }
   // The first assignment comes ahead of this answer, so the caller can seek at once.
   if (!feed.options().group.empty()) client_.request(wire::PingT{});

@@ -15,7 +15,7 @@ AtomicWriter open_writer(Clients& clients, const QueueTopics& topics) {
 QueueJournal::QueueJournal(Clients& clients, QueueTopics topics)
     : clients_{clients}, topics_{std::move(topics)}, writer_{open_writer(clients, topics_)} {}
 
-void QueueJournal::replay(const std::function<void(const RecordView&)>& take) {
+void QueueJournal::replay(const std::function<void(const RecordView&)>& take) const {
   StreamReader reader = clients_.consumer.open_topic(
       topics_.state, {.until = Until::current_end, .on_gap = [](const Gap&) {}});
   while (reader.has_more_records()) take(reader.read_record());

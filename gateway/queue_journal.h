@@ -29,7 +29,7 @@ class QueueJournal {
  public:
   QueueJournal(Clients& clients, QueueTopics topics);
 
-  void replay(const std::function<void(const RecordView&)>& take);
+  void replay(const std::function<void(const RecordView&)>& take) const;
   /// It goes into the next commit.
   void add_dead_letter(const Delivery& last, const StoredItem& item);
   void commit(std::string_view record);
