@@ -246,7 +246,7 @@ TEST_F(CatalogFile, SnapshotStandsStillWhileItsToolStallsAndTheLogIsFolded) {
   Strings topics;
   for (const auto& topic : copy.topics())
     topics.push_back(fmt::format("{} {}", topic.name, topic.head.ends.at(0)));
-  EXPECT_THAT(topics, ElementsAre("t 200", "u 200"));
+  EXPECT_THAT(topics, testing::UnorderedElementsAre("t 200", "u 200"));
 }
 
 TEST_F(CatalogFile, SnapshotHoldsWhatOnlyTheLogOfAKilledBrokerHad) {

@@ -108,6 +108,7 @@ TEST_F(Limits, Fault14_PositionsPastFourGiB) {
   const BrokerProducer::Segment segment = producer.open_segment();
   // Batches that are only holes carry the segment past 2^32 at no cost. Nobody reads them.
   FilePosition position = format::first_batch_position;
+  write_file(segment.path, "");
   std::filesystem::resize_file(segment.path, raw(position) + 17 * format::max_batch_bytes);
   for (int hole = 0; hole < 17; ++hole, position = position + format::max_batch_bytes) {
     producer.send_notification({segment.id, {{0, 1, format::max_batch_bytes, position}}});
