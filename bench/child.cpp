@@ -7,7 +7,7 @@
 
 #include <csignal>
 
-#include "stream/errors.h"
+#include "stream/base/errors.h"
 
 namespace runnel::bench {
 namespace {

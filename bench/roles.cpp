@@ -10,7 +10,7 @@
 #include <thread>
 
 #include "bench/payloads.h"
-#include "stream/errors.h"
+#include "stream/base/errors.h"
 
 namespace runnel::bench {
 namespace {

@@ -10,8 +10,8 @@
 #include <thread>
 
 #include "bench/roles.h"
-#include "stream/descriptor.h"
-#include "stream/temporary_directory.h"
+#include "stream/base/descriptor.h"
+#include "stream/base/temporary_directory.h"
 
 namespace runnel::bench {
 namespace {

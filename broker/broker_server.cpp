@@ -1,16 +1,16 @@
 #include <runnel/broker_server.h>
 
-#include "broker/broker_core.h"
-#include "broker/catalog_directory.h"
-#include "broker/data_directory.h"
-#include "broker/relay.h"
-#include "broker/witness_file.h"
-#include "stream/credentials.h"
-#include "stream/file_systems.h"
-#include "stream/logging.h"
-#include "stream/loop_thread.h"
-#include "stream/temporary_directory.h"
-#include "stream/tls.h"
+#include "broker/commit_loop.h"
+#include "broker/directory/catalog_directory.h"
+#include "broker/directory/data_directory.h"
+#include "broker/directory/witness_file.h"
+#include "broker/net/relay.h"
+#include "stream/base/logging.h"
+#include "stream/base/temporary_directory.h"
+#include "stream/io/tls.h"
+#include "stream/os/file_systems.h"
+#include "stream/os/loop_thread.h"
+#include "stream/protocol/credentials.h"
 
 namespace runnel {
 namespace {
@@ -85,7 +85,7 @@ class BrokerServer::Impl {
 
   void stop() {
     if (!loop_) return;
-    Status failure;
+    MaybeError failure;
     try {
       loop_->run([this] { core_->stop(); });
       witness_->remove();
@@ -133,7 +133,7 @@ class BrokerServer::Impl {
   std::optional<broker::DataDirectory> directory_;
   std::optional<broker::WitnessFile> witness_;
   std::optional<broker::Relay> relay_;
-  std::optional<broker::BrokerCore> core_;
+  std::optional<broker::CommitLoop> core_;
   std::string address_;
   std::string local_address_;
   ClientOptions local_options_;

@@ -5,7 +5,7 @@
 #include <algorithm>
 
 #include "format/wire.h"
-#include "stream/event_loop.h"
+#include "stream/io/event_loop.h"
 
 namespace runnel::broker {
 

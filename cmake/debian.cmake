@@ -1,7 +1,7 @@
 # Only the .deb has these, since they name its paths.
 install(FILES packaging/runnel.service DESTINATION /lib/systemd/system COMPONENT service EXCLUDE_FROM_ALL)
 install(FILES packaging/broker.conf DESTINATION /etc/runnel COMPONENT service EXCLUDE_FROM_ALL)
-install(FILES README.md TYPE DOC COMPONENT service EXCLUDE_FROM_ALL)
+install(FILES README.md CHANGELOG.md CONTRIBUTING.md TYPE DOC COMPONENT service EXCLUDE_FROM_ALL)
 install(DIRECTORY docs TYPE DOC COMPONENT service EXCLUDE_FROM_ALL)
 
 set(CPACK_GENERATOR DEB)
@@ -18,7 +18,7 @@ set(CPACK_DEBIAN_PACKAGE_DEPENDS adduser)
 # What linking a program to the static libraries needs.
 set(boost ${Boost_VERSION_MAJOR}.${Boost_VERSION_MINOR})
 set(CPACK_DEBIAN_PACKAGE_RECOMMENDS
-  "pkg-config, libboost-json${boost}-dev, libboost-url${boost}-dev, libflatbuffers-dev, libfmt-dev, libisal-dev, libspdlog-dev, libsqlite3-dev, libssl-dev, liburing-dev")
+  "pkg-config, libboost-json${boost}-dev, libboost-url${boost}-dev, libflatbuffers-dev, libfmt-dev, libisal-dev, libsqlite3-dev, libssl-dev, liburing-dev")
 foreach(name conffiles postinst prerm postrm)
   list(APPEND CPACK_DEBIAN_PACKAGE_CONTROL_EXTRA ${PROJECT_SOURCE_DIR}/packaging/${name})
 endforeach()

@@ -10,17 +10,28 @@ function(runnel_internal target)
   add_dependencies(${target} runnel_wire_schema)
 endfunction()
 
-# The library runnel::<name>, whose public headers are in this folder's include/.
+# The library runnel::<name>, of every source under this folder. Public headers are in its include/.
 function(runnel_library name)
   set(target runnel_${name})
-  add_library(${target} STATIC ${ARGN})
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
+  add_library(${target} STATIC ${sources})
   add_library(runnel::${name} ALIAS ${target})
   runnel_internal(${target})
   set_target_properties(${target} PROPERTIES EXPORT_NAME ${name} POSITION_INDEPENDENT_CODE ON)
   target_compile_features(${target} PUBLIC cxx_std_20)
   target_compile_options(${target} PRIVATE -fno-semantic-interposition)
-  target_include_directories(${target} PUBLIC $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>
-                             $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
   install(TARGETS ${target} EXPORT runnel)
-  install(DIRECTORY include/ TYPE INCLUDE)
+  if(IS_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR}/include)
+    target_include_directories(${target} PUBLIC $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>
+                               $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
+    install(DIRECTORY include/ TYPE INCLUDE)
+  endif()
+endfunction()
+
+# The optimised tests link copies of these sources with planted bugs in their place, so each must be
+# an object file of its own there.
+function(runnel_replaceable)
+  if(RUNNEL_BUILD_TESTS AND CMAKE_BUILD_TYPE STREQUAL Release)
+    set_source_files_properties(${ARGN} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+  endif()
 endfunction()

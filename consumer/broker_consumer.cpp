@@ -2,7 +2,7 @@
 #include <runnel/format/segment.h>
 
 #include "consumer/reader_session.h"
-#include "stream/names.h"
+#include "stream/base/names.h"
 
 namespace runnel {
 namespace {
@@ -24,7 +24,7 @@ struct BrokerConsumer::Impl : consumer::ReaderSession {
 BrokerConsumer::BrokerConsumer(std::string_view broker, std::string_view topic,
                                const ReaderOptions& options, const ClientOptions& client)
     : impl_{std::make_unique<Impl>(broker, with_direct_access(client), with_manual_acks(options),
-                                   consumer::Feed::Mode::notifications_only)} {
+                                   consumer::Fetcher::Mode::notifications_only)} {
   check_name("topic", topic);
   impl_->topic = topic;
   impl_->subscribe(topic);
@@ -36,26 +36,26 @@ BrokerConsumer::~BrokerConsumer() = default;
 
 std::optional<BatchNotification> BrokerConsumer::receive_notification(
     std::chrono::nanoseconds timeout) {
-  consumer::Outlet& outlet = impl_->outlet();
-  if (!outlet.lease_next(deadline_after(timeout))) return std::nullopt;
-  consumer::Outlet::Lease& lease = outlet.lease();
-  const wire::Notification& source = lease.entry->notification;
+  consumer::RecordCursor& cursor = impl_->cursor();
+  if (!cursor.lease_next(deadline_after(timeout))) return std::nullopt;
+  consumer::RecordCursor::Lease& lease = cursor.lease();
+  const wire::Notification& source = lease.pending->notification;
   const SegmentId segment{source.segment()};
   BatchNotification notification{format::segment_path(impl_->client().info().data_directory,
-                                                      lease.lane->topic->info.id, segment),
+                                                      lease.state->topic->info.id, segment),
                                  segment,
                                  from_wire(source.extent()),
                                  source.first_offset(),
                                  std::exchange(lease.batch.first_offset, lease.batch.end_offset),
                                  Timestamp{std::chrono::nanoseconds{source.commit_time_ns()}}};
-  outlet.end_lease();
+  cursor.end_lease();
   return notification;
 }
 
-bool BrokerConsumer::ended() const { return impl_->outlet().ended(); }
+bool BrokerConsumer::ended() const { return impl_->cursor().ended(); }
 
 void BrokerConsumer::send_ack(const BatchNotification& notification) {
-  impl_->outlet().mark_processed(impl_->topic, notification.extent.partition,
+  impl_->cursor().mark_processed(impl_->topic, notification.extent.partition,
                                  notification.first_offset + notification.extent.new_records);
   impl_->store_positions();
 }

@@ -1,6 +1,6 @@
 #include <runnel/consumer.h>
 
-#include "stream/address.h"
+#include "stream/base/address.h"
 
 namespace runnel {
 

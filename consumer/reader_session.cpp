@@ -1,12 +1,12 @@
 #include "consumer/reader_session.h"
 
-#include "stream/logging.h"
-#include "stream/names.h"
+#include "stream/base/logging.h"
+#include "stream/base/names.h"
 
 namespace runnel::consumer {
 namespace {
 
-std::shared_ptr<Feed> start_feed(Client& client, ReaderOptions options, Feed::Mode mode) {
+std::shared_ptr<Fetcher> start_fetcher(Client& client, ReaderOptions options, Fetcher::Mode mode) {
   if (!options.subscriber.empty()) {
     if (!options.group.empty())
       throw Error{ErrorCode::invalid_argument, "a reader has a group or a subscriber id, not both"};
@@ -18,27 +18,28 @@ std::shared_ptr<Feed> start_feed(Client& client, ReaderOptions options, Feed::Mo
         ErrorCode::invalid_argument,
         "the ack interval must be from 1 ms to 24 hours, and the read-ahead at least 1 byte"};
   }
-  std::shared_ptr<Feed> feed;
-  client.loop().run([&] { feed = Feed::start(client.loop(), client.connection(), options, mode); });
-  return feed;
+  std::shared_ptr<Fetcher> fetcher;
+  client.loop().run(
+      [&] { fetcher = Fetcher::start(client.loop(), client.connection(), options, mode); });
+  return fetcher;
 }
 
 }  // namespace
 
 ReaderSession::ReaderSession(std::string_view broker, const ClientOptions& client,
-                             const ReaderOptions& options, Feed::Mode mode)
+                             const ReaderOptions& options, Fetcher::Mode mode)
     : client_{broker, client},
-      outlet_{std::make_shared<Outlet>(start_feed(client_, options, mode))},
-      discovery_{
-          std::make_shared<Discovery>(client_.connection(), outlet_->feed().shared_from_this())} {
-  // After the feed, so that a new connection claims the subscriber's id before it joins topics.
+      cursor_{std::make_shared<RecordCursor>(start_fetcher(client_, options, mode))},
+      discovery_{std::make_shared<Discovery>(client_.connection(),
+                                             cursor_->fetcher().shared_from_this())} {
+  // After the fetcher, so that a new connection claims the subscriber's id before it joins topics.
   client_.loop().run([this] { client_.connection().observe(discovery_); });
 }
 
 ReaderSession::~ReaderSession() {
   close_or_log("a reader", [this] {
     // An application that has just heard that the broker is away should not wait for it again.
-    if (const auto lock = outlet_->feed().lock(); outlet_->feed().offline()) return;
+    if (const auto lock = cursor_->fetcher().lock(); cursor_->fetcher().offline()) return;
     close();
   });
   client_.loop().stop();
@@ -46,31 +47,31 @@ ReaderSession::~ReaderSession() {
 
 void ReaderSession::resume_subscriber() {
   const auto stored = client_.request<wire::PatternsT>(
-      wire::ClaimSubscriberT{.name = outlet_->feed().options().subscriber});
+      wire::ClaimSubscriberT{.name = cursor_->fetcher().options().subscriber});
   client_.loop().run([this] { discovery_->keep_claim(); });
   for (const std::string& pattern : stored.patterns) {
-    await([&](const Feed::Done& done) { discovery_->add(pattern, From::start(), done); });
+    await([&](const Fetcher::Done& done) { discovery_->add(pattern, From::start(), done); });
   }
   client_.request(wire::PingT{});
 }
 
 void ReaderSession::subscribe(std::string_view topic, std::optional<From> from) {
-  Feed& feed = outlet().feed();
-  const From start = from.value_or(feed.options().from);
+  Fetcher& fetcher = cursor().fetcher();
+  const From start = from.value_or(fetcher.options().from);
   if (is_named() || has_wildcard(topic)) {
     add_pattern(std::string{topic}, start);
   } else {
     KnownTopic known = client_.find_topic(topic);
-    await([&](const Feed::Done& done) { feed.subscribe(known, start, done); });
+    await([&](const Fetcher::Done& done) { fetcher.subscribe(known, start, done); });
   }
   // The first assignment comes ahead of this answer, so the caller can seek at once.
-  if (!feed.options().group.empty()) client_.request(wire::PingT{});
+  if (!fetcher.options().group.empty()) client_.request(wire::PingT{});
 }
 
 void ReaderSession::add_pattern(const std::string& pattern, From from) {
   check_pattern(pattern);
   try {
-    await([&](const Feed::Done& done) { discovery_->add(pattern, from, done); });
+    await([&](const Fetcher::Done& done) { discovery_->add(pattern, from, done); });
   } catch (const Error& error) {
     if (error.code() != ErrorCode::broker_unavailable) unsubscribe(pattern);
     throw;
@@ -84,15 +85,15 @@ std::vector<std::string> ReaderSession::patterns() {
 }
 
 void ReaderSession::store_positions() {
-  await([this](const Feed::Done& done) { outlet_->feed().store_positions(done); });
+  await([this](const Fetcher::Done& done) { cursor_->fetcher().store_positions(done); });
 }
 
 void ReaderSession::unsubscribe(const std::string& topic) {
-  Feed& feed = outlet().feed();
+  Fetcher& fetcher = cursor().fetcher();
   client_.loop().run([&] {
     if (discovery_->remove(topic)) return;
-    const auto lock = feed.lock();
-    if (has_wildcard(topic) || !std::exchange(feed.subscription_of(topic).named, false)) {
+    const auto lock = fetcher.lock();
+    if (has_wildcard(topic) || !std::exchange(fetcher.subscription_of(topic).named, false)) {
       throw make_error(ErrorCode::invalid_argument, "the reader has no subscription {}",
                        quote(topic));
     }
@@ -104,8 +105,8 @@ void ReaderSession::unsubscribe(const std::string& topic) {
 }
 
 void ReaderSession::leave(const std::function<bool(const Subscription&)>& chosen) {
-  outlet_->end_lease();
-  await([&](const Feed::Done& done) { outlet_->feed().unsubscribe(chosen, done); });
+  cursor_->end_lease();
+  await([&](const Fetcher::Done& done) { cursor_->fetcher().unsubscribe(chosen, done); });
 }
 
 void ReaderSession::close() {
@@ -114,7 +115,7 @@ void ReaderSession::close() {
   leave([](const Subscription&) { return true; });
   if (!is_named()) return;
   // So that the id is free when this returns. Without a connection it already is.
-  await([this](const Feed::Done& done) {
+  await([this](const Fetcher::Done& done) {
     if (!client_.connection().connected()) return done(std::monostate{});
     client_.connection().call(wire::ClaimSubscriberT{},
                               [done](const auto&) { done(std::monostate{}); });

@@ -1,25 +1,25 @@
 #pragma once
 
-#include "consumer/discovery.h"
-#include "consumer/outlet.h"
+#include "consumer/engine/discovery.h"
+#include "consumer/engine/record_cursor.h"
 #include "stream/client.h"
 
 namespace runnel::consumer {
 
-/// What StreamReader and BrokerConsumer share: a client, a feed on it, and the calls that wait for
-/// the broker.
+/// What StreamReader and BrokerConsumer share: a client, a fetcher on it, and the calls that wait
+/// for the broker.
 class ReaderSession {
  public:
   ReaderSession(std::string_view broker, const ClientOptions& client, const ReaderOptions& options,
-                Feed::Mode mode);
+                Fetcher::Mode mode);
   ReaderSession(const ReaderSession&) = delete;
   ReaderSession& operator=(const ReaderSession&) = delete;
   ~ReaderSession();
 
   /// Throws `closed` after close().
-  Outlet& outlet() {
+  RecordCursor& cursor() {
     if (closed_) throw Error{ErrorCode::closed, "the reader is closed"};
-    return *outlet_;
+    return *cursor_;
   }
   Client& client() { return client_; }
 
@@ -33,15 +33,15 @@ class ReaderSession {
   void close();
 
  private:
-  [[nodiscard]] bool is_named() const { return !outlet_->feed().options().subscriber.empty(); }
+  [[nodiscard]] bool is_named() const { return !cursor_->fetcher().options().subscriber.empty(); }
   void add_pattern(const std::string& pattern, From from);
   void leave(const std::function<bool(const Subscription&)>& chosen);
-  void await(const std::function<void(const Feed::Done&)>& start) {
+  void await(const std::function<void(const Fetcher::Done&)>& start) {
     client_.loop().await<std::monostate>(start);
   }
 
   Client client_;
-  std::shared_ptr<Outlet> outlet_;
+  std::shared_ptr<RecordCursor> cursor_;
   std::shared_ptr<Discovery> discovery_;
   bool closed_ = false;
 };

@@ -1,12 +1,12 @@
 #include <runnel/stream_reader.h>
 
 #include "consumer/reader_session.h"
-#include "stream/names.h"
+#include "stream/base/names.h"
 
 namespace runnel {
 
-using consumer::Feed;
-using consumer::Outlet;
+using consumer::Fetcher;
+using consumer::RecordCursor;
 
 class StreamReader::Impl : public consumer::ReaderSession {
  public:
@@ -20,7 +20,7 @@ class StreamReader::Impl : public consumer::ReaderSession {
 
 StreamReader::StreamReader(std::string_view broker, const ClientOptions& client,
                            const ReaderOptions& options, const std::vector<std::string>& topics)
-    : impl_{std::make_unique<Impl>(broker, client, options, Feed::Mode::read_files)} {
+    : impl_{std::make_unique<Impl>(broker, client, options, Fetcher::Mode::read_files)} {
   std::set<std::string_view> patterns;
   for (const std::string& topic : topics) {
     if (!options.subscriber.empty() || has_wildcard(topic)) patterns.insert(topic);
@@ -41,11 +41,11 @@ StreamReader::~StreamReader() = default;
 bool StreamReader::has_more_records() { return wait_for_record(Duration::max()); }
 
 bool StreamReader::wait_for_record(std::chrono::nanoseconds timeout) {
-  Outlet& outlet = impl_->outlet();
-  Outlet::Lease& lease = outlet.lease();
-  if (lease.batch.empty() || (!impl_->promised && outlet.feed().wants_attention())) {
+  RecordCursor& cursor = impl_->cursor();
+  RecordCursor::Lease& lease = cursor.lease();
+  if (lease.batch.empty() || (!impl_->promised && cursor.fetcher().wakeup().is_interrupted())) {
     impl_->promised = false;
-    if (!outlet.lease_next(deadline_after(timeout))) return false;
+    if (!cursor.lease_next(deadline_after(timeout))) return false;
   }
   lease.finished_with = lease.batch.first_offset;
   return impl_->promised = true;
@@ -54,7 +54,7 @@ bool StreamReader::wait_for_record(std::chrono::nanoseconds timeout) {
 RecordView StreamReader::read_record() {
   if (!has_more_records()) throw Error{ErrorCode::closed, "the stream has ended"};
   impl_->promised = false;
-  Batch& batch = impl_->outlet().lease().batch;
+  Batch& batch = impl_->cursor().lease().batch;
   if (impl_->viewed.memory != batch.memory || impl_->viewed.partition != batch.partition)
     impl_->viewed = batch;
   const RecordView record = batch.view(batch.next, batch.first_offset);
@@ -71,18 +71,18 @@ Records StreamReader::poll(std::string_view topic, std::uint32_t partition,
   return collect({topic, partition}, timeout, max_records);
 }
 
-Records StreamReader::collect(const consumer::Focus& focus, std::chrono::nanoseconds timeout,
-                              std::size_t max_records) {
+Records StreamReader::collect(const consumer::PartitionFilter& filter,
+                              std::chrono::nanoseconds timeout, std::size_t max_records) {
   if (max_records == 0)
     throw Error{ErrorCode::invalid_argument, "a poll must take at least one record"};
-  Outlet& outlet = impl_->outlet();
+  RecordCursor& cursor = impl_->cursor();
   impl_->promised = false;
   Records records;
-  if (!outlet.lease_next(deadline_after(timeout), focus)) return records;
+  if (!cursor.lease_next(deadline_after(timeout), filter)) return records;
   // Read-ahead refills while this runs, so the bytes need a bound of their own.
   std::uint64_t bytes = 0;
   do {
-    Batch& source = outlet.lease().batch;
+    Batch& source = cursor.lease().batch;
     Batch& taken = records.batches_.emplace_back(source);
     const std::size_t room = max_records - records.size_;
     if (source.size() <= room) {
@@ -92,37 +92,37 @@ Records StreamReader::collect(const consumer::Focus& focus, std::chrono::nanosec
       while (source.first_offset < taken.end_offset) source.pop_front();
     }
     records.size_ += taken.size();
-    bytes += outlet.lease().entry->notification.extent().num_bytes();
-  } while (records.size_ < max_records && bytes < outlet.feed().options().read_ahead_bytes &&
-           outlet.lease_another(focus));
-  outlet.end_lease();
+    bytes += cursor.lease().pending->notification.extent().num_bytes();
+  } while (records.size_ < max_records && bytes < cursor.fetcher().options().read_ahead_bytes &&
+           cursor.lease_another(filter));
+  cursor.end_lease();
   return records;
 }
 
-bool StreamReader::ended() { return impl_->outlet().ended(); }
-bool StreamReader::writer_was_lost() const { return impl_->outlet().writer_was_lost(); }
+bool StreamReader::ended() { return impl_->cursor().ended(); }
+bool StreamReader::writer_was_lost() const { return impl_->cursor().writer_was_lost(); }
 
 ConnectionInfo StreamReader::connection() const { return impl_->client().info(); }
 
 int StreamReader::descriptor() {
-  Feed& feed = impl_->outlet().feed();
-  const auto lock = feed.lock();
-  return feed.descriptor();
+  Fetcher& fetcher = impl_->cursor().fetcher();
+  const auto lock = fetcher.lock();
+  return fetcher.wakeup().descriptor();
 }
 
 void StreamReader::ack() {
-  impl_->outlet().mark_processed();
+  impl_->cursor().mark_processed();
   impl_->store_positions();
 }
 
 void StreamReader::ack(const RecordView& record) {
-  impl_->outlet().mark_processed(record.topic, record.partition, record.offset + 1);
+  impl_->cursor().mark_processed(record.topic, record.partition, record.offset + 1);
   impl_->store_positions();
 }
 
-GroupProgress StreamReader::progress() { return impl_->outlet().progress(); }
-void StreamReader::rewind() { impl_->outlet().rewind(); }
-std::vector<PartitionName> StreamReader::assignment() { return impl_->outlet().assignment(); }
+GroupProgress StreamReader::progress() { return impl_->cursor().progress(); }
+void StreamReader::rewind() { impl_->cursor().rewind(); }
+std::vector<PartitionName> StreamReader::assignment() { return impl_->cursor().assignment(); }
 
 void StreamReader::subscribe(std::string_view topic, std::optional<From> from) {
   impl_->subscribe(topic, from);
@@ -132,16 +132,16 @@ void StreamReader::unsubscribe(std::string_view topic) { impl_->unsubscribe(std:
 std::vector<std::string> StreamReader::patterns() const { return impl_->patterns(); }
 
 void StreamReader::seek(std::string_view topic, From from, std::optional<std::uint32_t> partition) {
-  const wire::LocateT plan = impl_->outlet().plan_seek(topic, partition, from);
-  impl_->outlet().seek(topic, plan, impl_->client().request<wire::LocatedT>(plan));
+  const wire::LocateT plan = impl_->cursor().plan_seek(topic, partition, from);
+  impl_->cursor().seek(topic, plan, impl_->client().request<wire::LocatedT>(plan));
 }
 
 void StreamReader::pause(std::string_view topic, std::optional<std::uint32_t> partition) {
-  impl_->outlet().set_paused(topic, partition, true);
+  impl_->cursor().set_paused(topic, partition, true);
 }
 
 void StreamReader::resume(std::string_view topic, std::optional<std::uint32_t> partition) {
-  impl_->outlet().set_paused(topic, partition, false);
+  impl_->cursor().set_paused(topic, partition, false);
 }
 
 void StreamReader::close() { impl_->close(); }

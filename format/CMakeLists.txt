@@ -6,5 +6,5 @@ add_custom_command(
   DEPENDS wire.fbs)
 add_custom_target(runnel_wire_schema DEPENDS ${generated}/wire_generated.h)
 
-runnel_library(format batch.cpp ids.cpp segment.cpp wire.cpp)
+runnel_library(format)
 target_link_libraries(runnel_format PRIVATE PkgConfig::runnel_isal)

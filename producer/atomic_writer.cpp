@@ -2,22 +2,21 @@
 
 #include <algorithm>
 
-#include "producer/atomic_commit.h"
-#include "producer/router.h"
-#include "stream/logging.h"
+#include "producer/engine/atomic_batch.h"
+#include "producer/engine/atomic_commit.h"
+#include "producer/registering.h"
+#include "stream/base/logging.h"
 
 namespace runnel {
 
 using producer::AtomicCommit;
 
-constexpr std::uint64_t max_atomic_bytes = 128_MiB;
-
 class AtomicWriter::Impl {
  public:
   Impl(std::shared_ptr<Client> client, const WriterOptions& options)
       : client_{std::move(client)},
-        options_{options},
-        pool_{std::make_shared<BufferPool>(options.buffer_bytes)} {}
+        segment_bytes_{options.segment_bytes},
+        batch_{client_->loop(), options} {}
   Impl(const Impl&) = delete;
   Impl& operator=(const Impl&) = delete;
   ~Impl() {
@@ -28,29 +27,16 @@ class AtomicWriter::Impl {
 
   void open(std::vector<KnownTopic> topics) {
     for (KnownTopic& topic : topics) {
-      routers_.emplace_back(topic.info, options_.partitioner);
+      batch_.add_topic(topic.info);
       writers_.push_back(producer::register_writer(*client_, std::move(topic)));
     }
-    flushes_.resize(writers_.size());
-    client_->loop().run([this] {
-      engine_ = AtomicCommit::start(client_->connection(), writers_, options_.segment_bytes);
-    });
+    client_->loop().run(
+        [this] { engine_ = AtomicCommit::start(client_->connection(), writers_, segment_bytes_); });
   }
 
   void write(std::string_view topic, const Record& record) {
     require_settled();
-    const std::size_t index = index_of(topic);
-    const producer::Router::Route route = routers_[index].route(record, record.value.size());
-    if (bytes_ + route.encoded_bytes > max_atomic_bytes)
-      throw Error{ErrorCode::limit_exceeded,
-                  "an atomic commit holds at most 128 MiB: commit sooner"};
-    std::shared_ptr<producer::Flush>& flush = flushes_[index];
-    if (!flush)
-      flush = std::make_shared<producer::Flush>(pool_->take(0, options_.buffer_bytes),
-                                                client_->loop().wall_time());
-    format::encode_record(flush->extend(route.encoded_bytes), record);
-    flush->keep(routers_[index].settle(route), route.encoded_bytes);
-    bytes_ += route.encoded_bytes;
+    batch_.write(index_of(topic), record);
   }
 
   void commit(GroupProgress progress) {
@@ -66,8 +52,7 @@ class AtomicWriter::Impl {
 
   void abort() {
     require_settled();
-    std::ranges::fill(flushes_, nullptr);
-    bytes_ = 0;
+    batch_.clear();
   }
 
   void close() {
@@ -110,30 +95,19 @@ class AtomicWriter::Impl {
 
   AtomicCommit::Verdict submit(GroupProgress progress) {
     require_settled();
-    for (std::size_t index = 0; index < flushes_.size(); ++index) {
-      if (flushes_[index]) flushes_[index]->pack(*pool_, writers_[index].topic.partitions());
-      routers_[index].move_on();
-    }
-    const auto flushes = flushes_;
-    abort();
     unsettled_ = std::move(progress);
     const auto stays = [](const GroupProgress::Step& step) { return step.from == step.to; };
-    if (std::ranges::all_of(unsettled_->steps, stays) &&
-        std::ranges::count(flushes, nullptr) == std::ssize(flushes))
-      return {};
+    if (batch_.empty() && std::ranges::all_of(unsettled_->steps, stays)) return {};
+    const auto flushes = batch_.take();
     return client_->loop().await<AtomicCommit::Verdict>(
         [&](const auto& done) { engine_->commit(flushes, *unsettled_, done); });
   }
 
   std::shared_ptr<Client> client_;
-  WriterOptions options_;
-  std::shared_ptr<BufferPool> pool_;
+  std::optional<std::uint64_t> segment_bytes_;
+  producer::AtomicBatch batch_;
   std::shared_ptr<AtomicCommit> engine_;
-  // One of each for each topic.
-  std::vector<producer::Registration> writers_;
-  std::vector<producer::Router> routers_;
-  std::vector<std::shared_ptr<producer::Flush>> flushes_;
-  std::size_t bytes_ = 0;
+  std::vector<producer::WriterIdentity> writers_;
   std::optional<GroupProgress> unsettled_;
   bool closed_ = false;
 };

@@ -2,15 +2,15 @@
 
 #include <deque>
 
-#include "producer/registration.h"
-#include "stream/logging.h"
+#include "producer/registering.h"
+#include "stream/base/logging.h"
 
 namespace runnel {
 
 struct BrokerProducer::Impl {
   Impl(std::string_view broker, std::string_view topic, const ClientOptions& options)
       : client{broker, with_direct_access(options)},
-        registration{producer::register_writer(client, client.find_topic(topic))} {}
+        identity{producer::register_writer(client, client.find_topic(topic))} {}
   Impl(const Impl&) = delete;
   Impl& operator=(const Impl&) = delete;
   ~Impl() {
@@ -18,11 +18,11 @@ struct BrokerProducer::Impl {
   }
 
   void close() {
-    if (!std::exchange(closed, true)) client.request(registration.farewell());
+    if (!std::exchange(closed, true)) client.request(identity.farewell());
   }
 
   Client client;
-  producer::Registration registration;
+  producer::WriterIdentity identity;
   std::uint64_t answered = 0;
   std::deque<std::future<Result<wire::CommittedT>>> unacked;
   bool closed = false;
@@ -35,7 +35,7 @@ BrokerProducer::BrokerProducer(BrokerProducer&& other) noexcept = default;
 BrokerProducer& BrokerProducer::operator=(BrokerProducer&& other) noexcept = default;
 BrokerProducer::~BrokerProducer() = default;
 
-const TopicInfo& BrokerProducer::topic() const { return impl_->registration.topic.info; }
+const TopicInfo& BrokerProducer::topic() const { return impl_->identity.topic.info; }
 std::uint64_t BrokerProducer::answered_sequence() const { return impl_->answered; }
 std::uint64_t BrokerProducer::next_sequence() const {
   return impl_->answered + impl_->unacked.size() + 1;
@@ -44,9 +44,9 @@ void BrokerProducer::close() { impl_->close(); }
 
 BrokerProducer::Segment BrokerProducer::open_segment() {
   const SegmentId id{
-      impl_->client.request<wire::SegmentT>(impl_->registration.request<wire::OpenSegmentT>()).id};
+      impl_->client.request<wire::SegmentT>(impl_->identity.request<wire::OpenSegmentT>()).id};
   return {id, format::segment_path(impl_->client.info().data_directory, topic().id, id),
-          impl_->registration.segment_header(id)};
+          impl_->identity.segment_header(id)};
 }
 
 void BrokerProducer::send_notification(const FlushNotification& notification) {
@@ -55,8 +55,8 @@ void BrokerProducer::send_notification(const FlushNotification& notification) {
                      "{} notifications are unacked: receive an ack first", impl_->unacked.size());
   }
   wire::NotifyT notify;
-  impl_->registration.add_flush(notify, next_sequence(), impl_->answered, notification.segment,
-                                notification.extents);
+  impl_->identity.add_flush(notify, next_sequence(), impl_->answered, notification.segment,
+                            notification.extents);
   impl_->unacked.push_back(impl_->client.send<wire::CommittedT>(std::move(notify)));
 }
 

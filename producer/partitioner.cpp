@@ -3,8 +3,8 @@
 
 #include <cstdlib>
 
-#include "stream/errors.h"
-#include "stream/names.h"
+#include "stream/base/errors.h"
+#include "stream/base/names.h"
 
 namespace runnel {
 

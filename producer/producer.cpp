@@ -2,8 +2,8 @@
 
 #include <set>
 
-#include "producer/pipeline.h"
 #include "producer/publisher.h"
+#include "producer/registering.h"
 
 namespace runnel {
 namespace {
@@ -33,19 +33,18 @@ PartialWrite::PartialWrite(const Error& cause, std::size_t taken, std::size_t gi
 
 Producer::Producer(std::string_view broker, const ClientOptions& options)
     : client_{std::make_shared<Client>(broker, options)},
-      publisher_{std::make_shared<producer::Publisher>([client = client_](std::string_view topic) {
-        return open_writer(client, client->create_topic(topic, {}), {});
-      })} {}
+      publisher_{std::make_shared<producer::Publisher>(client_, producer::WriterCache::Options{})} {
+}
 
 StreamWriter Producer::open_writer(const std::shared_ptr<Client>& client, KnownTopic topic,
                                    const WriterOptions& options) {
-  const producer::Registration registration = producer::register_writer(*client, std::move(topic));
-  std::shared_ptr<producer::Pipeline> pipeline;
+  const producer::WriterIdentity identity = producer::register_writer(*client, std::move(topic));
+  std::shared_ptr<producer::FlushCommitter> committer;
   client->loop().run([&] {
-    pipeline =
-        producer::Pipeline::start(client->loop(), client->connection(), registration, options);
+    committer =
+        producer::FlushCommitter::start(client->loop(), client->connection(), identity, options);
   });
-  return {client, std::move(pipeline)};
+  return {client, std::move(committer)};
 }
 
 ConnectionInfo Producer::connection() const { return client_->info(); }

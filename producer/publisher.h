@@ -1,41 +1,27 @@
 #pragma once
 
-#include <runnel/stream_writer.h>
-
-#include <map>
-#include <shared_mutex>
+#include "producer/engine/writer_cache.h"
+#include "stream/client.h"
 
 namespace runnel::producer {
 
-/// The writers behind Producer::publish(): one for each topic that was used lately.
+/// A WriterCache for threads that may block. Its end commits and closes the writers.
 class Publisher {
  public:
-  using Open = std::function<StreamWriter(std::string_view topic)>;
-  explicit Publisher(Open open) : open_{std::move(open)} {}
+  Publisher(std::shared_ptr<Client> client, WriterCache::Options options);
+  Publisher(const Publisher&) = delete;
+  Publisher& operator=(const Publisher&) = delete;
+  ~Publisher();
 
+  WriterCache& cache() { return *cache_; }
+  WriterCache::Writer writer_of(std::string_view topic);
   /// With `hurry`, it starts a commit, where otherwise the flush interval would.
   std::vector<std::future<RecordPosition>> write(std::string_view topic,
                                                  std::span<const Record> records, bool hurry);
 
  private:
-  /// Whoever waits for the broker or for room holds only the lock of that topic's slot.
-  struct Slot {
-    /// Shared while the writer is used, and exclusive while it is opened or closed.
-    std::shared_mutex mutex;
-    std::optional<StreamWriter> writer;
-    bool retired = false;
-    /// Under the publisher's mutex.
-    std::uint64_t last_use = 0;
-  };
-
-  std::shared_ptr<Slot> slot_of(std::string_view topic);
-  void open(Slot& slot, std::string_view topic);
-  void retire_oldest();
-
-  Open open_;
-  std::mutex mutex_;
-  std::map<std::string, std::shared_ptr<Slot>, std::less<>> slots_;
-  std::uint64_t uses_ = 0;
+  std::shared_ptr<Client> client_;
+  std::shared_ptr<WriterCache> cache_;
 };
 
 }  // namespace runnel::producer

@@ -1,84 +1,88 @@
 #include <runnel/stream_writer.h>
 
-#include "producer/pipeline.h"
-#include "stream/logging.h"
+#include "producer/engine/flush_committer.h"
+#include "stream/base/logging.h"
+#include "stream/client.h"
 
 namespace runnel {
 
 using producer::WhenFull;
 
 Claim::Claim(Claim&& other) noexcept
-    : intake_{std::exchange(other.intake_, nullptr)}, value_{std::exchange(other.value_, {})} {}
+    : write_buffer_{std::exchange(other.write_buffer_, nullptr)},
+      value_{std::exchange(other.value_, {})} {}
 
 Claim& Claim::operator=(Claim&& other) noexcept {
   Claim taken{std::move(other)};
-  std::swap(intake_, taken.intake_);
+  std::swap(write_buffer_, taken.write_buffer_);
   std::swap(value_, taken.value_);
   return *this;
 }
 
 Claim::~Claim() {
-  if (intake_ != nullptr) intake_->end_claim(false);
+  if (write_buffer_ != nullptr) write_buffer_->end_claim(false);
 }
 
 void Claim::publish() {
-  if (intake_ == nullptr) throw Error{ErrorCode::closed, "the claim has ended"};
+  if (write_buffer_ == nullptr) throw Error{ErrorCode::closed, "the claim has ended"};
   value_ = {};
-  std::exchange(intake_, nullptr)->end_claim(true);
+  std::exchange(write_buffer_, nullptr)->end_claim(true);
 }
 
 StreamWriter::StreamWriter(std::shared_ptr<Client> client,
-                           std::shared_ptr<producer::Pipeline> pipeline)
-    : client_{std::move(client)}, pipeline_{std::move(pipeline)} {}
+                           std::shared_ptr<producer::FlushCommitter> committer)
+    : client_{std::move(client)}, committer_{std::move(committer)} {}
 
 StreamWriter::StreamWriter(StreamWriter&& other) noexcept = default;
 
 StreamWriter& StreamWriter::operator=(StreamWriter&& other) noexcept {
   StreamWriter taken{std::move(other)};
   std::swap(client_, taken.client_);
-  std::swap(pipeline_, taken.pipeline_);
+  std::swap(committer_, taken.committer_);
   return *this;
 }
 
 StreamWriter::~StreamWriter() {
-  if (!pipeline_) return;
+  if (!committer_) return;
   // An application that has just seen a failure should not wait for it a second time.
-  if (!intake().has_reported_failure()) close_or_log("a writer", [this] { close(); });
-  if (!intake().is_closed()) {
+  if (!write_buffer().has_reported_failure()) close_or_log("a writer", [this] { close(); });
+  if (!write_buffer().is_closed()) {
     close_or_log("a writer", [this] {
-      client_->deregister_soon(pipeline_->registration().farewell(intake().has_uncommitted()));
+      client_->deregister_soon(committer_->identity().farewell(write_buffer().has_uncommitted()));
     });
   }
   // Callbacks on the I/O thread may be using it.
-  client_->loop().post([pipeline = std::move(pipeline_)] {});
+  client_->loop().post([committer = std::move(committer_)] {});
 }
 
-producer::Intake& StreamWriter::intake() const {
-  if (!pipeline_) throw Error{ErrorCode::closed, "the writer was moved from"};
-  return pipeline_->intake();
+producer::WriteBuffer& StreamWriter::write_buffer() const {
+  if (!committer_) throw Error{ErrorCode::closed, "the writer was moved from"};
+  return committer_->write_buffer();
 }
 
-void StreamWriter::write_record(const Record& record) { intake().write(record, WhenFull::wait); }
+void StreamWriter::write_record(const Record& record) {
+  write_buffer().write(record, WhenFull::wait);
+}
 
 bool StreamWriter::try_write_record(const Record& record) {
-  return intake().write(record, WhenFull::refuse);
+  return write_buffer().write(record, WhenFull::refuse);
 }
 
 std::future<RecordPosition> StreamWriter::write_tracked(const Record& record) {
-  return intake().write_tracked(record, false);
+  return write_buffer().write_tracked(record, false);
 }
 
 Claim StreamWriter::claim(std::size_t bytes, const Record& metadata) {
-  return {intake(), intake().claim(metadata, bytes, WhenFull::wait).value()};
+  return {write_buffer(), write_buffer().claim(metadata, bytes, WhenFull::wait).value()};
 }
 
 std::optional<Claim> StreamWriter::try_claim(std::size_t bytes, const Record& metadata) {
-  const auto value = intake().claim(metadata, bytes, WhenFull::refuse);
+  const auto value = write_buffer().claim(metadata, bytes, WhenFull::refuse);
   if (!value) return std::nullopt;
-  return Claim{intake(), *value};
+  return Claim{write_buffer(), *value};
 }
 
-std::shared_future<void> StreamWriter::commit_async() { return intake().commit(); }
+std::shared_future<void> StreamWriter::commit_async() { return write_buffer().commit(); }
 
 void StreamWriter::commit() { std::ignore = commit_for(std::chrono::nanoseconds::max()); }
 
@@ -88,29 +92,29 @@ bool StreamWriter::commit_for(std::chrono::nanoseconds timeout) {
   try {
     done.get();
   } catch (const Error&) {
-    intake().acknowledge_failure();
+    write_buffer().acknowledge_failure();
     throw;
   }
   return true;
 }
 
-std::uint64_t StreamWriter::committed_records() const { return intake().committed_records(); }
+std::uint64_t StreamWriter::committed_records() const { return write_buffer().committed_records(); }
 
 void StreamWriter::close() {
-  if (!intake().begin_closing()) return;
+  if (!write_buffer().begin_closing()) return;
   commit();
   client_->loop().await<std::monostate>(
-      [this](const auto& done) { pipeline_->finish([done] { done(std::monostate{}); }); });
+      [this](const auto& done) { committer_->finish([done] { done(std::monostate{}); }); });
   try {
-    client_->request(pipeline_->registration().farewell());
+    client_->request(committer_->identity().farewell());
   } catch (const Error& error) {
-    intake().fail(error, false);
-    intake().acknowledge_failure();
+    write_buffer().fail(error, false);
+    write_buffer().acknowledge_failure();
     throw;
   }
-  intake().finish_closing();
+  write_buffer().finish_closing();
 }
 
-const TopicInfo& StreamWriter::topic() const { return pipeline_->registration().topic.info; }
+const TopicInfo& StreamWriter::topic() const { return committer_->identity().topic.info; }
 
 }  // namespace runnel

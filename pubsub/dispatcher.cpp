@@ -1,8 +1,8 @@
 #include <runnel/pubsub/dispatcher.h>
 
 #include "pubsub/wait_graph.h"
-#include "stream/errors.h"
-#include "stream/logging.h"
+#include "stream/base/errors.h"
+#include "stream/base/logging.h"
 
 namespace runnel::pubsub::detail {
 namespace {

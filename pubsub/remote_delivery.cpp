@@ -6,8 +6,8 @@
 
 #include "pubsub/marks.h"
 #include "pubsub/wait_graph.h"
-#include "stream/event_loop.h"
-#include "stream/logging.h"
+#include "stream/base/logging.h"
+#include "stream/io/event_loop.h"
 
 namespace runnel::pubsub::detail {
 namespace {

@@ -3,8 +3,8 @@
 #include <runnel/pubsub/remote.h>
 
 #include "pubsub/marks.h"
-#include "stream/event_loop.h"
-#include "stream/names.h"
+#include "stream/base/names.h"
+#include "stream/io/event_loop.h"
 
 namespace runnel::pubsub::detail {
 

@@ -1,13 +1,12 @@
 #include "stream/client.h"
 
-#include "stream/names.h"
+#include "stream/protocol/admin_messages.h"
 
 namespace runnel {
 
 Client::Client(std::string_view broker, const ClientOptions& options)
     : loop_{LoopThread::start(options.io_backend)},
       connection_{*loop_, Address::parse(broker), options} {
-  loop_->post([this] { connection_.observe(farewells_); });
   try {
     request(wire::PingT{});
   } catch (const Error&) {
@@ -19,16 +18,11 @@ Client::Client(std::string_view broker, const ClientOptions& options)
 Client::~Client() { loop_->stop(); }
 
 KnownTopic Client::create_topic(std::string_view name, const TopicSettings& settings) {
-  check_name("topic", name);
-  wire::CreateTopicT message;
-  message.name = name;
-  message.settings = to_wire(settings);
-  return from_wire(request<wire::TopicStateT>(std::move(message)));
+  return from_wire(request<wire::TopicStateT>(create_request(name, settings)));
 }
 
 KnownTopic Client::find_topic(std::string_view name) {
-  check_name("topic", name);
-  return from_wire(request<wire::TopicStateT>(wire::DescribeTopicT{.name = std::string{name}}));
+  return from_wire(request<wire::TopicStateT>(describe_topic_request(name)));
 }
 
 ConnectionInfo Client::info() {
@@ -38,7 +32,7 @@ ConnectionInfo Client::info() {
 }
 
 void Client::deregister_soon(const wire::DeregisterProducerT& request) {
-  loop_->run([&] { farewells_->send(request); });
+  loop_->run([&] { connection_.deregister(request); });
 }
 
 ClientOptions with_direct_access(ClientOptions options) {

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "stream/farewells.h"
-#include "stream/loop_thread.h"
+#include "stream/os/loop_thread.h"
+#include "stream/protocol/connection.h"
 
 namespace runnel {
 
@@ -39,7 +39,6 @@ class Client {
  private:
   std::unique_ptr<LoopThread> loop_;
   Connection connection_;
-  std::shared_ptr<Farewells> farewells_ = std::make_shared<Farewells>(connection_);
 };
 
 /// For BrokerProducer and BrokerConsumer.

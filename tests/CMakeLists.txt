@@ -4,18 +4,19 @@ include(GoogleTest)
 
 add_executable(test-actor support/actor.cpp)
 runnel_internal(test-actor)
-target_link_libraries(test-actor PRIVATE runnel::pubsub runnel_tool_support)
+target_link_libraries(test-actor PRIVATE runnel::pubsub runnel_cli)
 
-file(GLOB suites CONFIGURE_DEPENDS *_test.cpp)
+file(GLOB suites CONFIGURE_DEPENDS
+  unit/*_test.cpp client/*_test.cpp broker/*_test.cpp faults/*_test.cpp front_ends/*_test.cpp)
 add_executable(runnel_tests
   support/certificate.cpp support/process.cpp support/raw_socket.cpp support/stream_fixture.cpp ${suites})
 runnel_internal(runnel_tests)
 # The tests' own code need not be fast, and this way they compile in a third of the time.
 target_compile_options(runnel_tests PRIVATE -O0)
-target_compile_definitions(runnel_tests PRIVATE 
+target_compile_definitions(runnel_tests PRIVATE
   PROGRAM_DIRECTORY="${CMAKE_RUNTIME_OUTPUT_DIRECTORY}" SOURCE_DIRECTORY="${CMAKE_CURRENT_SOURCE_DIR}")
 target_link_libraries(runnel_tests PRIVATE
-  runnel::broker runnel::pubsub runnel_tool_support GTest::gmock_main rapidcheck SQLite::SQLite3)
+  runnel::broker runnel::gateway runnel::pubsub runnel::queue runnel_cli GTest::gmock_main rapidcheck SQLite::SQLite3)
 add_dependencies(runnel_tests
   broker-server embedded-bus read-process-write reviews runnel stream-consumer stream-producer test-actor)
 
@@ -53,7 +54,7 @@ endif()
 
 foreach(route find_package FetchContent deb wheel)
   add_test(NAME Package.${route} COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/package/run ${route} ${PROJECT_BINARY_DIR})
-  set_tests_properties(Package.${route} PROPERTIES LABELS package TIMEOUT 900 SKIP_RETURN_CODE 77)
+  set_tests_properties(Package.${route} PROPERTIES LABELS package COST 200 TIMEOUT 900 SKIP_RETURN_CODE 77)
 endforeach()
 add_subdirectory(fuzz)
 add_subdirectory(sim)

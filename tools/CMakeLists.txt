@@ -1,20 +1,20 @@
 find_package(CLI11 CONFIG REQUIRED)
 
-add_library(runnel_tool_support STATIC arguments.cpp config_file.cpp output.cpp progress.cpp times.cpp values.cpp)
-runnel_internal(runnel_tool_support)
-target_link_libraries(runnel_tool_support PUBLIC runnel::gateway CLI11::CLI11 Boost::json)
+file(GLOB cli_sources CONFIGURE_DEPENDS cli/*.cpp)
+add_library(runnel_cli STATIC ${cli_sources})
+runnel_internal(runnel_cli)
+target_compile_definitions(runnel_cli PRIVATE RUNNEL_VERSION="${PROJECT_VERSION}")
+target_link_libraries(runnel_cli PUBLIC runnel::json_forms CLI11::CLI11 Boost::json)
+# CLI11 and <regex> are large, and parsing a command line needs no optimiser.
+set_source_files_properties(cli/arguments.cpp cli/config_file.cpp cli/times.cpp PROPERTIES COMPILE_OPTIONS -O0)
 
 add_executable(broker-server broker_main.cpp)
 runnel_internal(broker-server)
-target_link_libraries(broker-server PRIVATE runnel_tool_support  runnel::broker)
+target_link_libraries(broker-server PRIVATE runnel_cli runnel::broker runnel::gateway)
 
-add_executable(runnel bench_command.cpp consume.cpp consumption.cpp group_commands.cpp output_backlog.cpp
-  produce.cpp runnel_main.cpp salvage.cpp segment_scan.cpp store_commands.cpp subscribe.cpp topic_commands.cpp)
+file(GLOB commands CONFIGURE_DEPENDS commands/*.cpp)
+add_executable(runnel runnel_main.cpp ${commands})
 runnel_internal(runnel)
-target_link_libraries(runnel PRIVATE runnel_tool_support runnel_bench runnel::broker runnel::consumer runnel::producer)
-
-# CLI11 and <regex> are large, and parsing a command line needs no optimiser.
-set_source_files_properties(arguments.cpp config_file.cpp times.cpp PROPERTIES COMPILE_OPTIONS -O0)
+target_link_libraries(runnel PRIVATE runnel_cli runnel_bench runnel::broker runnel::consumer runnel::producer)
 
 install(TARGETS broker-server runnel)
-target_compile_definitions(runnel_tool_support PRIVATE RUNNEL_VERSION="${PROJECT_VERSION}")

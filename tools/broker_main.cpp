@@ -3,19 +3,32 @@
 #include <sys/resource.h>
 
 #include <boost/algorithm/string/classification.hpp>
+#include <boost/algorithm/string/replace.hpp>
 #include <boost/algorithm/string/split.hpp>
 #include <boost/algorithm/string/trim.hpp>
 #include <csignal>
 
-#include "tools/arguments.h"
-#include "tools/output.h"
-#include "tools/values.h"
+#include "tools/cli/arguments.h"
+#include "tools/cli/output.h"
+#include "tools/cli/values.h"
 
 namespace runnel::tools {
 namespace {
 
+/// The libraries name their options as C++ does.
+Error naming_flags(const Error& error) {
+  std::string text = error.what();
+  for (const auto& [option, flag] : {std::pair{"`tls_certificate`", "--tls-cert"},
+                                     {"`tls_key`", "--tls-key"},
+                                     {"`no_tls`", "--no-tls"},
+                                     {"`catalog_directory`", "--catalog"},
+                                     {"`allowed_networks`", "--udp-allow"}})
+    boost::replace_all(text, option, flag);
+  return {error.code(), text, error.outcome()};
+}
+
 int serve(const BrokerOptions& options, const UdpOptions& udp_options,
-          const std::string& http_address) {
+          const std::string& http_address) try {
   if (udp_options.listen.empty() && !udp_options.allowed_networks.empty())
     throw Error{ErrorCode::invalid_argument, "--udp-allow needs --udp"};
   // A closed terminal sends it, and so do tools that rotate logs.
@@ -54,6 +67,8 @@ int serve(const BrokerOptions& options, const UdpOptions& udp_options,
   udp.reset();
   broker.stop();
   return 0;
+} catch (const Error& error) {
+  throw naming_flags(error);
 }
 
 }  // namespace

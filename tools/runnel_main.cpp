@@ -2,11 +2,11 @@
 
 #include <boost/json/value.hpp>
 
-#include "stream/default_target.h"
-#include "stream/errors.h"
-#include "tools/commands.h"
-#include "tools/output.h"
-#include "tools/values.h"
+#include "stream/base/errors.h"
+#include "stream/protocol/default_target.h"
+#include "tools/cli/output.h"
+#include "tools/cli/values.h"
+#include "tools/commands/commands.h"
 
 namespace runnel::tools {
 

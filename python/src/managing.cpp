@@ -1,7 +1,8 @@
 #include <runnel/admin.h>
 
 #include "python/src/bindings.h"
-#include "stream/durability.h"
+#include "stream/base/durability.h"
+#include "stream/base/topic_settings.h"
 
 namespace runnel::python {
 namespace {
@@ -17,19 +18,21 @@ void bind_infos(nb::module_& module) {
         return fmt::format("<PartitionInfo {}, offsets {} up to {}>", partition.index,
                            partition.first_offset, partition.end_offset);
       });
-  nb::class_<TopicInfo>{module, "TopicInfo"}
-      .def_ro("name", &TopicInfo::name)
+  nb::class_<TopicInfo> topic_info{module, "TopicInfo"};
+  for_each_topic_setting([&]<class Value, class Wire>(const TopicSetting<Value, Wire>& setting) {
+    topic_info.def_prop_ro(setting.name, [value = setting.value](const TopicInfo& topic) {
+      if constexpr (std::is_scalar_v<Value>) {
+        return topic.*value;
+      } else {
+        return std::chrono::duration<double>{topic.*value}.count();
+      }
+    });
+  });
+  topic_info.def_ro("name", &TopicInfo::name)
       .def_prop_ro("id", [](const TopicInfo& topic) { return topic.id.to_string(); })
       .def_prop_ro(
           "durability",
           [](const TopicInfo& topic) { return std::string{format_durability(topic.durability)}; })
-      .def_ro("segment_bytes", &TopicInfo::segment_bytes)
-      .def_ro("retain_bytes", &TopicInfo::retain_bytes)
-      .def_prop_ro("retain_age",
-                   [](const TopicInfo& topic) {
-                     return std::chrono::duration<double>{topic.retain_age}.count();
-                   })
-      .def_ro("retain_until_acked", &TopicInfo::retain_until_acked)
       .def_ro("partitions", &TopicInfo::partitions)
       .def_prop_ro("records", &TopicInfo::records)
       .def_ro("bytes", &TopicInfo::bytes)

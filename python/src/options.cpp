@@ -2,8 +2,9 @@
 #include <map>
 
 #include "python/src/bindings.h"
-#include "stream/default_target.h"
-#include "stream/durability.h"
+#include "stream/base/durability.h"
+#include "stream/base/topic_settings.h"
+#include "stream/protocol/default_target.h"
 
 namespace runnel::python {
 namespace {
@@ -121,12 +122,16 @@ ReaderOptions reader_options_of(const nb::kwargs& keywords) {
 
 TopicSettings topic_settings_of(const nb::kwargs& keywords) {
   TopicSettings settings;
-  apply_keywords(keywords, {{"partitions", plain(settings.partitions)},
-                            {"durability", durability(settings.durability)},
-                            {"segment_bytes", plain(settings.segment_bytes)},
-                            {"retain_bytes", plain(settings.retain_bytes)},
-                            {"retain_age", seconds(settings.retain_age)},
-                            {"retain_until_acked", plain(settings.retain_until_acked)}});
+  std::map<std::string, Setter> setters{{"partitions", plain(settings.partitions)},
+                                        {"durability", durability(settings.durability)}};
+  for_each_topic_setting([&]<class Value, class Wire>(const TopicSetting<Value, Wire>& setting) {
+    if constexpr (std::is_scalar_v<Value>) {
+      setters[setting.name] = plain(settings.*setting.wanted);
+    } else {
+      setters[setting.name] = seconds(settings.*setting.wanted);
+    }
+  });
+  apply_keywords(keywords, setters);
   return settings;
 }
 

@@ -4,7 +4,7 @@
 
 #include <iostream>
 
-#include "stream/environment.h"
+#include "stream/base/environment.h"
 #include "tests/fuzz/choices.h"
 #include "tests/sim/machine.h"
 
@@ -71,7 +71,7 @@ class Run {
     ping(bystander);
     require(bystander.known->connections == 1, "dropped a client that did nothing wrong");
     require(!machine_.stop_broker(), "does not stop cleanly");
-    const Status refusal = machine_.start_broker();
+    const MaybeError refusal = machine_.start_broker();
     require(!refusal, fmt::format("does not start again: {}", refusal ? refusal->what() : ""));
   }
 
@@ -188,7 +188,7 @@ class Run {
     peer.known->position = raw(format::first_batch_position);
     try {
       const auto file = peer.process.connection.segments().create({ids_[key], SegmentId{segment}});
-      file->write({}, zeros, [file](const Status&) {});
+      file->write({}, zeros, [file](const MaybeError&) {});
     } catch (const Error& topic_is_gone) {
       narrate(topic_is_gone.what());
     }
@@ -235,9 +235,12 @@ class Run {
   }
 
   void read() {
-    switch (choose_.below(6)) {
+    switch (choose_.below(7)) {
       case 0:
         return ask<wire::LocatedT>(std::move(*place()));
+      case 4:
+        return ask<wire::NotificationsT>(wire::FindBatchesT{
+            .topic = topic(), .partition = few(), .offset = small(), .count = few()});
       case 1:
         return ask(wire::DeregisterConsumerT{.subscription = few()});
       case 2:

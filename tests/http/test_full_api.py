@@ -103,6 +103,6 @@ class FullApi(ServerTest):
             methods = re.findall(r"^    (get|put|patch|post|delete):", block, re.MULTILINE)
             allowed = self.curl(path.replace("{name}", "x"), "-X", "OPTIONS").headers["allow"][0]
             self.assertCountEqual(methods, allowed.lower().replace(", head", "").split(", "), path)
-        sources = "".join(file.read_text() for file in (ROOT / "gateway").glob("*_api.cpp"))
+        sources = "".join(file.read_text() for file in (ROOT / "gateway/http").glob("*_api.cpp"))
         routed = {path.replace("{}", "{name}") for path in re.findall(r'"(/v1/[^"]*)"', sources)}
         self.assertLessEqual(routed, {path for path, _ in paths})

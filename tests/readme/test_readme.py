@@ -38,7 +38,7 @@ def test_python():
 
 
 def test_links_lead_somewhere():
-    for page in [README, *README.with_name("docs").glob("*.md")]:
+    for page in [*README.parent.glob("*.md"), *README.with_name("docs").glob("*.md")]:
         for target, anchor in re.findall(r"\]\(([^)#:]*)#?([^):]*)\)", page.read_text()):
             file = page.parent / target if target else page
             assert file.exists(), (page, target)

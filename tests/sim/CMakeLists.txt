@@ -1,9 +1,8 @@
 add_library(runnel_sim OBJECT
   machine.cpp network.cpp scheduler.cpp sim_disk.cpp sqlite_vfs.cpp storage.cpp history.cpp world.cpp
   actor.cpp atomic_actors.cpp reader_actor.cpp writer_actor.cpp audits.cpp cast.cpp faults.cpp operator.cpp scenario.cpp
-  queue_actor.cpp ${PROJECT_SOURCE_DIR}/gateway/journal_codec.cpp ${PROJECT_SOURCE_DIR}/gateway/queue_state.cpp)
+  gateway_actor.cpp queue_actor.cpp ${PROJECT_SOURCE_DIR}/queue/journal_codec.cpp ${PROJECT_SOURCE_DIR}/queue/queue_state.cpp)
 runnel_internal(runnel_sim)
-set_target_properties(runnel_sim PROPERTIES UNITY_BUILD_BATCH_SIZE 10)
 target_link_libraries(runnel_sim PUBLIC runnel::broker runnel::consumer runnel::producer SQLite::SQLite3)
 
 add_library(runnel_sim_main OBJECT main.cpp)
@@ -59,29 +58,29 @@ function(add_mutant name complaint)
 endfunction()
 
 add_mutant(no-data-sync "cannot read offsets|does not have the bytes"
-  producer/appender.cpp "if (!must_sync())" "if (true)")
+  producer/engine/appender.cpp "if (!must_sync())" "if (true)")
 add_mutant(no-directory-sync "the file is missing|was lost from|does not have the bytes"
-  stream/direct_segments.cpp "loop_.disk().sync_directory(path.parent_path())" "(void)0")
+  stream/io/direct_segments.cpp "loop_.disk().sync_directory(path.parent_path())" "(void)0")
 add_mutant(no-catalog-sync "lost|deleted|older than the segments|two records"
-  broker/catalog.cpp "    database_.sync_log()" "    (void)0")
+  broker/catalog/catalog.cpp "    database_.sync_log()" "    (void)0")
 add_mutant(no-duplicate-check "is repeated|is not a copy"
-  broker/sequencer.cpp "flush.sequence >= writer.next_sequence" "true"
-  broker/sequencer.cpp "flush.sequence != writer.next_sequence" "flush.sequence > writer.next_sequence"
-  broker/sequencer.cpp "extent.file_offset != end" "false"
-  broker/sequencer.cpp "writer.next_sequence = flush.sequence + 1" "++writer.next_sequence"
-  broker/sequencer.cpp "add_receipt(writer.id, flush.sequence," "add_receipt(writer.id, writer.next_sequence - 1,")
+  broker/log/sequencer.cpp "flush.sequence >= writer.next_sequence" "true"
+  broker/log/sequencer.cpp "flush.sequence != writer.next_sequence" "flush.sequence > writer.next_sequence"
+  broker/log/sequencer.cpp "extent.file_offset != end" "false"
+  broker/log/sequencer.cpp "writer.next_sequence = flush.sequence + 1" "++writer.next_sequence"
+  broker/log/sequencer.cpp "add_receipt(writer.id, flush.sequence," "add_receipt(writer.id, writer.next_sequence - 1,")
 add_mutant(receipts-go-with-their-topic "was reported as failed|was lost from|the notification is refused"
-  broker/sequencer.cpp "writers_.at(client, TopicKey{flush.topic}," "writers_.at(client, topics_.at(TopicKey{flush.topic}).key,"
-  broker/sequencer.cpp "receipt->fingerprint != 0" "false")
+  broker/log/sequencer.cpp "writers_.at(client, TopicKey{flush.topic}," "writers_.at(client, topics_.at(TopicKey{flush.topic}).key,"
+  broker/log/sequencer.cpp "receipt->fingerprint != 0" "false")
 add_mutant(floor-forgets-skipped-offsets "the end of|names two records|is past the end"
-  broker/retention.cpp "return is_old_or_spare(mark.time, mark.bytes) ||" "return false &&"
-  broker/retention.cpp "passed == 0 ? floor : context_.catalog.mark_at(topic, floor.flush)"
+  broker/log/retention.cpp "return is_old_or_spare(point.time, point.bytes) ||" "return false &&"
+  broker/log/retention.cpp "passed == 0 ? floor : context_.catalog.point_at(topic, floor.flush)"
                        "floor.flush == topic.head.flush ? topic.head : floor")
 add_mutant(damage-drops-everyone "is stuck: it has no error"
-  broker/dispatcher.cpp "catch (const Error&) {\n      return pass_damage" "catch (const Error& error) {\n      throw CatalogFailure{error}, pass_damage"
-  broker/broker_core.cpp "damage_.unwritable.size() == fenced" "false")
+  broker/readers/notifier.cpp "catch (const Error&) {\n      return pass_damage" "catch (const Error& error) {\n      throw CatalogFailure{error}, pass_damage"
+  broker/commit_loop.cpp "damage_.unwritable.size() == fenced" "false")
 add_mutant(claim-cuts-one-flush-too-many "at most 32 flushes unanswered"
-  producer/intake.cpp "complete_.empty() && may_cut()" "complete_.empty()"
-  producer/intake.cpp "if (may_cut()) cut()" "cut()")
+  producer/engine/write_buffer.cpp "complete_.empty() && may_cut()" "complete_.empty()"
+  producer/engine/write_buffer.cpp "if (may_cut()) cut()" "cut()")
 add_mutant(remount-goes-unnoticed "the end of|names two records|is past the end"
-  broker/buffered_topics.cpp "topic->head.flush >= last.flushes" "true")
+  broker/log/buffered_topics.cpp "topic->head.flush >= last.flushes" "true")

@@ -1,6 +1,6 @@
 #include "tests/sim/actor.h"
 
-#include "stream/logging.h"
+#include "stream/base/logging.h"
 
 namespace runnel::sim {
 
@@ -33,12 +33,12 @@ void Actor::exit(const Error& error) {
 }
 
 void Actor::register_writer(const KnownTopic& topic,
-                            const std::function<void(const producer::Registration&)>& then) {
-  const producer::Registration registration{topic};
-  connection.call(registration.request<wire::RegisterProducerT>(),
-                  [this, registration, then](const Result<wire::DoneT>& answer) {
+                            const std::function<void(const producer::WriterIdentity&)>& then) {
+  const producer::WriterIdentity identity{topic};
+  connection.call(identity.request<wire::RegisterProducerT>(),
+                  [this, identity, then](const Result<wire::DoneT>& answer) {
                     if (const Error* error = answer.error()) return exit(*error);
-                    then(registration);
+                    then(identity);
                   });
 }
 

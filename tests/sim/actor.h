@@ -1,6 +1,6 @@
 #pragma once
 
-#include "producer/registration.h"
+#include "producer/engine/writer_identity.h"
 #include "tests/sim/world.h"
 
 namespace runnel::sim {
@@ -37,7 +37,7 @@ class Actor : public ClientProcess {
   void exit(const Error& error);
   void exit() { world.machine.kill(*life); }
   void register_writer(const KnownTopic& topic,
-                       const std::function<void(const producer::Registration&)>& then);
+                       const std::function<void(const producer::WriterIdentity&)>& then);
 
   World& world;
 

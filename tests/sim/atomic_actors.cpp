@@ -2,8 +2,8 @@
 
 namespace runnel::sim {
 
-void AtomicSession::registered(const producer::Registration& registration) {
-  writers_.push_back(registration);
+void AtomicSession::registered(const producer::WriterIdentity& identity) {
+  writers_.push_back(identity);
   if (writers_.size() == flushes_.size())
     engine_ = producer::AtomicCommit::start(process_.connection, writers_, std::nullopt);
 }
@@ -18,7 +18,7 @@ void AtomicSession::write(std::size_t topic, std::uint32_t partition, const Reco
   if (!flush) flush = std::make_shared<producer::Flush>(pool_->take(0), process_.wall_time());
   const std::size_t bytes = format::encoded_size(record, record.value.size());
   format::encode_record(flush->extend(bytes), record);
-  flush->keep(partition, bytes);
+  flush->accept_record(partition, bytes);
 }
 
 void AtomicSession::commit(const GroupProgress& progress, Settled settled) {
@@ -75,7 +75,7 @@ bool AtomicActor::act() {
     }
   }
   if (commit.parts.empty()) return true;
-  session_.commit({}, [&commit](const Status& failure) {
+  session_.commit({}, [&commit](const MaybeError& failure) {
     if (failure && failure->outcome() == Outcome::unknown) return;
     for (const auto& [topic, writer, number] : commit.parts)
       topic->told(writer, number, failure ? Fate::refused : Fate::committed);
@@ -112,8 +112,8 @@ bool CopierActor::act() {
   if (!session_.ready()) return session_.committing() && connection.connected();
   note_positions();
   if (read(1 + below(30)) == 0) return false;
-  const GroupProgress progress = outlet->progress();
-  session_.commit(progress, [this, progress](const Status& failure) {
+  const GroupProgress progress = cursor->progress();
+  session_.commit(progress, [this, progress](const MaybeError& failure) {
     progress.settle(!failure);
     if (failure) forget_places();
   });

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "producer/atomic_commit.h"
+#include "producer/engine/atomic_commit.h"
 #include "tests/sim/reader_actor.h"
 
 namespace runnel::sim {
@@ -9,14 +9,14 @@ namespace runnel::sim {
 class AtomicSession {
  public:
   /// Runs once the commit is settled, with its failure if it has one.
-  using Settled = std::function<void(const Status&)>;
+  using Settled = std::function<void(const MaybeError&)>;
 
   /// `note` hears of every failure.
   AtomicSession(ClientProcess& process, std::size_t topics, std::function<void(const Error&)> note)
       : process_{process}, flushes_(topics), note_{std::move(note)} {}
 
   /// Call it once for each topic, in their order.
-  void registered(const producer::Registration& registration);
+  void registered(const producer::WriterIdentity& identity);
   /// Whether it can take a new commit. If the last one's outcome is unknown, it asks again.
   bool ready();
   [[nodiscard]] bool committing() const { return settled_ != nullptr; }
@@ -27,7 +27,7 @@ class AtomicSession {
   producer::AtomicCommit::Done on_verdict();
 
   ClientProcess& process_;
-  std::vector<producer::Registration> writers_;
+  std::vector<producer::WriterIdentity> writers_;
   std::shared_ptr<producer::AtomicCommit> engine_;
   std::shared_ptr<BufferPool> pool_ = std::make_shared<BufferPool>(0);
   std::vector<std::shared_ptr<producer::Flush>> flushes_;

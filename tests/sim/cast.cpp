@@ -4,6 +4,7 @@
 
 #include "tests/sim/atomic_actors.h"
 #include "tests/sim/audits.h"
+#include "tests/sim/gateway_actor.h"
 #include "tests/sim/writer_actor.h"
 
 namespace runnel::sim {
@@ -29,6 +30,7 @@ Cast::Cast(World& world, Operator& topics) : world_{world} {
   for (const auto& [name, reads] : groups_) add_group(name);
   if (one_in(3)) add_copiers(topics);
   if (one_in(5)) add_queue(topics);
+  if (one_in(5)) add_gateway(topics);
   add(1 + below(3), [this] { return make_writer(); });
   add(below(3), [this] { return make_atomic_writer(); });
   add(below(3), [this] { return make_reader(); });
@@ -132,6 +134,13 @@ void Cast::add_queue(Operator& topics) {
     return queue_->is_whole() ? std::make_unique<QueueActor>(world_, *queue_) : nullptr;
   });
   add_writer_of(*made[0]);
+}
+
+void Cast::add_gateway(Operator& topics) {
+  std::vector<History*> own;
+  for (const char* name : {"gateway/0", "gateway/1", "gateway/2"})
+    topics.never_delete(*own.emplace_back(topics.create(name, topics.some_settings())));
+  add(1, [this, own] { return std::make_unique<GatewayActor>(world_, own); });
 }
 
 void Cast::add_writer_of(History& topic) {

@@ -32,6 +32,7 @@ class Cast {
   void add_group(const std::string& name);
   void add_copiers(Operator& topics);
   void add_queue(Operator& topics);
+  void add_gateway(Operator& topics);
   /// So that the topic has records.
   void add_writer_of(History& topic);
   std::vector<History*> open_topics();

@@ -1,6 +1,6 @@
 #include "tests/sim/faults.h"
 
-#include "stream/logging.h"
+#include "stream/base/logging.h"
 
 namespace runnel::sim {
 namespace {
@@ -58,7 +58,7 @@ std::vector<Faults::Kind> Faults::all_kinds() {
       {"kill in an operation", {}, [this, kill] { crash_within(300, kill); }},
       {"clean stop",
        {},
-       [this] { std::ignore = machine_.broker_runs() ? machine_.stop_broker() : Status{}; }},
+       [this] { std::ignore = machine_.broker_runs() ? machine_.stop_broker() : MaybeError{}; }},
       {"pause", {}, [pause, this] { pause(someone_(), 3 * Machine::session_timeout); }},
       {"pause of the broker", {}, [pause, this] { pause(machine_.broker_life(), 2s); }},
       {"cut connections", {}, [this] { machine_.network.cut(); }},
@@ -157,7 +157,7 @@ void Faults::revive_broker() {
   if (machine_.scheduler.clock_error != Duration{}) {
     for (History& topic : world_.topics) topic.excuse_ages();
   }
-  const Status failure = machine_.start_broker();
+  const MaybeError failure = machine_.start_broker();
   if (!failure) return;
   log(LogLevel::info, "the broker does not start: {}", failure->what());
   expect(catalog_is_rotten_ || failure->code() != ErrorCode::damaged,

@@ -6,7 +6,7 @@
 
 #include <map>
 
-#include "stream/messages.h"
+#include "stream/protocol/messages.h"
 #include "tests/sim/scheduler.h"
 
 namespace runnel::sim {

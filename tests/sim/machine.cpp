@@ -4,7 +4,7 @@
 
 #include <iostream>
 
-#include "stream/credentials.h"
+#include "stream/protocol/credentials.h"
 #include "tests/sim/sim_disk.h"
 
 namespace runnel::sim {
@@ -72,7 +72,7 @@ Machine::~Machine() {
   set_log_handler([](LogLevel, std::string_view) {});
 }
 
-Status Machine::start_broker() {
+MaybeError Machine::start_broker() {
   settle();
   broker_.reset();
   broker_ = std::make_unique<BrokerProcess>(*this);
@@ -89,7 +89,7 @@ Status Machine::start_broker() {
                                 mount_for_sqlite(storage, broker_->life),
                                 shared_file_system,
                                 thresholds};
-    broker::BrokerCore& core =
+    broker::CommitLoop& core =
         broker_->core.emplace(config, *broker_, broker_->relay.emplace(config, *broker_));
     broker_->listen({},
                     [&core](std::shared_ptr<Socket> socket) { core.accept(std::move(socket)); });
@@ -100,8 +100,8 @@ Status Machine::start_broker() {
   }
 }
 
-Status Machine::stop_broker() {
-  Status failure;
+MaybeError Machine::stop_broker() {
+  MaybeError failure;
   try {
     broker_->core->stop();
   } catch (const Error& error) {

@@ -1,8 +1,8 @@
 #pragma once
 
-#include "broker/broker_core.h"
-#include "broker/relay.h"
-#include "stream/connection.h"
+#include "broker/commit_loop.h"
+#include "broker/net/relay.h"
+#include "stream/protocol/connection.h"
 #include "tests/sim/network.h"
 #include "tests/sim/storage.h"
 
@@ -40,6 +40,9 @@ class Process : public EventLoop {
                std::function<void(Result<std::shared_ptr<Socket>>)> done) override;
   Address listen(const Address& address,
                  std::function<void(std::shared_ptr<Socket>)> on_accept) override;
+  std::shared_ptr<Socket> adopt(int /*descriptor*/, bool /*ipv6*/) override {
+    violate("a simulated socket has no descriptor");
+  }
   Disk& disk() override { return *disk_; }
 
   const Owner life = std::make_shared<Life>();
@@ -68,10 +71,10 @@ class Machine {
   ~Machine();
 
   /// Returns why the broker did not start, if it did not.
-  Status start_broker();
+  MaybeError start_broker();
   [[nodiscard]] bool broker_runs() const { return broker_ && broker_->life->alive; }
   Life& broker_life() { return *broker_->life; }
-  Status stop_broker();
+  MaybeError stop_broker();
 
   /// Any of these may be called from inside an operation, which then fails for the dead.
   void kill(Life& life);
@@ -113,7 +116,7 @@ class Machine {
     using Process::Process;
     ~BrokerProcess() override { life->alive = false; }
     std::optional<broker::Relay> relay;
-    std::optional<broker::BrokerCore> core;
+    std::optional<broker::CommitLoop> core;
   };
   void settle();
 

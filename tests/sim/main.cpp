@@ -1,8 +1,8 @@
 #include <iostream>
 #include <map>
 
-#include "stream/event_loop.h"
-#include "stream/rare_path.h"
+#include "stream/base/rare_path.h"
+#include "stream/io/event_loop.h"
 #include "tests/sim/scenario.h"
 
 namespace {

@@ -13,15 +13,15 @@ TEST_F(Meeting, AtomicCommitIsReportedStoredWhenItsAnswerIsLostAndATopicDeleted)
   ClientProcess client{machine};
   AtomicSession session{client, 2, [](const Error&) {}};
   for (const History* topic : {history, &other}) {
-    const producer::Registration registration{topic->topic};
-    client.connection.call(registration.request<wire::RegisterProducerT>(), [](const auto&) {});
-    session.registered(registration);
+    const producer::WriterIdentity identity{topic->topic};
+    client.connection.call(identity.request<wire::RegisterProducerT>(), [](const auto&) {});
+    session.registered(identity);
   }
   std::vector<bool> failed;
   const auto commit = [&](std::size_t topics) {
     ASSERT_TRUE(machine.run_until([&] { return session.ready(); }));
     for (std::size_t index = 0; index < topics; ++index) session.write(index, 0, {.value = "v"});
-    session.commit({}, [&](const Status& failure) { failed.push_back(failure.has_value()); });
+    session.commit({}, [&](const MaybeError& failure) { failed.push_back(failure.has_value()); });
     machine.run_for(300ms);
   };
   commit(2);

@@ -1,7 +1,7 @@
 #include "tests/sim/operator.h"
 
-#include "stream/logging.h"
-#include "stream/names.h"
+#include "stream/base/logging.h"
+#include "stream/base/names.h"
 
 namespace runnel::sim {
 
@@ -13,6 +13,13 @@ TopicSettings Operator::some_retention() const {
   return settings;
 }
 
+TopicSettings Operator::some_settings() const {
+  TopicSettings settings = some_retention();
+  settings.partitions = one_of<std::uint32_t>({1, 1, 2, 3, 7});
+  settings.durability = one_in(buffering_odds_) ? Durability::buffered : Durability::durable;
+  return settings;
+}
+
 History* Operator::create_some_topic() {
   const std::string name = fmt::format("{}/{}", one_of({"a", "b"}), below(4));
   const auto is_namesake = [&](const History* topic) { return topic->topic.info.name == name; };
@@ -20,10 +27,7 @@ History* Operator::create_some_topic() {
       std::ranges::any_of(world_.living_topics(), is_namesake) ||
       std::ranges::any_of(unanswered_deletions_, is_namesake))
     return nullptr;
-  TopicSettings settings = some_retention();
-  settings.partitions = one_of<std::uint32_t>({1, 1, 2, 3, 7});
-  settings.durability = one_in(buffering_odds_) ? Durability::buffered : Durability::durable;
-  return create(name, settings);
+  return create(name, some_settings());
 }
 
 History* Operator::create(const std::string& name, const TopicSettings& settings) {
@@ -56,7 +60,7 @@ void Operator::do_something() {
     return;
   }
   History& topic = *living[below(living.size())];
-  if (one_in(deletion_odds_)) return remove(topic);
+  if (one_in(deletion_odds_) && !lasting_.contains(&topic)) return remove(topic);
   if (kept_whole_.contains(&topic)) return;
   one_in(3) ? clean(topic) : alter(topic);
 }

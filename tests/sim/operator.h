@@ -14,6 +14,9 @@ class Operator {
   History* create(const std::string& name, const TopicSettings& settings);
   /// Never lets retention or cleaning delete from this topic.
   void keep_whole(const History& topic) { kept_whole_.insert(&topic); }
+  /// Until the very end.
+  void never_delete(const History& topic) { lasting_.insert(&topic); }
+  [[nodiscard]] TopicSettings some_settings() const;
   void do_something();
   void remove(History& topic);
   /// On a healed machine: finishes what went unanswered, and checks that no deleted topic is back.
@@ -31,6 +34,7 @@ class Operator {
   std::uint64_t buffering_odds_ = some_odds();
   std::uint64_t deletion_odds_ = some_odds();
   std::set<const History*> kept_whole_;
+  std::set<const History*> lasting_;
   /// By name.
   std::map<std::string, TopicSettings> unanswered_creations_;
   std::vector<History*> unanswered_deletions_;

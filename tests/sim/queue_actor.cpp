@@ -1,11 +1,11 @@
 #include "tests/sim/queue_actor.h"
 
-#include "stream/rare_path.h"
+#include "stream/base/rare_path.h"
 #include "tests/sim/audits.h"
 
 namespace runnel::sim {
 
-using Verdict = gateway::QueueState::Verdict;
+using Verdict = queue::QueueState::Verdict;
 
 QueueActor::QueueActor(World& home, QueueHistory& history)
     : ReaderActor{home, *history.journal, {.until = Until::current_end}},
@@ -80,7 +80,7 @@ void QueueActor::take(std::vector<Task>& answers) {
 }
 
 void QueueActor::settle(std::vector<Task>& answers) {
-  for (const gateway::Lease& lease : std::exchange(held_, {})) {
+  for (const queue::Lease& lease : std::exchange(held_, {})) {
     const bool has_run_out = history_.leases[lease.item] <= now();
     expect(state_.is_current(lease) != has_run_out, "the lease on item {} ends at the wrong time",
            lease.item);
@@ -96,12 +96,12 @@ void QueueActor::settle(std::vector<Task>& answers) {
 
 void QueueActor::commit(const std::vector<Task>& answers) {
   std::vector<Offset> buried;
-  for (const gateway::Delivery& last : state_.dead(1 + below(5))) {
+  for (const queue::Delivery& last : state_.dead(1 + below(5))) {
     rare_path<"simulation: a queue's item is dead">();
     session_.write(1, 0, {.value = std::to_string(buried.emplace_back(last.lease.item))});
   }
   session_.write(0, 0, {.value = codec_.make_record(state_, buried, {now(), wall_time()})});
-  session_.commit({}, [this, answers, buried](const Status& failure) {
+  session_.commit({}, [this, answers, buried](const MaybeError& failure) {
     if (failure && failure->code() != ErrorCode::disk_full) return exit(*failure);
     // The takers hear nothing, and the next record makes up for this one.
     if (failure) return codec_.record_lost();

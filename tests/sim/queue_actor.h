@@ -1,6 +1,6 @@
 #pragma once
 
-#include "gateway/journal_codec.h"
+#include "queue/journal_codec.h"
 #include "tests/sim/atomic_actors.h"
 
 namespace runnel::sim {
@@ -44,10 +44,10 @@ class QueueActor final : public ReaderActor {
   void commit(const std::vector<Task>& answers);
 
   QueueHistory& history_;
-  gateway::QueueState state_;
-  gateway::JournalCodec codec_;
+  queue::QueueState state_;
+  queue::JournalCodec codec_;
   AtomicSession session_;
-  std::vector<gateway::Lease> held_;
+  std::vector<queue::Lease> held_;
   Offset end_ = 0;
   bool replayed_ = false;
   bool looking_ = false;

@@ -2,23 +2,24 @@
 
 #include <runnel/pattern.h>
 
-#include "stream/rare_path.h"
+#include "stream/base/rare_path.h"
 
 namespace runnel::sim {
 
-using consumer::Feed;
-using consumer::Lane;
+using consumer::Fetcher;
+using consumer::PartitionState;
 
 ReaderActor::ReaderActor(World& home, const History& topic, ReaderOptions options)
     : Actor{home}, topic_{&topic} {
   start(std::move(options));
-  outlet->feed().subscribe(topic.topic, this->options().from, when_subscribed());
+  cursor->fetcher().subscribe(topic.topic, this->options().from, when_subscribed());
 }
 
 ReaderActor::ReaderActor(World& home, const std::string& pattern, ReaderOptions options)
     : Actor{home}, pattern_{pattern} {
   start(std::move(options));
-  discovery_ = std::make_shared<consumer::Discovery>(connection, outlet->feed().shared_from_this());
+  discovery_ =
+      std::make_shared<consumer::Discovery>(connection, cursor->fetcher().shared_from_this());
   connection.observe(discovery_);
   if (this->options().subscriber.empty()) {
     discovery_->add(pattern, this->options().from, when_subscribed());
@@ -35,11 +36,11 @@ ReaderActor::ReaderActor(World& home, const std::string& pattern, ReaderOptions 
 
 void ReaderActor::start(ReaderOptions options) {
   options.on_gap = [this](const Gap& gap) { on_gap(gap); };
-  outlet = std::make_shared<consumer::Outlet>(
-      Feed::start(*this, connection, std::move(options), Feed::Mode::read_files));
+  cursor = std::make_shared<consumer::RecordCursor>(
+      Fetcher::start(*this, connection, std::move(options), Fetcher::Mode::read_files));
 }
 
-Feed::Done ReaderActor::when_subscribed() {
+Fetcher::Done ReaderActor::when_subscribed() {
   return [this](const Result<std::monostate>& result) {
     if (const Error* error = result.error()) return exit(*error);
     subscribed_ = true;
@@ -75,11 +76,11 @@ bool ReaderActor::act() {
 
 std::size_t ReaderActor::read(std::size_t most) {
   std::size_t count = 0;
-  for (bool more = outlet->lease_next(Instant{}); more;
-       more = count < most && outlet->lease_another({})) {
-    auto& [lane, entry, batch, finished_with] = outlet->lease();
-    History& history = world.history_of(lane->topic->info.id);
-    batch_bytes += entry->notification.extent().num_bytes();
+  for (bool more = cursor->lease_next(Instant{}); more;
+       more = count < most && cursor->lease_another({})) {
+    auto& [state, pending, batch, finished_with] = cursor->lease();
+    History& history = world.history_of(state->topic->info.id);
+    batch_bytes += pending->notification.extent().num_bytes();
     const Offset first = batch.first_offset;
     for (; !batch.empty() && count < most; batch.pop_front(), ++count) {
       const RecordView record = batch.view(batch.next, batch.first_offset);
@@ -89,9 +90,9 @@ std::size_t ReaderActor::read(std::size_t most) {
                                                                     record.offset);
       use(record);
     }
-    was_given(lane, first, batch.first_offset);
+    was_given(state, first, batch.first_offset);
   }
-  outlet->end_lease();
+  cursor->end_lease();
   return count;
 }
 
@@ -100,42 +101,43 @@ void ReaderActor::use(const RecordView& record) {
 }
 
 void ReaderActor::on_gap(const Gap& gap) {
-  const auto& lane = outlet->feed().subscription_of(gap.topic).lanes().at(gap.partition);
-  const History& history = world.history_of(lane->topic->info.id);
+  const auto& state = cursor->fetcher().subscription_of(gap.topic).states().at(gap.partition);
+  const History& history = world.history_of(state->topic->info.id);
   if (gap.cause == Gap::Cause::damaged) {
     rare_path<"simulation: a reader skips damage">();
     Actor::note({ErrorCode::damaged, gap.message});
   } else {
     history.saw_gap(gap);
   }
-  was_given(lane, gap.first_offset, gap.end_offset);
+  was_given(state, gap.first_offset, gap.end_offset);
   gaps.push_back(gap);
 }
 
-// A partition that has been with another member is a new lane, which starts afresh.
-void ReaderActor::was_given(const std::shared_ptr<Lane>& lane, Offset first, Offset end) {
-  const auto [next, fresh] = next_.try_emplace(lane, first);
+// A partition that has been with another member is a new partition, which starts afresh.
+void ReaderActor::was_given(const std::shared_ptr<PartitionState>& state, Offset first,
+                            Offset end) {
+  const auto [next, fresh] = next_.try_emplace(state, first);
   expect(next->second == first, "a reader of {}/{} went from offset {} to {} unannounced",
-         lane->name->topic, lane->name->index, next->second, first);
+         state->name->topic, state->name->index, next->second, first);
   next->second = end;
   if (!options().group.empty())
-    world.history_of(lane->topic->info.id).saw_ack(lane->name->index, end);
+    world.history_of(state->topic->info.id).saw_ack(state->name->index, end);
 }
 
 void ReaderActor::note_positions() {
   if (options().group.empty()) return;
-  for (const auto& lane : lanes()) {
-    if (lane->stored == 0) continue;
-    const History& history = world.history_of(lane->topic->info.id);
-    Offset& confirmed = world.groups[{options().group, &history}].confirmed[lane->name->index];
-    confirmed = std::max(confirmed, lane->stored);
+  for (const auto& state : states()) {
+    if (state->progress.stored == 0) continue;
+    const History& history = world.history_of(state->topic->info.id);
+    Offset& confirmed = world.groups[{options().group, &history}].confirmed[state->name->index];
+    confirmed = std::max(confirmed, state->progress.stored);
   }
 }
 
 void ReaderActor::ack() {
-  outlet->mark_processed();
+  cursor->mark_processed();
   busy_ = true;
-  outlet->feed().store_positions([this](const Result<std::monostate>& result) {
+  cursor->fetcher().store_positions([this](const Result<std::monostate>& result) {
     post([this, failure = result.status()] {
       busy_ = false;
       if (failure) note(*failure);
@@ -144,35 +146,37 @@ void ReaderActor::ack() {
 }
 
 void ReaderActor::surprise() {
-  if (!subscribed_ || busy_ || lanes().empty() || life->paused_until > now().time_since_epoch())
+  if (!subscribed_ || busy_ || states().empty() || life->paused_until > now().time_since_epoch())
     return;
-  const std::shared_ptr<Lane> lane = lanes()[below(lanes().size())];
+  const std::shared_ptr<PartitionState> state = states()[below(states().size())];
   if (one_in(3)) {
     busy_ = true;
     if (discovery_) discovery_->stop();
-    outlet->feed().unsubscribe([](const auto&) { return true; }, [this](const auto&) { exit(); });
+    cursor->fetcher().unsubscribe([](const auto&) { return true; },
+                                  [this](const auto&) { exit(); });
   } else if (options().group.empty() && one_in(2)) {
-    seek(*lane);
+    seek(*state);
   } else {
-    outlet->set_paused(lane->name->topic, lane->name->index, true);
-    after(up_to(500ms), [this, lane] {
-      for (const auto& [id, subscription] : outlet->feed().subscriptions()) {
-        if (subscription.topic().key == lane->topic->key)
-          outlet->set_paused(lane->name->topic, lane->name->index, false);
+    cursor->set_paused(state->name->topic, state->name->index, true);
+    after(up_to(500ms), [this, state] {
+      for (const auto& [id, subscription] : cursor->fetcher().subscriptions()) {
+        if (subscription.topic().key == state->topic->key)
+          cursor->set_paused(state->name->topic, state->name->index, false);
       }
     });
   }
 }
 
-void ReaderActor::seek(const Lane& lane) {
-  const From from = one_of({From::start(), From::end(), From::offset(below(lane.delivered + 1)),
-                            From::time(wall_time() - up_to(5s))});
-  const wire::LocateT plan = outlet->plan_seek(lane.name->topic, lane.name->index, from);
-  const auto arrive = [this, plan, topic = lane.topic](const wire::LocatedT& located) {
-    for (const auto& held : consumer::Lanes{lanes()}) {
+void ReaderActor::seek(const PartitionState& state) {
+  const From from =
+      one_of({From::start(), From::end(), From::offset(below(state.progress.delivered + 1)),
+              From::time(wall_time() - up_to(5s))});
+  const wire::LocateT plan = cursor->plan_seek(state.name->topic, state.name->index, from);
+  const auto arrive = [this, plan, topic = state.topic](const wire::LocatedT& located) {
+    for (const auto& held : consumer::PartitionStates{states()}) {
       if (held->topic != topic || held->name->index != plan.partitions[0]) continue;
       rare_path<"simulation: a reader seeks">();
-      outlet->seek(topic->info.name, plan, located);
+      cursor->seek(topic->info.name, plan, located);
       next_[held] = located.offsets[plan.partitions[0]];
     }
   };
@@ -185,15 +189,15 @@ void ReaderActor::seek(const Lane& lane) {
   });
 }
 
-bool ReaderActor::has_caught_up(const TopicInfo& state) const {
+bool ReaderActor::has_caught_up(const TopicInfo& stored) const {
   const bool follows =
-      topic_ != nullptr ? topic_->topic.info.id == state.id : topic_matches(pattern_, state.name);
+      topic_ != nullptr ? topic_->topic.info.id == stored.id : topic_matches(pattern_, stored.name);
   if (!alive() || !follows || !options().group.empty() || options().until != Until::never)
     return true;
-  return std::ranges::count_if(lanes(), [&](const auto& lane) {
-           return lane->topic->info.id == state.id &&
-                  lane->delivered >= state.partitions[lane->name->index].end_offset;
-         }) == std::ssize(state.partitions);
+  return std::ranges::count_if(states(), [&](const auto& state) {
+           return state->topic->info.id == stored.id &&
+                  state->progress.delivered >= stored.partitions[state->name->index].end_offset;
+         }) == std::ssize(stored.partitions);
 }
 
 std::unique_ptr<ReaderActor> read_to_the_end(World& world, const History& topic, bool skip_damage) {

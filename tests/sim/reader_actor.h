@@ -1,7 +1,7 @@
 #pragma once
 
-#include "consumer/discovery.h"
-#include "consumer/outlet.h"
+#include "consumer/engine/discovery.h"
+#include "consumer/engine/record_cursor.h"
 #include "tests/sim/actor.h"
 
 namespace runnel::sim {
@@ -16,8 +16,10 @@ class ReaderActor : public Actor {
   void surprise() override;
   /// Whether it has read all of the topic that it should, up to `state`'s ends.
   [[nodiscard]] bool has_caught_up(const TopicInfo& state) const;
-  [[nodiscard]] bool ended() const { return subscribed_ && outlet->ended(); }
-  [[nodiscard]] const consumer::Lanes& lanes() const { return outlet->feed().lanes(); }
+  [[nodiscard]] bool ended() const { return subscribed_ && cursor->ended(); }
+  [[nodiscard]] const consumer::PartitionStates& states() const {
+    return cursor->fetcher().states();
+  }
 
   /// Of a reader with one topic.
   ValuesByPlace values;
@@ -35,23 +37,23 @@ class ReaderActor : public Actor {
   /// The next record of each partition may be any.
   void forget_places() { next_.clear(); }
 
-  std::shared_ptr<consumer::Outlet> outlet;
+  std::shared_ptr<consumer::RecordCursor> cursor;
 
  private:
   void start(ReaderOptions options);
-  [[nodiscard]] const ReaderOptions& options() const { return outlet->feed().options(); }
-  consumer::Feed::Done when_subscribed();
+  [[nodiscard]] const ReaderOptions& options() const { return cursor->fetcher().options(); }
+  consumer::Fetcher::Done when_subscribed();
   void on_gap(const Gap& gap);
-  void was_given(const std::shared_ptr<consumer::Lane>& lane, Offset first, Offset end);
+  void was_given(const std::shared_ptr<consumer::PartitionState>& state, Offset first, Offset end);
   void ack();
-  void seek(const consumer::Lane& lane);
+  void seek(const consumer::PartitionState& state);
 
   const History* topic_ = nullptr;
   std::string pattern_;
   std::shared_ptr<consumer::Discovery> discovery_;
   bool subscribed_ = false;
   bool busy_ = false;
-  std::map<std::shared_ptr<consumer::Lane>, Offset> next_;
+  std::map<std::shared_ptr<consumer::PartitionState>, Offset> next_;
 };
 
 /// Reads a whole topic with a new reader, and returns that reader once it has ended or failed.

@@ -1,6 +1,6 @@
 #include "tests/sim/scenario.h"
 
-#include "stream/logging.h"
+#include "stream/base/logging.h"
 #include "tests/sim/atomic_actors.h"
 #include "tests/sim/audits.h"
 #include "tests/sim/cast.h"
@@ -22,14 +22,14 @@ broker::Thresholds some_thresholds() {
   shrink(thresholds.flushes_per_checkpoint, 1, 12);
   shrink(thresholds.offsets_per_reservation, 1, 100);
   shrink(thresholds.running_syncs, 1, 2);
-  shrink(thresholds.flushes_per_sweep, 1, 20);
-  shrink(thresholds.notifications_per_sweep, 1, 20);
+  shrink(thresholds.flushes_per_scan, 1, 20);
+  shrink(thresholds.notifications_per_scan, 1, 20);
   shrink(thresholds.flushes_per_chore, 1, 20);
   shrink(thresholds.files_per_removal, 1, 4);
   shrink(thresholds.topics_per_page, 1, 3);
   shrink(thresholds.topics_balanced_together, 0, 3);
   if (one_in(4)) {
-    thresholds.writers = 24;  // The most that a cast needs at once.
+    thresholds.writers = 30;  // The most that a cast needs at once.
     thresholds.lost_writer_memory = up_to(10s);
   }
   return thresholds;

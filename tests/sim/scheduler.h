@@ -3,7 +3,7 @@
 #include <map>
 #include <random>
 
-#include "stream/event_loop.h"
+#include "stream/io/event_loop.h"
 
 // A simulated machine. One thread runs all of its processes, and one seed decides all that happens.
 namespace runnel::sim {

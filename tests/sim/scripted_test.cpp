@@ -61,7 +61,7 @@ TEST_F(Scripted, Fault3_PowerIsLostRightAfterAPositionIsStored) {
     write(1);
     const ReaderActor member{world, *history, {.group = "g", .until = Until::never}};
     ASSERT_TRUE(machine.run_until(
-        [&] { return !member.lanes().empty() && member.lanes()[0]->stored == total; }));
+        [&] { return !member.states().empty() && member.states()[0]->progress.stored == total; }));
     power_cycle();
     EXPECT_EQ(machine.request<wire::GroupT>(wire::DescribeGroupT{.name = "g"})
                   .value()
@@ -76,11 +76,11 @@ TEST_F(Scripted, Fault4_PositionIsNotConfirmedByASyncThatFailed) {
   start();
   write(1);
   const ReaderActor member{world, *history, {.group = "g", .until = Until::never}};
-  ASSERT_TRUE(machine.run_until([&] { return !member.lanes().empty(); }));
+  ASSERT_TRUE(machine.run_until([&] { return !member.states().empty(); }));
   int failures = 0;
   machine.storage.fails_sync = [&](const Inode& file) { return is_log(file) && failures++ == 0; };
-  ASSERT_TRUE(
-      machine.run_until([&] { return !member.lanes().empty() && member.lanes()[0]->stored == 1; }));
+  ASSERT_TRUE(machine.run_until(
+      [&] { return !member.states().empty() && member.states()[0]->progress.stored == 1; }));
   EXPECT_GT(failures, 1);
   power_cycle();
   const auto group = machine.request<wire::GroupT>(wire::DescribeGroupT{.name = "g"})
@@ -270,9 +270,9 @@ TEST_F(Scripted, Fault13_AnswerToANotificationIsLost) {
 TEST_F(Scripted, Fault13_AtomicCommitStaysUnknownWhileTheBrokerTurnsEveryoneAway) {
   start();
   ClientProcess client{machine};
-  const producer::Registration registration{history->topic};
-  client.connection.call(registration.request<wire::RegisterProducerT>(), [](const auto&) {});
-  const auto atomic = producer::AtomicCommit::start(client.connection, {registration}, {});
+  const producer::WriterIdentity identity{history->topic};
+  client.connection.call(identity.request<wire::RegisterProducerT>(), [](const auto&) {});
+  const auto atomic = producer::AtomicCommit::start(client.connection, {identity}, {});
   std::optional<producer::AtomicCommit::Verdict> verdict;
   const auto note = [&](const auto& given) { verdict = given; };
   const auto next_verdict = [&] {
@@ -283,7 +283,7 @@ TEST_F(Scripted, Fault13_AtomicCommitStaysUnknownWhileTheBrokerTurnsEveryoneAway
     const auto pool = std::make_shared<BufferPool>(0);
     const auto flush = std::make_shared<producer::Flush>(pool->take(0), Timestamp{});
     format::encode_record(flush->extend(8), {});
-    flush->keep(0, 8);
+    flush->accept_record(0, 8);
     flush->pack(*pool, 1);
     atomic->commit({flush}, {}, note);
   };

@@ -17,8 +17,8 @@ struct Host {
   }
 };
 
-Status status_of(int error, std::string_view action, const fs::path& path) {
-  return error == 0 ? Status{} : file_error(action, path, error);
+MaybeError status_of(int error, std::string_view action, const fs::path& path) {
+  return error == 0 ? MaybeError{} : file_error(action, path, error);
 }
 
 void require(int error, std::string_view action, const fs::path& path) {
@@ -108,7 +108,7 @@ class SimDisk final : public Disk {
 
   void remove(const fs::path& directory, std::vector<std::string> names, DiskDone done) override {
     host_.later([this, directory, names = std::move(names), done = std::move(done)] {
-      Status failure;
+      MaybeError failure;
       try {
         for (const std::string& name : names) remove_now(directory / name);
         if (host_.storage.find(directory)) sync_directory(directory);

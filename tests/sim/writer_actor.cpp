@@ -1,6 +1,6 @@
 #include "tests/sim/writer_actor.h"
 
-#include "stream/rare_path.h"
+#include "stream/base/rare_path.h"
 
 namespace runnel::sim {
 
@@ -16,8 +16,8 @@ WriterActor::WriterActor(World& home, History& history, WriterOptions options, b
     for (; alive() && committed_ < records; ++committed_)
       history_.told(id_, committed_, Fate::committed);
   };
-  register_writer(history.topic, [this, options](const producer::Registration& registration) {
-    pipeline_ = producer::Pipeline::start(*this, connection, registration, options);
+  register_writer(history.topic, [this, options](const producer::WriterIdentity& identity) {
+    committer_ = producer::FlushCommitter::start(*this, connection, identity, options);
   });
 }
 
@@ -27,26 +27,25 @@ bool WriterActor::expects(const Error& error) const {
 
 void WriterActor::note(const Error& error) {
   Actor::note(error);
-  if (pipeline_ && pipeline_->intake().is_dead()) exit();
+  if (committer_ && committer_->write_buffer().is_dead()) exit();
 }
 
 void WriterActor::surprise() {
-  if (!pipeline_ || let_go_ || claim_) return;
+  if (!committer_ || let_go_ || claim_) return;
   closing_ = true;
   if (one_in(2)) return;
   rare_path<"simulation: a writer is dropped with its records">();
   let_go_ = true;
   post([this] {
-    connection.observe(farewells_);
-    farewells_->send(pipeline_->registration().farewell(true));
-    pipeline_.reset();
+    connection.deregister(committer_->identity().farewell(true));
+    committer_.reset();
     // Its place in the cast is for one that writes.
     after(up_to(5s), [this] { exit(); });
   });
 }
 
 bool WriterActor::act() {
-  if (!pipeline_ || let_go_) return false;
+  if (!committer_ || let_go_) return false;
   collect_positions();
   if (claim_) end_claim();
   if (closing_) goal_ = written();
@@ -55,7 +54,7 @@ bool WriterActor::act() {
        --burst)
     has_room = write_one();
   if (written() > committed_ && (written() == goal_ || !has_room || one_in(3)))
-    pipeline_->intake().commit();
+    committer_->write_buffer().commit();
   if (closing_ && committed_ == goal_) close();
   return written() < goal_ && has_room;
 }
@@ -65,12 +64,13 @@ bool WriterActor::write_one() {
   const std::string key = std::to_string(below(10));
   Record record{.value = value};
   if (one_in(2)) record.key = key;
-  producer::Intake& intake = pipeline_->intake();
-  if (claims_) return (claim_ = intake.claim(record, value.size(), WhenFull::refuse)).has_value();
+  producer::WriteBuffer& write_buffer = committer_->write_buffer();
+  if (claims_)
+    return (claim_ = write_buffer.claim(record, value.size(), WhenFull::refuse)).has_value();
   // A tracked write would wait if the writer were full, which it is not with so little pending.
   if (written() - committed_ < (has_room_for_a_few_ ? 4 : 1)) {
-    tracked_.emplace_back(value, intake.write_tracked(record, false));
-  } else if (!intake.write(record, WhenFull::refuse)) {
+    tracked_.emplace_back(value, write_buffer.write_tracked(record, false));
+  } else if (!write_buffer.write(record, WhenFull::refuse)) {
     rare_path<"simulation: a writer meets back pressure">();
     return false;
   }
@@ -83,7 +83,7 @@ void WriterActor::end_claim() {
   const bool publish = !one_in(10);
   history_.value_of(id_, written()).copy(room.data(), room.size());
   if (publish) history_.wrote(id_);
-  pipeline_->intake().end_claim(publish);
+  committer_->write_buffer().end_claim(publish);
 }
 
 void WriterActor::collect_positions() {
@@ -96,12 +96,11 @@ void WriterActor::collect_positions() {
 
 void WriterActor::close() {
   let_go_ = true;
-  pipeline_->finish([this] {
-    connection.call(pipeline_->registration().farewell(),
-                    [this](const Result<wire::DoneT>& answer) {
-                      rare_path<"simulation: a writer closes">();
-                      answer.error() != nullptr ? exit(*answer.error()) : exit();
-                    });
+  committer_->finish([this] {
+    connection.call(committer_->identity().farewell(), [this](const Result<wire::DoneT>& answer) {
+      rare_path<"simulation: a writer closes">();
+      answer.error() != nullptr ? exit(*answer.error()) : exit();
+    });
   });
 }
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "producer/pipeline.h"
+#include "producer/engine/flush_committer.h"
 #include "tests/sim/actor.h"
 
 namespace runnel::sim {
@@ -14,7 +14,9 @@ class WriterActor final : public Actor {
   void write(std::uint64_t more) override { goal_ += more; }
   /// Closes the writer, or drops it with its records, while the process lives on.
   void surprise() override;
-  [[nodiscard]] bool idle() const override { return let_go_ || (pipeline_ && committed_ == goal_); }
+  [[nodiscard]] bool idle() const override {
+    return let_go_ || (committer_ && committed_ == goal_);
+  }
   [[nodiscard]] std::uint64_t committed() const { return committed_; }
 
  private:
@@ -31,8 +33,7 @@ class WriterActor final : public Actor {
   std::size_t id_;
   bool claims_;
   bool has_room_for_a_few_;
-  std::shared_ptr<producer::Pipeline> pipeline_;
-  std::shared_ptr<Farewells> farewells_ = std::make_shared<Farewells>(connection);
+  std::shared_ptr<producer::FlushCommitter> committer_;
   std::uint64_t goal_ = 0;
   std::uint64_t committed_ = 0;
   std::optional<std::span<char>> claim_;

@@ -8,8 +8,8 @@
 #include <iostream>
 #include <thread>
 
-#include "stream/descriptor.h"
-#include "tools/output.h"
+#include "stream/base/descriptor.h"
+#include "tools/cli/output.h"
 
 namespace runnel::test {
 namespace {

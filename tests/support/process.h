@@ -9,7 +9,7 @@
 #include <string>
 #include <vector>
 
-#include "stream/descriptor.h"
+#include "stream/base/descriptor.h"
 
 namespace runnel::test {
 

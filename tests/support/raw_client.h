@@ -1,6 +1,6 @@
 #pragma once
 
-#include "stream/credentials.h"
+#include "stream/protocol/credentials.h"
 #include "tests/support/raw_socket.h"
 
 namespace runnel::test {

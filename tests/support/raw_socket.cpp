@@ -6,7 +6,7 @@
 #include <array>
 #include <system_error>
 
-#include "stream/address.h"
+#include "stream/base/address.h"
 #include "tests/support/process.h"
 
 namespace runnel::test {

@@ -4,7 +4,7 @@
 
 #include <string>
 
-#include "stream/descriptor.h"
+#include "stream/base/descriptor.h"
 
 namespace runnel::test {
 

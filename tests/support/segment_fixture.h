@@ -1,6 +1,6 @@
 #pragma once
 
-#include "producer/registration.h"
+#include "producer/registering.h"
 #include "tests/support/stream_fixture.h"
 
 namespace runnel::test {
@@ -11,12 +11,12 @@ class SegmentTest : public StreamTest {
   void SetUp() override {
     start_broker();
     client = std::make_unique<Client>(address, ClientOptions{.access = access});
-    registration = producer::register_writer(*client, client->create_topic("t", {}));
+    identity = producer::register_writer(*client, client->create_topic("t", {}));
   }
 
   template <class Done>
   static DiskDone reporting_to(const Done& done) {
-    return [done](const Status& failure) { failure ? done(*failure) : done(std::monostate{}); };
+    return [done](const MaybeError& failure) { failure ? done(*failure) : done(std::monostate{}); };
   }
 
   Segments& segments() { return client->connection().segments(); }
@@ -25,21 +25,20 @@ class SegmentTest : public StreamTest {
   }
 
   SegmentName new_segment() {
-    const auto request = registration.request<wire::OpenSegmentT>();
-    return {registration.topic.info.id, SegmentId{client->request<wire::SegmentT>(request).id}};
+    const auto request = identity.request<wire::OpenSegmentT>();
+    return {identity.topic.info.id, SegmentId{client->request<wire::SegmentT>(request).id}};
   }
 
   /// Another writer's, with one record.
   SegmentName foreign_segment() {
     store({"record"});
-    return {registration.topic.info.id, SegmentId{std::stoul(segment_files().back().stem())}};
+    return {identity.topic.info.id, SegmentId{std::stoul(segment_files().back().stem())}};
   }
 
   SegmentName announced_segment() {
     const SegmentName name = foreign_segment();
     wire::RegisterConsumerT subscribe;
-    subscribe.start =
-        std::make_unique<wire::LocateT>(wire::LocateT{.topic = registration.topic.key});
+    subscribe.start = std::make_unique<wire::LocateT>(wire::LocateT{.topic = identity.topic.key});
     client->request<wire::LocatedT>(std::move(subscribe));
     client->request(wire::FetchT{.cursors = {{0, 0, 1, 10}}});
     return name;
@@ -59,7 +58,7 @@ class SegmentTest : public StreamTest {
 
   Access access = Access::automatic;
   std::unique_ptr<Client> client;
-  producer::Registration registration;
+  producer::WriterIdentity identity;
 };
 
 }  // namespace runnel::test

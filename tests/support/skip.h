@@ -2,7 +2,7 @@
 
 #include <gtest/gtest.h>
 
-#include "stream/environment.h"
+#include "stream/base/environment.h"
 
 namespace runnel::test {
 

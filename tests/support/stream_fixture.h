@@ -5,7 +5,7 @@
 #include <runnel/consumer.h>
 #include <runnel/producer.h>
 
-#include "stream/temporary_directory.h"
+#include "stream/base/temporary_directory.h"
 #include "tests/support/process.h"
 
 namespace runnel::test {

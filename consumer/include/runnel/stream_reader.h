@@ -9,7 +9,7 @@
 namespace runnel {
 
 namespace consumer {
-struct Focus;
+struct PartitionFilter;
 }
 
 inline constexpr std::size_t default_poll_records = 16'384;
@@ -83,7 +83,7 @@ class StreamReader {
   friend class Consumer;
   StreamReader(std::string_view broker, const ClientOptions& client, const ReaderOptions& options,
                const std::vector<std::string>& topics);
-  Records collect(const consumer::Focus& focus, std::chrono::nanoseconds timeout,
+  Records collect(const consumer::PartitionFilter& filter, std::chrono::nanoseconds timeout,
                   std::size_t max_records);
   class Impl;
   std::unique_ptr<Impl> impl_;

@@ -17,7 +17,7 @@ struct HttpOptions {
   std::function<UdpCounts()> udp_counts{};
 };
 
-/// Serves the queue APIs, /v1, the metrics and the console, on threads of its own.
+/// Serves the queue APIs, /v1, the metrics and the console, on a thread of its own.
 class HttpGateway {
  public:
   /// Connects to the broker and listens, or throws. `client.token` is also the bearer token.

@@ -11,8 +11,8 @@ namespace runnel {
 
 class Client;
 namespace producer {
-class Intake;
-class Pipeline;
+class WriteBuffer;
+class FlushCommitter;
 class Publisher;
 }  // namespace producer
 
@@ -30,9 +30,10 @@ class Claim {
 
  private:
   friend class StreamWriter;
-  Claim(producer::Intake& intake, std::span<char> value) : intake_{&intake}, value_{value} {}
+  Claim(producer::WriteBuffer& write_buffer, std::span<char> value)
+      : write_buffer_{&write_buffer}, value_{value} {}
 
-  producer::Intake* intake_;
+  producer::WriteBuffer* write_buffer_;
   std::span<char> value_;
 };
 
@@ -80,11 +81,11 @@ class StreamWriter {
  private:
   friend class Producer;
   friend class producer::Publisher;
-  StreamWriter(std::shared_ptr<Client> client, std::shared_ptr<producer::Pipeline> pipeline);
-  [[nodiscard]] producer::Intake& intake() const;
+  StreamWriter(std::shared_ptr<Client> client, std::shared_ptr<producer::FlushCommitter> committer);
+  [[nodiscard]] producer::WriteBuffer& write_buffer() const;
 
   std::shared_ptr<Client> client_;
-  std::shared_ptr<producer::Pipeline> pipeline_;
+  std::shared_ptr<producer::FlushCommitter> committer_;
 };
 
 }  // namespace runnel

@@ -35,14 +35,18 @@ struct PartitionInfo {
   Offset end_offset = 0;
 };
 
-struct TopicInfo {
-  std::string name;
-  Uuid id;
-  Durability durability = Durability::durable;
-  std::uint64_t segment_bytes = 0;
+/// The values of the settings that can be altered.
+struct TopicRules {
+  std::uint64_t segment_bytes = 1 << 30;
   std::uint64_t retain_bytes = 0;
   std::chrono::milliseconds retain_age{};
   bool retain_until_acked = false;
+};
+
+struct TopicInfo : TopicRules {
+  std::string name;
+  Uuid id;
+  Durability durability = Durability::durable;
   std::vector<PartitionInfo> partitions;
   /// The size of the batches that can be read.
   std::uint64_t bytes = 0;

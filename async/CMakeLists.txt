@@ -1,0 +1,2 @@
+runnel_library(async)
+target_link_libraries(runnel_async PUBLIC runnel::consumer runnel::producer)

@@ -1,0 +1,133 @@
+#include "async/admin.h"
+
+#include <runnel/units.h>
+
+namespace runnel::async {
+
+template <class Request>
+Async<KnownTopic> Admin::ask_for_topic(Request request) {
+  const wire::TopicStateT state = co_await call<wire::TopicStateT>(connection_, std::move(request));
+  co_return from_wire(state);
+}
+
+Async<KnownTopic> Admin::create_topic(std::string_view name, const TopicSettings& settings) {
+  return ask_for_topic(create_request(name, settings));
+}
+
+Async<KnownTopic> Admin::describe_topic(std::string_view name) {
+  return ask_for_topic(describe_topic_request(name));
+}
+
+Async<KnownTopic> Admin::alter_topic(std::string_view name, const TopicSettings& settings) {
+  return ask_for_topic(alter_request(name, settings));
+}
+
+Async<std::optional<KnownTopic>> Admin::find_topic(std::string_view name) {
+  try {
+    co_return co_await describe_topic(name);
+  } catch (const Error& error) {
+    if (error.code() != ErrorCode::unknown_topic) throw;
+  }
+  co_return std::nullopt;
+}
+
+// These go by key, so that a request that is resent cannot hit a new topic of the same name.
+
+Async<> Admin::clean_topic(std::string_view name) {
+  const KnownTopic topic = co_await describe_topic(name);
+  const wire::CleanTopicT request{.topic = topic.key};
+  co_await call(connection_, request);
+}
+
+Async<> Admin::delete_topic(std::string_view name) {
+  const KnownTopic topic = co_await describe_topic(name);
+  const wire::DeleteTopicT request{.topic = topic.key};
+  co_await call(connection_, request);
+}
+
+Async<> Admin::for_each_topic(std::string name,
+                              std::function<Async<bool>(const TopicInfo&)> visit) {
+  for (wire::ListTopicsT request{.after = std::move(name)};;) {
+    const wire::TopicPageT page = co_await call<wire::TopicPageT>(connection_, request);
+    if (page.topics.empty()) co_return;
+    for (const TopicInfo& topic : from_wire(page)) {
+      if (!co_await visit(topic)) co_return;
+    }
+    request.after = page.topics.back()->name;
+  }
+}
+
+Async<GroupInfo> Admin::describe_group(std::string_view name) {
+  wire::GroupT group = co_await call<wire::GroupT>(connection_, describe_group_request(name));
+  co_return from_wire(std::move(group));
+}
+
+Async<std::optional<GroupInfo>> Admin::find_group(std::string_view name) {
+  try {
+    co_return co_await describe_group(name);
+  } catch (const Error& error) {
+    if (error.code() != ErrorCode::unknown_group) throw;
+  }
+  co_return std::nullopt;
+}
+
+Async<> Admin::reset_group(std::string_view name, From to, const GroupScope& scope) {
+  std::set<std::string> topics;
+  if (scope.topic) {
+    topics.insert(*scope.topic);
+  } else {
+    topics = topics_of(co_await describe_group(name));
+  }
+  std::vector<std::uint64_t> keys;
+  for (const std::string& topic : topics) {
+    const KnownTopic known = co_await describe_topic(topic);
+    keys.push_back(known.key);
+  }
+  co_await call(connection_, reset_request(name, keys, scope.partition, to));
+}
+
+Async<> Admin::delete_group(std::string_view name) {
+  const GroupInfo group = co_await describe_group(name);
+  const wire::DeleteGroupT request{.name = group.name};
+  co_await call(connection_, request);
+}
+
+Async<std::vector<std::string>> Admin::groups_after(std::string_view name) {
+  const wire::ListGroupsT request{.after = std::string{name}};
+  wire::GroupPageT page = co_await call<wire::GroupPageT>(connection_, request);
+  co_return std::move(page.names);
+}
+
+Async<> Admin::for_each_group(std::string name,
+                              std::function<Async<bool>(const GroupInfo&)> visit) {
+  while (true) {
+    const std::vector<std::string> page = co_await groups_after(name);
+    if (page.empty()) co_return;
+    for (const std::string& listed : page) {
+      const std::optional<GroupInfo> group = co_await find_group(listed);
+      if (!group) continue;
+      if (!co_await visit(*group)) co_return;
+    }
+    name = page.back();
+  }
+}
+
+Async<BrokerStats> Admin::stats() {
+  const wire::GetStatsT request;
+  const wire::StatsT sent = co_await call<wire::StatsT>(connection_, request);
+  BrokerStats stats = from_wire(sent);
+  const Completion<> measured;
+  client_.loop().offload([&stats, info = connection_.info()] { measure_disk(info, stats); },
+                         measured);
+  co_await measured.result();
+  co_return stats;
+}
+
+Async<std::optional<std::string>> Admin::storage_trouble() {
+  const BrokerStats facts = co_await stats();
+  if (!facts.trouble.empty()) co_return facts.trouble;
+  if (facts.disk_free_bytes < 1_MiB) co_return "the data directory is full or read-only";
+  co_return std::nullopt;
+}
+
+}  // namespace runnel::async

@@ -1,0 +1,54 @@
+#pragma once
+
+#include <runnel/admin.h>
+
+#include "async/waiting.h"
+#include "stream/client.h"
+#include "stream/protocol/admin_messages.h"
+
+namespace runnel::async {
+
+/// Sends a request at once. Awaiting it gives the answer, or throws.
+template <class Reply = wire::DoneT, class Request>
+Async<Reply> call(Connection& connection, Request request) {
+  const Completion<Reply> answered;
+  connection.call<Reply>(std::move(request), answered);
+  return answered.result();
+}
+
+/// What runnel::Admin does, without blocking.
+class Admin {
+ public:
+  explicit Admin(Client& client) : client_{client}, connection_{client.connection()} {}
+
+  Async<KnownTopic> create_topic(std::string_view name, const TopicSettings& settings);
+  Async<KnownTopic> describe_topic(std::string_view name);
+  Async<std::optional<KnownTopic>> find_topic(std::string_view name);
+  Async<KnownTopic> alter_topic(std::string_view name, const TopicSettings& settings);
+  Async<> clean_topic(std::string_view name);
+  Async<> delete_topic(std::string_view name);
+  /// Visits the topics whose names come after `name` until `visit` returns false, and holds only a
+  /// page of them at a time.
+  Async<> for_each_topic(std::string name, std::function<Async<bool>(const TopicInfo&)> visit);
+
+  Async<GroupInfo> describe_group(std::string_view name);
+  Async<std::optional<GroupInfo>> find_group(std::string_view name);
+  Async<> reset_group(std::string_view name, From to, const GroupScope& scope);
+  Async<> delete_group(std::string_view name);
+  Async<std::vector<std::string>> groups_after(std::string_view name);
+  /// As for topics. It holds one group at a time.
+  Async<> for_each_group(std::string name, std::function<Async<bool>(const GroupInfo&)> visit);
+
+  Async<BrokerStats> stats();
+  /// Why the broker cannot store now, if it cannot.
+  Async<std::optional<std::string>> storage_trouble();
+
+ private:
+  template <class Request>
+  Async<KnownTopic> ask_for_topic(Request request);
+
+  Client& client_;
+  Connection& connection_;
+};
+
+}  // namespace runnel::async

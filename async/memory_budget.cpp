@@ -1,0 +1,60 @@
+#include "async/memory_budget.h"
+
+#include <boost/asio/this_coro.hpp>
+
+namespace runnel::async {
+namespace {
+
+Error shortage() {
+  return {ErrorCode::broker_unavailable, "too many large requests are under way"};
+}
+
+}  // namespace
+
+MemoryBudget::Share& MemoryBudget::Share::operator=(Share&& other) noexcept {
+  shrink_to(0);
+  budget_ = other.budget_;
+  bytes_ = std::exchange(other.bytes_, 0);
+  return *this;
+}
+
+void MemoryBudget::Share::shrink_to(std::size_t bytes) noexcept {
+  if (bytes >= bytes_) return;
+  budget_->used_ -= std::exchange(bytes_, bytes) - bytes;
+  budget_->grant_waiting();
+}
+
+void MemoryBudget::Share::grow_to(std::size_t bytes) {
+  if (bytes <= bytes_) return;
+  if (budget_->used_ + bytes - bytes_ > budget_->small_.ceiling) throw shortage();
+  budget_->used_ += bytes - std::exchange(bytes_, bytes);
+}
+
+Async<MemoryBudget::Share> MemoryBudget::reserve(std::size_t bytes, Use use) {
+  Line& reading = bytes <= small_bytes ? small_ : large_;
+  Line& line = use == Use::sending ? sending_ : reading;
+  Share share{*this};
+  if (bytes == 0 || (line.requests.empty() && used_ + bytes <= line.ceiling)) {
+    used_ += share.bytes_ = bytes;
+    co_return share;
+  }
+  Waiter waiter{co_await boost::asio::this_coro::executor};
+  const auto place = line.requests.insert(line.requests.end(), Request{bytes, &share, &waiter});
+  co_await waiter.sleep_until(now() + longest_wait);
+  if (share.bytes_ > 0) co_return share;
+  line.requests.erase(place);
+  grant_waiting();
+  throw shortage();
+}
+
+void MemoryBudget::grant_waiting() noexcept {
+  for (Line* line : {&sending_, &small_, &large_}) {
+    auto& [ceiling, requests] = *line;
+    for (; !requests.empty() && used_ + requests.front().bytes <= ceiling; requests.pop_front()) {
+      used_ += requests.front().share->bytes_ = requests.front().bytes;
+      requests.front().waiter->wake();
+    }
+  }
+}
+
+}  // namespace runnel::async

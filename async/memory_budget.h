@@ -1,0 +1,63 @@
+#pragma once
+
+#include <runnel/units.h>
+
+#include "async/waiting.h"
+
+namespace runnel::async {
+
+/// One bound on the memory that all requests hold together. Whoever needs more than is left waits.
+class MemoryBudget {
+ public:
+  static constexpr std::size_t total_bytes = 512_MiB;
+  static constexpr std::chrono::seconds longest_wait{30};
+
+  /// What is read can take only a part of the total, so that it can always be sent on.
+  enum class Use : std::uint8_t { reading, sending };
+
+  /// Its bytes come back when it ends.
+  class Share {
+   public:
+    Share() = default;
+    explicit Share(MemoryBudget& budget) : budget_{&budget} {}
+    Share(Share&& other) noexcept
+        : budget_{other.budget_}, bytes_{std::exchange(other.bytes_, 0)} {}
+    Share& operator=(Share&& other) noexcept;
+    ~Share() { shrink_to(0); }
+
+    void shrink_to(std::size_t bytes) noexcept;
+    /// For memory that cannot wait. Throws broker_unavailable if there is too little left.
+    void grow_to(std::size_t bytes);
+
+   private:
+    friend class MemoryBudget;
+    MemoryBudget* budget_ = nullptr;
+    std::size_t bytes_ = 0;
+  };
+
+  /// Throws broker_unavailable after the longest wait.
+  Async<Share> reserve(std::size_t bytes, Use use);
+
+ private:
+  struct Request {
+    std::size_t bytes;
+    Share* share;
+    Waiter* waiter;
+  };
+  struct Line {
+    /// A request in this line is granted only if the use stays under this.
+    std::size_t ceiling;
+    std::list<Request> requests;
+  };
+  static constexpr std::size_t small_bytes = 256_KiB;
+
+  void grant_waiting() noexcept;
+
+  std::size_t used_ = 0;
+  Line sending_{total_bytes};
+  /// So that large requests never hold up small ones.
+  Line small_{total_bytes / 8 * 7};
+  Line large_{total_bytes / 4 * 3};
+};
+
+}  // namespace runnel::async

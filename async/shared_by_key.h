@@ -1,0 +1,41 @@
+#pragma once
+
+#include <map>
+#include <memory>
+#include <vector>
+
+namespace runnel::async {
+
+/// At most one object for each key, for as long as anyone holds it. This must outlive them.
+template <class Key, class T>
+class SharedByKey {
+ public:
+  [[nodiscard]] std::shared_ptr<T> find(const Key& key) const {
+    const auto found = objects_.find(key);
+    return found == objects_.end() ? nullptr : found->second.lock();
+  }
+
+  template <class... Args>
+  std::shared_ptr<T> find_or_make(const Key& key, Args&&... args) {
+    if (auto found = find(key)) return found;
+    std::shared_ptr<T> made{new T{std::forward<Args>(args)...}, [this, key](T* object) {
+                              objects_.erase(key);
+                              delete object;
+                            }};
+    objects_[key] = made;
+    return made;
+  }
+
+  [[nodiscard]] std::vector<std::shared_ptr<T>> all() const {
+    std::vector<std::shared_ptr<T>> objects;
+    objects.reserve(objects_.size());
+    for (const auto& [key, object] : objects_) objects.push_back(object.lock());
+    return objects;
+  }
+  [[nodiscard]] std::size_t size() const { return objects_.size(); }
+
+ private:
+  std::map<Key, std::weak_ptr<T>> objects_;
+};
+
+}  // namespace runnel::async

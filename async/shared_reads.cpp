@@ -1,0 +1,194 @@
+#include "async/shared_reads.h"
+
+#include <runnel/format/segment.h>
+
+#include <boost/asio/this_coro.hpp>
+
+#include "async/admin.h"
+#include "consumer/engine/notified_batch.h"
+#include "stream/base/buffer.h"
+#include "stream/base/invariant.h"
+
+namespace runnel::async {
+namespace {
+
+// Also the bound on the files that one fetch has open.
+constexpr std::size_t reads_at_once = 8;
+constexpr Duration longest_retry_pause = 256ms;
+
+std::size_t stored_bytes(const wire::Notification& item) {
+  return item.content() == wire::Content::Batch ? item.extent().num_bytes() : 0;
+}
+
+bool lies_behind(const wire::Notification& next, const wire::Notification& last) {
+  return stored_bytes(next) > 0 && stored_bytes(last) > 0 && next.segment() == last.segment() &&
+         next.extent().file_offset() == last.extent().file_offset() + stored_bytes(last);
+}
+
+}  // namespace
+
+class SharedReads::Load {
+ public:
+  Load(SharedReads& reads, const KnownTopic& topic, const Wanted& wanted)
+      : connection_{reads.connection_},
+        budget_{reads.budget_},
+        key_{topic.key},
+        id_{topic.info.id},
+        name_{std::make_shared<PartitionName>(PartitionName{
+            topic.info.name, wanted.partition, topic.info.partition_id(wanted.partition)})},
+        wanted_{wanted} {}
+
+  /// The first to call it does the work.
+  Async<> complete() {
+    if (!std::exchange(begun_, true)) {
+      try {
+        co_await read_patiently();
+      } catch (const Error& error) {
+        failure_ = naming_topic(error, name_->topic);
+      }
+      done_ = true;
+      waiting_.notify_all();
+    }
+    while (!done_) co_await waiting_.wait();
+    if (failure_) throw Error{*failure_};
+  }
+
+  Fetched fetched;
+
+ private:
+  /// Neighbouring batches of one file, which one read brings.
+  struct Run {
+    std::span<const wire::Notification> items;
+    std::span<char> bytes;
+    Completion<Result<std::size_t>> read;
+  };
+
+  // Retention may have freed a batch since it was located, which the broker then says. On a shared
+  // file system its notification may also have overtaken its bytes.
+  Async<> read_patiently() {
+    const Duration patience =
+        connection_.info().shared_file_system ? connection_.options().visibility_timeout : 0ms;
+    const Instant deadline = deadline_after(patience);
+    Waiter waiter{co_await boost::asio::this_coro::executor};
+    for (Duration pause{};; pause = std::min<Duration>(2 * pause + 1ms, longest_retry_pause)) {
+      const std::vector<wire::Notification> items = co_await locate();
+      const MaybeError failure = co_await read(items, pause > 0ms);
+      if (!failure || !fetched.parts.empty()) co_return;
+      if (pause > 0ms && now() >= deadline) throw Error{*failure};
+      co_await waiter.sleep_until(now() + pause);
+    }
+  }
+
+  Async<std::vector<wire::Notification>> locate() {
+    std::vector<wire::Notification> items;
+    std::size_t records = 0;
+    std::size_t bytes = 0;
+    const auto wants_more = [&] { return records < wanted_.records && bytes < wanted_.bytes; };
+    wire::FindBatchesT request{
+        .topic = key_, .partition = wanted_.partition, .offset = wanted_.first};
+    while (request.offset < wanted_.end && wants_more()) {
+      request.count = static_cast<std::uint32_t>(
+          std::min<std::size_t>(wanted_.records - records, wire::max_credit));
+      const wire::NotificationsT found = co_await call<wire::NotificationsT>(connection_, request);
+      if (found.items.empty())
+        throw broken_invariant("every offset before the end has a notification");
+      for (const wire::Notification& item : found.items) {
+        if (!wants_more()) break;
+        items.push_back(item);
+        if (stored_bytes(item) > 0) records += item.end_offset() - request.offset;
+        bytes += stored_bytes(item);
+        request.offset = item.end_offset();
+      }
+    }
+    co_return items;
+  }
+
+  Async<MaybeError> read(std::span<const wire::Notification> items, bool afresh) {
+    fetched = {.end_offset = wanted_.first};
+    for (const wire::Notification& item : items) fetched.bytes += stored_bytes(item);
+    buffer_ = {};
+    share_.shrink_to(0);
+    share_ = co_await budget_.reserve(fetched.bytes + items.size() * sizeof(Gap),
+                                      MemoryBudget::Use::reading);
+    std::span<char> room{buffer_.extend(fetched.bytes), fetched.bytes};
+    MaybeError failure;
+    while (!items.empty() && !failure) {
+      std::vector<Run> runs;
+      while (!items.empty() && runs.size() < reads_at_once)
+        runs.push_back(start_run(items, room, afresh));
+      // Each is awaited even after a failure, since it writes into the buffer.
+      for (const Run& run : runs) {
+        Result<std::size_t> filled = co_await run.read.result();
+        if (!failure) failure = add_parts(run, filled);
+      }
+    }
+    co_return failure;
+  }
+
+  Run start_run(std::span<const wire::Notification>& items, std::span<char>& room, bool afresh) {
+    std::size_t count = 1;
+    std::size_t bytes = stored_bytes(items[0]);
+    for (; count < items.size() && lies_behind(items[count], items[count - 1]); ++count)
+      bytes += stored_bytes(items[count]);
+    Run run{items.first(count), room.first(bytes)};
+    items = items.subspan(count);
+    room = room.subspan(bytes);
+    const auto done = [read = run.read](Result<std::size_t> filled) { read(std::move(filled)); };
+    if (bytes == 0) {
+      done(bytes);
+    } else {
+      connection_.segments().read({id_, SegmentId{run.items[0].segment()}},
+                                  FilePosition{run.items[0].extent().file_offset()}, run.bytes,
+                                  afresh, done);
+    }
+    return run;
+  }
+
+  MaybeError add_parts(const Run& run, Result<std::size_t>& filled) {
+    const std::filesystem::path path = format::segment_path(connection_.info().data_directory, id_,
+                                                            SegmentId{run.items[0].segment()});
+    std::string_view rest{run.bytes.data(), filled.error() == nullptr ? filled.value() : 0};
+    for (const wire::Notification& item : run.items) {
+      Batch batch{
+          .partition = name_, .first_offset = fetched.end_offset, .end_offset = item.end_offset()};
+      if (item.content() == wire::Content::Damaged) return consumer::catalog_damage(batch);
+      if (const Error* error = filled.error())
+        return consumer::unreadable(batch, item, path, *error);
+      if (item.content() == wire::Content::Batch) {
+        const std::string_view bytes = rest.substr(0, stored_bytes(item));
+        rest.remove_prefix(bytes.size());
+        if (MaybeError defect = consumer::open_batch(batch, item, bytes, path)) return defect;
+        fetched.parts.emplace_back(std::move(batch));
+      } else {
+        fetched.parts.emplace_back(consumer::gap_of(batch, item.content()));
+      }
+      fetched.end_offset = item.end_offset();
+    }
+    return std::nullopt;
+  }
+
+  Connection& connection_;
+  MemoryBudget& budget_;
+  const std::uint64_t key_;
+  const Uuid id_;
+  const std::shared_ptr<const PartitionName> name_;
+  const Wanted wanted_;
+  MemoryBudget::Share share_;
+  Buffer buffer_;
+  bool begun_ = false;
+  bool done_ = false;
+  MaybeError failure_;
+  WaitList waiting_;
+};
+
+Async<std::shared_ptr<const Fetched>> SharedReads::fetch(const KnownTopic& topic,
+                                                         const Wanted& wanted) {
+  const Offset floor =
+      std::max(wanted.first, topic.info.partitions.at(wanted.partition).first_offset);
+  const std::shared_ptr<Load> load =
+      loads_.find_or_make({topic.key, floor, wanted}, *this, topic, wanted);
+  co_await load->complete();
+  co_return std::shared_ptr<const Fetched>{load, &load->fetched};
+}
+
+}  // namespace runnel::async

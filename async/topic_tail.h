@@ -1,0 +1,81 @@
+#pragma once
+
+#include "async/shared_by_key.h"
+#include "async/waiting.h"
+#include "stream/protocol/connection.h"
+
+namespace runnel::async {
+
+/// For each partition that is read, the next offset.
+using Places = std::map<std::uint32_t, Offset>;
+
+class TopicTails;
+
+/// Knows where a topic ends, and wakes those who wait there. They all share one subscription, which
+/// is told of a commit only if someone has waited for it.
+class TopicTail : public std::enable_shared_from_this<TopicTail> {
+ public:
+  TopicTail(TopicTails& all, const KnownTopic& topic);
+  TopicTail(const TopicTail&) = delete;
+  TopicTail& operator=(const TopicTail&) = delete;
+  ~TopicTail();
+
+  /// The partition goes at least this far.
+  [[nodiscard]] Offset end(std::uint32_t partition) const { return partitions_.at(partition).end; }
+  /// Until end() is past one of the places, which the topic must have reached. It may return
+  /// sooner. Throws if the topic is deleted or the broker is away.
+  Async<> wait(const Places& places, Waiter& waiter, Instant deadline);
+
+ private:
+  friend class TopicTails;
+  enum class State : std::uint8_t { unregistered, registering, registered };
+  struct Partition {
+    Offset end = 0;
+    /// The broker will tell of the next commit.
+    bool watched = false;
+    WaitList waiting;
+  };
+
+  void subscribe();
+  void watch(const Places& places);
+  void raise_end(std::uint32_t partition, Offset end);
+  void lose_subscription(const MaybeError& failure);
+  void wake_all();
+
+  TopicTails& all_;
+  Connection& connection_;
+  const std::uint64_t topic_;
+  const std::string name_;
+  const std::uint32_t subscription_;
+  State state_ = State::unregistered;
+  std::vector<Partition> partitions_;
+  WaitList waiting_for_several_;
+  MaybeError failure_;
+  std::uint64_t failures_ = 0;
+};
+
+/// The tails of the topics that someone follows now.
+class TopicTails final : public Connection::Observer {
+ public:
+  explicit TopicTails(Connection& connection) : connection_{connection} {}
+
+  /// Its ends are at least those of `topic`.
+  std::shared_ptr<TopicTail> follow(const KnownTopic& topic);
+
+  void on_connected() override { lose_all({}); }
+  void on_gave_up(const Error& error) override { lose_all(error); }
+  void on_push(wire::Message& message) override;
+
+ private:
+  friend class TopicTail;
+  void lose_all(const MaybeError& failure);
+  [[nodiscard]] TopicTail* find(std::uint32_t subscription) const;
+
+  Connection& connection_;
+  /// By the topic's key.
+  SharedByKey<std::uint64_t, TopicTail> tails_;
+  std::map<std::uint32_t, TopicTail*> by_subscription_;
+  std::uint32_t last_subscription_ = 0;
+};
+
+}  // namespace runnel::async

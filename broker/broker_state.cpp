@@ -1,0 +1,405 @@
+#include "broker/broker_state.h"
+
+#include "broker/directory/audit.h"
+#include "broker/log/seek.h"
+#include "stream/io/segments.h"
+
+namespace runnel::broker {
+namespace {
+
+Catalog open_catalog(const Config& config, Disk& disk) {
+  require_mounted(disk, config.data_directory);
+  check_catalog_exists(disk, config.data_directory, config.catalog_directory);
+  const auto path = config.catalog_directory / catalog_file;
+  return Catalog{path, config.sqlite_vfs, path};
+}
+
+// A catalog that fails the audit is left as it is, in whatever version.
+Catalog& make_ready(Catalog& catalog, const Config& config, Disk& disk) {
+  std::vector<std::filesystem::path> strays;
+  const std::vector<std::string> findings = audit_catalog(
+      disk, config.data_directory, catalog, [&](const auto& path) { strays.push_back(path); });
+  if (!findings.empty()) throw stale_catalog(findings.front());
+  catalog.migrate();
+  for (const auto& path : strays) {
+    try {
+      disk.remove_now(path);
+    } catch (const Error& error) {
+      log(LogLevel::warning, "{}", error.what());
+    }
+  }
+  return catalog;
+}
+
+template <class T>
+const T& required(const std::unique_ptr<T>& field) {
+  if (!field) throw Error{ErrorCode::protocol, "the request is incomplete"};
+  return *field;
+}
+
+}  // namespace
+
+BrokerState::BrokerState(const Config& config, EventLoop& loop, Rounds& rounds,
+                         SegmentPermits& permits, const Ballast& ballast, CatalogDamage& damage)
+    : ballast_{ballast},
+      catalog_{open_catalog(config, loop.disk())},
+      clock_{loop, make_ready(catalog_, config, loop.disk()), config.thresholds.clock_probation},
+      context_{config, loop, catalog_, rounds, permits, clock_, damage},
+      topics_{context_},
+      writers_{context_, topics_,
+               [this](const Topic& changed) {
+                 notifier_.topic_changed(changed);
+                 reaper_.wake();
+               }},
+      sequencer_{context_, topics_, writers_},
+      buffered_{context_, topics_, writers_},
+      notifier_{context_},
+      reaper_{context_, topics_, writers_},
+      retention_{
+          context_, topics_, [this](const Topic& read) { return positions_.lowest(read); },
+          [this](Topic& trimmed, LogPoint floor) { raise_floor(trimmed, std::move(floor)); }} {
+  loop.disk().make_directory(format::topics_directory(config.data_directory));
+  loop.disk().sync_directory(config.data_directory);
+  if (config.catalog_directory != config.data_directory)
+    loop.disk().sync_directory(config.catalog_directory);
+  buffered_.recover();
+  catalog_.commit();
+  catalog_.limit_cache(config.thresholds.cached_catalog_pages);
+  catalog_.reserve_space(config.thresholds.reserved_log_bytes);
+  log_ = loop.disk().open(config.catalog_directory / catalog_log_file);
+  if (!log_) throw file_error("open", config.catalog_directory / catalog_log_file, ENOENT);
+}
+
+wire::Message BrokerState::handle(ClientId client, wire::Message& request) {
+  using wire::Body;
+  using wire::wrap;
+  switch (request.type) {
+    case Body::Ping:
+      break;
+    case Body::CreateTopic:
+      return wrap(describe(create_topic(*request.AsCreateTopic())));
+    case Body::DescribeTopic:
+      return wrap(describe(topics_.named(request.AsDescribeTopic()->name)));
+    case Body::ListTopics:
+      return wrap(topics_.page(*request.AsListTopics()));
+    case Body::WatchTopics:
+      watchers_.watch(client, *request.AsWatchTopics());
+      break;
+    case Body::AlterTopic: {
+      const auto& alter = *request.AsAlterTopic();
+      const Topic& altered = topics_.alter(alter.name, required(alter.settings));
+      retention_.changed(altered);
+      return wrap(describe(altered));
+    }
+    case Body::CleanTopic: {
+      Topic& cleaned = topic(request.AsCleanTopic()->topic);
+      raise_floor(cleaned, cleaned.head);
+      break;
+    }
+    case Body::DeleteTopic:
+      delete_topic(TopicKey{request.AsDeleteTopic()->topic});
+      break;
+    case Body::RegisterProducer: {
+      const auto& producer = *request.AsRegisterProducer();
+      writers_.add(client, topic(producer.topic), WriterId{producer.writer});
+      break;
+    }
+    case Body::DeregisterProducer: {
+      const auto& producer = *request.AsDeregisterProducer();
+      writers_.close(client, TopicKey{producer.topic}, WriterId{producer.writer},
+                     producer.abandoned);
+      break;
+    }
+    case Body::OpenSegment:
+      return wrap(open_segment(client, *request.AsOpenSegment()));
+    case Body::Notify:
+      return wrap(notify(client, *request.AsNotify()));
+    case Body::Locate:
+      return wrap(locate(context_, topic(request.AsLocate()->topic), *request.AsLocate()));
+    case Body::RegisterConsumer:
+      return wrap(subscribe(client, *request.AsRegisterConsumer()));
+    case Body::DeregisterConsumer:
+      unsubscribe(client, request.AsDeregisterConsumer()->subscription);
+      break;
+    case Body::Fetch:
+      notifier_.fetch(client, *request.AsFetch());
+      break;
+    case Body::Ack:
+      ack(client, *request.AsAck());
+      break;
+    case Body::FindBatches:
+      return wrap(
+          notifier_.find(client, topic(request.AsFindBatches()->topic), *request.AsFindBatches()));
+    case Body::ListGroups:
+      return wrap(positions_.page_after(request.AsListGroups()->after));
+    case Body::DescribeGroup:
+      return wrap(describe_group(request.AsDescribeGroup()->name));
+    case Body::ResetGroup:
+      reset_group(client, *request.AsResetGroup());
+      break;
+    case Body::DeleteGroup:
+      delete_group(request.AsDeleteGroup()->name);
+      break;
+    case Body::ClaimSubscriber: {
+      const auto& claim = *request.AsClaimSubscriber();
+      if (!claim.name.empty() && !claim.release)
+        return wrap(subscribers_.claim(claim.name, client));
+      subscribers_.release(client, claim.name);
+      break;
+    }
+    case Body::AddPattern:
+      subscribers_.add_pattern(client, *request.AsAddPattern());
+      break;
+    case Body::RemovePattern:
+      subscribers_.remove_pattern(client, request.AsRemovePattern()->pattern);
+      retention_.changed_all();
+      break;
+    case Body::TakeSnapshot:
+      commit();
+      snapshots_.take(client, catalog_);
+      break;
+    case Body::ReadSnapshot:
+      return wrap(snapshots_.read(client, request.AsReadSnapshot()->position));
+    default:
+      throw make_error(ErrorCode::protocol, "{} is not a request",
+                       wire::EnumNameBody(request.type));
+  }
+  return wrap(wire::DoneT{});
+}
+
+wire::SegmentT BrokerState::open_segment(ClientId client, const wire::OpenSegmentT& request) {
+  const Topic& target = topic(request.topic);
+  ballast_.require();
+  return {
+      .id = raw(writers_.open_segment(writers_.at(client, target.key, WriterId{request.writer}))),
+      .segment_bytes = target.segment_bytes};
+}
+
+wire::CommittedT BrokerState::notify(ClientId client, const wire::NotifyT& request) {
+  wire::CommittedT answer;
+  const auto add = [&answer](const std::vector<Offset>& offsets) {
+    answer.first_offsets.insert(answer.first_offsets.end(), offsets.begin(), offsets.end());
+  };
+  std::size_t repeats = 0;
+  for (const auto& flush : request.flushes) {
+    if (const auto offsets = sequencer_.earlier_answer(client, *flush)) {
+      add(*offsets);
+      ++repeats;
+    }
+  }
+  if (repeats > 0 && repeats == request.flushes.size()) return answer;
+
+  check_whole(client, request);
+  const Timestamp now = clock_.for_commit();
+  for (const auto& flush : request.flushes) {
+    add(sequencer_.commit(client, *flush, now));
+    const Topic& target = topic(flush->topic);
+    if (target.buffered) buffered_.flushed(target);
+    notifier_.topic_changed(target);
+    retention_.changed(target);
+  }
+  for (const wire::Move& step : request.moves) move(request.group, step);
+  if (!request.moves.empty()) catalog_.require_sync();
+  return answer;
+}
+
+void BrokerState::check_whole(ClientId client, const wire::NotifyT& request) {
+  // Without a flush there is no sequence to tell a repeat by, and no harm in one.
+  for (const wire::Move& step : request.moves)
+    members_.check_atomic_move(request.group, step, request.flushes.empty());
+  const bool atomic = request.flushes.size() > 1 || !request.moves.empty();
+  std::set<std::uint64_t> writers;
+  for (const auto& flush : request.flushes) {
+    if (!writers.insert(flush->writer).second || (atomic && topic(flush->topic).buffered)) {
+      throw Error{ErrorCode::bad_notification,
+                  "an atomic commit takes one flush of each writer, on durable topics"};
+    }
+    sequencer_.check(client, *flush);
+  }
+  if (!request.flushes.empty()) ballast_.require();
+}
+
+void BrokerState::move(const std::string& group, const wire::Move& move) {
+  members_.apply_move(group, move);
+  retention_.changed(topic(move.topic()));
+}
+
+wire::LocatedT BrokerState::subscribe(ClientId client, const wire::RegisterConsumerT& request) {
+  const wire::LocateT& start = required(request.start);
+  const Topic& source = topic(start.topic);
+  // A stored position comes first, even where the start that is asked for does not exist.
+  const bool resumes =
+      positions_.is_placed(request.group, source, chosen_partitions(source, start));
+  wire::LocatedT located = locate(context_, source, resumes ? wire::LocateT{} : start);
+  subscribers_.require_unclaimed(request.group, client);
+  if (!request.group.empty()) positions_.check_room(request.group, source);
+  notifier_.subscribe(client, request.subscription, source, request.watch_writers);
+  if (!request.group.empty()) {
+    members_.join(request.group, client, request.subscription, source,
+                  chosen_partitions(source, start), located.offsets);
+    retention_.changed(source);
+  }
+  return located;
+}
+
+void BrokerState::unsubscribe(ClientId client, std::uint32_t subscription) {
+  if (const auto key = notifier_.unsubscribe(client, subscription)) members_.leave(client, *key);
+}
+
+// Unlike the other requests, an ack stores the positions that it can before it refuses the rest.
+void BrokerState::ack(ClientId client, const wire::AckT& request) {
+  for (const wire::Credit& credit : request.credits) notifier_.credit(client, credit);
+  MaybeError refusal;
+  for (const wire::Move& step : request.moves) {
+    try {
+      members_.check_move(request.group, step);
+      move(request.group, step);
+    } catch (const Error& error) {
+      refusal = error;
+    }
+  }
+  if (refusal) throw Error{*refusal};
+}
+
+std::set<ClientId> BrokerState::readers_of(const std::string& group) const {
+  std::set<ClientId> readers = members_.of(group);
+  readers.insert(subscribers_.holder_of(group));
+  readers.erase(nobody);
+  return readers;
+}
+
+wire::GroupT BrokerState::describe_group(const std::string& name) const {
+  wire::GroupT group = positions_.describe(name);
+  group.members = static_cast<std::uint32_t>(readers_of(name).size());
+  return group;
+}
+
+void BrokerState::require_no_members(const std::string& group, ClientId client) const {
+  const std::set<ClientId> readers = readers_of(group);
+  if (readers.empty() || (readers == std::set{client} && members_.of(group).empty())) return;
+  throw make_error(ErrorCode::conflict,
+                   "group {} is being read by {} of its members: stop them first", quote(group),
+                   readers.size());
+}
+
+void BrokerState::reset_group(ClientId client, const wire::ResetGroupT& request) {
+  require_no_members(request.name, client);
+  positions_.reset(request, subscribers_.holder_of(request.name) == client);
+  for (const auto& target : request.targets) retention_.changed(topic(target->topic));
+}
+
+void BrokerState::delete_group(const std::string& name) {
+  require_no_members(name, nobody);
+  subscribers_.forget_group(name);
+  positions_.forget_group(name);
+  retention_.changed_all();
+}
+
+void BrokerState::raise_floor(Topic& topic, LogPoint floor) {
+  positions_.warn_of_missed(topic, floor);
+  reaper_.raise_floor(topic, std::move(floor));
+  notifier_.topic_changed(topic);
+}
+
+const Topic& BrokerState::create_topic(const wire::CreateTopicT& request) {
+  const std::size_t before = topics_.all().size();
+  const Topic& topic = topics_.create(request.name, required(request.settings));
+  if (topics_.all().size() > before) {
+    subscribers_.topic_created(topic);
+    watchers_.topic_created(topic);
+  }
+  return topic;
+}
+
+void BrokerState::delete_topic(TopicKey key) {
+  const Topic* const doomed = topics_.find(key);
+  if (doomed == nullptr) return;
+  notifier_.cancel_topic(*doomed);
+  members_.forget_topic(key);
+  positions_.forget_topic(key);
+  writers_.topic_deleted(key);
+  buffered_.deleting(*doomed);
+  reaper_.topic_deleted(*doomed);
+  topics_.remove(*doomed);
+}
+
+void BrokerState::describe_clients(wire::StatsT& stats) const {
+  auto writers = writers_.count_by_client();
+  for (const auto& client : stats.clients) {
+    client->writers = writers[ClientId{client->id}];
+    client->subscriptions = notifier_.subscriptions_of(ClientId{client->id});
+  }
+}
+
+void BrokerState::client_gone(ClientId client) {
+  notifier_.client_gone(client);
+  members_.client_gone(client);
+  subscribers_.release(client);
+  watchers_.client_gone(client);
+  snapshots_.release(client);
+}
+
+void BrokerState::tick() {
+  writers_.tick();
+  members_.tick();
+  buffered_.tick();
+  reaper_.tick();
+  sequencer_.tick();
+  retention_.tick();
+}
+
+void BrokerState::commit() {
+  members_.assign_partitions();
+  catalog_.commit();
+  buffered_.committed();
+}
+
+bool BrokerState::notify_readers() { return notifier_.pump(); }
+
+// The kernel reports a failure to every descriptor that was open, so a commit that syncs meanwhile
+// cannot miss it.
+void BrokerState::sync_in_background() {
+  if (catalog_.awaited_writes() <= catalog_.synced_writes() || std::exchange(log_syncing_, true))
+    return;
+  log_->sync(
+      context_.rounds.in_round([this, writes = catalog_.writes()](const MaybeError& failure) {
+        if (failure) throw CatalogFailure{*failure};
+        log_syncing_ = false;
+        catalog_.note_synced(writes);
+      }));
+}
+
+bool BrokerState::do_chores() {
+  sync_in_background();
+  catalog_.fold_log_if_due(context_.config.thresholds.log_pages_per_fold);
+  const bool reaping = reaper_.step(!snapshots_.any() && !context_.permits.creation_under_way());
+  const bool correcting = correct_times();
+  // Last, because it marks segments as deleting, which must be committed before the reaper looks.
+  return retention_.step() || reaping || correcting;
+}
+
+bool BrokerState::correct_times() {
+  if (!sequencer_.has_times_to_correct()) return false;
+  try {
+    if (const Topic* const corrected = sequencer_.correct_times()) retention_.changed(*corrected);
+  } catch (const Error& damage) {
+    log(LogLevel::error, "cannot correct commit times: {}", damage.what());
+  }
+  return true;
+}
+
+void BrokerState::close() {
+  buffered_.sync_all();
+  catalog_.require_sync();
+  catalog_.commit();
+  // Closing would do this too, but would not say if it failed.
+  try {
+    catalog_.fold_log();
+    catalog_.close_cleanly();
+  } catch (const CatalogFailure& failure) {
+    // All is in the log, which stays.
+    if (failure.error().code() != ErrorCode::disk_full) throw;
+  }
+}
+
+}  // namespace runnel::broker

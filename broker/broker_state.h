@@ -1,0 +1,81 @@
+#pragma once
+
+#include "broker/catalog/snapshots.h"
+#include "broker/directory/ballast.h"
+#include "broker/log/buffered_topics.h"
+#include "broker/log/reaper.h"
+#include "broker/log/retention.h"
+#include "broker/log/sequencer.h"
+#include "broker/readers/named_subscribers.h"
+#include "broker/readers/notifier.h"
+#include "broker/readers/watchers.h"
+
+namespace runnel::broker {
+
+/// The catalog and all that is derived from it, and the routing of requests to its parts. After a
+/// CatalogFailure it must be destroyed and opened anew.
+class BrokerState {
+ public:
+  /// Opens the catalog, checks it against the segments, and recovers.
+  BrokerState(const Config& config, EventLoop& loop, Rounds& rounds, SegmentPermits& permits,
+              const Ballast& ballast, CatalogDamage& damage);
+
+  /// Returns the answer, or throws the refusal, having changed nothing.
+  wire::Message handle(ClientId client, wire::Message& request);
+  Catalog& catalog() { return catalog_; }
+  /// Fills in what each client writes and reads.
+  void describe_clients(wire::StatsT& stats) const;
+  void client_gone(ClientId client);
+  void tick();
+
+  /// Makes this round's changes as durable as they must be before anyone hears of them.
+  void commit();
+  // These may only see what is committed. They return whether they need another round.
+  bool notify_readers();
+  bool do_chores();
+  /// Makes everything durable, for a clean stop.
+  void close();
+
+ private:
+  wire::CommittedT notify(ClientId client, const wire::NotifyT& request);
+  void sync_in_background();
+  bool correct_times();
+  void check_whole(ClientId client, const wire::NotifyT& request);
+  void move(const std::string& group, const wire::Move& move);
+  wire::SegmentT open_segment(ClientId client, const wire::OpenSegmentT& request);
+  wire::LocatedT subscribe(ClientId client, const wire::RegisterConsumerT& request);
+
+  void unsubscribe(ClientId client, std::uint32_t subscription);
+  void ack(ClientId client, const wire::AckT& request);
+  [[nodiscard]] std::set<ClientId> readers_of(const std::string& group) const;
+  [[nodiscard]] wire::GroupT describe_group(const std::string& name) const;
+  /// The client may hold the name of a subscriber, as long as it does not read as that.
+  void require_no_members(const std::string& group, ClientId client) const;
+  void reset_group(ClientId client, const wire::ResetGroupT& request);
+  void delete_group(const std::string& name);
+  void raise_floor(Topic& topic, LogPoint floor);
+  const Topic& create_topic(const wire::CreateTopicT& request);
+  void delete_topic(TopicKey key);
+  Topic& topic(std::uint64_t key) { return topics_.at(TopicKey{key}); }
+
+  const Ballast& ballast_;
+  Catalog catalog_;
+  CommitClock clock_;
+  Context context_;
+  Topics topics_;
+  Writers writers_;
+  Sequencer sequencer_;
+  BufferedTopics buffered_;
+  Notifier notifier_;
+  GroupPositions positions_{context_, topics_};
+  GroupMembers members_{context_, topics_, positions_};
+  NamedSubscribers subscribers_{context_, topics_, positions_, members_};
+  Reaper reaper_;
+  Retention retention_;
+  Snapshots snapshots_;
+  Watchers watchers_{context_.rounds};
+  std::shared_ptr<File> log_;
+  bool log_syncing_ = false;
+};
+
+}  // namespace runnel::broker

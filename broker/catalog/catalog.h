@@ -1,0 +1,211 @@
+#pragma once
+
+#include <functional>
+#include <map>
+
+#include "broker/catalog/sqlite.h"
+#include "broker/common/model.h"
+
+namespace runnel::broker {
+
+inline constexpr std::string_view catalog_file = "catalog.db";
+inline constexpr std::string_view catalog_log_file = "catalog.db-wal";
+
+/// All of the broker's SQL. Writes gather in one transaction until commit(), which syncs unless
+/// every one of them is marked here as "unsynced" or "synced soon".
+class Catalog {
+ public:
+  /// Opens the catalog, or makes an empty one. All that it holds is then durable.
+  /// Messages name it `shown_path`, which for a copy is the original.
+  Catalog(const std::filesystem::path& path, const std::string& vfs,
+          const std::filesystem::path& shown_path);
+
+  /// Brings it to the current version. Until then only topics, flushes and segments can be read.
+  void migrate();
+
+  /// Makes the next commit() sync.
+  void require_sync() { needs_sync_ = true; }
+  void commit();
+  /// Commits what has gathered, and leaves its sync to commit().
+  void end_transaction();
+  void roll_back();
+  [[nodiscard]] bool is_committed() const { return !database_.in_transaction() && !needs_sync_; }
+  /// Counts the writes since it was opened.
+  [[nodiscard]] std::uint64_t writes() const { return writes_; }
+  /// How many of them are known to be durable, and how many should be soon.
+  [[nodiscard]] std::uint64_t synced_writes() const { return synced_writes_; }
+  [[nodiscard]] std::uint64_t awaited_writes() const { return awaited_writes_; }
+  void note_synced(std::uint64_t writes) { synced_writes_ = std::max(synced_writes_, writes); }
+  // These need everything to be committed.
+  void fold_log() { database_.fold_log(); }
+  void fold_log_if_due(int log_pages) { database_.fold_log_if_due(log_pages); }
+  void copy_to(const std::filesystem::path& path) { database_.copy_to(path); }
+  void reserve_space(std::uint64_t bytes) { database_.reserve_space(bytes); }
+  void limit_cache(int pages) { database_.script(fmt::format("PRAGMA cache_size = {}", pages)); }
+  Database& database() { return database_; }
+  /// Reads all of it.
+  void check_integrity();
+  /// Lets the log be folded into the database when the catalog closes.
+  void close_cleanly() { database_.fold_log_on_close(true); }
+
+  /// The id of the last broker's Witness.
+  std::uint64_t witness();
+  void set_witness(std::uint64_t id);
+  ClockLeap clock_leap();
+  void save_clock_leap(const ClockLeap& leap);
+
+  /// Topics that are not deleted, with their heads.
+  std::vector<Topic> topics();
+  void save_topic(const Topic& topic);
+  /// Synced soon.
+  void save_synced_point(const Topic& topic);
+  /// Drops its name and its positions, which marks its whole directory as deleting.
+  void delete_topic(TopicKey topic);
+  struct TopicFolder {
+    TopicKey key{};
+    Uuid id;
+    bool deleted = false;
+  };
+  std::vector<TopicFolder> topic_folders();
+  /// Unsynced.
+  void forget_topic(TopicKey topic);
+
+  /// Unsynced.
+  void add_flush(TopicKey topic, const StoredFlush& flush);
+  /// Visits the flushes from `first` on, in order, while `visit` returns true.
+  void scan_flushes(const Topic& topic, FlushIndex first,
+                    const std::function<bool(const StoredFlush&)>& visit);
+  /// Its offsets become a gap. A checkpoint at the head must follow, to keep the topic's ends.
+  void drop_flush(TopicKey topic, const StoredFlush& flush);
+  /// Unsynced. Lowers the later times of these flushes, and of their checkpoints, to `time`.
+  void cap_times(TopicKey topic, FlushIndex first, FlushIndex last, Timestamp time);
+  std::vector<SegmentId> segments_flushed_since(TopicKey topic, FlushIndex first);
+  struct Pruned {
+    /// Whether any rows are left.
+    bool more = false;
+    /// For the segments that stay: where the flushes that have gone end.
+    std::map<SegmentId, FilePosition> deleted_up_to;
+  };
+  /// Unsynced. Deletes some of the rows below `floor`.
+  Pruned prune_flushes(TopicKey topic, FlushIndex floor, std::size_t most);
+
+  /// Unsynced. Checkpoints are the sparse index that seeks and start-up begin from.
+  void add_checkpoint(TopicKey topic, const LogPoint& point);
+  /// The last checkpoint at or before `index`, or the floor if that is later.
+  LogPoint checkpoint_before(const Topic& topic, FlushIndex index);
+  /// The first checkpoint after `index`, or the head.
+  LogPoint checkpoint_after(const Topic& topic, FlushIndex index);
+  /// The point just before flush `index`. The head, the floor and the result of a seek all come
+  /// from here, because only a checkpoint has the offsets that a buffered topic skipped.
+  LogPoint point_at(const Topic& topic, FlushIndex index);
+
+  /// These flushes of a buffered topic may not be on the disk, whatever later syncs say.
+  void add_unverified_range(TopicKey topic, FlushIndex first, FlushIndex end);
+  std::vector<std::pair<FlushIndex, FlushIndex>> take_unverified_ranges(TopicKey topic);
+
+  std::vector<Writer> writers();
+  void save_writer(const Writer& writer);
+  /// Also marks its empty segments as deleting, now that it cannot create their files any more.
+  void forget_writer(WriterId writer);
+  /// Unsynced. Also drops the receipts up to `answered`.
+  void add_receipt(WriterId writer, std::uint64_t sequence, const Receipt& receipt,
+                   std::uint64_t answered);
+  std::optional<Receipt> receipt(WriterId writer, std::uint64_t sequence);
+
+  SegmentId add_segment(TopicKey topic, WriterId writer);
+  std::vector<OpenSegment> open_segments();
+  std::vector<SegmentId> segments_of(TopicKey topic);
+  /// Where the committed bytes end, in each segment that has any and is not being deleted.
+  std::vector<std::pair<SegmentId, FilePosition>> committed_ends(TopicKey topic);
+  struct Tail {
+    Uuid topic;
+    SegmentId segment{};
+    FilePosition end{};
+    /// The last that is committed of the segment's writer.
+    std::uint64_t last_sequence = 0;
+  };
+  /// The open segments of durable topics.
+  std::vector<Tail> durable_tails();
+  /// Unsynced.
+  void extend_segment(const OpenSegment& segment, FlushIndex flush);
+  /// The open segments that have a flush below the topic's floor.
+  std::vector<SegmentId> open_segments_below_floor(const Topic& topic);
+  void seal_segment(SegmentId segment);
+  /// Marks as deleting the sealed segments that are wholly below the topic's floor.
+  void mark_deleting(const Topic& topic);
+  /// The segments that are marked as deleting, topic by topic.
+  std::vector<std::pair<Uuid, SegmentId>> deleting_segments();
+  /// With the position up to which each is below the floor.
+  std::vector<std::pair<SegmentId, FilePosition>> partly_deleted_segments(TopicKey topic);
+  /// The highest id that a segment has ever had.
+  SegmentId last_segment();
+  /// Unsynced.
+  void forget_segment(SegmentId segment);
+
+  void scan_positions(
+      const std::function<void(const std::string& group, TopicKey, std::uint32_t partition,
+                               const StoredPosition&)>& visit);
+  void save_holder(const std::string& group, TopicKey topic, std::uint32_t partition,
+                   const StoredPosition& stored);
+  /// Synced soon.
+  void save_position(const std::string& group, TopicKey topic, std::uint32_t partition,
+                     const StoredPosition& stored);
+  void delete_group(const std::string& group);
+  void delete_positions(const std::string& group, TopicKey topic);
+
+  /// Each named subscriber, or with `shared` each group, with one of its patterns.
+  std::vector<std::pair<std::string, std::string>> patterns(bool shared);
+  void add_pattern(const std::string& group, const std::string& pattern, bool shared);
+  void remove_pattern(const std::string& group, const std::string& pattern);
+
+ private:
+  void prepare_schema();
+  bool has_topic_column(const char* name);
+
+  void begin_write() {
+    ++writes_;
+    if (!database_.in_transaction()) database_.query("BEGIN").step();
+  }
+  template <class... Args>
+  void write_unsynced(const char* sql, const Args&... args) {
+    begin_write();
+    database_.query(sql, args...).step();
+  }
+  template <class... Args>
+  void write(const char* sql, const Args&... args) {
+    write_unsynced(sql, args...);
+    require_sync();
+  }
+  template <class... Args>
+  void write_soon(const char* sql, const Args&... args) {
+    write_unsynced(sql, args...);
+    awaited_writes_ = writes_;
+  }
+  template <class T, class... Args>
+  std::vector<T> column(const char* sql, const Args&... args) {
+    std::vector<T> values;
+    for (Query rows = database_.query(sql, args...); rows.step();) values.push_back(rows.get<T>());
+    return values;
+  }
+
+  template <class First, class Second, class... Args>
+  std::vector<std::pair<First, Second>> pairs(const char* sql, const Args&... args) {
+    std::vector<std::pair<First, Second>> values;
+    for (Query rows = database_.query(sql, args...); rows.step();) {
+      auto& [first, second] = values.emplace_back();
+      rows.read(first, second);
+    }
+    return values;
+  }
+
+  /// Statements that are put together at run time, whose addresses must last.
+  std::set<std::string> made_sql_;
+  Database database_;
+  std::int64_t version_ = 0;
+  std::uint64_t writes_ = 0;
+  std::uint64_t synced_writes_ = 0;
+  std::uint64_t awaited_writes_ = 0;
+  bool needs_sync_ = false;
+};
+
+}  // namespace runnel::broker

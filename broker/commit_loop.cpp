@@ -1,0 +1,274 @@
+#include "broker/commit_loop.h"
+
+#include "broker/broker_state.h"
+#include "broker/net/relay.h"
+#include "stream/base/logging.h"
+
+namespace runnel::broker {
+namespace {
+
+constexpr std::size_t max_listed_clients = 10'000;
+
+/// Runs `task`, and returns the error if it failed in a way that leaves the store unusable.
+MaybeError attempt(const Task& task) {
+  try {
+    task();
+    return std::nullopt;
+  } catch (const CatalogFailure& failure) {
+    return failure.error();
+  } catch (const Error& error) {
+    return error;
+  } catch (const std::out_of_range&) {
+    return Error{ErrorCode::damaged, "the catalog contradicts itself"};
+  } catch (const std::exception& error) {
+    return Error{ErrorCode::internal, error.what()};
+  }
+}
+
+}  // namespace
+
+CommitLoop::CommitLoop(Config config, EventLoop& loop, Relay& relay)
+    : config_{std::move(config)},
+      loop_{loop},
+      relay_{relay},
+      sessions_{config_, *this},
+      ballast_{loop.disk(), config_.catalog_directory, config_.thresholds.ballast_bytes} {
+  open_state();
+  if (outage_) throw Error{*outage_};
+  ballast_.try_to_hold();
+  try {
+    ballast_.require();
+  } catch (const Error& shortage) {
+    log(LogLevel::warning, "{}", shortage.what());
+  }
+  work([] {});
+  loop_.after(config_.tick(), [this] { tick(); });
+}
+
+CommitLoop::~CommitLoop() = default;
+
+void CommitLoop::open_state() {
+  if (stays_down_) return;
+  const auto open = [this] {
+    state_ = std::make_shared<BrokerState>(config_, loop_, static_cast<Rounds&>(*this),
+                                           relay_.permits(), ballast_, damage_);
+  };
+  outage_ = attempt(open);
+  if (outage_ && outage_->code() == ErrorCode::disk_full) {
+    ballast_.give_up();
+    outage_ = attempt(open);
+  }
+}
+
+void CommitLoop::guard(const Task& task) {
+  if (!state_) return;
+  const std::size_t fenced = damage_.unwritable.size();
+  const MaybeError failure = attempt(task);
+  if (!failure) return;
+  if (failure->code() == ErrorCode::damaged) {
+    damage_.cause = failure;
+    // Damage that no one topic accounts for would only be met again.
+    stays_down_ = damage_.unwritable.size() == fenced;
+  }
+  fail(*failure);
+}
+
+void CommitLoop::work(const Task& task) {
+  guard(task);
+  // The loop runs this after the other requests that have already arrived.
+  if (!std::exchange(round_open_, true)) loop_.post([this] { finish_round(); });
+}
+
+void CommitLoop::finish_round() {
+  round_open_ = false;
+  bool more = false;
+  guard([&] {
+    state_->commit();
+    release_all_synced(state_->catalog().synced_writes());
+    more = state_->notify_readers();
+    send_pending();
+    meters_.commits_answered(loop_.now());
+    more = state_->do_chores() || more;
+    send_pending();
+  });
+  if (more) work([] {});
+}
+
+void CommitLoop::release_synced(ClientId client, std::uint64_t writes) {
+  std::deque<AwaitingSync>& answers = awaiting_sync_[client];
+  for (; !answers.empty() && answers.front().writes <= writes; answers.pop_front()) {
+    pending_[client].frames += answers.front().frame;
+    pending_[client].writers.push_back(answers.front().request);
+  }
+  if (answers.empty()) awaiting_sync_.erase(client);
+}
+
+void CommitLoop::release_all_synced(std::uint64_t writes) {
+  for (auto next = awaiting_sync_.begin(); next != awaiting_sync_.end();)
+    release_synced((next++)->first, writes);
+}
+
+// Readers first: they have further to go, and each send takes the time to wake a process.
+void CommitLoop::send_pending() {
+  const auto all = std::exchange(pending_, {});
+  for (const bool pushes : {true, false}) {
+    for (const auto& [client, held] : all) {
+      if (held.has_push == pushes) sessions_.send(client, held.frames);
+    }
+  }
+}
+
+void CommitLoop::push(ClientId client, wire::Message message) {
+  if (!is_connected(client) || !sessions_.has_room(client, pending_[client].frames.size())) return;
+  pending_[client].frames += wire::encode(0, std::move(message));
+  pending_[client].has_push = true;
+}
+
+DiskDone CommitLoop::in_round(DiskDone done) {
+  return [this, store = std::weak_ptr{state_}, done = std::move(done)](const MaybeError& status) {
+    if (!store.expired()) work([&] { done(status); });
+  };
+}
+
+bool CommitLoop::is_connected(ClientId client) const { return sessions_.is_connected(client); }
+
+bool CommitLoop::admit(Socket& socket, const wire::ProofT& proof) {
+  if (proof.purpose == wire::Purpose::Files) {
+    relay_.take_over(socket, proof);
+    return false;
+  }
+  if (outage_) throw Error{*outage_};
+  return true;
+}
+
+void CommitLoop::on_client_joined(const wire::ProofT& proof) {
+  if (proof.purpose == wire::Purpose::Relayed) relay_.permits().enter(ClientId{proof.client});
+  clients_[ClientId{proof.client}] = {
+      .id = proof.client,
+      .address = sessions_.peer(ClientId{proof.client}),
+      .relayed = proof.purpose == wire::Purpose::Relayed,
+      .connected_at_ns = loop_.wall_time().time_since_epoch().count()};
+}
+
+wire::StatsT CommitLoop::stats() const {
+  wire::StatsT stats = meters_.report();
+  if (damage_.cause) stats.trouble = damage_.cause->what();
+  if (ballast_.shortage()) stats.trouble = ballast_.shortage()->what();
+  stats.connections = clients_.size();
+  stats.refused_connections = sessions_.refusals();
+  for (const auto& [id, client] : clients_) {
+    if (stats.clients.size() < max_listed_clients)
+      stats.clients.push_back(std::make_unique<wire::ClientStateT>(client));
+  }
+  state_->describe_clients(stats);
+  return stats;
+}
+
+wire::Message CommitLoop::answer_to(ClientId client, wire::Message& request) try {
+  if (request.AsGetStats() != nullptr) return wire::wrap(stats());
+  const Instant arrival = loop_.now();
+  wire::Message answer = state_->handle(client, request);
+  if (request.AsNotify() != nullptr) meters_.commit_arrived(arrival);
+  return answer;
+} catch (const Error& error) {
+  // Asking after a topic or a group is how clients learn that there is none.
+  if (error.code() != ErrorCode::unknown_topic && error.code() != ErrorCode::unknown_group)
+    meters_.request_refused();
+  return wire::wrap(to_wire(error));
+}
+
+void CommitLoop::on_request(ClientId client, wire::EnvelopeT& request) {
+  work([&] {
+    // Listed first, because a failure of the catalog leaves this function at once.
+    if (request.request != 0) pending_[client].writers.push_back(request.request);
+    Catalog& catalog = state_->catalog();
+    const std::uint64_t writes = catalog.writes();
+    wire::Message answer = answer_to(client, request.body);
+    if (request.request == 0) return;
+    const bool late = request.body.AsAck() != nullptr && catalog.awaited_writes() > writes;
+    if (late || catalog.writes() == writes) pending_[client].writers.pop_back();
+    std::string frame = wire::encode(request.request, std::move(answer));
+    if (frame.size() > wire::max_frame_bytes) {
+      const Error too_large{ErrorCode::limit_exceeded,
+                            "the answer is over the limit of 16 MiB for a message"};
+      frame = wire::encode(request.request, wire::wrap(to_wire(too_large)));
+    }
+    if (!sessions_.has_room(client, pending_[client].frames.size())) return;
+    if (late)
+      return awaiting_sync_[client].push_back(
+          {request.request, std::move(frame), catalog.writes()});
+    if (awaiting_sync_.contains(client)) {
+      // A client's answers keep their order.
+      catalog.require_sync();
+      release_synced(client, catalog.writes());
+    }
+    pending_[client].frames += frame;
+  });
+}
+
+void CommitLoop::on_client_gone(ClientId client) {
+  pending_.erase(client);
+  awaiting_sync_.erase(client);
+  relay_.permits().leave(client);
+  clients_.erase(client);
+  work([&] { state_->client_gone(client); });
+}
+
+// A commit that failed can still be in the log. So the broker does what a restart would: it
+// forgets all that is in memory, and clients reconnect to whatever the catalog turns out to hold.
+// Requests that only read get no answer, and so are sent again.
+void CommitLoop::fail(const Error& error) {
+  rare_path<"catalog: it fails, and is opened anew">();
+  log(LogLevel::error, "{}", error.what());
+  const wire::FailureT failure = to_wire(with_outcome(error, Outcome::unknown));
+  release_all_synced(UINT64_MAX);
+  for (auto& [client, held] : pending_) {
+    held.frames.clear();
+    // With the ballast gone there is room for what just failed, so its client simply sends it
+    // again.
+    if (error.code() == ErrorCode::disk_full && !ballast_.shortage()) {
+      rare_path<"catalog: the ballast makes room">();
+      continue;
+    }
+    for (const std::uint64_t request : held.writers)
+      held.frames += wire::encode(request, wire::wrap(failure));
+  }
+  send_pending();
+  sessions_.close_all();
+  relay_.permits().clear();
+  clients_.clear();
+  meters_.catalog_failed();
+  state_.reset();
+  outage_ = error;
+  if (error.code() == ErrorCode::disk_full) ballast_.give_up();
+  // At once the first time, and then only with each tick, so that a lasting fault does not spin.
+  if (!stopped_ && !std::exchange(reopened_this_tick_, true)) open_state();
+}
+
+void CommitLoop::tick() {
+  if (stopped_) return;
+  loop_.after(config_.tick(), [this] { tick(); });
+  reopened_this_tick_ = false;
+  sessions_.tick();
+  if (!state_) open_state();
+  ballast_.try_to_hold();
+  work([this] { state_->tick(); });
+}
+
+void CommitLoop::stop() {
+  stopped_ = true;
+  guard([this] {
+    state_->catalog().require_sync();
+    state_->commit();
+    release_all_synced(UINT64_MAX);
+    send_pending();
+    state_->close();
+  });
+  sessions_.close_all();
+  state_.reset();
+  const MaybeError failure =
+      std::exchange(outage_, Error{ErrorCode::broker_unavailable, "the broker is stopping"});
+  if (failure) throw Error{*failure};
+}
+
+}  // namespace runnel::broker

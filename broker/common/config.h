@@ -1,0 +1,31 @@
+#pragma once
+
+#include "broker/common/thresholds.h"
+#include "broker/common/witness.h"
+#include "stream/io/event_loop.h"
+
+namespace runnel::broker {
+
+struct Config {
+  std::filesystem::path data_directory;
+  std::filesystem::path catalog_directory;
+  std::string token;
+  std::string run_id;
+  Witness* witness = nullptr;
+  Duration session_timeout{};
+  std::size_t max_topics = 0;
+  std::size_t max_groups = 0;
+  std::size_t max_connections = 0;
+  std::string sqlite_vfs{};
+  bool shared_file_system = false;
+  Thresholds thresholds{};
+
+  /// How often periodic work runs. Time-outs count these ticks rather than read a clock, so a
+  /// stall of the broker is not held against its clients.
+  [[nodiscard]] Duration tick() const {
+    return std::min<Duration>(session_timeout / 8, std::chrono::seconds{1});
+  }
+  [[nodiscard]] std::int64_t ticks_per_session() const { return session_timeout / tick(); }
+};
+
+}  // namespace runnel::broker

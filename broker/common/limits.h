@@ -1,0 +1,28 @@
+#pragma once
+
+#include <runnel/units.h>
+
+#include "stream/base/errors.h"
+
+// The limits that are not options. docs/limits.md states them all for users.
+namespace runnel::broker::limits {
+
+inline constexpr std::size_t partitions_in_all = 1'000'000;
+
+inline constexpr std::size_t group_positions = 1'000'000;
+inline constexpr std::size_t subscribed_partitions = 2'000'000;
+
+inline constexpr std::size_t stored_patterns = 100'000;
+inline constexpr std::size_t handshakes = 10'000;
+inline constexpr std::size_t relayed_files = 4096;
+inline constexpr std::size_t unsent_bytes = 64_MiB;
+inline constexpr std::chrono::seconds handshake{5};
+inline constexpr std::uint64_t max_segment_bytes = 1024_GiB;
+
+inline void check(std::string_view what, std::size_t wanted, std::size_t limit) {
+  if (wanted > limit) {
+    throw make_error(ErrorCode::limit_exceeded, "the broker is at its limit of {} {}", limit, what);
+  }
+}
+
+}  // namespace runnel::broker::limits

@@ -1,0 +1,132 @@
+#pragma once
+
+#include <runnel/format/segment.h>
+#include <runnel/topic.h>
+
+#include <set>
+#include <vector>
+
+// What the broker knows, as it is held in memory and stored in the catalog.
+namespace runnel::broker {
+
+enum class TopicKey : std::uint64_t {};
+enum class ClientId : std::uint64_t {};
+inline constexpr ClientId nobody{};
+
+/// A flush's number within its topic, in commit order.
+using FlushIndex = std::uint64_t;
+
+struct PlacedExtent {
+  format::Extent extent;
+  Offset first_offset = 0;
+
+  [[nodiscard]] Offset end_offset() const { return first_offset + extent.new_records; }
+};
+static_assert(sizeof(PlacedExtent) == 32 && std::has_unique_object_representations_v<PlacedExtent>);
+
+struct StoredFlush {
+  FlushIndex index = 0;
+  SegmentId segment{};
+  Timestamp time{};
+  std::vector<PlacedExtent> extents;
+
+  [[nodiscard]] FilePosition end() const {
+    return extents.back().extent.file_offset + extents.back().extent.num_bytes;
+  }
+  [[nodiscard]] std::uint64_t bytes() const {
+    return raw(end()) - raw(extents.front().extent.file_offset);
+  }
+};
+
+/// A point between two flushes of a topic, with the totals of all that came before it.
+struct LogPoint {
+  FlushIndex flush = 0;
+  std::uint64_t bytes = 0;
+  Timestamp time{};
+  std::vector<Offset> ends;
+
+  void pass(const StoredFlush& next) {
+    flush = next.index + 1;
+    bytes += next.bytes();
+    time = next.time;
+    for (const PlacedExtent& placed : next.extents) {
+      ends.at(placed.extent.partition) = placed.end_offset();
+    }
+  }
+};
+
+struct Topic : TopicRules {
+  TopicKey key{};
+  Uuid id;
+  std::string name;
+  bool buffered = false;
+  /// Everything before it has been removed.
+  LogPoint floor;
+
+  /// Buffered topics: the flushes below it are on stable storage.
+  FlushIndex synced = 0;
+  /// Buffered topics: no offset from here on has been given out. 0 when nothing is at risk.
+  Offset reserved = 0;
+
+  bool had_writer = false;
+  /// Writers that were given up on since the topic was last without any.
+  std::uint64_t lost_writers = 0;
+
+  // Derived at start-up, not stored.
+  LogPoint head;
+  std::uint32_t open_writers = 0;
+  bool has_directory = false;
+
+  [[nodiscard]] std::uint32_t partitions() const {
+    return static_cast<std::uint32_t>(floor.ends.size());
+  }
+};
+
+struct Writer {
+  WriterId id{};
+  TopicKey topic{};
+  ClientId client{};
+  /// When it was given up on, or the epoch while it counts as open.
+  Timestamp lost_at{};
+  std::uint64_t next_sequence = 1;
+  std::set<SegmentId> open_segments;
+
+  [[nodiscard]] bool lost() const { return lost_at != Timestamp{}; }
+};
+
+/// How a flush was answered.
+struct Receipt {
+  std::vector<Offset> offsets;
+  /// Of the place of the flush's bytes. Receipts of format 1 have 0.
+  std::uint64_t fingerprint = 0;
+};
+
+/// A jump ahead of the wall clock that is not believed yet.
+struct ClockLeap {
+  Timestamp from{};
+  Timestamp to{};
+};
+
+/// A segment that can still take flushes.
+struct OpenSegment {
+  SegmentId id{};
+  TopicKey topic{};
+  WriterId writer{};
+  FilePosition end = format::first_batch_position;
+};
+
+/// A group's state for one partition.
+struct StoredPosition {
+  Offset position = 0;
+  /// False until a member has said where the group starts.
+  bool positioned = false;
+  /// Changes whenever the partition changes hands.
+  std::uint64_t generation = 0;
+  /// Who has it, or had it last and did not give it back.
+  ClientId holder = nobody;
+  bool held = false;
+  /// Offsets that it has moved past after they were deleted.
+  std::uint64_t missed = 0;
+};
+
+}  // namespace runnel::broker

@@ -1,0 +1,109 @@
+#include "broker/directory/audit.h"
+
+#include <algorithm>
+#include <map>
+
+#include "stream/base/logging.h"
+#include "stream/io/segment_reader.h"
+
+namespace runnel::broker {
+namespace {
+
+namespace fs = std::filesystem;
+using Findings = std::vector<std::string>;
+
+void find_unknown_files(Disk& disk, const fs::path& root, Catalog& catalog, Findings& findings,
+                        const OnStray& on_stray) {
+  const std::string last = format::segment_file_name(catalog.last_segment());
+  std::map<std::string, TopicKey> keys;
+  for (const auto& folder : catalog.topic_folders()) keys[folder.id.to_string()] = folder.key;
+  for_each_topic_directory(
+      disk, root, [&](const fs::path& directory, const std::vector<std::string>& files) {
+        std::set<std::string> known;
+        const auto key = keys.find(directory.filename());
+        if (key != keys.end()) {
+          for (const SegmentId id : catalog.segments_of(key->second))
+            known.insert(format::segment_file_name(id));
+        }
+        for (const std::string& file : files) {
+          if (known.contains(file)) continue;
+          if (key == keys.end() || file.size() != last.size() || file > last) {
+            findings.push_back(
+                fmt::format("the catalog does not know {}", quote((directory / file).native())));
+          } else if (on_stray) {
+            on_stray(directory / file);
+          }
+        }
+      });
+}
+
+// SQLite drops without a word all commits after a damaged one in its log. The flushes that they
+// covered look like an uncommitted tail, except that later headers say they were answered.
+void find_answered_tail(Disk& disk, const fs::path& path, const Catalog::Tail& tail,
+                        Findings& findings) {
+  const auto file = disk.open(path);
+  if (!file) return;
+  const auto look = [&](const format::BatchHeader& header) {
+    if (header.segment != tail.segment) return false;
+    if (header.answered_sequence <= tail.last_sequence) return true;
+    findings.push_back(
+        fmt::format("{} shows that flush {} was committed, and the catalog ends at {}",
+                    quote(path.native()), header.answered_sequence, tail.last_sequence));
+    return false;
+  };
+  SegmentReader{*file}.walk(tail.end, SegmentReader::AtDamage::stop, look);
+}
+
+}  // namespace
+
+Error stale_catalog(std::string_view evidence) {
+  return make_error(ErrorCode::damaged,
+                    "the catalog is missing, damaged or older than the segments: {}. Nothing was "
+                    "changed. Restore a backup, or use 'runnel salvage'",
+                    evidence);
+}
+
+void for_each_topic_directory(
+    Disk& disk, const fs::path& data_directory,
+    const std::function<void(const fs::path&, const std::vector<std::string>&)>& visit) {
+  const fs::path topics = format::topics_directory(data_directory);
+  const std::size_t id_length = Uuid{}.to_string().size();
+  for (const std::string& name : disk.list(topics)) {
+    if (name.size() != id_length) continue;
+    std::vector<std::string> files = disk.list(topics / name);
+    std::erase_if(files, [](const std::string& file) { return !file.ends_with(".seg"); });
+    std::ranges::sort(files);
+    if (!files.empty()) visit(topics / name, files);
+  }
+}
+
+void check_catalog_exists(Disk& disk, const fs::path& data_directory,
+                          const fs::path& catalog_directory) {
+  // SQLite deletes the log of a database whose file is missing or empty, so look before it does.
+  const auto catalog = disk.open(catalog_directory / catalog_file);
+  if (catalog && !catalog->read_now({}, 1).empty()) return;
+  for_each_topic_directory(disk, data_directory, [&](const fs::path& directory, const auto&) {
+    throw stale_catalog(fmt::format("{} is missing or empty, but {} holds segments",
+                                    quote((catalog_directory / catalog_file).native()),
+                                    quote(directory.native())));
+  });
+}
+
+Findings audit_catalog(Disk& disk, const fs::path& data_directory, Catalog& catalog,
+                       const OnStray& on_stray) {
+  Findings findings;
+  find_unknown_files(disk, data_directory, catalog, findings, on_stray);
+  for (const Catalog::Tail& tail : catalog.durable_tails()) {
+    try {
+      find_answered_tail(disk, format::segment_path(data_directory, tail.topic, tail.segment), tail,
+                         findings);
+    } catch (const Error& error) {
+      // One file that belongs to another user must not keep all topics from being served.
+      if (error.code() != ErrorCode::access_denied) throw;
+      log(LogLevel::warning, "{}", error.what());
+    }
+  }
+  return findings;
+}
+
+}  // namespace runnel::broker

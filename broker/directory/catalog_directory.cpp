@@ -1,0 +1,122 @@
+#include "broker/directory/catalog_directory.h"
+
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "broker/catalog/catalog.h"
+#include "broker/directory/store_access.h"
+#include "stream/base/small_files.h"
+#include "stream/os/file_systems.h"
+#include "stream/protocol/credentials.h"
+
+namespace runnel::broker {
+namespace {
+
+namespace fs = std::filesystem;
+
+/// In the data directory, if the catalog is elsewhere. It holds the path.
+constexpr std::string_view pointer_file = "catalog-directory";
+
+/// In both directories, with the same random text.
+constexpr std::string_view store_id_file = "store-id";
+
+void keep_note(const fs::path& path, const std::string& text, const fs::path& data_directory) {
+  if (read_small_file(path) != text) {
+    overwrite_file(path, text, S_IRUSR | S_IWUSR);
+    sync_path(path);
+    sync_path(path.parent_path());
+  }
+  match_store_access(path, data_directory);
+}
+
+void check_pair(const fs::path& data, const fs::path& directory) {
+  if (fs::exists(data / catalog_file)) {
+    throw make_error(ErrorCode::invalid_argument,
+                     "both {} and {} hold a catalog. To restore a backup, empty the second and "
+                     "move the backup's {} there",
+                     quote(data.native()), quote(directory.native()), catalog_file);
+  }
+  if (!fs::exists(format::topics_directory(data))) {
+    throw make_error(ErrorCode::invalid_argument,
+                     "the catalog in {} belongs to a store, and {} holds none: is it mounted?",
+                     quote(directory.native()), quote(data.native()));
+  }
+  // A catalog that was moved here by hand has no id yet.
+  const std::string id = read_small_file(directory / store_id_file).value_or("");
+  if (!id.empty() && id != read_small_file(data / store_id_file)) {
+    throw make_error(ErrorCode::invalid_argument,
+                     "the catalog in {} belongs to another store than {}",
+                     quote(directory.native()), quote(data.native()));
+  }
+}
+
+fs::path full_path(const fs::path& path) {
+  const fs::path full = fs::weakly_canonical(fs::absolute(path));
+  return full.has_filename() ? full : full.parent_path();
+}
+
+void refuse_network(fs::path directory) {
+  const std::string shown = quote(directory.native());
+  while (!fs::exists(directory)) directory = directory.parent_path();
+  if (const auto kind = network_file_system(directory)) {
+    throw make_error(
+        ErrorCode::invalid_argument,
+        "the catalog cannot be in {}, which is on a network file system ({}): SQLite "
+        "cannot rely on its locks and syncs. Name a local directory with `catalog_directory`",
+        shown, *kind);
+  }
+}
+
+}  // namespace
+
+fs::path find_catalog_directory(const fs::path& data_directory) {
+  if (fs::exists(data_directory / catalog_file)) return data_directory;
+  const std::string noted = read_small_file(data_directory / pointer_file).value_or("");
+  return noted.empty() ? data_directory : fs::path{noted};
+}
+
+void check_catalog_directory(const fs::path& data_directory, const fs::path& wanted) try {
+  if (data_directory.empty())
+    throw Error{ErrorCode::invalid_argument, "the broker needs a data directory"};
+  const fs::path data = full_path(data_directory);
+  const fs::path directory = wanted.empty() ? data : full_path(wanted);
+  if (fs::is_directory(directory)) require_writable(directory);
+  refuse_network(directory);
+  if (directory != data && fs::exists(directory / catalog_file)) return check_pair(data, directory);
+  const fs::path last = find_catalog_directory(data);
+  if (last != directory && fs::exists(last / catalog_file)) {
+    throw make_error(
+        ErrorCode::invalid_argument,
+        "the catalog of {} is in {}: name that with `catalog_directory`, or move its files "
+        "catalog.db* to {}",
+        quote(data.native()), quote(last.native()), quote(directory.native()));
+  }
+} catch (const fs::filesystem_error& error) {
+  throw file_error("use the directory", error.path1(), error.code().value());
+}
+
+fs::path make_catalog_directory(const fs::path& data_directory, const fs::path& wanted) {
+  fs::path directory = wanted.empty() ? data_directory : full_path(wanted);
+  if (!fs::exists(directory)) {
+    make_directories(directory);
+    fs::permissions(directory, fs::perms::owner_all);
+    hand_over(directory, facts_of(format::topics_directory(data_directory)));
+  }
+  return directory;
+}
+
+void pair_directories(const fs::path& data_directory, const fs::path& catalog_directory) {
+  for (const std::string_view name : {catalog_file, catalog_log_file})
+    match_store_access(catalog_directory / name, data_directory);
+  if (catalog_directory == data_directory) {
+    ::unlink((data_directory / pointer_file).c_str());
+    return;
+  }
+  std::string id = read_small_file(data_directory / store_id_file).value_or("");
+  if (id.empty()) id = random_secret();
+  keep_note(data_directory / store_id_file, id, data_directory);
+  keep_note(catalog_directory / store_id_file, id, data_directory);
+  keep_note(data_directory / pointer_file, catalog_directory.native(), data_directory);
+}
+
+}  // namespace runnel::broker

@@ -1,0 +1,185 @@
+#include "broker/directory/data_directory.h"
+
+#include <fcntl.h>
+#include <runnel/format/segment.h>
+#include <runnel/units.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+
+#include <thread>
+
+#include "broker/catalog/catalog.h"
+#include "broker/directory/ballast.h"
+#include "broker/directory/catalog_directory.h"
+#include "broker/directory/store_access.h"
+#include "stream/base/errors.h"
+#include "stream/base/logging.h"
+#include "stream/base/small_files.h"
+#include "stream/protocol/credentials.h"
+
+namespace runnel::broker {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr std::size_t address_field_bytes = 128;
+// Anyone who can connect gets a proof that is made from the token, and can try guesses against it.
+constexpr std::size_t least_token_bytes = 32;
+
+}  // namespace
+
+DataDirectory::DataDirectory(const BrokerOptions& options, const std::string& token) {
+  const fs::path& path = options.data_directory;
+
+  try {
+    make_directories(fs::absolute(path));
+    path_ = fs::canonical(path);
+    require_writable(path_);
+    refuse_unfinished(path_);
+    refuse_foreign_directory(options.catalog_directory);
+    refuse_public_directory(path_);
+    lock();
+    set_store_access(path_, options.share_with_group);
+    match_store_access(path_ / lock_file, path_);
+    catalog_path_ = make_catalog_directory(path_, options.catalog_directory);
+  } catch (const fs::filesystem_error& error) {
+    if (error.code().value() == EACCES) require_writable(error.path1().parent_path());
+    throw file_error("use the directory", error.path1().empty() ? path : error.path1(),
+                     error.code().value());
+  }
+  const std::string stored = read_small_file(path_ / token_file).value_or("");
+  // A power loss during the first start may leave zeros, which anyone could guess.
+  const bool usable = !stored.empty() && stored.find('\0') == std::string::npos;
+  token_ = token;
+  if (token_.empty())
+    token_ = usable ? clean_token(stored, quote((path_ / token_file).native())) : random_secret();
+  if (token_.size() < least_token_bytes) {
+    throw make_error(ErrorCode::invalid_argument, "the token must have at least {} characters",
+                     least_token_bytes);
+  }
+  if (token_ != stored) overwrite(token_file, token_);
+  match_store_access(path_ / token_file, path_);
+  // Clients on other hosts keep copies of it.
+  sync_path(path_ / token_file);
+  overwrite(run_id_file, run_id_ = random_secret());
+  announce("");
+}
+
+// Closing would not do it while a forked child has the descriptor too.
+DataDirectory::~DataDirectory() { ::flock(lock_.get(), LOCK_UN); }
+
+// The broker changes the directory's permissions, which must not happen to, say, /tmp.
+void DataDirectory::refuse_foreign_directory(const fs::path& catalog_directory) const {
+  if (fs::exists(path_ / lock_file) || fs::exists(path_ / catalog_file) ||
+      fs::exists(path_ / run_id_file))
+    return;
+  for (const auto& entry : fs::directory_iterator{path_}) {
+    const fs::path name = entry.path().filename();
+    std::error_code missing;
+    if (comes_with_a_volume(name) || name == lock_file ||
+        fs::equivalent(entry.path(), catalog_directory, missing))
+      continue;
+    throw make_error(ErrorCode::invalid_argument,
+                     "{} is neither empty nor a Runnel data directory: it holds {} and no {}",
+                     quote(path_.native()), quote(name.native()), catalog_file);
+  }
+}
+
+void DataDirectory::lock() {
+  const fs::path path = path_ / lock_file;
+  lock_ = Descriptor{::open(path.c_str(), O_RDWR | O_CREAT | O_CLOEXEC, S_IRUSR | S_IWUSR)};
+  if (!lock_) throw file_error("open", path, errno);
+  // A broker that was just killed holds the lock until the kernel has torn it down.
+  const auto deadline = std::chrono::steady_clock::now() + 1s;
+  while (::flock(lock_.get(), LOCK_EX | LOCK_NB) != 0) {
+    if (errno != EWOULDBLOCK) throw file_error("lock", path, errno);
+    if (std::chrono::steady_clock::now() > deadline) {
+      throw make_error(ErrorCode::directory_in_use,
+                       "another broker is using {}, or it is being verified or backed up",
+                       quote(path_.native()));
+    }
+    std::this_thread::sleep_for(10ms);
+  }
+  // The length shows remove_abandoned_stores() that the lock has been taken, and needs no space.
+  if (::ftruncate(lock_.get(), 1) != 0) throw file_error("write", path, errno);
+}
+
+// No client reads these before the broker listens.
+void DataDirectory::overwrite(std::string_view name, std::string_view text) const {
+  try {
+    overwrite_file(path_ / name, text, S_IRUSR | S_IWUSR);
+  } catch (const Error& error) {
+    // A file system that copies on write needs room even for this.
+    if (error.code() != ErrorCode::disk_full ||
+        ::unlink((catalog_path_ / ballast_file).c_str()) != 0)
+      throw;
+    overwrite_file(path_ / name, text, S_IRUSR | S_IWUSR);
+  }
+  match_store_access(path_ / name, path_);
+}
+
+void DataDirectory::announce(std::string address) const {
+  const bool listens = !address.empty();
+  address.resize(address_field_bytes, '\n');
+  try {
+    overwrite(address_file, address);
+  } catch (const Error& error) {
+    // Only a running broker can delete topics, and so make room.
+    if (error.code() != ErrorCode::disk_full) throw;
+    if (listens)
+      log(LogLevel::warning, "{}: verify and backup cannot find this broker", error.what());
+  }
+}
+
+fs::path usable_token_file(const fs::path& data_directory) {
+  const fs::path path = data_directory / token_file;
+  const std::string text = read_small_file(path).value_or("");
+  try {
+    return clean_token(text, token_file).size() < least_token_bytes ? fs::path{} : path;
+  } catch (const Error&) {
+    return {};
+  }
+}
+
+void refuse_unfinished(const fs::path& data_directory) {
+  if (fs::exists(data_directory / unfinished_file)) {
+    throw make_error(ErrorCode::damaged, "{} is from a salvage that did not finish: remove it",
+                     quote(data_directory.native()));
+  }
+}
+
+void make_new_directory(const fs::path& path, const fs::path& source) try {
+  if (fs::exists(path)) {
+    require_writable(path);
+    for (const auto& entry : fs::directory_iterator{path}) {
+      if (!comes_with_a_volume(entry.path().filename()))
+        throw make_error(ErrorCode::invalid_argument, "{} is not empty", quote(path.native()));
+    }
+  }
+  if (*fs::relative(fs::absolute(path), fs::absolute(source)).begin() != "..") {
+    throw make_error(ErrorCode::invalid_argument, "{} is inside {}", quote(path.native()),
+                     quote(source.native()));
+  }
+  make_directories(fs::absolute(path));
+  const fs::path topics = format::topics_directory(source);
+  hand_over(fs::canonical(path), facts_of(fs::exists(topics) ? topics : source));
+} catch (const fs::filesystem_error& error) {
+  if (error.code().value() == EACCES) require_writable(error.path1().parent_path());
+  throw file_error("use the directory", path, error.code().value());
+}
+
+void remove_abandoned_stores(const fs::path& parent, std::string_view prefix) {
+  std::error_code ignored;
+  for (const auto& entry : fs::directory_iterator{parent, ignored}) {
+    if (!entry.path().filename().native().starts_with(prefix)) continue;
+    const Descriptor lock{
+        ::open((entry.path() / lock_file).c_str(), O_RDONLY | O_NONBLOCK | O_CLOEXEC)};
+    // One that is empty belongs to a broker that is still starting.
+    if (struct stat facts{}; lock && ::fstat(lock.get(), &facts) == 0 &&
+                             facts.st_uid == ::geteuid() && facts.st_size > 0 &&
+                             ::flock(lock.get(), LOCK_EX | LOCK_NB) == 0)
+      fs::remove_all(entry.path(), ignored);
+  }
+}
+
+}  // namespace runnel::broker

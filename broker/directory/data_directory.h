@@ -1,0 +1,63 @@
+#pragma once
+
+#include <runnel/broker_server.h>
+
+#include <filesystem>
+#include <string>
+
+#include "stream/base/descriptor.h"
+
+namespace runnel::broker {
+
+/// A broker holds an exclusive flock on it. Locks are mandatory on SMB, so no other descriptor may
+/// read or write it.
+inline constexpr std::string_view lock_file = "broker.lock";
+
+/// Where the broker that holds the lock listens.
+inline constexpr std::string_view address_file = "broker.address";
+
+/// Is there while a salvage fills the directory.
+inline constexpr std::string_view unfinished_file = "unfinished";
+void refuse_unfinished(const std::filesystem::path& data_directory);
+
+/// The data directory, made private and locked against other brokers for as long as this lives.
+class DataDirectory {
+ public:
+  /// An empty `token` keeps the one that the directory has, or makes one.
+  explicit DataDirectory(const BrokerOptions& options, const std::string& token = {});
+
+  DataDirectory(const DataDirectory&) = delete;
+  DataDirectory& operator=(const DataDirectory&) = delete;
+  ~DataDirectory();
+
+  [[nodiscard]] const std::filesystem::path& path() const { return path_; }
+  [[nodiscard]] const std::filesystem::path& catalog_path() const { return catalog_path_; }
+  [[nodiscard]] const std::string& token() const { return token_; }
+  [[nodiscard]] const std::string& run_id() const { return run_id_; }
+
+  /// Tells maintenance tools where the broker listens.
+  void announce(std::string address) const;
+
+ private:
+  void refuse_foreign_directory(const std::filesystem::path& catalog_directory) const;
+  void lock();
+  void overwrite(std::string_view name, std::string_view text) const;
+
+  std::filesystem::path path_;
+  std::filesystem::path catalog_path_;
+  Descriptor lock_;
+  std::string token_;
+  std::string run_id_;
+};
+
+/// The store's token file, or nothing if that holds no token.
+std::filesystem::path usable_token_file(const std::filesystem::path& data_directory);
+
+/// Throws unless `path` is missing or empty, and outside the store `source`. Then it makes it, for
+/// the owner of that store.
+void make_new_directory(const std::filesystem::path& path, const std::filesystem::path& source);
+
+/// Removes this user's stores in `parent` that are named `prefix`* and whose broker has died.
+void remove_abandoned_stores(const std::filesystem::path& parent, std::string_view prefix);
+
+}  // namespace runnel::broker

@@ -1,0 +1,211 @@
+#include "broker/log/buffered_topics.h"
+
+#include <algorithm>
+
+#include "broker/common/limits.h"
+#include "stream/base/logging.h"
+#include "stream/base/random.h"
+#include "stream/io/segment_reader.h"
+#include "stream/io/segments.h"
+
+namespace runnel::broker {
+namespace {
+
+/// Nothing for another user's file. That is for its readers to report, and stops nobody else.
+std::optional<std::shared_ptr<File>> open_if_allowed(Disk& disk,
+                                                     const std::filesystem::path& path) {
+  try {
+    return disk.open(path);
+  } catch (const Error& error) {
+    if (error.code() != ErrorCode::access_denied) throw;
+    return std::nullopt;
+  }
+}
+
+}  // namespace
+
+void BufferedTopics::recover() {
+  const bool commits_may_be_lost = !witness_agrees();
+  for (auto& [key, topic] : topics_.all()) {
+    if (!topic.buffered) continue;
+    // A writer on another host outlives the page cache, and may yet announce bytes that are gone.
+    if (topic.reserved != 0 || topic.open_writers > 0) {
+      for (const SegmentId segment : context_.catalog.segments_of(key)) writers_.seal(segment);
+    }
+    drop_what_was_lost(topic, commits_may_be_lost && topic.reserved != 0);
+    if (topic.reserved != 0) at_risk_.insert(key);
+  }
+  if (!commits_may_be_lost) return;
+  Witness& witness = *context_.config.witness;
+  witness.id = random_id();
+  witness.note({});
+  context_.catalog.set_witness(witness.id);
+}
+
+bool BufferedTopics::witness_agrees() {
+  const Witness& witness = *context_.config.witness;
+  if (witness.id == 0 || witness.id != context_.catalog.witness()) return false;
+  const Witness::Commit last = witness.last();
+  const Topic* const topic = topics_.find(last.topic);
+  const bool agrees =
+      topic != nullptr ? topic->head.flush >= last.flushes : last.flushes == 0 || last.deleted;
+  if (!agrees) rare_path<"buffered: commits are lost with no reboot">();
+  return agrees;
+}
+
+void BufferedTopics::flushed(const Topic& topic) {
+  at_risk_.insert(topic.key);
+  unwitnessed_ = {topic.key, topic.head.flush};
+}
+
+void BufferedTopics::deleting(const Topic& topic) {
+  // The deletion is synced, and all earlier commits with it.
+  if (unwitnessed_ && unwitnessed_->topic == topic.key) unwitnessed_->deleted = true;
+  Witness& witness = *context_.config.witness;
+  if (const Witness::Commit last = witness.last(); last.topic == topic.key)
+    witness.note({last.topic, last.flushes, true});
+}
+
+void BufferedTopics::committed() {
+  if (unwitnessed_) context_.config.witness->note(*std::exchange(unwitnessed_, std::nullopt));
+}
+
+void BufferedTopics::note_unverified(const Topic& topic) {
+  if (topic.synced < topic.head.flush)
+    context_.catalog.add_unverified_range(topic.key, topic.synced, topic.head.flush);
+}
+
+void BufferedTopics::drop_what_was_lost(Topic& topic, bool commits_may_be_lost) {
+  // The last broker may have died just as a sync failed, and then no later one will say so.
+  note_unverified(topic);
+  const std::vector<StoredFlush> lost = find_lost_flushes(topic);
+  for (const StoredFlush& flush : lost) {
+    rare_path<"buffered: a flush is dropped">();
+    context_.catalog.drop_flush(topic.key, flush);
+    topic.head.bytes -= flush.bytes();
+  }
+  if (commits_may_be_lost) {
+    rare_path<"buffered: offsets jump">();
+    // All of the reservation counts as given out.
+    std::ranges::fill(topic.head.ends, std::exchange(topic.reserved, 0));
+  }
+  if (commits_may_be_lost || !lost.empty()) {
+    log(LogLevel::warning,
+        "buffered topic {} was not synced when its machine or its disk went down; flushes lost: {}",
+        quote(topic.name), lost.size());
+    context_.catalog.add_checkpoint(topic.key, topic.head);
+  }
+  if (std::exchange(topic.synced, topic.head.flush) != topic.head.flush || commits_may_be_lost)
+    context_.catalog.save_topic(topic);
+}
+
+// Each doubt is settled for good, since the bytes are synced and then read from the disk itself.
+std::vector<StoredFlush> BufferedTopics::find_lost_flushes(const Topic& topic) {
+  std::vector<StoredFlush> lost;
+  FlushIndex next = topic.floor.flush;
+  std::set<SegmentId> synced;
+  const auto is_intact = [&](const StoredFlush& flush) {
+    const auto opened =
+        open_if_allowed(context_.loop.disk(), context_.path_of(topic, flush.segment));
+    if (!opened || !*opened) return !opened;
+    File* const file = opened->get();
+    if (synced.insert(flush.segment).second) {
+      file->sync_now();
+      file->forget_cache_now(flush.extents.front().extent.file_offset, limits::max_segment_bytes);
+    }
+    return std::ranges::none_of(flush.extents, [&](const PlacedExtent& placed) {
+      return SegmentReader{*file}.read(flush.segment, placed.extent).has_value();
+    });
+  };
+  for (const auto& range : context_.catalog.take_unverified_ranges(topic.key)) {
+    // There a writer syncs before it notifies, and this host may not see its bytes yet.
+    if (context_.config.shared_file_system) break;
+    const FlushIndex end = range.second;
+    context_.catalog.scan_flushes(topic, std::max(range.first, next),
+                                  [&](const StoredFlush& flush) {
+                                    if (flush.index < end && !is_intact(flush))
+                                      lost.push_back(flush);
+                                    return flush.index < end;
+                                  });
+    next = std::max(next, end);
+  }
+  return lost;
+}
+
+void BufferedTopics::tick() {
+  if (running_ > 0) return;
+  std::erase_if(at_risk_, [&](TopicKey key) {
+    Topic* const topic = topics_.find(key);
+    if (topic == nullptr) return true;
+    if (topic->synced < topic->head.flush) waiting_.push_back(key);
+    if (topic->synced < topic->head.flush || topic->open_writers > 0) return false;
+    // With nothing at risk, a power loss need not make this topic's offsets jump.
+    topic->reserved = 0;
+    context_.catalog.save_topic(*topic);
+    return true;
+  });
+  start_jobs();
+}
+
+void BufferedTopics::start_jobs() {
+  while (!waiting_.empty() && running_ < context_.thresholds.running_syncs) {
+    const Topic* const topic = topics_.find(waiting_.front());
+    waiting_.pop_front();
+    if (topic == nullptr) continue;
+    continue_job({topic->key, topic->head.flush,
+                  context_.catalog.segments_flushed_since(topic->key, topic->synced)});
+  }
+}
+
+void BufferedTopics::continue_job(Job job) {
+  Topic* const topic = topics_.find(job.topic);
+  if (topic == nullptr) return;
+  while (!job.segments.empty()) {
+    const SegmentId segment = job.segments.back();
+    job.segments.pop_back();
+    std::shared_ptr<File> file;
+    try {
+      file = open_if_allowed(context_.loop.disk(), context_.path_of(*topic, segment))
+                 .value_or(nullptr);
+      if (!file) require_mounted(context_.loop.disk(), context_.config.data_directory);
+    } catch (const Error& error) {
+      log(LogLevel::error, "{}", error.what());
+      return;  // The next tick tries again.
+    }
+    if (!file) continue;
+    ++running_;
+    file->sync(context_.rounds.in_round([this, job, segment](const MaybeError& failure) {
+      --running_;
+      if (const Topic* const hit = topics_.find(job.topic); failure && hit != nullptr) {
+        rare_path<"buffered: a sync fails">();
+        log(LogLevel::error, "{}", failure->what());
+        note_unverified(*hit);
+        writers_.report_failure(segment, *failure);
+      }
+      continue_job(job);
+      start_jobs();
+    }));
+    return;
+  }
+  topic->synced = job.head;
+  context_.catalog.save_synced_point(*topic);
+}
+
+void BufferedTopics::sync_all() {
+  for (const TopicKey key : at_risk_) {
+    Topic* const topic = topics_.find(key);
+    if (topic == nullptr) continue;
+    // A sync that is under way could be the one that gets to hear of a failure.
+    if (running_ > 0) note_unverified(*topic);
+    for (const SegmentId segment : context_.catalog.segments_flushed_since(key, topic->synced)) {
+      const auto file = open_if_allowed(context_.loop.disk(), context_.path_of(*topic, segment));
+      if (file && *file) (*file)->sync_now();
+      if (running_ > 0) writers_.seal(segment);
+    }
+    topic->synced = topic->head.flush;
+    topic->reserved = 0;
+    context_.catalog.save_topic(*topic);
+  }
+}
+
+}  // namespace runnel::broker

@@ -1,0 +1,53 @@
+#pragma once
+
+#include <deque>
+
+#include "broker/log/writers.h"
+
+namespace runnel::broker {
+
+/// Syncs the segments of buffered topics in the background, whether or not their writers still
+/// live, and finds out after a crash what did not reach the disk.
+class BufferedTopics {
+ public:
+  BufferedTopics(Context& context, Topics& topics, Writers& writers)
+      : context_{context}, topics_{topics}, writers_{writers} {}
+
+  /// Run at start-up.
+  void recover();
+  /// The topic has a new flush.
+  void flushed(const Topic& topic);
+  void deleting(const Topic& topic);
+  /// The round is committed, and nobody has heard of it yet.
+  void committed();
+  void tick();
+  /// For a clean stop. Blocks.
+  void sync_all();
+
+ private:
+  /// Syncing these segments puts the topic's flushes below `head` on stable storage.
+  struct Job {
+    TopicKey topic{};
+    FlushIndex head = 0;
+    std::vector<SegmentId> segments;
+  };
+
+  void note_unverified(const Topic& topic);
+  [[nodiscard]] bool witness_agrees();
+  void drop_what_was_lost(Topic& topic, bool commits_may_be_lost);
+  std::vector<StoredFlush> find_lost_flushes(const Topic& topic);
+  void start_jobs();
+  void continue_job(Job job);
+
+  Context& context_;
+  Topics& topics_;
+  Writers& writers_;
+  /// The topics that hold a reservation of offsets.
+  std::set<TopicKey> at_risk_;
+  std::optional<Witness::Commit> unwitnessed_;
+
+  std::deque<TopicKey> waiting_;
+  std::size_t running_ = 0;
+};
+
+}  // namespace runnel::broker

@@ -1,0 +1,50 @@
+#pragma once
+
+#include "broker/catalog/catalog.h"
+#include "stream/io/event_loop.h"
+
+namespace runnel::broker {
+
+/// Keeps a wrong wall clock from ageing fresh records. A step of that clock is believed only once
+/// it has lasted for a probation, and so is a start that does not fit the last stored time. Each
+/// time scale is held as its skew: the time on it, less the steady clock's.
+class CommitClock {
+ public:
+  /// A smaller step is drift.
+  static constexpr Duration tolerance = std::chrono::seconds{1};
+
+  CommitClock(const EventLoop& loop, Catalog& catalog, Duration probation)
+      : loop_{loop}, catalog_{catalog}, probation_{probation} {}
+
+  /// `latest` is the time of the store's last commit.
+  void start(Timestamp latest);
+
+  /// Never earlier than the truth, if either the believed time or the wall clock is right.
+  Timestamp for_commit();
+
+  /// The time by which to tell whether something is `age` old.
+  Timestamp for_age(Duration age);
+
+ private:
+  [[nodiscard]] Duration skew_of(Timestamp time) const {
+    return time.time_since_epoch() - loop_.now().time_since_epoch();
+  }
+  [[nodiscard]] Timestamp time_on(Duration skew) const {
+    return Timestamp{loop_.now().time_since_epoch() + skew};
+  }
+
+  void look();
+
+  const EventLoop& loop_;
+  Catalog& catalog_;
+  Duration probation_;
+  Duration wall_{};
+  Duration believed_{};
+  /// The earliest of the scales that have been believed.
+  Duration earliest_{};
+  Instant stepped_at_;
+  bool has_stepped_ = false;
+  bool leap_is_stored_ = false;
+};
+
+}  // namespace runnel::broker

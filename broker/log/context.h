@@ -1,0 +1,74 @@
+#pragma once
+
+#include "broker/catalog/catalog.h"
+#include "broker/common/config.h"
+#include "broker/common/segment_permits.h"
+#include "broker/log/commit_clock.h"
+#include "stream/base/invariant.h"
+#include "stream/base/rare_path.h"
+#include "stream/io/event_loop.h"
+#include "stream/protocol/messages.h"
+
+namespace runnel::broker {
+
+/// The broker works in rounds: it handles all that has arrived, commits, and only then sends.
+class Rounds {
+ public:
+  virtual ~Rounds() = default;
+
+  /// Sends `message` once this round has committed.
+  virtual void push(ClientId client, wire::Message message) = 0;
+  /// Makes `done` part of a round when the disk calls it, or drops it if the store was reopened.
+  virtual DiskDone in_round(DiskDone done) = 0;
+  [[nodiscard]] virtual bool is_connected(ClientId client) const = 0;
+};
+
+/// What has been found damaged in the catalog. It outlasts a reopening of the store.
+struct CatalogDamage {
+  /// The latest.
+  MaybeError cause;
+  std::set<TopicKey> topics;
+  /// Those that cannot even be added to.
+  std::set<TopicKey> unwritable;
+};
+
+/// A broken rule makes the broker drop all that it holds in memory, and open its store anew.
+inline void require(bool holds, std::string_view rule) {
+  if (!holds) throw CatalogFailure{broken_invariant(rule)};
+}
+
+/// What every part of the store works with.
+struct Context {
+  const Config& config;
+  EventLoop& loop;
+  Catalog& catalog;
+  Rounds& rounds;
+  SegmentPermits& permits;
+  CommitClock& clock;
+  CatalogDamage& damage;
+  const Thresholds& thresholds = config.thresholds;
+
+  /// Runs `work` on a topic's older flushes, which start-up has not read. Damage there undoes its
+  /// writes and throws Error, so that it reaches nobody else. What came before is committed first,
+  /// because SQLite gives up a whole transaction in which it meets damage.
+  template <class Work>
+  auto with_history(TopicKey topic, const Work& work) {
+    catalog.end_transaction();
+    try {
+      return work();
+    } catch (const CatalogFailure& failure) {
+      if (failure.error().code() != ErrorCode::damaged) throw;
+      rare_path<"catalog: damage in a topic's history">();
+      catalog.roll_back();
+      damage.cause = failure.error();
+      if (damage.topics.insert(topic).second) log(LogLevel::error, "{}", failure.what());
+      throw Error{failure.error()};
+    }
+  }
+
+  [[nodiscard]] std::filesystem::path path_of(const Topic& topic, SegmentId segment) const {
+    return format::segment_path(config.data_directory, topic.id, segment);
+  }
+};
+
+}  // namespace runnel::broker

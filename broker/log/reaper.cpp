@@ -1,0 +1,173 @@
+#include "broker/log/reaper.h"
+
+#include <limits>
+
+#include "stream/io/segments.h"
+
+namespace runnel::broker {
+namespace {
+
+constexpr std::int64_t most_ticks_between_retries = 64;
+
+}  // namespace
+
+Reaper::Reaper(Context& context, Topics& topics, Writers& writers)
+    : context_{context}, topics_{topics}, writers_{writers} {
+  for (const auto& folder : context_.catalog.topic_folders()) {
+    if (folder.deleted) directories_[folder.key] = folder.id;
+    if (!folder.deleted && topics_.at(folder.key).floor.flush == 0) continue;
+    to_prune_.insert(folder.key);
+    // A hole is not synced.
+    for (const auto& [segment, end] : context_.catalog.partly_deleted_segments(folder.key))
+      holes_[segment] = {format::segment_path(context_.config.data_directory, folder.id, segment),
+                         end};
+  }
+}
+
+void Reaper::raise_floor(Topic& topic, LogPoint floor) {
+  const auto ascend = [](const LogPoint& low, const LogPoint& high) {
+    return low.flush <= high.flush && std::ranges::equal(low.ends, high.ends, std::less_equal{});
+  };
+  require(ascend(topic.floor, floor) && ascend(floor, topic.head),
+          "a topic's floor never falls, and never passes its end");
+  require(floor.flush < topic.head.flush || floor.ends == topic.head.ends, "ends never fall");
+  topic.floor = std::move(floor);
+  context_.catalog.save_topic(topic);
+  // Sealing lets the file go once the floor has passed it, however slow or idle its writer is.
+  for (const SegmentId segment : context_.catalog.open_segments_below_floor(topic))
+    writers_.seal(segment);
+  context_.catalog.mark_deleting(topic);
+  to_prune_.insert(topic.key);
+  wake();
+}
+
+void Reaper::topic_deleted(const Topic& topic) {
+  directories_[topic.key] = topic.id;
+  to_prune_.insert(topic.key);
+  wake();
+}
+
+void Reaper::tick() {
+  if (ticks_to_retry_ == 0 && !busy_) retry_interval_ = 1;
+  if (ticks_to_retry_ == 0) return;
+  if (--ticks_to_retry_ > 0) return;
+  retry_interval_ = std::min(2 * retry_interval_, most_ticks_between_retries);
+  stuck_files_.clear();
+  directories_.merge(stuck_directories_);
+  wake();
+}
+
+bool Reaper::step(bool may_touch_files) {
+  if (!busy_ && may_touch_files) {
+    if (batches_.empty() && std::exchange(files_due_, false)) list_deleting();
+    if (!batches_.empty()) {
+      remove_files(batches_.front());
+      batches_.pop_front();
+    } else if (!holes_.empty()) {
+      punch_hole();
+    } else if (!directories_.empty()) {
+      remove_directory();
+    }
+  }
+  if (to_prune_.empty()) return false;
+  prune_rows();
+  return true;
+}
+
+void Reaper::list_deleting() {
+  for (const auto& [topic, segment] : context_.catalog.deleting_segments()) {
+    if (stuck_files_.contains(segment)) continue;
+    if (batches_.empty() || batches_.back().topic != topic ||
+        batches_.back().segments.size() == context_.thresholds.files_per_removal)
+      batches_.push_back({topic, {}});
+    batches_.back().segments.push_back(segment);
+  }
+}
+
+void Reaper::remove_files(const Batch& batch) {
+  std::vector<std::string> names;
+  names.reserve(batch.segments.size());
+  for (const SegmentId id : batch.segments) names.push_back(format::segment_file_name(id));
+  const auto directory = format::topic_directory(context_.config.data_directory, batch.topic);
+  remove(directory, std::move(names), [this, batch](bool removed) {
+    for (const SegmentId id : batch.segments) {
+      if (removed) {
+        context_.catalog.forget_segment(id);
+      } else if (batch.segments.size() > 1) {
+        batches_.push_back({batch.topic, {id}});
+      } else {
+        rare_path<"freeing: a file is stuck">();
+        stuck_files_.insert(id);
+      }
+    }
+  });
+}
+
+// There is no retry: the file system may have no holes, and the whole file goes in its turn.
+void Reaper::punch_hole() {
+  rare_path<"freeing: a hole is punched">();
+  const Hole hole = std::move(holes_.extract(holes_.begin()).mapped());
+  busy_ = true;
+  context_.loop.disk().punch_hole(
+      hole.path, format::first_batch_position, hole.end,
+      context_.rounds.in_round([this](const MaybeError& failure) {
+        busy_ = false;
+        if (failure && !std::exchange(hole_has_failed_, true))
+          log(LogLevel::warning, "{}: a segment is freed only as a whole", failure->what());
+      }));
+}
+
+void Reaper::remove_directory() {
+  const auto entry = *directories_.begin();
+  // The topic's row is what leads a later start to its flushes, so it goes last.
+  if (to_prune_.contains(entry.first)) return;
+  directories_.erase(entry.first);
+  remove(format::topics_directory(context_.config.data_directory), {entry.second.to_string()},
+         [this, entry](bool removed) {
+           if (!removed) stuck_directories_.insert(entry);
+           if (removed && !unprunable_.contains(entry.first))
+             context_.catalog.forget_topic(entry.first);
+         });
+}
+
+void Reaper::prune_rows() {
+  const TopicKey key = *to_prune_.begin();
+  const Topic* const topic = topics_.find(key);
+  const FlushIndex floor =
+      topic != nullptr ? topic->floor.flush : std::numeric_limits<FlushIndex>::max();
+  Catalog::Pruned pruned;
+  try {
+    pruned = context_.with_history(key, [&] {
+      return context_.catalog.prune_flushes(key, floor, context_.thresholds.flushes_per_chore);
+    });
+  } catch (const Error&) {
+    unprunable_.insert(key);
+  }
+  if (!pruned.more) to_prune_.erase(key);
+  if (topic == nullptr) return;
+  for (const auto& [segment, end] : pruned.deleted_up_to)
+    holes_[segment] = {context_.path_of(*topic, segment), end};
+}
+
+void Reaper::remove(const std::filesystem::path& directory, std::vector<std::string> names,
+                    std::function<void(bool)> then) {
+  busy_ = true;
+  context_.loop.disk().remove(
+      directory, std::move(names),
+      context_.rounds.in_round([this, then = std::move(then)](MaybeError failure) {
+        busy_ = false;
+        try {
+          // All that is missing from an empty mount point would count as removed.
+          require_mounted(context_.loop.disk(), context_.config.data_directory);
+        } catch (const Error& error) {
+          failure = error;
+        }
+        if (failure && ticks_to_retry_ == 0) {
+          log(LogLevel::error, "{}", failure->what());
+          ticks_to_retry_ = retry_interval_;
+        }
+        then(!failure);
+      }));
+}
+
+}  // namespace runnel::broker

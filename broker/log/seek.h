@@ -1,0 +1,37 @@
+#pragma once
+
+#include <map>
+
+#include "broker/log/context.h"
+
+namespace runnel::broker {
+
+/// Binary search over a topic's checkpoints. It remembers those it has read, so it is for one
+/// request.
+class Seeker {
+ public:
+  Seeker(Catalog& catalog, const Topic& topic) : catalog_{catalog}, topic_{topic} {}
+
+  /// A flush shortly before the first one that holds `offset` or a later one of the partition.
+  FlushIndex flush_before(std::uint32_t partition, Offset offset);
+  /// Each partition's first offset that was committed at `time` or later.
+  std::vector<Offset> offsets_at(Timestamp time);
+  /// The floor if there is none. `holds` must be true up to some point, and false from there on.
+  const LogPoint& last_checkpoint_where(const std::function<bool(const LogPoint&)>& holds);
+
+ private:
+  Catalog& catalog_;
+  const Topic& topic_;
+  std::map<FlushIndex, LogPoint> seen_;
+};
+
+/// The partitions that a request names, checked, or all of them.
+std::vector<std::uint32_t> chosen_partitions(const Topic& topic, const wire::LocateT& request);
+
+/// Throws out_of_range if the offset is past the partition's end.
+void check_offset(const Topic& topic, std::uint32_t partition, Offset offset);
+
+/// Call it before the request has written anything.
+wire::LocatedT locate(Context& context, const Topic& topic, const wire::LocateT& request);
+
+}  // namespace runnel::broker

@@ -1,0 +1,189 @@
+#include "broker/log/sequencer.h"
+
+#include <algorithm>
+
+#include "broker/log/seek.h"
+#include "stream/io/segments.h"
+
+namespace runnel::broker {
+namespace {
+
+template <class... Args>
+Error refusal(fmt::format_string<Args...> why, Args&&... args) {
+  return make_error(ErrorCode::bad_notification, "the notification is refused: {}",
+                    fmt::format(why, std::forward<Args>(args)...));
+}
+
+void check_extents(const Topic& topic, const std::vector<wire::Extent>& extents, FilePosition end) {
+  if (extents.empty()) throw refusal("it lists no batch");
+  std::uint32_t least_partition = 0;
+  for (const wire::Extent& listed : extents) {
+    const format::Extent extent = from_wire(listed);
+    check_partition(topic.name, extent.partition, topic.partitions());
+    if (extent.partition < least_partition) throw refusal("its partitions do not ascend");
+    if (extent.file_offset != end) {
+      throw refusal("a batch at byte {} {} the segment, which ends at {}", raw(extent.file_offset),
+                    extent.file_offset < end ? "overlaps" : "leaves a gap in", raw(end));
+    }
+    const std::uint64_t least_bytes =
+        sizeof(format::BatchHeader) + extent.new_records * format::record_prefix_bytes;
+    if (extent.new_records == 0 || extent.num_bytes < least_bytes ||
+        extent.num_bytes > format::max_batch_bytes ||
+        extent.num_bytes != format::padded(extent.num_bytes)) {
+      throw refusal("no batch has {} records in {} bytes", extent.new_records, extent.num_bytes);
+    }
+    least_partition = extent.partition + 1;
+    end = end + extent.num_bytes;
+  }
+}
+
+// A segment's bytes are written once, so their place stands for them.
+std::uint64_t fingerprint_of(const wire::FlushT& flush) {
+  return flush.segment << 32 | format::crc32c({reinterpret_cast<const char*>(flush.extents.data()),
+                                               flush.extents.size() * sizeof(wire::Extent)});
+}
+
+}  // namespace
+
+Sequencer::Sequencer(Context& context, Topics& topics, Writers& writers)
+    : context_{context}, topics_{topics}, writers_{writers} {
+  for (const auto& [key, topic] : topics_.all()) latest_ = std::max(latest_, topic.head.time);
+  context_.clock.start(latest_);
+}
+
+std::optional<std::vector<Offset>> Sequencer::earlier_answer(ClientId client,
+                                                             const wire::FlushT& flush) {
+  const Writer& writer = writers_.at(client, TopicKey{flush.topic}, WriterId{flush.writer});
+  if (flush.sequence >= writer.next_sequence) return std::nullopt;
+  auto receipt = context_.catalog.receipt(writer.id, flush.sequence);
+  if (!receipt || receipt->offsets.size() != flush.extents.size() ||
+      (receipt->fingerprint != 0 && receipt->fingerprint != fingerprint_of(flush))) {
+    throw refusal("sequence {} was used before, for another flush", flush.sequence);
+  }
+  rare_path<"commit: a repeat gets its receipt">();
+  if (topics_.find(writer.topic) == nullptr) rare_path<"commit: a receipt outlives its topic">();
+  return std::move(receipt->offsets);
+}
+
+void Sequencer::check(ClientId client, const wire::FlushT& flush) {
+  const Topic& topic = topics_.at(TopicKey{flush.topic});
+  const Writer& writer = writers_.at(client, topic.key, WriterId{flush.writer});
+  const OpenSegment* const segment = writers_.find_segment(SegmentId{flush.segment});
+  // A power loss can take commits of a buffered topic whose writer, on another host, lives on.
+  const bool may_be_ahead = topic.buffered && flush.sequence > writer.next_sequence &&
+                            (segment == nullptr || flush.answered_sequence + 1 == flush.sequence);
+  if (flush.sequence != writer.next_sequence && !may_be_ahead) {
+    throw refusal("its sequence is {}, and the next is {}", flush.sequence, writer.next_sequence);
+  }
+  if (flush.answered_sequence >= flush.sequence ||
+      flush.sequence - flush.answered_sequence > wire::max_unanswered_flushes) {
+    throw refusal("a writer may have 1 to {} flushes unanswered", wire::max_unanswered_flushes);
+  }
+  if (context_.damage.unwritable.contains(topic.key)) throw Error{context_.damage.cause.value()};
+  writers_.check_failure(writer);
+  if (segment == nullptr) {
+    rare_path<"commit: its segment is sealed">();
+    throw make_error(ErrorCode::segment_sealed, "segment {} takes no more flushes", flush.segment);
+  }
+  if (segment->writer != writer.id) throw refusal("segment {} is another writer's", flush.segment);
+  check_extents(topic, flush.extents, segment->end);
+  // What another host has written may not show here yet.
+  if (!context_.config.shared_file_system || context_.permits.is_relayed(client))
+    check_written(topic, segment->id, from_wire(flush.extents.back()));
+}
+
+void Sequencer::check_written(const Topic& topic, SegmentId segment,
+                              const format::Extent& last) const {
+  Disk& disk = context_.loop.disk();
+  const auto file = disk.open(context_.path_of(topic, segment));
+  if (file && !file->read_now(last.file_offset + (last.num_bytes - 1), 1).empty()) return;
+  require_mounted(disk, context_.config.data_directory);
+  throw refusal("segment {} does not have the bytes that it lists", raw(segment));
+}
+
+std::vector<Offset> Sequencer::commit(ClientId client, const wire::FlushT& flush,
+                                      Timestamp now) try {
+  Topic& topic = topics_.at(TopicKey{flush.topic});
+  Writer& writer = writers_.at(client, topic.key, WriterId{flush.writer});
+  OpenSegment& segment = *writers_.find_segment(SegmentId{flush.segment});
+
+  StoredFlush stored{topic.head.flush, segment.id, std::max(now, topic.head.time), {}};
+  std::vector<Offset> offsets;
+  Offset highest = 0;
+  for (const wire::Extent& extent : flush.extents) {
+    offsets.push_back(topic.head.ends[extent.partition()]);
+    stored.extents.push_back({from_wire(extent), offsets.back()});
+    highest = std::max(highest, stored.extents.back().end_offset());
+  }
+  topic.head.pass(stored);
+  latest_ = std::max(latest_, stored.time);
+  segment.end = stored.end();
+  writer.next_sequence = flush.sequence + 1;
+
+  Catalog& catalog = context_.catalog;
+  catalog.add_flush(topic.key, stored);
+  catalog.extend_segment(segment, stored.index);
+  catalog.add_receipt(writer.id, flush.sequence, {offsets, fingerprint_of(flush)},
+                      flush.answered_sequence);
+  if (topic.head.flush % context_.thresholds.flushes_per_checkpoint == 0)
+    catalog.add_checkpoint(topic.key, topic.head);
+  if (topic.buffered) {
+    reserve_offsets(topic, highest);
+    require(highest <= topic.reserved, "a buffered topic's offsets are reserved");
+  } else {
+    catalog.require_sync();
+  }
+  // A writer never goes back to an earlier segment.
+  while (*writer.open_segments.begin() != segment.id) writers_.seal(*writer.open_segments.begin());
+  return offsets;
+} catch (const CatalogFailure& failure) {
+  // Each retry would cost all clients their connections again.
+  if (failure.error().code() == ErrorCode::damaged)
+    context_.damage.unwritable.insert(TopicKey{flush.topic});
+  throw;
+}
+
+void Sequencer::tick() {
+  const Timestamp now = context_.clock.for_commit();
+  if (latest_ <= now + CommitClock::tolerance) return;
+  latest_ = now;
+  for (const auto& [key, topic] : topics_.all()) {
+    if (topic.head.time > now) ahead_.insert(key);
+  }
+}
+
+// Oldest first, so that the times ascend at every step.
+Topic* Sequencer::correct_times() {
+  Topic* const topic = ahead_.empty() ? nullptr : topics_.find(*ahead_.begin());
+  if (!ahead_.empty()) ahead_.erase(ahead_.begin());
+  if (topic == nullptr) return nullptr;
+  rare_path<"clock: times in the future are corrected">();
+  const Timestamp now = context_.clock.for_commit();
+  const FlushIndex last = context_.with_history(topic->key, [&] {
+    const auto is_past = [&](const LogPoint& point) { return point.time <= now; };
+    const FlushIndex first = Seeker{context_.catalog, *topic}.last_checkpoint_where(is_past).flush;
+    const FlushIndex end =
+        context_.catalog.checkpoint_after(*topic, first + context_.thresholds.flushes_per_chore)
+            .flush;
+    context_.catalog.cap_times(topic->key, first, end, now);
+    return end;
+  });
+  topic->floor.time = std::min(topic->floor.time, now);
+  context_.catalog.save_topic(*topic);
+  if (last < topic->head.flush) {
+    ahead_.insert(topic->key);
+  } else {
+    topic->head.time = std::min(topic->head.time, now);
+  }
+  return topic;
+}
+
+// A buffered commit can be lost after readers saw it, so its offsets come from a synced
+// reservation.
+void Sequencer::reserve_offsets(Topic& topic, Offset needed) {
+  if (needed <= topic.reserved) return;
+  topic.reserved = std::ranges::max(topic.head.ends) + context_.thresholds.offsets_per_reservation;
+  context_.catalog.save_topic(topic);
+}
+
+}  // namespace runnel::broker

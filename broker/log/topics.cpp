@@ -1,0 +1,176 @@
+#include "broker/log/topics.h"
+
+#include <runnel/pattern.h>
+
+#include "broker/common/limits.h"
+#include "stream/base/durability.h"
+#include "stream/base/names.h"
+#include "stream/base/random.h"
+#include "stream/base/topic_settings.h"
+
+namespace runnel::broker {
+namespace {
+
+constexpr std::size_t partitions_per_page = 50'000;
+
+template <class T>
+void check_range(std::string_view what, std::optional<T> value, std::uint64_t least,
+                 std::uint64_t most) {
+  if (value && (std::uint64_t{*value} < least || std::uint64_t{*value} > most)) {
+    throw make_error(ErrorCode::invalid_argument, "{} must be from {} to {}", what, least, most);
+  }
+}
+
+void check_settings(const wire::SettingsT& settings) {
+  check_range("the number of partitions", settings.partitions, 1, format::max_partitions);
+  for_each_topic_setting([&](const auto& setting) {
+    check_range(fmt::format("the {}", setting.title), settings.*setting.sent, setting.least,
+                setting.most);
+  });
+}
+
+template <class T>
+void check_same(const Topic& topic, std::string_view what, T has, std::optional<T> wanted) {
+  if (wanted && *wanted != has) {
+    throw make_error(ErrorCode::conflict, "topic {} exists with {} {}, not {}", quote(topic.name),
+                     what, has, *wanted);
+  }
+}
+
+std::string_view durability_name(bool buffered) {
+  return format_durability(buffered ? Durability::buffered : Durability::durable);
+}
+
+void check_fixed_settings(const Topic& topic, const wire::SettingsT& settings) {
+  check_same(topic, "a partition count of", topic.partitions(), settings.partitions);
+  check_same(topic, "durability", durability_name(topic.buffered),
+             std::optional{durability_name(settings.buffered.value_or(topic.buffered))});
+}
+
+void apply(Topic& topic, const wire::SettingsT& settings) {
+  for_each_topic_setting([&](const auto& setting) {
+    if (const auto number = settings.*setting.sent)
+      topic.*setting.value = setting.from_number(*number);
+  });
+}
+
+}  // namespace
+
+Topics::Topics(Context& context) : context_{context} {
+  for (Topic& topic : context_.catalog.topics()) insert(std::move(topic));
+}
+
+Topic& Topics::insert(Topic topic) {
+  Topic& stored = by_key_[topic.key];
+  stored = std::move(topic);
+  by_name_[stored.name] = &stored;
+  partitions_ += stored.partitions();
+  return stored;
+}
+
+Topic& Topics::create(const std::string& name, const wire::SettingsT& settings) {
+  check_name("topic", name);
+  check_settings(settings);
+  if (const auto found = by_name_.find(name); found != by_name_.end()) {
+    Topic& topic = *found->second;
+    check_fixed_settings(topic, settings);
+    for_each_topic_setting([&](const auto& setting) {
+      check_same(topic, fmt::format("a {} of", setting.title),
+                 setting.to_number(topic.*setting.value), settings.*setting.sent);
+    });
+    return topic;
+  }
+  const std::uint32_t partitions = settings.partitions.value_or(1);
+  limits::check("topics", by_key_.size() + 1, context_.config.max_topics);
+  limits::check("partitions", partitions_ + partitions, limits::partitions_in_all);
+  Topic topic{.key = TopicKey{random_id()},
+              .id = random_uuid(),
+              .name = name,
+              .buffered = settings.buffered.value_or(false)};
+  apply(topic, settings);
+  topic.floor.ends.resize(partitions);
+  topic.head = topic.floor;
+  context_.catalog.save_topic(topic);
+  return insert(std::move(topic));
+}
+
+Topic& Topics::alter(const std::string& name, const wire::SettingsT& settings) {
+  Topic& topic = named(name);
+  check_settings(settings);
+  check_fixed_settings(topic, settings);
+  apply(topic, settings);
+  context_.catalog.save_topic(topic);
+  return topic;
+}
+
+void Topics::remove(const Topic& topic) {
+  const TopicKey key = topic.key;
+  context_.catalog.delete_topic(key);
+  partitions_ -= topic.partitions();
+  by_name_.erase(topic.name);
+  by_key_.erase(key);
+}
+
+Topic& Topics::named(const std::string& name) {
+  const auto found = by_name_.find(name);
+  if (found == by_name_.end()) {
+    throw make_error(ErrorCode::unknown_topic, "there is no topic {}", quote(name));
+  }
+  return *found->second;
+}
+
+Topic* Topics::find(TopicKey key) {
+  const auto found = by_key_.find(key);
+  return found == by_key_.end() ? nullptr : &found->second;
+}
+
+Topic& Topics::at(TopicKey key) {
+  Topic* const topic = find(key);
+  if (topic == nullptr) throw Error{ErrorCode::topic_deleted, "the topic was deleted"};
+  return *topic;
+}
+
+void Topics::for_each_match(std::string_view pattern, std::string_view after,
+                            const std::function<bool(const Topic&)>& visit) const {
+  // The levels before the first wildcard, without their last '/', since a '*' may match no level.
+  std::string_view prefix = pattern.substr(0, pattern.find_first_of("+*"));
+  if (prefix.ends_with('/')) prefix.remove_suffix(1);
+  for (auto next = after < prefix ? by_name_.lower_bound(prefix) : by_name_.upper_bound(after);
+       next != by_name_.end() && next->first.starts_with(prefix); ++next) {
+    if (topic_matches(pattern, next->first) && !visit(*next->second)) return;
+  }
+}
+
+wire::TopicPageT Topics::page(const wire::ListTopicsT& request) const {
+  const std::string pattern = request.pattern.empty() ? "*" : request.pattern;
+  check_pattern(pattern);
+  wire::TopicPageT page;
+  std::size_t partitions = 0;
+  for_each_match(pattern, request.after, [&](const Topic& topic) {
+    page.topics.push_back(std::make_unique<wire::TopicStateT>(describe(topic)));
+    partitions += topic.partitions();
+    return page.topics.size() < context_.thresholds.topics_per_page &&
+           partitions < partitions_per_page;
+  });
+  return page;
+}
+
+wire::TopicStateT describe(const Topic& topic) {
+  wire::TopicStateT state;
+  state.key = raw(topic.key);
+  state.id.assign(topic.id.bytes.begin(), topic.id.bytes.end());
+  state.name = topic.name;
+  state.settings = std::make_unique<wire::SettingsT>(
+      wire::SettingsT{.partitions = topic.partitions(), .buffered = topic.buffered});
+  for_each_topic_setting([&](const auto& setting) {
+    *state.settings.*setting.sent = setting.to_number(topic.*setting.value);
+  });
+  state.first_offsets = topic.floor.ends;
+  state.end_offsets = topic.head.ends;
+  state.bytes = topic.head.bytes - topic.floor.bytes;
+  state.committed_bytes = topic.head.bytes;
+  state.writers = topic.open_writers;
+  return state;
+}
+
+}  // namespace runnel::broker

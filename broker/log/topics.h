@@ -1,0 +1,43 @@
+#pragma once
+
+#include <map>
+#include <unordered_map>
+
+#include "broker/log/context.h"
+
+namespace runnel::broker {
+
+/// The topics that exist, by name and by key. A Topic stays where it is until it is removed.
+class Topics {
+ public:
+  explicit Topics(Context& context);
+
+  /// Returns the existing topic if `settings` do not contradict it.
+  Topic& create(const std::string& name, const wire::SettingsT& settings);
+  Topic& alter(const std::string& name, const wire::SettingsT& settings);
+  void remove(const Topic& topic);
+
+  /// Throws unknown_topic.
+  Topic& named(const std::string& name);
+  /// Throws topic_deleted.
+  Topic& at(TopicKey key);
+  Topic* find(TopicKey key);
+  std::unordered_map<TopicKey, Topic>& all() { return by_key_; }
+
+  /// Visits the matching topics whose names come after `after`, in order, while it returns true.
+  void for_each_match(std::string_view pattern, std::string_view after,
+                      const std::function<bool(const Topic&)>& visit) const;
+  [[nodiscard]] wire::TopicPageT page(const wire::ListTopicsT& request) const;
+
+ private:
+  Topic& insert(Topic topic);
+
+  Context& context_;
+  std::unordered_map<TopicKey, Topic> by_key_;
+  std::map<std::string_view, Topic*> by_name_;
+  std::size_t partitions_ = 0;
+};
+
+wire::TopicStateT describe(const Topic& topic);
+
+}  // namespace runnel::broker

@@ -1,0 +1,54 @@
+#pragma once
+
+#include "broker/log/topics.h"
+
+namespace runnel::broker {
+
+/// Who is writing, and into which segments.
+class Writers {
+ public:
+  /// `changed` hears of a topic whose writers or sealed segments have changed.
+  Writers(Context& context, Topics& topics, std::function<void(Topic&)> changed);
+
+  void add(ClientId client, Topic& topic, WriterId id);
+  /// `abandoned` says that the writer gave up records that it had not committed.
+  void close(ClientId client, TopicKey topic, WriterId id, bool abandoned);
+  /// Throws bad_notification unless the writer is this client's and this topic's.
+  Writer& at(ClientId client, TopicKey topic, WriterId id);
+
+  SegmentId open_segment(Writer& writer);
+  /// Null if the segment is sealed.
+  OpenSegment* find_segment(SegmentId id);
+  /// Takes no more flushes for the segment, and tells its writer.
+  void seal(SegmentId id);
+  /// Fails the next flush of the writer of this segment, if it is still open.
+  void report_failure(SegmentId id, const Error& error);
+  /// Throws, once, what report_failure() was given.
+  void check_failure(const Writer& writer);
+
+  [[nodiscard]] std::unordered_map<ClientId, std::uint32_t> count_by_client() const;
+
+  /// Gives up on writers whose client stays away, and takes back those that return.
+  void tick();
+  /// Its writers stay until they close, so that they can learn what became of their last flushes.
+  void topic_deleted(TopicKey topic);
+
+ private:
+  static void count_out(Topic& topic);
+  void seal_all(Writer& writer);
+  void give_up(Writer& writer);
+  void take_back(Writer& writer);
+  void forget(Writer& writer);
+
+  Context& context_;
+  Topics& topics_;
+  std::function<void(Topic&)> changed_;
+  std::unordered_map<WriterId, Writer> writers_;
+  /// Those that were given up on, oldest first.
+  std::set<std::pair<Timestamp, WriterId>> lost_;
+  std::unordered_map<SegmentId, OpenSegment> segments_;
+  std::unordered_map<WriterId, std::int64_t> ticks_away_;
+  std::unordered_map<WriterId, Error> failures_;
+};
+
+}  // namespace runnel::broker

@@ -1,0 +1,242 @@
+#include <runnel/maintenance.h>
+
+#include <fstream>
+#include <map>
+#include <thread>
+
+#include "broker/directory/audit.h"
+#include "broker/directory/data_directory.h"
+#include "broker/directory/store_access.h"
+#include "broker/maintenance/store_view.h"
+#include "stream/base/damage.h"
+#include "stream/io/segment_reader.h"
+#include "stream/protocol/credentials.h"
+
+namespace runnel {
+namespace broker {
+namespace {
+
+namespace fs = std::filesystem;
+
+/// Reads every batch that a snapshot of the catalog names.
+class Verifier {
+ public:
+  Verifier(Disk& disk, fs::path root, StoreView& snapshot, const ScanCallbacks& callbacks)
+      : disk_{disk},
+        root_{std::move(root)},
+        snapshot_{snapshot},
+        catalog_{snapshot.catalog()},
+        callbacks_{callbacks} {
+    if (snapshot.is_live() && disk.network_file_system(root_))
+      all_visible_at_ = deadline_after(ClientOptions{}.visibility_timeout);
+  }
+
+  ScanTotals run() {
+    catalog_.check_integrity();
+    if (!snapshot_.is_live()) {
+      for (const std::string& finding : audit_catalog(disk_, root_, catalog_)) report(finding);
+    }
+    const std::vector<Topic> topics = catalog_.topics();
+    for (const Topic& topic : topics)
+      totals_.expected_bytes += topic.head.bytes - topic.floor.bytes;
+    for (const Topic& topic : topics) check_topic(topic);
+    return totals_;
+  }
+
+ private:
+  void check_topic(const Topic& topic) {
+    ++totals_.topics;
+    std::vector<Offset> next = topic.floor.ends;
+    file_segment_ = {};
+    headers_checked_.clear();
+    catalog_.scan_flushes(topic, topic.floor.flush, [&](const StoredFlush& flush) {
+      for (const PlacedExtent& placed : flush.extents) {
+        const Offset expected = std::exchange(next[placed.extent.partition], placed.end_offset());
+        // Only a buffered topic has gaps.
+        if (placed.first_offset < expected || (placed.first_offset > expected && !topic.buffered)) {
+          report(fmt::format("in partition {} of topic {}, the catalog goes from offset {} to {}",
+                             placed.extent.partition, quote(topic.name), expected,
+                             placed.first_offset));
+        }
+        check_extent(topic, flush.segment, placed);
+      }
+      if (callbacks_.on_progress) callbacks_.on_progress(totals_);
+      return true;
+    });
+    for (const auto& [partition, damage] : std::exchange(open_ranges_, {}))
+      report(damage.describe());
+  }
+
+  void check_extent(const Topic& topic, SegmentId segment, const PlacedExtent& placed) {
+    const format::Extent& extent = placed.extent;
+    totals_.records += extent.new_records;
+    totals_.bytes += extent.num_bytes;
+    std::string why;
+    try {
+      why = defect_of(topic, segment, extent);
+    } catch (const Error& error) {
+      why = error.what();
+    }
+    if (why.empty()) return;
+    const Damage damage{topic.name,
+                        extent.partition,
+                        placed.first_offset,
+                        placed.end_offset(),
+                        format::segment_path(root_, topic.id, segment),
+                        extent.file_offset,
+                        why};
+    const auto [range, fresh] = open_ranges_.try_emplace(extent.partition, damage);
+    if (fresh) return;
+    Damage& open = range->second;
+    if (open.end_offset == damage.first_offset && open.path == damage.path && open.why == why) {
+      open.end_offset = damage.end_offset;
+    } else {
+      report(std::exchange(open, damage).describe());
+    }
+  }
+
+  std::string defect_of(const Topic& topic, SegmentId segment, const format::Extent& extent) {
+    while (true) {
+      File* const file = file_of(topic, segment);
+      const std::string_view why = file == nullptr
+                                       ? "the file is missing"
+                                       : SegmentReader{*file}.read(segment, extent).value_or("");
+      if (why.empty() || std::chrono::steady_clock::now() >= all_visible_at_)
+        return std::string{why};
+      if (file != nullptr) file->forget_cache_now(extent.file_offset, extent.num_bytes);
+      file_segment_ = {};
+      std::this_thread::sleep_for(50ms);
+    }
+  }
+
+  File* file_of(const Topic& topic, SegmentId segment) {
+    if (file_segment_ == segment) return file_.get();
+    const fs::path path = format::segment_path(root_, topic.id, segment);
+    file_ = disk_.open(path);
+    file_segment_ = segment;
+    if (file_ && headers_checked_.insert(segment).second) {
+      const auto header = SegmentReader{*file_}.header();
+      if (header && header->format_version != format::version) {
+        report(fmt::format("{} was written by a newer version of Runnel", quote(path.native())));
+      } else if (!header || header->segment != segment || header->topic != topic.id) {
+        report(fmt::format("the header of {} is damaged, which costs no record",
+                           quote(path.native())));
+      }
+    }
+    return file_.get();
+  }
+
+  void report(const std::string& problem) {
+    snapshot_.check_still_held();
+    ++totals_.problems;
+    if (callbacks_.on_problem) callbacks_.on_problem(problem);
+  }
+
+  Disk& disk_;
+  fs::path root_;
+  StoreView& snapshot_;
+  Catalog& catalog_;
+  const ScanCallbacks& callbacks_;
+  ScanTotals totals_;
+  /// Until then, what another host wrote may still be on its way.
+  Instant all_visible_at_;
+  SegmentId file_segment_{};
+  std::shared_ptr<File> file_;
+  std::set<SegmentId> headers_checked_;
+  /// By partition: damage that the next batch may continue.
+  std::map<std::uint32_t, Damage> open_ranges_;
+};
+
+// A broker's syncs on the same disk would wait behind one long sync of a whole segment.
+constexpr std::uint64_t copied_bytes_per_sync = 4_MiB;
+
+/// What was committed after the snapshot would make the catalog look out of date, so the copy stops
+/// at `end`.
+void copy_segment(Disk& disk, File& source, const fs::path& path, FilePosition end) {
+  const auto copy = disk.create(path);
+  std::ofstream out{path, std::ios::binary | std::ios::in};
+  std::uint64_t size = 0;
+  while (size < raw(end)) {
+    const std::string part =
+        source.read_now(FilePosition{size}, std::min(copied_bytes_per_sync, raw(end) - size));
+    if (part.empty()) break;
+    // Where retention has freed part of the file, the copy takes no space either.
+    if (part.find_first_not_of('\0') != std::string::npos) {
+      if (!(out.seekp(static_cast<std::streamoff>(size)) << part << std::flush))
+        throw file_error("write to", path, errno);
+      copy->sync_now();
+    }
+    size += part.size();
+  }
+  if (fs::file_size(path) == size) return;
+  fs::resize_file(path, size);
+  copy->sync_now();
+}
+
+void copy_segments(Disk& disk, const fs::path& from, const fs::path& to, Catalog& catalog,
+                   const Task& on_progress) {
+  for (const Topic& topic : catalog.topics()) {
+    disk.make_directory(format::topic_directory(to, topic.id));
+    for (const auto& [segment, end] : catalog.committed_ends(topic.key)) {
+      const auto source = disk.open(format::segment_path(from, topic.id, segment));
+      if (!source) continue;  // Verifying has said so.
+      copy_segment(disk, *source, format::segment_path(to, topic.id, segment), end);
+      on_progress();
+    }
+    disk.sync_directory(format::topic_directory(to, topic.id));
+  }
+  disk.sync_directory(format::topics_directory(to));
+}
+
+/// Runs `work` with the file seam and a snapshot, and turns whatever it throws into an Error.
+ScanTotals with_snapshot(const fs::path& data_directory,
+                         const std::function<ScanTotals(Disk&, StoreView&)>& work) {
+  // Only the seam's blocking calls are used, and those need no loop.
+  const auto loop = LoopThread::start(IoBackend::pwrite);
+  try {
+    StoreView snapshot{loop->disk(), data_directory};
+    return work(loop->disk(), snapshot);
+  } catch (const CatalogFailure& failure) {
+    throw Error{failure.error()};
+  } catch (const fs::filesystem_error& error) {
+    throw file_error("use", error.path2().empty() ? error.path1() : error.path2(),
+                     error.code().value());
+  }
+}
+
+}  // namespace
+}  // namespace broker
+
+ScanTotals verify_store(const std::filesystem::path& data_directory,
+                        const ScanCallbacks& callbacks) {
+  return broker::with_snapshot(data_directory, [&](Disk& disk, broker::StoreView& snapshot) {
+    return broker::Verifier{disk, data_directory, snapshot, callbacks}.run();
+  });
+}
+
+ScanTotals back_up_store(const std::filesystem::path& data_directory,
+                         const std::filesystem::path& destination, const ScanCallbacks& callbacks) {
+  return broker::with_snapshot(data_directory, [&](Disk& disk, broker::StoreView& snapshot) {
+    broker::make_new_directory(destination, data_directory);
+    const ScanTotals totals = broker::Verifier{disk, data_directory, snapshot, callbacks}.run();
+    // With the same token, clients get into the restored store as they are.
+    const std::filesystem::path token = broker::usable_token_file(data_directory);
+    const broker::DataDirectory target{{.data_directory = destination},
+                                       token.empty() ? "" : given_token(token)};
+    broker::copy_segments(disk, data_directory, target.path(), snapshot.catalog(), [&] {
+      if (callbacks.on_progress) callbacks.on_progress(totals);
+    });
+    snapshot.check_still_held();
+    // The catalog comes last and whole, so that no broker takes an unfinished copy for a store.
+    const std::filesystem::path draft = target.path() / "catalog.draft";
+    const auto file = disk.create(draft);
+    broker::match_store_access(draft, target.path());
+    snapshot.catalog().copy_to(draft);
+    file->sync_now();
+    std::filesystem::rename(draft, target.path() / broker::catalog_file);
+    disk.sync_directory(target.path());
+    return totals;
+  });
+}
+
+}  // namespace runnel

@@ -1,0 +1,90 @@
+#include "broker/maintenance/segment_scan.h"
+
+#include <runnel/units.h>
+
+namespace runnel::broker {
+namespace {
+
+constexpr std::size_t batch_header_bytes = sizeof(format::BatchHeader);
+
+class SegmentScanner {
+ public:
+  SegmentScanner(TopicScan& scan, std::size_t index, File& file)
+      : scan_{scan}, index_{index}, file_{file} {}
+
+  void run(const std::function<void(const format::BatchHeader&)>& on_batch) {
+    TopicScan::FoundWriter& writer = scan_.writers[identify()];
+    std::uint64_t sound_end = sizeof(format::SegmentHeader);
+    const auto take = [&](const format::BatchHeader& header) {
+      if (header.format_version != format::version) throw newer_version();
+      on_batch(header);
+      writer.answered = std::max(writer.answered, header.answered_sequence);
+      if (header.record_count > 0 && reader_.read(header.segment, extent_of(header))) return true;
+      note_unreadable(sound_end, raw(header.position));
+      sound_end = raw(header.position) + header.batch_bytes();
+      if (header.record_count == 0) return true;
+      // A flush is written again, into a later segment, only if the earlier copy was not committed.
+      std::vector<TopicScan::FoundBatch>& batches = writer.flushes[header.sequence];
+      if (!batches.empty() && batches.front().file != index_) batches.clear();
+      batches.push_back({index_, header});
+      scan_.partitions = std::max<std::uint32_t>(scan_.partitions, header.partition + 1);
+      return true;
+    };
+    reader_.walk(format::first_batch_position, SegmentReader::AtDamage::search_on, take);
+    note_unreadable(sound_end, std::filesystem::file_size(path()));
+  }
+
+ private:
+  [[nodiscard]] const std::filesystem::path& path() const { return scan_.files[index_]; }
+
+  [[nodiscard]] Error newer_version() const {
+    return make_error(ErrorCode::unsupported_version, "{} was written by a newer version of Runnel",
+                      quote(path().native()));
+  }
+
+  WriterId identify() {
+    const auto header = reader_.header();
+    if (!header) {
+      if (std::filesystem::file_size(path()) > sizeof(format::SegmentHeader)) {
+        scan_.unreadable.push_back(
+            fmt::format("the header of {} is damaged, so its writer is not known: its records may "
+                        "be out of order or repeated",
+                        quote(path().native())));
+      }
+      return WriterId{2 * index_};  // Real ids are odd.
+    }
+    if (header->format_version != format::version) throw newer_version();
+    scan_.header = header;
+    scan_.partitions = std::max<std::uint32_t>(scan_.partitions, header->partitions);
+    return header->writer;
+  }
+
+  void note_unreadable(std::uint64_t first, std::uint64_t end) {
+    if (first >= end) return;
+    const bool looks_freed = first == sizeof(format::SegmentHeader) &&
+                             file_.read_now(FilePosition{first}, batch_header_bytes) ==
+                                 std::string(batch_header_bytes, 0);
+    scan_.unreadable.push_back(fmt::format("bytes {} to {} of {} are damaged, or were {}", first,
+                                           end - 1, quote(path().native()),
+                                           looks_freed ? "freed by retention" : "never committed"));
+  }
+
+  TopicScan& scan_;
+  std::size_t index_;
+  File& file_;
+  SegmentReader reader_{file_};
+};
+
+}  // namespace
+
+TopicScan scan_topic(Disk& disk, std::vector<std::filesystem::path> files,
+                     const std::function<void(const format::BatchHeader&)>& on_batch) {
+  TopicScan scan{.files = std::move(files)};
+  for (std::size_t index = 0; index < scan.files.size(); ++index) {
+    if (const auto file = disk.open(scan.files[index]))
+      SegmentScanner{scan, index, *file}.run(on_batch);
+  }
+  return scan;
+}
+
+}  // namespace runnel::broker

@@ -1,0 +1,72 @@
+#include "broker/maintenance/store_view.h"
+
+#include <fcntl.h>
+#include <sys/file.h>
+
+#include <fstream>
+
+#include "broker/directory/audit.h"
+#include "broker/directory/catalog_directory.h"
+#include "broker/directory/data_directory.h"
+#include "stream/protocol/credentials.h"
+
+namespace runnel::broker {
+
+namespace fs = std::filesystem;
+
+StoreView::StoreView(Disk& disk, fs::path data_directory)
+    : data_directory_{std::move(data_directory)} {
+  refuse_unfinished(data_directory_);
+  const fs::path catalog_directory = find_catalog_directory(data_directory_);
+  const fs::path lock_path = data_directory_ / lock_file;
+  lock_ = Descriptor{::open(lock_path.c_str(), O_RDONLY | O_CLOEXEC)};
+  if (!lock_ && errno != ENOENT) throw file_error("open", lock_path, errno);
+  if (lock_ && ::flock(lock_.get(), LOCK_SH | LOCK_NB) != 0) {
+    std::string address;
+    std::ifstream{data_directory_ / address_file} >> address;
+    copy_from_broker(address);
+  } else {
+    check_catalog_exists(disk, data_directory_, catalog_directory);
+    if (!fs::exists(catalog_directory / catalog_file)) {
+      throw make_error(ErrorCode::invalid_argument, "{} is not a Runnel data directory",
+                       quote(data_directory_.native()));
+    }
+    // Opening the original would recover its log, and so change it.
+    for (const std::string_view name : {catalog_file, catalog_log_file}) {
+      if (!fs::exists(catalog_directory / name)) continue;
+      fs::copy_file(catalog_directory / name, scratch_.path() / name);
+      fs::permissions(scratch_.path() / name, fs::perms::owner_write, fs::perm_options::add);
+    }
+  }
+  catalog_.emplace(scratch_.path() / catalog_file, "", catalog_directory / catalog_file);
+}
+
+void StoreView::copy_from_broker(const std::string& address) {
+  if (address.empty()) {
+    throw make_error(ErrorCode::broker_unavailable,
+                     "the store's broker has not put its address in {}: wait until it has started, "
+                     "or stop it and try again",
+                     quote((data_directory_ / address_file).native()));
+  }
+  client_ =
+      std::make_unique<Client>(address, ClientOptions{.data_directory = data_directory_,
+                                                      .access = Access::direct,
+                                                      .token_file = data_directory_ / token_file,
+                                                      .encryption = Encryption::none});
+  client_->request(wire::TakeSnapshotT{});
+  const fs::path path = scratch_.path() / catalog_file;
+  std::ofstream copy{path, std::ios::binary};
+  for (std::uint64_t position = 0;;) {
+    const std::string part =
+        client_->request<wire::SnapshotPartT>(wire::ReadSnapshotT{.position = position}).bytes;
+    if (part.empty()) break;
+    if (!(copy << part << std::flush)) throw file_error("write to", path, errno);
+    position += part.size();
+  }
+}
+
+void StoreView::check_still_held() {
+  if (client_) client_->request<wire::SnapshotPartT>(wire::ReadSnapshotT{.position = INT64_MAX});
+}
+
+}  // namespace runnel::broker

@@ -1,0 +1,31 @@
+#pragma once
+
+#include "broker/catalog/catalog.h"
+#include "stream/base/descriptor.h"
+#include "stream/base/temporary_directory.h"
+#include "stream/client.h"
+
+namespace runnel::broker {
+
+/// A private copy of a store's catalog. For as long as it lives, the files that it names stay.
+class StoreView {
+ public:
+  StoreView(Disk& disk, std::filesystem::path data_directory);
+
+  Catalog& catalog() { return *catalog_; }
+  /// Whether a broker has the store, so that there can be files that are newer than the snapshot.
+  [[nodiscard]] bool is_live() const { return client_ != nullptr; }
+  /// Throws if the broker has been away, and so may have deleted files.
+  void check_still_held();
+
+ private:
+  void copy_from_broker(const std::string& address);
+
+  std::filesystem::path data_directory_;
+  TemporaryDirectory scratch_{temporary_files(), "runnel-snapshot"};
+  Descriptor lock_;
+  std::unique_ptr<Client> client_;
+  std::optional<Catalog> catalog_;
+};
+
+}  // namespace runnel::broker

@@ -1,0 +1,150 @@
+#include "broker/net/relay.h"
+
+#include "broker/common/limits.h"
+
+namespace runnel::broker {
+namespace {
+
+constexpr std::size_t idle_buffer_bytes = 32_MiB;
+constexpr std::size_t room_bytes = 128_MiB;
+
+WritableFile& open_file(const std::unordered_map<SegmentId, std::shared_ptr<WritableFile>>& files,
+                        SegmentId segment) {
+  const auto found = files.find(segment);
+  if (found == files.end()) throw not_granted(segment);
+  return *found->second;
+}
+
+}  // namespace
+
+Relay::Relay(Config config, EventLoop& loop)
+    : config_{std::move(config)},
+      loop_{loop},
+      segments_{direct_segments(loop, config_.data_directory)},
+      pool_{std::make_shared<BufferPool>(idle_buffer_bytes)},
+      sessions_{config_, *this},
+      room_{std::make_shared<RelayRoom>(loop, room_bytes)} {
+  loop_.after(config_.tick(), [this] { tick(); });
+}
+
+void Relay::take_over(Socket& socket, const wire::ProofT& proof) {
+  loop_.post([this, moved = socket.move_to(loop_), proof] { sessions_.adopt(moved, proof); });
+}
+
+void Relay::tick() {
+  loop_.after(config_.tick(), [this] { tick(); });
+  sessions_.tick();
+}
+
+const std::shared_ptr<Relay::RelaySession>& Relay::line_of(ClientId client) {
+  std::shared_ptr<RelaySession>& line = lines_[client];
+  if (!line) line = std::make_shared<RelaySession>(RelaySession{.client = client});
+  return line;
+}
+
+bool Relay::may_begin(ClientId client, const wire::EnvelopeT& request) {
+  const auto* const reading = request.body.AsReadSegment();
+  const std::uint64_t bytes = reading != nullptr ? reading->bytes : request.payload_bytes;
+  if (bytes > wire::max_payload_bytes)
+    throw wire::Violation{"asked the relay for too many bytes at once"};
+  if (request.payload_bytes > 0 && request.body.AsWriteSegment() == nullptr)
+    throw wire::Violation{"sent bytes that were not asked for"};
+  if (request.body.AsCloseSegment() != nullptr || request.body.AsReleaseSegment() != nullptr)
+    return true;
+  const std::shared_ptr<RelaySession>& line = line_of(client);
+  if (line->lease) return true;
+  line->lease = room_->take(line->account, wire::relay_cost(bytes),
+                            [this, weak = std::weak_ptr{line}](RelayRoom::Lease lease) {
+                              const auto asker = weak.lock();
+                              if (!asker) return;
+                              asker->lease = std::move(lease);
+                              sessions_.resume(asker->client);
+                            });
+  return line->lease != nullptr;
+}
+
+std::span<char> Relay::place_payload(ClientId client, std::size_t bytes) {
+  return (line_of(client)->incoming = pool_->take(bytes))->span();
+}
+
+void Relay::on_request(ClientId client, wire::EnvelopeT& request) {
+  const std::shared_ptr<RelaySession> line = line_of(client);
+  const std::shared_ptr<Buffer> payload = std::exchange(line->incoming, nullptr);
+  if (const auto* close = request.body.AsCloseSegment()) {
+    line->files.erase(SegmentId{close->segment});
+    return;
+  }
+  if (const auto* release = request.body.AsReleaseSegment()) {
+    if (const auto found = line->files.find(SegmentId{release->segment});
+        found != line->files.end())
+      found->second->release_cache(FilePosition{release->position}, release->bytes);
+    return;
+  }
+  const Answer answer = answer_to(line, request.request, std::exchange(line->lease, nullptr));
+  try {
+    if (const auto* reading = request.body.AsReadSegment()) return read(*line, *reading, answer);
+    if (const auto* writing = request.body.AsWriteSegment())
+      return write(*line, *writing, payload ? payload : pool_->take(0), answer);
+    const auto* const syncing = request.body.AsSyncSegment();
+    if (syncing == nullptr) throw wire::Violation{"asked the relay for more than file I/O"};
+    open_file(line->files, SegmentId{syncing->segment}).sync([answer](const MaybeError& failure) {
+      answer(failure ? Result<std::size_t>{*failure} : 0, nullptr);
+    });
+  } catch (const Error& error) {
+    answer(error, nullptr);
+  }
+}
+
+// The lease lasts until the disk is done and the kernel has taken the whole answer.
+Relay::Answer Relay::answer_to(const std::shared_ptr<RelaySession>& line, std::uint64_t request,
+                               RelayRoom::Lease lease) {
+  struct Outgoing {
+    RelayRoom::Lease lease;
+    std::string frame;
+    std::shared_ptr<Buffer> payload;
+  };
+  return [this, weak = std::weak_ptr{line}, request, lease = std::move(lease)](
+             Result<std::size_t> count, const std::shared_ptr<Buffer>& payload) {
+    const auto asker = weak.lock();
+    if (!asker) return;
+    const Error* const error = count.error();
+    const std::size_t size = payload && error == nullptr ? count.value() : 0;
+    wire::Message message = error != nullptr
+                                ? wire::wrap(to_wire(*error))
+                                : wire::wrap(wire::TransferredT{.bytes = count.value()});
+    const auto outgoing = std::make_shared<Outgoing>(
+        Outgoing{lease, wire::encode(request, std::move(message), size), payload});
+    sessions_.send(asker->client, outgoing->frame, outgoing);
+    if (size > 0) sessions_.send(asker->client, {payload->data(), size}, outgoing);
+  };
+}
+
+void Relay::write(RelaySession& line, const wire::WriteSegmentT& request,
+                  const std::shared_ptr<Buffer>& bytes, const Answer& answer) {
+  const SegmentId segment{request.segment};
+  if (request.position > limits::max_segment_bytes + format::max_batch_bytes)
+    throw Error{ErrorCode::limit_exceeded, "the write is past the end of the largest segment"};
+  if (request.create) {
+    limits::check("open segments for one relayed client", line.files.size() + 1,
+                  limits::relayed_files);
+    permits_.create(line.client, segment, [&](const Uuid& topic) {
+      line.files.emplace(segment, segments_->create({topic, segment}));
+    });
+  }
+  open_file(line.files, segment)
+      .write(FilePosition{request.position}, bytes->span(),
+             [answer, bytes](const MaybeError& failure) {
+               answer(failure ? Result<std::size_t>{*failure} : bytes->size(), nullptr);
+             });
+}
+
+void Relay::read(const RelaySession& line, const wire::ReadSegmentT& request,
+                 const Answer& answer) {
+  const SegmentId segment{request.segment};
+  const SegmentName name{permits_.topic_to_read(line.client, segment), segment};
+  const std::shared_ptr<Buffer> bytes = pool_->take(request.bytes);
+  segments_->read(name, FilePosition{request.position}, bytes->span(), request.afresh,
+                  [answer, bytes](Result<std::size_t> count) { answer(std::move(count), bytes); });
+}
+
+}  // namespace runnel::broker

@@ -1,0 +1,61 @@
+#pragma once
+
+#include "broker/common/segment_permits.h"
+#include "broker/net/relay_room.h"
+#include "broker/net/sessions.h"
+#include "stream/base/buffer.h"
+#include "stream/io/segments.h"
+
+namespace runnel::broker {
+
+/// Reads and writes segments for clients that have no access to the data directory. It has a loop
+/// of its own, so that neither their bytes nor the disk hold up the broker's rounds, and must
+/// outlive that loop's last task.
+class Relay final : private Sessions::Handler {
+ public:
+  Relay(Config config, EventLoop& loop);
+
+  // For the broker's thread.
+
+  SegmentPermits& permits() { return permits_; }
+  /// Takes over a connection whose client has just proved itself.
+  void take_over(Socket& socket, const wire::ProofT& proof);
+
+ private:
+  /// Lasts as long as one connection. Its files go with it: opened anew, they could report a
+  /// successful sync for bytes that an earlier one had lost.
+  struct RelaySession {
+    ClientId client{};
+    std::unordered_map<SegmentId, std::shared_ptr<WritableFile>> files;
+    std::shared_ptr<RelayRoom::Account> account = std::make_shared<RelayRoom::Account>();
+    /// The room and the payload of the request that is arriving.
+    RelayRoom::Lease lease;
+    std::shared_ptr<Buffer> incoming;
+  };
+  using Answer = std::function<void(Result<std::size_t>, const std::shared_ptr<Buffer>& payload)>;
+
+  void on_request(ClientId client, wire::EnvelopeT& request) override;
+  void on_client_gone(ClientId client) override { lines_.erase(client); }
+  bool may_begin(ClientId client, const wire::EnvelopeT& request) override;
+  std::span<char> place_payload(ClientId client, std::size_t bytes) override;
+
+  const std::shared_ptr<RelaySession>& line_of(ClientId client);
+  Answer answer_to(const std::shared_ptr<RelaySession>& line, std::uint64_t request,
+                   RelayRoom::Lease lease);
+  void write(RelaySession& line, const wire::WriteSegmentT& request,
+             const std::shared_ptr<Buffer>& bytes, const Answer& answer);
+  void read(const RelaySession& line, const wire::ReadSegmentT& request, const Answer& answer);
+  void tick();
+
+  Config config_;
+  EventLoop& loop_;
+  SegmentPermits permits_;
+  std::shared_ptr<Segments> segments_;
+  std::shared_ptr<BufferPool> pool_;
+  Sessions sessions_;
+  std::unordered_map<ClientId, std::shared_ptr<RelaySession>> lines_;
+  /// Last, so that leases which end with the relay wake nobody.
+  std::shared_ptr<RelayRoom> room_;
+};
+
+}  // namespace runnel::broker

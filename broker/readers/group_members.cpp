@@ -1,0 +1,256 @@
+#include "broker/readers/group_members.h"
+
+#include "broker/log/seek.h"
+#include "stream/base/random.h"
+
+namespace runnel::broker {
+
+void GroupMembers::note_change(const std::string& group, TopicKey topic) {
+  groups_[group].members_changed.insert(topic);
+  to_announce_[group].insert(topic);
+}
+
+void GroupMembers::join(const std::string& group, ClientId client, std::uint32_t subscription,
+                        const Topic& topic, const std::vector<std::uint32_t>& partitions,
+                        const std::vector<Offset>& start) {
+  if (!memberships_.try_emplace({client, topic.key}, group).second) return;
+  note_change(group, topic.key);
+  std::vector<StoredPosition>& positions = positions_.find_or_add(group, topic);
+  Member& member = groups_[group].topics[topic.key].members[client] = {
+      subscription, std::vector<bool>(topic.partitions())};
+  for (const std::uint32_t partition : partitions) {
+    member.partitions[partition] = true;
+    StoredPosition& stored = positions[partition];
+    const bool returns = stored.holder == client && !stored.held;
+    if (stored.positioned && !returns) continue;
+    if (!stored.positioned) stored.position = start[partition];
+    stored.positioned = true;
+    stored.held = returns;
+    positions_.save(group, topic.key, partition);
+  }
+}
+
+void GroupMembers::Group::remove_member(SharedTopic& topic, ClientId client) {
+  const auto member = topic.members.extract(client);
+  if (!member) return;
+  totals[client] -= member.mapped().share;
+  if (totals[client] == 0) totals.erase(client);
+}
+
+void GroupMembers::drop_member(const std::string& name, TopicKey topic, ClientId client,
+                               bool may_return) {
+  note_change(name, topic);
+  Group& group = groups_.at(name);
+  group.remove_member(group.topics[topic], client);
+  std::vector<StoredPosition>& positions = *positions_.find(name, topic);
+  for (std::uint32_t partition = 0; partition < positions.size(); ++partition) {
+    StoredPosition& stored = positions[partition];
+    if (stored.holder != client || !stored.held) continue;
+    stored.held = false;
+    if (!may_return) stored.holder = nobody;
+    positions_.save(name, topic, partition);
+  }
+}
+
+void GroupMembers::leave(ClientId client, TopicKey topic) {
+  if (const auto membership = memberships_.extract({client, topic}))
+    drop_member(membership.mapped(), topic, client, false);
+}
+
+void GroupMembers::client_gone(ClientId client) {
+  for (auto next = memberships_.lower_bound({client, TopicKey{}});
+       next != memberships_.end() && next->first.first == client; next = memberships_.erase(next)) {
+    drop_member(next->second, next->first.second, client, true);
+  }
+}
+
+void GroupMembers::evict_all_but(const std::string& group, ClientId client) {
+  for (const auto& [topic, positions] : positions_.all().at(group).topics) {
+    for (const StoredPosition& stored : positions) {
+      if (stored.held && stored.holder != client) drop_member(group, topic, stored.holder, false);
+    }
+  }
+}
+
+void GroupMembers::forget(const std::string& group, TopicKey topic) {
+  const auto found = groups_.find(group);
+  if (found == groups_.end()) return;
+  auto removed = found->second.topics.extract(topic);
+  while (removed && !removed.mapped().members.empty()) {
+    const ClientId member = removed.mapped().members.begin()->first;
+    memberships_.erase({member, topic});
+    found->second.remove_member(removed.mapped(), member);
+  }
+  if (removed) note_change(group, topic);
+}
+
+void GroupMembers::forget_topic(TopicKey topic) {
+  for (const auto& [name, group] : groups_) forget(name, topic);
+}
+
+std::set<ClientId> GroupMembers::of(const std::string& group) const {
+  std::set<ClientId> members;
+  if (const auto found = groups_.find(group); found != groups_.end()) {
+    for (const auto& [topic, shared] : found->second.topics) {
+      for (const auto& [client, member] : shared.members) members.insert(client);
+    }
+  }
+  return members;
+}
+
+StoredPosition* GroupMembers::find_position(const std::string& group, const wire::Move& move) {
+  std::vector<StoredPosition>* const positions = positions_.find(group, TopicKey{move.topic()});
+  return positions == nullptr ? nullptr : &positions->at(move.partition());
+}
+
+void GroupMembers::check_move(const std::string& group, const wire::Move& move) {
+  const Topic& topic = topics_.at(TopicKey{move.topic()});
+  check_offset(topic, move.partition(), move.to());
+  const StoredPosition* const stored = find_position(group, move);
+  if (stored == nullptr || !stored->held || stored->generation != move.generation()) {
+    rare_path<"groups: an evicted member's position is refused">();
+    throw make_error(ErrorCode::evicted,
+                     "this member of group {} no longer holds partition {} of topic {}",
+                     quote(group), move.partition(), quote(topic.name));
+  }
+}
+
+void GroupMembers::check_atomic_move(const std::string& group, const wire::Move& move,
+                                     bool may_repeat) {
+  const Topic& topic = topics_.at(TopicKey{move.topic()});
+  check_partition(topic.name, move.partition(), topic.partitions());
+  const StoredPosition* const stored = find_position(group, move);
+  if (may_repeat && stored != nullptr && stored->position == move.to() &&
+      stored->generation == move.generation())
+    return;
+  check_move(group, move);
+  if (stored->position != move.from()) {
+    throw make_error(
+        ErrorCode::conflict,
+        "group {} is at offset {} of partition {} of topic {}, and the commit starts from {}",
+        quote(group), stored->position, move.partition(), quote(topic.name), move.from());
+  }
+}
+
+void GroupMembers::apply_move(const std::string& group, const wire::Move& move) {
+  const Topic& topic = topics_.at(TopicKey{move.topic()});
+  positions_.move(group, topic, move.partition(), move.to());
+  if (move.release()) {
+    rare_path<"groups: a partition is handed over">();
+    StoredPosition& stored = *find_position(group, move);
+    stored.held = false;
+    stored.holder = nobody;
+  }
+  const auto found = groups_.find(group);
+  const bool has_standby = found != groups_.end() && found->second.topics.contains(topic.key) &&
+                           found->second.topics.at(topic.key).has_standby;
+  if (!move.release() && !has_standby) return;
+  // Another member hears of it, so it cannot wait for a sync in the background.
+  positions_.save(group, topic.key, move.partition());
+  to_announce_[group].insert(topic.key);
+}
+
+void GroupMembers::tick() {
+  if (--ticks_to_return_ != -1) return;
+  for (const auto& [name, group] : positions_.all()) {
+    for (const auto& [topic, positions] : group.topics) {
+      for (const StoredPosition& stored : positions) {
+        const auto membership = memberships_.find({stored.holder, topic});
+        if (stored.held && (membership == memberships_.end() || membership->second != name))
+          drop_member(name, topic, stored.holder, true);
+      }
+    }
+  }
+}
+
+void GroupMembers::assign_partitions() {
+  for (auto& [name, topics] : std::exchange(to_announce_, {})) {
+    Group& group = groups_[name];
+    std::set<TopicKey> to_balance = std::exchange(group.members_changed, {});
+    if (!to_balance.empty() &&
+        group.topics.size() <= context_.thresholds.topics_balanced_together) {
+      for (const auto& [topic, shared] : group.topics) to_balance.insert(topic);
+    }
+    for (const TopicKey topic : to_balance) {
+      const auto found = group.topics.find(topic);
+      if (found != group.topics.end() && found->second.members.empty()) group.topics.erase(found);
+    }
+    const auto is_unread = [&](TopicKey topic) { return !group.topics.contains(topic); };
+    std::erase_if(to_balance, is_unread);
+    std::erase_if(topics, is_unread);
+    choose_targets(name, group, to_balance);
+    topics.merge(to_balance);
+    for (const TopicKey topic : topics) {
+      grant(name, topic, group.topics.at(topic));
+      announce(*positions_.find(name, topic), group.topics.at(topic));
+    }
+    if (group.topics.empty()) groups_.erase(name);
+  }
+}
+
+void GroupMembers::choose_targets(const std::string& name, Group& group,
+                                  const std::set<TopicKey>& topics) {
+  std::vector<Share> shares;
+  for (const TopicKey topic : topics) {
+    Share& share = shares.emplace_back();
+    for (auto& [client, member] : group.topics.at(topic).members) {
+      share.willing[client] = member.partitions;
+      group.totals[client] -= std::exchange(member.share, 0);
+    }
+    for (const StoredPosition& stored : *positions_.find(name, topic))
+      share.owners.push_back(stored.held ? stored.holder : nobody);
+  }
+  balance(shares, group.totals);
+  auto share = shares.begin();
+  for (const TopicKey topic : topics) {
+    SharedTopic& shared = group.topics.at(topic);
+    shared.targets = std::move((share++)->owners);
+    for (const ClientId target : shared.targets) {
+      if (target == nobody) continue;
+      ++shared.members.at(target).share;
+      ++group.totals[target];
+    }
+  }
+}
+
+void GroupMembers::grant(const std::string& name, TopicKey topic, const SharedTopic& shared) {
+  std::vector<StoredPosition>& positions = *positions_.find(name, topic);
+  for (std::uint32_t partition = 0; partition < positions.size(); ++partition) {
+    StoredPosition& stored = positions[partition];
+    if (stored.held || shared.targets[partition] == nobody) continue;
+    require(stored.positioned, "a partition is handed out only with a position");
+    stored.generation = random_id();
+    stored.holder = shared.targets[partition];
+    stored.held = true;
+    positions_.save(name, topic, partition);
+  }
+}
+
+void GroupMembers::announce(const std::vector<StoredPosition>& positions, SharedTopic& shared) {
+  shared.has_standby = false;
+  for (auto& [client, member] : shared.members) {
+    wire::AssignmentT assignment{.subscription = member.subscription};
+    LastAssignment told;
+    for (std::uint32_t partition = 0; partition < positions.size(); ++partition) {
+      const StoredPosition& stored = positions[partition];
+      const bool should_have_it = shared.targets[partition] == client;
+      if (stored.held && stored.holder == client) {
+        assignment.grants.emplace_back(stored.generation, stored.position, partition,
+                                       !should_have_it);
+        told.grants.emplace_back(stored.generation, !should_have_it);
+      } else if (should_have_it) {
+        told.awaited = ++assignment.awaited;
+      }
+    }
+    if (assignment.grants.empty()) {
+      shared.has_standby = true;
+      for (const StoredPosition& stored : positions) told.positions.push_back(stored.position);
+      assignment.positions = told.positions;
+    }
+    if (member.told == told) continue;
+    member.told = std::move(told);
+    context_.rounds.push(client, wire::wrap(std::move(assignment)));
+  }
+}
+
+}  // namespace runnel::broker

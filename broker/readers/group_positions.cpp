@@ -1,0 +1,199 @@
+#include "broker/readers/group_positions.h"
+
+#include <algorithm>
+
+#include "broker/common/limits.h"
+#include "broker/log/seek.h"
+#include "stream/base/names.h"
+
+namespace runnel::broker {
+namespace {
+
+constexpr std::size_t groups_per_page = 10'000;
+
+}  // namespace
+
+GroupPositions::GroupPositions(Context& context, Topics& topics)
+    : context_{context}, topics_{topics} {
+  context_.catalog.scan_positions([&](const std::string& group, TopicKey topic,
+                                      std::uint32_t partition, const StoredPosition& stored) {
+    find_or_add(group, topics_.at(topic)).at(partition) = stored;
+  });
+}
+
+void GroupPositions::check_room(const std::string& group, std::size_t more) const {
+  check_name("group", group);
+  if (!groups_.contains(group))
+    limits::check("groups", groups_.size() + 1, context_.config.max_groups);
+  limits::check("group positions", count_ + more, limits::group_positions);
+}
+
+void GroupPositions::check_room(const std::string& group, const Topic& topic) const {
+  const auto found = groups_.find(group);
+  const bool reads_it = found != groups_.end() && found->second.topics.contains(topic.key);
+  check_room(group, reads_it ? 0 : topic.partitions());
+}
+
+bool GroupPositions::has_room(const Topic& topic) const {
+  return count_ + topic.partitions() <= limits::group_positions;
+}
+
+std::vector<StoredPosition>* GroupPositions::find(const std::string& group, TopicKey topic) {
+  const auto found = groups_.find(group);
+  if (found == groups_.end()) return nullptr;
+  const auto positions = found->second.topics.find(topic);
+  return positions == found->second.topics.end() ? nullptr : &positions->second;
+}
+
+std::vector<StoredPosition>& GroupPositions::find_or_add(const std::string& group,
+                                                         const Topic& topic) {
+  std::vector<StoredPosition>& positions = groups_[group].topics[topic.key];
+  count_ += topic.partitions() - positions.size();
+  positions.resize(topic.partitions());
+  return positions;
+}
+
+bool GroupPositions::is_placed(const std::string& group, const Topic& topic,
+                               const std::vector<std::uint32_t>& partitions) {
+  const std::vector<StoredPosition>* const positions = find(group, topic.key);
+  return positions != nullptr && std::ranges::all_of(partitions, [&](std::uint32_t partition) {
+           return (*positions)[partition].positioned;
+         });
+}
+
+void GroupPositions::place(const std::string& group, const Topic& topic,
+                           const std::vector<std::uint32_t>& partitions,
+                           const std::vector<Offset>& offsets) {
+  std::vector<StoredPosition>& positions = find_or_add(group, topic);
+  for (const std::uint32_t partition : partitions) {
+    positions[partition] = {.position = offsets[partition], .positioned = true};
+    save(group, topic.key, partition);
+  }
+}
+
+void GroupPositions::reset(const wire::ResetGroupT& request, bool as_progress) {
+  std::vector<std::vector<Offset>> offsets;
+  for (const auto& target : request.targets) {
+    const Topic& topic = topics_.at(TopicKey{target->topic});
+    check_room(request.name, topic);
+    offsets.push_back(locate(context_, topic, *target).offsets);
+  }
+  for (std::size_t index = 0; index < offsets.size(); ++index) {
+    const Topic& topic = topics_.at(TopicKey{request.targets[index]->topic});
+    const std::vector<std::uint32_t> chosen = chosen_partitions(topic, *request.targets[index]);
+    if (as_progress && is_placed(request.name, topic, chosen)) {
+      for (const std::uint32_t partition : chosen)
+        move(request.name, topic, partition, offsets[index][partition]);
+      context_.catalog.require_sync();
+    } else {
+      place(request.name, topic, chosen, offsets[index]);
+    }
+  }
+}
+
+void GroupPositions::move(const std::string& group, const Topic& topic, std::uint32_t partition,
+                          Offset to) {
+  StoredPosition& stored = find(group, topic.key)->at(partition);
+  const Offset passed_deleted = std::min(to, topic.floor.ends[partition]);
+  if (passed_deleted > stored.position) {
+    rare_path<"groups: retention overtakes one">();
+    stored.missed += passed_deleted - stored.position;
+  }
+  stored.position = to;
+  context_.catalog.save_position(group, topic.key, partition, stored);
+}
+
+void GroupPositions::save(const std::string& group, TopicKey topic, std::uint32_t partition) {
+  context_.catalog.save_holder(group, topic, partition, find(group, topic)->at(partition));
+}
+
+void GroupPositions::set_pinned(const std::string& group, bool pinned) {
+  groups_[group].pinned = pinned;
+  drop(groups_.find(group), TopicKey{});
+}
+
+GroupPositions::Groups::iterator GroupPositions::drop(Groups::iterator group, TopicKey topic) {
+  auto& [topics, pinned] = group->second;
+  if (const auto removed = topics.extract(topic)) count_ -= removed.mapped().size();
+  return topics.empty() && !pinned ? groups_.erase(group) : std::next(group);
+}
+
+void GroupPositions::forget(const std::string& group, TopicKey topic) {
+  if (find(group, topic) == nullptr) return;
+  drop(groups_.find(group), topic);
+  context_.catalog.delete_positions(group, topic);
+}
+
+void GroupPositions::forget_group(const std::string& group) {
+  const auto removed = groups_.extract(group);
+  if (!removed) return;
+  for (const auto& [topic, positions] : removed.mapped().topics) count_ -= positions.size();
+  context_.catalog.delete_group(group);
+}
+
+void GroupPositions::forget_topic(TopicKey topic) {
+  for (auto next = groups_.begin(); next != groups_.end();) next = drop(next, topic);
+}
+
+wire::GroupPageT GroupPositions::page_after(const std::string& name) const {
+  wire::GroupPageT page;
+  for (auto next = groups_.upper_bound(name);
+       next != groups_.end() && page.names.size() < groups_per_page; ++next) {
+    page.names.push_back(next->first);
+  }
+  return page;
+}
+
+wire::GroupT GroupPositions::describe(const std::string& name) const {
+  const auto found = groups_.find(name);
+  if (found == groups_.end())
+    throw make_error(ErrorCode::unknown_group, "there is no group {}", quote(name));
+  wire::GroupT group;
+  group.name = name;
+  for (const auto& [key, positions] : found->second.topics) {
+    const Topic& topic = topics_.at(key);
+    wire::GroupTopicT& entry = *group.topics.emplace_back(
+        std::make_unique<wire::GroupTopicT>(wire::GroupTopicT{.name = topic.name,
+                                                              .first_offsets = topic.floor.ends,
+                                                              .end_offsets = topic.head.ends}));
+    for (const StoredPosition& stored : positions) {
+      const Offset floor = topic.floor.ends[entry.positions.size()];
+      entry.missed.push_back(stored.missed +
+                             (stored.positioned ? floor - std::min(floor, stored.position) : 0));
+      entry.positions.push_back(stored.position);
+      entry.owners.push_back(raw(stored.held ? stored.holder : nobody));
+    }
+  }
+  return group;
+}
+
+std::vector<Offset> GroupPositions::lowest(const Topic& topic) const {
+  std::vector<Offset> lowest;
+  for (const auto& [name, group] : groups_) {
+    const auto found = group.topics.find(topic.key);
+    if (found == group.topics.end()) continue;
+    if (lowest.empty()) lowest = topic.head.ends;
+    for (std::size_t partition = 0; partition < lowest.size(); ++partition)
+      lowest[partition] = std::min(lowest[partition], found->second[partition].position);
+  }
+  return lowest;
+}
+
+// Once for each time that it falls behind, or one that has stopped would fill the log.
+void GroupPositions::warn_of_missed(const Topic& topic, const LogPoint& new_floor) const {
+  for (const auto& [name, group] : groups_) {
+    const auto found = group.topics.find(topic.key);
+    if (found == group.topics.end()) continue;
+    std::uint64_t missed = 0;
+    for (std::size_t partition = 0; partition < new_floor.ends.size(); ++partition) {
+      const StoredPosition& stored = found->second[partition];
+      if (stored.positioned && stored.position >= topic.floor.ends[partition])
+        missed += new_floor.ends[partition] - std::min(new_floor.ends[partition], stored.position);
+    }
+    if (missed == 0) continue;
+    log(LogLevel::warning, "group {} has missed {} records of topic {}: they were deleted unacked",
+        quote(name), missed, quote(topic.name));
+  }
+}
+
+}  // namespace runnel::broker

@@ -1,0 +1,68 @@
+#pragma once
+
+#include "broker/log/topics.h"
+
+namespace runnel::broker {
+
+/// Where each group is in each partition that it reads. It knows nothing of members.
+class GroupPositions {
+ public:
+  struct Group {
+    /// By topic, and then by partition.
+    std::map<TopicKey, std::vector<StoredPosition>> topics;
+    /// It exists even with no position.
+    bool pinned = false;
+  };
+
+  GroupPositions(Context& context, Topics& topics);
+
+  /// Throws unless the group may exist, and may have `more` positions than it has.
+  void check_room(const std::string& group, std::size_t more) const;
+  /// The same for positions in this topic.
+  void check_room(const std::string& group, const Topic& topic) const;
+  [[nodiscard]] bool has_room(const Topic& topic) const;
+
+  std::map<std::string, Group>& all() { return groups_; }
+  /// Null if the group does not read the topic.
+  std::vector<StoredPosition>* find(const std::string& group, TopicKey topic);
+  std::vector<StoredPosition>& find_or_add(const std::string& group, const Topic& topic);
+  /// Whether it has a position in each of these partitions.
+  bool is_placed(const std::string& group, const Topic& topic,
+                 const std::vector<std::uint32_t>& partitions);
+
+  /// Starts the group afresh in these partitions. `offsets` has an entry for all of the topic's.
+  void place(const std::string& group, const Topic& topic,
+             const std::vector<std::uint32_t>& partitions, const std::vector<Offset>& offsets);
+  /// It clears the count of missed records, unless it is the progress of the group's own reader.
+  void reset(const wire::ResetGroupT& request, bool as_progress);
+  /// Moves a position that exists. It is synced soon.
+  void move(const std::string& group, const Topic& topic, std::uint32_t partition, Offset to);
+  /// Stores all of one partition's state, and syncs it in this round.
+  void save(const std::string& group, TopicKey topic, std::uint32_t partition);
+
+  void set_pinned(const std::string& group, bool pinned);
+  void forget(const std::string& group, TopicKey topic);
+  void forget_group(const std::string& group);
+  /// For a topic that is deleted, which takes its rows with it.
+  void forget_topic(TopicKey topic);
+
+  [[nodiscard]] wire::GroupPageT page_after(const std::string& name) const;
+  /// All but the count of members.
+  [[nodiscard]] wire::GroupT describe(const std::string& name) const;
+  /// For each partition, the position of the group that is furthest behind. Empty with no group.
+  [[nodiscard]] std::vector<Offset> lowest(const Topic& topic) const;
+  /// Logs the groups that the topic's floor is about to overtake.
+  void warn_of_missed(const Topic& topic, const LogPoint& new_floor) const;
+
+ private:
+  using Groups = std::map<std::string, Group>;
+  /// Returns the next group.
+  Groups::iterator drop(Groups::iterator group, TopicKey topic);
+
+  Context& context_;
+  Topics& topics_;
+  Groups groups_;
+  std::size_t count_ = 0;
+};
+
+}  // namespace runnel::broker

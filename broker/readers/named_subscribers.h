@@ -1,0 +1,50 @@
+#pragma once
+
+#include "broker/readers/group_members.h"
+
+namespace runnel::broker {
+
+/// Named subscribers, which are groups of one member whose patterns are stored too. An ordinary
+/// group can store patterns as well. A matching topic gets a position at its start when it is made.
+class NamedSubscribers {
+ public:
+  NamedSubscribers(Context& context, Topics& topics, GroupPositions& positions,
+                   GroupMembers& members);
+
+  /// Makes the client the named subscriber, until it releases that or goes.
+  wire::PatternsT claim(const std::string& name, ClientId client);
+  /// An empty name stands for all that the client has.
+  void release(ClientId client, const std::string& name = "");
+  /// The client that has claimed the name, or nobody.
+  [[nodiscard]] ClientId holder_of(const std::string& name) const;
+  /// Throws `conflict` if the group is a named subscriber other than this client.
+  void require_unclaimed(const std::string& name, ClientId client) const;
+
+  void add_pattern(ClientId client, const wire::AddPatternT& request);
+  void remove_pattern(ClientId client, const std::string& pattern);
+  void topic_created(const Topic& topic);
+  /// For a group that is deleted, which takes its rows with it.
+  void forget_group(const std::string& name);
+
+ private:
+  struct Subscriber {
+    std::set<std::string> patterns;
+    /// The patterns are those of a group's members, not of a named subscriber.
+    bool shared = false;
+    ClientId holder = nobody;
+  };
+
+  [[nodiscard]] std::string claim_of(ClientId client) const;
+  Subscriber& find_or_add(const std::string& name);
+
+  Context& context_;
+  Topics& topics_;
+  GroupPositions& positions_;
+  GroupMembers& members_;
+  /// Each has a holder or a pattern.
+  std::map<std::string, Subscriber> subscribers_;
+  std::set<std::pair<ClientId, std::string>> claims_;
+  std::size_t pattern_count_ = 0;
+};
+
+}  // namespace runnel::broker

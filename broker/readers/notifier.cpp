@@ -1,0 +1,254 @@
+#include "broker/readers/notifier.h"
+
+#include "broker/common/limits.h"
+#include "broker/log/seek.h"
+
+namespace runnel::broker {
+
+/// One bounded pass over a topic's flushes that serves all of a subscription's cursors.
+class Notifier::NotifyScan {
+ public:
+  explicit NotifyScan(Subscription& subscription)
+      : topic_{*subscription.topic}, cursors_{subscription.cursors} {}
+
+  std::vector<wire::Notification> run(Context& context) {
+    FlushIndex first = topic_.head.flush;
+    for (std::uint32_t partition = 0; partition < cursors_.size(); ++partition) {
+      skip_gap(partition, topic_.floor.ends[partition], wire::Content::Deleted);
+      Cursor& cursor = cursors_[partition];
+      if (!is_hungry(partition)) continue;
+      ++hungry_;
+      cursor.flush = std::max(cursor.flush, topic_.floor.flush);
+      first = std::min(first, cursor.flush);
+    }
+    finish(hungry_ > 0 ? scan(context, first) : topic_.head.flush);
+    return std::move(items_);
+  }
+
+  [[nodiscard]] bool unfinished() const { return hungry_ > 0; }
+
+ private:
+  /// Returns the flush that it has got to.
+  FlushIndex scan(Context& context, FlushIndex first) {
+    FlushIndex reached = first;
+    std::size_t visited = 0;
+    bool goes_on = true;
+    const auto visit = [&](const StoredFlush& flush) {
+      for (const PlacedExtent& placed : flush.extents) offer(flush, placed);
+      reached = flush.index + 1;
+      return goes_on = hungry_ > 0 && ++visited < context.thresholds.flushes_per_scan &&
+                       items_.size() < context.thresholds.notifications_per_scan;
+    };
+    try {
+      context.with_history(topic_.key, [&] { context.catalog.scan_flushes(topic_, first, visit); });
+    } catch (const Error&) {
+      return pass_damage(context, reached);
+    }
+    return goes_on ? topic_.head.flush : reached;
+  }
+
+  // The next checkpoint says which offsets the rows that cannot be read may hold.
+  FlushIndex pass_damage(Context& context, FlushIndex damaged) {
+    LogPoint next;
+    try {
+      next = context.with_history(
+          topic_.key, [&] { return context.catalog.checkpoint_after(topic_, damaged); });
+    } catch (const Error&) {
+      next = topic_.head;
+    }
+    for (std::uint32_t partition = 0; partition < cursors_.size(); ++partition) {
+      if (!is_hungry(partition) || cursors_[partition].flush > damaged) continue;
+      skip_gap(partition, next.ends[partition], wire::Content::Damaged);
+      cursors_[partition].flush = next.flush;
+    }
+    return damaged;
+  }
+
+  [[nodiscard]] bool is_hungry(std::uint32_t partition) const {
+    return cursors_[partition].credit > 0 &&
+           cursors_[partition].offset < topic_.head.ends[partition];
+  }
+
+  void skip_gap(std::uint32_t partition, Offset end, wire::Content why) {
+    Cursor& cursor = cursors_[partition];
+    if (cursor.credit == 0 || cursor.offset >= end) return;
+    items_.emplace_back(wire::Extent{partition, 0, 0, 0}, 0, cursor.offset, end, 0, cursor.epoch,
+                        why);
+    cursor.offset = end;
+    --cursor.credit;
+  }
+
+  void offer(const StoredFlush& flush, const PlacedExtent& placed) {
+    const std::uint32_t partition = placed.extent.partition;
+    Cursor& cursor = cursors_[partition];
+    if (!is_hungry(partition) || placed.end_offset() <= cursor.offset) return;
+    cursor.flush = flush.index;
+    skip_gap(partition, placed.first_offset, wire::Content::Lost);
+    if (cursor.credit > 0) {
+      items_.emplace_back(to_wire(placed.extent), raw(flush.segment), placed.first_offset,
+                          placed.end_offset(), flush.time.time_since_epoch().count(), cursor.epoch,
+                          wire::Content::Batch);
+      cursor.offset = placed.end_offset();
+      cursor.flush = flush.index + 1;
+      --cursor.credit;
+    }
+    if (!is_hungry(partition)) --hungry_;
+  }
+
+  void finish(FlushIndex reached) {
+    hungry_ = 0;
+    for (std::uint32_t partition = 0; partition < cursors_.size(); ++partition) {
+      Cursor& cursor = cursors_[partition];
+      if (is_hungry(partition)) cursor.flush = std::max(cursor.flush, reached);
+      if (cursor.flush == topic_.head.flush) {
+        skip_gap(partition, topic_.head.ends[partition], wire::Content::Lost);
+      }
+      if (cursor.offset >= topic_.head.ends[partition]) cursor.flush = topic_.head.flush;
+      if (is_hungry(partition)) ++hungry_;
+    }
+  }
+
+  const Topic& topic_;
+  std::vector<Cursor>& cursors_;
+  std::vector<wire::Notification> items_;
+  std::size_t hungry_ = 0;
+};
+
+void Notifier::subscribe(ClientId client, std::uint32_t id, const Topic& topic,
+                         bool watch_writers) {
+  const Key key{client, id};
+  if (subscriptions_.contains(key)) return;
+  limits::check("subscribed partitions", cursors_ + topic.partitions(),
+                limits::subscribed_partitions);
+  cursors_ += topic.partitions();
+  subscriptions_[key] = {&topic, watch_writers, std::vector<Cursor>(topic.partitions())};
+  by_topic_[topic.key].insert(key);
+  due_.insert(key);
+}
+
+std::optional<TopicKey> Notifier::unsubscribe(ClientId client, std::uint32_t id) {
+  const auto removed = subscriptions_.extract({client, id});
+  if (!removed) return std::nullopt;
+  const TopicKey topic = removed.mapped().topic->key;
+  cursors_ -= removed.mapped().cursors.size();
+  due_.erase(removed.key());
+  by_topic_[topic].erase(removed.key());
+  if (by_topic_[topic].empty()) by_topic_.erase(topic);
+  return topic;
+}
+
+void Notifier::client_gone(ClientId client) {
+  for (auto next = subscriptions_.lower_bound({client, 0});
+       next != subscriptions_.end() && next->first.first == client;) {
+    unsubscribe(client, (next++)->first.second);
+  }
+}
+
+void Notifier::cancel(const Key& key, const Error& error) {
+  wire::CancelledT message;
+  message.subscription = key.second;
+  message.failure = std::make_unique<wire::FailureT>(to_wire(error));
+  context_.rounds.push(key.first, wire::wrap(std::move(message)));
+  unsubscribe(key.first, key.second);
+}
+
+void Notifier::cancel_topic(const Topic& topic) {
+  while (by_topic_.contains(topic.key)) {
+    cancel(Key{*by_topic_[topic.key].begin()}, {ErrorCode::topic_deleted, "the topic was deleted"});
+  }
+}
+
+void Notifier::set_cursors(Subscription& subscription, std::span<const wire::Cursor> cursors) {
+  const Topic& topic = *subscription.topic;
+  Seeker seeker{context_.catalog, topic};
+  const auto flush_before = [&](const wire::Cursor& wanted) {
+    try {
+      return context_.with_history(
+          topic.key, [&] { return seeker.flush_before(wanted.partition(), wanted.offset()); });
+    } catch (const Error&) {
+      return topic.floor.flush;  // The checkpoints are only a short cut.
+    }
+  };
+  for (const wire::Cursor& wanted : cursors) {
+    check_offset(topic, wanted.partition(), wanted.offset());
+    subscription.cursors[wanted.partition()] = {wanted.offset(), flush_before(wanted),
+                                                wanted.epoch(),
+                                                std::min(wanted.credit(), wire::max_credit)};
+  }
+}
+
+void Notifier::permit(ClientId client, const Topic& topic, const wire::NotificationsT& message) {
+  std::uint64_t permitted = 0;
+  for (const wire::Notification& item : message.items) {
+    if (item.content() == wire::Content::Batch &&
+        std::exchange(permitted, item.segment()) != item.segment())
+      context_.permits.allow_read(client, topic.id, SegmentId{permitted});
+  }
+}
+
+wire::NotificationsT Notifier::find(ClientId client, const Topic& topic,
+                                    const wire::FindBatchesT& request) {
+  Subscription once{&topic, false, std::vector<Cursor>(topic.partitions())};
+  set_cursors(once, std::array{wire::Cursor{request.offset, request.partition, 0, request.count}});
+  wire::NotificationsT found;
+  for (bool more = true; more && found.items.empty();) {
+    NotifyScan scan{once};
+    found.items = scan.run(context_);
+    more = scan.unfinished();
+  }
+  permit(client, topic, found);
+  return found;
+}
+
+void Notifier::fetch(ClientId client, const wire::FetchT& request) {
+  const Key key{client, request.subscription};
+  const auto found = subscriptions_.find(key);
+  if (found == subscriptions_.end()) return;
+  Subscription& subscription = found->second;
+  try {
+    set_cursors(subscription, request.cursors);
+    due_.insert(key);
+  } catch (const Error& error) {
+    cancel(key, error);
+  }
+}
+
+void Notifier::credit(ClientId client, const wire::Credit& credit) {
+  const auto found = subscriptions_.find({client, credit.subscription()});
+  if (found == subscriptions_.end() || credit.partition() >= found->second.cursors.size()) return;
+  Cursor& cursor = found->second.cursors[credit.partition()];
+  if (cursor.epoch != credit.epoch()) return;
+  cursor.credit += std::min(credit.count(), wire::max_credit - cursor.credit);
+  due_.insert(found->first);
+}
+
+void Notifier::topic_changed(const Topic& topic) {
+  const auto found = by_topic_.find(topic.key);
+  if (found != by_topic_.end()) due_.insert(found->second.begin(), found->second.end());
+}
+
+bool Notifier::pump() {
+  require(context_.catalog.is_committed(), "readers hear only of what is committed");
+  for (const Key& key : std::exchange(due_, {})) {
+    const auto [client, id] = key;
+    Subscription& subscription = subscriptions_.at(key);
+    const Topic& topic = *subscription.topic;
+    if (subscription.watch_writers && topic.had_writer && topic.open_writers == 0) {
+      subscription.watch_writers = false;
+      context_.rounds.push(client,
+                           wire::wrap(wire::WritersClosedT{.subscription = id,
+                                                           .end_offsets = topic.head.ends,
+                                                           .writer_lost = topic.lost_writers > 0}));
+    }
+    NotifyScan scan{subscription};
+    wire::NotificationsT message{.subscription = id, .items = scan.run(context_)};
+    permit(client, topic, message);
+    if (!message.items.empty()) context_.rounds.push(client, wire::wrap(std::move(message)));
+    if (!scan.unfinished()) continue;
+    rare_path<"readers: a replay takes several rounds">();
+    due_.insert(key);
+  }
+  return !due_.empty();
+}
+
+}  // namespace runnel::broker

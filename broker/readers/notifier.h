@@ -1,0 +1,60 @@
+#pragma once
+
+#include "broker/log/topics.h"
+
+namespace runnel::broker {
+
+/// Pushes notifications to readers. A reader costs one cursor for each partition, however far
+/// behind it is, and a partition's credit is its own, so a full one holds up no other.
+class Notifier {
+ public:
+  explicit Notifier(Context& context) : context_{context} {}
+
+  void subscribe(ClientId client, std::uint32_t id, const Topic& topic, bool watch_writers);
+  /// Returns the topic of the subscription, if there was one.
+  std::optional<TopicKey> unsubscribe(ClientId client, std::uint32_t id);
+  void client_gone(ClientId client);
+  void cancel_topic(const Topic& topic);
+  [[nodiscard]] std::uint32_t subscriptions_of(ClientId client) const {
+    return static_cast<std::uint32_t>(std::distance(
+        subscriptions_.lower_bound({client, 0}), subscriptions_.upper_bound({client, UINT32_MAX})));
+  }
+
+  void fetch(ClientId client, const wire::FetchT& request);
+  /// Answers at once, and keeps no cursor.
+  wire::NotificationsT find(ClientId client, const Topic& topic, const wire::FindBatchesT& request);
+  void credit(ClientId client, const wire::Credit& credit);
+  /// The topic has new flushes, a new floor or fewer writers.
+  void topic_changed(const Topic& topic);
+
+  /// Sends what is due. Only call it with nothing uncommitted. Returns whether more is due.
+  bool pump();
+
+ private:
+  struct Cursor {
+    Offset offset = 0;
+    /// No flush before this one holds `offset`.
+    FlushIndex flush = 0;
+    std::uint32_t epoch = 0;
+    std::uint32_t credit = 0;
+  };
+  using Key = std::pair<ClientId, std::uint32_t>;
+  struct Subscription {
+    const Topic* topic = nullptr;
+    bool watch_writers = false;
+    std::vector<Cursor> cursors;
+  };
+  class NotifyScan;
+
+  void set_cursors(Subscription& subscription, std::span<const wire::Cursor> cursors);
+  void permit(ClientId client, const Topic& topic, const wire::NotificationsT& message);
+  void cancel(const Key& key, const Error& error);
+
+  Context& context_;
+  std::map<Key, Subscription> subscriptions_;
+  std::unordered_map<TopicKey, std::set<Key>> by_topic_;
+  std::set<Key> due_;
+  std::size_t cursors_ = 0;
+};
+
+}  // namespace runnel::broker

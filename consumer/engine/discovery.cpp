@@ -1,0 +1,166 @@
+#include "consumer/engine/discovery.h"
+
+#include <runnel/pattern.h>
+
+#include <algorithm>
+
+#include "stream/base/logging.h"
+
+// The callbacks hold `this`, which is safe because the reader stops its loop before it lets go.
+namespace runnel::consumer {
+namespace {
+
+// A topic may be deleted between being found and being subscribed to.
+MaybeError failure_of(const Result<std::monostate>& result) {
+  const Error* const error = result.error();
+  return error != nullptr && error->code() == ErrorCode::topic_deleted ? MaybeError{}
+                                                                       : result.status();
+}
+
+auto reporting_to(const Fetcher::Done& done) {
+  return [done](const Result<wire::DoneT>& answer) {
+    answer.error() != nullptr ? done(*answer.error()) : done(std::monostate{});
+  };
+}
+
+}  // namespace
+
+struct Discovery::Search {
+  std::string pattern;
+  From from;
+  Fetcher::Done done;
+  /// The listing, and each subscription that it has started.
+  std::size_t unfinished = 1;
+  MaybeError failure;
+
+  void finish_one(const MaybeError& outcome) {
+    if (!failure) failure = outcome;
+    if (--unfinished == 0) failure ? done(*failure) : done(std::monostate{});
+  }
+};
+
+void Discovery::add(const std::string& pattern, From from, const Fetcher::Done& done) {
+  if (!patterns_.try_emplace(pattern, false).second) return done(std::monostate{});
+  const auto searched = [this, pattern, done, connections = connections_](const auto& result) {
+    patterns_[pattern] = true;
+    // A topic that was made during the gap may be on a page that had gone by.
+    if (connections != connections_ && is_live()) {
+      fetcher_->loop().post([this, pattern] { search(pattern, From::start(), in_background()); });
+    }
+    done(result);
+  };
+  store(pattern, from, [this, pattern, from, searched](const Result<std::monostate>& stored) {
+    if (stored.error() != nullptr) return searched(stored);
+    watch({.patterns = {pattern}}, [this, pattern, from, searched](const auto& result) {
+      // A named subscriber has its positions by now.
+      const From start = fetcher_->options().subscriber.empty() ? from : From::start();
+      result.error() != nullptr ? searched(result) : search(pattern, start, searched);
+    });
+  });
+}
+
+// The broker then gives the reader a position in each matching topic that is made while it is away.
+void Discovery::store(const std::string& pattern, From from, const Fetcher::Done& done) {
+  const ReaderOptions& options = fetcher_->options();
+  const bool named = !options.subscriber.empty();
+  if (!named && options.group.empty()) return done(std::monostate{});
+  const wire::LocateT start = locate_request(0, {}, from);
+  connection_.call(wire::AddPatternT{.pattern = pattern,
+                                     .origin = start.origin,
+                                     .value = start.value,
+                                     .group = named ? "" : options.group},
+                   reporting_to(done));
+}
+
+bool Discovery::remove(const std::string& pattern) {
+  if (patterns_.erase(pattern) == 0) return false;
+  watch({.dropped = {pattern}}, [](const auto&) {});
+  return true;
+}
+
+void Discovery::keep_claim() {
+  claims_ = true;
+  if (is_live()) fetcher_->never_end();
+}
+
+void Discovery::stop() {
+  patterns_.clear();
+  claims_ = false;
+}
+
+std::vector<std::string> Discovery::patterns() const {
+  std::vector<std::string> all;
+  all.reserve(patterns_.size());
+  for (const auto& [pattern, searched] : patterns_) all.push_back(pattern);
+  return all;
+}
+
+void Discovery::watch(wire::WatchTopicsT change, const Fetcher::Done& done) {
+  if (!is_live()) return done(std::monostate{});
+  fetcher_->never_end();
+  connection_.call(std::move(change), reporting_to(done));
+}
+
+void Discovery::search(const std::string& pattern, From from, const Fetcher::Done& done) {
+  next_page(std::make_shared<Search>(Search{pattern, from, done}), "");
+}
+
+void Discovery::next_page(const std::shared_ptr<Search>& search, const std::string& after) {
+  const auto listed = [this, search](Result<wire::TopicPageT> page) {
+    if (page.error() != nullptr || page.value().topics.empty() ||
+        !patterns_.contains(search->pattern)) {
+      return search->finish_one(page.status());
+    }
+    for (const auto& topic : page.value().topics) {
+      ++search->unfinished;
+      fetcher_->subscribe(
+          from_wire(*topic), search->from,
+          [search](const auto& result) { search->finish_one(failure_of(result)); },
+          Fetcher::Reason::pattern);
+    }
+    next_page(search, page.value().topics.back()->name);
+  };
+  connection_.call<wire::TopicPageT>(wire::ListTopicsT{.after = after, .pattern = search->pattern},
+                                     listed);
+}
+
+void Discovery::on_connected() {
+  ++connections_;
+  if (claims_) {
+    connection_.call<wire::PatternsT>(wire::ClaimSubscriberT{.name = fetcher_->options().group},
+                                      [this](const auto& answer) {
+                                        const Error* const error = answer.error();
+                                        if (error != nullptr && error->outcome() == Outcome::failed)
+                                          fetcher_->fail(*error, true);
+                                      });
+  }
+  if (patterns_.empty() || !is_live()) return;
+  watch({.patterns = patterns()}, in_background());
+  for (const auto& [pattern, searched] : patterns_) {
+    if (searched) search(pattern, From::start(), in_background());
+  }
+}
+
+void Discovery::on_push(wire::Message& message) {
+  const auto* const topic = message.AsTopicState();
+  const auto matches = [&](const auto& pending) {
+    return topic_matches(pending.first, topic->name);
+  };
+  if (topic != nullptr && std::ranges::any_of(patterns_, matches))
+    fetcher_->subscribe(from_wire(*topic), From::start(), in_background(),
+                        Fetcher::Reason::pattern);
+}
+
+// A lost connection is reported by the fetcher, and the next one searches again.
+Fetcher::Done Discovery::in_background() const {
+  return [this](const Result<std::monostate>& result) {
+    const MaybeError failure = failure_of(result);
+    if (!failure || !connection_.connected() || failure->outcome() == Outcome::unknown) return;
+    if (failure->code() == ErrorCode::out_of_range)
+      return log(LogLevel::warning, "passing over a new topic: {}", failure->what());
+    // This may be running under the fetcher's lock.
+    fetcher_->loop().post([this, failure] { fetcher_->fail(*failure, false); });
+  };
+}
+
+}  // namespace runnel::consumer

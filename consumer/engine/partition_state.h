@@ -1,0 +1,139 @@
+#pragma once
+
+#include <runnel/reader_options.h>
+#include <runnel/records.h>
+
+#include <deque>
+#include <limits>
+#include <utility>
+
+#include "stream/io/event_loop.h"
+#include "stream/protocol/messages.h"
+
+namespace runnel::consumer {
+
+/// One notification, on its way to the application.
+struct PendingBatch {
+  enum class Stage : std::uint8_t { announced, loading, ready, gap, failed };
+
+  wire::Notification notification;
+  Stage stage = Stage::announced;
+  /// The records that are not handed out yet. Their memory is set once they are loaded.
+  Batch batch;
+  /// Why it is a gap, or why it failed.
+  MaybeError failure;
+  /// The relay no longer lets this reader have the file, until it is announced again.
+  bool ungranted = false;
+  Instant announced_at;
+};
+
+/// The batches of a partition that are on their way from the broker to the application.
+struct FetchWindow {
+  std::deque<std::shared_ptr<PendingBatch>> queue;
+  /// The first offset that no notification has covered.
+  Offset expected = 0;
+  /// Names the broker's cursor. 0 until one has been asked for.
+  std::uint32_t epoch = 0;
+  /// How many notifications that cursor may still send.
+  std::uint32_t credit = 0;
+  /// The broker was asked again whether this offset still exists.
+  std::optional<Offset> rechecked;
+  /// As read-ahead last saw it: the memory that counts against the budget, and how many of the
+  /// first batches need no read.
+  std::uint64_t held_bytes = 0;
+  std::size_t loaded = 0;
+  bool paused = false;
+  /// The application is waiting for this very partition.
+  bool wanted = false;
+};
+
+/// How far the application has got in a partition.
+struct ReadProgress {
+  /// The first offset that it has not been given.
+  Offset delivered = 0;
+  /// The position that should be stored, and the one that the broker has confirmed.
+  Offset processed = 0;
+  Offset stored = 0;
+  /// Where the stream ends.
+  Offset limit = std::numeric_limits<Offset>::max();
+  /// It is walking through the window's first batch.
+  bool leased = false;
+  /// It has had records that no stored position covers.
+  bool unacked = false;
+  /// A seek went behind `processed`, so the next ack may too.
+  bool moved_back = false;
+};
+
+/// The steps by which a partition leaves a reader.
+enum class Ownership : std::uint8_t {
+  held,
+  /// The broker wants it for another member.
+  revoked,
+  /// The application has acked since then, so it does not need more records in order to.
+  draining,
+  /// Its last position is on its way to the broker.
+  releasing,
+  gone,
+};
+
+/// One partition that a reader reads. Both of the reader's threads use it, under the fetcher's
+/// lock.
+struct PartitionState {
+  std::uint32_t subscription = 0;
+  std::shared_ptr<const KnownTopic> topic;
+  std::shared_ptr<const PartitionName> name;
+  FetchWindow window;
+  ReadProgress progress;
+  Ownership ownership = Ownership::held;
+  /// Under which the broker gave it to this member.
+  std::uint64_t generation = 0;
+  /// By Turn: whether it is in that queue.
+  std::array<bool, 3> queued{};
+
+  [[nodiscard]] bool is(Ownership state) const { return ownership == state; }
+  void restart_at(Offset offset) {
+    window.queue.clear();
+    window.expected = progress.delivered = offset;
+    window.epoch = 0;
+  }
+};
+
+using PartitionStates = std::vector<std::shared_ptr<PartitionState>>;
+
+enum class Turn : std::uint8_t { review, load, offer };
+
+/// Partitions that wait for their turn, each at most once. Work goes by these, so that its
+/// cost does not grow with the partitions in which nothing happens.
+template <Turn Kind>
+class PartitionQueue {
+ public:
+  [[nodiscard]] bool empty() const { return states_.empty(); }
+  void push_back(const std::shared_ptr<PartitionState>& state) {
+    if (!std::exchange(state->queued[raw(Kind)], true)) states_.push_back(state);
+  }
+  void push_front(const std::shared_ptr<PartitionState>& state) {
+    if (!std::exchange(state->queued[raw(Kind)], true)) states_.push_front(state);
+  }
+  std::shared_ptr<PartitionState> pop_front() {
+    std::shared_ptr<PartitionState> state = std::move(states_.front());
+    states_.pop_front();
+    state->queued[raw(Kind)] = false;
+    return state;
+  }
+
+ private:
+  std::deque<std::shared_ptr<PartitionState>> states_;
+};
+
+/// Where a partition goes whenever anything about it changes.
+struct ChangedPartitions {
+  void add(const std::shared_ptr<PartitionState>& state) {
+    for_fetcher.push_back(state);
+    for_application.push_back(state);
+  }
+
+  PartitionQueue<Turn::review> for_fetcher;
+  PartitionQueue<Turn::offer> for_application;
+};
+
+}  // namespace runnel::consumer

@@ -1,0 +1,203 @@
+#include "consumer/engine/read_ahead.h"
+
+#include <runnel/format/segment.h>
+
+#include <algorithm>
+
+#include "consumer/engine/notified_batch.h"
+#include "stream/base/rare_path.h"
+
+namespace runnel::consumer {
+namespace {
+
+// Also the bound on open files.
+constexpr std::size_t max_reads = 16;
+constexpr std::uint64_t max_merged_bytes = 2_MiB;
+constexpr int longest_retry_shift = 8;
+constexpr int retries_before_asking = 6;
+
+const wire::Extent& extent_of(const PendingBatch& pending) { return pending.notification.extent(); }
+
+bool holds_memory(const PendingBatch& pending) {
+  return pending.stage == PendingBatch::Stage::loading ||
+         pending.stage == PendingBatch::Stage::ready;
+}
+
+bool is_drained(const PartitionState& state, const PendingBatch& pending) {
+  return !state.window.paused && state.is(Ownership::held) &&
+         pending.batch.first_offset < state.progress.limit;
+}
+
+}  // namespace
+
+struct ReadAhead::Read {
+  SegmentName segment;
+  /// For messages.
+  std::filesystem::path path;
+  /// The broker has said again that its records exist.
+  bool confirmed = false;
+  int retries = 0;
+  std::shared_ptr<Buffer> buffer;
+  std::vector<Pick> picks;
+  /// Copies, which can be worked on without the lock.
+  std::vector<PendingBatch> drafts;
+};
+
+ReadAhead::ReadAhead(EventLoop& loop, Connection& connection, std::uint64_t budget_bytes,
+                     ChangedPartitions& changed, Apply apply)
+    : loop_{loop},
+      connection_{connection},
+      budget_bytes_{budget_bytes},
+      changed_{changed},
+      apply_{std::move(apply)},
+      pool_{std::make_shared<BufferPool>(budget_bytes)} {}
+
+void ReadAhead::recount(PartitionState& state) {
+  held_bytes_ -= std::exchange(state.window.held_bytes, 0);
+  state.window.loaded = 0;
+  if (state.is(Ownership::gone)) return;
+  for (const auto& pending : state.window.queue) {
+    if (pending->stage == PendingBatch::Stage::announced) break;
+    // A partition that is not being read from must not use up the budget of those that are.
+    if (holds_memory(*pending) && is_drained(state, *pending))
+      state.window.held_bytes += extent_of(*pending).num_bytes();
+    ++state.window.loaded;
+  }
+  held_bytes_ += state.window.held_bytes;
+}
+
+bool ReadAhead::pick_next(const std::shared_ptr<PartitionState>& state, std::vector<Pick>& picks) {
+  if (state->is(Ownership::gone) || state->window.paused ||
+      (!state->is(Ownership::held) && state->window.loaded > 0) ||
+      state->window.loaded >= state->window.queue.size())
+    return false;
+  const std::shared_ptr<PendingBatch>& pending = state->window.queue[state->window.loaded++];
+  if (pending->stage == PendingBatch::Stage::announced &&
+      pending->batch.first_offset < state->progress.limit) {
+    state->window.held_bytes += extent_of(*pending).num_bytes();
+    held_bytes_ += extent_of(*pending).num_bytes();
+    picks.push_back({state, pending});
+  }
+  return true;
+}
+
+std::vector<ReadAhead::Pick> ReadAhead::choose(const PartitionStates& changed) {
+  std::vector<Pick> picks;
+  for (const auto& state : changed) {
+    recount(*state);
+    // Other partitions' unread batches must not keep the application from the one it waits for.
+    if (state->window.wanted && state->window.loaded == 0) pick_next(state, picks);
+    if (state->window.loaded < state->window.queue.size()) turns_.push_back(state);
+  }
+  // Waiting for a good part of the budget lets the batches of one flush share a read.
+  if (held_bytes_ > budget_bytes_ - budget_bytes_ / 4) return picks;
+  while (!turns_.empty() && held_bytes_ < budget_bytes_) {
+    const std::shared_ptr<PartitionState> state = turns_.pop_front();
+    if (pick_next(state, picks)) turns_.push_back(state);
+  }
+  return picks;
+}
+
+void ReadAhead::fill(const PartitionStates& changed) {
+  std::vector<Pick> picks = choose(changed);
+  const auto place = [](const Pick& pick) {
+    return std::pair{pick.pending->notification.segment(), extent_of(*pick.pending).file_offset()};
+  };
+  std::ranges::sort(picks, {}, place);
+  for (std::size_t first = 0, end = 0; first < picks.size(); first = end) {
+    auto [segment, position] = place(picks[first]);
+    const std::uint64_t limit = position + max_merged_bytes;
+    do {
+      position += extent_of(*picks[end++].pending).num_bytes();
+    } while (end < picks.size() && place(picks[end]) == std::pair{segment, position} &&
+             position + extent_of(*picks[end].pending).num_bytes() <= limit);
+    const auto read = std::make_shared<Read>();
+    read->segment = {picks[first].state->topic->info.id, SegmentId{segment}};
+    read->path = format::segment_path(connection_.info().data_directory, read->segment.topic,
+                                      read->segment.id);
+    for (const Pick& pick : std::span{picks}.subspan(first, end - first)) {
+      pick.pending->stage = PendingBatch::Stage::loading;
+      read->confirmed =
+          read->confirmed || pick.state->window.rechecked == pick.state->progress.delivered;
+      read->picks.push_back(pick);
+      read->drafts.push_back(*pick.pending);
+    }
+    waiting_.push_back(read);
+  }
+  start_waiting();
+}
+
+void ReadAhead::start_waiting() {
+  for (; !waiting_.empty() && reads_under_way_ < max_reads; waiting_.pop_front()) {
+    ++reads_under_way_;
+    const std::shared_ptr<Read> read = waiting_.front();
+    const wire::Extent& last = extent_of(read->drafts.back());
+    read->buffer = pool_->take(last.file_offset() + last.num_bytes() -
+                               extent_of(read->drafts.front()).file_offset());
+    start(read);
+  }
+}
+
+void ReadAhead::start(const std::shared_ptr<Read>& read) {
+  const auto done = [this, apply = apply_, read](Result<std::size_t> filled) {
+    const bool missing = filled.error() != nullptr && filled.error()->code() == ErrorCode::damaged;
+    std::vector<PendingBatch> drafts = check(*read, std::move(filled));
+    apply([&] {
+      if (!may_yet_appear(*read, drafts, missing)) return finish(read, std::move(drafts));
+      rare_path<"reader: it waits for bytes from another host">();
+      loop_.after(1ms * (1 << std::min(read->retries++, longest_retry_shift)),
+                  [this, apply, read] { apply([&] { start(read); }); });
+    });
+  };
+  connection_.segments().read(read->segment,
+                              FilePosition{extent_of(read->drafts.front()).file_offset()},
+                              read->buffer->span(), read->retries > 0, done);
+}
+
+void ReadAhead::finish(const std::shared_ptr<Read>& read, std::vector<PendingBatch> drafts) {
+  --reads_under_way_;
+  for (std::size_t index = 0; index < drafts.size(); ++index) {
+    *read->picks[index].pending = std::move(drafts[index]);
+    changed_.add(read->picks[index].state);
+  }
+}
+
+// On a shared file system a notification can overtake its bytes.
+bool ReadAhead::may_yet_appear(const Read& read, const std::vector<PendingBatch>& drafts,
+                               bool missing) const {
+  if (!connection_.info().shared_file_system) return false;
+  // What is missing, or stays unreadable, was most likely deleted, which the broker can say at
+  // once.
+  if (!read.confirmed && (missing || read.retries >= retries_before_asking) &&
+      std::ranges::all_of(drafts, [](const PendingBatch& pending) {
+        return !pending.failure || pending.failure->code() == ErrorCode::damaged;
+      }))
+    return false;
+  return std::ranges::any_of(drafts, [&](const PendingBatch& pending) {
+    const bool unreadable = pending.failure && (pending.failure->code() == ErrorCode::damaged ||
+                                                pending.failure->code() == ErrorCode::io_error);
+    const auto waited =
+        std::chrono::duration_cast<std::chrono::milliseconds>(loop_.now() - pending.announced_at);
+    return unreadable && (read.retries == 0 || waited < connection_.options().visibility_timeout);
+  });
+}
+
+std::vector<PendingBatch> ReadAhead::check(const Read& read, Result<std::size_t> filled) {
+  std::vector<PendingBatch> drafts = read.drafts;
+  const Error* const error = filled.error();
+  std::string_view rest{read.buffer->data(), error == nullptr ? filled.value() : 0};
+  for (PendingBatch& pending : drafts) {
+    const format::Extent extent = from_wire(extent_of(pending));
+    const std::string_view bytes = rest.substr(0, extent.num_bytes);
+    rest.remove_prefix(bytes.size());
+    pending.ungranted = error != nullptr && error->code() == ErrorCode::not_granted;
+    pending.failure = error != nullptr
+                          ? unreadable(pending.batch, pending.notification, read.path, *error)
+                          : open_batch(pending.batch, pending.notification, bytes, read.path);
+    pending.stage = pending.failure ? PendingBatch::Stage::failed : PendingBatch::Stage::ready;
+    if (!pending.failure) pending.batch.memory = read.buffer;
+  }
+  return drafts;
+}
+
+}  // namespace runnel::consumer

@@ -1,0 +1,53 @@
+#pragma once
+
+#include "consumer/engine/partition_state.h"
+#include "stream/base/buffer.h"
+#include "stream/protocol/connection.h"
+
+namespace runnel::consumer {
+
+/// Reads and checks announced batches before the application asks, within a budget of memory. It
+/// keeps a file open only while it reads, so an idle reader pins nothing.
+class ReadAhead {
+ public:
+  /// Runs a change to batches under the lock that guards them, if their owner still lives.
+  using Apply = std::function<void(const Task& change)>;
+
+  ReadAhead(EventLoop& loop, Connection& connection, std::uint64_t budget_bytes,
+            ChangedPartitions& changed, Apply apply);
+
+  /// Starts the reads that fit, with the partitions taking turns. Call it on the loop, under the
+  /// lock.
+  void fill(const PartitionStates& changed);
+
+ private:
+  struct Pick {
+    std::shared_ptr<PartitionState> state;
+    std::shared_ptr<PendingBatch> pending;
+  };
+  struct Read;
+
+  void recount(PartitionState& state);
+  /// Returns whether the partition may have more to load.
+  bool pick_next(const std::shared_ptr<PartitionState>& state, std::vector<Pick>& picks);
+  std::vector<Pick> choose(const PartitionStates& changed);
+  void start_waiting();
+  void start(const std::shared_ptr<Read>& read);
+  void finish(const std::shared_ptr<Read>& read, std::vector<PendingBatch> drafts);
+  [[nodiscard]] bool may_yet_appear(const Read& read, const std::vector<PendingBatch>& drafts,
+                                    bool missing) const;
+  static std::vector<PendingBatch> check(const Read& read, Result<std::size_t> filled);
+
+  EventLoop& loop_;
+  Connection& connection_;
+  std::uint64_t budget_bytes_;
+  ChangedPartitions& changed_;
+  Apply apply_;
+  std::shared_ptr<BufferPool> pool_;
+  std::uint64_t held_bytes_ = 0;
+  PartitionQueue<Turn::load> turns_;
+  std::deque<std::shared_ptr<Read>> waiting_;
+  std::size_t reads_under_way_ = 0;
+};
+
+}  // namespace runnel::consumer

@@ -1,0 +1,237 @@
+#include "consumer/engine/record_cursor.h"
+
+#include <algorithm>
+
+#include "consumer/engine/notified_batch.h"
+#include "stream/base/rare_path.h"
+
+namespace runnel::consumer {
+namespace {
+
+Gap describe_gap(const PendingBatch& pending) {
+  Gap gap = gap_of(pending.batch, pending.notification.content());
+  if (pending.failure) {
+    gap.cause = Gap::Cause::damaged;
+    gap.message = fmt::format("skipped damage: {}", pending.failure->what());
+  }
+  return gap;
+}
+
+}  // namespace
+
+void RecordCursor::note_progress() {
+  if (!lease_.state || lease_.state->progress.delivered == lease_.batch.first_offset) return;
+  lease_.state->progress.delivered = lease_.batch.first_offset;
+  lease_.state->progress.unacked = true;
+  lease_.pending->batch = lease_.batch;
+  if (touched_.empty() || touched_.back() != lease_.state) touched_.push_back(lease_.state);
+}
+
+void RecordCursor::return_lease() {
+  if (!lease_.state) return;
+  note_progress();
+  PartitionState& state = *lease_.state;
+  if (fetcher_->options().ack_mode == AckMode::automatic)
+    state.progress.processed = std::max(state.progress.processed, lease_.finished_with);
+  state.progress.leased = false;
+  if (lease_.batch.empty() && !state.window.queue.empty()) state.window.queue.pop_front();
+  fetcher_->schedule_advance(std::exchange(lease_, {}).state);
+}
+
+void RecordCursor::end_lease() {
+  const auto lock = fetcher_->lock();
+  return_lease();
+}
+
+void RecordCursor::finish_previous_read() {
+  return_lease();
+  fetcher_->wakeup().clear_interrupt();
+  if (fetcher_->options().ack_mode == AckMode::automatic) {
+    for (const auto& state : touched_) {
+      state->progress.processed = state->progress.delivered;
+      if (!fetcher_->options().group.empty()) fetcher_->schedule_advance(state);
+    }
+    fetcher_->lost().clear();
+  } else {
+    // One is enough to have the next atomic commit refused.
+    const std::shared_ptr<PartitionState> witness =
+        fetcher_->lost().empty() ? nullptr : fetcher_->lost().back();
+    std::erase_if(fetcher_->lost(),
+                  [&](const auto& state) { return !state->progress.unacked && state != witness; });
+  }
+  touched_.clear();
+}
+
+bool RecordCursor::has_ready_batch(const PartitionState& state) const {
+  return !state.window.queue.empty() &&
+         state.window.queue.front()->stage != PendingBatch::Stage::announced &&
+         state.window.queue.front()->stage != PendingBatch::Stage::loading &&
+         state.progress.delivered < state.progress.limit &&
+         is_open(state, fetcher_->options().ack_mode);
+}
+
+std::shared_ptr<PartitionState> RecordCursor::next_partition(const PartitionFilter& filter) {
+  if (filter.topic) {
+    const Subscription& subscription = fetcher_->subscription_of(*filter.topic);
+    check_partition(*filter.topic, filter.partition, subscription.topic().partitions());
+    const auto found = subscription.states().find(filter.partition);
+    if (found == subscription.states().end()) return nullptr;
+    if (has_ready_batch(*found->second)) return found->second;
+    if (!std::exchange(found->second->window.wanted, true))
+      fetcher_->schedule_advance(found->second);
+    return nullptr;
+  }
+  while (!fetcher_->offers().empty()) {
+    std::shared_ptr<PartitionState> state = fetcher_->offers().pop_front();
+    if (!state->is(Ownership::gone) && has_ready_batch(*state)) return state;
+  }
+  return nullptr;
+}
+
+void RecordCursor::begin_lease(const std::shared_ptr<PartitionState>& state) {
+  state->progress.leased = true;
+  state->window.wanted = false;
+  lease_ = {state, state->window.queue.front(), state->window.queue.front()->batch};
+  // So that the ack timer runs.
+  if (!fetcher_->options().group.empty()) fetcher_->schedule_advance(state);
+}
+
+// The partition's first batch is a gap, or could not be read.
+std::optional<Gap> RecordCursor::pass_obstacle(PartitionState& state) {
+  const std::shared_ptr<PendingBatch> pending = state.window.queue.front();
+  const bool is_batch = pending->notification.content() == wire::Content::Batch;
+  const bool damaged = pending->failure && pending->failure->code() == ErrorCode::damaged;
+  if (pending->ungranted || (is_batch && damaged &&
+                             std::exchange(state.window.rechecked, state.progress.delivered) !=
+                                 state.progress.delivered)) {
+    rare_path<"reader: it asks again for a batch that it cannot read">();
+    // The broker raises its floor before it frees any bytes, so a new cursor shows whether it did.
+    state.restart_at(state.progress.delivered);
+    return std::nullopt;
+  }
+  if (pending->failure && (!fetcher_->options().skip_damage || !damaged)) {
+    // The next call reads it again: the cause may pass, or be repaired.
+    pending->stage = PendingBatch::Stage::announced;
+    if (!is_batch) state.restart_at(state.progress.delivered);
+    state.window.rechecked.reset();
+    throw Error{*std::exchange(pending->failure, std::nullopt)};
+  }
+  state.progress.delivered = pending->batch.end_offset;
+  state.window.queue.pop_front();
+  return describe_gap(*pending);
+}
+
+void RecordCursor::check_failures() {
+  if (fetcher_->lasting_failure()) throw Error{*fetcher_->lasting_failure()};
+}
+
+bool RecordCursor::lease_next(Instant deadline, const PartitionFilter& filter) {
+  auto lock = fetcher_->lock();
+  finish_previous_read();
+  for (bool in_time = true;;) {
+    check_failures();
+    if (const std::shared_ptr<PartitionState> state = next_partition(filter)) {
+      if (state->window.queue.front()->stage == PendingBatch::Stage::ready) {
+        begin_lease(state);
+        return true;
+      }
+      fetcher_->schedule_advance(state);
+      const std::optional<Gap> gap = pass_obstacle(*state);
+      if (!gap) continue;
+      touched_.push_back(state);
+      if (!fetcher_->options().on_gap) throw Error{ErrorCode::records_missed, gap->message};
+      lock.unlock();
+      fetcher_->options().on_gap(*gap);
+      lock.lock();
+      finish_previous_read();
+      continue;
+    }
+    if (all_ended()) return false;
+    if (const MaybeError failure = fetcher_->take_failure()) throw Error{*failure};
+    fetcher_->wakeup().clear_descriptor();
+    if (!in_time) return false;
+    in_time = fetcher_->wakeup().sleep(lock, deadline);
+  }
+}
+
+bool RecordCursor::lease_another(const PartitionFilter& filter) {
+  const auto lock = fetcher_->lock();
+  return_lease();
+  const std::shared_ptr<PartitionState> state = next_partition(filter);
+  if (!state || state->window.queue.front()->stage != PendingBatch::Stage::ready) {
+    if (state) fetcher_->offers().push_front(state);  // A gap or a failure opens the next call.
+    return false;
+  }
+  begin_lease(state);
+  return true;
+}
+
+bool RecordCursor::all_ended() {
+  if (fetcher_->options().until == Until::never) return false;
+  const auto& all = fetcher_->subscriptions();
+  const auto is_unended = [](const auto& pending) { return !pending.second.ended(); };
+  // The search goes on from where the last one stopped, or each would pass all that have ended.
+  auto unended = std::find_if(all.lower_bound(unended_), all.end(), is_unended);
+  if (unended == all.end()) unended = std::ranges::find_if(all, is_unended);
+  if (unended != all.end()) {
+    unended_ = unended->first;
+    return false;
+  }
+  // A member with no share stands by: ending would pass for "all is read", and it may yet inherit.
+  return !fetcher_->states().empty() ||
+         std::ranges::all_of(all, [](const auto& pending) { return pending.second.group_ended(); });
+}
+
+bool RecordCursor::ended() {
+  const auto lock = fetcher_->lock();
+  // Only a read that finds nothing shows that the application is done with the last records.
+  return !lease_.state && touched_.empty() && all_ended();
+}
+
+bool RecordCursor::writer_was_lost() const {
+  const auto lock = fetcher_->lock();
+  return std::ranges::any_of(fetcher_->subscriptions(),
+                             [](const auto& pending) { return pending.second.writer_lost(); });
+}
+
+void RecordCursor::require_group() const {
+  if (fetcher_->options().group.empty()) {
+    throw Error{ErrorCode::invalid_argument, "only a reader in a group has a position to store"};
+  }
+}
+
+void RecordCursor::mark_processed() {
+  require_group();
+  const auto lock = fetcher_->lock();
+  note_progress();
+  check_failures();
+  for (const auto& state : fetcher_->states()) {
+    acknowledge(*state, state->progress.delivered);
+    if (!state->is(Ownership::held) || state->progress.processed != state->progress.stored)
+      fetcher_->schedule_advance(state);
+  }
+  for (const auto& state : std::exchange(fetcher_->lost(), {})) {
+    if (state->progress.unacked) throw eviction(*state, fetcher_->options().group);
+  }
+}
+
+void RecordCursor::mark_processed(std::string_view topic, std::uint32_t partition,
+                                  Offset position) {
+  require_group();
+  const auto lock = fetcher_->lock();
+  note_progress();
+  check_failures();
+  const auto& states = fetcher_->subscription_of(topic).states();
+  const auto found = states.find(partition);
+  if (found == states.end() || position > found->second->progress.delivered) {
+    throw make_error(ErrorCode::evicted,
+                     "this member of group {} does not hold offset {} of partition {} of topic {}",
+                     quote(fetcher_->options().group), position - 1, partition, quote(topic));
+  }
+  PartitionState& state = *found->second;
+  acknowledge(state,
+              state.progress.moved_back ? position : std::max(state.progress.processed, position));
+  fetcher_->schedule_advance(found->second);
+}
+
+}  // namespace runnel::consumer

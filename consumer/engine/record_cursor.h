@@ -1,0 +1,80 @@
+#pragma once
+
+#include <runnel/group.h>
+
+#include "consumer/engine/fetcher.h"
+
+namespace runnel::consumer {
+
+/// The one partition to read from, or any if the topic is absent.
+struct PartitionFilter {
+  std::optional<std::string_view> topic;
+  std::uint32_t partition = 0;
+};
+
+/// A reader's side on the application's thread: it hands out what the fetcher has ready, with the
+/// partitions taking turns, and keeps track of what was handed out. It never waits for the broker.
+class RecordCursor : public std::enable_shared_from_this<RecordCursor> {
+ public:
+  /// The first batch of a partition, lent out to be walked through without the lock.
+  struct Lease {
+    std::shared_ptr<PartitionState> state;
+    std::shared_ptr<PendingBatch> pending;
+    /// The application pops records from this.
+    Batch batch;
+    /// The application has come back from the records before this offset.
+    Offset finished_with = 0;
+  };
+
+  explicit RecordCursor(std::shared_ptr<Fetcher> fetcher) : fetcher_{std::move(fetcher)} {}
+
+  /// The application has come back: it is done with all it had. Waits for the next batch and
+  /// returns whether there is one. Gaps and failures are reported from here.
+  bool lease_next(Instant deadline, const PartitionFilter& filter = {});
+  /// Moves to a further batch if one is ready now, as part of the same call by the application.
+  bool lease_another(const PartitionFilter& filter);
+  Lease& lease() { return lease_; }
+  /// Notes how far the application has got in the lease, and ends it.
+  void end_lease();
+
+  [[nodiscard]] bool ended();
+  [[nodiscard]] bool writer_was_lost() const;
+
+  /// Makes all that was handed out the position to store. Throws if some of it was evicted.
+  void mark_processed();
+  void mark_processed(std::string_view topic, std::uint32_t partition, Offset position);
+
+  // With no partition, these cover all of the topic's.
+  wire::LocateT plan_seek(std::string_view topic, std::optional<std::uint32_t> partition,
+                          From from);
+  void seek(std::string_view topic, const wire::LocateT& plan, const wire::LocatedT& located);
+  void set_paused(std::string_view topic, std::optional<std::uint32_t> partition, bool paused);
+
+  std::vector<PartitionName> assignment();
+  void rewind();
+  GroupProgress progress();
+
+  Fetcher& fetcher() { return *fetcher_; }
+
+ private:
+  PartitionStates states_of(std::string_view topic, std::optional<std::uint32_t> partition);
+  void note_progress();
+  void return_lease();
+  void finish_previous_read();
+  std::shared_ptr<PartitionState> next_partition(const PartitionFilter& filter);
+  [[nodiscard]] bool has_ready_batch(const PartitionState& state) const;
+  void begin_lease(const std::shared_ptr<PartitionState>& state);
+  std::optional<Gap> pass_obstacle(PartitionState& state);
+  void check_failures();
+  [[nodiscard]] bool all_ended();
+  void require_group() const;
+
+  std::shared_ptr<Fetcher> fetcher_;
+  Lease lease_;
+  /// The subscription that was last found not to have ended.
+  std::uint32_t unended_ = 0;
+  /// The partitions that moved since the application last came back.
+  PartitionStates touched_;
+};
+
+}  // namespace runnel::consumer

@@ -1,0 +1,77 @@
+#pragma once
+
+#include <map>
+#include <set>
+
+#include "consumer/engine/partition_state.h"
+
+namespace runnel::consumer {
+
+/// A reader's state for one topic: which partitions it has, and the broker's cursors for them. It
+/// turns the broker's messages into batches and says what to send, and does no I/O.
+class Subscription {
+ public:
+  Subscription(std::uint32_t id, KnownTopic topic, From from, const ReaderOptions& options,
+               PendingBatch::Stage first_state, ChangedPartitions& changed);
+
+  [[nodiscard]] const KnownTopic& topic() const { return *topic_; }
+  [[nodiscard]] const std::map<std::uint32_t, std::shared_ptr<PartitionState>>& states() const {
+    return states_;
+  }
+
+  /// The request that registers it, at first and after a reconnect.
+  [[nodiscard]] wire::RegisterConsumerT registration() const;
+  [[nodiscard]] bool started() const { return started_; }
+  void start(const wire::LocatedT& located);
+  /// The broker has forgotten the cursors.
+  void reconnected();
+
+  /// Returns the partitions that were taken away without a hand-over.
+  PartitionStates assign(const wire::AssignmentT& assignment);
+  /// Returns an error if they do not continue what came before.
+  [[nodiscard]] MaybeError receive(const wire::NotificationsT& notifications, Instant now);
+  void writers_closed(const wire::WritersClosedT& message);
+  /// The stream no longer ends where writers_closed() said.
+  void forget_end();
+  void drop(PartitionState& state);
+
+  /// The cursor to set or the credit to add, which count as sent.
+  void ask_for_more(PartitionState& state, wire::FetchT& fetch, wire::AckT& ack);
+
+  [[nodiscard]] bool ended() const;
+  /// Whether the group's other members have reached the end. Known only while this one has no
+  /// partition.
+  [[nodiscard]] bool group_ended() const;
+  [[nodiscard]] bool writer_lost() const { return writer_lost_; }
+
+  /// The application asked for it by name, not only through a pattern.
+  bool named = false;
+  /// Set when the broker has ended it.
+  MaybeError failure;
+  /// Kept here, since a group member's partitions come and go.
+  std::set<std::uint32_t> paused;
+
+ private:
+  [[nodiscard]] bool is_chosen(std::uint32_t partition) const;
+  void all_changed();
+  PartitionState& add_partition(std::uint32_t partition, Offset offset);
+
+  std::uint32_t id_;
+  std::shared_ptr<const KnownTopic> topic_;
+  From from_;
+  const ReaderOptions& options_;
+  /// What a batch is when it is announced: ready, for a reader that does not read files.
+  PendingBatch::Stage first_state_;
+  ChangedPartitions& changed_;
+  bool started_ = false;
+  /// Empty while the end is not known.
+  std::vector<Offset> limits_;
+  std::map<std::uint32_t, std::shared_ptr<PartitionState>> states_;
+  std::vector<Offset> group_positions_;
+  std::uint32_t last_epoch_ = 0;
+  /// Whether a group member may yet be given partitions that it has been promised.
+  bool awaiting_ = true;
+  bool writer_lost_ = false;
+};
+
+}  // namespace runnel::consumer

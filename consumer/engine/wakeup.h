@@ -1,0 +1,61 @@
+#pragma once
+
+#include <sys/eventfd.h>
+
+#include <atomic>
+#include <condition_variable>
+#include <utility>
+
+#include "stream/base/descriptor.h"
+#include "stream/io/event_loop.h"
+
+namespace runnel::consumer {
+
+/// How a reader's I/O thread reaches the application, which may be asleep in a read, polling a
+/// descriptor, or walking through a batch. The calls need the fetcher's lock, unless they say
+/// otherwise.
+class Wakeup {
+ public:
+  void wake() {
+    wake_sleeper();
+    wake_poller();
+  }
+  /// Needs no lock.
+  void wake_sleeper() { changed_.notify_all(); }
+  void wake_poller() {
+    if (event_ && !std::exchange(readable_, true)) ::eventfd_write(event_.get(), 1);
+  }
+  /// Asks it to come back before the end of its batch.
+  void interrupt() { interrupted_ = true; }
+
+  /// Returns false at the deadline.
+  bool sleep(std::unique_lock<std::mutex>& lock, Instant deadline) {
+    return changed_.wait_until(lock, deadline) == std::cv_status::no_timeout;
+  }
+  /// Needs no lock.
+  [[nodiscard]] bool is_interrupted() const { return interrupted_.load(std::memory_order_relaxed); }
+  void clear_interrupt() { interrupted_.store(false, std::memory_order_relaxed); }
+
+  /// Readable from a change until clear_descriptor() is called.
+  int descriptor() {
+    if (!event_) {
+      event_ = Descriptor{::eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)};
+      if (!event_)
+        throw make_error(ErrorCode::io_error, "cannot make an eventfd: {}", errno_text(errno));
+      wake_poller();
+    }
+    return event_.get();
+  }
+  void clear_descriptor() {
+    eventfd_t count = 0;
+    if (std::exchange(readable_, false)) ::eventfd_read(event_.get(), &count);
+  }
+
+ private:
+  std::condition_variable changed_;
+  std::atomic<bool> interrupted_ = false;
+  Descriptor event_;
+  bool readable_ = false;
+};
+
+}  // namespace runnel::consumer

@@ -1,0 +1,97 @@
+// Topics and groups.
+#include "gateway/http/long_answer.h"
+#include "gateway/http/services.h"
+#include "stream/base/durability.h"
+#include "stream/base/topic_settings.h"
+
+namespace runnel::gateway {
+namespace {
+
+using json_forms::to_json;
+
+async::Admin& admin_of(const Call& call) { return call.services.clients.admin; }
+
+TopicSettings settings_in(const Fields& fields) {
+  std::vector<std::string_view> names{"partitions", "durability"};
+  for_each_topic_setting([&](const auto& setting) { names.emplace_back(setting.stored_name); });
+  fields.allow_only(names);
+  TopicSettings settings{.partitions = fields.number("partitions", 0, UINT32_MAX)};
+  if (const auto level = fields.text("durability")) settings.durability = parse_durability(*level);
+  for_each_topic_setting([&]<class Setting>(const Setting& setting) {
+    if constexpr (std::is_same_v<typename Setting::Value, bool>) {
+      settings.*setting.wanted = fields.flag(setting.stored_name);
+    } else if (const auto number = fields.number(setting.stored_name, 0, INT64_MAX)) {
+      settings.*setting.wanted = Setting::from_number(*number);
+    }
+  });
+  return settings;
+}
+
+Async<Response> list_topics(Call& call) {
+  Listing listing = co_await Listing::open(call, "topics");
+  const auto add = [&](const TopicInfo& topic) { return listing.add(to_json(topic)); };
+  co_await admin_of(call).for_each_topic(listing.after(), add);
+  co_return co_await listing.finish();
+}
+
+Async<Response> describe_topic(Call& call) {
+  const KnownTopic topic = co_await admin_of(call).describe_topic(call.name);
+  co_return json_response(to_json(topic.info));
+}
+
+Async<Response> create_topic(Call& call) {
+  const TopicSettings settings = settings_in(co_await call.fields());
+  const std::optional<KnownTopic> before = co_await admin_of(call).find_topic(call.name);
+  const KnownTopic topic = co_await admin_of(call).create_topic(call.name, settings);
+  co_return json_response(to_json(topic.info), before ? 200 : 201);
+}
+
+Async<Response> alter_topic(Call& call) {
+  const TopicSettings settings = settings_in(co_await call.fields());
+  const KnownTopic topic = co_await admin_of(call).alter_topic(call.name, settings);
+  co_return json_response(to_json(topic.info));
+}
+
+Async<Response> list_groups(Call& call) {
+  Listing listing = co_await Listing::open(call, "groups");
+  const auto add = [&](const GroupInfo& group) { return listing.add(to_json(group)); };
+  co_await admin_of(call).for_each_group(listing.after(), add);
+  co_return co_await listing.finish();
+}
+
+Async<Response> describe_group(Call& call) {
+  const GroupInfo group = co_await admin_of(call).describe_group(call.name);
+  co_return json_response(to_json(group));
+}
+
+Async<Response> reset_group(Call& call) {
+  const Fields fields = co_await call.fields();
+  fields.allow_only({"to", "topic", "partition"});
+  const GroupScope scope{fields.text("topic"), fields.number("partition", 0, UINT32_MAX)};
+  const From to = place_in(fields, "to", From::start());
+  co_await admin_of(call).reset_group(call.name, to, scope);
+  co_return co_await describe_group(call);
+}
+
+template <Async<> (async::Admin::*Action)(std::string_view)>
+Async<Response> order(Call& call) {
+  co_await (admin_of(call).*Action)(call.name);
+  co_return no_content();
+}
+
+}  // namespace
+
+Routes admin_routes() {
+  return {{"GET", "/v1/topics", Needs::reading, list_topics},
+          {"GET", "/v1/topics/{}", Needs::reading, describe_topic},
+          {"PUT", "/v1/topics/{}", Needs::token, create_topic},
+          {"PATCH", "/v1/topics/{}", Needs::token, alter_topic},
+          {"DELETE", "/v1/topics/{}", Needs::token, order<&async::Admin::delete_topic>},
+          {"POST", "/v1/topics/{}/clean", Needs::token, order<&async::Admin::clean_topic>},
+          {"GET", "/v1/groups", Needs::reading, list_groups},
+          {"GET", "/v1/groups/{}", Needs::reading, describe_group},
+          {"DELETE", "/v1/groups/{}", Needs::token, order<&async::Admin::delete_group>},
+          {"POST", "/v1/groups/{}/reset", Needs::token, reset_group}};
+}
+
+}  // namespace runnel::gateway

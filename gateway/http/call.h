@@ -1,0 +1,48 @@
+#pragma once
+
+#include <map>
+
+#include "gateway/http/fields.h"
+#include "gateway/http/guard.h"
+
+namespace runnel::gateway {
+
+struct Services;
+
+/// A request that has found its route.
+struct Call {
+  Exchange& exchange;
+  Services& services;
+  /// What stands for {} in the route's path, decoded.
+  std::string name;
+  std::map<std::string, std::string, std::less<>> query;
+  /// What its body takes, with the copies that are made of it.
+  async::MemoryBudget::Share memory;
+
+  /// Reads the body, once there is room for it. An empty one is an empty object.
+  Async<Fields> fields();
+  /// The same for the query, in which digits are numbers.
+  [[nodiscard]] Fields parameters() const;
+};
+
+struct Route {
+  /// GET serves HEAD too, unless the route says otherwise.
+  std::string_view method;
+  /// A level {} matches any.
+  std::string_view path;
+  Needs needs;
+  Async<Response> (*run)(Call&);
+  bool serves_head = method == "GET";
+  bool serves_past_the_limit = false;
+};
+using Routes = std::vector<Route>;
+
+Response json_response(const boost::json::value& value, unsigned status = 200);
+inline Response no_content() { return {.status = 204}; }
+/// For a handler that has sent its answer itself.
+inline Response already_sent() { return {}; }
+
+/// The cause, and a warning if the request may have had an effect.
+std::string explain(const Error& error);
+
+}  // namespace runnel::gateway

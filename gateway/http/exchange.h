@@ -1,0 +1,48 @@
+#pragma once
+
+#include <sys/types.h>
+
+#include "async/memory_budget.h"
+#include "gateway/http/response.h"
+
+namespace runnel::gateway {
+
+/// The client did not take what was sent, so nothing more can be said to it.
+struct Disconnected : std::exception {};
+
+/// One request and its answer. Each call that waits does so within a limit.
+class Exchange {
+ public:
+  virtual ~Exchange() = default;
+
+  [[nodiscard]] virtual std::string_view method() const = 0;
+  /// The path and the query.
+  [[nodiscard]] virtual std::string_view target() const = 0;
+  /// Empty if there is none.
+  [[nodiscard]] virtual std::string_view header(std::string_view name) const = 0;
+  /// Whose socket the request came from. Nothing unless a process of this host has it open.
+  [[nodiscard]] virtual std::optional<uid_t> local_user() const = 0;
+  /// The connection is one too many, and was let in only to be told so.
+  [[nodiscard]] virtual bool is_past_the_limit() const = 0;
+
+  /// The most that the body can have. If its length is not given, it reads a little to find out.
+  virtual Async<std::size_t> body_bytes() = 0;
+  /// Reads it only now, so that a request can be refused first. Throws Refusal.
+  virtual Async<std::string> read_body() = 0;
+
+  // These throw Disconnected, and send no body for HEAD.
+
+  /// It sends nothing if an answer has begun.
+  virtual Async<> respond(Response response) = 0;
+  /// Begins an answer whose length is not known. If it is never ended, the client can tell.
+  virtual Async<> begin_stream(std::string_view type) = 0;
+  virtual Async<> stream(std::string_view bytes) = 0;
+  virtual Async<> end_stream() = 0;
+
+  /// Waits until the client's host has confirmed all that was sent, and says whether it did.
+  virtual Async<bool> confirm_delivery() = 0;
+  /// For a long wait. It is cancelled when the client hangs up, or the server stops.
+  virtual async::Waiter& waiter() = 0;
+};
+
+}  // namespace runnel::gateway

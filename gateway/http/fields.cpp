@@ -1,0 +1,153 @@
+#include "gateway/http/fields.h"
+
+#include <algorithm>
+#include <boost/container/pmr/memory_resource.hpp>
+#include <boost/json/parser.hpp>
+
+#include "stream/base/errors.h"
+
+namespace runnel::gateway {
+namespace {
+
+namespace json = boost::json;
+
+Refusal bad_field(std::string_view name, std::string_view why) {
+  return {400, fmt::format("{} {}", quote(name), why)};
+}
+
+/// Parsed JSON can be twenty times the size of its text.
+class BoundedMemory final : public boost::container::pmr::memory_resource {
+ public:
+  [[nodiscard]] std::size_t used() const { return used_; }
+
+ private:
+  void* do_allocate(std::size_t bytes, std::size_t /*alignment*/) override {
+    if (used_ + bytes > http_limits::json_bytes) throw Refusal{413, "the JSON has too many parts"};
+    used_ += bytes;
+    return ::operator new(bytes);
+  }
+  void do_deallocate(void* memory, std::size_t bytes, std::size_t /*alignment*/) override {
+    used_ -= bytes;
+    ::operator delete(memory);
+  }
+  [[nodiscard]] bool do_is_equal(const memory_resource& other) const noexcept override {
+    return this == &other;
+  }
+
+  std::size_t used_ = 0;
+};
+
+}  // namespace
+
+Fields::Fields(json::value value) : Fields{std::make_shared<const json::value>(std::move(value))} {}
+
+Fields::Fields(std::shared_ptr<const json::value> value) : value_{std::move(value)} {
+  if (!value_->is_object()) throw Refusal{400, "a JSON object is expected"};
+}
+
+Fields Fields::inner(const json::value& value) const {
+  return Fields{std::shared_ptr<const json::value>{value_, &value}};
+}
+
+void Fields::allow_only(const std::vector<std::string_view>& names) const {
+  for (const auto& entry : value_->get_object()) {
+    if (std::ranges::count(names, std::string_view{entry.key()}) == 0)
+      throw bad_field(entry.key(), "is not known here");
+  }
+}
+
+const json::value* Fields::find(std::string_view name) const {
+  const json::value* const value = value_->get_object().if_contains(name);
+  return value == nullptr || value->is_null() ? nullptr : value;
+}
+
+std::optional<std::string> Fields::text(std::string_view name) const {
+  const json::value* const value = find(name);
+  if (value == nullptr) return std::nullopt;
+  if (!value->is_string()) throw bad_field(name, "must be a string");
+  return std::string{value->get_string()};
+}
+
+std::string Fields::required_text(std::string_view name) const {
+  if (auto value = text(name)) return std::move(*value);
+  throw bad_field(name, "is missing");
+}
+
+std::optional<std::string> Fields::bytes(std::string_view name) const {
+  const std::string other = std::string{name} + "_base64";
+  const auto encoded = text(other);
+  if (!encoded) return text(name);
+  if (find(name) != nullptr) throw bad_field(other, "cannot be given with the plain field");
+  if (auto decoded = json_forms::from_base64(*encoded)) return decoded;
+  throw bad_field(other, "is not base64");
+}
+
+std::string Fields::required_bytes(std::string_view name) const {
+  if (auto value = bytes(name)) return std::move(*value);
+  throw bad_field(name, "is missing");
+}
+
+std::optional<std::uint64_t> Fields::number(std::string_view name, std::uint64_t least,
+                                            std::uint64_t most) const {
+  const json::value* const value = find(name);
+  if (value == nullptr) return std::nullopt;
+  boost::system::error_code error;
+  const auto result = value->to_number<std::uint64_t>(error);
+  if (error || result < least || result > most)
+    throw bad_field(name, fmt::format("must be a whole number from {} to {}", least, most));
+  return result;
+}
+
+std::optional<bool> Fields::flag(std::string_view name) const {
+  const json::value* const value = find(name);
+  if (value == nullptr) return std::nullopt;
+  if (!value->is_bool()) throw bad_field(name, "must be true or false");
+  return value->get_bool();
+}
+
+std::span<const json::value> Fields::list(std::string_view name) const {
+  const json::value* const value = find(name);
+  if (value == nullptr) return {};
+  if (!value->is_array()) throw bad_field(name, "must be a list");
+  if (value->get_array().size() > http_limits::records)
+    throw Refusal{413,
+                  fmt::format("{} has more than {} entries", quote(name), http_limits::records)};
+  return {value->get_array().data(), value->get_array().size()};
+}
+
+std::vector<Fields> Fields::one_or_many(std::string_view name) const {
+  if (find(name) == nullptr) return {*this};
+  allow_only({name});
+  std::vector<Fields> entries;
+  for (const json::value& entry : list(name)) entries.push_back(inner(entry));
+  return entries;
+}
+
+json::value parse_json(std::string_view text, std::size_t& memory_bytes) {
+  json::parse_options options;
+  options.max_depth = http_limits::json_depth;
+  boost::system::error_code error;
+  const json::storage_ptr memory = json::make_shared_resource<BoundedMemory>();
+  json::value value(memory);
+  {
+    json::parser parser{memory, options};
+    parser.reset(memory);
+    parser.write(text, error);
+    if (error == json::error::too_deep) throw Refusal{400, "the JSON is nested more than 32 deep"};
+    if (error) throw Refusal{400, "the body is not valid JSON in UTF-8: " + error.message()};
+    value = parser.release();
+  }
+  memory_bytes = static_cast<const BoundedMemory&>(*memory).used();
+  return value;
+}
+
+From place_in(const Fields& fields, std::string_view name, From otherwise) {
+  const json::value* const value = fields.find(name);
+  if (value == nullptr) return otherwise;
+  if (!value->is_string()) return From::offset(*fields.number(name, 0, INT64_MAX));
+  if (*value == "start") return From::start();
+  if (*value == "end") return From::end();
+  throw bad_field(name, "must be start, end or an offset");
+}
+
+}  // namespace runnel::gateway

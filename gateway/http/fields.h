@@ -1,0 +1,47 @@
+#pragma once
+
+#include <runnel/topic.h>
+
+#include "gateway/http/response.h"
+#include "json_forms/json.h"
+
+namespace runnel::gateway {
+
+/// A JSON object from a request. Its getters throw Refusal with the field's name.
+class Fields {
+ public:
+  explicit Fields(boost::json::value value);
+  /// An object inside this one.
+  [[nodiscard]] Fields inner(const boost::json::value& value) const;
+
+  /// Refuses other names, so that a misspelt one does not pass for a default.
+  void allow_only(const std::vector<std::string_view>& names) const;
+  /// Null counts as absent.
+  [[nodiscard]] const boost::json::value* find(std::string_view name) const;
+
+  [[nodiscard]] std::optional<std::string> text(std::string_view name) const;
+  [[nodiscard]] std::string required_text(std::string_view name) const;
+  /// From `name`, or from `name`_base64.
+  [[nodiscard]] std::optional<std::string> bytes(std::string_view name) const;
+  [[nodiscard]] std::string required_bytes(std::string_view name) const;
+  [[nodiscard]] std::optional<std::uint64_t> number(std::string_view name, std::uint64_t least,
+                                                    std::uint64_t most) const;
+  [[nodiscard]] std::optional<bool> flag(std::string_view name) const;
+  /// Empty if it is absent.
+  [[nodiscard]] std::span<const boost::json::value> list(std::string_view name) const;
+  /// The objects under `name`, or else this one alone.
+  [[nodiscard]] std::vector<Fields> one_or_many(std::string_view name) const;
+
+ private:
+  explicit Fields(std::shared_ptr<const boost::json::value> value);
+
+  std::shared_ptr<const boost::json::value> value_;
+};
+
+/// Throws Refusal unless it is JSON within the limits. Sets `memory_bytes` to what it takes.
+boost::json::value parse_json(std::string_view text, std::size_t& memory_bytes);
+
+/// "start", "end" or an offset.
+From place_in(const Fields& fields, std::string_view name, From otherwise);
+
+}  // namespace runnel::gateway

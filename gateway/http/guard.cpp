@@ -1,0 +1,132 @@
+#include "gateway/http/guard.h"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <boost/algorithm/string/case_conv.hpp>
+
+#include "stream/base/address.h"
+
+namespace runnel::gateway {
+namespace {
+
+constexpr std::size_t max_unused_links = 100;
+
+std::string lower(std::string_view text) {
+  return boost::to_lower_copy(std::string{text}, std::locale::classic());
+}
+
+bool names_loopback(std::string_view host) {
+  const bool bracketed = host.starts_with('[');
+  host.remove_prefix(bracketed ? 1 : 0);
+  return Address{std::string{host.substr(0, host.find(bracketed ? ']' : ':'))}}.is_loopback();
+}
+
+std::string_view bearer_of(const Exchange& exchange) {
+  constexpr std::string_view prefix = "bearer ";
+  const std::string_view value = exchange.header("Authorization");
+  return lower(value.substr(0, prefix.size())) == prefix ? value.substr(prefix.size()) : "";
+}
+
+std::string_view scheme(bool tls) { return tls ? "https" : "http"; }
+
+Refusal foreign_page() { return {403, "requests from other web pages are refused"}; }
+
+/// A chain of proxies makes a list, whose first entry is the browser's.
+std::string_view first_in(std::string_view list) { return list.substr(0, list.find(',')); }
+
+void check_own_user(const Exchange& exchange) {
+  const auto refusal = [](std::string_view why) {
+    return Refusal{
+        401, fmt::format("{}: send the broker's token as 'Authorization: Bearer TOKEN'", why)};
+  };
+  // A proxy calls for others, whichever user it runs as.
+  for (const std::string_view name : {"Forwarded", "Via", "X-Forwarded-For", "X-Forwarded-Host",
+                                      "X-Forwarded-Proto", "X-Real-IP"}) {
+    if (!exchange.header(name).empty()) throw refusal("this request came through a proxy");
+  }
+  const std::optional<uid_t> user = exchange.local_user();
+  if (!user) throw refusal("the kernel does not say which user is calling");
+  if (*user != 0 && *user != ::geteuid())
+    throw refusal("the caller is neither the broker's user nor root");
+}
+
+}  // namespace
+
+void Guard::check_browser(const Exchange& exchange) {
+  const std::string_view site = exchange.header("Sec-Fetch-Site");
+  if (!site.empty() && site != "same-origin" && site != "none") throw foreign_page();
+  // A browser that loads an address on a guess would take an item, or use up a link.
+  if (!exchange.header("Sec-Purpose").empty()) throw Refusal{403, "prefetching is refused"};
+}
+
+// Only for a request with no secret. A page from elsewhere has none to send, and behind a proxy
+// this server does not know its own name.
+void Guard::check_origin(const Exchange& exchange) const {
+  const std::string host = lower(exchange.header("Host"));
+  // A foreign name that resolves to loopback would make its pages count as this server's own.
+  if (!host.empty() && !names_loopback(host))
+    throw Refusal{403, "without the token, the Host header must name a loopback address"};
+  const std::string own = fmt::format("{}://{}", scheme(tls_), host);
+  const std::string origin = lower(exchange.header("Origin"));
+  const std::string referrer = lower(exchange.header("Referer"));
+  if ((!origin.empty() && origin != own) || (!referrer.empty() && !referrer.starts_with(own + '/')))
+    throw foreign_page();
+}
+
+void Guard::check_rights(const Exchange& exchange, Needs needs) const {
+  const std::string_view bearer = bearer_of(exchange);
+  if (same_proof(bearer, token_)) return;
+  if (loopback_ && (needs == Needs::locality || needs == Needs::own_user)) {
+    if (needs == Needs::own_user) check_own_user(exchange);
+    return check_origin(exchange);
+  }
+  if (needs == Needs::reading && same_proof(bearer, key_)) return;
+  if (needs == Needs::page) {
+    const std::string_view cookies = exchange.header("Cookie");
+    const std::size_t start = cookies.find(cookie_.substr(0, cookie_.find('=')));
+    if (start != std::string_view::npos &&
+        same_proof(cookies.substr(start, cookie_.size()), cookie_))
+      return;
+    throw Refusal{401,
+                  "open the console link that broker-server printed, or get a new one from POST "
+                  "/v1/console-links"};
+  }
+  throw Refusal{401, bearer.empty() ? "send the broker's token as 'Authorization: Bearer TOKEN'"
+                                    : "wrong token"};
+}
+
+bool Guard::reached_by_tls(const Exchange& exchange) const {
+  const std::string_view forwarded = first_in(exchange.header("X-Forwarded-Proto"));
+  return forwarded.empty() ? tls_ : lower(forwarded) == "https";
+}
+
+std::string Guard::new_link(std::string_view host) { return link_to(tls_, host); }
+
+std::string Guard::new_link(const Exchange& exchange) {
+  const std::string_view forwarded = first_in(exchange.header("X-Forwarded-Host"));
+  return link_to(reached_by_tls(exchange),
+                 escape(forwarded.empty() ? exchange.header("Host") : forwarded));
+}
+
+std::string Guard::link_to(bool tls, std::string_view host) {
+  const std::lock_guard lock{mutex_};
+  if (codes_.size() == max_unused_links) codes_.pop_front();
+  return fmt::format("{}://{}/console?code={}", scheme(tls), host,
+                     codes_.emplace_back(random_secret()));
+}
+
+Response Guard::sign_in(const Exchange& exchange, std::string_view code) {
+  const std::lock_guard lock{mutex_};
+  if (std::erase_if(codes_, [&](const std::string& unused) { return same_proof(unused, code); }) ==
+      0)
+    throw Refusal{
+        401,
+        "this link has been used or is out of date: get a new one from POST /v1/console-links"};
+  return {.status = 303,
+          .headers = {{"Location", "/console#" + key_},
+                      {"Set-Cookie", cookie_ + "; Path=/console; HttpOnly; SameSite=Strict" +
+                                         (reached_by_tls(exchange) ? "; Secure" : "")}}};
+}
+
+}  // namespace runnel::gateway

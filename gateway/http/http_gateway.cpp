@@ -1,0 +1,192 @@
+#include <runnel/http_gateway.h>
+
+#include <boost/asio/co_spawn.hpp>
+#include <boost/asio/use_future.hpp>
+#include <boost/url/parse.hpp>
+
+#include "gateway/http/listener.h"
+#include "gateway/http/services.h"
+#include "stream/base/logging.h"
+
+namespace runnel {
+namespace gateway {
+namespace {
+
+// A caller would rather have a 503 than wait for the usual time.
+constexpr auto reconnect_timeout = 2s;
+
+unsigned status_of(ErrorCode code) {
+  switch (code) {
+    case ErrorCode::invalid_argument:
+    case ErrorCode::invalid_name:
+    case ErrorCode::out_of_range:
+      return 400;
+    case ErrorCode::unknown_topic:
+    case ErrorCode::unknown_group:
+    case ErrorCode::topic_deleted:
+      return 404;
+    case ErrorCode::conflict:
+      return 409;
+    case ErrorCode::record_too_large:
+      return 413;
+    case ErrorCode::limit_exceeded:
+      return 429;
+    case ErrorCode::disk_full:
+      return 507;
+    case ErrorCode::damaged:
+    case ErrorCode::internal:
+      return 500;
+    default:
+      return 503;
+  }
+}
+
+// A status below 500 says that nothing was stored. What went into a deleted topic is gone with it.
+unsigned status_of(const Error& error) {
+  const unsigned status = status_of(error.code());
+  const bool may_take_effect =
+      error.outcome() == Outcome::unknown && error.code() != ErrorCode::topic_deleted;
+  return may_take_effect && status < 500 ? 503 : status;
+}
+
+/// Sets `name` to the level that stands for {}.
+bool fits(std::string_view path, const std::vector<std::string>& levels, std::string& name) {
+  if (path == "/") return levels.empty();
+  for (const std::string& level : levels) {
+    if (path.empty()) return false;
+    const std::string_view wanted = path.substr(1, path.find('/', 1) - 1);
+    path.remove_prefix(wanted.size() + 1);
+    if (wanted == "{}") {
+      name = level;
+    } else if (wanted != level) {
+      return false;
+    }
+  }
+  return path.empty();
+}
+
+ClientOptions own_options(ClientOptions options) {
+  if (options.token.empty())
+    throw Error{ErrorCode::invalid_argument, "the HTTP gateway needs the broker's token"};
+  options.reconnect_timeout = reconnect_timeout;
+  return options;
+}
+
+std::optional<Tls> checked_tls(const HttpOptions& options) {
+  return server_tls(Address::parse(options.listen), options.tls_certificate, options.tls_key,
+                    options.no_tls);
+}
+
+Routes all_routes() {
+  Routes routes;
+  for (const Routes& part :
+       {simple_routes(), admin_routes(), record_routes(), queue_routes(), watch_routes()})
+    routes.insert(routes.end(), part.begin(), part.end());
+  return routes;
+}
+
+/// Fills in the call's name and query. Returns its route, or else the answer that it gets at once.
+std::variant<const Route*, Response> find_route(const Routes& routes, Call& call) {
+  const Exchange& exchange = call.exchange;
+  const auto url = boost::urls::parse_origin_form(exchange.target());
+  if (!url) throw Refusal{400, "the path is not valid: percent-encode names"};
+  const auto segments = url->segments();
+  const std::vector<std::string> levels(segments.begin(), segments.end());
+  for (const auto& parameter : url->params()) call.query[parameter.key] = parameter.value;
+  if (exchange.method() == "GET" && levels == std::vector<std::string>{"console"} &&
+      call.query.contains("code"))
+    return call.services.guard.sign_in(exchange, call.query["code"]);
+  std::string allowed;
+  for (const Route& route : routes) {
+    if (!fits(route.path, levels, call.name)) continue;
+    if (route.method == exchange.method() || (route.serves_head && exchange.method() == "HEAD"))
+      return &route;
+    allowed.append(allowed.empty() ? "" : ", ")
+        .append(route.method)
+        .append(route.serves_head ? ", HEAD" : "");
+  }
+  if (allowed.empty()) throw Refusal{404, "there is no such path. In a name, write / as %2F"};
+  Response response = error_response(405, "this path takes " + allowed);
+  response.headers.emplace_back("Allow", allowed);
+  return response;
+}
+
+Async<Response> handle(Services& services, const Routes& routes, Exchange& exchange) {
+  Guard::check_browser(exchange);
+  Call call{exchange, services};
+  auto found = find_route(routes, call);
+  if (auto* response = std::get_if<Response>(&found)) co_return std::move(*response);
+  const Route& route = *std::get<const Route*>(found);
+  if (exchange.is_past_the_limit() && !route.serves_past_the_limit)
+    throw Refusal{503, "the server is at its limit of connections"};
+  services.guard.check_rights(exchange, route.needs);
+  Response response;
+  try {
+    response = co_await route.run(call);
+  } catch (const Error& error) {
+    response = error_response(status_of(error), explain(error));
+  }
+  // Here, while the call's share of the memory still covers it.
+  co_await exchange.respond(std::move(response));
+  co_return already_sent();
+}
+
+}  // namespace
+}  // namespace gateway
+
+class HttpGateway::Impl {
+ public:
+  Impl(std::string_view broker, const ClientOptions& client, const HttpOptions& options)
+      : tls_{gateway::checked_tls(options)},
+        client_{broker, gateway::own_options(client)},
+        services_{
+            .clients = async::Clients{client_},
+            .guard = {client.token, Address::parse(options.listen).is_loopback(), tls_.has_value()},
+            .udp_counts = options.udp_counts},
+        listener_{client_.loop().context(), Address::parse(options.listen), tls_,
+                  services_.answers},
+        address_{listener_.address().to_string()} {
+    client_.loop().run([this] {
+      services_.queues.start();
+      listener_.start(std::bind_front(gateway::handle, std::ref(services_), std::cref(routes_)));
+    });
+  }
+  Impl(const Impl&) = delete;
+  Impl& operator=(const Impl&) = delete;
+
+  ~Impl() {
+    close_or_log("the HTTP gateway", [this] {
+      boost::asio::co_spawn(services_.clients.executor, close(), boost::asio::use_future).get();
+    });
+    client_.loop().stop();
+  }
+
+  [[nodiscard]] const std::string& address() const { return address_; }
+  std::string console_link() { return services_.guard.new_link(address_); }
+
+ private:
+  Async<> close() {
+    co_await listener_.close();
+    co_await services_.queues.close();
+    co_await services_.clients.producer.close();
+    // Its answer comes after those to the farewells that nobody waits for.
+    const wire::PingT ping;
+    if (client_.connection().connected()) co_await async::call(client_.connection(), ping);
+  }
+
+  const std::optional<Tls> tls_;
+  Client client_;
+  gateway::Services services_;
+  const gateway::Routes routes_ = gateway::all_routes();
+  gateway::Listener listener_;
+  const std::string address_;
+};
+
+HttpGateway::HttpGateway(std::string_view broker, const ClientOptions& client,
+                         const HttpOptions& options)
+    : impl_{std::make_unique<Impl>(broker, client, options)} {}
+HttpGateway::~HttpGateway() = default;
+const std::string& HttpGateway::address() const { return impl_->address(); }
+std::string HttpGateway::console_link() { return impl_->console_link(); }
+
+}  // namespace runnel

@@ -1,0 +1,161 @@
+#include <fmt/format.h>
+
+#include <deque>
+
+#include "gateway/http/services.h"
+
+namespace runnel::gateway {
+namespace {
+
+/// A family's samples must stand together, so each gathers its own text.
+class Family {
+ public:
+  Family(std::string_view name, std::string_view type, std::string_view help)
+      : name_{name},
+        text_{fmt::format("# HELP runnel_{0} {1}\n# TYPE runnel_{0} {2}\n", name, help, type)} {}
+
+  template <class Number>
+  void sample(Number value, std::string_view labels = "", std::string_view suffix = "") {
+    text_ += fmt::format("runnel_{}{}{} {}\n", name_, suffix,
+                         labels.empty() ? "" : fmt::format("{{{}}}", labels), value);
+  }
+
+  [[nodiscard]] const std::string& text() const { return text_; }
+
+ private:
+  std::string_view name_;
+  std::string text_;
+};
+
+class Exposition {
+ public:
+  explicit Exposition(async::MemoryBudget::Share& memory) : memory_{memory} {}
+
+  Family& family(std::string_view name, std::string_view type, std::string_view help) {
+    return families_.emplace_back(name, type, help);
+  }
+
+  void count_memory() {
+    std::size_t bytes = 0;
+    for (const Family& one : families_) bytes += one.text().capacity();
+    memory_.grow_to(2 * bytes);
+  }
+
+  std::string take_text() {
+    std::string text;
+    for (; !families_.empty(); families_.pop_front()) text += families_.front().text();
+    return text;
+  }
+
+ private:
+  async::MemoryBudget::Share& memory_;
+  std::deque<Family> families_;
+};
+
+// Names hold no line ends.
+std::string label(std::string_view name, std::string_view value) {
+  std::string text = fmt::format("{}=\"", name);
+  for (const char character : value) {
+    if (character == '"' || character == '\\') text += '\\';
+    text += character;
+  }
+  return text + '"';
+}
+
+Async<> add_topics(Exposition& out, async::Admin& admin) {
+  Family& records =
+      out.family("topic_records_total", "counter", "Records committed since the topic was made.");
+  Family& bytes =
+      out.family("topic_bytes_total", "counter", "Bytes committed since the topic was made.");
+  Family& stored_records = out.family("topic_stored_records", "gauge", "Records that can be read.");
+  Family& stored_bytes =
+      out.family("topic_stored_bytes", "gauge", "Bytes of the batches that can be read.");
+  const auto add = [&](const TopicInfo& topic) -> Async<bool> {
+    const std::string name = label("topic", topic.name);
+    records.sample(committed_records(topic), name);
+    bytes.sample(topic.committed_bytes, name);
+    stored_records.sample(topic.records(), name);
+    stored_bytes.sample(topic.bytes, name);
+    out.count_memory();
+    co_return true;
+  };
+  co_await admin.for_each_topic("", add);
+}
+
+Async<> add_groups(Exposition& out, async::Admin& admin) {
+  Family& lag =
+      out.family("group_lag_records", "gauge", "Stored records ahead of the group's positions.");
+  Family& missed = out.family("group_missed_records_total", "counter",
+                              "Records that were deleted before the group had acked them.");
+  Family& members = out.family("group_members", "gauge", "Readers in the group.");
+  const auto add = [&](const GroupInfo& group) -> Async<bool> {
+    const std::string name = label("group", group.name);
+    std::map<std::string_view, GroupPartition> sums;
+    for (const GroupPartition& partition : group.partitions) {
+      sums[partition.topic].lag += partition.lag;
+      sums[partition.topic].missed += partition.missed;
+    }
+    for (const auto& [topic, sum] : sums) {
+      const std::string labels = name + ',' + label("topic", topic);
+      lag.sample(sum.lag, labels);
+      missed.sample(sum.missed, labels);
+    }
+    members.sample(group.members, name);
+    out.count_memory();
+    co_return true;
+  };
+  co_await admin.for_each_group("", add);
+}
+
+void add_broker(Exposition& out, const BrokerStats& stats) {
+  using Seconds = std::chrono::duration<double>;
+  Family& durations = out.family("commit_duration_seconds", "histogram",
+                                 "From a notification's arrival at the broker to its answer.");
+  std::uint64_t commits = 0;
+  for (std::size_t index = 0; index < stats.commits_by_time.size(); ++index) {
+    const std::string bound = index < commit_time_bounds.size()
+                                  ? fmt::format("{}", Seconds{commit_time_bounds.at(index)}.count())
+                                  : "+Inf";
+    durations.sample(commits += stats.commits_by_time[index], label("le", bound), "_bucket");
+  }
+  durations.sample(Seconds{stats.commit_time}.count(), "", "_sum");
+  durations.sample(commits, "", "_count");
+  out.family("connections", "gauge", "Clients on the native protocol, the gateways among them.")
+      .sample(stats.connections);
+  out.family("disk_size_bytes", "gauge", "Size of the data directory's file system.")
+      .sample(stats.disk_bytes);
+  out.family("disk_free_bytes", "gauge", "Room that is left on it.").sample(stats.disk_free_bytes);
+  Family& errors =
+      out.family("errors_total", "counter",
+                 "Requests and connections that were refused, and failures of the catalog.");
+  errors.sample(stats.refused_requests, label("kind", "request"));
+  errors.sample(stats.refused_connections, label("kind", "connection"));
+  errors.sample(stats.catalog_failures, label("kind", "catalog"));
+}
+
+}  // namespace
+
+Async<std::string> render_metrics(Services& services, async::MemoryBudget::Share& memory) {
+  async::Admin& admin = services.clients.admin;
+  Exposition out{memory};
+  co_await add_topics(out, admin);
+  co_await add_groups(out, admin);
+  add_broker(out, co_await admin.stats());
+  Family& http_errors =
+      out.family("http_errors_total", "counter", "HTTP requests that were refused or failed.");
+  http_errors.sample(services.answers[4], label("class", "4xx"));
+  http_errors.sample(services.answers[5], label("class", "5xx"));
+  if (services.udp_counts) {
+    const UdpCounts udp = services.udp_counts();
+    Family& datagrams =
+        out.family("udp_datagrams_total", "counter", "Datagrams, by what became of them.");
+    for (const auto& [fate, count] : {std::pair{"stored", udp.stored},
+                                      {"malformed", udp.malformed},
+                                      {"refused", udp.refused},
+                                      {"dropped", udp.dropped}})
+      datagrams.sample(count, label("fate", fate));
+  }
+  co_return out.take_text();
+}
+
+}  // namespace runnel::gateway

@@ -1,0 +1,128 @@
+// Publishing, and reading from an offset.
+#include <boost/json/serialize.hpp>
+
+#include "gateway/http/draft.h"
+#include "gateway/http/reading.h"
+#include "gateway/http/services.h"
+
+namespace runnel::gateway {
+namespace {
+
+Async<Response> publish_records(Call& call) {
+  const Fields body = co_await call.fields();
+  Draft draft;
+  for (const Fields& fields : body.one_or_many("records")) {
+    fields.allow_only({"value", "value_base64", "key", "key_base64", "headers", "partition"});
+    draft.add(fields);
+  }
+  const auto positions = co_await call.services.clients.producer.produce(call.name, draft.records);
+  boost::json::array places;
+  for (const RecordPosition& place : positions)
+    places.push_back({{"partition", place.partition}, {"offset", place.offset}});
+  co_return json_response(boost::json::object{{"records", std::move(places)}}, 201);
+}
+
+/// One answer's worth of a partition.
+class Page {
+ public:
+  Page(Call& call, KnownTopic topic) : call_{call}, topic_{std::move(topic)} {
+    const Fields query = call.parameters();
+    query.allow_only({"partition", "from", "limit", "wait_ms"});
+    if (query.find("partition") == nullptr && topic_.partitions() > 1)
+      throw Refusal{400, "the topic has several partitions: name one with 'partition'"};
+    wanted_.partition =
+        static_cast<std::uint32_t>(query.number("partition", 0, UINT32_MAX).value_or(0));
+    wanted_.records = query.number("limit", 1, http_limits::records).value_or(100);
+    wanted_.bytes = http_limits::body_bytes;
+    deadline_ = deadline_after(
+        1ms * query.number("wait_ms", 0, http_limits::long_poll.count()).value_or(0));
+    wanted_.first =
+        offset_at(topic_.info, wanted_.partition, place_in(query, "from", From::start()));
+    wanted_.end = topic_.info.partitions[wanted_.partition].end_offset;
+  }
+
+  /// Until it has a record, or the time to wait is over.
+  Async<> fill() {
+    const auto is_batch = [](const auto& part) { return std::holds_alternative<Batch>(part); };
+    while (true) {
+      if (wanted_.first == wanted_.end) co_await await_more();
+      if (wanted_.first == wanted_.end) co_return;
+      fetched_ = co_await call_.services.clients.reads.fetch(topic_, wanted_);
+      if (std::ranges::any_of(fetched_->parts, is_batch)) co_return;
+      for (const auto& part : fetched_->parts) pass(std::get<Gap>(part));
+      fetched_.reset();
+      wanted_.end = std::max(wanted_.end, wanted_.first);
+    }
+  }
+
+  Async<> send() {
+    LongAnswer answer = co_await LongAnswer::open(call_);
+    answer.add(R"({"records":[)");
+    if (fetched_) co_await add_records(answer);
+    answer.add(fmt::format(R"(],"gaps":{},"next_offset":{},"topic_id":"{}"}})",
+                           boost::json::serialize(gaps_), wanted_.first,
+                           topic_.info.id.to_string()));
+    co_await answer.finish();
+  }
+
+ private:
+  Async<> await_more() {
+    if (async::now() >= deadline_) co_return;
+    const auto tail = call_.services.clients.tails->follow(topic_);
+    const async::Places place{{wanted_.partition, wanted_.first}};
+    async::Waiter& waiter = call_.exchange.waiter();
+    while (tail->end(wanted_.partition) <= wanted_.first && async::now() < deadline_ &&
+           !waiter.cancelled())
+      co_await tail->wait(place, waiter, deadline_);
+    wanted_.end = std::max(wanted_.end, tail->end(wanted_.partition));
+  }
+
+  void pass(const Gap& gap) {
+    gaps_.push_back(gap_to_json(gap));
+    wanted_.first = gap.end_offset;
+  }
+
+  Async<> add_records(LongAnswer& answer) {
+    std::size_t count = 0;
+    std::size_t bytes = 0;
+    for (const auto& part : fetched_->parts) {
+      if (const Gap* gap = std::get_if<Gap>(&part)) {
+        pass(*gap);
+        continue;
+      }
+      for (Batch batch = std::get<Batch>(part); !batch.empty(); batch.pop_front()) {
+        if (count == wanted_.records || bytes >= wanted_.bytes) co_return;
+        if (count++ > 0) answer.add(",");
+        const RecordView record = batch.view(batch.next, batch.first_offset);
+        co_await add_record(answer, record);
+        bytes += format::next_record(batch.next) - batch.next;
+        wanted_.first = record.offset + 1;
+      }
+    }
+  }
+
+  Call& call_;
+  const KnownTopic topic_;
+  async::SharedReads::Wanted wanted_;
+  Instant deadline_;
+  std::shared_ptr<const async::Fetched> fetched_;
+  boost::json::array gaps_;
+};
+
+Async<Response> read_records(Call& call) {
+  KnownTopic topic = co_await call.services.clients.admin.describe_topic(call.name);
+  Page page{call, std::move(topic)};
+  co_await page.fill();
+  co_await page.send();
+  co_return already_sent();
+}
+
+}  // namespace
+
+Routes record_routes() {
+  return {{"POST", "/v1/topics/{}/records", Needs::token, publish_records},
+          {"GET", "/v1/topics/{}/records", Needs::reading, read_records},
+          {"GET", "/v1/topics/{}/events", Needs::reading, follow_topic}};
+}
+
+}  // namespace runnel::gateway

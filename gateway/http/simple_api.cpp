@@ -1,0 +1,118 @@
+// The forms that existing clients rely on.
+#include <boost/json/serialize.hpp>
+
+#include "gateway/http/long_answer.h"
+#include "gateway/http/services.h"
+
+namespace runnel::gateway {
+namespace {
+
+constexpr std::string_view simple_queue = "simple";
+
+Response plain_text(unsigned status, std::string text) {
+  return {status, "text/plain; charset=utf-8", std::move(text)};
+}
+
+std::string up_to_the_item(std::uint64_t queue_size) {
+  return fmt::format(R"({{"message":"Processed OK","queue_size":{},"item":)", queue_size);
+}
+
+std::string line_of(const Fields& fields) {
+  const std::string file = fields.required_text("file");
+  return boost::json::serialize(
+      boost::json::object{{"filename", file.substr(file.find_last_of("/\\") + 1)},
+                          {"text", fields.required_text("text")}});
+}
+
+Async<Response> enqueue_line(Call& call) {
+  const std::string line = line_of(co_await call.fields());
+  const std::array records{Record{.value = line}};
+  const queue::AddedItems added = co_await call.services.queues.add(simple_queue, records);
+  co_return Response{200, "application/json", up_to_the_item(added.ready) + line + "}\n"};
+}
+
+// The topic can also be written to in other ways.
+bool is_line(std::string_view value) try {
+  std::size_t memory_bytes = 0;
+  const boost::json::value item = parse_json(value, memory_bytes);
+  return item.is_object() && item.get_object().contains("text");
+} catch (const Refusal&) {
+  return false;
+}
+
+Async<bool> send_line(Call& call, std::string_view value, std::uint64_t left) {
+  LongAnswer answer = co_await LongAnswer::open(call);
+  answer.add(up_to_the_item(left));
+  if (is_line(value)) {
+    co_await answer.add_verbatim(value);
+  } else {
+    answer.add(R"({"filename":"",)");
+    co_await answer.add_field("text", value);
+    answer.add("}");
+  }
+  answer.add("}");
+  co_await answer.finish();
+  co_return co_await call.exchange.confirm_delivery();
+}
+
+Async<Response> dequeue_line(Call& call) {
+  const queue::Recipient recipient = std::bind_front(send_line, std::ref(call));
+  if (!co_await call.services.queues.hand_over(simple_queue, recipient))
+    throw Refusal{400, "the queue is empty"};
+  co_return already_sent();
+}
+
+Response simple_failure(unsigned status, std::string_view why) {
+  return json_response(
+      {{"message", "There was an error processing your request"}, {"detail", escape(why)}}, status);
+}
+
+/// Its clients know one form of error, and one status for what is wrong with a request's content.
+template <Async<Response> (*Run)(Call&)>
+Async<Response> in_simple_form(Call& call) {
+  try {
+    co_return co_await Run(call);
+  } catch (const Refusal& refusal) {
+    co_return simple_failure(refusal.status == 400 || refusal.status == 415 ? 500 : refusal.status,
+                             refusal.what());
+  } catch (const Error& error) {
+    co_return simple_failure(error.code() == ErrorCode::limit_exceeded ? 429 : 500, explain(error));
+  }
+}
+
+Async<Response> greet(Call& call) {
+  // Java asks for HTML first, whatever its program wants.
+  const bool browser = call.exchange.header("Accept").starts_with("text/html") &&
+                       !call.exchange.header("User-Agent").starts_with("Java/");
+  if (browser) co_return Response{.status = 303, .headers = {{"Location", "/console"}}};
+  co_return plain_text(200, "Hello, World!");
+}
+
+Async<Response> check_health(Call& call) {
+  std::optional<std::string> trouble;
+  try {
+    trouble = co_await call.services.clients.admin.storage_trouble();
+  } catch (const Error& error) {
+    trouble = error.what();
+  }
+  co_return plain_text(trouble ? 503 : 200, "Healthcheck: " + trouble.value_or("OK!"));
+}
+
+}  // namespace
+
+Routes simple_routes() {
+  return {{"GET", "/", Needs::locality, greet},
+          {.method = "GET",
+           .path = "/api/v1.0/healthcheck",
+           .needs = Needs::locality,
+           .run = check_health,
+           .serves_past_the_limit = true},
+          {"POST", "/api/v1.0/queue/items/enqueue", Needs::own_user, in_simple_form<enqueue_line>},
+          {.method = "GET",
+           .path = "/api/v1.0/queue/items/dequeue",
+           .needs = Needs::own_user,
+           .run = in_simple_form<dequeue_line>,
+           .serves_head = false}};
+}
+
+}  // namespace runnel::gateway

@@ -1,0 +1,120 @@
+#include "json_forms/json.h"
+
+#include <fmt/chrono.h>
+#include <openssl/evp.h>
+
+#include "stream/base/durability.h"
+#include "stream/base/text.h"
+#include "stream/base/topic_settings.h"
+
+namespace runnel::json_forms {
+
+std::string to_base64(std::string_view bytes) {
+  std::string encoded((bytes.size() + 2) / 3 * 4 + 1, '\0');
+  encoded.resize(EVP_EncodeBlock(reinterpret_cast<unsigned char*>(encoded.data()),
+                                 reinterpret_cast<const unsigned char*>(bytes.data()),
+                                 static_cast<int>(bytes.size())));
+  return encoded;
+}
+
+void set_bytes(boost::json::object& object, std::string_view name, std::string_view bytes) {
+  if (is_utf8(bytes)) {
+    object[name] = bytes;
+  } else {
+    object[std::string{name} + "_base64"] = to_base64(bytes);
+  }
+}
+
+std::optional<std::string> from_base64(std::string_view text) {
+  const std::size_t digits = std::min(text.size(), text.find_first_of("= \t\r\n"));
+  const std::string_view padding = text.substr(digits);
+  if (text.size() % 4 != 0 || !std::string_view{"=="}.starts_with(padding)) return std::nullopt;
+  std::string bytes(text.size() / 4 * 3, '\0');
+  if (EVP_DecodeBlock(reinterpret_cast<unsigned char*>(bytes.data()),
+                      reinterpret_cast<const unsigned char*>(text.data()),
+                      static_cast<int>(text.size())) != std::ssize(bytes))
+    return std::nullopt;
+  bytes.resize(bytes.size() - padding.size());
+  return bytes;
+}
+
+std::string format_time(Timestamp time) {
+  constexpr std::int64_t billion = 1'000'000'000;
+  const std::int64_t fraction = (time.time_since_epoch().count() % billion + billion) % billion;
+  const std::time_t seconds =
+      std::chrono::floor<std::chrono::seconds>(time).time_since_epoch().count();
+  return fmt::format("{:%Y-%m-%dT%H:%M:%S}.{:09}Z", fmt::gmtime(seconds), fraction);
+}
+
+void set_content(boost::json::object& object, std::optional<std::string_view> key,
+                 std::string_view value, HeadersView headers) {
+  if (key) {
+    set_bytes(object, "key", *key);
+  } else {
+    object["key"] = nullptr;
+  }
+  set_bytes(object, "value", value);
+  boost::json::array& list = object["headers"].emplace_array();
+  for (const Header header : headers) {
+    boost::json::object& entry = list.emplace_back(boost::json::object{}).as_object();
+    set_bytes(entry, "name", header.name);
+    set_bytes(entry, "value", header.value);
+  }
+}
+
+boost::json::object place_of(const RecordView& record) {
+  return {{"topic", record.topic},
+          {"partition", record.partition},
+          {"offset", record.offset},
+          {"timestamp", format_time(record.timestamp)},
+          {"id", record.id().to_string()}};
+}
+
+boost::json::value to_json(const RecordView& record) {
+  boost::json::object object = place_of(record);
+  set_content(object, record.key, record.value, record.headers);
+  return object;
+}
+
+boost::json::value to_json(const TopicInfo& topic) {
+  boost::json::array partitions;
+  for (const PartitionInfo& partition : topic.partitions) {
+    partitions.push_back({{"index", partition.index},
+                          {"id", topic.partition_id(partition.index).to_string()},
+                          {"first_offset", partition.first_offset},
+                          {"end_offset", partition.end_offset}});
+  }
+  boost::json::object object{{"name", topic.name},
+                             {"id", topic.id.to_string()},
+                             {"durability", format_durability(topic.durability)}};
+  for_each_topic_setting([&](const auto& setting) {
+    object[setting.stored_name] = setting.to_number(topic.*setting.value);
+  });
+  object.insert({{"records", topic.records()},
+                 {"bytes", topic.bytes},
+                 {"committed_bytes", topic.committed_bytes},
+                 {"open_writers", topic.open_writers}});
+  object["partitions"] = std::move(partitions);
+  return object;
+}
+
+boost::json::value to_json(const GroupInfo& group) {
+  boost::json::array partitions;
+  for (const GroupPartition& entry : group.partitions) {
+    partitions.push_back({{"topic", entry.topic},
+                          {"partition", entry.partition},
+                          {"position", entry.position},
+                          {"end_offset", entry.end_offset},
+                          {"lag", entry.lag},
+                          {"missed", entry.missed},
+                          {"member", entry.member.empty() ? boost::json::value{}
+                                                          : boost::json::value(entry.member)}});
+  }
+  return {{"name", group.name},
+          {"members", group.members},
+          {"lag", group.lag()},
+          {"missed", group.missed()},
+          {"partitions", std::move(partitions)}};
+}
+
+}  // namespace runnel::json_forms

@@ -1,0 +1,31 @@
+#pragma once
+
+#include <runnel/group.h>
+#include <runnel/records.h>
+#include <runnel/topic.h>
+
+#include <boost/json/value.hpp>
+
+// The JSON forms that the HTTP API and the command line share.
+namespace runnel::json_forms {
+
+/// Sets `name` to `bytes`, or `name`_base64 if they are not UTF-8.
+void set_bytes(boost::json::object& object, std::string_view name, std::string_view bytes);
+std::string to_base64(std::string_view bytes);
+/// Nothing if it is not padded base64.
+std::optional<std::string> from_base64(std::string_view text);
+
+/// RFC 3339, in UTC.
+std::string format_time(Timestamp time);
+
+/// Sets the fields that a record and a queue's item have in common.
+void set_content(boost::json::object& object, std::optional<std::string_view> key,
+                 std::string_view value, HeadersView headers);
+
+/// The fields of a record but for its content.
+boost::json::object place_of(const RecordView& record);
+boost::json::value to_json(const RecordView& record);
+boost::json::value to_json(const TopicInfo& topic);
+boost::json::value to_json(const GroupInfo& group);
+
+}  // namespace runnel::json_forms

@@ -1,0 +1,90 @@
+#pragma once
+
+#include <deque>
+
+#include "producer/engine/flush.h"
+#include "producer/engine/writer_identity.h"
+
+namespace runnel::producer {
+
+/// Takes a writer's flushes to disk, in order, rolling segments as they fill. A flush is queued,
+/// then submitted, written, and stored: synced if that is needed, with all before it stored too.
+/// It is kept until it is committed. Everything here runs on the I/O thread.
+class Appender : public std::enable_shared_from_this<Appender> {
+ public:
+  struct Events {
+    /// Something finished, so advance() or a notification may be due.
+    Task progress;
+    /// Nothing more is written until the next advance().
+    std::function<void(const Error&)> failure;
+  };
+
+  Appender(Connection& connection, const WriterIdentity& identity,
+           std::optional<std::uint64_t> segment_bytes, Events events);
+
+  void add(std::shared_ptr<Flush> flush);
+  /// Starts whatever I/O can start.
+  void advance();
+
+  [[nodiscard]] std::size_t size() const { return entries_.size(); }
+  /// How many of the oldest flushes are stored.
+  [[nodiscard]] std::size_t stored() const;
+  /// Adds a stored flush to a notification.
+  void describe(std::size_t index, wire::NotifyT& notify) const;
+
+  /// The oldest flush is committed.
+  std::shared_ptr<Flush> pop();
+  /// The oldest flush is refused, as its segment is sealed: all go into a new segment.
+  void rewrite_all();
+  /// Drops the flushes, none of which is committed. Their sequence numbers are used again.
+  void discard();
+  /// For a writer that closes. An empty batch after its last one shows, with no catalog, that the
+  /// last one was committed. It is a courtesy: `done` runs whether or not it could be written.
+  void write_closing_mark(const Task& done);
+  /// Appends no more to this segment, or to whichever is current, and so lets go of its file.
+  void retire(std::optional<SegmentId> segment);
+
+ private:
+  struct Segment {
+    SegmentId id{};
+    std::shared_ptr<WritableFile> file;
+    std::uint64_t capacity = 0;
+    FilePosition end = format::first_batch_position;
+    /// The page cache before this has been given back.
+    FilePosition released{};
+    bool header_written = false;
+    bool syncing = false;
+    /// Never written, synced or trusted again: after a failed sync the kernel may drop the bytes
+    /// and let the next one succeed.
+    bool abandoned = false;
+  };
+  enum class Stage : std::uint8_t { queued, submitted, written, stored };
+  struct QueuedFlush {
+    std::shared_ptr<Flush> flush;
+    Stage stage = Stage::queued;
+    std::shared_ptr<Segment> segment;
+    /// The kernel is reading the flush's memory, perhaps for a segment that was abandoned since.
+    bool busy = false;
+  };
+
+  void submit_queued();
+  void submit(const std::shared_ptr<QueuedFlush>& entry, std::uint64_t sequence);
+  void request_segment();
+  void create_segment(const wire::SegmentT& granted);
+  [[nodiscard]] bool must_sync() const;
+  void store_written();
+  static void release_cache(Segment& segment, FilePosition committed);
+  void requeue_from(std::size_t first);
+  DiskDone on_disk(const std::shared_ptr<Segment>& segment, std::function<void(bool sound)> done);
+
+  Connection& connection_;
+  const WriterIdentity& identity_;
+  std::optional<std::uint64_t> segment_bytes_;
+  Events events_;
+  std::deque<std::shared_ptr<QueuedFlush>> entries_;
+  std::uint64_t answered_ = 0;
+  std::shared_ptr<Segment> current_;
+  bool opening_ = false;
+};
+
+}  // namespace runnel::producer

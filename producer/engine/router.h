@@ -1,0 +1,63 @@
+#pragma once
+
+#include <runnel/format/record.h>
+#include <runnel/writer_options.h>
+
+#include <queue>
+
+#include "stream/protocol/messages.h"
+
+namespace runnel::producer {
+
+/// Checks a record, and decides its partition.
+class Router {
+ public:
+  struct Route {
+    std::size_t encoded_bytes = 0;
+    /// Absent for a record that may go anywhere.
+    std::optional<std::uint32_t> partition;
+  };
+
+  Router(const TopicInfo& topic, Partitioner partitioner);
+
+  /// Throws if the record cannot be written. Any thread may call it.
+  [[nodiscard]] Route route(const Record& record, std::size_t value_bytes) const {
+    const std::size_t metadata = format::metadata_size(record);
+    if (value_bytes > max_record_bytes || value_bytes + metadata > max_record_bytes) {
+      throw_too_large(std::max(value_bytes, value_bytes + metadata));
+    }
+    Route route{format::encoded_size(record, value_bytes), record.partition};
+    if (!route.partition && record.key) route.partition = partitioner_(*record.key, count_);
+    if (route.partition >= count_) check_partition(topic_, *route.partition, count_);
+    return route;
+  }
+
+  /// Records that may go anywhere stay with one partition for a while, so that batches are not
+  /// small, and then move to the one that has had the least of them. One thread at a time.
+  std::uint32_t pick_partition(const Route& route) {
+    if (route.partition) return *route.partition;
+    if (stay_bytes_ >= longest_stay_bytes) move_on();
+    stay_bytes_ += route.encoded_bytes;
+    return loads_.top().partition;
+  }
+  /// A new flush starts new batches anyway.
+  void move_on();
+
+ private:
+  struct Load {
+    std::uint64_t bytes = 0;
+    std::uint32_t rank = 0;
+    std::uint32_t partition = 0;
+    auto operator<=>(const Load&) const = default;
+  };
+  static constexpr std::size_t longest_stay_bytes = 16_KiB;
+  [[noreturn]] static void throw_too_large(std::size_t bytes);
+
+  std::string topic_;
+  std::uint32_t count_;
+  Partitioner partitioner_;
+  std::priority_queue<Load, std::vector<Load>, std::greater<>> loads_;
+  std::size_t stay_bytes_ = 0;
+};
+
+}  // namespace runnel::producer

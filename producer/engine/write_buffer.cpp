@@ -1,0 +1,280 @@
+#include "producer/engine/write_buffer.h"
+
+#include "stream/base/rare_path.h"
+#include "stream/protocol/messages.h"
+
+namespace runnel::producer {
+namespace {
+
+// Flushes this small keep a segment close to its size, as it only rolls between them.
+constexpr std::uint64_t least_flushes_per_segment = 4;
+
+std::size_t flush_threshold(const TopicInfo& topic, const WriterOptions& options) {
+  return std::min(options.flush_bytes,
+                  options.segment_bytes.value_or(topic.segment_bytes) / least_flushes_per_segment);
+}
+
+}  // namespace
+
+WriteBuffer::WriteBuffer(EventLoop& loop, const TopicInfo& topic, const WriterOptions& options,
+                         Wakers wakers, std::shared_ptr<BufferPool> pool)
+    : loop_{loop},
+      router_{topic, options.partitioner},
+      flush_bytes_{flush_threshold(topic, options)},
+      flush_interval_{options.flush_interval},
+      buffer_bytes_{options.buffer_bytes},
+      wakers_{std::move(wakers)},
+      pool_{std::move(pool)} {}
+
+// Flattened because it runs once for each record, and its calls cost as much as its work.
+[[gnu::flatten]] bool WriteBuffer::write(const Record& record, WhenFull when_full) {
+  const Router::Route route = router_.route(record, record.value.size());
+  std::unique_lock lock{mutex_};
+  if (!admit(lock, route.encoded_bytes, when_full)) return false;
+  append(record, route);
+  return true;
+}
+
+std::future<RecordPosition> WriteBuffer::write_tracked(const Record& record, bool hurry,
+                                                       WhenFull when_full) {
+  const Router::Route route = router_.route(record, record.value.size());
+  std::unique_lock lock{mutex_};
+  if (!admit(lock, route.encoded_bytes, when_full)) return {};
+  append(record, route);
+  if (hurry) make_due();
+  return tracked_.emplace_back(written_ - 1, std::promise<RecordPosition>{}).second.get_future();
+}
+
+void WriteBuffer::append(const Record& record, const Router::Route& route) {
+  format::encode_record(extend(route.encoded_bytes), record);
+  accept_record(router_.pick_partition(route), route.encoded_bytes);
+}
+
+std::optional<std::span<char>> WriteBuffer::claim(const Record& metadata, std::size_t bytes,
+                                                  WhenFull when_full) {
+  const Router::Route route = router_.route(metadata, bytes);
+  std::unique_lock lock{mutex_};
+  if (!admit(lock, route.encoded_bytes, when_full)) return std::nullopt;
+  char* const value = format::encode_around_value(extend(route.encoded_bytes), metadata, bytes);
+  claim_ = {std::this_thread::get_id(), router_.pick_partition(route), route.encoded_bytes};
+  return std::span{value, bytes};
+}
+
+void WriteBuffer::end_claim(bool publish) {
+  const std::lock_guard lock{mutex_};
+  const Claimed claim = std::exchange(claim_, std::nullopt).value();
+  if (!publish && !claim.left_in) filling_->drop(claim.bytes);
+  if (publish && claim.left_in)
+    std::memcpy(extend(claim.bytes), claim.left_in->bytes().last(claim.bytes).data(), claim.bytes);
+  if (publish) accept_record(claim.partition, claim.bytes);
+  room_.notify_all();
+}
+
+bool WriteBuffer::admit(std::unique_lock<std::mutex>& lock, std::size_t bytes, WhenFull when_full) {
+  while (true) {
+    // Whatever became of earlier records, this one is not taken.
+    if (failure_) report_or_resume(Outcome::failed);
+    if (closing_) throw Error{ErrorCode::closed, "the writer is closed"};
+    if (claim_) {
+      refuse_inside_claim();
+    } else if (has_room(bytes)) {
+      return true;
+    }
+    if (when_full == WhenFull::refuse) return false;
+    room_.wait(lock);
+  }
+}
+
+bool WriteBuffer::has_room(std::size_t bytes) {
+  if (!may_cut()) return false;
+  if (uncommitted_bytes_ == 0 || uncommitted_bytes_ + bytes <= buffer_bytes_) return true;
+  // Room comes only from a commit, so there must be one on its way.
+  if (uncommitted_flushes_ == 0) make_due();
+  return false;
+}
+
+void WriteBuffer::report_or_resume(Outcome outcome) {
+  const Error& failure = failure_.value();
+  if (!std::exchange(reported_, true) || fatal_)
+    throw with_outcome(failure, std::min(outcome, failure.outcome()));
+  failure_.reset();
+  wakers_.now();
+}
+
+void WriteBuffer::refuse_inside_claim() const {
+  if (claim_ && claim_->thread == std::this_thread::get_id()) {
+    throw Error{ErrorCode::invalid_argument, "this thread must first publish or drop its claim"};
+  }
+}
+
+char* WriteBuffer::extend(std::size_t bytes) {
+  if (!filling_) filling_ = std::make_shared<Flush>(pool_->take(0, flush_bytes_), Timestamp{});
+  return filling_->extend(bytes);
+}
+
+void WriteBuffer::accept_record(std::uint32_t partition, std::size_t bytes) {
+  filling_->accept_record(partition, bytes);
+  ++written_;
+  uncommitted_bytes_ += bytes;
+  // Not when its room was taken: a claim may have been held for long.
+  if (filling_->records() == 1) filling_->set_time(loop_.wall_time());
+  if (filling_->record_bytes() >= flush_bytes_) {
+    due_ = true;
+    if (may_cut()) cut();
+    wakers_.now();
+  } else if (filling_->records() == 1) {
+    filling_since_ = loop_.now();
+    if (!std::exchange(timer_running_, true)) wakers_.after(flush_interval_);
+  }
+}
+
+bool WriteBuffer::mark_due() {
+  return filling_ && filling_->records() > 0 && !std::exchange(due_, true);
+}
+
+void WriteBuffer::make_due() {
+  if (mark_due()) wakers_.now();
+}
+
+void WriteBuffer::cut() {
+  if (claim_) {
+    rare_path<"writer: a flush is cut under a claim">();
+    claim_->left_in = filling_;
+    filling_ = filling_->copy_kept(*pool_);
+  }
+  complete_.push_back(std::move(filling_));
+  ++uncommitted_flushes_;
+  router_.move_on();
+  due_ = false;
+}
+
+std::shared_future<void> WriteBuffer::commit() {
+  std::unique_lock lock{mutex_};
+  if (failure_) report_or_resume(Outcome::unknown);
+  if (written_ == committed_) {
+    Awaited nothing;
+    nothing.promise.set_value();
+    return nothing.future;
+  }
+  if (awaited_.empty() || awaited_.back().records != written_)
+    awaited_.push_back({.records = written_});
+  std::shared_future<void> done = awaited_.back().future;
+  const bool wake = mark_due();
+  // Otherwise the I/O thread would wake only to wait for the lock.
+  lock.unlock();
+  if (wake) wakers_.now();
+  return done;
+}
+
+bool WriteBuffer::begin_closing() {
+  std::unique_lock lock{mutex_};
+  refuse_inside_claim();
+  closing_ = true;
+  room_.notify_all();
+  room_.wait(lock, [this] { return !claim_; });
+  return !closed_;
+}
+
+void WriteBuffer::finish_closing() {
+  const std::lock_guard lock{mutex_};
+  closed_ = true;
+}
+
+bool WriteBuffer::is_closed() const {
+  const std::lock_guard lock{mutex_};
+  return closed_;
+}
+
+bool WriteBuffer::has_uncommitted() const {
+  const std::lock_guard lock{mutex_};
+  return committed_ < written_;
+}
+
+std::uint64_t WriteBuffer::committed_records() const {
+  const std::lock_guard lock{mutex_};
+  return committed_;
+}
+
+std::vector<std::shared_ptr<Flush>> WriteBuffer::take(bool disk_idle) {
+  const std::lock_guard lock{mutex_};
+  if (due_ && disk_idle && complete_.empty() && may_cut()) cut();
+  return std::exchange(complete_, {});
+}
+
+void WriteBuffer::interval_passed() {
+  const std::lock_guard lock{mutex_};
+  timer_running_ = false;
+  if (!filling_ || filling_->records() == 0) return;
+  const Duration left = filling_since_ + flush_interval_ - loop_.now();
+  if (left <= Duration::zero()) return make_due();
+  timer_running_ = true;
+  wakers_.after(left);
+}
+
+void WriteBuffer::resolve_tracked(const Flush& flush, const std::vector<Offset>& first_offsets) {
+  const auto is_in_flush = [&] {
+    return !tracked_.empty() && tracked_.front().first < committed_ + flush.records();
+  };
+  if (!is_in_flush()) return;
+  const std::vector<RecordPosition> positions = flush.positions(first_offsets);
+  for (; is_in_flush(); tracked_.pop_front()) {
+    tracked_.front().second.set_value(positions[tracked_.front().first - committed_]);
+  }
+}
+
+void WriteBuffer::committed(const Flush& flush, const std::vector<Offset>& first_offsets) {
+  std::vector<std::promise<void>> reached;
+  std::unique_lock lock{mutex_};
+  resolve_tracked(flush, first_offsets);
+  if (due_ && !may_cut()) {
+    rare_path<"writer: a flush waits for the oldest one's answer">();
+    wakers_.now();
+  }
+  --uncommitted_flushes_;
+  uncommitted_bytes_ -= flush.record_bytes();
+  committed_ += flush.records();
+  for (; !awaited_.empty() && awaited_.front().records <= committed_; awaited_.pop_front()) {
+    reached.push_back(std::move(awaited_.front().promise));
+  }
+  // Waking many threads takes long, and those that come back first would wait for the lock.
+  lock.unlock();
+  for (std::promise<void>& promise : reached) promise.set_value();
+  room_.notify_all();
+}
+
+void WriteBuffer::fail(const Error& error, bool fatal) {
+  const std::lock_guard lock{mutex_};
+  if (fatal_) return;
+  // Records that stay pending may yet be committed.
+  failure_ = fatal ? error : with_outcome(error, Outcome::unknown);
+  fatal_ = fatal;
+  reported_ = false;
+  for (auto& [record, promise] : std::exchange(tracked_, {}))
+    promise.set_exception(std::make_exception_ptr(*failure_));
+  for (Awaited& commit : std::exchange(awaited_, {})) {
+    commit.promise.set_exception(std::make_exception_ptr(*failure_));
+  }
+  room_.notify_all();
+}
+
+void WriteBuffer::acknowledge_failure() {
+  const std::lock_guard lock{mutex_};
+  reported_ = true;
+}
+
+bool WriteBuffer::has_reported_failure() const {
+  const std::lock_guard lock{mutex_};
+  return failure_ && reported_;
+}
+
+bool WriteBuffer::is_dead() const {
+  const std::lock_guard lock{mutex_};
+  return fatal_;
+}
+
+bool WriteBuffer::stalled() const {
+  const std::lock_guard lock{mutex_};
+  return failure_.has_value();
+}
+
+}  // namespace runnel::producer

@@ -1,0 +1,62 @@
+#pragma once
+
+#include <runnel/format/segment.h>
+
+#include "stream/base/random.h"
+#include "stream/protocol/connection.h"
+
+namespace runnel::producer {
+
+/// A writer as the broker knows it, and the messages and headers that name it.
+struct WriterIdentity {
+  KnownTopic topic;
+  WriterId writer{random_id()};
+
+  template <class Request>
+  [[nodiscard]] Request request() const {
+    return {.topic = topic.key, .writer = raw(writer)};
+  }
+
+  /// `abandoned` says that it gives up records.
+  [[nodiscard]] wire::DeregisterProducerT farewell(bool abandoned = false) const {
+    return {.topic = topic.key, .writer = raw(writer), .abandoned = abandoned};
+  }
+
+  [[nodiscard]] bool buffered() const { return topic.info.durability == Durability::buffered; }
+
+  [[nodiscard]] std::string segment_header(SegmentId segment) const {
+    return format::encode_segment_header(
+        {.buffered = static_cast<std::uint8_t>(buffered()),
+         .partitions = static_cast<std::uint16_t>(topic.partitions()),
+         .topic = topic.info.id,
+         .segment = segment,
+         .writer = writer},
+        topic.info.name);
+  }
+
+  void add_flush(wire::NotifyT& notify, std::uint64_t sequence, std::uint64_t answered,
+                 SegmentId segment, const std::vector<format::Extent>& extents) const {
+    auto flush = std::make_unique<wire::FlushT>(request<wire::FlushT>());
+    flush->sequence = sequence;
+    flush->answered_sequence = answered;
+    flush->segment = raw(segment);
+    for (const format::Extent& extent : extents) flush->extents.push_back(to_wire(extent));
+    notify.flushes.push_back(std::move(flush));
+  }
+};
+
+/// Call it on the loop.
+inline void register_writer(Connection& connection, KnownTopic topic,
+                            std::function<void(Result<WriterIdentity>)> done) {
+  const WriterIdentity identity{std::move(topic)};
+  connection.call(
+      identity.request<wire::RegisterProducerT>(),
+      [&connection, identity, done = std::move(done)](const Result<wire::DoneT>& answer) {
+        const Error* const error = answer.error();
+        if (error == nullptr) return done(identity);
+        if (error->outcome() == Outcome::unknown) connection.deregister(identity.farewell());
+        done(*error);
+      });
+}
+
+}  // namespace runnel::producer

@@ -1,0 +1,2 @@
+runnel_library(queue)
+target_link_libraries(runnel_queue PUBLIC runnel::async)

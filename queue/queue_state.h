@@ -1,0 +1,124 @@
+#pragma once
+
+#include <map>
+#include <set>
+#include <span>
+
+#include "stream/io/event_loop.h"
+
+namespace runnel::queue {
+
+struct Lease {
+  Offset item = 0;
+  std::uint64_t secret = 0;
+};
+
+struct Delivery {
+  Lease lease;
+  std::uint32_t tries = 0;
+};
+
+struct QueueCounts {
+  std::uint64_t ready = 0;
+  std::uint64_t leased = 0;
+  /// Every item before it is done.
+  Offset floor = 0;
+  std::uint32_t max_tries = 0;
+};
+
+/// One point in time, by both clocks. Leases run on the steady one and are stored in the other.
+struct Moment {
+  Instant steady;
+  Timestamp wall;
+};
+
+/// Which of a work queue's items are ready, leased, dead and done. It keeps only the open ones,
+/// which were handed out and are not done, so its size does not depend on how far apart they lie.
+/// It has no I/O, clock or randomness.
+class QueueState {
+ public:
+  /// An item's state, exactly as stored.
+  struct JournalEntry {
+    Offset item = 0;
+    /// 0 if it is not leased.
+    std::uint64_t secret = 0;
+    std::int64_t expires_ns = 0;
+    std::uint32_t tries = 0;
+    /// How many items are done, from this one on.
+    std::uint32_t done = 0;
+  };
+  static_assert(sizeof(JournalEntry) == 32 &&
+                std::has_unique_object_representations_v<JournalEntry>);
+
+  enum class Verdict : std::uint8_t { ack, release, reject };
+  static constexpr std::size_t max_open_items = 100'000;
+  static constexpr std::chrono::milliseconds longest_lease = std::chrono::hours{12};
+
+  [[nodiscard]] Offset floor() const { return open_.empty() ? fresh_ : open_.begin()->first; }
+  /// Counts every item before `floor` as done.
+  void raise_floor(Offset floor);
+  [[nodiscard]] std::uint32_t max_tries() const { return max_tries_; }
+  void set_max_tries(std::uint32_t tries);
+  /// `end` is the topic's, here and below.
+  [[nodiscard]] QueueCounts counts(Offset end) const;
+
+  /// Leases the oldest ready item under `secret`, which is not 0. With no `expires` it is a mere
+  /// hold, which is neither stored nor counted as a try. Nothing if no item is ready, or if one
+  /// more would be open than may be.
+  std::optional<Delivery> take(Offset end, std::uint64_t secret, std::optional<Instant> expires);
+  [[nodiscard]] bool is_current(const Lease& lease) const;
+  // These need a lease that is current.
+  void settle(const Lease& lease, Verdict verdict);
+  void extend(const Lease& lease, Instant expires);
+  /// Turns a hold into a lease, which is a try.
+  Delivery start_lease(const Lease& hold, Instant expires);
+  /// When the first lease runs out.
+  [[nodiscard]] Instant next_expiry() const {
+    return expiries_.empty() ? Instant::max() : expiries_.begin()->first;
+  }
+  /// Releases the leases that have run out.
+  void expire(Instant now);
+
+  /// The oldest of the items that wait for their dead letter. They hold the floor until bury().
+  [[nodiscard]] std::vector<Delivery> dead(std::size_t most) const;
+  /// For dead items whose letters are stored, along with the entries that call them done.
+  void bury(std::span<const Offset> items);
+
+  /// Whether there is more to store than the floor.
+  [[nodiscard]] bool has_changes() const {
+    return settings_changed_ || !changed_.empty() || !dead_.empty();
+  }
+  [[nodiscard]] std::size_t changed_items() const { return changed_.size(); }
+  /// The entries that changed since the last call, or all, in the order of their items. They call
+  /// the dead items in `buried` done.
+  std::vector<JournalEntry> take_changes(bool all, std::span<const Offset> buried, Moment now);
+  /// Takes in a stored entry. Throws `damaged` for one that no queue can have made.
+  void apply(const JournalEntry& entry, Moment now);
+  /// The same for the stored setting.
+  void apply_max_tries(std::uint32_t tries) { max_tries_ = tries; }
+
+ private:
+  struct Item {
+    std::uint64_t secret = 0;
+    std::optional<Instant> expires;
+    std::uint32_t tries = 0;
+  };
+
+  void open_up_to(Offset end);
+  void unlist(Offset offset, const Item& item);
+  void finish(Offset first, Offset end);
+
+  /// This item and all after it were never handed out. Those before it are open or done.
+  Offset fresh_ = 0;
+  std::map<Offset, Item> open_;
+  // Each open item is in one of these three, unless it is merely held.
+  std::set<Offset> ready_;
+  std::set<std::pair<Instant, Offset>> expiries_;
+  std::set<Offset> dead_;
+
+  std::set<Offset> changed_;
+  std::uint32_t max_tries_ = 5;
+  bool settings_changed_ = false;
+};
+
+}  // namespace runnel::queue

@@ -1,0 +1,156 @@
+#include "queue/queues.h"
+
+#include "stream/base/logging.h"
+#include "stream/base/names.h"
+
+namespace runnel::queue {
+namespace {
+
+// Each holds files open, and asks after its topic twice a second.
+constexpr std::size_t max_open_queues = 1000;
+constexpr std::size_t max_queue_name_bytes = 240;
+
+QueueTopics topics_of(std::string_view name) {
+  check_name("queue", name);
+  if (name.size() > max_queue_name_bytes)
+    throw Error{ErrorCode::invalid_name, "a queue's name has at most 240 bytes"};
+  return QueueTopics{name};
+}
+
+}  // namespace
+
+Async<> Queues::Place::close() {
+  const std::shared_ptr<WorkQueue> closing = std::exchange(queue, nullptr);
+  if (closing) co_await closing->close();
+}
+
+// The work runs again if the queue turns out to be closed or deleted under it.
+template <class Work>
+std::invoke_result_t<Work, WorkQueue&> Queues::use(std::string_view name, IfMissing if_missing,
+                                                   Work work) {
+  const QueueTopics topics = topics_of(name);
+  for (int retries_left = 2;; --retries_left) {
+    const std::shared_ptr<WorkQueue> queue = co_await open(topics, if_missing);
+    try {
+      co_return co_await work(*queue);
+    } catch (const Error& error) {
+      const bool passes =
+          error.code() == ErrorCode::closed || error.code() == ErrorCode::topic_deleted;
+      if (retries_left == 0 || !passes) throw;
+    }
+    if (if_missing == IfMissing::create_once) if_missing = IfMissing::refuse;
+  }
+}
+
+Async<AddedItems> Queues::add(std::string_view name, std::span<const Record> items) {
+  return use(name, IfMissing::create, [items](WorkQueue& queue) { return queue.add(items); });
+}
+
+Async<std::vector<TakenItem>> Queues::take(std::string_view name, TakeOptions options,
+                                           async::Waiter& waiter) {
+  return use(name, IfMissing::create_once,
+             [options, &waiter](WorkQueue& queue) { return queue.take(options, waiter); });
+}
+
+Async<bool> Queues::hand_over(std::string_view name, const Recipient& recipient) {
+  return use(name, IfMissing::create,
+             [&recipient](WorkQueue& queue) { return queue.hand_over(recipient); });
+}
+
+Async<QueueCounts> Queues::create(std::string_view name, std::optional<std::uint32_t> max_tries) {
+  return use(name, IfMissing::create,
+             [max_tries](WorkQueue& queue) { return queue.describe(max_tries); });
+}
+
+Async<QueueCounts> Queues::describe(std::string_view name) {
+  return use(name, IfMissing::refuse,
+             [](WorkQueue& queue) { return queue.describe(std::nullopt); });
+}
+
+Async<> Queues::settle(std::string_view name, std::span<const Lease> leases,
+                       QueueState::Verdict verdict) {
+  return use(name, IfMissing::refuse,
+             [leases, verdict](WorkQueue& queue) { return queue.settle(leases, verdict); });
+}
+
+Async<> Queues::extend(std::string_view name, std::span<const Lease> leases, Duration lease) {
+  return use(name, IfMissing::refuse,
+             [leases, lease](WorkQueue& queue) { return queue.extend(leases, lease); });
+}
+
+Async<std::shared_ptr<WorkQueue>> Queues::open(const QueueTopics& topics, IfMissing if_missing) {
+  const std::shared_ptr<Place> place = places_.find_or_make(topics.items);
+  const auto is_open = [&] { return place->queue && place->queue->is_open(); };
+  if (is_open()) co_return place->queue;
+  const async::Mutex::Lock lock = co_await place->mutex.lock();
+  if (is_open()) co_return place->queue;
+  co_await place->close();
+  if (if_missing == IfMissing::refuse) co_await require_exists(topics);
+  if (places_.size() > max_open_queues)
+    throw Error{ErrorCode::limit_exceeded, "1000 queues are in use, which is the limit"};
+  place->queue = co_await WorkQueue::open(clients_, topics);
+  tasks_.spawn(watch(place, place->queue));
+  co_return place->queue;
+}
+
+Async<> Queues::watch(std::shared_ptr<Place> place, std::shared_ptr<WorkQueue> queue) {
+  co_await queue->watch();
+  const async::Mutex::Lock lock = co_await place->mutex.lock();
+  if (place->queue == queue) co_await place->close();
+}
+
+Async<> Queues::require_exists(const QueueTopics& topics) {
+  const std::optional<KnownTopic> items = co_await clients_.admin.find_topic(topics.items);
+  if (!items)
+    throw Error{ErrorCode::unknown_topic,
+                "there is no queue " + quote(topics.items.substr(queue_prefix.size()))};
+}
+
+Async<> Queues::for_each_name(std::string_view name,
+                              std::function<Async<bool>(std::string_view)> visit) {
+  const auto visit_topic = [&](const TopicInfo& topic) -> Async<bool> {
+    if (!topic.name.starts_with(queue_prefix)) co_return false;
+    co_return co_await visit(std::string_view{topic.name}.substr(queue_prefix.size()));
+  };
+  const QueueTopics after{name};
+  co_await clients_.admin.for_each_topic(after.items, visit_topic);
+}
+
+Async<> Queues::remove(std::string_view name) {
+  const QueueTopics topics = topics_of(name);
+  const std::shared_ptr<Place> place = places_.find_or_make(topics.items);
+  const async::Mutex::Lock lock = co_await place->mutex.lock();
+  co_await require_exists(topics);
+  co_await place->close();
+  co_await clients_.admin.delete_topic(topics.items);
+  const std::optional<KnownTopic> state = co_await clients_.admin.find_topic(topics.state);
+  if (state) co_await clients_.admin.delete_topic(topics.state);
+  const std::optional<GroupInfo> group = co_await clients_.admin.find_group(topics.items);
+  if (group) co_await clients_.admin.delete_group(topics.items);
+}
+
+Async<> Queues::open_existing() {
+  const auto open_if_unfinished = [&](const GroupInfo& group) -> Async<bool> {
+    if (closing_ || !group.name.starts_with(queue_prefix)) co_return false;
+    const QueueTopics topics{group.name.substr(queue_prefix.size())};
+    try {
+      if (group.lag() > 0) co_await open(topics, IfMissing::refuse);
+    } catch (const Error& error) {
+      log(LogLevel::warning, "cannot open {}: {}", quote(group.name), error.what());
+    }
+    co_return places_.size() < max_open_queues / 2;
+  };
+  const std::string first{queue_prefix};
+  co_await clients_.admin.for_each_group(first, open_if_unfinished);
+}
+
+Async<> Queues::close() {
+  closing_ = true;
+  for (const std::shared_ptr<Place>& place : places_.all()) {
+    const async::Mutex::Lock lock = co_await place->mutex.lock();
+    co_await place->close();
+  }
+  co_await tasks_.join();
+}
+
+}  // namespace runnel::queue

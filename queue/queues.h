@@ -1,0 +1,65 @@
+#pragma once
+
+#include "queue/work_queue.h"
+
+namespace runnel::queue {
+
+/// The work queues of a store, by name. It opens them on demand, and closes those that are idle or
+/// have failed. The calls are those of WorkQueue, and their arguments must outlive them. A queue
+/// that is needed and missing is unknown_topic.
+class Queues {
+ public:
+  explicit Queues(async::Clients& clients) : clients_{clients}, tasks_{clients.executor} {}
+  /// Opens those that have items, so that their leases run out with or without requests.
+  void start() { tasks_.spawn(open_existing()); }
+
+  // These make a missing queue.
+  Async<AddedItems> add(std::string_view name, std::span<const Record> items);
+  Async<std::vector<TakenItem>> take(std::string_view name, TakeOptions options,
+                                     async::Waiter& waiter);
+  Async<bool> hand_over(std::string_view name, const Recipient& recipient);
+  Async<QueueCounts> create(std::string_view name, std::optional<std::uint32_t> max_tries);
+
+  Async<QueueCounts> describe(std::string_view name);
+  Async<> settle(std::string_view name, std::span<const Lease> leases, QueueState::Verdict verdict);
+  Async<> extend(std::string_view name, std::span<const Lease> leases, Duration lease);
+  /// Its dead letters stay.
+  Async<> remove(std::string_view name);
+  /// Visits the queues whose names come after `name`, until `visit` returns false.
+  Async<> for_each_name(std::string_view name, std::function<Async<bool>(std::string_view)> visit);
+
+  /// It must finish before this is destroyed, and no call may be under way or follow.
+  Async<> close();
+
+ private:
+  enum class IfMissing : std::uint8_t {
+    create,
+    /// But not again, if it is deleted during the call.
+    create_once,
+    refuse
+  };
+  /// One queue's place. Its mutex is held while the queue opens, closes or is deleted, so that it
+  /// has let go of its group before it opens again.
+  struct Place {
+    async::Mutex mutex;
+    std::shared_ptr<WorkQueue> queue;
+
+    Async<> close();
+  };
+
+  template <class Work>
+  std::invoke_result_t<Work, WorkQueue&> use(std::string_view name, IfMissing if_missing,
+                                             Work work);
+  Async<std::shared_ptr<WorkQueue>> open(const QueueTopics& topics, IfMissing if_missing);
+  static Async<> watch(std::shared_ptr<Place> place, std::shared_ptr<WorkQueue> queue);
+  Async<> require_exists(const QueueTopics& topics);
+  Async<> open_existing();
+
+  async::Clients& clients_;
+  /// By the name of the items' topic.
+  async::SharedByKey<std::string, Place> places_;
+  async::TaskGroup tasks_;
+  bool closing_ = false;
+};
+
+}  // namespace runnel::queue

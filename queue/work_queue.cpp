@@ -1,0 +1,340 @@
+#include "queue/work_queue.h"
+
+#include "stream/base/logging.h"
+#include "stream/base/random.h"
+
+namespace runnel::queue {
+namespace {
+
+using async::now;
+using Verdict = QueueState::Verdict;
+
+constexpr auto chore_interval = 500ms;
+constexpr auto idle_time = 60s;
+// For one take, and for one commit of dead letters. The last item may go past it.
+constexpr std::size_t max_bytes_at_once = 8_MiB;
+constexpr std::size_t max_letters_at_once = 10'000;
+
+Moment moment() { return {now(), std::chrono::system_clock::now()}; }
+
+}  // namespace
+
+WorkQueue::WorkQueue(async::Clients& clients, const QueueTopics& topics,
+                     std::shared_ptr<QueueItems> items)
+    : clients_{clients},
+      items_{std::move(items)},
+      tail_{clients.tails->follow(items_->topic())},
+      journal_{clients, topics},
+      codec_{items_->topic().info.id},
+      watcher_{clients.executor} {
+  state_.raise_floor(
+      std::max(items_->stored_floor(), items_->topic().info.partitions[0].first_offset));
+}
+
+Async<std::shared_ptr<WorkQueue>> WorkQueue::open(async::Clients& clients,
+                                                  const QueueTopics& topics) {
+  std::shared_ptr<QueueItems> items = co_await QueueItems::open(clients, topics.items);
+  const auto queue = std::make_shared<WorkQueue>(clients, topics, std::move(items));
+  const auto replay = [&](const RecordView& record) {
+    queue->codec_.replay(record.value, queue->state_, moment(), record.timestamp);
+  };
+  co_await queue->journal_.open(replay);
+  co_await queue->look_at_topic();
+  co_return queue;
+}
+
+void WorkQueue::enter() {
+  if (!is_open()) throw Error{ErrorCode::closed, "the queue was closed"};
+  last_use_ = now();
+}
+
+void WorkQueue::check_not_closed() const {
+  if (closed_) throw Error{ErrorCode::closed, "the queue was closed"};
+}
+
+// Those who wait for an item then move on to the queue's next life.
+void WorkQueue::shut() {
+  closed_ = true;
+  takers_.notify_all();
+  watcher_.cancel();
+}
+
+Async<> WorkQueue::look_at_topic() {
+  try {
+    const Offset end = co_await items_->end(state_.floor());
+    end_ = std::max(end_, end);
+  } catch (const Error& error) {
+    if (error.code() == ErrorCode::topic_deleted || error.code() == ErrorCode::closed) shut();
+    throw;
+  }
+}
+
+// Only one is woken, and wakes the next, since most would find nothing.
+void WorkQueue::wake_taker() {
+  if (state_.counts(end_).ready > 0) takers_.notify_one();
+}
+
+Async<AddedItems> WorkQueue::add(std::span<const Record> items) {
+  enter();
+  AddedItems added;
+  try {
+    const auto positions = co_await clients_.producer.produce(items_->topic(), items);
+    for (const RecordPosition& position : positions) added.ids.push_back(position.offset);
+  } catch (const Error& error) {
+    if (error.code() == ErrorCode::topic_deleted) shut();
+    throw;
+  }
+  if (!added.ids.empty()) end_ = std::max(end_, added.ids.back() + 1);
+  added.ready = state_.counts(end_).ready;
+  wake_taker();
+  co_return added;
+}
+
+// An item is listed before it is read, so that the caller knows of it if the read fails.
+Async<> WorkQueue::read_items(std::vector<TakenItem>& items,
+                              const std::function<std::optional<Delivery>()>& next) {
+  const async::Mutex::Lock lock = co_await reading_.lock();
+  const async::Fetched* counted = nullptr;
+  for (std::size_t bytes = 0; bytes < max_bytes_at_once;) {
+    const std::optional<Delivery> delivery = next();
+    if (!delivery) break;
+    items.push_back({*delivery});
+    items.back().content = co_await items_->read(delivery->lease.item, end_);
+    const async::Fetched* const memory = items.back().content.memory.get();
+    if (std::exchange(counted, memory) != memory) bytes += memory->bytes;
+  }
+}
+
+// They are merely held while they are read, so that no commit stores a try that nobody had.
+Async<std::vector<TakenItem>> WorkQueue::hold_ready(std::size_t count) {
+  std::vector<TakenItem> held;
+  state_.expire(now());
+  if (state_.counts(end_).ready == 0) co_return held;
+  const std::function<std::optional<Delivery>()> next = [&] {
+    return held.size() < count ? state_.take(end_, random_id(), std::nullopt) : std::nullopt;
+  };
+  try {
+    co_await read_items(held, next);
+    check_not_closed();
+  } catch (const Error& error) {
+    for (const TakenItem& item : held) state_.settle(item.delivery.lease, Verdict::release);
+    if (error.code() == ErrorCode::topic_deleted) shut();
+    wake_taker();
+    throw;
+  }
+  if (!held.empty()) wake_taker();
+  co_return held;
+}
+
+Async<std::vector<TakenItem>> WorkQueue::take(TakeOptions options, async::Waiter& waiter) {
+  enter();
+  co_await look_at_topic();
+  std::vector<TakenItem> taken = co_await hold_ready(options.count);
+  while (taken.empty() && now() < options.deadline) {
+    if (takers_.empty()) watcher_.wake();
+    check_not_closed();
+    co_await takers_.wait(waiter, options.deadline);
+    if (waiter.cancelled()) {
+      wake_taker();
+      co_return taken;
+    }
+    enter();
+    taken = co_await hold_ready(options.count);
+  }
+  if (taken.empty()) refuse_if_at_limit();
+  for (TakenItem& item : taken)
+    item.delivery = state_.start_lease(item.delivery.lease, now() + options.lease);
+  if (options.lease < chore_interval) watcher_.wake();
+  if (state_.has_changes()) co_await persist();
+  co_return taken;
+}
+
+void WorkQueue::refuse_if_at_limit() const {
+  if (state_.counts(end_).ready > 0) {
+    throw make_error(ErrorCode::limit_exceeded,
+                     "{} items are handed out and not done, which is the limit",
+                     QueueState::max_open_items);
+  }
+}
+
+void WorkQueue::check_current(std::span<const Lease> leases) {
+  state_.expire(now());
+  for (const Lease& lease : leases) {
+    if (!state_.is_current(lease))
+      throw make_error(ErrorCode::conflict, "the lease on item {} has run out or was given back",
+                       lease.item);
+  }
+}
+
+Async<> WorkQueue::settle(std::span<const Lease> leases, Verdict verdict) {
+  enter();
+  check_current(leases);
+  for (const Lease& lease : leases) {
+    if (state_.is_current(lease)) state_.settle(lease, verdict);  // One may be listed twice.
+  }
+  wake_taker();
+  co_await persist();
+}
+
+Async<> WorkQueue::extend(std::span<const Lease> leases, Duration lease) {
+  enter();
+  check_current(leases);
+  for (const Lease& one : leases) state_.extend(one, now() + lease);
+  if (lease < chore_interval) watcher_.wake();
+  co_await persist();
+}
+
+Async<bool> WorkQueue::hand_over(const Recipient& recipient) {
+  enter();
+  co_await look_at_topic();
+  const std::vector<TakenItem> held = co_await hold_ready(1);
+  if (held.empty()) {
+    refuse_if_at_limit();
+    co_return false;
+  }
+  const Lease hold = held[0].delivery.lease;
+  ++handing_over_;
+  std::exception_ptr failure;
+  bool done = false;
+  try {
+    done = co_await recipient(held[0].content.fields().value, state_.counts(end_).ready);
+  } catch (const std::exception&) {
+    failure = std::current_exception();
+  }
+  state_.settle(hold, done ? Verdict::ack : Verdict::release);
+  wake_taker();
+  try {
+    if (done) co_await persist();
+  } catch (const Error& error) {
+    log(LogLevel::error, "item {} of {} was handed out and may come again: {}", hold.item,
+        quote(items_->topic().info.name), error.what());
+  }
+  --handing_over_;
+  stored_.notify_all();
+  if (failure) std::rethrow_exception(failure);
+  co_return true;
+}
+
+Async<QueueCounts> WorkQueue::describe(std::optional<std::uint32_t> max_tries) {
+  enter();
+  if (max_tries) state_.set_max_tries(*max_tries);
+  co_await do_chores();
+  co_return state_.counts(end_);
+}
+
+// One call commits for all whose changes came before it began.
+Async<> WorkQueue::persist() {
+  const std::uint64_t needed = commits_begun_ + 1;
+  while (commits_ended_ < needed && commits_ended_ != commits_begun_) co_await stored_.wait();
+  if (failed_commit_ && failed_commit_->first <= needed) throw Error{failed_commit_->second};
+  if (commits_ended_ >= needed) co_return;
+  check_not_closed();
+  ++commits_begun_;
+  try {
+    co_await store_changes();
+  } catch (const Error& error) {
+    // Dead letters can take several commits, of which the first has the callers' other changes.
+    failed_commit_.emplace(needed, with_outcome(error, Outcome::unknown));
+    shut();
+  }
+  ++commits_ended_;
+  stored_.notify_all();
+  if (failed_commit_) throw Error{failed_commit_->second};
+}
+
+Async<> WorkQueue::store_changes() {
+  bool commits = state_.has_changes();
+  if (journal_behind_) {
+    // Asking costs less than a commit that fails.
+    const std::optional<std::string> trouble = co_await clients_.admin.storage_trouble();
+    commits = !trouble;
+  }
+  while (commits) {
+    if (!co_await commit_record()) break;
+    if (!state_.dead(1).empty()) continue;
+    if (!floor_is_due_) co_return;
+    commits = false;
+  }
+  // Acks in order need only the floor.
+  floor_is_due_ = false;
+  co_await items_->store_floor(state_.floor());
+}
+
+// Returns false if the disk is full.
+Async<bool> WorkQueue::commit_record() {
+  const std::vector<Delivery> dead = state_.dead(max_letters_at_once);
+  std::vector<TakenItem> letters;
+  const std::function<std::optional<Delivery>()> next = [&] {
+    return letters.size() < dead.size() ? std::optional{dead[letters.size()]} : std::nullopt;
+  };
+  if (!dead.empty()) co_await read_items(letters, next);
+  std::vector<Offset> buried;
+  for (const auto& [last, content] : letters) {
+    journal_.add_dead_letter(last, content);
+    buried.push_back(last.lease.item);
+  }
+  const std::string record = codec_.make_record(state_, buried, moment());
+  try {
+    co_await journal_.commit(record);
+  } catch (const Error& error) {
+    if (!is_refusal_of_full_disk(error)) throw;
+    codec_.record_lost();
+    if (!std::exchange(journal_behind_, true)) {
+      log(LogLevel::warning, "{} keeps its leases and acks in memory until the disk has room: {}",
+          quote(items_->topic().info.name), error.what());
+    }
+    co_return false;
+  }
+  journal_behind_ = false;
+  state_.bury(buried);
+  co_return true;
+}
+
+Async<> WorkQueue::do_chores() {
+  co_await look_at_topic();
+  state_.expire(now());
+  wake_taker();
+  floor_is_due_ = true;
+  co_await persist();
+}
+
+bool WorkQueue::is_idle() const {
+  return last_use_ + idle_time < now() && takers_.empty() && state_.counts(end_).leased == 0 &&
+         !journal_behind_;
+}
+
+Async<> WorkQueue::watch() {
+  Instant next_chores = now() + chore_interval;
+  try {
+    while (is_open() && !is_idle()) {
+      if (takers_.empty()) {
+        co_await watcher_.sleep_until(next_chores);
+      } else {
+        const async::Places end{{0, end_}};
+        co_await tail_->wait(end, watcher_, std::min(next_chores, state_.next_expiry()));
+        end_ = std::max(end_, tail_->end(0));
+        state_.expire(now());
+        wake_taker();
+      }
+      if (!is_open() || now() < next_chores) continue;
+      items_->drop_unused_memory();
+      co_await do_chores();
+      next_chores = now() + chore_interval;
+    }
+  } catch (const Error& error) {
+    if (error.code() != ErrorCode::topic_deleted && error.code() != ErrorCode::closed)
+      log(LogLevel::error, "closing {}: {}", quote(items_->topic().info.name), error.what());
+  }
+}
+
+Async<> WorkQueue::close() {
+  closing_ = true;
+  // Their items would otherwise go out a second time.
+  while (handing_over_ > 0) co_await stored_.wait();
+  shut();
+  while (commits_ended_ != commits_begun_) co_await stored_.wait();
+  co_await journal_.close();
+  items_->release();
+}
+
+}  // namespace runnel::queue

@@ -1,0 +1,52 @@
+#include "stream/base/buffer.h"
+
+#include <algorithm>
+
+namespace runnel {
+
+namespace {
+
+constexpr std::size_t small_bytes = 4096;
+
+}  // namespace
+
+void Buffer::grow(std::size_t needed) {
+  const std::size_t capacity = std::max(needed, capacity_ + capacity_ / 2);
+  auto* grown = static_cast<char*>(std::realloc(data_.get(), capacity));
+  if (grown == nullptr) throw std::bad_alloc{};
+  std::ignore = data_.release();
+  data_.reset(grown);
+  capacity_ = capacity;
+}
+
+std::shared_ptr<Buffer> BufferPool::take(std::size_t size, std::size_t expected) {
+  std::unique_ptr<Buffer> buffer;
+  {
+    const std::lock_guard lock{mutex_};
+    // A small use of a large buffer would hold memory that no budget counts.
+    const std::size_t most = 2 * std::max(size, expected) + small_bytes;
+    const auto fit = std::find_if(idle_.rbegin(), idle_.rend(),
+                                  [&](const auto& idle) { return idle->capacity() <= most; });
+    if (fit != idle_.rend()) {
+      buffer = std::move(*fit);
+      idle_.erase(std::next(fit).base());
+      idle_bytes_ -= buffer->capacity();
+    }
+  }
+  if (!buffer) buffer = std::make_unique<Buffer>();
+  buffer->extend(size);
+  return {buffer.release(), [weak = weak_from_this()](Buffer* released) {
+            std::unique_ptr<Buffer> owned{released};
+            if (const auto pool = weak.lock()) pool->give_back(std::move(owned));
+          }};
+}
+
+void BufferPool::give_back(std::unique_ptr<Buffer> buffer) {
+  const std::lock_guard lock{mutex_};
+  if (idle_bytes_ + buffer->capacity() > max_idle_bytes_) return;
+  buffer->truncate(0);
+  idle_bytes_ += buffer->capacity();
+  idle_.push_back(std::move(buffer));
+}
+
+}  // namespace runnel

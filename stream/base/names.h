@@ -1,0 +1,36 @@
+#pragma once
+
+#include <runnel/pattern.h>
+
+#include <algorithm>
+#include <optional>
+#include <string_view>
+
+#include "stream/base/text.h"
+
+namespace runnel {
+
+inline constexpr std::size_t max_patterns_per_reader = 10'000;
+
+/// Runnel's own topics, which only a pattern that starts with this takes in.
+inline constexpr std::string_view internal_topic_prefix = "queue-state/";
+
+/// Throws invalid_name unless `name` may name a topic or a group. `kind` says which, for the
+/// message.
+void check_name(std::string_view kind, std::string_view name);
+
+/// Why `name` may not name a topic or a group, if that is so.
+std::optional<std::string_view> name_defect(std::string_view name);
+
+/// Throws invalid_name unless it is a name in which whole levels may be `+` or `*`.
+void check_pattern(std::string_view pattern);
+inline bool has_wildcard(std::string_view text) {
+  return text.find_first_of("+*") != std::string_view::npos;
+}
+
+template <class Patterns>
+bool any_matches(const Patterns& patterns, std::string_view topic) {
+  return std::ranges::any_of(patterns, [&](const auto& one) { return topic_matches(one, topic); });
+}
+
+}  // namespace runnel

@@ -1,0 +1,62 @@
+#pragma once
+
+#include <runnel/topic.h>
+#include <runnel/units.h>
+
+#include "format/wire.h"
+
+namespace runnel {
+
+/// A topic's setting that can be altered: a size, a time or a switch.
+template <class T, class Wire>
+struct TopicSetting {
+  using Value = T;
+
+  std::optional<T> TopicSettings::* wanted;
+  T TopicRules::* value;
+  std::optional<Wire> wire::SettingsT::* sent;
+  /// In C++ and Python.
+  const char* name;
+  /// In JSON and in the catalog, where a time is in milliseconds.
+  const char* stored_name;
+  const char* flag;
+  /// For messages.
+  std::string_view title;
+  const char* help;
+  /// The range of its number. Where that has 0, 0 is off.
+  std::uint64_t least = 0;
+  std::uint64_t most = UINT64_MAX;
+
+  static Wire to_number(T given) {
+    if constexpr (std::is_scalar_v<T>) {
+      return given;
+    } else {
+      return given.count();
+    }
+  }
+  static T from_number(std::uint64_t number) { return T(number); }
+};
+
+/// The one list of them. The wire, the catalog, the broker's checks, JSON, the command line and
+/// Python all go by it.
+template <class Visit>
+void for_each_topic_setting(const Visit& visit) {
+  using Size = TopicSetting<std::uint64_t, std::uint64_t>;
+  using Time = TopicSetting<std::chrono::milliseconds, std::uint64_t>;
+  using Switch = TopicSetting<bool, bool>;
+  constexpr std::uint64_t century = std::chrono::milliseconds{std::chrono::years{100}}.count();
+#define RUNNEL_SETTING(name, stored_name) \
+  &TopicSettings::name, &TopicRules::name, &wire::SettingsT::stored_name, #name, #stored_name
+
+  visit(Size{RUNNEL_SETTING(segment_bytes, segment_bytes), "--segment-size",
+             "segment size in bytes", "Where segment files roll (default: 1GiB)", 4_KiB, 1024_GiB});
+  visit(Size{RUNNEL_SETTING(retain_bytes, retain_bytes), "--retain-bytes", "retention in bytes",
+             "Keep about this much, and delete what is older"});
+  visit(Time{RUNNEL_SETTING(retain_age, retain_ms), "--retain-age", "retention age in milliseconds",
+             "Delete records this long after their commit", 0, century});
+  visit(Switch{RUNNEL_SETTING(retain_until_acked, retain_until_acked), "--retain-until-acked",
+               "retention until acked", "Delete what every group has acked"});
+#undef RUNNEL_SETTING
+}
+
+}  // namespace runnel

@@ -1,0 +1,63 @@
+#pragma once
+
+#include "stream/base/address.h"
+#include "stream/io/disk.h"
+
+// The seam for time and the network. Writers, readers and the broker reach the outside world only
+// through an EventLoop, so a test can run them on a simulated one.
+namespace runnel {
+
+using Task = std::function<void()>;
+using Duration = std::chrono::nanoseconds;
+using Instant = std::chrono::steady_clock::time_point;
+
+/// The time `timeout` from now. It does not overflow when that means "for ever".
+inline Instant deadline_after(Duration timeout) {
+  return std::chrono::steady_clock::now() + std::min<Duration>(timeout, std::chrono::years{100});
+}
+
+class EventLoop;
+
+/// A byte stream. Its handlers never run inside a call to it, nor after close().
+class Socket {
+ public:
+  virtual ~Socket() = default;
+
+  using OnBytes = std::function<void(std::string_view bytes)>;
+  /// The code is broker_unavailable if the peer just went away. The message calls the peer "it".
+  using OnEnd = std::function<void(const Error& cause)>;
+
+  virtual void start(OnBytes on_bytes, OnEnd on_end) = 0;
+  /// What cannot go at once is copied, unless `owner` keeps it alive.
+  virtual void send(std::string_view bytes, std::shared_ptr<const void> owner) = 0;
+  void send(std::string_view bytes) { send(bytes, nullptr); }
+  /// Closes this socket, and returns one for the same connection that is to be started on `loop`.
+  /// Call it from `on_bytes`.
+  virtual std::shared_ptr<Socket> move_to(EventLoop& loop) = 0;
+  /// Drops what the kernel has not taken yet.
+  virtual void close() = 0;
+  [[nodiscard]] virtual std::size_t unsent_bytes() const = 0;
+  [[nodiscard]] virtual std::string peer() const = 0;
+};
+
+/// Only the clocks, post() and after() may be used from other threads than the loop's own.
+class EventLoop {
+ public:
+  virtual ~EventLoop() = default;
+
+  [[nodiscard]] virtual Instant now() const = 0;
+  [[nodiscard]] virtual Timestamp wall_time() const = 0;
+  virtual void post(Task task) = 0;
+  virtual void after(Duration delay, Task task) = 0;
+
+  virtual void connect(const Address& address,
+                       std::function<void(Result<std::shared_ptr<Socket>>)> done) = 0;
+  /// Accepts connections for as long as the loop runs. Returns the address with its real port.
+  virtual Address listen(const Address& address,
+                         std::function<void(std::shared_ptr<Socket>)> on_accept) = 0;
+  /// Takes over the descriptor of a TCP connection. Any thread may call it.
+  virtual std::shared_ptr<Socket> adopt(int descriptor, bool ipv6) = 0;
+  virtual Disk& disk() = 0;
+};
+
+}  // namespace runnel

@@ -1,0 +1,357 @@
+#include "stream/os/local_disk.h"
+
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <sys/uio.h>
+
+#include <algorithm>
+#include <deque>
+#include <random>
+
+#include "stream/base/descriptor.h"
+#include "stream/base/environment.h"
+#include "stream/base/logging.h"
+#include "stream/base/small_files.h"
+#include "stream/os/file_systems.h"
+#include "stream/os/io_queue.h"
+
+namespace runnel {
+namespace {
+
+namespace fs = std::filesystem;
+
+// Copying this much to or from the page cache takes less time than queueing the request.
+constexpr std::size_t inline_bytes = 32_KiB;
+// The disk gets to work on a write this large at once, and does not idle between two syncs.
+constexpr std::size_t early_writeback_bytes = 256_KiB;
+
+constexpr std::size_t largest_page_bytes = 2_MiB;
+
+long perform(const IoRequest& request) {
+  const auto position = static_cast<off_t>(request.position);
+  long result = 0;
+  switch (request.kind) {
+    case IoRequest::Kind::read:
+      result = ::pread(request.fd, request.bytes.data(), request.bytes.size(), position);
+      break;
+    case IoRequest::Kind::write:
+      result = ::pwrite(request.fd, request.bytes.data(), request.bytes.size(), position);
+      break;
+    case IoRequest::Kind::start_writeback:
+      result =
+          ::sync_file_range(request.fd, position, std::ssize(request.bytes), SYNC_FILE_RANGE_WRITE);
+      break;
+    case IoRequest::Kind::sync:
+      result = ::fdatasync(request.fd);
+      break;
+  }
+  return result < 0 ? -errno : result;
+}
+
+class PwriteQueue final : public IoQueue {
+ public:
+  explicit PwriteQueue(LoopThread& loop) : loop_{loop} {}
+
+  void submit(const IoRequest& request, Done done) override {
+    const auto result = std::make_shared<long>();
+    loop_.offload([request, result] { *result = perform(request); },
+                  [result, done = std::move(done)] { done(*result); });
+  }
+
+ private:
+  LoopThread& loop_;
+};
+
+IoBackend backend_from_environment() {
+  const std::string name = environment("RUNNEL_IO");
+  if (name.empty()) return IoBackend::automatic;
+  if (name == "io_uring") return IoBackend::io_uring;
+  if (name == "pwrite") return IoBackend::pwrite;
+  throw make_error(ErrorCode::invalid_argument, "RUNNEL_IO is {}, and must be io_uring or pwrite",
+                   quote(name));
+}
+
+std::unique_ptr<IoQueue> make_queue(LoopThread& loop, IoBackend backend) {
+  if (backend == IoBackend::automatic) backend = backend_from_environment();
+  try {
+    if (backend != IoBackend::pwrite) return make_uring_queue(loop);
+  } catch (const Error& refusal) {
+    if (backend == IoBackend::io_uring) throw;
+    static std::atomic_flag said;
+    if (!said.test_and_set()) log(LogLevel::warning, "{}: using pwrite and pread", refusal.what());
+  }
+  return std::make_unique<PwriteQueue>(loop);
+}
+
+class LocalFile final : public File, public std::enable_shared_from_this<LocalFile> {
+ public:
+  LocalFile(LoopThread& loop, IoQueue& queue, Descriptor fd, fs::path path, bool remote = false)
+      : loop_{loop}, queue_{queue}, fd_{std::move(fd)}, path_{std::move(path)}, remote_{remote} {}
+
+  void write(FilePosition position, std::span<const char> bytes, DiskDone done) override {
+    if (!remote_) return start_write(position, bytes, std::move(done));
+    // One at a time, since a later write that landed first would leave a hole for other hosts to
+    // see.
+    turns_.emplace_back([this, position, bytes, done = std::move(done)] {
+      start_write(position, bytes, [this, done](const MaybeError& failure) {
+        turns_.pop_front();
+        if (!turns_.empty()) std::exchange(turns_.front(), nullptr)();
+        done(failure);
+      });
+    });
+    if (turns_.size() == 1) std::exchange(turns_.front(), nullptr)();
+  }
+
+  void start_write(FilePosition position, std::span<const char> bytes, DiskDone done) {
+    const IoRequest request{IoRequest::Kind::write,
+                            fd_.get(),
+                            raw(position),
+                            {const_cast<char*>(bytes.data()), bytes.size()}};
+    transfer(request, 0,
+             [this, request, done = std::move(done)](const Result<std::size_t>& result) {
+               if (result.error() == nullptr && request.bytes.size() >= early_writeback_bytes) {
+                 IoRequest hint = request;
+                 hint.kind = IoRequest::Kind::start_writeback;
+                 // If the disk fails at this, the next sync says so.
+                 queue_.submit(hint, [self = shared_from_this()](long) {});
+               }
+               done(result.status());
+             });
+  }
+
+  void read(FilePosition position, std::span<char> bytes, ReadDone done) override {
+    const iovec whole{bytes.data(), bytes.size()};
+    if (bytes.size() <= inline_bytes &&
+        ::preadv2(fd_.get(), &whole, 1, static_cast<off_t>(position), RWF_NOWAIT) ==
+            std::ssize(bytes)) {
+      return loop_.post([done = std::move(done), size = bytes.size()] { done(size); });
+    }
+    transfer({IoRequest::Kind::read, fd_.get(), raw(position), bytes}, 0, std::move(done));
+  }
+
+  void sync(DiskDone done) override {
+    queue_.submit({.fd = fd_.get()},
+                  [self = shared_from_this(), done = std::move(done)](long result) {
+                    done(result < 0 ? MaybeError{self->failure("sync", result)} : MaybeError{});
+                  });
+  }
+
+  void release_cache(FilePosition position, std::uint64_t bytes) override {
+    loop_.offload(
+        [self = shared_from_this(), position, bytes] {
+          ::posix_fadvise(self->fd_.get(), static_cast<off_t>(position), static_cast<off_t>(bytes),
+                          POSIX_FADV_DONTNEED);
+        },
+        [] {});
+  }
+
+  // The kernel keeps a page that the range covers only in part, and pages can be this large.
+  void forget_cache_now(FilePosition position, std::uint64_t bytes) override {
+    const std::uint64_t start = raw(position) - raw(position) % largest_page_bytes;
+    ::posix_fadvise(fd_.get(), static_cast<off_t>(start),
+                    static_cast<off_t>(bytes + 2 * largest_page_bytes), POSIX_FADV_DONTNEED);
+  }
+
+  std::string read_now(FilePosition position, std::size_t bytes) override {
+    std::string result(bytes, '\0');
+    std::size_t filled = 0;
+    while (filled < bytes) {
+      const long count = perform({IoRequest::Kind::read, fd_.get(), raw(position) + filled,
+                                  std::span{result}.subspan(filled)});
+      if (count < 0) throw failure("read", count);
+      if (count == 0) break;
+      filled += count;
+    }
+    result.resize(filled);
+    return result;
+  }
+
+  void allocate_now(std::uint64_t bytes) override {
+    if (bytes == 0) return;
+    if (const int error = ::posix_fallocate(fd_.get(), 0, static_cast<off_t>(bytes)); error != 0)
+      throw failure("allocate", -error);
+    // ZFS says yes and reserves nothing.
+    if (static_cast<std::uint64_t>(facts_of(path_).st_blocks) * S_BLKSIZE < bytes)
+      fill_with_noise(bytes);
+  }
+
+  void sync_now() override {
+    if (const long result = perform({.fd = fd_.get()}); result < 0) throw failure("sync", result);
+  }
+
+ private:
+  [[nodiscard]] Error failure(std::string_view action, long result) const {
+    return file_error(action, path_, static_cast<int>(-result));
+  }
+
+  // Zeros or a pattern would be compressed away.
+  void fill_with_noise(std::uint64_t bytes) {
+    std::mt19937_64 noise{std::random_device{}()};
+    std::vector<std::uint64_t> words(16_KiB);
+    const std::span block{reinterpret_cast<char*>(words.data()), words.size() * sizeof words[0]};
+    for (std::uint64_t filled = 0; filled < bytes;) {
+      std::ranges::generate(words, std::ref(noise));
+      const long count =
+          perform({IoRequest::Kind::write, fd_.get(), filled,
+                   block.first(std::min<std::uint64_t>(block.size(), bytes - filled))});
+      if (count <= 0) throw failure("allocate", count < 0 ? count : -ENOSPC);
+      filled += count;
+    }
+    sync_now();
+  }
+
+  // Carries on after short reads and writes.
+  void transfer(IoRequest request, std::size_t so_far, ReadDone done) {
+    IoQueue::Done next = [self = shared_from_this(), request, so_far,
+                          done = std::move(done)](long result) mutable {
+      const bool reading = request.kind == IoRequest::Kind::read;
+      if (result == 0 && !reading && !request.bytes.empty()) result = -EIO;
+      if (result < 0 && result != -EINTR) {
+        return done(self->failure(reading ? "read" : "write to", result));
+      }
+      const std::size_t count = std::max(result, 0L);
+      if (result == 0 || count == request.bytes.size()) return done(so_far + count);
+      request.position += count;
+      request.bytes = request.bytes.subspan(count);
+      self->transfer(request, so_far + count, std::move(done));
+    };
+    if (request.kind == IoRequest::Kind::write && request.bytes.size() <= inline_bytes &&
+        !remote_) {
+      loop_.post([result = perform(request), next = std::move(next)] { next(result); });
+    } else {
+      queue_.submit(request, std::move(next));
+    }
+  }
+
+  LoopThread& loop_;
+  IoQueue& queue_;
+  Descriptor fd_;
+  fs::path path_;
+  /// Even a small write may wait for the network.
+  bool remote_;
+  std::deque<Task> turns_;
+};
+
+// What is made in a directory gets that directory's owner and access, whatever the user and the
+// umask of the process: the broker alone decides who shares the data.
+struct stat facts_of_parent(const fs::path& path) {
+  struct stat parent{};
+  if (::stat(path.parent_path().c_str(), &parent) != 0) throw file_error("create", path, errno);
+  return parent;
+}
+
+class SystemDisk final : public LocalDisk {
+ public:
+  SystemDisk(LoopThread& loop, IoBackend backend)
+      : loop_{loop}, queue_{make_queue(loop, backend)} {}
+
+  void drain() override { queue_->drain(); }
+
+  std::shared_ptr<File> create(const fs::path& path) override {
+    const struct stat parent = facts_of_parent(path);
+    // The broker frees parts of a segment, whichever member of the group wrote it.
+    const mode_t mode = parent.st_mode & (S_IRUSR | S_IWUSR | S_IRGRP | S_IWGRP);
+    Descriptor fd{::open(path.c_str(), O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, mode)};
+    if (!fd || ::fchmod(fd.get(), mode) != 0) throw file_error("create", path, errno);
+    if (!hand_over(fd.get(), parent) && (mode & S_IRGRP) == 0) {
+      remove_now(path);
+      throw make_error(ErrorCode::access_denied,
+                       "cannot give {} to user {}, who owns its directory and could not read it: "
+                       "run as that user",
+                       quote(path.native()), parent.st_uid);
+    }
+    return std::make_shared<LocalFile>(loop_, *queue_, std::move(fd), path,
+                                       network_file_system(path).has_value());
+  }
+
+  std::shared_ptr<File> open(const fs::path& path) override {
+    Descriptor fd{::open(path.c_str(), O_RDONLY | O_CLOEXEC)};
+    if (!fd && errno == ENOENT) return nullptr;
+    if (!fd) throw file_error("open", path, errno);
+    return std::make_shared<LocalFile>(loop_, *queue_, std::move(fd), path);
+  }
+
+  void make_directory(const fs::path& path) override {
+    const struct stat parent = facts_of_parent(path);
+    const mode_t mode = parent.st_mode & (S_ISGID | S_IRWXU | S_IRWXG);
+    const bool made = ::mkdir(path.c_str(), mode) == 0;
+    if (made ? ::chmod(path.c_str(), mode) != 0 : errno != EEXIST)
+      throw file_error("create", path, errno);
+    if (made) hand_over(path, parent);
+  }
+
+  void sync_directory(const fs::path& path) override { sync_path(path); }
+
+  std::optional<std::string_view> network_file_system(const fs::path& path) override {
+    return runnel::network_file_system(path);
+  }
+
+  std::vector<std::string> list(const fs::path& path) override {
+    std::vector<std::string> names;
+    std::error_code error;
+    for (fs::directory_iterator entry{path, error}; !error && entry != fs::directory_iterator{};
+         entry.increment(error)) {
+      names.push_back(entry->path().filename());
+    }
+    if (error && error.value() != ENOENT) throw file_error("list", path, error.value());
+    return names;
+  }
+
+  void remove_now(const fs::path& path) override {
+    if (::unlink(path.c_str()) != 0 && errno != ENOENT) throw file_error("remove", path, errno);
+  }
+
+  // On a helper thread, because unlinking a large file takes long.
+  void remove(const fs::path& directory, std::vector<std::string> names, DiskDone done) override {
+    offload([this, directory, names = std::move(names)] { remove_durably(directory, names); },
+            std::move(done));
+  }
+
+  void punch_hole(const fs::path& path, FilePosition first, FilePosition end,
+                  DiskDone done) override {
+    const auto punch = [path, first, end] {
+      const Descriptor fd{::open(path.c_str(), O_WRONLY | O_NOFOLLOW | O_CLOEXEC)};
+      if (!fd && errno == ENOENT) return;
+      if (!fd ||
+          ::fallocate(fd.get(), FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE,
+                      static_cast<off_t>(first), static_cast<off_t>(raw(end) - raw(first))) != 0)
+        throw file_error("free part of", path, errno);
+    };
+    offload(punch, std::move(done));
+  }
+
+ private:
+  void offload(Task work, DiskDone done) {
+    const auto status = std::make_shared<MaybeError>();
+    loop_.offload(
+        [work = std::move(work), status] {
+          try {
+            work();
+          } catch (const Error& error) {
+            *status = error;
+          }
+        },
+        [status, done = std::move(done)] { done(*status); });
+  }
+
+  void remove_durably(const fs::path& directory, const std::vector<std::string>& names) {
+    std::error_code error;
+    if (!fs::exists(directory, error) && !error) return;
+    for (const std::string& name : names) {
+      fs::remove_all(directory / name, error);
+      if (error) throw file_error("remove", directory / name, error.value());
+    }
+    sync_directory(directory);
+  }
+
+  LoopThread& loop_;
+  std::unique_ptr<IoQueue> queue_;
+};
+
+}  // namespace
+
+std::unique_ptr<LocalDisk> make_local_disk(LoopThread& loop, IoBackend backend) {
+  return std::make_unique<SystemDisk>(loop, backend);
+}
+
+}  // namespace runnel

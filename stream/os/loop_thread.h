@@ -1,0 +1,59 @@
+#pragma once
+
+#include <runnel/client_options.h>
+
+#include <future>
+
+#include "stream/io/event_loop.h"
+
+namespace boost::asio {
+class io_context;  // NOLINT(readability-identifier-naming)
+}
+
+namespace runnel {
+
+/// The real EventLoop: Boost.Asio on a thread of its own. That thread also submits and reaps all
+/// io_uring requests, because the kernel cancels the requests of a thread that exits.
+class LoopThread : public EventLoop {
+ public:
+  static std::unique_ptr<LoopThread> start(IoBackend backend);
+
+  /// Waits for file operations under way and ends the thread. No task or callback runs afterwards.
+  virtual void stop() = 0;
+  /// For the gateways, which use Asio's own sockets.
+  virtual boost::asio::io_context& context() = 0;
+  /// Runs `task` on the loop each time the eventfd is signalled.
+  virtual void watch_eventfd(int fd, Task task) = 0;
+  /// Runs blocking `work` on a helper thread, then `done` on the loop.
+  virtual void offload(Task work, Task done) = 0;
+
+  /// Runs `start(done)` on the loop. The future gets the Result<T> that `done` is called with.
+  template <class T, class Start>
+  std::future<Result<T>> begin(Start start) {
+    const auto promise = std::make_shared<std::promise<Result<T>>>();
+    auto future = promise->get_future();
+    post([start = std::move(start), promise]() mutable {
+      try {
+        start([promise](Result<T> result) { promise->set_value(std::move(result)); });
+      } catch (const Error& error) {
+        promise->set_value(error);
+      }
+    });
+    return future;
+  }
+
+  template <class T, class Start>
+  T await(Start start) {
+    return std::move(begin<T>(std::move(start)).get().value());
+  }
+
+  /// Runs `task` on the loop, waits for it, and throws what it threw.
+  void run(const Task& task) {
+    await<std::monostate>([&task](const auto& done) {
+      task();
+      done(std::monostate{});
+    });
+  }
+};
+
+}  // namespace runnel

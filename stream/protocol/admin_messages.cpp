@@ -1,0 +1,112 @@
+#include "stream/protocol/admin_messages.h"
+
+#include <sys/statvfs.h>
+
+#include <algorithm>
+
+#include "stream/base/names.h"
+
+namespace runnel {
+namespace {
+
+template <class Request>
+Request naming(std::string_view kind, std::string_view name) {
+  check_name(kind, name);
+  Request request;
+  request.name = name;
+  return request;
+}
+
+}  // namespace
+
+wire::CreateTopicT create_request(std::string_view topic, const TopicSettings& settings) {
+  auto request = naming<wire::CreateTopicT>("topic", topic);
+  request.settings = to_wire(settings);
+  return request;
+}
+
+wire::DescribeTopicT describe_topic_request(std::string_view topic) {
+  return naming<wire::DescribeTopicT>("topic", topic);
+}
+
+wire::AlterTopicT alter_request(std::string_view topic, const TopicSettings& settings) {
+  auto request = naming<wire::AlterTopicT>("topic", topic);
+  request.settings = to_wire(settings);
+  return request;
+}
+
+wire::DescribeGroupT describe_group_request(std::string_view group) {
+  return naming<wire::DescribeGroupT>("group", group);
+}
+
+wire::ResetGroupT reset_request(std::string_view group, const std::vector<std::uint64_t>& topics,
+                                std::optional<std::uint32_t> partition, From to) {
+  auto request = naming<wire::ResetGroupT>("group", group);
+  std::vector<std::uint32_t> partitions;
+  if (partition) partitions.push_back(*partition);
+  for (const std::uint64_t topic : topics)
+    request.targets.push_back(
+        std::make_unique<wire::LocateT>(locate_request(topic, partitions, to)));
+  return request;
+}
+
+std::vector<TopicInfo> from_wire(const wire::TopicPageT& page) {
+  std::vector<TopicInfo> topics;
+  topics.reserve(page.topics.size());
+  for (const auto& topic : page.topics) topics.push_back(from_wire(*topic).info);
+  return topics;
+}
+
+GroupInfo from_wire(wire::GroupT group) {
+  std::ranges::sort(group.topics, {},
+                    [](const auto& topic) { return std::string_view{topic->name}; });
+  GroupInfo info{group.name, group.members, {}};
+  for (const auto& topic : group.topics) {
+    for (std::uint32_t index = 0; index < topic->positions.size(); ++index) {
+      const Offset position = topic->positions[index];
+      const Offset end = topic->end_offsets.at(index);
+      const std::uint64_t owner = topic->owners.at(index);
+      info.partitions.push_back({topic->name, index, position, end,
+                                 end - std::max(position, topic->first_offsets.at(index)),
+                                 owner == 0 ? "" : fmt::format("{:016x}", owner),
+                                 index < topic->missed.size() ? topic->missed[index] : 0});
+    }
+  }
+  return info;
+}
+
+BrokerStats from_wire(const wire::StatsT& sent) {
+  using std::chrono::nanoseconds;
+  BrokerStats stats{.trouble = sent.trouble,
+                    .connections = sent.connections,
+                    .commits_by_time = sent.commits_by_time,
+                    .commit_time = nanoseconds{sent.commit_time_ns},
+                    .refused_requests = sent.refused_requests,
+                    .refused_connections = sent.refused_connections,
+                    .catalog_failures = sent.catalog_failures};
+  for (const auto& client : sent.clients) {
+    stats.clients.push_back({fmt::format("{:016x}", client->id), client->address,
+                             client->relayed ? Access::relayed : Access::direct,
+                             Timestamp{nanoseconds{client->connected_at_ns}}, client->writers,
+                             client->subscriptions});
+  }
+  std::ranges::sort(stats.clients, {}, &ClientInfo::connected_at);
+  return stats;
+}
+
+std::set<std::string> topics_of(const GroupInfo& group) {
+  std::set<std::string> topics;
+  for (const GroupPartition& partition : group.partitions) topics.insert(partition.topic);
+  return topics;
+}
+
+void measure_disk(const ConnectionInfo& connection, BrokerStats& stats) {
+  struct statvfs disk{};
+  if (connection.access != Access::direct ||
+      ::statvfs(connection.data_directory.c_str(), &disk) != 0)
+    return;
+  stats.disk_bytes = disk.f_blocks * disk.f_frsize;
+  stats.disk_free_bytes = (disk.f_flag & ST_RDONLY) != 0 ? 0 : disk.f_bavail * disk.f_frsize;
+}
+
+}  // namespace runnel

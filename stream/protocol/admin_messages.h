@@ -1,0 +1,31 @@
+#pragma once
+
+#include <runnel/client_options.h>
+#include <runnel/group.h>
+#include <runnel/stats.h>
+
+#include <set>
+
+#include "stream/protocol/messages.h"
+
+// What the blocking and the non-blocking clients send to manage a store, and what they get back.
+// The requests throw invalid_name.
+namespace runnel {
+
+wire::CreateTopicT create_request(std::string_view topic, const TopicSettings& settings);
+wire::DescribeTopicT describe_topic_request(std::string_view topic);
+wire::AlterTopicT alter_request(std::string_view topic, const TopicSettings& settings);
+wire::DescribeGroupT describe_group_request(std::string_view group);
+/// `topics` are keys.
+wire::ResetGroupT reset_request(std::string_view group, const std::vector<std::uint64_t>& topics,
+                                std::optional<std::uint32_t> partition, From to);
+
+std::vector<TopicInfo> from_wire(const wire::TopicPageT& page);
+GroupInfo from_wire(wire::GroupT group);
+BrokerStats from_wire(const wire::StatsT& sent);
+
+std::set<std::string> topics_of(const GroupInfo& group);
+/// The client does this, since a network file system could keep the broker's thread waiting.
+void measure_disk(const ConnectionInfo& connection, BrokerStats& stats);
+
+}  // namespace runnel

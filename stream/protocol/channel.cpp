@@ -1,0 +1,255 @@
+#include "stream/protocol/channel.h"
+
+#include "stream/protocol/admission.h"
+#include "stream/protocol/credentials.h"
+
+namespace runnel {
+namespace {
+
+constexpr Duration handshake_timeout = 5s;
+// For a broker that was started a moment before its client.
+constexpr std::chrono::milliseconds start_up_grace = 2s;
+constexpr Duration first_backoff = 5ms;
+constexpr Duration longest_backoff = 250ms;
+constexpr int beats_per_timeout = 4;
+
+/// A path that outlasts a change of directory. Empty for what can be read only once, like a pipe.
+std::filesystem::path to_read_again(const std::filesystem::path& path) {
+  std::error_code error;
+  return is_regular_file(path, error) ? absolute(path, error) : std::filesystem::path{};
+}
+
+}  // namespace
+
+Channel::Channel(EventLoop& loop, Address broker, ClientOptions options)
+    : loop_{loop},
+      broker_{std::move(broker)},
+      options_{complete_options(std::move(options), broker_)},
+      token_file_{to_read_again(options_.token_file)},
+      authorities_file_{to_read_again(options_.tls_ca)},
+      client_id_{random_id()} {
+  if (options_.encryption == Encryption::tls) tls_ = Tls::client(options_.tls_ca);
+}
+
+Channel::Channel(const Channel& main, ForFiles)
+    : loop_{main.loop_},
+      broker_{main.broker_},
+      options_{main.options_},
+      token_file_{main.token_file_},
+      authorities_file_{main.authorities_file_},
+      tls_{main.tls_},
+      client_id_{main.client_id_},
+      for_files_{true},
+      has_connected_{true} {}
+
+void Channel::observe(std::weak_ptr<Observer> observer) {
+  std::erase_if(observers_, [](const auto& old) { return old.expired(); });
+  observers_.insert(observers_.begin(), std::move(observer));
+}
+
+void Channel::tell_observers(const std::function<void(Observer&)>& event) {
+  for (const auto& weak : std::vector{observers_}) {
+    if (const auto observer = weak.lock()) event(*observer);
+  }
+}
+
+void Channel::open() {
+  if (state_ != State::idle) return;
+  state_ = State::connecting;
+  // The larger cap keeps "for ever" from overflowing the clock.
+  const std::chrono::milliseconds cap = has_connected_ ? std::chrono::years{100} : start_up_grace;
+  give_up_at_ = loop_.now() + std::min(options_.reconnect_timeout, cap);
+  backoff_ = first_backoff;
+  attempt();
+}
+
+Channel::RequestId Channel::enqueue(wire::Message request, Payload payload, Answered done) {
+  const std::uint64_t number = ++last_request_;
+  std::string frame = wire::encode(number, std::move(request), payload.out.size());
+  if (frame.size() > wire::max_frame_bytes) {
+    loop_.post([done = std::move(done), size = frame.size()] {
+      done(make_error(ErrorCode::limit_exceeded, "a request of {} bytes is over the limit of {}",
+                      size, wire::max_frame_bytes));
+    });
+    return number;
+  }
+  Pending& pending =
+      pending_[number] = {std::move(frame), payload, std::make_shared<Answered>(std::move(done))};
+  if (connected()) transmit(pending);
+  open();
+  return number;
+}
+
+void Channel::transmit(Pending& request) {
+  const std::span<const char> payload = request.payload.out;
+  socket_->send(request.frame);
+  if (!payload.empty()) socket_->send({payload.data(), payload.size()}, request.done);
+  request.sent = true;
+}
+
+void Channel::withdraw(RequestId request) {
+  if (const auto found = pending_.find(request); found != pending_.end())
+    found->second.withdrawn = true;
+}
+
+void Channel::tell(wire::Message message) {
+  if (connected()) socket_->send(wire::encode(0, std::move(message)));
+}
+
+void Channel::later(Duration delay, Task task) {
+  loop_.after(delay, [this, attempt = attempt_, task = std::move(task)] {
+    if (attempt == attempt_) task();
+  });
+}
+
+void Channel::attempt() {
+  const Duration patience =
+      has_connected_ ? std::clamp<Duration>(give_up_at_ - loop_.now(), 1s, handshake_timeout)
+                     : handshake_timeout;
+  later(patience, [this] {
+    if (!connected()) drop(unavailable("it does not answer"));
+  });
+  loop_.connect(broker_, [this, attempt = attempt_](Result<std::shared_ptr<Socket>> result) {
+    if (attempt != attempt_) return;
+    if (const Error* error = result.error()) return drop(unavailable(error->what()));
+    greet(result.value());
+  });
+}
+
+// The broker may have come back with a new token or certificate. If a file has gone or is half
+// written, what it last held may still be right.
+void Channel::read_credentials_again() {
+  const auto if_usable = [](const std::filesystem::path& file, const Task& read) {
+    try {
+      if (!file.empty()) read();
+    } catch (const Error&) {
+      return;
+    }
+  };
+  if_usable(token_file_, [this] { options_.token = given_token(token_file_); });
+  if (tls_) if_usable(authorities_file_, [this] { tls_ = Tls::client(authorities_file_); });
+}
+
+void Channel::greet(std::shared_ptr<Socket> socket) {
+  if (has_connected_) read_credentials_again();
+  socket_ = tls_ ? tls_->connect(std::move(socket), broker_.host) : std::move(socket);
+  decoder_ = wire::Decoder{[this](const wire::EnvelopeT& answer) {
+    const auto found = pending_.find(answer.request);
+    return connected() && found != pending_.end() ? found->second.payload.in : std::span<char>{};
+  }};
+  nonce_ = random_secret();
+  offered_.reset();
+  socket_->start([this](std::string_view bytes) { receive(bytes); },
+                 [this](const Error& cause) { drop(unavailable(cause.what(), cause.code())); });
+  socket_->send(std::string{wire::preamble} +
+                wire::encode(0, wire::wrap(wire::HelloT{.nonce = nonce_})));
+}
+
+void Channel::receive(std::string_view bytes) {
+  silent_beats_ = 0;
+  decoder_.feed(bytes);
+  try {
+    while (auto envelope = decoder_.next()) {
+      if (connected()) {
+        deliver(*envelope);
+      } else {
+        shake_hands(envelope->body);
+      }
+    }
+  } catch (const wire::Violation& violation) {
+    drop(make_error(ErrorCode::protocol, "the service at {} {}", broker_.to_string(),
+                    violation.what()));
+  } catch (const Error& error) {
+    drop(error);
+  }
+}
+
+void Channel::shake_hands(wire::Message& message) {
+  if (const auto* failure = message.AsFailure()) throw from_wire(*failure);
+  if (const auto* challenge = message.AsChallenge()) return prove(*challenge);
+  const auto* welcome = message.AsWelcome();
+  if (welcome == nullptr || !offered_) throw wire::Violation{"broke off the handshake"};
+  become_ready(std::chrono::milliseconds{welcome->session_timeout_ms});
+}
+
+void Channel::prove(const wire::ChallengeT& challenge) {
+  const Admission admission = answer_challenge(challenge, nonce_, options_, broker_, loop_.disk());
+  offered_ = admission.info;
+  decoder_.trust();
+  const auto purpose =
+      offered_->access == Access::direct ? wire::Purpose::Direct : wire::Purpose::Relayed;
+  socket_->send(wire::encode(
+      0, wire::wrap(wire::ProofT{.proof = admission.proof,
+                                 .client = client_id_,
+                                 .attempt = attempt_,
+                                 .purpose = for_files_ ? wire::Purpose::Files : purpose})));
+}
+
+void Channel::become_ready(Duration session_timeout) {
+  state_ = State::ready;
+  has_connected_ = true;
+  info_ = *offered_;
+  // A client keeps the access that it got first.
+  options_.access = info_.access;
+  beat_interval_ = session_timeout / beats_per_timeout;
+  later(beat_interval_, [this] { beat(); });
+  std::erase_if(pending_, [](const auto& entry) { return entry.second.withdrawn; });
+  const std::uint64_t last_to_resend = last_request_;
+  on_admitted();
+  tell_observers([](Observer& observer) { observer.on_connected(); });
+  for (auto& [number, request] : pending_) {
+    if (number > last_to_resend) break;
+    transmit(request);
+  }
+}
+
+void Channel::deliver(wire::EnvelopeT& envelope) {
+  if (envelope.request == 0) {
+    if (envelope.body.AsPing() != nullptr) return;
+    return tell_observers([&](Observer& observer) { observer.on_push(envelope.body); });
+  }
+  const auto request = pending_.extract(envelope.request);
+  if (!request) throw wire::Violation{"answered a request that was not made"};
+  if (const auto* failure = envelope.body.AsFailure())
+    return (*request.mapped().done)(from_wire(*failure));
+  (*request.mapped().done)(std::move(envelope.body));
+}
+
+// Beats are counted, not timed, so a pause of this process does not look like the broker's silence.
+void Channel::beat() {
+  if (++silent_beats_ > beats_per_timeout) return drop(unavailable("it does not answer"));
+  tell(wire::wrap(wire::PingT{}));
+  later(beat_interval_, [this] { beat(); });
+}
+
+void Channel::drop(const Error& cause) {
+  ++attempt_;
+  if (socket_) std::exchange(socket_, nullptr)->close();
+  if (connected()) {
+    state_ = State::idle;
+    return open();
+  }
+  if (!has_connected_ &&
+      (cause.code() != ErrorCode::broker_unavailable || loop_.now() >= give_up_at_))
+    return give_up(cause);
+  if (loop_.now() >= give_up_at_) {
+    return give_up(make_error(cause.code(), "gave up reconnecting after {} ms: {}",
+                              options_.reconnect_timeout.count(), cause.what()));
+  }
+  later(backoff_, [this] { attempt(); });
+  backoff_ = std::min(backoff_ * 2, longest_backoff);
+}
+
+void Channel::give_up(const Error& cause) {
+  state_ = State::idle;
+  for (const auto& [number, request] : std::exchange(pending_, {})) {
+    (*request.done)(with_outcome(cause, request.sent ? Outcome::unknown : Outcome::failed));
+  }
+  tell_observers([&](Observer& observer) { observer.on_gave_up(cause); });
+}
+
+Error Channel::unavailable(std::string_view reason, ErrorCode code) const {
+  return make_error(code, "cannot reach a Runnel broker at {}: {}", broker_.to_string(), reason);
+}
+
+}  // namespace runnel

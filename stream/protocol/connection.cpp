@@ -1,0 +1,24 @@
+#include "stream/protocol/connection.h"
+
+namespace runnel {
+
+void Connection::deregister(const wire::DeregisterProducerT& request,
+                            const std::function<void(const MaybeError&)>& tried) {
+  call(request, [this, request, tried](const Result<wire::DoneT>& answer) {
+    const Error* const error = answer.error();
+    if (error != nullptr && (!connected() || error->outcome() == Outcome::unknown))
+      unanswered_farewells_.push_back(request);
+    if (tried) tried(answer.status());
+  });
+}
+
+void Connection::on_admitted() {
+  if (info().access == Access::direct) {
+    segments_ = direct_segments(loop(), info().data_directory);
+  } else if (!segments_) {
+    segments_ = relayed_segments(std::make_unique<Channel>(*this, ForFiles{}));
+  }
+  for (const auto& request : std::exchange(unanswered_farewells_, {})) deregister(request);
+}
+
+}  // namespace runnel

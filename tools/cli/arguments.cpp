@@ -1,0 +1,152 @@
+#include "tools/cli/arguments.h"
+
+#include <CLI/CLI.hpp>
+#include <algorithm>
+#include <csignal>
+
+#include "stream/base/errors.h"
+#include "tools/cli/config_file.h"
+#include "tools/cli/output.h"
+
+namespace runnel::tools {
+namespace {
+
+constexpr int wrong_usage = 2;
+
+// CLI11 runs callbacks while it parses, but nothing may run until the whole line is known to be
+// good.
+std::function<int()>& chosen_command() {
+  static std::function<int()> command;
+  return command;
+}
+
+// CLI11 reads the operand "[a,b]" as a list of two. A NUL, which no argument can hold, hides the
+// closing bracket from it.
+std::string shield(const std::string& word) { return word.ends_with(']') ? word + '\0' : word; }
+std::string unshield(const std::string& word) { return word.substr(0, word.find('\0')); }
+
+// CLI11's own reader cuts values at spaces and commas, and takes a byte-order mark for text.
+class ConfigFile final : public CLI::ConfigINI {
+ public:
+  std::vector<CLI::ConfigItem> from_config(std::istream& input) const override {
+    const std::string text{std::istreambuf_iterator<char>{input}, {}};
+    std::vector<CLI::ConfigItem> found;
+    for (const auto& [name, value] : parse_config(text)) {
+      if (app->get_option_no_throw("--" + name) == nullptr)
+        throw CLI::ConfigError{
+            fmt::format("the config file has {}, which is not an option", quote(name))};
+      found.push_back({{}, name, {value}});
+    }
+    return found;
+  }
+
+  const CLI::App* app = nullptr;
+};
+
+const CLI::App& innermost(const CLI::App& app) {
+  const auto chosen = app.get_subcommands();
+  return chosen.empty() ? app : innermost(*chosen.front());
+}
+
+std::string full_name(const CLI::App& app) {
+  return app.get_parent() == nullptr ? app.get_name()
+                                     : full_name(*app.get_parent()) + " " + app.get_name();
+}
+
+}  // namespace
+
+Command Command::command(const std::string& name, const std::string& summary,
+                         const std::string& example) {
+  app_->require_subcommand(0, 1);
+  CLI::App& child = *app_->add_subcommand(name, summary);
+  child.fallthrough();
+  child.footer(example.empty() ? "" : "Example:\n  " + example);
+  return Command{child};
+}
+
+void Command::take_config_file() {
+  const auto reader = std::make_shared<ConfigFile>();
+  reader->app = app_;
+  app_->config_formatter(reader);
+  app_->set_config("--config", "", "A file with a line 'name = value' for each option")
+      ->type_name("FILE");
+}
+
+void Command::runs(std::function<int()> run) {
+  app_->callback([run = std::move(run)] { chosen_command() = run; });
+}
+
+void Command::flag(const std::string& name, bool& target, const std::string& help) {
+  app_->add_flag(name, target, help);
+}
+
+void Command::option(const std::string& name, const std::string& kind, const Reader& read,
+                     const std::string& help) {
+  const auto checked = [name, read](const std::string& text) {
+    try {
+      read(unshield(text));
+    } catch (const Error& error) {
+      throw CLI::ValidationError{name, error.what()};
+    }
+  };
+  app_->add_option_function<std::string>(name, checked, help)->type_name(kind);
+}
+
+void Command::operand(const std::string& name, std::string& target, const std::string& help) {
+  app_->add_option(name, target, help)->transform(unshield)->required()->type_name("");
+}
+
+void Command::operands(const std::string& name, std::vector<std::string>& target, bool required,
+                       const std::string& help) {
+  const auto take = [&target](const std::vector<std::string>& words) {
+    std::ranges::transform(words, std::back_inserter(target), unshield);
+  };
+  app_->add_option_function<std::vector<std::string>>(name, take, help)
+      ->required(required)
+      ->type_name("");
+}
+
+std::string parse_text(const std::string& text) {
+  if (text.empty()) throw Error{ErrorCode::invalid_argument, "it must not be empty"};
+  return text;
+}
+
+int run_program(const std::string& name, const std::string& summary, int argc, char** argv,
+                const std::function<void(Command)>& define) {
+  std::ignore = std::signal(SIGPIPE, SIG_IGN);
+  std::ignore = std::signal(SIGXFSZ, SIG_IGN);
+  CLI::App app{summary, name};
+  try {
+    app.set_version_flag("--version", name + " " RUNNEL_VERSION);
+    define(Command{app});
+    std::vector<std::string> reversed;
+    for (int index = argc - 1; index > 0; --index) reversed.push_back(shield(argv[index]));
+    app.parse(reversed);
+    if (!chosen_command()) throw CLI::RequiredError{"A command"};
+    return chosen_command()();
+  } catch (const CLI::Success& request) {
+    return app.exit(request);
+  } catch (const CLI::ExtrasError&) {
+    const std::string name_so_far = full_name(innermost(app));
+    // What follows = could be a token.
+    const std::string word = unshield(app.remaining(true).at(0));
+    say(fmt::format("'{}' does not take {} (see '{} --help')", name_so_far,
+                    quote(word.substr(0, word.find('='))), name_so_far));
+    return wrong_usage;
+  } catch (const CLI::ParseError& error) {
+    say(fmt::format("{} (see '{} --help')", escape(error.what()), full_name(innermost(app))));
+    return wrong_usage;
+  } catch (const OutputClosed&) {
+    return EXIT_SUCCESS;
+  } catch (const Error& error) {
+    say(error.what());
+    const bool usage =
+        error.code() == ErrorCode::invalid_argument || error.code() == ErrorCode::invalid_name;
+    return usage ? wrong_usage : EXIT_FAILURE;
+  } catch (const std::exception& error) {
+    say(escape(error.what()));
+    return EXIT_FAILURE;
+  }
+}
+
+}  // namespace runnel::tools

@@ -1,0 +1,179 @@
+#include <runnel/admin.h>
+#include <runnel/producer.h>
+
+#include "stream/base/text.h"
+#include "stream/protocol/messages.h"
+#include "tools/cli/line_reader.h"
+#include "tools/cli/output.h"
+#include "tools/cli/progress.h"
+#include "tools/cli/values.h"
+#include "tools/commands/commands.h"
+
+namespace runnel::tools {
+namespace {
+
+struct ProduceArguments {
+  std::string topic;
+  std::vector<std::string> files;
+  WriterOptions writer;
+  std::string key_separator;
+  std::optional<std::uint32_t> partition;
+  Partitioner partitioner;
+  bool print_acks = false;
+};
+
+Partitioner parse_partitioner(const std::string& text) {
+  if (text == "murmur2") return murmur2_partition;
+  if (text == "java-hashcode") return java_hashcode_partition;
+  throw make_error(ErrorCode::invalid_argument, "{} is not murmur2 or java-hashcode", quote(text));
+}
+
+// Either kind of file would be stored with the wrong keys, and no error.
+void check_text_file(std::string_view first_line, const LineReader& source) {
+  if (has_utf16_mark(first_line))
+    throw Error{ErrorCode::invalid_argument, "the file is in UTF-16: save it as UTF-8"};
+  if (source.found_no_newline() && first_line.find('\r') < first_line.size() - 1)
+    throw Error{ErrorCode::invalid_argument, "its lines end in CR alone: save it with LF or CRLF"};
+}
+
+// Keyed lines are text, so what an editor has added to them is no part of a record.
+std::optional<Record> split_key(std::string_view line, std::string_view separator) {
+  line = without_byte_order_mark(line);
+  if (line.ends_with('\r')) line.remove_suffix(1);
+  const std::size_t end = line.find(separator);
+  if (end == std::string_view::npos) {
+    if (line.find_first_not_of(" \t") == std::string_view::npos) return std::nullopt;
+    throw make_error(ErrorCode::invalid_argument, "it has no key separator {}", quote(separator));
+  }
+  return Record{.key = line.substr(0, end), .value = line.substr(end + separator.size())};
+}
+
+StreamWriter open_writer(const Target& target, const ProduceArguments& arguments) {
+  Producer producer{target.broker, target.client};
+  if (arguments.partition.value_or(0) == 0)
+    return producer.create_topic(arguments.topic, arguments.writer);
+  // A topic that is made here would not have that partition.
+  const TopicInfo topic = Admin{target.broker, target.client}.describe_topic(arguments.topic);
+  check_partition(topic.name, *arguments.partition, topic.partitions.size());
+  return producer.open_topic(arguments.topic, arguments.writer);
+}
+
+void print_ack(std::uint64_t records) {
+  try {
+    print(std::to_string(records) + '\n');
+  } catch (const std::exception&) {
+    // Nobody reads the counts any more, which is no reason to stop producing.
+    return;
+  }
+}
+
+class Production {
+ public:
+  Production(const ProduceArguments& arguments, StreamWriter& writer, std::uint64_t total_bytes)
+      : arguments_{arguments},
+        writer_{writer},
+        total_bytes_{total_bytes},
+        progress_{"wrote", !arguments.print_acks &&
+                               (arguments.files[0] != "-" || ::isatty(STDIN_FILENO) == 0)} {}
+
+  /// Returns what was wrong with the input. A failure of the writer is thrown.
+  MaybeError send_all() {
+    for (const std::string& path : arguments_.files) {
+      if (MaybeError problem = send(path)) return problem;
+    }
+    return std::nullopt;
+  }
+
+ private:
+  MaybeError send(const std::string& path) {
+    LineReader lines{path};
+    try {
+      for (bool more = true; more;) {
+        more = lines.read_some([&](std::string_view line) { write(line, lines); });
+        // Also at the end, which the same interrupt may have caused.
+        if (interrupted()) throw Error{ErrorCode::invalid_argument, "interrupted"};
+        progress_.update(records_, bytes_, total_bytes_);
+      }
+      return std::nullopt;
+    } catch (const Error& error) {
+      if (error.code() != ErrorCode::record_too_large &&
+          error.code() != ErrorCode::invalid_argument)
+        throw;
+      return make_error(error.code(), "{}: {}", lines.place(), error.what());
+    }
+  }
+
+  void write(std::string_view line, const LineReader& source) {
+    bytes_ += line.size() + 1;
+    const bool keyed = !arguments_.key_separator.empty();
+    if (keyed && source.at_first_line()) check_text_file(line, source);
+    std::optional<Record> record =
+        keyed ? split_key(line, arguments_.key_separator) : Record{.value = line};
+    if (!record) return;
+    record->partition = arguments_.partition;
+    writer_.write_record(*record);
+    ++records_;
+  }
+
+  const ProduceArguments& arguments_;
+  StreamWriter& writer_;
+  std::uint64_t total_bytes_;
+  Progress progress_;
+  std::uint64_t records_ = 0;
+  std::uint64_t bytes_ = 0;
+};
+
+int produce(const Target& target, ProduceArguments arguments) {
+  if (arguments.partitioner) {
+    if (arguments.key_separator.empty() || arguments.partition) {
+      throw Error{ErrorCode::invalid_argument,
+                  "--partitioner needs --key-separator, and excludes --partition"};
+    }
+    arguments.writer.partitioner = arguments.partitioner;
+  }
+  if (arguments.files.empty()) arguments.files = {"-"};
+  // A mistyped name must not leave the files before it in the topic.
+  std::uint64_t total_bytes = 0;
+  for (const std::string& path : arguments.files) total_bytes += LineReader::probe(path);
+  if (arguments.print_acks) arguments.writer.on_commit = print_ack;
+
+  StreamWriter writer = open_writer(target, arguments);
+  catch_interrupts();
+  try {
+    const MaybeError problem = Production{arguments, writer, total_bytes}.send_all();
+    writer.close();
+    if (!problem) return 0;
+    say(fmt::format("{}; records committed before it: {}", problem->what(),
+                    writer.committed_records()));
+  } catch (const Error& error) {
+    say(fmt::format("{}; records known to be committed: {}", error.what(),
+                    writer.committed_records()));
+  }
+  return 1;
+}
+
+}  // namespace
+
+void define_produce(Command program, Target& target) {
+  const auto arguments = std::make_shared<ProduceArguments>();
+  Command command =
+      program.command("produce", "Write each line as a record", "runnel produce logs app.log");
+  command.operand("TOPIC", arguments->topic, "Created if it is missing");
+  command.operands("FILE", arguments->files, false, "Files to read (default: standard input)");
+  command.option("--key-separator", "TEXT", arguments->key_separator, parse_text,
+                 "What comes before its first use in a line is the key");
+  command.option("--partitioner", "NAME", arguments->partitioner, parse_partitioner,
+                 "murmur2 (default, as Kafka) or java-hashcode");
+  command.option("--partition", "N", arguments->partition, parse_index,
+                 "Write only to this partition");
+  command.option("--flush-bytes", "SIZE", arguments->writer.flush_bytes, parse_size,
+                 "Commit after this much (default: 1MiB)");
+  command.option("--flush-interval", "TIME", arguments->writer.flush_interval, parse_duration,
+                 "or after this long (default: 10ms)");
+  command.flag("--print-acks", arguments->print_acks,
+               "Print the count of committed records as it grows");
+  target.add_options(command);
+  command.runs([&target, arguments] { return produce(target, *arguments); });
+}
+
+}  // namespace runnel::tools

@@ -1,0 +1,75 @@
+#include <runnel/maintenance.h>
+
+#include "stream/base/errors.h"
+#include "tools/cli/output.h"
+#include "tools/cli/progress.h"
+#include "tools/cli/values.h"
+#include "tools/commands/commands.h"
+#include "tools/commands/salvage.h"
+
+namespace runnel::tools {
+namespace {
+
+int scan(const std::string& verb, const std::function<ScanTotals(const ScanCallbacks&)>& run) {
+  catch_interrupts();
+  std::optional<Progress> progress{"checked"};
+  const ScanTotals totals =
+      run({.on_problem =
+               [&](const std::string& problem) {
+                 progress->clear();
+                 print(problem + '\n');
+               },
+           .on_progress =
+               [&](const ScanTotals& so_far) {
+                 if (interrupted()) throw Error{ErrorCode::closed, "interrupted"};
+                 progress->update(so_far.records, so_far.bytes, so_far.expected_bytes);
+               }});
+  progress.reset();
+  say(fmt::format("{} {} in {} records; topics: {}; problems: {}", verb, format_size(totals.bytes),
+                  totals.records, totals.topics, totals.problems));
+  return totals.problems == 0 ? 0 : 1;
+}
+
+// Someone who pipes the list of problems into head must still get the status.
+int unless_output_closes(const std::function<int()>& run) {
+  try {
+    return run();
+  } catch (const OutputClosed&) {
+    return 1;
+  }
+}
+
+}  // namespace
+
+void define_store_commands(Command program) {
+  const auto source = std::make_shared<std::string>();
+  const auto destination = std::make_shared<std::string>();
+  const auto define = [&](const std::string& name, const std::string& summary, bool copies,
+                          const std::function<int()>& run) {
+    Command command = program.command(
+        name, summary, "runnel " + name + (copies ? " runnel-data new-data" : " runnel-data"));
+    command.operand("DIR", *source, "The data directory");
+    if (copies) command.operand("NEW_DIR", *destination, "A directory that is missing or empty");
+    command.runs([run] { return unless_output_closes(run); });
+    return command;
+  };
+  define("verify", "Check a store, live or stopped, and name what is damaged", false, [source] {
+    return scan("checked",
+                [&](const ScanCallbacks& callbacks) { return verify_store(*source, callbacks); });
+  });
+  define("backup", "Verify and copy a store, live or stopped", true, [source, destination] {
+    return scan("copied", [&](const ScanCallbacks& callbacks) {
+      return back_up_store(*source, *destination, callbacks);
+    });
+  });
+  const auto catalog = std::make_shared<std::string>();
+  define("salvage", "Build a new store from the segments of one that has lost its catalog", true,
+         [source, destination, catalog] {
+           salvage(*source, *destination, *catalog);
+           return 0;
+         })
+      .option("--catalog", "DIR", *catalog, parse_text,
+              "For the new catalog, if NEW_DIR is not on a local disk");
+}
+
+}  // namespace runnel::tools
