@@ -20,7 +20,7 @@ struct Clients {
 
   boost::asio::any_io_executor executor;
   Connection& connection;
-  MemoryBudget memory;
+  MemoryBudget memory{384_MiB};
   Admin admin;
   Producer producer{connection, admin};
   SharedReads reads{connection, memory};

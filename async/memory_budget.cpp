@@ -11,6 +11,18 @@ Error shortage() {
 
 }  // namespace
 
+MemoryBudget::MemoryBudget(std::size_t total_bytes)
+    : sending_{total_bytes},
+      small_{total_bytes / 16 * 15},
+      medium_{total_bytes / 16 * 14},
+      large_{total_bytes / 16 * 12} {}
+
+MemoryBudget::Line& MemoryBudget::line_for(std::size_t bytes, Use use) {
+  if (use == Use::sending) return sending_;
+  if (bytes <= 256_KiB) return small_;
+  return bytes <= 4_MiB ? medium_ : large_;
+}
+
 MemoryBudget::Share& MemoryBudget::Share::operator=(Share&& other) noexcept {
   shrink_to(0);
   budget_ = other.budget_;
@@ -31,8 +43,7 @@ void MemoryBudget::Share::grow_to(std::size_t bytes) {
 }
 
 Async<MemoryBudget::Share> MemoryBudget::reserve(std::size_t bytes, Use use) {
-  Line& reading = bytes <= small_bytes ? small_ : large_;
-  Line& line = use == Use::sending ? sending_ : reading;
+  Line& line = line_for(bytes, use);
   Share share{*this};
   if (bytes == 0 || (line.requests.empty() && used_ + bytes <= line.ceiling)) {
     used_ += share.bytes_ = bytes;
@@ -48,7 +59,7 @@ Async<MemoryBudget::Share> MemoryBudget::reserve(std::size_t bytes, Use use) {
 }
 
 void MemoryBudget::grant_waiting() noexcept {
-  for (Line* line : {&sending_, &small_, &large_}) {
+  for (Line* line : {&sending_, &small_, &medium_, &large_}) {
     auto& [ceiling, requests] = *line;
     for (; !requests.empty() && used_ + requests.front().bytes <= ceiling; requests.pop_front()) {
       used_ += requests.front().share->bytes_ = requests.front().bytes;

@@ -6,10 +6,9 @@
 
 namespace runnel::async {
 
-/// One bound on the memory that all requests hold together. Whoever needs more than is left waits.
+/// A bound on the memory that all requests hold together. Whoever needs more than is left waits.
 class MemoryBudget {
  public:
-  static constexpr std::size_t total_bytes = 512_MiB;
   static constexpr std::chrono::seconds longest_wait{30};
 
   /// What is read can take only a part of the total, so that it can always be sent on.
@@ -35,6 +34,8 @@ class MemoryBudget {
     std::size_t bytes_ = 0;
   };
 
+  explicit MemoryBudget(std::size_t total_bytes);
+
   /// Throws broker_unavailable after the longest wait.
   Async<Share> reserve(std::size_t bytes, Use use);
 
@@ -49,15 +50,16 @@ class MemoryBudget {
     std::size_t ceiling;
     std::list<Request> requests;
   };
-  static constexpr std::size_t small_bytes = 256_KiB;
 
+  Line& line_for(std::size_t bytes, Use use);
   void grant_waiting() noexcept;
 
   std::size_t used_ = 0;
-  Line sending_{total_bytes};
-  /// So that large requests never hold up small ones.
-  Line small_{total_bytes / 8 * 7};
-  Line large_{total_bytes / 4 * 3};
+  Line sending_;
+  /// Each size has a line and some room of its own, so that larger requests never hold it up.
+  Line small_;
+  Line medium_;
+  Line large_;
 };
 
 }  // namespace runnel::async

@@ -29,11 +29,18 @@ Async<Producer::Writer> Producer::writer_of(const std::string& topic) {
   return opened.result();
 }
 
+Async<Producer::Writer> Producer::renewed(const Writer& writer) {
+  const Completion<Writer> opened;
+  cache_->renew(writer, opened);
+  return opened.result();
+}
+
 Async<std::vector<RecordPosition>> Producer::produce(const std::string& topic,
                                                      std::span<const Record> records) {
   // The writer may date from before a deletion, which is no concern of this call.
   for (bool may_retry = true;; may_retry = false) {
     Writer writer = co_await writer_of(topic);
+    if (producer::WriterCache::lacks_partition(writer, records)) writer = co_await renewed(writer);
     try {
       co_return co_await write(std::move(writer), records);
     } catch (const Error& error) {

@@ -23,6 +23,7 @@ class Producer {
   using Writer = producer::WriterCache::Writer;
 
   Async<Writer> writer_of(const std::string& topic);
+  Async<Writer> renewed(const Writer& writer);
   Async<std::vector<RecordPosition>> write(Writer writer, std::span<const Record> records);
 
   Admin& admin_;

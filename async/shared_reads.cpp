@@ -45,6 +45,8 @@ class SharedReads::Load {
         co_await read_patiently();
       } catch (const Error& error) {
         failure_ = naming_topic(error, name_->topic);
+      } catch (const std::exception& error) {
+        failure_.emplace(ErrorCode::internal, error.what());
       }
       done_ = true;
       waiting_.notify_all();

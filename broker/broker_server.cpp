@@ -67,7 +67,7 @@ class BrokerServer::Impl {
     try {
       relay_.emplace(config, *relay_loop_);
       loop_->run([&] {
-        core_.emplace(config, *loop_, *relay_);
+        commit_loop_.emplace(config, *loop_, *relay_);
         broker::pair_directories(config.data_directory, config.catalog_directory);
         listen(wanted, tls);
       });
@@ -87,7 +87,7 @@ class BrokerServer::Impl {
     if (!loop_) return;
     MaybeError failure;
     try {
-      loop_->run([this] { core_->stop(); });
+      loop_->run([this] { commit_loop_->stop(); });
       witness_->remove();
     } catch (const Error& error) {
       failure = error;
@@ -103,7 +103,7 @@ class BrokerServer::Impl {
  private:
   void listen(const Address& wanted, const std::optional<Tls>& tls) {
     const auto accept = [this](std::shared_ptr<Socket> socket) {
-      core_->accept(std::move(socket));
+      commit_loop_->accept(std::move(socket));
     };
     const auto accept_tls = [accept, tls, refusal = tls_refusal()](std::shared_ptr<Socket> socket) {
       accept(tls->accept(std::move(socket), refusal));
@@ -118,7 +118,7 @@ class BrokerServer::Impl {
   void release() {
     loop_->stop();
     relay_loop_->stop();
-    core_.reset();
+    commit_loop_.reset();
     relay_.reset();
     loop_.reset();
     relay_loop_.reset();
@@ -133,7 +133,7 @@ class BrokerServer::Impl {
   std::optional<broker::DataDirectory> directory_;
   std::optional<broker::WitnessFile> witness_;
   std::optional<broker::Relay> relay_;
-  std::optional<broker::CommitLoop> core_;
+  std::optional<broker::CommitLoop> commit_loop_;
   std::string address_;
   std::string local_address_;
   ClientOptions local_options_;

@@ -26,7 +26,11 @@ WriterCache::Writer Publisher::writer_of(std::string_view topic) {
 std::vector<std::future<RecordPosition>> Publisher::write(std::string_view topic,
                                                           std::span<const Record> records,
                                                           bool hurry) {
-  const WriterCache::Writer writer = writer_of(topic);
+  WriterCache::Writer writer = writer_of(topic);
+  if (WriterCache::lacks_partition(writer, records)) {
+    writer = client_->loop().await<WriterCache::Writer>(
+        [&](const auto& done) { cache_->renew(writer, done); });
+  }
   WriteBuffer& write_buffer = writer->write_buffer();
   // Every record of this writer has a future, so its caller has heard of any failure.
   write_buffer.acknowledge_failure();

@@ -80,7 +80,8 @@ bool Dispatcher::deliver_next(Lock& lock) {
   if (!synchronous_) progress_.notify_all();
   const Inside inside{this};
   bool reached = false;
-  for (const auto& slot : *delivery.audience) reached |= call(lock, *slot, delivery.item.get());
+  for (const auto& addressee : *delivery.audience)
+    reached |= call(lock, *addressee, delivery.item.get());
   // The item's destructor is the user's code too.
   lock.unlock();
   delivery = {};
@@ -90,15 +91,15 @@ bool Dispatcher::deliver_next(Lock& lock) {
 }
 
 // With no item, it calls on_shutdown.
-bool Dispatcher::call(Lock& lock, Slot& slot, const void* item) {
-  std::shared_ptr<const Receiver> receiver = slot.receiver;
+bool Dispatcher::call(Lock& lock, Addressee& addressee, const void* item) {
+  std::shared_ptr<const Receiver> receiver = addressee.receiver;
   if (!receiver) return false;
-  ++slot.running;
+  ++addressee.running;
   lock.unlock();
   guard([&] { item != nullptr ? receiver->on_event(item) : receiver->on_shutdown(); });
   receiver.reset();
   lock.lock();
-  if (--slot.running == 0 && !slot.receiver) progress_.notify_all();
+  if (--addressee.running == 0 && !addressee.receiver) progress_.notify_all();
   return true;
 }
 
@@ -121,26 +122,27 @@ bool Dispatcher::guard(const std::function<void()>& call) {
 }
 
 Subscription Dispatcher::subscribe(Receiver receiver) {
-  const auto slot = std::make_shared<Slot>(Slot{std::make_shared<Receiver>(std::move(receiver))});
+  const auto addressee =
+      std::make_shared<Addressee>(Addressee{std::make_shared<Receiver>(std::move(receiver))});
   const Lock lock{mutex_};
   if (stage_ != Stage::open) throw Error{ErrorCode::closed, "the broker is shut down"};
   auto audience = std::make_shared<Audience>(*audience_);
-  audience->push_back(slot);
+  audience->push_back(addressee);
   audience_ = std::move(audience);
-  return Subscription{[owner = weak_from_this(), weak = std::weak_ptr{slot}] {
+  return Subscription{[owner = weak_from_this(), weak = std::weak_ptr{addressee}] {
     const auto self = owner.lock();
     if (const auto subscribed = weak.lock(); self && subscribed) self->end(*subscribed);
   }};
 }
 
-void Dispatcher::end(Slot& slot) {
+void Dispatcher::end(Addressee& addressee) {
   std::shared_ptr<const Receiver> dropped_without_the_lock;
   Lock lock{mutex_};
-  dropped_without_the_lock = std::exchange(slot.receiver, nullptr);
+  dropped_without_the_lock = std::exchange(addressee.receiver, nullptr);
   auto audience = std::make_shared<Audience>(*audience_);
-  std::erase_if(*audience, [&](const auto& other) { return other.get() == &slot; });
+  std::erase_if(*audience, [&](const auto& other) { return other.get() == &addressee; });
   audience_ = std::move(audience);
-  wait(lock, [&] { return slot.running == 0; });
+  wait(lock, [&] { return addressee.running == 0; });
 }
 
 void Dispatcher::shutdown() {
@@ -160,10 +162,10 @@ void Dispatcher::finish(Lock& lock) {
   stage_ = Stage::finishing;
   const Inside inside{this};
   const std::shared_ptr<const Audience> audience = audience_;
-  for (const auto& slot : *audience) call(lock, *slot, nullptr);
+  for (const auto& addressee : *audience) call(lock, *addressee, nullptr);
   lock.unlock();
   threads_.clear();
-  for (const auto& slot : *audience) end(*slot);
+  for (const auto& addressee : *audience) end(*addressee);
   lock.lock();
   stage_ = Stage::finished;
   progress_.notify_all();

@@ -31,7 +31,8 @@ QueueCounts QueueState::counts(Offset end) const {
 
 std::optional<Delivery> QueueState::take(Offset end, std::uint64_t secret,
                                          std::optional<Instant> expires) {
-  if (ready_.empty() && (fresh_ >= end || open_.size() >= max_open_items)) return std::nullopt;
+  if ((ready_.empty() ? fresh_ : *ready_.begin()) >= end) return std::nullopt;
+  if (ready_.empty() && open_.size() >= max_open_items) return std::nullopt;
   const Lease lease{ready_.empty() ? fresh_++ : ready_.extract(ready_.begin()).value(), secret};
   Item& item = open_[lease.item];
   item.secret = secret;

@@ -59,12 +59,12 @@ class QueueState {
   void raise_floor(Offset floor);
   [[nodiscard]] std::uint32_t max_tries() const { return max_tries_; }
   void set_max_tries(std::uint32_t tries);
-  /// `end` is the topic's, here and below.
+  /// `end` is the topic's.
   [[nodiscard]] QueueCounts counts(Offset end) const;
 
   /// Leases the oldest ready item under `secret`, which is not 0. With no `expires` it is a mere
-  /// hold, which is neither stored nor counted as a try. Nothing if no item is ready, or if one
-  /// more would be open than may be.
+  /// hold, which is neither stored nor counted as a try. Nothing if no item before `end` is ready,
+  /// or if one more would be open than may be.
   std::optional<Delivery> take(Offset end, std::uint64_t secret, std::optional<Instant> expires);
   [[nodiscard]] bool is_current(const Lease& lease) const;
   // These need a lease that is current.

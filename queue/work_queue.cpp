@@ -91,17 +91,21 @@ Async<AddedItems> WorkQueue::add(std::span<const Record> items) {
 }
 
 // An item is listed before it is read, so that the caller knows of it if the read fails.
-Async<> WorkQueue::read_items(std::vector<TakenItem>& items,
-                              const std::function<std::optional<Delivery>()>& next) {
+Async<> WorkQueue::read_items(std::vector<TakenItem>& items, const NextItem& next) {
   const async::Mutex::Lock lock = co_await reading_.lock();
-  const async::Fetched* counted = nullptr;
+  const async::Fetched* stretch = nullptr;
+  // An item keeps its whole stretch in memory, so past the limit no further one is read.
+  std::size_t bytes_in_memory = 0;
   for (std::size_t bytes = 0; bytes < max_bytes_at_once;) {
-    const std::optional<Delivery> delivery = next();
+    const std::optional<Delivery> delivery =
+        next(bytes_in_memory < max_bytes_at_once ? end_ : std::min(end_, stretch->end_offset));
     if (!delivery) break;
     items.push_back({*delivery});
     items.back().content = co_await items_->read(delivery->lease.item, end_);
-    const async::Fetched* const memory = items.back().content.memory.get();
-    if (std::exchange(counted, memory) != memory) bytes += memory->bytes;
+    const StoredItem& item = items.back().content;
+    bytes += format::next_record(item.record) - item.record;
+    if (std::exchange(stretch, item.memory.get()) != item.memory.get())
+      bytes_in_memory += item.memory->bytes;
   }
 }
 
@@ -110,8 +114,8 @@ Async<std::vector<TakenItem>> WorkQueue::hold_ready(std::size_t count) {
   std::vector<TakenItem> held;
   state_.expire(now());
   if (state_.counts(end_).ready == 0) co_return held;
-  const std::function<std::optional<Delivery>()> next = [&] {
-    return held.size() < count ? state_.take(end_, random_id(), std::nullopt) : std::nullopt;
+  const NextItem next = [&](Offset before) {
+    return held.size() < count ? state_.take(before, random_id(), std::nullopt) : std::nullopt;
   };
   try {
     co_await read_items(held, next);
@@ -235,8 +239,10 @@ Async<> WorkQueue::persist() {
   } catch (const Error& error) {
     // Dead letters can take several commits, of which the first has the callers' other changes.
     failed_commit_.emplace(needed, with_outcome(error, Outcome::unknown));
-    shut();
+  } catch (const std::exception& error) {
+    failed_commit_.emplace(needed, Error{ErrorCode::internal, error.what(), Outcome::unknown});
   }
+  if (failed_commit_) shut();
   ++commits_ended_;
   stored_.notify_all();
   if (failed_commit_) throw Error{failed_commit_->second};
@@ -264,8 +270,10 @@ Async<> WorkQueue::store_changes() {
 Async<bool> WorkQueue::commit_record() {
   const std::vector<Delivery> dead = state_.dead(max_letters_at_once);
   std::vector<TakenItem> letters;
-  const std::function<std::optional<Delivery>()> next = [&] {
-    return letters.size() < dead.size() ? std::optional{dead[letters.size()]} : std::nullopt;
+  const NextItem next = [&](Offset before) -> std::optional<Delivery> {
+    if (letters.size() == dead.size()) return std::nullopt;
+    const Delivery& oldest = dead[letters.size()];
+    return letters.empty() || oldest.lease.item < before ? std::optional{oldest} : std::nullopt;
   };
   if (!dead.empty()) co_await read_items(letters, next);
   std::vector<Offset> buried;

@@ -54,6 +54,8 @@ class WorkQueue {
   Async<> close();
 
  private:
+  using NextItem = std::function<std::optional<Delivery>(Offset before)>;
+
   void enter();
   void check_not_closed() const;
   void shut();
@@ -63,8 +65,7 @@ class WorkQueue {
   [[nodiscard]] bool is_idle() const;
   Async<> look_at_topic();
   Async<> do_chores();
-  Async<> read_items(std::vector<TakenItem>& items,
-                     const std::function<std::optional<Delivery>()>& next);
+  Async<> read_items(std::vector<TakenItem>& items, const NextItem& next);
   Async<std::vector<TakenItem>> hold_ready(std::size_t count);
   Async<> persist();
   Async<> store_changes();

@@ -5,11 +5,10 @@
 
 namespace runnel::broker {
 
-/// One bounded pass over a topic's flushes that serves all of a subscription's cursors.
+/// One bounded pass over a topic's flushes that serves all of a feed's cursors.
 class Notifier::NotifyScan {
  public:
-  explicit NotifyScan(Subscription& subscription)
-      : topic_{*subscription.topic}, cursors_{subscription.cursors} {}
+  explicit NotifyScan(Feed& feed) : topic_{*feed.topic}, cursors_{feed.cursors} {}
 
   std::vector<wire::Notification> run(Context& context) {
     FlushIndex first = topic_.head.flush;
@@ -117,17 +116,17 @@ class Notifier::NotifyScan {
 void Notifier::subscribe(ClientId client, std::uint32_t id, const Topic& topic,
                          bool watch_writers) {
   const Key key{client, id};
-  if (subscriptions_.contains(key)) return;
+  if (feeds_.contains(key)) return;
   limits::check("subscribed partitions", cursors_ + topic.partitions(),
                 limits::subscribed_partitions);
   cursors_ += topic.partitions();
-  subscriptions_[key] = {&topic, watch_writers, std::vector<Cursor>(topic.partitions())};
+  feeds_[key] = {&topic, watch_writers, std::vector<Cursor>(topic.partitions())};
   by_topic_[topic.key].insert(key);
   due_.insert(key);
 }
 
 std::optional<TopicKey> Notifier::unsubscribe(ClientId client, std::uint32_t id) {
-  const auto removed = subscriptions_.extract({client, id});
+  const auto removed = feeds_.extract({client, id});
   if (!removed) return std::nullopt;
   const TopicKey topic = removed.mapped().topic->key;
   cursors_ -= removed.mapped().cursors.size();
@@ -138,8 +137,8 @@ std::optional<TopicKey> Notifier::unsubscribe(ClientId client, std::uint32_t id)
 }
 
 void Notifier::client_gone(ClientId client) {
-  for (auto next = subscriptions_.lower_bound({client, 0});
-       next != subscriptions_.end() && next->first.first == client;) {
+  for (auto next = feeds_.lower_bound({client, 0});
+       next != feeds_.end() && next->first.first == client;) {
     unsubscribe(client, (next++)->first.second);
   }
 }
@@ -158,8 +157,8 @@ void Notifier::cancel_topic(const Topic& topic) {
   }
 }
 
-void Notifier::set_cursors(Subscription& subscription, std::span<const wire::Cursor> cursors) {
-  const Topic& topic = *subscription.topic;
+void Notifier::set_cursors(Feed& feed, std::span<const wire::Cursor> cursors) {
+  const Topic& topic = *feed.topic;
   Seeker seeker{context_.catalog, topic};
   const auto flush_before = [&](const wire::Cursor& wanted) {
     try {
@@ -171,9 +170,8 @@ void Notifier::set_cursors(Subscription& subscription, std::span<const wire::Cur
   };
   for (const wire::Cursor& wanted : cursors) {
     check_offset(topic, wanted.partition(), wanted.offset());
-    subscription.cursors[wanted.partition()] = {wanted.offset(), flush_before(wanted),
-                                                wanted.epoch(),
-                                                std::min(wanted.credit(), wire::max_credit)};
+    feed.cursors[wanted.partition()] = {wanted.offset(), flush_before(wanted), wanted.epoch(),
+                                        std::min(wanted.credit(), wire::max_credit)};
   }
 }
 
@@ -188,7 +186,7 @@ void Notifier::permit(ClientId client, const Topic& topic, const wire::Notificat
 
 wire::NotificationsT Notifier::find(ClientId client, const Topic& topic,
                                     const wire::FindBatchesT& request) {
-  Subscription once{&topic, false, std::vector<Cursor>(topic.partitions())};
+  Feed once{&topic, false, std::vector<Cursor>(topic.partitions())};
   set_cursors(once, std::array{wire::Cursor{request.offset, request.partition, 0, request.count}});
   wire::NotificationsT found;
   for (bool more = true; more && found.items.empty();) {
@@ -202,11 +200,11 @@ wire::NotificationsT Notifier::find(ClientId client, const Topic& topic,
 
 void Notifier::fetch(ClientId client, const wire::FetchT& request) {
   const Key key{client, request.subscription};
-  const auto found = subscriptions_.find(key);
-  if (found == subscriptions_.end()) return;
-  Subscription& subscription = found->second;
+  const auto found = feeds_.find(key);
+  if (found == feeds_.end()) return;
+  Feed& feed = found->second;
   try {
-    set_cursors(subscription, request.cursors);
+    set_cursors(feed, request.cursors);
     due_.insert(key);
   } catch (const Error& error) {
     cancel(key, error);
@@ -214,8 +212,8 @@ void Notifier::fetch(ClientId client, const wire::FetchT& request) {
 }
 
 void Notifier::credit(ClientId client, const wire::Credit& credit) {
-  const auto found = subscriptions_.find({client, credit.subscription()});
-  if (found == subscriptions_.end() || credit.partition() >= found->second.cursors.size()) return;
+  const auto found = feeds_.find({client, credit.subscription()});
+  if (found == feeds_.end() || credit.partition() >= found->second.cursors.size()) return;
   Cursor& cursor = found->second.cursors[credit.partition()];
   if (cursor.epoch != credit.epoch()) return;
   cursor.credit += std::min(credit.count(), wire::max_credit - cursor.credit);
@@ -231,16 +229,16 @@ bool Notifier::pump() {
   require(context_.catalog.is_committed(), "readers hear only of what is committed");
   for (const Key& key : std::exchange(due_, {})) {
     const auto [client, id] = key;
-    Subscription& subscription = subscriptions_.at(key);
-    const Topic& topic = *subscription.topic;
-    if (subscription.watch_writers && topic.had_writer && topic.open_writers == 0) {
-      subscription.watch_writers = false;
+    Feed& feed = feeds_.at(key);
+    const Topic& topic = *feed.topic;
+    if (feed.watch_writers && topic.had_writer && topic.open_writers == 0) {
+      feed.watch_writers = false;
       context_.rounds.push(client,
                            wire::wrap(wire::WritersClosedT{.subscription = id,
                                                            .end_offsets = topic.head.ends,
                                                            .writer_lost = topic.lost_writers > 0}));
     }
-    NotifyScan scan{subscription};
+    NotifyScan scan{feed};
     wire::NotificationsT message{.subscription = id, .items = scan.run(context_)};
     permit(client, topic, message);
     if (!message.items.empty()) context_.rounds.push(client, wire::wrap(std::move(message)));

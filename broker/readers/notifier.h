@@ -16,8 +16,8 @@ class Notifier {
   void client_gone(ClientId client);
   void cancel_topic(const Topic& topic);
   [[nodiscard]] std::uint32_t subscriptions_of(ClientId client) const {
-    return static_cast<std::uint32_t>(std::distance(
-        subscriptions_.lower_bound({client, 0}), subscriptions_.upper_bound({client, UINT32_MAX})));
+    return static_cast<std::uint32_t>(
+        std::distance(feeds_.lower_bound({client, 0}), feeds_.upper_bound({client, UINT32_MAX})));
   }
 
   void fetch(ClientId client, const wire::FetchT& request);
@@ -39,19 +39,20 @@ class Notifier {
     std::uint32_t credit = 0;
   };
   using Key = std::pair<ClientId, std::uint32_t>;
-  struct Subscription {
+  /// What one reader gets of one topic.
+  struct Feed {
     const Topic* topic = nullptr;
     bool watch_writers = false;
     std::vector<Cursor> cursors;
   };
   class NotifyScan;
 
-  void set_cursors(Subscription& subscription, std::span<const wire::Cursor> cursors);
+  void set_cursors(Feed& feed, std::span<const wire::Cursor> cursors);
   void permit(ClientId client, const Topic& topic, const wire::NotificationsT& message);
   void cancel(const Key& key, const Error& error);
 
   Context& context_;
-  std::map<Key, Subscription> subscriptions_;
+  std::map<Key, Feed> feeds_;
   std::unordered_map<TopicKey, std::set<Key>> by_topic_;
   std::set<Key> due_;
   std::size_t cursors_ = 0;

@@ -32,12 +32,15 @@ std::size_t memory_for(std::size_t text_bytes, std::size_t parsed_bytes) {
 Async<Fields> Call::fields() {
   const std::size_t longest = co_await exchange.body_bytes();
   try {
-    // Enough for the most records that a request may have. JSON that is denser takes more later.
-    const std::size_t expected = memory_for(longest, std::min(16 * longest, longest + 4_MiB));
-    memory = co_await services.clients.memory.reserve(expected, async::MemoryBudget::Use::reading);
+    constexpr auto reading = async::MemoryBudget::Use::reading;
+    async::MemoryBudget::Share upload = co_await services.uploads.reserve(longest, reading);
     const std::string text = co_await exchange.read_body();
     const std::string_view body = without_byte_order_mark(text);
     check_encoding(exchange, body);
+    // Enough for the most records that a request may have. JSON that is denser takes more later.
+    const std::size_t expected = std::min(16 * body.size(), body.size() + 4_MiB);
+    memory = co_await services.clients.memory.reserve(memory_for(body.size(), expected), reading);
+    upload.shrink_to(0);
     std::size_t parsed_bytes = 0;
     Fields parsed{parse_json(body.empty() ? "{}" : body, parsed_bytes)};
     memory.shrink_to(memory_for(body.size(), parsed_bytes));

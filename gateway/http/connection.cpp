@@ -117,6 +117,8 @@ class BeastExchange final : public Exchange {
     co_await send(size, bytes, chunked_ ? "\r\n" : "");
   }
 
+  void renew_time_for_answer() override { time_for_answer_ = http_limits::transfer_time; }
+
   Async<> end_stream() override {
     if (std::exchange(state_, State::answered) == State::streaming && chunked_)
       co_await send("0\r\n\r\n");
@@ -150,7 +152,8 @@ class BeastExchange final : public Exchange {
 
   Async<> read_body_up_to(std::size_t bytes) {
     if (parser_.is_done()) co_return;
-    if (!std::exchange(body_is_begun_, true) && beast::iequals(header("Expect"), "100-continue"))
+    if (!std::exchange(body_is_begun_, true) && parser_.get().version() >= 11 &&
+        beast::iequals(header("Expect"), "100-continue"))
       co_await send("HTTP/1.1 100 Continue\r\n\r\n");
     parser_.eager(true);
     const Instant start = async::now();
@@ -171,6 +174,7 @@ class BeastExchange final : public Exchange {
                                               asio::redirect_error(asio::use_awaitable, error));
     }
     transport_.lift_deadline();
+    if (error && transport_.is_stopping()) throw Refusal{503, "the server is stopping"};
     if (error) throw refusal_of(error);
     co_return bytes;
   }
@@ -180,17 +184,19 @@ class BeastExchange final : public Exchange {
     beast::buffers_suffix parts{whole};
     parts.consume(transport_.write_at_once(whole));
     if (asio::buffer_size(parts) == 0) co_return;
-    transport_.allow(session_.patience(http_limits::transfer_time));
+    const Instant start = async::now();
+    transport_.allow(session_.patience(time_for_answer_));
     error_code error;
     co_await asio::async_write(transport_, parts, asio::redirect_error(asio::use_awaitable, error));
     transport_.lift_deadline();
-    if (error) throw Disconnected{};
+    time_for_answer_ -= async::now() - start;
+    if (error || time_for_answer_ <= 0s) throw Disconnected{};
   }
 
   std::string head_of(const Response& response, bool has_clear_end) {
     ++session_.answers.at(response.status / 100);
     keep_alive_ = has_clear_end && sound_ && parser_.is_done() && parser_.keep_alive() &&
-                  !is_past_the_limit() && !transport_.has_hung_up();
+                  !is_past_the_limit() && !transport_.is_stopping();
     // Without the flag L, the names of days and months are English in every locale.
     std::string head = fmt::format(
         "HTTP/1.1 {} {}\r\nDate: {:%a, %d %b %Y %H:%M:%S} GMT\r\nConnection: {}\r\n"
@@ -210,6 +216,8 @@ class BeastExchange final : public Exchange {
   State state_ = State::unanswered;
   /// Time in which it waits for memory does not count.
   Duration time_for_body_ = http_limits::transfer_time;
+  /// For all its pieces together, since the answer holds memory until the last is taken.
+  Duration time_for_answer_ = http_limits::transfer_time;
   bool body_is_begun_ = false;
   bool sound_ = false;
   bool chunked_ = false;
@@ -217,14 +225,19 @@ class BeastExchange final : public Exchange {
 };
 
 Async<bool> await_request(Session& session, Duration patience) {
-  if (session.input.size() > 0) co_return true;
   session.transport.allow(session.patience(patience));
-  error_code error;
-  const std::size_t bytes = co_await asio::async_read(
-      session.transport, session.input.prepare(1_KiB), asio::transfer_at_least(1),
-      asio::redirect_error(asio::use_awaitable, error));
-  session.input.commit(bytes);
-  co_return !error;
+  for (error_code error; !error;) {
+    // Some clients send a line end behind a body (RFC 9112, 2.2).
+    const std::string_view text{static_cast<const char*>(session.input.data().data()),
+                                session.input.size()};
+    session.input.consume(text.find_first_not_of("\r\n"));
+    if (session.input.size() > 0) co_return true;
+    const std::size_t bytes = co_await asio::async_read(
+        session.transport, session.input.prepare(1_KiB), asio::transfer_at_least(1),
+        asio::redirect_error(asio::use_awaitable, error));
+    session.input.commit(bytes);
+  }
+  co_return false;
 }
 
 /// Returns whether another request may follow.

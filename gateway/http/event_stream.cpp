@@ -109,6 +109,7 @@ class EventStream {
         if (offset < tail->end(partition)) co_await send_next(partition, tail->end(partition));
       }
       if (async::now() < beat) continue;
+      call_.exchange.renew_time_for_answer();
       co_await call_.exchange.stream(":\n\n");
       beat = deadline_after(heartbeat_interval);
     }
@@ -118,6 +119,7 @@ class EventStream {
     const async::SharedReads::Wanted wanted{partition, places_[partition], end, records_per_turn,
                                             bytes_per_turn};
     const auto fetched = co_await call_.services.clients.reads.fetch(topic_, wanted);
+    call_.exchange.renew_time_for_answer();
     const auto* const known = std::any_cast<std::shared_ptr<SharedEvents>>(&fetched->rendered);
     std::shared_ptr<SharedEvents> events = known != nullptr ? *known : nullptr;
     if (events && events->before == places_) {

@@ -38,6 +38,8 @@ class Exchange {
   virtual Async<> begin_stream(std::string_view type) = 0;
   virtual Async<> stream(std::string_view bytes) = 0;
   virtual Async<> end_stream() = 0;
+  /// For a stream with no end: the client has the whole time again, for what comes next.
+  virtual void renew_time_for_answer() = 0;
 
   /// Waits until the client's host has confirmed all that was sent, and says whether it did.
   virtual Async<bool> confirm_delivery() = 0;

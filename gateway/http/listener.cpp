@@ -43,7 +43,7 @@ class Listener::Impl {
     }
     room_.notify_all();
     for (const auto* transports : {&served_, &past_the_limit_}) {
-      for (const auto& transport : *transports) transport->hang_up();
+      for (const auto& transport : *transports) transport->stop();
     }
     co_await tasks_.join();
   }

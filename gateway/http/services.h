@@ -12,6 +12,8 @@ struct Services {
   async::Clients clients;
   queue::Queues queues{clients};
   Guard guard;
+  /// For bodies while they arrive, so that slow uploads cannot use up the memory for all else.
+  async::MemoryBudget uploads{128_MiB};
   std::function<UdpCounts()> udp_counts;
   StatusCounts answers{};
 };

@@ -17,6 +17,7 @@ namespace asio = boost::asio;
 using boost::system::error_code;
 
 constexpr auto longest_silence_at_the_end = 2s;
+constexpr auto time_after_a_stop = 5s;
 
 bool has_event(int fd, short events) {
   pollfd watched{fd, events, 0};
@@ -39,7 +40,7 @@ Transport::Transport(Socket socket, asio::ssl::context* tls)
 
 // Most deadlines are lifted in time, so the timer is set only if it would come too late.
 void Transport::allow(Duration time) {
-  deadline_ = deadline_after(time);
+  deadline_ = std::min(deadline_after(time), last_deadline_);
   if (deadline_ < alarm_.expiry()) set_alarm(deadline_);
 }
 
@@ -69,7 +70,7 @@ Async<bool> Transport::await_acks(Duration time) {
   const int fd = socket_.native_handle();
   const Instant deadline = deadline_after(time);
   async::Waiter sleeper{get_executor()};
-  for (Duration pause = 50us; async::now() < deadline; pause = std::min<Duration>(2 * pause, 5ms)) {
+  for (Duration pause = 50us;; pause = std::min<Duration>(2 * pause, 5ms)) {
     const bool reset = has_event(fd, 0);
     int unacked = 0;
     if (::ioctl(fd, SIOCOUTQ, &unacked) == 0 && unacked == 0) co_return true;
@@ -81,9 +82,9 @@ Async<bool> Transport::await_acks(Duration time) {
       co_return loopback_&& ::getsockopt(fd, SOL_SOCKET, SO_ERROR, &cause, &size) == 0 &&
           cause == ECONNRESET;
     }
+    if (async::now() >= std::min(deadline, last_deadline_)) co_return false;
     co_await sleeper.sleep_until(async::now() + pause);
   }
-  co_return false;
 }
 
 Async<> Transport::finish(Duration longest) {
@@ -98,7 +99,7 @@ Async<> Transport::finish(Duration longest) {
   }
   std::ignore = socket_.shutdown(Socket::shutdown_send, error);
   static thread_local std::array<char, 64_KiB> unwanted;
-  while (!error && async::now() < deadline) {
+  while (!error && async::now() < std::min(deadline, last_deadline_)) {
     allow(std::min<Duration>(longest_silence_at_the_end, longest));
     co_await socket_.async_read_some(asio::buffer(unwanted), noting_errors);
   }
@@ -131,7 +132,9 @@ void Transport::watch_for_hang_up() {
   next_look_.async_wait(look);
 }
 
-void Transport::hang_up() {
+void Transport::stop() {
+  last_deadline_ = deadline_after(time_after_a_stop);
+  if (deadline_ != Instant::max()) allow(deadline_ - async::now());
   waiter_.cancel();
   ::shutdown(socket_.native_handle(), SHUT_RD);
 }

@@ -54,9 +54,9 @@ class Transport : public std::enable_shared_from_this<Transport> {
   /// As Exchange::waiter(). It serves until stop_waiting().
   async::Waiter& begin_waiting();
   void stop_waiting() { is_waiting_ = false; }
-  /// Ends waits and reads, and lets an answer finish.
-  void hang_up();
-  [[nodiscard]] bool has_hung_up() const { return waiter_.cancelled(); }
+  /// Ends waits and reads, and leaves an answer a short time to finish.
+  void stop();
+  [[nodiscard]] bool is_stopping() const { return last_deadline_ != Instant::max(); }
 
  private:
   void set_alarm(Instant time);
@@ -67,6 +67,7 @@ class Transport : public std::enable_shared_from_this<Transport> {
   bool loopback_ = false;
   std::optional<uid_t> local_user_;
   Instant deadline_ = Instant::max();
+  Instant last_deadline_ = Instant::max();
   boost::asio::steady_timer alarm_;
   async::Waiter waiter_;
   boost::asio::steady_timer next_look_;

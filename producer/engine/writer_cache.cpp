@@ -104,6 +104,28 @@ void WriterCache::finish_opening(const std::string& topic, Result<WriterIdentity
   for (const Opened& done : waiting) done(writer);
 }
 
+bool WriterCache::lacks_partition(const Writer& writer, std::span<const Record> records) {
+  return std::ranges::any_of(records, [&](const Record& record) {
+    return record.partition.value_or(0) >= writer->identity().topic.partitions();
+  });
+}
+
+void WriterCache::renew(const Writer& writer, Opened done) {
+  const auto compare = [weak = weak_from_this(), writer,
+                        done = std::move(done)](Result<wire::TopicStateT> found) {
+    const auto self = weak.lock();
+    if (!self) return;
+    const KnownTopic& known = writer->identity().topic;
+    const Error* const error = found.error();
+    if (error != nullptr && error->code() != ErrorCode::unknown_topic) return done(*error);
+    if (error == nullptr && from_wire(found.value()).key == known.key) return done(writer);
+    self->drop(writer, naming_topic({ErrorCode::topic_deleted, ""}, known.info.name));
+    self->open(known.info.name, done);
+  };
+  connection_.call<wire::TopicStateT>(describe_topic_request(writer->identity().topic.info.name),
+                                      compare);
+}
+
 void WriterCache::drop(const Writer& writer, const Error& cause) {
   const std::lock_guard lock{mutex_};
   const auto found = writers_.find(writer->identity().topic.info.name);

@@ -29,6 +29,11 @@ class WriterCache : public std::enable_shared_from_this<WriterCache> {
   Writer find(std::string_view topic);
   /// At the limit, it waits until another writer has committed all its records and is not in use.
   void open(const std::string& topic, Opened done);
+  /// Whether a record names a partition that the writer does not know.
+  static bool lacks_partition(const Writer& writer, std::span<const Record> records);
+  /// Gives `writer` back, or another if its topic has been deleted. A writer hears of that only
+  /// when it commits, so it would never do so for records that it refuses.
+  void renew(const Writer& writer, Opened done);
   /// Gives up a writer that has failed, which would otherwise try its records again.
   void drop(const Writer& writer, const Error& cause);
   /// Commits and closes every writer, and logs what fails.

@@ -37,16 +37,16 @@ class Handle {
 
   /// `keeps` is the embedded broker that the object uses, if any.
   explicit Handle(T object, std::shared_ptr<void> keeps = nullptr) {
-    slot_->shared = std::make_shared<Shared>(std::move(keeps), std::move(object));
-    track(slot_);
+    holder_->shared = std::make_shared<Shared>(std::move(keeps), std::move(object));
+    track(holder_);
   }
 
   /// For a call that keeps the GIL, on an object that any thread may use.
-  [[nodiscard]] T& get() const { return slot_->open()->object; }
+  [[nodiscard]] T& get() const { return holder_->open()->object; }
   /// For a call that lets go of the GIL, on such an object.
-  [[nodiscard]] std::shared_ptr<T> share() const { return {slot_->open(), &get()}; }
-  [[nodiscard]] std::shared_ptr<void> kept() const { return slot_->open()->keeps; }
-  [[nodiscard]] Turn take_turn() const { return slot_->take_turn(); }
+  [[nodiscard]] std::shared_ptr<T> share() const { return {holder_->open(), &get()}; }
+  [[nodiscard]] std::shared_ptr<void> kept() const { return holder_->open()->keeps; }
+  [[nodiscard]] Turn take_turn() const { return holder_->take_turn(); }
 
   /// Runs `call(object)` in a turn, as interruptibly() does.
   template <class Call>
@@ -54,11 +54,11 @@ class Handle {
     interruptibly([turn = take_turn(), call = std::move(call)] { call(*turn); });
   }
 
-  void close() const { slot_->close(); }
+  void close() const { holder_->close(); }
 
  private:
-  struct Slot final : Tracked {
-    ~Slot() override { drop_quietly(); }
+  struct Holder final : Tracked {
+    ~Holder() override { drop_quietly(); }
 
     [[nodiscard]] const std::shared_ptr<Shared>& open() const {
       if (is_parents()) throw UsedAfterFork{};
@@ -100,7 +100,7 @@ class Handle {
     std::shared_ptr<Shared> shared;
   };
 
-  std::shared_ptr<Slot> slot_ = std::make_shared<Slot>();
+  std::shared_ptr<Holder> holder_ = std::make_shared<Holder>();
 };
 
 /// Binds a class with close() and the `with` protocol.

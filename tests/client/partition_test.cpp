@@ -96,6 +96,15 @@ TEST_F(Partitions, PublishWorksFromManyThreadsAndOverManyTopics) {
   EXPECT_EQ(admin().list_topics().size(), 329);
 }
 
+TEST_F(Partitions, PublishReachesTheNewPartitionsOfATopicThatWasMadeAgain) {
+  Producer producer{address};
+  producer.publish("events", std::nullopt, "old");
+  admin().delete_topic("events");
+  admin().create_topic("events", {.partitions = 2});
+  EXPECT_EQ(producer.publish_async("events", {.value = "new", .partition = 1}).get().partition, 1);
+  EXPECT_THROW(std::ignore = producer.publish_async("events", {.partition = 2}), Error);
+}
+
 TEST_F(Partitions, BusyOneStarvesNoOther) {
   StreamWriter out = writer({.partitions = 2, .flush_bytes = 64_KiB});
   for (int count = 0; count < 30'000; ++count)

@@ -5,6 +5,7 @@ import json
 import os
 import resource
 import select
+import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -102,16 +103,31 @@ class Crowds(ServerTest):
         if optimised:  # A sanitizer takes memory of its own.
             self.assertLess(self.status_field("VmHWM:"), 600 << 10)
 
-    def test_uploads_that_stall_do_not_hold_up_small_requests(self):
+    def test_uploads_that_stall_hold_up_no_smaller_one_and_no_reader(self):
+        self.runnel("produce", "queues/q", text="x" * 20_000_000)
         head = f"POST /v1/topics/t/records HTTP/1.1\r\nAuthorization: Bearer {self.token}\r\n"
         stalled = [self.connect() for _ in range(30)]
         for connection in stalled:
             connection.sendall(f"{head}Content-Length: 8000000\r\n\r\n{{".encode())
-        for framing in ([], ["-H", "Transfer-Encoding: chunked"]):
-            self.assertEqual(
-                self.curl("/v1/topics/t/records", *framing, body={"value": "x"}).status, 201
-            )
+        chunked = self.curl(
+            "/v1/topics/t/records", "-HTransfer-Encoding: chunked", body={"value": ""}
+        )
+        self.assertEqual(chunked.status, 201)
+        for size in (1, 10_000, 1_000_000):
+            self.call("POST", "/topics/t/records", {"value": "x" * size}, 201)
+        self.assertEqual(len(self.call("GET", "/topics/t/records")["records"]), 4)
+        lease = self.call("POST", "/queues/q/take", {})["items"][0]["lease"]
+        self.call("POST", "/queues/q/reject", {"lease": lease}, 204)
         self.assertEqual(select.select(stalled, [], [], 0)[0], [], "they were waited out")
+
+    def test_reader_that_takes_its_answer_slowly_does_not_hold_up_a_stop(self):
+        self.runnel("produce", "t", text="x" * 60_000_000)
+        answer = self.send("GET", "/v1/topics/t/records").getresponse()
+        self.broker.terminate()
+        with self.assertRaises(http.client.IncompleteRead):
+            while answer.read(50_000):
+                if self.broker.poll() is None:
+                    time.sleep(0.05)  # At this rate the whole answer would take a minute.
 
     def test_readers_that_stall_share_one_copy_of_a_large_record(self):
         self.runnel("produce", "t", text="x" * 30_000_000 + "\n")

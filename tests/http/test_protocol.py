@@ -3,6 +3,7 @@
 import email.utils
 import http.client
 import json
+import socket
 import time
 
 from server import ServerTest
@@ -68,6 +69,39 @@ class Protocol(ServerTest):
             "/", "Connection: close\r\n"
         )
         self.assertRegex(self.raw(both), "(?s)Healthcheck: OK!.*Hello, World!$")
+
+    def post_text(self, path, body, version="1.1", more=""):
+        head = f"Host: localhost\r\nAuthorization: Bearer {self.token}\r\n{more}"
+        return f"POST /v1{path} HTTP/{version}\r\n{head}Content-Length: {len(body)}\r\n\r\n{body}"
+
+    def test_client_that_has_closed_its_side_gets_every_answer(self):
+        connection = self.connect()
+        take = self.post_text("/queues/q/take", '{"wait_ms": 60000}')
+        # A line end between two requests is ignored.
+        add = "\r\n" + self.post_text("/queues/q/items", '{"value": "job"}')
+        connection.sendall((take + add).encode())
+        connection.shutdown(socket.SHUT_WR)
+        answers = connection.makefile("rb").read().decode()
+        self.assertRegex(answers, r'(?s){"items":\[\]}.*{"ids":\[0\]}')
+
+    def test_client_of_http_1_0_is_not_told_to_continue(self):
+        request = self.post_text("/queues/q/take", "{}", "1.0", "Expect: 100-continue\r\n")
+        self.assertTrue(self.raw(request).startswith("HTTP/1.1 200"))
+
+    def test_upload_that_a_stop_cuts_off_is_not_blamed_on_the_client(self):
+        connection = self.connect()
+        request = self.post_text("/queues/q/take", "{}", more="Expect: 100-continue\r\n")
+        connection.sendall(request[:-2].encode())
+        self.assertIn(b"100 Continue", connection.recv(1000))
+        self.stop()
+        self.assertIn(b"503", connection.recv(1000).split())
+
+    def test_topic_that_is_made_again_with_more_partitions_takes_records_for_them(self):
+        self.call("POST", "/topics/t/records", {"value": "old"}, 201)
+        self.call("DELETE", "/topics/t", status=204)
+        self.call("PUT", "/topics/t", {"partitions": 2}, 201)
+        self.call("POST", "/topics/t/records", {"value": "new", "partition": 1}, 201)
+        self.call("POST", "/topics/t/records", {"value": "new", "partition": 2}, 400)
 
     def test_refusal_reaches_a_client_that_sends_its_whole_body_first(self):
         for size, token, status in ((30_000_000, self.token, 413), (7_000_000, "wrong", 401)):

@@ -102,6 +102,14 @@ class Queues(ServerTest):
         self.settle("reject", *held)
         self.assertEqual(self.call("GET", "/topics/dead-letters%2Fq")["records"], 9)
 
+    def test_take_gets_many_small_items_out_of_one_large_batch(self):
+        self.add(*["x" * 4000] * 2000)
+        self.add(*["x" * 4000] * 2000)
+        taken = [self.take(count=1000, lease_ms=600_000) for _ in range(2)]
+        self.assertEqual([len(items) for items in taken], [1000, 1000])
+        self.settle("release", *taken[0])
+        self.assertEqual([item["id"] for item in self.take(count=1000)], list(range(1000)))
+
     def test_key_and_headers_stay_with_an_item_and_its_dead_letter(self):
         headers = [{"name": "tenant", "value": "acme"}, {"name": "id", "value_base64": "/w=="}]
         whole = {"key": "order-7", "value": "refund", "headers": headers}

@@ -27,16 +27,21 @@ bool GatewayActor::act() {
   if (one_in(8)) fetch(*target.history);
   if (unwritten_ == 0 || target.opening) return !idle();
   target.opening = true;
-  cache_->open(target.history->topic.info.name,
-               [this, &target](Result<WriterCache::Writer> opened) {
-                 target.opening = false;
-                 if (const Error* error = opened.error()) return exit(*error);
-                 try {
-                   send(target, opened.value());
-                 } catch (const Error& error) {
-                   exit(error);
-                 }
-               });
+  const auto use = [this, &target](Result<WriterCache::Writer> opened) {
+    target.opening = false;
+    if (const Error* error = opened.error()) return exit(*error);
+    try {
+      send(target, opened.value());
+    } catch (const Error& error) {
+      exit(error);
+    }
+  };
+  const std::string& name = target.history->topic.info.name;
+  if (const WriterCache::Writer known = cache_->find(name); known && one_in(8)) {
+    cache_->renew(known, use);
+  } else {
+    cache_->open(name, use);
+  }
   return true;
 }
 

@@ -42,12 +42,12 @@ class Dispatcher : public std::enable_shared_from_this<Dispatcher> {
   [[nodiscard]] std::size_t subscribers() const;
 
  private:
-  struct Slot {
+  struct Addressee {
     /// Null once the subscription has ended.
     std::shared_ptr<const Receiver> receiver;
     std::size_t running = 0;
   };
-  using Audience = std::vector<std::shared_ptr<Slot>>;
+  using Audience = std::vector<std::shared_ptr<Addressee>>;
   struct Delivery {
     Item item;
     std::shared_ptr<const Audience> audience;
@@ -57,8 +57,8 @@ class Dispatcher : public std::enable_shared_from_this<Dispatcher> {
 
   void work();
   bool deliver_next(Lock& lock);
-  bool call(Lock& lock, Slot& slot, const void* item);
-  void end(Slot& slot);
+  bool call(Lock& lock, Addressee& addressee, const void* item);
+  void end(Addressee& addressee);
   void finish(Lock& lock);
   bool wait(Lock& lock, const std::function<bool()>& until);
 
