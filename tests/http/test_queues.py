@@ -103,8 +103,9 @@ class Queues(ServerTest):
         self.assertEqual(self.call("GET", "/topics/dead-letters%2Fq")["records"], 9)
 
     def test_take_gets_many_small_items_out_of_one_large_batch(self):
-        self.add(*["x" * 4000] * 2000)
-        self.add(*["x" * 4000] * 2000)
+        self.add("first")
+        one_flush = ["--flush-bytes", "12MiB", "--flush-interval", "1m"]
+        self.runnel("produce", "queues/q", *one_flush, text=("x" * 4000 + "\n") * 3000)
         taken = [self.take(count=1000, lease_ms=600_000) for _ in range(2)]
         self.assertEqual([len(items) for items in taken], [1000, 1000])
         self.settle("release", *taken[0])
