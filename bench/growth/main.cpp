@@ -19,6 +19,7 @@ int main(int argc, char** argv) try {
     return argc < 3 || name.starts_with(argv[2]);
   };
   std::vector<std::string_view> names;
+  names.reserve(loads.size());
   for (const auto& [name, measure] : loads) names.push_back(name);
   if (argc < 2 || std::ranges::none_of(names, is_chosen)) {
     throw std::runtime_error{

@@ -167,7 +167,8 @@ TEST_F(Retention, GroupThatItOvertakesHasACountOfWhatItMissed) {
   EXPECT_EQ(admin().describe_group("g").missed(), 7);
   EXPECT_THAT(broker->err(), HasSubstr("group 'g' has missed 7 records of topic 't'"));
   store({"next"});
-  StreamReader member = reader({.group = "g", .until = Until::current_end, .on_gap = [](auto) {}});
+  StreamReader member =
+      reader({.group = "g", .until = Until::current_end, .on_gap = [](const Gap&) {}});
   EXPECT_THAT(read_all(member), ElementsAre("next"));
   member.close();
   restart_broker();

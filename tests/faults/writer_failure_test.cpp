@@ -88,6 +88,7 @@ TEST_F(WriterFailure, TopicThatIsSlowToOpenBlocksNoOtherPublisher) {
   EXPECT_EQ(other.wait_for(5s), std::future_status::ready);
   broker->signal(SIGCONT);
   EXPECT_EQ(other.get().get().offset, 1);
+  opening.get();
 }
 
 using Claims = StreamTest;

@@ -85,7 +85,8 @@ class Run {
   }
 
   template <class Reply = wire::DoneT, class Request>
-  void ask(Request request, std::type_identity_t<std::function<void(const Reply&)>> then = {}) {
+  void ask(Request request,
+           const std::type_identity_t<std::function<void(const Reply&)>>& then = {}) {
     narrate(wire::EnumNameBody(wire::BodyUnionTraits<Request>::enum_value));
     ++unanswered_;
     peer_->process.connection.call<Reply>(std::move(request), [this, then](Result<Reply> answer) {

@@ -24,7 +24,7 @@ class Operator {
 
  private:
   static std::uint64_t some_odds() { return one_of<std::uint64_t>({1, 3, 3, 10}); }
-  TopicSettings some_retention() const;
+  [[nodiscard]] TopicSettings some_retention() const;
   void alter(History& topic);
   void clean(History& topic);
 

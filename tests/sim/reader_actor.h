@@ -15,7 +15,7 @@ class ReaderActor : public Actor {
   /// Seeks, pauses or closes.
   void surprise() override;
   /// Whether it has read all of the topic that it should, up to `state`'s ends.
-  [[nodiscard]] bool has_caught_up(const TopicInfo& state) const;
+  [[nodiscard]] bool has_caught_up(const TopicInfo& stored) const;
   [[nodiscard]] bool ended() const { return subscribed_ && cursor->ended(); }
   [[nodiscard]] const consumer::PartitionStates& states() const {
     return cursor->fetcher().states();

@@ -10,6 +10,8 @@
 
 #include <fstream>
 
+#include <ranges>
+
 #include "tests/support/segment_fixture.h"
 #include "tests/support/skip.h"
 
@@ -49,9 +51,9 @@ TEST_F(SegmentContract, ManyWritesInFlightAllLand) {
   client->loop().await<std::monostate>([&](const auto& done) {
     const auto file = segments().create(name);
     std::size_t at = text.size();
-    for (auto piece = pieces.rbegin(); piece != pieces.rend(); ++piece) {
-      at -= piece->size();
-      file->write(FilePosition{at}, *piece, [&, file, done](const MaybeError& failure) {
+    for (const std::string& piece : std::views::reverse(pieces)) {
+      at -= piece.size();
+      file->write(FilePosition{at}, piece, [&, file, done](const MaybeError& failure) {
         EXPECT_FALSE(failure);
         if (--left == 0) file->sync(reporting_to(done));
       });
