@@ -72,7 +72,7 @@ add_mutant(no-duplicate-check "is repeated|is not a copy"
 add_mutant(receipts-go-with-their-topic "was reported as failed|was lost from|the notification is refused"
   broker/log/sequencer.cpp "writers_.at(client, TopicKey{flush.topic}," "writers_.at(client, topics_.at(TopicKey{flush.topic}).key,"
   broker/log/sequencer.cpp "receipt->fingerprint != 0" "false")
-add_mutant(floor-forgets-skipped-offsets "the end of|names two records|is past the end"
+add_mutant(floor-forgets-skipped-offsets "the end of|names two records|is past the end|cannot be found"
   broker/log/retention.cpp "return is_old_or_spare(point.time, point.bytes) ||" "return false &&"
   broker/log/retention.cpp "passed == 0 ? floor : context_.catalog.point_at(topic, floor.flush)"
                        "floor.flush == topic.head.flush ? topic.head : floor")

@@ -38,7 +38,7 @@ bool QueueActor::act() {
     return ReaderActor::act();
   }
   if (!session_.ready()) return session_.committing() && connection.connected();
-  if (state_.counts(end_).ready == 0) look_at_items();
+  if (end_ == 0 || state_.counts(end_).ready == 0) look_at_items();
   std::vector<Task> answers;
   state_.expire(now());
   settle(answers);
