@@ -18,23 +18,23 @@ Refusal bad_field(std::string_view name, std::string_view why) {
 /// Parsed JSON can be twenty times the size of its text.
 class BoundedMemory final : public boost::container::pmr::memory_resource {
  public:
-  [[nodiscard]] std::size_t used() const { return used_; }
+  explicit BoundedMemory(std::shared_ptr<std::size_t> used) : used_{std::move(used)} {}
 
  private:
   void* do_allocate(std::size_t bytes, std::size_t /*alignment*/) override {
-    if (used_ + bytes > http_limits::json_bytes) throw Refusal{413, "the JSON has too many parts"};
-    used_ += bytes;
+    if (*used_ + bytes > http_limits::json_bytes) throw Refusal{413, "the JSON has too many parts"};
+    *used_ += bytes;
     return ::operator new(bytes);
   }
   void do_deallocate(void* memory, std::size_t bytes, std::size_t /*alignment*/) override {
-    used_ -= bytes;
+    *used_ -= bytes;
     ::operator delete(memory);
   }
   [[nodiscard]] bool do_is_equal(const memory_resource& other) const noexcept override {
     return this == &other;
   }
 
-  std::size_t used_ = 0;
+  std::shared_ptr<std::size_t> used_;
 };
 
 }  // namespace
@@ -127,7 +127,8 @@ json::value parse_json(std::string_view text, std::size_t& memory_bytes) {
   json::parse_options options;
   options.max_depth = http_limits::json_depth;
   boost::system::error_code error;
-  const json::storage_ptr memory = json::make_shared_resource<BoundedMemory>();
+  const auto used = std::make_shared<std::size_t>();
+  const json::storage_ptr memory = json::make_shared_resource<BoundedMemory>(used);
   json::value value(memory);
   {
     json::parser parser{memory, options};
@@ -137,7 +138,7 @@ json::value parse_json(std::string_view text, std::size_t& memory_bytes) {
     if (error) throw Refusal{400, "the body is not valid JSON in UTF-8: " + error.message()};
     value = parser.release();
   }
-  memory_bytes = static_cast<const BoundedMemory&>(*memory).used();
+  memory_bytes = *used;
   return value;
 }
 
