@@ -24,6 +24,26 @@ Clock::time_point intended_time(const Workload& workload, const Board& board,
   return board.start.load() + std::chrono::duration_cast<Clock::duration>(offset);
 }
 
+// The scheduler may otherwise leave two threads that spin on one core.
+void keep_to_one_core(std::size_t index) {
+  cpu_set_t cores;
+  ::sched_getaffinity(0, sizeof cores, &cores);
+  std::vector<int> allowed;
+  for (int core = 0; core < CPU_SETSIZE; ++core) {
+    if (CPU_ISSET(core, &cores)) allowed.push_back(core);
+  }
+  CPU_ZERO(&cores);
+  CPU_SET(allowed.at(index % allowed.size()), &cores);
+  ::sched_setaffinity(0, sizeof cores, &cores);
+}
+
+// Most of the wait is left to the other threads, which need a core too.
+void wait_until(Clock::time_point time, bool spin) {
+  std::this_thread::sleep_until(spin ? time - 300us : time);
+  while (Clock::now() < time) {
+  }
+}
+
 /// A source writes every record whose number leaves its index as the remainder.
 void run_source(const Workload& workload, Board& board, StreamWriter& writer,
                 std::uint64_t number) {
@@ -42,10 +62,13 @@ void run_source(const Workload& workload, Board& board, StreamWriter& writer,
     for (std::uint64_t left = records_per_look_at_clock; left > 0 && number < workload.records;
          --left) {
       record.value = payloads.value(number);
-      if (workload.rate > 0) std::this_thread::sleep_until(intended_time(workload, board, number));
+      if (workload.rate > 0) wait_until(intended_time(workload, board, number), workload.spin);
       writer.write_record(record);
-      if (workload.rate > 0) writer.commit_async();
-      if (workload.commit_each) writer.commit();
+      if (workload.commit_each) {
+        writer.commit();
+      } else if (workload.rate > 0) {
+        writer.commit_async();
+      }
       number += workload.sources();
       ++count;
     }
@@ -113,8 +136,8 @@ void run_broker(const std::filesystem::path& directory, const Workload& workload
 }
 
 void run_writer(const Workload& workload, Board& board, std::uint32_t index) {
-  StreamWriter writer =
-      Producer{board.address.data(), {.access = workload.access}}.open_topic(topic);
+  StreamWriter writer = Producer{board.address.data(), {.access = workload.access}}.open_topic(
+      topic, {.exclusive = workload.exclusive});
   // The kernel may otherwise oversleep by 50 microseconds, which would count as latency.
   ::prctl(PR_SET_TIMERSLACK, 1);
   ++board.ready;
@@ -122,6 +145,7 @@ void run_writer(const Workload& workload, Board& board, std::uint32_t index) {
   std::vector<std::future<void>> sources(workload.threads);
   for (std::uint32_t thread = 0; thread < workload.threads; ++thread) {
     sources[thread] = std::async(std::launch::async, [&, thread] {
+      if (workload.spin) keep_to_one_core(workload.readers + index * workload.threads + thread);
       std::this_thread::sleep_until(board.start.load());
       run_source(workload, board, writer, index * workload.threads + thread);
     });
@@ -137,7 +161,8 @@ void run_reader(const Workload& workload, Board& board, std::uint32_t index) {
   const bool times_records = workload.rate > 0 && index == 0;
   mine.first_poll = Clock::now();
   StreamReader reader = Consumer{board.address.data(), {.access = workload.access}}.open_topic(
-      topic, {.group = std::to_string(index)});
+      topic, {.group = std::to_string(index), .spin = workload.spin});
+  if (workload.spin) keep_to_one_core(index);
   ++board.ready;
   while (!reader.ended()) {
     const Records records = reader.poll(1s);

@@ -29,6 +29,8 @@ void check_workload(const Workload& workload) {
   require("the number of readers", workload.readers, 1, max_processes);
   require("the number of threads", workload.threads, 1, 1024);
   require("the duration in seconds", workload.duration / 1s, 0, 86'400);
+  if (workload.exclusive && workload.writers > 1)
+    throw Error{ErrorCode::invalid_argument, "an exclusive writer is the only one"};
   if (workload.replay && workload.rate > 0)
     throw Error{ErrorCode::invalid_argument, "a replay has no rate"};
 }

@@ -29,6 +29,9 @@ struct Workload {
   bool commit_each = false;
   /// Records a second, each committed at once. 0 is as fast as possible.
   std::uint64_t rate = 0;
+  bool exclusive = false;
+  /// Readers spin, and so does a writer that waits for its next record's time.
+  bool spin = false;
   /// The readers start once all is written and out of the page cache, and only they are timed.
   bool replay = false;
 

@@ -50,8 +50,15 @@ BrokerState::BrokerState(const Config& config, EventLoop& loop, Rounds& rounds,
                [this](const Topic& changed) {
                  notifier_.topic_changed(changed);
                  reaper_.wake();
-               }},
+               },
+               [this](Writer& writer) { return leases_.end(writer); }},
       sequencer_{context_, topics_, writers_},
+      leases_{context_,
+              topics_,
+              writers_,
+              sequencer_,
+              [this](const Topic& grown) { flushed(grown); },
+              [this](const Topic& changed) { notifier_.topic_changed(changed); }},
       buffered_{context_, topics_, writers_},
       notifier_{context_},
       reaper_{context_, topics_, writers_},
@@ -63,6 +70,7 @@ BrokerState::BrokerState(const Config& config, EventLoop& loop, Rounds& rounds,
   if (config.catalog_directory != config.data_directory)
     loop.disk().sync_directory(config.catalog_directory);
   buffered_.recover();
+  leases_.end_all();
   catalog_.commit();
   catalog_.limit_cache(config.thresholds.cached_catalog_pages);
   catalog_.reserve_space(config.thresholds.reserved_log_bytes);
@@ -79,8 +87,9 @@ wire::Message BrokerState::handle(ClientId client, wire::Message& request) {
     case Body::CreateTopic:
       return wrap(describe(create_topic(*request.AsCreateTopic())));
     case Body::DescribeTopic:
-      return wrap(describe(topics_.named(request.AsDescribeTopic()->name)));
+      return wrap(describe(leases_.catch_up(topics_.named(request.AsDescribeTopic()->name))));
     case Body::ListTopics:
+      leases_.catch_up_all();
       return wrap(topics_.page(*request.AsListTopics()));
     case Body::WatchTopics:
       watchers_.watch(client, *request.AsWatchTopics());
@@ -92,7 +101,7 @@ wire::Message BrokerState::handle(ClientId client, wire::Message& request) {
       return wrap(describe(altered));
     }
     case Body::CleanTopic: {
-      Topic& cleaned = topic(request.AsCleanTopic()->topic);
+      Topic& cleaned = current_topic(request.AsCleanTopic()->topic);
       raise_floor(cleaned, cleaned.head);
       break;
     }
@@ -101,7 +110,7 @@ wire::Message BrokerState::handle(ClientId client, wire::Message& request) {
       break;
     case Body::RegisterProducer: {
       const auto& producer = *request.AsRegisterProducer();
-      writers_.add(client, topic(producer.topic), WriterId{producer.writer});
+      writers_.add(client, topic(producer.topic), producer);
       break;
     }
     case Body::DeregisterProducer: {
@@ -112,29 +121,35 @@ wire::Message BrokerState::handle(ClientId client, wire::Message& request) {
     }
     case Body::OpenSegment:
       return wrap(open_segment(client, *request.AsOpenSegment()));
+    case Body::TakeLease:
+      return wrap(leases_.grant(client, *request.AsTakeLease()));
     case Body::Notify:
       return wrap(notify(client, *request.AsNotify()));
     case Body::Locate:
-      return wrap(locate(context_, topic(request.AsLocate()->topic), *request.AsLocate()));
+      return wrap(locate(context_, current_topic(request.AsLocate()->topic), *request.AsLocate()));
     case Body::RegisterConsumer:
       return wrap(subscribe(client, *request.AsRegisterConsumer()));
     case Body::DeregisterConsumer:
       unsubscribe(client, request.AsDeregisterConsumer()->subscription);
       break;
     case Body::Fetch:
+      if (const auto key = notifier_.topic_of(client, request.AsFetch()->subscription))
+        leases_.try_to_catch_up(topics_.at(*key));
       notifier_.fetch(client, *request.AsFetch());
       break;
     case Body::Ack:
       ack(client, *request.AsAck());
       break;
     case Body::FindBatches:
-      return wrap(
-          notifier_.find(client, topic(request.AsFindBatches()->topic), *request.AsFindBatches()));
+      return wrap(notifier_.find(client, current_topic(request.AsFindBatches()->topic),
+                                 *request.AsFindBatches()));
     case Body::ListGroups:
       return wrap(positions_.page_after(request.AsListGroups()->after));
     case Body::DescribeGroup:
+      leases_.catch_up_all();
       return wrap(describe_group(request.AsDescribeGroup()->name));
     case Body::ResetGroup:
+      leases_.catch_up_all();
       reset_group(client, *request.AsResetGroup());
       break;
     case Body::DeleteGroup:
@@ -148,6 +163,7 @@ wire::Message BrokerState::handle(ClientId client, wire::Message& request) {
       break;
     }
     case Body::AddPattern:
+      leases_.catch_up_all();
       subscribers_.add_pattern(client, *request.AsAddPattern());
       break;
     case Body::RemovePattern:
@@ -155,6 +171,7 @@ wire::Message BrokerState::handle(ClientId client, wire::Message& request) {
       retention_.changed_all();
       break;
     case Body::TakeSnapshot:
+      leases_.catch_up_all();
       commit();
       snapshots_.take(client, catalog_);
       break;
@@ -180,6 +197,12 @@ wire::CommittedT BrokerState::notify(ClientId client, const wire::NotifyT& reque
   const auto add = [&answer](const std::vector<Offset>& offsets) {
     answer.first_offsets.insert(answer.first_offsets.end(), offsets.begin(), offsets.end());
   };
+  const auto with_limit = [&] {
+    const Topic* const target =
+        request.flushes.empty() ? nullptr : topics_.find(TopicKey{request.flushes[0]->topic});
+    answer.offset_limit = target != nullptr && target->lease != 0 ? target->offset_limit() : 0;
+    return std::move(answer);
+  };
   std::size_t repeats = 0;
   for (const auto& flush : request.flushes) {
     if (const auto offsets = sequencer_.earlier_answer(client, *flush)) {
@@ -187,20 +210,40 @@ wire::CommittedT BrokerState::notify(ClientId client, const wire::NotifyT& reque
       ++repeats;
     }
   }
-  if (repeats > 0 && repeats == request.flushes.size()) return answer;
+  if (repeats > 0 && repeats == request.flushes.size()) return with_limit();
 
+  catch_up_to(request.moves);
   check_whole(client, request);
   const Timestamp now = clock_.for_commit();
   for (const auto& flush : request.flushes) {
     add(sequencer_.commit(client, *flush, now));
-    const Topic& target = topic(flush->topic);
-    if (target.buffered) buffered_.flushed(target);
-    notifier_.topic_changed(target);
-    retention_.changed(target);
+    flushed(topic(flush->topic));
   }
   for (const wire::Move& step : request.moves) move(request.group, step);
-  if (!request.moves.empty()) catalog_.require_sync();
-  return answer;
+  if (!request.moves.empty()) catalog_.require_sync_before_telling();
+  return with_limit();
+}
+
+void BrokerState::flushed(const Topic& topic) {
+  if (topic.buffered) buffered_.flushed(topic);
+  notifier_.topic_changed(topic);
+  retention_.changed(topic);
+}
+
+// A reader may have had records from a writer's tail before the broker has heard of them.
+void BrokerState::catch_up_to(const std::vector<wire::Move>& moves) {
+  for (const wire::Move& step : moves) {
+    Topic* const read = topics_.find(TopicKey{step.topic()});
+    if (read != nullptr && step.partition() < read->partitions() &&
+        step.to() > read->head.ends[step.partition()])
+      leases_.catch_up(*read);
+  }
+}
+
+bool BrokerState::is_buffered(const wire::NotifyT& request) {
+  const Topic* const target =
+      request.flushes.empty() ? nullptr : topics_.find(TopicKey{request.flushes[0]->topic});
+  return target != nullptr && target->buffered;
 }
 
 void BrokerState::check_whole(ClientId client, const wire::NotifyT& request) {
@@ -226,7 +269,7 @@ void BrokerState::move(const std::string& group, const wire::Move& move) {
 
 wire::LocatedT BrokerState::subscribe(ClientId client, const wire::RegisterConsumerT& request) {
   const wire::LocateT& start = required(request.start);
-  const Topic& source = topic(start.topic);
+  const Topic& source = current_topic(start.topic);
   // A stored position comes first, even where the start that is asked for does not exist.
   const bool resumes =
       positions_.is_placed(request.group, source, chosen_partitions(source, start));
@@ -249,6 +292,7 @@ void BrokerState::unsubscribe(ClientId client, std::uint32_t subscription) {
 // Unlike the other requests, an ack stores the positions that it can before it refuses the rest.
 void BrokerState::ack(ClientId client, const wire::AckT& request) {
   for (const wire::Credit& credit : request.credits) notifier_.credit(client, credit);
+  catch_up_to(request.moves);
   MaybeError refusal;
   for (const wire::Move& step : request.moves) {
     try {
@@ -314,6 +358,7 @@ const Topic& BrokerState::create_topic(const wire::CreateTopicT& request) {
 void BrokerState::delete_topic(TopicKey key) {
   const Topic* const doomed = topics_.find(key);
   if (doomed == nullptr) return;
+  writers_.end_lease_of(*doomed);
   notifier_.cancel_topic(*doomed);
   members_.forget_topic(key);
   positions_.forget_topic(key);
@@ -350,8 +395,14 @@ void BrokerState::tick() {
 
 void BrokerState::commit() {
   members_.assign_partitions();
+  // A sync on this thread ends sooner, but would hold up the commits that need none.
+  if (catalog_.revealed_writes() > catalog_.synced_writes()) {
+    buffered_.are_written() ? rare_path<"commit: it is synced in the background">()
+                            : catalog_.require_sync();
+  }
   catalog_.commit();
   buffered_.committed();
+  writers_.committed();
 }
 
 bool BrokerState::notify_readers() { return notifier_.pump(); }
@@ -389,9 +440,10 @@ bool BrokerState::correct_times() {
 }
 
 void BrokerState::close() {
+  leases_.end_all();
   buffered_.sync_all();
   catalog_.require_sync();
-  catalog_.commit();
+  commit();
   // Closing would do this too, but would not say if it failed.
   try {
     catalog_.fold_log();

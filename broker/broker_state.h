@@ -3,6 +3,7 @@
 #include "broker/catalog/snapshots.h"
 #include "broker/directory/ballast.h"
 #include "broker/log/buffered_topics.h"
+#include "broker/log/leases.h"
 #include "broker/log/reaper.h"
 #include "broker/log/retention.h"
 #include "broker/log/sequencer.h"
@@ -23,12 +24,14 @@ class BrokerState {
   /// Returns the answer, or throws the refusal, having changed nothing.
   wire::Message handle(ClientId client, wire::Message& request);
   Catalog& catalog() { return catalog_; }
+  /// Whether a commit that was taken is one that waits for no sync.
+  bool is_buffered(const wire::NotifyT& request);
   /// Fills in what each client writes and reads.
   void describe_clients(wire::StatsT& stats) const;
   void client_gone(ClientId client);
   void tick();
 
-  /// Makes this round's changes as durable as they must be before anyone hears of them.
+  /// Commits this round's changes. Those that are not durable yet hold back what reveals them.
   void commit();
   // These may only see what is committed. They return whether they need another round.
   bool notify_readers();
@@ -38,6 +41,8 @@ class BrokerState {
 
  private:
   wire::CommittedT notify(ClientId client, const wire::NotifyT& request);
+  void flushed(const Topic& topic);
+  void catch_up_to(const std::vector<wire::Move>& moves);
   void sync_in_background();
   bool correct_times();
   void check_whole(ClientId client, const wire::NotifyT& request);
@@ -57,6 +62,8 @@ class BrokerState {
   const Topic& create_topic(const wire::CreateTopicT& request);
   void delete_topic(TopicKey key);
   Topic& topic(std::uint64_t key) { return topics_.at(TopicKey{key}); }
+  /// For a request that depends on the topic's end.
+  Topic& current_topic(std::uint64_t key) { return leases_.catch_up(topic(key)); }
 
   const Ballast& ballast_;
   Catalog catalog_;
@@ -65,6 +72,7 @@ class BrokerState {
   Topics topics_;
   Writers writers_;
   Sequencer sequencer_;
+  Leases leases_;
   BufferedTopics buffered_;
   Notifier notifier_;
   GroupPositions positions_{context_, topics_};

@@ -84,44 +84,33 @@ void CommitLoop::finish_round() {
   bool more = false;
   guard([&] {
     state_->commit();
-    release_all_synced(state_->catalog().synced_writes());
     more = state_->notify_readers();
-    send_pending();
-    meters_.commits_answered(loop_.now());
+    send_ready();
     more = state_->do_chores() || more;
-    send_pending();
+    send_ready();
   });
   if (more) work([] {});
 }
 
-void CommitLoop::release_synced(ClientId client, std::uint64_t writes) {
-  std::deque<AwaitingSync>& answers = awaiting_sync_[client];
-  for (; !answers.empty() && answers.front().writes <= writes; answers.pop_front()) {
-    pending_[client].frames += answers.front().frame;
-    pending_[client].writers.push_back(answers.front().request);
-  }
-  if (answers.empty()) awaiting_sync_.erase(client);
-}
-
-void CommitLoop::release_all_synced(std::uint64_t writes) {
-  for (auto next = awaiting_sync_.begin(); next != awaiting_sync_.end();)
-    release_synced((next++)->first, writes);
-}
-
-// Readers first: they have further to go, and each send takes the time to wake a process.
-void CommitLoop::send_pending() {
-  const auto all = std::exchange(pending_, {});
-  for (const bool pushes : {true, false}) {
-    for (const auto& [client, held] : all) {
-      if (held.has_push == pushes) sessions_.send(client, held.frames);
-    }
-  }
+void CommitLoop::send_ready() {
+  for (const Instant arrival : outbox_.send_ready(state_->catalog().synced_writes()))
+    meters_.commit_answered(loop_.now() - arrival);
 }
 
 void CommitLoop::push(ClientId client, wire::Message message) {
-  if (!is_connected(client) || !sessions_.has_room(client, pending_[client].frames.size())) return;
-  pending_[client].frames += wire::encode(0, std::move(message));
-  pending_[client].has_push = true;
+  // Recovery seals segments before anyone is connected.
+  if (!is_connected(client)) return;
+  outbox_.add(client, {.bytes = wire::encode(0, std::move(message)),
+                       .needs = state_->catalog().revealed_writes(),
+                       .is_push = true});
+}
+
+void CommitLoop::announce(ClientId client, const Topic& topic, wire::NotificationsT batches) {
+  outbox_.add(client, {.bytes = wire::encode(0, wire::wrap(std::move(batches))),
+                       .needs = topic.buffered ? 0 : state_->catalog().revealed_writes(),
+                       .may_pass = true,
+                       .may_be_passed = true,
+                       .is_push = true});
 }
 
 DiskDone CommitLoop::in_round(DiskDone done) {
@@ -166,10 +155,7 @@ wire::StatsT CommitLoop::stats() const {
 
 wire::Message CommitLoop::answer_to(ClientId client, wire::Message& request) try {
   if (request.AsGetStats() != nullptr) return wire::wrap(stats());
-  const Instant arrival = loop_.now();
-  wire::Message answer = state_->handle(client, request);
-  if (request.AsNotify() != nullptr) meters_.commit_arrived(arrival);
-  return answer;
+  return state_->handle(client, request);
 } catch (const Error& error) {
   // Asking after a topic or a group is how clients learn that there is none.
   if (error.code() != ErrorCode::unknown_topic && error.code() != ErrorCode::unknown_group)
@@ -177,38 +163,47 @@ wire::Message CommitLoop::answer_to(ClientId client, wire::Message& request) try
   return wire::wrap(to_wire(error));
 }
 
+Outbox::Frame CommitLoop::frame_for(ClientId client, wire::EnvelopeT& request) {
+  const Catalog& catalog = state_->catalog();
+  const std::uint64_t writes = catalog.writes();
+  const Instant arrival = loop_.now();
+  wire::Message answer = answer_to(client, request.body);
+  Outbox::Frame frame{.needs = catalog.revealed_writes(),
+                      .writing_request = catalog.writes() > writes ? request.request : 0};
+  if (answer.AsCommitted() != nullptr) {
+    frame.commit_arrival = arrival;
+    frame.may_be_passed = true;
+    frame.may_pass = state_->is_buffered(*request.body.AsNotify());
+    if (frame.may_pass) frame.needs = 0;
+  } else if (request.body.AsAck() != nullptr && catalog.awaited_writes() > writes) {
+    frame.needs = catalog.writes();
+    frame.may_be_passed = true;
+  }
+  if (request.request == 0) return frame;
+  frame.bytes = wire::encode(request.request, std::move(answer));
+  if (frame.bytes.size() > wire::max_frame_bytes) {
+    const Error too_large{ErrorCode::limit_exceeded,
+                          "the answer is over the limit of 16 MiB for a message"};
+    frame.bytes = wire::encode(request.request, wire::wrap(to_wire(too_large)));
+  }
+  return frame;
+}
+
 void CommitLoop::on_request(ClientId client, wire::EnvelopeT& request) {
   work([&] {
-    // Listed first, because a failure of the catalog leaves this function at once.
-    if (request.request != 0) pending_[client].writers.push_back(request.request);
-    Catalog& catalog = state_->catalog();
-    const std::uint64_t writes = catalog.writes();
-    wire::Message answer = answer_to(client, request.body);
-    if (request.request == 0) return;
-    const bool late = request.body.AsAck() != nullptr && catalog.awaited_writes() > writes;
-    if (late || catalog.writes() == writes) pending_[client].writers.pop_back();
-    std::string frame = wire::encode(request.request, std::move(answer));
-    if (frame.size() > wire::max_frame_bytes) {
-      const Error too_large{ErrorCode::limit_exceeded,
-                            "the answer is over the limit of 16 MiB for a message"};
-      frame = wire::encode(request.request, wire::wrap(to_wire(too_large)));
+    try {
+      Outbox::Frame frame = frame_for(client, request);
+      if (request.request != 0) outbox_.add(client, std::move(frame));
+    } catch (...) {
+      // The catalog has failed, and this request is to hear of it.
+      outbox_.add(client, {.writing_request = request.request});
+      throw;
     }
-    if (!sessions_.has_room(client, pending_[client].frames.size())) return;
-    if (late)
-      return awaiting_sync_[client].push_back(
-          {request.request, std::move(frame), catalog.writes()});
-    if (awaiting_sync_.contains(client)) {
-      // A client's answers keep their order.
-      catalog.require_sync();
-      release_synced(client, catalog.writes());
-    }
-    pending_[client].frames += frame;
   });
 }
 
 void CommitLoop::on_client_gone(ClientId client) {
-  pending_.erase(client);
-  awaiting_sync_.erase(client);
+  outbox_.forget(client);
   relay_.permits().leave(client);
   clients_.erase(client);
   work([&] { state_->client_gone(client); });
@@ -220,20 +215,12 @@ void CommitLoop::on_client_gone(ClientId client) {
 void CommitLoop::fail(const Error& error) {
   rare_path<"catalog: it fails, and is opened anew">();
   log(LogLevel::error, "{}", error.what());
-  const wire::FailureT failure = to_wire(with_outcome(error, Outcome::unknown));
-  release_all_synced(UINT64_MAX);
-  for (auto& [client, held] : pending_) {
-    held.frames.clear();
-    // With the ballast gone there is room for what just failed, so its client simply sends it
-    // again.
-    if (error.code() == ErrorCode::disk_full && !ballast_.shortage()) {
-      rare_path<"catalog: the ballast makes room">();
-      continue;
-    }
-    for (const std::uint64_t request : held.writers)
-      held.frames += wire::encode(request, wire::wrap(failure));
+  // With the ballast gone there is room for what just failed, so its client simply sends it again.
+  if (error.code() == ErrorCode::disk_full && !ballast_.shortage()) {
+    rare_path<"catalog: the ballast makes room">();
+    outbox_.clear();
   }
-  send_pending();
+  outbox_.fail(to_wire(with_outcome(error, Outcome::unknown)));
   sessions_.close_all();
   relay_.permits().clear();
   clients_.clear();
@@ -260,8 +247,7 @@ void CommitLoop::stop() {
   guard([this] {
     state_->catalog().require_sync();
     state_->commit();
-    release_all_synced(UINT64_MAX);
-    send_pending();
+    send_ready();
     state_->close();
   });
   sessions_.close_all();

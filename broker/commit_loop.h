@@ -1,12 +1,11 @@
 #pragma once
 
-#include <deque>
 #include <map>
 
 #include "broker/directory/ballast.h"
 #include "broker/log/context.h"
 #include "broker/meters.h"
-#include "broker/net/sessions.h"
+#include "broker/net/outbox.h"
 
 namespace runnel::broker {
 
@@ -28,20 +27,8 @@ class CommitLoop final : private Rounds, private Sessions::Handler {
   void stop();
 
  private:
-  struct PendingFrames {
-    std::string frames;
-    /// The requests that wrote to the catalog.
-    std::vector<std::uint64_t> writers;
-    bool has_push = false;
-  };
-  /// An answer that waits for a sync in the background, while notifications go on.
-  struct AwaitingSync {
-    std::uint64_t request = 0;
-    std::string frame;
-    std::uint64_t writes = 0;
-  };
-
   void push(ClientId client, wire::Message message) override;
+  void announce(ClientId client, const Topic& topic, wire::NotificationsT batches) override;
   DiskDone in_round(DiskDone done) override;
   [[nodiscard]] bool is_connected(ClientId client) const override;
   void on_request(ClientId client, wire::EnvelopeT& request) override;
@@ -51,14 +38,12 @@ class CommitLoop final : private Rounds, private Sessions::Handler {
 
   [[nodiscard]] wire::StatsT stats() const;
   wire::Message answer_to(ClientId client, wire::Message& request);
+  Outbox::Frame frame_for(ClientId client, wire::EnvelopeT& request);
   void open_state();
   void work(const Task& task);
   void guard(const Task& task);
   void finish_round();
-  /// Moves to the held frames those late answers that `writes` cover.
-  void release_synced(ClientId client, std::uint64_t writes);
-  void release_all_synced(std::uint64_t writes);
-  void send_pending();
+  void send_ready();
   void fail(const Error& error);
   void tick();
 
@@ -66,13 +51,12 @@ class CommitLoop final : private Rounds, private Sessions::Handler {
   EventLoop& loop_;
   Relay& relay_;
   Sessions sessions_;
+  Outbox outbox_{sessions_};
   Ballast ballast_;
   CatalogDamage damage_;
   std::shared_ptr<BrokerState> state_;
   /// Why there is no store.
   MaybeError outage_;
-  std::map<ClientId, PendingFrames> pending_;
-  std::map<ClientId, std::deque<AwaitingSync>> awaiting_sync_;
   std::map<ClientId, wire::ClientStateT> clients_;
   Meters meters_;
   bool round_open_ = false;

@@ -14,28 +14,19 @@ class Meters {
  public:
   Meters() { stats_.commits_by_time.resize(commit_time_bounds.size() + 1); }
 
-  void commit_arrived(Instant now) { arrivals_.push_back(now); }
-  void commits_answered(Instant now) {
-    for (const Instant arrival : arrivals_) {
-      const Duration time = now - arrival;
-      ++stats_.commits_by_time[std::lower_bound(commit_time_bounds.begin(),
-                                                commit_time_bounds.end(), time) -
-                               commit_time_bounds.begin()];
-      stats_.commit_time_ns += time.count();
-    }
-    arrivals_.clear();
+  void commit_answered(Duration time) {
+    ++stats_.commits_by_time[std::lower_bound(commit_time_bounds.begin(), commit_time_bounds.end(),
+                                              time) -
+                             commit_time_bounds.begin()];
+    stats_.commit_time_ns += time.count();
   }
   void request_refused() { ++stats_.refused_requests; }
-  void catalog_failed() {
-    ++stats_.catalog_failures;
-    arrivals_.clear();
-  }
+  void catalog_failed() { ++stats_.catalog_failures; }
 
   [[nodiscard]] wire::StatsT report() const { return stats_; }
 
  private:
   wire::StatsT stats_;
-  std::vector<Instant> arrivals_;
 };
 
 }  // namespace runnel::broker

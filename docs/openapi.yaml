@@ -129,6 +129,7 @@ paths:
           content: {application/json: {schema: {type: object, properties: {records: {type: array, items: {$ref: "#/components/schemas/Place"}}}}}}
         "400": {$ref: "#/components/responses/Invalid"}
         "401": {$ref: "#/components/responses/Unauthorized"}
+        "409": {$ref: "#/components/responses/Conflict"}
         "413": {$ref: "#/components/responses/TooLarge"}
         "429": {$ref: "#/components/responses/AtLimit"}
         "507": {$ref: "#/components/responses/DiskFull"}
@@ -404,7 +405,7 @@ components:
       description: There is no such topic, group or queue
       content: {application/json: {schema: {$ref: "#/components/schemas/Error"}}}
     Conflict:
-      description: It contradicts the topic's settings, or the group has members
+      description: It contradicts the topic's settings, the topic has an exclusive writer, or the group has members
       content: {application/json: {schema: {$ref: "#/components/schemas/Error"}}}
     TooLarge:
       description: The body is over a limit

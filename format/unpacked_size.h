@@ -21,7 +21,7 @@ class UnpackedSize {
                   DescribeGroup, ResetGroup, DeleteGroup, TakeSnapshot, ReadSnapshot, SnapshotPart,
                   WriteSegment, SyncSegment, ReadSegment, Transferred, ReleaseSegment, CloseSegment,
                   WatchTopics, ClaimSubscriber, Patterns, AddPattern, RemovePattern, GetStats,
-                  Stats, FindBatches>(envelope);
+                  Stats, FindBatches, Fenced, TakeLease, Lease, LeaseHolder>(envelope);
   }
 
  private:

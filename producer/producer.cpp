@@ -22,23 +22,23 @@ KnownTopic create_for_writer(Client& client, std::string_view name, const Writer
   }
 }
 
+std::shared_ptr<Client> connect(std::string_view broker, const ClientOptions& options) {
+  // Ahead of the client's thread, which would make it slow.
+  std::ignore = OwnerGate::is_available();
+  return std::make_shared<Client>(broker, options);
+}
+
 }  // namespace
 
-PartialWrite::PartialWrite(const Error& cause, std::size_t taken, std::size_t given)
-    : Error{cause.code(),
-            fmt::format("{} (the first {} of the {} records were taken)", cause.what(), taken,
-                        given),
-            Outcome::unknown},
-      taken_{taken} {}
-
 Producer::Producer(std::string_view broker, const ClientOptions& options)
-    : client_{std::make_shared<Client>(broker, options)},
+    : client_{connect(broker, options)},
       publisher_{std::make_shared<producer::Publisher>(client_, producer::WriterCache::Options{})} {
 }
 
 StreamWriter Producer::open_writer(const std::shared_ptr<Client>& client, KnownTopic topic,
                                    const WriterOptions& options) {
-  const producer::WriterIdentity identity = producer::register_writer(*client, std::move(topic));
+  const producer::WriterIdentity identity =
+      producer::register_writer(*client, std::move(topic), options);
   std::shared_ptr<producer::FlushCommitter> committer;
   client->loop().run([&] {
     committer =
@@ -64,6 +64,8 @@ AtomicWriter Producer::open_atomic(const std::vector<std::string>& topics,
     throw make_error(ErrorCode::invalid_argument,
                      "an atomic commit covers at most {} durable topics", max_atomic_topics);
   }
+  if (options.exclusive || options.take_over)
+    throw Error{ErrorCode::invalid_argument, "an atomic writer cannot be exclusive"};
   WriterOptions durable = options;
   durable.durability = Durability::durable;
   std::vector<KnownTopic> known;

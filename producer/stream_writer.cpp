@@ -8,6 +8,30 @@ namespace runnel {
 
 using producer::WhenFull;
 
+namespace {
+
+std::size_t write_counting(producer::WriteBuffer& buffer, std::span<const Record> records,
+                           WhenFull when_full) {
+  std::span<const Record> left = records;
+  try {
+    buffer.write_many(left, when_full);
+  } catch (const Error& error) {
+    if (left.size() == records.size()) throw;
+    throw PartialWrite{error, records.size() - left.size(), records.size()};
+  }
+  return records.size() - left.size();
+}
+
+}  // namespace
+
+PartialWrite::PartialWrite(const Error& cause, std::size_t taken, std::size_t given)
+    : Error{cause.code(),
+            fmt::format("{} (the first {} of the {} records were taken)", cause.what(), taken,
+                        given),
+            Outcome::unknown},
+      cause_{cause},
+      taken_{taken} {}
+
 Claim::Claim(Claim&& other) noexcept
     : write_buffer_{std::exchange(other.write_buffer_, nullptr)},
       value_{std::exchange(other.value_, {})} {}
@@ -68,6 +92,14 @@ bool StreamWriter::try_write_record(const Record& record) {
   return write_buffer().write(record, WhenFull::refuse);
 }
 
+void StreamWriter::write_records(std::span<const Record> records) {
+  write_counting(write_buffer(), records, WhenFull::wait);
+}
+
+std::size_t StreamWriter::try_write_records(std::span<const Record> records) {
+  return write_counting(write_buffer(), records, WhenFull::refuse);
+}
+
 std::future<RecordPosition> StreamWriter::write_tracked(const Record& record) {
   return write_buffer().write_tracked(record, false);
 }
@@ -82,12 +114,16 @@ std::optional<Claim> StreamWriter::try_claim(std::size_t bytes, const Record& me
   return Claim{write_buffer(), *value};
 }
 
-std::shared_future<void> StreamWriter::commit_async() { return write_buffer().commit(); }
+std::shared_future<void> StreamWriter::commit_async() {
+  return write_buffer().commit(Lending::briefly);
+}
 
 void StreamWriter::commit() { std::ignore = commit_for(std::chrono::nanoseconds::max()); }
 
 bool StreamWriter::commit_for(std::chrono::nanoseconds timeout) {
-  const std::shared_future<void> done = commit_async();
+  // No time-out could end a sync.
+  const std::shared_future<void> done = write_buffer().commit(
+      timeout == std::chrono::nanoseconds::max() ? Lending::for_one_sync : Lending::briefly);
   if (done.wait_until(deadline_after(timeout)) != std::future_status::ready) return false;
   try {
     done.get();

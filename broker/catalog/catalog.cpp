@@ -51,6 +51,7 @@ constexpr const char* to_version_2 = R"sql(
   CREATE TABLE host(only INTEGER PRIMARY KEY CHECK (only = 0), witness, leap_from, leap_to);
   INSERT INTO host VALUES (0, 0, 0, 0);
   ALTER TABLE receipts ADD COLUMN fingerprint DEFAULT 0;
+  ALTER TABLE writers ADD COLUMN role DEFAULT 0;
   ALTER TABLE segments ADD COLUMN deleted_up_to DEFAULT 0;
   ALTER TABLE slots ADD COLUMN missed DEFAULT 0;
   ALTER TABLE patterns ADD COLUMN shared DEFAULT 0;
@@ -352,14 +353,15 @@ std::vector<Writer> Catalog::writers() {
       "writers");
   while (rows.step()) {
     Writer& writer = writers.emplace_back();
-    rows.read(writer.id, writer.topic, writer.client, writer.lost_at, writer.next_sequence);
+    rows.read(writer.id, writer.topic, writer.client, writer.lost_at, writer.role,
+              writer.next_sequence);
   }
   return writers;
 }
 
 void Catalog::save_writer(const Writer& writer) {
-  write("REPLACE INTO writers VALUES (?, ?, ?, ?)", writer.id, writer.topic, writer.client,
-        writer.lost_at);
+  write("REPLACE INTO writers VALUES (?, ?, ?, ?, ?)", writer.id, writer.topic, writer.client,
+        writer.lost_at, writer.role);
 }
 
 void Catalog::forget_writer(WriterId writer) {
@@ -416,12 +418,22 @@ std::vector<std::pair<SegmentId, FilePosition>> Catalog::committed_ends(TopicKey
       topic);
 }
 
-std::vector<Catalog::Tail> Catalog::durable_tails() {
-  std::vector<Tail> tails;
-  Query rows = database_.query(
+std::vector<Catalog::Tail> Catalog::durable_tails() { return tails("NOT buffered"); }
+
+std::vector<Catalog::Tail> Catalog::leased_tails() {
+  if (version_ < 2) return {};
+  return tails(fmt::format("writer IN (SELECT id FROM writers WHERE role = {})",
+                           raw(WriterRole::lease_holder)));
+}
+
+std::vector<Catalog::Tail> Catalog::tails(std::string_view condition) {
+  const std::string sql = fmt::format(
       "SELECT topics.id, segments.id, end_position, "
       "ifnull((SELECT max(sequence) FROM receipts WHERE receipts.writer = segments.writer), 0) "
-      "FROM segments JOIN topics ON key = topic WHERE state = 'open' AND NOT buffered");
+      "FROM segments JOIN topics ON key = topic WHERE state = 'open' AND {}",
+      condition);
+  std::vector<Tail> tails;
+  Query rows = database_.query(made_sql_.insert(sql).first->c_str());
   while (rows.step()) {
     Tail& tail = tails.emplace_back();
     rows.read(tail.topic, tail.segment, tail.end, tail.last_sequence);

@@ -25,6 +25,10 @@ class Catalog {
 
   /// Makes the next commit() sync.
   void require_sync() { needs_sync_ = true; }
+  /// The writes so far must be synced before anyone hears of them, by commit() or in the
+  /// background.
+  void require_sync_before_telling() { revealed_writes_ = awaited_writes_ = writes_; }
+  [[nodiscard]] std::uint64_t revealed_writes() const { return revealed_writes_; }
   void commit();
   /// Commits what has gathered, and leaves its sync to commit().
   void end_transaction();
@@ -126,6 +130,8 @@ class Catalog {
   };
   /// The open segments of durable topics.
   std::vector<Tail> durable_tails();
+  /// Those that may have commits past their end, made under a lease.
+  std::vector<Tail> leased_tails();
   /// Unsynced.
   void extend_segment(const OpenSegment& segment, FlushIndex flush);
   /// The open segments that have a flush below the topic's floor.
@@ -160,6 +166,7 @@ class Catalog {
 
  private:
   void prepare_schema();
+  std::vector<Tail> tails(std::string_view condition);
   bool has_topic_column(const char* name);
 
   void begin_write() {
@@ -205,6 +212,7 @@ class Catalog {
   std::uint64_t writes_ = 0;
   std::uint64_t synced_writes_ = 0;
   std::uint64_t awaited_writes_ = 0;
+  std::uint64_t revealed_writes_ = 0;
   bool needs_sync_ = false;
 };
 

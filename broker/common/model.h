@@ -75,19 +75,29 @@ struct Topic : TopicRules {
   // Derived at start-up, not stored.
   LogPoint head;
   std::uint32_t open_writers = 0;
+  std::optional<WriterId> exclusive_writer;
+  /// Tells one lease of that writer from the next. 0 while it has none.
+  std::uint64_t lease = 0;
   bool has_directory = false;
 
+  /// No lease may give out an offset from here on.
+  [[nodiscard]] Offset offset_limit() const { return buffered ? reserved : UINT64_MAX; }
   [[nodiscard]] std::uint32_t partitions() const {
     return static_cast<std::uint32_t>(floor.ends.size());
   }
 };
 
+/// The values are stored. A lease holder is exclusive, and may have committed flushes that the
+/// catalog does not have yet.
+enum class WriterRole : std::uint8_t { shared, exclusive, fenced, lease_holder };
+
 struct Writer {
   WriterId id{};
   TopicKey topic{};
   ClientId client{};
-  /// When it was given up on, or the epoch while it counts as open.
+  /// When it was given up on or fenced, or the epoch while it counts as open.
   Timestamp lost_at{};
+  WriterRole role = WriterRole::shared;
   std::uint64_t next_sequence = 1;
   std::set<SegmentId> open_segments;
 
@@ -97,7 +107,7 @@ struct Writer {
 /// How a flush was answered.
 struct Receipt {
   std::vector<Offset> offsets;
-  /// Of the place of the flush's bytes. Receipts of format 1 have 0.
+  /// Of the place of the flush's bytes. Receipts of format 1 have 0, and those under a lease.
   std::uint64_t fingerprint = 0;
 };
 

@@ -5,6 +5,7 @@
 #include "broker/common/limits.h"
 #include "stream/base/logging.h"
 #include "stream/base/random.h"
+#include "stream/io/lease_tail.h"
 #include "stream/io/segment_reader.h"
 #include "stream/io/segments.h"
 
@@ -28,11 +29,12 @@ void BufferedTopics::recover() {
   const bool commits_may_be_lost = !witness_agrees();
   for (auto& [key, topic] : topics_.all()) {
     if (!topic.buffered) continue;
+    const bool lease_is_in_doubt = topic.lease != 0 && !lease_holder_lives(topic);
     // A writer on another host outlives the page cache, and may yet announce bytes that are gone.
     if (topic.reserved != 0 || topic.open_writers > 0) {
       for (const SegmentId segment : context_.catalog.segments_of(key)) writers_.seal(segment);
     }
-    drop_what_was_lost(topic, commits_may_be_lost && topic.reserved != 0);
+    drop_what_was_lost(topic, (commits_may_be_lost || lease_is_in_doubt) && topic.reserved != 0);
     if (topic.reserved != 0) at_risk_.insert(key);
   }
   if (!commits_may_be_lost) return;
@@ -40,6 +42,13 @@ void BufferedTopics::recover() {
   witness.id = random_id();
   witness.note({});
   context_.catalog.set_witness(witness.id);
+}
+
+// No witness sees the commits under a lease. But no page cache is lost while their writer listens.
+bool BufferedTopics::lease_holder_lives(const Topic& topic) const {
+  return context_.loop.ask_for_view(
+      lease_path(context_.config.data_directory, topic.id, topic.exclusive_writer.value()),
+      [](const auto&) {});
 }
 
 bool BufferedTopics::witness_agrees() {
@@ -203,7 +212,7 @@ void BufferedTopics::sync_all() {
       if (running_ > 0) writers_.seal(segment);
     }
     topic->synced = topic->head.flush;
-    topic->reserved = 0;
+    if (topic->lease == 0) topic->reserved = 0;
     context_.catalog.save_topic(*topic);
   }
 }

@@ -20,6 +20,8 @@ class BufferedTopics {
   void deleting(const Topic& topic);
   /// The round is committed, and nobody has heard of it yet.
   void committed();
+  /// Whether any has a writer that has committed, or had one a moment ago.
+  [[nodiscard]] bool are_written() const { return !at_risk_.empty(); }
   void tick();
   /// For a clean stop. Blocks.
   void sync_all();
@@ -33,6 +35,7 @@ class BufferedTopics {
   };
 
   void note_unverified(const Topic& topic);
+  [[nodiscard]] bool lease_holder_lives(const Topic& topic) const;
   [[nodiscard]] bool witness_agrees();
   void drop_what_was_lost(Topic& topic, bool commits_may_be_lost);
   std::vector<StoredFlush> find_lost_flushes(const Topic& topic);

@@ -18,6 +18,8 @@ class Rounds {
 
   /// Sends `message` once this round has committed.
   virtual void push(ClientId client, wire::Message message) = 0;
+  /// The same for a reader's notifications. Those of a buffered topic wait for no other's sync.
+  virtual void announce(ClientId client, const Topic& topic, wire::NotificationsT batches) = 0;
   /// Makes `done` part of a round when the disk calls it, or drops it if the store was reopened.
   virtual DiskDone in_round(DiskDone done) = 0;
   [[nodiscard]] virtual bool is_connected(ClientId client) const = 0;

@@ -14,8 +14,11 @@ Error refusal(fmt::format_string<Args...> why, Args&&... args) {
                     fmt::format(why, std::forward<Args>(args)...));
 }
 
-void check_extents(const Topic& topic, const std::vector<wire::Extent>& extents, FilePosition end) {
+void check_extents(const Topic& topic, const std::vector<wire::Extent>& extents, FilePosition end,
+                   bool may_skip) {
   if (extents.empty()) throw refusal("it lists no batch");
+  const FilePosition start{extents[0].file_offset()};
+  if (start == format::next_block(end) || (may_skip && start > end)) end = start;
   std::uint32_t least_partition = 0;
   for (const wire::Extent& listed : extents) {
     const format::Extent extent = from_wire(listed);
@@ -86,17 +89,21 @@ void Sequencer::check(ClientId client, const wire::FlushT& flush) {
     throw make_error(ErrorCode::segment_sealed, "segment {} takes no more flushes", flush.segment);
   }
   if (segment->writer != writer.id) throw refusal("segment {} is another writer's", flush.segment);
-  check_extents(topic, flush.extents, segment->end);
+  // An exclusive writer may have written flushes again that were taken in from an earlier segment.
+  check_extents(topic, flush.extents, segment->end, writer.role != WriterRole::shared);
   // What another host has written may not show here yet.
   if (!context_.config.shared_file_system || context_.permits.is_relayed(client))
     check_written(topic, segment->id, from_wire(flush.extents.back()));
 }
 
-void Sequencer::check_written(const Topic& topic, SegmentId segment,
-                              const format::Extent& last) const {
+void Sequencer::check_written(const Topic& topic, SegmentId segment, const format::Extent& last) {
   Disk& disk = context_.loop.disk();
-  const auto file = disk.open(context_.path_of(topic, segment));
-  if (file && !file->read_now(last.file_offset + (last.num_bytes - 1), 1).empty()) return;
+  auto& [id, file] = last_checked_;
+  if (std::exchange(id, segment) != segment || !file) {
+    file.reset();
+    file = disk.open(context_.path_of(topic, segment));
+  }
+  if (file && file->size_now() >= raw(last.file_offset) + last.num_bytes) return;
   require_mounted(disk, context_.config.data_directory);
   throw refusal("segment {} does not have the bytes that it lists", raw(segment));
 }
@@ -123,7 +130,8 @@ std::vector<Offset> Sequencer::commit(ClientId client, const wire::FlushT& flush
   Catalog& catalog = context_.catalog;
   catalog.add_flush(topic.key, stored);
   catalog.extend_segment(segment, stored.index);
-  catalog.add_receipt(writer.id, flush.sequence, {offsets, fingerprint_of(flush)},
+  const bool may_move = writer.role == WriterRole::lease_holder;
+  catalog.add_receipt(writer.id, flush.sequence, {offsets, may_move ? 0 : fingerprint_of(flush)},
                       flush.answered_sequence);
   if (topic.head.flush % context_.thresholds.flushes_per_checkpoint == 0)
     catalog.add_checkpoint(topic.key, topic.head);
@@ -131,10 +139,9 @@ std::vector<Offset> Sequencer::commit(ClientId client, const wire::FlushT& flush
     reserve_offsets(topic, highest);
     require(highest <= topic.reserved, "a buffered topic's offsets are reserved");
   } else {
-    catalog.require_sync();
+    catalog.require_sync_before_telling();
   }
-  // A writer never goes back to an earlier segment.
-  while (*writer.open_segments.begin() != segment.id) writers_.seal(*writer.open_segments.begin());
+  writers_.seal_before(writer, segment.id);
   return offsets;
 } catch (const CatalogFailure& failure) {
   // Each retry would cost all clients their connections again.
@@ -144,6 +151,7 @@ std::vector<Offset> Sequencer::commit(ClientId client, const wire::FlushT& flush
 }
 
 void Sequencer::tick() {
+  last_checked_ = {};
   const Timestamp now = context_.clock.for_commit();
   if (latest_ <= now + CommitClock::tolerance) return;
   latest_ = now;

@@ -23,12 +23,14 @@ class Sequencer {
   Topic* correct_times();
 
  private:
-  void check_written(const Topic& topic, SegmentId segment, const format::Extent& last) const;
+  void check_written(const Topic& topic, SegmentId segment, const format::Extent& last);
   void reserve_offsets(Topic& topic, Offset needed);
 
   Context& context_;
   Topics& topics_;
   Writers& writers_;
+  /// Kept open until the next tick.
+  std::pair<SegmentId, std::shared_ptr<File>> last_checked_;
   Timestamp latest_{};
   std::set<TopicKey> ahead_;
 };

@@ -1,7 +1,9 @@
 #include "broker/log/writers.h"
 
 #include "broker/common/limits.h"
+#include "broker/log/sealing.h"
 #include "stream/base/logging.h"
+#include "stream/io/lease_tail.h"
 
 namespace runnel::broker {
 namespace {
@@ -9,15 +11,29 @@ namespace {
 // A writer has a segment for each unanswered flush at most, and abandons some when its disk fails.
 constexpr std::size_t max_open_segments = 4 * wire::max_unanswered_flushes;
 
+// A writer may have offered its tail again after its last lease.
+void remove_lease_name(Disk& disk, const std::filesystem::path& path) try {
+  disk.remove_now(path);
+} catch (const Error& error) {
+  log(LogLevel::info, "{}", error.what());
+}
+
 }  // namespace
 
-Writers::Writers(Context& context, Topics& topics, std::function<void(Topic&)> changed)
-    : context_{context}, topics_{topics}, changed_{std::move(changed)} {
+Writers::Writers(Context& context, Topics& topics, std::function<void(Topic&)> changed,
+                 std::function<MaybeError(Writer&)> end_lease)
+    : context_{context},
+      topics_{topics},
+      changed_{std::move(changed)},
+      end_lease_{std::move(end_lease)} {
   for (const Writer& writer : context_.catalog.writers()) {
     writers_[writer.id] = writer;
     Topic* const topic = topics_.find(writer.topic);
     if (writer.lost()) lost_.emplace(writer.lost_at, writer.id);
     if (!writer.lost() && topic != nullptr) ++topic->open_writers;
+    if ((writer.role == WriterRole::exclusive || writer.role == WriterRole::lease_holder) &&
+        topic != nullptr)
+      topic->exclusive_writer = writer.id;
   }
   for (const OpenSegment& segment : context_.catalog.open_segments()) {
     segments_[segment.id] = segment;
@@ -25,22 +41,71 @@ Writers::Writers(Context& context, Topics& topics, std::function<void(Topic&)> c
   }
 }
 
-void Writers::add(ClientId client, Topic& topic, WriterId id) {
+void Writers::add(ClientId client, Topic& topic, const wire::RegisterProducerT& request) {
+  const WriterId id{request.writer};
   if (writers_.contains(id)) {
     at(client, topic.key, id);
     return;
   }
+  const bool exclusive = request.exclusive || request.take_over;
+  if (!request.take_over) refuse_rival(topic, exclusive);
+  end_lease_of(topic);
   if (writers_.size() >= context_.thresholds.writers && !lost_.empty()) {
     rare_path<"writers: a dead one makes room">();
     forget(writers_.at(lost_.begin()->second));
   }
   limits::check("writers", writers_.size() + 1, context_.thresholds.writers);
-  context_.catalog.save_writer(writers_[id] = {.id = id, .topic = topic.key, .client = client});
+  // Also those that were given up on, which could otherwise come back.
+  if (topic.exclusive_writer) fence(topic, writers_.at(*topic.exclusive_writer));
+  if (exclusive) {
+    for (auto& [other, writer] : writers_) {
+      if (writer.topic == topic.key && writer.role != WriterRole::fenced) fence(topic, writer);
+    }
+    topic.exclusive_writer = id;
+  }
+  const WriterRole role = exclusive ? WriterRole::exclusive : WriterRole::shared;
+  context_.catalog.save_writer(
+      writers_[id] = {.id = id, .topic = topic.key, .client = client, .role = role});
   if (topic.open_writers++ == 0 && (!topic.had_writer || topic.lost_writers > 0)) {
     topic.had_writer = true;
     topic.lost_writers = 0;
     context_.catalog.save_topic(topic);
   }
+}
+
+void Writers::end_lease_of(const Topic& topic) {
+  if (!topic.exclusive_writer) return;
+  if (const MaybeError failure = end_lease_(writers_.at(*topic.exclusive_writer)))
+    throw Error{*failure};
+}
+
+void Writers::refuse_rival(const Topic& topic, bool exclusive) const {
+  if (topic.exclusive_writer && !writers_.at(*topic.exclusive_writer).lost()) {
+    rare_path<"writers: an exclusive one keeps another out">();
+    throw make_error(ErrorCode::conflict,
+                     "topic {} has an exclusive writer: close that one, or take over from it",
+                     quote(topic.name));
+  }
+  if (exclusive && topic.open_writers > 0) {
+    throw make_error(ErrorCode::conflict,
+                     "no writer can be exclusive while topic {} has others ({}): close them, or "
+                     "take over from them",
+                     quote(topic.name), topic.open_writers);
+  }
+}
+
+// It stays until it closes, so that it can learn what became of its last flushes.
+void Writers::fence(Topic& topic, Writer& writer) {
+  rare_path<"writers: one is fenced">();
+  seal_all(writer);
+  if (!writer.lost()) {
+    count_out(topic);
+    lost_.emplace(writer.lost_at = context_.clock.for_commit(), writer.id);
+  }
+  if (topic.exclusive_writer == writer.id) topic.exclusive_writer.reset();
+  writer.role = WriterRole::fenced;
+  context_.catalog.save_writer(writer);
+  context_.rounds.push(writer.client, wire::wrap(wire::FencedT{.writer = raw(writer.id)}));
 }
 
 Writer& Writers::at(ClientId client, TopicKey topic, WriterId id) {
@@ -59,6 +124,8 @@ Writer& Writers::at(ClientId client, TopicKey topic, WriterId id) {
 void Writers::close(ClientId client, TopicKey topic, WriterId id, bool abandoned) {
   if (!writers_.contains(id)) return;
   Writer& writer = at(client, topic, id);
+  if (const MaybeError failure = end_lease_(writer)) throw Error{*failure};
+  if (writer.role == WriterRole::fenced) return forget(writer);
   take_back(writer);
   if (abandoned) {
     give_up(writer);
@@ -75,6 +142,7 @@ void Writers::count_out(Topic& topic) {
 
 SegmentId Writers::open_segment(Writer& writer) {
   Topic& topic = topics_.at(writer.topic);
+  if (writer.role == WriterRole::fenced) throw fenced_from(topic.name);
   if (!topic.has_directory) {
     const auto directory = format::topic_directory(context_.config.data_directory, topic.id);
     context_.loop.disk().make_directory(directory);
@@ -96,6 +164,15 @@ OpenSegment* Writers::find_segment(SegmentId id) {
 }
 
 void Writers::seal(SegmentId id) {
+  const OpenSegment* const segment = find_segment(id);
+  if (segment != nullptr && !end_lease_(writers_.at(segment->writer))) seal_unleased(id);
+}
+
+void Writers::seal_before(Writer& writer, SegmentId current) {
+  while (*writer.open_segments.begin() != current) seal_unleased(*writer.open_segments.begin());
+}
+
+void Writers::seal_unleased(SegmentId id) {
   const auto segment = segments_.extract(id);
   if (!segment) return;
   Writer& writer = writers_.at(segment.mapped().writer);
@@ -103,10 +180,19 @@ void Writers::seal(SegmentId id) {
   context_.permits.revoke_create(writer.client, id);
   context_.catalog.seal_segment(id);
   context_.rounds.push(writer.client, wire::wrap(wire::SealedT{.segment = raw(id)}));
+  if (!context_.config.shared_file_system) newly_sealed_.push_back(segment.mapped());
+}
+
+void Writers::committed() {
+  for (const OpenSegment& segment : std::exchange(newly_sealed_, {})) {
+    if (const Topic* const topic = topics_.find(segment.topic))
+      tidy_sealed_segment(context_.loop.disk(), context_.path_of(*topic, segment.id), segment.end);
+  }
 }
 
 void Writers::seal_all(Writer& writer) {
-  while (!writer.open_segments.empty()) seal(*writer.open_segments.begin());
+  require(writer.role != WriterRole::lease_holder, "a lease ends before its writer does");
+  while (!writer.open_segments.empty()) seal_unleased(*writer.open_segments.begin());
 }
 
 void Writers::report_failure(SegmentId id, const Error& error) {
@@ -116,6 +202,7 @@ void Writers::report_failure(SegmentId id, const Error& error) {
 }
 
 void Writers::check_failure(const Writer& writer) {
+  if (writer.role == WriterRole::fenced) throw fenced_from(topics_.at(writer.topic).name);
   if (const auto failure = failures_.extract(writer.id)) throw Error{failure.mapped()};
 }
 
@@ -130,7 +217,8 @@ void Writers::tick() {
     if (context_.rounds.is_connected(writer.client)) {
       ticks_away_.erase(id);
       take_back(writer);
-    } else if (!writer.lost() && ++ticks_away_[id] > context_.config.ticks_per_session()) {
+    } else if (!writer.lost() && ++ticks_away_[id] > context_.config.ticks_per_session() &&
+               !end_lease_(writer)) {
       give_up(writer);
     }
   }
@@ -156,7 +244,7 @@ void Writers::give_up(Writer& writer) {
 }
 
 void Writers::take_back(Writer& writer) {
-  if (!writer.lost()) return;
+  if (!writer.lost() || writer.role == WriterRole::fenced) return;
   rare_path<"writers: one that was given up on returns">();
   lost_.erase({std::exchange(writer.lost_at, {}), writer.id});
   context_.catalog.save_writer(writer);
@@ -171,12 +259,17 @@ void Writers::forget(Writer& writer) {
   Topic* const topic = topics_.find(writer.topic);
   const WriterId id = writer.id;
   seal_all(writer);
+  if (topic != nullptr && writer.role != WriterRole::shared)
+    remove_lease_name(context_.loop.disk(),
+                      lease_path(context_.config.data_directory, topic->id, id));
   context_.catalog.forget_writer(id);
   lost_.erase({writer.lost_at, id});
   ticks_away_.erase(id);
   failures_.erase(id);
   writers_.erase(id);
-  if (topic != nullptr) changed_(*topic);
+  if (topic == nullptr) return;
+  if (topic->exclusive_writer == id) topic->exclusive_writer.reset();
+  changed_(*topic);
 }
 
 void Writers::topic_deleted(TopicKey topic) {

@@ -8,23 +8,35 @@ namespace runnel::broker {
 class Writers {
  public:
   /// `changed` hears of a topic whose writers or sealed segments have changed.
-  Writers(Context& context, Topics& topics, std::function<void(Topic&)> changed);
+  /// `end_lease` runs before a writer loses a segment that it may still be using.
+  Writers(Context& context, Topics& topics, std::function<void(Topic&)> changed,
+          std::function<MaybeError(Writer&)> end_lease);
 
-  void add(ClientId client, Topic& topic, WriterId id);
+  void add(ClientId client, Topic& topic, const wire::RegisterProducerT& request);
   /// `abandoned` says that the writer gave up records that it had not committed.
   void close(ClientId client, TopicKey topic, WriterId id, bool abandoned);
   /// Throws bad_notification unless the writer is this client's and this topic's.
   Writer& at(ClientId client, TopicKey topic, WriterId id);
+  Writer& known(WriterId id) { return writers_.at(id); }
+  /// Throws if the topic has a lease that cannot be ended.
+  void end_lease_of(const Topic& topic);
 
   SegmentId open_segment(Writer& writer);
   /// Null if the segment is sealed.
   OpenSegment* find_segment(SegmentId id);
-  /// Takes no more flushes for the segment, and tells its writer.
+  /// Takes no more flushes for the segment, and tells its writer, unless a lease cannot be ended.
   void seal(SegmentId id);
+  /// The same for those before `current`, to which their writer never goes back.
+  void seal_before(Writer& writer, SegmentId current);
+  /// The seals so far are durable.
+  void committed();
   /// Fails the next flush of the writer of this segment, if it is still open.
   void report_failure(SegmentId id, const Error& error);
-  /// Throws, once, what report_failure() was given.
+  /// Throws if it is fenced, and once what report_failure() was given.
   void check_failure(const Writer& writer);
+  [[nodiscard]] bool has_failure(const Writer& writer) const {
+    return failures_.contains(writer.id);
+  }
 
   [[nodiscard]] std::unordered_map<ClientId, std::uint32_t> count_by_client() const;
 
@@ -35,6 +47,9 @@ class Writers {
 
  private:
   static void count_out(Topic& topic);
+  void refuse_rival(const Topic& topic, bool exclusive) const;
+  void fence(Topic& topic, Writer& writer);
+  void seal_unleased(SegmentId id);
   void seal_all(Writer& writer);
   void give_up(Writer& writer);
   void take_back(Writer& writer);
@@ -43,10 +58,12 @@ class Writers {
   Context& context_;
   Topics& topics_;
   std::function<void(Topic&)> changed_;
+  std::function<MaybeError(Writer&)> end_lease_;
   std::unordered_map<WriterId, Writer> writers_;
-  /// Those that were given up on, oldest first.
+  /// Those that were given up on or fenced, oldest first.
   std::set<std::pair<Timestamp, WriterId>> lost_;
   std::unordered_map<SegmentId, OpenSegment> segments_;
+  std::vector<OpenSegment> newly_sealed_;
   std::unordered_map<WriterId, std::int64_t> ticks_away_;
   std::unordered_map<WriterId, Error> failures_;
 };

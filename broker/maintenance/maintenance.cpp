@@ -173,11 +173,32 @@ void copy_segment(Disk& disk, File& source, const fs::path& path, FilePosition e
   copy->sync_now();
 }
 
+/// Where the copy of each of a topic's segments ends. A broker that starts on the copy takes in
+/// what was committed under a lease, as it would on the original.
+std::map<SegmentId, FilePosition> ends_to_copy(Disk& disk, const fs::path& from, Catalog& catalog,
+                                               const Topic& topic,
+                                               const std::vector<Catalog::Tail>& leased) {
+  const auto committed = catalog.committed_ends(topic.key);
+  std::map<SegmentId, FilePosition> ends{committed.begin(), committed.end()};
+  for (const Catalog::Tail& tail : leased) {
+    if (tail.topic != topic.id) continue;
+    const auto file = disk.open(format::segment_path(from, topic.id, tail.segment));
+    if (!file) continue;
+    SegmentReader{*file}.walk(tail.end, SegmentReader::AtDamage::stop, [&](const auto& header) {
+      if (header.answered_sequence > tail.last_sequence) return false;
+      ends[tail.segment] = header.position + header.batch_bytes();
+      return true;
+    });
+  }
+  return ends;
+}
+
 void copy_segments(Disk& disk, const fs::path& from, const fs::path& to, Catalog& catalog,
                    const Task& on_progress) {
+  const std::vector<Catalog::Tail> leased = catalog.leased_tails();
   for (const Topic& topic : catalog.topics()) {
     disk.make_directory(format::topic_directory(to, topic.id));
-    for (const auto& [segment, end] : catalog.committed_ends(topic.key)) {
+    for (const auto& [segment, end] : ends_to_copy(disk, from, catalog, topic, leased)) {
       const auto source = disk.open(format::segment_path(from, topic.id, segment));
       if (!source) continue;  // Verifying has said so.
       copy_segment(disk, *source, format::segment_path(to, topic.id, segment), end);

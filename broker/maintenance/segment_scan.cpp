@@ -20,7 +20,9 @@ class SegmentScanner {
       on_batch(header);
       writer.answered = std::max(writer.answered, header.answered_sequence);
       if (header.record_count > 0 && reader_.read(header.segment, extent_of(header))) return true;
-      note_unreadable(sound_end, raw(header.position));
+      const FilePosition gap{sound_end};
+      if (header.position != format::next_block(gap) || !reader_.is_zeros(gap, header.position))
+        note_unreadable(sound_end, raw(header.position));
       sound_end = raw(header.position) + header.batch_bytes();
       if (header.record_count == 0) return true;
       // A flush is written again, into a later segment, only if the earlier copy was not committed.
@@ -31,7 +33,11 @@ class SegmentScanner {
       return true;
     };
     reader_.walk(format::first_batch_position, SegmentReader::AtDamage::search_on, take);
-    note_unreadable(sound_end, std::filesystem::file_size(path()));
+    // A writer that was cut off leaves the zeros that it had put ahead of itself.
+    const FilePosition end{file_.size_now()};
+    if (FilePosition{sound_end} == format::first_batch_position || end != format::next_block(end) ||
+        !reader_.is_zeros(FilePosition{sound_end}, end))
+      note_unreadable(sound_end, raw(end));
   }
 
  private:

@@ -20,7 +20,7 @@ WritableFile& open_file(const std::unordered_map<SegmentId, std::shared_ptr<Writ
 Relay::Relay(Config config, EventLoop& loop)
     : config_{std::move(config)},
       loop_{loop},
-      segments_{direct_segments(loop, config_.data_directory)},
+      segments_{direct_segments(loop, config_.data_directory, config_.shared_file_system)},
       pool_{std::make_shared<BufferPool>(idle_buffer_bytes)},
       sessions_{config_, *this},
       room_{std::make_shared<RelayRoom>(loop, room_bytes)} {
@@ -128,7 +128,7 @@ void Relay::write(RelaySession& line, const wire::WriteSegmentT& request,
     limits::check("open segments for one relayed client", line.files.size() + 1,
                   limits::relayed_files);
     permits_.create(line.client, segment, [&](const Uuid& topic) {
-      line.files.emplace(segment, segments_->create({topic, segment}));
+      line.files.emplace(segment, segments_->create({topic, segment}, request.capacity));
     });
   }
   open_file(line.files, segment)

@@ -238,10 +238,15 @@ bool Notifier::pump() {
                                                            .end_offsets = topic.head.ends,
                                                            .writer_lost = topic.lost_writers > 0}));
     }
+    if (std::exchange(feed.lease, topic.lease) != topic.lease) {
+      const WriterId holder = topic.lease != 0 ? topic.exclusive_writer.value() : WriterId{};
+      context_.rounds.push(
+          client, wire::wrap(wire::LeaseHolderT{.subscription = id, .writer = raw(holder)}));
+    }
     NotifyScan scan{feed};
     wire::NotificationsT message{.subscription = id, .items = scan.run(context_)};
     permit(client, topic, message);
-    if (!message.items.empty()) context_.rounds.push(client, wire::wrap(std::move(message)));
+    if (!message.items.empty()) context_.rounds.announce(client, topic, std::move(message));
     if (!scan.unfinished()) continue;
     rare_path<"readers: a replay takes several rounds">();
     due_.insert(key);

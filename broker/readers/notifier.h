@@ -13,6 +13,10 @@ class Notifier {
   void subscribe(ClientId client, std::uint32_t id, const Topic& topic, bool watch_writers);
   /// Returns the topic of the subscription, if there was one.
   std::optional<TopicKey> unsubscribe(ClientId client, std::uint32_t id);
+  [[nodiscard]] std::optional<TopicKey> topic_of(ClientId client, std::uint32_t id) const {
+    const auto found = feeds_.find({client, id});
+    return found == feeds_.end() ? std::nullopt : std::optional{found->second.topic->key};
+  }
   void client_gone(ClientId client);
   void cancel_topic(const Topic& topic);
   [[nodiscard]] std::uint32_t subscriptions_of(ClientId client) const {
@@ -24,7 +28,7 @@ class Notifier {
   /// Answers at once, and keeps no cursor.
   wire::NotificationsT find(ClientId client, const Topic& topic, const wire::FindBatchesT& request);
   void credit(ClientId client, const wire::Credit& credit);
-  /// The topic has new flushes, a new floor or fewer writers.
+  /// The topic has new flushes, a new floor, another lease or fewer writers.
   void topic_changed(const Topic& topic);
 
   /// Sends what is due. Only call it with nothing uncommitted. Returns whether more is due.
@@ -44,6 +48,8 @@ class Notifier {
     const Topic* topic = nullptr;
     bool watch_writers = false;
     std::vector<Cursor> cursors;
+    /// The topic's lease, as the reader last heard of it.
+    std::uint64_t lease = 0;
   };
   class NotifyScan;
 

@@ -77,6 +77,7 @@ const MaybeError& Fetcher::lasting_failure() const {
 void Fetcher::erase(std::uint32_t id) {
   by_name_.erase(subscriptions_.at(id).topic().info.name);
   failed_.erase(id);
+  tails_.erase(id);
   subscriptions_.erase(id);
   states_.reset();
 }
@@ -168,6 +169,7 @@ void Fetcher::store_positions(const Done& done) {
 void Fetcher::on_connected() {
   const auto guard = lock();
   offline_ = false;
+  tails_.clear();
   for (auto& [key, subscription] : subscriptions_) {
     if (!subscription.started() || subscription.failure) continue;
     subscription.reconnected();
@@ -223,6 +225,8 @@ void Fetcher::on_push(wire::Message& message) {
       wakeup_.interrupt();
       schedule_advance();
     }
+  } else if (const auto* holder = message.AsLeaseHolder()) {
+    return follow_tail(*holder);
   } else if (const auto* closed = message.AsWritersClosed()) {
     if (Subscription* const subscription = find(closed->subscription))
       subscription->writers_closed(*closed);
@@ -232,6 +236,51 @@ void Fetcher::on_push(wire::Message& message) {
     cancel(cancelled->subscription, from_wire(*cancelled->failure));
   }
   wakeup_.wake();
+}
+
+void Fetcher::follow_tail(const wire::LeaseHolderT& holder) {
+  const std::uint32_t id = holder.subscription;
+  tails_.erase(id);
+  const Subscription* const subscription = find(id);
+  const ConnectionInfo& info = connection_.info();
+  if (subscription == nullptr || holder.writer == 0 || !read_ahead_ ||
+      info.access != Access::direct)
+    return;
+  using View = std::shared_ptr<const MemoryView>;
+  loop_.ask_for_view(
+      lease_path(info.data_directory, subscription->topic().info.id, WriterId{holder.writer}),
+      locked<View>([this, id](View view) {
+        const auto tail = TailReader::of(std::move(view));
+        if (tail && subscriptions_.contains(id)) tails_[id] = tail;
+      }));
+}
+
+bool Fetcher::take_from_tails() {
+  bool taken = false;
+  for (const auto& [id, tail] : tails_) taken = subscriptions_.at(id).take_from(*tail) || taken;
+  return taken;
+}
+
+bool Fetcher::wait(std::unique_lock<std::mutex>& lock, Instant deadline) {
+  // The I/O thread may drop a tail meanwhile.
+  const auto kept = tails_;
+  std::vector<WatchedFutex> watched;
+  watched.reserve(kept.size() + 1);
+  for (const auto& [id, tail] : kept) watched.push_back(tail->watch());
+  return wakeup_.wait(lock, deadline, std::move(watched), options_.spin);
+}
+
+void Fetcher::note_handing_out(const std::shared_ptr<PartitionState>& state,
+                               const PendingBatch& pending) {
+  changed_.add(state);
+  if (state->window.queue.size() > 1 || !state->is(Ownership::held) ||
+      pending.notification.extent().num_bytes() > loop_.thresholds.small_flush_bytes ||
+      !positions_->will_look_again())
+    schedule_advance();
+}
+
+void Fetcher::advance_if_due() {
+  if (!changed_.for_fetcher.empty()) schedule_advance();
 }
 
 void Fetcher::on_gave_up(const Error& error) {

@@ -47,6 +47,15 @@ class Fetcher final : public Connection::Observer, public std::enable_shared_fro
   // On any thread, with the lock.
 
   void schedule_advance(const std::shared_ptr<PartitionState>& state);
+  /// The same for a batch that is being handed out or is done with. If nothing else hangs on that,
+  /// it does not wake the I/O thread, which would delay the batch.
+  void note_handing_out(const std::shared_ptr<PartitionState>& state, const PendingBatch& pending);
+  /// The application has found nothing, so such changes cannot wait any longer.
+  void advance_if_due();
+  /// Queues what exclusive writers on this host have committed. Returns whether there was any.
+  bool take_from_tails();
+  /// Releases the lock until something may have come. Returns false at the deadline.
+  bool wait(std::unique_lock<std::mutex>& lock, Instant deadline);
   /// The partitions that may have something for the application, in turn.
   auto& offers() { return changed_.for_application; }
 
@@ -71,6 +80,7 @@ class Fetcher final : public Connection::Observer, public std::enable_shared_fro
   std::function<void(Args...)> locked(std::type_identity_t<std::function<void(Args...)>> change);
   void schedule_advance();
   void advance();
+  void follow_tail(const wire::LeaseHolderT& holder);
   void erase(std::uint32_t id);
   void ask_for_more(const PartitionStates& changed);
   void cancel(std::uint32_t id, const Error& error);
@@ -88,6 +98,8 @@ class Fetcher final : public Connection::Observer, public std::enable_shared_fro
   bool advance_scheduled_ = false;
 
   std::map<std::uint32_t, Subscription> subscriptions_;
+  /// By subscription.
+  std::map<std::uint32_t, std::shared_ptr<TailReader>> tails_;
   std::uint32_t last_subscription_ = 0;
   std::map<std::string, std::uint32_t, std::less<>> by_name_;
   /// Those that the broker has ended.

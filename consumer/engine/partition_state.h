@@ -32,6 +32,8 @@ struct FetchWindow {
   std::deque<std::shared_ptr<PendingBatch>> queue;
   /// The first offset that no notification has covered.
   Offset expected = 0;
+  /// Batches up to here came from a writer's tail, ahead of their notifications.
+  Offset from_tail = 0;
   /// Names the broker's cursor. 0 until one has been asked for.
   std::uint32_t epoch = 0;
   /// How many notifications that cursor may still send.

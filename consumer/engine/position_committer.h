@@ -30,6 +30,11 @@ class PositionCommitter {
   void store_all(const Done& done);
   /// Releases those that are ready for it, and sees that automatic positions get stored.
   void review(const PartitionStates& changed);
+  /// Whether progress gets stored with no further review().
+  [[nodiscard]] bool will_look_again() const {
+    return timer_running_ || reader_.options.group.empty() ||
+           reader_.options.ack_mode != AckMode::automatic;
+  }
   [[nodiscard]] bool is_idle() const { return under_way_ == 0; }
 
   /// An eviction or a deletion reaches the application by a message of its own.

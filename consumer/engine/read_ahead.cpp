@@ -33,7 +33,7 @@ bool is_drained(const PartitionState& state, const PendingBatch& pending) {
 struct ReadAhead::Read {
   SegmentName segment;
   /// For messages.
-  std::filesystem::path path;
+  std::shared_ptr<const std::filesystem::path> path;
   /// The broker has said again that its records exist.
   bool confirmed = false;
   int retries = 0;
@@ -113,8 +113,11 @@ void ReadAhead::fill(const PartitionStates& changed) {
              position + extent_of(*picks[end].pending).num_bytes() <= limit);
     const auto read = std::make_shared<Read>();
     read->segment = {picks[first].state->topic->info.id, SegmentId{segment}};
-    read->path = format::segment_path(connection_.info().data_directory, read->segment.topic,
-                                      read->segment.id);
+    if (std::exchange(last_segment_, read->segment.id) != read->segment.id || !last_path_) {
+      last_path_ = std::make_shared<std::filesystem::path>(format::segment_path(
+          connection_.info().data_directory, read->segment.topic, read->segment.id));
+    }
+    read->path = last_path_;
     for (const Pick& pick : std::span{picks}.subspan(first, end - first)) {
       pick.pending->stage = PendingBatch::Stage::loading;
       read->confirmed =
@@ -143,6 +146,11 @@ void ReadAhead::start(const std::shared_ptr<Read>& read) {
     const bool missing = filled.error() != nullptr && filled.error()->code() == ErrorCode::damaged;
     std::vector<PendingBatch> drafts = check(*read, std::move(filled));
     apply([&] {
+      if (!missing && may_be_from_a_bad_ring(*read, drafts)) {
+        rare_path<"reader: it reads again, past the ring">();
+        ++read->retries;
+        return start(read);
+      }
       if (!may_yet_appear(*read, drafts, missing)) return finish(read, std::move(drafts));
       rare_path<"reader: it waits for bytes from another host">();
       loop_.after(1ms * (1 << std::min(read->retries++, longest_retry_shift)),
@@ -160,6 +168,14 @@ void ReadAhead::finish(const std::shared_ptr<Read>& read, std::vector<PendingBat
     *read->picks[index].pending = std::move(drafts[index]);
     changed_.add(read->picks[index].state);
   }
+}
+
+bool ReadAhead::may_be_from_a_bad_ring(const Read& read,
+                                       const std::vector<PendingBatch>& drafts) const {
+  return read.retries == 0 && !connection_.info().shared_file_system &&
+         std::ranges::any_of(drafts, [](const PendingBatch& pending) {
+           return pending.failure && pending.failure->code() == ErrorCode::damaged;
+         });
 }
 
 // On a shared file system a notification can overtake its bytes.
@@ -192,8 +208,8 @@ std::vector<PendingBatch> ReadAhead::check(const Read& read, Result<std::size_t>
     rest.remove_prefix(bytes.size());
     pending.ungranted = error != nullptr && error->code() == ErrorCode::not_granted;
     pending.failure = error != nullptr
-                          ? unreadable(pending.batch, pending.notification, read.path, *error)
-                          : open_batch(pending.batch, pending.notification, bytes, read.path);
+                          ? unreadable(pending.batch, pending.notification, *read.path, *error)
+                          : open_batch(pending.batch, pending.notification, bytes, *read.path);
     pending.stage = pending.failure ? PendingBatch::Stage::failed : PendingBatch::Stage::ready;
     if (!pending.failure) pending.batch.memory = read.buffer;
   }

@@ -6,8 +6,7 @@
 
 namespace runnel::consumer {
 
-/// Reads and checks announced batches before the application asks, within a budget of memory. It
-/// keeps a file open only while it reads, so an idle reader pins nothing.
+/// Reads and checks announced batches before the application asks, within a budget of memory.
 class ReadAhead {
  public:
   /// Runs a change to batches under the lock that guards them, if their owner still lives.
@@ -34,6 +33,8 @@ class ReadAhead {
   void start_waiting();
   void start(const std::shared_ptr<Read>& read);
   void finish(const std::shared_ptr<Read>& read, std::vector<PendingBatch> drafts);
+  [[nodiscard]] bool may_be_from_a_bad_ring(const Read& read,
+                                            const std::vector<PendingBatch>& drafts) const;
   [[nodiscard]] bool may_yet_appear(const Read& read, const std::vector<PendingBatch>& drafts,
                                     bool missing) const;
   static std::vector<PendingBatch> check(const Read& read, Result<std::size_t> filled);
@@ -48,6 +49,9 @@ class ReadAhead {
   PartitionQueue<Turn::load> turns_;
   std::deque<std::shared_ptr<Read>> waiting_;
   std::size_t reads_under_way_ = 0;
+  /// Making a path costs as much as a small read.
+  SegmentId last_segment_{};
+  std::shared_ptr<const std::filesystem::path> last_path_;
 };
 
 }  // namespace runnel::consumer

@@ -35,7 +35,8 @@ void RecordCursor::return_lease() {
     state.progress.processed = std::max(state.progress.processed, lease_.finished_with);
   state.progress.leased = false;
   if (lease_.batch.empty() && !state.window.queue.empty()) state.window.queue.pop_front();
-  fetcher_->schedule_advance(std::exchange(lease_, {}).state);
+  const Lease ended = std::exchange(lease_, {});
+  fetcher_->note_handing_out(ended.state, *ended.pending);
 }
 
 void RecordCursor::end_lease() {
@@ -91,9 +92,10 @@ std::shared_ptr<PartitionState> RecordCursor::next_partition(const PartitionFilt
 void RecordCursor::begin_lease(const std::shared_ptr<PartitionState>& state) {
   state->progress.leased = true;
   state->window.wanted = false;
+  state->window.rechecked.reset();
   lease_ = {state, state->window.queue.front(), state->window.queue.front()->batch};
   // So that the ack timer runs.
-  if (!fetcher_->options().group.empty()) fetcher_->schedule_advance(state);
+  if (!fetcher_->options().group.empty()) fetcher_->note_handing_out(state, *lease_.pending);
 }
 
 // The partition's first batch is a gap, or could not be read.
@@ -109,11 +111,11 @@ std::optional<Gap> RecordCursor::pass_obstacle(PartitionState& state) {
     state.restart_at(state.progress.delivered);
     return std::nullopt;
   }
+  state.window.rechecked.reset();
   if (pending->failure && (!fetcher_->options().skip_damage || !damaged)) {
     // The next call reads it again: the cause may pass, or be repaired.
     pending->stage = PendingBatch::Stage::announced;
     if (!is_batch) state.restart_at(state.progress.delivered);
-    state.window.rechecked.reset();
     throw Error{*std::exchange(pending->failure, std::nullopt)};
   }
   state.progress.delivered = pending->batch.end_offset;
@@ -146,11 +148,13 @@ bool RecordCursor::lease_next(Instant deadline, const PartitionFilter& filter) {
       finish_previous_read();
       continue;
     }
+    if (fetcher_->take_from_tails()) continue;
+    fetcher_->advance_if_due();
     if (all_ended()) return false;
     if (const MaybeError failure = fetcher_->take_failure()) throw Error{*failure};
     fetcher_->wakeup().clear_descriptor();
     if (!in_time) return false;
-    in_time = fetcher_->wakeup().sleep(lock, deadline);
+    in_time = fetcher_->wait(lock, deadline);
   }
 }
 

@@ -4,6 +4,8 @@
 
 #include "consumer/engine/notified_batch.h"
 #include "stream/base/invariant.h"
+#include "stream/base/rare_path.h"
+#include "stream/io/segment_reader.h"
 
 namespace runnel::consumer {
 namespace {
@@ -108,6 +110,12 @@ MaybeError Subscription::receive(const wire::NotificationsT& notifications, Inst
     const auto found = states_.find(notification.extent().partition());
     if (found == states_.end() || found->second->window.epoch != notification.epoch()) continue;
     PartitionState& state = *found->second;
+    if (state.window.credit > 0 &&
+        notification.end_offset() <= std::min(state.window.expected, state.window.from_tail)) {
+      --state.window.credit;
+      changed_.for_fetcher.push_back(found->second);
+      continue;
+    }
     if (state.window.credit == 0 || notification.first_offset() > state.window.expected ||
         notification.end_offset() <= state.window.expected)
       return broken_invariant("notifications are asked for, and neither skip nor repeat an offset");
@@ -126,6 +134,42 @@ MaybeError Subscription::receive(const wire::NotificationsT& notifications, Inst
     --state.window.credit;
   }
   return std::nullopt;
+}
+
+bool Subscription::take_from(TailReader& tail) {
+  bool taken = false;
+  for (const TailReader::Entry* entry = nullptr; (entry = tail.peek()) != nullptr; tail.pass()) {
+    const format::BatchHeader& header = entry->header;
+    const auto found = states_.find(header.partition);
+    if (found == states_.end()) continue;
+    FetchWindow& window = found->second->window;
+    if (window.paused || window.queue.size() >= least_window ||
+        entry->first_offset < window.expected || window.expected >= found->second->progress.limit)
+      continue;
+    // What comes before it is on its way from the broker.
+    if (entry->first_offset > window.expected) break;
+    const auto pending = std::make_shared<PendingBatch>();
+    const Offset end = entry->first_offset + header.record_count;
+    pending->notification = {to_wire(runnel::extent_of(header)),
+                             raw(header.segment),
+                             entry->first_offset,
+                             end,
+                             0,
+                             window.epoch,
+                             wire::Content::Batch};
+    pending->stage = PendingBatch::Stage::ready;
+    pending->batch = {.partition = found->second->name,
+                      .memory = entry->batch,
+                      .first_offset = entry->first_offset,
+                      .end_offset = end};
+    if (open_batch(pending->batch, pending->notification, *entry->batch, {})) continue;
+    rare_path<"lease: a reader takes a batch from the tail">();
+    window.queue.push_back(pending);
+    window.expected = window.from_tail = end;
+    changed_.add(found->second);
+    taken = true;
+  }
+  return taken;
 }
 
 void Subscription::writers_closed(const wire::WritersClosedT& message) {

@@ -4,6 +4,7 @@
 #include <set>
 
 #include "consumer/engine/partition_state.h"
+#include "stream/io/lease_tail.h"
 
 namespace runnel::consumer {
 
@@ -30,6 +31,8 @@ class Subscription {
   PartitionStates assign(const wire::AssignmentT& assignment);
   /// Returns an error if they do not continue what came before.
   [[nodiscard]] MaybeError receive(const wire::NotificationsT& notifications, Instant now);
+  /// Queues the batches of the tail that continue what came before. Returns whether there were any.
+  bool take_from(TailReader& tail);
   void writers_closed(const wire::WritersClosedT& message);
   /// The stream no longer ends where writers_closed() said.
   void forget_end();

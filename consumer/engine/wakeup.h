@@ -3,10 +3,12 @@
 #include <sys/eventfd.h>
 
 #include <atomic>
-#include <condition_variable>
+#include <mutex>
 #include <utility>
+#include <vector>
 
 #include "stream/base/descriptor.h"
+#include "stream/base/futex.h"
 #include "stream/io/event_loop.h"
 
 namespace runnel::consumer {
@@ -21,16 +23,28 @@ class Wakeup {
     wake_poller();
   }
   /// Needs no lock.
-  void wake_sleeper() { changed_.notify_all(); }
+  void wake_sleeper() {
+    ++changes_;
+    if (asleep_) wake_all(changes_);
+  }
   void wake_poller() {
     if (event_ && !std::exchange(readable_, true)) ::eventfd_write(event_.get(), 1);
   }
   /// Asks it to come back before the end of its batch.
   void interrupt() { interrupted_ = true; }
 
-  /// Returns false at the deadline.
-  bool sleep(std::unique_lock<std::mutex>& lock, Instant deadline) {
-    return changed_.wait_until(lock, deadline) == std::cv_status::no_timeout;
+  /// Lets go of the lock until it is woken, or any of `others` changes. Returns false at the
+  /// deadline.
+  bool wait(std::unique_lock<std::mutex>& lock, Instant deadline, std::vector<WatchedFutex> others,
+            bool spin) {
+    if (std::chrono::steady_clock::now() >= deadline) return false;
+    asleep_ = !spin;
+    others.insert(others.begin(), {&changes_, changes_});
+    lock.unlock();
+    spin ? spin_on(others, deadline) : sleep_on(others, deadline);
+    asleep_ = false;
+    lock.lock();
+    return true;
   }
   /// Needs no lock.
   [[nodiscard]] bool is_interrupted() const { return interrupted_.load(std::memory_order_relaxed); }
@@ -52,7 +66,8 @@ class Wakeup {
   }
 
  private:
-  std::condition_variable changed_;
+  Futex changes_ = 0;
+  std::atomic<bool> asleep_ = false;
   std::atomic<bool> interrupted_ = false;
   Descriptor event_;
   bool readable_ = false;

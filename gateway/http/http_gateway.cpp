@@ -26,6 +26,7 @@ unsigned status_of(ErrorCode code) {
     case ErrorCode::topic_deleted:
       return 404;
     case ErrorCode::conflict:
+    case ErrorCode::fenced:
       return 409;
     case ErrorCode::record_too_large:
       return 413;

@@ -36,10 +36,14 @@ std::size_t Appender::stored() const {
          entries_.begin();
 }
 
-void Appender::describe(std::size_t index, wire::NotifyT& notify) const {
+Appender::Stored Appender::stored_at(std::size_t index) const {
   const QueuedFlush& entry = *entries_.at(index);
-  identity_.add_flush(notify, answered_ + 1 + index, answered_, entry.segment->id,
-                      entry.flush->extents());
+  return {*entry.flush, entry.segment->id, answered_ + 1 + index};
+}
+
+void Appender::describe(std::size_t index, wire::NotifyT& notify) const {
+  const auto [flush, segment, sequence] = stored_at(index);
+  identity_.add_flush(notify, sequence, answered_, segment, flush.extents());
 }
 
 std::shared_ptr<Flush> Appender::pop() {
@@ -95,8 +99,7 @@ void Appender::submit_queued() {
     if (entry->stage != Stage::queued) continue;
     if (entry->busy) return;
     if (current_ && current_->end != format::first_batch_position &&
-        raw(current_->end) + entry->flush->bytes().size() + sizeof(format::BatchHeader) >
-            current_->capacity) {
+        !current_->has_room_up_to(current_->end + entry->flush->packed_bytes())) {
       current_.reset();
     }
     if (!current_) return request_segment();
@@ -105,16 +108,26 @@ void Appender::submit_queued() {
 }
 
 void Appender::submit(const std::shared_ptr<QueuedFlush>& entry, std::uint64_t sequence) {
-  const FilePosition position = current_->end;
-  entry->flush->place({.sequence = sequence,
-                       .answered_sequence = answered_,
-                       .segment = current_->id,
-                       .position = position});
+  FilePosition position = current_->end;
+  std::size_t size = entry->flush->packed_bytes();
+  // Only whole blocks can pass by the page cache, which a flush that is not synced must not.
+  const FilePosition blocks_end = format::next_block(format::next_block(position) + size);
+  if (size >= connection_.loop().thresholds.large_flush_bytes && !identity_.buffered() &&
+      current_->has_room_up_to(blocks_end)) {
+    position = format::next_block(position);
+    size = raw(blocks_end) - raw(position);
+  }
+  const std::span<const char> bytes =
+      entry->flush->place({.sequence = sequence,
+                           .answered_sequence = answered_,
+                           .segment = current_->id,
+                           .position = position},
+                          size, current_->file->room_for(position, size));
   entry->segment = current_;
   entry->stage = Stage::submitted;
   entry->busy = true;
-  current_->end = position + entry->flush->bytes().size();
-  current_->file->write(position, entry->flush->bytes(), on_disk(current_, [entry](bool sound) {
+  current_->end = position + size;
+  current_->file->write(position, bytes, on_disk(current_, [entry](bool sound) {
                           entry->busy = false;
                           if (sound) entry->stage = Stage::written;
                         }));
@@ -138,11 +151,11 @@ void Appender::request_segment() {
 
 void Appender::create_segment(const wire::SegmentT& granted) {
   const SegmentId id{granted.id};
-
+  const std::uint64_t capacity = segment_bytes_.value_or(granted.segment_bytes);
   const auto segment = std::make_shared<Segment>(
       Segment{.id = id,
-              .file = connection_.segments().create({identity_.topic.info.id, id}),
-              .capacity = segment_bytes_.value_or(granted.segment_bytes)});
+              .file = connection_.segments().create({identity_.topic.info.id, id}, capacity),
+              .capacity = capacity});
 
   const auto header = std::make_shared<std::string>(identity_.segment_header(id));
   segment->file->write({}, *header, on_disk(segment, [segment, header](bool sound) {

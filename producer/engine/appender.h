@@ -29,6 +29,14 @@ class Appender : public std::enable_shared_from_this<Appender> {
   [[nodiscard]] std::size_t size() const { return entries_.size(); }
   /// How many of the oldest flushes are stored.
   [[nodiscard]] std::size_t stored() const;
+  struct Stored {
+    const Flush& flush;
+    SegmentId segment;
+    std::uint64_t sequence;
+  };
+  [[nodiscard]] Stored stored_at(std::size_t index) const;
+  /// The sequence of the last flush that was popped.
+  [[nodiscard]] std::uint64_t answered() const { return answered_; }
   /// Adds a stored flush to a notification.
   void describe(std::size_t index, wire::NotifyT& notify) const;
 
@@ -57,6 +65,11 @@ class Appender : public std::enable_shared_from_this<Appender> {
     /// Never written, synced or trusted again: after a failed sync the kernel may drop the bytes
     /// and let the next one succeed.
     bool abandoned = false;
+
+    /// With the closing mark.
+    [[nodiscard]] bool has_room_up_to(FilePosition position) const {
+      return raw(position) + sizeof(format::BatchHeader) <= capacity;
+    }
   };
   enum class Stage : std::uint8_t { queued, submitted, written, stored };
   struct QueuedFlush {

@@ -22,7 +22,8 @@ class CommitDoubt {
   // Others, such as disk_full, can also come from a broker that never saw the request.
   static bool proves_not_committed(ErrorCode code) {
     return code == ErrorCode::evicted || code == ErrorCode::conflict ||
-           code == ErrorCode::topic_deleted || code == ErrorCode::segment_sealed;
+           code == ErrorCode::topic_deleted || code == ErrorCode::segment_sealed ||
+           code == ErrorCode::fenced;
   }
 
   bool in_doubt_ = false;

@@ -16,7 +16,7 @@ Flush::Flush(std::shared_ptr<Buffer> buffer, Timestamp time)
 
 std::shared_ptr<Flush> Flush::copy_kept(BufferPool& pool) const {
   auto kept = std::make_shared<Flush>(pool.take(0, record_bytes_), time_);
-  std::memcpy(kept->extend(record_bytes_), bytes().data() + header_bytes, record_bytes_);
+  std::memcpy(kept->extend(record_bytes_), buffer_->data() + header_bytes, record_bytes_);
   kept->runs_ = runs_;
   kept->records_ = records_;
   kept->record_bytes_ = record_bytes_;
@@ -24,34 +24,37 @@ std::shared_ptr<Flush> Flush::copy_kept(BufferPool& pool) const {
 }
 
 void Flush::pack(BufferPool& pool, std::uint32_t partitions) {
+  pool_ = pool.shared_from_this();
   if (runs_.size() == 1) {
     // Already one batch, with room for its header in front.
-    extents_.push_back({runs_[0].partition, runs_[0].records, bytes().size(), {}});
-    return;
+    extents_.push_back({runs_[0].partition, runs_[0].records, header_bytes + record_bytes_, {}});
+  } else {
+    std::vector<Run> totals(partitions);
+    for (const Run& run : runs_) {
+      totals[run.partition].records += run.records;
+      totals[run.partition].bytes += run.bytes;
+    }
+    for (std::uint32_t partition = 0; partition < partitions; ++partition) {
+      const Run& total = totals[partition];
+      if (total.records > 0)
+        extents_.push_back({partition, total.records, header_bytes + total.bytes, {}});
+    }
   }
-  std::vector<Run> totals(partitions);
+  packed_bytes_ = extents_.size() * header_bytes + record_bytes_;
+}
+
+void Flush::sort_into(char* batches, const Buffer& filled) const {
+  std::vector<char*> next(extents_.back().partition + 1);
+  for (const format::Extent& extent : extents_) {
+    next[extent.partition] = batches + header_bytes;
+    batches += extent.num_bytes;
+  }
+  const char* from = filled.data() + header_bytes;
   for (const Run& run : runs_) {
-    totals[run.partition].records += run.records;
-    totals[run.partition].bytes += run.bytes;
-  }
-  std::vector<std::size_t> next(partitions);
-  std::size_t size = 0;
-  for (std::uint32_t partition = 0; partition < partitions; ++partition) {
-    if (totals[partition].records == 0) continue;
-    extents_.push_back(
-        {partition, totals[partition].records, header_bytes + totals[partition].bytes, {}});
-    next[partition] = size + header_bytes;
-    size += extents_.back().num_bytes;
-  }
-  std::shared_ptr<Buffer> sorted = pool.take(size);
-  char* const to = sorted->data();
-  const char* from = bytes().data() + header_bytes;
-  for (const Run& run : runs_) {
-    std::memcpy(to + next[run.partition], from, run.bytes);
+    std::memcpy(next[run.partition], from, run.bytes);
     next[run.partition] += run.bytes;
     from += run.bytes;
   }
-  buffer_ = std::move(sorted);
 }
 
 std::vector<RecordPosition> Flush::positions(const std::vector<Offset>& first_offsets) const {
@@ -67,10 +70,25 @@ std::vector<RecordPosition> Flush::positions(const std::vector<Offset>& first_of
   return result;
 }
 
-void Flush::place(format::BatchHeader common) {
+std::span<const char> Flush::place(format::BatchHeader common, std::size_t size, Room room) {
+  // Letting the buffer go at once keeps the few that are in use in the processor's cache.
+  const std::shared_ptr<Buffer> filled = std::exchange(buffer_, nullptr);
+  if (!room.keeper && filled && runs_.size() == 1) {
+    filled->extend(size - packed_bytes_);
+    room = {filled->span(), filled};
+  } else {
+    if (!room.keeper) {
+      const std::shared_ptr<Buffer> own = pool_->take(size);
+      room = {own->span(), own};
+    }
+    filled ? sort_into(room.bytes.data(), *filled)
+           : void(std::memcpy(room.bytes.data(), placed_.bytes.data(), packed_bytes_));
+  }
+  placed_ = std::move(room);
+  std::ranges::fill(placed_.bytes.subspan(packed_bytes_), '\0');
   common.time_ns = time_.time_since_epoch().count();
   common.batches_after = static_cast<std::uint16_t>(extents_.size());
-  char* batch = buffer_->data();
+  char* batch = placed_.bytes.data();
   for (format::Extent& extent : extents_) {
     extent.file_offset = common.position;
     common.partition = static_cast<std::uint16_t>(extent.partition);
@@ -81,6 +99,7 @@ void Flush::place(format::BatchHeader common) {
     batch += extent.num_bytes;
     common.position = common.position + extent.num_bytes;
   }
+  return placed_.bytes;
 }
 
 }  // namespace runnel::producer

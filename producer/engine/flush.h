@@ -6,6 +6,7 @@
 #include <future>
 
 #include "stream/base/buffer.h"
+#include "stream/io/disk.h"
 
 namespace runnel::producer {
 
@@ -17,7 +18,15 @@ class Flush {
   // While it fills, records lie in the order written, whatever their partitions.
 
   /// Room for one encoded record, which must then be kept or dropped.
-  char* extend(std::size_t bytes) { return buffer_->extend(bytes); }
+  char* extend(std::size_t bytes) {
+    char* const room = buffer_->extend(bytes);
+    // Another core last had this memory.
+    __builtin_prefetch(room + 1024, 1);
+    __builtin_prefetch(room + 1088, 1);
+    return room;
+  }
+  /// All that it holds, with any such room last.
+  [[nodiscard]] std::span<const char> bytes() const { return buffer_->span(); }
   void drop(std::size_t bytes) { buffer_->truncate(buffer_->size() - bytes); }
   void accept_record(std::uint32_t partition, std::size_t bytes) {
     if (runs_.empty() || runs_.back().partition != partition) runs_.push_back({partition, 0, 0});
@@ -34,12 +43,14 @@ class Flush {
   [[nodiscard]] std::uint64_t records() const { return records_; }
   [[nodiscard]] std::size_t record_bytes() const { return record_bytes_; }
 
-  /// Sorts the records into one batch for each partition. No record may be added afterwards.
+  /// Plans one batch for each partition. No record may be added afterwards.
   void pack(BufferPool& pool, std::uint32_t partitions);
-  /// Fills in the batch headers for this place. It may be called again for another.
-  void place(format::BatchHeader common);
+  [[nodiscard]] std::size_t packed_bytes() const { return packed_bytes_; }
+  /// Lays the batches out for this place, with zeros after them up to `size`, and returns them.
+  /// They go into `room` if that is given. It may be called again for another place.
+  std::span<const char> place(format::BatchHeader common, std::size_t size, Room room = {});
 
-  [[nodiscard]] std::span<const char> bytes() const { return buffer_->span(); }
+  [[nodiscard]] std::span<const char> batches() const { return placed_.bytes; }
   [[nodiscard]] const std::vector<format::Extent>& extents() const { return extents_; }
 
   /// Each record's place, in the order written, given the first offset of each extent.
@@ -53,12 +64,18 @@ class Flush {
     std::uint32_t bytes;
   };
 
+  void sort_into(char* batches, const Buffer& filled) const;
+
+  /// Until it is placed.
   std::shared_ptr<Buffer> buffer_;
+  std::shared_ptr<BufferPool> pool_;
   Timestamp time_;
   std::vector<Run> runs_;
   std::uint64_t records_ = 0;
   std::size_t record_bytes_ = 0;
   std::vector<format::Extent> extents_;
+  std::size_t packed_bytes_ = 0;
+  Room placed_;
 };
 
 }  // namespace runnel::producer

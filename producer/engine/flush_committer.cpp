@@ -8,7 +8,8 @@ namespace {
 
 bool is_fatal(ErrorCode code) {
   return code == ErrorCode::topic_deleted || code == ErrorCode::closed ||
-         code == ErrorCode::bad_notification || code == ErrorCode::internal;
+         code == ErrorCode::bad_notification || code == ErrorCode::internal ||
+         code == ErrorCode::fenced;
 }
 
 }  // namespace
@@ -44,23 +45,40 @@ std::shared_ptr<FlushCommitter> FlushCommitter::start(EventLoop& loop, Connectio
   const Task interval_passed = [weak] {
     if (const auto self = weak.lock()) self->write_buffer().interval_passed();
   };
+  // on_commit is promised the I/O thread.
+  std::function<void(Lending)> lend;
+  if (!options.on_commit) lend = [&loop, advance](Lending how) { loop.lend_thread(advance, how); };
   committer->write_buffer_ = std::make_unique<WriteBuffer>(
       loop, committer->identity_.topic.info, options,
       WriteBuffer::Wakers{
-          [&loop, advance] { loop.post(advance); },
+          [&loop, advance] { loop.post(advance); }, lend,
           [&loop, interval_passed](Duration delay) { loop.after(delay, interval_passed); }},
       pool ? std::move(pool) : std::make_shared<BufferPool>(options.buffer_bytes));
   const auto append_failed = [weak](const Error& error) {
     const auto self = weak.lock();
-    // Flushes that were stored before it may have been committed.
-    if (self)
-      self->fail(self->appender_->stored() > 0 ? with_outcome(error, Outcome::unknown) : error);
+    if (!self) return;
+    // Flushes that were stored before it may have been committed. Under a lease, so may any.
+    const bool in_doubt = self->appender_->stored() > 0 || self->lease_;
+    self->fail(in_doubt ? with_outcome(error, Outcome::unknown) : error);
   };
   committer->appender_ =
       std::make_shared<Appender>(connection, committer->identity_, options.segment_bytes,
                                  Appender::Events{advance, append_failed});
+  if (options.exclusive || options.take_over)
+    committer->lease_ = std::make_shared<TopicLease>(connection, committer->identity_);
   connection.observe(committer);
   return committer;
+}
+
+void FlushCommitter::finish(const Task& done) {
+  if (leased_ > 0 && !write_buffer_->stalled()) {
+    return after_progress([&loop = connection_.loop(), weak = self_, done] {
+      loop.post([weak, done] {
+        if (const auto self = weak.lock()) self->finish(done);
+      });
+    });
+  }
+  appender_->write_closing_mark(done);
 }
 
 // A Sealed may have been missed, and an open descriptor would keep a deleted file on the disk.
@@ -68,11 +86,16 @@ void FlushCommitter::on_connected() { appender_->retire(std::nullopt); }
 
 void FlushCommitter::on_push(wire::Message& message) {
   if (const auto* sealed = message.AsSealed()) appender_->retire(SegmentId{sealed->segment});
+  // With flushes under way, their answers tell which of them came in time.
+  const auto* const fenced = message.AsFenced();
+  if (fenced != nullptr && WriterId{fenced->writer} == identity_.writer && appender_->size() == 0)
+    fail(fenced_from(identity_.topic.info.name));
 }
 
 void FlushCommitter::advance() {
   if (write_buffer_->stalled()) return;
   appender_->advance();
+  commit_under_lease();
   notify_stored();
   for (const auto& flush : write_buffer_->take(appender_->stored() == appender_->size())) {
     if (appender_->size() >= wire::max_unanswered_flushes)
@@ -80,6 +103,15 @@ void FlushCommitter::advance() {
     flush->pack(write_buffer_->pool(), identity_.topic.partitions());
     appender_->add(flush);
     appender_->advance();
+  }
+}
+
+void FlushCommitter::commit_under_lease() {
+  for (; lease_ && leased_ < appender_->stored(); ++leased_) {
+    const auto [flush, segment, sequence] = appender_->stored_at(leased_);
+    const auto first_offsets = lease_->commit(flush, segment, sequence);
+    if (!first_offsets) return;
+    report_commit(flush, *first_offsets);
   }
 }
 
@@ -115,11 +147,21 @@ void FlushCommitter::on_answer(Result<wire::CommittedT>& answer) {
   const std::shared_ptr<Flush> flush = appender_->pop();
   if (answer.value().first_offsets.size() != flush->extents().size())
     return fail(broken_invariant("a commit's answer has an offset for each batch"));
-  reported_ += flush->records();
+  if (lease_) lease_->answered(*flush, appender_->answered(), answer.value());
+  write_buffer_->answered(*flush);
+  if (leased_ == 0) {
+    report_commit(*flush, answer.value().first_offsets);
+  } else {
+    --leased_;
+  }
+  report_progress();
+}
+
+void FlushCommitter::report_commit(const Flush& flush, const std::vector<Offset>& first_offsets) {
+  reported_ += flush.records();
   // First, so that it has run by the time commit() returns.
   if (on_commit_) on_commit_(reported_);
-  write_buffer_->committed(*flush, answer.value().first_offsets);
-  report_progress();
+  write_buffer_->committed(flush, first_offsets);
 }
 
 void FlushCommitter::fail(const Error& error) {

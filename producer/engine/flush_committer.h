@@ -2,6 +2,7 @@
 
 #include "producer/engine/appender.h"
 #include "producer/engine/commit_doubt.h"
+#include "producer/engine/topic_lease.h"
 #include "producer/engine/write_buffer.h"
 
 namespace runnel::producer {
@@ -22,7 +23,7 @@ class FlushCommitter final : public Connection::Observer {
   /// Runs `task` once, after the next commit or failure. It must not call this writer.
   void after_progress(Task task) { awaiting_progress_.push_back(std::move(task)); }
   /// Lets go of the segment's file, once all is committed.
-  void finish(const Task& done) { appender_->write_closing_mark(done); }
+  void finish(const Task& done);
 
   void on_connected() override;
   void on_push(wire::Message& message) override;
@@ -31,7 +32,9 @@ class FlushCommitter final : public Connection::Observer {
   FlushCommitter(Connection& connection, WriterIdentity identity, const WriterOptions& options);
 
   void advance();
+  void commit_under_lease();
   void notify_stored();
+  void report_commit(const Flush& flush, const std::vector<Offset>& first_offsets);
   void on_answer(Result<wire::CommittedT>& answer);
   void fail(const Error& error);
   void report_progress();
@@ -42,6 +45,10 @@ class FlushCommitter final : public Connection::Observer {
   std::weak_ptr<FlushCommitter> self_;
   std::unique_ptr<WriteBuffer> write_buffer_;
   std::shared_ptr<Appender> appender_;
+  /// Only an exclusive writer has one.
+  std::shared_ptr<TopicLease> lease_;
+  /// How many of the oldest flushes are committed under it, and not answered yet.
+  std::size_t leased_ = 0;
   /// One for each of the oldest flushes, which await the broker's answer.
   std::deque<Connection::RequestId> notified_;
   /// Grows with each refusal, which voids the notifications that were sent behind the refused one.

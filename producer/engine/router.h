@@ -12,10 +12,11 @@ namespace runnel::producer {
 /// Checks a record, and decides its partition.
 class Router {
  public:
+  /// It fits a register. One in memory would wait behind the stores of the record before it.
   struct Route {
-    std::size_t encoded_bytes = 0;
-    /// Absent for a record that may go anywhere.
-    std::optional<std::uint32_t> partition;
+    static constexpr std::uint32_t anywhere = UINT32_MAX;
+    std::uint32_t encoded_bytes = 0;
+    std::uint32_t partition = anywhere;
   };
 
   Router(const TopicInfo& topic, Partitioner partitioner);
@@ -26,16 +27,18 @@ class Router {
     if (value_bytes > max_record_bytes || value_bytes + metadata > max_record_bytes) {
       throw_too_large(std::max(value_bytes, value_bytes + metadata));
     }
-    Route route{format::encoded_size(record, value_bytes), record.partition};
-    if (!route.partition && record.key) route.partition = partitioner_(*record.key, count_);
-    if (route.partition >= count_) check_partition(topic_, *route.partition, count_);
-    return route;
+    const auto bytes = static_cast<std::uint32_t>(format::encoded_size(record, value_bytes));
+    if (!record.partition && !record.key) return {bytes, Route::anywhere};
+    const std::uint32_t partition =
+        record.partition ? *record.partition : partitioner_(*record.key, count_);
+    if (partition >= count_) check_partition(topic_, partition, count_);
+    return {bytes, partition};
   }
 
   /// Records that may go anywhere stay with one partition for a while, so that batches are not
   /// small, and then move to the one that has had the least of them. One thread at a time.
-  std::uint32_t pick_partition(const Route& route) {
-    if (route.partition) return *route.partition;
+  std::uint32_t pick_partition(Route route) {
+    if (route.partition != Route::anywhere) return route.partition;
     if (stay_bytes_ >= longest_stay_bytes) move_on();
     stay_bytes_ += route.encoded_bytes;
     return loads_.top().partition;

@@ -8,6 +8,8 @@ namespace {
 
 // Flushes this small keep a segment close to its size, as it only rolls between them.
 constexpr std::uint64_t least_flushes_per_segment = 4;
+// The I/O thread needs the lock too.
+constexpr std::size_t most_records_per_lock = 256;
 
 std::size_t flush_threshold(const TopicInfo& topic, const WriterOptions& options) {
   return std::min(options.flush_bytes,
@@ -29,10 +31,62 @@ WriteBuffer::WriteBuffer(EventLoop& loop, const TopicInfo& topic, const WriterOp
 // Flattened because it runs once for each record, and its calls cost as much as its work.
 [[gnu::flatten]] bool WriteBuffer::write(const Record& record, WhenFull when_full) {
   const Router::Route route = router_.route(record, record.value.size());
+  const auto append_within_allowance = [&] {
+    if (route.encoded_bytes > allowance_.bytes_left) return false;
+    allowance_.bytes_left -= route.encoded_bytes;
+    format::encode_record(filling_->extend(route.encoded_bytes), record);
+    filling_->accept_record(router_.pick_partition(route), route.encoded_bytes);
+    return true;
+  };
+  return gate_.pass(append_within_allowance) || write_with_lock(record, route, when_full);
+}
+
+[[gnu::noinline]] bool WriteBuffer::write_with_lock(const Record& record, Router::Route route,
+                                                    WhenFull when_full) {
   std::unique_lock lock{mutex_};
   if (!admit(lock, route.encoded_bytes, when_full)) return false;
   append(record, route);
+  if (filling_ && !due_ && unanswered_bytes_ < buffer_bytes_ &&
+      gate_.try_to_open(loop_.thresholds.writes_before_owning)) {
+    // The record that fills the flush or the buffer needs the lock.
+    allowance_ = {
+        std::min(flush_bytes_ - filling_->record_bytes() - 1, buffer_bytes_ - unanswered_bytes_),
+        filling_->records(), filling_->record_bytes()};
+  }
   return true;
+}
+
+void WriteBuffer::end_allowance() {
+  if (!gate_.is_open()) return;
+  gate_.close();
+  if (filling_->records() > allowance_.counted_records)
+    rare_path<"writer: its owner writes with no lock">();
+  written_ += filling_->records() - allowance_.counted_records;
+  unanswered_bytes_ += filling_->record_bytes() - allowance_.counted_bytes;
+}
+
+[[gnu::flatten]] void WriteBuffer::write_many(std::span<const Record>& records,
+                                              WhenFull when_full) {
+  std::array<Router::Route, most_records_per_lock> routes;
+  while (!records.empty()) {
+    std::size_t count = 0;
+    try {
+      for (std::size_t bytes = 0;
+           count < std::min(records.size(), routes.size()) && bytes < flush_bytes_; ++count) {
+        routes[count] = router_.route(records[count], records[count].value.size());
+        bytes += routes[count].encoded_bytes;
+      }
+    } catch (...) {
+      // The records ahead of a bad one are taken first.
+      if (count == 0) throw;
+    }
+    std::unique_lock lock{mutex_};
+    for (const Router::Route route : std::span{routes}.first(count)) {
+      if (!admit(lock, route.encoded_bytes, when_full)) return;
+      append(records.front(), route);
+      records = records.subspan(1);
+    }
+  }
 }
 
 std::future<RecordPosition> WriteBuffer::write_tracked(const Record& record, bool hurry,
@@ -45,7 +99,7 @@ std::future<RecordPosition> WriteBuffer::write_tracked(const Record& record, boo
   return tracked_.emplace_back(written_ - 1, std::promise<RecordPosition>{}).second.get_future();
 }
 
-void WriteBuffer::append(const Record& record, const Router::Route& route) {
+void WriteBuffer::append(const Record& record, Router::Route route) {
   format::encode_record(extend(route.encoded_bytes), record);
   accept_record(router_.pick_partition(route), route.encoded_bytes);
 }
@@ -72,6 +126,7 @@ void WriteBuffer::end_claim(bool publish) {
 
 bool WriteBuffer::admit(std::unique_lock<std::mutex>& lock, std::size_t bytes, WhenFull when_full) {
   while (true) {
+    end_allowance();
     // Whatever became of earlier records, this one is not taken.
     if (failure_) report_or_resume(Outcome::failed);
     if (closing_) throw Error{ErrorCode::closed, "the writer is closed"};
@@ -87,9 +142,9 @@ bool WriteBuffer::admit(std::unique_lock<std::mutex>& lock, std::size_t bytes, W
 
 bool WriteBuffer::has_room(std::size_t bytes) {
   if (!may_cut()) return false;
-  if (uncommitted_bytes_ == 0 || uncommitted_bytes_ + bytes <= buffer_bytes_) return true;
+  if (unanswered_bytes_ == 0 || unanswered_bytes_ + bytes <= buffer_bytes_) return true;
   // Room comes only from a commit, so there must be one on its way.
-  if (uncommitted_flushes_ == 0) make_due();
+  if (unanswered_flushes_ == 0) make_due();
   return false;
 }
 
@@ -115,7 +170,7 @@ char* WriteBuffer::extend(std::size_t bytes) {
 void WriteBuffer::accept_record(std::uint32_t partition, std::size_t bytes) {
   filling_->accept_record(partition, bytes);
   ++written_;
-  uncommitted_bytes_ += bytes;
+  unanswered_bytes_ += bytes;
   // Not when its room was taken: a claim may have been held for long.
   if (filling_->records() == 1) filling_->set_time(loop_.wall_time());
   if (filling_->record_bytes() >= flush_bytes_) {
@@ -143,13 +198,14 @@ void WriteBuffer::cut() {
     filling_ = filling_->copy_kept(*pool_);
   }
   complete_.push_back(std::move(filling_));
-  ++uncommitted_flushes_;
+  ++unanswered_flushes_;
   router_.move_on();
   due_ = false;
 }
 
-std::shared_future<void> WriteBuffer::commit() {
+std::shared_future<void> WriteBuffer::commit(std::optional<Lending> lending) {
   std::unique_lock lock{mutex_};
+  end_allowance();
   if (failure_) report_or_resume(Outcome::unknown);
   if (written_ == committed_) {
     Awaited nothing;
@@ -160,15 +216,19 @@ std::shared_future<void> WriteBuffer::commit() {
     awaited_.push_back({.records = written_});
   std::shared_future<void> done = awaited_.back().future;
   const bool wake = mark_due();
+  const bool lends = wake && lending && wakers_.here &&
+                     written_ - committed_ == filling_->records() &&
+                     filling_->record_bytes() <= loop_.thresholds.small_flush_bytes;
   // Otherwise the I/O thread would wake only to wait for the lock.
   lock.unlock();
-  if (wake) wakers_.now();
+  if (wake) lends ? wakers_.here(*lending) : wakers_.now();
   return done;
 }
 
 bool WriteBuffer::begin_closing() {
   std::unique_lock lock{mutex_};
   refuse_inside_claim();
+  end_allowance();
   closing_ = true;
   room_.notify_all();
   room_.wait(lock, [this] { return !claim_; });
@@ -204,9 +264,12 @@ std::vector<std::shared_ptr<Flush>> WriteBuffer::take(bool disk_idle) {
 void WriteBuffer::interval_passed() {
   const std::lock_guard lock{mutex_};
   timer_running_ = false;
-  if (!filling_ || filling_->records() == 0) return;
+  if (!gate_.is_open() && (!filling_ || filling_->records() == 0)) return;
   const Duration left = filling_since_ + flush_interval_ - loop_.now();
-  if (left <= Duration::zero()) return make_due();
+  if (left <= Duration::zero()) {
+    end_allowance();
+    return make_due();
+  }
   timer_running_ = true;
   wakers_.after(left);
 }
@@ -222,16 +285,22 @@ void WriteBuffer::resolve_tracked(const Flush& flush, const std::vector<Offset>&
   }
 }
 
-void WriteBuffer::committed(const Flush& flush, const std::vector<Offset>& first_offsets) {
-  std::vector<std::promise<void>> reached;
+void WriteBuffer::answered(const Flush& flush) {
   std::unique_lock lock{mutex_};
-  resolve_tracked(flush, first_offsets);
   if (due_ && !may_cut()) {
     rare_path<"writer: a flush waits for the oldest one's answer">();
     wakers_.now();
   }
-  --uncommitted_flushes_;
-  uncommitted_bytes_ -= flush.record_bytes();
+  --unanswered_flushes_;
+  unanswered_bytes_ -= flush.record_bytes();
+  lock.unlock();
+  room_.notify_all();
+}
+
+void WriteBuffer::committed(const Flush& flush, const std::vector<Offset>& first_offsets) {
+  std::vector<std::promise<void>> reached;
+  std::unique_lock lock{mutex_};
+  resolve_tracked(flush, first_offsets);
   committed_ += flush.records();
   for (; !awaited_.empty() && awaited_.front().records <= committed_; awaited_.pop_front()) {
     reached.push_back(std::move(awaited_.front().promise));
@@ -239,12 +308,12 @@ void WriteBuffer::committed(const Flush& flush, const std::vector<Offset>& first
   // Waking many threads takes long, and those that come back first would wait for the lock.
   lock.unlock();
   for (std::promise<void>& promise : reached) promise.set_value();
-  room_.notify_all();
 }
 
 void WriteBuffer::fail(const Error& error, bool fatal) {
   const std::lock_guard lock{mutex_};
   if (fatal_) return;
+  end_allowance();
   // Records that stay pending may yet be committed.
   failure_ = fatal ? error : with_outcome(error, Outcome::unknown);
   fatal_ = fatal;

@@ -6,6 +6,7 @@
 
 #include "producer/engine/flush.h"
 #include "producer/engine/router.h"
+#include "stream/base/owner_gate.h"
 #include "stream/io/event_loop.h"
 
 namespace runnel::producer {
@@ -19,6 +20,8 @@ class WriteBuffer {
   struct Wakers {
     /// take() may have something new.
     Task now;
+    /// The same, from a thread that can do the work itself. It may be empty.
+    std::function<void(Lending)> here;
     /// Call interval_passed() after this long.
     std::function<void(Duration)> after;
   };
@@ -33,13 +36,16 @@ class WriteBuffer {
     std::ignore = router_.route(record, record.value.size());
   }
   bool write(const Record& record, WhenFull when_full);
+  /// Removes from the front of `records` those that it takes, also when it throws.
+  void write_many(std::span<const Record>& records, WhenFull when_full);
   /// With `hurry`, it also starts a commit. The future is not valid if the record is refused.
   std::future<RecordPosition> write_tracked(const Record& record, bool hurry,
                                             WhenFull when_full = WhenFull::wait);
   std::optional<std::span<char>> claim(const Record& metadata, std::size_t bytes,
                                        WhenFull when_full);
   void end_claim(bool publish);
-  std::shared_future<void> commit();
+  /// With `lending`, this thread writes a small flush itself if no other is under way.
+  std::shared_future<void> commit(std::optional<Lending> lending = {});
   /// The application has had the failure from a commit's future, so the next call can try again.
   void acknowledge_failure();
   /// The application's last call failed, and it has not tried again.
@@ -59,7 +65,9 @@ class WriteBuffer {
   /// that the commits which arrive during one sync share the next.
   std::vector<std::shared_ptr<Flush>> take(bool disk_idle);
   void interval_passed();
-  /// The oldest flush is committed.
+  /// The broker has answered the oldest flush, so its memory no longer counts.
+  void answered(const Flush& flush);
+  /// The oldest flush that was not committed is now. Under a lease that comes before its answer.
   void committed(const Flush& flush, const std::vector<Offset>& first_offsets);
   /// Fails the awaited commits and the next call. A fatal error fails every later call.
   void fail(const Error& error, bool fatal);
@@ -81,18 +89,27 @@ class WriteBuffer {
     std::shared_ptr<Flush> left_in;
   };
 
+  /// What the owning thread may add to the flush without the lock. The totals lag meanwhile.
+  struct Allowance {
+    std::size_t bytes_left = 0;
+    std::uint64_t counted_records = 0;
+    std::size_t counted_bytes = 0;
+  };
+
+  bool write_with_lock(const Record& record, Router::Route route, WhenFull when_full);
+  void end_allowance();
   void resolve_tracked(const Flush& flush, const std::vector<Offset>& first_offsets);
   bool admit(std::unique_lock<std::mutex>& lock, std::size_t bytes, WhenFull when_full);
   bool has_room(std::size_t bytes);
   void report_or_resume(Outcome outcome);
   void refuse_inside_claim() const;
-  void append(const Record& record, const Router::Route& route);
+  void append(const Record& record, Router::Route route);
   char* extend(std::size_t bytes);
   void accept_record(std::uint32_t partition, std::size_t bytes);
   /// Returns whether the I/O thread must be woken.
   bool mark_due();
   void make_due();
-  [[nodiscard]] bool may_cut() const { return uncommitted_flushes_ < wire::max_unanswered_flushes; }
+  [[nodiscard]] bool may_cut() const { return unanswered_flushes_ < wire::max_unanswered_flushes; }
   void cut();
 
   EventLoop& loop_;
@@ -105,14 +122,16 @@ class WriteBuffer {
 
   mutable std::mutex mutex_;
   std::condition_variable room_;
+  OwnerGate gate_;
+  Allowance allowance_;
   std::shared_ptr<Flush> filling_;
   Instant filling_since_;
   bool due_ = false;
   bool timer_running_ = false;
   std::optional<Claimed> claim_;
   std::vector<std::shared_ptr<Flush>> complete_;
-  std::size_t uncommitted_flushes_ = 0;
-  std::size_t uncommitted_bytes_ = 0;
+  std::size_t unanswered_flushes_ = 0;
+  std::size_t unanswered_bytes_ = 0;
   std::uint64_t written_ = 0;
   std::uint64_t committed_ = 0;
   std::deque<Awaited> awaited_;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <runnel/format/segment.h>
+#include <runnel/writer_options.h>
 
 #include "stream/base/random.h"
 #include "stream/protocol/connection.h"
@@ -15,6 +16,13 @@ struct WriterIdentity {
   template <class Request>
   [[nodiscard]] Request request() const {
     return {.topic = topic.key, .writer = raw(writer)};
+  }
+
+  [[nodiscard]] wire::RegisterProducerT registration(const WriterOptions& options) const {
+    return {.topic = topic.key,
+            .writer = raw(writer),
+            .exclusive = options.exclusive || options.take_over,
+            .take_over = options.take_over};
   }
 
   /// `abandoned` says that it gives up records.
@@ -47,16 +55,16 @@ struct WriterIdentity {
 
 /// Call it on the loop.
 inline void register_writer(Connection& connection, KnownTopic topic,
-                            std::function<void(Result<WriterIdentity>)> done) {
+                            std::function<void(Result<WriterIdentity>)> done,
+                            const WriterOptions& options = {}) {
   const WriterIdentity identity{std::move(topic)};
-  connection.call(
-      identity.request<wire::RegisterProducerT>(),
-      [&connection, identity, done = std::move(done)](const Result<wire::DoneT>& answer) {
-        const Error* const error = answer.error();
-        if (error == nullptr) return done(identity);
-        if (error->outcome() == Outcome::unknown) connection.deregister(identity.farewell());
-        done(*error);
-      });
+  connection.call(identity.registration(options), [&connection, identity, done = std::move(done)](
+                                                      const Result<wire::DoneT>& answer) {
+    const Error* const error = answer.error();
+    if (error == nullptr) return done(identity);
+    if (error->outcome() == Outcome::unknown) connection.deregister(identity.farewell());
+    done(*error);
+  });
 }
 
 }  // namespace runnel::producer

@@ -29,6 +29,8 @@ class _WriterOptions(TypedDict, total=False):
     segment_bytes: int
     buffer_bytes: int
     partitioner: Literal["murmur2", "java-hashcode"]
+    exclusive: bool
+    take_over: bool
 
 class _ReaderOptions(TypedDict, total=False):
     group: str
@@ -40,6 +42,7 @@ class _ReaderOptions(TypedDict, total=False):
     ack_interval: float
     read_ahead_bytes: int
     skip_damage: bool
+    spin: bool
 
 class _TopicSettings(TypedDict, total=False):
     partitions: int

@@ -48,6 +48,10 @@ class EvictedError(RunnelError):
     """Another member of the group has taken over."""
 
 
+class FencedError(RunnelError):
+    """Another writer has taken the topic over."""
+
+
 class ClosedError(RunnelError):
     """The object was closed."""
 

@@ -33,6 +33,8 @@ const char* kind_of(ErrorCode code) {
       return "RecordsMissedError";
     case ErrorCode::evicted:
       return "EvictedError";
+    case ErrorCode::fenced:
+      return "FencedError";
     case ErrorCode::closed:
       return "ClosedError";
     default:

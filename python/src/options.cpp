@@ -96,6 +96,8 @@ WriterOptions writer_options_of(const nb::kwargs& keywords) {
        {"flush_interval", seconds(options.flush_interval)},
        {"segment_bytes", plain(options.segment_bytes)},
        {"buffer_bytes", plain(options.buffer_bytes)},
+       {"exclusive", plain(options.exclusive)},
+       {"take_over", plain(options.take_over)},
        {"partitioner",
         choice<Partitioner>(options.partitioner, {{"murmur2", murmur2_partition},
                                                   {"java-hashcode", java_hashcode_partition}})}});
@@ -116,7 +118,8 @@ ReaderOptions reader_options_of(const nb::kwargs& keywords) {
                                                              {"manual", AckMode::manual}})},
                   {"ack_interval", seconds(options.ack_interval)},
                   {"read_ahead_bytes", plain(options.read_ahead_bytes)},
-                  {"skip_damage", plain(options.skip_damage)}});
+                  {"skip_damage", plain(options.skip_damage)},
+                  {"spin", plain(options.spin)}});
   return options;
 }
 

@@ -71,6 +71,24 @@ void def_with_record(nb::class_<Self>& bound, const char* name, Method method,
       "timestamp_ns"_a = nb::none(), "partition"_a = nb::none());
 }
 
+/// Writes from record(next) on, until all `count` are taken or there is no room.
+template <class RecordAt>
+void write_what_fits(StreamWriter& writer, std::size_t& next, std::size_t count,
+                     const RecordAt& record) try {
+  std::array<Record, 128> chunk;
+  for (bool fits = true; fits && next < count;) {
+    const std::span records = std::span{chunk}.first(std::min(chunk.size(), count - next));
+    for (std::size_t index = 0; index < records.size(); ++index)
+      records[index] = record(next + index);
+    const std::size_t taken = writer.try_write_records(records);
+    next += taken;
+    fits = taken == records.size();
+  }
+} catch (const PartialWrite& partial) {
+  next += partial.taken();
+  throw Error{partial.cause()};
+}
+
 /// Writes record(next) to record(count - 1), waiting for room where there is none.
 template <class RecordAt>
 void write_all(const Writer& self, std::size_t& next, std::size_t count, const RecordAt& record) {
@@ -78,7 +96,7 @@ void write_all(const Writer& self, std::size_t& next, std::size_t count, const R
   wait_until([&](auto time) {
     const auto end = std::chrono::steady_clock::now() + time;
     do {
-      while (next < count && writer->try_write_record(record(next))) ++next;
+      write_what_fits(*writer, next, count, record);
       if (next == count) return true;
       std::this_thread::sleep_for(full_buffer_pause);
     } while (std::chrono::steady_clock::now() < end);

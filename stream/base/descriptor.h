@@ -22,6 +22,8 @@ class Descriptor {
   }
 
   [[nodiscard]] int get() const { return fd_; }
+  /// Something else owns it from now on.
+  void release() { fd_ = -1; }
   explicit operator bool() const { return fd_ >= 0; }
 
  private:

@@ -1,40 +1,80 @@
 #include <runnel/format/segment.h>
 
 #include "stream/base/store_files.h"
-#include "stream/io/segments.h"
+#include "stream/io/ring_reader.h"
+#include "stream/io/segment_tail.h"
 
 namespace runnel {
 namespace {
 
-class DirectSegments final : public Segments {
- public:
-  DirectSegments(EventLoop& loop, std::filesystem::path root)
-      : loop_{loop}, root_{std::move(root)} {}
+// Short, because an open file keeps its space after it is deleted.
+constexpr Duration open_file_time = 100ms;
 
-  std::shared_ptr<WritableFile> create(const SegmentName& name) override {
+class DirectSegments final : public Segments, public std::enable_shared_from_this<DirectSegments> {
+ public:
+  DirectSegments(EventLoop& loop, std::filesystem::path root, bool shared_file_system)
+      : loop_{loop}, root_{std::move(root)}, shared_file_system_{shared_file_system} {}
+
+  std::shared_ptr<WritableFile> create(const SegmentName& name, std::uint64_t capacity) override {
     const auto path = format::segment_path(root_, name.topic, name.id);
     std::shared_ptr<File> file = loop_.disk().create(path);
     loop_.disk().sync_directory(path.parent_path());
-    return file;
+    // Other hosts would cache the zeros ahead of the end, and cannot reach a ring.
+    if (shared_file_system_) return file;
+    return make_segment_tail(loop_, own_rings_, {name, path, std::move(file), capacity});
   }
 
   void read(const SegmentName& name, FilePosition position, std::span<char> bytes, bool afresh,
             ReadDone done) override {
+    if (tail_ && tail_id_ == name.id && !afresh && !ring_reader_->has_rings_of(name.topic) &&
+        bytes.size() <= loop_.thresholds.small_flush_bytes)
+      return tail_->read(position, bytes, std::move(done));
+    const auto path = format::segment_path(root_, name.topic, name.id);
+    const auto read_the_rest = [self = shared_from_this(), id = name.id, path, position, bytes,
+                                done](std::size_t filled) {
+      if (filled == bytes.size()) return done(filled);
+      self->read_file(id, path, position + filled, bytes.subspan(filled), false,
+                      [done, filled](Result<std::size_t> rest) {
+                        done(rest.error() != nullptr ? rest : filled + rest.value());
+                      });
+    };
+    if (afresh || shared_file_system_ ||
+        !ring_reader_->start({name, path, position, bytes, read_the_rest}))
+      read_file(name.id, path, position, bytes, afresh, std::move(done));
+  }
+
+ private:
+  void read_file(SegmentId id, const std::filesystem::path& path, FilePosition position,
+                 std::span<char> bytes, bool afresh, ReadDone done) {
     std::shared_ptr<File> file;
     try {
-      file = loop_.disk().open(format::segment_path(root_, name.topic, name.id));
+      file = loop_.disk().open(path);
       if (!file) require_mounted(loop_.disk(), root_);
       if (!file) throw Error{ErrorCode::damaged, "the file is missing"};
     } catch (const Error& error) {
       return loop_.post([done = std::move(done), error] { done(error); });
     }
-    if (afresh) file->forget_cache_now(position, bytes.size());
+    if (afresh && shared_file_system_) file->forget_cache_now(position, bytes.size());
     file->read(position, bytes, std::move(done));
+    if (!tail_ && !afresh && !shared_file_system_) keep_open(id, std::move(file));
   }
 
- private:
+  void keep_open(SegmentId id, std::shared_ptr<File> file) {
+    tail_id_ = id;
+    tail_ = std::move(file);
+    loop_.after(open_file_time, [weak = weak_from_this()] {
+      if (const auto self = weak.lock()) self->tail_.reset();
+    });
+  }
+
   EventLoop& loop_;
   std::filesystem::path root_;
+  bool shared_file_system_;
+  /// The file of a recent read, which the next small one is likely to need.
+  std::shared_ptr<File> tail_;
+  SegmentId tail_id_{};
+  std::shared_ptr<OwnRings> own_rings_ = std::make_shared<OwnRings>(loop_);
+  std::shared_ptr<RingReader> ring_reader_ = std::make_shared<RingReader>(loop_);
 };
 
 }  // namespace
@@ -45,8 +85,9 @@ void require_mounted(Disk& disk, const std::filesystem::path& data_directory) {
                    quote(data_directory.native()));
 }
 
-std::shared_ptr<Segments> direct_segments(EventLoop& loop, std::filesystem::path data_directory) {
-  return std::make_shared<DirectSegments>(loop, std::move(data_directory));
+std::shared_ptr<Segments> direct_segments(EventLoop& loop, std::filesystem::path data_directory,
+                                          bool shared_file_system) {
+  return std::make_shared<DirectSegments>(loop, std::move(data_directory), shared_file_system);
 }
 
 }  // namespace runnel

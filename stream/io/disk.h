@@ -18,10 +18,18 @@ using DiskDone = std::function<void(MaybeError)>;
 
 using ReadDone = std::function<void(Result<std::size_t>)>;
 
+/// Memory that stays as it is for as long as `keeper` is held.
+struct Room {
+  std::span<char> bytes;
+  std::shared_ptr<const void> keeper;
+};
+
 class WritableFile {
  public:
   virtual ~WritableFile() = default;
 
+  /// Memory to put the bytes of the very next write in, which saves that write a copy. Or none.
+  virtual Room room_for(FilePosition /*position*/, std::size_t /*bytes*/) { return {}; }
   /// Writes all of `bytes`, or fails. Writes may complete in any order.
   virtual void write(FilePosition position, std::span<const char> bytes, DiskDone done) = 0;
   /// Makes durable the writes that completed before this call.
@@ -36,9 +44,15 @@ class File : public WritableFile {
   virtual void read(FilePosition position, std::span<char> bytes, ReadDone done) = 0;
   /// Makes the next read of the range go to a network file system's server.
   virtual void forget_cache_now(FilePosition position, std::uint64_t bytes) = 0;
+  /// Makes later writes pass by the page cache, or stop doing so. Such a write must cover whole
+  /// blocks, from memory that starts on one. Returns false if the file system cannot do it.
+  virtual bool set_direct(bool direct) = 0;
+  /// Makes the file reach to `end`, with space that reads as zeros.
+  virtual void allocate(FilePosition first, FilePosition end, DiskDone done) = 0;
 
   // For start-up, shut-down and maintenance. They block, and throw.
   virtual std::string read_now(FilePosition position, std::size_t bytes) = 0;
+  virtual std::uint64_t size_now() = 0;
   virtual void sync_now() = 0;
   /// Takes up this much of the disk.
   virtual void allocate_now(std::uint64_t bytes) = 0;
@@ -63,6 +77,8 @@ class Disk {
   virtual std::vector<std::string> list(const std::filesystem::path& path) = 0;
   /// Succeeds if the file is missing. It is not durable.
   virtual void remove_now(const std::filesystem::path& path) = 0;
+  /// It is not durable.
+  virtual void truncate_now(const std::filesystem::path& path, FilePosition end) = 0;
   /// Durably removes files or whole directories from `directory`. Missing ones count as removed.
   virtual void remove(const std::filesystem::path& directory, std::vector<std::string> names,
                       DiskDone done) = 0;

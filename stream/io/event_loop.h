@@ -2,6 +2,8 @@
 
 #include "stream/base/address.h"
 #include "stream/io/disk.h"
+#include "stream/io/io_thresholds.h"
+#include "stream/io/shared_memory.h"
 
 // The seam for time and the network. Writers, readers and the broker reach the outside world only
 // through an EventLoop, so a test can run them on a simulated one.
@@ -17,6 +19,9 @@ inline Instant deadline_after(Duration timeout) {
 }
 
 class EventLoop;
+
+/// What a thread that lends itself to a loop may be kept for.
+enum class Lending : std::uint8_t { briefly, for_one_sync };
 
 /// A byte stream. Its handlers never run inside a call to it, nor after close().
 class Socket {
@@ -40,7 +45,8 @@ class Socket {
   [[nodiscard]] virtual std::string peer() const = 0;
 };
 
-/// Only the clocks, post() and after() may be used from other threads than the loop's own.
+/// Only the clocks, post(), lend_thread() and after() may be used from other threads than the
+/// loop's own.
 class EventLoop {
  public:
   virtual ~EventLoop() = default;
@@ -48,6 +54,9 @@ class EventLoop {
   [[nodiscard]] virtual Instant now() const = 0;
   [[nodiscard]] virtual Timestamp wall_time() const = 0;
   virtual void post(Task task) = 0;
+  /// Like post(), but if the loop is idle, the caller runs the task and what follows from it in the
+  /// loop's place, which saves waking another thread. It must hold no lock that they need.
+  virtual void lend_thread(Task task, Lending lending) = 0;
   virtual void after(Duration delay, Task task) = 0;
 
   virtual void connect(const Address& address,
@@ -58,6 +67,15 @@ class EventLoop {
   /// Takes over the descriptor of a TCP connection. Any thread may call it.
   virtual std::shared_ptr<Socket> adopt(int descriptor, bool ipv6) = 0;
   virtual Disk& disk() = 0;
+
+  /// Zeros, or null if the host has none to give.
+  virtual std::shared_ptr<SharedMemory> make_shared_memory(std::size_t bytes) = 0;
+  using ViewDone = std::function<void(std::shared_ptr<const MemoryView>)>;
+  /// Returns false if nothing is offered at `path`. Otherwise `done` gets the view later, or null
+  /// if its owner does not answer soon.
+  virtual bool ask_for_view(const std::filesystem::path& path, ViewDone done) = 0;
+
+  IoThresholds thresholds;
 };
 
 }  // namespace runnel

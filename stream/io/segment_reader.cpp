@@ -6,8 +6,21 @@ namespace runnel {
 
 void SegmentReader::walk(FilePosition position, AtDamage at_damage,
                          const std::function<bool(const format::BatchHeader&)>& visit) {
-  for (auto header = next_header(position, at_damage); header && visit(*header);)
-    header = next_header(header->position + header->batch_bytes(), at_damage);
+  while (true) {
+    auto header = next_header(position, at_damage);
+    if (!header && at_damage == AtDamage::stop)
+      header = next_header(format::next_block(position), at_damage);
+    if (!header || !visit(*header)) return;
+    position = header->position + header->batch_bytes();
+  }
+}
+
+bool SegmentReader::is_zeros(FilePosition first, FilePosition end) {
+  for (; first < end; first = first + 1_MiB) {
+    const std::string bytes = file_.read_now(first, std::min(1_MiB, raw(end) - raw(first)));
+    if (bytes.find_first_not_of('\0') != std::string::npos) return false;
+  }
+  return true;
 }
 
 // A header that is merely inside a record's value does not hold its own position.

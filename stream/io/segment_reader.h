@@ -26,6 +26,7 @@ class SegmentReader {
   /// Visits the batch headers from `position` on, while `visit` returns true.
   void walk(FilePosition position, AtDamage at_damage,
             const std::function<bool(const format::BatchHeader&)>& visit);
+  bool is_zeros(FilePosition first, FilePosition end);
 
  private:
   std::optional<format::BatchHeader> next_header(FilePosition position, AtDamage at_damage);

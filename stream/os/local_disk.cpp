@@ -109,7 +109,8 @@ class LocalFile final : public File, public std::enable_shared_from_this<LocalFi
                             {const_cast<char*>(bytes.data()), bytes.size()}};
     transfer(request, 0,
              [this, request, done = std::move(done)](const Result<std::size_t>& result) {
-               if (result.error() == nullptr && request.bytes.size() >= early_writeback_bytes) {
+               if (result.error() == nullptr && !direct_ &&
+                   request.bytes.size() >= early_writeback_bytes) {
                  IoRequest hint = request;
                  hint.kind = IoRequest::Kind::start_writeback;
                  // If the disk fails at this, the next sync says so.
@@ -130,10 +131,15 @@ class LocalFile final : public File, public std::enable_shared_from_this<LocalFi
   }
 
   void sync(DiskDone done) override {
-    queue_.submit({.fd = fd_.get()},
-                  [self = shared_from_this(), done = std::move(done)](long result) {
-                    done(result < 0 ? MaybeError{self->failure("sync", result)} : MaybeError{});
-                  });
+    const IoRequest request{.fd = fd_.get()};
+    const IoQueue::Done finish = [self = shared_from_this(), done = std::move(done)](long result) {
+      done(result < 0 ? MaybeError{self->failure("sync", result)} : MaybeError{});
+    };
+    const auto result = std::make_shared<long>();
+    // A signal could interrupt a lent thread that waits for the network.
+    if (remote_ || !loop_.sync_on_lent_thread([request, result] { *result = perform(request); },
+                                              [finish, result] { finish(*result); }))
+      queue_.submit(request, finish);
   }
 
   void release_cache(FilePosition position, std::uint64_t bytes) override {
@@ -150,6 +156,32 @@ class LocalFile final : public File, public std::enable_shared_from_this<LocalFi
     const std::uint64_t start = raw(position) - raw(position) % largest_page_bytes;
     ::posix_fadvise(fd_.get(), static_cast<off_t>(start),
                     static_cast<off_t>(bytes + 2 * largest_page_bytes), POSIX_FADV_DONTNEED);
+  }
+
+  bool set_direct(bool direct) override {
+    if (direct == direct_) return true;
+    if ((direct && refuses_direct_) || ::fcntl(fd_.get(), F_SETFL, direct ? O_DIRECT : 0) != 0)
+      return false;
+    direct_ = direct;
+    return true;
+  }
+
+  void allocate(FilePosition first, FilePosition end, DiskDone done) override {
+    const auto error = std::make_shared<int>();
+    loop_.offload(
+        [fd = fd_.get(), first, end, error] {
+          const auto size = static_cast<off_t>(raw(end) - raw(first));
+          if (::fallocate(fd, 0, static_cast<off_t>(first), size) != 0) *error = errno;
+        },
+        [self = shared_from_this(), error, done = std::move(done)] {
+          done(*error != 0 ? MaybeError{self->failure("allocate", -*error)} : MaybeError{});
+        });
+  }
+
+  std::uint64_t size_now() override {
+    struct stat facts{};
+    if (::fstat(fd_.get(), &facts) != 0) throw failure("use", -errno);
+    return facts.st_size;
   }
 
   std::string read_now(FilePosition position, std::size_t bytes) override {
@@ -202,8 +234,13 @@ class LocalFile final : public File, public std::enable_shared_from_this<LocalFi
 
   // Carries on after short reads and writes.
   void transfer(IoRequest request, std::size_t so_far, ReadDone done) {
-    IoQueue::Done next = [self = shared_from_this(), request, so_far,
+    IoQueue::Done next = [self = shared_from_this(), request, so_far, direct = direct_,
                           done = std::move(done)](long result) mutable {
+      // The disk has larger blocks, or a short write has ended inside one.
+      if (result == -EINVAL && direct && self->set_direct(false)) {
+        self->refuses_direct_ = true;
+        return self->transfer(request, so_far, std::move(done));
+      }
       const bool reading = request.kind == IoRequest::Kind::read;
       if (result == 0 && !reading && !request.bytes.empty()) result = -EIO;
       if (result < 0 && result != -EINTR) {
@@ -216,7 +253,7 @@ class LocalFile final : public File, public std::enable_shared_from_this<LocalFi
       self->transfer(request, so_far + count, std::move(done));
     };
     if (request.kind == IoRequest::Kind::write && request.bytes.size() <= inline_bytes &&
-        !remote_) {
+        !remote_ && !direct_) {
       loop_.post([result = perform(request), next = std::move(next)] { next(result); });
     } else {
       queue_.submit(request, std::move(next));
@@ -230,6 +267,8 @@ class LocalFile final : public File, public std::enable_shared_from_this<LocalFi
   /// Even a small write may wait for the network.
   bool remote_;
   std::deque<Task> turns_;
+  bool direct_ = false;
+  bool refuses_direct_ = false;
 };
 
 // What is made in a directory gets that directory's owner and access, whatever the user and the
@@ -299,6 +338,12 @@ class SystemDisk final : public LocalDisk {
 
   void remove_now(const fs::path& path) override {
     if (::unlink(path.c_str()) != 0 && errno != ENOENT) throw file_error("remove", path, errno);
+  }
+
+  void truncate_now(const fs::path& path, FilePosition end) override {
+    const Descriptor fd{::open(path.c_str(), O_WRONLY | O_NOFOLLOW | O_CLOEXEC)};
+    if (!fd || ::ftruncate(fd.get(), static_cast<off_t>(end)) != 0)
+      throw file_error("shorten", path, errno);
   }
 
   // On a helper thread, because unlinking a large file takes long.

@@ -1,5 +1,7 @@
 #include "stream/os/loop_thread.h"
 
+#include <sys/resource.h>
+
 #include <boost/asio/io_context.hpp>
 #include <boost/asio/ip/tcp.hpp>
 #include <boost/asio/posix/stream_descriptor.hpp>
@@ -7,11 +9,14 @@
 #include <boost/asio/steady_timer.hpp>
 #include <boost/asio/thread_pool.hpp>
 #include <csignal>
+#include <deque>
 #include <list>
 #include <thread>
 
 #include "stream/base/logging.h"
+#include "stream/os/host_memory.h"
 #include "stream/os/local_disk.h"
+#include "stream/os/loop_turn.h"
 #include "stream/os/tcp_endpoints.h"
 #include "stream/os/tcp_socket.h"
 
@@ -23,6 +28,29 @@ using asio::ip::tcp;
 using boost::system::error_code;
 
 constexpr std::size_t helper_threads = 2;
+// More than one commit takes.
+constexpr std::size_t most_tasks_per_loan = 16;
+
+/// What a lent thread has yet to do.
+struct Loan {
+  const LoopThread* loop = nullptr;
+  bool may_sync = false;
+  std::deque<Task> tasks;
+  Task sync;
+  Task after_sync;
+};
+thread_local Loan* current_loan = nullptr;
+
+// Past that limit a write raises SIGXFSZ, which only the loop's own thread has blocked.
+bool has_file_size_limit() {
+  rlimit size{};
+  ::getrlimit(RLIMIT_FSIZE, &size);
+  return size.rlim_cur != RLIM_INFINITY;
+}
+
+void log_unexpected(const std::exception& error) {
+  log(LogLevel::error, "unexpected failure on the I/O thread: {}", error.what());
+}
 
 class AsioLoop final : public LoopThread {
  public:
@@ -38,6 +66,7 @@ class AsioLoop final : public LoopThread {
     pthread_sigmask(SIG_BLOCK, &all, &previous);
     thread_ = std::jthread{[this, open_disk = std::move(open_disk)]() mutable {
       pthread_setname_np(pthread_self(), "runnel-io");
+      own_loop_turn = &turn_;
       open_disk();
       if (disk_) serve();
     }};
@@ -55,20 +84,58 @@ class AsioLoop final : public LoopThread {
   [[nodiscard]] Timestamp wall_time() const override { return std::chrono::system_clock::now(); }
   asio::io_context& context() override { return context_; }
   Disk& disk() override { return *disk_; }
-  void post(Task task) override { asio::post(context_, std::move(task)); }
+  void post(Task task) override {
+    is_lent() ? current_loan->tasks.push_back(std::move(task)) : wake_for(std::move(task));
+  }
+
+  void lend_thread(Task task, Lending lending) override {
+    if (own_loop_turn != nullptr || current_loan != nullptr || has_file_size_limit())
+      return post(std::move(task));
+    std::unique_lock turn{turn_, std::try_to_lock};
+    if (!turn) return post(std::move(task));
+    Loan loan{.loop = this, .may_sync = lending == Lending::for_one_sync};
+    loan.tasks.push_back(std::move(task));
+    run_lent(loan);
+    if (!loan.sync) return;
+    turn.unlock();
+    loan.sync();
+    turn.lock();
+    loan.tasks.push_back(std::exchange(loan.after_sync, nullptr));
+    run_lent(loan);
+  }
+
+  void on_own_thread(Task task) override { is_lent() ? wake_for(std::move(task)) : task(); }
+
+  bool sync_on_lent_thread(const Task& work, const Task& done) override {
+    if (!is_lent() || !std::exchange(current_loan->may_sync, false)) return false;
+    current_loan->sync = work;
+    current_loan->after_sync = done;
+    return true;
+  }
 
   void after(Duration delay, Task task) override {
     auto timer = std::make_unique<asio::steady_timer>(context_, delay);
     asio::steady_timer& waiting = *timer;
-    waiting.async_wait([timer = std::move(timer), task = std::move(task)](error_code) { task(); });
+    waiting.async_wait(
+        in_turn([timer = std::move(timer), task = std::move(task)](error_code) { task(); }));
   }
 
   void offload(Task work, Task done) override {
+    // Helpers would inherit a lent thread's signals.
+    if (is_lent()) return wake_for([this, work, done] { offload(work, done); });
     if (!helpers_) helpers_.emplace(helper_threads);
     asio::post(*helpers_, [this, work = std::move(work), done = std::move(done)]() mutable {
       std::exchange(work, nullptr)();
       post(std::move(done));
     });
+  }
+
+  std::shared_ptr<SharedMemory> make_shared_memory(std::size_t bytes) override {
+    return make_host_memory(context_, bytes);
+  }
+
+  bool ask_for_view(const std::filesystem::path& path, ViewDone done) override {
+    return ask_for_host_memory(context_, path, in_turn(std::move(done)));
   }
 
   void watch_eventfd(int fd, Task task) override {
@@ -78,7 +145,7 @@ class AsioLoop final : public LoopThread {
 
   void connect(const Address& address,
                std::function<void(Result<std::shared_ptr<Socket>>)> done) override {
-    connect_to_any(context_, address, std::move(done));
+    connect_to_any(context_, address, in_turn(std::move(done)));
   }
 
   std::shared_ptr<Socket> adopt(int descriptor, bool ipv6) override {
@@ -100,13 +167,32 @@ class AsioLoop final : public LoopThread {
   using OnAccept = std::function<void(std::shared_ptr<Socket>)>;
   using Listener = std::pair<tcp::acceptor, std::shared_ptr<OnAccept>>;
 
+  [[nodiscard]] bool is_lent() const {
+    return current_loan != nullptr && current_loan->loop == this;
+  }
+  void wake_for(Task task) { asio::post(context_, in_turn(std::move(task))); }
+
+  void run_lent(Loan& loan) {
+    current_loan = &loan;
+    for (std::size_t count = 0; !loan.tasks.empty(); ++count) {
+      Task task = std::move(loan.tasks.front());
+      loan.tasks.pop_front();
+      try {
+        count < most_tasks_per_loan ? task() : wake_for(std::move(task));
+      } catch (const std::exception& error) {
+        log_unexpected(error);
+      }
+    }
+    current_loan = nullptr;
+  }
+
   void serve() {
     const auto keep_running = asio::make_work_guard(context_);
     while (!context_.stopped()) {
       try {
         context_.run();
       } catch (const std::exception& error) {
-        log(LogLevel::error, "unexpected failure on the I/O thread: {}", error.what());
+        log_unexpected(error);
       }
     }
     // Closing would not free the port while a forked child has the socket too.
@@ -118,15 +204,15 @@ class AsioLoop final : public LoopThread {
 
   void await_signal(Watch& watch) {
     watch.first.async_read_some(asio::buffer(signal_count_),
-                                [this, &watch](error_code error, std::size_t) {
+                                in_turn([this, &watch](error_code error, std::size_t) {
                                   if (error) return;
                                   await_signal(watch);
                                   watch.second();
-                                });
+                                }));
   }
 
   void accept(Listener& listener) {
-    listener.first.async_accept([this, &listener](error_code error, tcp::socket socket) {
+    listener.first.async_accept(in_turn([this, &listener](error_code error, tcp::socket socket) {
       if (error) {
         // Most likely out of descriptors, where trying again at once would spin.
         log(LogLevel::warning, "cannot accept a connection: {}", error.message());
@@ -135,9 +221,10 @@ class AsioLoop final : public LoopThread {
       }
       accept(listener);
       (*listener.second)(make_tcp_socket(std::move(socket)));
-    });
+    }));
   }
 
+  std::mutex turn_;
   asio::io_context context_{1};
   std::optional<asio::thread_pool> helpers_;
   std::array<char, 8> signal_count_{};

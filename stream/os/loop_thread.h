@@ -26,6 +26,11 @@ class LoopThread : public EventLoop {
   virtual void watch_eventfd(int fd, Task task) = 0;
   /// Runs blocking `work` on a helper thread, then `done` on the loop.
   virtual void offload(Task work, Task done) = 0;
+  /// For what a lent thread must not do. Runs `task` now, or soon if this is such a thread.
+  virtual void on_own_thread(Task task) = 0;
+  /// If this thread is lent for a sync, it will run `work` outside the loop and then `done` in it.
+  /// Otherwise this returns false.
+  virtual bool sync_on_lent_thread(const Task& work, const Task& done) = 0;
 
   /// Runs `start(done)` on the loop. The future gets the Result<T> that `done` is called with.
   template <class T, class Start>

@@ -6,6 +6,7 @@
 #include <deque>
 
 #include "stream/io/read_limit.h"
+#include "stream/os/loop_turn.h"
 
 namespace runnel {
 namespace {
@@ -77,10 +78,11 @@ class TcpSocket final : public Socket,
 
   void receive() {
     if (!may_read() || std::exchange(receiving_, true)) return;
-    socket_.async_read_some(boost::asio::buffer(received_),
-                            [self = shared_from_this()](error_code error, std::size_t bytes) {
-                              if (self->socket_.is_open()) self->on_received(error, bytes);
-                            });
+    socket_.async_read_some(
+        boost::asio::buffer(received_),
+        in_turn([self = shared_from_this()](error_code error, std::size_t bytes) {
+          if (self->socket_.is_open()) self->on_received(error, bytes);
+        }));
   }
 
   void on_received(error_code error, std::size_t bytes) {
@@ -105,11 +107,12 @@ class TcpSocket final : public Socket,
   }
 
   void transmit() {
-    socket_.async_write_some(boost::asio::buffer(unsent_.front().first),
-                             [self = shared_from_this()](error_code error, std::size_t bytes) {
-                               // The pending read reports a failure.
-                               if (!error) self->on_sent(bytes);
-                             });
+    socket_.async_write_some(
+        boost::asio::buffer(unsent_.front().first),
+        in_turn([self = shared_from_this()](error_code error, std::size_t bytes) {
+          // The pending read reports a failure.
+          if (!error) self->on_sent(bytes);
+        }));
   }
 
   void on_sent(std::size_t bytes) {

@@ -34,7 +34,7 @@ class UringQueue final : public IoQueue {
 
   void submit(const IoRequest& request, Done done) override {
     backlog_.emplace_back(request, std::move(done));
-    fill_ring();
+    loop_.on_own_thread([this] { fill_ring(); });
   }
 
   void drain() override {

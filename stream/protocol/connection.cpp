@@ -14,7 +14,7 @@ void Connection::deregister(const wire::DeregisterProducerT& request,
 
 void Connection::on_admitted() {
   if (info().access == Access::direct) {
-    segments_ = direct_segments(loop(), info().data_directory);
+    segments_ = direct_segments(loop(), info().data_directory, info().shared_file_system);
   } else if (!segments_) {
     segments_ = relayed_segments(std::make_unique<Channel>(*this, ForFiles{}));
   }

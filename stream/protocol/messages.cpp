@@ -82,4 +82,8 @@ Error naming_topic(const Error& error, std::string_view topic) {
   return make_error(ErrorCode::topic_deleted, "topic {} was deleted", quote(topic));
 }
 
+Error fenced_from(std::string_view topic) {
+  return make_error(ErrorCode::fenced, "another writer has taken over topic {}", quote(topic));
+}
+
 }  // namespace runnel

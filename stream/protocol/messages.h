@@ -35,5 +35,6 @@ void check_partition(std::string_view topic, std::uint32_t partition, std::size_
 
 /// The broker no longer knows a deleted topic's name, so the client puts it back into the error.
 Error naming_topic(const Error& error, std::string_view topic);
+Error fenced_from(std::string_view topic);
 
 }  // namespace runnel

@@ -11,7 +11,7 @@ class RelayedSegments final : public Segments,
  public:
   explicit RelayedSegments(std::unique_ptr<Channel> line) : line_{std::move(line)} {}
 
-  std::shared_ptr<WritableFile> create(const SegmentName& name) override;
+  std::shared_ptr<WritableFile> create(const SegmentName& name, std::uint64_t capacity) override;
 
   void read(const SegmentName& name, FilePosition position, std::span<char> bytes, bool afresh,
             ReadDone done) override {
@@ -25,13 +25,14 @@ class RelayedSegments final : public Segments,
     });
   }
 
-  void write(SegmentId segment, bool create, FilePosition position, std::span<const char> bytes,
-             DiskDone done) {
+  void write(SegmentId segment, std::optional<std::uint64_t> create, FilePosition position,
+             std::span<const char> bytes, DiskDone done) {
     const auto transfer = without_count(std::move(done));
     for_each_piece(bytes.size(), [&](std::size_t start, std::size_t size) {
       const wire::WriteSegmentT request{.segment = raw(segment),
                                         .position = raw(position) + start,
-                                        .create = create && start == 0};
+                                        .create = create && start == 0,
+                                        .capacity = create.value_or(0)};
       submit(transfer, start, request, {.out = bytes.subspan(start, size)});
     });
   }
@@ -124,8 +125,8 @@ class RelayedSegments final : public Segments,
 
 class RelayedFile final : public WritableFile, public std::enable_shared_from_this<RelayedFile> {
  public:
-  RelayedFile(std::weak_ptr<RelayedSegments> relay, SegmentId id)
-      : relay_{std::move(relay)}, id_{id} {}
+  RelayedFile(std::weak_ptr<RelayedSegments> relay, SegmentId id, std::uint64_t capacity)
+      : relay_{std::move(relay)}, id_{id}, to_create_{capacity} {}
   RelayedFile(const RelayedFile&) = delete;
   RelayedFile& operator=(const RelayedFile&) = delete;
   ~RelayedFile() override {
@@ -134,7 +135,7 @@ class RelayedFile final : public WritableFile, public std::enable_shared_from_th
   }
 
   void write(FilePosition position, std::span<const char> bytes, DiskDone done) override {
-    relay_.lock()->write(id_, !std::exchange(created_, true), position, bytes,
+    relay_.lock()->write(id_, std::exchange(to_create_, std::nullopt), position, bytes,
                          open_until(std::move(done)));
   }
   void sync(DiskDone done) override { relay_.lock()->sync(id_, open_until(std::move(done))); }
@@ -152,11 +153,13 @@ class RelayedFile final : public WritableFile, public std::enable_shared_from_th
 
   std::weak_ptr<RelayedSegments> relay_;
   SegmentId id_;
-  bool created_ = false;
+  /// Its capacity, until the first write.
+  std::optional<std::uint64_t> to_create_;
 };
 
-std::shared_ptr<WritableFile> RelayedSegments::create(const SegmentName& name) {
-  return std::make_shared<RelayedFile>(weak_from_this(), name.id);
+std::shared_ptr<WritableFile> RelayedSegments::create(const SegmentName& name,
+                                                      std::uint64_t capacity) {
+  return std::make_shared<RelayedFile>(weak_from_this(), name.id, capacity);
 }
 
 }  // namespace

@@ -234,8 +234,11 @@ TEST_F(Entry, NothingCountsAsLostOrRemovedWhileTheDataDirectoryIsAway) {
   in.seek("t", From::start());
   in.read_record();
   fs::rename(data(), scratch() / "away");
-  in.seek("t", From::start());
-  EXPECT_TRUE(fails_with(ErrorCode::io_error, [&] { in.read_record(); }, "is it mounted?"));
+  // The file stays open for a moment.
+  EXPECT_TRUE(eventually([&]() -> bool {
+    in.seek("t", From::start());
+    return fails_with(ErrorCode::io_error, [&] { in.read_record(); }, "is it mounted?");
+  }));
   manager.clean_topic("t");
   ASSERT_TRUE(
       eventually([&] { return broker->err().find("is it mounted?") != std::string::npos; }));

@@ -70,8 +70,9 @@ TEST_F(Retention, ByBytesWithInterleavedAndIdleWritersFreesDiskAndCatalog) {
   EXPECT_EQ(first_offset(), 0);
 
   admin().alter_topic("t", {.retain_bytes = 100_KiB});
+  // Each writer has a segment that is partly deleted, and zeros ahead in the one that is open.
   ASSERT_TRUE(
-      eventually([&] { return disk_use() < 100_KiB + 3 * 64_KiB && !holds_deleted_segment(); }));
+      eventually([&] { return disk_use() < 100_KiB + 3 * 96_KiB && !holds_deleted_segment(); }));
   const TopicInfo topic = admin().describe_topic("t");
   EXPECT_GE(topic.bytes, 100_KiB);
   EXPECT_LT(topic.bytes, 102_KiB);

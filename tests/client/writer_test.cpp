@@ -54,6 +54,65 @@ TEST_P(EachDurability, ThreadsShareAWriterAndKeepTheirOrder) {
     EXPECT_EQ(by_thread[name], numbered(0, 2000, name));
 }
 
+TEST_F(Writer, ThreadThatWritesAloneLosesNothingToOthersThatCutIn) {
+  StreamWriter out = writer({.flush_interval = 1ms});
+  const Strings own = numbered(0, 300'000, "a");
+  Strings others;
+  {
+    std::atomic<bool> done = false;
+    const std::jthread owner{[&] {
+      write_all(out, own);
+      done = true;
+    }};
+    while (!done) {
+      out.write_record(others.emplace_back(fmt::format("b{}", others.size())));
+      others.size() % 2 == 0 ? out.commit() : std::this_thread::sleep_for(100us);
+    }
+  }
+  out.close();
+  EXPECT_EQ(out.committed_records(), own.size() + others.size());
+  std::map<char, Strings> by_thread;
+  for (const std::string& value : stored()) by_thread[value[0]].push_back(value);
+  EXPECT_TRUE(by_thread['a'] == own);
+  EXPECT_EQ(by_thread['b'], others);
+}
+
+TEST_F(Writer, RecordsOfAThreadThatWroteAloneAreFlushedAfterItEnds) {
+  StreamWriter out = writer();
+  std::jthread{[&] { write_all(out, numbered(0, 1000)); }}.join();
+  EXPECT_TRUE(eventually([&] { return out.committed_records() == 1000; }));
+}
+
+TEST_F(Writer, WritesManyAtOnceUpToABadOne) {
+  StreamWriter out = writer({.flush_bytes = 2_KiB, .buffer_bytes = 4_KiB});
+  const Strings values = numbered(0, 1000);
+  std::vector<Record> records;
+  for (const std::string& value : values) records.push_back({.value = value});
+  records[700].partition = 1;
+  try {
+    out.write_records(records);
+    ADD_FAILURE() << "the topic has no such partition";
+  } catch (const PartialWrite& partial) {
+    EXPECT_EQ(partial.taken(), 700);
+    EXPECT_EQ(partial.cause().code(), partial.code());
+  }
+  out.write_records(std::span{records}.subspan(701));
+  out.close();
+  Strings expected = values;
+  expected.erase(expected.begin() + 700);
+  EXPECT_EQ(stored(), expected);
+}
+
+TEST_F(Writer, TryOfManyTakesWhatFits) {
+  StreamWriter out = direct_writer({.buffer_bytes = 1120});
+  const std::string value(100, 'x');
+  broker->stop();
+  EXPECT_EQ(out.try_write_records(std::vector<Record>(25, {.value = value})), 10);
+  broker->signal(SIGCONT);
+  out.close();
+  EXPECT_EQ(stored(), Strings(10, value));
+}
+
 TEST_F(Writer, NotifiesAfterSoManyBytes) {
   StreamWriter out = writer({.flush_bytes = 1120, .flush_interval = 1h});
   StreamReader in = reader({.until = Until::never});

@@ -5,6 +5,7 @@
 #include <random>
 #include <thread>
 
+#include "stream/io/ring.h"
 #include "tests/support/loop_disk.h"
 
 namespace runnel::test {
@@ -12,7 +13,8 @@ namespace {
 
 using Clock = std::chrono::steady_clock;
 
-class Chaos : public LoopDiskTest {
+/// The parameter says whether the writers are exclusive.
+class Chaos : public LoopDiskTest, public testing::WithParamInterface<bool> {
  protected:
   struct Client {
     /// A writer's number, or a reader's group.
@@ -25,9 +27,9 @@ class Chaos : public LoopDiskTest {
   void tend_writer(Client& writer) {
     if (writer.process && !writer.process->running()) retire_writer(writer);
     if (!writer.process) {
-      writer = {fmt::format("w{} ", started++),
-                std::make_unique<Process>(
-                    command({"produce", "t", "--print-acks", "--key-separator", ":"}))};
+      Strings words{"produce", "t", "--print-acks", "--key-separator", ":"};
+      if (GetParam()) words.emplace_back(random() % 40 == 0 ? "--take-over" : "--exclusive");
+      writer = {fmt::format("w{} ", started++), std::make_unique<Process>(command(words))};
     }
     // Never more than a pipe holds, since the writer may be stopped.
     if (writer.fed > last_ack(*writer.process) + 1000) return;
@@ -142,7 +144,10 @@ class Chaos : public LoopDiskTest {
   std::set<std::string> all;
 };
 
-TEST_F(Chaos, NothingIsLostRepeatedOrReordered) {
+INSTANTIATE_TEST_SUITE_P(Writers, Chaos, testing::Bool(),
+                         [](const auto& way) { return way.param ? "exclusive" : "shared"; });
+
+TEST_P(Chaos, NothingIsLostRepeatedOrReordered) {
   SCOPED_TRACE(testing::Message{} << "seed " << seed);
   const char* const seconds = ::secure_getenv("RUNNEL_CHAOS_SECONDS");
   const auto end =
@@ -174,6 +179,54 @@ TEST_F(Chaos, NothingIsLostRepeatedOrReordered) {
   EXPECT_THAT(all, testing::Not(IsEmpty()));
   std::cout << strikes << " strikes, " << acked.size() << " writers, " << all.size()
             << " records\n";
+}
+
+using RingChaos = LoopDiskTest;
+
+TEST_F(RingChaos, LargeFlushesOutliveKillsPowerCutsAndAFullDisk) {
+  const auto value_of = [](std::size_t number) { return fmt::format("{:.<9999}", number); };
+  const std::array<std::function<void(Process&)>, 4> strikes{
+      [](Process& producer) { producer.kill(); }, [this](Process&) { restart_broker(); },
+      [this](Process&) { fill_disk(); },
+      [this](Process& producer) {
+        broker->kill();
+        producer.kill();
+        lose_power();
+        start_broker();
+      }};
+  for (const auto& strike : strikes) {
+    admin().create_topic("t", {});
+    Process producer{command({"produce", "t", "--print-acks", "--flush-interval", "1h"})};
+    Process consumer{command({"consume", "t", "--follow"})};
+    std::size_t fed = 0;
+    const auto feed = [&](std::size_t count) {
+      std::string lines;
+      for (; count > 0; --count) lines += value_of(fed++) + '\n';
+      return producer.feed(lines);
+    };
+    ASSERT_TRUE(eventually([&] {
+      return feed(200) && last_ack(producer) > 0 && exists(ring_path(segment_files().back()));
+    }));
+    consumer.stop();
+    feed(500);
+    consumer.signal(SIGCONT);
+    ASSERT_TRUE(eventually([&] { return consumer.out().size() >= last_ack(producer) * 10'000; }));
+    feed(300);
+    const Strings read = split_lines(consumer.kill().out);
+    strike(producer);
+    feed(1000);
+    producer.finish();
+    free_disk();
+    const Strings values = stored();
+    EXPECT_GE(values.size(), last_ack(producer));
+    for (std::size_t number = 0; number < values.size(); ++number)
+      ASSERT_TRUE(values[number] == value_of(number)) << number;
+    // Its last line may be cut short.
+    ASSERT_GE(values.size(), read.size());
+    EXPECT_TRUE(std::equal(read.begin(), read.end() - 1, values.begin()));
+    admin().delete_topic("t");
+    ASSERT_TRUE(eventually([&] { return is_empty(data() / "topics"); }));
+  }
 }
 
 }  // namespace

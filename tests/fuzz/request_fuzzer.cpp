@@ -188,7 +188,8 @@ class Run {
     peer.known->segment = segment;
     peer.known->position = raw(format::first_batch_position);
     try {
-      const auto file = peer.process.connection.segments().create({ids_[key], SegmentId{segment}});
+      const auto file =
+          peer.process.connection.segments().create({ids_[key], SegmentId{segment}}, 0);
       file->write({}, zeros, [file](const MaybeError&) {});
     } catch (const Error& topic_is_gone) {
       narrate(topic_is_gone.what());

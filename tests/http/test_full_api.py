@@ -9,6 +9,17 @@ class FullApi(ServerTest):
     def publish(self, topic, *records):
         return self.call("POST", f"/topics/{topic}/records", {"records": records}, 201)["records"]
 
+    def test_publish_is_refused_while_the_topic_has_an_exclusive_writer(self):
+        self.publish("t", {"value": "before"})
+        command = ["runnel", "produce", "t", "--take-over", "--print-acks", "--broker", self.native]
+        only = self.spawn(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
+        print("exclusive", file=only.stdin, flush=True)
+        self.assertEqual(only.stdout.readline(), "1\n")
+        self.call("POST", "/topics/t/records", {"value": "refused"}, 409)
+        only.stdin.close()
+        self.assertEqual(only.wait(), 0)
+        self.assertEqual(self.publish("t", {"value": "after"}), [{"partition": 0, "offset": 2}])
+
     def test_topics_and_groups(self):
         self.assertEqual(self.call("PUT", "/topics/a%2Fb", {"partitions": 2}, 201)["name"], "a/b")
         self.call("PUT", "/topics/a%2Fb")

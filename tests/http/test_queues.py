@@ -133,7 +133,8 @@ class Queues(ServerTest):
         self.fill_disk()
         first, second = self.take(count=2, lease_ms=600_000)
         self.settle("ack", second)
-        self.call("POST", "/queues/q/items", {"value": "x" * 100_000}, 507)
+        # More than its writer can have allocated ahead.
+        self.call("POST", "/queues/q/items", {"value": "x" * 7_000_000}, 507)
         self.assertEqual(self.drain(), list(range(2, 50)))
         self.settle("ack", first)
         self.assertEqual(self.counts(), (0, 0, 50))

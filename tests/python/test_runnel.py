@@ -330,3 +330,19 @@ def test_stubs_name_what_the_module_has():
             names |= {"close"} if node.bases else set()
             public = {name for name in dir(getattr(runnel, node.name)) if name[0] != "_"}
             assert {name for name in names if name[0] != "_"} == public
+
+
+def test_exclusive_writer_keeps_others_out_until_one_takes_over(broker):
+    producer = runnel.Producer(broker)
+    reader = None
+    with pytest.raises(runnel.FencedError), producer.writer("t", exclusive=True) as old:
+        old.write(b"old")
+        old.commit()
+        reader = runnel.Consumer(broker).reader("t", until="never", spin=True)
+        with pytest.raises(runnel.ConflictError, match="has an exclusive writer"):
+            producer.writer("t")
+        with producer.writer("t", take_over=True) as new:
+            new.write(b"new")
+        old.write(b"too late")
+    assert [next(reader).value for _ in range(2)] == [b"old", b"new"]
+    assert not reader.poll(timeout=0.05)

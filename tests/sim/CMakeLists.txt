@@ -1,5 +1,5 @@
 add_library(runnel_sim OBJECT
-  machine.cpp network.cpp scheduler.cpp sim_disk.cpp sqlite_vfs.cpp storage.cpp history.cpp world.cpp
+  machine.cpp network.cpp scheduler.cpp sim_disk.cpp sim_memory.cpp sqlite_vfs.cpp storage.cpp history.cpp world.cpp
   actor.cpp atomic_actors.cpp reader_actor.cpp writer_actor.cpp audits.cpp cast.cpp faults.cpp operator.cpp scenario.cpp
   gateway_actor.cpp queue_actor.cpp ${PROJECT_SOURCE_DIR}/queue/journal_codec.cpp ${PROJECT_SOURCE_DIR}/queue/queue_state.cpp)
 runnel_internal(runnel_sim)
@@ -63,6 +63,9 @@ add_mutant(no-directory-sync "the file is missing|was lost from|does not have th
   stream/io/direct_segments.cpp "loop_.disk().sync_directory(path.parent_path())" "(void)0")
 add_mutant(no-catalog-sync "lost|deleted|older than the segments|two records"
   broker/catalog/catalog.cpp "    database_.sync_log()" "    (void)0")
+add_mutant(told-before-the-background-sync "lost|deleted|older than the segments|two records"
+  broker/commit_loop.cpp "topic.buffered ? 0 :" "true ? 0 :"
+  broker/commit_loop.cpp "if (frame.may_pass) frame.needs = 0" "frame.needs = 0")
 add_mutant(no-duplicate-check "is repeated|is not a copy"
   broker/log/sequencer.cpp "flush.sequence >= writer.next_sequence" "true"
   broker/log/sequencer.cpp "flush.sequence != writer.next_sequence" "flush.sequence > writer.next_sequence"
@@ -84,3 +87,14 @@ add_mutant(claim-cuts-one-flush-too-many "at most 32 flushes unanswered"
   producer/engine/write_buffer.cpp "if (may_cut()) cut()" "cut()")
 add_mutant(remount-goes-unnoticed "the end of|names two records|is past the end"
   broker/log/buffered_topics.cpp "topic->head.flush >= last.flushes" "true")
+add_mutant(ring-reuses-a-slot-too-soon "cannot read offsets"
+  stream/io/ring.cpp "!starts.empty() &&" "false &&")
+add_mutant(zeros-go-over-records "cannot read offsets|does not have the bytes"
+  stream/io/segment_tail.cpp " && way_ != Way::growth" " || true"
+  stream/io/segment_tail.cpp "way == Way::direct" "false")
+add_mutant(fenced-writer-goes-on "after it was fenced|two records"
+  broker/log/writers.cpp "if (writer.role == WriterRole::fenced) throw" "if (false) throw")
+add_mutant(lease-is-not-unlinked "lost|two records|is repeated|is past the end"
+  broker/log/leases.cpp "disk.remove_now(lease_path(" "(void)(lease_path(")
+add_mutant(lease-ends-without-its-flushes "lost|two records|is past the end"
+  broker/log/leases.cpp "    take_in(topic, writer)" "    (void)0")

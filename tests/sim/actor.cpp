@@ -33,9 +33,10 @@ void Actor::exit(const Error& error) {
 }
 
 void Actor::register_writer(const KnownTopic& topic,
-                            const std::function<void(const producer::WriterIdentity&)>& then) {
+                            const std::function<void(const producer::WriterIdentity&)>& then,
+                            const WriterOptions& options) {
   const producer::WriterIdentity identity{topic};
-  connection.call(identity.request<wire::RegisterProducerT>(),
+  connection.call(identity.registration(options),
                   [this, identity, then](const Result<wire::DoneT>& answer) {
                     if (const Error* error = answer.error()) return exit(*error);
                     then(identity);

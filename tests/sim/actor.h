@@ -37,7 +37,8 @@ class Actor : public ClientProcess {
   void exit(const Error& error);
   void exit() { world.machine.kill(*life); }
   void register_writer(const KnownTopic& topic,
-                       const std::function<void(const producer::WriterIdentity&)>& then);
+                       const std::function<void(const producer::WriterIdentity&)>& then,
+                       const WriterOptions& options = {});
 
   World& world;
 

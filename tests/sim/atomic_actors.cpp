@@ -57,7 +57,7 @@ bool AtomicActor::expects(const Error& error) const {
 void AtomicActor::note(const Error& error) {
   Actor::note(error);
   knows_of_deletion_ = knows_of_deletion_ || error.code() == ErrorCode::topic_deleted;
-  if (error.code() == ErrorCode::closed) exit();
+  if (error.code() == ErrorCode::closed || error.code() == ErrorCode::fenced) exit();
 }
 
 bool AtomicActor::act() {

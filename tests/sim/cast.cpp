@@ -51,7 +51,9 @@ std::unique_ptr<Actor> Cast::make_writer() {
   if (topics.empty()) return nullptr;
   const WriterOptions options{.flush_bytes = one_in(4) ? 1 : 1 + below(1500),
                               .flush_interval = std::chrono::milliseconds{below(20)},
-                              .buffer_bytes = one_in(3) ? 1 + below(3_KiB) : 16_KiB};
+                              .buffer_bytes = one_in(3) ? 1 + below(3_KiB) : 16_KiB,
+                              .exclusive = world_.has_exclusive_writers && one_in(2),
+                              .take_over = world_.has_exclusive_writers && one_in(3)};
   return std::make_unique<WriterActor>(world_, *topics[below(topics.size())], options, one_in(3));
 }
 

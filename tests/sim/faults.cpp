@@ -70,8 +70,12 @@ std::vector<Faults::Kind> Faults::all_kinds() {
       // Where the ballast cannot be made again, that is what a writer hears of.
       {"read-only disk", {io_error}, [this] { storage_.read_only = true; }},
       {"files that cannot be unlinked", {}, stick_files},
-      {"rot in a segment", {}, [this] { rot_segment(); }},
+      {"rot in a segment",
+       {},
+       // A flush under a lease that rots before the broker has heard of it looks like a torn one.
+       [this] { world_.has_exclusive_writers ? void() : rot_segment(); }},
       {"rot in the catalog", {}, [this] { rot_catalog(); }},
+      {"scribbling over the rings", {}, [this] { machine_.memory.scribble(); }},
       {"clock jump", {}, [this] { jump_clock(); }}};
 }
 

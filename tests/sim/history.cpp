@@ -19,7 +19,8 @@ History::History(KnownTopic known, const Scheduler& scheduler)
          .retain_until_acked = topic.info.retain_until_acked});
 }
 
-std::size_t History::add_writer() {
+std::size_t History::add_writer(bool exclusive) {
+  if (exclusive) exclusive_writers_.insert(writers_.size());
   writers_.emplace_back();
   return writers_.size() - 1;
 }
@@ -65,7 +66,9 @@ bool History::may_be_lost(std::string_view value) const {
 }
 
 void History::saw_gap(const Gap& gap) const {
-  expect(gap.cause == Gap::Cause::deleted ? rules_.any() : may_have_lost_, "records were lost: {}",
+  // Offsets jump if a lease's writer and the broker both die. The audit still wants every record.
+  const bool may_jump = may_have_lost_ || (buffered() && !exclusive_writers_.empty());
+  expect(gap.cause == Gap::Cause::deleted ? rules_.any() : may_jump, "records were lost: {}",
          gap.message);
 }
 
@@ -128,6 +131,23 @@ void History::audit_order(const ValuesByPlace& read) const {
   }
 }
 
+// No writer has records both before and after one of an exclusive writer, nor that one around
+// another's.
+void History::audit_exclusion(const ValuesByPlace& read) const {
+  std::map<std::uint32_t, std::pair<std::set<std::size_t>, std::set<std::size_t>>> partitions;
+  for (const auto& [place, value] : read) {
+    auto& [current, ended] = partitions[place.first];
+    const std::size_t writer = origin_of(value).first;
+    expect(!ended.contains(writer), "writer {} commits to {} after it was fenced", writer,
+           topic.info.name);
+    const bool begins_a_turn =
+        !current.empty() && !current.contains(writer) &&
+        (exclusive_writers_.contains(writer) || exclusive_writers_.contains(*current.begin()));
+    if (begins_a_turn) ended.merge(std::exchange(current, {}));
+    current.insert(writer);
+  }
+}
+
 bool History::may_be_deleted(const Written& record, const TopicInfo& after) const {
   const bool by_age = rules_.age && (ages_excused_ || scheduler_.now() - record.at >= *rules_.age);
   // The newer records that it made way for may have been acked or lost since.
@@ -142,6 +162,7 @@ void History::audit(const Promised& before, const ValuesByPlace& read, const Top
   saw_state(before, after);
   if (holds_copies) return;
   audit_order(read);
+  audit_exclusion(read);
   std::uint64_t deleted = 0;
   for (std::size_t writer = 0; writer < before.fates.size(); ++writer) {
     for (std::size_t number = 0; number < before.fates[writer].size(); ++number) {

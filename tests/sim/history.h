@@ -5,6 +5,7 @@
 #include <runnel/writer_options.h>
 
 #include <map>
+#include <set>
 
 #include "stream/protocol/messages.h"
 #include "tests/sim/scheduler.h"
@@ -39,7 +40,7 @@ class History {
 
   // What writers do.
 
-  std::size_t add_writer();
+  std::size_t add_writer(bool exclusive = false);
   /// The value of a writer's record. Nobody may read it before wrote() is called.
   [[nodiscard]] std::string value_of(std::size_t writer, std::uint64_t number) const;
   [[nodiscard]] std::uint64_t written(std::size_t writer) const { return writers_[writer].size(); }
@@ -98,6 +99,7 @@ class History {
   };
   [[nodiscard]] std::pair<std::size_t, std::uint64_t> origin_of(std::string_view value) const;
   void audit_order(const ValuesByPlace& read) const;
+  void audit_exclusion(const ValuesByPlace& read) const;
   [[nodiscard]] bool may_be_deleted(const Written& record, const TopicInfo& after) const;
 
   const Scheduler& scheduler_;
@@ -105,6 +107,7 @@ class History {
   bool ages_excused_ = false;
   bool may_have_lost_ = false;
   std::vector<std::vector<Written>> writers_;
+  std::set<std::size_t> exclusive_writers_;
   ValuesByPlace seen_;
   // By partition, the highest so far.
   std::vector<Offset> ends_;

@@ -11,6 +11,7 @@ namespace runnel::sim {
 
 Process::Process(Machine& machine, bool remote)
     : machine_{machine}, disk_{make_disk(machine.scheduler, machine.storage, life)} {
+  thresholds = machine.io_thresholds;
   std::erase_if(machine.lives_, [](const auto& old) { return old.expired(); });
   if (!remote) machine.lives_.push_back(life);
 }
@@ -35,6 +36,14 @@ Address Process::listen(const Address& address,
                         std::function<void(std::shared_ptr<Socket>)> on_accept) {
   machine_.network.listen(life, std::move(on_accept));
   return address;
+}
+
+std::shared_ptr<SharedMemory> Process::make_shared_memory(std::size_t bytes) {
+  return machine_.memory.make(life, bytes);
+}
+
+bool Process::ask_for_view(const std::filesystem::path& path, ViewDone done) {
+  return machine_.memory.ask(life, path, done);
 }
 
 ClientProcess::ClientProcess(Machine& machine) : ClientProcess{machine, machine.relays()} {}

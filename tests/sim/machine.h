@@ -4,6 +4,7 @@
 #include "broker/net/relay.h"
 #include "stream/protocol/connection.h"
 #include "tests/sim/network.h"
+#include "tests/sim/sim_memory.h"
 #include "tests/sim/storage.h"
 
 namespace runnel::sim {
@@ -35,6 +36,9 @@ class Process : public EventLoop {
   [[nodiscard]] Instant now() const override;
   [[nodiscard]] Timestamp wall_time() const override;
   void post(Task task) override { after({}, std::move(task)); }
+  void lend_thread(Task task, Lending /*lending*/) override {
+    one_in(4) ? post(std::move(task)) : task();
+  }
   void after(Duration delay, Task task) override;
   void connect(const Address& address,
                std::function<void(Result<std::shared_ptr<Socket>>)> done) override;
@@ -44,6 +48,8 @@ class Process : public EventLoop {
     violate("a simulated socket has no descriptor");
   }
   Disk& disk() override { return *disk_; }
+  std::shared_ptr<SharedMemory> make_shared_memory(std::size_t bytes) override;
+  bool ask_for_view(const std::filesystem::path& path, ViewDone done) override;
 
   const Owner life = std::make_shared<Life>();
 
@@ -105,8 +111,10 @@ class Machine {
   Scheduler scheduler;
   Storage storage;
   Network network{scheduler};
+  HostMemory memory{scheduler, storage};
   bool shared_file_system = false;
   broker::Thresholds thresholds;
+  IoThresholds io_thresholds;
   /// Says whether a new client is on another host, and so is relayed.
   std::function<bool()> relays = [] { return false; };
 

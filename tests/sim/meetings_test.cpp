@@ -34,6 +34,67 @@ TEST_F(Meeting, AtomicCommitIsReportedStoredWhenItsAnswerIsLostAndATopicDeleted)
   EXPECT_EQ(state().records(), 3);
 }
 
+TEST_F(Meeting, BufferedCommitIsAnsweredAndReadWhileADurableOneIsBeingSynced) {
+  start();
+  write(1);
+  History& quick = add_topic("quick", {.durability = Durability::buffered});
+  WriterActor quick_writer{world, quick, {.flush_bytes = 1}};
+  const ReaderActor quick_reader{world, quick, {.until = Until::never}};
+  const ReaderActor durable_reader{world, *history, {.until = Until::never}};
+  quick_writer.write(1);
+  machine.run_for(1s);
+
+  machine.storage.sync_delay = [this](const Inode& file) { return is_log(file) ? 5s : 0s; };
+  writer->write(1);
+  machine.run_for(300ms);
+  quick_writer.write(1);
+  machine.run_for(600ms);
+  EXPECT_EQ(quick_writer.committed(), 2);
+  EXPECT_EQ(quick_reader.values.size(), 2);
+  EXPECT_EQ(writer->committed(), 1);
+  EXPECT_EQ(durable_reader.values.size(), 1);
+  write(0);
+  EXPECT_EQ(writer->committed(), 2);
+}
+
+TEST_F(Meeting, FlushThatTheBrokerFindsBeforeItsLeaseHolderHasSyncedItOutlivesAPowerLoss) {
+  start();
+  for (Offset end = 0; end < 40;) {
+    writer.emplace(world, *history, WriterOptions{.flush_bytes = 1, .take_over = true});
+    for (; state().records() == end || !has_lease(); machine.run_for(100ms)) write(1);
+    end = state().records();
+    machine.storage.sync_delay = [](const Inode& file) { return is_segment(file) ? 5s : 0s; };
+    writer->write(1);
+    machine.run_for(300ms);
+    ASSERT_EQ(state().records(), ++end);
+    machine.storage.sync_delay = nullptr;
+    power_cycle();
+    ASSERT_EQ(audit(), end);
+  }
+}
+
+TEST_F(Meeting, LeaseThatCannotBeEndedHoldsUpOnlyItsTopic) {
+  start();
+  writer.emplace(world, *history, WriterOptions{.flush_bytes = 1, .take_over = true});
+  for (; !has_lease(); machine.run_for(100ms)) write(1);
+  write(1);
+  machine.storage.is_stuck = [](const std::string& path) { return path.ends_with(".lease"); };
+  machine.kill(*writer->life);
+  machine.run_for(10s);
+  restart();
+  WriterActor bystander{world, add_topic("other"), {}};
+  bystander.write(3);
+  EXPECT_TRUE(machine.run_until([&] { return bystander.idle(); }));
+  const auto take_over = [this] {
+    return machine.request(
+        producer::WriterIdentity{history->topic}.registration({.take_over = true}));
+  };
+  EXPECT_THAT(take_over().status().value().what(), HasSubstr("cannot remove"));
+  machine.storage.is_stuck = nullptr;
+  EXPECT_FALSE(take_over().status());
+  EXPECT_EQ(audit(), writer->committed());
+}
+
 TEST_F(Meeting, WriterLearnsOfItsLastCommitAfterItsTopicIsDeleted) {
   start();
   write(1);

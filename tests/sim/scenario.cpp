@@ -10,12 +10,30 @@
 namespace runnel::sim {
 namespace {
 
-/// Each is either as in real use, or small enough to be reached.
+/// Leaves a threshold as in real use, or makes it small enough to be reached.
+template <class T>
+void shrink(T& value, std::uint64_t least, std::uint64_t most) {
+  if (!one_in(4)) value = static_cast<T>(least + below(most - least + 1));
+}
+
+IoThresholds some_io_thresholds() {
+  IoThresholds thresholds;
+  shrink(thresholds.writes_before_owning, 1, 4);
+  if (one_in(2)) {
+    thresholds.large_flush_bytes = 1 + below(600);
+    thresholds.ring_worthy_bytes = below(12_KiB);
+    thresholds.ring_period = 20ms + up_to(1s);
+    thresholds.ring_bytes = (1 + below(8)) * format::block_bytes;
+    thresholds.rings_per_client = 1 + below(2);
+    thresholds.most_allocated_ahead = below(16_KiB);
+  }
+  shrink(thresholds.syncs_before_zeros, 0, 3);
+  thresholds.most_zeros_ahead = below(8_KiB);
+  return thresholds;
+}
+
 broker::Thresholds some_thresholds() {
   broker::Thresholds thresholds{.clock_probation = 20s};
-  const auto shrink = []<class T>(T& value, std::uint64_t least, std::uint64_t most) {
-    if (!one_in(4)) value = static_cast<T>(least + below(most - least + 1));
-  };
   shrink(thresholds.ballast_bytes, 64_KiB, 256_KiB);
   shrink(thresholds.log_pages_per_fold, 10, 200);
   shrink(thresholds.cached_catalog_pages, 10, 30);
@@ -57,6 +75,8 @@ class Scenario {
  private:
   void set_up() {
     machine_.thresholds = some_thresholds();
+    machine_.io_thresholds = some_io_thresholds();
+    machine_.storage.has_direct_writes = !one_in(10);
     machine_.storage.reads_lag = machine_.shared_file_system = one_in(5);
     if (machine_.thresholds.writers != broker::Thresholds{}.writers)
       world_.always_excused = {ErrorCode::limit_exceeded};
@@ -67,6 +87,8 @@ class Scenario {
     machine_.relays = [tenths = one_of<std::uint64_t>({0, 3, 3, 10})] {
       return below(10) < tenths;
     };
+    world_.has_exclusive_writers = one_in(3);
+    world_.committers_may_lend = true;
     cast_.emplace(world_, operator_);
   }
 

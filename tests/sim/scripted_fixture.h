@@ -56,6 +56,10 @@ class Scripted : public testing::Test {
   [[nodiscard]] std::vector<std::string> segments() const {
     return machine.storage.paths_under("/data/topics/" + history->topic.info.id.to_string());
   }
+  [[nodiscard]] bool has_lease() const {
+    return std::ranges::any_of(segments(),
+                               [](const auto& path) { return path.ends_with(".lease"); });
+  }
   [[nodiscard]] Storage::Node only_segment() const {
     return machine.storage.find(segments().at(0));
   }

@@ -2,6 +2,8 @@
 
 #include <runnel/units.h>
 
+#include "tests/sim/machine.h"
+
 namespace runnel::sim {
 namespace {
 
@@ -12,8 +14,8 @@ struct Host {
   Storage& storage;
   Owner owner;
 
-  void later(Task task) const {
-    scheduler.at(owner, up_to(one_in(30) ? 20ms : 500us), std::move(task));
+  void later(Task task, Duration delay = {}) const {
+    scheduler.at(owner, delay + up_to(one_in(30) ? 20ms : 500us), std::move(task));
   }
 };
 
@@ -31,9 +33,29 @@ class SimFile final : public File {
       : host_{std::move(host)}, node_{std::move(node)}, path_{std::move(path)} {}
 
   void write(FilePosition position, std::span<const char> bytes, DiskDone done) override {
-    host_.later([*this, position, bytes, done = std::move(done)] {
+    const bool is_aligned = (raw(position) | bytes.size()) % format::block_bytes == 0;
+    const bool is_alone = node_->writes.at(direct_ ? 0 : 1) == 0;
+    ++node_->writes.at(direct_ ? 1 : 0);
+    host_.later([*this, position, bytes, is_aligned, is_alone, done = std::move(done)] {
+      expect(is_aligned || !direct_, "a direct write is not of whole blocks");
+      expect(is_alone, "a direct write meets one through the cache");
+      --node_->writes.at(direct_ ? 1 : 0);
       finish(host_.storage.write(*host_.owner, *node_, raw(position), {bytes.data(), bytes.size()}),
              "write to", done);
+    });
+  }
+
+  bool set_direct(bool direct) override {
+    direct_ = direct && host_.storage.has_direct_writes;
+    return direct_ == direct;
+  }
+
+  void allocate(FilePosition /*first*/, FilePosition end, DiskDone done) override {
+    host_.later([*this, end, done = std::move(done)] {
+      const std::size_t size = node_->cached.size();
+      const std::string zeros(std::max(raw(end), size) - size, '\0');
+      finish(zeros.empty() ? 0 : host_.storage.write(*host_.owner, *node_, size, zeros), "allocate",
+             done);
     });
   }
 
@@ -46,9 +68,9 @@ class SimFile final : public File {
   }
 
   void sync(DiskDone done) override {
-    host_.later([*this, sectors = node_->dirty, done = std::move(done)] {
-      finish(host_.storage.sync(*host_.owner, *node_, sectors), "sync", done);
-    });
+    host_.later([*this, sectors = node_->dirty,
+                 done = std::move(done)] { finish(sync_sectors(sectors), "sync", done); },
+                host_.storage.sync_delay ? host_.storage.sync_delay(*node_) : Duration{});
   }
 
   void release_cache(FilePosition /*position*/, std::uint64_t /*bytes*/) override {}
@@ -61,14 +83,19 @@ class SimFile final : public File {
   std::string read_now(FilePosition position, std::size_t bytes) override {
     return raw(position) < node_->cached.size() ? node_->cached.substr(raw(position), bytes) : "";
   }
-  void sync_now() override {
-    require(host_.storage.sync(*host_.owner, *node_, node_->dirty), "sync", path_);
-  }
+  std::uint64_t size_now() override { return node_->cached.size(); }
+  void sync_now() override { require(sync_sectors(node_->dirty), "sync", path_); }
   void allocate_now(std::uint64_t bytes) override {
     require(host_.storage.allocate(*host_.owner, *node_, bytes), "allocate", path_);
   }
 
  private:
+  // As on Linux, each descriptor that was open hears of a failure, whoever's sync met it.
+  [[nodiscard]] int sync_sectors(const std::vector<bool>& sectors) const {
+    const int error = host_.storage.sync(*host_.owner, *node_, sectors);
+    return std::exchange(*failures_seen_, node_->failed_syncs) != node_->failed_syncs ? EIO : error;
+  }
+
   void finish(int error, std::string_view action, const DiskDone& done) const {
     host_.later([done, status = status_of(error, action, path_)] { done(status); });
   }
@@ -76,7 +103,10 @@ class SimFile final : public File {
   Host host_;
   Storage::Node node_;
   fs::path path_;
+  std::shared_ptr<std::uint64_t> failures_seen_ =
+      std::make_shared<std::uint64_t>(node_->failed_syncs);
   bool afresh_ = false;
+  bool direct_ = false;
 };
 
 class SimDisk final : public Disk {
@@ -104,6 +134,11 @@ class SimDisk final : public Disk {
   }
   void remove_now(const fs::path& path) override {
     require(host_.storage.remove(*host_.owner, path), "remove", path);
+  }
+
+  void truncate_now(const fs::path& path, FilePosition end) override {
+    const Storage::Node node = host_.storage.find(path);
+    require(node ? host_.storage.truncate(*host_.owner, *node, raw(end)) : ENOENT, "shorten", path);
   }
 
   void remove(const fs::path& directory, std::vector<std::string> names, DiskDone done) override {

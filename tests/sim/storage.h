@@ -17,6 +17,8 @@ struct Inode {
   /// The size of its hole.
   std::uint64_t punched = 0;
   std::uint64_t failed_syncs = 0;
+  /// Under way: through the cache, and past it.
+  std::array<int, 2> writes{};
 
   [[nodiscard]] bool is_segment() const { return cached.starts_with("RUNNELSG"); }
 };
@@ -50,8 +52,11 @@ class Storage {
 
   std::uint64_t capacity = UINT64_MAX;
   bool read_only = false;
+  bool has_direct_writes = true;
   /// As on a shared file system, a read may miss the latest bytes unless it is made afresh.
   bool reads_lag = false;
+  /// How much longer than usual a sync in the background takes.
+  std::function<Duration(const Inode&)> sync_delay;
   /// Says whether this path cannot be unlinked.
   std::function<bool(const std::string&)> is_stuck;
   /// Says whether a write or a sync of this file fails.

@@ -34,6 +34,11 @@ void World::end_excuses() {
 
 bool World::explains(const Error& error) const {
   if (always_excused.contains(error.code())) return true;
+  if (has_exclusive_writers &&
+      (error.code() == ErrorCode::fenced ||
+       (error.code() == ErrorCode::conflict &&
+        std::string_view{error.what()}.find("exclusive") != std::string::npos)))
+    return true;
   const auto found = excused_until_.find(error.code());
   return found != excused_until_.end() && machine.scheduler.now() <= found->second;
 }

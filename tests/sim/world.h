@@ -53,6 +53,9 @@ class World {
   std::set<std::string> late_groups;
   std::deque<CommitHistory> commits;
   bool clock_has_jumped = false;
+  bool has_exclusive_writers = false;
+  /// Whether a thread that commits may do the I/O itself.
+  bool committers_may_lend = false;
   /// The errors that this world's thresholds bring with them.
   std::set<ErrorCode> always_excused;
 

@@ -9,16 +9,22 @@ using producer::WhenFull;
 WriterActor::WriterActor(World& home, History& history, WriterOptions options, bool claims)
     : Actor{home},
       history_{history},
-      id_{history.add_writer()},
-      claims_{claims},
-      has_room_for_a_few_{options.buffer_bytes >= 8_KiB} {
-  options.on_commit = [this](std::uint64_t records) {
-    for (; alive() && committed_ < records; ++committed_)
-      history_.told(id_, committed_, Fate::committed);
-  };
-  register_writer(history.topic, [this, options](const producer::WriterIdentity& identity) {
-    committer_ = producer::FlushCommitter::start(*this, connection, identity, options);
-  });
+      id_{history.add_writer(options.exclusive || options.take_over)},
+      claims_{claims} {
+  // Only a writer with no callback lends its thread.
+  if (!world.committers_may_lend || one_in(2))
+    options.on_commit = [this](std::uint64_t records) { hear_of_commits(records); };
+  register_writer(
+      history.topic,
+      [this, options](const producer::WriterIdentity& identity) {
+        committer_ = producer::FlushCommitter::start(*this, connection, identity, options);
+      },
+      options);
+}
+
+void WriterActor::hear_of_commits(std::uint64_t records) {
+  for (; alive() && committed_ < records; ++committed_)
+    history_.told(id_, committed_, Fate::committed);
 }
 
 bool WriterActor::expects(const Error& error) const {
@@ -46,15 +52,16 @@ void WriterActor::surprise() {
 
 bool WriterActor::act() {
   if (!committer_ || let_go_) return false;
+  hear_of_commits(committer_->write_buffer().committed_records());
   collect_positions();
   if (claim_) end_claim();
   if (closing_) goal_ = written();
-  bool has_room = true;
+  bool has_room = claims_ || !one_in(4) || write_many();
   for (std::uint64_t burst = below(6); burst > 0 && has_room && !claim_ && written() < goal_;
        --burst)
     has_room = write_one();
   if (written() > committed_ && (written() == goal_ || !has_room || one_in(3)))
-    committer_->write_buffer().commit();
+    committer_->write_buffer().commit(Lending::briefly);
   if (closing_ && committed_ == goal_) close();
   return written() < goal_ && has_room;
 }
@@ -67,15 +74,35 @@ bool WriterActor::write_one() {
   producer::WriteBuffer& write_buffer = committer_->write_buffer();
   if (claims_)
     return (claim_ = write_buffer.claim(record, value.size(), WhenFull::refuse)).has_value();
-  // A tracked write would wait if the writer were full, which it is not with so little pending.
-  if (written() - committed_ < (has_room_for_a_few_ ? 4 : 1)) {
-    tracked_.emplace_back(value, write_buffer.write_tracked(record, false));
-  } else if (!write_buffer.write(record, WhenFull::refuse)) {
+  bool taken = false;
+  if (one_in(2)) {
+    auto position = write_buffer.write_tracked(record, false, WhenFull::refuse);
+    taken = position.valid();
+    if (taken) tracked_.emplace_back(value, std::move(position));
+  } else {
+    taken = write_buffer.write(record, WhenFull::refuse);
+  }
+  if (!taken) {
     rare_path<"simulation: a writer meets back pressure">();
     return false;
   }
   history_.wrote(id_);
   return true;
+}
+
+bool WriterActor::write_many() {
+  std::vector<std::string> values(std::min(below(12), goal_ - written()));
+  std::vector<Record> records;
+  for (std::string& value : values) {
+    value = history_.value_of(id_, written() + records.size());
+    records.push_back({.value = value});
+    if (one_in(2)) records.back().key = records.back().value.substr(0, 4);
+  }
+  std::span<const Record> left = records;
+  // Nothing else runs meanwhile, so a failure can only come before the first record.
+  committer_->write_buffer().write_many(left, WhenFull::refuse);
+  for (std::size_t taken = records.size() - left.size(); taken > 0; --taken) history_.wrote(id_);
+  return left.empty();
 }
 
 void WriterActor::end_claim() {

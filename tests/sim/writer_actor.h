@@ -15,7 +15,7 @@ class WriterActor final : public Actor {
   /// Closes the writer, or drops it with its records, while the process lives on.
   void surprise() override;
   [[nodiscard]] bool idle() const override {
-    return let_go_ || (committer_ && committed_ == goal_);
+    return let_go_ || (committed_ == goal_ && (committer_ || world.has_exclusive_writers));
   }
   [[nodiscard]] std::uint64_t committed() const { return committed_; }
 
@@ -24,7 +24,9 @@ class WriterActor final : public Actor {
   [[nodiscard]] bool expects(const Error& error) const override;
   void note(const Error& error) override;
   [[nodiscard]] std::uint64_t written() const { return history_.written(id_); }
+  void hear_of_commits(std::uint64_t records);
   bool write_one();
+  bool write_many();
   void end_claim();
   void collect_positions();
   void close();
@@ -32,7 +34,6 @@ class WriterActor final : public Actor {
   History& history_;
   std::size_t id_;
   bool claims_;
-  bool has_room_for_a_few_;
   std::shared_ptr<producer::FlushCommitter> committer_;
   std::uint64_t goal_ = 0;
   std::uint64_t committed_ = 0;

@@ -45,8 +45,9 @@ class SegmentTest : public StreamTest {
   }
 
   void create_with(const SegmentName& name, std::string_view bytes) {
-    client->loop().await<std::monostate>(
-        [&](const auto& done) { segments().create(name)->write({}, bytes, reporting_to(done)); });
+    client->loop().await<std::monostate>([&](const auto& done) {
+      segments().create(name, 0)->write({}, bytes, reporting_to(done));
+    });
   }
 
   std::string read(const SegmentName& name, FilePosition position, std::size_t size) {

@@ -27,12 +27,12 @@ Flush encode(const std::vector<Sample>& samples) {
     flush.accept_record(partition % partitions, bytes);
   }
   flush.pack(*pool, partitions);
-  flush.place({});
+  flush.place({}, flush.packed_bytes());
   return flush;
 }
 
 std::string_view bytes_of(const Flush& flush, const format::Extent& extent) {
-  return {flush.bytes().data() + raw(extent.file_offset), extent.num_bytes};
+  return {flush.batches().data() + raw(extent.file_offset), extent.num_bytes};
 }
 
 RC_GTEST_PROP(Codec, RecordsComeBackAsTheyWentIn, ()) {
@@ -47,7 +47,7 @@ RC_GTEST_PROP(Codec, RecordsComeBackAsTheyWentIn, ()) {
     const char*& at = next.at(partition % partitions);
     format::StoredRecord record = format::decode_record(std::exchange(at, format::next_record(at)));
     bool same =
-        record.value == value && (record.value.data() - flush.bytes().data()) % 8 == 0 &&
+        record.value == value && (record.value.data() - flush.batches().data()) % 8 == 0 &&
         record.key == (keyed ? std::optional<std::string_view>{key} : std::nullopt) &&
         record.timestamp ==
             (timed ? std::optional{Timestamp{std::chrono::nanoseconds{time}}} : std::nullopt);

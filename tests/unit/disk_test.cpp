@@ -49,7 +49,7 @@ TEST_F(SegmentContract, ManyWritesInFlightAllLand) {
   std::size_t left = pieces.size();
   const SegmentName name = new_segment();
   client->loop().await<std::monostate>([&](const auto& done) {
-    const auto file = segments().create(name);
+    const auto file = segments().create(name, 0);
     std::size_t at = text.size();
     for (const std::string& piece : std::views::reverse(pieces)) {
       at -= piece.size();

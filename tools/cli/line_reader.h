@@ -35,7 +35,8 @@ class LineReader {
     return S_ISREG(status.st_mode) ? status.st_size : 0;
   }
 
-  /// Reads once, and visits the lines that are now complete. Returns false at the end.
+  /// Reads once, and visits the lines that are now complete. Returns false at the end. The lines
+  /// are good until the next call.
   /// After an interrupt, a last line with no newline is taken to be cut short, and is left out.
   template <class Visit>
   bool read_some(const Visit& visit) {
@@ -43,7 +44,10 @@ class LineReader {
     // The time-out lets the caller notice a signal that came just before the wait.
     pollfd input{fd_.get(), POLLIN, 0};
     if (::poll(&input, 1, 1000) <= 0) return true;
-    const std::size_t kept = buffer_.size();
+    const std::size_t kept = unfinished_.size();
+    if (kept > 0 && unfinished_.data() != buffer_.data())
+      std::memmove(buffer_.data(), unfinished_.data(), kept);
+    buffer_.truncate(kept);
     const ssize_t count = ::read(fd_.get(), buffer_.extend(chunk_bytes), chunk_bytes);
     if (count < 0 && errno != EINTR && errno != EAGAIN) {
       throw make_error(ErrorCode::io_error, "cannot read {}: {}", name_, errno_text(errno));
@@ -60,8 +64,7 @@ class LineReader {
     if (rest.size() > max_record_bytes + chunk_bytes) {
       throw Error{ErrorCode::record_too_large, "the line is over the limit of 64 MiB for a record"};
     }
-    if (rest.data() != buffer_.data()) std::memmove(buffer_.data(), rest.data(), rest.size());
-    buffer_.truncate(rest.size());
+    unfinished_ = rest;
     return !at_end_;
   }
 
@@ -81,6 +84,7 @@ class LineReader {
   std::string name_;
   Descriptor fd_;
   Buffer buffer_;
+  std::string_view unfinished_;
   std::uint64_t line_ = 1;
   bool at_end_ = false;
 };

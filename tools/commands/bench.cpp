@@ -55,6 +55,8 @@ Report describe_run(const Workload& workload, const Measurement& result) {
          {"readers", workload.readers},
          {"commit_each", workload.commit_each},
          {"rate", workload.rate},
+         {"exclusive", workload.exclusive},
+         {"spin", workload.spin},
          {"replay", workload.replay}}},
        {"records", result.records},
        {"seconds", result.seconds},
@@ -70,7 +72,7 @@ void add_latency(Report& report, const bench::Latencies& latency) {
   for (std::size_t index = 0; index < latency.size(); ++index) {
     const std::string name = fmt::format("p{}", bench::latency_percentiles.at(index));
     object[name] = latency.at(index);
-    text += fmt::format("{}{} {:.0f} µs", index == 0 ? "" : ", ", name, latency.at(index));
+    text += fmt::format("{}{} {:.1f} µs", index == 0 ? "" : ", ", name, latency.at(index));
   }
   report.rows.push_back({"latency", text});
 }
@@ -84,6 +86,14 @@ void add_usage(Report& report, const char* name, const bench::Usage& usage, doub
       {name,
        fmt::format("{:.0f}% of a core, {} of memory at most, {} read from disk", cores * 100,
                    format_size(usage.peak_memory_bytes), format_size(usage.disk_read_bytes))});
+}
+
+void add_processor_time(Report& report, const Measurement& result) {
+  const double nanoseconds =
+      (result.broker.cpu_seconds + result.writers.cpu_seconds + result.readers.cpu_seconds) * 1e9 /
+      static_cast<double>(result.records);
+  report.object["processor_ns_per_record"] = nanoseconds;
+  report.rows.push_back({"all", fmt::format("{:.0f} ns of processor time a record", nanoseconds)});
 }
 
 int run_bench(Workload workload, std::optional<std::uint64_t> records, bool json) {
@@ -110,6 +120,7 @@ int run_bench(Workload workload, std::optional<std::uint64_t> records, bool json
     add_usage(report, "writers", result.writers, result.seconds);
   }
   add_usage(report, "readers", result.readers, result.seconds);
+  if (!workload.replay && !workload.spin) add_processor_time(report, result);
   json ? print_json(report.object) : print_table(report.rows);
   return 0;
 }
@@ -148,6 +159,8 @@ void define_bench(Command program) {
                "Wait for the commit of each record (for 10s by default)");
   command.option("--rate", "N", workload.rate, parse_count,
                  "Offer N records a second, and measure latency (for 10s by default)");
+  command.flag("--exclusive", workload.exclusive, "The writer has the topic to itself");
+  command.flag("--spin", workload.spin, "Readers spin, and do not sleep");
   command.flag("--replay", workload.replay, "Time only the reading, from a cold page cache");
   command.flag("--json", arguments->json, "Print JSON");
   command.runs(

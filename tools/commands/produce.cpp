@@ -89,7 +89,8 @@ class Production {
     LineReader lines{path};
     try {
       for (bool more = true; more;) {
-        more = lines.read_some([&](std::string_view line) { write(line, lines); });
+        more = lines.read_some([&](std::string_view line) { gather(line, lines); });
+        write_gathered();
         // Also at the end, which the same interrupt may have caused.
         if (interrupted()) throw Error{ErrorCode::invalid_argument, "interrupted"};
         progress_.update(records_, bytes_, total_bytes_);
@@ -99,11 +100,12 @@ class Production {
       if (error.code() != ErrorCode::record_too_large &&
           error.code() != ErrorCode::invalid_argument)
         throw;
+      write_gathered();
       return make_error(error.code(), "{}: {}", lines.place(), error.what());
     }
   }
 
-  void write(std::string_view line, const LineReader& source) {
+  void gather(std::string_view line, const LineReader& source) {
     bytes_ += line.size() + 1;
     const bool keyed = !arguments_.key_separator.empty();
     if (keyed && source.at_first_line()) check_text_file(line, source);
@@ -111,14 +113,25 @@ class Production {
         keyed ? split_key(line, arguments_.key_separator) : Record{.value = line};
     if (!record) return;
     record->partition = arguments_.partition;
-    writer_.write_record(*record);
+    gathered_.push_back(*record);
     ++records_;
+    // One that is too large must fail while it is the current line.
+    if (gathered_.size() == 256 || line.size() > max_record_bytes) write_gathered();
+  }
+
+  void write_gathered() try {
+    const std::vector<Record> records = std::exchange(gathered_, {});
+    gathered_.reserve(records.capacity());
+    writer_.write_records(records);
+  } catch (const PartialWrite& partial) {
+    throw Error{partial.cause()};
   }
 
   const ProduceArguments& arguments_;
   StreamWriter& writer_;
   std::uint64_t total_bytes_;
   Progress progress_;
+  std::vector<Record> gathered_;
   std::uint64_t records_ = 0;
   std::uint64_t bytes_ = 0;
 };
@@ -170,6 +183,10 @@ void define_produce(Command program, Target& target) {
                  "Commit after this much (default: 1MiB)");
   command.option("--flush-interval", "TIME", arguments->writer.flush_interval, parse_duration,
                  "or after this long (default: 10ms)");
+  command.flag("--exclusive", arguments->writer.exclusive,
+               "Be the topic's only writer, or fail if it has another");
+  command.flag("--take-over", arguments->writer.take_over,
+               "The same, but fence the others: they commit nothing more");
   command.flag("--print-acks", arguments->print_acks,
                "Print the count of committed records as it grows");
   target.add_options(command);

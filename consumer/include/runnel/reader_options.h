@@ -66,6 +66,8 @@ struct ReaderOptions {
   std::function<void(const Gap&)> on_gap{};
   /// Makes a damaged batch a gap. Otherwise each read of it throws `damaged`.
   bool skip_damage = false;
+  /// A read that waits keeps its core busy, and so gets a record sooner than one that sleeps.
+  bool spin = false;
 };
 
 }  // namespace runnel

@@ -6,17 +6,6 @@
 
 namespace runnel {
 
-/// A call with several records failed after it had taken some. Its outcome is unknown.
-class PartialWrite : public Error {
- public:
-  PartialWrite(const Error& cause, std::size_t taken, std::size_t given);
-  /// How many of the first records are stored, or may yet be. The others never will be.
-  [[nodiscard]] std::size_t taken() const noexcept { return taken_; }
-
- private:
-  std::size_t taken_;
-};
-
 /// A connection and an I/O thread, which its writers share and keep alive. Any thread may call it.
 class Producer {
  public:

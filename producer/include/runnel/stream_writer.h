@@ -16,6 +16,19 @@ class FlushCommitter;
 class Publisher;
 }  // namespace producer
 
+/// A call with several records failed after it had taken some. Its outcome is unknown.
+class PartialWrite : public Error {
+ public:
+  PartialWrite(const Error& cause, std::size_t taken, std::size_t given);
+  /// How many of the first records are stored, or may yet be. The others never will be.
+  [[nodiscard]] std::size_t taken() const noexcept { return taken_; }
+  [[nodiscard]] const Error& cause() const noexcept { return cause_; }
+
+ private:
+  Error cause_;
+  std::size_t taken_;
+};
+
 /// Room for one record's value inside the writer's buffer. Other writes wait until it is published
 /// or dropped, and a claim that is dropped writes nothing. It must not outlive its writer.
 class Claim {
@@ -56,6 +69,12 @@ class StreamWriter {
     return try_write_record(Record{.value = value});
   }
   [[nodiscard]] bool try_write_record(const Record& record);
+
+  /// Writes them in order, and takes the lock once for many. If it fails after taking some, it
+  /// throws PartialWrite with their count.
+  void write_records(std::span<const Record> records);
+  /// The same, but it stops where it would have to wait. Returns how many it took.
+  [[nodiscard]] std::size_t try_write_records(std::span<const Record> records);
 
   /// Like write_record(). The future gets the record's partition and offset once it is committed.
   [[nodiscard]] std::future<RecordPosition> write_tracked(const Record& record);

@@ -27,6 +27,12 @@ struct WriterOptions {
   /// Gets the count of records committed so far each time it grows. It runs on the I/O thread, so
   /// it must be quick, must not throw, and must not call Runnel.
   std::function<void(std::uint64_t records)> on_commit{};
+
+  /// Makes this the topic's only writer. Opening it fails with `conflict` if the topic has another,
+  /// and so does opening any other while this one is open.
+  bool exclusive = false;
+  /// The same, but the other writers are fenced: they commit nothing more, and fail with `fenced`.
+  bool take_over = false;
 };
 
 /// Where a record was committed.

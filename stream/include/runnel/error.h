@@ -34,6 +34,7 @@ enum class ErrorCode : std::uint8_t {
   unsupported_version,
   not_granted,
   timed_out,
+  fenced,
 };
 
 enum class Outcome : std::uint8_t {

@@ -26,6 +26,13 @@ static_assert(sizeof(SegmentHeader) == 320 &&
 
 inline constexpr FilePosition first_batch_position{sizeof(SegmentHeader)};
 
+inline constexpr std::uint64_t block_bytes = 4096;
+
+/// A flush starts where the one before it ends, or at this boundary after that.
+constexpr FilePosition next_block(FilePosition position) {
+  return FilePosition{(raw(position) + block_bytes - 1) / block_bytes * block_bytes};
+}
+
 /// The bytes of `header`, with the topic's name and the checksum filled in.
 std::string encode_segment_header(SegmentHeader header, std::string_view topic_name);
 

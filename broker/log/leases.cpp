@@ -1,0 +1,170 @@
+#include "broker/log/leases.h"
+
+#include "stream/io/lease_tail.h"
+#include "stream/io/segment_reader.h"
+#include "stream/io/segments.h"
+
+namespace runnel::broker {
+namespace {
+
+struct FoundFlush {
+  wire::FlushT flush;
+  std::shared_ptr<File> file;
+
+  [[nodiscard]] bool is_whole() const {
+    return std::ranges::none_of(flush.extents, [this](const wire::Extent& extent) {
+      return SegmentReader{*file}.read(SegmentId{flush.segment}, from_wire(extent)).has_value();
+    });
+  }
+};
+using FlushesBySequence = std::map<std::uint64_t, FoundFlush>;
+
+/// Adds the whole small flushes past a segment's committed end, in place of any earlier copies.
+void find_flushes(const std::shared_ptr<File>& file, const OpenSegment& segment,
+                  std::uint32_t partitions, std::uint64_t least_sequence,
+                  FlushesBySequence& found) {
+  FoundFlush next{.file = file};
+  std::uint64_t bytes = 0;
+  const auto add_batch = [&](const format::BatchHeader& header) {
+    std::vector<wire::Extent>& extents = next.flush.extents;
+    if (header.sequence < least_sequence) return true;
+    const bool continues =
+        extents.empty() ||
+        (header.sequence == next.flush.sequence && header.partition > extents.back().partition() &&
+         raw(header.position) == extents[0].file_offset() + bytes);
+    bytes += header.batch_bytes();
+    if (!continues || header.record_count == 0 || header.partition >= partitions ||
+        bytes > wire::max_leased_flush_bytes)
+      return false;
+    extents.push_back(to_wire(extent_of(header)));
+    next.flush.sequence = header.sequence;
+    if (header.batches_after > 0) return true;
+    next.flush.topic = raw(segment.topic);
+    next.flush.writer = raw(segment.writer);
+    next.flush.segment = raw(segment.id);
+    next.flush.answered_sequence = std::min(header.answered_sequence, least_sequence - 1);
+    if (!next.is_whole()) return false;
+    found[header.sequence] = std::exchange(next, {.file = file});
+    bytes = 0;
+    return true;
+  };
+  SegmentReader{*file}.walk(segment.end, SegmentReader::AtDamage::stop, add_batch);
+}
+
+}  // namespace
+
+Leases::Leases(Context& context, Topics& topics, Writers& writers, Sequencer& sequencer,
+               Heard flushed, Heard changed)
+    : context_{context},
+      topics_{topics},
+      writers_{writers},
+      sequencer_{sequencer},
+      flushed_{std::move(flushed)},
+      changed_{std::move(changed)} {
+  for (auto& [key, topic] : topics_.all()) {
+    if (!topic.exclusive_writer || holder_of(topic).role != WriterRole::lease_holder) continue;
+    topic.lease = ++last_lease_;
+    leased_.insert(key);
+    inherited_[key] = false;
+  }
+}
+
+Writer& Leases::holder_of(const Topic& topic) {
+  return writers_.known(topic.exclusive_writer.value());
+}
+
+wire::LeaseT Leases::grant(ClientId client, const wire::TakeLeaseT& request) {
+  Topic& topic = topics_.at(TopicKey{request.topic});
+  Writer& writer = writers_.at(client, topic.key, WriterId{request.writer});
+  if (topic.exclusive_writer != writer.id || writer.lost() || writers_.has_failure(writer) ||
+      context_.config.shared_file_system || context_.permits.is_relayed(client))
+    throw Error{ErrorCode::conflict, "this writer cannot have a lease now"};
+  writer.role = WriterRole::lease_holder;
+  context_.catalog.save_writer(writer);
+  topic.lease = ++last_lease_;
+  leased_.insert(topic.key);
+  changed_(topic);
+  return {.sequence = writer.next_sequence,
+          .end_offsets = topic.head.ends,
+          .offset_limit = topic.offset_limit(),
+          .open_segment = writer.open_segments.empty() ? 0 : raw(*writer.open_segments.rbegin()),
+          .last_segment = raw(context_.catalog.last_segment())};
+}
+
+// A failure makes the broker open its store anew, which gets over most. One that lasts through that
+// is left to its topic.
+MaybeError Leases::attempt(const Topic& topic, const Task& work) try {
+  work();
+  return std::nullopt;
+} catch (const Error& error) {
+  const auto inherited = inherited_.find(topic.key);
+  if (inherited == inherited_.end()) throw CatalogFailure{error};
+  if (!std::exchange(inherited->second, true)) log(LogLevel::error, "{}", error.what());
+  return error;
+}
+
+Topic& Leases::catch_up(Topic& topic) {
+  if (topic.lease == 0) return topic;
+  if (const MaybeError failure = attempt(topic, [&] { take_in(topic, holder_of(topic)); }))
+    throw Error{*failure};
+  return topic;
+}
+
+void Leases::try_to_catch_up(Topic& topic) {
+  if (topic.lease != 0) std::ignore = attempt(topic, [&] { take_in(topic, holder_of(topic)); });
+}
+
+void Leases::catch_up_all() {
+  for (const TopicKey key : leased_) try_to_catch_up(topics_.at(key));
+}
+
+MaybeError Leases::end(Writer& writer) {
+  if (writer.role != WriterRole::lease_holder) return std::nullopt;
+  Topic& topic = topics_.at(writer.topic);
+  MaybeError failure = attempt(topic, [&] {
+    Disk& disk = context_.loop.disk();
+    disk.remove_now(lease_path(context_.config.data_directory, topic.id, writer.id));
+    require_mounted(disk, context_.config.data_directory);
+    take_in(topic, writer);
+  });
+  if (failure) return failure;
+  writer.role = WriterRole::exclusive;
+  context_.catalog.save_writer(writer);
+  topic.lease = 0;
+  leased_.erase(topic.key);
+  inherited_.erase(topic.key);
+  changed_(topic);
+  return std::nullopt;
+}
+
+void Leases::end_all() {
+  for (const TopicKey key : std::set{leased_}) std::ignore = end(holder_of(topics_.at(key)));
+}
+
+void Leases::take_in(Topic& topic, Writer& writer) {
+  FlushesBySequence found;
+  for (const SegmentId id : writer.open_segments) {
+    if (const auto file = context_.loop.disk().open(context_.path_of(topic, id)))
+      find_flushes(file, *writers_.find_segment(id), topic.partitions(), writer.next_sequence,
+                   found);
+  }
+  // The writer may not have synced them, or its sync may have failed: only the disk can tell.
+  std::set<std::shared_ptr<File>> synced;
+  for (const auto& [sequence, each] : found) {
+    if (topic.buffered || !synced.insert(each.file).second) continue;
+    each.file->sync_now();
+    each.file->forget_cache_now(FilePosition{each.flush.extents[0].file_offset()},
+                                wire::max_unanswered_flushes * wire::max_leased_flush_bytes);
+  }
+  for (const auto& [sequence, each] : found) {
+    if (sequence != writer.next_sequence ||
+        !writer.open_segments.contains(SegmentId{each.flush.segment}) ||
+        (!topic.buffered && !each.is_whole()))
+      break;
+    rare_path<"lease: the broker takes in a flush from the segment">();
+    sequencer_.commit(writer.client, each.flush, context_.clock.for_commit());
+    flushed_(topic);
+  }
+}
+
+}  // namespace runnel::broker

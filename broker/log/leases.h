@@ -1,0 +1,43 @@
+#pragma once
+
+#include "broker/log/sequencer.h"
+
+namespace runnel::broker {
+
+/// Lets exclusive writers commit by themselves, and finds in their segments what they have not yet
+/// told of. Any flush that is found whole is committed, and its writer later gets the receipt.
+class Leases {
+ public:
+  /// `flushed` hears of a topic that has new flushes, and `changed` of one whose lease has changed.
+  using Heard = std::function<void(const Topic&)>;
+  Leases(Context& context, Topics& topics, Writers& writers, Sequencer& sequencer, Heard flushed,
+         Heard changed);
+
+  wire::LeaseT grant(ClientId client, const wire::TakeLeaseT& request);
+  /// Makes the topic's end cover every commit that has returned.
+  Topic& catch_up(Topic& topic);
+  /// The same for a request that is not to fail for one topic's sake.
+  void try_to_catch_up(Topic& topic);
+  void catch_up_all();
+  /// Afterwards the writer commits only through the broker. If it fails, the lease stays.
+  [[nodiscard]] MaybeError end(Writer& writer);
+  void end_all();
+
+ private:
+  Writer& holder_of(const Topic& topic);
+  MaybeError attempt(const Topic& topic, const Task& work);
+  void take_in(Topic& topic, Writer& writer);
+
+  Context& context_;
+  Topics& topics_;
+  Writers& writers_;
+  Sequencer& sequencer_;
+  Heard flushed_;
+  Heard changed_;
+  std::set<TopicKey> leased_;
+  /// Those from before the store was opened, with whether a failure has been logged.
+  std::map<TopicKey, bool> inherited_;
+  std::uint64_t last_lease_ = 0;
+};
+
+}  // namespace runnel::broker

@@ -1,0 +1,44 @@
+#include "stream/io/own_rings.h"
+
+#include "stream/base/rare_path.h"
+
+namespace runnel {
+
+std::shared_ptr<Ring> OwnRings::ring_for(const Uuid& topic, std::size_t bytes) {
+  const IoThresholds& thresholds = loop_.thresholds;
+  if (loads_.empty()) end_period_later();
+  Load& load = loads_[topic];
+  load.bytes_this_period += bytes;
+  if (load.ring || load.bytes_this_period < thresholds.ring_worthy_bytes ||
+      rings_ >= thresholds.rings_per_client)
+    return load.ring;
+  if (auto memory = loop_.make_shared_memory(Ring::memory_for(thresholds.ring_bytes))) {
+    load.ring = std::make_shared<Ring>(std::move(memory));
+    ++rings_;
+  }
+  return load.ring;
+}
+
+void OwnRings::end_period_later() {
+  loop_.after(loop_.thresholds.ring_period, [weak = weak_from_this()] {
+    if (const auto self = weak.lock()) self->end_period();
+  });
+}
+
+void OwnRings::end_period() {
+  for (auto next = loads_.begin(); next != loads_.end();) {
+    Load& load = next->second;
+    if (std::exchange(load.bytes_this_period, 0) >= loop_.thresholds.ring_worthy_bytes) {
+      ++next;
+      continue;
+    }
+    if (load.ring) {
+      rare_path<"ring: a writer that has slowed gives it back">();
+      --rings_;
+    }
+    next = loads_.erase(next);
+  }
+  if (!loads_.empty()) end_period_later();
+}
+
+}  // namespace runnel
