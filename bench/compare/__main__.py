@@ -1,6 +1,7 @@
 import argparse
 import json
 import os
+import resource
 import sys
 from collections.abc import Callable
 from contextlib import ExitStack
@@ -10,12 +11,12 @@ from tempfile import TemporaryDirectory
 from .local import RUN_BYTES, Local
 from .peers import Peers
 from .processes import Json
-from .report import Round, chart, tables, target_table
+from .report import Round, chart, ratio_table, tables
 
 LATENCY_RATE = 500
 
 
-def contestants(local: Local, peers: Peers) -> dict[str, Callable[[], Json]]:
+def contestants(local: Local, old: Local, peers: Peers) -> dict[str, Callable[[], Json]]:
     """In running order. Those that are compared run close together."""
     paced = ("--rate", str(LATENCY_RATE))
     buffered = ("--durability", "buffered")
@@ -24,6 +25,8 @@ def contestants(local: Local, peers: Peers) -> dict[str, Callable[[], Json]]:
         "kafka sync": lambda: peers.kafka("sync"),
         "aeron sync": lambda: peers.aeron("sync"),
         "runnel": local.bench,
+        "fio": lambda: local.fio(RUN_BYTES, also_read=True),
+        "0.1.0": old.bench,
         "relayed": lambda: local.bench("--access", "relayed"),
         "64 partitions": lambda: local.bench("--partitions", "64"),
         "command line": local.command_line,
@@ -35,23 +38,32 @@ def contestants(local: Local, peers: Peers) -> dict[str, Callable[[], Json]]:
         "python records": lambda: local.python("records"),
         "python batches": lambda: local.python("batches"),
         "python kafka": peers.python_kafka,
-        "fio": lambda: local.fio(RUN_BYTES, also_read=True),
         "cold replay": lambda: local.bench("--replay"),
+        "0.1.0 cold replay": lambda: old.bench("--replay"),
+        "reader behind": local.reader_behind,
+        "0.1.0 reader behind": old.reader_behind,
+        "slow writers": local.slow_writers,
+        "0.1.0 slow writers": old.slow_writers,
         "16 B": lambda: local.timed_bench("--record-size", "16"),
         "1 KiB": lambda: local.bench("--record-size", "1KiB"),
         "64 KiB": lambda: local.bench("--record-size", "64KiB"),
         "4 writers": lambda: local.bench("--writers", "4"),
         "8 readers": lambda: local.bench("--readers", "8"),
+        "0.1.0 8 readers": lambda: old.bench("--readers", "8"),
         "fio 20 GB": lambda: local.fio(10 * RUN_BYTES),
         "20 GB": lambda: local.bench("--records", "200000000"),
         "1 thread committing": lambda: local.timed_bench("--commit-each"),
         "64 threads committing": lambda: local.timed_bench("--commit-each", "--threads", "64"),
         "bare latency": lambda: local.bare_sync(LATENCY_RATE),
-        "runnel latency": lambda: local.timed_bench(*paced),
+        "runnel latency": lambda: local.timed_bench(*paced, "--commit-each"),
+        "exclusive latency": lambda: local.timed_bench(*paced, "--commit-each", "--exclusive"),
         "kafka sync latency": lambda: peers.kafka("sync", LATENCY_RATE),
         "buffered latency": lambda: local.timed_bench(*paced, *buffered),
         "kafka latency": lambda: peers.kafka("default", LATENCY_RATE),
         "nats latency": lambda: peers.nats("default", LATENCY_RATE),
+        "exclusive buffered latency": lambda: local.timed_bench(*paced, *buffered, "--exclusive"),
+        "spinning latency": lambda: local.timed_bench(*paced, *buffered, "--exclusive", "--spin"),
+        "aeron latency": lambda: peers.aeron("ipc", LATENCY_RATE),
     }
 
 
@@ -74,12 +86,15 @@ def main() -> None:
     out.mkdir(exist_ok=True)
     # Children inherit it, so that no paced writer oversleeps more than another.
     Path("/proc/self/timerslack_ns").write_text("1")
+    _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
 
     rounds: list[Round] = []
     with ExitStack() as stack:
         data = Path(stack.enter_context(TemporaryDirectory(dir=options.data or out))).resolve()
         local = Local(out.parent / "bin", data, options.seconds)
-        runs = contestants(local, Peers(stack, out, data, options.seconds))
+        old = Local(out.parent / "release-0.1.0/build/bin", data, options.seconds)
+        runs = contestants(local, old, Peers(stack, out, data, options.seconds))
         if unknown := set(options.only or []) - set(runs):
             parser.error(f"there is no {unknown.pop()!r}; there are: {', '.join(runs)}")
         for number in range(1, options.rounds + 1):
@@ -91,7 +106,7 @@ def main() -> None:
                 print(f"round {number}, {name}: {json.dumps(rounds[-1][name])}", file=sys.stderr)
             if not options.only:
                 save(out, rounds)
-    print(target_table(rounds) if options.only else tables(rounds))
+    print(ratio_table(rounds) if options.only else tables(rounds))
 
 
 main()

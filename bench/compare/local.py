@@ -6,14 +6,15 @@ import statistics
 import subprocess
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from tempfile import NamedTemporaryFile, TemporaryDirectory
 
-from .processes import Command, Json, json_of, python_trial, running
+from .processes import Command, Json, json_of, own_memory, python_trial, running
 
 RUN_BYTES = 2_000_000_000
 LINE_BYTES = 100
+SLOW_WRITERS = 1000
 
 
 class Local:
@@ -77,6 +78,37 @@ class Local:
                 finally:
                     consumer.kill()
             return {"records_per_second": count / (time.perf_counter() - start)}
+
+    def reader_behind(self) -> Json:
+        """A reader starts 1 GB behind a writer that is going as fast as it can, and reads 2 GB."""
+        lines = self._log_lines()
+        count = lines.stat().st_size // (LINE_BYTES + 1)
+        runnel = self._programs / "runnel"
+        with self._broker() as address:
+            target = ["t", "--broker", address]
+            produce: Command = [runnel, "produce", *target, "--print-acks", lines, lines]
+            with running(produce, self._data / "produce.log") as producer:
+                assert producer.stdout
+                next(acked for acked in producer.stdout if int(acked) >= count // 2)
+                start = time.perf_counter()
+                consume: Command = [runnel, "consume", *target, "--follow", "--count", str(count)]
+                subprocess.run(consume, stdout=subprocess.DEVNULL, check=True)
+                return {"records_per_second": count / (time.perf_counter() - start)}
+
+    def slow_writers(self) -> Json:
+        """The memory of many processes that each commit a line a second, to topics of their own."""
+        with self._broker() as address, ExitStack() as stack:
+            produce: Command = [self._programs / "runnel", "produce", "--broker", address]
+            writers = [
+                stack.enter_context(subprocess.Popen([*produce, f"t{n}"], stdin=subprocess.PIPE))
+                for n in range(SLOW_WRITERS)
+            ]
+            for _ in range(self._seconds):
+                for writer in writers:
+                    assert writer.stdin
+                    os.write(writer.stdin.fileno(), b"x" * LINE_BYTES + b"\n")
+                time.sleep(1)
+            return {"memory_bytes": sum(own_memory(writer.pid) for writer in writers)}
 
     def python(self, mode: str) -> Json:
         with self._broker() as address:

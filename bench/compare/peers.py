@@ -40,6 +40,7 @@ class Peers:
             ask(self._kafka, f"{mode} {WARM_UP_SECONDS} 0")
             ask(self._kafka, f"{mode} {WARM_UP_SECONDS} 5000")
             ask(self._aeron, f"{mode} {WARM_UP_SECONDS} 0")
+        ask(self._aeron, f"ipc {WARM_UP_SECONDS} 50000")
 
     def kafka(self, mode: str, rate: int = 0) -> Json:
         return ask(self._kafka, f"{mode} {self._seconds} {rate}")
@@ -47,8 +48,8 @@ class Peers:
     def python_kafka(self) -> Json:
         return python_trial(self._build.parent, "kafka", self._kafka_address, self._seconds)
 
-    def aeron(self, mode: str) -> Json:
-        return ask(self._aeron, f"{mode} {self._seconds} 0")
+    def aeron(self, mode: str, rate: int = 0) -> Json:
+        return ask(self._aeron, f"{mode} {self._seconds} {rate}")
 
     def nats(self, mode: str, rate: int = 0) -> Json:
         with TemporaryDirectory(dir=self._data) as store:

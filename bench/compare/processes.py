@@ -49,6 +49,12 @@ def ask(process: subprocess.Popen[str], request: str) -> Json:
     raise RuntimeError("a peer has ended: see peers.log in the build directory")
 
 
+def own_memory(pid: int) -> int:
+    """With its share of the pages that it has in common with others."""
+    lines = Path(f"/proc/{pid}/smaps_rollup").read_text().splitlines()
+    return next(int(line.split()[1]) * 1024 for line in lines if line.startswith("Pss:"))
+
+
 def free_port() -> int:
     with socket.create_server(("127.0.0.1", 0)) as listener:
         return int(listener.getsockname()[1])

@@ -28,10 +28,14 @@ PYTHON = ["python records", "python batches", "python kafka"]
 LATENCY = {
     "bare latency": "One write and fdatasync",
     "runnel latency": "Runnel, durable",
+    "exclusive latency": "Runnel, durable and exclusive",
     "kafka sync latency": "Kafka, flush.messages=1",
     "buffered latency": "Runnel, buffered",
     "kafka latency": "Kafka, defaults",
     "nats latency": "NATS JetStream, defaults",
+    "exclusive buffered latency": "Runnel, buffered and exclusive",
+    "spinning latency": "Runnel, buffered, exclusive and spinning",
+    "aeron latency": "Aeron IPC, spinning, which stores nothing",
 }
 
 
@@ -52,6 +56,18 @@ def memory(name: str) -> Figure:
     return lambda results: max(float(results[name][r]["peak_memory_bytes"]) for r in roles) / 2**20
 
 
+def processor_ns(name: str) -> Figure:
+    def per_record(results: Round) -> float:
+        cores = sum(results[name][role]["cores"] for role in ("broker", "writers", "readers"))
+        return float(cores * 1e9 / results[name]["records_per_second"])
+
+    return per_record
+
+
+def own_mebibytes(name: str) -> Figure:
+    return lambda results: float(results[name]["memory_bytes"]) / 2**20
+
+
 def from_disk(name: str) -> Figure:
     return lambda results: float(results[name]["readers"]["disk_read_bytes"]) / 1e6
 
@@ -64,52 +80,52 @@ def best(choose: Callable[[list[float]], float], *figures: Figure) -> Figure:
     return lambda results: choose([figure(results) for figure in figures])
 
 
-def targets() -> list[tuple[str, Figure, str, float]]:
-    synced = best(max, rate("kafka sync"), rate("nats sync"), rate("redis sync"))
-    threads = over(rate("64 threads committing"), rate("1 thread committing"))
-    replay = over(megabytes("cold replay", STORED), megabytes("fio", "read_bytes_per_second"))
-    rows: list[tuple[str, Figure, str, float]] = [
-        (
-            "Rate / best of Kafka, NATS and Redis with sync on",
-            over(rate("runnel"), synced),
-            "≥",
-            10,
-        ),
-        ("Rate / Kafka at its defaults", over(rate("runnel"), rate("kafka")), "≥", 5),
-        ("Relayed rate / Kafka at its defaults", over(rate("relayed"), rate("kafka")), "≥", 3),
-        ("Rate / Aeron Archive with sync on", over(rate("runnel"), rate("aeron sync")), "≥", 1.5),
-        ("Buffered rate / Aeron with sync off", over(rate("buffered"), rate("aeron")), "≥", 1.5),
-        (
-            "Bytes to disk / fio, over 20 GB",
-            over(megabytes("20 GB", STORED), megabytes("fio 20 GB")),
-            "≥",
-            0.7,
-        ),
-        ("64 keyed partitions / 1", over(rate("64 partitions"), rate("runnel")), "≥", 0.75),
-        ("Broker's cores, with 8 readers", lambda r: r["8 readers"]["broker"]["cores"], "<", 0.1),
-        ("Commits of 64 threads / 1", threads, "≥", 20),
-        ("Median latency / a bare sync", over(latency("runnel"), latency("bare")), "≤", 2.5),
-        (
-            "Median latency / Kafka with sync on",
-            over(latency("runnel"), latency("kafka sync")),
-            "<",
-            1,
-        ),
-    ]
-    for percentile in ("p50", "p99"):
+def ratios() -> list[tuple[str, Figure]]:
+    def rates(above: str, below: str) -> Figure:
+        return over(rate(above), rate(below))
+
+    def since_0_1(figure: Callable[[str], Figure], name: str) -> Figure:
+        return over(figure(name), figure(f"0.1.0 {name}"))
+
+    def buffered_to_peers(percentile: str) -> Figure:
         peers = best(min, latency("kafka", percentile), latency("nats", percentile))
-        ratio = over(latency("buffered", percentile), peers)
-        rows.append((f"Buffered {percentile} / best of Kafka and NATS", ratio, "<", 1))
+        return over(latency("buffered", percentile), peers)
+
+    synced = best(max, rate("kafka sync"), rate("nats sync"), rate("redis sync"))
+    fio_read = megabytes("fio", "read_bytes_per_second")
     return [
-        *rows,
-        ("Cold replay / fio's read", replay, "≥", 0.7),
-        ("produce and consume / bench", over(rate("command line"), rate("runnel")), "≥", 0.5),
-        ("Largest process in MiB, at 2 GB", memory("runnel"), "<", 100),
-        ("The same at 20 GB / at 2 GB", over(memory("20 GB"), memory("runnel")), "≤", 1.1),
-        ("Python by record / confluent-kafka", over(rate(PYTHON[0]), rate(PYTHON[2])), "≥", 3),
-        ("Python by batch / confluent-kafka", over(rate(PYTHON[1]), rate(PYTHON[2])), "≥", 20),
-        ("MB that 8 live readers read from disk", from_disk("8 readers"), "<", 1),
-        ("MB that the reader read from disk, of 20 GB", from_disk("20 GB"), "<", 1),
+        ("Rate / best of Kafka, NATS and Redis with sync on", over(rate("runnel"), synced)),
+        ("Rate / Kafka at its defaults", rates("runnel", "kafka")),
+        ("Relayed rate / Kafka at its defaults", rates("relayed", "kafka")),
+        ("Rate / Aeron Archive with sync on", rates("runnel", "aeron sync")),
+        ("Buffered rate / Aeron Archive with sync off", rates("buffered", "aeron")),
+        ("Bytes to disk / fio", over(megabytes("runnel", STORED), megabytes("fio"))),
+        ("The same over 20 GB", over(megabytes("20 GB", STORED), megabytes("fio 20 GB"))),
+        ("Cold replay / fio's read", over(megabytes("cold replay", STORED), fio_read)),
+        ("64 keyed partitions / 1", rates("64 partitions", "runnel")),
+        ("Commits of 64 threads / 1", rates("64 threads committing", "1 thread committing")),
+        ("produce and consume / bench", rates("command line", "runnel")),
+        ("Python by batch / C++", rates("python batches", "runnel")),
+        ("Python by record / confluent-kafka", rates("python records", "python kafka")),
+        ("Durable median latency / a bare sync", over(latency("runnel"), latency("bare"))),
+        ("The same, exclusive", over(latency("exclusive"), latency("bare"))),
+        ("Buffered median latency / best of Kafka and NATS", buffered_to_peers("p50")),
+        ("The same at p99", buffered_to_peers("p99")),
+        ("Spinning median latency / Aeron IPC", over(latency("spinning"), latency("aeron"))),
+        ("Processor time / 0.1.0", over(processor_ns("runnel"), processor_ns("0.1.0"))),
+        ("Rate with 8 readers / 0.1.0", since_0_1(rate, "8 readers")),
+        ("Rate of a reader 1 GB behind / 0.1.0", since_0_1(rate, "reader behind")),
+        ("Cold replay / 0.1.0", since_0_1(rate, "cold replay")),
+        ("Memory of 1,000 slow writers / 0.1.0", since_0_1(own_mebibytes, "slow writers")),
+    ]
+
+
+def costs() -> list[tuple[str, Figure]]:
+    return [
+        ("Processor time for a record, all processes, in ns", processor_ns("runnel")),
+        ("Largest process with its ring, in MiB, over 20 GB", memory("20 GB")),
+        ("1,000 slow writers together, in MiB", own_mebibytes("slow writers")),
+        ("MB that the reader read from disk, of 20 GB", from_disk("20 GB")),
     ]
 
 
@@ -130,11 +146,6 @@ def table(*rows: tuple[str, ...]) -> str:
     return "".join(f"| {' | '.join(line)} |\n" for line in lines)
 
 
-def verdict(value: float, relation: str, bound: float) -> str:
-    met = {"≥": value >= bound, "≤": value <= bound, "<": value < bound}[relation]
-    return "met" if met else "**missed**"
-
-
 def is_measured(results: Round, figure: Figure) -> bool:
     try:
         figure(results)
@@ -143,18 +154,9 @@ def is_measured(results: Round, figure: Figure) -> bool:
     return True
 
 
-def target_table(rounds: list[Round]) -> str:
-    goals = [
-        (
-            name,
-            spread(rounds, f, 2),
-            f"{relation} {bound}",
-            verdict(median(rounds, f), relation, bound),
-        )
-        for name, f, relation, bound in targets()
-        if is_measured(rounds[0], f)
-    ]
-    return table(("", "Result", "Target", ""), *goals)
+def ratio_table(rounds: list[Round]) -> str:
+    rows = [(name, spread(rounds, f, 2)) for name, f in ratios() if is_measured(rounds[0], f)]
+    return table(("Ratio", "Result"), *rows)
 
 
 def tables(rounds: list[Round]) -> str:
@@ -171,7 +173,7 @@ def tables(rounds: list[Round]) -> str:
     delays = [
         (
             label,
-            *(spread(rounds, latency(name.removesuffix(" latency"), p)) for p in ("p50", "p99")),
+            *(spread(rounds, latency(name.removesuffix(" latency"), p), 1) for p in ("p50", "p99")),
         )
         for name, label in LATENCY.items()
     ]
@@ -179,7 +181,8 @@ def tables(rounds: list[Round]) -> str:
     return "\n".join(
         [
             "{processor}, {cores} cores; {kernel}; {file_system}\n".format(**host),
-            target_table(rounds),
+            ratio_table(rounds),
+            table(("Cost", "Result"), *[(name, spread(rounds, f)) for name, f in costs()]),
             table(("100-byte records", "Records a second"), *rates),
             table(("Runnel, durable, and the disk", "Records a second", "MB/s on disk"), *varied),
             table(

@@ -1,5 +1,8 @@
+import java.io.IOException;
 import java.nio.ByteBuffer;
 import java.nio.ByteOrder;
+import java.nio.file.Files;
+import java.nio.file.Path;
 import java.util.Arrays;
 import java.util.Locale;
 import java.util.Random;
@@ -16,6 +19,7 @@ final class Trial {
     private final byte[] noise = new byte[SLICES + RECORD_BYTES];
     private final long nanos;
     private final long rate;
+    private final long spinNanos;
     private final long[] latencies;
     private volatile long start;
     private volatile long written = -1;
@@ -24,6 +28,11 @@ final class Trial {
 
     /** A rate of 0 is as fast as possible. */
     Trial(long seconds, long rate) {
+        this(seconds, rate, false);
+    }
+
+    Trial(long seconds, long rate, boolean spins) {
+        this.spinNanos = spins ? 300_000 : 0;
         this.nanos = seconds * 1_000_000_000;
         this.rate = rate;
         this.latencies = new long[(int) (seconds * rate)];
@@ -32,7 +41,8 @@ final class Trial {
 
     /** Calls poll, which must pass what it reads to check(), until all that send took has come. */
     String run(Consumer<byte[]> send, Runnable flush, Runnable poll) {
-        start = System.nanoTime();
+        if (spinNanos > 0) keepToCore(0);
+        start = System.nanoTime() + (spinNanos > 0 ? 200_000_000 : 0);
         CompletableFuture<Void> writer = CompletableFuture.runAsync(() -> write(send, flush), task -> new Thread(task).start());
         while (checked != written && !writer.isCompletedExceptionally()) {
             long before = checked;
@@ -56,6 +66,7 @@ final class Trial {
     }
 
     private void write(Consumer<byte[]> send, Runnable flush) {
+        if (spinNanos > 0) keepToCore(1);
         byte[] value = new byte[RECORD_BYTES];
         ByteBuffer view = ByteBuffer.wrap(value).order(ByteOrder.LITTLE_ENDIAN);
         long number = 0;
@@ -63,11 +74,20 @@ final class Trial {
             if (rate == 0 && number % 256 == 0 && System.nanoTime() - start > nanos) break;
             System.arraycopy(noise, sliceOf(number), value, 0, RECORD_BYTES);
             view.putLong(0, number);
-            while (rate > 0 && System.nanoTime() < intended(number)) LockSupport.parkNanos(intended(number) - System.nanoTime());
+            while (rate > 0 && System.nanoTime() < intended(number)) LockSupport.parkNanos(intended(number) - spinNanos - System.nanoTime());
             send.accept(value);
         }
         flush.run();
         written = number;
+    }
+
+    private static void keepToCore(int core) {
+        try {
+            String thread = Files.readSymbolicLink(Path.of("/proc/thread-self")).getFileName().toString();
+            new ProcessBuilder("taskset", "-pc", String.valueOf(core), thread).start().waitFor();
+        } catch (IOException | InterruptedException failure) {
+            throw new IllegalStateException(failure);
+        }
     }
 
     private static int sliceOf(long number) {
