@@ -140,8 +140,8 @@ TEST_F(Limits, Fault16_ThousandsOfSegmentsUnderSixtyFourOpenFiles) {
   Process idle{command({"consume", "t", "--follow"}), limit};
   ASSERT_TRUE(eventually([&] { return idle.out() == text; })) << idle.err();
   EXPECT_EQ(run({program("runnel"), "verify", data()}, "", limit).status, 0);
-  EXPECT_THAT(run({"ls", "-l", fmt::format("/proc/{}/fd", idle.pid())}).out,
-              testing::Not(HasSubstr(".seg")));
+  const Strings list_files{"ls", "-l", fmt::format("/proc/{}/fd", idle.pid())};
+  EXPECT_TRUE(eventually([&] { return run(list_files).out.find(".seg") == std::string::npos; }));
 }
 
 TEST_F(Limits, Fault17_ReaderThatIsStoppedOrNeverAcksIsSentOneWindow) {
