@@ -107,14 +107,18 @@ TEST_F(RelayMemory, ClientsThatPingAndNeverReadCannotKeepItFromOthers) {
   restart_broker({"--session-timeout", "3s"});
   const Strings values{std::string(3_MiB, 'x')};
   store(values);
+  std::chrono::steady_clock::time_point pinged;
   const auto ping_all = [&, ping = wire::encode(0, wire::wrap(wire::PingT{}))] {
+    // A flood of pings would keep a slow broker from all else.
+    if (std::chrono::steady_clock::now() < pinged + 100ms) return;
+    pinged = std::chrono::steady_clock::now();
     for (const auto* clients : {&mains, &lines}) {
       for (const RawClient& client : *clients)
         ::send(client.socket.fd(), ping.data(), ping.size(), MSG_DONTWAIT | MSG_NOSIGNAL);
     }
   };
   for (int count = 0; count < 80; ++count, ping_all()) add_greedy_reader();
-  Process other{command({"consume", "t", "--access", "relayed"})};
+  Process other{command({"consume", "t", "--access", "relayed", "--reconnect-timeout", "1h"})};
   EXPECT_TRUE(eventually([&] {
     ping_all();
     return !other.running() && broker->err().find("does not read its answers") != std::string::npos;

@@ -1,6 +1,7 @@
 #include "tests/support/raw_socket.h"
 
 #include <arpa/inet.h>
+#include <netinet/tcp.h>
 #include <sys/socket.h>
 
 #include <array>
@@ -34,6 +35,10 @@ RawSocket::RawSocket(int fd) : fd_{fd} {
 
 RawSocket RawSocket::connect(const std::string& address, int kind) {
   RawSocket socket{new_socket(kind)};
+  // With loopback's large packets, the kernel would hold 4 MB for each peer that does not read.
+  constexpr int packet_bytes = 1400;
+  if (kind == SOCK_STREAM)
+    require(::setsockopt(socket.fd(), SOL_TCP, TCP_MAXSEG, &packet_bytes, sizeof(int)) == 0);
   const sockaddr_in peer = endpoint(address);
   require(::connect(socket.fd(), reinterpret_cast<const sockaddr*>(&peer), sizeof peer) == 0);
   return socket;
