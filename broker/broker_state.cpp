@@ -134,7 +134,7 @@ wire::Message BrokerState::handle(ClientId client, wire::Message& request) {
       break;
     case Body::Fetch:
       if (const auto key = notifier_.topic_of(client, request.AsFetch()->subscription))
-        leases_.try_to_catch_up(topics_.at(*key));
+        std::ignore = leases_.try_to_catch_up(topics_.at(*key));
       notifier_.fetch(client, *request.AsFetch());
       break;
     case Body::Ack:
@@ -198,8 +198,7 @@ wire::CommittedT BrokerState::notify(ClientId client, const wire::NotifyT& reque
     answer.first_offsets.insert(answer.first_offsets.end(), offsets.begin(), offsets.end());
   };
   const auto with_limit = [&] {
-    const Topic* const target =
-        request.flushes.empty() ? nullptr : topics_.find(TopicKey{request.flushes[0]->topic});
+    const Topic* const target = first_topic_of(request);
     answer.offset_limit = target != nullptr && target->lease != 0 ? target->offset_limit() : 0;
     return std::move(answer);
   };
@@ -240,9 +239,12 @@ void BrokerState::catch_up_to(const std::vector<wire::Move>& moves) {
   }
 }
 
+const Topic* BrokerState::first_topic_of(const wire::NotifyT& request) {
+  return request.flushes.empty() ? nullptr : topics_.find(TopicKey{request.flushes[0]->topic});
+}
+
 bool BrokerState::is_buffered(const wire::NotifyT& request) {
-  const Topic* const target =
-      request.flushes.empty() ? nullptr : topics_.find(TopicKey{request.flushes[0]->topic});
+  const Topic* const target = first_topic_of(request);
   return target != nullptr && target->buffered;
 }
 

@@ -45,6 +45,7 @@ class BrokerState {
   void catch_up_to(const std::vector<wire::Move>& moves);
   void sync_in_background();
   bool correct_times();
+  const Topic* first_topic_of(const wire::NotifyT& request);
   void check_whole(ClientId client, const wire::NotifyT& request);
   void move(const std::string& group, const wire::Move& move);
   wire::SegmentT open_segment(ClientId client, const wire::OpenSegmentT& request);

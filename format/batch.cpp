@@ -33,15 +33,20 @@ bool extras_are_sound(std::uint32_t word, std::string_view extras) {
 }
 
 bool records_are_sound(std::string_view payload, std::uint32_t count) {
-  for (; count > 0; --count) {
+  while (count > 0) {
     if (payload.size() < record_prefix_bytes) return false;
+    const auto prefix = load<std::uint64_t>(payload.data());
     const std::size_t value_end = record_prefix_bytes + load<std::uint32_t>(payload.data());
     const auto word = load<std::uint32_t>(payload.data() + 4);
     const std::size_t extras = word & extras_size_mask;
     const std::size_t bytes = padded(value_end + extras);
     if (bytes > payload.size()) return false;
     if (word != 0 && !extras_are_sound(word, {payload.data() + value_end, extras})) return false;
-    payload.remove_prefix(bytes);
+    // Those with the same prefix are as sound, and where each starts is known before it is loaded.
+    do {
+      payload.remove_prefix(bytes);
+    } while (--count > 0 && (word & has_headers) == 0 && bytes <= payload.size() &&
+             load<std::uint64_t>(payload.data()) == prefix);
   }
   return payload.empty();
 }

@@ -64,7 +64,7 @@ AtomicWriter Producer::open_atomic(const std::vector<std::string>& topics,
     throw make_error(ErrorCode::invalid_argument,
                      "an atomic commit covers at most {} durable topics", max_atomic_topics);
   }
-  if (options.exclusive || options.take_over)
+  if (options.excludes_others())
     throw Error{ErrorCode::invalid_argument, "an atomic writer cannot be exclusive"};
   WriterOptions durable = options;
   durable.durability = Durability::durable;

@@ -104,18 +104,17 @@ MaybeError Leases::attempt(const Topic& topic, const Task& work) try {
 }
 
 Topic& Leases::catch_up(Topic& topic) {
-  if (topic.lease == 0) return topic;
-  if (const MaybeError failure = attempt(topic, [&] { take_in(topic, holder_of(topic)); }))
-    throw Error{*failure};
+  if (const MaybeError failure = try_to_catch_up(topic)) throw Error{*failure};
   return topic;
 }
 
-void Leases::try_to_catch_up(Topic& topic) {
-  if (topic.lease != 0) std::ignore = attempt(topic, [&] { take_in(topic, holder_of(topic)); });
+MaybeError Leases::try_to_catch_up(Topic& topic) {
+  if (topic.lease == 0) return std::nullopt;
+  return attempt(topic, [&] { take_in(topic, holder_of(topic)); });
 }
 
 void Leases::catch_up_all() {
-  for (const TopicKey key : leased_) try_to_catch_up(topics_.at(key));
+  for (const TopicKey key : leased_) std::ignore = try_to_catch_up(topics_.at(key));
 }
 
 MaybeError Leases::end(Writer& writer) {

@@ -17,7 +17,7 @@ class Leases {
   /// Makes the topic's end cover every commit that has returned.
   Topic& catch_up(Topic& topic);
   /// The same for a request that is not to fail for one topic's sake.
-  void try_to_catch_up(Topic& topic);
+  MaybeError try_to_catch_up(Topic& topic);
   void catch_up_all();
   /// Afterwards the writer commits only through the broker. If it fails, the lease stays.
   [[nodiscard]] MaybeError end(Writer& writer);

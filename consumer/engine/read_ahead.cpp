@@ -37,6 +37,7 @@ struct ReadAhead::Read {
   /// The broker has said again that its records exist.
   bool confirmed = false;
   int retries = 0;
+  FilePosition start{};
   std::shared_ptr<Buffer> buffer;
   std::vector<Pick> picks;
   /// Copies, which can be worked on without the lock.
@@ -135,8 +136,14 @@ void ReadAhead::start_waiting() {
     ++reads_under_way_;
     const std::shared_ptr<Read> read = waiting_.front();
     const wire::Extent& last = extent_of(read->drafts.back());
-    read->buffer = pool_->take(last.file_offset() + last.num_bytes() -
-                               extent_of(read->drafts.front()).file_offset());
+    read->start = FilePosition{extent_of(read->drafts.front()).file_offset()};
+    FilePosition end{last.file_offset() + last.num_bytes()};
+    if (raw(end) - raw(read->start) >= loop_.thresholds.large_flush_bytes &&
+        !connection_.info().shared_file_system) {
+      read->start = FilePosition{raw(read->start) - raw(read->start) % format::block_bytes};
+      end = format::next_block(end);
+    }
+    read->buffer = pool_->take(raw(end) - raw(read->start));
     start(read);
   }
 }
@@ -157,9 +164,8 @@ void ReadAhead::start(const std::shared_ptr<Read>& read) {
                   [this, apply, read] { apply([&] { start(read); }); });
     });
   };
-  connection_.segments().read(read->segment,
-                              FilePosition{extent_of(read->drafts.front()).file_offset()},
-                              read->buffer->span(), read->retries > 0, done);
+  connection_.segments().read(read->segment, read->start, read->buffer->span(), read->retries > 0,
+                              done);
 }
 
 void ReadAhead::finish(const std::shared_ptr<Read>& read, std::vector<PendingBatch> drafts) {
@@ -202,6 +208,8 @@ std::vector<PendingBatch> ReadAhead::check(const Read& read, Result<std::size_t>
   std::vector<PendingBatch> drafts = read.drafts;
   const Error* const error = filled.error();
   std::string_view rest{read.buffer->data(), error == nullptr ? filled.value() : 0};
+  rest.remove_prefix(
+      std::min(rest.size(), extent_of(drafts.front()).file_offset() - raw(read.start)));
   for (PendingBatch& pending : drafts) {
     const format::Extent extent = from_wire(extent_of(pending));
     const std::string_view bytes = rest.substr(0, extent.num_bytes);

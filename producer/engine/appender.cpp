@@ -110,19 +110,21 @@ void Appender::submit_queued() {
 void Appender::submit(const std::shared_ptr<QueuedFlush>& entry, std::uint64_t sequence) {
   FilePosition position = current_->end;
   std::size_t size = entry->flush->packed_bytes();
+  RoomSource rooms;
   // Only whole blocks can pass by the page cache, which a flush that is not synced must not.
   const FilePosition blocks_end = format::next_block(format::next_block(position) + size);
   if (size >= connection_.loop().thresholds.large_flush_bytes && !identity_.buffered() &&
       current_->has_room_up_to(blocks_end)) {
     position = format::next_block(position);
     size = raw(blocks_end) - raw(position);
+    rooms = current_->file->rooms();
   }
-  const std::span<const char> bytes =
-      entry->flush->place({.sequence = sequence,
-                           .answered_sequence = answered_,
-                           .segment = current_->id,
-                           .position = position},
-                          size, current_->file->room_for(position, size));
+  rooms_to_fill_ = entry->flush->extents().size() == 1 ? rooms : nullptr;
+  const std::span<const char> bytes = entry->flush->place({.sequence = sequence,
+                                                           .answered_sequence = answered_,
+                                                           .segment = current_->id,
+                                                           .position = position},
+                                                          size, rooms);
   entry->segment = current_;
   entry->stage = Stage::submitted;
   entry->busy = true;

@@ -37,6 +37,8 @@ class Appender : public std::enable_shared_from_this<Appender> {
   [[nodiscard]] Stored stored_at(std::size_t index) const;
   /// The sequence of the last flush that was popped.
   [[nodiscard]] std::uint64_t answered() const { return answered_; }
+  /// Where a flush like the last one would best be filled. It may be empty.
+  [[nodiscard]] const RoomSource& rooms_to_fill() const { return rooms_to_fill_; }
   /// Adds a stored flush to a notification.
   void describe(std::size_t index, wire::NotifyT& notify) const;
 
@@ -97,6 +99,7 @@ class Appender : public std::enable_shared_from_this<Appender> {
   std::deque<std::shared_ptr<QueuedFlush>> entries_;
   std::uint64_t answered_ = 0;
   std::shared_ptr<Segment> current_;
+  RoomSource rooms_to_fill_;
   bool opening_ = false;
 };
 

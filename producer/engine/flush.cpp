@@ -40,7 +40,6 @@ void Flush::pack(BufferPool& pool, std::uint32_t partitions) {
         extents_.push_back({partition, total.records, header_bytes + total.bytes, {}});
     }
   }
-  packed_bytes_ = extents_.size() * header_bytes + record_bytes_;
 }
 
 void Flush::sort_into(char* batches, const Buffer& filled) const {
@@ -70,22 +69,28 @@ std::vector<RecordPosition> Flush::positions(const std::vector<Offset>& first_of
   return result;
 }
 
-std::span<const char> Flush::place(format::BatchHeader common, std::size_t size, Room room) {
+void Flush::lay_out(std::size_t size, const RoomSource& rooms) {
   // Letting the buffer go at once keeps the few that are in use in the processor's cache.
   const std::shared_ptr<Buffer> filled = std::exchange(buffer_, nullptr);
-  if (!room.keeper && filled && runs_.size() == 1) {
-    filled->extend(size - packed_bytes_);
-    room = {filled->span(), filled};
-  } else {
-    if (!room.keeper) {
-      const std::shared_ptr<Buffer> own = pool_->take(size);
-      room = {own->span(), own};
-    }
-    filled ? sort_into(room.bytes.data(), *filled)
-           : void(std::memcpy(room.bytes.data(), placed_.bytes.data(), packed_bytes_));
+  if (filled && runs_.size() == 1 && (filled->is_borrowed() || !rooms)) {
+    filled->extend(size - packed_bytes());
+    placed_ = {filled->span(), filled};
+    return;
   }
+  Room room = rooms ? rooms(size) : Room{};
+  if (!room.keeper) {
+    const std::shared_ptr<Buffer> own = pool_->take(size);
+    room = {own->span(), own};
+  }
+  if (filled) sort_into(room.bytes.data(), *filled);
+  if (!filled) std::ranges::copy(placed_.bytes.first(packed_bytes()), room.bytes.data());
   placed_ = std::move(room);
-  std::ranges::fill(placed_.bytes.subspan(packed_bytes_), '\0');
+}
+
+std::span<const char> Flush::place(format::BatchHeader common, std::size_t size,
+                                   const RoomSource& rooms) {
+  lay_out(size, rooms);
+  std::ranges::fill(placed_.bytes.subspan(packed_bytes()), '\0');
   common.time_ns = time_.time_since_epoch().count();
   common.batches_after = static_cast<std::uint16_t>(extents_.size());
   char* batch = placed_.bytes.data();

@@ -45,10 +45,13 @@ class Flush {
 
   /// Plans one batch for each partition. No record may be added afterwards.
   void pack(BufferPool& pool, std::uint32_t partitions);
-  [[nodiscard]] std::size_t packed_bytes() const { return packed_bytes_; }
+  [[nodiscard]] std::size_t packed_bytes() const {
+    return extents_.size() * sizeof(format::BatchHeader) + record_bytes_;
+  }
   /// Lays the batches out for this place, with zeros after them up to `size`, and returns them.
-  /// They go into `room` if that is given. It may be called again for another place.
-  std::span<const char> place(format::BatchHeader common, std::size_t size, Room room = {});
+  /// If they must be copied, it is into one of `rooms`. It may be called again for another place.
+  std::span<const char> place(format::BatchHeader common, std::size_t size,
+                              const RoomSource& rooms = {});
 
   [[nodiscard]] std::span<const char> batches() const { return placed_.bytes; }
   [[nodiscard]] const std::vector<format::Extent>& extents() const { return extents_; }
@@ -64,6 +67,7 @@ class Flush {
     std::uint32_t bytes;
   };
 
+  void lay_out(std::size_t size, const RoomSource& rooms);
   void sort_into(char* batches, const Buffer& filled) const;
 
   /// Until it is placed.
@@ -74,7 +78,6 @@ class Flush {
   std::uint64_t records_ = 0;
   std::size_t record_bytes_ = 0;
   std::vector<format::Extent> extents_;
-  std::size_t packed_bytes_ = 0;
   Room placed_;
 };
 

@@ -64,7 +64,7 @@ std::shared_ptr<FlushCommitter> FlushCommitter::start(EventLoop& loop, Connectio
   committer->appender_ =
       std::make_shared<Appender>(connection, committer->identity_, options.segment_bytes,
                                  Appender::Events{advance, append_failed});
-  if (options.exclusive || options.take_over)
+  if (options.excludes_others())
     committer->lease_ = std::make_shared<TopicLease>(connection, committer->identity_);
   connection.observe(committer);
   return committer;
@@ -97,7 +97,8 @@ void FlushCommitter::advance() {
   appender_->advance();
   commit_under_lease();
   notify_stored();
-  for (const auto& flush : write_buffer_->take(appender_->stored() == appender_->size())) {
+  for (const auto& flush :
+       write_buffer_->take(appender_->stored() == appender_->size(), appender_->rooms_to_fill())) {
     if (appender_->size() >= wire::max_unanswered_flushes)
       return fail(broken_invariant("a writer has at most 32 flushes unanswered"));
     flush->pack(write_buffer_->pool(), identity_.topic.partitions());

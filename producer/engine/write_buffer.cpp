@@ -1,5 +1,7 @@
 #include "producer/engine/write_buffer.h"
 
+#include <runnel/format/segment.h>
+
 #include "stream/base/rare_path.h"
 #include "stream/protocol/messages.h"
 
@@ -162,8 +164,17 @@ void WriteBuffer::refuse_inside_claim() const {
   }
 }
 
+[[gnu::noinline]] std::shared_ptr<Buffer> WriteBuffer::new_buffer() {
+  // The last record of a flush mostly passes the threshold.
+  const FilePosition end = format::next_block(FilePosition{flush_bytes_ + flush_bytes_ / 8});
+  Room room = rooms_ ? rooms_(raw(end)) : Room{};
+  if (!room.keeper) return pool_->take(0, flush_bytes_);
+  rare_path<"ring: a flush is filled in it">();
+  return std::make_shared<Buffer>(std::move(room));
+}
+
 char* WriteBuffer::extend(std::size_t bytes) {
-  if (!filling_) filling_ = std::make_shared<Flush>(pool_->take(0, flush_bytes_), Timestamp{});
+  if (!filling_) filling_ = std::make_shared<Flush>(new_buffer(), Timestamp{});
   return filling_->extend(bytes);
 }
 
@@ -255,8 +266,9 @@ std::uint64_t WriteBuffer::committed_records() const {
   return committed_;
 }
 
-std::vector<std::shared_ptr<Flush>> WriteBuffer::take(bool disk_idle) {
+std::vector<std::shared_ptr<Flush>> WriteBuffer::take(bool disk_idle, const RoomSource& rooms) {
   const std::lock_guard lock{mutex_};
+  rooms_ = rooms;
   if (due_ && disk_idle && complete_.empty() && may_cut()) cut();
   return std::exchange(complete_, {});
 }

@@ -62,8 +62,9 @@ class WriteBuffer {
   // For the I/O thread.
 
   /// The flushes that are complete. One that is merely due is cut only if the disk is idle, so
-  /// that the commits which arrive during one sync share the next.
-  std::vector<std::shared_ptr<Flush>> take(bool disk_idle);
+  /// that the commits which arrive during one sync share the next. Later ones are filled in
+  /// `rooms`.
+  std::vector<std::shared_ptr<Flush>> take(bool disk_idle, const RoomSource& rooms = {});
   void interval_passed();
   /// The broker has answered the oldest flush, so its memory no longer counts.
   void answered(const Flush& flush);
@@ -104,6 +105,7 @@ class WriteBuffer {
   void report_or_resume(Outcome outcome);
   void refuse_inside_claim() const;
   void append(const Record& record, Router::Route route);
+  std::shared_ptr<Buffer> new_buffer();
   char* extend(std::size_t bytes);
   void accept_record(std::uint32_t partition, std::size_t bytes);
   /// Returns whether the I/O thread must be woken.
@@ -125,6 +127,7 @@ class WriteBuffer {
   OwnerGate gate_;
   Allowance allowance_;
   std::shared_ptr<Flush> filling_;
+  RoomSource rooms_;
   Instant filling_since_;
   bool due_ = false;
   bool timer_running_ = false;

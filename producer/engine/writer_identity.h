@@ -21,7 +21,7 @@ struct WriterIdentity {
   [[nodiscard]] wire::RegisterProducerT registration(const WriterOptions& options) const {
     return {.topic = topic.key,
             .writer = raw(writer),
-            .exclusive = options.exclusive || options.take_over,
+            .exclusive = options.excludes_others(),
             .take_over = options.take_over};
   }
 

@@ -12,10 +12,14 @@ constexpr std::size_t small_bytes = 4096;
 
 void Buffer::grow(std::size_t needed) {
   const std::size_t capacity = std::max(needed, capacity_ + capacity_ / 2);
-  auto* grown = static_cast<char*>(std::realloc(data_.get(), capacity));
-  if (grown == nullptr) throw std::bad_alloc{};
-  std::ignore = data_.release();
-  data_.reset(grown);
+  // Direct reads need that of large buffers.
+  const std::size_t alignment =
+      capacity >= 16 * small_bytes ? small_bytes : alignof(std::max_align_t);
+  void* grown = nullptr;
+  if (::posix_memalign(&grown, alignment, capacity) != 0) throw std::bad_alloc{};
+  std::copy_n(data_, size_, static_cast<char*>(grown));
+  lender_.reset();
+  own_.reset(data_ = static_cast<char*>(grown));
   capacity_ = capacity;
 }
 

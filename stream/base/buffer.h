@@ -8,9 +8,20 @@
 
 namespace runnel {
 
+/// Memory that stays as it is for as long as `keeper` is held.
+struct Room {
+  std::span<char> bytes;
+  std::shared_ptr<const void> keeper;
+};
+
 /// Growable bytes that, unlike a vector's, are not zeroed first.
 class Buffer {
  public:
+  Buffer() = default;
+  /// It lies in `room` until it outgrows that.
+  explicit Buffer(Room room)
+      : lender_{std::move(room.keeper)}, data_{room.bytes.data()}, capacity_{room.bytes.size()} {}
+
   /// Adds `bytes` unset bytes and returns their start. Earlier pointers may be invalid afterwards.
   char* extend(std::size_t bytes) {
     if (capacity_ - size_ < bytes) grow(size_ + bytes);
@@ -19,10 +30,11 @@ class Buffer {
   }
   void truncate(std::size_t size) { size_ = size; }
 
-  [[nodiscard]] char* data() const { return data_.get(); }
+  [[nodiscard]] char* data() const { return data_; }
   [[nodiscard]] std::size_t size() const { return size_; }
   [[nodiscard]] std::size_t capacity() const { return capacity_; }
   [[nodiscard]] std::span<char> span() const { return {data(), size_}; }
+  [[nodiscard]] bool is_borrowed() const { return lender_ != nullptr; }
 
  private:
   struct Free {
@@ -30,7 +42,9 @@ class Buffer {
   };
   void grow(std::size_t needed);
 
-  std::unique_ptr<char, Free> data_;
+  std::unique_ptr<char, Free> own_;
+  std::shared_ptr<const void> lender_;
+  char* data_ = nullptr;
   std::size_t size_ = 0;
   std::size_t capacity_ = 0;
 };

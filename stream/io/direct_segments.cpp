@@ -55,8 +55,11 @@ class DirectSegments final : public Segments, public std::enable_shared_from_thi
       return loop_.post([done = std::move(done), error] { done(error); });
     }
     if (afresh && shared_file_system_) file->forget_cache_now(position, bytes.size());
+    if (afresh || shared_file_system_) return file->read(position, bytes, std::move(done));
+    if (loop_.thresholds.may_be_direct(position, bytes.size()))
+      return file->read_once(position, bytes, std::move(done));
     file->read(position, bytes, std::move(done));
-    if (!tail_ && !afresh && !shared_file_system_) keep_open(id, std::move(file));
+    if (!tail_) keep_open(id, std::move(file));
   }
 
   void keep_open(SegmentId id, std::shared_ptr<File> file) {

@@ -7,6 +7,7 @@
 #include <span>
 #include <vector>
 
+#include "stream/base/buffer.h"
 #include "stream/base/errors.h"
 
 // The seam for file I/O. It is used from its event loop's thread, and callbacks run there, never
@@ -18,18 +19,15 @@ using DiskDone = std::function<void(MaybeError)>;
 
 using ReadDone = std::function<void(Result<std::size_t>)>;
 
-/// Memory that stays as it is for as long as `keeper` is held.
-struct Room {
-  std::span<char> bytes;
-  std::shared_ptr<const void> keeper;
-};
+/// Gives whole blocks of memory, or none. Any thread may call it, at any time.
+using RoomSource = std::function<Room(std::size_t bytes)>;
 
 class WritableFile {
  public:
   virtual ~WritableFile() = default;
 
-  /// Memory to put the bytes of the very next write in, which saves that write a copy. Or none.
-  virtual Room room_for(FilePosition /*position*/, std::size_t /*bytes*/) { return {}; }
+  /// Memory from which a large write of whole blocks needs no copy. Empty if there is none now.
+  virtual RoomSource rooms() { return {}; }
   /// Writes all of `bytes`, or fails. Writes may complete in any order.
   virtual void write(FilePosition position, std::span<const char> bytes, DiskDone done) = 0;
   /// Makes durable the writes that completed before this call.
@@ -42,6 +40,11 @@ class File : public WritableFile {
  public:
   /// Fills `bytes`. The count that `done` gets is lower only where the file ends.
   virtual void read(FilePosition position, std::span<char> bytes, ReadDone done) = 0;
+  /// The same for a large read of whole blocks, which may pass by the page cache. It must be the
+  /// last use of this object.
+  virtual void read_once(FilePosition position, std::span<char> bytes, ReadDone done) {
+    read(position, bytes, std::move(done));
+  }
   /// Makes the next read of the range go to a network file system's server.
   virtual void forget_cache_now(FilePosition position, std::uint64_t bytes) = 0;
   /// Makes later writes pass by the page cache, or stop doing so. Such a write must cover whole

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <runnel/format/segment.h>
 #include <runnel/units.h>
 
 namespace runnel {
@@ -9,7 +10,7 @@ struct IoThresholds {
   /// How many records in a row make a thread a writer's owner, which needs no lock.
   std::size_t writes_before_owning = 256;
 
-  /// From this size on, a durable flush takes whole blocks, and so can pass by the page cache.
+  /// From this size on, a durable flush or a read takes whole blocks, to pass by the page cache.
   std::size_t large_flush_bytes = 256_KiB;
   /// A client keeps a ring for a topic while it writes this much, in large flushes, in each period.
   std::uint64_t ring_worthy_bytes = 4_MiB;
@@ -22,6 +23,10 @@ struct IoThresholds {
   std::size_t syncs_before_zeros = 16;
   std::size_t small_flush_bytes = 8_KiB;
   std::uint64_t most_zeros_ahead = 64_KiB;
+
+  [[nodiscard]] bool may_be_direct(FilePosition position, std::size_t bytes) const {
+    return bytes >= large_flush_bytes && (raw(position) | bytes) % format::block_bytes == 0;
+  }
 };
 
 }  // namespace runnel

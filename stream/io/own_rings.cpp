@@ -1,5 +1,8 @@
 #include "stream/io/own_rings.h"
 
+#include <algorithm>
+#include <utility>
+
 #include "stream/base/rare_path.h"
 
 namespace runnel {
@@ -9,14 +12,18 @@ std::shared_ptr<Ring> OwnRings::ring_for(const Uuid& topic, std::size_t bytes) {
   if (loads_.empty()) end_period_later();
   Load& load = loads_[topic];
   load.bytes_this_period += bytes;
+  const auto has_ring = [](const auto& other) { return other.second.ring != nullptr; };
   if (load.ring || load.bytes_this_period < thresholds.ring_worthy_bytes ||
-      rings_ >= thresholds.rings_per_client)
+      std::cmp_greater_equal(std::ranges::count_if(loads_, has_ring), thresholds.rings_per_client))
     return load.ring;
-  if (auto memory = loop_.make_shared_memory(Ring::memory_for(thresholds.ring_bytes))) {
+  if (auto memory = loop_.make_shared_memory(Ring::memory_for(thresholds.ring_bytes)))
     load.ring = std::make_shared<Ring>(std::move(memory));
-    ++rings_;
-  }
   return load.ring;
+}
+
+RoomSource OwnRings::rooms_of(const Uuid& topic) const {
+  const auto load = loads_.find(topic);
+  return load != loads_.end() && load->second.ring ? load->second.ring->rooms() : RoomSource{};
 }
 
 void OwnRings::end_period_later() {
@@ -32,10 +39,7 @@ void OwnRings::end_period() {
       ++next;
       continue;
     }
-    if (load.ring) {
-      rare_path<"ring: a writer that has slowed gives it back">();
-      --rings_;
-    }
+    if (load.ring) rare_path<"ring: a writer that has slowed gives it back">();
     next = loads_.erase(next);
   }
   if (!loads_.empty()) end_period_later();

@@ -14,6 +14,8 @@ class OwnRings : public std::enable_shared_from_this<OwnRings> {
 
   /// Counts a large write. Returns the ring that it should go through, or null.
   std::shared_ptr<Ring> ring_for(const Uuid& topic, std::size_t bytes);
+  /// Those of the topic's ring, if it has one.
+  [[nodiscard]] RoomSource rooms_of(const Uuid& topic) const;
 
  private:
   struct Load {
@@ -25,7 +27,6 @@ class OwnRings : public std::enable_shared_from_this<OwnRings> {
 
   EventLoop& loop_;
   std::map<Uuid, Load> loads_;
-  std::size_t rings_ = 0;
 };
 
 }  // namespace runnel

@@ -2,6 +2,9 @@
 
 #include <runnel/format/segment.h>
 
+#include <mutex>
+#include <set>
+
 #include "stream/base/random.h"
 #include "stream/base/rare_path.h"
 
@@ -45,7 +48,49 @@ std::filesystem::path ring_path(std::filesystem::path segment_path) {
 
 std::size_t Ring::memory_for(std::size_t capacity) { return sizeof(RingIndex) + capacity; }
 
-Ring::Ring(std::shared_ptr<SharedMemory> memory) : memory_{std::move(memory)} {
+/// The part that any thread may use. A room's start counts from the first byte, over all laps.
+class Ring::Space : public std::enable_shared_from_this<Space> {
+ public:
+  explicit Space(std::shared_ptr<SharedMemory> memory)
+      : memory_{std::move(memory)}, lap_{memory_->writable_bytes().subspan(sizeof(RingIndex))} {}
+
+  Room take(std::size_t bytes) {
+    const std::lock_guard lock{mutex_};
+    const std::size_t left_in_lap = lap_.size() - taken_ % lap_.size();
+    const std::uint64_t start = bytes <= left_in_lap ? taken_ : taken_ + left_in_lap;
+    if (bytes > lap_.size() ||
+        (!in_use_.empty() && start + bytes > *in_use_.begin() + lap_.size())) {
+      rare_path<"ring: it has no room for a flush">();
+      return {};
+    }
+    index_of(*memory_).taken = taken_ = start + bytes;
+    in_use_.insert(start);
+    // The kernel may still read a room after its ring has gone.
+    return {lap_.subspan(start % lap_.size(), bytes),
+            {this, [self = shared_from_this(), start](const void*) {
+               const std::lock_guard dropping{self->mutex_};
+               self->in_use_.erase(start);
+             }}};
+  }
+
+  std::optional<std::uint64_t> start_of(const char* room) {
+    const std::lock_guard lock{mutex_};
+    for (const std::uint64_t start : in_use_) {
+      if (&lap_[start % lap_.size()] == room) return start;
+    }
+    return std::nullopt;
+  }
+
+ private:
+  const std::shared_ptr<SharedMemory> memory_;
+  const std::span<char> lap_;
+  std::mutex mutex_;
+  std::set<std::uint64_t> in_use_;
+  std::uint64_t taken_ = 0;
+};
+
+Ring::Ring(std::shared_ptr<SharedMemory> memory)
+    : memory_{std::move(memory)}, space_{std::make_shared<Space>(memory_)} {
   index_of(*memory_).magic = RingIndex::known_magic;
   index_of(*memory_).id = random_id();
 }
@@ -56,35 +101,24 @@ bool Ring::offer_for(const std::filesystem::path& segment_path) {
   return offer != nullptr;
 }
 
-std::shared_ptr<Ring::Slot> Ring::take_slot(std::size_t bytes) {
-  const std::span<char> room = memory_->writable_bytes().subspan(sizeof(RingIndex));
-  const std::size_t left_in_lap = room.size() - taken_ % room.size();
-  const std::uint64_t start = bytes <= left_in_lap ? taken_ : taken_ + left_in_lap;
-  const std::lock_guard lock{in_use_->mutex};
-  std::set<std::uint64_t>& starts = in_use_->starts;
-  if (bytes > room.size() || (!starts.empty() && start + bytes > *starts.begin() + room.size())) {
-    rare_path<"ring: it has no room for a flush">();
-    return nullptr;
-  }
-  index_of(*memory_).taken = taken_ = start + bytes;
-  starts.insert(start);
-  // The kernel may still read a slot after its ring has gone.
-  return {new Slot{room.subspan(start % room.size(), bytes), start},
-          [memory = memory_, in_use = in_use_](const Slot* dropped) {
-            const std::unique_ptr<const Slot> slot{dropped};
-            const std::lock_guard dropping{in_use->mutex};
-            in_use->starts.erase(slot->start);
-          }};
+RoomSource Ring::rooms() const {
+  return [weak = std::weak_ptr{space_}](std::size_t bytes) {
+    const auto space = weak.lock();
+    return space ? space->take(bytes) : Room{};
+  };
 }
 
-void Ring::list(const Slot& slot, SegmentId segment, FilePosition position) {
+bool Ring::list(std::span<const char> bytes, SegmentId segment, FilePosition position) {
+  const auto start = space_->start_of(bytes.data());
+  if (!start) return false;
   RingIndex& index = index_of(*memory_);
   RingIndex::Entry& entry = index.entries.at(listed_ % index.entries.size());
   entry.segment = raw(segment);
   entry.position = raw(position);
-  entry.bytes = slot.bytes.size();
-  entry.start = slot.start;
+  entry.bytes = bytes.size();
+  entry.start = *start;
   index.listed = ++listed_;
+  return true;
 }
 
 std::uint64_t ring_id(const MemoryView& ring) {

@@ -3,9 +3,8 @@
 #include <runnel/format/ids.h>
 
 #include <map>
-#include <mutex>
-#include <set>
 
+#include "stream/io/disk.h"
 #include "stream/io/shared_memory.h"
 
 // The memory tier: a copy of a writer's latest large flushes, which readers on its host take in
@@ -17,13 +16,6 @@ std::filesystem::path ring_path(std::filesystem::path segment_path);
 
 class Ring {
  public:
-  /// The room for one write, which is not given out again until this is dropped.
-  struct Slot {
-    std::span<char> bytes;
-    /// Counted from the ring's first byte, over all laps.
-    std::uint64_t start = 0;
-  };
-
   /// The memory that a ring of `capacity` needs.
   static std::size_t memory_for(std::size_t capacity);
   explicit Ring(std::shared_ptr<SharedMemory> memory);
@@ -31,22 +23,18 @@ class Ring {
   /// Lets the readers of a segment find the ring. Returns whether they can.
   bool offer_for(const std::filesystem::path& segment_path);
   void withdraw_for(const std::filesystem::path& segment_path) { offers_.erase(segment_path); }
-  /// Null if slots that are in use are in the way. `bytes` is a number of whole blocks.
-  std::shared_ptr<Slot> take_slot(std::size_t bytes);
-  /// Tells readers which bytes of a segment the slot has.
-  void list(const Slot& slot, SegmentId segment, FilePosition position);
+  /// A room is not given out again until it is dropped. There is none while others are in the way.
+  [[nodiscard]] RoomSource rooms() const;
+  /// Tells readers which bytes of a segment these are. Returns false unless a room starts with
+  /// them.
+  bool list(std::span<const char> bytes, SegmentId segment, FilePosition position);
 
  private:
-  /// A slot may be dropped on any thread.
-  struct InUse {
-    std::mutex mutex;
-    std::set<std::uint64_t> starts;
-  };
+  class Space;
 
   std::shared_ptr<SharedMemory> memory_;
-  std::shared_ptr<InUse> in_use_ = std::make_shared<InUse>();
+  std::shared_ptr<Space> space_;
   std::map<std::filesystem::path, std::shared_ptr<Offer>> offers_;
-  std::uint64_t taken_ = 0;
   std::uint64_t listed_ = 0;
 };
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <map>
+#include <set>
 
 #include "stream/io/ring.h"
 #include "stream/io/segments.h"

@@ -64,27 +64,21 @@ class SegmentTail final : public WritableFile, public std::enable_shared_from_th
     if (const auto ring = ring_.lock()) ring->withdraw_for(path_);
   }
 
-  Room room_for(FilePosition position, std::size_t bytes) override {
-    const std::shared_ptr<Ring::Slot> slot = next_slot_.emplace(take_slot(position, bytes));
-    return slot ? Room{slot->bytes, slot} : Room{};
-  }
+  RoomSource rooms() override { return can_be_direct_ ? rings_->rooms_of(name_.topic) : nullptr; }
 
   void write(FilePosition position, std::span<const char> bytes, DiskDone done) override {
-    const auto slot =
-        next_slot_ ? *std::exchange(next_slot_, std::nullopt) : take_slot(position, bytes.size());
+    const std::optional<Room> copy = put_in_ring(position, bytes);
     const FilePosition end = position + bytes.size();
-    if (slot) {
-      if (slot->bytes.data() != bytes.data()) std::ranges::copy(bytes, slot->bytes.data());
-      bytes = slot->bytes;
-      ring_.lock()->list(*slot, name_.id, position);
+    if (copy) {
+      if (copy->keeper) bytes = copy->bytes;
       allocate_past(position, end);
     } else if (syncs_ >= loop_.thresholds.syncs_before_zeros &&
                bytes.size() <= loop_.thresholds.small_flush_bytes) {
       write_zeros_past(position, end);
     }
     written_end_ = std::max(written_end_, end);
-    add_write(slot ? Way::direct : Way::cached, position, bytes,
-              [slot, done = std::move(done)](const MaybeError& failure) { done(failure); });
+    add_write(copy ? Way::direct : Way::cached, position, bytes,
+              [copy, done = std::move(done)](const MaybeError& failure) { done(failure); });
   }
 
   void sync(DiskDone done) override {
@@ -97,13 +91,19 @@ class SegmentTail final : public WritableFile, public std::enable_shared_from_th
   }
 
  private:
-  std::shared_ptr<Ring::Slot> take_slot(FilePosition position, std::size_t bytes) {
-    if (!can_be_direct_ || bytes < loop_.thresholds.large_flush_bytes ||
-        (raw(position) | bytes) % format::block_bytes != 0)
-      return nullptr;
-    const std::shared_ptr<Ring> ring = rings_->ring_for(name_.topic, bytes);
+  /// Nothing if the bytes are not to go through the ring, and no room if they lie in it already.
+  std::optional<Room> put_in_ring(FilePosition position, std::span<const char> bytes) {
+    if (!can_be_direct_ || !loop_.thresholds.may_be_direct(position, bytes.size()))
+      return std::nullopt;
+    const std::shared_ptr<Ring> ring = rings_->ring_for(name_.topic, bytes.size());
     ring_ = ring;
-    return ring && ring->offer_for(path_) ? ring->take_slot(bytes) : nullptr;
+    if (!ring || !ring->offer_for(path_)) return std::nullopt;
+    if (ring->list(bytes, name_.id, position)) return Room{};
+    const Room copy = ring->rooms()(bytes.size());
+    if (!copy.keeper) return std::nullopt;
+    std::ranges::copy(bytes, copy.bytes.data());
+    ring->list(copy.bytes, name_.id, position);
+    return copy;
   }
 
   void add(Way way, Turns::Start start, DiskDone done) {
@@ -179,8 +179,6 @@ class SegmentTail final : public WritableFile, public std::enable_shared_from_th
   /// Owned by the operations under way, whose callbacks may own this file.
   std::weak_ptr<Turns> turns_;
   std::weak_ptr<Ring> ring_;
-  /// What room_for() found, which may be null.
-  std::optional<std::shared_ptr<Ring::Slot>> next_slot_;
   FilePosition written_end_{};
   FilePosition allocated_end_{};
   FilePosition zeros_end_{};

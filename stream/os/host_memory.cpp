@@ -20,6 +20,7 @@ using boost::system::error_code;
 
 // Its writer may be stopped, and the file has the same bytes.
 constexpr Duration answer_timeout = 50ms;
+constexpr std::size_t large_page_bytes = 2_MiB;
 
 /// A socket's address is too short for most paths.
 asio::local::stream_protocol::endpoint address_through(const Descriptor& fd,
@@ -68,19 +69,30 @@ Descriptor receive_descriptor(int socket) {
 
 class Mapping final : public MemoryView {
  public:
-  Mapping(const Descriptor& fd, std::size_t size, int protection) {
-    void* const start = ::mmap(nullptr, size, protection, MAP_SHARED, fd.get(), 0);
-    if (start != MAP_FAILED) span = {static_cast<char*>(start), size};
+  // It starts on a large page, so that it can be made of those.
+  Mapping(const Descriptor& fd, std::size_t size, int protection)
+      : reserved_bytes_{size + large_page_bytes},
+        reserved_{::mmap(nullptr, reserved_bytes_, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0)} {
+    void* start = reserved_;
+    std::size_t room = reserved_bytes_;
+    if (reserved_ != MAP_FAILED &&
+        ::mmap(std::align(large_page_bytes, size, start, room), size, protection,
+               MAP_SHARED | MAP_FIXED, fd.get(), 0) != MAP_FAILED)
+      span = {static_cast<char*>(start), size};
   }
   Mapping(const Mapping&) = delete;
   Mapping& operator=(const Mapping&) = delete;
   ~Mapping() override {
-    if (!span.empty()) ::munmap(span.data(), span.size());
+    if (reserved_ != MAP_FAILED) ::munmap(reserved_, reserved_bytes_);
   }
   [[nodiscard]] std::span<const char> bytes() const override { return span; }
 
   /// Empty if it failed.
   std::span<char> span;
+
+ private:
+  std::size_t reserved_bytes_;
+  void* reserved_;
 };
 
 class MemoryOffer final : public Offer, public std::enable_shared_from_this<MemoryOffer> {
@@ -164,6 +176,13 @@ class HostMemory final : public SharedMemory {
   Mapping mapping_;
 };
 
+// The kernel pins each page of a direct write. It joins only ranges that have a page already.
+void prefer_large_pages(std::span<char> memory) {
+  constexpr int madv_collapse = 25;  // Linux 6.1
+  for (std::size_t at = 0; at < memory.size(); at += large_page_bytes) memory[at] = 0;
+  ::madvise(memory.data(), memory.size(), madv_collapse);
+}
+
 // Memory that could shrink would end this process with SIGBUS.
 std::shared_ptr<const MemoryView> view_of(const Descriptor& fd) {
   const int seals = ::fcntl(fd.get(), F_GET_SEALS);
@@ -179,6 +198,10 @@ std::shared_ptr<SharedMemory> make_host_memory(asio::io_context& context, std::s
       std::make_shared<Descriptor>(::memfd_create("runnel-ring", MFD_CLOEXEC | MFD_ALLOW_SEALING));
   if (::ftruncate(fd->get(), static_cast<off_t>(bytes)) != 0) return nullptr;
   const auto memory = std::make_shared<HostMemory>(context, fd, bytes);
+  const std::span<char> mapped = memory->writable_bytes();
+  // A forked child that used its parent's writer would spoil records ahead of their checksum.
+  ::madvise(mapped.data(), mapped.size(), MADV_DONTFORK);
+  prefer_large_pages(mapped);
   // The mapping that exists stays the only way to write.
   constexpr int seals = F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_FUTURE_WRITE | F_SEAL_SEAL;
   return !memory->bytes().empty() && ::fcntl(fd->get(), F_ADD_SEALS, seals) == 0 ? memory : nullptr;

@@ -130,6 +130,17 @@ class LocalFile final : public File, public std::enable_shared_from_this<LocalFi
     transfer({IoRequest::Kind::read, fd_.get(), raw(position), bytes}, 0, std::move(done));
   }
 
+  // Asking for a byte that is not cached fetches its page. So a second reader of the same bytes
+  // reads through the cache, and leaves them there for all others.
+  void read_once(FilePosition position, std::span<char> bytes, ReadDone done) override {
+    const iovec first{bytes.data(), 1};
+    ::posix_fadvise(fd_.get(), 0, 0, POSIX_FADV_RANDOM);
+    set_direct(::preadv2(fd_.get(), &first, 1, static_cast<off_t>(position), RWF_NOWAIT) < 0 &&
+               errno == EAGAIN);
+    ::posix_fadvise(fd_.get(), 0, 0, POSIX_FADV_NORMAL);
+    transfer({IoRequest::Kind::read, fd_.get(), raw(position), bytes}, 0, std::move(done));
+  }
+
   void sync(DiskDone done) override {
     const IoRequest request{.fd = fd_.get()};
     const IoQueue::Done finish = [self = shared_from_this(), done = std::move(done)](long result) {

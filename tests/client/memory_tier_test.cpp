@@ -102,6 +102,38 @@ TEST_F(MemoryTier, LargeFlushesStayOutOfThePageCache) {
   EXPECT_LT(cached_bytes(), before + 1_MiB);
 }
 
+TEST_F(MemoryTier, ReplayStaysOutOfThePageCacheUntilItIsRepeated) {
+  if (!Descriptor{::open(scratch().c_str(), O_TMPFILE | O_WRONLY | O_DIRECT | O_CLOEXEC, 0600)})
+    return skip_outside_ci("the temporary directory has no O_DIRECT");
+  StreamWriter out = writer(steady);
+  const Strings values = write_through_ring(out, 4000);
+  out.close();
+  const std::size_t before = cached_bytes();
+  EXPECT_TRUE(stored() == values);
+  // A page that the disk fetches at once counts as cached, so a few reads may go either way.
+  EXPECT_LT(cached_bytes(), before + 30_MiB);
+  EXPECT_TRUE(stored() == values);
+  EXPECT_GT(cached_bytes(), before + 30_MiB);
+}
+
+TEST_F(MemoryTier, FlushThatIsFilledInTheRingTakesHugeRecordsAndClaims) {
+  StreamWriter out = writer(steady);
+  Strings values = write_through_ring(out, 0);
+  for (std::size_t round = 0; round < 8; ++round) {
+    const Strings more = large_values(0, 400);
+    write_all(out, more);
+    values.insert(values.end(), more.begin(), more.end());
+    std::ranges::fill(out.claim(round * 300_KiB).value(), '!');
+    Claim claim = out.claim(round * 200_KiB);
+    std::ranges::fill(claim.value(), 'c');
+    claim.publish();
+    values.emplace_back(round * 200_KiB, 'c');
+    out.write_record({.value = values.emplace_back(round * 400_KiB, 'h')});
+  }
+  out.close();
+  EXPECT_TRUE(stored() == values);
+}
+
 TEST_F(MemoryTier, ReaderThatIsBehindTheRingGetsTheRestFromTheFile) {
   admin().create_topic("t", {.partitions = 5});
   StreamWriter out = writer(steady);

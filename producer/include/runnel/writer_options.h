@@ -19,7 +19,7 @@ struct WriterOptions {
   /// This writer's segment size, and that of a topic that it creates. Absent takes the topic's.
   std::optional<std::uint64_t> segment_bytes{};
   /// The most that is held uncommitted. One record may be larger, if it is alone.
-  std::uint64_t buffer_bytes = 16_MiB;
+  std::uint64_t buffer_bytes = 32_MiB;
 
   /// For records that have a key and name no partition.
   Partitioner partitioner = murmur2_partition;
@@ -33,6 +33,8 @@ struct WriterOptions {
   bool exclusive = false;
   /// The same, but the other writers are fenced: they commit nothing more, and fail with `fenced`.
   bool take_over = false;
+
+  [[nodiscard]] bool excludes_others() const { return exclusive || take_over; }
 };
 
 /// Where a record was committed.
