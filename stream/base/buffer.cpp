@@ -1,6 +1,7 @@
 #include "stream/base/buffer.h"
 
 #include <algorithm>
+#include <cstring>
 
 namespace runnel {
 
@@ -12,14 +13,18 @@ constexpr std::size_t small_bytes = 4096;
 
 void Buffer::grow(std::size_t needed) {
   const std::size_t capacity = std::max(needed, capacity_ + capacity_ / 2);
-  // Direct reads need that of large buffers.
-  const std::size_t alignment =
-      capacity >= 16 * small_bytes ? small_bytes : alignof(std::max_align_t);
-  void* grown = nullptr;
-  if (::posix_memalign(&grown, alignment, capacity) != 0) throw std::bad_alloc{};
-  std::copy_n(data_, size_, static_cast<char*>(grown));
+  // Direct reads need large buffers to start on a block. posix_memalign() would fragment the heap.
+  const std::size_t slack = capacity >= 16 * small_bytes ? small_bytes : 0;
+  const std::ptrdiff_t old_start = lender_ ? 0 : data_ - own_.get();
+  auto* const grown = static_cast<char*>(std::realloc(own_.get(), capacity + slack));
+  if (grown == nullptr) throw std::bad_alloc{};
+  std::ignore = own_.release();
+  own_.reset(grown);
+  char* const start = grown + (slack == 0 ? 0 : -reinterpret_cast<std::uintptr_t>(grown) % slack);
+  if (const char* const old = lender_ ? data_ : grown + old_start; old != start)
+    std::memmove(start, old, size_);
   lender_.reset();
-  own_.reset(data_ = static_cast<char*>(grown));
+  data_ = start;
   capacity_ = capacity;
 }
 

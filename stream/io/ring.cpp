@@ -65,6 +65,7 @@ class Ring::Space : public std::enable_shared_from_this<Space> {
     }
     index_of(*memory_).taken = taken_ = start + bytes;
     in_use_.insert(start);
+    memory_->prepare_up_to(sizeof(RingIndex) + start % lap_.size() + bytes);
     // The kernel may still read a room after its ring has gone.
     return {lap_.subspan(start % lap_.size(), bytes),
             {this, [self = shared_from_this(), start](const void*) {

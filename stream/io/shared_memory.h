@@ -26,6 +26,8 @@ class Offer {
 class SharedMemory : public MemoryView {
  public:
   virtual std::span<char> writable_bytes() = 0;
+  /// A hint that the bytes before `end` will be much used. One thread at a time.
+  virtual void prepare_up_to(std::size_t /*end*/) {}
   /// Whoever may read the files beside `path` can get a view there. Null if that cannot be done.
   virtual std::shared_ptr<Offer> offer_at(const std::filesystem::path& path) = 0;
 };

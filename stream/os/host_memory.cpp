@@ -170,18 +170,22 @@ class HostMemory final : public SharedMemory {
     return offer->listen() ? offer : nullptr;
   }
 
+  // The kernel pins each page of a direct write, so large ones are quicker.
+  void prepare_up_to(std::size_t end) override {
+    constexpr int madv_collapse = 25;  // Linux 6.1
+    for (; prepared_ < end; prepared_ += large_page_bytes) {
+      // Only a range that has a page already is made one.
+      ::madvise(&mapping_.span[prepared_], 1, MADV_POPULATE_WRITE);
+      ::madvise(&mapping_.span[prepared_], large_page_bytes, madv_collapse);
+    }
+  }
+
  private:
   asio::io_context& context_;
   std::shared_ptr<const Descriptor> fd_;
   Mapping mapping_;
+  std::size_t prepared_ = 0;
 };
-
-// The kernel pins each page of a direct write. It joins only ranges that have a page already.
-void prefer_large_pages(std::span<char> memory) {
-  constexpr int madv_collapse = 25;  // Linux 6.1
-  for (std::size_t at = 0; at < memory.size(); at += large_page_bytes) memory[at] = 0;
-  ::madvise(memory.data(), memory.size(), madv_collapse);
-}
 
 // Memory that could shrink would end this process with SIGBUS.
 std::shared_ptr<const MemoryView> view_of(const Descriptor& fd) {
@@ -201,7 +205,6 @@ std::shared_ptr<SharedMemory> make_host_memory(asio::io_context& context, std::s
   const std::span<char> mapped = memory->writable_bytes();
   // A forked child that used its parent's writer would spoil records ahead of their checksum.
   ::madvise(mapped.data(), mapped.size(), MADV_DONTFORK);
-  prefer_large_pages(mapped);
   // The mapping that exists stays the only way to write.
   constexpr int seals = F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_FUTURE_WRITE | F_SEAL_SEAL;
   return !memory->bytes().empty() && ::fcntl(fd->get(), F_ADD_SEALS, seals) == 0 ? memory : nullptr;
