@@ -12,6 +12,8 @@ namespace {
 constexpr std::uint64_t least_flushes_per_segment = 4;
 // The I/O thread needs the lock too.
 constexpr std::size_t most_records_per_lock = 256;
+// The ring stops for all of its writers when it comes round to a flush that is still being filled.
+constexpr Duration longest_stay_in_ring = 20ms;
 
 std::size_t flush_threshold(const TopicInfo& topic, const WriterOptions& options) {
   return std::min(options.flush_bytes,
@@ -120,6 +122,8 @@ void WriteBuffer::end_claim(bool publish) {
   const std::lock_guard lock{mutex_};
   const Claimed claim = std::exchange(claim_, std::nullopt).value();
   if (!publish && !claim.left_in) filling_->drop(claim.bytes);
+  // No timer would ever make an empty flush give back its memory.
+  if (!publish && filling_ && filling_->records() == 0) filling_.reset();
   if (publish && claim.left_in)
     std::memcpy(extend(claim.bytes), claim.left_in->bytes().last(claim.bytes).data(), claim.bytes);
   if (publish) accept_record(claim.partition, claim.bytes);
@@ -167,7 +171,8 @@ void WriteBuffer::refuse_inside_claim() const {
 [[gnu::noinline]] std::shared_ptr<Buffer> WriteBuffer::new_buffer() {
   // The last record of a flush mostly passes the threshold.
   const FilePosition end = format::next_block(FilePosition{flush_bytes_ + flush_bytes_ / 8});
-  Room room = rooms_ ? rooms_(raw(end)) : Room{};
+  const bool will_fill_soon = last_was_full_ && flush_interval_ <= longest_stay_in_ring;
+  Room room = rooms_ && will_fill_soon ? rooms_(raw(end)) : Room{};
   if (!room.keeper) return pool_->take(0, flush_bytes_);
   rare_path<"ring: a flush is filled in it">();
   return std::make_shared<Buffer>(std::move(room));
@@ -208,6 +213,7 @@ void WriteBuffer::cut() {
     claim_->left_in = filling_;
     filling_ = filling_->copy_kept(*pool_);
   }
+  last_was_full_ = filling_->record_bytes() >= flush_bytes_;
   complete_.push_back(std::move(filling_));
   ++unanswered_flushes_;
   router_.move_on();

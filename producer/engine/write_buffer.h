@@ -128,6 +128,7 @@ class WriteBuffer {
   Allowance allowance_;
   std::shared_ptr<Flush> filling_;
   RoomSource rooms_;
+  bool last_was_full_ = false;
   Instant filling_since_;
   bool due_ = false;
   bool timer_running_ = false;

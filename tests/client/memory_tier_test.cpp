@@ -43,6 +43,11 @@ class MemoryTier : public StreamTest {
 
   [[nodiscard]] fs::path ring() const { return ring_path(segment_files().back()); }
 
+  [[nodiscard]] bool has_direct_io() const {
+    constexpr int flags = O_TMPFILE | O_WRONLY | O_DIRECT | O_CLOEXEC;
+    return static_cast<bool>(Descriptor{::open(scratch().c_str(), flags, 0600)});
+  }
+
   /// Of the segment, in the page cache.
   [[nodiscard]] std::size_t cached_bytes() const {
     const Descriptor file{::open(segment_files().back().c_str(), O_RDONLY | O_CLOEXEC)};
@@ -92,8 +97,7 @@ TEST_F(MemoryTier, ReaderGetsItsRecordsFromTheFileIfTheRingIsScribbledOver) {
 }
 
 TEST_F(MemoryTier, LargeFlushesStayOutOfThePageCache) {
-  if (!Descriptor{::open(scratch().c_str(), O_TMPFILE | O_WRONLY | O_DIRECT | O_CLOEXEC, 0600)})
-    return skip_outside_ci("the temporary directory has no O_DIRECT");
+  if (!has_direct_io()) return skip_outside_ci("the temporary directory has no O_DIRECT");
   StreamWriter out = writer(steady);
   write_through_ring(out, 0);
   const std::size_t before = cached_bytes();
@@ -102,9 +106,24 @@ TEST_F(MemoryTier, LargeFlushesStayOutOfThePageCache) {
   EXPECT_LT(cached_bytes(), before + 1_MiB);
 }
 
+TEST_F(MemoryTier, UnfinishedFlushDoesNotKeepTheRingFromOtherWriters) {
+  if (!has_direct_io()) return skip_outside_ci("the temporary directory has no O_DIRECT");
+  Producer producer{address};
+  StreamWriter slow = producer.create_topic("t", steady);
+  write_through_ring(slow, 0);
+  for (int count = 0; count < 2; ++count) {
+    slow.write_record(std::string(1_MiB, 'x'));
+    slow.commit();
+  }
+  slow.write_record("not committed");
+  StreamWriter fast = producer.open_topic("t", steady);
+  write_all(fast, large_values(0, 12'000));
+  fast.commit();
+  EXPECT_LT(cached_bytes(), 10_MiB);
+}
+
 TEST_F(MemoryTier, ReplayStaysOutOfThePageCacheUntilItIsRepeated) {
-  if (!Descriptor{::open(scratch().c_str(), O_TMPFILE | O_WRONLY | O_DIRECT | O_CLOEXEC, 0600)})
-    return skip_outside_ci("the temporary directory has no O_DIRECT");
+  if (!has_direct_io()) return skip_outside_ci("the temporary directory has no O_DIRECT");
   StreamWriter out = writer(steady);
   const Strings values = write_through_ring(out, 4000);
   out.close();
@@ -117,7 +136,7 @@ TEST_F(MemoryTier, ReplayStaysOutOfThePageCacheUntilItIsRepeated) {
 }
 
 TEST_F(MemoryTier, FlushThatIsFilledInTheRingTakesHugeRecordsAndClaims) {
-  StreamWriter out = writer(steady);
+  StreamWriter out = writer({.flush_interval = 20ms});
   Strings values = write_through_ring(out, 0);
   for (std::size_t round = 0; round < 8; ++round) {
     const Strings more = large_values(0, 400);
