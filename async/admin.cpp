@@ -10,8 +10,9 @@ Async<KnownTopic> Admin::ask_for_topic(Request request) {
   co_return from_wire(state);
 }
 
-Async<KnownTopic> Admin::create_topic(std::string_view name, const TopicSettings& settings) {
-  return ask_for_topic(create_request(name, settings));
+Async<KnownTopic> Admin::create_topic(std::string_view name, const TopicSettings& settings,
+                                      Creation creation) {
+  return ask_for_topic(create_request(name, settings, creation));
 }
 
 Async<KnownTopic> Admin::describe_topic(std::string_view name) {
@@ -32,6 +33,22 @@ Async<std::optional<KnownTopic>> Admin::find_topic(std::string_view name) {
 }
 
 // These go by key, so that a request that is resent cannot hit a new topic of the same name.
+
+Async<> Admin::compact_topic(std::string_view name, Waiter& waiter) {
+  const KnownTopic topic = co_await describe_topic(name);
+  for (wire::CompactTopicT request{.topic = topic.key}; !waiter.cancelled();) {
+    const wire::CompactingT progress = co_await call<wire::CompactingT>(connection_, request);
+    if (progress.done) co_return;
+    request.goal = progress.goal;
+    co_await waiter.sleep_until(now() + compaction_poll_interval);
+  }
+}
+
+Async<Offset> Admin::locate(const KnownTopic& topic, std::uint32_t partition, From from) {
+  const wire::LocateT request = locate_request(topic.key, {partition}, from);
+  const wire::LocatedT located = co_await call<wire::LocatedT>(connection_, request);
+  co_return located.offsets.at(partition);
+}
 
 Async<> Admin::clean_topic(std::string_view name) {
   const KnownTopic topic = co_await describe_topic(name);

@@ -21,10 +21,14 @@ class Admin {
  public:
   explicit Admin(Client& client) : client_{client}, connection_{client.connection()} {}
 
-  Async<KnownTopic> create_topic(std::string_view name, const TopicSettings& settings);
+  Async<KnownTopic> create_topic(std::string_view name, const TopicSettings& settings,
+                                 Creation creation = Creation::asked_for);
   Async<KnownTopic> describe_topic(std::string_view name);
   Async<std::optional<KnownTopic>> find_topic(std::string_view name);
   Async<KnownTopic> alter_topic(std::string_view name, const TopicSettings& settings);
+  /// It returns early if `waiter` is cancelled, and the broker then carries on alone.
+  Async<> compact_topic(std::string_view name, Waiter& waiter);
+  Async<Offset> locate(const KnownTopic& topic, std::uint32_t partition, From from);
   Async<> clean_topic(std::string_view name);
   Async<> delete_topic(std::string_view name);
   /// Visits the topics whose names come after `name` until `visit` returns false, and holds only a

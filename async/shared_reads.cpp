@@ -5,7 +5,6 @@
 #include <boost/asio/this_coro.hpp>
 
 #include "async/admin.h"
-#include "consumer/engine/notified_batch.h"
 #include "stream/base/buffer.h"
 #include "stream/base/invariant.h"
 
@@ -14,10 +13,24 @@ namespace {
 
 // Also the bound on the files that one fetch has open.
 constexpr std::size_t reads_at_once = 8;
+constexpr std::size_t most_passed_at_once = 4096;
 constexpr Duration longest_retry_pause = 256ms;
 
 std::size_t stored_bytes(const wire::Notification& item) {
   return item.content() == wire::Content::Batch ? item.extent().num_bytes() : 0;
+}
+
+/// The same offsets, with nothing to read.
+wire::Notification as_passed(const wire::Notification& item) {
+  return {{},
+          0,
+          item.first_offset(),
+          item.end_offset(),
+          0,
+          0,
+          wire::Content::Compacted,
+          {},
+          item.compacted_up_to()};
 }
 
 bool lies_behind(const wire::Notification& next, const wire::Notification& last) {
@@ -65,18 +78,20 @@ class SharedReads::Load {
     Completion<Result<std::size_t>> read;
   };
 
-  // Retention may have freed a batch since it was located, which the broker then says. On a shared
-  // file system its notification may also have overtaken its bytes.
+  // The broker may have deleted or replaced a batch since it was located, which it then says. On a
+  // shared file system its notification may also have overtaken its bytes.
   Async<> read_patiently() {
     const Duration patience =
         connection_.info().shared_file_system ? connection_.options().visibility_timeout : 0ms;
     const Instant deadline = deadline_after(patience);
     Waiter waiter{co_await boost::asio::this_coro::executor};
+    std::optional<std::pair<std::uint64_t, std::uint64_t>> failed_before;
     for (Duration pause{};; pause = std::min<Duration>(2 * pause + 1ms, longest_retry_pause)) {
       const std::vector<wire::Notification> items = co_await locate();
       const MaybeError failure = co_await read(items, pause > 0ms);
-      if (!failure || !fetched.parts.empty()) co_return;
-      if (pause > 0ms && now() >= deadline) throw Error{*failure};
+      if (!failure || fetched.end_offset > wanted_.first) co_return;
+      const std::pair place{items[0].segment(), items[0].extent().file_offset()};
+      if (std::exchange(failed_before, place) == place && now() >= deadline) throw Error{*failure};
       co_await waiter.sleep_until(now() + pause);
     }
   }
@@ -85,20 +100,29 @@ class SharedReads::Load {
     std::vector<wire::Notification> items;
     std::size_t records = 0;
     std::size_t bytes = 0;
-    const auto wants_more = [&] { return records < wanted_.records && bytes < wanted_.bytes; };
+    std::size_t passed = 0;
+    const auto wants_more = [&] {
+      return records < wanted_.records && bytes < wanted_.bytes && passed < most_passed_at_once;
+    };
     wire::FindBatchesT request{
         .topic = key_, .partition = wanted_.partition, .offset = wanted_.first};
     while (request.offset < wanted_.end && wants_more()) {
       request.count = static_cast<std::uint32_t>(
-          std::min<std::size_t>(wanted_.records - records, wire::max_credit));
+          std::min<std::size_t>(std::max(wanted_.records - records, passed), wire::max_credit));
       const wire::NotificationsT found = co_await call<wire::NotificationsT>(connection_, request);
       if (found.items.empty())
         throw broken_invariant("every offset before the end has a notification");
       for (const wire::Notification& item : found.items) {
         if (!wants_more()) break;
-        items.push_back(item);
-        if (stored_bytes(item) > 0) records += item.end_offset() - request.offset;
-        bytes += stored_bytes(item);
+        if (consumer::can_be_passed(item, wanted_.window)) {
+          items.push_back(as_passed(item));
+          ++passed;
+        } else {
+          items.push_back(item);
+          records += std::min<std::uint64_t>(item.extent().new_records(),
+                                             item.end_offset() - request.offset);
+          bytes += memory_of(item);
+        }
         request.offset = item.end_offset();
       }
     }
@@ -107,12 +131,16 @@ class SharedReads::Load {
 
   Async<MaybeError> read(std::span<const wire::Notification> items, bool afresh) {
     fetched = {.end_offset = wanted_.first};
-    for (const wire::Notification& item : items) fetched.bytes += stored_bytes(item);
+    std::size_t stored = 0;
+    for (const wire::Notification& item : items) {
+      stored += stored_bytes(item);
+      fetched.bytes += memory_of(item);
+    }
     buffer_ = {};
     share_.shrink_to(0);
     share_ = co_await budget_.reserve(fetched.bytes + items.size() * sizeof(Gap),
                                       MemoryBudget::Use::reading);
-    std::span<char> room{buffer_.extend(fetched.bytes), fetched.bytes};
+    std::span<char> room{buffer_.extend(stored), stored};
     MaybeError failure;
     while (!items.empty() && !failure) {
       std::vector<Run> runs;
@@ -159,12 +187,14 @@ class SharedReads::Load {
       if (item.content() == wire::Content::Batch) {
         const std::string_view bytes = rest.substr(0, stored_bytes(item));
         rest.remove_prefix(bytes.size());
-        if (MaybeError defect = consumer::open_batch(batch, item, bytes, path)) return defect;
-        fetched.parts.emplace_back(std::move(batch));
-      } else {
+        if (MaybeError defect = consumer::open_batch(batch, item, bytes, path, wanted_.window))
+          return defect;
+        if (!batch.empty()) fetched.parts.emplace_back(std::move(batch));
+      } else if (item.content() != wire::Content::Compacted) {
         fetched.parts.emplace_back(consumer::gap_of(batch, item.content()));
       }
       fetched.end_offset = item.end_offset();
+      fetched.compacted_up_to = item.compacted_up_to();
     }
     return std::nullopt;
   }

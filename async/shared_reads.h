@@ -7,15 +7,19 @@
 
 #include "async/memory_budget.h"
 #include "async/shared_by_key.h"
+#include "consumer/engine/notified_batch.h"
 #include "stream/protocol/connection.h"
 
 namespace runnel::async {
 
-/// A stretch of one partition: its records and the gaps between them, in order.
+/// A stretch of one partition: its records and the gaps between them, in order. No batch is
+/// empty, so it may have no part at all.
 struct Fetched {
   std::vector<std::variant<Batch, Gap>> parts;
   Offset end_offset = 0;
   std::size_t bytes = 0;
+  /// Records before this may have taken the place of those that compaction has removed here.
+  Offset compacted_up_to = 0;
   /// What the first reader has made of it for its client, which the others may send too.
   mutable std::any rendered;
 };
@@ -32,6 +36,7 @@ class SharedReads {
     /// It stops with the batch that reaches either of these.
     std::size_t records = 0;
     std::size_t bytes = 0;
+    consumer::EventWindow window{};
 
     auto operator<=>(const Wanted&) const = default;
   };

@@ -45,12 +45,13 @@ void TopicTail::subscribe() {
   request.subscription = subscription_;
   request.start = std::make_unique<wire::LocateT>(locate_request(topic_, {}, From::end()));
   connection_.call<wire::LocatedT>(std::move(request),
-                                   [weak = weak_from_this()](const Result<wire::LocatedT>& answer) {
+                                   [weak = weak_from_this()](Result<wire::LocatedT> answer) {
                                      const auto self = weak.lock();
                                      if (!self) return;
                                      if (answer.error() != nullptr)
                                        return self->lose_subscription(answer.status());
                                      self->state_ = State::registered;
+                                     self->grow_to(answer.value().offsets.size());
                                      self->wake_all();
                                    });
 }
@@ -62,6 +63,12 @@ void TopicTail::watch(const Places& places) {
       request.cursors.emplace_back(offset, partition, 1, 1);
   }
   if (!request.cursors.empty()) connection_.tell(wire::wrap(std::move(request)));
+}
+
+void TopicTail::grow_to(std::size_t partitions) {
+  if (partitions <= partitions_.size()) return;
+  while (partitions_.size() < partitions) partitions_.emplace_back();
+  wake_all();
 }
 
 void TopicTail::raise_end(std::uint32_t partition, Offset end) {
@@ -90,6 +97,7 @@ void TopicTail::wake_all() {
 
 std::shared_ptr<TopicTail> TopicTails::follow(const KnownTopic& topic) {
   std::shared_ptr<TopicTail> tail = tails_.find_or_make(topic.key, *this, topic);
+  tail->grow_to(topic.partitions());
   for (const PartitionInfo& partition : topic.info.partitions)
     tail->raise_end(partition.index, partition.end_offset);
   return tail;
@@ -111,6 +119,11 @@ void TopicTails::on_push(wire::Message& message) {
   if (const auto* cancelled = message.AsCancelled()) {
     if (TopicTail* const tail = find(cancelled->subscription))
       tail->lose_subscription(from_wire(*cancelled->failure));
+  }
+  if (const auto altered = alteration_in(message)) {
+    for (const auto& [subscription, tail] : by_subscription_) {
+      if (tail->topic_ == altered->key) tail->grow_to(altered->partitions());
+    }
   }
   const auto* const notifications = message.AsNotifications();
   TopicTail* const tail = notifications == nullptr ? nullptr : find(notifications->subscription);

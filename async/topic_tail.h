@@ -1,5 +1,7 @@
 #pragma once
 
+#include <deque>
+
 #include "async/shared_by_key.h"
 #include "async/waiting.h"
 #include "stream/protocol/connection.h"
@@ -20,6 +22,8 @@ class TopicTail : public std::enable_shared_from_this<TopicTail> {
   TopicTail& operator=(const TopicTail&) = delete;
   ~TopicTail();
 
+  /// The topic has at least so many.
+  [[nodiscard]] std::size_t partitions() const { return partitions_.size(); }
   /// The partition goes at least this far.
   [[nodiscard]] Offset end(std::uint32_t partition) const { return partitions_.at(partition).end; }
   /// Until end() is past one of the places, which the topic must have reached. It may return
@@ -38,6 +42,7 @@ class TopicTail : public std::enable_shared_from_this<TopicTail> {
 
   void subscribe();
   void watch(const Places& places);
+  void grow_to(std::size_t partitions);
   void raise_end(std::uint32_t partition, Offset end);
   void lose_subscription(const MaybeError& failure);
   void wake_all();
@@ -48,7 +53,7 @@ class TopicTail : public std::enable_shared_from_this<TopicTail> {
   const std::string name_;
   const std::uint32_t subscription_;
   State state_ = State::unregistered;
-  std::vector<Partition> partitions_;
+  std::deque<Partition> partitions_;
   WaitList waiting_for_several_;
   MaybeError failure_;
   std::uint64_t failures_ = 0;

@@ -24,6 +24,10 @@ Clock::time_point intended_time(const Workload& workload, const Board& board,
   return board.start.load() + std::chrono::duration_cast<Clock::duration>(offset);
 }
 
+std::string_view line_of(const Workload& workload, std::uint64_t number) {
+  return workload.lines[number % workload.lines.size()];
+}
+
 // The scheduler may otherwise leave two threads that spin on one core.
 void keep_to_one_core(std::size_t index) {
   cpu_set_t cores;
@@ -61,7 +65,7 @@ void run_source(const Workload& workload, Board& board, StreamWriter& writer,
          (workload.rate > 0 ? intended_time(workload, board, number) : Clock::now()) < end) {
     for (std::uint64_t left = records_per_look_at_clock; left > 0 && number < workload.records;
          --left) {
-      record.value = payloads.value(number);
+      record.value = workload.lines.empty() ? payloads.value(number) : line_of(workload, number);
       if (workload.rate > 0) wait_until(intended_time(workload, board, number), workload.spin);
       writer.write_record(record);
       if (workload.commit_each) {
@@ -87,6 +91,11 @@ class Checker {
 
   /// Returns the record's number.
   std::uint64_t check(const RecordView& record) {
+    if (!workload_.lines.empty()) {
+      if (record.offset != least_[0]++ || record.value != line_of(workload_, record.offset))
+        throw mismatch(record);
+      return record.offset;
+    }
     const std::uint64_t number =
         record.value.size() < sizeof number ? 0 : format::load<std::uint64_t>(record.value.data());
     const std::uint64_t sources = workload_.sources();
@@ -96,14 +105,18 @@ class Checker {
     if (number < least || number >= workload_.records || !payloads_.matches(number, record.value) ||
         (workload_.partitions > 1 &&
          (record.key != key || record.partition != murmur2_partition(key, workload_.partitions)))) {
-      throw make_error(ErrorCode::damaged, "offset {} of partition {} is not what was written",
-                       record.offset, record.partition);
+      throw mismatch(record);
     }
     least = number + 1;
     return number;
   }
 
  private:
+  static Error mismatch(const RecordView& record) {
+    return make_error(ErrorCode::damaged, "offset {} of partition {} is not what was written",
+                      record.offset, record.partition);
+  }
+
   const Workload& workload_;
   Payloads payloads_;
   std::vector<std::uint64_t> least_;
@@ -126,8 +139,9 @@ void run_broker(const std::filesystem::path& directory, const Workload& workload
   sigaddset(&stop, SIGUSR1);
   pthread_sigmask(SIG_BLOCK, &stop, nullptr);
   BrokerServer broker{{.data_directory = directory, .listen = "127.0.0.1:0"}};
-  Admin{broker.address()}.create_topic(
-      topic, {.partitions = workload.partitions, .durability = workload.durability});
+  Admin{broker.address()}.create_topic(topic, {.partitions = workload.partitions,
+                                               .durability = workload.durability,
+                                               .compression = workload.compression});
   broker.address().copy(board.address.data(), board.address.size() - 1);
   ++board.ready;
   int signal = 0;

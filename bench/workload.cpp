@@ -23,7 +23,8 @@ void check_workload(const Workload& workload) {
       throw make_error(ErrorCode::invalid_argument, "{} must be from {} to {}", what, least, most);
   };
   require("the number of records", workload.records, 1, INT64_MAX);
-  require("the record size in bytes", workload.record_bytes, 8, max_record_bytes - 8);
+  require("the record size in bytes", workload.record_bytes, workload.lines.empty() ? 8 : 0,
+          max_record_bytes - 8);
   require("the number of partitions", workload.partitions, 1, format::max_partitions);
   require("the number of writers", workload.writers, 1, max_processes);
   require("the number of readers", workload.readers, 1, max_processes);
@@ -31,6 +32,8 @@ void check_workload(const Workload& workload) {
   require("the duration in seconds", workload.duration / 1s, 0, 86'400);
   if (workload.exclusive && workload.writers > 1)
     throw Error{ErrorCode::invalid_argument, "an exclusive writer is the only one"};
+  if (!workload.lines.empty() && (workload.sources() > 1 || workload.partitions > 1))
+    throw Error{ErrorCode::invalid_argument, "a payload file takes one writer and one partition"};
   if (workload.replay && workload.rate > 0)
     throw Error{ErrorCode::invalid_argument, "a replay has no rate"};
 }

@@ -13,6 +13,9 @@ namespace runnel::bench {
 struct Workload {
   std::filesystem::path parent_directory = ".";
   std::uint64_t record_bytes = 100;
+  /// With any, they are the values, over and over, and `record_bytes` is their mean size.
+  std::vector<std::string> lines;
+  Compression compression = Compression::none;
   /// Writing stops at this count, or after `duration` if that is set and comes first.
   std::uint64_t records = 0;
   std::chrono::milliseconds duration{};

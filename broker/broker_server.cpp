@@ -4,6 +4,7 @@
 #include "broker/directory/catalog_directory.h"
 #include "broker/directory/data_directory.h"
 #include "broker/directory/witness_file.h"
+#include "broker/log/topics.h"
 #include "broker/net/relay.h"
 #include "stream/base/logging.h"
 #include "stream/base/temporary_directory.h"
@@ -29,7 +30,10 @@ broker::Config config_of(const BrokerOptions& options, const broker::DataDirecto
           .max_topics = options.max_topics,
           .max_groups = options.max_groups,
           .max_connections = options.max_connections,
-          .shared_file_system = network_file_system(directory.path()).has_value()};
+          .shared_file_system = network_file_system(directory.path()).has_value(),
+          .topic_defaults = options.topic_defaults,
+          .auto_create = options.auto_create,
+          .max_bytes = options.max_bytes};
 }
 
 }  // namespace
@@ -44,6 +48,7 @@ class BrokerServer::Impl {
       throw Error{ErrorCode::invalid_argument,
                   "the session time-out must be from 100 ms to 24 hours"};
     }
+    broker::check_settings(*to_wire(options.topic_defaults));
     const std::optional<Tls> tls =
         server_tls(wanted, options.tls_certificate, options.tls_key, options.no_tls);
     const std::string token = given_token(options.token_file);

@@ -64,13 +64,27 @@ BrokerState::BrokerState(const Config& config, EventLoop& loop, Rounds& rounds,
       reaper_{context_, topics_, writers_},
       retention_{
           context_, topics_, [this](const Topic& read) { return positions_.lowest(read); },
-          [this](Topic& trimmed, LogPoint floor) { raise_floor(trimmed, std::move(floor)); }} {
+          [this](Topic& trimmed, LogPoint floor) { raise_floor(trimmed, std::move(floor)); }},
+      rewriter_{context_,
+                topics_,
+                writers_,
+                reaper_,
+                {[this](const Topic& small) {
+                   // Each of these would keep the old files beside the new ones, or needs the room.
+                   return snapshots_.any() || ballast_.shortage() || is_read_only() ||
+                          (!small.compact && notifier_.has_reader_that_opens_files(small));
+                 },
+                 [this](const Topic* copied) {
+                   retention_.copy_ended();
+                   if (copied != nullptr) cap_.count(*copied);
+                 }}} {
   loop.disk().make_directory(format::topics_directory(config.data_directory));
   loop.disk().sync_directory(config.data_directory);
   if (config.catalog_directory != config.data_directory)
     loop.disk().sync_directory(config.catalog_directory);
   buffered_.recover();
   leases_.end_all();
+  for (const auto& [key, recovered] : topics_.all()) cap_.count(recovered);
   catalog_.commit();
   catalog_.limit_cache(config.thresholds.cached_catalog_pages);
   catalog_.reserve_space(config.thresholds.reserved_log_bytes);
@@ -94,14 +108,13 @@ wire::Message BrokerState::handle(ClientId client, wire::Message& request) {
     case Body::WatchTopics:
       watchers_.watch(client, *request.AsWatchTopics());
       break;
-    case Body::AlterTopic: {
-      const auto& alter = *request.AsAlterTopic();
-      const Topic& altered = topics_.alter(alter.name, required(alter.settings));
-      retention_.changed(altered);
-      return wrap(describe(altered));
-    }
+    case Body::AlterTopic:
+      return wrap(describe(alter_topic(*request.AsAlterTopic())));
+    case Body::CompactTopic:
+      return wrap(compact_topic(*request.AsCompactTopic()));
     case Body::CleanTopic: {
       Topic& cleaned = current_topic(request.AsCleanTopic()->topic);
+      rewriter_.start_over(cleaned);
       raise_floor(cleaned, cleaned.head);
       break;
     }
@@ -122,6 +135,8 @@ wire::Message BrokerState::handle(ClientId client, wire::Message& request) {
     case Body::OpenSegment:
       return wrap(open_segment(client, *request.AsOpenSegment()));
     case Body::TakeLease:
+      if (!has_room_for_lease(topic(request.AsTakeLease()->topic)))
+        throw Error{ErrorCode::conflict, "the store is too near its cap for a lease"};
       return wrap(leases_.grant(client, *request.AsTakeLease()));
     case Body::Notify:
       return wrap(notify(client, *request.AsNotify()));
@@ -186,7 +201,10 @@ wire::Message BrokerState::handle(ClientId client, wire::Message& request) {
 
 wire::SegmentT BrokerState::open_segment(ClientId client, const wire::OpenSegmentT& request) {
   const Topic& target = topic(request.topic);
+  // A write to the catalog would fail, and end the service to readers too.
+  if (is_read_only()) throw file_error("write to", context_.config.catalog_directory, EROFS);
   ballast_.require();
+  cap_.require_room(target, 0);
   return {
       .id = raw(writers_.open_segment(writers_.at(client, target.key, WriterId{request.writer}))),
       .segment_bytes = target.segment_bytes};
@@ -202,6 +220,10 @@ wire::CommittedT BrokerState::notify(ClientId client, const wire::NotifyT& reque
     answer.offset_limit = target != nullptr && target->lease != 0 ? target->offset_limit() : 0;
     return std::move(answer);
   };
+  // What is committed under a lease cannot be refused.
+  if (const Topic* const target = first_topic_of(request);
+      target != nullptr && target->lease != 0 && !has_room_for_lease(*target))
+    writers_.end_lease_of(*target);
   std::size_t repeats = 0;
   for (const auto& flush : request.flushes) {
     if (const auto offsets = sequencer_.earlier_answer(client, *flush)) {
@@ -223,7 +245,17 @@ wire::CommittedT BrokerState::notify(ClientId client, const wire::NotifyT& reque
   return with_limit();
 }
 
+bool BrokerState::is_read_only() const {
+  return context_.loop.disk().is_read_only(context_.config.catalog_directory);
+}
+
+bool BrokerState::has_room_for_lease(const Topic& topic) const {
+  return cap_.admits(topic, (wire::max_unanswered_flushes + 1) * wire::max_leased_flush_bytes);
+}
+
 void BrokerState::flushed(const Topic& topic) {
+  cap_.count(topic);
+  rewriter_.changed(topic);
   if (topic.buffered) buffered_.flushed(topic);
   notifier_.topic_changed(topic);
   retention_.changed(topic);
@@ -262,6 +294,11 @@ void BrokerState::check_whole(ClientId client, const wire::NotifyT& request) {
     sequencer_.check(client, *flush);
   }
   if (!request.flushes.empty()) ballast_.require();
+  std::uint64_t bytes = 0;
+  for (const auto& flush : request.flushes) {
+    for (const wire::Extent& extent : flush->extents) bytes += extent.num_bytes();
+  }
+  for (const auto& flush : request.flushes) cap_.require_room(topic(flush->topic), bytes);
 }
 
 void BrokerState::move(const std::string& group, const wire::Move& move) {
@@ -276,12 +313,12 @@ wire::LocatedT BrokerState::subscribe(ClientId client, const wire::RegisterConsu
   const bool resumes =
       positions_.is_placed(request.group, source, chosen_partitions(source, start));
   wire::LocatedT located = locate(context_, source, resumes ? wire::LocateT{} : start);
+  if (request.end) located.end_offsets = locate_end(context_, source, *request.end);
   subscribers_.require_unclaimed(request.group, client);
   if (!request.group.empty()) positions_.check_room(request.group, source);
-  notifier_.subscribe(client, request.subscription, source, request.watch_writers);
+  notifier_.subscribe(client, source, request);
   if (!request.group.empty()) {
-    members_.join(request.group, client, request.subscription, source,
-                  chosen_partitions(source, start), located.offsets);
+    members_.join(request.group, client, request.subscription, source, start, located.offsets);
     retention_.changed(source);
   }
   return located;
@@ -344,17 +381,49 @@ void BrokerState::delete_group(const std::string& name) {
 void BrokerState::raise_floor(Topic& topic, LogPoint floor) {
   positions_.warn_of_missed(topic, floor);
   reaper_.raise_floor(topic, std::move(floor));
+  cap_.count(topic);
   notifier_.topic_changed(topic);
 }
 
 const Topic& BrokerState::create_topic(const wire::CreateTopicT& request) {
   const std::size_t before = topics_.all().size();
-  const Topic& topic = topics_.create(request.name, required(request.settings));
+  const Topic& topic =
+      topics_.create(request.name, required(request.settings), request.on_first_use);
   if (topics_.all().size() > before) {
     subscribers_.topic_created(topic);
     watchers_.topic_created(topic);
   }
   return topic;
+}
+
+const Topic& BrokerState::alter_topic(const wire::AlterTopicT& request) {
+  const std::uint32_t before = leases_.catch_up(topics_.named(request.name)).partitions();
+  const Topic& altered = topics_.alter(request.name, required(request.settings),
+                                       [this](const Topic& growing, std::uint32_t added) {
+                                         notifier_.check_growth(growing, added);
+                                         positions_.check_growth(growing, added);
+                                       });
+  if (altered.partitions() > before) {
+    notifier_.topic_grown(altered);
+    positions_.topic_grown(altered, before);
+    members_.topic_grown(altered);
+  }
+  retention_.changed(altered);
+  rewriter_.start_over(altered);
+  std::set<ClientId> clients = writers_.clients_of(altered.key);
+  clients.merge(notifier_.clients_of(altered));
+  wire::TopicAlteredT news;
+  news.topic = std::make_unique<wire::TopicStateT>(describe(altered));
+  for (const ClientId client : clients) context_.rounds.push(client, wire::wrap(news));
+  return altered;
+}
+
+wire::CompactingT BrokerState::compact_topic(const wire::CompactTopicT& request) {
+  const Topic& target = current_topic(request.topic);
+  const FlushIndex goal =
+      request.goal == 0 ? target.head.flush : std::min(request.goal, target.head.flush);
+  const bool rewritten = rewriter_.hurry(target, goal, request.goal == 0);
+  return {.goal = goal, .done = rewritten && (snapshots_.any() || !reaper_.has_files_to_free())};
 }
 
 void BrokerState::delete_topic(TopicKey key) {
@@ -367,6 +436,7 @@ void BrokerState::delete_topic(TopicKey key) {
   writers_.topic_deleted(key);
   buffered_.deleting(*doomed);
   reaper_.topic_deleted(*doomed);
+  cap_.forget(key);
   topics_.remove(*doomed);
 }
 
@@ -393,6 +463,7 @@ void BrokerState::tick() {
   reaper_.tick();
   sequencer_.tick();
   retention_.tick();
+  rewriter_.tick();
 }
 
 void BrokerState::commit() {
@@ -425,16 +496,22 @@ void BrokerState::sync_in_background() {
 bool BrokerState::do_chores() {
   sync_in_background();
   catalog_.fold_log_if_due(context_.config.thresholds.log_pages_per_fold);
+  if (!snapshots_.any() && !reaper_.has_files_to_free() && rewriter_.take_news())
+    catalog_.shrink_if_sparse();
   const bool reaping = reaper_.step(!snapshots_.any() && !context_.permits.creation_under_way());
   const bool correcting = correct_times();
-  // Last, because it marks segments as deleting, which must be committed before the reaper looks.
-  return retention_.step() || reaping || correcting;
+  // Last, because they mark segments as deleting, which must be committed before the reaper looks.
+  const bool trimming = retention_.step();
+  return rewriter_.step() || trimming || reaping || correcting;
 }
 
 bool BrokerState::correct_times() {
   if (!sequencer_.has_times_to_correct()) return false;
   try {
-    if (const Topic* const corrected = sequencer_.correct_times()) retention_.changed(*corrected);
+    if (const Topic* const corrected = sequencer_.correct_times()) {
+      retention_.changed(*corrected);
+      rewriter_.start_over(*corrected);
+    }
   } catch (const Error& damage) {
     log(LogLevel::error, "cannot correct commit times: {}", damage.what());
   }

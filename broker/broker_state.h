@@ -7,9 +7,11 @@
 #include "broker/log/reaper.h"
 #include "broker/log/retention.h"
 #include "broker/log/sequencer.h"
+#include "broker/log/store_cap.h"
 #include "broker/readers/named_subscribers.h"
 #include "broker/readers/notifier.h"
 #include "broker/readers/watchers.h"
+#include "broker/rewriting/rewriter.h"
 
 namespace runnel::broker {
 
@@ -61,7 +63,11 @@ class BrokerState {
   void delete_group(const std::string& name);
   void raise_floor(Topic& topic, LogPoint floor);
   const Topic& create_topic(const wire::CreateTopicT& request);
+  const Topic& alter_topic(const wire::AlterTopicT& request);
+  wire::CompactingT compact_topic(const wire::CompactTopicT& request);
   void delete_topic(TopicKey key);
+  [[nodiscard]] bool is_read_only() const;
+  [[nodiscard]] bool has_room_for_lease(const Topic& topic) const;
   Topic& topic(std::uint64_t key) { return topics_.at(TopicKey{key}); }
   /// For a request that depends on the topic's end.
   Topic& current_topic(std::uint64_t key) { return leases_.catch_up(topic(key)); }
@@ -71,6 +77,7 @@ class BrokerState {
   CommitClock clock_;
   Context context_;
   Topics topics_;
+  StoreCap cap_{context_.config, topics_};
   Writers writers_;
   Sequencer sequencer_;
   Leases leases_;
@@ -82,6 +89,7 @@ class BrokerState {
   Reaper reaper_;
   Retention retention_;
   Snapshots snapshots_;
+  Rewriter rewriter_;
   Watchers watchers_{context_.rounds};
   std::shared_ptr<File> log_;
   bool log_syncing_ = false;

@@ -47,7 +47,8 @@ std::optional<BatchNotification> BrokerConsumer::receive_notification(
                                  from_wire(source.extent()),
                                  source.first_offset(),
                                  std::exchange(lease.batch.first_offset, lease.batch.end_offset),
-                                 Timestamp{std::chrono::nanoseconds{source.commit_time_ns()}}};
+                                 Timestamp{std::chrono::nanoseconds{source.commit_time_ns()}},
+                                 source.end_offset()};
   cursor.end_lease();
   return notification;
 }
@@ -56,7 +57,7 @@ bool BrokerConsumer::ended() const { return impl_->cursor().ended(); }
 
 void BrokerConsumer::send_ack(const BatchNotification& notification) {
   impl_->cursor().mark_processed(impl_->topic, notification.extent.partition,
-                                 notification.first_offset + notification.extent.new_records);
+                                 notification.end_offset);
   impl_->store_positions();
 }
 

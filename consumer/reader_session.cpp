@@ -13,6 +13,11 @@ std::shared_ptr<Fetcher> start_fetcher(Client& client, ReaderOptions options, Fe
     check_name("subscriber", options.group = options.subscriber);
   }
   if (!options.group.empty()) check_name("group", options.group);
+  if (!options.group.empty() && options.to && options.to->kind == From::Kind::event_time) {
+    throw Error{ErrorCode::invalid_argument,
+                "a group cannot end at an event time: its position would pass the later records "
+                "that lie in between. End it at an offset or a commit time"};
+  }
   if (options.ack_interval < 1ms || options.ack_interval > 24h || options.read_ahead_bytes == 0) {
     throw Error{
         ErrorCode::invalid_argument,

@@ -85,14 +85,15 @@ Records StreamReader::collect(const consumer::PartitionFilter& filter,
     Batch& source = cursor.lease().batch;
     Batch& taken = records.batches_.emplace_back(source);
     const std::size_t room = max_records - records.size_;
-    if (source.size() <= room) {
+    if (source.size() <= room && source.end_offset == cursor.lease().pending->batch.end_offset) {
       source.first_offset = source.end_offset;
+      source.offsets = {};
     } else {
-      taken.end_offset = taken.first_offset + room;
-      while (source.first_offset < taken.end_offset) source.pop_front();
+      for (std::size_t count = 0; count < room && !source.empty(); ++count) source.pop_front();
+      taken.end_offset = source.first_offset;
     }
     records.size_ += taken.size();
-    bytes += cursor.lease().pending->notification.extent().num_bytes();
+    bytes += memory_of(cursor.lease().pending->notification);
   } while (records.size_ < max_records && bytes < cursor.fetcher().options().read_ahead_bytes &&
            cursor.lease_another(filter));
   cursor.end_lease();
@@ -100,6 +101,7 @@ Records StreamReader::collect(const consumer::PartitionFilter& filter,
 }
 
 bool StreamReader::ended() { return impl_->cursor().ended(); }
+bool StreamReader::has_caught_up() { return impl_->cursor().has_caught_up(); }
 bool StreamReader::writer_was_lost() const { return impl_->cursor().writer_was_lost(); }
 
 ConnectionInfo StreamReader::connection() const { return impl_->client().info(); }

@@ -89,7 +89,7 @@ paths:
         "429": {$ref: "#/components/responses/AtLimit"}
         default: {$ref: "#/components/responses/Error"}
     patch:
-      summary: Change the segment size or the retention
+      summary: Change any setting but the durability, or add partitions
       requestBody: {content: {application/json: {schema: {$ref: "#/components/schemas/Settings"}}}}
       responses:
         "200":
@@ -118,6 +118,19 @@ paths:
         "401": {$ref: "#/components/responses/Unauthorized"}
         "404": {$ref: "#/components/responses/Missing"}
         default: {$ref: "#/components/responses/Error"}
+  /v1/topics/{name}/compact:
+    parameters: [{$ref: "#/components/parameters/name"}]
+    post:
+      summary: Merge small flushes and files now, and compact by key if that is on
+      responses:
+        "200":
+          description: The topic, once that is done
+          content: {application/json: {schema: {$ref: "#/components/schemas/Topic"}}}
+        "400": {$ref: "#/components/responses/Invalid"}
+        "401": {$ref: "#/components/responses/Unauthorized"}
+        "404": {$ref: "#/components/responses/Missing"}
+        "507": {$ref: "#/components/responses/DiskFull"}
+        default: {$ref: "#/components/responses/Error"}
   /v1/topics/{name}/records:
     parameters: [{$ref: "#/components/parameters/name"}]
     post:
@@ -129,6 +142,7 @@ paths:
           content: {application/json: {schema: {type: object, properties: {records: {type: array, items: {$ref: "#/components/schemas/Place"}}}}}}
         "400": {$ref: "#/components/responses/Invalid"}
         "401": {$ref: "#/components/responses/Unauthorized"}
+        "404": {$ref: "#/components/responses/Missing"}
         "409": {$ref: "#/components/responses/Conflict"}
         "413": {$ref: "#/components/responses/TooLarge"}
         "429": {$ref: "#/components/responses/AtLimit"}
@@ -139,6 +153,9 @@ paths:
       parameters:
         - {name: partition, in: query, schema: {type: integer, format: int32, minimum: 0}}
         - {name: from, in: query, schema: {$ref: "#/components/schemas/From"}}
+        - {name: to, in: query, description: Not included, schema: {$ref: "#/components/schemas/From"}}
+        - {$ref: "#/components/parameters/event_from"}
+        - {$ref: "#/components/parameters/event_to"}
         - {name: limit, in: query, schema: {type: integer, format: int32, minimum: 1, maximum: 10000, default: 100}}
         - {name: wait_ms, in: query, schema: {$ref: "#/components/schemas/Wait"}}
       responses:
@@ -156,10 +173,13 @@ paths:
       parameters:
         - {name: partition, in: query, schema: {type: integer, format: int32, minimum: 0}}
         - {name: from, in: query, schema: {$ref: "#/components/schemas/From"}}
+        - {$ref: "#/components/parameters/event_from"}
+        - {$ref: "#/components/parameters/event_to"}
+        - {name: mark, in: query, description: With 1 it sends caught-up once, schema: {type: integer, format: int32, minimum: 0, maximum: 1}}
         - {name: Last-Event-ID, in: header, schema: {type: string}}
       responses:
         "200":
-          description: A Record in each message, a Gap in each gap, a message in a replaced, and an Error in a failure
+          description: A Record in each message, a Gap in each gap, a message in a replaced, an empty object in caught-up, and an Error in a failure
           content: {text/event-stream: {}}
         "400": {$ref: "#/components/responses/Invalid"}
         "401": {$ref: "#/components/responses/Unauthorized"}
@@ -265,6 +285,7 @@ paths:
           content: {application/json: {schema: {type: object, properties: {ids: {type: array, items: {type: integer, format: int64}}}}}}
         "400": {$ref: "#/components/responses/Invalid"}
         "401": {$ref: "#/components/responses/Unauthorized"}
+        "404": {$ref: "#/components/responses/Missing"}
         "409": {$ref: "#/components/responses/Conflict"}
         "413": {$ref: "#/components/responses/TooLarge"}
         "429": {$ref: "#/components/responses/AtLimit"}
@@ -388,6 +409,8 @@ components:
     name: {name: name, in: path, required: true, description: With / as %2F, schema: {type: string}}
     after: {name: after, in: query, description: The last name of the page before, schema: {type: string}}
     limit: {name: limit, in: query, description: Without it the list is whole, schema: {type: integer, format: int64, minimum: 1}}
+    event_from: {name: event_from, in: query, description: Only records with this timestamp or a later one, schema: {type: string, format: date-time}}
+    event_to: {name: event_to, in: query, description: Only records with an earlier timestamp, schema: {type: string, format: date-time}}
   responses:
     Error:
       description: Any other refusal or failure, such as 403, 408, 415, 431, 500 or 503
@@ -414,13 +437,13 @@ components:
       description: A limit of the broker is reached
       content: {application/json: {schema: {$ref: "#/components/schemas/Error"}}}
     DiskFull:
-      description: The disk is full, and some of the request may be stored
+      description: The disk is full or the store is at its cap, and some of the request may be stored
       content: {application/json: {schema: {$ref: "#/components/schemas/Error"}}}
     SimpleError:
       description: The detail names the cause
       content: {application/json: {schema: {$ref: "#/components/schemas/SimpleError"}}}
   schemas:
-    From: {oneOf: [{enum: [start, end]}, {type: integer, format: int64, minimum: 0}]}
+    From: {oneOf: [{enum: [start, end]}, {type: integer, format: int64, minimum: 0}, {type: string, pattern: "^[0-9]{4}-", description: A commit time}]}
     Wait: {type: integer, format: int32, minimum: 0, maximum: 60000, default: 0}
     LeaseTime: {type: integer, format: int32, minimum: 1, maximum: 43200000, default: 30000}
     Publication: {oneOf: [{$ref: "#/components/schemas/NewRecord"}, {$ref: "#/components/schemas/NewRecords"}]}
@@ -456,6 +479,9 @@ components:
         retain_bytes: {type: integer, format: int64}
         retain_ms: {type: integer, format: int64}
         retain_until_acked: {type: boolean}
+        compression: {enum: [none, lz4, zstd]}
+        compact: {type: boolean}
+        tombstone_ms: {type: integer, format: int64}
     Topic:
       type: object
       properties:
@@ -466,6 +492,9 @@ components:
         retain_bytes: {type: integer, format: int64}
         retain_ms: {type: integer, format: int64}
         retain_until_acked: {type: boolean}
+        compression: {enum: [none, lz4, zstd]}
+        compact: {type: boolean}
+        tombstone_ms: {type: integer, format: int64}
         records: {type: integer, format: int64}
         bytes: {type: integer, format: int64}
         committed_bytes: {type: integer, format: int64}
@@ -483,17 +512,18 @@ components:
       properties:
         name: {type: string}
         name_base64: {type: string, contentEncoding: base64}
-        value: {type: string}
+        value: {type: [string, "null"]}
         value_base64: {type: string, contentEncoding: base64}
     NewRecord:
       type: object
       additionalProperties: false
       properties:
-        value: {type: string}
+        value: {type: [string, "null"]}
         value_base64: {type: string, contentEncoding: base64}
         key: {type: string}
         key_base64: {type: string, contentEncoding: base64}
         headers: {type: array, items: {$ref: "#/components/schemas/Header"}}
+        timestamp: {type: string, format: date-time}
         partition: {type: integer, format: int32}
     NewRecords:
       type: object
@@ -516,7 +546,7 @@ components:
         id: {type: string}
         key: {type: [string, "null"]}
         key_base64: {type: string, contentEncoding: base64}
-        value: {type: string}
+        value: {type: [string, "null"]}
         value_base64: {type: string, contentEncoding: base64}
         headers: {type: array, items: {$ref: "#/components/schemas/Header"}}
     Gap:
@@ -532,6 +562,7 @@ components:
         records: {type: array, items: {$ref: "#/components/schemas/Record"}}
         gaps: {type: array, items: {$ref: "#/components/schemas/Gap"}}
         next_offset: {type: integer, format: int64}
+        end_offset: {type: integer, format: int64, description: "That of the partition, or the one that was asked for"}
         topic_id: {type: string, description: Another one means that the topic was made again}
     Group:
       type: object
@@ -556,6 +587,7 @@ components:
       additionalProperties: false
       properties:
         to: {$ref: "#/components/schemas/From"}
+        event_time: {type: string, format: date-time, description: In place of to}
         topic: {type: string}
         partition: {type: integer, format: int32}
     QueueSettings:
@@ -576,7 +608,7 @@ components:
       type: object
       additionalProperties: false
       properties:
-        value: {type: string}
+        value: {type: [string, "null"]}
         value_base64: {type: string, contentEncoding: base64}
         key: {type: string}
         key_base64: {type: string, contentEncoding: base64}
@@ -600,7 +632,7 @@ components:
         id: {type: integer, format: int64}
         lease: {type: string}
         tries: {type: integer, format: int32}
-        value: {type: string}
+        value: {type: [string, "null"]}
         value_base64: {type: string, contentEncoding: base64}
         key: {type: [string, "null"]}
         key_base64: {type: string, contentEncoding: base64}

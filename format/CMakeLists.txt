@@ -7,4 +7,4 @@ add_custom_command(
 add_custom_target(runnel_wire_schema DEPENDS ${generated}/wire_generated.h)
 
 runnel_library(format)
-target_link_libraries(runnel_format PRIVATE PkgConfig::runnel_isal)
+target_link_libraries(runnel_format PRIVATE PkgConfig::runnel_isal PkgConfig::runnel_codecs)

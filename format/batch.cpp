@@ -1,6 +1,9 @@
 #include <isa-l/crc.h>
 #include <runnel/format/batch.h>
 
+#include "format/packing.h"
+#include "format/rewritten.h"
+
 namespace runnel::format {
 namespace {
 
@@ -8,8 +11,9 @@ constexpr std::size_t checked_header_bytes = offsetof(BatchHeader, header_crc);
 
 bool headers_are_sound(std::string_view packed) {
   while (packed.size() >= header_prefix_bytes) {
+    const auto value_bytes = load<std::uint32_t>(packed.data() + 4);
     const std::size_t bytes = header_prefix_bytes + load<std::uint32_t>(packed.data()) +
-                              load<std::uint32_t>(packed.data() + 4);
+                              (value_bytes == absent_size ? 0 : value_bytes);
     if (bytes > packed.size()) return false;
     packed.remove_prefix(bytes);
   }
@@ -17,7 +21,6 @@ bool headers_are_sound(std::string_view packed) {
 }
 
 bool extras_are_sound(std::uint32_t word, std::string_view extras) {
-  if ((word & ~(extras_size_mask | has_key | has_timestamp | has_headers)) != 0) return false;
   if ((word & has_timestamp) != 0) {
     if (extras.size() < sizeof(std::int64_t)) return false;
     extras.remove_prefix(sizeof(std::int64_t));
@@ -40,7 +43,8 @@ bool records_are_sound(std::string_view payload, std::uint32_t count) {
     const auto word = load<std::uint32_t>(payload.data() + 4);
     const std::size_t extras = word & extras_size_mask;
     const std::size_t bytes = padded(value_end + extras);
-    if (bytes > payload.size()) return false;
+    if (bytes > payload.size() || ((word & lacks_value) != 0 && value_end != record_prefix_bytes))
+      return false;
     if (word != 0 && !extras_are_sound(word, {payload.data() + value_end, extras})) return false;
     // Those with the same prefix are as sound, and where each starts is known before it is loaded.
     do {
@@ -49,6 +53,19 @@ bool records_are_sound(std::string_view payload, std::uint32_t count) {
              load<std::uint64_t>(payload.data()) == prefix);
   }
   return payload.empty();
+}
+
+std::optional<std::string_view> unpack_records(BatchContent& content) {
+  const auto size = unpacked_size(content.records);
+  if (!size) return "the batch claims a size that it cannot have";
+  const std::shared_ptr<void> memory{::operator new(*size),
+                                     [](void* bytes) { ::operator delete(bytes); }};
+  const std::span plain{static_cast<char*>(memory.get()), *size};
+  if (!unpack(content.header.compression(), content.records, plain))
+    return "the records cannot be decompressed";
+  content.records = {plain.data(), plain.size()};
+  content.unpacked = memory;
+  return std::nullopt;
 }
 
 }  // namespace
@@ -76,21 +93,33 @@ std::optional<BatchHeader> decode_batch_header(std::string_view bytes) {
 }
 
 std::optional<std::string_view> check_batch(std::string_view bytes, SegmentId segment,
-                                            const Extent& extent) {
+                                            const Extent& extent, BatchContent& content) {
   if (bytes.size() < extent.num_bytes) return "the file ends before the batch does";
   const auto header = decode_batch_header(bytes);
   if (!header) return "the batch header fails its checksum";
-  if (header->format_version != version || header->codec != 0) {
+  if (header->format_version > version || header->compression() > Compression::zstd)
     return newer_batch;
-  }
   if (header->segment != segment || header->position != extent.file_offset ||
       header->partition != extent.partition || header->record_count != extent.new_records ||
       header->batch_bytes() != extent.num_bytes) {
     return "the batch is not the one that was committed";
   }
-  const std::string_view payload = bytes.substr(sizeof(BatchHeader), header->payload_bytes);
-  if (header->payload_crc != crc32c(payload)) return "the records fail their checksum";
-  if (!records_are_sound(payload, header->record_count)) return "the records are malformed";
+  content = {*header, bytes.substr(sizeof(BatchHeader), header->payload_bytes)};
+  if (header->payload_crc != crc32c(content.records)) return "the records fail their checksum";
+  if (header->compression() != Compression::none) {
+    if (const auto defect = unpack_records(content)) return defect;
+  }
+  if ((header->is_rewritten() && !take_runs(content.records, header->record_count, content.runs)) ||
+      !records_are_sound(content.records, header->record_count))
+    return "the records are malformed";
+  return std::nullopt;
+}
+
+std::optional<std::string_view> check_batch(std::string_view bytes, SegmentId segment,
+                                            const Extent& extent) {
+  BatchContent content;
+  if (const auto defect = check_batch(bytes, segment, extent, content)) return defect;
+  if (content.unpacked) return "the batch is compressed: check it with a BatchContent";
   return std::nullopt;
 }
 

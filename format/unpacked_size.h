@@ -21,7 +21,8 @@ class UnpackedSize {
                   DescribeGroup, ResetGroup, DeleteGroup, TakeSnapshot, ReadSnapshot, SnapshotPart,
                   WriteSegment, SyncSegment, ReadSegment, Transferred, ReleaseSegment, CloseSegment,
                   WatchTopics, ClaimSubscriber, Patterns, AddPattern, RemovePattern, GetStats,
-                  Stats, FindBatches, Fenced, TakeLease, Lease, LeaseHolder>(envelope);
+                  Stats, FindBatches, Fenced, TakeLease, Lease, LeaseHolder, TopicAltered,
+                  CompactTopic, Compacting>(envelope);
   }
 
  private:

@@ -54,9 +54,11 @@ bool Decoder::take_preamble() {
   }
   if (start.size() < preamble.size()) return false;
   if (start != preamble) {
-    throw Violation{fmt::format("speaks version {} of Runnel's protocol, and this is version {}",
-                                format::load<std::uint16_t>(start.data() + magic_bytes),
-                                format::load<std::uint16_t>(preamble.data() + magic_bytes))};
+    const auto theirs = format::load<std::uint16_t>(start.data() + magic_bytes);
+    const auto own = format::load<std::uint16_t>(preamble.data() + magic_bytes);
+    throw Violation{fmt::format(
+        "speaks version {} of Runnel's protocol, and this program version {}: upgrade {}", theirs,
+        own, theirs < own ? "the other side" : "this program")};
   }
   consumed_ = preamble.size();
   greeted_ = true;

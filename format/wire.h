@@ -12,7 +12,7 @@
 namespace runnel::wire {
 
 /// "RUNNEL", then the protocol version in two bytes.
-inline constexpr std::string_view preamble{"RUNNEL\1\0", 8};
+inline constexpr std::string_view preamble{"RUNNEL\2\0", 8};
 inline constexpr std::size_t max_handshake_frame_bytes = std::size_t{8} << 10;
 inline constexpr std::size_t max_frame_bytes = std::size_t{16} << 20;
 /// How many flushes a writer may have sent and not seen answered.

@@ -18,7 +18,9 @@ std::string to_base64(std::string_view bytes) {
 }
 
 void set_bytes(boost::json::object& object, std::string_view name, std::string_view bytes) {
-  if (is_utf8(bytes)) {
+  if (is_absent(bytes)) {
+    object[name] = nullptr;
+  } else if (is_utf8(bytes)) {
     object[name] = bytes;
   } else {
     object[std::string{name} + "_base64"] = to_base64(bytes);
@@ -48,11 +50,7 @@ std::string format_time(Timestamp time) {
 
 void set_content(boost::json::object& object, std::optional<std::string_view> key,
                  std::string_view value, HeadersView headers) {
-  if (key) {
-    set_bytes(object, "key", *key);
-  } else {
-    object["key"] = nullptr;
-  }
+  set_bytes(object, "key", key.value_or(absent));
   set_bytes(object, "value", value);
   boost::json::array& list = object["headers"].emplace_array();
   for (const Header header : headers) {
@@ -87,8 +85,12 @@ boost::json::value to_json(const TopicInfo& topic) {
   boost::json::object object{{"name", topic.name},
                              {"id", topic.id.to_string()},
                              {"durability", format_durability(topic.durability)}};
-  for_each_topic_setting([&](const auto& setting) {
-    object[setting.stored_name] = setting.to_number(topic.*setting.value);
+  for_each_topic_setting([&]<class Value, class Wire>(const TopicSetting<Value, Wire>& setting) {
+    if constexpr (std::is_same_v<Value, Compression>) {
+      object[setting.stored_name] = format_compression(topic.*setting.value);
+    } else {
+      object[setting.stored_name] = setting.to_number(topic.*setting.value);
+    }
   });
   object.insert({{"records", topic.records()},
                  {"bytes", topic.bytes},

@@ -9,7 +9,7 @@
 // The JSON forms that the HTTP API and the command line share.
 namespace runnel::json_forms {
 
-/// Sets `name` to `bytes`, or `name`_base64 if they are not UTF-8.
+/// Sets `name` to `bytes`, or `name`_base64 if they are not UTF-8. Absent ones are null.
 void set_bytes(boost::json::object& object, std::string_view name, std::string_view bytes);
 std::string to_base64(std::string_view bytes);
 /// Nothing if it is not padded base64.
@@ -17,6 +17,12 @@ std::optional<std::string> from_base64(std::string_view text);
 
 /// RFC 3339, in UTC.
 std::string format_time(Timestamp time);
+/// Nanoseconds reach about 292 years either side of 1970.
+inline constexpr std::chrono::sys_days first_day = std::chrono::year{1700} / 1 / 1;
+inline constexpr std::chrono::sys_days last_day = std::chrono::year{2250} / 1 / 1;
+/// RFC 3339, also with a space for the T or as a date alone. With no zone it is UTC. Returns
+/// nothing for text that does not look like a time. A date beyond those two counts as that day.
+std::optional<Timestamp> parse_time(std::string_view text);
 
 /// Sets the fields that a record and a queue's item have in common.
 void set_content(boost::json::object& object, std::optional<std::string_view> key,

@@ -36,6 +36,7 @@ class AtomicWriter::Impl {
 
   void write(std::string_view topic, const Record& record) {
     require_settled();
+    engine_->pass_on_alterations(batch_);
     batch_.write(index_of(topic), record);
   }
 

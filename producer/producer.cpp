@@ -11,14 +11,15 @@ namespace {
 constexpr std::size_t max_atomic_topics = 64;
 
 // A writer may have a segment size of its own, so that one only applies to a topic that is new.
-KnownTopic create_for_writer(Client& client, std::string_view name, const WriterOptions& options) {
+KnownTopic create_for_writer(Client& client, std::string_view name, const WriterOptions& options,
+                             Creation creation) {
   producer::check_options(options);
   try {
-    return client.create_topic(name,
-                               {options.partitions, options.durability, options.segment_bytes});
+    return client.create_topic(
+        name, {options.partitions, options.durability, options.segment_bytes}, creation);
   } catch (const Error& error) {
     if (error.code() != ErrorCode::conflict || !options.segment_bytes) throw;
-    return client.create_topic(name, {options.partitions, options.durability});
+    return client.create_topic(name, {options.partitions, options.durability}, creation);
   }
 }
 
@@ -50,7 +51,13 @@ StreamWriter Producer::open_writer(const std::shared_ptr<Client>& client, KnownT
 ConnectionInfo Producer::connection() const { return client_->info(); }
 
 StreamWriter Producer::create_topic(std::string_view name, const WriterOptions& options) {
-  return open_writer(client_, create_for_writer(*client_, name, options), options);
+  return open_writer(client_, create_for_writer(*client_, name, options, Creation::asked_for),
+                     options);
+}
+
+StreamWriter Producer::use_topic(std::string_view name, const WriterOptions& options) {
+  return open_writer(client_, create_for_writer(*client_, name, options, Creation::on_first_use),
+                     options);
 }
 
 StreamWriter Producer::open_topic(std::string_view name, const WriterOptions& options) {
@@ -70,7 +77,7 @@ AtomicWriter Producer::open_atomic(const std::vector<std::string>& topics,
   durable.durability = Durability::durable;
   std::vector<KnownTopic> known;
   for (const std::string& name : std::set(topics.begin(), topics.end()))
-    known.push_back(create_for_writer(*client_, name, durable));
+    known.push_back(create_for_writer(*client_, name, durable, Creation::on_first_use));
   return {client_, std::move(known), options};
 }
 

@@ -3,17 +3,16 @@
 #include "async/atomic_writer.h"
 #include "queue/journal_codec.h"
 #include "queue/queue_items.h"
+#include "stream/base/names.h"
 
 namespace runnel::queue {
-
-inline constexpr std::string_view queue_prefix = "queues/";
 
 /// The topics behind a work queue. Its group is named like the first.
 struct QueueTopics {
   explicit QueueTopics(std::string_view queue)
       : items{std::string{queue_prefix}.append(queue)},
         state{std::string{"queue-state/"}.append(queue)},
-        dead{std::string{"dead-letters/"}.append(queue)} {}
+        dead{std::string{dead_letter_prefix}.append(queue)} {}
 
   std::string items;
   std::string state;

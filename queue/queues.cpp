@@ -58,7 +58,7 @@ Async<bool> Queues::hand_over(std::string_view name, const Recipient& recipient)
 }
 
 Async<QueueCounts> Queues::create(std::string_view name, std::optional<std::uint32_t> max_tries) {
-  return use(name, IfMissing::create,
+  return use(name, IfMissing::create_as_asked,
              [max_tries](WorkQueue& queue) { return queue.describe(max_tries); });
 }
 
@@ -88,7 +88,9 @@ Async<std::shared_ptr<WorkQueue>> Queues::open(const QueueTopics& topics, IfMiss
   if (if_missing == IfMissing::refuse) co_await require_exists(topics);
   if (places_.size() > max_open_queues)
     throw Error{ErrorCode::limit_exceeded, "1000 queues are in use, which is the limit"};
-  place->queue = co_await WorkQueue::open(clients_, topics);
+  const Creation creation =
+      if_missing == IfMissing::create_as_asked ? Creation::asked_for : Creation::on_first_use;
+  place->queue = co_await WorkQueue::open(clients_, topics, creation);
   tasks_.spawn(watch(place, place->queue));
   co_return place->queue;
 }

@@ -33,6 +33,8 @@ class Queues {
 
  private:
   enum class IfMissing : std::uint8_t {
+    /// Even if the broker makes no topics on first use.
+    create_as_asked,
     create,
     /// But not again, if it is deleted during the call.
     create_once,

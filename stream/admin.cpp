@@ -1,6 +1,7 @@
 #include <runnel/admin.h>
 
 #include <algorithm>
+#include <thread>
 
 #include "stream/client.h"
 #include "stream/protocol/admin_messages.h"
@@ -80,6 +81,15 @@ void Admin::delete_group(std::string_view name) {
 }
 
 // These go by key, so that a request that is resent cannot hit a new topic of the same name.
+
+TopicInfo Admin::compact_topic(std::string_view name) {
+  for (wire::CompactTopicT request{.topic = client_->find_topic(name).key};;) {
+    const auto progress = client_->request<wire::CompactingT>(request);
+    if (progress.done) return describe_topic(name);
+    request.goal = progress.goal;
+    std::this_thread::sleep_for(compaction_poll_interval);
+  }
+}
 
 void Admin::clean_topic(std::string_view name) {
   client_->request(wire::CleanTopicT{.topic = client_->find_topic(name).key});

@@ -1,7 +1,5 @@
 #include "stream/client.h"
 
-#include "stream/protocol/admin_messages.h"
-
 namespace runnel {
 
 Client::Client(std::string_view broker, const ClientOptions& options)
@@ -17,8 +15,9 @@ Client::Client(std::string_view broker, const ClientOptions& options)
 
 Client::~Client() { loop_->stop(); }
 
-KnownTopic Client::create_topic(std::string_view name, const TopicSettings& settings) {
-  return from_wire(request<wire::TopicStateT>(create_request(name, settings)));
+KnownTopic Client::create_topic(std::string_view name, const TopicSettings& settings,
+                                Creation creation) {
+  return from_wire(request<wire::TopicStateT>(create_request(name, settings, creation)));
 }
 
 KnownTopic Client::find_topic(std::string_view name) {

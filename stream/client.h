@@ -1,6 +1,7 @@
 #pragma once
 
 #include "stream/os/loop_thread.h"
+#include "stream/protocol/admin_messages.h"
 #include "stream/protocol/connection.h"
 
 namespace runnel {
@@ -30,7 +31,8 @@ class Client {
     return std::move(send<Reply>(std::move(message)).get().value());
   }
 
-  KnownTopic create_topic(std::string_view name, const TopicSettings& settings);
+  KnownTopic create_topic(std::string_view name, const TopicSettings& settings,
+                          Creation creation = Creation::asked_for);
   KnownTopic find_topic(std::string_view name);
   ConnectionInfo info();
   /// For a writer that could not close. It does not wait.

@@ -5,8 +5,8 @@ add_library(runnel_cli STATIC ${cli_sources})
 runnel_internal(runnel_cli)
 target_compile_definitions(runnel_cli PRIVATE RUNNEL_VERSION="${PROJECT_VERSION}")
 target_link_libraries(runnel_cli PUBLIC runnel::json_forms CLI11::CLI11 Boost::json)
-# CLI11 and <regex> are large, and parsing a command line needs no optimiser.
-set_source_files_properties(cli/arguments.cpp cli/config_file.cpp cli/times.cpp PROPERTIES COMPILE_OPTIONS -O0)
+# CLI11 is large, and parsing a command line needs no optimiser.
+set_source_files_properties(cli/arguments.cpp cli/config_file.cpp PROPERTIES COMPILE_OPTIONS -O0)
 
 add_executable(broker-server broker_main.cpp)
 runnel_internal(broker-server)

@@ -10,7 +10,7 @@
 
 #include "tools/cli/arguments.h"
 #include "tools/cli/output.h"
-#include "tools/cli/values.h"
+#include "tools/cli/setting_options.h"
 
 namespace runnel::tools {
 namespace {
@@ -25,6 +25,18 @@ Error naming_flags(const Error& error) {
                                      {"`allowed_networks`", "--udp-allow"}})
     boost::replace_all(text, option, flag);
   return {error.code(), text, error.outcome()};
+}
+
+void add_default_options(Command program, TopicSettings& defaults) {
+  program.option("--default-partitions", "N", defaults.partitions, parse_index,
+                 "For new topics that name none (default: 1)");
+  for_each_topic_setting([&](const auto& setting) {
+    const std::string flag = setting.flag;
+    if (flag == "--retain-bytes" || flag == "--retain-age" || flag == "--compression") {
+      add_setting_option(program, "--default" + flag.substr(1), setting, defaults,
+                         "For new topics that name none");
+    }
+  });
 }
 
 int serve(const BrokerOptions& options, const UdpOptions& udp_options,
@@ -115,6 +127,11 @@ int main(int argc, char** argv) {
         program.option("--max-groups", "N", options.max_groups, parse_count, "Default: 100000");
         program.option("--max-connections", "N", options.max_connections, parse_count,
                        "Default: 10000");
+        program.option("--max-bytes", "SIZE", options.max_bytes, parse_size,
+                       "A cap on all records; the largest topics are refused first");
+        program.option("--auto-create", "on|off", options.auto_create, parse_switch,
+                       "Make a missing topic or queue on its first use (default: on)");
+        add_default_options(program, options.topic_defaults);
         program.runs([&] { return serve(options, udp, http); });
       });
 }

@@ -12,11 +12,12 @@ from .local import RUN_BYTES, Local
 from .peers import Peers
 from .processes import Json
 from .report import Round, chart, ratio_table, tables
+from .service_log import write_service_log
 
 LATENCY_RATE = 500
 
 
-def contestants(local: Local, old: Local, peers: Peers) -> dict[str, Callable[[], Json]]:
+def contestants(local: Local, old: Local, peers: Peers, log: Path) -> dict[str, Callable[[], Json]]:
     """In running order. Those that are compared run close together."""
     paced = ("--rate", str(LATENCY_RATE))
     buffered = ("--durability", "buffered")
@@ -38,6 +39,10 @@ def contestants(local: Local, old: Local, peers: Peers) -> dict[str, Callable[[]
         "python records": lambda: local.python("records"),
         "python batches": lambda: local.python("batches"),
         "python kafka": peers.python_kafka,
+        "zstd": lambda: local.compressed("zstd", log),
+        "kafka zstd": lambda: peers.compressed_kafka("zstd", log),
+        "lz4": lambda: local.compressed("lz4", log),
+        "kafka lz4": lambda: peers.compressed_kafka("lz4", log),
         "cold replay": lambda: local.bench("--replay"),
         "0.1.0 cold replay": lambda: old.bench("--replay"),
         "reader behind": local.reader_behind,
@@ -94,7 +99,8 @@ def main() -> None:
         data = Path(stack.enter_context(TemporaryDirectory(dir=options.data or out))).resolve()
         local = Local(out.parent / "bin", data, options.seconds)
         old = Local(out.parent / "release-0.1.0/build/bin", data, options.seconds)
-        runs = contestants(local, old, Peers(stack, out, data, options.seconds))
+        write_service_log(log := data / "service.log")
+        runs = contestants(local, old, Peers(stack, out, data, options.seconds), log)
         if unknown := set(options.only or []) - set(runs):
             parser.error(f"there is no {unknown.pop()!r}; there are: {', '.join(runs)}")
         for number in range(1, options.rounds + 1):

@@ -11,6 +11,7 @@ from pathlib import Path
 from tempfile import NamedTemporaryFile, TemporaryDirectory
 
 from .processes import Command, Json, json_of, own_memory, python_trial, running
+from .service_log import LINES
 
 RUN_BYTES = 2_000_000_000
 LINE_BYTES = 100
@@ -30,6 +31,16 @@ class Local:
 
     def timed_bench(self, *options: str) -> Json:
         return self.bench("--duration", f"{self._seconds}s", *options)
+
+    def compressed(self, codec: str, log: Path) -> Json:
+        """Also gives what `zstd -1` makes of the same lines."""
+        result = self.timed_bench("--compression", codec, "--payload", str(log))
+        packed = subprocess.run(["zstd", "-1", "-c", log], capture_output=True, check=True).stdout
+        return {
+            **result,
+            "zstd_bytes": len(packed) / LINES,
+            "line_bytes": log.stat().st_size / LINES,
+        }
 
     def fio(self, size: int, also_read: bool = False) -> Json:
         command = ["fio", "--output-format=json", f"--size={size}", "--bs=1M", "--direct=1"]

@@ -45,6 +45,11 @@ class Peers:
     def kafka(self, mode: str, rate: int = 0) -> Json:
         return ask(self._kafka, f"{mode} {self._seconds} {rate}")
 
+    def compressed_kafka(self, codec: str, log: Path) -> Json:
+        """At its defaults, and after a run that warms up this codec."""
+        ask(self._kafka, f"default {self._seconds} 0 {codec} {log}")
+        return ask(self._kafka, f"default {self._seconds} 0 {codec} {log}")
+
     def python_kafka(self) -> Json:
         return python_trial(self._build.parent, "kafka", self._kafka_address, self._seconds)
 

@@ -23,7 +23,7 @@ THROUGHPUT = {
     "nats": "NATS JetStream, defaults",
 }
 VARIATIONS = ["16 B", "1 KiB", "64 KiB", "64 partitions", "4 writers", "8 readers", "20 GB"]
-VARIATIONS += ["cold replay", "1 thread committing", "64 threads committing"]
+VARIATIONS += ["cold replay", "1 thread committing", "64 threads committing", "zstd", "lz4"]
 PYTHON = ["python records", "python batches", "python kafka"]
 LATENCY = {
     "bare latency": "One write and fdatasync",
@@ -39,12 +39,16 @@ LATENCY = {
 }
 
 
+def field(name: str, key: str) -> Figure:
+    return lambda results: float(results[name][key])
+
+
 def rate(name: str) -> Figure:
-    return lambda results: float(results[name]["records_per_second"])
+    return field(name, "records_per_second")
 
 
-def megabytes(name: str, field: str = "bytes_per_second") -> Figure:
-    return lambda results: float(results[name][field]) / 1e6
+def megabytes(name: str, key: str = "bytes_per_second") -> Figure:
+    return lambda results: float(results[name][key]) / 1e6
 
 
 def latency(name: str, percentile: str = "p50") -> Figure:
@@ -92,6 +96,7 @@ def ratios() -> list[tuple[str, Figure]]:
         return over(latency("buffered", percentile), peers)
 
     synced = best(max, rate("kafka sync"), rate("nats sync"), rate("redis sync"))
+    zstd_bytes = field("zstd", "zstd_bytes")
     fio_read = megabytes("fio", "read_bytes_per_second")
     return [
         ("Rate / best of Kafka, NATS and Redis with sync on", over(rate("runnel"), synced)),
@@ -99,6 +104,10 @@ def ratios() -> list[tuple[str, Figure]]:
         ("Relayed rate / Kafka at its defaults", rates("relayed", "kafka")),
         ("Rate / Aeron Archive with sync on", rates("runnel", "aeron sync")),
         ("Buffered rate / Aeron Archive with sync off", rates("buffered", "aeron")),
+        ("Log lines with zstd / Kafka with zstd", rates("zstd", "kafka zstd")),
+        ("Log lines with lz4 / Kafka with lz4", rates("lz4", "kafka lz4")),
+        ("Stored with zstd / zstd -1", over(over(field("zstd", STORED), rate("zstd")), zstd_bytes)),
+        ("The log lines / zstd -1 of them", over(field("zstd", "line_bytes"), zstd_bytes)),
         ("Bytes to disk / fio", over(megabytes("runnel", STORED), megabytes("fio"))),
         ("The same over 20 GB", over(megabytes("20 GB", STORED), megabytes("fio 20 GB"))),
         ("Cold replay / fio's read", over(megabytes("cold replay", STORED), fio_read)),

@@ -31,6 +31,10 @@ void measure_topics(Server& server);
 void measure_history(Server& server);
 void measure_udp_burst(Server& server);
 
+void measure_small_commits(Server& server);
+void measure_small_files(Server& server);
+void measure_compaction(Server& server);
+
 void measure_long_polls(Server& server);
 void measure_event_streams(Server& server);
 void measure_waiting_takes(Server& server);

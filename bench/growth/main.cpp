@@ -10,11 +10,19 @@
 int main(int argc, char** argv) try {
   using namespace runnel::bench;
   const std::map<std::string_view, void (*)(Server&)> loads{
-      {"connections", measure_connections},   {"topics", measure_topics},
-      {"history", measure_history},           {"udp", measure_udp_burst},
-      {"http-polls", measure_long_polls},     {"http-streams", measure_event_streams},
-      {"http-takes", measure_waiting_takes},  {"http-fan-out", measure_fan_out},
-      {"http-large", measure_large_requests}, {"http-limit", measure_connection_limit}};
+      {"connections", measure_connections},
+      {"topics", measure_topics},
+      {"history", measure_history},
+      {"rewrite-commits", measure_small_commits},
+      {"rewrite-files", measure_small_files},
+      {"rewrite-keys", measure_compaction},
+      {"udp", measure_udp_burst},
+      {"http-polls", measure_long_polls},
+      {"http-streams", measure_event_streams},
+      {"http-takes", measure_waiting_takes},
+      {"http-fan-out", measure_fan_out},
+      {"http-large", measure_large_requests},
+      {"http-limit", measure_connection_limit}};
   const auto is_chosen = [&](std::string_view name) {
     return argc < 3 || name.starts_with(argv[2]);
   };

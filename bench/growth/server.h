@@ -20,6 +20,7 @@ class Server {
   [[nodiscard]] const std::string& udp_address() const { return udp_address_; }
   [[nodiscard]] const std::string& http_address() const { return http_address_; }
   [[nodiscard]] std::string token() const;
+  [[nodiscard]] const std::filesystem::path& directory() const { return directory_.path(); }
 
   /// After kill -9, until it listens.
   double restart_ms();

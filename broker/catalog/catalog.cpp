@@ -16,8 +16,8 @@ constexpr std::int64_t application_id = 0x524e4c43;  // "RNLC"
 constexpr std::int64_t schema_version = 2;
 constexpr FlushIndex last_index = std::numeric_limits<std::int64_t>::max();
 
-// Lists of offsets and of extents are packed arrays of the structs in model.h. A new catalog is
-// made in version 1, and then takes the same way as an old one.
+// Lists of offsets and of extents are packed arrays: of Offset, StoredExtent and format::Summary. A
+// new catalog is made in version 1, and then takes the same way as an old one.
 constexpr const char* version_1 = R"sql(
   CREATE TABLE host(only INTEGER PRIMARY KEY CHECK (only = 0), boot_id TEXT);
   INSERT INTO host VALUES (0, '');
@@ -55,21 +55,87 @@ constexpr const char* to_version_2 = R"sql(
   ALTER TABLE segments ADD COLUMN deleted_up_to DEFAULT 0;
   ALTER TABLE slots ADD COLUMN missed DEFAULT 0;
   ALTER TABLE patterns ADD COLUMN shared DEFAULT 0;
+  ALTER TABLE flushes ADD COLUMN summaries BLOB;
+  ALTER TABLE flushes ADD COLUMN span DEFAULT 0;
+  ALTER TABLE checkpoints ADD COLUMN latest_event DEFAULT 9223372036854775807;
   PRAGMA user_version = 2;
 )sql";
 
-/// A column for each setting follows these.
-constexpr std::string_view topic_columns =
-    "key, id, name, buffered, floor_flush, floor_bytes, floor_time, floor_ends, synced, reserved, "
-    "had_writer, lost_writers";
-constexpr int first_setting_column = 12;
+/// Visits each stored field of a topic but its settings, with its column's name.
+template <class Stored, class Visit>
+void for_each_topic_field(Stored& topic, const Visit& visit) {
+  visit("key", topic.key);
+  visit("id", topic.id);
+  visit("name", topic.name);
+  visit("buffered", topic.buffered);
+  visit("floor_flush", topic.floor.flush);
+  visit("floor_bytes", topic.floor.bytes);
+  visit("floor_time", topic.floor.time);
+  visit("floor_ends", topic.floor.ends);
+  visit("synced", topic.synced);
+  visit("reserved", topic.reserved);
+  visit("had_writer", topic.had_writer);
+  visit("lost_writers", topic.lost_writers);
+  visit("merged", topic.merged);
+  visit("compacted", topic.compacted);
+  visit("compacted_ends", topic.compacted_ends);
+  visit("tombstones_before", topic.tombstones_before);
+  visit("tombstones_since", topic.tombstones_since);
+  visit("grown_at", topic.grown_at);
+  visit("saved_bytes", topic.saved_bytes);
+}
+
+/// Each column of the table of topics, with the value that it has in rows that are older than it.
+std::vector<std::pair<std::string, std::string>> topic_columns() {
+  std::vector<std::pair<std::string, std::string>> columns;
+  const Topic fresh;
+  for_each_topic_field(fresh,
+                       [&](const char* name, const auto&) { columns.emplace_back(name, "NULL"); });
+  for_each_topic_setting([&](const auto& setting) {
+    columns.emplace_back(setting.stored_name,
+                         std::to_string(setting.to_number(fresh.*setting.value)));
+  });
+  return columns;
+}
 
 std::string save_topic_sql() {
-  std::string columns{topic_columns};
-  for_each_topic_setting([&](const auto& setting) { (columns += ", ") += setting.stored_name; });
-  const std::vector<char> marks(std::ranges::count(columns, ',') + 1, '?');
-  return fmt::format("REPLACE INTO topics({}) VALUES ({})", columns, fmt::join(marks, ", "));
+  std::vector<std::string> names;
+  for (const auto& [name, otherwise] : topic_columns()) names.push_back(name);
+  return fmt::format("REPLACE INTO topics({}) VALUES ({})", fmt::join(names, ", "),
+                     fmt::join(std::vector<char>(names.size(), '?'), ", "));
 }
+
+struct StoredExtent {
+  format::Extent extent;
+  Offset first_offset = 0;
+};
+static_assert(sizeof(StoredExtent) == 32 && std::has_unique_object_representations_v<StoredExtent>);
+
+/// A flush's extents as its row has them. One summary stands for all, and none for unknown ones.
+struct ExtentColumns {
+  std::vector<StoredExtent> extents;
+  std::vector<format::Summary> summaries;
+
+  static ExtentColumns of(const StoredFlush& flush) {
+    ExtentColumns columns;
+    for (const PlacedExtent& placed : flush.extents) {
+      columns.extents.push_back({placed.extent, placed.first_offset});
+      columns.summaries.push_back(placed.summary);
+    }
+    if (std::ranges::count(columns.summaries, columns.summaries[0]) == std::ssize(flush.extents))
+      columns.summaries.resize(1);
+    return columns;
+  }
+
+  void put_into(StoredFlush& flush) const {
+    flush.extents.clear();
+    for (const auto& [extent, first_offset] : extents) {
+      const std::size_t index = std::min(flush.extents.size(), summaries.size() - 1);
+      flush.extents.push_back(
+          {extent, first_offset, summaries.empty() ? format::Summary{} : summaries[index]});
+    }
+  }
+};
 
 }  // namespace
 
@@ -123,11 +189,10 @@ void Catalog::prepare_schema() {
 // One transaction, so a crash leaves the old version or the new one.
 void Catalog::migrate() {
   std::string steps = version_ < 2 ? to_version_2 : "";
-  for_each_topic_setting([&](const auto& setting) {
-    if (has_topic_column(setting.stored_name)) return;
-    steps += fmt::format("ALTER TABLE topics ADD COLUMN {} DEFAULT {};", setting.stored_name,
-                         setting.to_number(TopicRules{}.*setting.value));
-  });
+  for (const auto& [name, otherwise] : topic_columns()) {
+    if (!has_topic_column(name))
+      steps += fmt::format("ALTER TABLE topics ADD COLUMN {} DEFAULT {};", name, otherwise);
+  }
   if (steps.empty()) return;
   database_.script("BEGIN;" + steps);
   version_ = schema_version;
@@ -135,7 +200,7 @@ void Catalog::migrate() {
   commit();
 }
 
-bool Catalog::has_topic_column(const char* name) {
+bool Catalog::has_topic_column(const std::string& name) {
   return !column<int>("SELECT 1 FROM pragma_table_info('topics') WHERE name = ?", name).empty();
 }
 
@@ -170,19 +235,16 @@ void Catalog::save_clock_leap(const ClockLeap& leap) {
 
 std::vector<Topic> Catalog::topics() {
   std::vector<Topic> topics;
-  std::string columns{topic_columns};
-  for_each_topic_setting([&](const auto& setting) {
-    columns += has_topic_column(setting.stored_name)
-                   ? fmt::format(", {}", setting.stored_name)
-                   : fmt::format(", {}", setting.to_number(TopicRules{}.*setting.value));
-  });
-  const std::string sql = fmt::format("SELECT {} FROM topics WHERE name IS NOT NULL", columns);
+  std::vector<std::string> columns;
+  for (const auto& [name, otherwise] : topic_columns())
+    columns.push_back(has_topic_column(name) ? name : otherwise);
+  const std::string sql =
+      fmt::format("SELECT {} FROM topics WHERE name IS NOT NULL", fmt::join(columns, ", "));
   for (Query rows = database_.query(made_sql_.insert(sql).first->c_str()); rows.step();) {
     Topic& topic = topics.emplace_back();
-    rows.read(topic.key, topic.id, topic.name, topic.buffered, topic.floor.flush, topic.floor.bytes,
-              topic.floor.time, topic.floor.ends, topic.synced, topic.reserved, topic.had_writer,
-              topic.lost_writers);
-    int column = first_setting_column;
+    int column = 0;
+    for_each_topic_field(
+        topic, [&]<class Field>(const char*, Field& field) { field = rows.get<Field>(column++); });
     for_each_topic_setting([&](const auto& setting) {
       topic.*setting.value = setting.from_number(rows.get<std::uint64_t>(column++));
     });
@@ -194,11 +256,9 @@ std::vector<Topic> Catalog::topics() {
 void Catalog::save_topic(const Topic& topic) {
   static const std::string sql = save_topic_sql();
   begin_write();
-  Query row =
-      database_.query(sql.c_str(), topic.key, topic.id, topic.name, topic.buffered,
-                      topic.floor.flush, topic.floor.bytes, topic.floor.time, topic.floor.ends,
-                      topic.synced, topic.reserved, topic.had_writer, topic.lost_writers);
-  int column = first_setting_column;
+  Query row = database_.query(sql.c_str());
+  int column = 0;
+  for_each_topic_field(topic, [&](const char*, const auto& field) { row.bind(++column, field); });
   for_each_topic_setting(
       [&](const auto& setting) { row.bind(++column, setting.to_number(topic.*setting.value)); });
   row.step();
@@ -207,6 +267,10 @@ void Catalog::save_topic(const Topic& topic) {
 
 void Catalog::save_synced_point(const Topic& topic) {
   write_soon("UPDATE topics SET synced = ? WHERE key = ?", topic.synced, topic.key);
+}
+
+void Catalog::save_merged_point(const Topic& topic) {
+  write_unsynced("UPDATE topics SET merged = ? WHERE key = ?", topic.merged, topic.key);
 }
 
 void Catalog::delete_topic(TopicKey topic) {
@@ -231,22 +295,28 @@ void Catalog::forget_topic(TopicKey topic) {
 }
 
 void Catalog::add_flush(TopicKey topic, const StoredFlush& flush) {
-  write_unsynced("INSERT INTO flushes VALUES (?, ?, ?, ?, ?)", topic, flush.index, flush.segment,
-                 flush.time, flush.extents);
+  const ExtentColumns columns = ExtentColumns::of(flush);
+  write_unsynced("INSERT INTO flushes VALUES (?, ?, ?, ?, ?, ?, ?)", topic, flush.index,
+                 flush.segment, flush.time, columns.extents, columns.summaries, flush.span.count());
 }
 
 void Catalog::scan_flushes(const Topic& topic, FlushIndex first,
                            const std::function<bool(const StoredFlush&)>& visit) {
+  // Columns that version 1 lacks read as empty.
   Query rows = database_.query(
-      "SELECT flush, segment, time, extents FROM flushes WHERE topic = ? AND flush >= ? ORDER BY "
-      "flush",
-      topic.key, first);
+      "SELECT * FROM flushes WHERE topic = ? AND flush >= ? ORDER BY flush", topic.key, first);
   const auto misplaced = [&](const PlacedExtent& placed) {
     return placed.extent.partition >= topic.partitions();
   };
   StoredFlush flush;
+  ExtentColumns columns;
   while (rows.step()) {
-    rows.read(flush.index, flush.segment, flush.time, flush.extents);
+    TopicKey key{};
+    std::int64_t span = 0;
+    rows.read(key, flush.index, flush.segment, flush.time, columns.extents, columns.summaries,
+              span);
+    flush.span = std::chrono::nanoseconds{span};
+    columns.put_into(flush);
     if (flush.extents.empty() || std::ranges::any_of(flush.extents, misplaced)) {
       database_.fail(ErrorCode::damaged, "it holds a malformed flush");
     }
@@ -280,11 +350,13 @@ Catalog::Pruned Catalog::prune_flushes(TopicKey topic, FlushIndex floor, std::si
   Pruned pruned;
   std::size_t count = 0;
   StoredFlush flush;
+  ExtentColumns columns;
   for (Query rows = database_.query("SELECT flush, segment, extents FROM flushes WHERE topic = ? "
                                     "AND flush < ? ORDER BY flush",
                                     topic, bound);
        !pruned.more && rows.step();) {
-    rows.read(flush.index, flush.segment, flush.extents);
+    rows.read(flush.index, flush.segment, columns.extents);
+    columns.put_into(flush);
     pruned.more = ++count > most;
     if (pruned.more) bound = flush.index;
     if (!pruned.more && !flush.extents.empty()) pruned.deleted_up_to[flush.segment] = flush.end();
@@ -302,20 +374,23 @@ Catalog::Pruned Catalog::prune_flushes(TopicKey topic, FlushIndex floor, std::si
 }
 
 void Catalog::add_checkpoint(TopicKey topic, const LogPoint& point) {
-  write_unsynced("REPLACE INTO checkpoints VALUES (?, ?, ?, ?, ?)", topic, point.flush, point.bytes,
-                 point.time, point.ends);
+  write_unsynced("REPLACE INTO checkpoints VALUES (?, ?, ?, ?, ?, ?)", topic, point.flush,
+                 point.bytes, point.time, point.ends, point.latest_event);
 }
 
 LogPoint Catalog::checkpoint_before(const Topic& topic, FlushIndex index) {
   Query rows = database_.query(
-      "SELECT flush, bytes, time, ends FROM checkpoints WHERE topic = ? AND flush BETWEEN ? AND ? "
+      "SELECT * FROM checkpoints WHERE topic = ? AND flush BETWEEN ? AND ? "
       "ORDER BY flush DESC LIMIT 1",
       topic.key, topic.floor.flush, index);
   LogPoint point = topic.floor;
-  if (rows.step()) rows.read(point.flush, point.bytes, point.time, point.ends);
-  if (point.ends.empty() || point.ends.size() != topic.partitions()) {
+  if (TopicKey key{}; rows.step())
+    rows.read(key, point.flush, point.bytes, point.time, point.ends, point.latest_event);
+  if (point.ends.empty() || point.ends.size() > topic.partitions()) {
     database_.fail(ErrorCode::damaged, "it holds a malformed list of offsets");
   }
+  // The partitions that were added since were empty.
+  point.ends.resize(topic.partitions());
   return point;
 }
 
@@ -456,7 +531,11 @@ std::vector<SegmentId> Catalog::open_segments_below_floor(const Topic& topic) {
 }
 
 void Catalog::seal_segment(SegmentId segment) {
-  write("UPDATE segments SET state = 'sealed' WHERE id = ?", segment);
+  // It may have had all of its flushes replaced.
+  write(
+      "UPDATE segments SET state = iif(first_flush > last_flush, 'deleting', 'sealed') WHERE id = "
+      "?",
+      segment);
 }
 
 void Catalog::mark_deleting(const Topic& topic) {
@@ -474,7 +553,7 @@ std::vector<std::pair<Uuid, SegmentId>> Catalog::deleting_segments() {
 
 std::vector<std::pair<SegmentId, FilePosition>> Catalog::partly_deleted_segments(TopicKey topic) {
   return pairs<SegmentId, FilePosition>(
-      "SELECT id, deleted_up_to FROM segments WHERE topic = ? AND state = 'sealed' AND "
+      "SELECT id, deleted_up_to FROM segments WHERE topic = ? AND state != 'deleting' AND "
       "deleted_up_to > 0",
       topic);
 }

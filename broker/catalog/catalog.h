@@ -63,6 +63,8 @@ class Catalog {
   void save_topic(const Topic& topic);
   /// Synced soon.
   void save_synced_point(const Topic& topic);
+  /// Unsynced.
+  void save_merged_point(const Topic& topic);
   /// Drops its name and its positions, which marks its whole directory as deleting.
   void delete_topic(TopicKey topic);
   struct TopicFolder {
@@ -148,6 +150,26 @@ class Catalog {
   /// Unsynced.
   void forget_segment(SegmentId segment);
 
+  // Rewriting. A draft is a segment of the broker's own that has no flushes yet.
+
+  SegmentId add_draft(TopicKey topic);
+  void drop_draft(SegmentId draft);
+  void drop_all_drafts();
+  /// The first flush and the size of the broker's own segment whose flushes end at `end`.
+  std::optional<std::pair<FlushIndex, std::uint64_t>> rewritten_up_to(TopicKey topic,
+                                                                      FlushIndex end);
+  struct Copy {
+    SegmentId draft{};
+    FilePosition end{};
+    std::vector<StoredFlush> flushes;
+  };
+  /// Puts a copy in the place of a stretch, and changes the topic's totals, which are left to be
+  /// saved. Returns what is no longer needed of the segments that stay.
+  std::vector<format::Replaced> replace(Topic& topic, const Stretch& old, const Copy& copy,
+                                        std::uint64_t flushes_per_recount);
+  /// Gives free pages back to the disk, if most are free and that is quick.
+  void shrink_if_sparse();
+
   void scan_positions(
       const std::function<void(const std::string& group, TopicKey, std::uint32_t partition,
                                const StoredPosition&)>& visit);
@@ -166,8 +188,9 @@ class Catalog {
 
  private:
   void prepare_schema();
+  std::vector<format::Replaced> release_segments(const Topic& topic, const Stretch& old);
   std::vector<Tail> tails(std::string_view condition);
-  bool has_topic_column(const char* name);
+  bool has_topic_column(const std::string& name);
 
   void begin_write() {
     ++writes_;

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <runnel/topic.h>
+
 #include "broker/common/thresholds.h"
 #include "broker/common/witness.h"
 #include "stream/io/event_loop.h"
@@ -19,6 +21,10 @@ struct Config {
   std::string sqlite_vfs{};
   bool shared_file_system = false;
   Thresholds thresholds{};
+  TopicSettings topic_defaults{};
+  bool auto_create = true;
+  /// 0 is no cap.
+  std::uint64_t max_bytes = 0;
 
   /// How often periodic work runs. Time-outs count these ticks rather than read a clock, so a
   /// stall of the broker is not held against its clients.

@@ -3,8 +3,12 @@
 #include <runnel/format/segment.h>
 #include <runnel/topic.h>
 
+#include <map>
 #include <set>
 #include <vector>
+
+#include "format/rewritten.h"
+#include "format/summary.h"
 
 // What the broker knows, as it is held in memory and stored in the catalog.
 namespace runnel::broker {
@@ -19,16 +23,21 @@ using FlushIndex = std::uint64_t;
 struct PlacedExtent {
   format::Extent extent;
   Offset first_offset = 0;
+  format::Summary summary{};
 
-  [[nodiscard]] Offset end_offset() const { return first_offset + extent.new_records; }
+  [[nodiscard]] Offset end_offset() const {
+    return first_offset + extent.new_records + summary.holes;
+  }
 };
-static_assert(sizeof(PlacedExtent) == 32 && std::has_unique_object_representations_v<PlacedExtent>);
 
+/// One that the broker has made out of several has the index and the time of the last of them.
 struct StoredFlush {
   FlushIndex index = 0;
   SegmentId segment{};
   Timestamp time{};
   std::vector<PlacedExtent> extents;
+  /// How much earlier than `time` its first records were committed.
+  std::chrono::nanoseconds span{};
 
   [[nodiscard]] FilePosition end() const {
     return extents.back().extent.file_offset + extents.back().extent.num_bytes;
@@ -36,6 +45,32 @@ struct StoredFlush {
   [[nodiscard]] std::uint64_t bytes() const {
     return raw(end()) - raw(extents.front().extent.file_offset);
   }
+  /// Its size if it were not compressed, or a little more.
+  [[nodiscard]] std::uint64_t plain_bytes() const {
+    std::uint64_t total = 0;
+    for (const PlacedExtent& placed : extents)
+      total += std::max(placed.extent.num_bytes, placed.summary.unpacked_bytes);
+    return total;
+  }
+};
+
+/// For each segment, the bytes from the first of these flushes in it to the last.
+inline std::vector<format::Replaced> parts_of_segments(std::span<const StoredFlush> flushes) {
+  std::map<SegmentId, std::size_t> places;
+  std::vector<format::Replaced> parts;
+  for (const StoredFlush& flush : flushes) {
+    const auto [place, fresh] = places.try_emplace(flush.segment, parts.size());
+    if (fresh) parts.push_back({flush.segment, flush.extents.front().extent.file_offset});
+    parts[place->second].end = flush.end();
+  }
+  return parts;
+}
+
+/// The flushes from `first` up to `end`.
+struct Stretch {
+  FlushIndex first = 0;
+  FlushIndex end = 0;
+  std::vector<StoredFlush> flushes;
 };
 
 /// A point between two flushes of a topic, with the totals of all that came before it.
@@ -44,6 +79,8 @@ struct LogPoint {
   std::uint64_t bytes = 0;
   Timestamp time{};
   std::vector<Offset> ends;
+  /// No record before it has a later event time.
+  Timestamp latest_event = Timestamp::min();
 
   void pass(const StoredFlush& next) {
     flush = next.index + 1;
@@ -51,6 +88,7 @@ struct LogPoint {
     time = next.time;
     for (const PlacedExtent& placed : next.extents) {
       ends.at(placed.extent.partition) = placed.end_offset();
+      latest_event = std::max(latest_event, placed.summary.latest);
     }
   }
 };
@@ -72,8 +110,24 @@ struct Topic : TopicRules {
   /// Writers that were given up on since the topic was last without any.
   std::uint64_t lost_writers = 0;
 
+  /// The flushes below it need no merging.
+  FlushIndex merged = 0;
+  /// The flushes below it have no key twice in a partition.
+  FlushIndex compacted = 0;
+  /// Compaction may have removed offsets below these. Empty if it has never run.
+  std::vector<Offset> compacted_ends;
+  /// The tombstones below this flush have had no older record since that time.
+  FlushIndex tombstones_before = 0;
+  Timestamp tombstones_since{};
+  /// The flushes below it were written when it had fewer partitions.
+  FlushIndex grown_at = 0;
+  /// By how much rewriting has lowered the bytes of `head`, modulo 2^64.
+  std::uint64_t saved_bytes = 0;
+
   // Derived at start-up, not stored.
   LogPoint head;
+  /// Retention waits meanwhile.
+  bool is_being_copied = false;
   std::uint32_t open_writers = 0;
   std::optional<WriterId> exclusive_writer;
   /// Tells one lease of that writer from the next. 0 while it has none.
@@ -82,6 +136,10 @@ struct Topic : TopicRules {
 
   /// No lease may give out an offset from here on.
   [[nodiscard]] Offset offset_limit() const { return buffered ? reserved : UINT64_MAX; }
+  [[nodiscard]] std::uint64_t stored_bytes() const { return head.bytes - floor.bytes; }
+  [[nodiscard]] Offset compacted_end(std::uint32_t partition) const {
+    return partition < compacted_ends.size() ? compacted_ends[partition] : 0;
+  }
   [[nodiscard]] std::uint32_t partitions() const {
     return static_cast<std::uint32_t>(floor.ends.size());
   }

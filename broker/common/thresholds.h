@@ -25,6 +25,24 @@ struct Thresholds {
   /// A group with more topics than this rebalances only those whose members have changed.
   std::size_t topics_balanced_together = 256;
 
+  /// How often a topic that has changed is looked at for merging and compaction.
+  std::chrono::nanoseconds rewrite_interval = std::chrono::seconds{30};
+  std::chrono::nanoseconds longest_uncompacted = std::chrono::days{1};
+  std::size_t least_flushes_to_merge = 32;
+  /// A batch that is this large on average is left alone.
+  std::uint64_t merged_batch_bytes = 8_KiB;
+  std::uint64_t merged_flush_bytes = 1_MiB;
+  // What one new segment is made of.
+  std::size_t flushes_per_rewrite = 4096;
+  std::uint64_t bytes_per_rewrite = 64_MiB;
+  std::size_t key_map_bytes = 128_MiB;
+  /// With more flushes than this after a rewrite, the totals before it change in place of theirs.
+  std::uint64_t flushes_per_recount = 1 << 16;
+
+  // What one search by event time may take. It then gives a place that is early enough.
+  std::size_t flushes_per_search = 50'000;
+  std::uint64_t bytes_per_search = 16_MiB;
+
   /// Open, or given up on.
   std::size_t writers = 200'000;
   /// How long a writer that was given up on can still come back and learn what was committed.

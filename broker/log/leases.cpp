@@ -11,10 +11,19 @@ struct FoundFlush {
   wire::FlushT flush;
   std::shared_ptr<File> file;
 
-  [[nodiscard]] bool is_whole() const {
-    return std::ranges::none_of(flush.extents, [this](const wire::Extent& extent) {
-      return SegmentReader{*file}.read(SegmentId{flush.segment}, from_wire(extent)).has_value();
-    });
+  /// Reads its batches, and sums them up as their writer would have.
+  bool is_whole() {
+    flush.summaries.clear();
+    SegmentReader reader{*file};
+    for (const wire::Extent& extent : flush.extents) {
+      if (reader.read(SegmentId{flush.segment}, from_wire(extent))) return false;
+      const format::BatchContent& content = reader.content();
+      auto summary = format::Summary::of_no_record();
+      summary.add(content.records, content.header.time());
+      if (content.unpacked) summary.unpacked_bytes = content.records.size();
+      flush.summaries.push_back(to_wire(summary));
+    }
+    return true;
   }
 };
 using FlushesBySequence = std::map<std::uint64_t, FoundFlush>;
@@ -155,7 +164,7 @@ void Leases::take_in(Topic& topic, Writer& writer) {
     each.file->forget_cache_now(FilePosition{each.flush.extents[0].file_offset()},
                                 wire::max_unanswered_flushes * wire::max_leased_flush_bytes);
   }
-  for (const auto& [sequence, each] : found) {
+  for (auto& [sequence, each] : found) {
     if (sequence != writer.next_sequence ||
         !writer.open_segments.contains(SegmentId{each.flush.segment}) ||
         (!topic.buffered && !each.is_whole()))

@@ -15,13 +15,18 @@ Reaper::Reaper(Context& context, Topics& topics, Writers& writers)
     : context_{context}, topics_{topics}, writers_{writers} {
   for (const auto& folder : context_.catalog.topic_folders()) {
     if (folder.deleted) directories_[folder.key] = folder.id;
-    if (!folder.deleted && topics_.at(folder.key).floor.flush == 0) continue;
-    to_prune_.insert(folder.key);
+    const Topic* const topic = topics_.find(folder.key);
+    if (topic == nullptr || topic->floor.flush > 0) to_prune_.insert(folder.key);
+    if (topic == nullptr || (topic->floor.flush == 0 && topic->merged == 0)) continue;
     // A hole is not synced.
     for (const auto& [segment, end] : context_.catalog.partly_deleted_segments(folder.key))
-      holes_[segment] = {format::segment_path(context_.config.data_directory, folder.id, segment),
-                         end};
+      free_part(*topic, {segment, format::first_batch_position, end});
   }
+}
+
+void Reaper::free_part(const Topic& topic, const format::Replaced& part) {
+  Hole& hole = holes_[{part.segment, part.first}];
+  hole = {context_.path_of(topic, part.segment), std::max(hole.end, part.end)};
 }
 
 void Reaper::raise_floor(Topic& topic, LogPoint floor) {
@@ -106,10 +111,10 @@ void Reaper::remove_files(const Batch& batch) {
 // There is no retry: the file system may have no holes, and the whole file goes in its turn.
 void Reaper::punch_hole() {
   rare_path<"freeing: a hole is punched">();
-  const Hole hole = std::move(holes_.extract(holes_.begin()).mapped());
+  const auto hole = holes_.extract(holes_.begin());
   busy_ = true;
   context_.loop.disk().punch_hole(
-      hole.path, format::first_batch_position, hole.end,
+      hole.mapped().path, hole.key().second, hole.mapped().end,
       context_.rounds.in_round([this](const MaybeError& failure) {
         busy_ = false;
         if (failure && !std::exchange(hole_has_failed_, true))
@@ -146,7 +151,7 @@ void Reaper::prune_rows() {
   if (!pruned.more) to_prune_.erase(key);
   if (topic == nullptr) return;
   for (const auto& [segment, end] : pruned.deleted_up_to)
-    holes_[segment] = {context_.path_of(*topic, segment), end};
+    free_part(*topic, {segment, format::first_batch_position, end});
 }
 
 void Reaper::remove(const std::filesystem::path& directory, std::vector<std::string> names,

@@ -17,6 +17,12 @@ class Reaper {
   void raise_floor(Topic& topic, LogPoint floor);
   /// Call before the topic is removed.
   void topic_deleted(const Topic& topic);
+  /// Frees bytes that a copy has replaced, once that is committed.
+  void free_part(const Topic& topic, const format::Replaced& part);
+  /// Whether it has files to free, besides those that it cannot.
+  [[nodiscard]] bool has_files_to_free() const {
+    return busy_ || files_due_ || !batches_.empty() || !holes_.empty();
+  }
   /// Some segments may have been marked as deleting.
   void wake() { files_due_ = true; }
 
@@ -50,8 +56,8 @@ class Reaper {
 
   bool files_due_ = true;
   std::deque<Batch> batches_;
-  /// The starts of segments that are still in use.
-  std::map<SegmentId, Hole> holes_;
+  /// In segments that are still in use, by where they start.
+  std::map<std::pair<SegmentId, FilePosition>, Hole> holes_;
   std::map<TopicKey, Uuid> directories_;
   std::set<TopicKey> to_prune_;
   /// Topics whose rows stay, since some of them are damaged.

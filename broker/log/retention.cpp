@@ -28,6 +28,11 @@ void Retention::changed_all() {
   for (const auto& [key, topic] : topics_.all()) changed(topic);
 }
 
+void Retention::copy_ended() {
+  due_.merge(held_);
+  held_.clear();
+}
+
 void Retention::tick() {
   const Timestamp now = context_.loop.wall_time();
   std::erase_if(next_look_, [&](const auto& entry) {
@@ -40,7 +45,11 @@ bool Retention::step() {
   if (due_.empty()) return false;
   for (int count = 0; count < topics_per_step && !due_.empty(); ++count) {
     Topic* const topic = topics_.find(*due_.begin());
-    if (topic != nullptr && trim(*topic)) break;
+    if (topic != nullptr && topic->is_being_copied) {
+      held_.insert(topic->key);
+    } else if (topic != nullptr && trim(*topic)) {
+      break;
+    }
     due_.erase(due_.begin());
   }
   return true;

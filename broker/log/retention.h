@@ -16,6 +16,8 @@ class Retention {
   /// The topic has new flushes, positions or settings.
   void changed(const Topic& topic);
   void changed_all();
+  /// No topic is being copied any more.
+  void copy_ended();
   void tick();
   /// Does a bounded part of the work. Returns whether it needs another round.
   bool step();
@@ -33,6 +35,7 @@ class Retention {
   /// When each topic needs its next look.
   std::unordered_map<TopicKey, Timestamp> next_look_;
   std::set<TopicKey> due_;
+  std::set<TopicKey> held_;
 };
 
 }  // namespace runnel::broker

@@ -2,7 +2,14 @@
 
 #include <numeric>
 
+#include "broker/log/time_search.h"
+
 namespace runnel::broker {
+namespace {
+
+Timestamp time_in(const wire::LocateT& request) { return From{.value = request.value}.as_time(); }
+
+}  // namespace
 
 const LogPoint& Seeker::last_checkpoint_where(const std::function<bool(const LogPoint&)>& holds) {
   const LogPoint* best = &topic_.floor;
@@ -27,16 +34,6 @@ FlushIndex Seeker::flush_before(std::uint32_t partition, Offset offset) {
   return last_checkpoint_where(
              [&](const LogPoint& point) { return point.ends[partition] <= offset; })
       .flush;
-}
-
-std::vector<Offset> Seeker::offsets_at(Timestamp time) {
-  FlushIndex first =
-      last_checkpoint_where([&](const LogPoint& point) { return point.time < time; }).flush;
-  catalog_.scan_flushes(topic_, first, [&](const StoredFlush& flush) {
-    if (flush.time < time) first = flush.index + 1;
-    return flush.time < time;
-  });
-  return catalog_.point_at(topic_, first).ends;
 }
 
 std::vector<std::uint32_t> chosen_partitions(const Topic& topic, const wire::LocateT& request) {
@@ -66,9 +63,9 @@ wire::LocatedT locate(Context& context, const Topic& topic, const wire::LocateT&
   if (request.origin == wire::Origin::End) {
     located.offsets = topic.head.ends;
   } else if (request.origin == wire::Origin::Time) {
-    const Timestamp time{std::chrono::nanoseconds{static_cast<std::int64_t>(request.value)}};
-    located.offsets = context.with_history(
-        topic.key, [&] { return Seeker{context.catalog, topic}.offsets_at(time); });
+    located.offsets = TimeSearch{context, topic, time_in(request)}.committed_since();
+  } else if (request.origin == wire::Origin::EventTime) {
+    located.offsets = TimeSearch{context, topic, time_in(request)}.happened_since(partitions);
   } else if (request.origin == wire::Origin::Offset) {
     for (const std::uint32_t partition : partitions) {
       check_offset(topic, partition, request.value);
@@ -76,6 +73,15 @@ wire::LocatedT locate(Context& context, const Topic& topic, const wire::LocateT&
     }
   }
   return located;
+}
+
+std::vector<Offset> locate_end(Context& context, const Topic& topic, const wire::LocateT& request) {
+  // Any later record may have an earlier event time, so the reader passes over those that do not.
+  if (request.origin == wire::Origin::EventTime) return topic.head.ends;
+  if (request.origin != wire::Origin::Offset) return locate(context, topic, request).offsets;
+  std::vector<Offset> ends = topic.head.ends;
+  for (Offset& end : ends) end = std::min(end, request.value);
+  return ends;
 }
 
 }  // namespace runnel::broker

@@ -14,8 +14,6 @@ class Seeker {
 
   /// A flush shortly before the first one that holds `offset` or a later one of the partition.
   FlushIndex flush_before(std::uint32_t partition, Offset offset);
-  /// Each partition's first offset that was committed at `time` or later.
-  std::vector<Offset> offsets_at(Timestamp time);
   /// The floor if there is none. `holds` must be true up to some point, and false from there on.
   const LogPoint& last_checkpoint_where(const std::function<bool(const LogPoint&)>& holds);
 
@@ -33,5 +31,7 @@ void check_offset(const Topic& topic, std::uint32_t partition, Offset offset);
 
 /// Call it before the request has written anything.
 wire::LocatedT locate(Context& context, const Topic& topic, const wire::LocateT& request);
+/// The same for where a stream ends, which is never past the topic's end.
+std::vector<Offset> locate_end(Context& context, const Topic& topic, const wire::LocateT& request);
 
 }  // namespace runnel::broker

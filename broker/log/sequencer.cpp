@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "broker/log/seek.h"
+#include "format/packing.h"
 #include "stream/io/segments.h"
 
 namespace runnel::broker {
@@ -14,22 +15,35 @@ Error refusal(fmt::format_string<Args...> why, Args&&... args) {
                     fmt::format(why, std::forward<Args>(args)...));
 }
 
-void check_extents(const Topic& topic, const std::vector<wire::Extent>& extents, FilePosition end,
-                   bool may_skip) {
+format::Summary summary_of(const wire::FlushT& flush, std::size_t index) {
+  return flush.summaries.empty() ? format::Summary{} : from_wire(flush.summaries[index]);
+}
+
+void check_extents(const Topic& topic, const wire::FlushT& flush, FilePosition end, bool may_skip) {
+  const std::vector<wire::Extent>& extents = flush.extents;
   if (extents.empty()) throw refusal("it lists no batch");
+  if (!flush.summaries.empty() && flush.summaries.size() != extents.size())
+    throw refusal("it does not have a summary for each batch");
   const FilePosition start{extents[0].file_offset()};
   if (start == format::next_block(end) || (may_skip && start > end)) end = start;
   std::uint32_t least_partition = 0;
-  for (const wire::Extent& listed : extents) {
-    const format::Extent extent = from_wire(listed);
+  for (std::size_t index = 0; index < extents.size(); ++index) {
+    const format::Extent extent = from_wire(extents[index]);
+    const format::Summary summary = summary_of(flush, index);
+    if (summary.holes != 0 || summary.earliest > summary.latest ||
+        summary.unpacked_bytes > format::max_batch_bytes)
+      throw refusal("no new batch has such a summary");
     check_partition(topic.name, extent.partition, topic.partitions());
     if (extent.partition < least_partition) throw refusal("its partitions do not ascend");
     if (extent.file_offset != end) {
       throw refusal("a batch at byte {} {} the segment, which ends at {}", raw(extent.file_offset),
                     extent.file_offset < end ? "overlaps" : "leaves a gap in", raw(end));
     }
+    const std::uint64_t least_records = extent.new_records * format::record_prefix_bytes;
     const std::uint64_t least_bytes =
-        sizeof(format::BatchHeader) + extent.new_records * format::record_prefix_bytes;
+        sizeof(format::BatchHeader) + (summary.unpacked_bytes < least_records
+                                           ? least_records
+                                           : summary.unpacked_bytes / format::most_expansion);
     if (extent.new_records == 0 || extent.num_bytes < least_bytes ||
         extent.num_bytes > format::max_batch_bytes ||
         extent.num_bytes != format::padded(extent.num_bytes)) {
@@ -90,7 +104,7 @@ void Sequencer::check(ClientId client, const wire::FlushT& flush) {
   }
   if (segment->writer != writer.id) throw refusal("segment {} is another writer's", flush.segment);
   // An exclusive writer may have written flushes again that were taken in from an earlier segment.
-  check_extents(topic, flush.extents, segment->end, writer.role != WriterRole::shared);
+  check_extents(topic, flush, segment->end, writer.role != WriterRole::shared);
   // What another host has written may not show here yet.
   if (!context_.config.shared_file_system || context_.permits.is_relayed(client))
     check_written(topic, segment->id, from_wire(flush.extents.back()));
@@ -119,7 +133,8 @@ std::vector<Offset> Sequencer::commit(ClientId client, const wire::FlushT& flush
   Offset highest = 0;
   for (const wire::Extent& extent : flush.extents) {
     offsets.push_back(topic.head.ends[extent.partition()]);
-    stored.extents.push_back({from_wire(extent), offsets.back()});
+    stored.extents.push_back(
+        {from_wire(extent), offsets.back(), summary_of(flush, offsets.size() - 1)});
     highest = std::max(highest, stored.extents.back().end_offset());
   }
   topic.head.pass(stored);

@@ -21,14 +21,6 @@ void check_range(std::string_view what, std::optional<T> value, std::uint64_t le
   }
 }
 
-void check_settings(const wire::SettingsT& settings) {
-  check_range("the number of partitions", settings.partitions, 1, format::max_partitions);
-  for_each_topic_setting([&](const auto& setting) {
-    check_range(fmt::format("the {}", setting.title), settings.*setting.sent, setting.least,
-                setting.most);
-  });
-}
-
 template <class T>
 void check_same(const Topic& topic, std::string_view what, T has, std::optional<T> wanted) {
   if (wanted && *wanted != has) {
@@ -41,8 +33,7 @@ std::string_view durability_name(bool buffered) {
   return format_durability(buffered ? Durability::buffered : Durability::durable);
 }
 
-void check_fixed_settings(const Topic& topic, const wire::SettingsT& settings) {
-  check_same(topic, "a partition count of", topic.partitions(), settings.partitions);
+void check_durability(const Topic& topic, const wire::SettingsT& settings) {
   check_same(topic, "durability", durability_name(topic.buffered),
              std::optional{durability_name(settings.buffered.value_or(topic.buffered))});
 }
@@ -54,7 +45,45 @@ void apply(Topic& topic, const wire::SettingsT& settings) {
   });
 }
 
+void check_compaction(const Topic& topic) {
+  if (topic.buffered || belongs_to_a_queue(topic.name)) {
+    throw make_error(ErrorCode::invalid_argument, "topic {} cannot be compacted: it {}",
+                     quote(topic.name), topic.buffered ? "is buffered" : "belongs to a queue");
+  }
+}
+
+void refuse_default_retention(const Topic& topic, const wire::SettingsT& settings,
+                              const TopicSettings& defaults) {
+  if ((topic.retain_bytes > 0 && topic.retain_bytes == defaults.retain_bytes &&
+       !settings.retain_bytes) ||
+      (topic.retain_age > 0ms && topic.retain_age == defaults.retain_age && !settings.retain_ms)) {
+    throw make_error(ErrorCode::conflict,
+                     "topic {} has the broker's default retention, which also deletes the latest "
+                     "record of a key: name its retention in the same change, to end it or keep it",
+                     quote(topic.name));
+  }
+}
+
+void check_growth(const Topic& topic, std::uint32_t partitions, bool compact) {
+  const auto refuse = [&](std::string_view why) {
+    throw make_error(ErrorCode::conflict, "topic {} has {} partitions, and cannot get {}: {}",
+                     quote(topic.name), topic.partitions(), partitions, why);
+  };
+  if (partitions < topic.partitions()) refuse("partitions can only be added");
+  if (belongs_to_a_queue(topic.name)) refuse("it belongs to a queue");
+  if (compact && topic.floor.flush < topic.head.flush)
+    refuse("it is compacted, and keys would leave their old values behind in other partitions");
+}
+
 }  // namespace
+
+void check_settings(const wire::SettingsT& settings) {
+  check_range("the number of partitions", settings.partitions, 1, format::max_partitions);
+  for_each_topic_setting([&](const auto& setting) {
+    check_range(fmt::format("the {}", setting.title), settings.*setting.sent, setting.least,
+                setting.most);
+  });
+}
 
 Topics::Topics(Context& context) : context_{context} {
   for (Topic& topic : context_.catalog.topics()) insert(std::move(topic));
@@ -68,36 +97,65 @@ Topic& Topics::insert(Topic topic) {
   return stored;
 }
 
-Topic& Topics::create(const std::string& name, const wire::SettingsT& settings) {
+Topic& Topics::create(const std::string& name, const wire::SettingsT& settings, bool on_first_use) {
   check_name("topic", name);
   check_settings(settings);
   if (const auto found = by_name_.find(name); found != by_name_.end()) {
     Topic& topic = *found->second;
-    check_fixed_settings(topic, settings);
+    check_same(topic, "a partition count of", topic.partitions(), settings.partitions);
+    check_durability(topic, settings);
     for_each_topic_setting([&](const auto& setting) {
       check_same(topic, fmt::format("a {} of", setting.title),
                  setting.to_number(topic.*setting.value), settings.*setting.sent);
     });
     return topic;
   }
-  const std::uint32_t partitions = settings.partitions.value_or(1);
+  if (on_first_use && !context_.config.auto_create) {
+    throw make_error(ErrorCode::unknown_topic,
+                     "there is no topic {}, and this broker makes none on first use: create it",
+                     quote(name));
+  }
+  // A queue's items must not expire, and must lie in one partition.
+  const auto defaults =
+      to_wire(belongs_to_a_queue(name) ? TopicSettings{} : context_.config.topic_defaults);
+  const std::uint32_t partitions = settings.partitions.value_or(defaults->partitions.value_or(1));
   limits::check("topics", by_key_.size() + 1, context_.config.max_topics);
   limits::check("partitions", partitions_ + partitions, limits::partitions_in_all);
   Topic topic{.key = TopicKey{random_id()},
               .id = random_uuid(),
               .name = name,
-              .buffered = settings.buffered.value_or(false)};
+              .buffered = settings.buffered.value_or(defaults->buffered.value_or(false))};
+  apply(topic, *defaults);
+  // A table would lose each key that has not changed for a while.
+  if (settings.compact.value_or(false)) apply(topic, {.retain_bytes = 0, .retain_ms = 0});
   apply(topic, settings);
+  if (topic.compact) check_compaction(topic);
   topic.floor.ends.resize(partitions);
   topic.head = topic.floor;
   context_.catalog.save_topic(topic);
   return insert(std::move(topic));
 }
 
-Topic& Topics::alter(const std::string& name, const wire::SettingsT& settings) {
+Topic& Topics::alter(const std::string& name, const wire::SettingsT& settings,
+                     const CheckRoom& check_room) {
   Topic& topic = named(name);
   check_settings(settings);
-  check_fixed_settings(topic, settings);
+  check_durability(topic, settings);
+  const bool compact = settings.compact.value_or(topic.compact);
+  if (compact) check_compaction(topic);
+  if (compact && !topic.compact)
+    refuse_default_retention(topic, settings, context_.config.topic_defaults);
+  if (const std::uint32_t count = settings.partitions.value_or(topic.partitions());
+      count != topic.partitions()) {
+    check_growth(topic, count, compact);
+    const std::uint32_t added = count - topic.partitions();
+    limits::check("partitions", partitions_ + added, limits::partitions_in_all);
+    check_room(topic, added);
+    partitions_ += added;
+    topic.grown_at = topic.head.flush;
+    topic.floor.ends.resize(count);
+    topic.head.ends.resize(count);
+  }
   apply(topic, settings);
   context_.catalog.save_topic(topic);
   return topic;
@@ -167,8 +225,8 @@ wire::TopicStateT describe(const Topic& topic) {
   });
   state.first_offsets = topic.floor.ends;
   state.end_offsets = topic.head.ends;
-  state.bytes = topic.head.bytes - topic.floor.bytes;
-  state.committed_bytes = topic.head.bytes;
+  state.bytes = topic.stored_bytes();
+  state.committed_bytes = topic.head.bytes + topic.saved_bytes;
   state.writers = topic.open_writers;
   return state;
 }

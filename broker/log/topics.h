@@ -13,8 +13,11 @@ class Topics {
   explicit Topics(Context& context);
 
   /// Returns the existing topic if `settings` do not contradict it.
-  Topic& create(const std::string& name, const wire::SettingsT& settings);
-  Topic& alter(const std::string& name, const wire::SettingsT& settings);
+  Topic& create(const std::string& name, const wire::SettingsT& settings, bool on_first_use);
+  /// Throws if others have no room for so many more partitions of the topic.
+  using CheckRoom = std::function<void(const Topic&, std::uint32_t added)>;
+  Topic& alter(const std::string& name, const wire::SettingsT& settings,
+               const CheckRoom& check_room);
   void remove(const Topic& topic);
 
   /// Throws unknown_topic.
@@ -38,6 +41,8 @@ class Topics {
   std::size_t partitions_ = 0;
 };
 
+/// Throws invalid_argument for one that is out of its range.
+void check_settings(const wire::SettingsT& settings);
 wire::TopicStateT describe(const Topic& topic);
 
 }  // namespace runnel::broker

@@ -181,6 +181,7 @@ void Writers::seal_unleased(SegmentId id) {
   context_.catalog.seal_segment(id);
   context_.rounds.push(writer.client, wire::wrap(wire::SealedT{.segment = raw(id)}));
   if (!context_.config.shared_file_system) newly_sealed_.push_back(segment.mapped());
+  if (Topic* const topic = topics_.find(writer.topic)) changed_(*topic);
 }
 
 void Writers::committed() {
@@ -212,6 +213,14 @@ std::unordered_map<ClientId, std::uint32_t> Writers::count_by_client() const {
   return counts;
 }
 
+std::set<ClientId> Writers::clients_of(TopicKey topic) const {
+  std::set<ClientId> clients;
+  for (const auto& [id, writer] : writers_) {
+    if (writer.topic == topic) clients.insert(writer.client);
+  }
+  return clients;
+}
+
 void Writers::tick() {
   for (auto& [id, writer] : writers_) {
     if (context_.rounds.is_connected(writer.client)) {
@@ -236,7 +245,9 @@ void Writers::give_up(Writer& writer) {
   context_.catalog.save_writer(writer);
   Topic* const topic = topics_.find(writer.topic);
   if (topic == nullptr) return;
-  log(LogLevel::warning, "a writer of topic {} went away without closing", quote(topic->name));
+  log(LogLevel::warning,
+      "a writer of topic {} went away, or gave up records that it could not commit",
+      quote(topic->name));
   count_out(*topic);
   ++topic->lost_writers;
   context_.catalog.save_topic(*topic);

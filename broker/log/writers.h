@@ -39,6 +39,7 @@ class Writers {
   }
 
   [[nodiscard]] std::unordered_map<ClientId, std::uint32_t> count_by_client() const;
+  [[nodiscard]] std::set<ClientId> clients_of(TopicKey topic) const;
 
   /// Gives up on writers whose client stays away, and takes back those that return.
   void tick();

@@ -37,8 +37,7 @@ class Verifier {
       for (const std::string& finding : audit_catalog(disk_, root_, catalog_)) report(finding);
     }
     const std::vector<Topic> topics = catalog_.topics();
-    for (const Topic& topic : topics)
-      totals_.expected_bytes += topic.head.bytes - topic.floor.bytes;
+    for (const Topic& topic : topics) totals_.expected_bytes += topic.stored_bytes();
     for (const Topic& topic : topics) check_topic(topic);
     return totals_;
   }
@@ -52,8 +51,9 @@ class Verifier {
     catalog_.scan_flushes(topic, topic.floor.flush, [&](const StoredFlush& flush) {
       for (const PlacedExtent& placed : flush.extents) {
         const Offset expected = std::exchange(next[placed.extent.partition], placed.end_offset());
-        // Only a buffered topic has gaps.
-        if (placed.first_offset < expected || (placed.first_offset > expected && !topic.buffered)) {
+        const bool may_skip =
+            topic.buffered || placed.first_offset <= topic.compacted_end(placed.extent.partition);
+        if (placed.first_offset < expected || (placed.first_offset > expected && !may_skip)) {
           report(fmt::format("in partition {} of topic {}, the catalog goes from offset {} to {}",
                              placed.extent.partition, quote(topic.name), expected,
                              placed.first_offset));
@@ -73,7 +73,7 @@ class Verifier {
     totals_.bytes += extent.num_bytes;
     std::string why;
     try {
-      why = defect_of(topic, segment, extent);
+      why = defect_of(topic, segment, placed);
     } catch (const Error& error) {
       why = error.what();
     }
@@ -95,12 +95,20 @@ class Verifier {
     }
   }
 
-  std::string defect_of(const Topic& topic, SegmentId segment, const format::Extent& extent) {
+  static std::string_view defect_in(File& file, SegmentId segment, const PlacedExtent& placed) {
+    SegmentReader reader{file};
+    if (const auto defect = reader.read(segment, placed.extent)) return *defect;
+    return format::has_offsets(reader.content(), placed.first_offset, placed.end_offset())
+               ? ""
+               : format::other_offsets;
+  }
+
+  std::string defect_of(const Topic& topic, SegmentId segment, const PlacedExtent& placed) {
+    const format::Extent& extent = placed.extent;
     while (true) {
       File* const file = file_of(topic, segment);
-      const std::string_view why = file == nullptr
-                                       ? "the file is missing"
-                                       : SegmentReader{*file}.read(segment, extent).value_or("");
+      const std::string_view why =
+          file == nullptr ? "the file is missing" : defect_in(*file, segment, placed);
       if (why.empty() || std::chrono::steady_clock::now() >= all_visible_at_)
         return std::string{why};
       if (file != nullptr) file->forget_cache_now(extent.file_offset, extent.num_bytes);
@@ -116,7 +124,7 @@ class Verifier {
     file_segment_ = segment;
     if (file_ && headers_checked_.insert(segment).second) {
       const auto header = SegmentReader{*file_}.header();
-      if (header && header->format_version != format::version) {
+      if (header && header->format_version > format::version) {
         report(fmt::format("{} was written by a newer version of Runnel", quote(path.native())));
       } else if (!header || header->segment != segment || header->topic != topic.id) {
         report(fmt::format("the header of {} is damaged, which costs no record",

@@ -16,6 +16,8 @@ struct TopicScan {
     /// Into `files`.
     std::size_t file = 0;
     format::BatchHeader header;
+    /// Known only for one that the broker has rewritten.
+    Offset first_offset = 0;
   };
   struct FoundWriter {
     /// By sequence: the sound batches of the flush's latest copy.
@@ -28,7 +30,11 @@ struct TopicScan {
   /// From any segment whose header is sound.
   std::optional<format::SegmentHeader> header;
   std::uint32_t partitions = 1;
+  Compression compression = Compression::none;
+  /// Without the flushes that a rewritten one stands for.
   std::map<WriterId, FoundWriter> writers;
+  /// By partition and then by offset. Two of them may have the same records.
+  std::vector<FoundBatch> rewritten;
   /// A sentence for each range of bytes that holds no sound batch.
   std::vector<std::string> unreadable;
 };

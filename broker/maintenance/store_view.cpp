@@ -44,8 +44,8 @@ StoreView::StoreView(Disk& disk, fs::path data_directory)
 void StoreView::copy_from_broker(const std::string& address) {
   if (address.empty()) {
     throw make_error(ErrorCode::broker_unavailable,
-                     "the store's broker has not put its address in {}: wait until it has started, "
-                     "or stop it and try again",
+                     "the store's broker has not put its address in {}: it is still starting, or "
+                     "is older than this program. Try again, or stop it first",
                      quote((data_directory_ / address_file).native()));
   }
   client_ =

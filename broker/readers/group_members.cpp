@@ -11,14 +11,14 @@ void GroupMembers::note_change(const std::string& group, TopicKey topic) {
 }
 
 void GroupMembers::join(const std::string& group, ClientId client, std::uint32_t subscription,
-                        const Topic& topic, const std::vector<std::uint32_t>& partitions,
+                        const Topic& topic, const wire::LocateT& choice,
                         const std::vector<Offset>& start) {
   if (!memberships_.try_emplace({client, topic.key}, group).second) return;
   note_change(group, topic.key);
   std::vector<StoredPosition>& positions = positions_.find_or_add(group, topic);
   Member& member = groups_[group].topics[topic.key].members[client] = {
-      subscription, std::vector<bool>(topic.partitions())};
-  for (const std::uint32_t partition : partitions) {
+      subscription, std::vector<bool>(topic.partitions()), choice.partitions.empty()};
+  for (const std::uint32_t partition : chosen_partitions(topic, choice)) {
     member.partitions[partition] = true;
     StoredPosition& stored = positions[partition];
     const bool returns = stored.holder == client && !stored.held;
@@ -27,6 +27,16 @@ void GroupMembers::join(const std::string& group, ClientId client, std::uint32_t
     stored.positioned = true;
     stored.held = returns;
     positions_.save(group, topic.key, partition);
+  }
+}
+
+void GroupMembers::topic_grown(const Topic& topic) {
+  for (auto& [name, group] : groups_) {
+    const auto shared = group.topics.find(topic.key);
+    if (shared == group.topics.end()) continue;
+    for (auto& [client, member] : shared->second.members)
+      member.partitions.resize(topic.partitions(), member.takes_any);
+    note_change(name, topic.key);
   }
 }
 

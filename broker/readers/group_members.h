@@ -11,10 +11,11 @@ class GroupMembers {
   GroupMembers(Context& context, Topics& topics, GroupPositions& positions)
       : context_{context}, topics_{topics}, positions_{positions} {}
 
-  /// `start` is where the group begins in those `partitions` that it has never read.
+  /// `start` is where the group begins in the partitions of `choice` that it has never read.
   void join(const std::string& group, ClientId client, std::uint32_t subscription,
-            const Topic& topic, const std::vector<std::uint32_t>& partitions,
-            const std::vector<Offset>& start);
+            const Topic& topic, const wire::LocateT& choice, const std::vector<Offset>& start);
+  /// Call it once the groups have positions in the new partitions.
+  void topic_grown(const Topic& topic);
   void leave(ClientId client, TopicKey topic);
   /// Evicts the client. It gets its partitions back if it returns before another member has them.
   void client_gone(ClientId client);
@@ -49,6 +50,8 @@ class GroupMembers {
     std::uint32_t subscription = 0;
     /// Those that it is willing to take.
     std::vector<bool> partitions;
+    /// Also those that are added later.
+    bool takes_any = false;
     std::optional<LastAssignment> told;
     /// How many of them it should have.
     std::size_t share = 0;

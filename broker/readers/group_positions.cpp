@@ -1,6 +1,7 @@
 #include "broker/readers/group_positions.h"
 
 #include <algorithm>
+#include <numeric>
 
 #include "broker/common/limits.h"
 #include "broker/log/seek.h"
@@ -36,6 +37,20 @@ void GroupPositions::check_room(const std::string& group, const Topic& topic) co
 
 bool GroupPositions::has_room(const Topic& topic) const {
   return count_ + topic.partitions() <= limits::group_positions;
+}
+
+void GroupPositions::check_growth(const Topic& topic, std::uint32_t added) const {
+  const std::size_t readers = std::ranges::count_if(
+      groups_, [&](const auto& group) { return group.second.topics.contains(topic.key); });
+  limits::check("group positions", count_ + readers * added, limits::group_positions);
+}
+
+void GroupPositions::topic_grown(const Topic& topic, std::uint32_t before) {
+  std::vector<std::uint32_t> added(topic.partitions() - before);
+  std::iota(added.begin(), added.end(), before);
+  for (const auto& [name, group] : groups_) {
+    if (group.topics.contains(topic.key)) place(name, topic, added, topic.floor.ends);
+  }
 }
 
 std::vector<StoredPosition>* GroupPositions::find(const std::string& group, TopicKey topic) {

@@ -21,6 +21,10 @@ class GroupPositions {
   /// The same for positions in this topic.
   void check_room(const std::string& group, const Topic& topic) const;
   [[nodiscard]] bool has_room(const Topic& topic) const;
+  /// Throws unless there is room for so many more partitions.
+  void check_growth(const Topic& topic, std::uint32_t added) const;
+  /// The groups that read the topic start at the first record of each partition from `before` on.
+  void topic_grown(const Topic& topic, std::uint32_t before);
 
   std::map<std::string, Group>& all() { return groups_; }
   /// Null if the group does not read the topic.

@@ -72,9 +72,15 @@ class Notifier::NotifyScan {
     Cursor& cursor = cursors_[partition];
     if (cursor.credit == 0 || cursor.offset >= end) return;
     items_.emplace_back(wire::Extent{partition, 0, 0, 0}, 0, cursor.offset, end, 0, cursor.epoch,
-                        why);
+                        why, wire::Summary{}, topic_.compacted_end(partition));
     cursor.offset = end;
     --cursor.credit;
+  }
+
+  /// For offsets that no batch has.
+  void skip_missing(std::uint32_t partition, Offset end) {
+    skip_gap(partition, std::min(end, topic_.compacted_end(partition)), wire::Content::Compacted);
+    skip_gap(partition, end, wire::Content::Lost);
   }
 
   void offer(const StoredFlush& flush, const PlacedExtent& placed) {
@@ -82,11 +88,12 @@ class Notifier::NotifyScan {
     Cursor& cursor = cursors_[partition];
     if (!is_hungry(partition) || placed.end_offset() <= cursor.offset) return;
     cursor.flush = flush.index;
-    skip_gap(partition, placed.first_offset, wire::Content::Lost);
+    skip_missing(partition, placed.first_offset);
     if (cursor.credit > 0) {
       items_.emplace_back(to_wire(placed.extent), raw(flush.segment), placed.first_offset,
                           placed.end_offset(), flush.time.time_since_epoch().count(), cursor.epoch,
-                          wire::Content::Batch);
+                          wire::Content::Batch, to_wire(placed.summary),
+                          topic_.compacted_end(partition));
       cursor.offset = placed.end_offset();
       cursor.flush = flush.index + 1;
       --cursor.credit;
@@ -100,7 +107,7 @@ class Notifier::NotifyScan {
       Cursor& cursor = cursors_[partition];
       if (is_hungry(partition)) cursor.flush = std::max(cursor.flush, reached);
       if (cursor.flush == topic_.head.flush) {
-        skip_gap(partition, topic_.head.ends[partition], wire::Content::Lost);
+        skip_missing(partition, topic_.head.ends[partition]);
       }
       if (cursor.offset >= topic_.head.ends[partition]) cursor.flush = topic_.head.flush;
       if (is_hungry(partition)) ++hungry_;
@@ -113,16 +120,47 @@ class Notifier::NotifyScan {
   std::size_t hungry_ = 0;
 };
 
-void Notifier::subscribe(ClientId client, std::uint32_t id, const Topic& topic,
-                         bool watch_writers) {
-  const Key key{client, id};
+void Notifier::subscribe(ClientId client, const Topic& topic,
+                         const wire::RegisterConsumerT& request) {
+  const Key key{client, request.subscription};
   if (feeds_.contains(key)) return;
   limits::check("subscribed partitions", cursors_ + topic.partitions(),
                 limits::subscribed_partitions);
   cursors_ += topic.partitions();
-  feeds_[key] = {&topic, watch_writers, std::vector<Cursor>(topic.partitions())};
+  feeds_[key] = {&topic, request.watch_writers, std::vector<Cursor>(topic.partitions()),
+                 request.opens_files};
   by_topic_[topic.key].insert(key);
   due_.insert(key);
+}
+
+const std::set<Notifier::Key>& Notifier::feeds_of(const Topic& topic) const {
+  static const std::set<Key> none;
+  const auto found = by_topic_.find(topic.key);
+  return found == by_topic_.end() ? none : found->second;
+}
+
+std::set<ClientId> Notifier::clients_of(const Topic& topic) const {
+  std::set<ClientId> clients;
+  for (const Key& key : feeds_of(topic)) clients.insert(key.first);
+  return clients;
+}
+
+bool Notifier::has_reader_that_opens_files(const Topic& topic) const {
+  return std::ranges::any_of(feeds_of(topic),
+                             [&](const Key& key) { return feeds_.at(key).opens_files; });
+}
+
+void Notifier::check_growth(const Topic& topic, std::uint32_t added) const {
+  limits::check("subscribed partitions", cursors_ + feeds_of(topic).size() * added,
+                limits::subscribed_partitions);
+}
+
+void Notifier::topic_grown(const Topic& topic) {
+  for (const Key& key : feeds_of(topic)) {
+    std::vector<Cursor>& cursors = feeds_.at(key).cursors;
+    cursors_ += topic.partitions() - cursors.size();
+    cursors.resize(topic.partitions());
+  }
 }
 
 std::optional<TopicKey> Notifier::unsubscribe(ClientId client, std::uint32_t id) {
@@ -221,8 +259,8 @@ void Notifier::credit(ClientId client, const wire::Credit& credit) {
 }
 
 void Notifier::topic_changed(const Topic& topic) {
-  const auto found = by_topic_.find(topic.key);
-  if (found != by_topic_.end()) due_.insert(found->second.begin(), found->second.end());
+  const std::set<Key>& keys = feeds_of(topic);
+  due_.insert(keys.begin(), keys.end());
 }
 
 bool Notifier::pump() {

@@ -10,7 +10,7 @@ class Notifier {
  public:
   explicit Notifier(Context& context) : context_{context} {}
 
-  void subscribe(ClientId client, std::uint32_t id, const Topic& topic, bool watch_writers);
+  void subscribe(ClientId client, const Topic& topic, const wire::RegisterConsumerT& request);
   /// Returns the topic of the subscription, if there was one.
   std::optional<TopicKey> unsubscribe(ClientId client, std::uint32_t id);
   [[nodiscard]] std::optional<TopicKey> topic_of(ClientId client, std::uint32_t id) const {
@@ -23,6 +23,13 @@ class Notifier {
     return static_cast<std::uint32_t>(
         std::distance(feeds_.lower_bound({client, 0}), feeds_.upper_bound({client, UINT32_MAX})));
   }
+
+  [[nodiscard]] std::set<ClientId> clients_of(const Topic& topic) const;
+  /// Such a reader may yet open any file that it has been told of.
+  [[nodiscard]] bool has_reader_that_opens_files(const Topic& topic) const;
+  /// Throws unless there is room for so many more partitions.
+  void check_growth(const Topic& topic, std::uint32_t added) const;
+  void topic_grown(const Topic& topic);
 
   void fetch(ClientId client, const wire::FetchT& request);
   /// Answers at once, and keeps no cursor.
@@ -48,11 +55,13 @@ class Notifier {
     const Topic* topic = nullptr;
     bool watch_writers = false;
     std::vector<Cursor> cursors;
+    bool opens_files = false;
     /// The topic's lease, as the reader last heard of it.
     std::uint64_t lease = 0;
   };
   class NotifyScan;
 
+  [[nodiscard]] const std::set<Key>& feeds_of(const Topic& topic) const;
   void set_cursors(Feed& feed, std::span<const wire::Cursor> cursors);
   void permit(ClientId client, const Topic& topic, const wire::NotificationsT& message);
   void cancel(const Key& key, const Error& error);

@@ -7,7 +7,9 @@
 namespace runnel::consumer {
 
 Fetcher::Fetcher(EventLoop& loop, Connection& connection, ReaderOptions options)
-    : loop_{loop}, connection_{connection}, options_{std::move(options)} {}
+    : loop_{loop}, connection_{connection}, options_{std::move(options)} {
+  if (options_.to) options_.until = Until::current_end;
+}
 
 // Wraps a callback, which then runs under the lock, and is followed by whatever it made possible.
 template <class... Args>
@@ -32,8 +34,8 @@ std::shared_ptr<Fetcher> Fetcher::start(EventLoop& loop, Connection& connection,
   Fetcher* const self = fetcher.get();
   const auto under_lock = fetcher->locked<const Task&>([](const Task& change) { change(); });
   if (mode == Mode::read_files) {
-    fetcher->read_ahead_ = std::make_unique<ReadAhead>(
-        loop, connection, fetcher->options_.read_ahead_bytes, fetcher->changed_, under_lock);
+    fetcher->read_ahead_ = std::make_unique<ReadAhead>(loop, connection, fetcher->options_,
+                                                       fetcher->changed_, under_lock);
   }
   const auto on_released = [self](PartitionState& state) {
     self->subscriptions_.at(state.subscription).drop(state);
@@ -175,12 +177,21 @@ void Fetcher::on_connected() {
     subscription.reconnected();
     connection_.call<wire::LocatedT>(
         subscription.registration(),
-        locked<Result<wire::LocatedT>>([this, id = key](const Result<wire::LocatedT>& answer) {
+        locked<Result<wire::LocatedT>>([this, id = key](Result<wire::LocatedT> answer) {
           const Error* const error = answer.error();
+          if (error == nullptr) return add_partitions(id, answer.value().offsets.size());
           // An unknown outcome ends the connection, and the next one registers again.
-          if (error != nullptr && error->outcome() == Outcome::failed) cancel(id, *error);
+          if (error->outcome() == Outcome::failed) cancel(id, *error);
         }));
   }
+  schedule_advance();
+}
+
+void Fetcher::add_partitions(std::uint32_t id, std::size_t count) {
+  Subscription* const subscription = find(id);
+  if (subscription == nullptr || !subscription->started() || subscription->failure) return;
+  subscription->grow_to(count);
+  states_.reset();
   schedule_advance();
 }
 
@@ -211,8 +222,8 @@ void Fetcher::on_push(wire::Message& message) {
     }
     advance();
     // Waking the application for a batch that is still being read would only delay it.
-    const auto is_batch = [](const wire::Notification& item) {
-      return item.content() == wire::Content::Batch;
+    const auto is_batch = [window = EventWindow::of(options_)](const wire::Notification& item) {
+      return item.content() == wire::Content::Batch && !can_be_passed(item, window);
     };
     if (read_ahead_ && std::ranges::all_of(notifications->items, is_batch)) return;
   } else if (const auto* assignment = message.AsAssignment()) {
@@ -225,6 +236,10 @@ void Fetcher::on_push(wire::Message& message) {
       wakeup_.interrupt();
       schedule_advance();
     }
+  } else if (const auto altered = alteration_in(message)) {
+    const auto named = by_name_.find(altered->info.name);
+    if (named != by_name_.end() && subscriptions_.at(named->second).topic().key == altered->key)
+      add_partitions(named->second, altered->partitions());
   } else if (const auto* holder = message.AsLeaseHolder()) {
     return follow_tail(*holder);
   } else if (const auto* closed = message.AsWritersClosed()) {

@@ -81,6 +81,7 @@ class Fetcher final : public Connection::Observer, public std::enable_shared_fro
   void schedule_advance();
   void advance();
   void follow_tail(const wire::LeaseHolderT& holder);
+  void add_partitions(std::uint32_t id, std::size_t count);
   void erase(std::uint32_t id);
   void ask_for_more(const PartitionStates& changed);
   void cancel(std::uint32_t id, const Error& error);

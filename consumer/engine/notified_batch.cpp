@@ -1,5 +1,6 @@
 #include "consumer/engine/notified_batch.h"
 
+#include "format/rewritten.h"
 #include "stream/base/damage.h"
 
 namespace runnel::consumer {
@@ -10,22 +11,78 @@ std::string offsets_of(const Batch& batch) {
                      batch.end_offset - 1, batch.partition->index, quote(batch.partition->topic));
 }
 
+/// What a batch needs kept when its offsets are not consecutive.
+struct Sparse {
+  std::shared_ptr<const void> source;
+  std::string kept_records;
+  std::vector<Offset> offsets;
+};
+
+void list_offsets(Batch& batch, const std::shared_ptr<Sparse>& sparse) {
+  sparse->offsets.push_back(UINT64_MAX);
+  batch.offsets = sparse->offsets;
+  batch.first_offset = std::min(sparse->offsets.front(), batch.end_offset);
+  batch.memory = sparse;
+}
+
+void follow_runs(Batch& batch, std::span<const format::Run> runs) {
+  const auto sparse = std::make_shared<Sparse>(Sparse{.source = batch.memory});
+  for (const format::Run& run : runs) {
+    for (Offset offset = run.first_offset; offset < run.end_offset(); ++offset)
+      sparse->offsets.push_back(offset);
+  }
+  list_offsets(batch, sparse);
+}
+
+void keep_only(Batch& batch, const EventWindow& window) {
+  const auto sparse = std::make_shared<Sparse>();
+  for (; !batch.empty(); batch.pop_front()) {
+    const Timestamp time = format::decode_record(batch.next).timestamp.value_or(batch.time);
+    if (!window.covers({time, time})) continue;
+    sparse->kept_records.append(batch.next, format::next_record(batch.next));
+    sparse->offsets.push_back(batch.first_offset);
+  }
+  batch.next = sparse->kept_records.data();
+  list_offsets(batch, sparse);
+}
+
 }  // namespace
 
+EventWindow EventWindow::between(std::optional<From> from, std::optional<From> to) {
+  EventWindow window;
+  if (from && from->kind == From::Kind::event_time) window.earliest = from->as_time();
+  if (to && to->kind == From::Kind::event_time)
+    window.latest = std::max(to->as_time(), Timestamp::min() + 1ns) - 1ns;
+  return window;
+}
+
 MaybeError open_batch(Batch& batch, const wire::Notification& notification, std::string_view bytes,
-                      const std::filesystem::path& path) {
-  if (const auto defect = format::check_batch(bytes, SegmentId{notification.segment()},
-                                              from_wire(notification.extent()))) {
+                      const std::filesystem::path& path, const EventWindow& window) {
+  format::BatchContent content;
+  auto defect = format::check_batch(bytes, SegmentId{notification.segment()},
+                                    from_wire(notification.extent()), content);
+  if (!defect &&
+      !format::has_offsets(content, notification.first_offset(), notification.end_offset()))
+    defect = format::other_offsets;
+  if (defect) {
     const ErrorCode code =
         defect == format::newer_batch ? ErrorCode::unsupported_version : ErrorCode::damaged;
     return unreadable(batch, notification, path, {code, std::string{*defect}});
   }
   const Offset wanted = std::exchange(batch.first_offset, notification.first_offset());
-  batch.next = bytes.data() + sizeof(format::BatchHeader);
-  batch.time =
-      Timestamp{std::chrono::nanoseconds{format::load<format::BatchHeader>(bytes.data()).time_ns}};
+  batch.next = content.records.data();
+  batch.time = content.header.time();
+  if (content.unpacked) batch.memory = content.unpacked;
+  if (batch.size() != content.header.record_count) follow_runs(batch, content.runs);
   while (batch.first_offset < wanted) batch.pop_front();
+  if (!window.covers(from_wire(notification.summary()))) keep_only(batch, window);
   return std::nullopt;
+}
+
+bool can_be_passed(const wire::Notification& notification, const EventWindow& window) {
+  return notification.content() == wire::Content::Compacted ||
+         (notification.content() == wire::Content::Batch &&
+          !window.meets(from_wire(notification.summary())));
 }
 
 Error unreadable(const Batch& batch, const wire::Notification& notification,

@@ -25,6 +25,11 @@ struct PendingBatch {
   /// The relay no longer lets this reader have the file, until it is announced again.
   bool ungranted = false;
   Instant announced_at;
+
+  /// Its segment, and its position there.
+  [[nodiscard]] std::pair<std::uint64_t, std::uint64_t> place() const {
+    return {notification.segment(), notification.extent().file_offset()};
+  }
 };
 
 /// The batches of a partition that are on their way from the broker to the application.
@@ -38,8 +43,8 @@ struct FetchWindow {
   std::uint32_t epoch = 0;
   /// How many notifications that cursor may still send.
   std::uint32_t credit = 0;
-  /// The broker was asked again whether this offset still exists.
-  std::optional<Offset> rechecked;
+  /// The place of a batch that could not be read, about which the broker was asked again.
+  std::optional<std::pair<std::uint64_t, std::uint64_t>> rechecked;
   /// As read-ahead last saw it: the memory that counts against the budget, and how many of the
   /// first batches need no read.
   std::uint64_t held_bytes = 0;
@@ -58,6 +63,8 @@ struct ReadProgress {
   Offset stored = 0;
   /// Where the stream ends.
   Offset limit = std::numeric_limits<Offset>::max();
+  /// From here on it has caught up.
+  Offset goal = 0;
   /// It is walking through the window's first batch.
   bool leased = false;
   /// It has had records that no stored position covers.

@@ -4,7 +4,6 @@
 
 #include <algorithm>
 
-#include "consumer/engine/notified_batch.h"
 #include "stream/base/rare_path.h"
 
 namespace runnel::consumer {
@@ -17,6 +16,8 @@ constexpr int longest_retry_shift = 8;
 constexpr int retries_before_asking = 6;
 
 const wire::Extent& extent_of(const PendingBatch& pending) { return pending.notification.extent(); }
+
+std::uint64_t held_by(const PendingBatch& pending) { return memory_of(pending.notification); }
 
 bool holds_memory(const PendingBatch& pending) {
   return pending.stage == PendingBatch::Stage::loading ||
@@ -32,6 +33,7 @@ bool is_drained(const PartitionState& state, const PendingBatch& pending) {
 
 struct ReadAhead::Read {
   SegmentName segment;
+  EventWindow window;
   /// For messages.
   std::shared_ptr<const std::filesystem::path> path;
   /// The broker has said again that its records exist.
@@ -44,14 +46,15 @@ struct ReadAhead::Read {
   std::vector<PendingBatch> drafts;
 };
 
-ReadAhead::ReadAhead(EventLoop& loop, Connection& connection, std::uint64_t budget_bytes,
+ReadAhead::ReadAhead(EventLoop& loop, Connection& connection, const ReaderOptions& options,
                      ChangedPartitions& changed, Apply apply)
     : loop_{loop},
       connection_{connection},
-      budget_bytes_{budget_bytes},
+      budget_bytes_{options.read_ahead_bytes},
+      window_{EventWindow::of(options)},
       changed_{changed},
       apply_{std::move(apply)},
-      pool_{std::make_shared<BufferPool>(budget_bytes)} {}
+      pool_{std::make_shared<BufferPool>(budget_bytes_)} {}
 
 void ReadAhead::recount(PartitionState& state) {
   held_bytes_ -= std::exchange(state.window.held_bytes, 0);
@@ -61,7 +64,7 @@ void ReadAhead::recount(PartitionState& state) {
     if (pending->stage == PendingBatch::Stage::announced) break;
     // A partition that is not being read from must not use up the budget of those that are.
     if (holds_memory(*pending) && is_drained(state, *pending))
-      state.window.held_bytes += extent_of(*pending).num_bytes();
+      state.window.held_bytes += held_by(*pending);
     ++state.window.loaded;
   }
   held_bytes_ += state.window.held_bytes;
@@ -75,8 +78,8 @@ bool ReadAhead::pick_next(const std::shared_ptr<PartitionState>& state, std::vec
   const std::shared_ptr<PendingBatch>& pending = state->window.queue[state->window.loaded++];
   if (pending->stage == PendingBatch::Stage::announced &&
       pending->batch.first_offset < state->progress.limit) {
-    state->window.held_bytes += extent_of(*pending).num_bytes();
-    held_bytes_ += extent_of(*pending).num_bytes();
+    state->window.held_bytes += held_by(*pending);
+    held_bytes_ += held_by(*pending);
     picks.push_back({state, pending});
   }
   return true;
@@ -101,9 +104,7 @@ std::vector<ReadAhead::Pick> ReadAhead::choose(const PartitionStates& changed) {
 
 void ReadAhead::fill(const PartitionStates& changed) {
   std::vector<Pick> picks = choose(changed);
-  const auto place = [](const Pick& pick) {
-    return std::pair{pick.pending->notification.segment(), extent_of(*pick.pending).file_offset()};
-  };
+  const auto place = [](const Pick& pick) { return pick.pending->place(); };
   std::ranges::sort(picks, {}, place);
   for (std::size_t first = 0, end = 0; first < picks.size(); first = end) {
     auto [segment, position] = place(picks[first]);
@@ -119,10 +120,10 @@ void ReadAhead::fill(const PartitionStates& changed) {
           connection_.info().data_directory, read->segment.topic, read->segment.id));
     }
     read->path = last_path_;
+    read->window = window_;
     for (const Pick& pick : std::span{picks}.subspan(first, end - first)) {
       pick.pending->stage = PendingBatch::Stage::loading;
-      read->confirmed =
-          read->confirmed || pick.state->window.rechecked == pick.state->progress.delivered;
+      read->confirmed = read->confirmed || pick.state->window.rechecked == place(pick);
       read->picks.push_back(pick);
       read->drafts.push_back(*pick.pending);
     }
@@ -214,12 +215,14 @@ std::vector<PendingBatch> ReadAhead::check(const Read& read, Result<std::size_t>
     const format::Extent extent = from_wire(extent_of(pending));
     const std::string_view bytes = rest.substr(0, extent.num_bytes);
     rest.remove_prefix(bytes.size());
+    pending.batch.memory = read.buffer;
     pending.ungranted = error != nullptr && error->code() == ErrorCode::not_granted;
-    pending.failure = error != nullptr
-                          ? unreadable(pending.batch, pending.notification, *read.path, *error)
-                          : open_batch(pending.batch, pending.notification, bytes, *read.path);
+    pending.failure =
+        error != nullptr
+            ? unreadable(pending.batch, pending.notification, *read.path, *error)
+            : open_batch(pending.batch, pending.notification, bytes, *read.path, read.window);
     pending.stage = pending.failure ? PendingBatch::Stage::failed : PendingBatch::Stage::ready;
-    if (!pending.failure) pending.batch.memory = read.buffer;
+    if (pending.failure) pending.batch.memory.reset();
   }
   return drafts;
 }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "consumer/engine/notified_batch.h"
 #include "consumer/engine/partition_state.h"
 #include "stream/base/buffer.h"
 #include "stream/protocol/connection.h"
@@ -12,7 +13,7 @@ class ReadAhead {
   /// Runs a change to batches under the lock that guards them, if their owner still lives.
   using Apply = std::function<void(const Task& change)>;
 
-  ReadAhead(EventLoop& loop, Connection& connection, std::uint64_t budget_bytes,
+  ReadAhead(EventLoop& loop, Connection& connection, const ReaderOptions& options,
             ChangedPartitions& changed, Apply apply);
 
   /// Starts the reads that fit, with the partitions taking turns. Call it on the loop, under the
@@ -42,6 +43,7 @@ class ReadAhead {
   EventLoop& loop_;
   Connection& connection_;
   std::uint64_t budget_bytes_;
+  EventWindow window_;
   ChangedPartitions& changed_;
   Apply apply_;
   std::shared_ptr<BufferPool> pool_;

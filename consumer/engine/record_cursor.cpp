@@ -23,7 +23,12 @@ void RecordCursor::note_progress() {
   if (!lease_.state || lease_.state->progress.delivered == lease_.batch.first_offset) return;
   lease_.state->progress.delivered = lease_.batch.first_offset;
   lease_.state->progress.unacked = true;
-  lease_.pending->batch = lease_.batch;
+  // The stream's end may have cut the lease short, and may yet move.
+  Batch& rest = lease_.pending->batch;
+  const Offset end = rest.end_offset;
+  rest = lease_.batch;
+  rest.end_offset = end;
+  if (!rest.offsets.empty()) rest.first_offset = std::min(rest.offsets.front(), end);
   if (touched_.empty() || touched_.back() != lease_.state) touched_.push_back(lease_.state);
 }
 
@@ -34,7 +39,7 @@ void RecordCursor::return_lease() {
   if (fetcher_->options().ack_mode == AckMode::automatic)
     state.progress.processed = std::max(state.progress.processed, lease_.finished_with);
   state.progress.leased = false;
-  if (lease_.batch.empty() && !state.window.queue.empty()) state.window.queue.pop_front();
+  if (lease_.pending->batch.empty() && !state.window.queue.empty()) state.window.queue.pop_front();
   const Lease ended = std::exchange(lease_, {});
   fetcher_->note_handing_out(ended.state, *ended.pending);
 }
@@ -94,20 +99,34 @@ void RecordCursor::begin_lease(const std::shared_ptr<PartitionState>& state) {
   state->window.wanted = false;
   state->window.rechecked.reset();
   lease_ = {state, state->window.queue.front(), state->window.queue.front()->batch};
+  lease_.batch.end_offset = std::min(lease_.batch.end_offset, state->progress.limit);
   // So that the ack timer runs.
   if (!fetcher_->options().group.empty()) fetcher_->note_handing_out(state, *lease_.pending);
 }
 
-// The partition's first batch is a gap, or could not be read.
+bool RecordCursor::has_record_first(const PartitionState& state) {
+  const PendingBatch& first = *state.window.queue.front();
+  return first.stage == PendingBatch::Stage::ready && !first.batch.empty() &&
+         first.batch.first_offset < state.progress.limit;
+}
+
+// The partition's first batch has nothing for this reader, is a gap, or could not be read.
 std::optional<Gap> RecordCursor::pass_obstacle(PartitionState& state) {
   const std::shared_ptr<PendingBatch> pending = state.window.queue.front();
+  if (pending->stage == PendingBatch::Stage::ready) {
+    rare_path<"reader: it passes offsets that have no record for it">();
+    state.progress.delivered = std::min(pending->batch.first_offset, state.progress.limit);
+    if (pending->batch.empty() && state.progress.delivered == pending->batch.end_offset)
+      state.window.queue.pop_front();
+    return std::nullopt;
+  }
   const bool is_batch = pending->notification.content() == wire::Content::Batch;
   const bool damaged = pending->failure && pending->failure->code() == ErrorCode::damaged;
-  if (pending->ungranted || (is_batch && damaged &&
-                             std::exchange(state.window.rechecked, state.progress.delivered) !=
-                                 state.progress.delivered)) {
+  if (pending->ungranted ||
+      (is_batch && damaged &&
+       std::exchange(state.window.rechecked, pending->place()) != pending->place())) {
     rare_path<"reader: it asks again for a batch that it cannot read">();
-    // The broker raises its floor before it frees any bytes, so a new cursor shows whether it did.
+    // The broker deletes or replaces a batch before it frees its bytes, which a new cursor shows.
     state.restart_at(state.progress.delivered);
     return std::nullopt;
   }
@@ -133,14 +152,17 @@ bool RecordCursor::lease_next(Instant deadline, const PartitionFilter& filter) {
   for (bool in_time = true;;) {
     check_failures();
     if (const std::shared_ptr<PartitionState> state = next_partition(filter)) {
-      if (state->window.queue.front()->stage == PendingBatch::Stage::ready) {
+      if (has_record_first(*state)) {
         begin_lease(state);
         return true;
       }
       fetcher_->schedule_advance(state);
       const std::optional<Gap> gap = pass_obstacle(*state);
-      if (!gap) continue;
       touched_.push_back(state);
+      if (!gap) {
+        finish_previous_read();
+        continue;
+      }
       if (!fetcher_->options().on_gap) throw Error{ErrorCode::records_missed, gap->message};
       lock.unlock();
       fetcher_->options().on_gap(*gap);
@@ -162,7 +184,7 @@ bool RecordCursor::lease_another(const PartitionFilter& filter) {
   const auto lock = fetcher_->lock();
   return_lease();
   const std::shared_ptr<PartitionState> state = next_partition(filter);
-  if (!state || state->window.queue.front()->stage != PendingBatch::Stage::ready) {
+  if (!state || !has_record_first(*state)) {
     if (state) fetcher_->offers().push_front(state);  // A gap or a failure opens the next call.
     return false;
   }
@@ -190,6 +212,13 @@ bool RecordCursor::ended() {
   const auto lock = fetcher_->lock();
   // Only a read that finds nothing shows that the application is done with the last records.
   return !lease_.state && touched_.empty() && all_ended();
+}
+
+bool RecordCursor::has_caught_up() {
+  const auto lock = fetcher_->lock();
+  note_progress();
+  return std::ranges::all_of(fetcher_->subscriptions(),
+                             [](const auto& entry) { return entry.second.has_caught_up(); });
 }
 
 bool RecordCursor::writer_was_lost() const {

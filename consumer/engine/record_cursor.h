@@ -38,6 +38,7 @@ class RecordCursor : public std::enable_shared_from_this<RecordCursor> {
   void end_lease();
 
   [[nodiscard]] bool ended();
+  [[nodiscard]] bool has_caught_up();
   [[nodiscard]] bool writer_was_lost() const;
 
   /// Makes all that was handed out the position to store. Throws if some of it was evicted.
@@ -63,6 +64,7 @@ class RecordCursor : public std::enable_shared_from_this<RecordCursor> {
   void finish_previous_read();
   std::shared_ptr<PartitionState> next_partition(const PartitionFilter& filter);
   [[nodiscard]] bool has_ready_batch(const PartitionState& state) const;
+  static bool has_record_first(const PartitionState& state);
   void begin_lease(const std::shared_ptr<PartitionState>& state);
   std::optional<Gap> pass_obstacle(PartitionState& state);
   void check_failures();

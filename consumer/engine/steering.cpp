@@ -53,6 +53,7 @@ void RecordCursor::set_paused(std::string_view topic, std::optional<std::uint32_
     fetcher_->schedule_advance(state);
   }
   Subscription& subscription = fetcher_->subscription_of(topic);
+  if (!partition) subscription.is_all_paused = paused;
   for (std::uint32_t index = 0; index < subscription.topic().partitions(); ++index) {
     if (partition.value_or(index) != index) continue;
     if (paused) {

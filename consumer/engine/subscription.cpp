@@ -36,21 +36,43 @@ wire::RegisterConsumerT Subscription::registration() const {
       locate_request(topic_->key, options_.partitions, started() ? From::start() : from_));
   request.group = options_.group;
   request.watch_writers = options_.until == Until::writers_closed && limits_.empty();
+  if (options_.to && !started())
+    request.end = std::make_unique<wire::LocateT>(locate_request(topic_->key, {}, *options_.to));
+  request.opens_files = first_state_ == PendingBatch::Stage::ready;
   return request;
 }
 
 void Subscription::start(const wire::LocatedT& located) {
-  if (located.offsets.size() != topic_->partitions() ||
-      located.end_offsets.size() != topic_->partitions()) {
+  if (located.offsets.size() < topic_->partitions() ||
+      located.end_offsets.size() != located.offsets.size()) {
     throw Error{ErrorCode::protocol, "the broker sent offsets that do not fit the topic"};
   }
+  grow_to(located.offsets.size());
   started_ = true;
+  goals_ = located.end_offsets;
   if (options_.until == Until::current_end) limits_ = located.end_offsets;
   if (!options_.group.empty()) return;
   awaiting_ = false;
   for (std::uint32_t partition = 0; partition < topic_->partitions(); ++partition) {
     if (is_chosen(partition)) {
       add_partition(partition, located.offsets[partition]);
+    }
+  }
+}
+
+void Subscription::grow_to(std::size_t partitions) {
+  const std::uint32_t before = topic_->partitions();
+  if (partitions <= before) return;
+  const auto grown = std::make_shared<KnownTopic>(*topic_);
+  topic_ = grown;
+  goals_.resize(partitions);
+  if (!limits_.empty()) limits_.resize(partitions);
+  for (std::uint32_t partition = before; partition < partitions; ++partition) {
+    grown->info.partitions.push_back({partition});
+    if (is_all_paused) paused.insert(partition);
+    if (started_ && options_.group.empty() && is_chosen(partition)) {
+      rare_path<"reader: it takes on a new partition">();
+      add_partition(partition, 0);
     }
   }
 }
@@ -65,6 +87,7 @@ PartitionState& Subscription::add_partition(std::uint32_t partition, Offset offs
   state.restart_at(offset);
   state.progress.processed = state.progress.stored = offset;
   if (!limits_.empty()) state.progress.limit = limits_.at(partition);
+  state.progress.goal = goals_.at(partition);
   state.window.paused = paused.contains(partition);
   return state;
 }
@@ -127,13 +150,32 @@ MaybeError Subscription::receive(const wire::NotificationsT& notifications, Inst
     pending.batch = {.partition = state.name,
                      .first_offset = state.window.expected,
                      .end_offset = notification.end_offset()};
+    allow_for_compaction(state, notification);
     if (notification.content() != wire::Content::Batch) pending.stage = PendingBatch::Stage::gap;
+    if (can_be_passed(notification, EventWindow::of(options_))) {
+      pending.stage = PendingBatch::Stage::ready;
+      pending.batch.first_offset = pending.batch.end_offset;
+    }
     if (notification.content() == wire::Content::Damaged)
       pending.failure = catalog_damage(pending.batch);
     state.window.expected = notification.end_offset();
     --state.window.credit;
   }
   return std::nullopt;
+}
+
+// A key that has lost its record before the reader's end has a later one, perhaps past that end.
+void Subscription::allow_for_compaction(PartitionState& state,
+                                        const wire::Notification& notification) {
+  if (options_.to) return;
+  const std::uint32_t partition = state.name->index;
+  const auto raise = [&](Offset& end) {
+    if (state.window.expected >= end || end >= notification.compacted_up_to()) return end;
+    rare_path<"reader: compaction moves its end">();
+    return end = notification.compacted_up_to();
+  };
+  state.progress.goal = raise(goals_[partition]);
+  if (!limits_.empty()) state.progress.limit = raise(limits_[partition]);
 }
 
 bool Subscription::take_from(TailReader& tail) {
@@ -156,13 +198,17 @@ bool Subscription::take_from(TailReader& tail) {
                              end,
                              0,
                              window.epoch,
-                             wire::Content::Batch};
+                             wire::Content::Batch,
+                             to_wire(format::Summary{}),
+                             0};
     pending->stage = PendingBatch::Stage::ready;
     pending->batch = {.partition = found->second->name,
                       .memory = entry->batch,
                       .first_offset = entry->first_offset,
                       .end_offset = end};
-    if (open_batch(pending->batch, pending->notification, *entry->batch, {})) continue;
+    if (open_batch(pending->batch, pending->notification, *entry->batch, {},
+                   EventWindow::of(options_)))
+      continue;
     rare_path<"lease: a reader takes a batch from the tail">();
     window.queue.push_back(pending);
     window.expected = window.from_tail = end;
@@ -175,6 +221,7 @@ bool Subscription::take_from(TailReader& tail) {
 void Subscription::writers_closed(const wire::WritersClosedT& message) {
   if (!limits_.empty() || options_.until != Until::writers_closed) return;
   limits_ = message.end_offsets;
+  limits_.resize(topic_->partitions());
   writer_lost_ = message.writer_lost;
   for (const auto& [partition, state] : states_) state->progress.limit = limits_.at(partition);
   all_changed();
@@ -217,6 +264,12 @@ bool Subscription::group_ended() const {
     if (is_chosen(partition) && group_positions_[partition] < limits_[partition]) return false;
   }
   return true;
+}
+
+bool Subscription::has_caught_up() const {
+  return !failure && !awaiting_ && std::ranges::all_of(states_, [](const auto& entry) {
+    return entry.second->progress.delivered >= entry.second->progress.goal;
+  });
 }
 
 bool Subscription::ended() const {

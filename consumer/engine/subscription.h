@@ -24,6 +24,8 @@ class Subscription {
   [[nodiscard]] wire::RegisterConsumerT registration() const;
   [[nodiscard]] bool started() const { return started_; }
   void start(const wire::LocatedT& located);
+  /// Partitions that have been added are read from their first record.
+  void grow_to(std::size_t partitions);
   /// The broker has forgotten the cursors.
   void reconnected();
 
@@ -42,6 +44,7 @@ class Subscription {
   void ask_for_more(PartitionState& state, wire::FetchT& fetch, wire::AckT& ack);
 
   [[nodiscard]] bool ended() const;
+  [[nodiscard]] bool has_caught_up() const;
   /// Whether the group's other members have reached the end. Known only while this one has no
   /// partition.
   [[nodiscard]] bool group_ended() const;
@@ -53,10 +56,13 @@ class Subscription {
   MaybeError failure;
   /// Kept here, since a group member's partitions come and go.
   std::set<std::uint32_t> paused;
+  /// Those that are added later are paused too.
+  bool is_all_paused = false;
 
  private:
   [[nodiscard]] bool is_chosen(std::uint32_t partition) const;
   void all_changed();
+  void allow_for_compaction(PartitionState& state, const wire::Notification& notification);
   PartitionState& add_partition(std::uint32_t partition, Offset offset);
 
   std::uint32_t id_;
@@ -69,6 +75,8 @@ class Subscription {
   bool started_ = false;
   /// Empty while the end is not known.
   std::vector<Offset> limits_;
+  /// The ends as they stood at the start.
+  std::vector<Offset> goals_;
   std::map<std::uint32_t, std::shared_ptr<PartitionState>> states_;
   std::vector<Offset> group_positions_;
   std::uint32_t last_epoch_ = 0;

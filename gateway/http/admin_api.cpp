@@ -20,6 +20,9 @@ TopicSettings settings_in(const Fields& fields) {
   for_each_topic_setting([&]<class Setting>(const Setting& setting) {
     if constexpr (std::is_same_v<typename Setting::Value, bool>) {
       settings.*setting.wanted = fields.flag(setting.stored_name);
+    } else if constexpr (std::is_same_v<typename Setting::Value, Compression>) {
+      if (const auto name = fields.text(setting.stored_name))
+        settings.*setting.wanted = parse_compression(*name);
     } else if (const auto number = fields.number(setting.stored_name, 0, INT64_MAX)) {
       settings.*setting.wanted = Setting::from_number(*number);
     }
@@ -52,6 +55,13 @@ Async<Response> alter_topic(Call& call) {
   co_return json_response(to_json(topic.info));
 }
 
+Async<Response> compact_topic(Call& call) {
+  co_await admin_of(call).compact_topic(call.name, call.exchange.waiter());
+  if (call.exchange.waiter().cancelled())
+    throw Error{ErrorCode::closed, "the request ended before the compaction", Outcome::unknown};
+  co_return co_await describe_topic(call);
+}
+
 Async<Response> list_groups(Call& call) {
   Listing listing = co_await Listing::open(call, "groups");
   const auto add = [&](const GroupInfo& group) { return listing.add(to_json(group)); };
@@ -66,9 +76,12 @@ Async<Response> describe_group(Call& call) {
 
 Async<Response> reset_group(Call& call) {
   const Fields fields = co_await call.fields();
-  fields.allow_only({"to", "topic", "partition"});
+  fields.allow_only({"to", "event_time", "topic", "partition"});
   const GroupScope scope{fields.text("topic"), fields.number("partition", 0, UINT32_MAX)};
-  const From to = place_in(fields, "to", From::start());
+  const std::optional<Timestamp> event = fields.time("event_time");
+  if (event && fields.find("to") != nullptr)
+    throw Refusal{400, "'event_time' cannot be given with 'to'"};
+  const From to = event ? From::event_time(*event) : place_in(fields, "to", From::start());
   co_await admin_of(call).reset_group(call.name, to, scope);
   co_return co_await describe_group(call);
 }
@@ -88,6 +101,7 @@ Routes admin_routes() {
           {"PATCH", "/v1/topics/{}", Needs::token, alter_topic},
           {"DELETE", "/v1/topics/{}", Needs::token, order<&async::Admin::delete_topic>},
           {"POST", "/v1/topics/{}/clean", Needs::token, order<&async::Admin::clean_topic>},
+          {"POST", "/v1/topics/{}/compact", Needs::token, compact_topic},
           {"GET", "/v1/groups", Needs::reading, list_groups},
           {"GET", "/v1/groups/{}", Needs::reading, describe_group},
           {"DELETE", "/v1/groups/{}", Needs::token, order<&async::Admin::delete_group>},

@@ -16,23 +16,8 @@ constexpr std::size_t max_followed_partitions = 256;
 constexpr std::size_t records_per_turn = 1000;
 constexpr std::size_t bytes_per_turn = 256_KiB;
 
-Places starting_places(const TopicInfo& topic, const Call& call) {
-  const Fields query = call.parameters();
-  query.allow_only({"partition", "from"});
-  // Last-Event-ID overrides it, and the topic may have been made again since it was chosen.
-  const From from = place_in(query, "from", From::end());
-  const From used = call.exchange.header("Last-Event-ID").empty() ? from : From::start();
-  Places places;
-  if (const auto only = query.number("partition", 0, UINT32_MAX)) {
-    const auto index = static_cast<std::uint32_t>(*only);
-    places[index] = offset_at(topic, index, used);
-  } else {
-    for (const PartitionInfo& partition : topic.partitions)
-      places[partition.index] = offset_at(topic, partition.index, used);
-  }
-  if (places.size() > max_followed_partitions)
-    throw Refusal{400, "the topic has over 256 partitions: name one with 'partition'"};
-  return places;
+Refusal too_many_partitions() {
+  return {400, "the topic has over 256 partitions: name one with 'partition'"};
 }
 
 /// An event's id is "UUID:OFFSET,OFFSET,...". Returns false if the UUID is another topic's.
@@ -51,10 +36,12 @@ bool resume(Places& places, const TopicInfo& topic, std::string_view last_id) {
   boost::system::error_code error;
   const boost::json::value offsets =
       boost::json::parse(fmt::format("[{}]", last_id.substr(own.size() + 1)), error);
-  if (error || offsets.get_array().size() != places.size()) throw foreign();
+  if (error || offsets.get_array().empty() || offsets.get_array().size() > places.size())
+    throw foreign();
   const auto* given = offsets.get_array().begin();
   for (auto& [index, offset] : places) {
-    offset = (given++)->to_number<Offset>(error);
+    // Partitions that were added since are read from their first record.
+    offset = given == offsets.get_array().end() ? 0 : (given++)->to_number<Offset>(error);
     if (error) throw foreign();
     checked_offset(topic, index, offset);
   }
@@ -73,10 +60,10 @@ class EventStream {
   EventStream(Call& call, KnownTopic topic)
       : call_{call},
         topic_{std::move(topic)},
-        id_start_{fmt::format("id: {}:", topic_.info.id.to_string())},
-        places_{starting_places(topic_.info, call)} {}
+        id_start_{fmt::format("id: {}:", topic_.info.id.to_string())} {}
 
   Async<> run() {
+    co_await find_starting_places();
     const std::string_view last_id = call_.exchange.header("Last-Event-ID");
     const bool replaced = !last_id.empty() && !resume(places_, topic_.info, last_id);
     co_await call_.exchange.begin_stream("text/event-stream");
@@ -100,10 +87,51 @@ class EventStream {
   }
 
  private:
+  Async<> find_starting_places() {
+    const Fields query = call_.parameters();
+    query.allow_only({"partition", "from", "event_from", "event_to", "mark"});
+    window_ = window_in(query);
+    // Last-Event-ID overrides it, and the topic may have been made again since it was chosen.
+    const From chosen = start_in(query, From::end());
+    const From from = call_.exchange.header("Last-Event-ID").empty() ? chosen : From::start();
+    const auto only = query.number("partition", 0, UINT32_MAX);
+    follows_all_ = !only;
+    if (!only && topic_.partitions() > max_followed_partitions) throw too_many_partitions();
+    const std::uint64_t end = only ? *only + 1 : topic_.partitions();
+    for (std::uint64_t next = only.value_or(0); next < end; ++next) {
+      const auto index = static_cast<std::uint32_t>(next);
+      const Offset offset = co_await offset_at(call_.services.clients.admin, topic_, index, from);
+      places_[index] = offset;
+      if (query.number("mark", 0, 1) == 1) goals_[index] = topic_.info.partitions[index].end_offset;
+    }
+  }
+
+  Async<> take_on_new_partitions() {
+    KnownTopic grown = co_await call_.services.clients.admin.describe_topic(topic_.info.name);
+    if (grown.key != topic_.key)
+      throw naming_topic({ErrorCode::topic_deleted, ""}, topic_.info.name);
+    if (grown.partitions() > max_followed_partitions)
+      throw Error{ErrorCode::limit_exceeded, too_many_partitions().what()};
+    topic_ = std::move(grown);
+    call_.services.clients.tails->follow(topic_);
+    for (const PartitionInfo& partition : topic_.info.partitions)
+      places_.try_emplace(partition.index, 0);
+  }
+
+  Async<> mark_if_caught_up() {
+    const auto is_reached = [this](const auto& goal) { return places_[goal.first] >= goal.second; };
+    if (goals_.empty() || !std::ranges::all_of(goals_, is_reached)) co_return;
+    goals_.clear();
+    const std::string text = event("caught-up", boost::json::object{});
+    co_await call_.exchange.stream(text);
+  }
+
   Async<> follow() {
     const auto tail = call_.services.clients.tails->follow(topic_);
     async::Waiter& waiter = call_.exchange.waiter();
     for (Instant beat = deadline_after(heartbeat_interval); !waiter.cancelled();) {
+      co_await mark_if_caught_up();
+      if (follows_all_ && tail->partitions() > places_.size()) co_await take_on_new_partitions();
       co_await tail->wait(places_, waiter, beat);
       for (const auto& [partition, offset] : places_) {
         if (offset < tail->end(partition)) co_await send_next(partition, tail->end(partition));
@@ -116,9 +144,12 @@ class EventStream {
   }
 
   Async<> send_next(std::uint32_t partition, Offset end) {
-    const async::SharedReads::Wanted wanted{partition, places_[partition], end, records_per_turn,
-                                            bytes_per_turn};
+    const async::SharedReads::Wanted wanted{partition,        places_[partition], end,
+                                            records_per_turn, bytes_per_turn,     window_};
     const auto fetched = co_await call_.services.clients.reads.fetch(topic_, wanted);
+    if (const auto goal = goals_.find(partition);
+        goal != goals_.end() && wanted.first < goal->second)
+      goal->second = std::max(goal->second, fetched->compacted_up_to);
     call_.exchange.renew_time_for_answer();
     const auto* const known = std::any_cast<std::shared_ptr<SharedEvents>>(&fetched->rendered);
     std::shared_ptr<SharedEvents> events = known != nullptr ? *known : nullptr;
@@ -149,6 +180,7 @@ class EventStream {
         answer.add("\n\n");
       }
     }
+    next = fetched.end_offset;
     events->after = places_;
     events->text = answer.take_rest();
     if (!answer.has_flushed()) fetched.rendered = events;
@@ -168,9 +200,13 @@ class EventStream {
   }
 
   Call& call_;
-  const KnownTopic topic_;
+  KnownTopic topic_;
   const std::string id_start_;
+  consumer::EventWindow window_;
+  bool follows_all_ = false;
   Places places_;
+  /// Where it will have caught up, until it has said so or if it is not to.
+  Places goals_;
 };
 
 }  // namespace

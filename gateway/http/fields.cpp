@@ -73,18 +73,18 @@ std::string Fields::required_text(std::string_view name) const {
   throw bad_field(name, "is missing");
 }
 
-std::optional<std::string> Fields::bytes(std::string_view name) const {
-  const std::string other = std::string{name} + "_base64";
-  const auto encoded = text(other);
-  if (!encoded) return text(name);
-  if (find(name) != nullptr) throw bad_field(other, "cannot be given with the plain field");
-  if (auto decoded = json_forms::from_base64(*encoded)) return decoded;
-  throw bad_field(other, "is not base64");
+std::optional<Timestamp> Fields::time(std::string_view name) const {
+  const json::value* const value = find(name);
+  if (value == nullptr) return std::nullopt;
+  const auto parsed =
+      value->is_string() ? json_forms::parse_time(value->get_string()) : std::nullopt;
+  if (!parsed) throw bad_field(name, "must be a time such as 2026-03-01T14:30:00Z");
+  return parsed;
 }
 
-std::string Fields::required_bytes(std::string_view name) const {
-  if (auto value = bytes(name)) return std::move(*value);
-  throw bad_field(name, "is missing");
+void Fields::add_to(json_forms::Draft& draft) const {
+  std::ignore = list("headers");  // For the limit on their number.
+  draft.add(value_->get_object());
 }
 
 std::optional<std::uint64_t> Fields::number(std::string_view name, std::uint64_t least,
@@ -148,7 +148,8 @@ From place_in(const Fields& fields, std::string_view name, From otherwise) {
   if (!value->is_string()) return From::offset(*fields.number(name, 0, INT64_MAX));
   if (*value == "start") return From::start();
   if (*value == "end") return From::end();
-  throw bad_field(name, "must be start, end or an offset");
+  if (const auto time = json_forms::parse_time(value->get_string())) return From::time(*time);
+  throw bad_field(name, "must be start, end, an offset or a time");
 }
 
 }  // namespace runnel::gateway

@@ -3,6 +3,7 @@
 #include <runnel/topic.h>
 
 #include "gateway/http/response.h"
+#include "json_forms/draft.h"
 #include "json_forms/json.h"
 
 namespace runnel::gateway {
@@ -21,14 +22,14 @@ class Fields {
 
   [[nodiscard]] std::optional<std::string> text(std::string_view name) const;
   [[nodiscard]] std::string required_text(std::string_view name) const;
-  /// From `name`, or from `name`_base64.
-  [[nodiscard]] std::optional<std::string> bytes(std::string_view name) const;
-  [[nodiscard]] std::string required_bytes(std::string_view name) const;
+  [[nodiscard]] std::optional<Timestamp> time(std::string_view name) const;
   [[nodiscard]] std::optional<std::uint64_t> number(std::string_view name, std::uint64_t least,
                                                     std::uint64_t most) const;
   [[nodiscard]] std::optional<bool> flag(std::string_view name) const;
   /// Empty if it is absent.
   [[nodiscard]] std::span<const boost::json::value> list(std::string_view name) const;
+  /// Adds the record that these fields are.
+  void add_to(json_forms::Draft& draft) const;
   /// The objects under `name`, or else this one alone.
   [[nodiscard]] std::vector<Fields> one_or_many(std::string_view name) const;
 
@@ -41,7 +42,7 @@ class Fields {
 /// Throws Refusal unless it is JSON within the limits. Sets `memory_bytes` to what it takes.
 boost::json::value parse_json(std::string_view text, std::size_t& memory_bytes);
 
-/// "start", "end" or an offset.
+/// "start", "end", an offset or a commit time.
 From place_in(const Fields& fields, std::string_view name, From otherwise);
 
 }  // namespace runnel::gateway

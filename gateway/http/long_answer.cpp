@@ -29,6 +29,7 @@ Async<LongAnswer> LongAnswer::open(Call& call, bool begun) {
 }
 
 Async<> LongAnswer::add_field(std::string_view name, std::string_view bytes) {
+  if (is_absent(bytes)) co_return add(fmt::format(R"("{}":null)", name));
   const bool is_text = is_utf8(bytes);
   text_ += fmt::format(R"("{}{}":")", name, is_text ? "" : "_base64");
   while (!bytes.empty()) {
@@ -54,11 +55,7 @@ Async<> LongAnswer::add_record(boost::json::object fields, std::optional<std::st
   }
   text_ += boost::json::serialize(fields);
   text_.back() = ',';
-  if (key) {
-    co_await add_field("key", *key);
-  } else {
-    add(R"("key":null)");
-  }
+  co_await add_field("key", key.value_or(absent));
   add(",");
   co_await add_field("value", value);
   add(R"(,"headers":[)");

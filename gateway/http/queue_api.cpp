@@ -1,5 +1,4 @@
 // Named work queues.
-#include "gateway/http/draft.h"
 #include "gateway/http/long_answer.h"
 #include "gateway/http/services.h"
 
@@ -58,10 +57,10 @@ Async<Response> create_queue(Call& call) {
 
 Async<Response> add_items(Call& call) {
   const Fields fields = co_await call.fields();
-  Draft draft;
+  json_forms::Draft draft;
   for (const Fields& item : fields.one_or_many("items")) {
     item.allow_only({"value", "value_base64", "key", "key_base64", "headers"});
-    draft.add(item);
+    item.add_to(draft);
   }
   const queue::AddedItems added = co_await call.services.queues.add(call.name, draft.records);
   co_return json_response(

@@ -2,6 +2,8 @@
 
 #include <runnel/reader_options.h>
 
+#include "async/admin.h"
+#include "consumer/engine/notified_batch.h"
 #include "gateway/http/long_answer.h"
 #include "stream/protocol/messages.h"
 
@@ -16,11 +18,30 @@ inline Offset checked_offset(const TopicInfo& topic, std::uint32_t partition, Of
                    partition, quote(topic.name), end);
 }
 
-inline Offset offset_at(const TopicInfo& topic, std::uint32_t partition, From from) {
-  check_partition(topic.name, partition, topic.partitions.size());
-  if (from.kind == From::Kind::offset) return checked_offset(topic, partition, from.value);
-  const PartitionInfo& range = topic.partitions[partition];
-  return from.kind == From::Kind::start ? range.first_offset : range.end_offset;
+inline Async<Offset> offset_at(async::Admin& admin, const KnownTopic& topic,
+                               std::uint32_t partition, From from) {
+  check_partition(topic.info.name, partition, topic.partitions());
+  const PartitionInfo& range = topic.info.partitions[partition];
+  if (from.kind == From::Kind::start) co_return range.first_offset;
+  if (from.kind == From::Kind::end) co_return range.end_offset;
+  if (from.kind == From::Kind::offset) co_return checked_offset(topic.info, partition, from.value);
+  // The topic may have grown since it was described.
+  const Offset found = co_await admin.locate(topic, partition, from);
+  co_return std::min(found, range.end_offset);
+}
+
+/// `from`, or else the first record that `event_from` wants.
+inline From start_in(const Fields& query, From otherwise) {
+  const std::optional<Timestamp> event = query.time("event_from");
+  return place_in(query, "from", event ? From::event_time(*event) : otherwise);
+}
+
+inline consumer::EventWindow window_in(const Fields& query) {
+  const auto bound = [&](std::string_view name) -> std::optional<From> {
+    const std::optional<Timestamp> time = query.time(name);
+    return time ? std::optional{From::event_time(*time)} : std::nullopt;
+  };
+  return consumer::EventWindow::between(bound("event_from"), bound("event_to"));
 }
 
 inline boost::json::value gap_to_json(const Gap& gap) {

@@ -1,7 +1,6 @@
 // Publishing, and reading from an offset.
 #include <boost/json/serialize.hpp>
 
-#include "gateway/http/draft.h"
 #include "gateway/http/reading.h"
 #include "gateway/http/services.h"
 
@@ -10,10 +9,11 @@ namespace {
 
 Async<Response> publish_records(Call& call) {
   const Fields body = co_await call.fields();
-  Draft draft;
+  json_forms::Draft draft;
   for (const Fields& fields : body.one_or_many("records")) {
-    fields.allow_only({"value", "value_base64", "key", "key_base64", "headers", "partition"});
-    draft.add(fields);
+    fields.allow_only(
+        {"value", "value_base64", "key", "key_base64", "headers", "timestamp", "partition"});
+    fields.add_to(draft);
   }
   const auto positions = co_await call.services.clients.producer.produce(call.name, draft.records);
   boost::json::array places;
@@ -27,7 +27,7 @@ class Page {
  public:
   Page(Call& call, KnownTopic topic) : call_{call}, topic_{std::move(topic)} {
     const Fields query = call.parameters();
-    query.allow_only({"partition", "from", "limit", "wait_ms"});
+    query.allow_only({"partition", "from", "to", "event_from", "event_to", "limit", "wait_ms"});
     if (query.find("partition") == nullptr && topic_.partitions() > 1)
       throw Refusal{400, "the topic has several partitions: name one with 'partition'"};
     wanted_.partition =
@@ -36,22 +36,22 @@ class Page {
     wanted_.bytes = http_limits::body_bytes;
     deadline_ = deadline_after(
         1ms * query.number("wait_ms", 0, http_limits::long_poll.count()).value_or(0));
-    wanted_.first =
-        offset_at(topic_.info, wanted_.partition, place_in(query, "from", From::start()));
-    wanted_.end = topic_.info.partitions[wanted_.partition].end_offset;
+    wanted_.window = window_in(query);
+    from_ = start_in(query, From::start());
+    if (query.find("to") != nullptr) to_ = place_in(query, "to", From::end());
   }
 
   /// Until it has a record, or the time to wait is over.
   Async<> fill() {
+    co_await find_places();
     const auto is_batch = [](const auto& part) { return std::holds_alternative<Batch>(part); };
     while (true) {
-      if (wanted_.first == wanted_.end) co_await await_more();
-      if (wanted_.first == wanted_.end) co_return;
+      if (wanted_.first >= wanted_.end && !to_) co_await await_more();
+      if (wanted_.first >= wanted_.end) co_return;
       fetched_ = co_await call_.services.clients.reads.fetch(topic_, wanted_);
       if (std::ranges::any_of(fetched_->parts, is_batch)) co_return;
       for (const auto& part : fetched_->parts) pass(std::get<Gap>(part));
-      fetched_.reset();
-      wanted_.end = std::max(wanted_.end, wanted_.first);
+      wanted_.first = std::exchange(fetched_, nullptr)->end_offset;
     }
   }
 
@@ -59,13 +59,26 @@ class Page {
     LongAnswer answer = co_await LongAnswer::open(call_);
     answer.add(R"({"records":[)");
     if (fetched_) co_await add_records(answer);
-    answer.add(fmt::format(R"(],"gaps":{},"next_offset":{},"topic_id":"{}"}})",
+    if (to_) wanted_.first = std::min(wanted_.first, wanted_.end);
+    answer.add(fmt::format(R"(],"gaps":{},"next_offset":{},"end_offset":{},"topic_id":"{}"}})",
                            boost::json::serialize(gaps_), wanted_.first,
-                           topic_.info.id.to_string()));
+                           std::max(wanted_.first, wanted_.end), topic_.info.id.to_string()));
     co_await answer.finish();
   }
 
  private:
+  Async<> find_places() {
+    async::Admin& admin = call_.services.clients.admin;
+    wanted_.first = co_await offset_at(admin, topic_, wanted_.partition, from_);
+    wanted_.end = topic_.info.partitions[wanted_.partition].end_offset;
+    if (to_ && to_->kind == From::Kind::offset) {
+      wanted_.end = std::min(wanted_.end, to_->value);
+    } else if (to_) {
+      wanted_.end = co_await offset_at(admin, topic_, wanted_.partition, *to_);
+    }
+    wanted_.end = std::max(wanted_.end, wanted_.first);
+  }
+
   Async<> await_more() {
     if (async::now() >= deadline_) co_return;
     const auto tail = call_.services.clients.tails->follow(topic_);
@@ -91,19 +104,24 @@ class Page {
         continue;
       }
       for (Batch batch = std::get<Batch>(part); !batch.empty(); batch.pop_front()) {
-        if (count == wanted_.records || bytes >= wanted_.bytes) co_return;
+        wanted_.first = batch.first_offset;
+        if (count == wanted_.records || bytes >= wanted_.bytes ||
+            (to_ && wanted_.first >= wanted_.end))
+          co_return;
         if (count++ > 0) answer.add(",");
         const RecordView record = batch.view(batch.next, batch.first_offset);
         co_await add_record(answer, record);
         bytes += format::next_record(batch.next) - batch.next;
-        wanted_.first = record.offset + 1;
       }
     }
+    wanted_.first = fetched_->end_offset;
   }
 
   Call& call_;
   const KnownTopic topic_;
   async::SharedReads::Wanted wanted_;
+  From from_;
+  std::optional<From> to_;
   Instant deadline_;
   std::shared_ptr<const async::Fetched> fetched_;
   boost::json::array gaps_;

@@ -23,6 +23,20 @@ Appender::Appender(Connection& connection, const WriterIdentity& identity,
 
 void Appender::add(std::shared_ptr<Flush> flush) {
   entries_.push_back(std::make_shared<QueuedFlush>(QueuedFlush{.flush = std::move(flush)}));
+  if (codec_ != Compression::none) compress(entries_.back());
+}
+
+void Appender::compress(const std::shared_ptr<QueuedFlush>& entry) {
+  EventLoop& loop = connection_.loop();
+  if (entry->flush->packed_bytes() <= loop.thresholds.compressed_inline_bytes)
+    return entry->flush->compress(codec_);
+  rare_path<"writer: a helper compresses a flush">();
+  entry->busy = true;
+  loop.offload([flush = entry->flush, codec = codec_] { flush->compress(codec); },
+               [weak = weak_from_this(), entry] {
+                 entry->busy = false;
+                 if (const auto self = weak.lock()) self->events_.progress();
+               });
 }
 
 void Appender::advance() {
@@ -43,7 +57,7 @@ Appender::Stored Appender::stored_at(std::size_t index) const {
 
 void Appender::describe(std::size_t index, wire::NotifyT& notify) const {
   const auto [flush, segment, sequence] = stored_at(index);
-  identity_.add_flush(notify, sequence, answered_, segment, flush.extents());
+  identity_.add_flush(notify, sequence, answered_, segment, flush.extents(), flush.summaries());
 }
 
 std::shared_ptr<Flush> Appender::pop() {
@@ -119,7 +133,8 @@ void Appender::submit(const std::shared_ptr<QueuedFlush>& entry, std::uint64_t s
     size = raw(blocks_end) - raw(position);
     rooms = current_->file->rooms();
   }
-  rooms_to_fill_ = entry->flush->extents().size() == 1 ? rooms : nullptr;
+  const bool is_copied_anyway = entry->flush->extents().size() > 1 || codec_ != Compression::none;
+  rooms_to_fill_ = is_copied_anyway ? nullptr : rooms;
   const std::span<const char> bytes = entry->flush->place({.sequence = sequence,
                                                            .answered_sequence = answered_,
                                                            .segment = current_->id,

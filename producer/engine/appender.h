@@ -22,6 +22,7 @@ class Appender : public std::enable_shared_from_this<Appender> {
   Appender(Connection& connection, const WriterIdentity& identity,
            std::optional<std::uint64_t> segment_bytes, Events events);
 
+  void set_compression(Compression codec) { codec_ = codec; }
   void add(std::shared_ptr<Flush> flush);
   /// Starts whatever I/O can start.
   void advance();
@@ -78,10 +79,12 @@ class Appender : public std::enable_shared_from_this<Appender> {
     std::shared_ptr<Flush> flush;
     Stage stage = Stage::queued;
     std::shared_ptr<Segment> segment;
-    /// The kernel is reading the flush's memory, perhaps for a segment that was abandoned since.
+    /// It is being compressed, or the kernel is reading its memory, perhaps for a segment that was
+    /// abandoned since.
     bool busy = false;
   };
 
+  void compress(const std::shared_ptr<QueuedFlush>& entry);
   void submit_queued();
   void submit(const std::shared_ptr<QueuedFlush>& entry, std::uint64_t sequence);
   void request_segment();
@@ -96,6 +99,7 @@ class Appender : public std::enable_shared_from_this<Appender> {
   const WriterIdentity& identity_;
   std::optional<std::uint64_t> segment_bytes_;
   Events events_;
+  Compression codec_ = identity_.topic.info.compression;
   std::deque<std::shared_ptr<QueuedFlush>> entries_;
   std::uint64_t answered_ = 0;
   std::shared_ptr<Segment> current_;

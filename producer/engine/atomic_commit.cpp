@@ -25,14 +25,42 @@ std::shared_ptr<AtomicCommit> AtomicCommit::start(Connection& connection,
                                                             Appender::Events{progress, failure}));
   }
   connection.observe(commit);
+  commit->refresh();
   return commit;
 }
 
 void AtomicCommit::on_connected() {
   for (const auto& appender : appenders_) appender->retire(std::nullopt);
+  refresh();
+}
+
+void AtomicCommit::refresh() {
+  for (const WriterIdentity& writer : writers_) {
+    refresh_topic(connection_, writer.topic, [weak = weak_from_this()](const KnownTopic& topic) {
+      if (const auto self = weak.lock()) self->follow(topic);
+    });
+  }
+}
+
+void AtomicCommit::follow(const KnownTopic& topic) {
+  const std::lock_guard lock{mutex_};
+  for (std::size_t index = 0; index < writers_.size(); ++index) {
+    if (writers_[index].topic.key != topic.key) continue;
+    appenders_[index]->set_compression(topic.info.compression);
+    alterations_[index] = topic.info;
+    has_alterations_ = true;
+  }
+}
+
+void AtomicCommit::pass_on_alterations(AtomicBatch& batch) {
+  if (!has_alterations_) return;
+  const std::lock_guard lock{mutex_};
+  has_alterations_ = false;
+  for (const auto& [index, topic] : std::exchange(alterations_, {})) batch.follow(index, topic);
 }
 
 void AtomicCommit::on_push(wire::Message& message) {
+  if (const auto topic = alteration_in(message)) follow(*topic);
   if (const auto* sealed = message.AsSealed()) {
     for (const auto& appender : appenders_) appender->retire(SegmentId{sealed->segment});
   }

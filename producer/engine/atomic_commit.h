@@ -3,6 +3,7 @@
 #include <runnel/group.h>
 
 #include "producer/engine/appender.h"
+#include "producer/engine/atomic_batch.h"
 #include "producer/engine/commit_doubt.h"
 
 namespace runnel::producer {
@@ -32,6 +33,9 @@ class AtomicCommit final : public Connection::Observer,
     appenders_.at(writer)->write_closing_mark(done);
   }
 
+  /// Tells `batch` of the alterations since the last call. Any one thread may call it.
+  void pass_on_alterations(AtomicBatch& batch);
+
   void on_connected() override;
   void on_push(wire::Message& message) override;
 
@@ -39,6 +43,8 @@ class AtomicCommit final : public Connection::Observer,
   AtomicCommit(Connection& connection, std::vector<WriterIdentity> writers)
       : connection_{connection}, writers_{std::move(writers)} {}
 
+  void refresh();
+  void follow(const KnownTopic& topic);
   void advance();
   void on_answer(const Result<wire::CommittedT>& answer);
   [[nodiscard]] Error with_topics(const Error& error) const;
@@ -52,6 +58,11 @@ class AtomicCommit final : public Connection::Observer,
   Done done_;
   bool awaiting_answer_ = false;
   CommitDoubt doubt_;
+
+  std::mutex mutex_;
+  std::atomic<bool> has_alterations_ = false;
+  /// By the writer's index.
+  std::map<std::size_t, TopicInfo> alterations_;
 };
 
 }  // namespace runnel::producer

@@ -2,6 +2,8 @@
 
 #include <utility>
 
+#include "format/packing.h"
+
 namespace runnel::producer {
 namespace {
 
@@ -20,26 +22,62 @@ std::shared_ptr<Flush> Flush::copy_kept(BufferPool& pool) const {
   kept->runs_ = runs_;
   kept->records_ = records_;
   kept->record_bytes_ = record_bytes_;
+  kept->has_event_times_ = has_event_times_;
   return kept;
 }
 
-void Flush::pack(BufferPool& pool, std::uint32_t partitions) {
+void Flush::pack(BufferPool& pool) {
   pool_ = pool.shared_from_this();
   if (runs_.size() == 1) {
     // Already one batch, with room for its header in front.
     extents_.push_back({runs_[0].partition, runs_[0].records, header_bytes + record_bytes_, {}});
   } else {
-    std::vector<Run> totals(partitions);
+    std::vector<Run> totals;
     for (const Run& run : runs_) {
+      if (run.partition >= totals.size()) totals.resize(run.partition + 1);
       totals[run.partition].records += run.records;
       totals[run.partition].bytes += run.bytes;
     }
-    for (std::uint32_t partition = 0; partition < partitions; ++partition) {
+    for (std::uint32_t partition = 0; partition < totals.size(); ++partition) {
       const Run& total = totals[partition];
       if (total.records > 0)
         extents_.push_back({partition, total.records, header_bytes + total.bytes, {}});
     }
   }
+  packed_bytes_ = extents_.size() * header_bytes + record_bytes_;
+  summarise();
+}
+
+void Flush::summarise() {
+  summaries_.assign(extents_.size(), {time_, time_});
+  if (!has_event_times_) return;
+  std::vector by_partition(extents_.back().partition + 1, format::Summary::of_no_record());
+  const char* records = buffer_->data() + header_bytes;
+  for (const Run& run : runs_) {
+    by_partition[run.partition].add({records, run.bytes}, time_);
+    records += run.bytes;
+  }
+  for (std::size_t index = 0; index < extents_.size(); ++index)
+    summaries_[index] = by_partition[extents_[index].partition];
+}
+
+void Flush::compress(Compression codec) {
+  lay_out(packed_bytes_, {});
+  const std::shared_ptr<Buffer> scratch = pool_->take(packed_bytes_);
+  std::string_view rest{placed_.bytes.data(), packed_bytes_};
+  std::size_t size = 0;
+  for (std::size_t index = 0; index < extents_.size(); ++index) {
+    const std::string_view plain = rest.substr(0, extents_[index].num_bytes).substr(header_bytes);
+    rest.remove_prefix(extents_[index].num_bytes);
+    const std::span<char> room = scratch->span().subspan(size + header_bytes, plain.size());
+    const std::optional<std::size_t> packed = format::pack(codec, plain, room);
+    if (packed) summaries_[index].unpacked_bytes = plain.size();
+    if (!packed) std::ranges::copy(plain, room.data());
+    size += extents_[index].num_bytes = header_bytes + packed.value_or(plain.size());
+  }
+  placed_ = {scratch->span(), scratch};
+  packed_bytes_ = size;
+  codec_ = codec;
 }
 
 void Flush::sort_into(char* batches, const Buffer& filled) const {
@@ -94,8 +132,10 @@ std::span<const char> Flush::place(format::BatchHeader common, std::size_t size,
   common.time_ns = time_.time_since_epoch().count();
   common.batches_after = static_cast<std::uint16_t>(extents_.size());
   char* batch = placed_.bytes.data();
+  auto summary = summaries_.begin();
   for (format::Extent& extent : extents_) {
     extent.file_offset = common.position;
+    common.codec = raw((summary++)->unpacked_bytes > 0 ? codec_ : Compression::none);
     common.partition = static_cast<std::uint16_t>(extent.partition);
     common.record_count = extent.new_records;
     common.payload_bytes = static_cast<std::uint32_t>(extent.num_bytes - header_bytes);

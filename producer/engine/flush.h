@@ -5,6 +5,7 @@
 
 #include <future>
 
+#include "format/summary.h"
 #include "stream/base/buffer.h"
 #include "stream/io/disk.h"
 
@@ -38,16 +39,19 @@ class Flush {
 
   /// A new flush with the kept records, so that room that is claimed behind them can stay in place.
   [[nodiscard]] std::shared_ptr<Flush> copy_kept(BufferPool& pool) const;
+  /// Call it if any record has a timestamp of its own.
+  void note_event_time() { has_event_times_ = true; }
   void set_time(Timestamp time) { time_ = time; }
 
   [[nodiscard]] std::uint64_t records() const { return records_; }
   [[nodiscard]] std::size_t record_bytes() const { return record_bytes_; }
 
   /// Plans one batch for each partition. No record may be added afterwards.
-  void pack(BufferPool& pool, std::uint32_t partitions);
-  [[nodiscard]] std::size_t packed_bytes() const {
-    return extents_.size() * sizeof(format::BatchHeader) + record_bytes_;
-  }
+  void pack(BufferPool& pool);
+  /// Compresses each batch for which that pays, before the flush is placed. It may run on another
+  /// thread, while only the counts of records are used.
+  void compress(Compression codec);
+  [[nodiscard]] std::size_t packed_bytes() const { return packed_bytes_; }
   /// Lays the batches out for this place, with zeros after them up to `size`, and returns them.
   /// If they must be copied, it is into one of `rooms`. It may be called again for another place.
   std::span<const char> place(format::BatchHeader common, std::size_t size,
@@ -55,6 +59,7 @@ class Flush {
 
   [[nodiscard]] std::span<const char> batches() const { return placed_.bytes; }
   [[nodiscard]] const std::vector<format::Extent>& extents() const { return extents_; }
+  [[nodiscard]] const std::vector<format::Summary>& summaries() const { return summaries_; }
 
   /// Each record's place, in the order written, given the first offset of each extent.
   [[nodiscard]] std::vector<RecordPosition> positions(
@@ -67,6 +72,7 @@ class Flush {
     std::uint32_t bytes;
   };
 
+  void summarise();
   void lay_out(std::size_t size, const RoomSource& rooms);
   void sort_into(char* batches, const Buffer& filled) const;
 
@@ -78,6 +84,10 @@ class Flush {
   std::uint64_t records_ = 0;
   std::size_t record_bytes_ = 0;
   std::vector<format::Extent> extents_;
+  std::vector<format::Summary> summaries_;
+  std::size_t packed_bytes_ = 0;
+  bool has_event_times_ = false;
+  Compression codec_ = Compression::none;
   Room placed_;
 };
 

@@ -67,6 +67,7 @@ std::shared_ptr<FlushCommitter> FlushCommitter::start(EventLoop& loop, Connectio
   if (options.excludes_others())
     committer->lease_ = std::make_shared<TopicLease>(connection, committer->identity_);
   connection.observe(committer);
+  committer->refresh();
   return committer;
 }
 
@@ -81,10 +82,26 @@ void FlushCommitter::finish(const Task& done) {
   appender_->write_closing_mark(done);
 }
 
-// A Sealed may have been missed, and an open descriptor would keep a deleted file on the disk.
-void FlushCommitter::on_connected() { appender_->retire(std::nullopt); }
+void FlushCommitter::on_connected() {
+  // A Sealed may have been missed, and an open descriptor would keep a deleted file on the disk.
+  appender_->retire(std::nullopt);
+  refresh();
+}
+
+void FlushCommitter::refresh() {
+  refresh_topic(connection_, identity_.topic, [weak = self_](const KnownTopic& topic) {
+    if (const auto self = weak.lock()) self->follow(topic.info);
+  });
+}
+
+void FlushCommitter::follow(const TopicInfo& topic) {
+  write_buffer_->follow(topic);
+  appender_->set_compression(topic.compression);
+}
 
 void FlushCommitter::on_push(wire::Message& message) {
+  if (const auto topic = alteration_in(message); topic && topic->key == identity_.topic.key)
+    follow(topic->info);
   if (const auto* sealed = message.AsSealed()) appender_->retire(SegmentId{sealed->segment});
   // With flushes under way, their answers tell which of them came in time.
   const auto* const fenced = message.AsFenced();
@@ -101,7 +118,7 @@ void FlushCommitter::advance() {
        write_buffer_->take(appender_->stored() == appender_->size(), appender_->rooms_to_fill())) {
     if (appender_->size() >= wire::max_unanswered_flushes)
       return fail(broken_invariant("a writer has at most 32 flushes unanswered"));
-    flush->pack(write_buffer_->pool(), identity_.topic.partitions());
+    flush->pack(write_buffer_->pool());
     appender_->add(flush);
     appender_->advance();
   }

@@ -25,12 +25,16 @@ class FlushCommitter final : public Connection::Observer {
   /// Lets go of the segment's file, once all is committed.
   void finish(const Task& done);
 
+  /// The topic has been altered.
+  void follow(const TopicInfo& topic);
+
   void on_connected() override;
   void on_push(wire::Message& message) override;
 
  private:
   FlushCommitter(Connection& connection, WriterIdentity identity, const WriterOptions& options);
 
+  void refresh();
   void advance();
   void commit_under_lease();
   void notify_stored();

@@ -3,6 +3,7 @@
 #include <runnel/format/record.h>
 #include <runnel/writer_options.h>
 
+#include <atomic>
 #include <queue>
 
 #include "stream/protocol/messages.h"
@@ -21,6 +22,11 @@ class Router {
 
   Router(const TopicInfo& topic, Partitioner partitioner);
 
+  /// Takes on a topic's new settings. It may run beside route(), but not beside the rest.
+  void follow(const TopicInfo& topic);
+
+  [[nodiscard]] std::uint32_t partitions() const { return count_; }
+
   /// Throws if the record cannot be written. Any thread may call it.
   [[nodiscard]] Route route(const Record& record, std::size_t value_bytes) const {
     const std::size_t metadata = format::metadata_size(record);
@@ -28,10 +34,12 @@ class Router {
       throw_too_large(std::max(value_bytes, value_bytes + metadata));
     }
     const auto bytes = static_cast<std::uint32_t>(format::encoded_size(record, value_bytes));
+    if (!record.key && needs_key_.load(std::memory_order_relaxed)) throw_keyless();
     if (!record.partition && !record.key) return {bytes, Route::anywhere};
+    const std::uint32_t count = count_.load(std::memory_order_relaxed);
     const std::uint32_t partition =
-        record.partition ? *record.partition : partitioner_(*record.key, count_);
-    if (partition >= count_) check_partition(topic_, partition, count_);
+        record.partition ? *record.partition : partitioner_(*record.key, count);
+    if (partition >= count) check_partition(topic_, partition, count);
     return {bytes, partition};
   }
 
@@ -55,9 +63,11 @@ class Router {
   };
   static constexpr std::size_t longest_stay_bytes = 16_KiB;
   [[noreturn]] static void throw_too_large(std::size_t bytes);
+  [[noreturn]] void throw_keyless() const;
 
   std::string topic_;
-  std::uint32_t count_;
+  std::atomic<std::uint32_t> count_ = 0;
+  std::atomic<bool> needs_key_ = false;
   Partitioner partitioner_;
   std::priority_queue<Load, std::vector<Load>, std::greater<>> loads_;
   std::size_t stay_bytes_ = 0;

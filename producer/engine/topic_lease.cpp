@@ -15,7 +15,8 @@ bool TopicLease::covers(const Flush& flush, SegmentId segment, std::uint64_t seq
          flush.packed_bytes() <= wire::max_leased_flush_bytes &&
          (raw(segment) == terms_->open_segment || raw(segment) > terms_->last_segment) &&
          std::ranges::all_of(flush.extents(), [&terms = *terms_](const format::Extent& extent) {
-           return terms.end_offsets[extent.partition] + extent.new_records <= terms.offset_limit;
+           return extent.partition < terms.end_offsets.size() &&
+                  terms.end_offsets[extent.partition] + extent.new_records <= terms.offset_limit;
          });
 }
 
@@ -49,6 +50,9 @@ void TopicLease::answered(const Flush& flush, std::uint64_t sequence,
   ++terms_->sequence;
   for (std::size_t index = 0; index < flush.extents().size(); ++index) {
     const format::Extent& extent = flush.extents()[index];
+    // Partitions that are added under a lease start empty.
+    if (extent.partition >= terms_->end_offsets.size())
+      terms_->end_offsets.resize(extent.partition + 1);
     terms_->end_offsets[extent.partition] = answer.first_offsets[index] + extent.new_records;
   }
   if (!offer_->stands()) terms_.reset();
@@ -78,8 +82,7 @@ void TopicLease::ask() {
 
 void TopicLease::take(Result<wire::LeaseT>& answer) {
   asking_ = false;
-  if (answer.error() != nullptr ||
-      answer.value().end_offsets.size() != identity_.topic.partitions())
+  if (answer.error() != nullptr)
     next_try_ = connection_.loop().now() + pause_after_refusal;
   else if (answer.value().sequence > answered_)
     terms_ = std::move(answer.value());

@@ -39,6 +39,7 @@ WriteBuffer::WriteBuffer(EventLoop& loop, const TopicInfo& topic, const WriterOp
     if (route.encoded_bytes > allowance_.bytes_left) return false;
     allowance_.bytes_left -= route.encoded_bytes;
     format::encode_record(filling_->extend(route.encoded_bytes), record);
+    if (record.timestamp) filling_->note_event_time();
     filling_->accept_record(router_.pick_partition(route), route.encoded_bytes);
     return true;
   };
@@ -105,6 +106,7 @@ std::future<RecordPosition> WriteBuffer::write_tracked(const Record& record, boo
 
 void WriteBuffer::append(const Record& record, Router::Route route) {
   format::encode_record(extend(route.encoded_bytes), record);
+  if (record.timestamp) filling_->note_event_time();
   accept_record(router_.pick_partition(route), route.encoded_bytes);
 }
 
@@ -114,7 +116,8 @@ std::optional<std::span<char>> WriteBuffer::claim(const Record& metadata, std::s
   std::unique_lock lock{mutex_};
   if (!admit(lock, route.encoded_bytes, when_full)) return std::nullopt;
   char* const value = format::encode_around_value(extend(route.encoded_bytes), metadata, bytes);
-  claim_ = {std::this_thread::get_id(), router_.pick_partition(route), route.encoded_bytes};
+  claim_ = {std::this_thread::get_id(), router_.pick_partition(route), route.encoded_bytes,
+            metadata.timestamp.has_value()};
   return std::span{value, bytes};
 }
 
@@ -126,6 +129,7 @@ void WriteBuffer::end_claim(bool publish) {
   if (!publish && filling_ && filling_->records() == 0) filling_.reset();
   if (publish && claim.left_in)
     std::memcpy(extend(claim.bytes), claim.left_in->bytes().last(claim.bytes).data(), claim.bytes);
+  if (publish && claim.has_event_time) filling_->note_event_time();
   if (publish) accept_record(claim.partition, claim.bytes);
   room_.notify_all();
 }
@@ -277,6 +281,12 @@ std::vector<std::shared_ptr<Flush>> WriteBuffer::take(bool disk_idle, const Room
   rooms_ = rooms;
   if (due_ && disk_idle && complete_.empty() && may_cut()) cut();
   return std::exchange(complete_, {});
+}
+
+void WriteBuffer::follow(const TopicInfo& topic) {
+  const std::lock_guard lock{mutex_};
+  end_allowance();
+  router_.follow(topic);
 }
 
 void WriteBuffer::interval_passed() {

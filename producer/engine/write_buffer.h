@@ -35,6 +35,7 @@ class WriteBuffer {
   void check(const Record& record) const {
     std::ignore = router_.route(record, record.value.size());
   }
+  [[nodiscard]] std::uint32_t partitions() const { return router_.partitions(); }
   bool write(const Record& record, WhenFull when_full);
   /// Removes from the front of `records` those that it takes, also when it throws.
   void write_many(std::span<const Record>& records, WhenFull when_full);
@@ -65,6 +66,8 @@ class WriteBuffer {
   /// that the commits which arrive during one sync share the next. Later ones are filled in
   /// `rooms`.
   std::vector<std::shared_ptr<Flush>> take(bool disk_idle, const RoomSource& rooms = {});
+  /// The topic has been altered.
+  void follow(const TopicInfo& topic);
   void interval_passed();
   /// The broker has answered the oldest flush, so its memory no longer counts.
   void answered(const Flush& flush);
@@ -86,6 +89,7 @@ class WriteBuffer {
     std::thread::id thread;
     std::uint32_t partition = 0;
     std::size_t bytes = 0;
+    bool has_event_time = false;
     /// Keeps its memory, once the records ahead of it have gone on without it.
     std::shared_ptr<Flush> left_in;
   };

@@ -72,7 +72,7 @@ void WriterCache::start_opening(const std::string& topic) {
     if (const auto self = weak.lock()) self->finish_opening(topic, std::move(registered));
   };
   connection_.call<wire::TopicStateT>(
-      create_request(topic, {}),
+      create_request(topic, {}, Creation::on_first_use),
       [&connection = connection_, finish](Result<wire::TopicStateT> made) {
         if (const Error* error = made.error()) return finish(*error);
         register_writer(connection, from_wire(made.value()), finish);
@@ -106,7 +106,7 @@ void WriterCache::finish_opening(const std::string& topic, Result<WriterIdentity
 
 bool WriterCache::lacks_partition(const Writer& writer, std::span<const Record> records) {
   return std::ranges::any_of(records, [&](const Record& record) {
-    return record.partition.value_or(0) >= writer->identity().topic.partitions();
+    return record.partition.value_or(0) >= writer->write_buffer().partitions();
   });
 }
 
@@ -118,7 +118,10 @@ void WriterCache::renew(const Writer& writer, Opened done) {
     const KnownTopic& known = writer->identity().topic;
     const Error* const error = found.error();
     if (error != nullptr && error->code() != ErrorCode::unknown_topic) return done(*error);
-    if (error == nullptr && from_wire(found.value()).key == known.key) return done(writer);
+    if (error == nullptr && found.value().key == known.key) {
+      writer->follow(from_wire(found.value()).info);
+      return done(writer);
+    }
     self->drop(writer, naming_topic({ErrorCode::topic_deleted, ""}, known.info.name));
     self->open(known.info.name, done);
   };

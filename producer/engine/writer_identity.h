@@ -43,15 +43,29 @@ struct WriterIdentity {
   }
 
   void add_flush(wire::NotifyT& notify, std::uint64_t sequence, std::uint64_t answered,
-                 SegmentId segment, const std::vector<format::Extent>& extents) const {
+                 SegmentId segment, const std::vector<format::Extent>& extents,
+                 std::span<const format::Summary> summaries = {}) const {
     auto flush = std::make_unique<wire::FlushT>(request<wire::FlushT>());
     flush->sequence = sequence;
     flush->answered_sequence = answered;
     flush->segment = raw(segment);
     for (const format::Extent& extent : extents) flush->extents.push_back(to_wire(extent));
+    for (const format::Summary& summary : summaries) flush->summaries.push_back(to_wire(summary));
     notify.flushes.push_back(std::move(flush));
   }
 };
+
+/// Tells `follow` how the topic is now, unless it has gone. For a writer that may have missed an
+/// alteration: before it was registered, or while it was away. Call it on the loop.
+inline void refresh_topic(Connection& connection, const KnownTopic& topic,
+                          std::function<void(const KnownTopic&)> follow) {
+  connection.call<wire::TopicStateT>(
+      wire::DescribeTopicT{.name = topic.info.name},
+      [key = topic.key, follow = std::move(follow)](Result<wire::TopicStateT> answer) {
+        if (answer.error() == nullptr && answer.value().key == key)
+          follow(from_wire(answer.value()));
+      });
+}
 
 /// Call it on the loop.
 inline void register_writer(Connection& connection, KnownTopic topic,

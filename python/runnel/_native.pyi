@@ -6,10 +6,11 @@ from typing import Literal, TypeAlias, TypedDict
 from typing_extensions import Buffer, Self, Unpack
 
 _Bytes: TypeAlias = Buffer | str
-_Headers: TypeAlias = Mapping[str, _Bytes] | Sequence[tuple[_Bytes, _Bytes]]
+_Headers: TypeAlias = Mapping[str, _Bytes | None] | Sequence[tuple[_Bytes, _Bytes | None]]
 _Path: TypeAlias = str | PathLike[str]
 _Place: TypeAlias = Literal["start", "end"] | int | datetime
 _Durability: TypeAlias = Literal["durable", "buffered"]
+_Compression: TypeAlias = Literal["none", "lz4", "zstd"]
 
 class _ClientOptions(TypedDict, total=False):
     reconnect_timeout: float
@@ -36,6 +37,8 @@ class _ReaderOptions(TypedDict, total=False):
     group: str
     subscriber: str
     start: _Place
+    end: _Place
+    event_time: bool
     until: Literal["current_end", "writers_closed", "never"]
     partitions: Sequence[int]
     ack: Literal["automatic", "manual"]
@@ -51,6 +54,14 @@ class _TopicSettings(TypedDict, total=False):
     retain_bytes: int
     retain_age: float
     retain_until_acked: bool
+    compression: _Compression
+    compact: bool
+    tombstone_age: float
+
+class _BrokerOptions(TypedDict, total=False):
+    auto_create: bool
+    max_bytes: int
+    topic_defaults: _TopicSettings
 
 class _RecordFields(TypedDict, total=False):
     key: _Bytes | None
@@ -69,7 +80,10 @@ class Broker(_Closing):
     """A broker inside this process. With no directory, its data is in memory and goes with it."""
 
     def __init__(
-        self, data_directory: _Path | None = None, listen: str = "127.0.0.1:0"
+        self,
+        data_directory: _Path | None = None,
+        listen: str = "127.0.0.1:0",
+        **options: Unpack[_BrokerOptions],
     ) -> None: ...
     @property
     def address(self) -> str: ...
@@ -81,19 +95,19 @@ class Producer(_Closing):
     @property
     def access(self) -> Literal["direct", "relayed"]: ...
     def writer(self, topic: str, **options: Unpack[_WriterOptions]) -> Writer:
-        """Makes the topic if it is missing."""
+        """Makes the topic if it is missing, unless the broker makes none on first use."""
     def atomic_writer(
         self, topics: Sequence[str], **options: Unpack[_WriterOptions]
     ) -> AtomicWriter: ...
     def publish(
-        self, topic: str, value: _Bytes, **fields: Unpack[_RecordFields]
+        self, topic: str, value: _Bytes | None, **fields: Unpack[_RecordFields]
     ) -> tuple[int, int]:
         """Returns the partition and the offset once the record is committed."""
 
 class Writer(_Closing):
     """Threads may share it. Closing commits."""
 
-    def write(self, value: _Bytes, **fields: Unpack[_RecordFields]) -> None: ...
+    def write(self, value: _Bytes | None, **fields: Unpack[_RecordFields]) -> None: ...
     def write_batch(
         self,
         values: Buffer,
@@ -115,7 +129,7 @@ class Writer(_Closing):
 class AtomicWriter(_Closing):
     """Closing drops what is not committed."""
 
-    def write(self, topic: str, value: _Bytes, **fields: Unpack[_RecordFields]) -> None: ...
+    def write(self, topic: str, value: _Bytes | None, **fields: Unpack[_RecordFields]) -> None: ...
     def commit(self, reader: Reader | None = None) -> None:
         """Commits the records, together with all that `reader` has handed out."""
     def abort(self) -> None: ...
@@ -135,12 +149,17 @@ class Reader(_Closing):
     @property
     def ended(self) -> bool: ...
     @property
+    def caught_up(self) -> bool:
+        """Whether it has handed out all that there was when it subscribed."""
+    @property
     def assignment(self) -> list[tuple[str, int]]: ...
     def ack(self, record: Record | None = None) -> None: ...
     def rewind(self) -> None: ...
     def subscribe(self, topic: str, start: _Place | None = None) -> None: ...
     def unsubscribe(self, topic: str) -> None: ...
-    def seek(self, topic: str, to: _Place, partition: int | None = None) -> None: ...
+    def seek(
+        self, topic: str, to: _Place, partition: int | None = None, event_time: bool = False
+    ) -> None: ...
     def pause(self, topic: str, partition: int | None = None) -> None: ...
     def resume(self, topic: str, partition: int | None = None) -> None: ...
     def fileno(self) -> int:
@@ -148,11 +167,12 @@ class Reader(_Closing):
 
 class Record:
     @property
-    def value(self) -> bytes: ...
+    def value(self) -> bytes | None:
+        """None for a tombstone."""
     @property
     def key(self) -> bytes | None: ...
     @property
-    def headers(self) -> tuple[tuple[bytes, bytes], ...]: ...
+    def headers(self) -> tuple[tuple[bytes, bytes | None], ...]: ...
     @property
     def timestamp_ns(self) -> int: ...
     @property
@@ -173,6 +193,8 @@ class Batch:
         """The values end to end, and their len + 1 bounds as 64-bit integers."""
     def keys(self) -> tuple[bytes, memoryview]:
         """The same for keys, where an absent one is empty."""
+    def tombstones(self) -> memoryview:
+        """1 for each record that has no value, and 0 for the others."""
     def offsets(self) -> memoryview: ...
     def partitions(self) -> memoryview: ...
     def timestamps_ns(self) -> memoryview: ...
@@ -190,6 +212,9 @@ class TopicInfo:
     retain_bytes: int
     retain_age: float
     retain_until_acked: bool
+    compression: _Compression
+    compact: bool
+    tombstone_age: float
     partitions: list[PartitionInfo]
     records: int
     bytes: int
@@ -218,6 +243,7 @@ class Admin(_Closing):
     def alter_topic(self, name: str, **settings: Unpack[_TopicSettings]) -> TopicInfo: ...
     def list_topics(self) -> list[TopicInfo]: ...
     def describe_topic(self, name: str) -> TopicInfo: ...
+    def compact_topic(self, name: str) -> TopicInfo: ...
     def clean_topic(self, name: str) -> None: ...
     def delete_topic(self, name: str) -> None: ...
     def list_groups(self) -> list[GroupInfo]: ...
@@ -228,5 +254,6 @@ class Admin(_Closing):
         to: _Place = "start",
         topic: str | None = None,
         partition: int | None = None,
+        event_time: bool = False,
     ) -> GroupInfo: ...
     def delete_group(self, name: str) -> None: ...

@@ -33,8 +33,9 @@ Destination destination_of(nb::handle broker, const nb::kwargs& keywords);
 WriterOptions writer_options_of(const nb::kwargs& keywords);
 ReaderOptions reader_options_of(const nb::kwargs& keywords);
 TopicSettings topic_settings_of(const nb::kwargs& keywords);
+BrokerOptions broker_options_of(const nb::kwargs& keywords);
 /// "start", "end", an offset or a datetime.
-From place_of(nb::handle place);
+From place_of(nb::handle place, bool event_time = false);
 
 /// The constructor of a client class.
 template <class Client>

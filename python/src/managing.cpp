@@ -21,7 +21,9 @@ void bind_infos(nb::module_& module) {
   nb::class_<TopicInfo> topic_info{module, "TopicInfo"};
   for_each_topic_setting([&]<class Value, class Wire>(const TopicSetting<Value, Wire>& setting) {
     topic_info.def_prop_ro(setting.name, [value = setting.value](const TopicInfo& topic) {
-      if constexpr (std::is_scalar_v<Value>) {
+      if constexpr (std::is_same_v<Value, Compression>) {
+        return std::string{format_compression(topic.*value)};
+      } else if constexpr (std::is_scalar_v<Value>) {
         return topic.*value;
       } else {
         return std::chrono::duration<double>{topic.*value}.count();
@@ -79,6 +81,7 @@ void bind_admin(nb::module_& module) {
       .def("alter_topic", with_settings(&Admin::alter_topic), "name"_a, "settings"_a)
       .def("list_topics", [](Self self) { return ask(self, &Admin::list_topics); })
       .def("describe_topic", by_name(&Admin::describe_topic), "name"_a)
+      .def("compact_topic", by_name(&Admin::compact_topic), "name"_a)
       .def("clean_topic", by_name(&Admin::clean_topic), "name"_a)
       .def("delete_topic", by_name(&Admin::delete_topic), "name"_a)
       .def("list_groups", [](Self self) { return ask(self, &Admin::list_groups); })
@@ -87,19 +90,25 @@ void bind_admin(nb::module_& module) {
       .def(
           "reset_group",
           [](Self self, const std::string& name, nb::handle to,
-             const std::optional<std::string>& topic, std::optional<std::uint32_t> partition) {
-            return ask(self, &Admin::reset_group, name, place_of(to), GroupScope{topic, partition});
+             const std::optional<std::string>& topic, std::optional<std::uint32_t> partition,
+             bool event_time) {
+            return ask(self, &Admin::reset_group, name, place_of(to, event_time),
+                       GroupScope{topic, partition});
           },
-          "name"_a, "to"_a = "start", "topic"_a = nb::none(), "partition"_a = nb::none());
+          "name"_a, "to"_a = "start", "topic"_a = nb::none(), "partition"_a = nb::none(),
+          "event_time"_a = false);
 }
 
 void start_broker(Handle<BrokerServer>* self, const std::optional<std::filesystem::path>& directory,
-                  const std::string& listen) {
-  if (!directory && listen != "127.0.0.1:0")
-    throw Error{ErrorCode::invalid_argument, "a broker in memory picks its own port"};
-  new (self) Handle<BrokerServer>{interruptibly([directory, listen] {
-    return directory ? BrokerServer{{.data_directory = *directory, .listen = listen}}
-                     : BrokerServer::in_memory();
+                  const std::string& listen, const nb::kwargs& keywords) {
+  if (!directory && (listen != "127.0.0.1:0" || keywords.size() > 0))
+    throw Error{ErrorCode::invalid_argument,
+                "a broker in memory picks its own port, and takes no options"};
+  BrokerOptions options = broker_options_of(keywords);
+  options.data_directory = directory.value_or("");
+  options.listen = listen;
+  new (self) Handle<BrokerServer>{interruptibly([directory, options] {
+    return directory ? BrokerServer{options} : BrokerServer::in_memory();
   })};
 }
 
@@ -107,7 +116,8 @@ void start_broker(Handle<BrokerServer>* self, const std::optional<std::filesyste
 
 void bind_managing(nb::module_& module) {
   closing_class<BrokerServer>(module, "Broker")
-      .def("__init__", start_broker, "data_directory"_a = nb::none(), "listen"_a = "127.0.0.1:0")
+      .def("__init__", start_broker, "data_directory"_a = nb::none(), "listen"_a = "127.0.0.1:0",
+           "options"_a)
       .def_prop_ro("address",
                    [](const Handle<BrokerServer>& self) { return self.get().address(); });
   bind_infos(module);

@@ -106,10 +106,15 @@ WriterOptions writer_options_of(const nb::kwargs& keywords) {
 
 ReaderOptions reader_options_of(const nb::kwargs& keywords) {
   ReaderOptions options;
+  bool event_time = false;
+  // First, since it says what the places mean.
+  if (keywords.contains("event_time")) event_time = keywords["event_time"].is(nb::bool_{true});
   apply_keywords(keywords,
                  {{"group", plain(options.group)},
                   {"subscriber", plain(options.subscriber)},
-                  {"start", [&](nb::handle place) { options.from = place_of(place); }},
+                  {"start", [&](nb::handle place) { options.from = place_of(place, event_time); }},
+                  {"end", [&](nb::handle place) { options.to = place_of(place, event_time); }},
+                  {"event_time", plain(event_time)},
                   {"until", choice<Until>(options.until, {{"current_end", Until::current_end},
                                                           {"writers_closed", Until::writers_closed},
                                                           {"never", Until::never}})},
@@ -128,7 +133,11 @@ TopicSettings topic_settings_of(const nb::kwargs& keywords) {
   std::map<std::string, Setter> setters{{"partitions", plain(settings.partitions)},
                                         {"durability", durability(settings.durability)}};
   for_each_topic_setting([&]<class Value, class Wire>(const TopicSetting<Value, Wire>& setting) {
-    if constexpr (std::is_scalar_v<Value>) {
+    if constexpr (std::is_same_v<Value, Compression>) {
+      setters[setting.name] = [&target = settings.*setting.wanted](nb::handle name) {
+        target = parse_compression(nb::cast<std::string>(name));
+      };
+    } else if constexpr (std::is_scalar_v<Value>) {
       setters[setting.name] = plain(settings.*setting.wanted);
     } else {
       setters[setting.name] = seconds(settings.*setting.wanted);
@@ -138,7 +147,18 @@ TopicSettings topic_settings_of(const nb::kwargs& keywords) {
   return settings;
 }
 
-From place_of(nb::handle place) {
+BrokerOptions broker_options_of(const nb::kwargs& keywords) {
+  BrokerOptions options;
+  apply_keywords(keywords, {{"auto_create", plain(options.auto_create)},
+                            {"max_bytes", plain(options.max_bytes)},
+                            {"topic_defaults", [&](nb::handle settings) {
+                               options.topic_defaults =
+                                   topic_settings_of(nb::cast<nb::kwargs>(settings));
+                             }}});
+  return options;
+}
+
+From place_of(nb::handle place, bool event_time) {
   if (Offset offset = 0; nb::try_cast(place, offset)) return From::offset(offset);
   if (place.equal(nb::str{"start"})) return From::start();
   if (place.equal(nb::str{"end"})) return From::end();
@@ -149,8 +169,9 @@ From place_of(nb::handle place) {
                 "a datetime with no time zone could be local time or UTC: use "
                 ".astimezone() for the first, or .replace(tzinfo=timezone.utc) for the second"};
   }
-  const double since_1970 = std::clamp(nb::cast<double>(place.attr("timestamp")()), 0.0, 9e9);
-  return From::time(Timestamp{std::chrono::microseconds{std::llround(since_1970 * 1e6)}});
+  const double since_1970 = std::clamp(nb::cast<double>(place.attr("timestamp")()), -9e9, 9e9);
+  const Timestamp time{std::chrono::microseconds{std::llround(since_1970 * 1e6)}};
+  return event_time ? From::event_time(time) : From::time(time);
 }
 
 }  // namespace runnel::python

@@ -59,6 +59,8 @@ void bind_batch(nb::module_& module) {
            })
       .def("values", bytes_column([](const RecordView& record) { return record.value; }))
       .def("keys", bytes_column([](const RecordView& record) { return record.key.value_or(""); }))
+      .def("tombstones",
+           integer_column([](const RecordView& record) { return record.is_tombstone(); }))
       .def("offsets", integer_column([](const RecordView& record) { return record.offset; }))
       .def("partitions", integer_column([](const RecordView& record) { return record.partition; }))
       .def("timestamps_ns", integer_column([](const RecordView& record) {
@@ -122,6 +124,8 @@ void bind_reader(nb::module_& module) {
       .def("__next__", next_record)
       .def("poll", poll_records, "timeout"_a = nb::none(), "max_records"_a = default_poll_records)
       .def_prop_ro("ended", [](const Reader& self) { return self.take_turn()->ended(); })
+      .def_prop_ro("caught_up",
+                   [](const Reader& self) { return self.take_turn()->has_caught_up(); })
       .def_prop_ro("assignment", assignment_of)
       .def("ack", ack_records, "record"_a = nb::none())
       .def("rewind", [](const Reader& self) { self.take_turn()->rewind(); })
@@ -140,12 +144,13 @@ void bind_reader(nb::module_& module) {
           "topic"_a)
       .def(
           "seek",
-          [](const Reader& self, const std::string& topic, nb::handle to, Partition partition) {
-            self.in_turn([=, from = place_of(to)](StreamReader& reader) {
+          [](const Reader& self, const std::string& topic, nb::handle to, Partition partition,
+             bool event_time) {
+            self.in_turn([=, from = place_of(to, event_time)](StreamReader& reader) {
               reader.seek(topic, from, partition);
             });
           },
-          "topic"_a, "to"_a, "partition"_a = nb::none())
+          "topic"_a, "to"_a, "partition"_a = nb::none(), "event_time"_a = false)
       .def(
           "pause",
           [](const Reader& self, const std::string& topic, Partition partition) {

@@ -22,7 +22,9 @@ struct RecordObject {
 PyTypeObject* record_type = nullptr;
 
 RecordObject& as_record(PyObject* object) { return *reinterpret_cast<RecordObject*>(object); }
-nb::bytes bytes_of(std::string_view text) { return nb::bytes{text.data(), text.size()}; }
+nb::object bytes_of(std::string_view text) {
+  return is_absent(text) ? nb::none() : nb::object{nb::bytes{text.data(), text.size()}};
+}
 
 void free_record(PyObject* object) {
   const RecordObject& record = as_record(object);
@@ -79,7 +81,7 @@ nb::object make_record(const RecordView& view) {
   if (!object) throw nb::python_error{};
   RecordObject& record = as_record(object.ptr());
   record.value = bytes_of(view.value).release().ptr();
-  record.key = (view.key ? nb::object{bytes_of(*view.key)} : nb::none()).release().ptr();
+  record.key = bytes_of(view.key.value_or(absent)).release().ptr();
   record.topic = topic_name(view.topic).release().ptr();
   record.timestamp_ns = view.timestamp.time_since_epoch().count();
   record.offset = view.offset;

@@ -16,9 +16,11 @@ constexpr auto full_buffer_pause = 200us;
 class Lent {
  public:
   Lent(nb::handle value, nb::handle key, nb::handle headers,
-       std::optional<std::int64_t> timestamp_ns, std::optional<std::uint32_t> partition)
-      : value_{value} {
-    record = {.value = value_.bytes(), .partition = partition};
+       std::optional<std::int64_t> timestamp_ns, std::optional<std::uint32_t> partition) {
+    if (value.is_none() && key.is_none())
+      throw nb::type_error("the value is None, and only a record with a key can be a tombstone");
+    record = {.value = value.is_none() ? absent : value_.emplace(value).bytes(),
+              .partition = partition};
     if (!key.is_none()) record.key = key_.emplace(key).bytes();
     if (timestamp_ns) record.timestamp = Timestamp{std::chrono::nanoseconds{*timestamp_ns}};
     if (headers.is_none()) return;
@@ -26,8 +28,10 @@ class Lent {
          nb::hasattr(headers, "items") ? headers.attr("items")() : nb::borrow(headers)) {
       if (nb::isinstance<nb::str>(entry) || nb::len(entry) != 2)
         throw nb::type_error("each header must be a name and a value");
-      headers_.push_back({parts_.emplace_back(nb::object{entry[0]}).bytes(),
-                          parts_.emplace_back(nb::object{entry[1]}).bytes()});
+      const nb::object header_value = entry[1];
+      headers_.push_back(
+          {parts_.emplace_back(nb::object{entry[0]}).bytes(),
+           header_value.is_none() ? absent : parts_.emplace_back(header_value).bytes()});
     }
     record.headers = headers_;
   }
@@ -35,7 +39,7 @@ class Lent {
   Record record;
 
  private:
-  Borrowed value_;
+  std::optional<Borrowed> value_;
   std::optional<Borrowed> key_;
   std::list<Borrowed> parts_;
   std::vector<Header> headers_;
@@ -44,11 +48,15 @@ class Lent {
 /// The same with bytes of its own, for a call that Ctrl-C may leave running.
 struct Copied {
   explicit Copied(const Record& lent) : record{lent} {
-    record.value = parts.emplace_back(lent.value);
-    if (lent.key) record.key = parts.emplace_back(*lent.key);
+    record.value = keep(lent.value);
+    if (lent.key) record.key = keep(*lent.key);
     for (const Header& header : lent.headers)
-      headers.push_back({parts.emplace_back(header.name), parts.emplace_back(header.value)});
+      headers.push_back({keep(header.name), keep(header.value)});
     record.headers = headers;
+  }
+
+  std::string_view keep(std::string_view bytes) {
+    return is_absent(bytes) ? absent : parts.emplace_back(bytes);
   }
 
   Record record;
@@ -67,8 +75,8 @@ void def_with_record(nb::class_<Self>& bound, const char* name, Method method,
                std::optional<std::uint32_t> partition) {
         return method(self, leading..., Lent{value, key, headers, timestamp_ns, partition}.record);
       },
-      leading_names..., "value"_a, nb::kw_only(), "key"_a = nb::none(), "headers"_a = nb::none(),
-      "timestamp_ns"_a = nb::none(), "partition"_a = nb::none());
+      leading_names..., "value"_a.none(), nb::kw_only(), "key"_a = nb::none(),
+      "headers"_a = nb::none(), "timestamp_ns"_a = nb::none(), "partition"_a = nb::none());
 }
 
 /// Writes from record(next) on, until all `count` are taken or there is no room.
@@ -222,8 +230,8 @@ void bind_producer(nb::module_& module) {
       .def(
           "writer",
           [](Self self, const std::string& topic, const nb::kwargs& options) {
-            return Writer{interruptibly(std::bind_front(&Producer::create_topic, self.share(),
-                                                        topic, writer_options_of(options))),
+            return Writer{interruptibly(std::bind_front(&Producer::use_topic, self.share(), topic,
+                                                        writer_options_of(options))),
                           self.kept()};
           },
           "topic"_a, "options"_a)

@@ -4,10 +4,11 @@
 #include <runnel/units.h>
 
 #include "format/wire.h"
+#include "stream/base/compression.h"
 
 namespace runnel {
 
-/// A topic's setting that can be altered: a size, a time or a switch.
+/// A topic's setting that can be altered: a size, a time, a switch or a codec.
 template <class T, class Wire>
 struct TopicSetting {
   using Value = T;
@@ -29,7 +30,7 @@ struct TopicSetting {
 
   static Wire to_number(T given) {
     if constexpr (std::is_scalar_v<T>) {
-      return given;
+      return static_cast<Wire>(given);
     } else {
       return given.count();
     }
@@ -44,6 +45,7 @@ void for_each_topic_setting(const Visit& visit) {
   using Size = TopicSetting<std::uint64_t, std::uint64_t>;
   using Time = TopicSetting<std::chrono::milliseconds, std::uint64_t>;
   using Switch = TopicSetting<bool, bool>;
+  using Codec = TopicSetting<Compression, std::uint8_t>;
   constexpr std::uint64_t century = std::chrono::milliseconds{std::chrono::years{100}}.count();
 #define RUNNEL_SETTING(name, stored_name) \
   &TopicSettings::name, &TopicRules::name, &wire::SettingsT::stored_name, #name, #stored_name
@@ -56,6 +58,13 @@ void for_each_topic_setting(const Visit& visit) {
              "Delete records this long after their commit", 0, century});
   visit(Switch{RUNNEL_SETTING(retain_until_acked, retain_until_acked), "--retain-until-acked",
                "retention until acked", "Delete what every group has acked"});
+  visit(Codec{RUNNEL_SETTING(compression, compression), "--compression", "compression",
+              "none (default), lz4 or zstd", 0, compression_names.size() - 1});
+  visit(Switch{RUNNEL_SETTING(compact, compact), "--compact", "compaction",
+               "Keep only the latest record of each key"});
+  visit(Time{RUNNEL_SETTING(tombstone_age, tombstone_ms), "--tombstone-age",
+             "tombstone age in milliseconds",
+             "How long a tombstone stays after compaction (default: 1d)", 1, century});
 #undef RUNNEL_SETTING
 }
 

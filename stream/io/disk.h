@@ -53,8 +53,9 @@ class File : public WritableFile {
   /// Makes the file reach to `end`, with space that reads as zeros.
   virtual void allocate(FilePosition first, FilePosition end, DiskDone done) = 0;
 
-  // For start-up, shut-down and maintenance. They block, and throw.
+  // For start-up, shut-down, maintenance and helper threads. They block, and throw.
   virtual std::string read_now(FilePosition position, std::size_t bytes) = 0;
+  virtual void write_now(FilePosition position, std::string_view bytes) = 0;
   virtual std::uint64_t size_now() = 0;
   virtual void sync_now() = 0;
   /// Takes up this much of the disk.
@@ -76,6 +77,7 @@ class Disk {
   /// The kind of file system that `path` is on, if other hosts may share it.
   virtual std::optional<std::string_view> network_file_system(
       const std::filesystem::path& path) = 0;
+  virtual bool is_read_only(const std::filesystem::path& path) = 0;
   /// The names in a directory. None if it does not exist.
   virtual std::vector<std::string> list(const std::filesystem::path& path) = 0;
   /// Succeeds if the file is missing. It is not durable.

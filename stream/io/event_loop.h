@@ -58,6 +58,9 @@ class EventLoop {
   /// loop's place, which saves waking another thread. It must hold no lock that they need.
   virtual void lend_thread(Task task, Lending lending) = 0;
   virtual void after(Duration delay, Task task) = 0;
+  /// Runs `work` on a helper thread, then `done` on the loop. It must not throw, and may make the
+  /// disk's blocking calls on files that nothing else uses.
+  virtual void offload(Task work, Task done) = 0;
 
   virtual void connect(const Address& address,
                        std::function<void(Result<std::shared_ptr<Socket>>)> done) = 0;

@@ -10,6 +10,9 @@ struct IoThresholds {
   /// How many records in a row make a thread a writer's owner, which needs no lock.
   std::size_t writes_before_owning = 256;
 
+  /// A larger flush is compressed by a helper thread.
+  std::size_t compressed_inline_bytes = 8_KiB;
+
   /// From this size on, a durable flush or a read takes whole blocks, to pass by the page cache.
   std::size_t large_flush_bytes = 256_KiB;
   /// A client keeps a ring for a topic while it writes this much, in large flushes, in each period.

@@ -15,12 +15,12 @@ class SegmentReader {
     return format::decode_segment_header(file_.read_now({}, sizeof(format::SegmentHeader)));
   }
 
-  /// Says what is wrong with the batch, if anything is. Otherwise bytes() has it.
+  /// Says what is wrong with the batch, if anything is. Otherwise content() has it.
   std::optional<std::string_view> read(SegmentId segment, const format::Extent& extent) {
     bytes_ = file_.read_now(extent.file_offset, extent.num_bytes);
-    return format::check_batch(bytes_, segment, extent);
+    return format::check_batch(bytes_, segment, extent, content_);
   }
-  [[nodiscard]] const std::string& bytes() const { return bytes_; }
+  [[nodiscard]] const format::BatchContent& content() const { return content_; }
 
   enum class AtDamage : std::uint8_t { stop, search_on };
   /// Visits the batch headers from `position` on, while `visit` returns true.
@@ -33,6 +33,7 @@ class SegmentReader {
 
   File& file_;
   std::string bytes_;
+  format::BatchContent content_;
 };
 
 inline format::Extent extent_of(const format::BatchHeader& header) {

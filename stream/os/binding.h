@@ -22,18 +22,18 @@ auto distinct_endpoints(const Results& found) {
 template <class Endpoint, class Bind>
 auto bind_one_port(const std::vector<Endpoint>& endpoints, const Bind& bind) {
   std::vector<std::invoke_result_t<Bind, Endpoint>> sockets;
-  boost::system::error_code absent = boost::asio::error::host_not_found;
+  boost::system::error_code not_there = boost::asio::error::host_not_found;
   for (Endpoint endpoint : endpoints) {
     if (!sockets.empty()) endpoint.port(sockets.front().local_endpoint().port());
     try {
       sockets.push_back(bind(endpoint));
     } catch (const boost::system::system_error& error) {
       // Such as ::1 for localhost, where IPv6 is off.
-      absent = error.code();
-      if (absent.value() != EADDRNOTAVAIL && absent.value() != EAFNOSUPPORT) throw;
+      not_there = error.code();
+      if (not_there.value() != EADDRNOTAVAIL && not_there.value() != EAFNOSUPPORT) throw;
     }
   }
-  if (sockets.empty()) throw boost::system::system_error{absent};
+  if (sockets.empty()) throw boost::system::system_error{not_there};
   return sockets;
 }
 

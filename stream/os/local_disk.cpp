@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <deque>
 #include <random>
+#include <thread>
 
 #include "stream/base/descriptor.h"
 #include "stream/base/environment.h"
@@ -209,6 +210,18 @@ class LocalFile final : public File, public std::enable_shared_from_this<LocalFi
     return result;
   }
 
+  void write_now(FilePosition position, std::string_view bytes) override {
+    while (!bytes.empty()) {
+      const long count = perform({IoRequest::Kind::write,
+                                  fd_.get(),
+                                  raw(position),
+                                  {const_cast<char*>(bytes.data()), bytes.size()}});
+      if (count <= 0) throw failure("write to", count < 0 ? count : -ENOSPC);
+      position = position + count;
+      bytes.remove_prefix(count);
+    }
+  }
+
   void allocate_now(std::uint64_t bytes) override {
     if (bytes == 0) return;
     if (const int error = ::posix_fallocate(fd_.get(), 0, static_cast<off_t>(bytes)); error != 0)
@@ -231,14 +244,11 @@ class LocalFile final : public File, public std::enable_shared_from_this<LocalFi
   void fill_with_noise(std::uint64_t bytes) {
     std::mt19937_64 noise{std::random_device{}()};
     std::vector<std::uint64_t> words(16_KiB);
-    const std::span block{reinterpret_cast<char*>(words.data()), words.size() * sizeof words[0]};
-    for (std::uint64_t filled = 0; filled < bytes;) {
+    const std::string_view block{reinterpret_cast<char*>(words.data()),
+                                 words.size() * sizeof words[0]};
+    for (std::uint64_t filled = 0; filled < bytes; filled += block.size()) {
       std::ranges::generate(words, std::ref(noise));
-      const long count =
-          perform({IoRequest::Kind::write, fd_.get(), filled,
-                   block.first(std::min<std::uint64_t>(block.size(), bytes - filled))});
-      if (count <= 0) throw failure("allocate", count < 0 ? count : -ENOSPC);
-      filled += count;
+      write_now(FilePosition{filled}, block.substr(0, bytes - filled));
     }
     sync_now();
   }
@@ -290,6 +300,20 @@ struct stat facts_of_parent(const fs::path& path) {
   return parent;
 }
 
+// A disk that is told to discard much at once holds up everyone's syncs meanwhile.
+bool punch_in_steps(int fd, off_t first, off_t end) {
+  constexpr off_t step = 2_MiB;
+  for (first = std::max(first, ::lseek(fd, first, SEEK_DATA)); first < end;) {
+    const off_t next = std::min(end, (first / step + 1) * step);
+    const auto start = std::chrono::steady_clock::now();
+    if (::fallocate(fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, first, next - first) != 0)
+      return false;
+    std::this_thread::sleep_for(std::chrono::steady_clock::now() - start);
+    first = next;
+  }
+  return true;
+}
+
 class SystemDisk final : public LocalDisk {
  public:
   SystemDisk(LoopThread& loop, IoBackend backend)
@@ -336,6 +360,10 @@ class SystemDisk final : public LocalDisk {
     return runnel::network_file_system(path);
   }
 
+  bool is_read_only(const fs::path& path) override {
+    return ::access(path.c_str(), W_OK) != 0 && errno == EROFS;
+  }
+
   std::vector<std::string> list(const fs::path& path) override {
     std::vector<std::string> names;
     std::error_code error;
@@ -368,9 +396,7 @@ class SystemDisk final : public LocalDisk {
     const auto punch = [path, first, end] {
       const Descriptor fd{::open(path.c_str(), O_WRONLY | O_NOFOLLOW | O_CLOEXEC)};
       if (!fd && errno == ENOENT) return;
-      if (!fd ||
-          ::fallocate(fd.get(), FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE,
-                      static_cast<off_t>(first), static_cast<off_t>(raw(end) - raw(first))) != 0)
+      if (!fd || !punch_in_steps(fd.get(), static_cast<off_t>(first), static_cast<off_t>(end)))
         throw file_error("free part of", path, errno);
     };
     offload(punch, std::move(done));

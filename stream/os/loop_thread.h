@@ -24,8 +24,6 @@ class LoopThread : public EventLoop {
   virtual boost::asio::io_context& context() = 0;
   /// Runs `task` on the loop each time the eventfd is signalled.
   virtual void watch_eventfd(int fd, Task task) = 0;
-  /// Runs blocking `work` on a helper thread, then `done` on the loop.
-  virtual void offload(Task work, Task done) = 0;
   /// For what a lent thread must not do. Runs `task` now, or soon if this is such a thread.
   virtual void on_own_thread(Task task) = 0;
   /// If this thread is lent for a sync, it will run `work` outside the loop and then `done` in it.

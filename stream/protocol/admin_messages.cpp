@@ -19,8 +19,10 @@ Request naming(std::string_view kind, std::string_view name) {
 
 }  // namespace
 
-wire::CreateTopicT create_request(std::string_view topic, const TopicSettings& settings) {
+wire::CreateTopicT create_request(std::string_view topic, const TopicSettings& settings,
+                                  Creation creation) {
   auto request = naming<wire::CreateTopicT>("topic", topic);
+  request.on_first_use = creation == Creation::on_first_use;
   request.settings = to_wire(settings);
   return request;
 }

@@ -12,7 +12,14 @@
 // The requests throw invalid_name.
 namespace runnel {
 
-wire::CreateTopicT create_request(std::string_view topic, const TopicSettings& settings);
+/// A broker may refuse to make a topic on its first use.
+enum class Creation : std::uint8_t { asked_for, on_first_use };
+
+/// How often a client asks whether a compaction is done.
+inline constexpr std::chrono::milliseconds compaction_poll_interval{20};
+
+wire::CreateTopicT create_request(std::string_view topic, const TopicSettings& settings,
+                                  Creation creation = Creation::asked_for);
 wire::DescribeTopicT describe_topic_request(std::string_view topic);
 wire::AlterTopicT alter_request(std::string_view topic, const TopicSettings& settings);
 wire::DescribeGroupT describe_group_request(std::string_view group);

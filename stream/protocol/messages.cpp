@@ -61,9 +61,26 @@ format::Extent from_wire(const wire::Extent& extent) {
           FilePosition{extent.file_offset()}};
 }
 
+wire::Summary to_wire(const format::Summary& summary) {
+  return {summary.earliest.time_since_epoch().count(), summary.latest.time_since_epoch().count(),
+          summary.holes, summary.unpacked_bytes};
+}
+
+format::Summary from_wire(const wire::Summary& summary) {
+  return {Timestamp{std::chrono::nanoseconds{summary.earliest_ns()}},
+          Timestamp{std::chrono::nanoseconds{summary.latest_ns()}}, summary.holes(),
+          summary.unpacked_bytes()};
+}
+
+std::optional<KnownTopic> alteration_in(const wire::Message& message) {
+  const auto* const altered = message.AsTopicAltered();
+  if (altered == nullptr || !altered->topic) return std::nullopt;
+  return from_wire(*altered->topic);
+}
+
 wire::LocateT locate_request(std::uint64_t topic, std::vector<std::uint32_t> partitions,
                              From from) {
-  static_assert(raw(From::Kind::time) == raw(wire::Origin::Time));
+  static_assert(raw(From::Kind::event_time) == raw(wire::Origin::EventTime));
   return {.topic = topic,
           .partitions = std::move(partitions),
           .origin = wire::Origin{raw(from.kind)},

@@ -3,6 +3,7 @@
 #include <runnel/format/batch.h>
 #include <runnel/topic.h>
 
+#include "format/summary.h"
 #include "format/wire.h"
 #include "stream/base/errors.h"
 
@@ -27,6 +28,19 @@ Error from_wire(const wire::FailureT& failure);
 
 wire::Extent to_wire(const format::Extent& extent);
 format::Extent from_wire(const wire::Extent& extent);
+
+wire::Summary to_wire(const format::Summary& summary);
+format::Summary from_wire(const wire::Summary& summary);
+
+/// What a batch takes once it is read.
+inline std::uint64_t memory_of(const wire::Notification& item) {
+  const wire::Summary& summary = item.summary();
+  return item.extent().num_bytes() + summary.unpacked_bytes() +
+         (summary.holes() > 0 ? item.extent().new_records() * sizeof(Offset) : 0);
+}
+
+/// The topic's new state, if the message is that of its alteration.
+std::optional<KnownTopic> alteration_in(const wire::Message& message);
 
 wire::LocateT locate_request(std::uint64_t topic, std::vector<std::uint32_t> partitions, From from);
 

@@ -150,7 +150,8 @@ TEST_F(Maintenance, SalvageKeepsSoundRecordsBehindDamageNearTheEnd) {
 }
 
 TEST_F(Maintenance, SalvageLeavesOutALastFlushThatLacksABatch) {
-  StreamWriter out = direct_writer({.partitions = 2, .flush_interval = 1h});
+  Producer impatient{address, {.reconnect_timeout = 1s, .access = Access::direct}};
+  StreamWriter out = impatient.create_topic("t", {.partitions = 2, .flush_interval = 1h});
   for (const std::string flush : {"whole", "torn"}) {
     for (const std::uint32_t partition : {0, 1})
       out.write_record({.value = flush, .partition = partition});
@@ -195,26 +196,42 @@ TEST_F(Maintenance, SalvageTakesAFlushThatWasWrittenTwiceOnce) {
   EXPECT_THAT(stored(), ElementsAre("one", "two"));
 }
 
-// tests/golden/README.md says what is in it.
-TEST_F(Maintenance, GoldenDirectoryOpensWhole) {
+class Golden : public Maintenance, public testing::WithParamInterface<std::string> {
+ protected:
+  std::string records() {
+    std::string all;
+    for (const TopicInfo& topic : admin().list_topics()) {
+      for (const PartitionInfo& partition : topic.partitions)
+        all += runnel({"consume", topic.name, "--partition", std::to_string(partition.index),
+                       "--json"})
+                   .out;
+    }
+    return all;
+  }
+};
+
+// tests/golden/README.md says what is in them.
+TEST_P(Golden, OpensWholeAndStaysSoWhenItIsMerged) {
   const fs::path golden = fs::path{SOURCE_DIRECTORY} / "golden";
-  fs::copy(golden / "version-1", scratch() / "copy", fs::copy_options::recursive);
+  fs::copy(golden / GetParam(), scratch() / "copy", fs::copy_options::recursive);
   EXPECT_EQ(verify_store(scratch() / "copy").problems, 0);
   switch_to(scratch() / "copy");
   std::string listing =
       runnel({"topic", "list", "--json"}).out + runnel({"group", "list", "--json"}).out;
-  for (const TopicInfo& topic : admin().list_topics()) {
-    for (const PartitionInfo& partition : topic.partitions) {
-      listing +=
-          runnel({"consume", topic.name, "--partition", std::to_string(partition.index), "--json"})
-              .out;
-    }
+  const std::string before = records();
+  if (GetParam() == "version-1") {
+    boost::erase_all(listing, R"("missed":0,)");
+    boost::erase_all(listing, R"("compression":"none","compact":false,"tombstone_ms":86400000,)");
   }
-  boost::erase_all(listing, R"("missed":0,)");  // Format 1 had no such count.
-  EXPECT_EQ(listing, read_file(golden / "version-1.jsonl"));
+  EXPECT_EQ(listing + before, read_file(golden / (GetParam() + ".jsonl")));
+  for (const TopicInfo& topic : admin().list_topics()) admin().compact_topic(topic.name);
+  EXPECT_EQ(records(), before);
+  EXPECT_EQ(verify_store(data()).problems, 0);
   store({"new"}, {}, "plain");
   EXPECT_EQ(stored("plain").back(), "new");
 }
+
+INSTANTIATE_TEST_SUITE_P(Store, Golden, testing::Values("version-1", "version-2"));
 
 }  // namespace
 }  // namespace runnel::test

@@ -20,8 +20,7 @@ TEST_F(Topics, AlterLastsAndReachesAnOpenWriter) {
   restart_broker();
   EXPECT_EQ(admin().describe_topic("t").retain_age, 24h);
   EXPECT_TRUE(fails_with(
-      ErrorCode::conflict, [&] { admin().alter_topic("t", {.partitions = 3}); },
-      "partition count"));
+      ErrorCode::conflict, [&] { admin().alter_topic("t", {.partitions = 1}); }, "only be added"));
   EXPECT_TRUE(fails_with(
       ErrorCode::conflict, [&] { admin().create_topic("t", {.retain_age = 1h}); }, "retention"));
   EXPECT_TRUE(fails_with(

@@ -137,6 +137,15 @@ class ServerTest(unittest.TestCase):
         self.assertEqual(answer.status, status, answer.text)
         return answer.json if answer.text else None
 
+    def publish(self, topic, *records):
+        return self.call("POST", f"/topics/{topic}/records", {"records": records}, 201)["records"]
+
+    def follow(self, *options, query=""):
+        """Returns a function that gives topic t's next event."""
+        command = self.curl_command(f"/v1/topics/t/events{query}", "-N", *options)
+        stream = self.spawn(command, stdout=subprocess.PIPE, text=True).stdout
+        return lambda: dict(line[:-1].split(": ", 1) for line in iter(stream.readline, "\n"))
+
     def metrics(self):
         lines = self.curl("/metrics").text.splitlines()
         return dict(line.rsplit(" ", 1) for line in lines if line[0] != "#")

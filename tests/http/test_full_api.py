@@ -6,9 +6,6 @@ from server import ROOT, ServerTest
 
 
 class FullApi(ServerTest):
-    def publish(self, topic, *records):
-        return self.call("POST", f"/topics/{topic}/records", {"records": records}, 201)["records"]
-
     def test_publish_is_refused_while_the_topic_has_an_exclusive_writer(self):
         self.publish("t", {"value": "before"})
         command = ["runnel", "produce", "t", "--take-over", "--print-acks", "--broker", self.native]
@@ -55,11 +52,6 @@ class FullApi(ServerTest):
         self.call("GET", "/topics/t/records?from=5", status=400)
         self.call("POST", "/topics/t/clean", status=204)
         self.assertEqual(self.call("GET", "/topics/t/records?from=0")["gaps"][0]["end_offset"], 4)
-
-    def follow(self, *options):
-        command = self.curl_command("/v1/topics/t/events", "-N", *options)
-        stream = self.spawn(command, stdout=subprocess.PIPE, text=True).stdout
-        return lambda: dict(line[:-1].split(": ", 1) for line in iter(stream.readline, "\n"))
 
     def test_events_stay_text_and_resume_from_their_id(self):
         uuid = self.call("PUT", "/topics/t", {"partitions": 2}, 201)["id"]

@@ -1,6 +1,6 @@
 add_library(runnel_sim OBJECT
   machine.cpp network.cpp scheduler.cpp sim_disk.cpp sim_memory.cpp sqlite_vfs.cpp storage.cpp history.cpp world.cpp
-  actor.cpp atomic_actors.cpp reader_actor.cpp writer_actor.cpp audits.cpp cast.cpp faults.cpp operator.cpp scenario.cpp
+  actor.cpp atomic_actors.cpp reader_actor.cpp writer_actor.cpp audits.cpp backup.cpp cast.cpp faults.cpp operator.cpp scenario.cpp
   gateway_actor.cpp queue_actor.cpp ${PROJECT_SOURCE_DIR}/queue/journal_codec.cpp ${PROJECT_SOURCE_DIR}/queue/queue_state.cpp)
 runnel_internal(runnel_sim)
 target_link_libraries(runnel_sim PUBLIC runnel::broker runnel::consumer runnel::producer SQLite::SQLite3)
@@ -9,7 +9,7 @@ add_library(runnel_sim_main OBJECT main.cpp)
 runnel_internal(runnel_sim_main)
 target_link_libraries(runnel_sim_main PRIVATE runnel_sim)
 
-add_executable(runnel_sim_tests clock_test.cpp meetings_test.cpp migration_test.cpp scripted_test.cpp)
+add_executable(runnel_sim_tests clock_test.cpp meetings_test.cpp migration_test.cpp rewriting_test.cpp scripted_test.cpp)
 target_compile_definitions(runnel_sim_tests PRIVATE GOLDEN_DIRECTORY="${PROJECT_SOURCE_DIR}/tests/golden")
 runnel_internal(runnel_sim_tests)
 target_compile_options(runnel_sim_tests PRIVATE -O0)
@@ -98,3 +98,9 @@ add_mutant(lease-is-not-unlinked "lost|two records|is repeated|is past the end"
   broker/log/leases.cpp "disk.remove_now(lease_path(" "(void)(lease_path(")
 add_mutant(lease-ends-without-its-flushes "lost|two records|is past the end"
   broker/log/leases.cpp "    take_in(topic, writer)" "    (void)0")
+add_mutant(copy-is-not-synced "cannot read offsets|has lost its files|cannot be found"
+  broker/rewriting/segment_copy.cpp "file_->sync_now()" "(void)0")
+add_mutant(compaction-drops-the-latest "was lost from"
+  broker/rewriting/segment_copy.cpp "*record.key, offset)" "*record.key, offset - 1)")
+add_mutant(merging-changes-times "has changed|has moved"
+  broker/rewriting/segment_copy.cpp "found.batch_time == batch.time" "true")

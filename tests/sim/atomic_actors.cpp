@@ -18,12 +18,13 @@ void AtomicSession::write(std::size_t topic, std::uint32_t partition, const Reco
   if (!flush) flush = std::make_shared<producer::Flush>(pool_->take(0), process_.wall_time());
   const std::size_t bytes = format::encoded_size(record, record.value.size());
   format::encode_record(flush->extend(bytes), record);
+  if (record.timestamp) flush->note_event_time();
   flush->accept_record(partition, bytes);
 }
 
 void AtomicSession::commit(const GroupProgress& progress, Settled settled) {
   for (std::size_t index = 0; index < flushes_.size(); ++index) {
-    if (flushes_[index]) flushes_[index]->pack(*pool_, writers_[index].topic.partitions());
+    if (flushes_[index]) flushes_[index]->pack(*pool_);
   }
   settled_ = std::move(settled);
   engine_->commit(flushes_, progress, on_verdict());
@@ -69,8 +70,9 @@ bool AtomicActor::act() {
     if (topic->doomed && knows_of_deletion_) continue;
     for (std::uint64_t count = below(3); count > 0; --count) {
       commit.parts.push_back({topic, writer, topic->written(writer)});
-      session_.write(index, static_cast<std::uint32_t>(below(topic->topic.partitions())),
-                     {.value = topic->value_of(writer, topic->written(writer))});
+      const std::unique_ptr<Draft> draft = topic->draft(writer, topic->written(writer));
+      session_.write(index, draft->record.partition.value_or(below(topic->topic.partitions())),
+                     draft->record);
       topic->wrote(writer);
     }
   }

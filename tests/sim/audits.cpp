@@ -24,13 +24,58 @@ std::vector<Offset> positions_of(World& world, const std::string& group, const H
 
 std::size_t audit_topic(World& world, History& topic, bool at_rest) {
   const History::Promised before = topic.promised();
+  const std::uint64_t bytes_before = topic.may_shrink ? describe(world, topic).bytes : 0;
   const auto reader = read_to_the_end(world, topic);
   if (!reader->ended()) violate("an audit failed: {}", reader->errors.at(0).what());
   const TopicInfo after = describe(world, topic);
   topic.audit(before, reader->values, after);
-  expect(!at_rest || after.bytes == reader->batch_bytes, "topic {} counts {} bytes, and has {}",
+  const bool has_changed = !at_rest || (topic.may_shrink && after.bytes != bytes_before);
+  expect(has_changed || after.bytes == reader->batch_bytes, "topic {} counts {} bytes, and has {}",
          after.name, after.bytes, reader->batch_bytes);
   return reader->values.size();
+}
+
+void audit_event_window(World& world, const History& topic) {
+  const Timestamp first{std::chrono::years{60} + up_to(world.machine.scheduler.now() + 5s)};
+  const Timestamp end = first + up_to(5s);
+  const TopicInfo before = describe(world, topic);
+  const auto window =
+      read_to_the_end(world, topic, {.from = From::event_time(first), .to = From::event_time(end)});
+  if (!window->ended()) return;
+  const auto is_inside = [&](const Place& place) {
+    return topic.time_of(place) >= first && topic.time_of(place) < end;
+  };
+  for (const auto& [place, value] : window->values)
+    expect(is_inside(place), "offset {} of {} is outside the window", place.second, before.name);
+  for (const auto whole = read_to_the_end(world, topic);
+       const auto& [place, value] : whole->values) {
+    const bool was_there = place.first < before.partitions.size() &&
+                           place.second < before.partitions[place.first].end_offset;
+    expect(!was_there || !is_inside(place) || window->values.contains(place),
+           "offset {} of {}/{} is missing from its window", place.second, before.name, place.first);
+  }
+}
+
+std::optional<std::vector<Offset>> find_time(World& world, const History& topic, Timestamp time) {
+  auto found =
+      world.machine.request<wire::LocatedT>(locate_request(topic.topic.key, {}, From::time(time)));
+  return found.error() == nullptr ? std::optional{found.value().offsets} : std::nullopt;
+}
+
+void audit_commit_times(World& world, const History& topic) {
+  // Each of these can move the place of a time to the other side of missing offsets.
+  if (world.clock_has_jumped || topic.buffered() || topic.is_keyed) return;
+  for (const auto& [time, before] : topic.found_times) {
+    const auto now = find_time(world, topic, time);
+    if (!now) violate("a time cannot be found in {}", topic.topic.info.name);
+    const TopicInfo state = describe(world, topic);
+    for (std::size_t index = 0; index < before.size(); ++index) {
+      const Offset floor = state.partitions[index].first_offset;
+      expect(std::max(before[index], floor) == std::max(now->at(index), floor),
+             "a commit time has moved from offset {} of {} to {}", before[index], state.name,
+             now->at(index));
+    }
+  }
 }
 
 void audit_groups(World& world) {
@@ -39,9 +84,11 @@ void audit_groups(World& world) {
     if (topic->doomed) continue;
     const auto confirmed = history.confirmed;
     std::vector<Offset> positions = positions_of(world, group, *topic);
-    positions.resize(topic->topic.partitions());
+    positions.resize(History::most_partitions);
     for (const auto& [partition, position] : confirmed)
       expect(positions[partition] >= position, "a stored position of group {} was lost", group);
+    // What readers of such a topic pass over is checked as its holes.
+    if (topic->is_keyed) continue;
     const TopicInfo state = describe(world, *topic);
     for (const auto& [place, value] : topic->seen()) {
       const auto [partition, offset] = place;
@@ -83,15 +130,15 @@ void audit_commits(World& world) {
     for (const auto& [topic, writer, number] : commit.parts) {
       const bool seen = topic->was_seen(writer, number);
       shows = shows || seen;
-      lacks = lacks || (!seen && !topic->doomed && !topic->rules().any());
+      lacks = lacks || (!seen && !topic->doomed && !topic->rules().any() && !topic->is_keyed);
     }
     expect(!shows || !lacks, "a part of an atomic commit was lost");
   }
 }
 
 bool is_trimmed(World& world, const History& topic) {
-  // More than any actor puts into a flush.
-  constexpr std::uint64_t largest_flush = 24_KiB;
+  // More than any actor or any merge puts into a flush.
+  const std::uint64_t largest_flush = topic.may_shrink ? 48_KiB : 24_KiB;
   const TopicInfo state = describe(world, topic);
   if (state.retain_age > 0ms && state.bytes > 0) return false;
   if (state.retain_bytes > 0 && state.bytes > state.retain_bytes + largest_flush) return false;

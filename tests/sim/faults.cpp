@@ -67,6 +67,13 @@ std::vector<Faults::Kind> Faults::all_kinds() {
       {"failing writes", {io_error}, [this] { storage_.fails_write = sometimes(); }},
       {"failing syncs", {io_error}, fail_syncs},
       {"full disk", {disk_full}, [this] { fill_disk(); }},
+      {"a cap on the store",
+       {disk_full},
+       [this] {
+         machine_.max_bytes = 1 + below(40_KiB);
+         machine_.kill(machine_.broker_life());
+         revive_broker();
+       }},
       // Where the ballast cannot be made again, that is what a writer hears of.
       {"read-only disk", {io_error}, [this] { storage_.read_only = true; }},
       {"files that cannot be unlinked", {}, stick_files},
@@ -176,6 +183,7 @@ void Faults::heal() {
   storage_.before_change = nullptr;
   if (one_in(2)) storage_.is_stuck = nullptr;
   for (; !repairs_.empty(); repairs_.pop_back()) repairs_.back()();
+  if (std::exchange(machine_.max_bytes, 0) != 0) machine_.kill(machine_.broker_life());
   if (std::exchange(catalog_is_rotten_, false)) machine_.kill(machine_.broker_life());
   if (std::exchange(bytes_may_vanish_, false)) world_.put_unsynced_at_risk();
   revive_broker();

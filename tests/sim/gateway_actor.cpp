@@ -48,9 +48,9 @@ bool GatewayActor::act() {
 void GatewayActor::send(Target& target, const WriterCache::Writer& writer) {
   if (unwritten_ == 0) return;
   const std::uint64_t number = target.history->written(target.source);
-  const std::string value = target.history->value_of(target.source, number);
+  const std::unique_ptr<Draft> draft = target.history->draft(target.source, number);
   auto position =
-      writer->write_buffer().write_tracked({.value = value}, one_in(2), producer::WhenFull::refuse);
+      writer->write_buffer().write_tracked(draft->record, one_in(2), producer::WhenFull::refuse);
   if (!position.valid()) return;
   target.history->wrote(target.source);
   --unwritten_;
@@ -106,6 +106,8 @@ void GatewayActor::fetch(History& topic) {
 
 void GatewayActor::read(History& topic, const Batch& wanted, const wire::Notification& item) {
   expect(wanted.first_offset < wanted.end_offset, "a batch that was found ends before its offset");
+  if (item.content() == wire::Content::Compacted)
+    return topic.saw_hole(wanted.partition->index, wanted.first_offset, wanted.end_offset);
   if (item.content() == wire::Content::Damaged) return note(consumer::catalog_damage(wanted));
   if (item.content() != wire::Content::Batch)
     return topic.saw_gap(consumer::gap_of(wanted, item.content()));
@@ -115,10 +117,7 @@ void GatewayActor::read(History& topic, const Batch& wanted, const wire::Notific
     // Retention, or a lag of the file system, can spoil a read. It must never give a wrong record.
     if (filled.error() != nullptr || consumer::open_batch(batch, item, *bytes, "")) return;
     rare_path<"simulation: a gateway reads at an offset">();
-    for (; !batch.empty(); batch.pop_front()) {
-      const RecordView record = batch.view(batch.next, batch.first_offset);
-      topic.saw({record.partition, record.offset}, record.value);
-    }
+    for (; !batch.empty(); batch.pop_front()) topic.saw(batch.view(batch.next, batch.first_offset));
   };
   connection.segments().read({topic.topic.info.id, SegmentId{item.segment()}},
                              FilePosition{item.extent().file_offset()}, *bytes, false, check);

@@ -7,13 +7,24 @@
 #include "tests/sim/machine.h"
 
 namespace runnel::sim {
+namespace {
+
+bool is_tombstone(std::uint64_t number) { return number % 5 == 3; }
+
+std::optional<Timestamp> event_time_of(std::size_t writer, std::uint64_t number) {
+  if ((writer + number / 20) % 3 != 0 || number % 4 == 0) return std::nullopt;
+  // Out of order, and around the machine's own time.
+  return Timestamp{std::chrono::years{60} + 100ms * (number * 37 % 50 + number)};
+}
+
+}  // namespace
 
 History::History(KnownTopic known, const Scheduler& scheduler)
     : topic{std::move(known)},
       scheduler_{scheduler},
-      ends_(topic.partitions()),
-      floors_(topic.partitions()),
-      acks_(topic.partitions()) {
+      ends_(most_partitions),
+      floors_(most_partitions),
+      acks_(most_partitions) {
   allow({.retain_bytes = topic.info.retain_bytes,
          .retain_age = topic.info.retain_age,
          .retain_until_acked = topic.info.retain_until_acked});
@@ -29,6 +40,25 @@ std::string History::value_of(std::size_t writer, std::uint64_t number) const {
   // Sizes from a few bytes to more than two sectors.
   return fmt::format("{} {} {:x}{}", writer, number, topic.key % 4096,
                      std::string(number * 7919 % 11 == 0 ? 1100 : number % 60, '.'));
+}
+
+std::uint64_t History::key_of(std::size_t writer, std::uint64_t number) const {
+  return (writer * 5 + number * 7 + number / 9) % (3 + topic.key % 40);
+}
+
+std::unique_ptr<Draft> History::draft(std::size_t writer, std::uint64_t number) const {
+  auto made = std::make_unique<Draft>(
+      Draft{value_of(writer, number), std::to_string(key_of(writer, number))});
+  Record& record =
+      made->record = {.value = made->value, .timestamp = event_time_of(writer, number)};
+  if (is_keyed || one_in(2)) record.key = made->key;
+  if (!is_keyed) return made;
+  record.partition = key_of(writer, number) % topic.partitions();
+  if (is_tombstone(number)) {
+    made->headers = {{{"of", std::exchange(record.value, absent)}}};
+    record.headers = made->headers;
+  }
+  return made;
 }
 
 std::pair<std::size_t, std::uint64_t> History::origin_of(std::string_view value) const {
@@ -57,6 +87,23 @@ void History::saw(RecordPosition position, std::string_view value) {
   expect(!record.place || record.at_risk, "record {} of writer {} is repeated in {}", number,
          writer, topic.info.name);
   record.place = place;
+}
+
+void History::saw(const RecordView& record) {
+  saw({record.partition, record.offset}, identity_of(record));
+  const Timestamp first_seen =
+      times_.try_emplace({record.partition, record.offset}, record.timestamp).first->second;
+  std::optional<Timestamp> given;
+  if (!holds_copies) given = std::apply(event_time_of, origin_of(identity_of(record)));
+  expect(record.timestamp == given.value_or(first_seen),
+         "the time of offset {} of {}/{} has changed", record.offset, topic.info.name,
+         record.partition);
+}
+
+void History::saw_hole(std::uint32_t partition, Offset first, Offset end) {
+  expect(is_keyed && first < end, "a reader of {}/{} went from offset {} to {} unannounced",
+         topic.info.name, partition, first, end);
+  holes_.push_back({{partition, first}, {partition, end}});
 }
 
 bool History::may_be_lost(std::string_view value) const {
@@ -111,7 +158,7 @@ void History::synced(const Promised& promised) {
 }
 
 History::Promised History::promised() const {
-  Promised promised{.ends = ends_};
+  Promised promised{.ends = ends_, .holes = holes_.size(), .at = scheduler_.now()};
   for (const auto& records : writers_) {
     auto& fates = promised.fates.emplace_back();
     // A record that anyone has seen was committed.
@@ -148,11 +195,44 @@ void History::audit_exclusion(const ValuesByPlace& read) const {
   }
 }
 
+bool History::repeats_a_key(const ValuesByPlace& read) const {
+  std::set<std::uint64_t> keys;
+  return std::ranges::any_of(read, [&](const auto& entry) {
+    const auto [writer, number] = origin_of(entry.second);
+    return !keys.insert(key_of(writer, number)).second;
+  });
+}
+
+// The reading must show a later record of the key, or none at all after a tombstone that is old.
+bool History::may_be_compacted(std::size_t writer, std::uint64_t number, const Promised& before,
+                               const ValuesByPlace& read) const {
+  const Written& gone = writers_[writer][number];
+  const Duration age = topic.info.tombstone_age;
+  const bool reading_was_quick = !ages_excused_ && scheduler_.now() - before.at < age;
+  bool has_later = false;
+  bool has_earlier = false;
+  bool has_old_tombstone = false;
+  for (std::size_t other = 0; other < writers_.size(); ++other) {
+    for (std::uint64_t count = 0; count < written(other); ++count) {
+      const Written& record = writers_[other][count];
+      if (key_of(other, count) != key_of(writer, number) || record.fate == Fate::refused) continue;
+      const bool is_earlier = record.place && gone.place ? record.place < gone.place
+                                                         : other == writer && count < number;
+      if (record.place && read.contains(*record.place))
+        (is_earlier ? has_earlier : has_later) = true;
+      if (!is_earlier && is_tombstone(count) &&
+          (ages_excused_ || scheduler_.now() - record.at >= age))
+        has_old_tombstone = true;
+    }
+  }
+  return has_later || (has_old_tombstone && !(has_earlier && reading_was_quick));
+}
+
 bool History::may_be_deleted(const Written& record, const TopicInfo& after) const {
   const bool by_age = rules_.age && (ages_excused_ || scheduler_.now() - record.at >= *rules_.age);
   // The newer records that it made way for may have been acked or lost since.
-  const bool by_size =
-      rules_.bytes && (after.bytes >= *rules_.bytes || rules_.acked || may_have_lost_);
+  const bool by_size = rules_.bytes && (after.bytes >= *rules_.bytes || rules_.acked ||
+                                        may_have_lost_ || may_shrink);
   const bool by_ack =
       rules_.acked && (!record.place || record.place->second < acks_[record.place->first]);
   return by_age || by_size || by_ack || record.at <= rules_.cleaned_at;
@@ -163,6 +243,11 @@ void History::audit(const Promised& before, const ValuesByPlace& read, const Top
   if (holds_copies) return;
   audit_order(read);
   audit_exclusion(read);
+  for (const auto& [first, end] : std::span{holes_}.first(before.holes)) {
+    expect(read.lower_bound(first) == read.lower_bound(end),
+           "a reader of {}/{} skipped a record after offset {}", topic.info.name, first.first,
+           first.second);
+  }
   std::uint64_t deleted = 0;
   for (std::size_t writer = 0; writer < before.fates.size(); ++writer) {
     for (std::size_t number = 0; number < before.fates[writer].size(); ++number) {
@@ -172,6 +257,9 @@ void History::audit(const Promised& before, const ValuesByPlace& read, const Top
              topic.info.name);
       if (before.fates[writer][number] != Fate::committed || record.at_risk ||
           (record.place && read.contains(*record.place)))
+        continue;
+      if (is_keyed &&
+          ((!record.place && rules_.any()) || may_be_compacted(writer, number, before, read)))
         continue;
       const bool is_below_floor =
           record.place ? record.place->second < floors_[record.place->first] : rules_.any();

@@ -97,7 +97,10 @@ MaybeError Machine::start_broker() {
                                 100,
                                 mount_for_sqlite(storage, broker_->life),
                                 shared_file_system,
-                                thresholds};
+                                thresholds,
+                                topic_defaults,
+                                auto_create,
+                                max_bytes};
     broker::CommitLoop& core =
         broker_->core.emplace(config, *broker_, broker_->relay.emplace(config, *broker_));
     broker_->listen({},

@@ -40,6 +40,12 @@ class Process : public EventLoop {
     one_in(4) ? post(std::move(task)) : task();
   }
   void after(Duration delay, Task task) override;
+  void offload(Task work, Task done) override {
+    after(up_to(one_in(20) ? 50ms : 1ms), [this, work = std::move(work), done = std::move(done)] {
+      work();
+      after(up_to(1ms), done);
+    });
+  }
   void connect(const Address& address,
                std::function<void(Result<std::shared_ptr<Socket>>)> done) override;
   Address listen(const Address& address,
@@ -94,17 +100,23 @@ class Machine {
     run_until([] { return false; }, time);
   }
 
-  /// Makes one request from a new client, and runs the machine until it is answered.
+  /// Makes one request, and runs the machine until it is answered.
+  template <class Reply, class Request>
+  Result<Reply> request(ClientProcess& client, Request message) {
+    const auto answer = std::make_shared<std::optional<Result<Reply>>>();
+    client.connection.call<Reply>(std::move(message),
+                                  [answer](Result<Reply> result) { *answer = std::move(result); });
+    run_until([&] { return *answer || !client.life->alive; });
+    return *answer ? std::move(**answer)
+                   : Error{ErrorCode::broker_unavailable, "no answer", Outcome::unknown};
+  }
+  /// The same from a new client.
   template <class Reply = wire::DoneT, class Request>
   Result<Reply> request(Request message) {
     ClientProcess client{*this};
-    std::optional<Result<Reply>> answer;
-    client.connection.call<Reply>(std::move(message),
-                                  [&](Result<Reply> result) { answer = std::move(result); });
-    run_until([&] { return answer || !client.life->alive; });
+    Result<Reply> answer = request<Reply>(client, std::move(message));
     kill(*client.life);
-    return answer ? std::move(*answer)
-                  : Error{ErrorCode::broker_unavailable, "no answer", Outcome::unknown};
+    return answer;
   }
   Result<wire::TopicStateT> create_topic(const std::string& name, const TopicSettings& settings);
 
@@ -115,6 +127,10 @@ class Machine {
   bool shared_file_system = false;
   broker::Thresholds thresholds;
   IoThresholds io_thresholds;
+  // For the broker's next start.
+  TopicSettings topic_defaults;
+  bool auto_create = true;
+  std::uint64_t max_bytes = 0;
   /// Says whether a new client is on another host, and so is relayed.
   std::function<bool()> relays = [] { return false; };
 

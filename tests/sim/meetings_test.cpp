@@ -202,8 +202,9 @@ class DamagedHistory : public Scripted {
     machine.thresholds.flushes_per_checkpoint = 8;
     start();
     write(300);
-    const format::Extent second{
-        .new_records = 1, .num_bytes = 80, .file_offset = FilePosition{1504}};
+    auto found = machine.request<wire::NotificationsT>(
+        wire::FindBatchesT{.topic = history->topic.key, .offset = 1, .count = 1});
+    const format::Extent second = from_wire(found.value().items.at(0).extent());
     ASSERT_FALSE(machine.stop_broker());
     Inode& catalog = *machine.storage.find("/data/catalog.db");
     const std::size_t at =
@@ -220,7 +221,7 @@ class DamagedHistory : public Scripted {
 TEST_F(DamagedHistory, ReaderIsToldAndMaySkipItAndOthersGoOn) {
   const auto refused = read_to_the_end(world, *history);
   EXPECT_THAT(refused->errors.at(0).what(), HasSubstr("catalog is damaged"));
-  const auto skipping = read_to_the_end(world, *history, true);
+  const auto skipping = read_to_the_end(world, *history, {.skip_damage = true});
   EXPECT_EQ(skipping->values.size(), 300 - skipping->gaps.back().end_offset);
   EXPECT_GT(skipping->values.size(), 250);
   write(5);

@@ -2,6 +2,8 @@
 
 #include "stream/base/logging.h"
 #include "stream/base/names.h"
+#include "tests/sim/audits.h"
+#include "tests/sim/backup.h"
 
 namespace runnel::sim {
 
@@ -17,6 +19,11 @@ TopicSettings Operator::some_settings() const {
   TopicSettings settings = some_retention();
   settings.partitions = one_of<std::uint32_t>({1, 1, 2, 3, 7});
   settings.durability = one_in(buffering_odds_) ? Durability::buffered : Durability::durable;
+  if (world_.rewrites && settings.durability == Durability::durable && one_in(2)) {
+    if (one_in(2)) settings = {.partitions = settings.partitions};
+    settings.compact = !one_in(4);
+    settings.tombstone_age = std::chrono::milliseconds{1 + below(4000)};
+  }
   return settings;
 }
 
@@ -33,6 +40,7 @@ History* Operator::create_some_topic() {
 History* Operator::create(const std::string& name, const TopicSettings& settings) {
   TopicSettings sized = settings;
   sized.segment_bytes = settings.segment_bytes.value_or(4_KiB << below(5));
+  if (!unanswered_creations_.contains(name) && one_in(2)) sized.compression = some_codec();
   const std::set<std::string> earlier_groups = world_.started_groups;
   auto made = world_.machine.create_topic(name, sized);
   if (made.error() != nullptr) {
@@ -40,6 +48,7 @@ History* Operator::create(const std::string& name, const TopicSettings& settings
     return nullptr;
   }
   History& topic = world_.add_topic(made.value());
+  topic.is_keyed = settings.compact.has_value();
   log(LogLevel::info, "made {}: {} partitions, buffered {}, retaining {} bytes, {} ms, acked {}",
       name, topic.topic.partitions(), topic.buffered(), topic.topic.info.retain_bytes,
       topic.topic.info.retain_age.count(), topic.topic.info.retain_until_acked);
@@ -60,19 +69,43 @@ void Operator::do_something() {
     return;
   }
   History& topic = *living[below(living.size())];
+  if (one_in(3)) look_for_a_time(topic);
+  if (world_.rewrites && one_in(4)) compact(topic);
+  if (world_.rewrites && one_in(8)) {
+    return check_backup(world_, [&] {
+      compact(topic);
+      world_.machine.run_for(up_to(500ms));
+    });
+  }
   if (one_in(deletion_odds_) && !lasting_.contains(&topic)) return remove(topic);
   if (kept_whole_.contains(&topic)) return;
   one_in(3) ? clean(topic) : alter(topic);
 }
 
 void Operator::alter(History& topic) {
-  const TopicSettings settings = some_retention();
+  TopicSettings settings = one_in(3) ? TopicSettings{} : some_retention();
+  if (one_in(3)) settings.compression = some_codec();
+  if (topic.is_keyed && one_in(3)) settings.compact = !one_in(3);
+  // It is refused if the topic has more, or is compacted.
+  if (one_in(3)) settings.partitions = 2 + below(History::most_partitions - 1);
   log(LogLevel::info, "altering {}", topic.topic.info.name);
   topic.allow(settings);
   wire::AlterTopicT request;
   request.name = topic.topic.info.name;
   request.settings = to_wire(settings);
   std::ignore = world_.machine.request<wire::TopicStateT>(std::move(request));
+}
+
+void Operator::compact(const History& topic) {
+  log(LogLevel::info, "compacting {}", topic.topic.info.name);
+  std::ignore =
+      world_.machine.request<wire::CompactingT>(wire::CompactTopicT{.topic = topic.topic.key});
+}
+
+void Operator::look_for_a_time(History& topic) {
+  const Timestamp time = Timestamp{std::chrono::years{60} + world_.machine.scheduler.now()} -
+                         up_to(one_in(2) ? 100ms : 1s);
+  if (const auto offsets = find_time(world_, topic, time)) topic.found_times[time] = *offsets;
 }
 
 void Operator::clean(History& topic) {

@@ -4,7 +4,8 @@
 
 namespace runnel::sim {
 
-/// Makes, changes, cleans and deletes topics, under live clients and while faults are at work.
+/// Makes, changes, compacts, backs up, cleans and deletes topics, under live clients and while
+/// faults are at work.
 class Operator {
  public:
   explicit Operator(World& world) : world_{world} {}
@@ -25,7 +26,12 @@ class Operator {
  private:
   static std::uint64_t some_odds() { return one_of<std::uint64_t>({1, 3, 3, 10}); }
   [[nodiscard]] TopicSettings some_retention() const;
+  static Compression some_codec() {
+    return one_of({Compression::none, Compression::none, Compression::lz4, Compression::zstd});
+  }
   void alter(History& topic);
+  void compact(const History& topic);
+  void look_for_a_time(History& topic);
   void clean(History& topic);
 
   World& world_;

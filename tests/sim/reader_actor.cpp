@@ -81,23 +81,22 @@ std::size_t ReaderActor::read(std::size_t most) {
     auto& [state, pending, batch, finished_with] = cursor->lease();
     History& history = world.history_of(state->topic->info.id);
     batch_bytes += pending->notification.extent().num_bytes();
-    const Offset first = batch.first_offset;
     for (; !batch.empty() && count < most; batch.pop_front(), ++count) {
       const RecordView record = batch.view(batch.next, batch.first_offset);
-      history.saw({record.partition, record.offset}, record.value);
+      history.saw(record);
+      was_given(state, record.offset, record.offset + 1);
       if (!options().group.empty())
         world.groups[{options().group, &history}].delivered.emplace(record.partition,
                                                                     record.offset);
       use(record);
     }
-    was_given(state, first, batch.first_offset);
   }
   cursor->end_lease();
   return count;
 }
 
 void ReaderActor::use(const RecordView& record) {
-  if (topic_ != nullptr) values[{record.partition, record.offset}] = record.value;
+  if (topic_ != nullptr) values[{record.partition, record.offset}] = identity_of(record);
 }
 
 void ReaderActor::on_gap(const Gap& gap) {
@@ -117,8 +116,8 @@ void ReaderActor::on_gap(const Gap& gap) {
 void ReaderActor::was_given(const std::shared_ptr<PartitionState>& state, Offset first,
                             Offset end) {
   const auto [next, fresh] = next_.try_emplace(state, first);
-  expect(next->second == first, "a reader of {}/{} went from offset {} to {} unannounced",
-         state->name->topic, state->name->index, next->second, first);
+  if (next->second != first && !options().to)
+    world.history_of(state->topic->info.id).saw_hole(state->name->index, next->second, first);
   next->second = end;
   if (!options().group.empty())
     world.history_of(state->topic->info.id).saw_ack(state->name->index, end);
@@ -170,11 +169,11 @@ void ReaderActor::surprise() {
 void ReaderActor::seek(const PartitionState& state) {
   const From from =
       one_of({From::start(), From::end(), From::offset(below(state.progress.delivered + 1)),
-              From::time(wall_time() - up_to(5s))});
+              From::time(wall_time() - up_to(5s)), From::event_time(wall_time() - up_to(5s))});
   const wire::LocateT plan = cursor->plan_seek(state.name->topic, state.name->index, from);
   const auto arrive = [this, plan, topic = state.topic](const wire::LocatedT& located) {
     for (const auto& held : consumer::PartitionStates{states()}) {
-      if (held->topic != topic || held->name->index != plan.partitions[0]) continue;
+      if (held->topic->key != topic->key || held->name->index != plan.partitions[0]) continue;
       rare_path<"simulation: a reader seeks">();
       cursor->seek(topic->info.name, plan, located);
       next_[held] = located.offsets[plan.partitions[0]];
@@ -200,9 +199,10 @@ bool ReaderActor::has_caught_up(const TopicInfo& stored) const {
          }) == std::ssize(stored.partitions);
 }
 
-std::unique_ptr<ReaderActor> read_to_the_end(World& world, const History& topic, bool skip_damage) {
-  auto reader = std::make_unique<ReaderActor>(
-      world, topic, ReaderOptions{.until = Until::current_end, .skip_damage = skip_damage});
+std::unique_ptr<ReaderActor> read_to_the_end(World& world, const History& topic,
+                                             ReaderOptions options) {
+  options.until = Until::current_end;
+  auto reader = std::make_unique<ReaderActor>(world, topic, options);
   const bool done =
       world.machine.run_until([&] { return reader->ended() || !reader->alive(); }, 30s);
   expect(done, "a reader of {} is stuck: {}", topic.topic.info.name,

@@ -58,6 +58,6 @@ class ReaderActor : public Actor {
 
 /// Reads a whole topic with a new reader, and returns that reader once it has ended or failed.
 std::unique_ptr<ReaderActor> read_to_the_end(World& world, const History& topic,
-                                             bool skip_damage = false);
+                                             ReaderOptions options = {});
 
 }  // namespace runnel::sim

@@ -27,13 +27,29 @@ IoThresholds some_io_thresholds() {
     thresholds.rings_per_client = 1 + below(2);
     thresholds.most_allocated_ahead = below(16_KiB);
   }
+  shrink(thresholds.compressed_inline_bytes, 0, 500);
   shrink(thresholds.syncs_before_zeros, 0, 3);
   thresholds.most_zeros_ahead = below(8_KiB);
   return thresholds;
 }
 
-broker::Thresholds some_thresholds() {
-  broker::Thresholds thresholds{.clock_probation = 20s};
+void shrink_for_rewriting(broker::Thresholds& thresholds) {
+  thresholds.rewrite_interval = up_to(one_in(2) ? 300ms : 3s);
+  thresholds.longest_uncompacted = 1s + up_to(10s);
+  thresholds.least_flushes_to_merge = 1 + below(8);
+  thresholds.merged_batch_bytes = 100 + below(500);
+  thresholds.merged_flush_bytes = 500 + below(3000);
+  shrink(thresholds.flushes_per_rewrite, 2, 30);
+  shrink(thresholds.bytes_per_rewrite, 500, 20_KiB);
+  shrink(thresholds.key_map_bytes, 400, 3000);
+  shrink(thresholds.flushes_per_recount, 0, 10);
+}
+
+broker::Thresholds some_thresholds(bool rewrites) {
+  broker::Thresholds thresholds{.rewrite_interval = 1h, .clock_probation = 20s};
+  if (rewrites) shrink_for_rewriting(thresholds);
+  shrink(thresholds.flushes_per_search, 1, 30);
+  shrink(thresholds.bytes_per_search, 0, 20_KiB);
   shrink(thresholds.ballast_bytes, 64_KiB, 256_KiB);
   shrink(thresholds.log_pages_per_fold, 10, 200);
   shrink(thresholds.cached_catalog_pages, 10, 30);
@@ -74,7 +90,10 @@ class Scenario {
 
  private:
   void set_up() {
-    machine_.thresholds = some_thresholds();
+    world_.rewrites = one_in(2);
+    machine_.thresholds = some_thresholds(world_.rewrites);
+    machine_.auto_create = one_in(2);
+    if (one_in(4)) machine_.topic_defaults.compression = Compression::zstd;
     machine_.io_thresholds = some_io_thresholds();
     machine_.storage.has_direct_writes = !one_in(10);
     machine_.storage.reads_lag = machine_.shared_file_system = one_in(5);
@@ -132,6 +151,8 @@ class Scenario {
     for (History* topic : world_.living_topics()) {
       if (topic->buffered()) buffered.emplace_back(topic, topic->promised());
       audit_topic(world_, *topic, at_rest);
+      audit_commit_times(world_, *topic);
+      if (one_in(6)) audit_event_window(world_, *topic);
     }
     audit_groups(world_);
     cast_->audit(at_rest);
@@ -151,7 +172,7 @@ class Scenario {
       faults_.revive_broker();
     }
     for (const History* topic : world_.living_topics()) {
-      if (machine_.broker_runs()) read_to_the_end(world_, *topic, one_in(2));
+      if (machine_.broker_runs()) read_to_the_end(world_, *topic, {.skip_damage = one_in(2)});
     }
     heal();
   }
@@ -178,6 +199,23 @@ class Scenario {
     });
   }
 
+  void compact_to_the_end(const History& topic) {
+    wire::CompactTopicT request{.topic = topic.topic.key};
+    const std::vector<PartitionInfo> ends = describe(world_, topic).partitions;
+    await("a compaction is stuck", [&] {
+      auto answer = machine_.request<wire::CompactingT>(request);
+      request.goal = answer.error() == nullptr ? answer.value().goal : 0;
+      return answer.error() == nullptr && answer.value().done;
+    });
+    if (!describe(world_, topic).compact) return;
+    ValuesByPlace read = read_to_the_end(world_, topic)->values;
+    std::erase_if(read, [&](const auto& entry) {
+      return entry.first.second >= ends.at(entry.first.first).end_offset;
+    });
+    expect(!topic.repeats_a_key(read), "compaction has left a key twice in {}",
+           topic.topic.info.name);
+  }
+
   void come_to_rest() {
     log(LogLevel::info, "coming to rest");
     await("a writer is stuck",
@@ -186,6 +224,9 @@ class Scenario {
     for (const History* topic : world_.living_topics()) {
       await("a reader or a group is stuck", [&] { return is_all_read(*topic); });
       await("retention does not delete", [&] { return is_trimmed(world_, *topic); });
+    }
+    for (const History* topic : world_.living_topics()) {
+      if (world_.rewrites && one_in(3)) compact_to_the_end(*topic);
     }
     // Nothing that is left can go now, but by a size whose margin is_trimmed() allows.
     machine_.run_for(600ms);

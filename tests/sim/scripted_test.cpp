@@ -187,15 +187,16 @@ TEST_F(Scripted, Fault4_CommitsAfterAFailedCatalogSyncSurvive) {
 
 TEST_F(Scripted, Fault5_ReadOnlyDiskCanStillBeReadAndWritingResumes) {
   start();
-  write(3);
+  write(40);
   machine.storage.read_only = true;
   writer->write(1);
-  ASSERT_TRUE(machine.run_until([&] { return !writer->errors.empty(); }));
-  EXPECT_THAT(writer->errors[0].what(), testing::HasSubstr("Read-only file system"));
-  EXPECT_EQ(audit(), 3);
+  // Long enough for the writer to try again, and for merging to be due.
+  machine.run_for(40s);
+  EXPECT_THAT(writer->errors.at(0).what(), testing::HasSubstr("Read-only file system"));
+  EXPECT_EQ(audit(), 40);
   machine.storage.read_only = false;
   write(0);
-  EXPECT_EQ(audit(), 4);
+  EXPECT_EQ(audit(), 41);
 }
 
 TEST_F(Scripted, Fault6_CrashAtEachStepOfARollADeletionAndRecovery) {
@@ -284,7 +285,7 @@ TEST_F(Scripted, Fault13_AtomicCommitStaysUnknownWhileTheBrokerTurnsEveryoneAway
     const auto flush = std::make_shared<producer::Flush>(pool->take(0), Timestamp{});
     format::encode_record(flush->extend(8), {});
     flush->accept_record(0, 8);
-    flush->pack(*pool, 1);
+    flush->pack(*pool);
     atomic->commit({flush}, {}, note);
   };
   commit_a_record();

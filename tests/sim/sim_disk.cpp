@@ -83,6 +83,9 @@ class SimFile final : public File {
   std::string read_now(FilePosition position, std::size_t bytes) override {
     return raw(position) < node_->cached.size() ? node_->cached.substr(raw(position), bytes) : "";
   }
+  void write_now(FilePosition position, std::string_view bytes) override {
+    require(host_.storage.write(*host_.owner, *node_, raw(position), bytes), "write to", path_);
+  }
   std::uint64_t size_now() override { return node_->cached.size(); }
   void sync_now() override { require(sync_sectors(node_->dirty), "sync", path_); }
   void allocate_now(std::uint64_t bytes) override {
@@ -132,6 +135,7 @@ class SimDisk final : public Disk {
   std::optional<std::string_view> network_file_system(const fs::path& /*path*/) override {
     return std::nullopt;
   }
+  bool is_read_only(const fs::path& /*path*/) override { return host_.storage.read_only; }
   void remove_now(const fs::path& path) override {
     require(host_.storage.remove(*host_.owner, path), "remove", path);
   }

@@ -31,7 +31,9 @@ class World {
   explicit World(std::uint64_t seed) : machine{seed} {}
 
   History& add_topic(const wire::TopicStateT& state) {
-    return topics.emplace_back(from_wire(state), machine.scheduler);
+    History& topic = topics.emplace_back(from_wire(state), machine.scheduler);
+    topic.may_shrink = rewrites;
+    return topic;
   }
   History& history_of(const Uuid& topic);
   /// Those that nobody has asked to delete.
@@ -54,6 +56,8 @@ class World {
   std::deque<CommitHistory> commits;
   bool clock_has_jumped = false;
   bool has_exclusive_writers = false;
+  /// Whether topics are merged and compacted.
+  bool rewrites = false;
   /// Whether a thread that commits may do the I/O itself.
   bool committers_may_lend = false;
   /// The errors that this world's thresholds bring with them.

@@ -67,18 +67,16 @@ bool WriterActor::act() {
 }
 
 bool WriterActor::write_one() {
-  const std::string value = history_.value_of(id_, written());
-  const std::string key = std::to_string(below(10));
-  Record record{.value = value};
-  if (one_in(2)) record.key = key;
+  const std::unique_ptr<Draft> draft = history_.draft(id_, written());
+  const Record& record = draft->record;
   producer::WriteBuffer& write_buffer = committer_->write_buffer();
   if (claims_)
-    return (claim_ = write_buffer.claim(record, value.size(), WhenFull::refuse)).has_value();
+    return (claim_ = write_buffer.claim(record, record.value.size(), WhenFull::refuse)).has_value();
   bool taken = false;
   if (one_in(2)) {
     auto position = write_buffer.write_tracked(record, false, WhenFull::refuse);
     taken = position.valid();
-    if (taken) tracked_.emplace_back(value, std::move(position));
+    if (taken) tracked_.emplace_back(draft->value, std::move(position));
   } else {
     taken = write_buffer.write(record, WhenFull::refuse);
   }
@@ -91,12 +89,11 @@ bool WriterActor::write_one() {
 }
 
 bool WriterActor::write_many() {
-  std::vector<std::string> values(std::min(below(12), goal_ - written()));
+  std::vector<std::unique_ptr<Draft>> drafts(std::min(below(12), goal_ - written()));
   std::vector<Record> records;
-  for (std::string& value : values) {
-    value = history_.value_of(id_, written() + records.size());
-    records.push_back({.value = value});
-    if (one_in(2)) records.back().key = records.back().value.substr(0, 4);
+  for (std::unique_ptr<Draft>& draft : drafts) {
+    draft = history_.draft(id_, written() + records.size());
+    records.push_back(draft->record);
   }
   std::span<const Record> left = records;
   // Nothing else runs meanwhile, so a failure can only come before the first record.

@@ -77,6 +77,15 @@ testing::AssertionResult complains(const Finished& result, int status, std::stri
   return testing::AssertionFailure() << "status " << result.status << ": " << result.err;
 }
 
+void StreamTest::salvage_in_place() {
+  broker->kill();
+  const Finished result = run({program("runnel"), "salvage", data(), scratch() / "new"});
+  ASSERT_EQ(result.status, 0) << result.err;
+  std::filesystem::remove_all(data());
+  std::filesystem::rename(scratch() / "new", data());
+  start_broker();
+}
+
 Strings StreamTest::broker_command() const {
   // A loopback address of its own, so that no other test can take the port during a restart.
   const pid_t pid = ::getpid();

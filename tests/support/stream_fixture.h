@@ -40,6 +40,8 @@ class StreamTest : public testing::Test {
   /// After the first start it listens on the same address again.
   void start_broker(const Strings& flags = {});
   void restart_broker(const Strings& flags = {});
+  /// Kills the broker, and starts it on what `runnel salvage` makes of its segments.
+  void salvage_in_place();
   [[nodiscard]] Strings broker_command() const;
   [[nodiscard]] std::string printed_address(const std::string& service) const;
 

@@ -26,7 +26,7 @@ Flush encode(const std::vector<Sample>& samples) {
     format::encode_record(flush.extend(bytes), record);
     flush.accept_record(partition % partitions, bytes);
   }
-  flush.pack(*pool, partitions);
+  flush.pack(*pool);
   flush.place({}, flush.packed_bytes());
   return flush;
 }

@@ -38,14 +38,14 @@ TEST(Format, BytesAreThoseOfTheExampleInTheSpec) {
   const std::string batch = make_batch({{.value = "hello"}, {.key = "k", .value = "hi"}});
   EXPECT_EQ(
       fmt::format("{:02x}", fmt::join(std::vector<std::uint8_t>(batch.begin(), batch.end()), "")),
-      "5242010000000000"
+      "5242020000000000"
       "0200000020000000"
       "00ca9a3b00000000"
       "0100000000000000"
       "0000000000000000"
       "0700000000000000"
       "4001000000000000"
-      "7748fc0c8fb7d421"
+      "7748fc0c62a2a6fb"
       "0500000000000000"
       "68656c6c6f000000"
       "0200000001000010"

@@ -6,6 +6,7 @@
 #include <limits>
 #include <span>
 
+#include "json_forms/json.h"
 #include "stream/base/errors.h"
 
 namespace runnel::tools {
@@ -104,6 +105,17 @@ Access parse_access(std::string_view text) {
 bool parse_switch(std::string_view text) {
   if (text != "on" && text != "off") throw not_a(text, "on or off");
   return text == "on";
+}
+
+std::optional<Timestamp> parse_time(std::string_view text, Timestamp now) {
+  if (text == "now") return now;
+  if (!text.ends_with(" ago")) return json_forms::parse_time(text);
+  const auto ago = parse_duration(text.substr(0, text.size() - 4));
+  return now - std::min<std::chrono::milliseconds>(ago, std::chrono::years{200});
+}
+
+From as_event_time(From place) {
+  return place.kind == From::Kind::time ? From::event_time(place.as_time()) : place;
 }
 
 From parse_from(std::string_view text) {

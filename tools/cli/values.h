@@ -5,6 +5,7 @@
 
 #include <string_view>
 
+#include "stream/base/compression.h"
 #include "stream/base/durability.h"
 
 // Values as people type and read them. The parsers throw invalid_argument.
@@ -20,11 +21,12 @@ std::chrono::milliseconds parse_duration(std::string_view text);
 Access parse_access(std::string_view text);
 /// "on" or "off".
 bool parse_switch(std::string_view text);
-/// RFC 3339, also with a space for the T or as a date alone, "15m ago" or "now". With no zone it
-/// is UTC. Returns nothing for text that does not look like a time.
+/// As json_forms::parse_time(), and also "15m ago" or "now".
 std::optional<Timestamp> parse_time(std::string_view text, Timestamp now);
 /// "start", "end", an offset or a time.
 From parse_from(std::string_view text);
+/// Other places than times stay as they are.
+From as_event_time(From place);
 
 std::string format_size(std::uint64_t bytes);
 std::string format_duration(std::chrono::milliseconds duration);

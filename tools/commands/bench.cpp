@@ -5,6 +5,7 @@
 
 #include "bench/host.h"
 #include "bench/workload.h"
+#include "tools/cli/line_reader.h"
 #include "tools/cli/output.h"
 #include "tools/cli/progress.h"
 #include "tools/cli/values.h"
@@ -36,6 +37,8 @@ Report describe_run(const Workload& workload, const Measurement& result) {
             result.records, workload.record_bytes, format_durability(workload.durability),
             workload.access == Access::direct ? "" : ", relayed", workload.partitions,
             workload.writers, workload.threads, workload.readers)},
+       {"stored", fmt::format("{}, with compression {}", format_size(result.stored_bytes),
+                              format_compression(workload.compression))},
        {workload.replay ? "cold replay" : "end to end",
         fmt::format("{:.0f} records/s, {}/s, in {:.2f} s", rate, format_size(bytes_per_second),
                     result.seconds)}},
@@ -49,6 +52,7 @@ Report describe_run(const Workload& workload, const Measurement& result) {
         {{"record_bytes", workload.record_bytes},
          {"durability", format_durability(workload.durability)},
          {"access", workload.access == Access::direct ? "direct" : "relayed"},
+         {"compression", format_compression(workload.compression)},
          {"partitions", workload.partitions},
          {"writers", workload.writers},
          {"threads", workload.threads},
@@ -96,6 +100,20 @@ void add_processor_time(Report& report, const Measurement& result) {
   report.rows.push_back({"all", fmt::format("{:.0f} ns of processor time a record", nanoseconds)});
 }
 
+void take_payload(Workload& workload, const std::string& path) {
+  constexpr std::uint64_t most_bytes = 1_GiB;
+  std::uint64_t bytes = 0;
+  const auto take = [&](std::string_view line) {
+    bytes += workload.lines.emplace_back(line).size();
+    if (bytes + workload.lines.size() * sizeof(std::string) > most_bytes)
+      throw Error{ErrorCode::invalid_argument, "a payload file may take at most 1 GiB of memory"};
+  };
+  for (LineReader reader{path}; reader.read_some(take);) {
+  }
+  if (bytes == 0) throw make_error(ErrorCode::invalid_argument, "{} has no text", quote(path));
+  workload.record_bytes = (bytes + workload.lines.size() / 2) / workload.lines.size();
+}
+
 int run_bench(Workload workload, std::optional<std::uint64_t> records, bool json) {
   if (!records && workload.duration.count() == 0 && (workload.commit_each || workload.rate > 0))
     workload.duration = std::chrono::seconds{10};
@@ -131,6 +149,7 @@ void define_bench(Command program) {
   struct Arguments {
     Workload workload;
     std::optional<std::uint64_t> records;
+    std::string payload;
     bool json = false;
   };
   const auto arguments = std::make_shared<Arguments>();
@@ -141,6 +160,10 @@ void define_bench(Command program) {
                  "Where to make its temporary directory (default: here)");
   command.option("--record-size", "SIZE", workload.record_bytes, parse_size,
                  "The size of each value (default: 100)");
+  command.option("--payload", "FILE", arguments->payload, parse_text,
+                 "Write this file's lines, over and over");
+  command.option("--compression", "CODEC", workload.compression, parse_compression,
+                 "none (default), lz4 or zstd");
   command.option("--records", "N", arguments->records, parse_count,
                  "How many (default: 2 GB of them)");
   command.option("--duration", "TIME", workload.duration, parse_duration,
@@ -163,8 +186,10 @@ void define_bench(Command program) {
   command.flag("--spin", workload.spin, "Readers spin, and do not sleep");
   command.flag("--replay", workload.replay, "Time only the reading, from a cold page cache");
   command.flag("--json", arguments->json, "Print JSON");
-  command.runs(
-      [arguments] { return run_bench(arguments->workload, arguments->records, arguments->json); });
+  command.runs([arguments] {
+    if (!arguments->payload.empty()) take_payload(arguments->workload, arguments->payload);
+    return run_bench(std::move(arguments->workload), arguments->records, arguments->json);
+  });
 }
 
 }  // namespace runnel::tools

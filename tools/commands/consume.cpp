@@ -14,10 +14,24 @@ struct ConsumeArguments {
   std::uint64_t count = std::numeric_limits<std::uint64_t>::max();
   bool follow = false;
   bool json = false;
+  bool event_time = false;
+  bool mark = false;
 };
 
-int consume(const Target& target, const ConsumeArguments& arguments) {
+ReaderOptions places_of(const ConsumeArguments& arguments) {
   ReaderOptions options = arguments.reader;
+  if (options.to && arguments.follow)
+    throw Error{ErrorCode::invalid_argument, "--to cannot be given with --follow"};
+  if (!arguments.event_time) return options;
+  if (options.from.kind != From::Kind::time && options.to.value_or(From{}).kind != From::Kind::time)
+    throw Error{ErrorCode::invalid_argument, "--event-time needs a time in --from or --to"};
+  options.from = as_event_time(options.from);
+  if (options.to) options.to = as_event_time(*options.to);
+  return options;
+}
+
+int consume(const Target& target, const ConsumeArguments& arguments) {
+  ReaderOptions options = places_of(arguments);
   options.until = arguments.follow ? Until::never : Until::current_end;
   options.ack_mode = AckMode::manual;
   bool skipped_damage = false;
@@ -31,9 +45,14 @@ int consume(const Target& target, const ConsumeArguments& arguments) {
   Consumption consumption{reader,
                           arguments.json ? Consumption::Form::json : Consumption::Form::value,
                           !options.group.empty()};
+  bool marks = arguments.mark;
   for (std::uint64_t left = arguments.count; left > 0 && !interrupted();) {
     const std::size_t printed = consumption.print_ready(left);
     left -= printed;
+    if (marks && reader.has_caught_up()) {
+      say("caught up");
+      marks = false;
+    }
     if (printed == 0 && reader.ended()) break;
     if (printed == 0) consumption.wait();
   }
@@ -56,12 +75,18 @@ void define_consume(Command program, Target& target) {
   command.option(
       "--from", "PLACE", arguments->reader.from, parse_from,
       "start (default), end, an offset or a time; a group's stored position comes first");
+  command.option("--to", "PLACE", arguments->reader.to, parse_from,
+                 "Stop before this offset or time");
+  command.flag("--event-time", arguments->event_time,
+               "Times are the records' own, and only records between them are printed");
   command.option(
       "--partition", "N",
       [arguments](const std::string& text) { arguments->reader.partitions = {parse_index(text)}; },
       "Read only this partition");
   command.option("--count", "N", arguments->count, parse_count, "Stop after this many records");
   command.flag("--follow", arguments->follow, "Wait for new records");
+  command.flag("--mark", arguments->mark,
+               "Say 'caught up' on standard error at the end as it stood");
   command.flag("--skip-damage", arguments->reader.skip_damage,
                "Name damaged batches and go on, where it would stop");
   command.flag("--json", arguments->json, "Print each record as a JSON object");

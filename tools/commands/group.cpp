@@ -13,6 +13,7 @@ namespace {
 
 struct GroupArguments : AdminArguments {
   std::string to = "start";
+  bool event_time = false;
   GroupScope scope;
 };
 
@@ -52,7 +53,10 @@ void describe(Admin& admin, const GroupArguments& arguments) {
 }
 
 void reset(Admin& admin, const GroupArguments& arguments) {
-  const From to = parse_from(arguments.to);
+  const From place = parse_from(arguments.to);
+  if (arguments.event_time && place.kind != From::Kind::time)
+    throw Error{ErrorCode::invalid_argument, "--event-time needs a time in --to"};
+  const From to = arguments.event_time ? as_event_time(place) : place;
   if (!arguments.yes)
     confirm(fmt::format("Move the positions of group {} to {}?", quote(arguments.name),
                         quote(arguments.to)));
@@ -78,6 +82,7 @@ void define_group_commands(Command program, Target& target) {
   GroupArguments& arguments = group.arguments();
   resetting.option("--to,--from", "PLACE", arguments.to, parse_text,
                    "start (default), end, an offset or a time");
+  resetting.flag("--event-time", arguments.event_time, "The time is the records' own");
   resetting.option("--topic", "NAME", arguments.scope.topic, parse_text,
                    "Only this topic, which the group need not have read");
   resetting.option("--partition", "N", arguments.scope.partition, parse_index,

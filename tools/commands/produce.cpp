@@ -1,6 +1,9 @@
 #include <runnel/admin.h>
 #include <runnel/producer.h>
 
+#include <boost/json/parse.hpp>
+
+#include "json_forms/draft.h"
 #include "stream/base/text.h"
 #include "stream/protocol/messages.h"
 #include "tools/cli/line_reader.h"
@@ -20,6 +23,7 @@ struct ProduceArguments {
   std::optional<std::uint32_t> partition;
   Partitioner partitioner;
   bool print_acks = false;
+  bool json = false;
 };
 
 Partitioner parse_partitioner(const std::string& text) {
@@ -48,10 +52,35 @@ std::optional<Record> split_key(std::string_view line, std::string_view separato
   return Record{.key = line.substr(0, end), .value = line.substr(end + separator.size())};
 }
 
+/// Returns whether the line has a record.
+bool parse_json_line(std::string_view line, json_forms::Draft& draft) {
+  line = without_byte_order_mark(line);
+  if (line.find_first_not_of(" \t\r") == std::string_view::npos) return false;
+  boost::system::error_code error;
+  boost::json::value value = boost::json::parse(line, error);
+  if (error)
+    throw make_error(ErrorCode::invalid_argument, "it is not JSON in UTF-8: {}", error.message());
+  if (!value.is_object()) throw Error{ErrorCode::invalid_argument, "it is not a JSON object"};
+  boost::json::object& fields = value.get_object();
+  // What `consume --json` says of a record's place does not hold in another topic.
+  if (fields.contains("offset")) {
+    for (const char* name : {"topic", "partition", "offset", "id"}) fields.erase(name);
+  }
+  constexpr std::array<std::string_view, 7> known{
+      "value", "value_base64", "key", "key_base64", "headers", "timestamp", "partition"};
+  for (const auto& field : fields) {
+    if (std::ranges::count(known, std::string_view{field.key()}) == 0)
+      throw make_error(ErrorCode::invalid_argument, "{} is not a field of a record",
+                       quote(field.key()));
+  }
+  draft.add(fields);
+  return true;
+}
+
 StreamWriter open_writer(const Target& target, const ProduceArguments& arguments) {
   Producer producer{target.broker, target.client};
   if (arguments.partition.value_or(0) == 0)
-    return producer.create_topic(arguments.topic, arguments.writer);
+    return producer.use_topic(arguments.topic, arguments.writer);
   // A topic that is made here would not have that partition.
   const TopicInfo topic = Admin{target.broker, target.client}.describe_topic(arguments.topic);
   check_partition(topic.name, *arguments.partition, topic.partitions.size());
@@ -98,7 +127,7 @@ class Production {
       return std::nullopt;
     } catch (const Error& error) {
       if (error.code() != ErrorCode::record_too_large &&
-          error.code() != ErrorCode::invalid_argument)
+          error.code() != ErrorCode::invalid_argument && error.code() != ErrorCode::out_of_range)
         throw;
       write_gathered();
       return make_error(error.code(), "{}: {}", lines.place(), error.what());
@@ -107,20 +136,28 @@ class Production {
 
   void gather(std::string_view line, const LineReader& source) {
     bytes_ += line.size() + 1;
-    const bool keyed = !arguments_.key_separator.empty();
-    if (keyed && source.at_first_line()) check_text_file(line, source);
-    std::optional<Record> record =
-        keyed ? split_key(line, arguments_.key_separator) : Record{.value = line};
+    std::optional<Record> record = parse(line, source);
     if (!record) return;
-    record->partition = arguments_.partition;
+    if (arguments_.partition) record->partition = arguments_.partition;
+    // One that may be refused must fail while it is the current line.
+    const bool is_doubtful = line.size() > max_record_bytes ||
+                             (!record->key && writer_.topic().compact) ||
+                             record->partition.value_or(0) >= writer_.topic().partitions.size();
     gathered_.push_back(*record);
     ++records_;
-    // One that is too large must fail while it is the current line.
-    if (gathered_.size() == 256 || line.size() > max_record_bytes) write_gathered();
+    if (gathered_.size() == 256 || is_doubtful) write_gathered();
+  }
+
+  std::optional<Record> parse(std::string_view line, const LineReader& source) {
+    if (!arguments_.json && arguments_.key_separator.empty()) return Record{.value = line};
+    if (source.at_first_line()) check_text_file(line, source);
+    if (!arguments_.json) return split_key(line, arguments_.key_separator);
+    return parse_json_line(line, draft_) ? std::optional{draft_.records.back()} : std::nullopt;
   }
 
   void write_gathered() try {
     const std::vector<Record> records = std::exchange(gathered_, {});
+    const json_forms::Draft parsed = std::exchange(draft_, {});
     gathered_.reserve(records.capacity());
     writer_.write_records(records);
   } catch (const PartialWrite& partial) {
@@ -132,15 +169,18 @@ class Production {
   std::uint64_t total_bytes_;
   Progress progress_;
   std::vector<Record> gathered_;
+  json_forms::Draft draft_;
   std::uint64_t records_ = 0;
   std::uint64_t bytes_ = 0;
 };
 
 int produce(const Target& target, ProduceArguments arguments) {
+  if (arguments.json && !arguments.key_separator.empty())
+    throw Error{ErrorCode::invalid_argument, "--json cannot be given with --key-separator"};
   if (arguments.partitioner) {
-    if (arguments.key_separator.empty() || arguments.partition) {
+    if ((arguments.key_separator.empty() && !arguments.json) || arguments.partition) {
       throw Error{ErrorCode::invalid_argument,
-                  "--partitioner needs --key-separator, and excludes --partition"};
+                  "--partitioner needs --key-separator or --json, and excludes --partition"};
     }
     arguments.writer.partitioner = arguments.partitioner;
   }
@@ -175,6 +215,7 @@ void define_produce(Command program, Target& target) {
   command.operands("FILE", arguments->files, false, "Files to read (default: standard input)");
   command.option("--key-separator", "TEXT", arguments->key_separator, parse_text,
                  "What comes before its first use in a line is the key");
+  command.flag("--json", arguments->json, "Each line is a record as 'consume --json' prints it");
   command.option("--partitioner", "NAME", arguments->partitioner, parse_partitioner,
                  "murmur2 (default, as Kafka) or java-hashcode");
   command.option("--partition", "N", arguments->partition, parse_index,

@@ -1,5 +1,6 @@
 #include "tools/commands/salvage.h"
 
+#include <runnel/admin.h>
 #include <runnel/broker_server.h>
 #include <runnel/producer.h>
 #include <runnel/records.h>
@@ -18,16 +19,15 @@ namespace {
 
 namespace fs = std::filesystem;
 using broker::TopicScan;
-using FoundBatches = std::vector<TopicScan::FoundBatch>;
+using Flush = std::span<const TopicScan::FoundBatch>;
 
 /// Each header counts the batches that follow it. A first one that is missing goes unnoticed.
-bool is_whole(const FoundBatches& flush) {
-  return flush.front().header.batches_after + 1U == flush.size();
-}
+bool is_whole(Flush flush) { return flush.front().header.batches_after + 1U == flush.size(); }
 
 class Salvager {
  public:
-  Salvager(Disk& disk, const std::string& broker) : disk_{disk}, producer_{broker} {}
+  Salvager(Disk& disk, const std::string& broker)
+      : disk_{disk}, admin_{broker}, producer_{broker} {}
 
   void save_topic(const std::vector<fs::path>& files) {
     const TopicScan scan =
@@ -37,11 +37,13 @@ class Salvager {
     notes_ = scan.unreadable;
     const std::string name = choose_name(scan);
     const bool buffered = scan.header && scan.header->buffered != 0;
-    StreamWriter writer = producer_.create_topic(
-        name, {.partitions = scan.partitions,
-               .durability = buffered ? Durability::buffered : Durability::durable});
-    for (const FoundBatches* flush : in_order(scan)) {
-      for (const TopicScan::FoundBatch& batch : *flush)
+    admin_.create_topic(name, {.partitions = scan.partitions,
+                               .durability = buffered ? Durability::buffered : Durability::durable,
+                               .compression = scan.compression});
+    StreamWriter writer = producer_.open_topic(name);
+    copied_ends_.assign(scan.partitions, 0);
+    for (const Flush flush : in_order(scan)) {
+      for (const TopicScan::FoundBatch& batch : flush)
         copy(scan.files[batch.file], batch.header, writer);
     }
     writer.close();
@@ -61,10 +63,16 @@ class Salvager {
     return "salvaged/" + scan.files[0].parent_path().filename().native();
   }
 
-  /// Each writer's flushes by sequence, and those of different writers by time.
-  std::vector<const FoundBatches*> in_order(const TopicScan& scan) {
+  /// Each writer's flushes by sequence, rewritten batches by offset, and those among each other by
+  /// time.
+  std::vector<Flush> in_order(const TopicScan& scan) {
     // Equal times stay in the order in which they are added.
-    std::multimap<std::int64_t, const FoundBatches*> timed;
+    std::multimap<std::int64_t, Flush> timed;
+    std::vector<std::int64_t> partition_times(scan.partitions, INT64_MIN);
+    for (const TopicScan::FoundBatch& batch : scan.rewritten) {
+      std::int64_t& time = partition_times[batch.header.partition];
+      timed.emplace(time = std::max(time, batch.header.time_ns), Flush{&batch, 1});
+    }
     std::uint64_t unconfirmed = 0;
     std::uint64_t missing = 0;
     std::uint64_t torn = 0;
@@ -80,7 +88,7 @@ class Salvager {
           // A flush shows whole or not at all, and nothing says that this one was committed.
           if (sequence > writer.answered) continue;
         }
-        timed.emplace(time, &batches);
+        timed.emplace(time, batches);
         for (const auto& batch : batches)
           unconfirmed += sequence > writer.answered ? batch.header.record_count : 0;
       }
@@ -90,13 +98,15 @@ class Salvager {
       notes_.push_back(fmt::format(
           "flushes that lack a batch, and are left out unless they were committed: {}", torn));
     }
-    if (missing > 0) notes_.push_back(fmt::format("flushes that are missing: {}", missing));
+    // Merging leaves gaps in the sequences too.
+    if (missing > 0 && scan.rewritten.empty())
+      notes_.push_back(fmt::format("flushes that are missing: {}", missing));
     if (unconfirmed > 0) {
       notes_.push_back(fmt::format(
           "records that are included, but may never have been committed: {}", unconfirmed));
     }
 
-    std::vector<const FoundBatches*> order(timed.size());
+    std::vector<Flush> order(timed.size());
     std::ranges::transform(timed, order.begin(), [](const auto& entry) { return entry.second; });
     return order;
   }
@@ -107,23 +117,33 @@ class Salvager {
     if (!reader || reader->read(header.segment, extent_of(header)))
       throw make_error(ErrorCode::io_error, "{} changed while it was being salvaged",
                        quote(path.native()));
-    const char* at = reader->bytes().data() + sizeof header;
+    const format::BatchContent& content = reader->content();
+    const char* at = content.records.data();
+    std::uint32_t left = header.record_count;
+    // A copy that a crash cut short may have the same offsets as another.
+    for (const format::Run& run : content.runs) {
+      Offset& end = copied_ends_[header.partition];
+      for (Offset offset = run.first_offset; offset < std::min(end, run.end_offset());
+           ++offset, --left)
+        at = format::next_record(at);
+      end = std::max(end, run.end_offset());
+    }
     std::vector<Header> headers;
-    for (std::uint32_t count = 0; count < header.record_count;
-         ++count, at = format::next_record(at)) {
+    for (; left > 0; --left, at = format::next_record(at)) {
       const format::StoredRecord record = format::decode_record(at);
       headers.clear();
       for (const Header each : HeadersView{record.packed_headers}) headers.push_back(each);
-      writer.write_record(
-          {record.key, record.value, headers,
-           record.timestamp.value_or(Timestamp{std::chrono::nanoseconds{header.time_ns}}),
-           header.partition});
+      writer.write_record({record.key, record.value, headers,
+                           record.timestamp.value_or(header.time()), header.partition});
     }
     progress_.update(records_ += header.record_count, bytes_ += header.batch_bytes());
   }
 
   Disk& disk_;
+  Admin admin_;
   Producer producer_;
+  /// By partition: where the rewritten records that were copied end.
+  std::vector<Offset> copied_ends_;
   /// The bytes are counted twice: when they are scanned and when they are copied.
   Progress progress_{"salvaged"};
   std::uint64_t records_ = 0;
@@ -169,7 +189,8 @@ void salvage(const fs::path& source, const fs::path& destination,
       "Segments do not hold the following, so it is new or missing:\n"
       "  offsets, ids and commit times; the order between writers, which is now by the writers' "
       "clocks;\n"
-      "  groups and their positions; retention and segment sizes; topics that had no records.\n"
+      "  groups and their positions; retention, compaction and segment sizes; topics that had no "
+      "records.\n"
       "Records that were deleted but still on disk are back.\n");
 }
 

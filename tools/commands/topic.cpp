@@ -7,7 +7,7 @@
 #include "stream/base/topic_settings.h"
 #include "tools/cli/listing.h"
 #include "tools/cli/output.h"
-#include "tools/cli/values.h"
+#include "tools/cli/setting_options.h"
 #include "tools/commands/admin_commands.h"
 
 namespace runnel::tools {
@@ -27,14 +27,18 @@ std::string describe_retention(const TopicInfo& topic) {
 
 void print_topic(const TopicInfo& topic, bool json) {
   if (json) return print_json(to_json(topic));
-  print_table({{"name", topic.name},
-               {"id", topic.id.to_string()},
-               {"durability", std::string{format_durability(topic.durability)}},
-               {"segment size", format_size(topic.segment_bytes)},
-               {"retention", describe_retention(topic)},
-               {"records", std::to_string(topic.records())},
-               {"size", format_size(topic.bytes)},
-               {"open writers", std::to_string(topic.open_writers)}});
+  print_table(
+      {{"name", topic.name},
+       {"id", topic.id.to_string()},
+       {"durability", std::string{format_durability(topic.durability)}},
+       {"segment size", format_size(topic.segment_bytes)},
+       {"retention", describe_retention(topic)},
+       {"compression", std::string{format_compression(topic.compression)}},
+       {"compaction",
+        topic.compact ? "on; tombstones stay " + format_duration(topic.tombstone_age) : "off"},
+       {topic.compact ? "offsets" : "records", std::to_string(topic.records())},
+       {"size", format_size(topic.bytes)},
+       {"open writers", std::to_string(topic.open_writers)}});
   std::vector<std::vector<std::string>> rows{{}, {"PARTITION", "FIRST", "END", "ID"}};
   for (const PartitionInfo& partition : topic.partitions) {
     rows.push_back({std::to_string(partition.index), std::to_string(partition.first_offset),
@@ -63,7 +67,7 @@ void create(Admin& admin, const TopicArguments& arguments) {
 
 void alter(Admin& admin, const TopicArguments& arguments) {
   const TopicSettings& settings = arguments.settings;
-  bool names_one = false;
+  bool names_one = settings.partitions.has_value();
   for_each_topic_setting([&](const auto& setting) {
     names_one = names_one || (settings.*setting.wanted).has_value();
   });
@@ -72,6 +76,10 @@ void alter(Admin& admin, const TopicArguments& arguments) {
                 "name a setting to change (see 'runnel topic alter --help')"};
   }
   print_topic(admin.alter_topic(arguments.name, settings), arguments.json);
+}
+
+void compact(Admin& admin, const TopicArguments& arguments) {
+  print_topic(admin.compact_topic(arguments.name), arguments.json);
 }
 
 void describe(Admin& admin, const TopicArguments& arguments) {
@@ -95,24 +103,11 @@ void remove(Admin& admin, const TopicArguments& arguments) {
 }
 
 void add_alterable_settings(Command command, TopicSettings& settings) {
-  for_each_topic_setting([&]<class Value, class Wire>(const TopicSetting<Value, Wire>& setting) {
-    const auto add = [&](const std::string& kind, Value (*parse)(std::string_view)) {
-      const bool can_be_off = setting.least == 0 && !std::is_same_v<Value, bool>;
-      command.option(
-          setting.flag, can_be_off ? kind + "|off" : kind, settings.*setting.wanted,
-          [=](const std::string& text) {
-            return can_be_off && text == "off" ? Value{} : parse(text);
-          },
-          setting.help);
-    };
-    if constexpr (std::is_same_v<Value, bool>) {
-      add("on|off", parse_switch);
-    } else if constexpr (std::is_same_v<Value, std::uint64_t>) {
-      add("SIZE", parse_size);
-    } else {
-      add("TIME", parse_duration);
-    }
+  for_each_topic_setting([&](const auto& setting) {
+    add_setting_option(command, setting.flag, setting, settings, setting.help);
   });
+  command.option("--partitions", "N", settings.partitions, parse_index,
+                 "How many it has (default: 1); more can be added later");
 }
 
 }  // namespace
@@ -122,16 +117,16 @@ void define_topic_commands(Command program, Target& target) {
   TopicSettings& settings = topic.arguments().settings;
   Command creation = topic.add("create", "Create a topic", "clicks --partitions 16 --retain-age 7d",
                                create, Takes::name);
-  creation.option("--partitions", "N", settings.partitions, parse_index,
-                  "Fixed for the topic's life (default: 1)");
   creation.option("--durability", "LEVEL", settings.durability, parse_durability,
                   "durable (default) or buffered");
   add_alterable_settings(creation, settings);
   topic.add("list", "List the topics", "--json", list, Takes::nothing);
   topic.add("describe", "Show a topic's settings and offsets", "clicks", describe, Takes::name);
-  add_alterable_settings(topic.add("alter", "Change retention or the segment size",
+  add_alterable_settings(topic.add("alter", "Change a topic's settings, or add partitions",
                                    "clicks --retain-bytes 10GiB", alter, Takes::name),
                          settings);
+  topic.add("compact", "Merge small flushes and files now, and compact by key if that is on",
+            "prices", compact, Takes::name);
   topic.add("clean", "Remove all records, and keep the topic, its offsets and its groups",
             "clicks --yes", clean, Takes::name_and_yes);
   topic.add("delete", "Remove a topic", "clicks --yes", remove, Takes::name_and_yes);

@@ -21,6 +21,8 @@ final class Trial {
     private final long rate;
     private final long spinNanos;
     private final long[] latencies;
+    /** With any, they are the values, over and over. */
+    byte[][] lines;
     private volatile long start;
     private volatile long written = -1;
     private long checked;
@@ -57,8 +59,10 @@ final class Trial {
 
     void check(byte[] value) {
         int slice = sliceOf(checked);
-        if (ByteBuffer.wrap(value).order(ByteOrder.LITTLE_ENDIAN).getLong() != checked
-                || !Arrays.equals(value, 8, value.length, noise, slice + 8, slice + RECORD_BYTES)) {
+        boolean sound = lines != null ? Arrays.equals(value, lines[(int) (checked % lines.length)])
+                : ByteBuffer.wrap(value).order(ByteOrder.LITTLE_ENDIAN).getLong() == checked
+                        && Arrays.equals(value, 8, value.length, noise, slice + 8, slice + RECORD_BYTES);
+        if (!sound) {
             throw new IllegalStateException("record " + checked + " is not what was written");
         }
         if (rate > 0) latencies[(int) checked] = System.nanoTime() - intended(checked);
@@ -75,7 +79,7 @@ final class Trial {
             System.arraycopy(noise, sliceOf(number), value, 0, RECORD_BYTES);
             view.putLong(0, number);
             while (rate > 0 && System.nanoTime() < intended(number)) LockSupport.parkNanos(intended(number) - spinNanos - System.nanoTime());
-            send.accept(value);
+            send.accept(lines != null ? lines[(int) (number % lines.length)] : value);
         }
         flush.run();
         written = number;

@@ -2,6 +2,7 @@
 
 #include <runnel/client_options.h>
 #include <runnel/error.h>
+#include <runnel/topic.h>
 
 #include <memory>
 #include <string>
@@ -29,6 +30,12 @@ struct BrokerOptions {
   std::size_t max_groups = 100'000;
   std::size_t max_connections = 10'000;
   IoBackend io_backend = IoBackend::automatic;
+  /// For what the maker of a topic does not name. The topics of queues do not take them.
+  TopicSettings topic_defaults{};
+  /// Whether a missing topic or queue is made on its first use.
+  bool auto_create = true;
+  /// A cap on the stored batches of all topics, or 0. The largest topics are refused first.
+  std::uint64_t max_bytes = 0;
 };
 
 /// The broker, on threads of its own. It installs no signal handlers.

@@ -18,7 +18,10 @@ struct BatchNotification {
   Offset first_offset = 0;
   /// The first record that is wanted, which is later when the reader started inside the batch.
   Offset next_offset = 0;
+  /// For a batch that the broker has merged, that of its last record or a little later.
   Timestamp commit_time;
+  /// The offset after its last record. On a compacted topic, BatchContent::runs has those between.
+  Offset end_offset = 0;
 };
 
 /// The broker's side of one reader, for a program that reads segment files itself. It reconnects

@@ -68,6 +68,10 @@ struct ReaderOptions {
   bool skip_damage = false;
   /// A read that waits keeps its core busy, and so gets a record sooner than one that sleeps.
   bool spin = false;
+  /// Ends the stream before this place, or at the end as it stands if that comes first. It takes
+  /// the place of `until`. With From::event_time() here, or in `from` with no group, the reader
+  /// gets the records on the right side of that time and no others, in whatever order they lie.
+  std::optional<From> to{};
 };
 
 }  // namespace runnel

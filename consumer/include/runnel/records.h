@@ -2,6 +2,7 @@
 
 #include <runnel/format/record.h>
 
+#include <algorithm>
 #include <iterator>
 #include <memory>
 #include <vector>
@@ -52,7 +53,7 @@ struct PartitionName {
 
 /// A record that was read. It points into the batch that holds it, and owns nothing.
 struct RecordView {
-  /// Starts on an 8-byte boundary.
+  /// Starts on an 8-byte boundary. That of a tombstone is `absent`.
   std::string_view value;
   std::optional<std::string_view> key;
   HeadersView headers;
@@ -65,9 +66,10 @@ struct RecordView {
 
   /// The same on every read. It is computed on each call.
   [[nodiscard]] Uuid id() const { return partition_id.derive(offset); }
+  [[nodiscard]] bool is_tombstone() const { return is_absent(value); }
 };
 
-/// Consecutive records of one partition, whose memory this keeps alive.
+/// Records that follow each other in one partition, whose memory this keeps alive.
 struct Batch {
   std::shared_ptr<const PartitionName> partition;
   std::shared_ptr<const void> memory;
@@ -75,9 +77,15 @@ struct Batch {
   Offset first_offset = 0;
   Offset end_offset = 0;
   Timestamp time;
+  /// Empty if the offsets are consecutive. Otherwise that of each record from `next` on, and then
+  /// one that is past the end.
+  std::span<const Offset> offsets{};
 
-  [[nodiscard]] bool empty() const { return first_offset == end_offset; }
-  [[nodiscard]] std::size_t size() const { return end_offset - first_offset; }
+  [[nodiscard]] bool empty() const { return first_offset >= end_offset; }
+  [[nodiscard]] std::size_t size() const {
+    if (offsets.empty()) return end_offset - first_offset;
+    return std::ranges::lower_bound(offsets, end_offset) - offsets.begin();
+  }
 
   /// The record that is stored at `at` and has this offset.
   [[nodiscard]] RecordView view(const char* at, Offset offset) const {
@@ -93,7 +101,8 @@ struct Batch {
   }
   void pop_front() {
     next = format::next_record(next);
-    ++first_offset;
+    if (!offsets.empty()) offsets = offsets.subspan(1);
+    first_offset = offsets.empty() ? first_offset + 1 : std::min(offsets.front(), end_offset);
   }
 };
 
@@ -110,7 +119,8 @@ class Records {
     RecordView operator*() const { return batches_.front().view(at_, offset_); }
     Iterator& operator++() {
       at_ = format::next_record(at_);
-      if (++offset_ == batches_.front().end_offset) {
+      offset_ = sparse_ == nullptr ? offset_ + 1 : *++sparse_;
+      if (offset_ >= batches_.front().end_offset) {
         batches_ = batches_.subspan(1);
         enter();
       }
@@ -124,11 +134,13 @@ class Records {
       if (batches_.empty()) return;
       at_ = batches_.front().next;
       offset_ = batches_.front().first_offset;
+      sparse_ = batches_.front().offsets.data();
     }
 
     std::span<const Batch> batches_;
     const char* at_ = nullptr;
     Offset offset_ = 0;
+    const Offset* sparse_ = nullptr;
   };
 
   [[nodiscard]] Iterator begin() const { return Iterator{batches_}; }

@@ -39,6 +39,9 @@ class StreamReader {
                std::size_t max_records = default_poll_records);
   /// Whether the stream has ended, and the application has come back after its last records.
   [[nodiscard]] bool ended();
+  /// Whether it has handed out all that its partitions had when it subscribed. On a compacted topic
+  /// that includes the records which have since taken their place.
+  [[nodiscard]] bool has_caught_up();
   /// With Until::writers_closed: whether the stream ended because a writer died rather than closed.
   [[nodiscard]] bool writer_was_lost() const;
 

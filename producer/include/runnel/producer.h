@@ -17,6 +17,8 @@ class Producer {
 
   /// Opens a writer, and first creates the topic if it is missing.
   StreamWriter create_topic(std::string_view name, const WriterOptions& options = {});
+  /// The same, but a broker that makes no topics on first use answers `unknown_topic`.
+  StreamWriter use_topic(std::string_view name, const WriterOptions& options = {});
   /// Opens a writer on a topic that exists.
   StreamWriter open_topic(std::string_view name, const WriterOptions& options = {});
 

@@ -36,8 +36,11 @@ class Admin {
   /// Empty at the end.
   std::vector<TopicInfo> list_topics_after(std::string_view name, std::string_view pattern = {});
   TopicInfo describe_topic(std::string_view name);
-  /// Changes the segment size or the retention. Open writers get a new size at their next roll.
+  /// Changes any setting but the durability. Open writers and readers follow within moments.
   TopicInfo alter_topic(std::string_view name, const TopicSettings& settings);
+  /// Merges its small flushes and files, and compacts it if that is on, as the broker would in
+  /// time. Returns when that is done for all that was committed before the call.
+  TopicInfo compact_topic(std::string_view name);
   /// Removes every record. Offsets carry on, and groups, writers and readers stay.
   void clean_topic(std::string_view name);
   /// Removes the topic and its groups' positions. Its writers and readers get topic_deleted.

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <runnel/format/compression.h>
 #include <runnel/format/ids.h>
 
 #include <optional>
@@ -16,6 +17,7 @@ enum class Durability : std::uint8_t {
 
 /// Settings to create or alter a topic with. One that is absent keeps its default or its value.
 struct TopicSettings {
+  /// It can be raised later.
   std::optional<std::uint32_t> partitions{};
   std::optional<Durability> durability{};
   std::optional<std::uint64_t> segment_bytes{};
@@ -25,6 +27,11 @@ struct TopicSettings {
   std::optional<std::chrono::milliseconds> retain_age{};
   /// Records go once every group that reads the topic has acked them.
   std::optional<bool> retain_until_acked{};
+  std::optional<Compression> compression{};
+  /// Only the latest record of each key is kept. For durable topics.
+  std::optional<bool> compact{};
+  /// How long a tombstone stays once compaction has removed the records before it.
+  std::optional<std::chrono::milliseconds> tombstone_age{};
 };
 
 struct PartitionInfo {
@@ -41,6 +48,9 @@ struct TopicRules {
   std::uint64_t retain_bytes = 0;
   std::chrono::milliseconds retain_age{};
   bool retain_until_acked = false;
+  Compression compression = Compression::none;
+  bool compact = false;
+  std::chrono::milliseconds tombstone_age = std::chrono::days{1};
 };
 
 struct TopicInfo : TopicRules {
@@ -54,7 +64,7 @@ struct TopicInfo : TopicRules {
   std::uint64_t committed_bytes = 0;
   std::uint32_t open_writers = 0;
 
-  /// How many offsets are stored.
+  /// How many offsets are stored. On a compacted topic, some of them have no record.
   [[nodiscard]] std::uint64_t records() const {
     std::uint64_t count = 0;
     for (const PartitionInfo& partition : partitions)
@@ -67,7 +77,7 @@ struct TopicInfo : TopicRules {
 
 /// A place in a partition.
 struct From {
-  enum class Kind : std::uint8_t { start, end, offset, time };
+  enum class Kind : std::uint8_t { start, end, offset, time, event_time };
   Kind kind = Kind::start;
   std::uint64_t value = 0;
 
@@ -79,6 +89,13 @@ struct From {
   /// The first record that was committed at `time` or later.
   static From time(Timestamp time) {
     return {Kind::time, static_cast<std::uint64_t>(time.time_since_epoch().count())};
+  }
+  /// The first record whose own timestamp is `time` or later.
+  static From event_time(Timestamp time) { return {Kind::event_time, From::time(time).value}; }
+
+  /// For the two kinds of time.
+  [[nodiscard]] Timestamp as_time() const {
+    return Timestamp{std::chrono::nanoseconds{static_cast<std::int64_t>(value)}};
   }
 };
 

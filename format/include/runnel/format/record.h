@@ -14,6 +14,15 @@ namespace runnel {
 /// The most that a record's value, key and headers may take together.
 inline constexpr std::size_t max_record_bytes = std::size_t{64} << 20;
 
+namespace format {
+alignas(8) inline constexpr char absent_mark = 0;
+}
+
+/// As a record's value it makes a tombstone, and a header's value may be absent too. It is empty,
+/// and stays absent for as long as it is passed on as a view.
+inline constexpr std::string_view absent{&format::absent_mark, 0};
+inline bool is_absent(std::string_view value) { return value.data() == absent.data(); }
+
 struct Header {
   std::string_view name;
   std::string_view value;
@@ -41,6 +50,9 @@ inline constexpr std::size_t header_prefix_bytes = 8;
 inline constexpr std::uint32_t has_key = 1U << 28;
 inline constexpr std::uint32_t has_timestamp = 1U << 29;
 inline constexpr std::uint32_t has_headers = 1U << 30;
+inline constexpr std::uint32_t lacks_value = 1U << 31;
+/// In place of the size of a header's value.
+inline constexpr std::uint32_t absent_size = UINT32_MAX;
 inline constexpr std::uint32_t extras_size_mask = has_key - 1;
 
 constexpr std::size_t padded(std::size_t bytes) { return (bytes + 7) & ~std::size_t{7}; }
@@ -86,7 +98,8 @@ inline std::size_t encoded_size(const Record& record, std::size_t value_bytes) {
 inline char* encode_around_value(char* out, const Record& record, std::size_t value_bytes) {
   const std::size_t extras = extras_size(record);
   const std::uint32_t flags = (record.key ? has_key : 0) | (record.timestamp ? has_timestamp : 0) |
-                              (record.headers.empty() ? 0 : has_headers);
+                              (record.headers.empty() ? 0 : has_headers) |
+                              (value_bytes == 0 && is_absent(record.value) ? lacks_value : 0);
   // The padding must not carry old memory into the file.
   store(out + padded(value_bytes + extras), std::uint64_t{0});
   out = store(out, static_cast<std::uint32_t>(value_bytes));
@@ -97,7 +110,8 @@ inline char* encode_around_value(char* out, const Record& record, std::size_t va
     out = store(out, static_cast<std::uint32_t>(headers_size(record.headers)));
     for (const Header& header : record.headers) {
       out = store(out, static_cast<std::uint32_t>(header.name.size()));
-      out = store(out, static_cast<std::uint32_t>(header.value.size()));
+      out = store(out, is_absent(header.value) ? absent_size
+                                               : static_cast<std::uint32_t>(header.value.size()));
       out = store_text(store_text(out, header.name), header.value);
     }
   }
@@ -130,6 +144,7 @@ inline StoredRecord decode_record(const char* record) {
   const auto word = load<std::uint32_t>(record + 4);
   const char* at = result.value.data() + result.value.size();
   const char* const end = at + (word & extras_size_mask);
+  if ((word & lacks_value) != 0) result.value = absent;
   if ((word & has_timestamp) != 0) {
     result.timestamp = Timestamp{std::chrono::nanoseconds{load<std::int64_t>(at)}};
     at += sizeof(std::int64_t);
@@ -147,8 +162,10 @@ inline Header take_header(std::string_view& packed) {
   const std::size_t name_bytes = load<std::uint32_t>(packed.data());
   const std::size_t value_bytes = load<std::uint32_t>(packed.data() + 4);
   const char* const name = packed.data() + header_prefix_bytes;
-  packed.remove_prefix(header_prefix_bytes + name_bytes + value_bytes);
-  return {{name, name_bytes}, {name + name_bytes, value_bytes}};
+  const std::string_view value =
+      value_bytes == absent_size ? absent : std::string_view{name + name_bytes, value_bytes};
+  packed.remove_prefix(header_prefix_bytes + name_bytes + value.size());
+  return {{name, name_bytes}, value};
 }
 
 }  // namespace format

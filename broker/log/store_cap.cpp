@@ -1,0 +1,49 @@
+#include "broker/log/store_cap.h"
+
+#include "stream/base/logging.h"
+
+namespace runnel::broker {
+namespace {
+
+// So one topic alone gets 95% of the cap.
+constexpr std::uint64_t most_size_per_room = 19;
+
+}  // namespace
+
+StoreCap::StoreCap(const Config& config, Topics& topics) : max_bytes_{config.max_bytes} {
+  for (const auto& [key, topic] : topics.all()) count(topic);
+}
+
+void StoreCap::count(const Topic& topic) {
+  if (max_bytes_ == 0) return;
+  total_ += topic.stored_bytes() - std::exchange(sizes_[topic.key], topic.stored_bytes());
+}
+
+void StoreCap::forget(TopicKey topic) {
+  if (const auto size = sizes_.extract(topic)) total_ -= size.mapped();
+  refused_.erase(topic);
+}
+
+bool StoreCap::admits(const Topic& topic, std::uint64_t bytes) const {
+  return max_bytes_ == 0 ||
+         total_ + bytes + (topic.stored_bytes() + bytes) / most_size_per_room <= max_bytes_;
+}
+
+// Writers fill their files before they ask, so a topic that is refused must get no new ones.
+void StoreCap::require_room(const Topic& topic, std::uint64_t bytes) {
+  const auto before = refused_.find(topic.key);
+  if (bytes == 0 && before != refused_.end()) bytes = before->second;
+  if (admits(topic, bytes)) return void(refused_.erase(topic.key));
+  rare_path<"cap: a topic is refused">();
+  const Error refusal = make_error(
+      ErrorCode::disk_full,
+      "topic {} takes no more: it has {} bytes, and the store {} of its cap of {}. Delete records, "
+      "or raise the broker's cap",
+      quote(topic.name), topic.stored_bytes(), total_, max_bytes_);
+  // One flush that could never fit says nothing of the next.
+  if (refused_.insert_or_assign(topic.key, std::min(bytes, topic.stored_bytes())).second)
+    log(LogLevel::warning, "{}", refusal.what());
+  throw Error{refusal};
+}
+
+}  // namespace runnel::broker

@@ -1,0 +1,28 @@
+#pragma once
+
+#include "broker/log/topics.h"
+
+namespace runnel::broker {
+
+/// Keeps the stored batches of all topics within the broker's cap. A topic may grow only while the
+/// room that is left is a good part of its own size, so the largest is the first to be refused.
+class StoreCap {
+ public:
+  StoreCap(const Config& config, Topics& topics);
+
+  /// The topic's size has changed.
+  void count(const Topic& topic);
+  void forget(TopicKey topic);
+
+  [[nodiscard]] bool admits(const Topic& topic, std::uint64_t bytes) const;
+  /// Throws disk_full unless there is room for `bytes`, and for what the topic was last refused.
+  void require_room(const Topic& topic, std::uint64_t bytes);
+
+ private:
+  std::uint64_t max_bytes_;
+  std::uint64_t total_ = 0;
+  std::unordered_map<TopicKey, std::uint64_t> sizes_;
+  std::unordered_map<TopicKey, std::uint64_t> refused_;
+};
+
+}  // namespace runnel::broker

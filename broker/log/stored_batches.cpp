@@ -1,0 +1,27 @@
+#include "broker/log/stored_batches.h"
+
+#include "stream/base/damage.h"
+
+namespace runnel::broker {
+
+const format::BatchContent& StoredBatches::read(SegmentId segment, const PlacedExtent& placed) {
+  const auto path = [&] { return directory_ / format::segment_file_name(segment); };
+  if (!file_ || segment_ != segment) {
+    file_ = disk_.open(path());
+    segment_ = segment;
+  }
+  std::optional<std::string_view> defect = "the file is missing";
+  if (file_ && (defect = reader_.emplace(*file_).read(segment, placed.extent))) {
+    // This host may have cached the page before another one filled it.
+    file_->forget_cache_now(placed.extent.file_offset, placed.extent.num_bytes);
+    defect = reader_->read(segment, placed.extent);
+  }
+  if (!defect && !format::has_offsets(reader_->content(), placed.first_offset, placed.end_offset()))
+    defect = format::other_offsets;
+  if (!defect) return reader_->content();
+  const Damage damage{topic_, placed.extent.partition,   placed.first_offset, placed.end_offset(),
+                      path(), placed.extent.file_offset, std::string{*defect}};
+  throw Error{ErrorCode::damaged, damage.describe()};
+}
+
+}  // namespace runnel::broker

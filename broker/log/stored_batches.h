@@ -1,0 +1,53 @@
+#pragma once
+
+#include "broker/common/model.h"
+#include "stream/io/segment_reader.h"
+
+namespace runnel::broker {
+
+/// A record in its batch's memory.
+struct FoundRecord {
+  std::string_view bytes;
+  Offset offset = 0;
+  Timestamp commit_time;
+  /// Its event time, unless it has one of its own.
+  Timestamp batch_time;
+};
+
+/// Reads one topic's batches, and blocks. It needs nothing of the broker, so any thread may have
+/// one.
+class StoredBatches {
+ public:
+  StoredBatches(Disk& disk, const std::filesystem::path& data_directory, const Topic& topic)
+      : disk_{disk},
+        directory_{format::topic_directory(data_directory, topic.id)},
+        topic_{topic.name} {}
+
+  /// Visits a batch's records while `visit` returns true. Throws if it cannot be read.
+  template <class Visit>
+  void scan(const StoredFlush& flush, const PlacedExtent& placed, const Visit& visit) {
+    const format::BatchContent& content = read(flush.segment, placed);
+    const format::Run whole{placed.first_offset, placed.extent.new_records, flush.time};
+    const char* at = content.records.data();
+    for (const format::Run& run : content.runs.empty() ? std::span{&whole, 1} : content.runs) {
+      // The catalog's time may have been corrected since.
+      const Timestamp committed = std::min(run.commit_time, flush.time);
+      for (Offset offset = run.first_offset; offset < run.end_offset(); ++offset) {
+        const char* const start = std::exchange(at, format::next_record(at));
+        if (!visit(FoundRecord{{start, at}, offset, committed, content.header.time()})) return;
+      }
+    }
+  }
+
+ private:
+  const format::BatchContent& read(SegmentId segment, const PlacedExtent& placed);
+
+  Disk& disk_;
+  std::filesystem::path directory_;
+  std::string topic_;
+  SegmentId segment_{};
+  std::shared_ptr<File> file_;
+  std::optional<SegmentReader> reader_;
+};
+
+}  // namespace runnel::broker

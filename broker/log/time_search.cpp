@@ -1,0 +1,77 @@
+#include "broker/log/time_search.h"
+
+#include "broker/log/seek.h"
+
+namespace runnel::broker {
+
+std::vector<Offset> TimeSearch::committed_since() {
+  std::optional<StoredFlush> around;
+  std::vector<Offset> offsets = context_.with_history(topic_.key, [&] {
+    Catalog& catalog = context_.catalog;
+    const auto is_earlier = [&](const LogPoint& point) { return point.time < time_; };
+    FlushIndex first = Seeker{catalog, topic_}.last_checkpoint_where(is_earlier).flush;
+    catalog.scan_flushes(topic_, first, [&](const StoredFlush& flush) {
+      if (flush.time < time_) first = flush.index + 1;
+      if (flush.time >= time_ && flush.time - flush.span < time_) around = flush;
+      return flush.time < time_;
+    });
+    return catalog.point_at(topic_, first).ends;
+  });
+  if (!around) return offsets;
+  rare_path<"seeking: the time falls into a merged flush">();
+  for (const PlacedExtent& placed : around->extents) {
+    batches_.scan(*around, placed, [&](const FoundRecord& record) {
+      if (record.commit_time < time_) offsets[placed.extent.partition] = record.offset + 1;
+      return record.commit_time < time_;
+    });
+  }
+  return offsets;
+}
+
+std::vector<Offset> TimeSearch::happened_since(const std::vector<std::uint32_t>& partitions) {
+  std::set<std::uint32_t> unfound;
+  std::vector<Offset> offsets = topic_.head.ends;
+  context_.with_history(topic_.key, [&] {
+    const auto is_earlier = [&](const LogPoint& point) { return point.latest_event < time_; };
+    LogPoint point = Seeker{context_.catalog, topic_}.last_checkpoint_where(is_earlier);
+    for (const std::uint32_t partition : partitions) {
+      if (point.ends[partition] < topic_.head.ends[partition]) unfound.insert(partition);
+    }
+    std::size_t left = context_.thresholds.flushes_per_search;
+    context_.catalog.scan_flushes(topic_, point.flush, [&](const StoredFlush& flush) {
+      for (const PlacedExtent& placed : flush.extents) {
+        if (!unfound.contains(placed.extent.partition)) continue;
+        if (const std::optional<Offset> found = first_event_in(flush, placed)) {
+          offsets[placed.extent.partition] = *found;
+          unfound.erase(placed.extent.partition);
+        }
+      }
+      point.pass(flush);
+      return !unfound.empty() && --left > 0;
+    });
+    if (left > 0) return;
+    rare_path<"seeking: a search by event time is cut short">();
+    for (const std::uint32_t partition : unfound) offsets[partition] = point.ends[partition];
+  });
+  return offsets;
+}
+
+std::optional<Offset> TimeSearch::first_event_in(const StoredFlush& flush,
+                                                 const PlacedExtent& placed) try {
+  if (placed.summary.latest < time_) return std::nullopt;
+  if (placed.summary.earliest >= time_ || bytes_read_ >= context_.thresholds.bytes_per_search)
+    return placed.first_offset;
+  bytes_read_ += format::block_bytes + placed.extent.num_bytes + placed.summary.unpacked_bytes;
+  std::optional<Offset> found;
+  batches_.scan(flush, placed, [&](const FoundRecord& record) {
+    if (format::decode_record(record.bytes.data()).timestamp.value_or(record.batch_time) >= time_)
+      found = record.offset;
+    return !found;
+  });
+  return found;
+} catch (const Error&) {
+  // It is for the reader to report.
+  return placed.first_offset;
+}
+
+}  // namespace runnel::broker

@@ -1,0 +1,34 @@
+#pragma once
+
+#include "broker/log/context.h"
+#include "broker/log/stored_batches.h"
+
+namespace runnel::broker {
+
+/// Finds a time in a topic. The catalog leads to the batches that it falls into, which are read.
+/// The answers have an offset for each of the topic's partitions.
+class TimeSearch {
+ public:
+  TimeSearch(Context& context, const Topic& topic, Timestamp time)
+      : context_{context},
+        topic_{topic},
+        time_{time},
+        batches_{context.loop.disk(), context.config.data_directory, topic} {}
+
+  /// The first offsets that were committed at that time or later.
+  std::vector<Offset> committed_since();
+  /// The first whose event time is that or later. It may give an earlier one if the search is long,
+  /// or a batch cannot be read.
+  std::vector<Offset> happened_since(const std::vector<std::uint32_t>& partitions);
+
+ private:
+  std::optional<Offset> first_event_in(const StoredFlush& flush, const PlacedExtent& placed);
+
+  Context& context_;
+  const Topic& topic_;
+  Timestamp time_;
+  StoredBatches batches_;
+  std::uint64_t bytes_read_ = 0;
+};
+
+}  // namespace runnel::broker

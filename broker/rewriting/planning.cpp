@@ -1,0 +1,110 @@
+#include "broker/rewriting/planning.h"
+
+namespace runnel::broker {
+namespace {
+
+// Retention deletes a merged flush as a whole, so it keeps up to this part more than it was told.
+constexpr std::uint64_t flushes_per_retention = 16;
+constexpr std::uint64_t small_files_per_segment = 64;
+
+}  // namespace
+
+std::uint64_t RewritePlanner::segment_bytes() const {
+  return std::min(context_.thresholds.bytes_per_rewrite, topic_.segment_bytes);
+}
+
+SegmentCopy::Rules RewritePlanner::copy_rules() const {
+  const Thresholds& thresholds = context_.thresholds;
+  SegmentCopy::Rules rules{
+      .flush_bytes = std::clamp(topic_.partitions() * thresholds.merged_batch_bytes,
+                                thresholds.merged_flush_bytes, 16 * thresholds.merged_flush_bytes),
+      .longest_span = std::chrono::days{1},
+      .boundary = topic_.tombstones_before};
+  if (topic_.retain_bytes > 0)
+    rules.flush_bytes =
+        std::min(rules.flush_bytes, topic_.retain_bytes / flushes_per_retention + 1);
+  if (topic_.retain_age > 0s)
+    rules.longest_span =
+        std::min<Duration>(rules.longest_span, topic_.retain_age / flushes_per_retention);
+  return rules;
+}
+
+Stretch RewritePlanner::stretch_from(FlushIndex first, FlushIndex limit) {
+  Stretch stretch{first, limit};
+  std::uint64_t bytes = 0;
+  context_.catalog.scan_flushes(topic_, first, [&](const StoredFlush& flush) {
+    if (flush.index >= limit) return false;
+    if (bytes >= segment_bytes() ||
+        stretch.flushes.size() >= context_.thresholds.flushes_per_rewrite) {
+      stretch.end = stretch.flushes.back().index + 1;
+      return false;
+    }
+    bytes += stretch.flushes.emplace_back(flush).plain_bytes();
+    return true;
+  });
+  return stretch;
+}
+
+std::optional<RewritePlanner::Merge> RewritePlanner::next_merge(bool asked_for) {
+  const Thresholds& thresholds = context_.thresholds;
+  const FlushIndex first = std::max(topic_.merged, topic_.floor.flush);
+  // Until it is synced, a buffered flush may yet be dropped.
+  const FlushIndex limit = topic_.buffered ? topic_.synced : topic_.head.flush;
+  if (first + (asked_for ? 1 : thresholds.least_flushes_to_merge) > limit) return std::nullopt;
+
+  Merge merge{stretch_from(first, limit)};
+  const std::vector<StoredFlush>& flushes = merge.stretch.flushes;
+  std::uint64_t bytes = 0;
+  std::uint64_t batches = 0;
+  std::set<SegmentId> closed_files;
+  for (const StoredFlush& flush : flushes) {
+    bytes += flush.plain_bytes();
+    batches += flush.extents.size();
+    if (writers_.find_segment(flush.segment) == nullptr) closed_files.insert(flush.segment);
+  }
+  const bool has_small_flushes = bytes < batches * thresholds.merged_batch_bytes &&
+                                 bytes < flushes.size() * (copy_rules().flush_bytes / 4);
+  const bool has_small_files =
+      bytes < closed_files.size() * (segment_bytes() / small_files_per_segment);
+  if (has_small_flushes || has_small_files) {
+    take_in_earlier_copies(merge.stretch, bytes);
+    merge.pays = flushes.size() > 1;
+  }
+  return merge;
+}
+
+// Only while each is not much larger than the rest, so that a record is copied few times.
+void RewritePlanner::take_in_earlier_copies(Stretch& stretch, std::uint64_t bytes) {
+  while (const auto earlier = context_.catalog.rewritten_up_to(topic_.key, stretch.first)) {
+    const auto [first, size] = *earlier;
+    if (first < topic_.floor.flush || size > 2 * bytes + format::block_bytes ||
+        size + bytes > segment_bytes() / 2)
+      return;
+    const Stretch before = stretch_from(first, stretch.first);
+    if (before.end != stretch.first) return;
+    rare_path<"merging: an earlier copy is taken in">();
+    stretch.flushes.insert(stretch.flushes.begin(), before.flushes.begin(), before.flushes.end());
+    stretch.first = first;
+    bytes += size;
+  }
+}
+
+bool RewritePlanner::has_old_tombstones() const {
+  const Duration age = topic_.tombstone_age;
+  // Until then a key may have an older record in another partition, which would come back.
+  return topic_.floor.flush >= topic_.grown_at && topic_.tombstones_before > 0 &&
+         topic_.tombstones_since <= context_.clock.for_age(age) - age;
+}
+
+// A pass copies all that is compacted already, so it waits for half as much that is not.
+bool RewritePlanner::is_worth_compacting() {
+  if (has_old_tombstones()) return true;
+  if (std::max(topic_.compacted, topic_.floor.flush) >= topic_.head.flush) return false;
+  const LogPoint edge =
+      context_.catalog.point_at(topic_, std::max(topic_.compacted, topic_.floor.flush));
+  const Duration longest = context_.thresholds.longest_uncompacted;
+  return 2 * (topic_.head.bytes - edge.bytes) >= edge.bytes - topic_.floor.bytes ||
+         edge.time <= context_.clock.for_age(longest) - longest;
+}
+
+}  // namespace runnel::broker

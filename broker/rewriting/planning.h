@@ -1,0 +1,38 @@
+#pragma once
+
+#include "broker/log/writers.h"
+#include "broker/rewriting/segment_copy.h"
+
+namespace runnel::broker {
+
+/// Decides what of a topic is worth rewriting. It reads the catalog, and changes nothing.
+class RewritePlanner {
+ public:
+  RewritePlanner(Context& context, Writers& writers, const Topic& topic)
+      : context_{context}, writers_{writers}, topic_{topic} {}
+
+  /// As much from `first` up to `limit` as one new segment takes.
+  Stretch stretch_from(FlushIndex first, FlushIndex limit);
+
+  struct Merge {
+    Stretch stretch;
+    /// Otherwise it is to be passed over for good.
+    bool pays = false;
+  };
+  /// Nothing if too little has gathered. That is never so if it is `asked_for` and has any flush.
+  std::optional<Merge> next_merge(bool asked_for);
+  [[nodiscard]] bool has_old_tombstones() const;
+  bool is_worth_compacting();
+  [[nodiscard]] SegmentCopy::Rules copy_rules() const;
+
+ private:
+  [[nodiscard]] std::uint64_t segment_bytes() const;
+  /// Adds the broker's own small segments that lie just before it.
+  void take_in_earlier_copies(Stretch& stretch, std::uint64_t bytes);
+
+  Context& context_;
+  Writers& writers_;
+  const Topic& topic_;
+};
+
+}  // namespace runnel::broker

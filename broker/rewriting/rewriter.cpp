@@ -1,0 +1,292 @@
+#include "broker/rewriting/rewriter.h"
+
+#include "broker/rewriting/keyed_scan.h"
+#include "stream/base/logging.h"
+
+namespace runnel::broker {
+namespace {
+
+constexpr int longest_backoff_shift = 6;
+
+}  // namespace
+
+Rewriter::Rewriter(Context& context, Topics& topics, Writers& writers, Reaper& reaper,
+                   Neighbours neighbours)
+    : context_{context},
+      topics_{topics},
+      writers_{writers},
+      reaper_{reaper},
+      neighbours_{std::move(neighbours)} {
+  context_.catalog.drop_all_drafts();
+  for (const auto& [key, topic] : topics_.all()) {
+    if (topic.compact ||
+        topic.merged + context_.thresholds.least_flushes_to_merge <= topic.head.flush)
+      watch(key);
+  }
+}
+
+std::int64_t Rewriter::ticks_between_looks() const {
+  return 1 + context_.thresholds.rewrite_interval / context_.config.tick();
+}
+
+Rewriter::Watch& Rewriter::watch(TopicKey topic) {
+  const auto [entry, fresh] = watches_.try_emplace(topic);
+  if (fresh) entry->second.ticks_left = ticks_between_looks();
+  return entry->second;
+}
+
+void Rewriter::make_due(TopicKey topic) {
+  if (!std::exchange(watch(topic).is_due, true)) due_.push_back(topic);
+}
+
+void Rewriter::changed(const Topic& topic) { watch(topic.key); }
+
+void Rewriter::start_over(const Topic& topic) {
+  watch(topic.key);
+  if (work_ && work_->topic == topic.key) work_->is_void = true;
+}
+
+void Rewriter::tick() {
+  for (auto& [key, watched] : watches_) {
+    if (--watched.ticks_left > 0) continue;
+    watched.ticks_left = ticks_between_looks();
+    make_due(key);
+  }
+}
+
+bool Rewriter::has_reached(const Topic& topic, FlushIndex goal) {
+  if (!topic.compact) return std::max(topic.merged, topic.floor.flush) >= goal;
+  return std::max(topic.compacted, topic.floor.flush) >= goal &&
+         (topic.tombstones_before > goal ||
+          !RewritePlanner{context_, writers_, topic}.has_old_tombstones());
+}
+
+bool Rewriter::hurry(const Topic& topic, FlushIndex goal, bool first_call) {
+  if (has_reached(topic, goal)) return true;
+  Watch& watched = watch(topic.key);
+  if (const MaybeError failure = std::exchange(watched.failure, {}); failure && !first_call)
+    throw Error{*failure};
+  watched.goal = std::max(watched.goal, goal);
+  make_due(topic.key);
+  return false;
+}
+
+bool Rewriter::step() {
+  if (helper_is_busy_ || (!work_ && due_.empty())) return false;
+  const TopicKey key = work_ ? work_->topic : due_.front();
+  if (!work_) {
+    due_.pop_front();
+    watch(key).is_due = false;
+  }
+  Topic* const topic = topics_.find(key);
+  if (topic == nullptr || (work_ && work_->is_void)) {
+    if (work_) rare_path<"rewriting: its work is dropped">();
+    end_work();
+    if (topic == nullptr && !watch(key).is_due) watches_.erase(key);
+    return true;
+  }
+  try {
+    work_ ? advance(*topic) : begin(*topic);
+  } catch (const Error& error) {
+    fail(*topic, error);
+  }
+  return !helper_is_busy_;
+}
+
+void Rewriter::begin(Topic& topic) {
+  Watch& watched = watch(topic.key);
+  const bool is_asked_for = watched.goal > 0 && !has_reached(topic, watched.goal);
+  if (!is_asked_for) watched.goal = 0;
+  if (!is_asked_for && neighbours_.must_wait(topic)) return;
+  RewritePlanner planner{context_, writers_, topic};
+  if (topic.compact && (is_asked_for || context_.with_history(topic.key, [&] {
+        return planner.is_worth_compacting();
+      }))) {
+    work_ =
+        Work{topic.key, is_asked_for,
+             Pass{.mapped = topic.compacted,
+                  .map_limit = topic.head.flush,
+                  .tombstones_before = planner.has_old_tombstones() ? topic.tombstones_before : 0}};
+    return;
+  }
+  auto merge = context_.with_history(topic.key, [&] { return planner.next_merge(is_asked_for); });
+  if (!merge) {
+    const bool awaits_a_sync = topic.buffered && topic.synced < topic.head.flush;
+    if (!topic.compact && !awaits_a_sync) watches_.erase(topic.key);
+  } else if (merge->pays) {
+    work_ = Work{topic.key, is_asked_for};
+    plan_copy(topic, std::move(merge->stretch));
+  } else {
+    topic.merged = merge->stretch.end;
+    context_.catalog.save_merged_point(topic);
+    make_due(topic.key);
+  }
+}
+
+void Rewriter::advance(Topic& topic) {
+  Work& work = work_.value();
+  if (!work.draft) return advance_pass(topic, work.pass.value());
+  if (work.planned) {
+    SegmentCopy::Rules rules = RewritePlanner{context_, writers_, topic}.copy_rules();
+    if (work.pass) {
+      rules.keys = work.pass->keys;
+      rules.tombstones_before = work.pass->tombstones_before;
+    }
+    work.copy =
+        std::make_shared<SegmentCopy>(context_.loop.disk(), context_.config.data_directory, topic,
+                                      *work.draft, *std::exchange(work.planned, {}), rules);
+  }
+  if (!work.copy->is_done()) return on_helper([copy = work.copy] { copy->step(); }, [] {});
+  if (!work.pass && !work.is_asked_for && neighbours_.must_wait(topic)) return end_work();
+  swap_in(topic);
+}
+
+void Rewriter::advance_pass(Topic& topic, Pass& pass) {
+  pass.mapped = std::max(pass.mapped, topic.floor.flush);
+  pass.copied = std::max(pass.copied, topic.floor.flush);
+  if (pass.mapped < pass.map_limit) return map_keys(topic, pass);
+  if (pass.copied >= pass.mapped) return finish_pass(topic, pass);
+  plan_copy(topic, context_.with_history(topic.key, [&] {
+    if (pass.mapped_ends.empty())
+      pass.mapped_ends = context_.catalog.point_at(topic, pass.mapped).ends;
+    return RewritePlanner{context_, writers_, topic}.stretch_from(pass.copied, pass.mapped);
+  }));
+}
+
+void Rewriter::map_keys(Topic& topic, const Pass& pass) {
+  const auto stretch = std::make_shared<Stretch>(context_.with_history(topic.key, [&] {
+    return RewritePlanner{context_, writers_, topic}.stretch_from(pass.mapped, pass.map_limit);
+  }));
+  const auto batches =
+      std::make_shared<StoredBatches>(context_.loop.disk(), context_.config.data_directory, topic);
+  const auto is_full = [keys = pass.keys, most = context_.thresholds.key_map_bytes] {
+    return keys->bytes() >= most;
+  };
+  const auto read_keys = [stretch, batches, keys = pass.keys, is_full] {
+    for (const StoredFlush& flush : stretch->flushes) {
+      for (const PlacedExtent& placed : flush.extents) {
+        const auto put = [&](const FoundRecord& found, const format::StoredRecord& record) {
+          if (record.key) keys->put(placed.extent.partition, *record.key, found.offset);
+        };
+        scan_with_keys(*batches, flush, placed, keys.get(), put);
+      }
+      if (is_full()) return void(stretch->end = flush.index + 1);
+    }
+  };
+  topic.is_being_copied = true;
+  on_helper(read_keys, [this, stretch, is_full] {
+    end_copy();
+    Pass& current = work_.value().pass.value();
+    current.mapped = stretch->end;
+    if (!is_full()) return;
+    rare_path<"compaction: its key map is full">();
+    current.map_limit = current.mapped;
+  });
+}
+
+// A tombstone's time runs from when no reader can get the records before it any more.
+void Rewriter::finish_pass(Topic& topic, const Pass& pass) {
+  topic.compacted = pass.mapped;
+  if (pass.tombstones_before == topic.tombstones_before) {
+    topic.tombstones_before = pass.has_tombstones ? pass.mapped : 0;
+    topic.tombstones_since = context_.clock.for_commit();
+  }
+  context_.catalog.save_topic(topic);
+  // Unasked, a topic that is written fast would otherwise be compacted without a pause.
+  if (work_.value().is_asked_for || pass.keys->bytes() >= context_.thresholds.key_map_bytes)
+    make_due(topic.key);
+  end_work();
+}
+
+void Rewriter::plan_copy(Topic& topic, Stretch stretch) {
+  work_.value().planned = std::move(stretch);
+  work_.value().draft = context_.catalog.add_draft(topic.key);
+  topic.is_being_copied = true;
+}
+
+void Rewriter::swap_in(Topic& topic) {
+  Work& work = work_.value();
+  const SegmentCopy& copy = *work.copy;
+  require(topic.floor.flush <= copy.stretch().first, "only flushes that exist are replaced");
+  const auto spare = context_.with_history(topic.key, [&] {
+    return context_.catalog.replace(topic, copy.stretch(), copy.result(),
+                                    context_.thresholds.flushes_per_recount);
+  });
+  topic.merged = std::max(topic.merged, copy.stretch().end);
+  if (work.pass) {
+    rare_path<"compaction: a copy takes the place of its flushes">();
+    topic.compacted_ends.resize(topic.partitions());
+    for (std::size_t partition = 0; partition < work.pass->mapped_ends.size(); ++partition)
+      topic.compacted_ends[partition] =
+          std::max(topic.compacted_ends[partition], work.pass->mapped_ends[partition]);
+    work.pass->copied = copy.stretch().end;
+    work.pass->has_tombstones = work.pass->has_tombstones || copy.has_tombstones();
+  }
+  context_.catalog.save_topic(topic);
+  for (const format::Replaced& part : spare) reaper_.free_part(topic, part);
+  watch(topic.key).failures = 0;
+  has_news_ = true;
+  work.draft.reset();
+  if (work.pass) return end_copy();
+  rare_path<"merging: a copy takes the place of its flushes">();
+  // What was committed meanwhile can wait for the next look, unless there is a backlog.
+  if (work.is_asked_for ||
+      topic.head.flush - topic.merged >= context_.thresholds.flushes_per_rewrite)
+    make_due(topic.key);
+  end_work();
+}
+
+void Rewriter::end_copy() {
+  Work& work = work_.value();
+  if (work.draft) context_.catalog.drop_draft(*std::exchange(work.draft, {}));
+  work.copy.reset();
+  Topic* const topic = topics_.find(work.topic);
+  if (topic != nullptr) topic->is_being_copied = false;
+  reaper_.wake();
+  neighbours_.copy_ended(topic);
+}
+
+void Rewriter::end_work() {
+  if (work_) end_copy();
+  work_.reset();
+}
+
+void Rewriter::fail(Topic& topic, const Error& error) {
+  rare_path<"rewriting: it fails">();
+  log(LogLevel::warning, "cannot merge or compact topic {}: {}", quote(topic.name), error.what());
+  Watch& watched = watch(topic.key);
+  watched.ticks_left = ticks_between_looks() << std::min(watched.failures++, longest_backoff_shift);
+  watched.failure = error;
+  watched.goal = 0;
+  // Damage that lasts must not keep all later flushes from being merged.
+  if (error.code() == ErrorCode::damaged && watched.failures > 1 && work_ && !work_->pass &&
+      !work_->is_asked_for && work_->copy) {
+    topic.merged = work_->copy->stretch().end;
+    context_.catalog.save_merged_point(topic);
+  }
+  end_work();
+}
+
+void Rewriter::on_helper(Task work, Task then) {
+  helper_is_busy_ = true;
+  const auto failure = std::make_shared<MaybeError>();
+  const DiskDone done =
+      context_.rounds.in_round([this, then = std::move(then)](const MaybeError& error) {
+        helper_is_busy_ = false;
+        Topic* const topic = topics_.find(work_.value().topic);
+        if (topic == nullptr || work_.value().is_void) return;
+        error ? fail(*topic, *error) : then();
+      });
+  const auto guarded = [work = std::move(work), failure] {
+    try {
+      work();
+    } catch (const Error& error) {
+      *failure = error;
+    } catch (const std::exception& error) {
+      failure->emplace(ErrorCode::internal, error.what());
+    }
+  };
+  context_.loop.offload(guarded, [done, failure] { done(*failure); });
+}
+
+}  // namespace runnel::broker

@@ -1,0 +1,98 @@
+#pragma once
+
+#include <deque>
+
+#include "broker/log/reaper.h"
+#include "broker/rewriting/planning.h"
+
+namespace runnel::broker {
+
+/// Merges and compacts topics, one at a time. A helper thread copies a stretch of flushes into a
+/// new segment, and one transaction then puts the copy in its place. A crash before that leaves
+/// only a draft, which the next start deletes.
+class Rewriter {
+ public:
+  struct Neighbours {
+    /// Whether work that nobody has asked for must wait.
+    std::function<bool(const Topic&)> must_wait;
+    /// A copy is over, in one way or another. The topic is null if it was deleted.
+    std::function<void(const Topic*)> copy_ended;
+  };
+
+  Rewriter(Context& context, Topics& topics, Writers& writers, Reaper& reaper,
+           Neighbours neighbours);
+
+  /// The topic has new flushes.
+  void changed(const Topic& topic);
+  /// What is under way rests on flushes or settings that have changed.
+  void start_over(const Topic& topic);
+  /// Has the flushes below `goal` rewritten at once. Returns whether they are, or throws why not.
+  bool hurry(const Topic& topic, FlushIndex goal, bool first_call);
+  /// Whether it has rewritten anything since the last call, and has now nothing under way.
+  bool take_news() { return !work_ && due_.empty() && std::exchange(has_news_, false); }
+
+  void tick();
+  /// Call it last in a round. Returns whether it needs another.
+  bool step();
+
+ private:
+  struct Watch {
+    std::int64_t ticks_left = 0;
+    bool is_due = false;
+    int failures = 0;
+    /// Of those who wait for it.
+    FlushIndex goal = 0;
+    MaybeError failure;
+  };
+  /// A compaction first maps the keys of new flushes, and then copies all up to their end.
+  struct Pass {
+    std::shared_ptr<KeyMap> keys = std::make_shared<KeyMap>();
+    FlushIndex mapped = 0;
+    FlushIndex map_limit = 0;
+    std::vector<Offset> mapped_ends;
+    FlushIndex copied = 0;
+    FlushIndex tombstones_before = 0;
+    bool has_tombstones = false;
+  };
+  struct Work {
+    TopicKey topic{};
+    bool is_asked_for = false;
+    std::optional<Pass> pass;
+    /// A stretch waits here for its draft to be committed.
+    std::optional<Stretch> planned;
+    std::optional<SegmentId> draft;
+    std::shared_ptr<SegmentCopy> copy;
+    bool is_void = false;
+  };
+
+  Watch& watch(TopicKey topic);
+  void make_due(TopicKey topic);
+  [[nodiscard]] std::int64_t ticks_between_looks() const;
+  bool has_reached(const Topic& topic, FlushIndex goal);
+
+  void begin(Topic& topic);
+  void advance(Topic& topic);
+  void advance_pass(Topic& topic, Pass& pass);
+  void map_keys(Topic& topic, const Pass& pass);
+  void finish_pass(Topic& topic, const Pass& pass);
+  void plan_copy(Topic& topic, Stretch stretch);
+  void swap_in(Topic& topic);
+  void end_copy();
+  void end_work();
+  void fail(Topic& topic, const Error& error);
+  /// `work` may throw.
+  void on_helper(Task work, Task then);
+
+  Context& context_;
+  Topics& topics_;
+  Writers& writers_;
+  Reaper& reaper_;
+  Neighbours neighbours_;
+  std::unordered_map<TopicKey, Watch> watches_;
+  std::deque<TopicKey> due_;
+  std::optional<Work> work_;
+  bool helper_is_busy_ = false;
+  bool has_news_ = false;
+};
+
+}  // namespace runnel::broker

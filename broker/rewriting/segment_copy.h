@@ -1,0 +1,76 @@
+#pragma once
+
+#include "broker/catalog/catalog.h"
+#include "broker/log/stored_batches.h"
+#include "broker/rewriting/key_map.h"
+
+namespace runnel::broker {
+
+/// Copies a stretch of a topic into a new segment, in large flushes. Each record keeps its offset,
+/// its times and its bytes. It blocks, and needs nothing of the broker, so a helper thread runs it.
+class SegmentCopy {
+ public:
+  struct Rules {
+    std::uint64_t flush_bytes = 0;
+    /// Of the commit times in one flush, since retention deletes it as a whole.
+    std::chrono::nanoseconds longest_span{};
+    /// No flush is made from both sides of it, or the tombstones below it would start to age anew.
+    FlushIndex boundary = 0;
+    /// With it, records that it shows to be superseded are left out.
+    std::shared_ptr<const KeyMap> keys;
+    /// Tombstones below this flush are left out too.
+    FlushIndex tombstones_before = 0;
+  };
+
+  /// Makes the file.
+  SegmentCopy(Disk& disk, const std::filesystem::path& data_directory, const Topic& topic,
+              SegmentId draft, Stretch stretch, Rules rules);
+
+  /// Copies about one flush's worth. Throws if it cannot.
+  void step();
+  /// Then all of it is durable.
+  [[nodiscard]] bool is_done() const { return done_; }
+
+  [[nodiscard]] const Stretch& stretch() const { return stretch_; }
+  [[nodiscard]] const Catalog::Copy& result() const { return result_; }
+  [[nodiscard]] bool has_tombstones() const { return has_tombstones_; }
+
+ private:
+  struct NewBatch {
+    std::string records;
+    std::vector<format::Run> runs;
+    std::uint32_t count = 0;
+    Timestamp time;
+    format::Summary summary = format::Summary::of_no_record();
+  };
+
+  [[nodiscard]] bool may_join(const StoredFlush& source) const;
+  [[nodiscard]] bool is_kept(const StoredFlush& source, std::uint32_t partition, Offset offset,
+                             const format::StoredRecord& record) const;
+  void take(const StoredFlush& source);
+  void add(NewBatch& batch, const FoundRecord& found, const format::StoredRecord& record);
+  void append_batch(std::string& out, format::BatchHeader header, std::string_view payload) const;
+  void write_flush();
+
+  Disk& disk_;
+  const std::filesystem::path path_;
+  const std::string segment_header_;
+  const Compression codec_;
+  const bool buffered_;
+  const Stretch stretch_;
+  const Rules rules_;
+  const std::shared_ptr<File> file_;
+  StoredBatches source_;
+
+  /// The flush that is being made has the stretch's flushes from `first_` up to `next_`.
+  std::size_t first_ = 0;
+  std::size_t next_ = 0;
+  std::map<std::uint32_t, NewBatch> batches_;
+  std::uint64_t gathered_bytes_ = 0;
+
+  Catalog::Copy result_;
+  bool has_tombstones_ = false;
+  bool done_ = false;
+};
+
+}  // namespace runnel::broker

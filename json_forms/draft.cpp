@@ -1,0 +1,81 @@
+#include "json_forms/draft.h"
+
+#include "json_forms/json.h"
+#include "stream/base/errors.h"
+
+namespace runnel::json_forms {
+namespace {
+
+namespace json = boost::json;
+
+Error bad_field(std::string_view name, std::string_view why) {
+  return make_error(ErrorCode::invalid_argument, "{} {}", quote(name), why);
+}
+
+/// Null counts as left out.
+const json::value* find(const json::object& fields, std::string_view name) {
+  const json::value* const value = fields.if_contains(name);
+  return value == nullptr || value->is_null() ? nullptr : value;
+}
+
+std::string_view text_of(const json::value& value, std::string_view name) {
+  if (!value.is_string()) throw bad_field(name, "must be a string");
+  return value.get_string();
+}
+
+}  // namespace
+
+std::optional<std::string_view> Draft::bytes(const json::object& fields, std::string_view name) {
+  const std::string other = std::string{name} + "_base64";
+  const json::value* const plain = find(fields, name);
+  if (const json::value* const encoded = find(fields, other)) {
+    if (plain != nullptr) throw bad_field(other, "cannot be given with the plain field");
+    auto decoded = from_base64(text_of(*encoded, other));
+    if (!decoded) throw bad_field(other, "is not base64");
+    return bytes_.emplace_back(std::move(*decoded));
+  }
+  if (plain != nullptr) return bytes_.emplace_back(text_of(*plain, name));
+  return fields.contains(name) ? std::optional{absent} : std::nullopt;
+}
+
+std::string_view Draft::required_bytes(const json::object& fields, std::string_view name) {
+  if (const auto found = bytes(fields, name)) return *found;
+  throw bad_field(name, "is missing");
+}
+
+std::span<const Header> Draft::headers(const json::value& list) {
+  if (!list.is_array()) throw bad_field("headers", "must be a list");
+  std::vector<Header>& all = headers_.emplace_back();
+  for (const json::value& entry : list.get_array()) {
+    if (!entry.is_object()) throw bad_field("headers", "must each be a JSON object");
+    all.push_back(
+        {required_bytes(entry.get_object(), "name"), required_bytes(entry.get_object(), "value")});
+    if (is_absent(all.back().name)) throw bad_field("name", "is missing");
+  }
+  return all;
+}
+
+void Draft::add(const json::object& fields) {
+  Record record{.key = bytes(fields, "key"), .value = required_bytes(fields, "value")};
+  if (record.key && is_absent(*record.key)) record.key.reset();
+  if (is_absent(record.value) && !record.key)
+    throw bad_field("value", "is missing: only a record with a key can be a tombstone");
+  if (const json::value* const list = find(fields, "headers")) record.headers = headers(*list);
+  if (const json::value* const time = find(fields, "timestamp")) {
+    record.timestamp = parse_time(text_of(*time, "timestamp"));
+    if (!record.timestamp)
+      throw bad_field("timestamp", "must be a time such as 2026-03-01T14:30:00Z");
+    if (*record.timestamp < first_day + std::chrono::years{1} ||
+        *record.timestamp >= last_day - std::chrono::years{1})
+      throw bad_field("timestamp", "must lie between the years 1701 and 2249");
+  }
+  if (const json::value* const partition = find(fields, "partition")) {
+    boost::system::error_code error;
+    record.partition = partition->to_number<std::uint32_t>(error);
+    if (error)
+      throw bad_field("partition", fmt::format("must be a whole number from 0 to {}", UINT32_MAX));
+  }
+  records.push_back(record);
+}
+
+}  // namespace runnel::json_forms

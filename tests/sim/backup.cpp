@@ -1,0 +1,60 @@
+#include "tests/sim/backup.h"
+
+#include <fstream>
+
+#include "broker/log/stored_batches.h"
+#include "stream/base/temporary_directory.h"
+
+namespace runnel::sim {
+namespace {
+
+MaybeError read_all(Disk& disk, const std::string& image) try {
+  // The simulated file system is the broker's alone, as far as SQLite goes.
+  const TemporaryDirectory scratch{"/dev/shm", "runnel-sim"};
+  const std::filesystem::path path = scratch.path() / broker::catalog_file;
+  std::ofstream{path, std::ios::binary} << image;
+  broker::Catalog catalog{path, "", path};
+  for (const broker::Topic& topic : catalog.topics()) {
+    // A failed sync may have taken any of its bytes.
+    if (topic.buffered) continue;
+    broker::StoredBatches batches{disk, "/data", topic};
+    catalog.scan_flushes(topic, topic.floor.flush, [&](const broker::StoredFlush& flush) {
+      for (const broker::PlacedExtent& placed : flush.extents)
+        batches.scan(flush, placed, [](const broker::FoundRecord&) { return false; });
+      return true;
+    });
+  }
+  return std::nullopt;
+} catch (const broker::CatalogFailure& failure) {
+  return failure.error();
+} catch (const Error& error) {
+  return error;
+}
+
+}  // namespace
+
+void check_backup(World& world, const Task& meanwhile) {
+  Machine& machine = world.machine;
+  ClientProcess tool{machine};
+  const auto part_at = [&](std::uint64_t position) {
+    return machine.request<wire::SnapshotPartT>(tool, wire::ReadSnapshotT{.position = position});
+  };
+  std::string image;
+  bool is_held = machine.request<wire::DoneT>(tool, wire::TakeSnapshotT{}).error() == nullptr;
+  if (is_held) meanwhile();
+  while (is_held) {
+    auto part = part_at(image.size());
+    is_held = part.error() == nullptr;
+    if (!is_held || part.value().bytes.empty()) break;
+    image += part.value().bytes;
+  }
+  const MaybeError damage = is_held ? read_all(tool.disk(), image) : MaybeError{};
+  const bool is_excused = damage && world.explains(*damage);
+  if (is_held && part_at(INT64_MAX).error() == nullptr) {
+    rare_path<"simulation: a backup is read">();
+    if (damage && !is_excused) violate("a backup has lost its files: {}", damage->what());
+  }
+  machine.kill(*tool.life);
+}
+
+}  // namespace runnel::sim
