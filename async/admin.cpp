@@ -4,9 +4,15 @@
 
 namespace runnel::async {
 
+Admin Admin::on_behalf_of(const std::string& user, const std::string& address) const {
+  Admin acting{client_};
+  acting.behalf_ = {.user = user, .address = address};
+  return acting;
+}
+
 template <class Request>
 Async<KnownTopic> Admin::ask_for_topic(Request request) {
-  const wire::TopicStateT state = co_await call<wire::TopicStateT>(connection_, std::move(request));
+  const wire::TopicStateT state = co_await ask<wire::TopicStateT>(std::move(request));
   co_return from_wire(state);
 }
 
@@ -37,7 +43,7 @@ Async<std::optional<KnownTopic>> Admin::find_topic(std::string_view name) {
 Async<> Admin::compact_topic(std::string_view name, Waiter& waiter) {
   const KnownTopic topic = co_await describe_topic(name);
   for (wire::CompactTopicT request{.topic = topic.key}; !waiter.cancelled();) {
-    const wire::CompactingT progress = co_await call<wire::CompactingT>(connection_, request);
+    const wire::CompactingT progress = co_await ask<wire::CompactingT>(request);
     if (progress.done) co_return;
     request.goal = progress.goal;
     co_await waiter.sleep_until(now() + compaction_poll_interval);
@@ -46,26 +52,26 @@ Async<> Admin::compact_topic(std::string_view name, Waiter& waiter) {
 
 Async<Offset> Admin::locate(const KnownTopic& topic, std::uint32_t partition, From from) {
   const wire::LocateT request = locate_request(topic.key, {partition}, from);
-  const wire::LocatedT located = co_await call<wire::LocatedT>(connection_, request);
+  const wire::LocatedT located = co_await ask<wire::LocatedT>(request);
   co_return located.offsets.at(partition);
 }
 
 Async<> Admin::clean_topic(std::string_view name) {
   const KnownTopic topic = co_await describe_topic(name);
   const wire::CleanTopicT request{.topic = topic.key};
-  co_await call(connection_, request);
+  co_await ask(request);
 }
 
 Async<> Admin::delete_topic(std::string_view name) {
   const KnownTopic topic = co_await describe_topic(name);
   const wire::DeleteTopicT request{.topic = topic.key};
-  co_await call(connection_, request);
+  co_await ask(request);
 }
 
 Async<> Admin::for_each_topic(std::string name,
                               std::function<Async<bool>(const TopicInfo&)> visit) {
   for (wire::ListTopicsT request{.after = std::move(name)};;) {
-    const wire::TopicPageT page = co_await call<wire::TopicPageT>(connection_, request);
+    const wire::TopicPageT page = co_await ask<wire::TopicPageT>(request);
     if (page.topics.empty()) co_return;
     for (const TopicInfo& topic : from_wire(page)) {
       if (!co_await visit(topic)) co_return;
@@ -75,7 +81,7 @@ Async<> Admin::for_each_topic(std::string name,
 }
 
 Async<GroupInfo> Admin::describe_group(std::string_view name) {
-  wire::GroupT group = co_await call<wire::GroupT>(connection_, describe_group_request(name));
+  wire::GroupT group = co_await ask<wire::GroupT>(describe_group_request(name));
   co_return from_wire(std::move(group));
 }
 
@@ -100,18 +106,18 @@ Async<> Admin::reset_group(std::string_view name, From to, const GroupScope& sco
     const KnownTopic known = co_await describe_topic(topic);
     keys.push_back(known.key);
   }
-  co_await call(connection_, reset_request(name, keys, scope.partition, to));
+  co_await ask(reset_request(name, keys, scope.partition, to));
 }
 
 Async<> Admin::delete_group(std::string_view name) {
   const GroupInfo group = co_await describe_group(name);
   const wire::DeleteGroupT request{.name = group.name};
-  co_await call(connection_, request);
+  co_await ask(request);
 }
 
 Async<std::vector<std::string>> Admin::groups_after(std::string_view name) {
   const wire::ListGroupsT request{.after = std::string{name}};
-  wire::GroupPageT page = co_await call<wire::GroupPageT>(connection_, request);
+  wire::GroupPageT page = co_await ask<wire::GroupPageT>(request);
   co_return std::move(page.names);
 }
 
@@ -131,7 +137,7 @@ Async<> Admin::for_each_group(std::string name,
 
 Async<BrokerStats> Admin::stats() {
   const wire::GetStatsT request;
-  const wire::StatsT sent = co_await call<wire::StatsT>(connection_, request);
+  const wire::StatsT sent = co_await ask<wire::StatsT>(request);
   BrokerStats stats = from_wire(sent);
   const Completion<> measured;
   client_.loop().offload([&stats, info = connection_.info()] { measure_disk(info, stats); },

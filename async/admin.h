@@ -10,9 +10,9 @@ namespace runnel::async {
 
 /// Sends a request at once. Awaiting it gives the answer, or throws.
 template <class Reply = wire::DoneT, class Request>
-Async<Reply> call(Connection& connection, Request request) {
+Async<Reply> call(Connection& connection, Request request, const wire::BehalfT* behalf = nullptr) {
   const Completion<Reply> answered;
-  connection.call<Reply>(std::move(request), answered);
+  connection.call<Reply>(std::move(request), answered, {}, behalf);
   return answered.result();
 }
 
@@ -20,6 +20,13 @@ Async<Reply> call(Connection& connection, Request request) {
 class Admin {
  public:
   explicit Admin(Client& client) : client_{client}, connection_{client.connection()} {}
+  /// One that has only this user's rights and view, and whose changes are logged as that user's.
+  [[nodiscard]] Admin on_behalf_of(const std::string& user, const std::string& address) const;
+
+  template <class Reply = wire::DoneT, class Request>
+  Async<Reply> ask(Request request) {
+    return call<Reply>(connection_, std::move(request), behalf_ ? &*behalf_ : nullptr);
+  }
 
   Async<KnownTopic> create_topic(std::string_view name, const TopicSettings& settings,
                                  Creation creation = Creation::asked_for);
@@ -53,6 +60,7 @@ class Admin {
 
   Client& client_;
   Connection& connection_;
+  std::optional<wire::BehalfT> behalf_;
 };
 
 }  // namespace runnel::async

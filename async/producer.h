@@ -17,6 +17,7 @@ class Producer {
   /// The same for this very topic. Throws topic_deleted if its name now stands for another.
   Async<std::vector<RecordPosition>> produce(const KnownTopic& topic,
                                              std::span<const Record> records);
+  [[nodiscard]] bool has_writer(std::string_view topic) { return cache_->find(topic) != nullptr; }
   Async<> close();
 
  private:

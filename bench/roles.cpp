@@ -142,6 +142,12 @@ void run_broker(const std::filesystem::path& directory, const Workload& workload
   Admin{broker.address()}.create_topic(topic, {.partitions = workload.partitions,
                                                .durability = workload.durability,
                                                .compression = workload.compression});
+  if (workload.as_user) {
+    Admin admin{broker.address()};
+    admin.create_user("bench").copy(board.token.data(), board.token.size() - 1);
+    admin.grant("bench", Right::write, {.topic = std::string{topic}});
+    admin.grant("bench", Right::read, {.topic = std::string{topic}, .group = "*"});
+  }
   broker.address().copy(board.address.data(), board.address.size() - 1);
   ++board.ready;
   int signal = 0;
@@ -150,8 +156,9 @@ void run_broker(const std::filesystem::path& directory, const Workload& workload
 }
 
 void run_writer(const Workload& workload, Board& board, std::uint32_t index) {
-  StreamWriter writer = Producer{board.address.data(), {.access = workload.access}}.open_topic(
-      topic, {.exclusive = workload.exclusive});
+  StreamWriter writer =
+      Producer{board.address.data(), {.access = workload.access, .token = board.token.data()}}
+          .open_topic(topic, {.exclusive = workload.exclusive});
   // The kernel may otherwise oversleep by 50 microseconds, which would count as latency.
   ::prctl(PR_SET_TIMERSLACK, 1);
   ++board.ready;
@@ -174,8 +181,9 @@ void run_reader(const Workload& workload, Board& board, std::uint32_t index) {
   std::vector<double> latencies;
   const bool times_records = workload.rate > 0 && index == 0;
   mine.first_poll = Clock::now();
-  StreamReader reader = Consumer{board.address.data(), {.access = workload.access}}.open_topic(
-      topic, {.group = std::to_string(index), .spin = workload.spin});
+  StreamReader reader =
+      Consumer{board.address.data(), {.access = workload.access, .token = board.token.data()}}
+          .open_topic(topic, {.group = std::to_string(index), .spin = workload.spin});
   if (workload.spin) keep_to_one_core(index);
   ++board.ready;
   while (!reader.ended()) {

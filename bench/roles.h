@@ -13,6 +13,8 @@ inline constexpr std::uint32_t max_processes = 64;
 /// What the processes tell each other, in shared memory.
 struct Board {
   std::array<char, 64> address{};
+  /// Empty for the store's own.
+  std::array<char, 128> token{};
   std::atomic<std::uint32_t> ready;
   /// Set once everyone is ready.
   std::atomic<Clock::time_point> start;

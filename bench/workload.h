@@ -23,6 +23,8 @@ struct Workload {
   std::uint32_t partitions = 1;
   Durability durability = Durability::durable;
   Access access = Access::direct;
+  /// The clients have the token of a user with just the rights that they need.
+  bool as_user = false;
   /// Processes. Each reader reads everything.
   std::uint32_t writers = 1;
   std::uint32_t readers = 1;

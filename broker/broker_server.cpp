@@ -33,7 +33,8 @@ broker::Config config_of(const BrokerOptions& options, const broker::DataDirecto
           .shared_file_system = network_file_system(directory.path()).has_value(),
           .topic_defaults = options.topic_defaults,
           .auto_create = options.auto_create,
-          .max_bytes = options.max_bytes};
+          .max_bytes = options.max_bytes,
+          .log_changes = options.log_changes};
 }
 
 }  // namespace
@@ -42,15 +43,14 @@ class BrokerServer::Impl {
  public:
   explicit Impl(const BrokerOptions& options,
                 std::unique_ptr<TemporaryDirectory> temporary = nullptr)
-      : temporary_{std::move(temporary)} {
+      : options_{options}, temporary_{std::move(temporary)} {
     const Address wanted = Address::parse(options.listen);
     if (options.session_timeout < 100ms || options.session_timeout > 24h) {
       throw Error{ErrorCode::invalid_argument,
                   "the session time-out must be from 100 ms to 24 hours"};
     }
     broker::check_settings(*to_wire(options.topic_defaults));
-    const std::optional<Tls> tls =
-        server_tls(wanted, options.tls_certificate, options.tls_key, options.no_tls);
+    tls_ = server_tls(wanted, options.tls_certificate, options.tls_key, options.no_tls);
     const std::string token = given_token(options.token_file);
     broker::check_catalog_directory(options.data_directory, options.catalog_directory);
     loop_ = LoopThread::start(options.io_backend);
@@ -59,7 +59,7 @@ class BrokerServer::Impl {
     local_options_ = {.io_backend = options.io_backend,
                       .data_directory = directory_->path(),
                       .access = Access::direct,
-                      .token = directory_->token(),
+                      .token_file = directory_->path() / token_file,
                       .encryption = Encryption::none};
     broker::Config config = config_of(options, *directory_);
     config.witness = &witness_.emplace(config.catalog_directory).witness();
@@ -74,7 +74,7 @@ class BrokerServer::Impl {
       loop_->run([&] {
         commit_loop_.emplace(config, *loop_, *relay_);
         broker::pair_directories(config.data_directory, config.catalog_directory);
-        listen(wanted, tls);
+        listen(wanted);
       });
     } catch (const Error&) {
       release();
@@ -101,22 +101,34 @@ class BrokerServer::Impl {
     if (failure) throw Error{*failure};
   }
 
+  void reload_certificate() {
+    if (options_.tls_key.empty() || !loop_) return;
+    const Tls renewed = renewed_tls(options_.tls_certificate, options_.tls_key);
+    loop_->run([&] { tls_ = renewed; });
+  }
+
+  void reload_token() {
+    if (loop_ && directory_->change_token(given_token(options_.token_file)))
+      loop_->run([this] { commit_loop_->change_token(directory_->token()); });
+  }
+
   [[nodiscard]] const std::string& address() const { return address_; }
   [[nodiscard]] const std::string& local_address() const { return local_address_; }
   [[nodiscard]] const ClientOptions& local_options() const { return local_options_; }
 
  private:
-  void listen(const Address& wanted, const std::optional<Tls>& tls) {
+  void listen(const Address& wanted) {
     const auto accept = [this](std::shared_ptr<Socket> socket) {
       commit_loop_->accept(std::move(socket));
     };
-    const auto accept_tls = [accept, tls, refusal = tls_refusal()](std::shared_ptr<Socket> socket) {
-      accept(tls->accept(std::move(socket), refusal));
+    const auto accept_tls = [this, accept,
+                             refusal = tls_refusal()](std::shared_ptr<Socket> socket) {
+      accept(tls_->accept(std::move(socket), refusal));
     };
     address_ =
-        (tls ? loop_->listen(wanted, accept_tls) : loop_->listen(wanted, accept)).to_string();
+        (tls_ ? loop_->listen(wanted, accept_tls) : loop_->listen(wanted, accept)).to_string();
     // Maintenance tools and gateways know neither the certificate's host name nor its authority.
-    local_address_ = tls ? loop_->listen({"127.0.0.1", 0}, accept).to_string() : address_;
+    local_address_ = tls_ ? loop_->listen({"127.0.0.1", 0}, accept).to_string() : address_;
     directory_->announce(local_address_);
   }
 
@@ -132,6 +144,8 @@ class BrokerServer::Impl {
     temporary_.reset();
   }
 
+  const BrokerOptions options_;
+  std::optional<Tls> tls_;
   std::unique_ptr<TemporaryDirectory> temporary_;
   std::unique_ptr<LoopThread> loop_;
   std::unique_ptr<LoopThread> relay_loop_;
@@ -163,6 +177,8 @@ const std::filesystem::path& BrokerServer::data_directory() const {
 }
 const std::string& BrokerServer::local_address() const { return impl_->local_address(); }
 const ClientOptions& BrokerServer::local_options() const { return impl_->local_options(); }
+void BrokerServer::reload_certificate() { impl_->reload_certificate(); }
+void BrokerServer::reload_token() { impl_->reload_token(); }
 void BrokerServer::stop() { impl_->stop(); }
 
 }  // namespace runnel

@@ -3,6 +3,7 @@
 #include "broker/directory/audit.h"
 #include "broker/log/seek.h"
 #include "stream/io/segments.h"
+#include "stream/protocol/user_messages.h"
 
 namespace runnel::broker {
 namespace {
@@ -44,7 +45,8 @@ BrokerState::BrokerState(const Config& config, EventLoop& loop, Rounds& rounds,
     : ballast_{ballast},
       catalog_{open_catalog(config, loop.disk())},
       clock_{loop, make_ready(catalog_, config, loop.disk()), config.thresholds.clock_probation},
-      context_{config, loop, catalog_, rounds, permits, clock_, damage},
+      users_{catalog_, loop, rounds},
+      context_{config, loop, catalog_, rounds, permits, clock_, damage, users_},
       topics_{context_},
       writers_{context_, topics_,
                [this](const Topic& changed) {
@@ -92,7 +94,7 @@ BrokerState::BrokerState(const Config& config, EventLoop& loop, Rounds& rounds,
   if (!log_) throw file_error("open", config.catalog_directory / catalog_log_file, ENOENT);
 }
 
-wire::Message BrokerState::handle(ClientId client, wire::Message& request) {
+wire::Message BrokerState::handle(ClientId client, const User& user, wire::Message& request) {
   using wire::Body;
   using wire::wrap;
   switch (request.type) {
@@ -104,7 +106,7 @@ wire::Message BrokerState::handle(ClientId client, wire::Message& request) {
       return wrap(describe(leases_.catch_up(topics_.named(request.AsDescribeTopic()->name))));
     case Body::ListTopics:
       leases_.catch_up_all();
-      return wrap(topics_.page(*request.AsListTopics()));
+      return wrap(topics_.page(*request.AsListTopics(), user));
     case Body::WatchTopics:
       watchers_.watch(client, *request.AsWatchTopics());
       break;
@@ -123,7 +125,7 @@ wire::Message BrokerState::handle(ClientId client, wire::Message& request) {
       break;
     case Body::RegisterProducer: {
       const auto& producer = *request.AsRegisterProducer();
-      writers_.add(client, topic(producer.topic), producer);
+      writers_.add(client, user, topic(producer.topic), producer);
       break;
     }
     case Body::DeregisterProducer: {
@@ -159,10 +161,10 @@ wire::Message BrokerState::handle(ClientId client, wire::Message& request) {
       return wrap(notifier_.find(client, current_topic(request.AsFindBatches()->topic),
                                  *request.AsFindBatches()));
     case Body::ListGroups:
-      return wrap(positions_.page_after(request.AsListGroups()->after));
+      return wrap(positions_.page_after(request.AsListGroups()->after, user));
     case Body::DescribeGroup:
       leases_.catch_up_all();
-      return wrap(describe_group(request.AsDescribeGroup()->name));
+      return wrap(describe_group(request.AsDescribeGroup()->name, user));
     case Body::ResetGroup:
       leases_.catch_up_all();
       reset_group(client, *request.AsResetGroup());
@@ -173,13 +175,13 @@ wire::Message BrokerState::handle(ClientId client, wire::Message& request) {
     case Body::ClaimSubscriber: {
       const auto& claim = *request.AsClaimSubscriber();
       if (!claim.name.empty() && !claim.release)
-        return wrap(subscribers_.claim(claim.name, client));
+        return wrap(subscribers_.claim(claim.name, client, user));
       subscribers_.release(client, claim.name);
       break;
     }
     case Body::AddPattern:
       leases_.catch_up_all();
-      subscribers_.add_pattern(client, *request.AsAddPattern());
+      subscribers_.add_pattern(client, user, *request.AsAddPattern());
       break;
     case Body::RemovePattern:
       subscribers_.remove_pattern(client, request.AsRemovePattern()->pattern);
@@ -192,9 +194,24 @@ wire::Message BrokerState::handle(ClientId client, wire::Message& request) {
       break;
     case Body::ReadSnapshot:
       return wrap(snapshots_.read(client, request.AsReadSnapshot()->position));
+    case Body::ListUsers:
+      return wrap(users_.page_after(request.AsListUsers()->after));
+    case Body::DescribeUser:
+      if (request.AsDescribeUser()->watch) users_.watch(client);
+      return wrap(to_wire(users_.named(request.AsDescribeUser()->name)));
+    case Body::AddUser:
+      return wrap(to_wire(users_.create(*request.AsAddUser())));
+    case Body::AlterUser:
+      return wrap(to_wire(users_.alter(*request.AsAlterUser())));
+    case Body::RotateToken:
+      return wrap(to_wire(users_.rotate(*request.AsRotateToken())));
+    case Body::ChangeRights:
+      return wrap(to_wire(change_rights(*request.AsChangeRights())));
+    case Body::DeleteUser:
+      users_.remove(request.AsDeleteUser()->name);
+      break;
     default:
-      throw make_error(ErrorCode::protocol, "{} is not a request",
-                       wire::EnumNameBody(request.type));
+      throw Error{broken_invariant("each request that has a rule is handled")};
   }
   return wrap(wire::DoneT{});
 }
@@ -351,8 +368,8 @@ std::set<ClientId> BrokerState::readers_of(const std::string& group) const {
   return readers;
 }
 
-wire::GroupT BrokerState::describe_group(const std::string& name) const {
-  wire::GroupT group = positions_.describe(name);
+wire::GroupT BrokerState::describe_group(const std::string& name, const User& user) const {
+  wire::GroupT group = positions_.describe(name, user);
   group.members = static_cast<std::uint32_t>(readers_of(name).size());
   return group;
 }
@@ -387,8 +404,8 @@ void BrokerState::raise_floor(Topic& topic, LogPoint floor) {
 
 const Topic& BrokerState::create_topic(const wire::CreateTopicT& request) {
   const std::size_t before = topics_.all().size();
-  const Topic& topic =
-      topics_.create(request.name, required(request.settings), request.on_first_use);
+  const Topic& topic = topics_.create(request.name, required(request.settings),
+                                      request.creation == wire::Creation::OnFirstUse);
   if (topics_.all().size() > before) {
     subscribers_.topic_created(topic);
     watchers_.topic_created(topic);
@@ -440,6 +457,13 @@ void BrokerState::delete_topic(TopicKey key) {
   topics_.remove(*doomed);
 }
 
+const User& BrokerState::change_rights(const wire::ChangeRightsT& request) {
+  const User before = users_.named(request.name);
+  const User& after = users_.change_rights(request);
+  watchers_.rights_changed(before, after, topics_);
+  return after;
+}
+
 void BrokerState::describe_clients(wire::StatsT& stats) const {
   auto writers = writers_.count_by_client();
   for (const auto& client : stats.clients) {
@@ -454,9 +478,11 @@ void BrokerState::client_gone(ClientId client) {
   subscribers_.release(client);
   watchers_.client_gone(client);
   snapshots_.release(client);
+  users_.leave(client);
 }
 
 void BrokerState::tick() {
+  users_.tick();
   writers_.tick();
   members_.tick();
   buffered_.tick();

@@ -23,8 +23,11 @@ class BrokerState {
   BrokerState(const Config& config, EventLoop& loop, Rounds& rounds, SegmentPermits& permits,
               const Ballast& ballast, CatalogDamage& damage);
 
-  /// Returns the answer, or throws the refusal, having changed nothing.
-  wire::Message handle(ClientId client, wire::Message& request);
+  /// For a request that authorize() has passed. Returns the answer, or throws the refusal, having
+  /// changed nothing.
+  wire::Message handle(ClientId client, const User& user, wire::Message& request);
+  Users& users() { return users_; }
+  Topics& topics() { return topics_; }
   Catalog& catalog() { return catalog_; }
   /// Whether a commit that was taken is one that waits for no sync.
   bool is_buffered(const wire::NotifyT& request);
@@ -56,7 +59,7 @@ class BrokerState {
   void unsubscribe(ClientId client, std::uint32_t subscription);
   void ack(ClientId client, const wire::AckT& request);
   [[nodiscard]] std::set<ClientId> readers_of(const std::string& group) const;
-  [[nodiscard]] wire::GroupT describe_group(const std::string& name) const;
+  [[nodiscard]] wire::GroupT describe_group(const std::string& name, const User& user) const;
   /// The client may hold the name of a subscriber, as long as it does not read as that.
   void require_no_members(const std::string& group, ClientId client) const;
   void reset_group(ClientId client, const wire::ResetGroupT& request);
@@ -66,6 +69,7 @@ class BrokerState {
   const Topic& alter_topic(const wire::AlterTopicT& request);
   wire::CompactingT compact_topic(const wire::CompactTopicT& request);
   void delete_topic(TopicKey key);
+  const User& change_rights(const wire::ChangeRightsT& request);
   [[nodiscard]] bool is_read_only() const;
   [[nodiscard]] bool has_room_for_lease(const Topic& topic) const;
   Topic& topic(std::uint64_t key) { return topics_.at(TopicKey{key}); }
@@ -75,6 +79,7 @@ class BrokerState {
   const Ballast& ballast_;
   Catalog catalog_;
   CommitClock clock_;
+  Users users_;
   Context context_;
   Topics topics_;
   StoreCap cap_{context_.config, topics_};
@@ -90,7 +95,7 @@ class BrokerState {
   Retention retention_;
   Snapshots snapshots_;
   Rewriter rewriter_;
-  Watchers watchers_{context_.rounds};
+  Watchers watchers_{context_};
   std::shared_ptr<File> log_;
   bool log_syncing_ = false;
 };

@@ -2,7 +2,9 @@
 
 #include "broker/broker_state.h"
 #include "broker/net/relay.h"
+#include "broker/rules.h"
 #include "stream/base/logging.h"
+#include "stream/protocol/credentials.h"
 
 namespace runnel::broker {
 namespace {
@@ -32,7 +34,8 @@ CommitLoop::CommitLoop(Config config, EventLoop& loop, Relay& relay)
       loop_{loop},
       relay_{relay},
       sessions_{config_, *this},
-      ballast_{loop.disk(), config_.catalog_directory, config_.thresholds.ballast_bytes} {
+      ballast_{loop.disk(), config_.catalog_directory, config_.thresholds.ballast_bytes},
+      own_token_{verifier_of(config_.token)} {
   open_state();
   if (outage_) throw Error{*outage_};
   ballast_.try_to_hold();
@@ -80,6 +83,10 @@ void CommitLoop::work(const Task& task) {
 }
 
 void CommitLoop::finish_round() {
+  for (const ChoiceOfCallers& chosen : std::exchange(to_disconnect_, {})) {
+    relay_.disconnect(chosen);
+    sessions_.close_those_of(chosen);
+  }
   round_open_ = false;
   bool more = false;
   guard([&] {
@@ -121,22 +128,43 @@ DiskDone CommitLoop::in_round(DiskDone done) {
 
 bool CommitLoop::is_connected(ClientId client) const { return sessions_.is_connected(client); }
 
-bool CommitLoop::admit(Socket& socket, const wire::ProofT& proof) {
+void CommitLoop::disconnect(ChoiceOfCallers chosen) { to_disconnect_.push_back(std::move(chosen)); }
+
+void CommitLoop::change_token(const std::string& token) {
+  own_token_ = verifier_of(token);
+  disconnect([current = own_token_.fingerprint](const Caller& caller) {
+    return caller.user == admin_id && caller.token.fingerprint != current;
+  });
+  work([] {});
+}
+
+Caller CommitLoop::identify(const wire::HelloT& hello) {
+  if (hello.user.empty()) return {admin_id, std::string{admin_name}, own_token_};
+  if (!state_) throw Error{ErrorCode::broker_unavailable, "the broker cannot use its store now"};
+  const User* const user = state_->users().find(hello.user);
+  const Verifier* const token = user != nullptr ? user->find_token(hello.fingerprint) : nullptr;
+  if (token == nullptr) throw wrong_token();
+  return {user->id, user->name, *token, user->max_connections, user->max_bytes_per_second};
+}
+
+bool CommitLoop::admit(Socket& socket, const Caller& caller, const wire::ProofT& proof) {
   if (proof.purpose == wire::Purpose::Files) {
-    relay_.take_over(socket, proof);
+    relay_.take_over(socket, caller, proof);
     return false;
   }
   if (outage_) throw Error{*outage_};
   return true;
 }
 
-void CommitLoop::on_client_joined(const wire::ProofT& proof) {
+void CommitLoop::on_client_joined(const Caller& caller, const wire::ProofT& proof) {
+  state_->users().enter(ClientId{proof.client}, caller.user);
   if (proof.purpose == wire::Purpose::Relayed) relay_.permits().enter(ClientId{proof.client});
   clients_[ClientId{proof.client}] = {
       .id = proof.client,
       .address = sessions_.peer(ClientId{proof.client}),
       .relayed = proof.purpose == wire::Purpose::Relayed,
-      .connected_at_ns = loop_.wall_time().time_since_epoch().count()};
+      .connected_at_ns = loop_.wall_time().time_since_epoch().count(),
+      .user = caller.name};
 }
 
 wire::StatsT CommitLoop::stats() const {
@@ -153,12 +181,40 @@ wire::StatsT CommitLoop::stats() const {
   return stats;
 }
 
-wire::Message CommitLoop::answer_to(ClientId client, wire::Message& request) try {
-  if (request.AsGetStats() != nullptr) return wire::wrap(stats());
-  return state_->handle(client, request);
+const User& CommitLoop::user_behind(ClientId client, const wire::EnvelopeT& request) const {
+  const User* user = state_->users().of(client);
+  if (user != nullptr && request.behalf) {
+    user->require_admin("act for others");
+    user = state_->users().find(request.behalf->user);
+  }
+  if (user == nullptr) throw wrong_token();
+  return *user;
+}
+
+void CommitLoop::record(AuditLog& audit, ClientId client, const wire::EnvelopeT& request,
+                        std::string_view deed) {
+  const wire::ClientStateT& sender = clients_.at(client);
+  if (request.behalf && sender.user == admin_name)
+    return audit.add(request.behalf->user, request.behalf->address, deed);
+  audit.add(sender.user, sender.address, deed);
+}
+
+wire::Message CommitLoop::answer_to(ClientId client, wire::EnvelopeT& request) try {
+  const User& user = user_behind(client, request);
+  authorize(user, request.body, state_->topics(), config_);
+  if (request.body.AsGetStats() != nullptr) return wire::wrap(stats());
+  const std::string change = config_.log_changes ? change_in(request.body, state_->topics()) : "";
+  const std::uint64_t writes = state_->catalog().writes();
+  wire::Message answer = state_->handle(client, user, request.body);
+  if (!change.empty() && state_->catalog().writes() > writes)
+    record(changes_, client, request, change);
+  return answer;
 } catch (const Error& error) {
-  // Asking after a topic or a group is how clients learn that there is none.
-  if (error.code() != ErrorCode::unknown_topic && error.code() != ErrorCode::unknown_group)
+  if (error.code() == ErrorCode::access_denied)
+    record(refusals_, client, request, fmt::format("was refused: {}", error.what()));
+  // Asking after a topic, a group or a user is how clients learn that there is none.
+  if (error.code() != ErrorCode::unknown_topic && error.code() != ErrorCode::unknown_group &&
+      error.code() != ErrorCode::unknown_user)
     meters_.request_refused();
   return wire::wrap(to_wire(error));
 }
@@ -167,7 +223,7 @@ Outbox::Frame CommitLoop::frame_for(ClientId client, wire::EnvelopeT& request) {
   const Catalog& catalog = state_->catalog();
   const std::uint64_t writes = catalog.writes();
   const Instant arrival = loop_.now();
-  wire::Message answer = answer_to(client, request.body);
+  wire::Message answer = answer_to(client, request);
   Outbox::Frame frame{.needs = catalog.revealed_writes(),
                       .writing_request = catalog.writes() > writes ? request.request : 0};
   if (answer.AsCommitted() != nullptr) {

@@ -6,6 +6,7 @@
 #include "broker/log/context.h"
 #include "broker/meters.h"
 #include "broker/net/outbox.h"
+#include "stream/io/audit_log.h"
 
 namespace runnel::broker {
 
@@ -23,6 +24,8 @@ class CommitLoop final : private Rounds, private Sessions::Handler {
   ~CommitLoop() override;
 
   void accept(std::shared_ptr<Socket> socket) { sessions_.accept(std::move(socket)); }
+  /// Disconnects those who came in with the store's token before.
+  void change_token(const std::string& token);
   /// Finishes the round, makes everything durable and closes the catalog, or throws Error.
   void stop();
 
@@ -32,12 +35,17 @@ class CommitLoop final : private Rounds, private Sessions::Handler {
   DiskDone in_round(DiskDone done) override;
   [[nodiscard]] bool is_connected(ClientId client) const override;
   void on_request(ClientId client, wire::EnvelopeT& request) override;
-  void on_client_joined(const wire::ProofT& proof) override;
+  void disconnect(ChoiceOfCallers chosen) override;
+  Caller identify(const wire::HelloT& hello) override;
+  void on_client_joined(const Caller& caller, const wire::ProofT& proof) override;
   void on_client_gone(ClientId client) override;
-  bool admit(Socket& socket, const wire::ProofT& proof) override;
+  bool admit(Socket& socket, const Caller& caller, const wire::ProofT& proof) override;
 
   [[nodiscard]] wire::StatsT stats() const;
-  wire::Message answer_to(ClientId client, wire::Message& request);
+  [[nodiscard]] const User& user_behind(ClientId client, const wire::EnvelopeT& request) const;
+  void record(AuditLog& audit, ClientId client, const wire::EnvelopeT& request,
+              std::string_view deed);
+  wire::Message answer_to(ClientId client, wire::EnvelopeT& request);
   Outbox::Frame frame_for(ClientId client, wire::EnvelopeT& request);
   void open_state();
   void work(const Task& task);
@@ -59,6 +67,10 @@ class CommitLoop final : private Rounds, private Sessions::Handler {
   MaybeError outage_;
   std::map<ClientId, wire::ClientStateT> clients_;
   Meters meters_;
+  Verifier own_token_;
+  AuditLog changes_{loop_, LogLevel::info};
+  AuditLog refusals_{loop_, LogLevel::warning};
+  std::vector<ChoiceOfCallers> to_disconnect_;
   bool round_open_ = false;
   bool reopened_this_tick_ = false;
   bool stays_down_ = false;

@@ -2,7 +2,7 @@ openapi: 3.1.0
 info:
   title: Runnel
   version: "1"
-  description: Topics, groups and work queues over HTTP. docs/http.md has the limits and the status codes.
+  description: Topics, groups, work queues and users over HTTP. docs/http.md has the limits and the status codes.
 servers: [{url: "http://127.0.0.1:5000"}]
 security: [{token: []}]
 paths:
@@ -366,6 +366,110 @@ paths:
         "404": {$ref: "#/components/responses/Missing"}
         "413": {$ref: "#/components/responses/TooLarge"}
         default: {$ref: "#/components/responses/Error"}
+  /v1/users:
+    get:
+      summary: List the users
+      parameters: [{$ref: "#/components/parameters/after"}, {$ref: "#/components/parameters/limit"}]
+      responses:
+        "200":
+          description: By name
+          content: {application/json: {schema: {type: object, properties: {users: {type: array, items: {$ref: "#/components/schemas/User"}}}}}}
+        "400": {$ref: "#/components/responses/Invalid"}
+        "401": {$ref: "#/components/responses/Unauthorized"}
+        "403": {$ref: "#/components/responses/Forbidden"}
+        default: {$ref: "#/components/responses/Error"}
+  /v1/users/{name}:
+    parameters: [{$ref: "#/components/parameters/name"}]
+    get:
+      summary: Describe a user
+      responses:
+        "200":
+          description: The user
+          content: {application/json: {schema: {$ref: "#/components/schemas/User"}}}
+        "400": {$ref: "#/components/responses/Invalid"}
+        "401": {$ref: "#/components/responses/Unauthorized"}
+        "403": {$ref: "#/components/responses/Forbidden"}
+        "404": {$ref: "#/components/responses/Missing"}
+        default: {$ref: "#/components/responses/Error"}
+    put:
+      summary: Make a user with no rights
+      requestBody: {content: {application/json: {schema: {$ref: "#/components/schemas/UserLimits"}}}}
+      responses:
+        "201":
+          description: The user with its token, which cannot be had again
+          content: {application/json: {schema: {$ref: "#/components/schemas/User"}}}
+        "400": {$ref: "#/components/responses/Invalid"}
+        "401": {$ref: "#/components/responses/Unauthorized"}
+        "403": {$ref: "#/components/responses/Forbidden"}
+        "409": {$ref: "#/components/responses/Conflict"}
+        "429": {$ref: "#/components/responses/AtLimit"}
+        default: {$ref: "#/components/responses/Error"}
+    patch:
+      summary: Change a user's limits
+      requestBody: {content: {application/json: {schema: {$ref: "#/components/schemas/UserLimits"}}}}
+      responses:
+        "200":
+          description: The user
+          content: {application/json: {schema: {$ref: "#/components/schemas/User"}}}
+        "400": {$ref: "#/components/responses/Invalid"}
+        "401": {$ref: "#/components/responses/Unauthorized"}
+        "403": {$ref: "#/components/responses/Forbidden"}
+        "404": {$ref: "#/components/responses/Missing"}
+        default: {$ref: "#/components/responses/Error"}
+    delete:
+      summary: Delete a user, and end its connections
+      responses:
+        "204": {description: Done}
+        "400": {$ref: "#/components/responses/Invalid"}
+        "401": {$ref: "#/components/responses/Unauthorized"}
+        "403": {$ref: "#/components/responses/Forbidden"}
+        "404": {$ref: "#/components/responses/Missing"}
+        default: {$ref: "#/components/responses/Error"}
+  /v1/users/{name}/rotate:
+    parameters: [{$ref: "#/components/parameters/name"}]
+    post:
+      summary: Make a new token, and let the earlier ones run out
+      requestBody: {content: {application/json: {schema: {$ref: "#/components/schemas/Rotation"}}}}
+      responses:
+        "200":
+          description: The user with its new token
+          content: {application/json: {schema: {$ref: "#/components/schemas/User"}}}
+        "400": {$ref: "#/components/responses/Invalid"}
+        "401": {$ref: "#/components/responses/Unauthorized"}
+        "403": {$ref: "#/components/responses/Forbidden"}
+        "404": {$ref: "#/components/responses/Missing"}
+        "429": {$ref: "#/components/responses/AtLimit"}
+        default: {$ref: "#/components/responses/Error"}
+  /v1/users/{name}/grant:
+    parameters: [{$ref: "#/components/parameters/name"}]
+    post:
+      summary: Give a right. With no pattern, monitor is for all topics and groups
+      requestBody: {required: true, content: {application/json: {schema: {$ref: "#/components/schemas/Permission"}}}}
+      responses:
+        "200":
+          description: The user
+          content: {application/json: {schema: {$ref: "#/components/schemas/User"}}}
+        "400": {$ref: "#/components/responses/Invalid"}
+        "401": {$ref: "#/components/responses/Unauthorized"}
+        "403": {$ref: "#/components/responses/Forbidden"}
+        "404": {$ref: "#/components/responses/Missing"}
+        "429": {$ref: "#/components/responses/AtLimit"}
+        default: {$ref: "#/components/responses/Error"}
+  /v1/users/{name}/revoke:
+    parameters: [{$ref: "#/components/parameters/name"}]
+    post:
+      summary: Take back a right as it was granted, or with no pattern all of it
+      requestBody: {required: true, content: {application/json: {schema: {$ref: "#/components/schemas/Permission"}}}}
+      responses:
+        "200":
+          description: The user
+          content: {application/json: {schema: {$ref: "#/components/schemas/User"}}}
+        "400": {$ref: "#/components/responses/Invalid"}
+        "401": {$ref: "#/components/responses/Unauthorized"}
+        "403": {$ref: "#/components/responses/Forbidden"}
+        "404": {$ref: "#/components/responses/Missing"}
+        "409": {$ref: "#/components/responses/Conflict"}
+        default: {$ref: "#/components/responses/Error"}
   /v1/overview:
     get:
       summary: Sum up the topics and groups, as the console shows them
@@ -422,19 +526,19 @@ components:
       description: The token is missing or wrong
       content: {application/json: {schema: {$ref: "#/components/schemas/Error"}}}
     Forbidden:
-      description: A web page from elsewhere may have caused the request
+      description: The user lacks a right, or a web page from elsewhere may have caused the request
       content: {application/json: {schema: {$ref: "#/components/schemas/Error"}}}
     Missing:
-      description: There is no such topic, group or queue
+      description: There is no such topic, group, queue or user
       content: {application/json: {schema: {$ref: "#/components/schemas/Error"}}}
     Conflict:
-      description: It contradicts the topic's settings, the topic has an exclusive writer, or the group has members
+      description: It contradicts the topic's settings, the topic has an exclusive writer, the group has members, the user exists, or it was not granted that right
       content: {application/json: {schema: {$ref: "#/components/schemas/Error"}}}
     TooLarge:
       description: The body is over a limit
       content: {application/json: {schema: {$ref: "#/components/schemas/Error"}}}
     AtLimit:
-      description: A limit of the broker is reached
+      description: A limit of the broker or of the user is reached
       content: {application/json: {schema: {$ref: "#/components/schemas/Error"}}}
     DiskFull:
       description: The disk is full or the store is at its cap, and some of the request may be stored
@@ -650,10 +754,40 @@ components:
         lease: {type: string}
         leases: {type: array, items: {type: string}}
         lease_ms: {$ref: "#/components/schemas/LeaseTime"}
+    Permission:
+      type: object
+      additionalProperties: false
+      required: [right]
+      properties:
+        right: {enum: [read, write, manage, monitor]}
+        topic: {type: string, description: A pattern}
+        group: {type: string, description: A pattern}
+    UserLimits:
+      type: object
+      additionalProperties: false
+      description: 0 is no limit
+      properties:
+        max_connections: {type: integer, format: int64, minimum: 0}
+        max_bytes_per_second: {type: integer, format: int64, minimum: 0}
+    Rotation:
+      type: object
+      additionalProperties: false
+      properties:
+        overlap_ms: {type: integer, format: int64, minimum: 0, maximum: 31536000000, default: 3600000}
+    User:
+      type: object
+      properties:
+        name: {type: string}
+        permissions: {type: array, items: {$ref: "#/components/schemas/Permission"}}
+        max_connections: {type: integer, format: int64}
+        max_bytes_per_second: {type: integer, format: int64}
+        old_tokens_until: {type: [string, "null"], format: date-time}
+        token: {type: string, description: Only when it has just been made}
     Client:
       type: object
       properties:
         id: {type: string}
+        user: {type: string}
         address: {type: string}
         access: {enum: [direct, relayed]}
         connected_at: {type: string}

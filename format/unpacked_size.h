@@ -22,7 +22,8 @@ class UnpackedSize {
                   WriteSegment, SyncSegment, ReadSegment, Transferred, ReleaseSegment, CloseSegment,
                   WatchTopics, ClaimSubscriber, Patterns, AddPattern, RemovePattern, GetStats,
                   Stats, FindBatches, Fenced, TakeLease, Lease, LeaseHolder, TopicAltered,
-                  CompactTopic, Compacting>(envelope);
+                  CompactTopic, Compacting, User, UserPage, ListUsers, DeleteUser, DescribeUser,
+                  AddUser, AlterUser, RotateToken, ChangeRights>(envelope);
   }
 
  private:

@@ -24,11 +24,13 @@ std::string_view guess_protocol(std::string_view start) {
 
 }  // namespace
 
-std::string encode(std::uint64_t request, Message message, std::size_t payload_bytes) {
+std::string encode(std::uint64_t request, Message message, std::size_t payload_bytes,
+                   const BehalfT* behalf) {
   EnvelopeT envelope;
   envelope.request = request;
   envelope.body = std::move(message);
   envelope.payload_bytes = static_cast<std::uint32_t>(payload_bytes);
+  if (behalf != nullptr) envelope.behalf = std::make_unique<BehalfT>(*behalf);
   flatbuffers::FlatBufferBuilder builder;
   builder.FinishSizePrefixed(Envelope::Pack(builder, &envelope));
   return {reinterpret_cast<const char*>(builder.GetBufferPointer()), builder.GetSize()};

@@ -42,7 +42,8 @@ T* get(Message& message) {
   return message.type == BodyUnionTraits<T>::enum_value ? static_cast<T*>(message.value) : nullptr;
 }
 
-std::string encode(std::uint64_t request, Message message, std::size_t payload_bytes = 0);
+std::string encode(std::uint64_t request, Message message, std::size_t payload_bytes = 0,
+                   const BehalfT* behalf = nullptr);
 
 /// The peer sent something that is not this protocol. The text completes "the peer ...".
 struct Violation : std::runtime_error {

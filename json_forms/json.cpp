@@ -4,6 +4,7 @@
 #include <openssl/evp.h>
 
 #include "stream/base/durability.h"
+#include "stream/base/rights.h"
 #include "stream/base/text.h"
 #include "stream/base/topic_settings.h"
 
@@ -117,6 +118,21 @@ boost::json::value to_json(const GroupInfo& group) {
           {"lag", group.lag()},
           {"missed", group.missed()},
           {"partitions", std::move(partitions)}};
+}
+
+boost::json::value to_json(const UserInfo& user) {
+  boost::json::array permissions;
+  for (const auto& [right, on, pattern] : user.permissions) {
+    permissions.push_back(
+        {{"right", format_right(right)}, {on == On::topic ? "topic" : "group", pattern}});
+  }
+  return {{"name", user.name},
+          {"permissions", std::move(permissions)},
+          {"max_connections", user.max_connections},
+          {"max_bytes_per_second", user.max_bytes_per_second},
+          {"old_tokens_until", user.old_tokens_until
+                                   ? boost::json::value(format_time(*user.old_tokens_until))
+                                   : boost::json::value{}}};
 }
 
 }  // namespace runnel::json_forms

@@ -3,6 +3,7 @@
 #include <runnel/group.h>
 #include <runnel/records.h>
 #include <runnel/topic.h>
+#include <runnel/user.h>
 
 #include <boost/json/value.hpp>
 
@@ -33,5 +34,6 @@ boost::json::object place_of(const RecordView& record);
 boost::json::value to_json(const RecordView& record);
 boost::json::value to_json(const TopicInfo& topic);
 boost::json::value to_json(const GroupInfo& group);
+boost::json::value to_json(const UserInfo& user);
 
 }  // namespace runnel::json_forms

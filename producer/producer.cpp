@@ -51,7 +51,7 @@ StreamWriter Producer::open_writer(const std::shared_ptr<Client>& client, KnownT
 ConnectionInfo Producer::connection() const { return client_->info(); }
 
 StreamWriter Producer::create_topic(std::string_view name, const WriterOptions& options) {
-  return open_writer(client_, create_for_writer(*client_, name, options, Creation::asked_for),
+  return open_writer(client_, create_for_writer(*client_, name, options, Creation::for_a_writer),
                      options);
 }
 

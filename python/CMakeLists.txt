@@ -4,7 +4,8 @@ execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
 find_package(nanobind CONFIG REQUIRED)
 
 nanobind_add_module(runnel_python NOMINSIZE NB_SUPPRESS_WARNINGS
-  src/lifetimes.cpp src/managing.cpp src/module.cpp src/options.cpp src/reading.cpp src/record.cpp src/writing.cpp)
+  src/lifetimes.cpp src/managing.cpp src/module.cpp src/options.cpp src/reading.cpp src/record.cpp src/users.cpp
+  src/writing.cpp)
 runnel_internal(runnel_python)
 target_link_libraries(runnel_python PRIVATE runnel::broker runnel::consumer runnel::producer)
 set_target_properties(nanobind-static PROPERTIES EXPORT_COMPILE_COMMANDS OFF UNITY_BUILD OFF)

@@ -13,9 +13,9 @@ Error items_deleted() { return {ErrorCode::topic_deleted, "the queue's items wer
 }  // namespace
 
 Async<std::shared_ptr<QueueItems>> QueueItems::open(async::Clients& clients,
-                                                    const std::string& topic, Creation creation) {
+                                                    const std::string& topic) {
   const TopicSettings needed{.partitions = 1, .durability = Durability::durable};
-  KnownTopic known = co_await clients.admin.create_topic(topic, needed, creation);
+  KnownTopic known = co_await clients.admin.create_topic(topic, needed, Creation::on_first_use);
   // A producer may have made it first. Rules that someone has chosen stay.
   if (!known.info.retain_until_acked && known.info.retain_bytes == 0 &&
       known.info.retain_age == 0ms) {

@@ -17,8 +17,7 @@ struct StoredItem {
 class QueueItems final : public Connection::Observer {
  public:
   /// Makes the topic if it is missing.
-  static Async<std::shared_ptr<QueueItems>> open(async::Clients& clients, const std::string& topic,
-                                                 Creation creation);
+  static Async<std::shared_ptr<QueueItems>> open(async::Clients& clients, const std::string& topic);
   QueueItems(async::Clients& clients, KnownTopic topic)
       : clients_{clients}, topic_{std::move(topic)} {}
   QueueItems(const QueueItems&) = delete;

@@ -26,11 +26,11 @@ Async<> Queues::Place::close() {
 
 // The work runs again if the queue turns out to be closed or deleted under it.
 template <class Work>
-std::invoke_result_t<Work, WorkQueue&> Queues::use(std::string_view name, IfMissing if_missing,
-                                                   Work work) {
+std::invoke_result_t<Work, WorkQueue&> Queues::use(async::Admin& caller, std::string_view name,
+                                                   IfMissing if_missing, Work work) {
   const QueueTopics topics = topics_of(name);
   for (int retries_left = 2;; --retries_left) {
-    const std::shared_ptr<WorkQueue> queue = co_await open(topics, if_missing);
+    const std::shared_ptr<WorkQueue> queue = co_await open(caller, topics, if_missing);
     try {
       co_return co_await work(*queue);
     } catch (const Error& error) {
@@ -42,43 +42,48 @@ std::invoke_result_t<Work, WorkQueue&> Queues::use(std::string_view name, IfMiss
   }
 }
 
-Async<AddedItems> Queues::add(std::string_view name, std::span<const Record> items) {
-  return use(name, IfMissing::create, [items](WorkQueue& queue) { return queue.add(items); });
+Async<AddedItems> Queues::add(async::Admin& caller, std::string_view name,
+                              std::span<const Record> items) {
+  return use(caller, name, IfMissing::create,
+             [items](WorkQueue& queue) { return queue.add(items); });
 }
 
-Async<std::vector<TakenItem>> Queues::take(std::string_view name, TakeOptions options,
-                                           async::Waiter& waiter) {
-  return use(name, IfMissing::create_once,
+Async<std::vector<TakenItem>> Queues::take(async::Admin& caller, std::string_view name,
+                                           TakeOptions options, async::Waiter& waiter) {
+  return use(caller, name, IfMissing::create_once,
              [options, &waiter](WorkQueue& queue) { return queue.take(options, waiter); });
 }
 
-Async<bool> Queues::hand_over(std::string_view name, const Recipient& recipient) {
-  return use(name, IfMissing::create,
+Async<bool> Queues::hand_over(async::Admin& caller, std::string_view name,
+                              const Recipient& recipient) {
+  return use(caller, name, IfMissing::create,
              [&recipient](WorkQueue& queue) { return queue.hand_over(recipient); });
 }
 
-Async<QueueCounts> Queues::create(std::string_view name, std::optional<std::uint32_t> max_tries) {
-  return use(name, IfMissing::create_as_asked,
+Async<QueueCounts> Queues::create(async::Admin& caller, std::string_view name,
+                                  std::optional<std::uint32_t> max_tries) {
+  return use(caller, name, IfMissing::create_as_asked,
              [max_tries](WorkQueue& queue) { return queue.describe(max_tries); });
 }
 
 Async<QueueCounts> Queues::describe(std::string_view name) {
-  return use(name, IfMissing::refuse,
+  return use(clients_.admin, name, IfMissing::refuse,
              [](WorkQueue& queue) { return queue.describe(std::nullopt); });
 }
 
 Async<> Queues::settle(std::string_view name, std::span<const Lease> leases,
                        QueueState::Verdict verdict) {
-  return use(name, IfMissing::refuse,
+  return use(clients_.admin, name, IfMissing::refuse,
              [leases, verdict](WorkQueue& queue) { return queue.settle(leases, verdict); });
 }
 
 Async<> Queues::extend(std::string_view name, std::span<const Lease> leases, Duration lease) {
-  return use(name, IfMissing::refuse,
+  return use(clients_.admin, name, IfMissing::refuse,
              [leases, lease](WorkQueue& queue) { return queue.extend(leases, lease); });
 }
 
-Async<std::shared_ptr<WorkQueue>> Queues::open(const QueueTopics& topics, IfMissing if_missing) {
+Async<std::shared_ptr<WorkQueue>> Queues::open(async::Admin& caller, const QueueTopics& topics,
+                                               IfMissing if_missing) {
   const std::shared_ptr<Place> place = places_.find_or_make(topics.items);
   const auto is_open = [&] { return place->queue && place->queue->is_open(); };
   if (is_open()) co_return place->queue;
@@ -90,7 +95,10 @@ Async<std::shared_ptr<WorkQueue>> Queues::open(const QueueTopics& topics, IfMiss
     throw Error{ErrorCode::limit_exceeded, "1000 queues are in use, which is the limit"};
   const Creation creation =
       if_missing == IfMissing::create_as_asked ? Creation::asked_for : Creation::on_first_use;
-  place->queue = co_await WorkQueue::open(clients_, topics, creation);
+  const std::optional<KnownTopic> existing = co_await clients_.admin.find_topic(topics.items);
+  const TopicSettings defaults;
+  if (!existing) co_await caller.create_topic(topics.items, defaults, creation);
+  place->queue = co_await WorkQueue::open(clients_, topics);
   tasks_.spawn(watch(place, place->queue));
   co_return place->queue;
 }
@@ -108,23 +116,23 @@ Async<> Queues::require_exists(const QueueTopics& topics) {
                 "there is no queue " + quote(topics.items.substr(queue_prefix.size()))};
 }
 
-Async<> Queues::for_each_name(std::string_view name,
+Async<> Queues::for_each_name(async::Admin& caller, std::string_view name,
                               std::function<Async<bool>(std::string_view)> visit) {
   const auto visit_topic = [&](const TopicInfo& topic) -> Async<bool> {
     if (!topic.name.starts_with(queue_prefix)) co_return false;
     co_return co_await visit(std::string_view{topic.name}.substr(queue_prefix.size()));
   };
   const QueueTopics after{name};
-  co_await clients_.admin.for_each_topic(after.items, visit_topic);
+  co_await caller.for_each_topic(after.items, visit_topic);
 }
 
-Async<> Queues::remove(std::string_view name) {
+Async<> Queues::remove(async::Admin& caller, std::string_view name) {
   const QueueTopics topics = topics_of(name);
   const std::shared_ptr<Place> place = places_.find_or_make(topics.items);
   const async::Mutex::Lock lock = co_await place->mutex.lock();
   co_await require_exists(topics);
   co_await place->close();
-  co_await clients_.admin.delete_topic(topics.items);
+  co_await caller.delete_topic(topics.items);
   const std::optional<KnownTopic> state = co_await clients_.admin.find_topic(topics.state);
   if (state) co_await clients_.admin.delete_topic(topics.state);
   const std::optional<GroupInfo> group = co_await clients_.admin.find_group(topics.items);
@@ -136,7 +144,7 @@ Async<> Queues::open_existing() {
     if (closing_ || !group.name.starts_with(queue_prefix)) co_return false;
     const QueueTopics topics{group.name.substr(queue_prefix.size())};
     try {
-      if (group.lag() > 0) co_await open(topics, IfMissing::refuse);
+      if (group.lag() > 0) co_await open(clients_.admin, topics, IfMissing::refuse);
     } catch (const Error& error) {
       log(LogLevel::warning, "cannot open {}: {}", quote(group.name), error.what());
     }

@@ -13,20 +13,22 @@ class Queues {
   /// Opens those that have items, so that their leases run out with or without requests.
   void start() { tasks_.spawn(open_existing()); }
 
-  // These make a missing queue.
-  Async<AddedItems> add(std::string_view name, std::span<const Record> items);
-  Async<std::vector<TakenItem>> take(std::string_view name, TakeOptions options,
-                                     async::Waiter& waiter);
-  Async<bool> hand_over(std::string_view name, const Recipient& recipient);
-  Async<QueueCounts> create(std::string_view name, std::optional<std::uint32_t> max_tries);
+  // These make a missing queue, if `caller` may make its topic.
+  Async<AddedItems> add(async::Admin& caller, std::string_view name, std::span<const Record> items);
+  Async<std::vector<TakenItem>> take(async::Admin& caller, std::string_view name,
+                                     TakeOptions options, async::Waiter& waiter);
+  Async<bool> hand_over(async::Admin& caller, std::string_view name, const Recipient& recipient);
+  Async<QueueCounts> create(async::Admin& caller, std::string_view name,
+                            std::optional<std::uint32_t> max_tries);
 
   Async<QueueCounts> describe(std::string_view name);
   Async<> settle(std::string_view name, std::span<const Lease> leases, QueueState::Verdict verdict);
   Async<> extend(std::string_view name, std::span<const Lease> leases, Duration lease);
   /// Its dead letters stay.
-  Async<> remove(std::string_view name);
+  Async<> remove(async::Admin& caller, std::string_view name);
   /// Visits the queues whose names come after `name`, until `visit` returns false.
-  Async<> for_each_name(std::string_view name, std::function<Async<bool>(std::string_view)> visit);
+  static Async<> for_each_name(async::Admin& caller, std::string_view name,
+                               std::function<Async<bool>(std::string_view)> visit);
 
   /// It must finish before this is destroyed, and no call may be under way or follow.
   Async<> close();
@@ -50,9 +52,10 @@ class Queues {
   };
 
   template <class Work>
-  std::invoke_result_t<Work, WorkQueue&> use(std::string_view name, IfMissing if_missing,
-                                             Work work);
-  Async<std::shared_ptr<WorkQueue>> open(const QueueTopics& topics, IfMissing if_missing);
+  std::invoke_result_t<Work, WorkQueue&> use(async::Admin& caller, std::string_view name,
+                                             IfMissing if_missing, Work work);
+  Async<std::shared_ptr<WorkQueue>> open(async::Admin& caller, const QueueTopics& topics,
+                                         IfMissing if_missing);
   static Async<> watch(std::shared_ptr<Place> place, std::shared_ptr<WorkQueue> queue);
   Async<> require_exists(const QueueTopics& topics);
   Async<> open_existing();

@@ -32,8 +32,8 @@ WorkQueue::WorkQueue(async::Clients& clients, const QueueTopics& topics,
 }
 
 Async<std::shared_ptr<WorkQueue>> WorkQueue::open(async::Clients& clients,
-                                                  const QueueTopics& topics, Creation creation) {
-  std::shared_ptr<QueueItems> items = co_await QueueItems::open(clients, topics.items, creation);
+                                                  const QueueTopics& topics) {
+  std::shared_ptr<QueueItems> items = co_await QueueItems::open(clients, topics.items);
   const auto queue = std::make_shared<WorkQueue>(clients, topics, std::move(items));
   const auto replay = [&](const RecordView& record) {
     queue->codec_.replay(record.value, queue->state_, moment(), record.timestamp);

@@ -30,8 +30,7 @@ using Recipient = std::function<Async<bool>(std::string_view value, std::uint64_
 /// can be emptied. Once it is not open, it must be closed and opened anew.
 class WorkQueue {
  public:
-  static Async<std::shared_ptr<WorkQueue>> open(async::Clients& clients, const QueueTopics& topics,
-                                                Creation creation);
+  static Async<std::shared_ptr<WorkQueue>> open(async::Clients& clients, const QueueTopics& topics);
   WorkQueue(async::Clients& clients, const QueueTopics& topics, std::shared_ptr<QueueItems> items);
 
   Async<AddedItems> add(std::span<const Record> items);

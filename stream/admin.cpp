@@ -5,8 +5,19 @@
 
 #include "stream/client.h"
 #include "stream/protocol/admin_messages.h"
+#include "stream/protocol/credentials.h"
+#include "stream/protocol/user_messages.h"
 
 namespace runnel {
+namespace {
+
+template <class Request>
+UserInfo ask_for_user(Client& client, Request request) {
+  KnownUser user = from_wire(client.request<wire::UserT>(std::move(request)));
+  return std::move(static_cast<UserInfo&>(user));
+}
+
+}  // namespace
 
 Admin::Admin(std::string_view broker, const ClientOptions& options)
     : client_{std::make_shared<Client>(broker, options)} {}
@@ -97,6 +108,47 @@ void Admin::clean_topic(std::string_view name) {
 
 void Admin::delete_topic(std::string_view name) {
   client_->request(wire::DeleteTopicT{.topic = client_->find_topic(name).key});
+}
+
+std::string Admin::create_user(std::string_view name, const UserLimits& limits) {
+  std::string token = new_token(name);
+  ask_for_user(*client_, create_user_request(name, token, limits));
+  return token;
+}
+
+std::vector<UserInfo> Admin::list_users() {
+  std::vector<UserInfo> users;
+  for (wire::ListUsersT request;; request.after = users.back().name) {
+    const auto page = client_->request<wire::UserPageT>(request);
+    if (page.users.empty()) return users;
+    for (const auto& user : page.users) users.push_back(from_wire(*user));
+  }
+}
+
+UserInfo Admin::describe_user(std::string_view name) {
+  return ask_for_user(*client_, describe_user_request(name));
+}
+
+UserInfo Admin::alter_user(std::string_view name, const UserLimits& limits) {
+  return ask_for_user(*client_, alter_user_request(name, limits));
+}
+
+std::string Admin::rotate_token(std::string_view name, std::chrono::milliseconds overlap) {
+  std::string token = new_token(name);
+  ask_for_user(*client_, rotate_request(name, token, overlap));
+  return token;
+}
+
+UserInfo Admin::grant(std::string_view name, Right right, const RightScope& scope) {
+  return ask_for_user(*client_, grant_request(name, right, scope));
+}
+
+UserInfo Admin::revoke(std::string_view name, Right right, const RightScope& scope) {
+  return ask_for_user(*client_, revoke_request(describe_user(name), right, scope));
+}
+
+void Admin::delete_user(std::string_view name) {
+  client_->request(wire::DeleteUserT{.name = describe_user(name).name});
 }
 
 }  // namespace runnel

@@ -8,6 +8,7 @@
 #include <boost/algorithm/string/trim.hpp>
 #include <csignal>
 
+#include "stream/base/logging.h"
 #include "tools/cli/arguments.h"
 #include "tools/cli/output.h"
 #include "tools/cli/setting_options.h"
@@ -39,17 +40,24 @@ void add_default_options(Command program, TopicSettings& defaults) {
   });
 }
 
+void reload(std::string_view what, const std::function<void()>& read_again) {
+  try {
+    read_again();
+    log(LogLevel::info, "the {} is reloaded", what);
+  } catch (const Error& error) {
+    log(LogLevel::error, "the old {} stays: {}", what, error.what());
+  }
+}
+
 int serve(const BrokerOptions& options, const UdpOptions& udp_options,
           const std::string& http_address) try {
-  if (udp_options.listen.empty() && !udp_options.allowed_networks.empty())
-    throw Error{ErrorCode::invalid_argument, "--udp-allow needs --udp"};
-  // A closed terminal sends it, and so do tools that rotate logs.
-  std::ignore = std::signal(SIGHUP, SIG_IGN);
-  sigset_t stop_signals;
-  sigemptyset(&stop_signals);
-  sigaddset(&stop_signals, SIGINT);
-  sigaddset(&stop_signals, SIGTERM);
-  pthread_sigmask(SIG_BLOCK, &stop_signals, nullptr);
+  if (udp_options.listen.empty() &&
+      (!udp_options.allowed_networks.empty() || !udp_options.user.empty()))
+    throw Error{ErrorCode::invalid_argument, "--udp-allow and --udp-user need --udp"};
+  sigset_t signals;
+  sigemptyset(&signals);
+  for (const int signal : {SIGINT, SIGTERM, SIGHUP}) sigaddset(&signals, signal);
+  pthread_sigmask(SIG_BLOCK, &signals, nullptr);
 
   // Each client takes a descriptor, and the usual soft limit is 1024.
   if (rlimit files{}; ::getrlimit(RLIMIT_NOFILE, &files) == 0) {
@@ -73,8 +81,15 @@ int serve(const BrokerOptions& options, const UdpOptions& udp_options,
     addresses += "HTTP on " + http->address() + "\nconsole on " + http->console_link() + '\n';
   }
   print(addresses);
-  int signal = 0;
-  sigwait(&stop_signals, &signal);
+  for (int signal = 0; sigwait(&signals, &signal) == 0 && signal == SIGHUP;) {
+    if (!options.tls_key.empty()) {
+      reload("certificate", [&] {
+        broker.reload_certificate();
+        if (http) http->reload_certificate();
+      });
+    }
+    reload("token", [&] { broker.reload_token(); });
+  }
   http.reset();
   udp.reset();
   broker.stop();
@@ -88,7 +103,7 @@ int serve(const BrokerOptions& options, const UdpOptions& udp_options,
 
 int main(int argc, char** argv) {
   using namespace runnel::tools;
-  runnel::BrokerOptions options{.data_directory = "runnel-data"};
+  runnel::BrokerOptions options{.data_directory = "runnel-data", .log_changes = true};
   runnel::UdpOptions udp;
   std::string http;
   return run_program(
@@ -119,6 +134,8 @@ int main(int argc, char** argv) {
               for (std::string& network : udp.allowed_networks) boost::trim(network);
             },
             "Who may send them besides loopback, such as 10.1.0.0/16");
+        program.option("--udp-user", "NAME", udp.user, parse_text,
+                       "Datagrams have only this user's rights");
         program.flag("--share-with-group", options.share_with_group,
                      "Let the directory's group connect, as well as its owner");
         program.option("--session-timeout", "TIME", options.session_timeout, parse_duration,

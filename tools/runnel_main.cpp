@@ -44,12 +44,14 @@ void define_info(Command program, const Target& target) {
     const char* const access = info.access == Access::direct ? "direct" : "relayed";
     if (*json) {
       boost::json::object object{{"access", access},
+                                 {"user", info.user},
                                  {"tls", info.encrypted},
                                  {"shared_file_system", info.shared_file_system}};
       set_bytes(object, "data_directory", info.data_directory.native());
       print_json(object);
     } else {
       print_table({{"access", access},
+                   {"user", info.user},
                    {"TLS", info.encrypted ? "on" : "off"},
                    {"data directory", escape(info.data_directory.native())},
                    {"file system", info.shared_file_system ? "shared" : "local"}});
@@ -73,6 +75,7 @@ int main(int argc, char** argv) {
                        define_subscribe(program, target);
                        define_topic_commands(program, target);
                        define_group_commands(program, target);
+                       define_user_commands(program, target);
                        define_info(program, target);
                        define_store_commands(program);
                        define_bench(program);

@@ -102,6 +102,7 @@ def ratios() -> list[tuple[str, Figure]]:
         ("Rate / best of Kafka, NATS and Redis with sync on", over(rate("runnel"), synced)),
         ("Rate / Kafka at its defaults", rates("runnel", "kafka")),
         ("Relayed rate / Kafka at its defaults", rates("relayed", "kafka")),
+        ("A user's relayed rate / the administrator's", rates("user", "relayed")),
         ("Rate / Aeron Archive with sync on", rates("runnel", "aeron sync")),
         ("Buffered rate / Aeron Archive with sync off", rates("buffered", "aeron")),
         ("Log lines with zstd / Kafka with zstd", rates("zstd", "kafka zstd")),

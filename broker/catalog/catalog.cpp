@@ -58,6 +58,15 @@ constexpr const char* to_version_2 = R"sql(
   ALTER TABLE flushes ADD COLUMN summaries BLOB;
   ALTER TABLE flushes ADD COLUMN span DEFAULT 0;
   ALTER TABLE checkpoints ADD COLUMN latest_event DEFAULT 9223372036854775807;
+  ALTER TABLE writers ADD COLUMN user DEFAULT 0;
+  ALTER TABLE patterns ADD COLUMN user DEFAULT 0;
+  CREATE TABLE users(id INTEGER PRIMARY KEY, name TEXT, max_connections, max_bytes_per_second);
+  CREATE TABLE tokens(
+    user INTEGER, place INTEGER, fingerprint TEXT, stored_key BLOB, server_key BLOB, expires,
+    PRIMARY KEY (user, place)) WITHOUT ROWID;
+  CREATE TABLE permissions(
+    user INTEGER, place INTEGER, kind, on_group, pattern TEXT,
+    PRIMARY KEY (user, place)) WITHOUT ROWID;
   PRAGMA user_version = 2;
 )sql";
 
@@ -428,15 +437,15 @@ std::vector<Writer> Catalog::writers() {
       "writers");
   while (rows.step()) {
     Writer& writer = writers.emplace_back();
-    rows.read(writer.id, writer.topic, writer.client, writer.lost_at, writer.role,
+    rows.read(writer.id, writer.topic, writer.client, writer.lost_at, writer.role, writer.user,
               writer.next_sequence);
   }
   return writers;
 }
 
 void Catalog::save_writer(const Writer& writer) {
-  write("REPLACE INTO writers VALUES (?, ?, ?, ?, ?)", writer.id, writer.topic, writer.client,
-        writer.lost_at, writer.role);
+  write("REPLACE INTO writers VALUES (?, ?, ?, ?, ?, ?)", writer.id, writer.topic, writer.client,
+        writer.lost_at, writer.role, writer.user);
 }
 
 void Catalog::forget_writer(WriterId writer) {
@@ -602,13 +611,18 @@ void Catalog::delete_positions(const std::string& group, TopicKey topic) {
   write("DELETE FROM slots WHERE topic = ? AND group_name = ?", topic, group);
 }
 
-std::vector<std::pair<std::string, std::string>> Catalog::patterns(bool shared) {
-  return pairs<std::string, std::string>(
-      "SELECT group_name, pattern FROM patterns WHERE shared = ?", shared);
+std::vector<StoredPattern> Catalog::patterns() {
+  std::vector<StoredPattern> all;
+  for (Query rows = database_.query("SELECT * FROM patterns"); rows.step();) {
+    StoredPattern& stored = all.emplace_back();
+    rows.read(stored.group, stored.pattern, stored.shared, stored.user);
+  }
+  return all;
 }
 
-void Catalog::add_pattern(const std::string& group, const std::string& pattern, bool shared) {
-  write("INSERT INTO patterns VALUES (?, ?, ?)", group, pattern, shared);
+void Catalog::save_pattern(const StoredPattern& stored) {
+  write("REPLACE INTO patterns VALUES (?, ?, ?, ?)", stored.group, stored.pattern, stored.shared,
+        stored.user);
 }
 
 void Catalog::remove_pattern(const std::string& group, const std::string& pattern) {

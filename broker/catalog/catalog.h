@@ -182,9 +182,13 @@ class Catalog {
   void delete_positions(const std::string& group, TopicKey topic);
 
   /// Each named subscriber, or with `shared` each group, with one of its patterns.
-  std::vector<std::pair<std::string, std::string>> patterns(bool shared);
-  void add_pattern(const std::string& group, const std::string& pattern, bool shared);
+  std::vector<StoredPattern> patterns();
+  void save_pattern(const StoredPattern& stored);
   void remove_pattern(const std::string& group, const std::string& pattern);
+
+  std::vector<User> users();
+  void save_user(const User& user);
+  void delete_user(UserId user);
 
  private:
   void prepare_schema();

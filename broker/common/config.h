@@ -25,6 +25,7 @@ struct Config {
   bool auto_create = true;
   /// 0 is no cap.
   std::uint64_t max_bytes = 0;
+  bool log_changes = false;
 
   /// How often periodic work runs. Time-outs count these ticks rather than read a clock, so a
   /// stall of the broker is not held against its clients.

@@ -13,6 +13,9 @@ inline constexpr std::size_t group_positions = 1'000'000;
 inline constexpr std::size_t subscribed_partitions = 2'000'000;
 
 inline constexpr std::size_t stored_patterns = 100'000;
+inline constexpr std::size_t users = 10'000;
+inline constexpr std::size_t permissions_per_user = 256;
+inline constexpr std::size_t tokens_per_user = 8;
 inline constexpr std::size_t handshakes = 10'000;
 inline constexpr std::size_t relayed_files = 4096;
 inline constexpr std::size_t unsent_bytes = 64_MiB;

@@ -3,12 +3,14 @@
 #include <runnel/format/segment.h>
 #include <runnel/topic.h>
 
+#include <functional>
 #include <map>
 #include <set>
 #include <vector>
 
 #include "format/rewritten.h"
 #include "format/summary.h"
+#include "stream/base/rights.h"
 
 // What the broker knows, as it is held in memory and stored in the catalog.
 namespace runnel::broker {
@@ -16,6 +18,24 @@ namespace runnel::broker {
 enum class TopicKey : std::uint64_t {};
 enum class ClientId : std::uint64_t {};
 inline constexpr ClientId nobody{};
+
+/// It is random and never leaves the broker, so a later user of the same name inherits nothing.
+enum class UserId : std::uint64_t {};
+inline constexpr UserId admin_id{};
+
+struct User : KnownUser {
+  UserId id{};
+};
+
+/// Who is on a connection, as it was at the handshake.
+struct Caller {
+  UserId user{};
+  std::string name;
+  Verifier token;
+  std::uint64_t max_connections = 0;
+  std::uint64_t max_bytes_per_second = 0;
+};
+using ChoiceOfCallers = std::function<bool(const Caller&)>;
 
 /// A flush's number within its topic, in commit order.
 using FlushIndex = std::uint64_t;
@@ -156,6 +176,7 @@ struct Writer {
   /// When it was given up on or fenced, or the epoch while it counts as open.
   Timestamp lost_at{};
   WriterRole role = WriterRole::shared;
+  UserId user{};
   std::uint64_t next_sequence = 1;
   std::set<SegmentId> open_segments;
 
@@ -181,6 +202,15 @@ struct OpenSegment {
   TopicKey topic{};
   WriterId writer{};
   FilePosition end = format::first_batch_position;
+};
+
+/// A group follows it for this user, and so only into the topics which that user may read.
+struct StoredPattern {
+  std::string group;
+  std::string pattern;
+  /// It is that of a group's members, not of a named subscriber.
+  bool shared = false;
+  UserId user{};
 };
 
 /// A group's state for one partition.

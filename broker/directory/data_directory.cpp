@@ -26,6 +26,15 @@ constexpr std::size_t address_field_bytes = 128;
 // Anyone who can connect gets a proof that is made from the token, and can try guesses against it.
 constexpr std::size_t least_token_bytes = 32;
 
+void check_store_token(std::string_view token) {
+  if (token.size() < least_token_bytes) {
+    throw make_error(ErrorCode::invalid_argument, "the token must have at least {} characters",
+                     least_token_bytes);
+  }
+  if (user_of_token(token) != admin_name)
+    throw Error{ErrorCode::invalid_argument, "the store's token must not be that of a user"};
+}
+
 }  // namespace
 
 DataDirectory::DataDirectory(const BrokerOptions& options, const std::string& token) {
@@ -53,16 +62,31 @@ DataDirectory::DataDirectory(const BrokerOptions& options, const std::string& to
   token_ = token;
   if (token_.empty())
     token_ = usable ? clean_token(stored, quote((path_ / token_file).native())) : random_secret();
-  if (token_.size() < least_token_bytes) {
-    throw make_error(ErrorCode::invalid_argument, "the token must have at least {} characters",
-                     least_token_bytes);
-  }
-  if (token_ != stored) overwrite(token_file, token_);
+  check_store_token(token_);
+  store_token();
+  overwrite(run_id_file, run_id_ = random_secret());
+  announce("");
+}
+
+void DataDirectory::store_token() const {
+  if (read_small_file(path_ / token_file) != token_) overwrite(token_file, token_);
   match_store_access(path_ / token_file, path_);
   // Clients on other hosts keep copies of it.
   sync_path(path_ / token_file);
-  overwrite(run_id_file, run_id_ = random_secret());
-  announce("");
+}
+
+bool DataDirectory::change_token(const std::string& token) {
+  const std::string before = token_;
+  try {
+    token_ = token.empty() ? given_token(path_ / token_file) : token;
+    check_store_token(token_);
+    store_token();
+  } catch (const Error&) {
+    token_ = before;
+    store_token();
+    throw;
+  }
+  return token_ != before;
 }
 
 // Closing would not do it while a forked child has the descriptor too.
@@ -104,7 +128,7 @@ void DataDirectory::lock() {
   if (::ftruncate(lock_.get(), 1) != 0) throw file_error("write", path, errno);
 }
 
-// No client reads these before the broker listens.
+// A client that reads one half-way is refused, and tries again.
 void DataDirectory::overwrite(std::string_view name, std::string_view text) const {
   try {
     overwrite_file(path_ / name, text, S_IRUSR | S_IWUSR);

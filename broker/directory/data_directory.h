@@ -35,12 +35,16 @@ class DataDirectory {
   [[nodiscard]] const std::string& token() const { return token_; }
   [[nodiscard]] const std::string& run_id() const { return run_id_; }
 
+  /// Takes `token`, or if that is empty what the directory's own file now holds. Returns whether
+  /// that is another one. If it throws, the old one stays, also in the file.
+  bool change_token(const std::string& token);
   /// Tells maintenance tools where the broker listens.
   void announce(std::string address) const;
 
  private:
   void refuse_foreign_directory(const std::filesystem::path& catalog_directory) const;
   void lock();
+  void store_token() const;
   void overwrite(std::string_view name, std::string_view text) const;
 
   std::filesystem::path path_;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "broker/access/users.h"
 #include "broker/catalog/catalog.h"
 #include "broker/common/config.h"
 #include "broker/common/segment_permits.h"
@@ -10,20 +11,6 @@
 #include "stream/protocol/messages.h"
 
 namespace runnel::broker {
-
-/// The broker works in rounds: it handles all that has arrived, commits, and only then sends.
-class Rounds {
- public:
-  virtual ~Rounds() = default;
-
-  /// Sends `message` once this round has committed.
-  virtual void push(ClientId client, wire::Message message) = 0;
-  /// The same for a reader's notifications. Those of a buffered topic wait for no other's sync.
-  virtual void announce(ClientId client, const Topic& topic, wire::NotificationsT batches) = 0;
-  /// Makes `done` part of a round when the disk calls it, or drops it if the store was reopened.
-  virtual DiskDone in_round(DiskDone done) = 0;
-  [[nodiscard]] virtual bool is_connected(ClientId client) const = 0;
-};
 
 /// What has been found damaged in the catalog. It outlasts a reopening of the store.
 struct CatalogDamage {
@@ -48,6 +35,7 @@ struct Context {
   SegmentPermits& permits;
   CommitClock& clock;
   CatalogDamage& damage;
+  const Users& users;
   const Thresholds& thresholds = config.thresholds;
 
   /// Runs `work` on a topic's older flushes, which start-up has not read. Damage there undoes its

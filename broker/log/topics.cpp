@@ -199,12 +199,15 @@ void Topics::for_each_match(std::string_view pattern, std::string_view after,
   }
 }
 
-wire::TopicPageT Topics::page(const wire::ListTopicsT& request) const {
+wire::TopicPageT Topics::page(const wire::ListTopicsT& request, const User& user) const {
   const std::string pattern = request.pattern.empty() ? "*" : request.pattern;
   check_pattern(pattern);
   wire::TopicPageT page;
   std::size_t partitions = 0;
   for_each_match(pattern, request.after, [&](const Topic& topic) {
+    if (request.to_read ? !user.may(Right::read, On::topic, topic.name)
+                        : !user.sees(On::topic, topic.name))
+      return true;
     page.topics.push_back(std::make_unique<wire::TopicStateT>(describe(topic)));
     partitions += topic.partitions();
     return page.topics.size() < context_.thresholds.topics_per_page &&

@@ -25,12 +25,13 @@ class Topics {
   /// Throws topic_deleted.
   Topic& at(TopicKey key);
   Topic* find(TopicKey key);
+  [[nodiscard]] bool exists(std::string_view name) const { return by_name_.contains(name); }
   std::unordered_map<TopicKey, Topic>& all() { return by_key_; }
 
   /// Visits the matching topics whose names come after `after`, in order, while it returns true.
   void for_each_match(std::string_view pattern, std::string_view after,
                       const std::function<bool(const Topic&)>& visit) const;
-  [[nodiscard]] wire::TopicPageT page(const wire::ListTopicsT& request) const;
+  [[nodiscard]] wire::TopicPageT page(const wire::ListTopicsT& request, const User& user) const;
 
  private:
   Topic& insert(Topic topic);

@@ -41,14 +41,15 @@ Writers::Writers(Context& context, Topics& topics, std::function<void(Topic&)> c
   }
 }
 
-void Writers::add(ClientId client, Topic& topic, const wire::RegisterProducerT& request) {
+void Writers::add(ClientId client, const User& user, Topic& topic,
+                  const wire::RegisterProducerT& request) {
   const WriterId id{request.writer};
   if (writers_.contains(id)) {
     at(client, topic.key, id);
     return;
   }
   const bool exclusive = request.exclusive || request.take_over;
-  if (!request.take_over) refuse_rival(topic, exclusive);
+  request.take_over ? check_take_over(user, topic) : refuse_rival(topic, exclusive);
   end_lease_of(topic);
   if (writers_.size() >= context_.thresholds.writers && !lost_.empty()) {
     rare_path<"writers: a dead one makes room">();
@@ -65,7 +66,8 @@ void Writers::add(ClientId client, Topic& topic, const wire::RegisterProducerT& 
   }
   const WriterRole role = exclusive ? WriterRole::exclusive : WriterRole::shared;
   context_.catalog.save_writer(
-      writers_[id] = {.id = id, .topic = topic.key, .client = client, .role = role});
+      writers_[id] = {
+          .id = id, .topic = topic.key, .client = client, .role = role, .user = user.id});
   if (topic.open_writers++ == 0 && (!topic.had_writer || topic.lost_writers > 0)) {
     topic.had_writer = true;
     topic.lost_writers = 0;
@@ -92,6 +94,21 @@ void Writers::refuse_rival(const Topic& topic, bool exclusive) const {
                      "take over from them",
                      quote(topic.name), topic.open_writers);
   }
+}
+
+void Writers::check_take_over(const User& user, const Topic& topic) const {
+  if (user.may(Right::manage, On::topic, topic.name)) return;
+  for (const auto& [id, writer] : writers_) {
+    if (writer.topic == topic.key && writer.user != user.id && !writer.lost()) {
+      throw user.lacks(fmt::format("manage topic {}, which taking over from another user needs",
+                                   quote(topic.name)));
+    }
+  }
+}
+
+bool Writers::has_lost_its_right(const Writer& writer) const {
+  const Topic* const topic = writer.user == admin_id ? nullptr : topics_.find(writer.topic);
+  return topic != nullptr && !context_.users.may(writer.user, Right::write, *topic);
 }
 
 // It stays until it closes, so that it can learn what became of its last flushes.
@@ -223,7 +240,10 @@ std::set<ClientId> Writers::clients_of(TopicKey topic) const {
 
 void Writers::tick() {
   for (auto& [id, writer] : writers_) {
-    if (context_.rounds.is_connected(writer.client)) {
+    if (has_lost_its_right(writer)) {
+      rare_path<"writers: one has lost its right">();
+      if (!writer.lost()) give_up(writer);
+    } else if (context_.rounds.is_connected(writer.client)) {
       ticks_away_.erase(id);
       take_back(writer);
     } else if (!writer.lost() && ++ticks_away_[id] > context_.config.ticks_per_session() &&

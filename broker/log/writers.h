@@ -12,7 +12,7 @@ class Writers {
   Writers(Context& context, Topics& topics, std::function<void(Topic&)> changed,
           std::function<MaybeError(Writer&)> end_lease);
 
-  void add(ClientId client, Topic& topic, const wire::RegisterProducerT& request);
+  void add(ClientId client, const User& user, Topic& topic, const wire::RegisterProducerT& request);
   /// `abandoned` says that the writer gave up records that it had not committed.
   void close(ClientId client, TopicKey topic, WriterId id, bool abandoned);
   /// Throws bad_notification unless the writer is this client's and this topic's.
@@ -41,7 +41,8 @@ class Writers {
   [[nodiscard]] std::unordered_map<ClientId, std::uint32_t> count_by_client() const;
   [[nodiscard]] std::set<ClientId> clients_of(TopicKey topic) const;
 
-  /// Gives up on writers whose client stays away, and takes back those that return.
+  /// Gives up on writers whose client stays away or may no longer write, and takes back those that
+  /// return.
   void tick();
   /// Its writers stay until they close, so that they can learn what became of their last flushes.
   void topic_deleted(TopicKey topic);
@@ -49,6 +50,8 @@ class Writers {
  private:
   static void count_out(Topic& topic);
   void refuse_rival(const Topic& topic, bool exclusive) const;
+  void check_take_over(const User& user, const Topic& topic) const;
+  [[nodiscard]] bool has_lost_its_right(const Writer& writer) const;
   void fence(Topic& topic, Writer& writer);
   void seal_unleased(SegmentId id);
   void seal_all(Writer& writer);

@@ -19,9 +19,9 @@ namespace {
 namespace fs = std::filesystem;
 
 /// Reads every batch that a snapshot of the catalog names.
-class Verifier {
+class StoreChecker {
  public:
-  Verifier(Disk& disk, fs::path root, StoreView& snapshot, const ScanCallbacks& callbacks)
+  StoreChecker(Disk& disk, fs::path root, StoreView& snapshot, const ScanCallbacks& callbacks)
       : disk_{disk},
         root_{std::move(root)},
         snapshot_{snapshot},
@@ -239,7 +239,7 @@ ScanTotals with_snapshot(const fs::path& data_directory,
 ScanTotals verify_store(const std::filesystem::path& data_directory,
                         const ScanCallbacks& callbacks) {
   return broker::with_snapshot(data_directory, [&](Disk& disk, broker::StoreView& snapshot) {
-    return broker::Verifier{disk, data_directory, snapshot, callbacks}.run();
+    return broker::StoreChecker{disk, data_directory, snapshot, callbacks}.run();
   });
 }
 
@@ -247,7 +247,7 @@ ScanTotals back_up_store(const std::filesystem::path& data_directory,
                          const std::filesystem::path& destination, const ScanCallbacks& callbacks) {
   return broker::with_snapshot(data_directory, [&](Disk& disk, broker::StoreView& snapshot) {
     broker::make_new_directory(destination, data_directory);
-    const ScanTotals totals = broker::Verifier{disk, data_directory, snapshot, callbacks}.run();
+    const ScanTotals totals = broker::StoreChecker{disk, data_directory, snapshot, callbacks}.run();
     // With the same token, clients get into the restored store as they are.
     const std::filesystem::path token = broker::usable_token_file(data_directory);
     const broker::DataDirectory target{{.data_directory = destination},

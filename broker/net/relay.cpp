@@ -1,6 +1,7 @@
 #include "broker/net/relay.h"
 
 #include "broker/common/limits.h"
+#include "stream/base/rare_path.h"
 
 namespace runnel::broker {
 namespace {
@@ -27,8 +28,14 @@ Relay::Relay(Config config, EventLoop& loop)
   loop_.after(config_.tick(), [this] { tick(); });
 }
 
-void Relay::take_over(Socket& socket, const wire::ProofT& proof) {
-  loop_.post([this, moved = socket.move_to(loop_), proof] { sessions_.adopt(moved, proof); });
+void Relay::take_over(Socket& socket, const Caller& caller, const wire::ProofT& proof) {
+  loop_.post([this, moved = socket.move_to(loop_), caller, proof] {
+    sessions_.adopt(moved, caller, proof);
+  });
+}
+
+void Relay::disconnect(ChoiceOfCallers chosen) {
+  loop_.post([this, chosen = std::move(chosen)] { sessions_.close_those_of(chosen); });
 }
 
 void Relay::tick() {
@@ -53,6 +60,8 @@ bool Relay::may_begin(ClientId client, const wire::EnvelopeT& request) {
     return true;
   const std::shared_ptr<RelaySession>& line = line_of(client);
   if (line->lease) return true;
+  // Before it takes room, which others would otherwise wait for.
+  if (!keeps_pace(line, bytes)) return false;
   line->lease = room_->take(line->account, wire::relay_cost(bytes),
                             [this, weak = std::weak_ptr{line}](RelayRoom::Lease lease) {
                               const auto asker = weak.lock();
@@ -61,6 +70,22 @@ bool Relay::may_begin(ClientId client, const wire::EnvelopeT& request) {
                               sessions_.resume(asker->client);
                             });
   return line->lease != nullptr;
+}
+
+bool Relay::keeps_pace(const std::shared_ptr<RelaySession>& line, std::uint64_t bytes) {
+  const Caller& caller = sessions_.caller(line->client);
+  if (caller.max_bytes_per_second == 0) return true;
+  Pace& pace = paces_[caller.user];
+  const Duration delay = pace.delay(loop_.now(), caller.max_bytes_per_second);
+  if (delay == Duration{}) {
+    pace.spend(bytes);
+    return true;
+  }
+  rare_path<"relay: a user is held to its rate">();
+  loop_.after(delay, [this, weak = std::weak_ptr{line}] {
+    if (const auto waiting = weak.lock()) sessions_.resume(waiting->client);
+  });
+  return false;
 }
 
 std::span<char> Relay::place_payload(ClientId client, std::size_t bytes) {

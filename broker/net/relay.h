@@ -4,6 +4,7 @@
 #include "broker/net/relay_room.h"
 #include "broker/net/sessions.h"
 #include "stream/base/buffer.h"
+#include "stream/io/pace.h"
 #include "stream/io/segments.h"
 
 namespace runnel::broker {
@@ -19,7 +20,8 @@ class Relay final : private Sessions::Handler {
 
   SegmentPermits& permits() { return permits_; }
   /// Takes over a connection whose client has just proved itself.
-  void take_over(Socket& socket, const wire::ProofT& proof);
+  void take_over(Socket& socket, const Caller& caller, const wire::ProofT& proof);
+  void disconnect(ChoiceOfCallers chosen);
 
  private:
   /// Lasts as long as one connection. Its files go with it: opened anew, they could report a
@@ -40,6 +42,8 @@ class Relay final : private Sessions::Handler {
   std::span<char> place_payload(ClientId client, std::size_t bytes) override;
 
   const std::shared_ptr<RelaySession>& line_of(ClientId client);
+  /// Otherwise it has the line asked again later.
+  bool keeps_pace(const std::shared_ptr<RelaySession>& line, std::uint64_t bytes);
   Answer answer_to(const std::shared_ptr<RelaySession>& line, std::uint64_t request,
                    RelayRoom::Lease lease);
   void write(RelaySession& line, const wire::WriteSegmentT& request,
@@ -54,6 +58,7 @@ class Relay final : private Sessions::Handler {
   std::shared_ptr<BufferPool> pool_;
   Sessions sessions_;
   std::unordered_map<ClientId, std::shared_ptr<RelaySession>> lines_;
+  std::unordered_map<UserId, Pace> paces_;
   /// Last, so that leases which end with the relay wake nobody.
   std::shared_ptr<RelayRoom> room_;
 };

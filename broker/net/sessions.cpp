@@ -11,6 +11,13 @@ namespace {
 
 constexpr int max_logged_refusals_per_tick = 10;
 
+// A client picks its own id, so each user's are kept apart from all others.
+std::uint64_t id_among_all(UserId user, std::uint64_t chosen) {
+  if (user == admin_id) return chosen;
+  const std::string digits = sign(std::to_string(raw(user)), std::to_string(chosen));
+  return std::stoull(digits.substr(0, 16), nullptr, 16) >> 1 | 1;
+}
+
 }  // namespace
 
 std::uint64_t Sessions::open(std::shared_ptr<Socket> socket) {
@@ -36,10 +43,12 @@ void Sessions::accept(std::shared_ptr<Socket> socket) {
   }
 }
 
-void Sessions::adopt(std::shared_ptr<Socket> socket, const wire::ProofT& proof) {
+void Sessions::adopt(std::shared_ptr<Socket> socket, const Caller& caller,
+                     const wire::ProofT& proof) {
   const std::uint64_t id = open(std::move(socket));
   Session& session = sessions_.at(id);
-  session.expected_proof = proof.proof;
+  session.transcript = proof.proof;
+  session.caller = caller;
   session.decoder =
       wire::Decoder{[this, client = ClientId{proof.client}](const wire::EnvelopeT& request) {
         return handler_.place_payload(client, request.payload_bytes);
@@ -113,27 +122,38 @@ void Sessions::ping(Session& session) {
 }
 
 void Sessions::shake_hands(std::uint64_t id, Session& session, const wire::Message& message) {
-  const bool greeted = !session.expected_proof.empty();
+  const bool greeted = !session.transcript.empty();
   if (!greeted && message.AsHello() != nullptr) return challenge(session, *message.AsHello());
-  if (greeted && message.AsProof() != nullptr) return admit(id, session, *message.AsProof());
+  if (greeted && message.AsProof() != nullptr) return check_proof(id, session, *message.AsProof());
   throw wire::Violation{"skipped the handshake"};
 }
 
-void Sessions::challenge(Session& session, const wire::HelloT& hello) const {
+void Sessions::challenge(Session& session, const wire::HelloT& hello) {
+  session.hello = hello;
+  const Verifier token = handler_.identify(hello).token;
   wire::ChallengeT challenge{.nonce = random_secret(),
                              .data_directory = config_.data_directory,
                              .run_id = config_.run_id,
                              .shared_file_system = config_.shared_file_system};
-  challenge.proof = make_proof(config_.token, Role::broker, hello.nonce, challenge);
-  session.expected_proof = make_proof(config_.token, Role::client, hello.nonce, challenge);
+  session.transcript = transcript_of(hello.nonce, challenge);
+  challenge.proof = broker_proof(token, session.transcript);
   session.socket->send(std::string{wire::preamble} +
                        wire::encode(0, wire::wrap(std::move(challenge))));
 }
 
-void Sessions::admit(std::uint64_t id, Session& session, const wire::ProofT& proof) {
-  if (!same_proof(proof.proof, session.expected_proof) || proof.client == 0) {
+void Sessions::check_proof(std::uint64_t id, Session& session, wire::ProofT proof) {
+  // Again, since the token may have ended since the challenge.
+  const Caller caller = handler_.identify(session.hello);
+  if (!is_client_proof(proof.proof, caller.token, session.transcript) || proof.client == 0)
     throw Error{ErrorCode::access_denied, "the client does not hold the broker's token"};
-  }
+  session.caller = caller;
+  if (caller.user != admin_id && proof.purpose != wire::Purpose::Files)
+    proof.purpose = wire::Purpose::Relayed;
+  proof.client = id_among_all(caller.user, proof.client);
+  admit(id, session, proof);
+}
+
+void Sessions::admit(std::uint64_t id, Session& session, const wire::ProofT& proof) {
   const ClientId client{proof.client};
   const bool for_files = proof.purpose == wire::Purpose::Files;
   // A client's line for files does not replace its other one.
@@ -144,18 +164,25 @@ void Sessions::admit(std::uint64_t id, Session& session, const wire::ProofT& pro
     close(other->second);
     if (!sessions_.contains(id)) return;
   }
-  if (!handler_.admit(*session.socket, proof)) {
+  if (!handler_.admit(*session.socket, session.caller, proof)) {
     sessions_.erase(id);
     return;
   }
   limits::check("connections", by_client_.size() + 1, config_.max_connections);
+  const Caller& caller = session.caller;
+  std::uint64_t& count = counts_by_user_[caller.user];
+  if (caller.max_connections > 0 && count >= caller.max_connections) {
+    throw make_error(ErrorCode::limit_exceeded, "user {} is at its limit of {} connections",
+                     quote(caller.name), caller.max_connections);
+  }
+  ++count;
   session.for_files = for_files;
   session.client = client;
   session.attempt = proof.attempt;
   // Requests to the relay are all small.
   if (!for_files) session.decoder.trust();
   by_client_[client] = id;
-  handler_.on_client_joined(proof);
+  handler_.on_client_joined(caller, proof);
   const auto timeout =
       std::chrono::duration_cast<std::chrono::milliseconds>(config_.session_timeout);
   session.socket->send(wire::encode(
@@ -216,8 +243,9 @@ void Sessions::tick() {
 void Sessions::warn(const Session& session, const Error& error) {
   ++refusals_;
   if (++refusals_this_tick_ > max_logged_refusals_per_tick) return;
-  log(LogLevel::warning, "closing the connection from {}: {}", session.socket->peer(),
-      error.what());
+  const std::string& user = session.hello.user;
+  log(LogLevel::warning, "closing the connection from {}{}: {}", session.socket->peer(),
+      is_user_name(user) ? ", as user " + quote(user) : "", error.what());
 }
 
 void Sessions::refuse(std::uint64_t id, const Error& error) {
@@ -226,7 +254,7 @@ void Sessions::refuse(std::uint64_t id, const Error& error) {
   const Session& session = found->second;
   warn(session, error);
   if (session.client == nobody) {
-    const std::string_view preamble = session.expected_proof.empty() ? wire::preamble : "";
+    const std::string_view preamble = session.transcript.empty() ? wire::preamble : "";
     session.socket->send(std::string{preamble} + wire::encode(0, wire::wrap(to_wire(error))));
   }
   close(id);
@@ -237,12 +265,23 @@ void Sessions::close(std::uint64_t id) {
   if (!closed) return;
   const Session& session = closed.mapped();
   session.socket->close();
-  if (by_client_.erase(session.client) > 0) handler_.on_client_gone(session.client);
+  if (by_client_.erase(session.client) == 0) return;
+  if (--counts_by_user_[session.caller.user] == 0) counts_by_user_.erase(session.caller.user);
+  handler_.on_client_gone(session.client);
+}
+
+void Sessions::close_those_of(const ChoiceOfCallers& chosen) {
+  std::vector<std::uint64_t> doomed;
+  for (const auto& [client, id] : by_client_) {
+    if (chosen(sessions_.at(id).caller)) doomed.push_back(id);
+  }
+  for (const std::uint64_t id : doomed) close(id);
 }
 
 void Sessions::close_all() {
   for (const auto& [id, session] : std::exchange(sessions_, {})) session.socket->close();
   by_client_.clear();
+  counts_by_user_.clear();
 }
 
 }  // namespace runnel::broker

@@ -3,9 +3,16 @@
 #include <unordered_map>
 
 #include "broker/common/config.h"
+#include "broker/common/model.h"
 #include "stream/protocol/messages.h"
 
 namespace runnel::broker {
+
+/// It does not say whether the user exists.
+inline Error wrong_token() {
+  return {ErrorCode::access_denied,
+          "wrong token: it has ended, its user is deleted, or it is another broker's"};
+}
 
 /// The broker's connections: framing, the handshake and time-outs.
 class Sessions {
@@ -14,11 +21,16 @@ class Sessions {
    public:
     virtual ~Handler() = default;
     virtual void on_request(ClientId client, wire::EnvelopeT& request) = 0;
-    virtual void on_client_joined(const wire::ProofT& /*proof*/) {}
+    /// Throws access_denied unless there is such a token.
+    virtual Caller identify(const wire::HelloT& /*hello*/) { throw wrong_token(); }
+    virtual void on_client_joined(const Caller& /*caller*/, const wire::ProofT& /*proof*/) {}
     virtual void on_client_gone(ClientId client) = 0;
     /// A client has proved itself. Throws to refuse it, or returns false if it has moved the
     /// socket.
-    virtual bool admit(Socket& /*socket*/, const wire::ProofT& /*proof*/) { return true; }
+    virtual bool admit(Socket& /*socket*/, const Caller& /*caller*/,
+                       const wire::ProofT& /*proof*/) {
+      return true;
+    }
     /// Asked, perhaps more than once, before a request is taken in. False holds it and all behind
     /// it back until resume().
     virtual bool may_begin(ClientId /*client*/, const wire::EnvelopeT& /*request*/) { return true; }
@@ -30,7 +42,7 @@ class Sessions {
 
   void accept(std::shared_ptr<Socket> socket);
   /// Takes a connection whose proof another Sessions has checked, and welcomes it.
-  void adopt(std::shared_ptr<Socket> socket, const wire::ProofT& proof);
+  void adopt(std::shared_ptr<Socket> socket, const Caller& caller, const wire::ProofT& proof);
   /// Goes on with a client's requests, after may_begin() has held them back.
   void resume(ClientId client);
   /// As Socket::send(). Does nothing if the client is not connected.
@@ -42,9 +54,13 @@ class Sessions {
   [[nodiscard]] std::string peer(ClientId client) const {
     return sessions_.at(by_client_.at(client)).socket->peer();
   }
+  [[nodiscard]] const Caller& caller(ClientId client) const {
+    return sessions_.at(by_client_.at(client)).caller;
+  }
   [[nodiscard]] std::uint64_t refusals() const { return refusals_; }
   /// Closes connections that are silent, stuck in the handshake, or do not read.
   void tick();
+  void close_those_of(const ChoiceOfCallers& chosen);
   /// Closes every connection without telling the handler.
   void close_all();
 
@@ -52,8 +68,10 @@ class Sessions {
   struct Session {
     std::shared_ptr<Socket> socket;
     wire::Decoder decoder;
+    wire::HelloT hello;
     /// Empty until the client has said hello.
-    std::string expected_proof;
+    std::string transcript;
+    Caller caller;
     ClientId client = nobody;
     std::uint64_t attempt = 0;
     std::int64_t silent_ticks = 0;
@@ -75,7 +93,8 @@ class Sessions {
   void ping(Session& session);
   void tick_line_for_files(Session& session);
   void shake_hands(std::uint64_t id, Session& session, const wire::Message& message);
-  void challenge(Session& session, const wire::HelloT& hello) const;
+  void challenge(Session& session, const wire::HelloT& hello);
+  void check_proof(std::uint64_t id, Session& session, wire::ProofT proof);
   void admit(std::uint64_t id, Session& session, const wire::ProofT& proof);
   void warn(const Session& session, const Error& error);
   void refuse(std::uint64_t id, const Error& error);
@@ -85,6 +104,7 @@ class Sessions {
   Handler& handler_;
   std::unordered_map<std::uint64_t, Session> sessions_;
   std::unordered_map<ClientId, std::uint64_t> by_client_;
+  std::unordered_map<UserId, std::uint64_t> counts_by_user_;
   std::uint64_t last_id_ = 0;
   int refusals_this_tick_ = 0;
   std::uint64_t refusals_ = 0;

@@ -150,16 +150,16 @@ void GroupPositions::forget_topic(TopicKey topic) {
   for (auto next = groups_.begin(); next != groups_.end();) next = drop(next, topic);
 }
 
-wire::GroupPageT GroupPositions::page_after(const std::string& name) const {
+wire::GroupPageT GroupPositions::page_after(const std::string& name, const User& user) const {
   wire::GroupPageT page;
   for (auto next = groups_.upper_bound(name);
        next != groups_.end() && page.names.size() < groups_per_page; ++next) {
-    page.names.push_back(next->first);
+    if (user.sees(On::group, next->first)) page.names.push_back(next->first);
   }
   return page;
 }
 
-wire::GroupT GroupPositions::describe(const std::string& name) const {
+wire::GroupT GroupPositions::describe(const std::string& name, const User& user) const {
   const auto found = groups_.find(name);
   if (found == groups_.end())
     throw make_error(ErrorCode::unknown_group, "there is no group {}", quote(name));
@@ -167,6 +167,7 @@ wire::GroupT GroupPositions::describe(const std::string& name) const {
   group.name = name;
   for (const auto& [key, positions] : found->second.topics) {
     const Topic& topic = topics_.at(key);
+    if (!user.sees(On::topic, topic.name)) continue;
     wire::GroupTopicT& entry = *group.topics.emplace_back(
         std::make_unique<wire::GroupTopicT>(wire::GroupTopicT{.name = topic.name,
                                                               .first_offsets = topic.floor.ends,

@@ -50,9 +50,9 @@ class GroupPositions {
   /// For a topic that is deleted, which takes its rows with it.
   void forget_topic(TopicKey topic);
 
-  [[nodiscard]] wire::GroupPageT page_after(const std::string& name) const;
-  /// All but the count of members.
-  [[nodiscard]] wire::GroupT describe(const std::string& name) const;
+  [[nodiscard]] wire::GroupPageT page_after(const std::string& name, const User& user) const;
+  /// All but the count of members, and the topics that the user may not know of.
+  [[nodiscard]] wire::GroupT describe(const std::string& name, const User& user) const;
   /// For each partition, the position of the group that is furthest behind. Empty with no group.
   [[nodiscard]] std::vector<Offset> lowest(const Topic& topic) const;
   /// Logs the groups that the topic's floor is about to overtake.

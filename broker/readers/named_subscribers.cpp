@@ -9,13 +9,11 @@ namespace runnel::broker {
 NamedSubscribers::NamedSubscribers(Context& context, Topics& topics, GroupPositions& positions,
                                    GroupMembers& members)
     : context_{context}, topics_{topics}, positions_{positions}, members_{members} {
-  for (const bool shared : {false, true}) {
-    for (const auto& [name, pattern] : context_.catalog.patterns(shared)) {
-      Subscriber& subscriber = find_or_add(name);
-      subscriber.patterns.insert(pattern);
-      subscriber.shared = shared;
-      ++pattern_count_;
-    }
+  for (const StoredPattern& stored : context_.catalog.patterns()) {
+    Subscriber& subscriber = find_or_add(stored.group);
+    subscriber.patterns[stored.pattern] = stored.user;
+    subscriber.shared = stored.shared;
+    ++pattern_count_;
   }
 }
 
@@ -36,8 +34,24 @@ void NamedSubscribers::require_unclaimed(const std::string& name, ClientId clien
                    quote(name));
 }
 
-wire::PatternsT NamedSubscribers::claim(const std::string& name, ClientId client) {
+// A grant of its very name hands a subscriber over, and a wildcard does not.
+void NamedSubscribers::require_own(const std::string& name, const User& user) const {
+  const auto found = subscribers_.find(name);
+  if (found == subscribers_.end() || found->second.shared || user.is_admin() ||
+      std::ranges::count(user.permissions, Permission{Right::read, On::group, name}) > 0)
+    return;
+  for (const auto& [pattern, owner] : found->second.patterns) {
+    if (owner != user.id) {
+      throw user.lacks(fmt::format(
+          "read group {} by that very name, which another user's subscriber needs", quote(name)));
+    }
+  }
+}
+
+wire::PatternsT NamedSubscribers::claim(const std::string& name, ClientId client,
+                                        const User& user) {
   check_name("subscriber", name);
+  require_own(name, user);
   positions_.check_room(name, 0);
   if (holder_of(name) != nobody && holder_of(name) != client)
     throw make_error(ErrorCode::conflict, "subscriber {} is already connected", quote(name));
@@ -48,7 +62,9 @@ wire::PatternsT NamedSubscribers::claim(const std::string& name, ClientId client
   claims_.emplace(client, name);
   // After a restart its partitions would otherwise wait for a connection that is now refused.
   members_.evict_all_but(name, client);
-  return {.patterns = {subscriber.patterns.begin(), subscriber.patterns.end()}};
+  wire::PatternsT answer;
+  for (const auto& [pattern, owner] : subscriber.patterns) answer.patterns.push_back(pattern);
+  return answer;
 }
 
 void NamedSubscribers::release(ClientId client, const std::string& name) {
@@ -72,15 +88,21 @@ std::string NamedSubscribers::claim_of(ClientId client) const {
 
 // A subscriber's positions are stored with the pattern, so that any topic that has none is a later
 // one. A group's members choose their partitions, and so place it in those that exist as they join.
-void NamedSubscribers::add_pattern(ClientId client, const wire::AddPatternT& request) {
+void NamedSubscribers::add_pattern(ClientId client, const User& user,
+                                   const wire::AddPatternT& request) {
   const std::string name = request.group.empty() ? claim_of(client) : request.group;
   const bool shared = holder_of(name) != client;
   check_pattern(request.pattern);
   require_unclaimed(name, client);
   positions_.check_room(name, 0);
   if (const auto found = subscribers_.find(name); found != subscribers_.end()) {
-    const std::set<std::string>& patterns = found->second.patterns;
-    if (patterns.contains(request.pattern)) return;
+    std::map<std::string, UserId>& patterns = found->second.patterns;
+    if (const auto known = patterns.find(request.pattern); known != patterns.end()) {
+      // An administrator who looks in does not take it from its user.
+      if (!user.is_admin() && std::exchange(known->second, user.id) != user.id)
+        context_.catalog.save_pattern({name, request.pattern, shared, user.id});
+      return;
+    }
     limits::check("patterns for one reader", patterns.size() + 1, max_patterns_per_reader);
   }
   limits::check("stored patterns", pattern_count_ + 1, limits::stored_patterns);
@@ -88,7 +110,9 @@ void NamedSubscribers::add_pattern(ClientId client, const wire::AddPatternT& req
   std::vector<std::pair<const Topic*, std::vector<Offset>>> starts;
   std::size_t more = 0;
   const auto plan_start = [&](const Topic& topic) {
-    if (positions_.find(name, topic.key) != nullptr) return true;
+    if (positions_.find(name, topic.key) != nullptr ||
+        !user.may(Right::read, On::topic, topic.name))
+      return true;
     positions_.check_room(name, more += topic.partitions());
     starts.emplace_back(&topic, locate(context_, topic, start).offsets);
     return true;
@@ -97,20 +121,21 @@ void NamedSubscribers::add_pattern(ClientId client, const wire::AddPatternT& req
   for (const auto& [topic, offsets] : starts)
     positions_.place(name, *topic, chosen_partitions(*topic, start), offsets);
   Subscriber& subscriber = find_or_add(name);
-  subscriber.patterns.insert(request.pattern);
+  subscriber.patterns[request.pattern] = user.id;
   subscriber.shared = shared;
   ++pattern_count_;
-  context_.catalog.add_pattern(name, request.pattern, shared);
+  context_.catalog.save_pattern({name, request.pattern, shared, user.id});
 }
 
 void NamedSubscribers::remove_pattern(ClientId client, const std::string& pattern) {
   const std::string name = claim_of(client);
-  std::set<std::string>& patterns = subscribers_.at(name).patterns;
+  std::map<std::string, UserId>& patterns = subscribers_.at(name).patterns;
   if (patterns.erase(pattern) == 0) return;
   --pattern_count_;
   context_.catalog.remove_pattern(name, pattern);
   topics_.for_each_match(pattern, "", [&](const Topic& topic) {
-    if (any_matches(patterns, topic.name)) return true;
+    const auto matches = [&](const auto& kept) { return topic_matches(kept.first, topic.name); };
+    if (std::ranges::any_of(patterns, matches)) return true;
     members_.forget(name, topic.key);
     positions_.forget(name, topic.key);
     return true;
@@ -119,8 +144,13 @@ void NamedSubscribers::remove_pattern(ClientId client, const std::string& patter
 
 // With a position from the start, the topic counts in the group's lag and in retention.
 void NamedSubscribers::topic_created(const Topic& topic) {
+  const auto takes_it_in = [&](const auto& stored) {
+    return topic_matches(stored.first, topic.name) &&
+           context_.users.may(stored.second, Right::read, topic);
+  };
   for (const auto& [name, subscriber] : subscribers_) {
-    if (!positions_.has_room(topic) || !any_matches(subscriber.patterns, topic.name)) continue;
+    if (!positions_.has_room(topic) || std::ranges::none_of(subscriber.patterns, takes_it_in))
+      continue;
     rare_path<"groups: a stored pattern takes in a new topic">();
     positions_.place(name, topic, chosen_partitions(topic, {}), topic.head.ends);
   }

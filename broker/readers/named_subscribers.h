@@ -12,7 +12,7 @@ class NamedSubscribers {
                    GroupMembers& members);
 
   /// Makes the client the named subscriber, until it releases that or goes.
-  wire::PatternsT claim(const std::string& name, ClientId client);
+  wire::PatternsT claim(const std::string& name, ClientId client, const User& user);
   /// An empty name stands for all that the client has.
   void release(ClientId client, const std::string& name = "");
   /// The client that has claimed the name, or nobody.
@@ -20,7 +20,7 @@ class NamedSubscribers {
   /// Throws `conflict` if the group is a named subscriber other than this client.
   void require_unclaimed(const std::string& name, ClientId client) const;
 
-  void add_pattern(ClientId client, const wire::AddPatternT& request);
+  void add_pattern(ClientId client, const User& user, const wire::AddPatternT& request);
   void remove_pattern(ClientId client, const std::string& pattern);
   void topic_created(const Topic& topic);
   /// For a group that is deleted, which takes its rows with it.
@@ -28,13 +28,15 @@ class NamedSubscribers {
 
  private:
   struct Subscriber {
-    std::set<std::string> patterns;
+    /// Each with the user that it is followed for.
+    std::map<std::string, UserId> patterns;
     /// The patterns are those of a group's members, not of a named subscriber.
     bool shared = false;
     ClientId holder = nobody;
   };
 
   [[nodiscard]] std::string claim_of(ClientId client) const;
+  void require_own(const std::string& name, const User& user) const;
   Subscriber& find_or_add(const std::string& name);
 
   Context& context_;

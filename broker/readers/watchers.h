@@ -6,10 +6,10 @@
 
 namespace runnel::broker {
 
-/// Tells readers that have patterns of the topics that are made.
+/// Tells readers that have patterns of the topics that are made, or that they may now read.
 class Watchers {
  public:
-  explicit Watchers(Rounds& rounds) : rounds_{rounds} {}
+  explicit Watchers(Context& context) : context_{context} {}
 
   void watch(ClientId client, const wire::WatchTopicsT& request) {
     std::set<std::string>& patterns = patterns_[client];
@@ -25,12 +25,32 @@ class Watchers {
 
   void topic_created(const Topic& topic) {
     for (const auto& [client, patterns] : patterns_) {
-      if (any_matches(patterns, topic.name)) rounds_.push(client, wire::wrap(describe(topic)));
+      const User* const user = context_.users.of(client);
+      if (any_matches(patterns, topic.name) && user != nullptr &&
+          user->may(Right::read, On::topic, topic.name))
+        context_.rounds.push(client, wire::wrap(describe(topic)));
+    }
+  }
+
+  void rights_changed(const User& before, const User& after, Topics& topics) {
+    std::vector<ClientId> clients;
+    for (const auto& [client, patterns] : patterns_) {
+      if (context_.users.of(client) == &after) clients.push_back(client);
+    }
+    if (clients.empty()) return;
+    for (const auto& [key, topic] : topics.all()) {
+      if (!after.may(Right::read, On::topic, topic.name) ||
+          before.may(Right::read, On::topic, topic.name))
+        continue;
+      for (const ClientId client : clients) {
+        if (any_matches(patterns_.at(client), topic.name))
+          context_.rounds.push(client, wire::wrap(describe(topic)));
+      }
     }
   }
 
  private:
-  Rounds& rounds_;
+  Context& context_;
   std::map<ClientId, std::set<std::string>> patterns_;
 };
 

@@ -120,8 +120,8 @@ void Discovery::next_page(const std::shared_ptr<Search>& search, const std::stri
     }
     next_page(search, page.value().topics.back()->name);
   };
-  connection_.call<wire::TopicPageT>(wire::ListTopicsT{.after = after, .pattern = search->pattern},
-                                     listed);
+  connection_.call<wire::TopicPageT>(
+      wire::ListTopicsT{.after = after, .pattern = search->pattern, .to_read = true}, listed);
 }
 
 void Discovery::on_connected() {

@@ -9,8 +9,6 @@ namespace {
 
 using json_forms::to_json;
 
-async::Admin& admin_of(const Call& call) { return call.services.clients.admin; }
-
 TopicSettings settings_in(const Fields& fields) {
   std::vector<std::string_view> names{"partitions", "durability"};
   for_each_topic_setting([&](const auto& setting) { names.emplace_back(setting.stored_name); });
@@ -33,30 +31,30 @@ TopicSettings settings_in(const Fields& fields) {
 Async<Response> list_topics(Call& call) {
   Listing listing = co_await Listing::open(call, "topics");
   const auto add = [&](const TopicInfo& topic) { return listing.add(to_json(topic)); };
-  co_await admin_of(call).for_each_topic(listing.after(), add);
+  co_await call.admin().for_each_topic(listing.after(), add);
   co_return co_await listing.finish();
 }
 
 Async<Response> describe_topic(Call& call) {
-  const KnownTopic topic = co_await admin_of(call).describe_topic(call.name);
+  const KnownTopic topic = co_await call.admin().describe_topic(call.name);
   co_return json_response(to_json(topic.info));
 }
 
 Async<Response> create_topic(Call& call) {
   const TopicSettings settings = settings_in(co_await call.fields());
-  const std::optional<KnownTopic> before = co_await admin_of(call).find_topic(call.name);
-  const KnownTopic topic = co_await admin_of(call).create_topic(call.name, settings);
+  const std::optional<KnownTopic> before = co_await call.admin().find_topic(call.name);
+  const KnownTopic topic = co_await call.admin().create_topic(call.name, settings);
   co_return json_response(to_json(topic.info), before ? 200 : 201);
 }
 
 Async<Response> alter_topic(Call& call) {
   const TopicSettings settings = settings_in(co_await call.fields());
-  const KnownTopic topic = co_await admin_of(call).alter_topic(call.name, settings);
+  const KnownTopic topic = co_await call.admin().alter_topic(call.name, settings);
   co_return json_response(to_json(topic.info));
 }
 
 Async<Response> compact_topic(Call& call) {
-  co_await admin_of(call).compact_topic(call.name, call.exchange.waiter());
+  co_await call.admin().compact_topic(call.name, call.exchange.waiter());
   if (call.exchange.waiter().cancelled())
     throw Error{ErrorCode::closed, "the request ended before the compaction", Outcome::unknown};
   co_return co_await describe_topic(call);
@@ -65,12 +63,12 @@ Async<Response> compact_topic(Call& call) {
 Async<Response> list_groups(Call& call) {
   Listing listing = co_await Listing::open(call, "groups");
   const auto add = [&](const GroupInfo& group) { return listing.add(to_json(group)); };
-  co_await admin_of(call).for_each_group(listing.after(), add);
+  co_await call.admin().for_each_group(listing.after(), add);
   co_return co_await listing.finish();
 }
 
 Async<Response> describe_group(Call& call) {
-  const GroupInfo group = co_await admin_of(call).describe_group(call.name);
+  const GroupInfo group = co_await call.admin().describe_group(call.name);
   co_return json_response(to_json(group));
 }
 
@@ -82,30 +80,33 @@ Async<Response> reset_group(Call& call) {
   if (event && fields.find("to") != nullptr)
     throw Refusal{400, "'event_time' cannot be given with 'to'"};
   const From to = event ? From::event_time(*event) : place_in(fields, "to", From::start());
-  co_await admin_of(call).reset_group(call.name, to, scope);
+  co_await call.admin().reset_group(call.name, to, scope);
   co_return co_await describe_group(call);
 }
 
 template <Async<> (async::Admin::*Action)(std::string_view)>
 Async<Response> order(Call& call) {
-  co_await (admin_of(call).*Action)(call.name);
+  co_await (call.admin().*Action)(call.name);
   co_return no_content();
 }
 
 }  // namespace
 
 Routes admin_routes() {
-  return {{"GET", "/v1/topics", Needs::reading, list_topics},
-          {"GET", "/v1/topics/{}", Needs::reading, describe_topic},
-          {"PUT", "/v1/topics/{}", Needs::token, create_topic},
-          {"PATCH", "/v1/topics/{}", Needs::token, alter_topic},
-          {"DELETE", "/v1/topics/{}", Needs::token, order<&async::Admin::delete_topic>},
-          {"POST", "/v1/topics/{}/clean", Needs::token, order<&async::Admin::clean_topic>},
-          {"POST", "/v1/topics/{}/compact", Needs::token, compact_topic},
-          {"GET", "/v1/groups", Needs::reading, list_groups},
-          {"GET", "/v1/groups/{}", Needs::reading, describe_group},
-          {"DELETE", "/v1/groups/{}", Needs::token, order<&async::Admin::delete_group>},
-          {"POST", "/v1/groups/{}/reset", Needs::token, reset_group}};
+  return {{"GET", "/v1/topics", Needs::reading, left_to_the_broker, list_topics},
+          {"GET", "/v1/topics/{}", Needs::reading, left_to_the_broker, describe_topic},
+          {"PUT", "/v1/topics/{}", Needs::token, on_topic<Right::manage>, create_topic},
+          {"PATCH", "/v1/topics/{}", Needs::token, left_to_the_broker, alter_topic},
+          {"DELETE", "/v1/topics/{}", Needs::token, on_topic<Right::manage>,
+           order<&async::Admin::delete_topic>},
+          {"POST", "/v1/topics/{}/clean", Needs::token, on_topic<Right::manage>,
+           order<&async::Admin::clean_topic>},
+          {"POST", "/v1/topics/{}/compact", Needs::token, on_topic<Right::manage>, compact_topic},
+          {"GET", "/v1/groups", Needs::reading, left_to_the_broker, list_groups},
+          {"GET", "/v1/groups/{}", Needs::reading, left_to_the_broker, describe_group},
+          {"DELETE", "/v1/groups/{}", Needs::token, left_to_the_broker,
+           order<&async::Admin::delete_group>},
+          {"POST", "/v1/groups/{}/reset", Needs::token, left_to_the_broker, reset_group}};
 }
 
 }  // namespace runnel::gateway

@@ -35,6 +35,7 @@ Async<Fields> Call::fields() {
     constexpr auto reading = async::MemoryBudget::Use::reading;
     async::MemoryBudget::Share upload = co_await services.uploads.reserve(longest, reading);
     const std::string text = co_await exchange.read_body();
+    visit->check();
     const std::string_view body = without_byte_order_mark(text);
     check_encoding(exchange, body);
     // Enough for the most records that a request may have. JSON that is denser takes more later.

@@ -2,6 +2,7 @@
 
 #include <map>
 
+#include "async/admin.h"
 #include "gateway/http/fields.h"
 #include "gateway/http/guard.h"
 
@@ -18,6 +19,12 @@ struct Call {
   std::map<std::string, std::string, std::less<>> query;
   /// What its body takes, with the copies that are made of it.
   async::MemoryBudget::Share memory;
+  // These are set before its route runs.
+  std::unique_ptr<Visit> visit;
+  std::unique_ptr<async::Admin> acting;
+
+  /// It asks the broker in the caller's name.
+  [[nodiscard]] async::Admin& admin() const { return *acting; }
 
   /// Reads the body, once there is room for it. An empty one is an empty object.
   Async<Fields> fields();
@@ -31,6 +38,7 @@ struct Route {
   /// A level {} matches any.
   std::string_view path;
   Needs needs;
+  Rule rule;
   Async<Response> (*run)(Call&);
   bool serves_head = method == "GET";
   bool serves_past_the_limit = false;

@@ -72,6 +72,10 @@ class BeastExchange final : public Exchange {
     return parser_.get()[name];
   }
   [[nodiscard]] std::optional<uid_t> local_user() const override { return transport_.local_user(); }
+  [[nodiscard]] const std::string& peer() const override { return transport_.peer(); }
+  void count_bytes(std::function<void(std::size_t)> counter) override {
+    counter_ = std::move(counter);
+  }
   [[nodiscard]] bool is_past_the_limit() const override { return session_.is_past_the_limit; }
 
   Async<std::size_t> body_bytes() override {
@@ -86,6 +90,7 @@ class BeastExchange final : public Exchange {
     if (is_long) session_.input.reserve(64_KiB);
     co_await read_body_up_to(SIZE_MAX);
     if (is_long) session_.input.shrink_to_fit();
+    if (counter_) counter_(parser_.get().body().size());
     co_return std::move(parser_.get().body());
   }
 
@@ -181,6 +186,7 @@ class BeastExchange final : public Exchange {
 
   Async<> send(std::string_view first, std::string_view second = {}, std::string_view third = {}) {
     const std::array whole{asio::buffer(first), asio::buffer(second), asio::buffer(third)};
+    if (counter_) counter_(asio::buffer_size(whole));
     beast::buffers_suffix parts{whole};
     parts.consume(transport_.write_at_once(whole));
     if (asio::buffer_size(parts) == 0) co_return;
@@ -214,6 +220,7 @@ class BeastExchange final : public Exchange {
   Transport& transport_;
   http::request_parser<http::string_body> parser_;
   State state_ = State::unanswered;
+  std::function<void(std::size_t)> counter_;
   /// Time in which it waits for memory does not count.
   Duration time_for_body_ = http_limits::transfer_time;
   /// For all its pieces together, since the answer holds memory until the last is taken.

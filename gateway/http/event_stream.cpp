@@ -79,6 +79,9 @@ class EventStream {
     text.clear();
     try {
       co_await follow();
+      call_.visit->check();
+    } catch (const Refusal& refusal) {
+      text = event("failure", boost::json::object{{"error", refusal.what()}});
     } catch (const Error& error) {
       text = event("failure", boost::json::object{{"error", error.what()}});
     }
@@ -144,9 +147,11 @@ class EventStream {
   }
 
   Async<> send_next(std::uint32_t partition, Offset end) {
+    if (call_.visit->has_a_pace()) co_await call_.visit->keep_pace(Duration::max());
     const async::SharedReads::Wanted wanted{partition,        places_[partition], end,
                                             records_per_turn, bytes_per_turn,     window_};
     const auto fetched = co_await call_.services.clients.reads.fetch(topic_, wanted);
+    call_.visit->check();
     if (const auto goal = goals_.find(partition);
         goal != goals_.end() && wanted.first < goal->second)
       goal->second = std::max(goal->second, fetched->compacted_up_to);

@@ -22,6 +22,10 @@ class Exchange {
   [[nodiscard]] virtual std::string_view header(std::string_view name) const = 0;
   /// Whose socket the request came from. Nothing unless a process of this host has it open.
   [[nodiscard]] virtual std::optional<uid_t> local_user() const = 0;
+  /// HOST:PORT.
+  [[nodiscard]] virtual const std::string& peer() const = 0;
+  /// `counter` hears of the bytes of the body and of the answer, unless it is empty.
+  virtual void count_bytes(std::function<void(std::size_t)> counter) = 0;
   /// The connection is one too many, and was let in only to be told so.
   [[nodiscard]] virtual bool is_past_the_limit() const = 0;
 

@@ -10,7 +10,8 @@
 namespace runnel::gateway {
 namespace {
 
-constexpr std::size_t max_unused_links = 100;
+constexpr std::size_t max_unused_links_per_user = 100;
+constexpr std::string_view key_prefix = "console.";
 
 std::string lower(std::string_view text) {
   return boost::to_lower_copy(std::string{text}, std::locale::classic());
@@ -37,8 +38,7 @@ std::string_view first_in(std::string_view list) { return list.substr(0, list.fi
 
 void check_own_user(const Exchange& exchange) {
   const auto refusal = [](std::string_view why) {
-    return Refusal{
-        401, fmt::format("{}: send the broker's token as 'Authorization: Bearer TOKEN'", why)};
+    return Refusal{401, fmt::format("{}: send a token as 'Authorization: Bearer TOKEN'", why)};
   };
   // A proxy calls for others, whichever user it runs as.
   for (const std::string_view name : {"Forwarded", "Via", "X-Forwarded-For", "X-Forwarded-Host",
@@ -74,26 +74,44 @@ void Guard::check_origin(const Exchange& exchange) const {
     throw foreign_page();
 }
 
-void Guard::check_rights(const Exchange& exchange, Needs needs) const {
+// "console.SIGNATURE.FINGERPRINT.USER"
+std::string Guard::key_of(const Credential& holder) const {
+  const std::string claim = holder.fingerprint + '.' + holder.user;
+  return fmt::format("{}{}.{}", key_prefix, sign(secret_, claim), claim);
+}
+
+std::optional<Credential> Guard::holder_of(std::string_view key) const {
+  constexpr std::size_t part = 2 * key_bytes + 1;
+  if (!key.starts_with(key_prefix) || key.size() <= key_prefix.size() + 2 * part)
+    return std::nullopt;
+  const std::string_view claim = key.substr(key_prefix.size() + part);
+  Credential holder{std::string{claim.substr(part)}, std::string{claim.substr(0, part - 1)}};
+  return same_proof(key, key_of(holder)) ? std::optional{std::move(holder)} : std::nullopt;
+}
+
+Credential Guard::identify(const Exchange& exchange, Needs needs,
+                           const Credential& administrator) const {
   const std::string_view bearer = bearer_of(exchange);
-  if (same_proof(bearer, token_)) return;
+  Credential shown{std::string{user_of_token(bearer)}, fingerprint_of(bearer)};
+  if (shown.user != admin_name || shown.fingerprint == administrator.fingerprint) return shown;
   if (loopback_ && (needs == Needs::locality || needs == Needs::own_user)) {
     if (needs == Needs::own_user) check_own_user(exchange);
-    return check_origin(exchange);
+    check_origin(exchange);
+    return {};
   }
-  if (needs == Needs::reading && same_proof(bearer, key_)) return;
+  if (const auto holder = holder_of(bearer); holder && needs == Needs::reading) return *holder;
   if (needs == Needs::page) {
     const std::string_view cookies = exchange.header("Cookie");
     const std::size_t start = cookies.find(cookie_.substr(0, cookie_.find('=')));
     if (start != std::string_view::npos &&
         same_proof(cookies.substr(start, cookie_.size()), cookie_))
-      return;
+      return {};
     throw Refusal{401,
                   "open the console link that broker-server printed, or get a new one from POST "
                   "/v1/console-links"};
   }
-  throw Refusal{401, bearer.empty() ? "send the broker's token as 'Authorization: Bearer TOKEN'"
-                                    : "wrong token"};
+  throw Refusal{401,
+                bearer.empty() ? "send a token as 'Authorization: Bearer TOKEN'" : "wrong token"};
 }
 
 bool Guard::reached_by_tls(const Exchange& exchange) const {
@@ -101,30 +119,35 @@ bool Guard::reached_by_tls(const Exchange& exchange) const {
   return forwarded.empty() ? tls_ : lower(forwarded) == "https";
 }
 
-std::string Guard::new_link(std::string_view host) { return link_to(tls_, host); }
-
-std::string Guard::new_link(const Exchange& exchange) {
-  const std::string_view forwarded = first_in(exchange.header("X-Forwarded-Host"));
-  return link_to(reached_by_tls(exchange),
-                 escape(forwarded.empty() ? exchange.header("Host") : forwarded));
+std::string Guard::new_link(std::string_view host, const Credential& holder) {
+  return link_to(tls_, host, holder);
 }
 
-std::string Guard::link_to(bool tls, std::string_view host) {
-  const std::lock_guard lock{mutex_};
-  if (codes_.size() == max_unused_links) codes_.pop_front();
+std::string Guard::new_link(const Exchange& exchange, const Credential& holder) {
+  const std::string_view forwarded = first_in(exchange.header("X-Forwarded-Host"));
+  return link_to(reached_by_tls(exchange),
+                 escape(forwarded.empty() ? exchange.header("Host") : forwarded), holder);
+}
+
+std::string Guard::link_to(bool tls, std::string_view host, const Credential& holder) {
+  const auto is_own = [&](const auto& code) { return code.second.user == holder.user; };
+  if (std::ranges::count_if(codes_, is_own) == max_unused_links_per_user)
+    codes_.erase(std::ranges::find_if(codes_, is_own));
   return fmt::format("{}://{}/console?code={}", scheme(tls), host,
-                     codes_.emplace_back(random_secret()));
+                     codes_.emplace_back(random_secret(), holder).first);
 }
 
 Response Guard::sign_in(const Exchange& exchange, std::string_view code) {
-  const std::lock_guard lock{mutex_};
-  if (std::erase_if(codes_, [&](const std::string& unused) { return same_proof(unused, code); }) ==
-      0)
+  const auto found = std::ranges::find_if(
+      codes_, [&](const auto& unused) { return same_proof(unused.first, code); });
+  if (found == codes_.end())
     throw Refusal{
         401,
         "this link has been used or is out of date: get a new one from POST /v1/console-links"};
+  const std::string key = key_of(found->second);
+  codes_.erase(found);
   return {.status = 303,
-          .headers = {{"Location", "/console#" + key_},
+          .headers = {{"Location", "/console#" + key},
                       {"Set-Cookie", cookie_ + "; Path=/console; HttpOnly; SameSite=Strict" +
                                          (reached_by_tls(exchange) ? "; Secure" : "")}}};
 }

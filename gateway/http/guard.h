@@ -1,57 +1,60 @@
 #pragma once
 
 #include <deque>
-#include <mutex>
 
-#include "gateway/http/exchange.h"
-#include "stream/base/errors.h"
+#include "gateway/http/visits.h"
 #include "stream/protocol/credentials.h"
 
 namespace runnel::gateway {
 
-/// What a route asks of its caller.
+/// How a route's caller must show who it is.
 enum class Needs : std::uint8_t {
-  /// Nothing on loopback, and the token beyond it.
+  /// Nothing on loopback, and a token beyond it.
   locality,
-  /// The token, or a caller on loopback that could read it anyway: the broker's user, or root.
+  /// A token, or a caller on loopback that could read the store's anyway: the broker's user, or
+  /// root.
   own_user,
-  /// The token or a browser's cookie. Other ports of the host get that cookie too, so it opens only
+  /// A token or a browser's cookie. Other ports of the host get that cookie too, so it opens only
   /// the empty page.
   page,
-  /// The token or a browser's key.
+  /// A token or a browser's key.
   reading,
   token,
 };
 
-/// Decides who gets in. Any thread may call it.
+/// Finds out whom a request is from.
 class Guard {
  public:
-  Guard(std::string token, bool loopback, bool tls)
-      : token_{std::move(token)}, loopback_{loopback}, tls_{tls} {}
+  Guard(bool loopback, bool tls) : loopback_{loopback}, tls_{tls} {}
 
   /// Throws Refusal for what a browser says that its user did not ask for.
   static void check_browser(const Exchange& exchange);
-  void check_rights(const Exchange& exchange, Needs needs) const;
+  /// Throws Refusal if it shows nothing that the route takes. Whether a token is valid is left
+  /// open.
+  [[nodiscard]] Credential identify(const Exchange& exchange, Needs needs,
+                                    const Credential& administrator) const;
 
-  /// A link for a browser that reaches this server as `host`.
-  std::string new_link(std::string_view host);
+  /// A link for a browser that reaches this server as `host`. The browser may then look at what
+  /// `holder` may, for as long as its token lasts.
+  std::string new_link(std::string_view host, const Credential& holder);
   /// One for a browser that reaches it the way that this request did.
-  std::string new_link(const Exchange& exchange);
+  std::string new_link(const Exchange& exchange, const Credential& holder);
   /// Uses up a link's code, and sends the browser on with its cookie and key.
   Response sign_in(const Exchange& exchange, std::string_view code);
 
  private:
   [[nodiscard]] bool reached_by_tls(const Exchange& exchange) const;
   void check_origin(const Exchange& exchange) const;
-  std::string link_to(bool tls, std::string_view host);
+  std::string link_to(bool tls, std::string_view host, const Credential& holder);
+  [[nodiscard]] std::string key_of(const Credential& holder) const;
+  [[nodiscard]] std::optional<Credential> holder_of(std::string_view key) const;
 
-  const std::string token_;
   const bool loopback_;
   const bool tls_;
   const std::string cookie_ = fmt::format("runnel-{:x}={}", random_id(), random_secret());
-  const std::string key_ = random_secret();
-  std::mutex mutex_;
-  std::deque<std::string> codes_;
+  const std::string secret_ = random_secret();
+  /// Of the links that are not used yet, oldest first.
+  std::deque<std::pair<std::string, Credential>> codes_;
 };
 
 }  // namespace runnel::gateway

@@ -21,6 +21,9 @@ unsigned status_of(ErrorCode code) {
     case ErrorCode::invalid_name:
     case ErrorCode::out_of_range:
       return 400;
+    case ErrorCode::access_denied:
+      return 403;
+    case ErrorCode::unknown_user:
     case ErrorCode::unknown_topic:
     case ErrorCode::unknown_group:
     case ErrorCode::topic_deleted:
@@ -67,8 +70,12 @@ bool fits(std::string_view path, const std::vector<std::string>& levels, std::st
 }
 
 ClientOptions own_options(ClientOptions options) {
-  if (options.token.empty())
+  if (options.token.empty() && options.token_file.empty())
     throw Error{ErrorCode::invalid_argument, "the HTTP gateway needs the broker's token"};
+  if (user_of_token(options.token.empty() ? given_token(options.token_file) : options.token) !=
+      admin_name)
+    throw Error{ErrorCode::invalid_argument,
+                "the HTTP gateway needs the store's token, not a user's"};
   options.reconnect_timeout = reconnect_timeout;
   return options;
 }
@@ -80,8 +87,8 @@ std::optional<Tls> checked_tls(const HttpOptions& options) {
 
 Routes all_routes() {
   Routes routes;
-  for (const Routes& part :
-       {simple_routes(), admin_routes(), record_routes(), queue_routes(), watch_routes()})
+  for (const Routes& part : {simple_routes(), admin_routes(), record_routes(), queue_routes(),
+                             user_routes(), watch_routes()})
     routes.insert(routes.end(), part.begin(), part.end());
   return routes;
 }
@@ -112,6 +119,15 @@ std::variant<const Route*, Response> find_route(const Routes& routes, Call& call
   return response;
 }
 
+Credential identify(const Call& call, Needs needs) try {
+  return call.services.guard.identify(call.exchange, needs,
+                                      call.services.visitors->administrator());
+} catch (const Refusal& refusal) {
+  call.services.visitors->refusals.add("", call.exchange.peer(),
+                                       fmt::format("was refused: {}", refusal.what()));
+  throw;
+}
+
 Async<Response> handle(Services& services, const Routes& routes, Exchange& exchange) {
   Guard::check_browser(exchange);
   Call call{exchange, services};
@@ -120,9 +136,15 @@ Async<Response> handle(Services& services, const Routes& routes, Exchange& excha
   const Route& route = *std::get<const Route*>(found);
   if (exchange.is_past_the_limit() && !route.serves_past_the_limit)
     throw Refusal{503, "the server is at its limit of connections"};
-  services.guard.check_rights(exchange, route.needs);
+  const Credential credential = identify(call, route.needs);
   Response response;
   try {
+    co_await services.visitors->look_up(credential.user);
+    call.visit =
+        std::make_unique<Visit>(*services.visitors, exchange, credential, route.rule, call.name);
+    call.acting = std::make_unique<async::Admin>(
+        services.clients.admin.on_behalf_of(credential.user, exchange.peer()));
+    if (call.visit->has_a_pace()) co_await call.visit->keep_pace(http_limits::transfer_time);
     response = co_await route.run(call);
   } catch (const Error& error) {
     response = error_response(status_of(error), explain(error));
@@ -138,16 +160,17 @@ Async<Response> handle(Services& services, const Routes& routes, Exchange& excha
 class HttpGateway::Impl {
  public:
   Impl(std::string_view broker, const ClientOptions& client, const HttpOptions& options)
-      : tls_{gateway::checked_tls(options)},
+      : options_{options},
+        tls_{gateway::checked_tls(options)},
         client_{broker, gateway::own_options(client)},
-        services_{
-            .clients = async::Clients{client_},
-            .guard = {client.token, Address::parse(options.listen).is_loopback(), tls_.has_value()},
-            .udp_counts = options.udp_counts},
+        services_{.clients = async::Clients{client_},
+                  .guard = {Address::parse(options.listen).is_loopback(), tls_.has_value()},
+                  .udp_counts = options.udp_counts},
         listener_{client_.loop().context(), Address::parse(options.listen), tls_,
                   services_.answers},
         address_{listener_.address().to_string()} {
     client_.loop().run([this] {
+      services_.visitors = std::make_unique<gateway::Visitors>(client_.connection());
       services_.queues.start();
       listener_.start(std::bind_front(gateway::handle, std::ref(services_), std::cref(routes_)));
     });
@@ -163,7 +186,18 @@ class HttpGateway::Impl {
   }
 
   [[nodiscard]] const std::string& address() const { return address_; }
-  std::string console_link() { return services_.guard.new_link(address_); }
+  std::string console_link() {
+    std::string link;
+    client_.loop().run(
+        [&] { link = services_.guard.new_link(address_, services_.visitors->administrator()); });
+    return link;
+  }
+
+  void reload_certificate() {
+    if (!tls_) return;
+    const Tls renewed = renewed_tls(options_.tls_certificate, options_.tls_key);
+    client_.loop().run([&] { listener_.use(renewed); });
+  }
 
  private:
   Async<> close() {
@@ -175,6 +209,7 @@ class HttpGateway::Impl {
     if (client_.connection().connected()) co_await async::call(client_.connection(), ping);
   }
 
+  const HttpOptions options_;
   const std::optional<Tls> tls_;
   Client client_;
   gateway::Services services_;
@@ -188,6 +223,7 @@ HttpGateway::HttpGateway(std::string_view broker, const ClientOptions& client,
     : impl_{std::make_unique<Impl>(broker, client, options)} {}
 HttpGateway::~HttpGateway() = default;
 const std::string& HttpGateway::address() const { return impl_->address(); }
+void HttpGateway::reload_certificate() { impl_->reload_certificate(); }
 std::string HttpGateway::console_link() { return impl_->console_link(); }
 
 }  // namespace runnel

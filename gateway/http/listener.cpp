@@ -24,8 +24,13 @@ class Listener::Impl {
         address_{address_of(acceptors_.front().local_endpoint())},
         answers_{answers},
         tasks_{context.get_executor()} {
-    if (tls && SSL_CTX_up_ref(tls->context()) == 1) tls_.emplace(tls->context());
-    if (tls && !tls_) throw std::bad_alloc{};
+    if (tls) use(*tls);
+  }
+
+  // A connection keeps the context that it began with alive.
+  void use(const Tls& tls) {
+    if (SSL_CTX_up_ref(tls.context()) != 1) throw std::bad_alloc{};
+    tls_.emplace(tls.context());
   }
 
   [[nodiscard]] const Address& address() const { return address_; }
@@ -110,6 +115,7 @@ Listener::Listener(asio::io_context& context, const Address& address, const std:
 Listener::~Listener() = default;
 Address Listener::address() const { return impl_->address(); }
 void Listener::start(Handler handler) { impl_->start(std::move(handler)); }
+void Listener::use(const Tls& tls) { impl_->use(tls); }
 Async<> Listener::close() { return impl_->close(); }
 
 }  // namespace runnel::gateway

@@ -19,6 +19,8 @@ class Listener {
 
   [[nodiscard]] Address address() const;
   void start(Handler handler);
+  /// For the connections that come from now on.
+  void use(const Tls& tls);
   /// Stops reading, and waits for the requests under way.
   Async<> close();
 

@@ -25,7 +25,8 @@ std::size_t size_of(std::optional<std::string_view> key, std::string_view value,
 Async<LongAnswer> LongAnswer::open(Call& call, bool begun) {
   async::MemoryBudget::Share memory = co_await call.services.clients.memory.reserve(
       3 * piece_bytes, async::MemoryBudget::Use::sending);
-  co_return LongAnswer{call.exchange, std::move(memory), begun};
+  call.visit->check();
+  co_return LongAnswer{call, std::move(memory), begun};
 }
 
 Async<> LongAnswer::add_field(std::string_view name, std::string_view bytes) {
@@ -79,6 +80,7 @@ Async<> LongAnswer::add_verbatim(std::string_view text) {
 }
 
 Async<> LongAnswer::flush() {
+  visit_->check();
   if (!std::exchange(begun_, true)) co_await exchange_->begin_stream("application/json");
   flushed_ = true;
   co_await exchange_->stream(text_);

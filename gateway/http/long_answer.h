@@ -37,10 +37,14 @@ class LongAnswer {
  private:
   static constexpr std::size_t piece_bytes = 48_KiB;
 
-  LongAnswer(Exchange& exchange, async::MemoryBudget::Share memory, bool begun)
-      : exchange_{&exchange}, memory_{std::move(memory)}, begun_{begun} {}
+  LongAnswer(const Call& call, async::MemoryBudget::Share memory, bool begun)
+      : exchange_{&call.exchange},
+        visit_{call.visit.get()},
+        memory_{std::move(memory)},
+        begun_{begun} {}
 
   Exchange* exchange_;
+  const Visit* visit_;
   async::MemoryBudget::Share memory_;
   bool begun_;
   bool flushed_ = false;

@@ -135,8 +135,9 @@ void add_broker(Exposition& out, const BrokerStats& stats) {
 
 }  // namespace
 
-Async<std::string> render_metrics(Services& services, async::MemoryBudget::Share& memory) {
-  async::Admin& admin = services.clients.admin;
+Async<std::string> render_metrics(const Call& call, async::MemoryBudget::Share& memory) {
+  const Services& services = call.services;
+  async::Admin& admin = call.admin();
   Exposition out{memory};
   co_await add_topics(out, admin);
   co_await add_groups(out, admin);

@@ -51,7 +51,8 @@ Async<Response> create_queue(Call& call) {
   const Fields fields = co_await call.fields();
   fields.allow_only({"max_tries"});
   const std::optional<std::uint32_t> tries = fields.number("max_tries", 1, 1'000'000);
-  const queue::QueueCounts counts = co_await call.services.queues.create(call.name, tries);
+  const queue::QueueCounts counts =
+      co_await call.services.queues.create(call.admin(), call.name, tries);
   co_return description(call.name, counts);
 }
 
@@ -62,7 +63,8 @@ Async<Response> add_items(Call& call) {
     item.allow_only({"value", "value_base64", "key", "key_base64", "headers"});
     item.add_to(draft);
   }
-  const queue::AddedItems added = co_await call.services.queues.add(call.name, draft.records);
+  const queue::AddedItems added =
+      co_await call.services.queues.add(call.admin(), call.name, draft.records);
   co_return json_response(
       boost::json::object{{"ids", boost::json::array(added.ids.begin(), added.ids.end())}}, 201);
 }
@@ -76,7 +78,8 @@ queue::TakeOptions take_options_in(const Fields& fields) {
 
 Async<Response> take_items(Call& call) {
   const queue::TakeOptions options = take_options_in(co_await call.fields());
-  const auto taken = co_await call.services.queues.take(call.name, options, call.exchange.waiter());
+  const auto taken =
+      co_await call.services.queues.take(call.admin(), call.name, options, call.exchange.waiter());
   LongAnswer answer = co_await LongAnswer::open(call);
   answer.add(R"({"items":[)");
   for (const queue::TakenItem& item : taken) {
@@ -114,29 +117,39 @@ Async<Response> extend_leases(Call& call) {
 Async<Response> list_queues(Call& call) {
   Listing listing = co_await Listing::open(call, "queues");
   const auto add = [&](std::string_view name) { return listing.add(boost::json::value(name)); };
-  co_await call.services.queues.for_each_name(listing.after(), add);
+  co_await queue::Queues::for_each_name(call.admin(), listing.after(), add);
   co_return co_await listing.finish();
 }
 
 Async<Response> delete_queue(Call& call) {
-  co_await call.services.queues.remove(call.name);
+  co_await call.services.queues.remove(call.admin(), call.name);
   co_return no_content();
+}
+
+void with_any_right(const KnownUser& user, const std::string& name) {
+  user.require_any(On::topic, queue::QueueTopics{name}.items);
+}
+
+template <Right Needed>
+void on_queue(const KnownUser& user, const std::string& name) {
+  user.require(Needed, On::topic, queue::QueueTopics{name}.items);
 }
 
 }  // namespace
 
 Routes queue_routes() {
   using enum QueueState::Verdict;
-  return {{"GET", "/v1/queues", Needs::token, list_queues},
-          {"GET", "/v1/queues/{}", Needs::token, describe_queue},
-          {"PUT", "/v1/queues/{}", Needs::token, create_queue},
-          {"DELETE", "/v1/queues/{}", Needs::token, delete_queue},
-          {"POST", "/v1/queues/{}/items", Needs::token, add_items},
-          {"POST", "/v1/queues/{}/take", Needs::token, take_items},
-          {"POST", "/v1/queues/{}/ack", Needs::token, settle_items<ack>},
-          {"POST", "/v1/queues/{}/release", Needs::token, settle_items<release>},
-          {"POST", "/v1/queues/{}/reject", Needs::token, settle_items<reject>},
-          {"POST", "/v1/queues/{}/extend", Needs::token, extend_leases}};
+  using enum Right;
+  return {{"GET", "/v1/queues", Needs::token, left_to_the_broker, list_queues},
+          {"GET", "/v1/queues/{}", Needs::token, with_any_right, describe_queue},
+          {"PUT", "/v1/queues/{}", Needs::token, on_queue<manage>, create_queue},
+          {"DELETE", "/v1/queues/{}", Needs::token, on_queue<manage>, delete_queue},
+          {"POST", "/v1/queues/{}/items", Needs::token, on_queue<write>, add_items},
+          {"POST", "/v1/queues/{}/take", Needs::token, on_queue<read>, take_items},
+          {"POST", "/v1/queues/{}/ack", Needs::token, on_queue<read>, settle_items<ack>},
+          {"POST", "/v1/queues/{}/release", Needs::token, on_queue<read>, settle_items<release>},
+          {"POST", "/v1/queues/{}/reject", Needs::token, on_queue<read>, settle_items<reject>},
+          {"POST", "/v1/queues/{}/extend", Needs::token, on_queue<read>, extend_leases}};
 }
 
 }  // namespace runnel::gateway

@@ -15,7 +15,12 @@ Async<Response> publish_records(Call& call) {
         {"value", "value_base64", "key", "key_base64", "headers", "timestamp", "partition"});
     fields.add_to(draft);
   }
-  const auto positions = co_await call.services.clients.producer.produce(call.name, draft.records);
+  async::Producer& producer = call.services.clients.producer;
+  // The writers are shared, and would make the topic in nobody's name.
+  const TopicSettings defaults;
+  if (!producer.has_writer(call.name))
+    co_await call.admin().create_topic(call.name, defaults, Creation::on_first_use);
+  const auto positions = co_await producer.produce(call.name, draft.records);
   boost::json::array places;
   for (const RecordPosition& place : positions)
     places.push_back({{"partition", place.partition}, {"offset", place.offset}});
@@ -138,9 +143,9 @@ Async<Response> read_records(Call& call) {
 }  // namespace
 
 Routes record_routes() {
-  return {{"POST", "/v1/topics/{}/records", Needs::token, publish_records},
-          {"GET", "/v1/topics/{}/records", Needs::reading, read_records},
-          {"GET", "/v1/topics/{}/events", Needs::reading, follow_topic}};
+  return {{"POST", "/v1/topics/{}/records", Needs::token, on_topic<Right::write>, publish_records},
+          {"GET", "/v1/topics/{}/records", Needs::reading, on_topic<Right::read>, read_records},
+          {"GET", "/v1/topics/{}/events", Needs::reading, on_topic<Right::read>, follow_topic}};
 }
 
 }  // namespace runnel::gateway

@@ -27,7 +27,8 @@ std::string line_of(const Fields& fields) {
 Async<Response> enqueue_line(Call& call) {
   const std::string line = line_of(co_await call.fields());
   const std::array records{Record{.value = line}};
-  const queue::AddedItems added = co_await call.services.queues.add(simple_queue, records);
+  const queue::AddedItems added =
+      co_await call.services.queues.add(call.admin(), simple_queue, records);
   co_return Response{200, "application/json", up_to_the_item(added.ready) + line + "}\n"};
 }
 
@@ -57,7 +58,7 @@ Async<bool> send_line(Call& call, std::string_view value, std::uint64_t left) {
 
 Async<Response> dequeue_line(Call& call) {
   const queue::Recipient recipient = std::bind_front(send_line, std::ref(call));
-  if (!co_await call.services.queues.hand_over(simple_queue, recipient))
+  if (!co_await call.services.queues.hand_over(call.admin(), simple_queue, recipient))
     throw Refusal{400, "the queue is empty"};
   co_return already_sent();
 }
@@ -76,6 +77,7 @@ Async<Response> in_simple_form(Call& call) {
     co_return simple_failure(refusal.status == 400 || refusal.status == 415 ? 500 : refusal.status,
                              refusal.what());
   } catch (const Error& error) {
+    if (error.code() == ErrorCode::access_denied) co_return simple_failure(403, error.what());
     co_return simple_failure(error.code() == ErrorCode::limit_exceeded ? 429 : 500, explain(error));
   }
 }
@@ -98,19 +100,27 @@ Async<Response> check_health(Call& call) {
   co_return plain_text(trouble ? 503 : 200, "Healthcheck: " + trouble.value_or("OK!"));
 }
 
+template <Right Needed>
+void on_simple_queue(const KnownUser& user, const std::string& /*name*/) {
+  user.require(Needed, On::topic, queue::QueueTopics{simple_queue}.items);
+}
+
 }  // namespace
 
 Routes simple_routes() {
-  return {{"GET", "/", Needs::locality, greet},
+  return {{"GET", "/", Needs::locality, left_to_the_broker, greet},
           {.method = "GET",
            .path = "/api/v1.0/healthcheck",
            .needs = Needs::locality,
+           .rule = to_monitor,
            .run = check_health,
            .serves_past_the_limit = true},
-          {"POST", "/api/v1.0/queue/items/enqueue", Needs::own_user, in_simple_form<enqueue_line>},
+          {"POST", "/api/v1.0/queue/items/enqueue", Needs::own_user, on_simple_queue<Right::write>,
+           in_simple_form<enqueue_line>},
           {.method = "GET",
            .path = "/api/v1.0/queue/items/dequeue",
            .needs = Needs::own_user,
+           .rule = on_simple_queue<Right::read>,
            .run = in_simple_form<dequeue_line>,
            .serves_head = false}};
 }

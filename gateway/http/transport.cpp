@@ -9,6 +9,7 @@
 #include <boost/asio/use_awaitable.hpp>
 
 #include "gateway/http/peer_user.h"
+#include "stream/os/tcp_socket.h"
 
 namespace runnel::gateway {
 namespace {
@@ -34,7 +35,9 @@ Transport::Transport(Socket socket, asio::ssl::context* tls)
   error_code already_closed;
   std::ignore = socket_.set_option(asio::ip::tcp::no_delay{true}, already_closed);
   std::ignore = socket_.non_blocking(true, already_closed);
-  loopback_ = socket_.remote_endpoint(already_closed).address().is_loopback();
+  const auto remote = socket_.remote_endpoint(already_closed);
+  peer_ = address_of(remote).to_string();
+  loopback_ = remote.address().is_loopback();
   if (tls != nullptr) tls_ = std::make_unique<asio::ssl::stream<Socket&>>(socket_, *tls);
 }
 

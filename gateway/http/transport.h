@@ -49,6 +49,7 @@ class Transport : public std::enable_shared_from_this<Transport> {
   /// Closing with input unread would reset the connection, and could take the answer with it.
   Async<> finish(Duration longest);
 
+  [[nodiscard]] const std::string& peer() const { return peer_; }
   /// As Exchange::local_user().
   std::optional<uid_t> local_user();
   /// As Exchange::waiter(). It serves until stop_waiting().
@@ -64,6 +65,7 @@ class Transport : public std::enable_shared_from_this<Transport> {
 
   Socket socket_;
   std::unique_ptr<boost::asio::ssl::stream<Socket&>> tls_;
+  std::string peer_;
   bool loopback_ = false;
   std::optional<uid_t> local_user_;
   Instant deadline_ = Instant::max();

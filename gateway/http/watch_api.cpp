@@ -25,10 +25,11 @@ Async<Response> show_console(Call& /*call*/) {
 }
 
 Async<Response> list_clients(Call& call) {
-  const BrokerStats stats = co_await call.services.clients.admin.stats();
+  const BrokerStats stats = co_await call.admin().stats();
   boost::json::array clients;
   for (const ClientInfo& client : stats.clients) {
     clients.push_back({{"id", client.id},
+                       {"user", client.user},
                        {"address", client.address},
                        {"access", client.access == Access::direct ? "direct" : "relayed"},
                        {"connected_at", json_forms::format_time(client.connected_at)},
@@ -97,15 +98,15 @@ Async<boost::json::value> groups_overview(async::Admin& admin) {
 }
 
 Async<Response> show_overview(Call& call) {
-  boost::json::value topics = co_await topics_overview(call.services.clients.admin);
-  boost::json::value groups = co_await groups_overview(call.services.clients.admin);
+  boost::json::value topics = co_await topics_overview(call.admin());
+  boost::json::value groups = co_await groups_overview(call.admin());
   co_return json_response({{"topics", std::move(topics)}, {"groups", std::move(groups)}});
 }
 
 Async<Response> show_metrics(Call& call) {
   async::MemoryBudget::Share memory{call.services.clients.memory};
   Response response{200, "text/plain; version=0.0.4; charset=utf-8"};
-  response.body = co_await render_metrics(call.services, memory);
+  response.body = co_await render_metrics(call, memory);
   co_await call.exchange.respond(std::move(response));
   co_return already_sent();
 }
@@ -116,18 +117,20 @@ Async<Response> show_openapi(Call& /*call*/) {
 
 Async<Response> make_link(Call& call) {
   co_return json_response(
-      boost::json::object{{"link", call.services.guard.new_link(call.exchange)}}, 201);
+      boost::json::object{
+          {"link", call.services.guard.new_link(call.exchange, call.visit->credential())}},
+      201);
 }
 
 }  // namespace
 
 Routes watch_routes() {
-  return {{"GET", "/console", Needs::page, show_console},
-          {"GET", "/metrics", Needs::token, show_metrics},
-          {"GET", "/v1/overview", Needs::reading, show_overview},
-          {"GET", "/v1/clients", Needs::reading, list_clients},
-          {"GET", "/v1/openapi.yaml", Needs::reading, show_openapi},
-          {"POST", "/v1/console-links", Needs::token, make_link}};
+  return {{"GET", "/console", Needs::page, left_to_the_broker, show_console},
+          {"GET", "/metrics", Needs::token, to_monitor, show_metrics},
+          {"GET", "/v1/overview", Needs::reading, to_monitor, show_overview},
+          {"GET", "/v1/clients", Needs::reading, to_monitor, list_clients},
+          {"GET", "/v1/openapi.yaml", Needs::reading, left_to_the_broker, show_openapi},
+          {"POST", "/v1/console-links", Needs::token, to_monitor, make_link}};
 }
 
 }  // namespace runnel::gateway

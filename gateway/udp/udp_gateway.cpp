@@ -6,6 +6,7 @@
 #include <boost/asio/ip/udp.hpp>
 
 #include "gateway/udp/datagram_store.h"
+#include "gateway/udp/sender_rights.h"
 #include "stream/base/names.h"
 #include "stream/os/binding.h"
 #include "stream/os/loop_thread.h"
@@ -70,7 +71,9 @@ class UdpGateway::Impl {
     for (ip::udp::socket& socket : bind_udp(loop_->context(), Address::parse(options.listen)))
       inlets_.push_back({std::move(socket)});
     address_ = address_of(inlets_.front().socket.local_endpoint()).to_string();
-    store_.emplace(std::make_shared<Client>(broker, client), tally_);
+    const auto connected = std::make_shared<Client>(broker, client);
+    if (!options.user.empty()) rights_.follow(*connected, options.user);
+    store_.emplace(connected, tally_);
     loop_->post([this] {
       for (Inlet& inlet : inlets_) await_datagrams(inlet.socket);
       report();
@@ -132,6 +135,8 @@ class UdpGateway::Impl {
       return lose(&UdpCounts::malformed, "it has no space after a topic");
     if (const auto defect = name_defect(text.substr(0, space)))
       return lose(&UdpCounts::malformed, fmt::format("its topic is not valid: {}", *defect));
+    if (const MaybeError objection = rights_.objection(text.substr(0, space), size))
+      return lose(&UdpCounts::refused, objection->what());
     store_->add(text.substr(0, space), text.substr(space + 1));
   }
 
@@ -156,6 +161,7 @@ class UdpGateway::Impl {
 
   const std::vector<ip::network_v6> allowed_;
   gateway::UdpTally tally_;
+  gateway::SenderRights rights_;
   std::optional<gateway::DatagramStore> store_;
   std::unique_ptr<LoopThread> loop_ = LoopThread::start(IoBackend::pwrite);
   std::vector<Inlet> inlets_;

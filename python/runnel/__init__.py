@@ -9,10 +9,12 @@ from ._native import (
     GroupInfo,
     GroupPartition,
     PartitionInfo,
+    Permission,
     Producer,
     Reader,
     Record,
     TopicInfo,
+    UserInfo,
     Writer,
 )
 from ._workers import close_at_end_of_workers as _close_at_end_of_workers
@@ -52,6 +54,7 @@ __all__ = [
     "LimitError",
     "NotFoundError",
     "PartitionInfo",
+    "Permission",
     "Producer",
     "Reader",
     "Record",
@@ -60,6 +63,7 @@ __all__ = [
     "StorageError",
     "TopicInfo",
     "UnavailableError",
+    "UserInfo",
     "Writer",
 ]
 

@@ -10,6 +10,7 @@ _Headers: TypeAlias = Mapping[str, _Bytes | None] | Sequence[tuple[_Bytes, _Byte
 _Path: TypeAlias = str | PathLike[str]
 _Place: TypeAlias = Literal["start", "end"] | int | datetime
 _Durability: TypeAlias = Literal["durable", "buffered"]
+_Right: TypeAlias = Literal["read", "write", "manage", "monitor"]
 _Compression: TypeAlias = Literal["none", "lz4", "zstd"]
 
 class _ClientOptions(TypedDict, total=False):
@@ -235,6 +236,18 @@ class GroupInfo:
     missed: int
     partitions: list[GroupPartition]
 
+class Permission:
+    right: _Right
+    topic: str | None
+    group: str | None
+
+class UserInfo:
+    name: str
+    permissions: list[Permission]
+    max_connections: int
+    max_bytes_per_second: int
+    old_tokens_until: datetime | None
+
 class Admin(_Closing):
     def __init__(
         self, broker: str | Broker | None = None, **options: Unpack[_ClientOptions]
@@ -257,3 +270,31 @@ class Admin(_Closing):
         event_time: bool = False,
     ) -> GroupInfo: ...
     def delete_group(self, name: str) -> None: ...
+    def create_user(
+        self,
+        name: str,
+        *,
+        max_connections: int | None = None,
+        max_bytes_per_second: int | None = None,
+    ) -> str:
+        """Returns its token, which cannot be had again."""
+    def alter_user(
+        self,
+        name: str,
+        *,
+        max_connections: int | None = None,
+        max_bytes_per_second: int | None = None,
+    ) -> UserInfo:
+        """0 is no limit."""
+    def list_users(self) -> list[UserInfo]: ...
+    def describe_user(self, name: str) -> UserInfo: ...
+    def rotate_token(self, name: str, overlap: float = 3600.0) -> str:
+        """Returns a new token. All earlier ones end within `overlap` seconds."""
+    def grant(
+        self, name: str, right: _Right, *, topic: str | None = None, group: str | None = None
+    ) -> UserInfo: ...
+    def revoke(
+        self, name: str, right: _Right, *, topic: str | None = None, group: str | None = None
+    ) -> UserInfo:
+        """With no pattern, all of that right goes."""
+    def delete_user(self, name: str) -> None: ...

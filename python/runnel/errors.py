@@ -13,7 +13,7 @@ class InvalidArgumentError(RunnelError, ValueError):
 
 
 class NotFoundError(RunnelError, LookupError):
-    """The topic or group does not exist, or was deleted."""
+    """The topic, group or user does not exist, or was deleted."""
 
 
 class ConflictError(RunnelError):
@@ -29,7 +29,7 @@ class UnavailableError(RunnelError, ConnectionError):
 
 
 class AccessDeniedError(RunnelError, PermissionError):
-    """The token, the mount, the certificate or a file's permissions are wrong."""
+    """A right is missing, or the token, mount, certificate or a file's permissions are wrong."""
 
 
 class StorageError(RunnelError, OSError):

@@ -5,6 +5,7 @@
 #include <nanobind/stl/pair.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
+#include <runnel/admin.h>
 #include <runnel/broker_server.h>
 #include <runnel/consumer.h>
 #include <runnel/producer.h>
@@ -14,6 +15,7 @@
 namespace runnel::python {
 
 void bind_managing(nb::module_& module);
+void bind_users(nb::module_& module, nb::class_<Handle<Admin>>& admin);
 void bind_reading(nb::module_& module);
 void bind_writing(nb::module_& module);
 
@@ -36,6 +38,11 @@ TopicSettings topic_settings_of(const nb::kwargs& keywords);
 BrokerOptions broker_options_of(const nb::kwargs& keywords);
 /// "start", "end", an offset or a datetime.
 From place_of(nb::handle place, bool event_time = false);
+
+template <class Method, class... Args>
+auto ask(const Handle<Admin>& admin, Method method, Args... args) {
+  return interruptibly(std::bind_front(method, admin.share(), std::move(args)...));
+}
 
 /// The constructor of a client class.
 template <class Client>

@@ -60,11 +60,6 @@ void bind_infos(nb::module_& module) {
       });
 }
 
-template <class Method, class... Args>
-auto ask(const Handle<Admin>& admin, Method method, Args... args) {
-  return interruptibly(std::bind_front(method, admin.share(), std::move(args)...));
-}
-
 void bind_admin(nb::module_& module) {
   using Self = const Handle<Admin>&;
   const auto by_name = [](auto method) {
@@ -75,8 +70,9 @@ void bind_admin(nb::module_& module) {
       return ask(self, method, name, topic_settings_of(settings));
     };
   };
-  closing_class<Admin>(module, "Admin")
-      .def("__init__", connect<Admin>, "broker"_a = nb::none(), "options"_a)
+  auto admin = closing_class<Admin>(module, "Admin");
+  bind_users(module, admin);
+  admin.def("__init__", connect<Admin>, "broker"_a = nb::none(), "options"_a)
       .def("create_topic", with_settings(&Admin::create_topic), "name"_a, "settings"_a)
       .def("alter_topic", with_settings(&Admin::alter_topic), "name"_a, "settings"_a)
       .def("list_topics", [](Self self) { return ask(self, &Admin::list_topics); })

@@ -11,6 +11,7 @@ const char* kind_of(ErrorCode code) {
       return "InvalidArgumentError";
     case ErrorCode::unknown_topic:
     case ErrorCode::unknown_group:
+    case ErrorCode::unknown_user:
     case ErrorCode::topic_deleted:
       return "NotFoundError";
     case ErrorCode::conflict:

@@ -63,6 +63,9 @@ Destination destination_of(nb::handle broker, const nb::kwargs& keywords) {
   if (nb::isinstance<Handle<BrokerServer>>(broker)) {
     const std::shared_ptr server = nb::cast<Handle<BrokerServer>&>(broker).share();
     to = {server->local_address(), server->local_options(), server};
+    // It may be a user's, who is relayed.
+    if (keywords.contains("token") || keywords.contains("token_file"))
+      to.options.access = Access::automatic;
   } else if (broker.is_none() || nb::isinstance<nb::str>(broker)) {
     to.address = broker.is_none() ? default_broker() : nb::cast<std::string>(broker);
     to.options = default_client_options();

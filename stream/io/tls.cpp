@@ -245,4 +245,15 @@ std::optional<Tls> server_tls(const Address& address, const std::filesystem::pat
       address.to_string());
 }
 
+Tls renewed_tls(const std::filesystem::path& certificate, const std::filesystem::path& key) {
+  Tls tls = Tls::server(certificate, key);
+  const X509* const own = SSL_CTX_get0_certificate(tls.context());
+  if (X509_cmp_timeframe(nullptr, X509_get0_notBefore(own), X509_get0_notAfter(own)) != 0) {
+    throw make_error(ErrorCode::invalid_argument,
+                     "the TLS certificate in {} has expired, or is not valid yet",
+                     quote(certificate.native()));
+  }
+  return tls;
+}
+
 }  // namespace runnel

@@ -32,4 +32,8 @@ class Tls {
 std::optional<Tls> server_tls(const Address& address, const std::filesystem::path& certificate,
                               const std::filesystem::path& key, bool waived);
 
+/// What a running listener changes to. Throws unless the files are sound and the certificate's
+/// dates include now.
+Tls renewed_tls(const std::filesystem::path& certificate, const std::filesystem::path& key);
+
 }  // namespace runnel

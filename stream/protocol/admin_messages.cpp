@@ -22,7 +22,7 @@ Request naming(std::string_view kind, std::string_view name) {
 wire::CreateTopicT create_request(std::string_view topic, const TopicSettings& settings,
                                   Creation creation) {
   auto request = naming<wire::CreateTopicT>("topic", topic);
-  request.on_first_use = creation == Creation::on_first_use;
+  request.creation = wire::Creation{raw(creation)};
   request.settings = to_wire(settings);
   return request;
 }
@@ -90,7 +90,7 @@ BrokerStats from_wire(const wire::StatsT& sent) {
     stats.clients.push_back({fmt::format("{:016x}", client->id), client->address,
                              client->relayed ? Access::relayed : Access::direct,
                              Timestamp{nanoseconds{client->connected_at_ns}}, client->writers,
-                             client->subscriptions});
+                             client->subscriptions, client->user});
   }
   std::ranges::sort(stats.clients, {}, &ClientInfo::connected_at);
   return stats;

@@ -12,8 +12,8 @@
 // The requests throw invalid_name.
 namespace runnel {
 
-/// A broker may refuse to make a topic on its first use.
-enum class Creation : std::uint8_t { asked_for, on_first_use };
+/// Only the first needs the right to manage. A broker may refuse to make a topic on its first use.
+enum class Creation : std::uint8_t { asked_for, for_a_writer, on_first_use };
 
 /// How often a client asks whether a compaction is done.
 inline constexpr std::chrono::milliseconds compaction_poll_interval{20};

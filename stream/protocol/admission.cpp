@@ -38,15 +38,23 @@ class ChallengeResponder {
   Admission run() {
     const bool own_token = !options_.token.empty();
     const std::string token = own_token ? options_.token : token_in_directory();
-    if (!same_proof(challenge_.proof, make_proof(token, Role::broker, nonce_, challenge_))) {
+    const std::string transcript = transcript_of(nonce_, challenge_);
+    if (!same_proof(challenge_.proof, broker_proof(verifier_of(token), transcript))) {
       if (!own_token) throw wrong_mount("the broker does not hold the token in it");
       throw make_error(ErrorCode::access_denied, "wrong token: the broker at {} has another one",
                        broker_);
     }
-    Admission admission{make_proof(token, Role::client, nonce_, challenge_),
-                        {Access::relayed, options_.encryption == Encryption::tls,
-                         challenge_.data_directory, challenge_.shared_file_system}};
-    if (options_.access == Access::relayed) return admission;
+    Admission admission{
+        client_proof(token, transcript),
+        {Access::relayed, options_.encryption == Encryption::tls, challenge_.data_directory,
+         challenge_.shared_file_system, std::string{user_of_token(token)}}};
+    const bool is_admin = admission.info.user == admin_name;
+    if (!is_admin && options_.access == Access::direct) {
+      throw make_error(ErrorCode::access_denied,
+                       "user {} cannot have direct access: a user's token is always relayed",
+                       quote(admission.info.user));
+    }
+    if (options_.access == Access::relayed || !is_admin) return admission;
     if (const auto defect = directory_defect()) {
       const bool insists = options_.access == Access::direct || !options_.data_directory.empty();
       if (insists || !own_token) throw wrong_mount(*defect);
@@ -105,6 +113,15 @@ ClientOptions complete_options(ClientOptions options, const Address& broker) {
         broker.is_loopback() && options.tls_ca.empty() ? Encryption::none : Encryption::tls;
   }
   return options;
+}
+
+wire::HelloT hello_of(std::string_view nonce, std::string_view token) {
+  wire::HelloT hello{.nonce = std::string{nonce}};
+  if (const std::string_view user = user_of_token(token); user != admin_name) {
+    hello.user = user;
+    hello.fingerprint = fingerprint_of(token);
+  }
+  return hello;
 }
 
 Admission answer_challenge(const wire::ChallengeT& challenge, std::string_view nonce,

@@ -11,6 +11,8 @@ namespace runnel {
 /// Its `token_file` is then the file that the token came from, if any.
 ClientOptions complete_options(ClientOptions options, const Address& broker);
 
+wire::HelloT hello_of(std::string_view nonce, std::string_view token);
+
 struct Admission {
   /// What the client answers the challenge with.
   std::string proof;

@@ -63,9 +63,10 @@ void Channel::open() {
   attempt();
 }
 
-Channel::RequestId Channel::enqueue(wire::Message request, Payload payload, Answered done) {
+Channel::RequestId Channel::enqueue(wire::Message request, Payload payload,
+                                    const wire::BehalfT* behalf, Answered done) {
   const std::uint64_t number = ++last_request_;
-  std::string frame = wire::encode(number, std::move(request), payload.out.size());
+  std::string frame = wire::encode(number, std::move(request), payload.out.size(), behalf);
   if (frame.size() > wire::max_frame_bytes) {
     loop_.post([done = std::move(done), size = frame.size()] {
       done(make_error(ErrorCode::limit_exceeded, "a request of {} bytes is over the limit of {}",
@@ -84,7 +85,7 @@ void Channel::transmit(Pending& request) {
   const std::span<const char> payload = request.payload.out;
   socket_->send(request.frame);
   if (!payload.empty()) socket_->send({payload.data(), payload.size()}, request.done);
-  request.sent = true;
+  ++request.sends;
 }
 
 void Channel::withdraw(RequestId request) {
@@ -142,7 +143,7 @@ void Channel::greet(std::shared_ptr<Socket> socket) {
   socket_->start([this](std::string_view bytes) { receive(bytes); },
                  [this](const Error& cause) { drop(unavailable(cause.what(), cause.code())); });
   socket_->send(std::string{wire::preamble} +
-                wire::encode(0, wire::wrap(wire::HelloT{.nonce = nonce_})));
+                wire::encode(0, wire::wrap(hello_of(nonce_, options_.token))));
 }
 
 void Channel::receive(std::string_view bytes) {
@@ -165,7 +166,12 @@ void Channel::receive(std::string_view bytes) {
 }
 
 void Channel::shake_hands(wire::Message& message) {
-  if (const auto* failure = message.AsFailure()) throw from_wire(*failure);
+  if (const auto* failure = message.AsFailure()) {
+    // A user's token that has ended does not come back, and its file has just been read again.
+    is_refused_ = ErrorCode{failure->code} == ErrorCode::access_denied &&
+                  user_of_token(options_.token) != admin_name;
+    throw from_wire(*failure);
+  }
   if (const auto* challenge = message.AsChallenge()) return prove(*challenge);
   const auto* welcome = message.AsWelcome();
   if (welcome == nullptr || !offered_) throw wire::Violation{"broke off the handshake"};
@@ -210,8 +216,12 @@ void Channel::deliver(wire::EnvelopeT& envelope) {
   }
   const auto request = pending_.extract(envelope.request);
   if (!request) throw wire::Violation{"answered a request that was not made"};
-  if (const auto* failure = envelope.body.AsFailure())
+  if (auto* failure = envelope.body.AsFailure()) {
+    // It may have been carried out before the right was taken away.
+    if (request.mapped().sends > 1 && ErrorCode{failure->code} == ErrorCode::access_denied)
+      failure->outcome_unknown = true;
     return (*request.mapped().done)(from_wire(*failure));
+  }
   (*request.mapped().done)(std::move(envelope.body));
 }
 
@@ -229,8 +239,8 @@ void Channel::drop(const Error& cause) {
     state_ = State::idle;
     return open();
   }
-  if (!has_connected_ &&
-      (cause.code() != ErrorCode::broker_unavailable || loop_.now() >= give_up_at_))
+  if (is_refused_ || (!has_connected_ && (cause.code() != ErrorCode::broker_unavailable ||
+                                          loop_.now() >= give_up_at_)))
     return give_up(cause);
   if (loop_.now() >= give_up_at_) {
     return give_up(make_error(cause.code(), "gave up reconnecting after {} ms: {}",
@@ -242,8 +252,9 @@ void Channel::drop(const Error& cause) {
 
 void Channel::give_up(const Error& cause) {
   state_ = State::idle;
+  is_refused_ = false;
   for (const auto& [number, request] : std::exchange(pending_, {})) {
-    (*request.done)(with_outcome(cause, request.sent ? Outcome::unknown : Outcome::failed));
+    (*request.done)(with_outcome(cause, request.sends > 0 ? Outcome::unknown : Outcome::failed));
   }
   tell_observers([&](Observer& observer) { observer.on_gave_up(cause); });
 }

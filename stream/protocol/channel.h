@@ -48,8 +48,8 @@ class Channel {
   /// Sends a request, again after each reconnect, until it is answered or the client gives up.
   template <class Reply = wire::DoneT, class Request>
   RequestId call(Request request, std::type_identity_t<std::function<void(Result<Reply>)>> done,
-                 Payload payload = {}) {
-    return enqueue(wire::wrap(std::move(request)), payload,
+                 Payload payload = {}, const wire::BehalfT* behalf = nullptr) {
+    return enqueue(wire::wrap(std::move(request)), payload, behalf,
                    [done = std::move(done)](Result<wire::Message> answer) {
                      if (const Error* error = answer.error()) return done(*error);
                      if (auto* reply = wire::get<Reply>(answer.value()))
@@ -83,11 +83,12 @@ class Channel {
     Payload payload;
     /// Shared with a socket that is still sending the payload.
     std::shared_ptr<Answered> done;
-    bool sent = false;
+    int sends = 0;
     bool withdrawn = false;
   };
 
-  RequestId enqueue(wire::Message request, Payload payload, Answered done);
+  RequestId enqueue(wire::Message request, Payload payload, const wire::BehalfT* behalf,
+                    Answered done);
   void transmit(Pending& request);
   void attempt();
   void read_credentials_again();
@@ -126,6 +127,7 @@ class Channel {
   /// Set once the broker has proved itself on this socket.
   std::optional<ConnectionInfo> offered_;
   bool has_connected_ = false;
+  bool is_refused_ = false;
   ConnectionInfo info_;
   Instant give_up_at_;
   Duration backoff_{};

@@ -229,6 +229,10 @@ TEST_P(Golden, OpensWholeAndStaysSoWhenItIsMerged) {
   EXPECT_EQ(verify_store(data()).problems, 0);
   store({"new"}, {}, "plain");
   EXPECT_EQ(stored("plain").back(), "new");
+  if (const fs::path token = golden / (GetParam() + ".token"); exists(token)) {
+    EXPECT_THAT(runnel({"consume", "*", "--token-file", token}).out,
+                testing::Eq(as_lines(stored("plain"))));
+  }
 }
 
 INSTANTIATE_TEST_SUITE_P(Store, Golden, testing::Values("version-1", "version-2"));

@@ -101,7 +101,9 @@ class Run {
   }
 
   void act(std::size_t index) {
-    switch (choose_.below(8)) {
+    switch (choose_.below(9)) {
+      case 8:
+        return manage_users();
       case 0:
         return manage_topics();
       case 1:
@@ -116,6 +118,42 @@ class Run {
         return read();
       default:
         return disturb(index);
+    }
+  }
+
+  std::unique_ptr<wire::TokenT> verifier() {
+    const std::string key(choose_.about(32U) % 64, 'k');
+    return std::make_unique<wire::TokenT>(wire::TokenT{
+        .fingerprint = fmt::format("{:064}", few()), .stored_key = key, .server_key = key});
+  }
+
+  void manage_users() {
+    switch (choose_.below(5)) {
+      case 0: {
+        wire::AddUserT request;
+        request.name = name();
+        request.token = verifier();
+        return ask<wire::UserT>(std::move(request));
+      }
+      case 1: {
+        wire::RotateTokenT request;
+        request.name = name();
+        request.token = verifier();
+        request.overlap_ms = static_cast<std::int64_t>(small());
+        return ask<wire::UserT>(std::move(request));
+      }
+      case 2: {
+        wire::ChangeRightsT request;
+        request.name = name();
+        (choose_.rarely() ? request.revoked : request.granted)
+            .push_back(std::make_unique<wire::PermissionT>(wire::PermissionT{
+                .right = static_cast<std::uint8_t>(few()), .pattern = pattern()}));
+        return ask<wire::UserT>(std::move(request));
+      }
+      case 3:
+        return ask<wire::UserT>(wire::DescribeUserT{.name = name(), .watch = true});
+      default:
+        return ask(wire::DeleteUserT{.name = name()});
     }
   }
 

@@ -1,7 +1,8 @@
 add_library(runnel_sim OBJECT
   machine.cpp network.cpp scheduler.cpp sim_disk.cpp sim_memory.cpp sqlite_vfs.cpp storage.cpp history.cpp world.cpp
   actor.cpp atomic_actors.cpp reader_actor.cpp writer_actor.cpp audits.cpp backup.cpp cast.cpp faults.cpp operator.cpp scenario.cpp
-  gateway_actor.cpp queue_actor.cpp ${PROJECT_SOURCE_DIR}/queue/journal_codec.cpp ${PROJECT_SOURCE_DIR}/queue/queue_state.cpp)
+  gateway_actor.cpp queue_actor.cpp user_keeper.cpp
+  ${PROJECT_SOURCE_DIR}/queue/journal_codec.cpp ${PROJECT_SOURCE_DIR}/queue/queue_state.cpp)
 runnel_internal(runnel_sim)
 target_link_libraries(runnel_sim PUBLIC runnel::broker runnel::consumer runnel::producer SQLite::SQLite3)
 
@@ -104,3 +105,5 @@ add_mutant(compaction-drops-the-latest "was lost from"
   broker/rewriting/segment_copy.cpp "*record.key, offset)" "*record.key, offset - 1)")
 add_mutant(merging-changes-times "has changed|has moved"
   broker/rewriting/segment_copy.cpp "found.batch_time == batch.time" "true")
+add_mutant(revoked-reader-stays-connected "has no right to"
+  broker/commit_loop.cpp "sessions_.close_those_of(chosen)" "(void)0")

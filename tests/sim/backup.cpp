@@ -35,7 +35,7 @@ MaybeError read_all(Disk& disk, const std::string& image) try {
 
 void check_backup(World& world, const Task& meanwhile) {
   Machine& machine = world.machine;
-  ClientProcess tool{machine};
+  ClientProcess tool{machine, ClientProcess::AsAdministrator{}};
   const auto part_at = [&](std::uint64_t position) {
     return machine.request<wire::SnapshotPartT>(tool, wire::ReadSnapshotT{.position = position});
   };

@@ -12,7 +12,7 @@ GatewayActor::GatewayActor(World& home, const std::vector<History*>& topics)
       cache_{std::make_shared<WriterCache>(
           connection,
           WriterCache::Options{1 + below(2), up_to(2s), {.flush_bytes = 1 + below(1500)}})} {
-  for (History* topic : topics) targets_.push_back({topic, topic->add_writer()});
+  for (History* topic : topics) targets_.push_back({topic, topic->add_series_of_writers()});
 }
 
 bool GatewayActor::idle() const {

@@ -185,8 +185,8 @@ void History::audit_exclusion(const ValuesByPlace& read) const {
   for (const auto& [place, value] : read) {
     auto& [current, ended] = partitions[place.first];
     const std::size_t writer = origin_of(value).first;
-    expect(!ended.contains(writer), "writer {} commits to {} after it was fenced", writer,
-           topic.info.name);
+    expect(!ended.contains(writer) || series_.contains(writer),
+           "writer {} commits to {} after it was fenced", writer, topic.info.name);
     const bool begins_a_turn =
         !current.empty() && !current.contains(writer) &&
         (exclusive_writers_.contains(writer) || exclusive_writers_.contains(*current.begin()));

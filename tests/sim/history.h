@@ -58,6 +58,8 @@ class History {
   // What writers do.
 
   std::size_t add_writer(bool exclusive = false);
+  /// For a gateway, which opens a new writer whenever it has none and the topic is free.
+  std::size_t add_series_of_writers() { return *series_.insert(add_writer()).first; }
   /// The value of a writer's record. Nobody may read it before wrote() is called.
   [[nodiscard]] std::string value_of(std::size_t writer, std::uint64_t number) const;
   /// That record, with a key, a tombstone and an event time where it is to have them.
@@ -142,6 +144,7 @@ class History {
   bool may_have_lost_ = false;
   std::vector<std::vector<Written>> writers_;
   std::set<std::size_t> exclusive_writers_;
+  std::set<std::size_t> series_;
   ValuesByPlace seen_;
   std::map<Place, Timestamp> times_;
   std::vector<std::pair<Place, Place>> holes_;

@@ -46,15 +46,20 @@ bool Process::ask_for_view(const std::filesystem::path& path, ViewDone done) {
   return machine_.memory.ask(life, path, done);
 }
 
-ClientProcess::ClientProcess(Machine& machine) : ClientProcess{machine, machine.relays()} {}
+ClientProcess::ClientProcess(Machine& machine)
+    : ClientProcess{machine, machine.relays(), machine.relayed_token} {}
+ClientProcess::ClientProcess(Machine& machine, const std::string& token_of_a_user)
+    : ClientProcess{machine, true, token_of_a_user} {}
+ClientProcess::ClientProcess(Machine& machine, AsAdministrator)
+    : ClientProcess{machine, machine.relays(), ""} {}
 
-ClientProcess::ClientProcess(Machine& machine, bool relayed)
+ClientProcess::ClientProcess(Machine& machine, bool relayed, const std::string& token)
     : Process{machine, relayed},
       connection{*this,
                  {"localhost", 1},
                  {.reconnect_timeout = 2s,
                   .access = relayed ? Access::relayed : Access::direct,
-                  .token = std::string{token_file}}} {}
+                  .token = relayed && !token.empty() ? token : std::string{token_file}}} {}
 
 Machine::Machine(std::uint64_t seed) {
   chance().seed(seed);

@@ -66,11 +66,16 @@ class Process : public EventLoop {
 
 class ClientProcess : public Process {
  public:
+  /// It is relayed or not, as the machine chooses. If so, it has `relayed_token`, unless that is
+  /// empty.
   explicit ClientProcess(Machine& machine);
+  ClientProcess(Machine& machine, const std::string& token_of_a_user);
+  struct AsAdministrator {};
+  ClientProcess(Machine& machine, AsAdministrator);
   Connection connection;
 
  private:
-  ClientProcess(Machine& machine, bool relayed);
+  ClientProcess(Machine& machine, bool relayed, const std::string& token);
 };
 
 class Machine {
@@ -113,7 +118,7 @@ class Machine {
   /// The same from a new client.
   template <class Reply = wire::DoneT, class Request>
   Result<Reply> request(Request message) {
-    ClientProcess client{*this};
+    ClientProcess client{*this, ClientProcess::AsAdministrator{}};
     Result<Reply> answer = request<Reply>(client, std::move(message));
     kill(*client.life);
     return answer;
@@ -133,6 +138,7 @@ class Machine {
   std::uint64_t max_bytes = 0;
   /// Says whether a new client is on another host, and so is relayed.
   std::function<bool()> relays = [] { return false; };
+  std::string relayed_token;
 
  private:
   friend class Process;

@@ -5,6 +5,7 @@
 #include "tests/sim/audits.h"
 #include "tests/sim/cast.h"
 #include "tests/sim/faults.h"
+#include "tests/sim/user_keeper.h"
 #include "tests/sim/writer_actor.h"
 
 namespace runnel::sim {
@@ -108,6 +109,7 @@ class Scenario {
     };
     world_.has_exclusive_writers = one_in(3);
     world_.committers_may_lend = true;
+    if (one_in(3)) users_.emplace(world_);
     cast_.emplace(world_, operator_);
   }
 
@@ -133,6 +135,7 @@ class Scenario {
     machine_.run_for(up_to(one_in(2) ? 20ms : 100ms));
     for (std::uint64_t count = below(most_operations_ + 1); count > 0; --count)
       operator_.do_something();
+    for (std::uint64_t count = users_ ? below(3) : 0; count > 0; --count) users_->do_something();
     machine_.run_for(up_to(one_in(4) ? 5s : 100ms));
     if (one_in(2)) {
       faults_.revive_broker();
@@ -142,6 +145,7 @@ class Scenario {
 
   void heal() {
     faults_.heal();
+    if (users_) users_->settle();
     operator_.settle();
   }
 
@@ -275,6 +279,7 @@ class Scenario {
   Faults faults_{world_, [this]() -> Life& { return someone(); }};
   Operator operator_{world_};
   std::uint64_t most_operations_ = below(4);
+  std::optional<UserKeeper> users_;
   std::optional<Cast> cast_;
 };
 

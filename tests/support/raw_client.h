@@ -1,5 +1,6 @@
 #pragma once
 
+#include "stream/protocol/admission.h"
 #include "stream/protocol/credentials.h"
 #include "tests/support/raw_socket.h"
 
@@ -12,8 +13,8 @@ class RawClient {
             wire::Purpose purpose = wire::Purpose::Direct, std::uint64_t id = random_id())
       : socket{RawSocket::connect(address)} {
     decoder_.trust();
-    socket.send(std::string{wire::preamble} + wire::encode(0, wire::wrap(wire::HelloT{})));
-    const std::string proof = make_proof(token, Role::client, "", *next().body.AsChallenge());
+    socket.send(std::string{wire::preamble} + wire::encode(0, wire::wrap(hello_of("", token))));
+    const std::string proof = client_proof(token, transcript_of("", *next().body.AsChallenge()));
     socket.send(wire::encode(
         0, wire::wrap(wire::ProofT{.proof = proof, .client = id, .purpose = purpose})));
     if (next().body.AsWelcome() == nullptr) throw std::runtime_error{"the broker let no client in"};

@@ -173,6 +173,8 @@ void define_bench(Command program) {
   command.option("--durability", "LEVEL", workload.durability, parse_durability,
                  "durable (default) or buffered");
   command.option("--access", "MODE", workload.access, parse_access, "direct (default) or relayed");
+  command.flag("--as-user", workload.as_user,
+               "The clients have a user's token, and so are relayed");
   command.option("--writers", "N", workload.writers, parse_index, "Writing processes");
   command.option("--threads", "N", workload.threads, parse_index,
                  "Threads that share each process's writer");
@@ -187,6 +189,7 @@ void define_bench(Command program) {
   command.flag("--replay", workload.replay, "Time only the reading, from a cold page cache");
   command.flag("--json", arguments->json, "Print JSON");
   command.runs([arguments] {
+    if (arguments->workload.as_user) arguments->workload.access = Access::relayed;
     if (!arguments->payload.empty()) take_payload(arguments->workload, arguments->payload);
     return run_bench(std::move(arguments->workload), arguments->records, arguments->json);
   });

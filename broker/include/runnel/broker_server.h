@@ -36,6 +36,8 @@ struct BrokerOptions {
   bool auto_create = true;
   /// A cap on the stored batches of all topics, or 0. The largest topics are refused first.
   std::uint64_t max_bytes = 0;
+  /// Logs who makes, changes or deletes a user or a topic. Refusals are always logged.
+  bool log_changes = false;
 };
 
 /// The broker, on threads of its own. It installs no signal handlers.
@@ -56,6 +58,11 @@ class BrokerServer {
   /// whatever the environment says.
   [[nodiscard]] const std::string& local_address() const;
   [[nodiscard]] const ClientOptions& local_options() const;
+
+  /// These read their files again. If they throw, what was there before stays in use.
+  /// Open connections keep the old certificate. Those that came in with an old token are closed.
+  void reload_certificate();
+  void reload_token();
 
   /// Syncs buffered topics, closes all connections and unlocks the directory. The destructor does
   /// the same, but can only log a failure.

@@ -20,7 +20,8 @@ struct HttpOptions {
 /// Serves the queue APIs, /v1, the metrics and the console, on a thread of its own.
 class HttpGateway {
  public:
-  /// Connects to the broker and listens, or throws. `client.token` is also the bearer token.
+  /// Connects to the broker and listens, or throws. `client` must name the store's token. Its
+  /// callers bring that one, or a user's.
   HttpGateway(std::string_view broker, const ClientOptions& client, const HttpOptions& options);
   /// Ends long polls and event streams, and lets the other requests finish.
   ~HttpGateway();
@@ -29,6 +30,8 @@ class HttpGateway {
   [[nodiscard]] const std::string& address() const;
   /// A new link that signs one browser in to the console.
   [[nodiscard]] std::string console_link();
+  /// As BrokerServer's.
+  void reload_certificate();
 
  private:
   class Impl;

@@ -14,12 +14,15 @@ struct UdpOptions {
   /// The networks that may send besides loopback, such as "10.1.0.0/16". Listening beyond loopback
   /// needs at least one.
   std::vector<std::string> allowed_networks{};
+  /// Senders have this user's rights and rate, and none while it does not exist. Empty lets them
+  /// write to any topic.
+  std::string user{};
 };
 
 struct UdpCounts {
   std::uint64_t stored = 0;
   std::uint64_t malformed = 0;
-  /// From a network that is not allowed.
+  /// From a network that is not allowed, or beyond the user's rights or rate.
   std::uint64_t refused = 0;
   /// Lost to a full buffer, or not taken by the broker.
   std::uint64_t dropped = 0;

@@ -5,6 +5,7 @@
 #include <runnel/group.h>
 #include <runnel/stats.h>
 #include <runnel/topic.h>
+#include <runnel/user.h>
 
 #include <memory>
 
@@ -18,7 +19,8 @@ struct GroupScope {
   std::optional<std::uint32_t> partition{};
 };
 
-/// Manages topics and groups. Any thread may call it. A change is durable when its call returns.
+/// Manages topics, groups and users. Any thread may call it. A change is durable when its call
+/// returns.
 class Admin {
  public:
   /// Connects to the broker at "HOST:PORT", or throws.
@@ -54,6 +56,24 @@ class Admin {
   /// These two throw `conflict` while the group has members.
   GroupInfo reset_group(std::string_view name, From to, const GroupScope& scope = {});
   void delete_group(std::string_view name);
+
+  // These need the store's token, except that a user may describe itself.
+
+  /// Returns its token, which cannot be had again. The user has no rights yet.
+  std::string create_user(std::string_view name, const UserLimits& limits = {});
+  /// In the order of their names.
+  std::vector<UserInfo> list_users();
+  UserInfo describe_user(std::string_view name);
+  UserInfo alter_user(std::string_view name, const UserLimits& limits);
+  /// Returns a new token. All earlier ones end within `overlap`.
+  std::string rotate_token(std::string_view name,
+                           std::chrono::milliseconds overlap = default_token_overlap);
+  /// With no scope, `monitor` is for all topics and groups, and any other right is refused.
+  UserInfo grant(std::string_view name, Right right, const RightScope& scope = {});
+  /// Takes back just what a grant gave, or throws `conflict`. With no scope, all of that right
+  /// goes.
+  UserInfo revoke(std::string_view name, Right right, const RightScope& scope = {});
+  void delete_user(std::string_view name);
 
  private:
   std::shared_ptr<Client> client_;

@@ -42,6 +42,7 @@ struct ClientOptions {
   Access access = Access::automatic;
 
   /// The first that is set counts: these two, RUNNEL_TOKEN, RUNNEL_TOKEN_FILE, the data directory.
+  /// With a user's token the client is relayed, and has that user's rights.
   std::string token{};
   std::filesystem::path token_file{};
 
@@ -62,6 +63,8 @@ struct ConnectionInfo {
   std::filesystem::path data_directory;
   /// Whether that is on a network file system.
   bool shared_file_system = false;
+  /// "admin" for the store's token.
+  std::string user;
 };
 
 }  // namespace runnel

@@ -35,6 +35,7 @@ enum class ErrorCode : std::uint8_t {
   not_granted,
   timed_out,
   fenced,
+  unknown_user,
 };
 
 enum class Outcome : std::uint8_t {

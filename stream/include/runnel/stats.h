@@ -15,6 +15,7 @@ struct ClientInfo {
   Timestamp connected_at;
   std::uint32_t writers = 0;
   std::uint32_t subscriptions = 0;
+  std::string user;
 };
 
 inline constexpr std::array<std::chrono::microseconds, 12> commit_time_bounds{

@@ -1,0 +1,25 @@
+#pragma once
+
+#include "broker/common/model.h"
+#include "format/wire.h"
+#include "stream/io/event_loop.h"
+
+namespace runnel::broker {
+
+/// The broker works in rounds: it handles all that has arrived, commits, and only then sends.
+class Rounds {
+ public:
+  virtual ~Rounds() = default;
+
+  /// Sends `message` once this round has committed.
+  virtual void push(ClientId client, wire::Message message) = 0;
+  /// The same for a reader's notifications. Those of a buffered topic wait for no other's sync.
+  virtual void announce(ClientId client, const Topic& topic, wire::NotificationsT batches) = 0;
+  /// Makes `done` part of a round when the disk calls it, or drops it if the store was reopened.
+  virtual DiskDone in_round(DiskDone done) = 0;
+  [[nodiscard]] virtual bool is_connected(ClientId client) const = 0;
+  /// Closes their connections before anything of this round is sent.
+  virtual void disconnect(ChoiceOfCallers chosen) = 0;
+};
+
+}  // namespace runnel::broker
