@@ -11,7 +11,8 @@ const format::BatchContent& StoredBatches::read(SegmentId segment, const PlacedE
     segment_ = segment;
   }
   std::optional<std::string_view> defect = "the file is missing";
-  if (file_ && (defect = reader_.emplace(*file_).read(segment, placed.extent))) {
+  if (file_) defect = reader_.emplace(*file_).read(segment, placed.extent);
+  if (file_ && defect) {
     // This host may have cached the page before another one filled it.
     file_->forget_cache_now(placed.extent.file_offset, placed.extent.num_bytes);
     defect = reader_->read(segment, placed.extent);

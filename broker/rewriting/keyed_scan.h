@@ -12,7 +12,8 @@ namespace runnel::broker {
 template <class Visit>
 void scan_with_keys(StoredBatches& batches, const StoredFlush& flush, const PlacedExtent& placed,
                     const KeyMap* keys, const Visit& visit) {
-  boost::container::static_vector<std::pair<FoundRecord, format::StoredRecord>, 32> gathered;
+  constexpr std::size_t at_once = 32;
+  boost::container::static_vector<std::pair<FoundRecord, format::StoredRecord>, at_once> gathered;
   const auto visit_gathered = [&] {
     for (const auto part : {KeyMap::Part::slot, KeyMap::Part::entry}) {
       for (const auto& [found, record] : gathered) {
@@ -25,7 +26,7 @@ void scan_with_keys(StoredBatches& batches, const StoredFlush& flush, const Plac
   };
   batches.scan(flush, placed, [&](const FoundRecord& found) {
     gathered.emplace_back(found, format::decode_record(found.bytes.data()));
-    if (gathered.size() == gathered.capacity()) visit_gathered();
+    if (gathered.size() == at_once) visit_gathered();
     return true;
   });
   visit_gathered();

@@ -7,8 +7,6 @@
 namespace runnel::broker {
 namespace {
 
-constexpr std::size_t batch_header_bytes = sizeof(format::BatchHeader);
-
 std::string header_of_copy(const Topic& topic, SegmentId draft) {
   return format::encode_segment_header(
       {.buffered = static_cast<std::uint8_t>(topic.buffered),
@@ -124,7 +122,7 @@ void SegmentCopy::append_batch(std::string& out, format::BatchHeader header,
   header.payload_bytes = static_cast<std::uint32_t>(payload.size());
   header.segment = result_.draft;
   header.position = result_.end + start;
-  out.append(batch_header_bytes, '\0').append(payload);
+  out.append(sizeof(format::BatchHeader), '\0').append(payload);
   format::seal_batch(&out[start], header);
 }
 
@@ -144,10 +142,10 @@ void SegmentCopy::write_flush() {
     const Offset first = batch.runs.front().first_offset;
     batch.summary.holes = batch.runs.back().end_offset() - first - batch.count;
     batch.summary.unpacked_bytes = size ? batch.records.size() : 0;
-    flush.extents.push_back(
-        {{partition, batch.count, batch_header_bytes + payload.size(), result_.end + out.size()},
-         first,
-         batch.summary});
+    flush.extents.push_back({{partition, batch.count, sizeof(format::BatchHeader) + payload.size(),
+                              result_.end + out.size()},
+                             first,
+                             batch.summary});
     append_batch(
         out,
         {.codec = raw(size ? codec_ : Compression::none),

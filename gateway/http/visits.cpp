@@ -54,8 +54,8 @@ Visit::~Visit() {
 
 bool Visit::judge() {
   const UserWatch::User current = all_.users_->find(credential_.user);
-  if (!current ||
-      (!credential_.fingerprint.empty() && !current->find_token(credential_.fingerprint))) {
+  if (!current || (!credential_.fingerprint.empty() &&
+                   current->find_token(credential_.fingerprint) == nullptr)) {
     refuse(401, "wrong token");
     return false;
   }

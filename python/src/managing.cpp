@@ -97,7 +97,7 @@ void bind_admin(nb::module_& module) {
 
 void start_broker(Handle<BrokerServer>* self, const std::optional<std::filesystem::path>& directory,
                   const std::string& listen, const nb::kwargs& keywords) {
-  if (!directory && (listen != "127.0.0.1:0" || keywords.size() > 0))
+  if (!directory && (listen != "127.0.0.1:0" || !keywords.empty()))
     throw Error{ErrorCode::invalid_argument,
                 "a broker in memory picks its own port, and takes no options"};
   BrokerOptions options = broker_options_of(keywords);

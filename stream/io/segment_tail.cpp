@@ -99,7 +99,7 @@ class SegmentTail final : public WritableFile, public std::enable_shared_from_th
     ring_ = ring;
     if (!ring || !ring->offer_for(path_)) return std::nullopt;
     if (ring->list(bytes, name_.id, position)) return Room{};
-    const Room copy = ring->rooms()(bytes.size());
+    Room copy = ring->rooms()(bytes.size());
     if (!copy.keeper) return std::nullopt;
     std::ranges::copy(bytes, copy.bytes.data());
     ring->list(copy.bytes, name_.id, position);

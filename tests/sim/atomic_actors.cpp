@@ -23,8 +23,8 @@ void AtomicSession::write(std::size_t topic, std::uint32_t partition, const Reco
 }
 
 void AtomicSession::commit(const GroupProgress& progress, Settled settled) {
-  for (std::size_t index = 0; index < flushes_.size(); ++index) {
-    if (flushes_[index]) flushes_[index]->pack(*pool_);
+  for (const auto& flush : flushes_) {
+    if (flush) flush->pack(*pool_);
   }
   settled_ = std::move(settled);
   engine_->commit(flushes_, progress, on_verdict());

@@ -209,6 +209,10 @@ bool History::may_be_compacted(std::size_t writer, std::uint64_t number, const P
   const Written& gone = writers_[writer][number];
   const Duration age = topic.info.tombstone_age;
   const bool reading_was_quick = !ages_excused_ && scheduler_.now() - before.at < age;
+  const auto comes_before = [&](const Written& record, std::size_t other, std::uint64_t count) {
+    if (record.place && gone.place) return record.place < gone.place;
+    return other == writer && count < number;
+  };
   bool has_later = false;
   bool has_earlier = false;
   bool has_old_tombstone = false;
@@ -216,13 +220,11 @@ bool History::may_be_compacted(std::size_t writer, std::uint64_t number, const P
     for (std::uint64_t count = 0; count < written(other); ++count) {
       const Written& record = writers_[other][count];
       if (key_of(other, count) != key_of(writer, number) || record.fate == Fate::refused) continue;
-      const bool is_earlier = record.place && gone.place ? record.place < gone.place
-                                                         : other == writer && count < number;
+      const bool is_earlier = comes_before(record, other, count);
       if (record.place && read.contains(*record.place))
         (is_earlier ? has_earlier : has_later) = true;
-      if (!is_earlier && is_tombstone(count) &&
-          (ages_excused_ || scheduler_.now() - record.at >= age))
-        has_old_tombstone = true;
+      const bool is_old = ages_excused_ || scheduler_.now() - record.at >= age;
+      has_old_tombstone |= !is_earlier && is_tombstone(count) && is_old;
     }
   }
   return has_later || (has_old_tombstone && !(has_earlier && reading_was_quick));

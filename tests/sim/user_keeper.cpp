@@ -26,8 +26,8 @@ wire::ChangeRightsT change(std::string_view user, Right right, const RightScope&
 }  // namespace
 
 struct UserKeeper::Guest : Connection::Observer {
-  Guest(Machine& machine, const KnownTopic& followed)
-      : process{machine, token_of("guest")}, topic{followed} {}
+  Guest(Machine& machine, KnownTopic followed)
+      : process{machine, token_of("guest")}, topic{std::move(followed)} {}
 
   void on_connected() override {
     wire::RegisterConsumerT request;

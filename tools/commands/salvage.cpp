@@ -89,8 +89,8 @@ class Salvager {
           if (sequence > writer.answered) continue;
         }
         timed.emplace(time, batches);
-        for (const auto& batch : batches)
-          unconfirmed += sequence > writer.answered ? batch.header.record_count : 0;
+        if (sequence <= writer.answered) continue;
+        for (const auto& batch : batches) unconfirmed += batch.header.record_count;
       }
       if (writer.answered >= next) missing += writer.answered + 1 - next;
     }

@@ -20,7 +20,7 @@ alignas(8) inline constexpr char absent_mark = 0;
 
 /// As a record's value it makes a tombstone, and a header's value may be absent too. It is empty,
 /// and stays absent for as long as it is passed on as a view.
-inline constexpr std::string_view absent{&format::absent_mark, 0};
+inline constexpr std::string_view absent{&format::absent_mark, &format::absent_mark};
 inline bool is_absent(std::string_view value) { return value.data() == absent.data(); }
 
 struct Header {
