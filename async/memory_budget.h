@@ -36,6 +36,9 @@ class MemoryBudget {
 
   explicit MemoryBudget(std::size_t total_bytes);
 
+  /// Whoever holds a share should then let go of it before it waits for more.
+  [[nodiscard]] bool is_tight() const { return used_ > sending_.ceiling / 2; }
+
   /// Throws broker_unavailable after the longest wait.
   Async<Share> reserve(std::size_t bytes, Use use);
 

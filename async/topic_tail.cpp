@@ -22,7 +22,7 @@ TopicTail::~TopicTail() {
   });
 }
 
-Async<> TopicTail::wait(const Places& places, Waiter& waiter, Instant deadline) {
+WaitList* TopicTail::prepare_wait(const Places& places) {
   bool is_behind = false;
   for (const auto& [partition, offset] : places) {
     raise_end(partition, offset);
@@ -31,12 +31,23 @@ Async<> TopicTail::wait(const Places& places, Waiter& waiter, Instant deadline) 
   // Also for a reader that is behind on one partition, which would otherwise not hear of the rest.
   if (state_ == State::unregistered) subscribe();
   if (state_ == State::registered) watch(places);
-  if (is_behind) co_return;
+  if (is_behind) return nullptr;
+  return places.size() == 1 ? &partitions_[places.begin()->first].waiting : &waiting_for_several_;
+}
+
+Async<> TopicTail::wait(const Places& places, Waiter& waiter, Instant deadline) {
+  WaitList* const list = prepare_wait(places);
+  if (list == nullptr) co_return;
   const std::uint64_t failures = failures_;
-  WaitList& list =
-      places.size() == 1 ? partitions_[places.begin()->first].waiting : waiting_for_several_;
-  co_await list.wait(waiter, deadline);
+  co_await list->wait(waiter, deadline);
   if (failure_ && failures_ != failures) throw naming_topic(*failure_, name_);
+}
+
+bool TopicTail::is_quiet_at(const Places& places) const {
+  return std::ranges::all_of(places, [this](const auto& place) {
+    return place.first < partitions_.size() && partitions_[place.first].watched &&
+           partitions_[place.first].end == place.second;
+  });
 }
 
 void TopicTail::subscribe() {

@@ -29,6 +29,10 @@ class TopicTail : public std::enable_shared_from_this<TopicTail> {
   /// Until end() is past one of the places, which the topic must have reached. It may return
   /// sooner. Throws if the topic is deleted or the broker is away.
   Async<> wait(const Places& places, Waiter& waiter, Instant deadline);
+  /// For one who waits on several topics: the list that wait() would use, or null if it would not.
+  WaitList* prepare_wait(const Places& places);
+  /// Whether each of the places is at its partition's end, and a commit there would be heard of.
+  [[nodiscard]] bool is_quiet_at(const Places& places) const;
 
  private:
   friend class TopicTails;

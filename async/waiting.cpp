@@ -23,10 +23,8 @@ Async<> WaitList::wait() {
 }
 
 Async<> WaitList::wait(Waiter& waiter, Instant deadline) {
-  std::list<Place> home;
-  const auto place = waiting_.insert(waiting_.end(), Place{&waiter, &home});
+  const Ticket ticket{*this, waiter};
   co_await waiter.sleep_until(deadline);
-  if (home.empty()) waiting_.erase(place);
 }
 
 void WaitList::notify_one() {

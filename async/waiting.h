@@ -48,7 +48,30 @@ class Waiter {
 
 /// A condition variable. Those who wait are woken in their order.
 class WaitList {
+  struct Place {
+    Waiter* waiter;
+    /// The list of the ticket's own that takes this place back.
+    std::list<Place>* home;
+  };
+
  public:
+  /// For as long as it lives, the waiter is in the list. One waiter may be in several.
+  class Ticket {
+   public:
+    Ticket(WaitList& list, Waiter& waiter)
+        : list_{list}, place_{list.waiting_.insert(list.waiting_.end(), Place{&waiter, &home_})} {}
+    Ticket(const Ticket&) = delete;
+    Ticket& operator=(const Ticket&) = delete;
+    ~Ticket() {
+      if (home_.empty()) list_.waiting_.erase(place_);
+    }
+
+   private:
+    WaitList& list_;
+    std::list<Place> home_;
+    std::list<Place>::iterator place_;
+  };
+
   Async<> wait();
   /// Until it is notified, the deadline comes, or `waiter` is woken in another way.
   Async<> wait(Waiter& waiter, Instant deadline);
@@ -57,11 +80,6 @@ class WaitList {
   [[nodiscard]] bool empty() const { return waiting_.empty(); }
 
  private:
-  struct Place {
-    Waiter* waiter;
-    /// The list of the coroutine's own that takes this place back.
-    std::list<Place>* home;
-  };
   std::list<Place> waiting_;
 };
 

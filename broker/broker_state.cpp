@@ -114,12 +114,9 @@ wire::Message BrokerState::handle(ClientId client, const User& user, wire::Messa
       return wrap(describe(alter_topic(*request.AsAlterTopic())));
     case Body::CompactTopic:
       return wrap(compact_topic(*request.AsCompactTopic()));
-    case Body::CleanTopic: {
-      Topic& cleaned = current_topic(request.AsCleanTopic()->topic);
-      rewriter_.start_over(cleaned);
-      raise_floor(cleaned, cleaned.head);
+    case Body::CleanTopic:
+      clean_topic(*request.AsCleanTopic());
       break;
-    }
     case Body::DeleteTopic:
       delete_topic(TopicKey{request.AsDeleteTopic()->topic});
       break;
@@ -142,6 +139,8 @@ wire::Message BrokerState::handle(ClientId client, const User& user, wire::Messa
       return wrap(leases_.grant(client, *request.AsTakeLease()));
     case Body::Notify:
       return wrap(notify(client, *request.AsNotify()));
+    case Body::FindTags:
+      return wrap(sequencer_.find_tags(client, *request.AsFindTags()));
     case Body::Locate:
       return wrap(locate(context_, current_topic(request.AsLocate()->topic), *request.AsLocate()));
     case Body::RegisterConsumer:
@@ -164,10 +163,16 @@ wire::Message BrokerState::handle(ClientId client, const User& user, wire::Messa
       return wrap(positions_.page_after(request.AsListGroups()->after, user));
     case Body::DescribeGroup:
       leases_.catch_up_all();
-      return wrap(describe_group(request.AsDescribeGroup()->name, user));
+      return wrap(describe_group(*request.AsDescribeGroup(), user));
     case Body::ResetGroup:
       leases_.catch_up_all();
       reset_group(client, *request.AsResetGroup());
+      break;
+    case Body::HoldGroup:
+      hold_group(client, *request.AsHoldGroup());
+      break;
+    case Body::StorePositions:
+      store_positions(client, *request.AsStorePositions());
       break;
     case Body::DeleteGroup:
       delete_group(request.AsDeleteGroup()->name);
@@ -198,7 +203,8 @@ wire::Message BrokerState::handle(ClientId client, const User& user, wire::Messa
       return wrap(users_.page_after(request.AsListUsers()->after));
     case Body::DescribeUser:
       if (request.AsDescribeUser()->watch) users_.watch(client);
-      return wrap(to_wire(users_.named(request.AsDescribeUser()->name)));
+      return wrap(
+          to_wire(users_.named(request.AsDescribeUser()->name), request.AsDescribeUser()->watch));
     case Body::AddUser:
       return wrap(to_wire(users_.create(*request.AsAddUser())));
     case Body::AlterUser:
@@ -257,6 +263,7 @@ wire::CommittedT BrokerState::notify(ClientId client, const wire::NotifyT& reque
     add(sequencer_.commit(client, *flush, now));
     flushed(topic(flush->topic));
   }
+  if (!request.flushes.empty()) sequencer_.save_tags(request, answer.first_offsets, now);
   for (const wire::Move& step : request.moves) move(request.group, step);
   if (!request.moves.empty()) catalog_.require_sync_before_telling();
   return with_limit();
@@ -309,6 +316,7 @@ void BrokerState::check_whole(ClientId client, const wire::NotifyT& request) {
                   "an atomic commit takes one flush of each writer, on durable topics"};
     }
     sequencer_.check(client, *flush);
+    if (!request.tags.empty()) sequencer_.check_tagging(client, *flush);
   }
   if (!request.flushes.empty()) ballast_.require();
   std::uint64_t bytes = 0;
@@ -332,6 +340,7 @@ wire::LocatedT BrokerState::subscribe(ClientId client, const wire::RegisterConsu
   wire::LocatedT located = locate(context_, source, resumes ? wire::LocateT{} : start);
   if (request.end) located.end_offsets = locate_end(context_, source, *request.end);
   subscribers_.require_unclaimed(request.group, client);
+  holds_.require_free(request.group);
   if (!request.group.empty()) positions_.check_room(request.group, source);
   notifier_.subscribe(client, source, request);
   if (!request.group.empty()) {
@@ -368,9 +377,11 @@ std::set<ClientId> BrokerState::readers_of(const std::string& group) const {
   return readers;
 }
 
-wire::GroupT BrokerState::describe_group(const std::string& name, const User& user) const {
-  wire::GroupT group = positions_.describe(name, user);
-  group.members = static_cast<std::uint32_t>(readers_of(name).size());
+wire::GroupT BrokerState::describe_group(const wire::DescribeGroupT& request,
+                                         const User& user) const {
+  wire::GroupT group = positions_.describe(request, user);
+  group.members =
+      static_cast<std::uint32_t>(readers_of(request.name).size()) + holds_.members_of(request.name);
   return group;
 }
 
@@ -384,12 +395,31 @@ void BrokerState::require_no_members(const std::string& group, ClientId client) 
 
 void BrokerState::reset_group(ClientId client, const wire::ResetGroupT& request) {
   require_no_members(request.name, client);
+  holds_.require_free(request.name);
   positions_.reset(request, subscribers_.holder_of(request.name) == client);
   for (const auto& target : request.targets) retention_.changed(topic(target->topic));
 }
 
+void BrokerState::hold_group(ClientId client, const wire::HoldGroupT& request) {
+  if (request.members > 0) {
+    require_no_members(request.name, nobody);
+    subscribers_.require_unclaimed(request.name, client);
+  }
+  holds_.set(request.name, client, request.members);
+}
+
+void BrokerState::store_positions(ClientId client, const wire::StorePositionsT& request) {
+  require_no_members(request.group, nobody);
+  subscribers_.require_unclaimed(request.group, client);
+  holds_.require_free(request.group, client);
+  for (const auto& position : request.positions) current_topic(position->topic);
+  positions_.store(request);
+  for (const auto& position : request.positions) retention_.changed(topic(position->topic));
+}
+
 void BrokerState::delete_group(const std::string& name) {
   require_no_members(name, nobody);
+  holds_.require_free(name);
   subscribers_.forget_group(name);
   positions_.forget_group(name);
   retention_.changed_all();
@@ -402,10 +432,20 @@ void BrokerState::raise_floor(Topic& topic, LogPoint floor) {
   notifier_.topic_changed(topic);
 }
 
+void BrokerState::clean_topic(const wire::CleanTopicT& request) {
+  Topic& cleaned = current_topic(request.topic);
+  if (request.starts.empty()) {
+    rewriter_.start_over(cleaned);
+    return raise_floor(cleaned, cleaned.head);
+  }
+  topics_.raise_starts(cleaned, request.starts);
+  retention_.changed(cleaned);
+}
+
 const Topic& BrokerState::create_topic(const wire::CreateTopicT& request) {
   const std::size_t before = topics_.all().size();
   const Topic& topic = topics_.create(request.name, required(request.settings),
-                                      request.creation == wire::Creation::OnFirstUse);
+                                      request.creation == wire::Creation::OnFirstUse, request.note);
   if (topics_.all().size() > before) {
     subscribers_.topic_created(topic);
     watchers_.topic_created(topic);
@@ -415,7 +455,7 @@ const Topic& BrokerState::create_topic(const wire::CreateTopicT& request) {
 
 const Topic& BrokerState::alter_topic(const wire::AlterTopicT& request) {
   const std::uint32_t before = leases_.catch_up(topics_.named(request.name)).partitions();
-  const Topic& altered = topics_.alter(request.name, required(request.settings),
+  const Topic& altered = topics_.alter(request.name, required(request.settings), request.note,
                                        [this](const Topic& growing, std::uint32_t added) {
                                          notifier_.check_growth(growing, added);
                                          positions_.check_growth(growing, added);
@@ -476,6 +516,7 @@ void BrokerState::client_gone(ClientId client) {
   notifier_.client_gone(client);
   members_.client_gone(client);
   subscribers_.release(client);
+  holds_.client_gone(client);
   watchers_.client_gone(client);
   snapshots_.release(client);
   users_.leave(client);

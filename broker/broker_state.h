@@ -8,6 +8,7 @@
 #include "broker/log/retention.h"
 #include "broker/log/sequencer.h"
 #include "broker/log/store_cap.h"
+#include "broker/readers/group_holds.h"
 #include "broker/readers/named_subscribers.h"
 #include "broker/readers/notifier.h"
 #include "broker/readers/watchers.h"
@@ -59,12 +60,16 @@ class BrokerState {
   void unsubscribe(ClientId client, std::uint32_t subscription);
   void ack(ClientId client, const wire::AckT& request);
   [[nodiscard]] std::set<ClientId> readers_of(const std::string& group) const;
-  [[nodiscard]] wire::GroupT describe_group(const std::string& name, const User& user) const;
+  [[nodiscard]] wire::GroupT describe_group(const wire::DescribeGroupT& request,
+                                            const User& user) const;
   /// The client may hold the name of a subscriber, as long as it does not read as that.
   void require_no_members(const std::string& group, ClientId client) const;
   void reset_group(ClientId client, const wire::ResetGroupT& request);
+  void hold_group(ClientId client, const wire::HoldGroupT& request);
+  void store_positions(ClientId client, const wire::StorePositionsT& request);
   void delete_group(const std::string& name);
   void raise_floor(Topic& topic, LogPoint floor);
+  void clean_topic(const wire::CleanTopicT& request);
   const Topic& create_topic(const wire::CreateTopicT& request);
   const Topic& alter_topic(const wire::AlterTopicT& request);
   wire::CompactingT compact_topic(const wire::CompactTopicT& request);
@@ -91,6 +96,7 @@ class BrokerState {
   GroupPositions positions_{context_, topics_};
   GroupMembers members_{context_, topics_, positions_};
   NamedSubscribers subscribers_{context_, topics_, positions_, members_};
+  GroupHolds holds_{positions_};
   Reaper reaper_;
   Retention retention_;
   Snapshots snapshots_;

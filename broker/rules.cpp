@@ -52,6 +52,7 @@ class Rules {
         return on_topic(write, request.AsOpenSegment()->topic);
       case Body::Notify:
         for (const auto& flush : request.AsNotify()->flushes) on_topic(write, flush->topic);
+        if (!request.AsNotify()->tags.empty()) user_.require_admin("be a gateway");
         return moves(*request.AsNotify());
 
       case Body::Locate:
@@ -59,8 +60,7 @@ class Rules {
       case Body::FindBatches:
         return on_topic(read, request.AsFindBatches()->topic);
       case Body::RegisterConsumer:
-        if (const auto& start = request.AsRegisterConsumer()->start) on_topic(read, start->topic);
-        return join(request.AsRegisterConsumer()->group);
+        return subscribe(*request.AsRegisterConsumer());
       case Body::Ack:
         return moves(*request.AsAck());
       case Body::ClaimSubscriber:
@@ -74,11 +74,17 @@ class Rules {
         return user_.require_any(On::group, request.AsDescribeGroup()->name);
       case Body::ResetGroup:
         return reset(*request.AsResetGroup());
+      case Body::StorePositions:
+        for (const auto& one : request.AsStorePositions()->positions) on_topic(read, one->topic);
+        return user_.require(read, On::group, request.AsStorePositions()->group);
       case Body::DeleteGroup:
         return user_.require(manage, On::group, request.AsDeleteGroup()->name);
 
       case Body::GetStats:
         return user_.require_monitor();
+      case Body::FindTags:
+      case Body::HoldGroup:
+        return user_.require_admin("be a gateway");
       case Body::TakeLease:
       case Body::TakeSnapshot:
       case Body::ReadSnapshot:
@@ -117,6 +123,7 @@ class Rules {
       case Body::Sealed:
       case Body::Fenced:
       case Body::Committed:
+      case Body::Tags:
       case Body::Lease:
       case Body::LeaseHolder:
       case Body::Located:
@@ -153,6 +160,15 @@ class Rules {
     if (!group.empty()) user_.require(Right::read, On::group, group);
   }
 
+  void subscribe(const wire::RegisterConsumerT& request) const {
+    join(request.group);
+    try {
+      if (request.start) on_topic(Right::read, request.start->topic);
+    } catch (const Error& denial) {
+      throw Error{request.by_pattern ? ErrorCode::unknown_topic : denial.code(), denial.what()};
+    }
+  }
+
   template <class Request>
   void moves(const Request& request) const {
     if (!request.moves.empty()) user_.require(Right::read, On::group, request.group);
@@ -161,7 +177,7 @@ class Rules {
 
   // A writer names no more than its layout, and cannot get round a broker that makes no topics.
   void create(const wire::CreateTopicT& request) const {
-    if (request.creation == wire::Creation::AskedFor)
+    if (request.creation == wire::Creation::AskedFor || !request.note.empty())
       return user_.require(Right::manage, On::topic, request.name);
     user_.require(Right::write, On::topic, request.name);
     bool needs_more = request.creation != wire::Creation::OnFirstUse && !config_.auto_create &&

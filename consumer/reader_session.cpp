@@ -55,7 +55,7 @@ void ReaderSession::resume_subscriber() {
       wire::ClaimSubscriberT{.name = cursor_->fetcher().options().subscriber});
   client_.loop().run([this] { discovery_->keep_claim(); });
   for (const std::string& pattern : stored.patterns) {
-    await([&](const Fetcher::Done& done) { discovery_->add(pattern, From::start(), done); });
+    await([&](const Fetcher::Done& done) { discovery_->add(pattern, From::start(), done, true); });
   }
   client_.request(wire::PingT{});
 }

@@ -23,7 +23,8 @@ class UnpackedSize {
                   WatchTopics, ClaimSubscriber, Patterns, AddPattern, RemovePattern, GetStats,
                   Stats, FindBatches, Fenced, TakeLease, Lease, LeaseHolder, TopicAltered,
                   CompactTopic, Compacting, User, UserPage, ListUsers, DeleteUser, DescribeUser,
-                  AddUser, AlterUser, RotateToken, ChangeRights>(envelope);
+                  AddUser, AlterUser, RotateToken, ChangeRights, FindTags, Tags, HoldGroup,
+                  StorePositions>(envelope);
   }
 
  private:

@@ -7,4 +7,4 @@ configure_file(http/assets.cpp.in assets.cpp @ONLY)
 runnel_library(gateway)
 target_sources(runnel_gateway PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/assets.cpp)
 target_link_libraries(runnel_gateway PUBLIC runnel::consumer runnel::producer
-  PRIVATE runnel::queue runnel::json_forms Boost::json Boost::url OpenSSL::SSL)
+  PRIVATE runnel::kafka runnel::queue runnel::json_forms Boost::json Boost::url OpenSSL::SSL)

@@ -1,6 +1,7 @@
 #include "json_forms/draft.h"
 
 #include "json_forms/json.h"
+#include "stream/base/base64.h"
 #include "stream/base/errors.h"
 
 namespace runnel::json_forms {

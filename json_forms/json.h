@@ -12,9 +12,6 @@ namespace runnel::json_forms {
 
 /// Sets `name` to `bytes`, or `name`_base64 if they are not UTF-8. Absent ones are null.
 void set_bytes(boost::json::object& object, std::string_view name, std::string_view bytes);
-std::string to_base64(std::string_view bytes);
-/// Nothing if it is not padded base64.
-std::optional<std::string> from_base64(std::string_view text);
 
 /// RFC 3339, in UTC.
 std::string format_time(Timestamp time);

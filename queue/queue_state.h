@@ -18,6 +18,8 @@ struct Delivery {
   std::uint32_t tries = 0;
 };
 
+inline constexpr std::uint32_t usual_max_tries = 5;
+
 struct QueueCounts {
   std::uint64_t ready = 0;
   std::uint64_t leased = 0;
@@ -117,7 +119,7 @@ class QueueState {
   std::set<Offset> dead_;
 
   std::set<Offset> changed_;
-  std::uint32_t max_tries_ = 5;
+  std::uint32_t max_tries_ = usual_max_tries;
   bool settings_changed_ = false;
 };
 

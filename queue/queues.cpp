@@ -17,6 +17,11 @@ QueueTopics topics_of(std::string_view name) {
   return QueueTopics{name};
 }
 
+Error no_such_queue(const QueueTopics& topics) {
+  return {ErrorCode::unknown_topic,
+          "there is no queue " + quote(topics.items.substr(queue_prefix.size()))};
+}
+
 }  // namespace
 
 Async<> Queues::Place::close() {
@@ -67,8 +72,16 @@ Async<QueueCounts> Queues::create(async::Admin& caller, std::string_view name,
 }
 
 Async<QueueCounts> Queues::describe(std::string_view name) {
-  return use(clients_.admin, name, IfMissing::refuse,
-             [](WorkQueue& queue) { return queue.describe(std::nullopt); });
+  const QueueTopics topics = topics_of(name);
+  // Opening it would change the settings of a topic that nobody has used as a queue yet.
+  const std::optional<KnownTopic> state = co_await clients_.admin.find_topic(topics.state);
+  if (!state) {
+    const KnownTopic items = co_await require_exists(topics);
+    co_return QueueCounts{items.info.records(), 0, items.info.partitions[0].first_offset,
+                          usual_max_tries};
+  }
+  const auto count = [](WorkQueue& queue) { return queue.describe(std::nullopt); };
+  co_return co_await use(clients_.admin, name, IfMissing::refuse, count);
 }
 
 Async<> Queues::settle(std::string_view name, std::span<const Lease> leases,
@@ -97,7 +110,13 @@ Async<std::shared_ptr<WorkQueue>> Queues::open(async::Admin& caller, const Queue
       if_missing == IfMissing::create_as_asked ? Creation::asked_for : Creation::on_first_use;
   const std::optional<KnownTopic> existing = co_await clients_.admin.find_topic(topics.items);
   const TopicSettings defaults;
-  if (!existing) co_await caller.create_topic(topics.items, defaults, creation);
+  try {
+    if (!existing) co_await caller.create_topic(topics.items, defaults, creation);
+  } catch (const Error& error) {
+    // A worker that has started first needs no further right.
+    if (if_missing != IfMissing::create_once || error.code() != ErrorCode::access_denied) throw;
+    throw no_such_queue(topics);
+  }
   place->queue = co_await WorkQueue::open(clients_, topics);
   tasks_.spawn(watch(place, place->queue));
   co_return place->queue;
@@ -109,11 +128,10 @@ Async<> Queues::watch(std::shared_ptr<Place> place, std::shared_ptr<WorkQueue> q
   if (place->queue == queue) co_await place->close();
 }
 
-Async<> Queues::require_exists(const QueueTopics& topics) {
+Async<KnownTopic> Queues::require_exists(const QueueTopics& topics) {
   const std::optional<KnownTopic> items = co_await clients_.admin.find_topic(topics.items);
-  if (!items)
-    throw Error{ErrorCode::unknown_topic,
-                "there is no queue " + quote(topics.items.substr(queue_prefix.size()))};
+  if (!items) throw no_such_queue(topics);
+  co_return *items;
 }
 
 Async<> Queues::for_each_name(async::Admin& caller, std::string_view name,

@@ -57,7 +57,7 @@ class Queues {
   Async<std::shared_ptr<WorkQueue>> open(async::Admin& caller, const QueueTopics& topics,
                                          IfMissing if_missing);
   static Async<> watch(std::shared_ptr<Place> place, std::shared_ptr<WorkQueue> queue);
-  Async<> require_exists(const QueueTopics& topics);
+  Async<KnownTopic> require_exists(const QueueTopics& topics);
   Async<> open_existing();
 
   async::Clients& clients_;

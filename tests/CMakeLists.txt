@@ -16,7 +16,7 @@ target_compile_options(runnel_tests PRIVATE -O0)
 target_compile_definitions(runnel_tests PRIVATE
   PROGRAM_DIRECTORY="${CMAKE_RUNTIME_OUTPUT_DIRECTORY}" SOURCE_DIRECTORY="${CMAKE_CURRENT_SOURCE_DIR}")
 target_link_libraries(runnel_tests PRIVATE
-  runnel::broker runnel::gateway runnel::pubsub runnel::queue runnel_cli GTest::gmock_main rapidcheck SQLite::SQLite3)
+  runnel::broker runnel::gateway runnel::kafka runnel::pubsub runnel::queue runnel_cli GTest::gmock_main rapidcheck SQLite::SQLite3)
 add_dependencies(runnel_tests
   broker-server embedded-bus read-process-write reviews runnel stream-consumer stream-producer test-actor)
 
@@ -48,6 +48,17 @@ if(RUNNEL_BUILD_PYTHON)
     add_test(NAME Python.${subject} COMMAND ${Python_EXECUTABLE} -B -m pytest -q -p no:cacheprovider ${CMAKE_CURRENT_SOURCE_DIR}/${subject})
     set_tests_properties(Python.${subject} PROPERTIES
       ENVIRONMENT "PYTHONPATH=${PROJECT_BINARY_DIR}/python;RUNNEL_BUILD=${PROJECT_BINARY_DIR}"
+      ENVIRONMENT_MODIFICATION PATH=path_list_prepend:${CMAKE_RUNTIME_OUTPUT_DIRECTORY})
+  endforeach()
+endif()
+
+# Those that need only a Python client. ./dev kafka-test runs the rest.
+set(python_with_tools ${PROJECT_SOURCE_DIR}/build/venv/bin/python)
+if(EXISTS ${python_with_tools})
+  foreach(subject access crashes gateway)
+    add_test(NAME Kafka.${subject} COMMAND ${python_with_tools} -B -m pytest -q -p no:cacheprovider
+             ${CMAKE_CURRENT_SOURCE_DIR}/kafka/test_${subject}.py)
+    set_tests_properties(Kafka.${subject} PROPERTIES
       ENVIRONMENT_MODIFICATION PATH=path_list_prepend:${CMAKE_RUNTIME_OUTPUT_DIRECTORY})
   endforeach()
 endif()

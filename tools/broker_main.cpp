@@ -1,5 +1,6 @@
 #include <runnel/broker_server.h>
 #include <runnel/http_gateway.h>
+#include <runnel/kafka_gateway.h>
 #include <sys/resource.h>
 
 #include <boost/algorithm/string/classification.hpp>
@@ -50,7 +51,11 @@ void reload(std::string_view what, const std::function<void()>& read_again) {
 }
 
 int serve(const BrokerOptions& options, const UdpOptions& udp_options,
-          const std::string& http_address) try {
+          const std::string& http_address, KafkaOptions kafka_options) try {
+  if (kafka_options.listen.empty() &&
+      (!kafka_options.advertise.empty() || !kafka_options.anonymous_user.empty()))
+    throw Error{ErrorCode::invalid_argument,
+                "--kafka-advertise and --kafka-anonymous need --kafka"};
   if (udp_options.listen.empty() &&
       (!udp_options.allowed_networks.empty() || !udp_options.user.empty()))
     throw Error{ErrorCode::invalid_argument, "--udp-allow and --udp-user need --udp"};
@@ -72,6 +77,14 @@ int serve(const BrokerOptions& options, const UdpOptions& udp_options,
     udp.emplace(broker.local_address(), broker.local_options(), udp_options);
     addresses += "UDP on " + udp->address() + '\n';
   }
+  std::optional<KafkaGateway> kafka;
+  if (!kafka_options.listen.empty()) {
+    kafka_options.tls_certificate = options.tls_certificate;
+    kafka_options.tls_key = options.tls_key;
+    kafka_options.no_tls = options.no_tls;
+    kafka.emplace(broker.local_address(), broker.local_options(), kafka_options);
+    addresses += "Kafka on " + kafka->address() + '\n';
+  }
   std::optional<HttpGateway> http;
   if (!http_address.empty()) {
     HttpOptions http_options{http_address, options.tls_certificate, options.tls_key,
@@ -86,11 +99,13 @@ int serve(const BrokerOptions& options, const UdpOptions& udp_options,
       reload("certificate", [&] {
         broker.reload_certificate();
         if (http) http->reload_certificate();
+        if (kafka) kafka->reload_certificate();
       });
     }
     reload("token", [&] { broker.reload_token(); });
   }
   http.reset();
+  kafka.reset();
   udp.reset();
   broker.stop();
   return 0;
@@ -106,6 +121,7 @@ int main(int argc, char** argv) {
   runnel::BrokerOptions options{.data_directory = "runnel-data", .log_changes = true};
   runnel::UdpOptions udp;
   std::string http;
+  runnel::KafkaOptions kafka;
   return run_program(
       "broker-server", "Orders and stores Runnel's notifications.", argc, argv,
       [&](Command program) {
@@ -125,6 +141,11 @@ int main(int argc, char** argv) {
             "The token to use (default: RUNNEL_TOKEN, RUNNEL_TOKEN_FILE, or a random one)");
         program.option("--http", "HOST:PORT", http, parse_text,
                        "Serve the queue APIs, /v1, /metrics and /console");
+        program.option("--kafka", "HOST:PORT", kafka.listen, parse_text, "Serve Kafka's clients");
+        program.option("--kafka-advertise", "HOST:PORT", kafka.advertise, parse_text,
+                       "Where they are told to connect (default: where they reached it)");
+        program.option("--kafka-anonymous", "USER", kafka.anonymous_user, parse_text,
+                       "Let those with no SASL in as this user");
         program.option("--udp", "HOST:PORT", udp.listen, parse_text,
                        "Store datagrams of the form 'TOPIC PAYLOAD'");
         program.option(
@@ -149,6 +170,6 @@ int main(int argc, char** argv) {
         program.option("--auto-create", "on|off", options.auto_create, parse_switch,
                        "Make a missing topic or queue on its first use (default: on)");
         add_default_options(program, options.topic_defaults);
-        program.runs([&] { return serve(options, udp, http); });
+        program.runs([&] { return serve(options, udp, http, kafka); });
       });
 }

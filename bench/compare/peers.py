@@ -1,7 +1,9 @@
 """Installs, starts and measures Kafka, Aeron, NATS and Redis."""
 
 import subprocess
+import time
 from contextlib import ExitStack
+from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -11,6 +13,8 @@ from .processes import (
     free_port,
     json_of,
     output_of,
+    peak_memory,
+    processor_seconds,
     python_trial,
     running,
     wait_for_port,
@@ -18,6 +22,18 @@ from .processes import (
 
 SOURCES = Path(__file__).parent.parent / "peers"
 WARM_UP_SECONDS = 10
+IDLE_CONSUMERS = 1000
+
+Process = subprocess.Popen[str]
+
+
+@dataclass
+class KafkaServer:
+    """One that speaks Kafka's protocol, with the Java client that measures it."""
+
+    address: str
+    process: Process
+    client: Process
 
 
 class Peers:
@@ -30,28 +46,44 @@ class Peers:
         self._log = build / "peers.log"
         self._java = ["java", "-Xms1g", "-Xmx1g", "-cp", f"{build}/jars/*:{build}/classes"]
         self._install()
-        address = self._kafka_address = self._start_kafka(stack)
-        self._kafka = stack.enter_context(running([*self._java, "KafkaPeer", address], self._log))
+        self._kafka = self._with_client(stack, *self._start_kafka(stack))
+        self._gateway = self._with_client(stack, *self._start_gateway(stack))
         opens = ["--add-opens=java.base/jdk.internal.misc=ALL-UNNAMED"]
         opens += ["--add-opens=java.base/java.util.zip=ALL-UNNAMED"]
         aeron = [*self._java, *opens, "AeronPeer", str(data / "aeron")]
         self._aeron = stack.enter_context(running(aeron, self._log))
         for mode in ("default", "sync"):
-            ask(self._kafka, f"{mode} {WARM_UP_SECONDS} 0")
-            ask(self._kafka, f"{mode} {WARM_UP_SECONDS} 5000")
+            for server in (self._kafka, self._gateway):
+                ask(server.client, f"{mode} {WARM_UP_SECONDS} 0")
+                ask(server.client, f"{mode} {WARM_UP_SECONDS} 5000")
             ask(self._aeron, f"{mode} {WARM_UP_SECONDS} 0")
         ask(self._aeron, f"ipc {WARM_UP_SECONDS} 50000")
 
     def kafka(self, mode: str, rate: int = 0) -> Json:
-        return ask(self._kafka, f"{mode} {self._seconds} {rate}")
+        return self._trial(self._kafka, mode, rate)
+
+    def gateway(self, rate: int = 0) -> Json:
+        """Kafka's Java client on a durable topic of Runnel's."""
+        return self._trial(self._gateway, "default", rate)
+
+    def idle_consumers(self) -> Json:
+        """On a broker of their own, which has nothing else to do."""
+        with ExitStack() as stack:
+            address, server = self._start_gateway(stack)
+            command = [*self._java, "IdleConsumers", address, str(IDLE_CONSUMERS)]
+            ask(stack.enter_context(running(command, self._log)), "")
+            time.sleep(WARM_UP_SECONDS)
+            began, before = time.monotonic(), processor_seconds(server.pid)
+            time.sleep(WARM_UP_SECONDS)
+            return {"cores": (processor_seconds(server.pid) - before) / (time.monotonic() - began)}
 
     def compressed_kafka(self, codec: str, log: Path) -> Json:
         """At its defaults, and after a run that warms up this codec."""
-        ask(self._kafka, f"default {self._seconds} 0 {codec} {log}")
-        return ask(self._kafka, f"default {self._seconds} 0 {codec} {log}")
+        ask(self._kafka.client, f"default {self._seconds} 0 {codec} {log}")
+        return ask(self._kafka.client, f"default {self._seconds} 0 {codec} {log}")
 
     def python_kafka(self) -> Json:
-        return python_trial(self._build.parent, "kafka", self._kafka_address, self._seconds)
+        return python_trial(self._build.parent, "kafka", self._kafka.address, self._seconds)
 
     def aeron(self, mode: str, rate: int = 0) -> Json:
         return ask(self._aeron, f"{mode} {self._seconds} {rate}")
@@ -70,6 +102,23 @@ class Peers:
                 wait_for_port(port, server)
                 return self._go("redis", f"127.0.0.1:{port}", "sync", 0)
 
+    def _trial(self, server: KafkaServer, mode: str, rate: int) -> Json:
+        result = ask(server.client, f"{mode} {self._seconds} {rate}")
+        return {**result, "memory_bytes": peak_memory(server.process.pid)}
+
+    def _with_client(self, stack: ExitStack, address: str, server: Process) -> KafkaServer:
+        client = stack.enter_context(running([*self._java, "KafkaPeer", address], self._log))
+        return KafkaServer(address, server, client)
+
+    def _start_gateway(self, stack: ExitStack) -> tuple[str, Process]:
+        port = free_port()
+        store = stack.enter_context(TemporaryDirectory(dir=self._data))
+        command = [str(self._build.parent / "bin/broker-server"), "--data", store]
+        command += ["--listen", "127.0.0.1:0", "--kafka", f"127.0.0.1:{port}"]
+        server = stack.enter_context(running([*command, "--kafka-anonymous", "admin"], self._log))
+        wait_for_port(port, server)
+        return f"127.0.0.1:{port}", server
+
     def _go(self, peer: str, place: str, mode: str, rate: int) -> Json:
         return json_of([self._build / "peers", peer, place, mode, str(self._seconds), str(rate)])
 
@@ -83,7 +132,7 @@ class Peers:
         )
         output_of(["go", "build", "-C", SOURCES / "go", "-o", self._build / "peers"])
 
-    def _start_kafka(self, stack: ExitStack) -> str:
+    def _start_kafka(self, stack: ExitStack) -> tuple[str, Process]:
         port, controller = free_port(), free_port()
         settings = {
             "process.roles": "broker,controller",
@@ -111,4 +160,4 @@ class Peers:
             running([*quiet, *self._java, "kafka.Kafka", config], self._log)
         )
         wait_for_port(port, server)
-        return f"127.0.0.1:{port}"
+        return f"127.0.0.1:{port}", server

@@ -13,6 +13,7 @@ STORED = "stored_bytes_per_second"
 THROUGHPUT = {
     "runnel": "Runnel, durable",
     "relayed": "Runnel, durable and relayed",
+    "gateway": "Runnel, durable, with Kafka's client",
     "aeron sync": "Aeron Archive, sync level 1",
     "kafka sync": "Kafka, flush.messages=1",
     "redis sync": "Redis Streams, appendfsync always",
@@ -29,6 +30,7 @@ LATENCY = {
     "bare latency": "One write and fdatasync",
     "runnel latency": "Runnel, durable",
     "exclusive latency": "Runnel, durable and exclusive",
+    "gateway latency": "Runnel, durable, with Kafka's client",
     "kafka sync latency": "Kafka, flush.messages=1",
     "buffered latency": "Runnel, buffered",
     "kafka latency": "Kafka, defaults",
@@ -95,6 +97,9 @@ def ratios() -> list[tuple[str, Figure]]:
         peers = best(min, latency("kafka", percentile), latency("nats", percentile))
         return over(latency("buffered", percentile), peers)
 
+    def gateway_to_kafka(percentile: str) -> Figure:
+        return over(latency("gateway", percentile), latency("kafka sync", percentile))
+
     synced = best(max, rate("kafka sync"), rate("nats sync"), rate("redis sync"))
     zstd_bytes = field("zstd", "zstd_bytes")
     fio_read = megabytes("fio", "read_bytes_per_second")
@@ -109,6 +114,12 @@ def ratios() -> list[tuple[str, Figure]]:
         ("Log lines with lz4 / Kafka with lz4", rates("lz4", "kafka lz4")),
         ("Stored with zstd / zstd -1", over(over(field("zstd", STORED), rate("zstd")), zstd_bytes)),
         ("The log lines / zstd -1 of them", over(field("zstd", "line_bytes"), zstd_bytes)),
+        ("Java client's rate / on Kafka with sync on", rates("gateway", "kafka sync")),
+        ("Java client's rate / on Kafka at its defaults", rates("gateway", "kafka")),
+        ("Java client's median latency / on Kafka with sync on", gateway_to_kafka("p50")),
+        ("Java client's p99 / on Kafka with sync on", gateway_to_kafka("p99")),
+        ("Broker's peak memory / Kafka's", over(own_mebibytes("gateway"), own_mebibytes("kafka"))),
+        ("Cores for 1,000 idle Java consumers", field("idle consumers", "cores")),
         ("Bytes to disk / fio", over(megabytes("runnel", STORED), megabytes("fio"))),
         ("The same over 20 GB", over(megabytes("20 GB", STORED), megabytes("fio 20 GB"))),
         ("Cold replay / fio's read", over(megabytes("cold replay", STORED), fio_read)),

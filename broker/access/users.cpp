@@ -177,7 +177,7 @@ void Users::disconnect(UserId user) {
 }
 
 void Users::tell_watchers(const KnownUser& user) {
-  for (const ClientId client : watchers_) rounds_.push(client, wire::wrap(to_wire(user)));
+  for (const ClientId client : watchers_) rounds_.push(client, wire::wrap(to_wire(user, true)));
 }
 
 }  // namespace runnel::broker

@@ -67,6 +67,9 @@ constexpr const char* to_version_2 = R"sql(
   CREATE TABLE permissions(
     user INTEGER, place INTEGER, kind, on_group, pattern TEXT,
     PRIMARY KEY (user, place)) WITHOUT ROWID;
+  ALTER TABLE slots ADD COLUMN note BLOB;
+  CREATE TABLE tags(
+    topic INTEGER, name TEXT, value BLOB, first_offset, time, PRIMARY KEY (topic, name)) WITHOUT ROWID;
   PRAGMA user_version = 2;
 )sql";
 
@@ -92,6 +95,8 @@ void for_each_topic_field(Stored& topic, const Visit& visit) {
   visit("tombstones_since", topic.tombstones_since);
   visit("grown_at", topic.grown_at);
   visit("saved_bytes", topic.saved_bytes);
+  visit("starts", topic.starts);
+  visit("note", topic.note);
 }
 
 /// Each column of the table of topics, with the value that it has in rows that are older than it.
@@ -286,6 +291,7 @@ void Catalog::delete_topic(TopicKey topic) {
   write("UPDATE topics SET name = NULL WHERE key = ?", topic);
   write("DELETE FROM slots WHERE topic = ?", topic);
   write("DELETE FROM doubts WHERE topic = ?", topic);
+  write("DELETE FROM tags WHERE topic = ?", topic);
   write("UPDATE segments SET state = 'deleting' WHERE topic = ?", topic);
 }
 
@@ -590,7 +596,7 @@ void Catalog::scan_positions(const std::function<void(const std::string&, TopicK
 
 void Catalog::save_holder(const std::string& group, TopicKey topic, std::uint32_t partition,
                           const StoredPosition& stored) {
-  write("REPLACE INTO slots VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)", group, topic, partition,
+  write("REPLACE INTO slots VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, NULL)", group, topic, partition,
         stored.position, stored.positioned, stored.generation, stored.holder, stored.held,
         stored.missed);
 }

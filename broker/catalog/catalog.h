@@ -186,6 +186,18 @@ class Catalog {
   void save_pattern(const StoredPattern& stored);
   void remove_pattern(const std::string& group, const std::string& pattern);
 
+  // What gateways keep here.
+
+  /// Unsynced.
+  void save_tag(TopicKey topic, const Tag& tag, Timestamp time);
+  std::vector<Tag> find_tags(TopicKey topic, const std::string& prefix);
+  /// Unsynced.
+  void forget_tags_before(Timestamp time);
+  /// It must be synced before anyone hears of it. save_holder() drops the note.
+  void save_noted_position(const std::string& group, TopicKey topic, std::uint32_t partition,
+                           const StoredPosition& stored, const std::string& note);
+  std::string position_note(const std::string& group, TopicKey topic, std::uint32_t partition);
+
   std::vector<User> users();
   void save_user(const User& user);
   void delete_user(UserId user);
@@ -195,6 +207,8 @@ class Catalog {
   std::vector<format::Replaced> release_segments(const Topic& topic, const Stretch& old);
   std::vector<Tail> tails(std::string_view condition);
   bool has_topic_column(const std::string& name);
+
+  static std::span<const char> as_blob(const std::string& bytes) { return bytes; }
 
   void begin_write() {
     ++writes_;

@@ -2,11 +2,6 @@
 #include "broker/catalog/catalog.h"
 
 namespace runnel::broker {
-namespace {
-
-std::span<const char> as_blob(const std::string& bytes) { return bytes; }
-
-}  // namespace
 
 std::vector<User> Catalog::users() {
   std::vector<User> users;

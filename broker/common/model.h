@@ -143,6 +143,9 @@ struct Topic : TopicRules {
   FlushIndex grown_at = 0;
   /// By how much rewriting has lowered the bytes of `head`, modulo 2^64.
   std::uint64_t saved_bytes = 0;
+  /// The records before these offsets count as deleted, also where the floor cannot pass them yet.
+  std::vector<Offset> starts;
+  std::string note;
 
   // Derived at start-up, not stored.
   LogPoint head;
@@ -153,10 +156,21 @@ struct Topic : TopicRules {
   /// Tells one lease of that writer from the next. 0 while it has none.
   std::uint64_t lease = 0;
   bool has_directory = false;
+  /// The last to look at its tags.
+  WriterId tagging_writer{};
 
   /// No lease may give out an offset from here on.
   [[nodiscard]] Offset offset_limit() const { return buffered ? reserved : UINT64_MAX; }
   [[nodiscard]] std::uint64_t stored_bytes() const { return head.bytes - floor.bytes; }
+  [[nodiscard]] Offset first_offset(std::uint32_t partition) const {
+    return std::max(floor.ends[partition], partition < starts.size() ? starts[partition] : 0);
+  }
+  [[nodiscard]] std::vector<Offset> first_offsets() const {
+    std::vector<Offset> offsets(partitions());
+    for (std::uint32_t partition = 0; partition < offsets.size(); ++partition)
+      offsets[partition] = first_offset(partition);
+    return offsets;
+  }
   [[nodiscard]] Offset compacted_end(std::uint32_t partition) const {
     return partition < compacted_ends.size() ? compacted_ends[partition] : 0;
   }
@@ -179,6 +193,7 @@ struct Writer {
   UserId user{};
   std::uint64_t next_sequence = 1;
   std::set<SegmentId> open_segments;
+  bool may_tag = true;
 
   [[nodiscard]] bool lost() const { return lost_at != Timestamp{}; }
 };
@@ -188,6 +203,12 @@ struct Receipt {
   std::vector<Offset> offsets;
   /// Of the place of the flush's bytes. Receipts of format 1 have 0, and those under a lease.
   std::uint64_t fingerprint = 0;
+};
+
+struct Tag {
+  std::string name;
+  std::string value;
+  Offset offset = 0;
 };
 
 /// A jump ahead of the wall clock that is not believed yet.

@@ -20,7 +20,8 @@ Retention::Retention(Context& context, Topics& topics, Acked acked, RaiseFloor r
 }
 
 void Retention::changed(const Topic& topic) {
-  if (topic.retain_bytes > 0 || topic.retain_age > 0s || topic.retain_until_acked)
+  if (topic.retain_bytes > 0 || topic.retain_age > 0s || topic.retain_until_acked ||
+      !topic.starts.empty())
     next_look_[topic.key] = Timestamp::min();
 }
 
@@ -72,8 +73,11 @@ bool Retention::trim(Topic& topic) {
 }
 
 LogPoint Retention::find_floor(const Topic& topic, Timestamp expired, std::size_t& passed) {
-  const std::vector<Offset> acked =
-      topic.retain_until_acked ? acked_(topic) : std::vector<Offset>{};
+  std::vector<Offset> acked = topic.retain_until_acked ? acked_(topic) : std::vector<Offset>{};
+  // What counts as deleted goes as if it were acked.
+  if (!topic.starts.empty()) acked.resize(topic.partitions());
+  for (std::size_t partition = 0; partition < topic.starts.size(); ++partition)
+    acked[partition] = std::max(acked[partition], topic.starts[partition]);
   const auto is_old_or_spare = [&](Timestamp time, std::uint64_t bytes_up_to_it) {
     return time <= expired ||
            (topic.retain_bytes > 0 && topic.head.bytes - bytes_up_to_it >= topic.retain_bytes);

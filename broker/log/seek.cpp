@@ -58,7 +58,7 @@ void check_offset(const Topic& topic, std::uint32_t partition, Offset offset) {
 }
 
 wire::LocatedT locate(Context& context, const Topic& topic, const wire::LocateT& request) {
-  wire::LocatedT located{.offsets = topic.floor.ends, .end_offsets = topic.head.ends};
+  wire::LocatedT located{.offsets = topic.first_offsets(), .end_offsets = topic.head.ends};
   const std::vector<std::uint32_t> partitions = chosen_partitions(topic, request);
   if (request.origin == wire::Origin::End) {
     located.offsets = topic.head.ends;
@@ -71,7 +71,11 @@ wire::LocatedT locate(Context& context, const Topic& topic, const wire::LocateT&
       check_offset(topic, partition, request.value);
       located.offsets[partition] = request.value;
     }
+    return located;
   }
+  for (std::uint32_t partition = 0; partition < topic.partitions(); ++partition)
+    located.offsets[partition] =
+        std::max(located.offsets[partition], topic.first_offset(partition));
   return located;
 }
 

@@ -3,6 +3,7 @@
 #include <runnel/pattern.h>
 
 #include "broker/common/limits.h"
+#include "broker/log/seek.h"
 #include "stream/base/durability.h"
 #include "stream/base/names.h"
 #include "stream/base/random.h"
@@ -97,8 +98,10 @@ Topic& Topics::insert(Topic topic) {
   return stored;
 }
 
-Topic& Topics::create(const std::string& name, const wire::SettingsT& settings, bool on_first_use) {
+Topic& Topics::create(const std::string& name, const wire::SettingsT& settings, bool on_first_use,
+                      const std::string& note) {
   check_name("topic", name);
+  limits::check("bytes in a note", note.size(), limits::note_bytes);
   check_settings(settings);
   if (const auto found = by_name_.find(name); found != by_name_.end()) {
     Topic& topic = *found->second;
@@ -125,6 +128,7 @@ Topic& Topics::create(const std::string& name, const wire::SettingsT& settings, 
               .id = random_uuid(),
               .name = name,
               .buffered = settings.buffered.value_or(defaults->buffered.value_or(false))};
+  topic.note = note;
   apply(topic, *defaults);
   // A table would lose each key that has not changed for a while.
   if (settings.compact.value_or(false)) apply(topic, {.retain_bytes = 0, .retain_ms = 0});
@@ -137,8 +141,9 @@ Topic& Topics::create(const std::string& name, const wire::SettingsT& settings, 
 }
 
 Topic& Topics::alter(const std::string& name, const wire::SettingsT& settings,
-                     const CheckRoom& check_room) {
+                     const std::string& note, const CheckRoom& check_room) {
   Topic& topic = named(name);
+  limits::check("bytes in a note", note.size(), limits::note_bytes);
   check_settings(settings);
   check_durability(topic, settings);
   const bool compact = settings.compact.value_or(topic.compact);
@@ -157,8 +162,20 @@ Topic& Topics::alter(const std::string& name, const wire::SettingsT& settings,
     topic.head.ends.resize(count);
   }
   apply(topic, settings);
+  if (!note.empty()) topic.note = note;
   context_.catalog.save_topic(topic);
   return topic;
+}
+
+void Topics::raise_starts(Topic& topic, std::span<const Offset> starts) {
+  std::vector<Offset> raised = topic.first_offsets();
+  for (std::uint32_t partition = 0; partition < starts.size(); ++partition) {
+    check_offset(topic, partition, starts[partition]);
+    raised[partition] = std::max(raised[partition], starts[partition]);
+  }
+  if (raised == topic.first_offsets()) return;
+  topic.starts = std::move(raised);
+  context_.catalog.save_topic(topic);
 }
 
 void Topics::remove(const Topic& topic) {
@@ -226,7 +243,8 @@ wire::TopicStateT describe(const Topic& topic) {
   for_each_topic_setting([&](const auto& setting) {
     *state.settings.*setting.sent = setting.to_number(topic.*setting.value);
   });
-  state.first_offsets = topic.floor.ends;
+  state.note = topic.note;
+  state.first_offsets = topic.first_offsets();
   state.end_offsets = topic.head.ends;
   state.bytes = topic.stored_bytes();
   state.committed_bytes = topic.head.bytes + topic.saved_bytes;

@@ -13,11 +13,14 @@ class Topics {
   explicit Topics(Context& context);
 
   /// Returns the existing topic if `settings` do not contradict it.
-  Topic& create(const std::string& name, const wire::SettingsT& settings, bool on_first_use);
+  Topic& create(const std::string& name, const wire::SettingsT& settings, bool on_first_use,
+                const std::string& note);
   /// Throws if others have no room for so many more partitions of the topic.
   using CheckRoom = std::function<void(const Topic&, std::uint32_t added)>;
-  Topic& alter(const std::string& name, const wire::SettingsT& settings,
+  Topic& alter(const std::string& name, const wire::SettingsT& settings, const std::string& note,
                const CheckRoom& check_room);
+  /// The records before these offsets count as deleted from now on.
+  void raise_starts(Topic& topic, std::span<const Offset> starts);
   void remove(const Topic& topic);
 
   /// Throws unknown_topic.

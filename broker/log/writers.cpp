@@ -157,6 +157,12 @@ void Writers::count_out(Topic& topic) {
   --topic.open_writers;
 }
 
+void Writers::end_tagging_of_others(const Writer& writer) {
+  for (auto& [id, other] : writers_) {
+    if (other.topic == writer.topic && id != writer.id) other.may_tag = false;
+  }
+}
+
 SegmentId Writers::open_segment(Writer& writer) {
   Topic& topic = topics_.at(writer.topic);
   if (writer.role == WriterRole::fenced) throw fenced_from(topic.name);

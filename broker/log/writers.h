@@ -21,6 +21,8 @@ class Writers {
   /// Throws if the topic has a lease that cannot be ended.
   void end_lease_of(const Topic& topic);
 
+  void end_tagging_of_others(const Writer& writer);
+
   SegmentId open_segment(Writer& writer);
   /// Null if the segment is sealed.
   OpenSegment* find_segment(SegmentId id);

@@ -1,5 +1,7 @@
 #include "broker/maintenance/segment_scan.h"
 
+#include <algorithm>
+
 #include <runnel/units.h>
 
 #include "format/rewritten.h"

@@ -12,6 +12,15 @@ namespace {
 
 constexpr std::size_t groups_per_page = 10'000;
 
+void advance(StoredPosition& stored, Offset to, Offset first_stored) {
+  const Offset passed_deleted = std::min(to, first_stored);
+  if (passed_deleted > stored.position) {
+    rare_path<"groups: retention overtakes one">();
+    stored.missed += passed_deleted - stored.position;
+  }
+  stored.position = to;
+}
+
 }  // namespace
 
 GroupPositions::GroupPositions(Context& context, Topics& topics)
@@ -109,28 +118,56 @@ void GroupPositions::reset(const wire::ResetGroupT& request, bool as_progress) {
 void GroupPositions::move(const std::string& group, const Topic& topic, std::uint32_t partition,
                           Offset to) {
   StoredPosition& stored = find(group, topic.key)->at(partition);
-  const Offset passed_deleted = std::min(to, topic.floor.ends[partition]);
-  if (passed_deleted > stored.position) {
-    rare_path<"groups: retention overtakes one">();
-    stored.missed += passed_deleted - stored.position;
-  }
-  stored.position = to;
+  advance(stored, to, topic.first_offset(partition));
   context_.catalog.save_position(group, topic.key, partition, stored);
+}
+
+void GroupPositions::store(const wire::StorePositionsT& request) {
+  std::set<const Topic*> added;
+  std::size_t more = 0;
+  for (const auto& position : request.positions) {
+    const Topic& topic = topics_.at(TopicKey{position->topic});
+    check_partition(topic.name, position->partition, topic.partitions());
+    limits::check("bytes in a note", position->note.size(), limits::note_bytes);
+    if (find(request.group, topic.key) == nullptr && added.insert(&topic).second)
+      more += topic.partitions();
+  }
+  check_room(request.group, more);
+  for (const auto& position : request.positions) store(request.group, *position);
+}
+
+void GroupPositions::store(const std::string& group, const wire::PositionT& position) {
+  const Topic& topic = topics_.at(TopicKey{position.topic});
+  const std::uint32_t partition = position.partition;
+  std::vector<StoredPosition>& positions = find_or_add(group, topic);
+  StoredPosition& stored = positions[partition];
+  const Offset to = std::min(position.offset, topic.head.ends[partition]);
+  // Idle members send the same every few seconds.
+  if (!position.forget && stored.positioned && stored.position == to &&
+      context_.catalog.position_note(group, topic.key, partition) == position.note)
+    return;
+  if (stored.positioned) advance(stored, to, topic.first_offset(partition));
+  stored = position.forget
+               ? StoredPosition{}
+               : StoredPosition{.position = to, .positioned = true, .missed = stored.missed};
+  context_.catalog.save_noted_position(group, topic.key, partition, stored, position.note);
+  if (position.forget && std::ranges::none_of(positions, &StoredPosition::positioned))
+    forget(group, topic.key);
 }
 
 void GroupPositions::save(const std::string& group, TopicKey topic, std::uint32_t partition) {
   context_.catalog.save_holder(group, topic, partition, find(group, topic)->at(partition));
 }
 
-void GroupPositions::set_pinned(const std::string& group, bool pinned) {
-  groups_[group].pinned = pinned;
+void GroupPositions::set_pinned(const std::string& group, Pin pin, bool pinned) {
+  groups_[group].pins[raw(pin)] = pinned;
   drop(groups_.find(group), TopicKey{});
 }
 
 GroupPositions::Groups::iterator GroupPositions::drop(Groups::iterator group, TopicKey topic) {
-  auto& [topics, pinned] = group->second;
+  auto& [topics, pins] = group->second;
   if (const auto removed = topics.extract(topic)) count_ -= removed.mapped().size();
-  return topics.empty() && !pinned ? groups_.erase(group) : std::next(group);
+  return topics.empty() && pins.none() ? groups_.erase(group) : std::next(group);
 }
 
 void GroupPositions::forget(const std::string& group, TopicKey topic) {
@@ -159,7 +196,8 @@ wire::GroupPageT GroupPositions::page_after(const std::string& name, const User&
   return page;
 }
 
-wire::GroupT GroupPositions::describe(const std::string& name, const User& user) const {
+wire::GroupT GroupPositions::describe(const wire::DescribeGroupT& request, const User& user) const {
+  const std::string& name = request.name;
   const auto found = groups_.find(name);
   if (found == groups_.end())
     throw make_error(ErrorCode::unknown_group, "there is no group {}", quote(name));
@@ -168,12 +206,16 @@ wire::GroupT GroupPositions::describe(const std::string& name, const User& user)
   for (const auto& [key, positions] : found->second.topics) {
     const Topic& topic = topics_.at(key);
     if (!user.sees(On::topic, topic.name)) continue;
-    wire::GroupTopicT& entry = *group.topics.emplace_back(
-        std::make_unique<wire::GroupTopicT>(wire::GroupTopicT{.name = topic.name,
-                                                              .first_offsets = topic.floor.ends,
-                                                              .end_offsets = topic.head.ends}));
+    wire::GroupTopicT& entry = *group.topics.emplace_back(std::make_unique<wire::GroupTopicT>(
+        wire::GroupTopicT{.name = topic.name,
+                          .first_offsets = topic.first_offsets(),
+                          .end_offsets = topic.head.ends}));
     for (const StoredPosition& stored : positions) {
-      const Offset floor = topic.floor.ends[entry.positions.size()];
+      const auto partition = static_cast<std::uint32_t>(entry.positions.size());
+      const Offset floor = topic.first_offset(partition);
+      entry.positioned.push_back(stored.positioned);
+      if (request.with_notes)
+        entry.notes.push_back(context_.catalog.position_note(name, key, partition));
       entry.missed.push_back(stored.missed +
                              (stored.positioned ? floor - std::min(floor, stored.position) : 0));
       entry.positions.push_back(stored.position);

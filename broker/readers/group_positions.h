@@ -1,5 +1,7 @@
 #pragma once
 
+#include <bitset>
+
 #include "broker/log/topics.h"
 
 namespace runnel::broker {
@@ -7,11 +9,12 @@ namespace runnel::broker {
 /// Where each group is in each partition that it reads. It knows nothing of members.
 class GroupPositions {
  public:
+  /// What makes a group exist even with no position.
+  enum class Pin : std::uint8_t { subscriber, hold };
   struct Group {
     /// By topic, and then by partition.
     std::map<TopicKey, std::vector<StoredPosition>> topics;
-    /// It exists even with no position.
-    bool pinned = false;
+    std::bitset<2> pins;
   };
 
   GroupPositions(Context& context, Topics& topics);
@@ -41,10 +44,12 @@ class GroupPositions {
   void reset(const wire::ResetGroupT& request, bool as_progress);
   /// Moves a position that exists. It is synced soon.
   void move(const std::string& group, const Topic& topic, std::uint32_t partition, Offset to);
+  /// For a group that has no members of the broker's.
+  void store(const wire::StorePositionsT& request);
   /// Stores all of one partition's state, and syncs it in this round.
   void save(const std::string& group, TopicKey topic, std::uint32_t partition);
 
-  void set_pinned(const std::string& group, bool pinned);
+  void set_pinned(const std::string& group, Pin pin, bool pinned);
   void forget(const std::string& group, TopicKey topic);
   void forget_group(const std::string& group);
   /// For a topic that is deleted, which takes its rows with it.
@@ -52,7 +57,7 @@ class GroupPositions {
 
   [[nodiscard]] wire::GroupPageT page_after(const std::string& name, const User& user) const;
   /// All but the count of members, and the topics that the user may not know of.
-  [[nodiscard]] wire::GroupT describe(const std::string& name, const User& user) const;
+  [[nodiscard]] wire::GroupT describe(const wire::DescribeGroupT& request, const User& user) const;
   /// For each partition, the position of the group that is furthest behind. Empty with no group.
   [[nodiscard]] std::vector<Offset> lowest(const Topic& topic) const;
   /// Logs the groups that the topic's floor is about to overtake.
@@ -60,6 +65,7 @@ class GroupPositions {
 
  private:
   using Groups = std::map<std::string, Group>;
+  void store(const std::string& group, const wire::PositionT& position);
   /// Returns the next group.
   Groups::iterator drop(Groups::iterator group, TopicKey topic);
 

@@ -18,7 +18,7 @@ NamedSubscribers::NamedSubscribers(Context& context, Topics& topics, GroupPositi
 }
 
 NamedSubscribers::Subscriber& NamedSubscribers::find_or_add(const std::string& name) {
-  positions_.set_pinned(name, true);
+  positions_.set_pinned(name, GroupPositions::Pin::subscriber, true);
   return subscribers_[name];
 }
 
@@ -75,7 +75,7 @@ void NamedSubscribers::release(ClientId client, const std::string& name) {
     subscriber.holder = nobody;
     if (!subscriber.patterns.empty()) continue;
     subscribers_.erase(next->second);
-    positions_.set_pinned(next->second, false);
+    positions_.set_pinned(next->second, GroupPositions::Pin::subscriber, false);
   }
 }
 

@@ -13,7 +13,7 @@ class Notifier::NotifyScan {
   std::vector<wire::Notification> run(Context& context) {
     FlushIndex first = topic_.head.flush;
     for (std::uint32_t partition = 0; partition < cursors_.size(); ++partition) {
-      skip_gap(partition, topic_.floor.ends[partition], wire::Content::Deleted);
+      skip_gap(partition, topic_.first_offset(partition), wire::Content::Deleted);
       Cursor& cursor = cursors_[partition];
       if (!is_hungry(partition)) continue;
       ++hungry_;

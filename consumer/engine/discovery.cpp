@@ -10,11 +10,12 @@
 namespace runnel::consumer {
 namespace {
 
-// A topic may be deleted between being found and being subscribed to.
+// A topic may be deleted, or its right revoked, between being found and being subscribed to.
 MaybeError failure_of(const Result<std::monostate>& result) {
   const Error* const error = result.error();
-  return error != nullptr && error->code() == ErrorCode::topic_deleted ? MaybeError{}
-                                                                       : result.status();
+  const bool has_gone = error != nullptr && (error->code() == ErrorCode::topic_deleted ||
+                                             error->code() == ErrorCode::unknown_topic);
+  return has_gone ? MaybeError{} : result.status();
 }
 
 auto reporting_to(const Fetcher::Done& done) {
@@ -39,7 +40,8 @@ struct Discovery::Search {
   }
 };
 
-void Discovery::add(const std::string& pattern, From from, const Fetcher::Done& done) {
+void Discovery::add(const std::string& pattern, From from, const Fetcher::Done& done,
+                    bool is_stored) {
   if (!patterns_.try_emplace(pattern, false).second) return done(std::monostate{});
   const auto searched = [this, pattern, done, connections = connections_](const auto& result) {
     patterns_[pattern] = true;
@@ -49,8 +51,11 @@ void Discovery::add(const std::string& pattern, From from, const Fetcher::Done& 
     }
     done(result);
   };
-  store(pattern, from, [this, pattern, from, searched](const Result<std::monostate>& stored) {
-    if (stored.error() != nullptr) return searched(stored);
+  store(pattern, from, [=, this](const Result<std::monostate>& stored) {
+    if (const Error* error = stored.error(); error != nullptr) {
+      if (!is_stored || error->code() != ErrorCode::access_denied) return searched(stored);
+      log(LogLevel::warning, "{}", error->what());
+    }
     watch({.patterns = {pattern}}, [this, pattern, from, searched](const auto& result) {
       // A named subscriber has its positions by now.
       const From start = fetcher_->options().subscriber.empty() ? from : From::start();

@@ -11,8 +11,10 @@ class Discovery final : public Connection::Observer {
   Discovery(Connection& connection, std::shared_ptr<Fetcher> fetcher)
       : connection_{connection}, fetcher_{std::move(fetcher)} {}
 
-  /// Starts finding topics for `pattern`. Those that exist are read from `from`.
-  void add(const std::string& pattern, From from, const Fetcher::Done& done);
+  /// Starts finding topics for `pattern`. Those that exist are read from `from`. One that the
+  /// broker has stored already stays, also if its topic may not be read now.
+  void add(const std::string& pattern, From from, const Fetcher::Done& done,
+           bool is_stored = false);
   /// The fetcher keeps its topics until it is told otherwise. Returns whether it had the pattern.
   bool remove(const std::string& pattern);
   void stop();

@@ -205,6 +205,10 @@ void Fetcher::cancel(std::uint32_t id, const Error& error) {
   if (!subscription->named && error.code() == ErrorCode::topic_deleted) {
     log(LogLevel::warning, "{}", subscription->failure->what());
     erase(id);
+  } else if (!subscription->named && error.code() == ErrorCode::unknown_topic) {
+    log(LogLevel::warning, "passing over topic {}: {}", quote(subscription->topic().info.name),
+        error.what());
+    erase(id);
   }
   states_.reset();
   schedule_advance();

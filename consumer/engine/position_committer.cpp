@@ -67,6 +67,13 @@ void PositionCommitter::send(std::vector<PartitionMove> moves, const Done& done)
                                     done](const Result<wire::DoneT>& answer) {
     under_lock([&] {
       --under_way_;
+      if (answer.error() != nullptr && answer.error()->code() == ErrorCode::access_denied) {
+        // The reader may have passed over a topic whose right was revoked.
+        std::vector<PartitionMove> rest = moves;
+        if (std::erase_if(rest, [](const auto& move) { return move.state->is(Ownership::gone); }) >
+            0)
+          return send(std::move(rest), done);
+      }
       for (const PartitionMove& move : moves) finish(move, answer.error());
       answer.error() != nullptr ? done(*answer.error()) : done(std::monostate{});
     });

@@ -39,6 +39,7 @@ wire::RegisterConsumerT Subscription::registration() const {
   if (options_.to && !started())
     request.end = std::make_unique<wire::LocateT>(locate_request(topic_->key, {}, *options_.to));
   request.opens_files = first_state_ == PendingBatch::Stage::ready;
+  request.by_pattern = !named;
   return request;
 }
 

@@ -13,7 +13,7 @@
 #include <boost/beast/http/string_body.hpp>
 #include <boost/url/parse.hpp>
 
-#include "gateway/http/transport.h"
+#include "gateway/net/transport.h"
 
 namespace runnel::gateway {
 namespace {

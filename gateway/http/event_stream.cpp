@@ -147,11 +147,9 @@ class EventStream {
   }
 
   Async<> send_next(std::uint32_t partition, Offset end) {
-    if (call_.visit->has_a_pace()) co_await call_.visit->keep_pace(Duration::max());
     const async::SharedReads::Wanted wanted{partition,        places_[partition], end,
                                             records_per_turn, bytes_per_turn,     window_};
-    const auto fetched = co_await call_.services.clients.reads.fetch(topic_, wanted);
-    call_.visit->check();
+    const auto fetched = co_await fetch_at_its_pace(call_, topic_, wanted, Duration::max());
     if (const auto goal = goals_.find(partition);
         goal != goals_.end() && wanted.first < goal->second)
       goal->second = std::max(goal->second, fetched->compacted_up_to);

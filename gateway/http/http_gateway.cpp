@@ -4,16 +4,14 @@
 #include <boost/asio/use_future.hpp>
 #include <boost/url/parse.hpp>
 
-#include "gateway/http/listener.h"
+#include "gateway/http/connection.h"
 #include "gateway/http/services.h"
+#include "gateway/net/listener.h"
 #include "stream/base/logging.h"
 
 namespace runnel {
 namespace gateway {
 namespace {
-
-// A caller would rather have a 503 than wait for the usual time.
-constexpr auto reconnect_timeout = 2s;
 
 unsigned status_of(ErrorCode code) {
   switch (code) {
@@ -67,17 +65,6 @@ bool fits(std::string_view path, const std::vector<std::string>& levels, std::st
     }
   }
   return path.empty();
-}
-
-ClientOptions own_options(ClientOptions options) {
-  if (options.token.empty() && options.token_file.empty())
-    throw Error{ErrorCode::invalid_argument, "the HTTP gateway needs the broker's token"};
-  if (user_of_token(options.token.empty() ? given_token(options.token_file) : options.token) !=
-      admin_name)
-    throw Error{ErrorCode::invalid_argument,
-                "the HTTP gateway needs the store's token, not a user's"};
-  options.reconnect_timeout = reconnect_timeout;
-  return options;
 }
 
 std::optional<Tls> checked_tls(const HttpOptions& options) {
@@ -162,17 +149,18 @@ class HttpGateway::Impl {
   Impl(std::string_view broker, const ClientOptions& client, const HttpOptions& options)
       : options_{options},
         tls_{gateway::checked_tls(options)},
-        client_{broker, gateway::own_options(client)},
+        client_{broker, gateway::gateway_options(client, "HTTP")},
         services_{.clients = async::Clients{client_},
                   .guard = {Address::parse(options.listen).is_loopback(), tls_.has_value()},
                   .udp_counts = options.udp_counts},
-        listener_{client_.loop().context(), Address::parse(options.listen), tls_,
-                  services_.answers},
+        listener_{client_.loop().context(), Address::parse(options.listen), tls_},
         address_{listener_.address().to_string()} {
     client_.loop().run([this] {
       services_.visitors = std::make_unique<gateway::Visitors>(client_.connection());
       services_.queues.start();
-      listener_.start(std::bind_front(gateway::handle, std::ref(services_), std::cref(routes_)));
+      listener_.start([this](gateway::Transport& transport, bool is_past_the_limit) {
+        return serve_connection(transport, handler_, services_.answers, is_past_the_limit);
+      });
     });
   }
   Impl(const Impl&) = delete;
@@ -214,6 +202,8 @@ class HttpGateway::Impl {
   Client client_;
   gateway::Services services_;
   const gateway::Routes routes_ = gateway::all_routes();
+  const gateway::Handler handler_ =
+      std::bind_front(gateway::handle, std::ref(services_), std::cref(routes_));
   gateway::Listener listener_;
   const std::string address_;
 };

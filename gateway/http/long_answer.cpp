@@ -3,6 +3,7 @@
 #include <boost/json/serialize.hpp>
 
 #include "gateway/http/services.h"
+#include "stream/base/base64.h"
 
 namespace runnel::gateway {
 namespace {
@@ -40,7 +41,7 @@ Async<> LongAnswer::add_field(std::string_view name, std::string_view bytes) {
       const std::string quoted = boost::json::serialize(boost::json::string_view{piece});
       text_.append(quoted, 1, quoted.size() - 2);
     } else {
-      text_ += json_forms::to_base64(piece);
+      text_ += to_base64(piece);
     }
     if (is_full()) co_await flush();
   }

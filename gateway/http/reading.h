@@ -5,6 +5,7 @@
 #include "async/admin.h"
 #include "consumer/engine/notified_batch.h"
 #include "gateway/http/long_answer.h"
+#include "gateway/http/services.h"
 #include "stream/protocol/messages.h"
 
 // What reading a page of records and following a topic have in common.
@@ -42,6 +43,18 @@ inline consumer::EventWindow window_in(const Fields& query) {
     return time ? std::optional{From::event_time(*time)} : std::nullopt;
   };
   return consumer::EventWindow::between(bound("event_from"), bound("event_to"));
+}
+
+/// Within the caller's rate. Of those who wait together, only one goes ahead on the same allowance.
+inline Async<std::shared_ptr<const async::Fetched>> fetch_at_its_pace(
+    Call& call, const KnownTopic& topic, const async::SharedReads::Wanted& wanted,
+    Duration patience) {
+  async::Mutex::Lock turn;
+  if (call.visit->has_a_pace()) turn = co_await call.visit->take_turn(patience);
+  auto fetched = co_await call.services.clients.reads.fetch(topic, wanted);
+  call.visit->check();
+  call.visit->spend_ahead(fetched->bytes);
+  co_return fetched;
 }
 
 inline boost::json::value gap_to_json(const Gap& gap) {

@@ -53,7 +53,7 @@ class Page {
     while (true) {
       if (wanted_.first >= wanted_.end && !to_) co_await await_more();
       if (wanted_.first >= wanted_.end) co_return;
-      fetched_ = co_await call_.services.clients.reads.fetch(topic_, wanted_);
+      fetched_ = co_await fetch_at_its_pace(call_, topic_, wanted_, http_limits::transfer_time);
       if (std::ranges::any_of(fetched_->parts, is_batch)) co_return;
       for (const auto& part : fetched_->parts) pass(std::get<Gap>(part));
       wanted_.first = std::exchange(fetched_, nullptr)->end_offset;

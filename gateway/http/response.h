@@ -11,7 +11,6 @@ namespace runnel::gateway {
 
 /// docs/http.md states them for users.
 namespace http_limits {
-inline constexpr std::size_t connections = 16'384;
 inline constexpr std::size_t header_bytes = 16_KiB;
 inline constexpr std::size_t body_bytes = 8_MiB;
 inline constexpr std::size_t json_bytes = 48_MiB;

@@ -2,6 +2,7 @@
 
 #include <mutex>
 
+#include "stream/base/logging.h"
 #include "stream/client.h"
 #include "stream/io/pace.h"
 #include "stream/protocol/user_watch.h"
@@ -19,6 +20,9 @@ class SenderRights {
           watch_ = std::make_shared<UserWatch>(client.connection(), [this, name](const auto&) {
             const std::lock_guard lock{mutex_};
             const UserWatch::User known = watch_->find(name);
+            if (!known && (!user_ || !user_->tokens.empty()))
+              log(LogLevel::warning, "there is no user {}, so all datagrams are refused",
+                  quote(name));
             user_ = known ? known : std::make_shared<KnownUser>(KnownUser{{name}});
           });
           client.connection().observe(watch_);

@@ -67,11 +67,12 @@ void AtomicCommit::on_push(wire::Message& message) {
 }
 
 void AtomicCommit::commit(const std::vector<std::shared_ptr<Flush>>& flushes,
-                          const GroupProgress& progress, Done done) {
+                          const GroupProgress& progress, Done done, std::vector<wire::TagT> tags) {
   for (std::size_t index = 0; index < flushes.size(); ++index) {
     if (flushes[index]) appenders_[index]->add(flushes[index]);
   }
   group_ = progress.group;
+  tags_ = std::move(tags);
   moves_.clear();
   for (const GroupProgress::Step& step : progress.steps) {
     moves_.emplace_back(step.topic_key, step.generation, step.from, step.to, step.partition, false);
@@ -94,24 +95,26 @@ void AtomicCommit::advance() {
   wire::NotifyT notify;
   notify.group = group_;
   notify.moves = moves_;
+  for (const wire::TagT& tag : tags_) notify.tags.push_back(std::make_unique<wire::TagT>(tag));
   for (const auto& appender : appenders_) {
     if (appender->size() > 0) appender->describe(0, notify);
   }
   awaiting_answer_ = true;
-  connection_.call<wire::CommittedT>(
-      std::move(notify), [weak = weak_from_this()](const Result<wire::CommittedT>& answer) {
-        if (const auto self = weak.lock()) self->on_answer(answer);
-      });
+  connection_.call<wire::CommittedT>(std::move(notify),
+                                     [weak = weak_from_this()](Result<wire::CommittedT> answer) {
+                                       if (const auto self = weak.lock()) self->on_answer(answer);
+                                     });
 }
 
-void AtomicCommit::on_answer(const Result<wire::CommittedT>& answer) {
+void AtomicCommit::on_answer(Result<wire::CommittedT>& answer) {
   awaiting_answer_ = false;
   const Error* const error = answer.error();
   if (error == nullptr) {
     for (const auto& appender : appenders_) {
       if (appender->size() > 0) appender->pop();
     }
-    return std::exchange(done_, nullptr)({});
+    return std::exchange(done_,
+                         nullptr)({.first_offsets = std::move(answer.value().first_offsets)});
   }
   const bool in_doubt = doubt_.remains_after(*error);
   if (error->code() == ErrorCode::segment_sealed) {

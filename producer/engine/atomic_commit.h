@@ -17,6 +17,8 @@ class AtomicCommit final : public Connection::Observer,
     MaybeError failure;
     /// The broker may have taken it, and retry() can find out.
     bool pending = false;
+    /// Of each batch that was committed, by writer and then by partition.
+    std::vector<Offset> first_offsets{};
   };
   using Done = std::function<void(Verdict)>;
 
@@ -26,7 +28,7 @@ class AtomicCommit final : public Connection::Observer,
 
   /// `flushes` has a packed flush, or null, for each writer.
   void commit(const std::vector<std::shared_ptr<Flush>>& flushes, const GroupProgress& progress,
-              Done done);
+              Done done, std::vector<wire::TagT> tags = {});
   void retry(Done done);
   /// Lets go of one writer's file.
   void finish(std::size_t writer, const Task& done) {
@@ -46,7 +48,7 @@ class AtomicCommit final : public Connection::Observer,
   void refresh();
   void follow(const KnownTopic& topic);
   void advance();
-  void on_answer(const Result<wire::CommittedT>& answer);
+  void on_answer(Result<wire::CommittedT>& answer);
   [[nodiscard]] Error with_topics(const Error& error) const;
   void drop(const Error& error);
 
@@ -55,6 +57,7 @@ class AtomicCommit final : public Connection::Observer,
   std::vector<std::shared_ptr<Appender>> appenders_;
   std::string group_;
   std::vector<wire::Move> moves_;
+  std::vector<wire::TagT> tags_;
   Done done_;
   bool awaiting_answer_ = false;
   CommitDoubt doubt_;

@@ -5,11 +5,18 @@
 #include <algorithm>
 #include <array>
 
+#include "stream/base/names.h"
+
 namespace runnel {
 namespace {
 
 constexpr std::array<std::string_view, 4> right_names{"read", "write", "manage", "monitor"};
 constexpr std::size_t max_user_name_bytes = 64;
+
+// It has the name of the queue's topic, and whoever holds it can stop the queue.
+bool is_group_of_a_queue(On on, std::string_view subject) {
+  return on == On::group && subject.starts_with(queue_prefix);
+}
 
 }  // namespace
 
@@ -50,18 +57,27 @@ const Verifier* KnownUser::find_token(std::string_view fingerprint) const {
 }
 
 bool KnownUser::may(Right right, On on, std::string_view subject) const {
+  if (is_group_of_a_queue(on, subject)) {
+    right = Right::manage;
+    on = On::topic;
+  }
   return is_admin() || std::ranges::any_of(permissions, [&](const Permission& held) {
            return held.right == right && held.on == on && topic_matches(held.pattern, subject);
          });
 }
 
 bool KnownUser::sees(On on, std::string_view subject) const {
+  if (is_group_of_a_queue(on, subject)) on = On::topic;
   return is_admin() || std::ranges::any_of(permissions, [&](const Permission& held) {
            return held.on == on && topic_matches(held.pattern, subject);
          });
 }
 
 void KnownUser::require(Right right, On on, std::string_view subject) const {
+  if (is_group_of_a_queue(on, subject)) {
+    right = Right::manage;
+    on = On::topic;
+  }
   if (!may(right, on, subject))
     throw lacks(fmt::format("{} {}", format_right(right), format_subject(on, subject)));
 }

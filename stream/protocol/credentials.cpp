@@ -18,8 +18,6 @@ namespace {
 
 constexpr std::string_view token_prefix = "runnel.";
 constexpr std::size_t secret_digits = 64;
-// The least that SCRAM allows. A user's token is too random to need any.
-constexpr int scram_iterations = 4096;
 
 const unsigned char* bytes_of(std::string_view text) {
   return reinterpret_cast<const unsigned char*>(text.data());
@@ -49,16 +47,12 @@ std::string hmac(std::string_view key, std::string_view text) {
   });
 }
 
-/// SCRAM's salted password, which takes a millisecond or two to make. The store's token has no
-/// stored verifier, and stands for its own.
-std::string salted(std::string_view token) {
-  const std::string_view user = user_of_token(token);
-  if (user == admin_name) return std::string{token};
+/// SCRAM's salted password, which takes a millisecond or two to make.
+std::string stretched(std::string_view token) {
   thread_local std::map<std::string, std::string, std::less<>> recent;
   if (const auto found = recent.find(token); found != recent.end()) return found->second;
   if (recent.size() == 16) recent.clear();
-  // All of a user's tokens have one salt, since SASL names it before it knows the token.
-  const std::string salt = std::string{token_prefix}.append(user);
+  const std::string salt = scram_salt(user_of_token(token));
   return recent[std::string{token}] = key_from([&](unsigned char* out) {
            return PKCS5_PBKDF2_HMAC(token.data(), static_cast<int>(token.size()), bytes_of(salt),
                                     static_cast<int>(salt.size()), scram_iterations, EVP_sha256(),
@@ -66,7 +60,16 @@ std::string salted(std::string_view token) {
          });
 }
 
-std::string client_key_of(std::string_view token) { return hmac(salted(token), "Client Key"); }
+/// The store's token has no stored verifier, and stands for its own salted password.
+std::string salted(std::string_view token) {
+  return user_of_token(token) == admin_name ? std::string{token} : stretched(token);
+}
+
+std::string client_key_of(std::string_view password) { return hmac(password, "Client Key"); }
+
+Verifier verifier_from(std::string_view token, std::string_view password) {
+  return {fingerprint_of(token), sha256(client_key_of(password)), hmac(password, "Server Key")};
+}
 
 /// It makes a proof of a client's key, and that key of a proof.
 std::string masked(std::string_view bytes, const Verifier& token, std::string_view transcript) {
@@ -123,9 +126,13 @@ std::string_view user_of_token(std::string_view token) {
 
 std::string fingerprint_of(std::string_view token) { return hex(sha256(token)); }
 
-Verifier verifier_of(std::string_view token) {
-  return {fingerprint_of(token), sha256(client_key_of(token)), hmac(salted(token), "Server Key")};
+Verifier verifier_of(std::string_view token) { return verifier_from(token, salted(token)); }
+
+Verifier scram_verifier_of(std::string_view token) {
+  return verifier_from(token, stretched(token));
 }
+
+std::string scram_salt(std::string_view user) { return std::string{token_prefix}.append(user); }
 
 std::string sign(std::string_view key, std::string_view text) { return hex(hmac(key, text)); }
 
@@ -144,7 +151,7 @@ std::string broker_proof(const Verifier& token, std::string_view transcript) {
 }
 
 std::string client_proof(std::string_view token, std::string_view transcript) {
-  return masked(client_key_of(token), verifier_of(token), transcript);
+  return masked(client_key_of(salted(token)), verifier_of(token), transcript);
 }
 
 bool is_client_proof(std::string_view proof, const Verifier& token, std::string_view transcript) {

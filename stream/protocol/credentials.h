@@ -30,6 +30,12 @@ std::string_view user_of_token(std::string_view token);
 /// Its SHA-256, in hexadecimal.
 std::string fingerprint_of(std::string_view token);
 Verifier verifier_of(std::string_view token);
+/// The same, except for the store's token.
+Verifier scram_verifier_of(std::string_view token);
+/// All of a user's tokens have one salt, since SASL names it before it knows the token.
+std::string scram_salt(std::string_view user);
+/// The least that SCRAM allows. A user's token is too random to need any.
+inline constexpr int scram_iterations = 4096;
 /// HMAC-SHA256, in hexadecimal.
 std::string sign(std::string_view key, std::string_view text);
 

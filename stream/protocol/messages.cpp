@@ -7,7 +7,7 @@
 namespace runnel {
 
 KnownTopic from_wire(const wire::TopicStateT& topic) {
-  KnownTopic known{.key = topic.key, .info = {}};
+  KnownTopic known{.key = topic.key, .info = {}, .note = topic.note};
   TopicInfo& info = known.info;
   if (!topic.settings || topic.id.size() != info.id.bytes.size() || topic.end_offsets.empty() ||
       topic.first_offsets.size() != topic.end_offsets.size()) {

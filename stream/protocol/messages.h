@@ -14,6 +14,8 @@ namespace runnel {
 struct KnownTopic {
   std::uint64_t key = 0;
   TopicInfo info;
+  /// What a gateway keeps with it.
+  std::string note{};
 
   [[nodiscard]] std::uint32_t partitions() const {
     return static_cast<std::uint32_t>(info.partitions.size());

@@ -126,15 +126,18 @@ KnownUser from_wire(const wire::UserT& user) {
   return known;
 }
 
-wire::UserT to_wire(const KnownUser& user) {
+wire::UserT to_wire(const KnownUser& user, bool with_keys) {
   wire::UserT sent;
   sent.name = user.name;
   sent.permissions = to_wire(user.permissions);
   sent.max_connections = user.max_connections;
   sent.max_bytes_per_second = user.max_bytes_per_second;
   for (const Verifier& token : user.tokens) {
-    sent.tokens.push_back(std::make_unique<wire::TokenT>(wire::TokenT{
-        .fingerprint = token.fingerprint, .expires_ns = token.expires.time_since_epoch().count()}));
+    sent.tokens.push_back(std::make_unique<wire::TokenT>(
+        wire::TokenT{.fingerprint = token.fingerprint,
+                     .stored_key = with_keys ? token.stored_key : "",
+                     .server_key = with_keys ? token.server_key : "",
+                     .expires_ns = token.expires.time_since_epoch().count()}));
   }
   return sent;
 }

@@ -22,7 +22,7 @@ wire::ChangeRightsT revoke_request(const UserInfo& user, Right right, const Righ
 Permission from_wire(const wire::PermissionT& permission);
 Verifier from_wire(const wire::TokenT& token);
 KnownUser from_wire(const wire::UserT& user);
-/// Of its tokens it has only the fingerprints and ends.
-wire::UserT to_wire(const KnownUser& user);
+/// Only a gateway needs the keys of its tokens.
+wire::UserT to_wire(const KnownUser& user, bool with_keys = false);
 
 }  // namespace runnel

@@ -19,7 +19,7 @@ UserWatch::User UserWatch::find(const std::string& name) const {
 void UserWatch::learn_admin() {
   const std::string name{admin_name};
   users_[name] =
-      std::make_shared<KnownUser>(KnownUser{{name}, {{fingerprint_of(channel_.options().token)}}});
+      std::make_shared<KnownUser>(KnownUser{{name}, {scram_verifier_of(channel_.options().token)}});
 }
 
 void UserWatch::learn(KnownUser user) {

@@ -36,6 +36,19 @@ wire::Message commit(std::uint64_t key, bool flushes, bool moves) {
   return wrap(std::move(request));
 }
 
+wire::Message tagged_commit(std::uint64_t key) {
+  wire::Message request = commit(key, true, false);
+  request.AsNotify()->tags.push_back(std::make_unique<wire::TagT>());
+  return request;
+}
+
+wire::Message stored_position(std::uint64_t key) {
+  wire::StorePositionsT request;
+  request.group = "g";
+  request.positions.push_back(std::make_unique<wire::PositionT>(wire::PositionT{.topic = key}));
+  return wrap(std::move(request));
+}
+
 /// About topic "t", which has this key, group "g", and user "other".
 std::vector<Row> rows(std::uint64_t key, const std::string& own_name, Held held) {
   const bool reads = held.topic == Right::read;
@@ -61,6 +74,10 @@ std::vector<Row> rows(std::uint64_t key, const std::string& own_name, Held held)
           {commit(key, true, false), writes},
           {commit(key, false, true), reads && joins},
           {commit(key, true, true), false},
+          {tagged_commit(key), false},
+          {wrap(wire::FindTagsT{.topic = key}), false},
+          {wrap(wire::HoldGroupT{.name = "g"}), false},
+          {stored_position(key), reads && joins},
           {wrap(wire::DeregisterProducerT{.topic = key, .writer = 1}), true},
           {wrap(wire::LocateT{.topic = key}), reads},
           {wrap(wire::FindBatchesT{.topic = key}), reads},

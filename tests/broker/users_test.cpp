@@ -169,6 +169,49 @@ TEST_F(Users, LoseARightAlsoOnOpenConnections) {
   EXPECT_TRUE(fails_with(ErrorCode::access_denied, [&] { in.read_record(); }, "read"));
 }
 
+TEST_F(Users, PatternGoesOnWithTheTopicsThatAreLeft) {
+  for (const std::string group : {"", "a/g"}) {
+    const std::string name = group.empty() ? "alone" : "member";
+    const ClientOptions user{.token = admin().create_user(name)};
+    for (const std::string topic : {"/kept", "/revoked"}) {
+      admin().grant(name, Right::read, {.topic = name + topic, .group = "a/g"});
+      store({"before"}, {}, name + topic);
+    }
+    StreamReader in =
+        Consumer{address, user}.open_topic(name + "/*", {.group = group, .until = Until::never});
+    EXPECT_EQ(in.read_record().value, "before");
+    EXPECT_EQ(in.read_record().value, "before");
+    admin().revoke(name, Right::read, {.topic = name + "/revoked"});
+    store({"hidden"}, {}, name + "/revoked");
+    store({"after"}, {}, name + "/kept");
+    std::string value;
+    while ((value = in.read_record().value) == "before") continue;
+    EXPECT_EQ(value, "after");
+    in.close();
+  }
+}
+
+TEST_F(Users, SubscriberStartsThoughOneOfItsTopicsIsRevoked) {
+  const ClientOptions a = team("a");
+  admin().grant("a", Right::read, {.topic = "other"});
+  ASSERT_EQ(as(a, {"subscribe", "a/s"}, "subscribe a/1\nsubscribe other\nexit\n").status, 0);
+  admin().revoke("a", Right::read, {.topic = "other"});
+  const Finished resumed = as(a, {"subscribe", "a/s"}, "unsubscribe other\nexit\n");
+  EXPECT_EQ(resumed.status, 0) << resumed.err;
+  EXPECT_THAT(resumed.err, HasSubstr("lacks the right to read topic 'other'"));
+  EXPECT_THAT(as(a, {"subscribe", "a/s"}, "exit\n").err, Not(HasSubstr("lacks the right")));
+}
+
+TEST_F(Users, GroupOfAQueueGoesByItsTopic) {
+  const ClientOptions a = team("a");
+  admin().grant("a", Right::read, {.group = "*"});
+  store({"x"}, {}, "a/1");
+  EXPECT_TRUE(
+      complains(as(a, {"consume", "a/1", "--group", "queues/q"}), 1, "manage topic 'queues/q'"));
+  ASSERT_EQ(runnel({"consume", "a/1", "--group", "queues/q"}).out, "x\n");
+  EXPECT_THAT(Admin(address, a).list_groups(), IsEmpty());
+}
+
 TEST_F(Users, ThatAreDeletedAreCutOffAndANamesakeInheritsNothing) {
   const ClientOptions a = team("a");
   store({"before"}, {}, "a/1");

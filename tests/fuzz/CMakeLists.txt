@@ -1,5 +1,5 @@
 # Every build compiles the targets. Only the fuzz preset, which uses clang, links them.
-foreach(name batch request wire)
+foreach(name batch kafka request wire)
   if(CMAKE_CXX_FLAGS MATCHES fuzzer-no-link)
     add_executable(${name}-fuzzer ${name}_fuzzer.cpp)
     target_link_options(${name}-fuzzer PRIVATE -fsanitize=fuzzer)
@@ -10,3 +10,4 @@ foreach(name batch request wire)
   target_link_libraries(${name}-fuzzer PRIVATE runnel::format)
 endforeach()
 target_link_libraries(request-fuzzer PRIVATE runnel_sim)
+target_link_libraries(kafka-fuzzer PRIVATE runnel::kafka)

@@ -160,7 +160,8 @@ class Run {
   void manage_topics() {
     switch (choose_.below(8)) {
       case 0:
-        return ask(wire::CleanTopicT{.topic = topic()});
+        return ask(wire::CleanTopicT{.topic = topic(),
+                                     .starts = choose_.some(2, [&] { return small(); })});
       case 1:
         return ask(wire::DeleteTopicT{.topic = topic()});
       case 2:
@@ -178,11 +179,12 @@ class Run {
   }
 
   void manage_groups() {
-    switch (choose_.below(7)) {
+    switch (choose_.below(9)) {
       case 0:
         return ask<wire::GroupPageT>(wire::ListGroupsT{.after = name()});
       case 1:
-        return ask<wire::GroupT>(wire::DescribeGroupT{.name = name()});
+        return ask<wire::GroupT>(
+            wire::DescribeGroupT{.name = name(), .with_notes = choose_.flag()});
       case 2:
         return ask(wire::DeleteGroupT{.name = name()});
       case 3:
@@ -191,6 +193,19 @@ class Run {
         return ask(wire::AddPatternT{.pattern = pattern(), .origin = origin(), .value = small()});
       case 5:
         return ask(wire::RemovePatternT{.pattern = pattern()});
+      case 6:
+        return ask(wire::HoldGroupT{.name = name(), .members = choose_.below(2)});
+      case 7: {
+        wire::StorePositionsT request;
+        request.group = name();
+        request.positions = choose_.some(2, [&] {
+          return std::make_unique<wire::PositionT>(wire::PositionT{.topic = topic(),
+                                                                   .partition = choose_.below(3),
+                                                                   .offset = small(),
+                                                                   .forget = choose_.rarely()});
+        });
+        return ask(std::move(request));
+      }
       default:
         wire::ResetGroupT reset;
         reset.name = name();

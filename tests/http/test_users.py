@@ -145,7 +145,7 @@ class Users(ServerTest):
     def test_only_a_writer_makes_a_topic_or_a_queue_and_the_log_says_who(self):
         reader = self.make_user("r", ("read", "*", None))
         writer = self.make_user("w", ("write", "*", None))
-        self.assertEqual(self.ask(reader, "/v1/queues/q/take", body={}).status, 403)
+        self.assertEqual(self.ask(reader, "/v1/queues/q/take", body={}).status, 404)
         self.assertEqual(self.call("GET", "/topics"), {"topics": []})
         self.assertEqual(self.ask(writer, "/v1/queues/q/items", body=ITEM).status, 201)
         self.assertEqual(self.ask(writer, "/v1/topics/t/records", body=ITEM).status, 201)
@@ -192,6 +192,27 @@ class Users(ServerTest):
         self.publish("t", large)
         self.call("PATCH", "/users/a", {"max_bytes_per_second": 0})
         self.assertEqual(self.ask(token, "/v1/topics/t/records", body=large).status, 201)
+
+    def test_reads_that_wait_together_do_not_pass_the_rate_together(self):
+        token = self.make_user("a", ("read", "t", None), limits={"max_bytes_per_second": 100})
+        self.call("PUT", "/topics/t", status=201)
+        path = "/v1/topics/t/records?from=0&wait_ms=60000"
+        with ThreadPoolExecutor(8) as pool:
+            reads = [pool.submit(self.ask, token, path) for _ in range(8)]
+            eventually(lambda: self.connections() >= 8)
+            self.publish("t", {"value": "x" * 500_000})
+            self.assertEqual(sorted(read.result().status for read in reads), [200] + [429] * 7)
+
+    def connections(self):
+        listing = ["ss", "-Htn", "state", "established", "src", self.address]
+        return subprocess.run(listing, capture_output=True, check=True).stdout.count(b"\n")
+
+    def test_looking_at_a_topic_as_a_queue_changes_nothing(self):
+        token = self.make_user("m", ("monitor", None, None))
+        self.publish("queues%2Fplain", ITEM)
+        before = self.call("GET", "/topics")
+        self.assertEqual(self.ask(token, "/v1/queues/plain").json["ready"], 1)
+        self.assertEqual(self.call("GET", "/topics"), before)
 
     def test_console_of_a_monitor_has_the_figures_and_no_record(self):
         self.publish("t", {"value": "confidential"})

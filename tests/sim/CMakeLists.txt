@@ -1,10 +1,10 @@
 add_library(runnel_sim OBJECT
   machine.cpp network.cpp scheduler.cpp sim_disk.cpp sim_memory.cpp sqlite_vfs.cpp storage.cpp history.cpp world.cpp
   actor.cpp atomic_actors.cpp reader_actor.cpp writer_actor.cpp audits.cpp backup.cpp cast.cpp faults.cpp operator.cpp scenario.cpp
-  gateway_actor.cpp queue_actor.cpp user_keeper.cpp
+  gateway_actor.cpp kafka_group_actor.cpp kafka_writer_actor.cpp queue_actor.cpp user_keeper.cpp
   ${PROJECT_SOURCE_DIR}/queue/journal_codec.cpp ${PROJECT_SOURCE_DIR}/queue/queue_state.cpp)
 runnel_internal(runnel_sim)
-target_link_libraries(runnel_sim PUBLIC runnel::broker runnel::consumer runnel::producer SQLite::SQLite3)
+target_link_libraries(runnel_sim PUBLIC runnel::broker runnel::consumer runnel::kafka runnel::producer SQLite::SQLite3)
 
 add_library(runnel_sim_main OBJECT main.cpp)
 runnel_internal(runnel_sim_main)
@@ -62,9 +62,9 @@ add_mutant(no-data-sync "cannot read offsets|does not have the bytes"
   producer/engine/appender.cpp "if (!must_sync())" "if (true)")
 add_mutant(no-directory-sync "the file is missing|was lost from|does not have the bytes"
   stream/io/direct_segments.cpp "loop_.disk().sync_directory(path.parent_path())" "(void)0")
-add_mutant(no-catalog-sync "lost|deleted|older than the segments|two records"
+add_mutant(no-catalog-sync "lost|deleted|older than the segments|two records|the next is"
   broker/catalog/catalog.cpp "    database_.sync_log()" "    (void)0")
-add_mutant(told-before-the-background-sync "lost|deleted|older than the segments|two records"
+add_mutant(told-before-the-background-sync "lost|deleted|older than the segments|two records|the next is"
   broker/commit_loop.cpp "topic.buffered ? 0 :" "true ? 0 :"
   broker/commit_loop.cpp "if (frame.may_pass) frame.needs = 0" "frame.needs = 0")
 add_mutant(no-duplicate-check "is repeated|is not a copy"
@@ -107,3 +107,7 @@ add_mutant(merging-changes-times "has changed|has moved"
   broker/rewriting/segment_copy.cpp "found.batch_time == batch.time" "true")
 add_mutant(revoked-reader-stays-connected "has no right to"
   broker/commit_loop.cpp "sessions_.close_those_of(chosen)" "(void)0")
+add_mutant(kafka-tags-are-not-stored "is repeated|was refused"
+  kafka/topic_writer.cpp "round.tags.push_back(" "if (false) round.tags.push_back(")
+add_mutant(kafka-old-generation-commits "does not own"
+  kafka/coordinator.cpp "request.generation != group.generation" "false")

@@ -8,6 +8,11 @@ Actor::Actor(World& home) : ClientProcess{home.machine}, world{home} {
   post([this] { turn(); });
 }
 
+Actor::Actor(World& home, AsAdministrator)
+    : ClientProcess{home.machine, AsAdministrator{}}, world{home} {
+  post([this] { turn(); });
+}
+
 void Actor::turn() {
   bool busy = false;
   try {

@@ -14,6 +14,7 @@ inline bool comes_of_deletion(const Error& error) {
 class Actor : public ClientProcess {
  public:
   explicit Actor(World& home);
+  Actor(World& home, AsAdministrator);
 
   [[nodiscard]] bool alive() const { return life->alive; }
   /// Gives it more records to write, if it writes any.

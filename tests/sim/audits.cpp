@@ -30,8 +30,10 @@ std::size_t audit_topic(World& world, History& topic, bool at_rest) {
   const TopicInfo after = describe(world, topic);
   topic.audit(before, reader->values, after);
   const bool has_changed = !at_rest || (topic.may_shrink && after.bytes != bytes_before);
-  expect(has_changed || after.bytes == reader->batch_bytes, "topic {} counts {} bytes, and has {}",
-         after.name, after.bytes, reader->batch_bytes);
+  // A flush stays until all of its records are deleted.
+  const bool hides_some = topic.has_starts && after.bytes > reader->batch_bytes;
+  expect(has_changed || hides_some || after.bytes == reader->batch_bytes,
+         "topic {} counts {} bytes, and has {}", after.name, after.bytes, reader->batch_bytes);
   return reader->values.size();
 }
 

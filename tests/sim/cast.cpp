@@ -31,6 +31,7 @@ Cast::Cast(World& world, Operator& topics) : world_{world} {
   if (one_in(3)) add_copiers(topics);
   if (one_in(5)) add_queue(topics);
   if (one_in(5)) add_gateway(topics);
+  if (one_in(5)) add_kafka(topics);
   add(1 + below(3), [this] { return make_writer(); });
   add(below(3), [this] { return make_atomic_writer(); });
   add(below(3), [this] { return make_reader(); });
@@ -143,6 +144,22 @@ void Cast::add_gateway(Operator& topics) {
   for (const char* name : {"gateway/0", "gateway/1", "gateway/2"})
     topics.never_delete(*own.emplace_back(topics.create(name, topics.some_settings())));
   add(1, [this, own] { return std::make_unique<GatewayActor>(world_, own); });
+}
+
+void Cast::add_kafka(Operator& topics) {
+  TopicSettings settings = topics.some_settings();
+  settings.durability = Durability::durable;
+  History* const written = kafka_producers_.topic = topics.create("kafka/written", settings);
+  topics.never_delete(*written);
+  add(1, [this] { return std::make_unique<KafkaWriterActor>(world_, kafka_producers_); });
+  if (one_in(2)) return;
+  History* const read = kafka_positions_.topic =
+      topics.create("kafka/read", {.partitions = 1 + below(4)});
+  topics.keep_whole(*read);
+  topics.never_delete(*read);
+  add(1, [this] { return std::make_unique<KafkaGroupActor>(world_, kafka_positions_); });
+  audits_.emplace_back([this] { audit_kafka_positions(world_, kafka_positions_); });
+  add_writer_of(*read);
 }
 
 void Cast::add_writer_of(History& topic) {

@@ -1,5 +1,7 @@
 #pragma once
 
+#include "tests/sim/kafka_group_actor.h"
+#include "tests/sim/kafka_writer_actor.h"
 #include "tests/sim/operator.h"
 #include "tests/sim/queue_actor.h"
 
@@ -33,6 +35,7 @@ class Cast {
   void add_copiers(Operator& topics);
   void add_queue(Operator& topics);
   void add_gateway(Operator& topics);
+  void add_kafka(Operator& topics);
   /// So that the topic has records.
   void add_writer_of(History& topic);
   std::vector<History*> open_topics();
@@ -42,6 +45,8 @@ class Cast {
 
   World& world_;
   std::optional<QueueHistory> queue_;
+  KafkaProducers kafka_producers_;
+  KafkaPositions kafka_positions_;
   std::vector<Role> roles_;
   std::map<std::string, std::function<bool(const History&)>> groups_;
   std::vector<Task> audits_;

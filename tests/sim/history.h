@@ -117,6 +117,8 @@ class History {
   bool takes_any_writer = true;
   /// All its records have keys, and it may be compacted.
   bool is_keyed = false;
+  /// Records of single partitions may have been deleted.
+  bool has_starts = false;
   /// Rewriting may make it smaller.
   bool may_shrink = false;
   /// Where searches by commit time have led.

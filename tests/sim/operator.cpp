@@ -2,6 +2,7 @@
 
 #include "stream/base/logging.h"
 #include "stream/base/names.h"
+#include "stream/base/rare_path.h"
 #include "tests/sim/audits.h"
 #include "tests/sim/backup.h"
 
@@ -110,9 +111,17 @@ void Operator::look_for_a_time(History& topic) {
 
 void Operator::clean(History& topic) {
   log(LogLevel::info, "cleaning {}", topic.topic.info.name);
+  wire::CleanTopicT request{.topic = topic.topic.key};
+  if (!topic.seen().empty() && one_in(2)) {
+    rare_path<"simulation: one partition loses its first records">();
+    const auto [partition, offset] =
+        std::next(topic.seen().begin(), static_cast<long>(below(topic.seen().size())))->first;
+    request.starts.resize(partition + 1);
+    request.starts.back() = offset;
+    topic.has_starts = true;
+  }
   topic.allow_cleaning();
-  if (world_.machine.request(wire::CleanTopicT{.topic = topic.topic.key}).error() == nullptr)
-    topic.cleaning_is_over();
+  if (world_.machine.request(request).error() == nullptr) topic.cleaning_is_over();
 }
 
 void Operator::remove(History& topic) {

@@ -40,9 +40,13 @@ void print_user(const UserInfo& user, bool json) {
   print_table(rows);
 }
 
-void print_token(const UserArguments& arguments, const std::string& token) {
+void print_token(const UserArguments& arguments, const std::string& token) try {
   if (!arguments.json) return print(token + '\n');
   print_json(boost::json::object{{"name", arguments.name}, {"token", token}});
+} catch (const Error& error) {
+  throw make_error(error.code(),
+                   "{}. The user's new token is lost: get another with 'runnel user rotate'",
+                   error.what());
 }
 
 void create(Admin& admin, const UserArguments& arguments) {

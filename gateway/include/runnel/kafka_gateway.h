@@ -1,0 +1,40 @@
+#pragma once
+
+#include <runnel/client_options.h>
+
+#include <memory>
+
+namespace runnel {
+
+struct KafkaOptions {
+  /// HOST:PORT. Port 0 picks a free one.
+  std::string listen{};
+  /// The HOST:PORT that clients are told to connect to. By default it is the one that they reached.
+  std::string advertise{};
+  /// Clients that use no SASL come in as this user. With none they are refused.
+  std::string anonymous_user{};
+  /// In PEM. Listening beyond loopback needs both, or `no_tls`.
+  std::filesystem::path tls_certificate{};
+  std::filesystem::path tls_key{};
+  bool no_tls = false;
+};
+
+/// Serves Kafka's clients, on a thread of its own. A broker takes one such gateway.
+class KafkaGateway {
+ public:
+  /// Connects to the broker and listens, or throws. `client` must name the store's token.
+  KafkaGateway(std::string_view broker, const ClientOptions& client, const KafkaOptions& options);
+  /// Ends long polls and rebalances, and lets the other requests finish.
+  ~KafkaGateway();
+
+  /// HOST:PORT, with the port that was picked.
+  [[nodiscard]] const std::string& address() const;
+  /// As BrokerServer's.
+  void reload_certificate();
+
+ private:
+  class Impl;
+  std::unique_ptr<Impl> impl_;
+};
+
+}  // namespace runnel

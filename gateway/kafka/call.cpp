@@ -1,0 +1,119 @@
+#include "gateway/kafka/call.h"
+
+#include "gateway/net/transport.h"
+#include "stream/base/names.h"
+
+namespace runnel::kafka {
+namespace {
+
+Code code_of(const Error& error, const Meanings& meanings) {
+  if (error.outcome() == Outcome::unknown && error.code() != ErrorCode::topic_deleted)
+    return meanings.unavailable;
+  switch (error.code()) {
+    case ErrorCode::unknown_topic:
+    case ErrorCode::topic_deleted:
+      return Code::unknown_topic_or_partition;
+    case ErrorCode::unknown_group:
+      return Code::group_id_not_found;
+    case ErrorCode::access_denied:
+      return meanings.access_denied;
+    case ErrorCode::invalid_name:
+      return meanings.invalid_name;
+    case ErrorCode::invalid_argument:
+      return meanings.invalid_argument;
+    case ErrorCode::conflict:
+    case ErrorCode::fenced:
+      return meanings.conflict;
+    case ErrorCode::record_too_large:
+      return Code::message_too_large;
+    case ErrorCode::limit_exceeded:
+      return Code::policy_violation;
+    case ErrorCode::out_of_range:
+      return Code::offset_out_of_range;
+    case ErrorCode::io_error:
+    case ErrorCode::disk_full:
+      return Code::storage_error;
+    case ErrorCode::damaged:
+    case ErrorCode::unsupported_version:
+      return meanings.damaged;
+    case ErrorCode::internal:
+      return Code::unknown_server_error;
+    default:
+      return meanings.unavailable;
+  }
+}
+
+}  // namespace
+
+Status status_of(const Error& error, const Meanings& meanings) {
+  return {code_of(error, meanings), error.what()};
+}
+
+Caller::Caller(Services& all, gateway::Transport& connection, gateway::Credential credential)
+    : Visitor{*all.visitors, std::move(credential)},
+      services{all},
+      transport{connection},
+      admin{all.clients.admin.on_behalf_of(Visitor::credential().user, connection.peer())} {
+  if (!renew())
+    throw Refusal{Code::sasl_authentication_failed, "there is no user {}",
+                  quote(Visitor::credential().user)};
+  if (const auto objection = enter())
+    throw Refusal{Code::sasl_authentication_failed, "{}", *objection};
+}
+
+void Caller::on_change_of_user() { renew() ? transport.waiter().wake() : transport.stop(); }
+
+Status Caller::current_status(const Meanings& meanings) {
+  try {
+    throw;
+  } catch (const Refusal& refusal) {
+    return {refusal.code, refusal.what()};
+  } catch (const Error& error) {
+    // Clients ask for what does not exist all the time.
+    if (error.code() != ErrorCode::unknown_topic && error.code() != ErrorCode::unknown_group &&
+        error.code() != ErrorCode::topic_deleted)
+      log_refusal(transport.peer(), error.what());
+    return status_of(error, meanings);
+  }
+}
+
+Async<Status> Caller::attempt(Async<> work, const Meanings& meanings) {
+  try {
+    co_await std::move(work);
+  } catch (const std::exception&) {
+    co_return current_status(meanings);
+  }
+  co_return Status{};
+}
+
+Async<> Caller::keep_pace(Instant deadline) {
+  async::Waiter& waiter = transport.waiter();
+  while (delay() > Duration{} && async::now() < deadline && !waiter.cancelled())
+    co_await waiter.sleep_until(std::min(deadline, async::now() + delay()));
+}
+
+// A name may be what the certificate has.
+Address Caller::advertised() const {
+  if (!services.options.advertise.empty()) return Address::parse(services.options.advertise);
+  Address address = transport.local_address();
+  boost::system::error_code is_a_name;
+  const std::string host = Address::parse(services.options.listen).host;
+  boost::asio::ip::make_address(host, is_a_name);
+  if (is_a_name) address.host = host;
+  if (constexpr std::string_view mapped = "::ffff:"; address.host.starts_with(mapped))
+    address.host.erase(0, mapped.size());
+  return address;
+}
+
+Status check_group(Caller& caller, const std::string& name, std::optional<Right> right) {
+  try {
+    check_name("group", name);
+    right ? caller.user().require(*right, On::group, name)
+          : caller.user().require_any(On::group, name);
+  } catch (const Error&) {
+    return caller.current_status(about_a_group);
+  }
+  return {};
+}
+
+}  // namespace runnel::kafka

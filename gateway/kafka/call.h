@@ -1,0 +1,140 @@
+#pragma once
+
+#include <runnel/kafka_gateway.h>
+
+#include "gateway/kafka/batch_cache.h"
+#include "gateway/kafka/open_topics.h"
+#include "gateway/net/visitors.h"
+#include "kafka/coordinator.h"
+#include "kafka/messages.h"
+
+namespace runnel::gateway {
+class Transport;
+}
+
+// What the handlers of requests work with.
+namespace runnel::kafka {
+
+/// What all connections share.
+struct Services {
+  Services(Client& client, const KafkaOptions& given);
+
+  const KafkaOptions options;
+  async::Clients clients;
+  std::unique_ptr<gateway::Visitors> visitors;
+  OpenTopics topics{clients};
+  BatchCache batches{clients};
+  Coordinator coordinator;
+  std::string cluster;
+  /// Held while a topic is made or altered, which takes several requests.
+  async::Mutex managing;
+  std::shared_ptr<BufferPool> frames = std::make_shared<BufferPool>(8_MiB);
+
+  /// The records that have been taken and are not committed yet.
+  struct Intake {
+    std::size_t bytes = 0;
+    async::WaitList room;
+    /// For one compressed batch at a time.
+    Buffer unpacked;
+  } intake;
+};
+
+/// How one part of a request has ended.
+struct Status {
+  Code code = Code::none;
+  NullableText message{};
+};
+
+/// What Runnel's errors mean in one kind of request, where that differs.
+struct Meanings {
+  Code access_denied = Code::topic_authorization_failed;
+  Code invalid_name = Code::invalid_topic;
+  Code invalid_argument = Code::invalid_request;
+  Code conflict = Code::policy_violation;
+  Code damaged = Code::storage_error;
+  Code unavailable = Code::request_timed_out;
+};
+inline constexpr Meanings about_a_topic;
+inline constexpr Meanings about_a_group{.access_denied = Code::group_authorization_failed,
+                                        .invalid_name = Code::invalid_group_id,
+                                        .conflict = Code::non_empty_group,
+                                        .unavailable = Code::coordinator_not_available};
+
+Status status_of(const Error& error, const Meanings& meanings);
+
+/// A connection whose user is known. It is closed if that user loses its token.
+class Caller final : public gateway::Visitor {
+ public:
+  /// Throws Refusal unless the user may come in.
+  Caller(Services& all, gateway::Transport& connection, gateway::Credential credential);
+
+  /// Runs `work`, and logs it if it is refused for a reason that Kafka's code does not give.
+  Async<Status> attempt(Async<> work, const Meanings& meanings);
+  /// Call it in a catch block.
+  Status current_status(const Meanings& meanings);
+  /// Until the user is within its bytes a second, or the connection is closing.
+  Async<> keep_pace(Instant deadline);
+  /// The address that clients are to use.
+  [[nodiscard]] Address advertised() const;
+
+  Services& services;
+  gateway::Transport& transport;
+  /// It has this user's rights.
+  async::Admin admin;
+  /// Of the request that is being served.
+  RequestHeader header;
+  bool is_java = false;
+  /// By topic and partition: the lowest sequence that has failed since the last commit.
+  std::map<std::pair<std::string, std::int32_t>, std::int32_t> failed_sequences;
+
+ private:
+  void on_change_of_user() override;
+};
+
+inline constexpr std::string_view no_transactions = "Runnel does not offer Kafka's transactions";
+
+/// A Produce whose batches have been taken.
+struct Receipt {
+  RequestHeader header;
+  Produce::Response response;
+  bool is_wanted = true;
+  std::size_t partitions = 0;
+  std::size_t uncommitted = 0;
+  async::WaitList committed;
+};
+
+/// It does not wait for the commits, so that the next request can share them.
+Async<std::shared_ptr<Receipt>> take(Caller& caller, const Produce& request);
+
+Async<InitProducerId::Response> answer(Caller& caller, const InitProducerId& request);
+Async<Fetch::Response> answer(Caller& caller, const Fetch& request);
+Async<ListOffsets::Response> answer(Caller& caller, const ListOffsets& request);
+
+Async<Metadata::Response> answer(Caller& caller, const Metadata& request);
+Async<CreateTopics::Response> answer(Caller& caller, const CreateTopics& request);
+Async<DeleteTopics::Response> answer(Caller& caller, const DeleteTopics& request);
+Async<CreatePartitions::Response> answer(Caller& caller, const CreatePartitions& request);
+Async<DeleteRecords::Response> answer(Caller& caller, const DeleteRecords& request);
+
+Async<DescribeConfigs::Response> answer(Caller& caller, const DescribeConfigs& request);
+Async<AlterConfigs::Response> answer(Caller& caller, const AlterConfigs& request);
+Async<IncrementalAlterConfigs::Response> answer(Caller& caller,
+                                                const IncrementalAlterConfigs& request);
+
+Async<FindCoordinator::Response> answer(Caller& caller, const FindCoordinator& request);
+Async<JoinGroup::Response> answer(Caller& caller, const JoinGroup& request);
+Async<SyncGroup::Response> answer(Caller& caller, const SyncGroup& request);
+Async<Heartbeat::Response> answer(Caller& caller, const Heartbeat& request);
+Async<LeaveGroup::Response> answer(Caller& caller, const LeaveGroup& request);
+Async<ListGroups::Response> answer(Caller& caller, const ListGroups& request);
+Async<DescribeGroups::Response> answer(Caller& caller, const DescribeGroups& request);
+Async<DeleteGroups::Response> answer(Caller& caller, const DeleteGroups& request);
+
+Async<OffsetCommit::Response> answer(Caller& caller, const OffsetCommit& request);
+Async<OffsetFetch::Response> answer(Caller& caller, const OffsetFetch& request);
+Async<OffsetDelete::Response> answer(Caller& caller, const OffsetDelete& request);
+
+/// What stands against the caller's use of a group. With no `right`, any will do.
+Status check_group(Caller& caller, const std::string& name, std::optional<Right> right);
+
+}  // namespace runnel::kafka

@@ -1,0 +1,37 @@
+#pragma once
+
+#include "gateway/kafka/call.h"
+#include "kafka/sasl.h"
+
+namespace runnel::kafka {
+
+/// Finds out who is on one connection.
+class Entrance {
+ public:
+  Entrance(Services& services, gateway::Transport& transport)
+      : services_{services}, transport_{transport} {}
+
+  /// Null until someone is in.
+  [[nodiscard]] Caller* caller() const { return caller_.get(); }
+  /// After a handshake of version 0, SASL's messages come with nothing around them.
+  [[nodiscard]] bool expects_bare_message() const { return sasl_ && is_bare_; }
+  /// Set once the client has been refused, and the connection must end.
+  [[nodiscard]] const NullableText& refusal() const { return refusal_; }
+
+  SaslHandshake::Response answer(const SaslHandshake& request, Version version);
+  Async<SaslAuthenticate::Response> answer(const SaslAuthenticate& request);
+  /// For a client that asks for more before it is in. Throws Refusal.
+  Async<> admit_anonymously();
+
+ private:
+  Async<std::string> step(std::string_view message);
+
+  Services& services_;
+  gateway::Transport& transport_;
+  std::optional<Sasl> sasl_;
+  bool is_bare_ = false;
+  std::unique_ptr<Caller> caller_;
+  NullableText refusal_;
+};
+
+}  // namespace runnel::kafka

@@ -1,0 +1,232 @@
+// Fetch, with its long poll.
+#include "gateway/kafka/call.h"
+#include "gateway/net/transport.h"
+
+namespace runnel::kafka {
+namespace {
+
+constexpr std::size_t most_fetched_bytes = 16_MiB;
+constexpr Duration longest_poll = 5min;
+// A shorter wait ends before a peer that has gone matters.
+constexpr Duration watched_poll = 2s;
+constexpr Meanings about_a_fetch{.damaged = Code::corrupt_message,
+                                 .unavailable = Code::storage_error};
+
+// It may be a little early, so that one turn of the loop ends many idle polls.
+Instant end_of_poll(std::int32_t wait_ms) {
+  const Duration wait = std::clamp<Duration>(1ms * wait_ms, 0ms, longest_poll);
+  const Instant end = async::now() + wait;
+  return wait < 400ms ? end : end - end.time_since_epoch() % 32ms;
+}
+
+class Fetching {
+ public:
+  Fetching(Caller& caller, const Fetch& request)
+      : caller_{caller},
+        deadline_{end_of_poll(request.max_wait_ms)},
+        least_{static_cast<std::size_t>(std::max(request.min_bytes, 0))},
+        most_{std::min<std::size_t>(std::max(request.max_bytes, 0), most_fetched_bytes)} {
+    response_.topics.reserve(request.topics.size());
+    for (const auto& [name, partitions] : request.topics) {
+      auto& outcomes = response_.topics.emplace_back(OfTopic<Fetch::Outcome>{name}).partitions;
+      outcomes.reserve(partitions.size());
+      Source& source = sources_.emplace_back(Source{name});
+      for (const Fetch::Partition& wanted : partitions) {
+        source.parts.push_back({&outcomes.emplace_back(Fetch::Outcome{.index = wanted.index}),
+                                static_cast<Offset>(wanted.offset),
+                                static_cast<Offset>(wanted.offset),
+                                static_cast<std::size_t>(std::max(wanted.max_bytes, 0))});
+      }
+    }
+  }
+
+  Async<Fetch::Response> run() {
+    if (caller_.has_a_pace()) co_await keep_pace();
+    for (bool is_woken = false;; is_woken = true) {
+      for (Source& source : sources_) {
+        try {
+          co_await look_at(source, is_woken && bytes_ == 0);
+        } catch (const std::exception&) {
+          fail(source);
+        }
+      }
+      if (!is_held_back_) co_await collect();
+      if (is_due_ || bytes_ >= least_ || async::now() >= deadline_ ||
+          caller_.transport.waiter().cancelled())
+        break;
+      co_await wait();
+    }
+    for (Source& source : sources_) finish(source);
+    co_return std::move(response_);
+  }
+
+ private:
+  struct Part {
+    Fetch::Outcome* outcome;
+    Offset asked;
+    Offset next;
+    std::size_t room;
+
+    [[nodiscard]] std::uint32_t index() const { return outcome->index; }
+    [[nodiscard]] bool is_sound() const { return outcome->error == Code::none; }
+    [[nodiscard]] bool is_empty() const { return outcome->batches.pieces.empty(); }
+  };
+  struct Source {
+    const std::string& name;
+    std::vector<Part> parts{};
+    std::shared_ptr<const KnownTopic> known{};
+    std::shared_ptr<async::TopicTail> tail{};
+
+    [[nodiscard]] async::Places places() const {
+      async::Places all;
+      for (const Part& part : parts) all[part.index()] = part.next;
+      return all;
+    }
+    [[nodiscard]] bool is_behind(const Part& part) const {
+      return part.is_sound() && part.next < tail->end(part.index());
+    }
+  };
+
+  // An empty answer in time keeps the client from giving up on the connection.
+  Async<> keep_pace() {
+    co_await caller_.keep_pace(std::max(deadline_, deadline_after(100ms)));
+    is_due_ = is_held_back_ = caller_.delay() > Duration{};
+    most_ = std::min<std::size_t>(most_, caller_.user().max_bytes_per_second);
+  }
+
+  void fail(Part& part, Code error) {
+    *part.outcome = {.index = part.outcome->index, .error = error};
+    is_due_ = true;
+  }
+
+  void fail(Source& source) {
+    const Code error = caller_.current_status(about_a_fetch).code;
+    for (Part& part : source.parts) fail(part, error);
+  }
+
+  // Some consumers stop at the end that they are told, so it must be the present one. So is the one
+  // that has just been heard of.
+  Async<> look_at(Source& source, bool trusts_news) {
+    caller_.user().require(Right::read, On::topic, source.name);
+    if (trusts_news &&
+        std::ranges::any_of(source.parts, [&](const Part& part) { return source.is_behind(part); }))
+      co_return;
+    const std::shared_ptr<OpenTopic> topic = caller_.services.topics.find(source.name);
+    const bool is_quiet = topic->tail() && topic->tail()->is_quiet_at(source.places());
+    if (!is_quiet || topic->tail()->partitions() > topic->known()->partitions())
+      co_await topic->refresh();
+    if (source.known && source.known->key != topic->known()->key)
+      throw Refusal{Code::unknown_topic_or_partition, "the topic was deleted"};
+    source.known = topic->known();
+    source.tail = topic->tail();
+    for (Part& part : source.parts) {
+      if (part.index() >= source.known->partitions()) {
+        fail(part, Code::unknown_topic_or_partition);
+      } else if (part.asked < source.known->info.partitions[part.index()].first_offset ||
+                 part.next > source.tail->end(part.index())) {
+        fail(part, Code::offset_out_of_range);
+      }
+    }
+  }
+
+  Async<> collect() {
+    for (Source& source : sources_) {
+      for (Part& part : source.parts) {
+        try {
+          if (source.is_behind(part)) co_await collect(source, part);
+        } catch (const std::exception&) {
+          // What was read before it is sent, and the next request meets the error.
+          const Code error = caller_.current_status(about_a_fetch).code;
+          part.is_empty() ? fail(part, error) : void(is_due_ = true);
+        }
+      }
+    }
+  }
+
+  Async<> collect(const Source& source, Part& part) {
+    const Offset end = source.tail->end(part.index());
+    while (part.next < end) {
+      if (bytes_ > 0 && (is_full_ || part.room == 0 || caller_.services.clients.memory.is_tight()))
+        break;
+      const BatchCache::Wanted wanted{part.index(), part.next, end, part.room, part.is_empty()};
+      const BatchCache::Found found = co_await caller_.services.batches.find(*source.known, wanted);
+      if (found.batch && !add(part, found.batch)) break;
+      part.next = found.end;
+    }
+    is_due_ = is_due_ || part.next < end;
+  }
+
+  // The first batch goes whatever its size, or its consumer would never get past it.
+  bool add(Part& part, const std::shared_ptr<const BatchCache::Entry>& batch) {
+    const std::size_t size = batch->bytes.size();
+    is_full_ = bytes_ + size > most_;
+    if (bytes_ > 0 && (is_full_ || size > part.room)) return false;
+    part.outcome->batches.pieces.push_back({batch->bytes, batch});
+    part.room -= std::min(part.room, size);
+    bytes_ += size;
+    return true;
+  }
+
+  Async<> wait() {
+    gateway::Transport& transport = caller_.transport;
+    std::list<async::WaitList::Ticket> tickets;
+    for (const Source& source : sources_) {
+      if (source.parts.empty()) continue;
+      async::WaitList* const list = source.tail->prepare_wait(source.places());
+      if (list == nullptr) co_return;
+      tickets.emplace_back(*list, transport.waiter());
+    }
+    if (deadline_ - async::now() > watched_poll) transport.begin_waiting();
+    co_await transport.waiter().sleep_until(deadline_);
+    transport.stop_waiting();
+  }
+
+  static void finish(Source& source) {
+    for (Part& part : source.parts) {
+      if (!part.is_sound()) continue;
+      Fetch::Outcome& outcome = *part.outcome;
+      outcome.first_offset =
+          static_cast<std::int64_t>(source.known->info.partitions[part.index()].first_offset);
+      outcome.end_offset = outcome.stable_offset =
+          static_cast<std::int64_t>(std::max(part.next, source.tail->end(part.index())));
+      if (!part.is_empty() || part.next == part.asked) continue;
+      // No record is left before the end. Only a batch with none can take a consumer there.
+      const auto filler =
+          std::make_shared<std::string>(OutgoingBatch{part.next - 1, 0}.finish(part.next));
+      outcome.batches.pieces.push_back({*filler, filler});
+    }
+  }
+
+  Caller& caller_;
+  const Instant deadline_;
+  const std::size_t least_;
+  std::size_t most_;
+  Fetch::Response response_;
+  std::vector<Source> sources_;
+  std::size_t bytes_ = 0;
+  /// There is no point in waiting for more.
+  bool is_due_ = false;
+  bool is_full_ = false;
+  bool is_held_back_ = false;
+};
+
+Fetch::Response too_old(const Fetch& request) {
+  Fetch::Response response;
+  for (const auto& [name, partitions] : request.topics) {
+    auto& outcomes = response.topics.emplace_back(OfTopic<Fetch::Outcome>{name}).partitions;
+    for (const Fetch::Partition& wanted : partitions)
+      outcomes.push_back({.index = wanted.index, .error = Code::unsupported_version});
+  }
+  return response;
+}
+
+}  // namespace
+
+Async<Fetch::Response> answer(Caller& caller, const Fetch& request) {
+  if (caller.header.version < Fetch::api.first) co_return too_old(request);
+  if (request.session != 0) co_return Fetch::Response{.error = Code::fetch_session_id_not_found};
+  Fetching fetching{caller, request};
+  co_return co_await fetching.run();
+}
+
+}  // namespace runnel::kafka

@@ -1,0 +1,72 @@
+#include "gateway/kafka/frames.h"
+
+#include <boost/asio/redirect_error.hpp>
+#include <boost/asio/use_awaitable.hpp>
+
+namespace runnel::kafka {
+
+namespace asio = boost::asio;
+
+Async<> Frames::fill(std::size_t bytes) {
+  while (unread_.size() < bytes) {
+    const std::size_t kept = unread_.size();
+    if (kept > 0) std::memmove(ahead_.data(), unread_.data(), kept);
+    boost::system::error_code error;
+    const std::size_t count = co_await transport_.async_read_some(
+        asio::buffer(ahead_) + kept, asio::redirect_error(asio::use_awaitable, error));
+    if (error) throw HungUp{};
+    unread_ = {ahead_.data(), kept + count};
+  }
+}
+
+Async<Frames::Start> Frames::peek() {
+  large_.reset();
+  share_.shrink_to(0);
+  co_await fill(size_bytes + sizeof(std::int16_t));
+  ByteReader in{unread_};
+  co_return Start{in.number<std::uint32_t>(), in.number<std::int16_t>()};
+}
+
+Async<std::string_view> Frames::read(const Start& start) {
+  unread_.remove_prefix(size_bytes);
+  if (start.size <= ahead_.size()) {
+    co_await fill(start.size);
+    co_return std::exchange(unread_, unread_.substr(start.size)).substr(0, start.size);
+  }
+  share_ = co_await memory_.reserve(start.size, async::MemoryBudget::Use::reading);
+  large_ = pool_.take(start.size);
+  std::size_t filled = std::exchange(unread_, {}).copy(large_->data(), start.size);
+  while (filled < start.size) {
+    const std::array<asio::mutable_buffer, 2> room{
+        asio::buffer(large_->data(), start.size) + filled, asio::buffer(ahead_)};
+    boost::system::error_code error;
+    filled +=
+        co_await transport_.async_read_some(room, asio::redirect_error(asio::use_awaitable, error));
+    if (error) throw HungUp{};
+  }
+  unread_ = {ahead_.data(), filled - start.size};
+  co_return std::string_view{large_->data(), start.size};
+}
+
+void Frames::charge(std::size_t bytes) {
+  if (large_) share_.grow_to(large_->size() + bytes);
+}
+
+Async<> Frames::send(std::span<const std::string_view> parts) {
+  std::vector<asio::const_buffer> buffers;
+  buffers.reserve(parts.size());
+  for (const std::string_view part : parts) buffers.emplace_back(part.data(), part.size());
+  auto rest = std::span{buffers};
+  for (std::size_t sent = transport_.write_at_once(buffers);;) {
+    for (; !rest.empty() && sent >= rest.front().size(); rest = rest.subspan(1))
+      sent -= rest.front().size();
+    if (rest.empty()) co_return;
+    rest.front() += sent;
+    boost::system::error_code error;
+    sent = co_await transport_.async_write_some(rest,
+                                                asio::redirect_error(asio::use_awaitable, error));
+    if (error) throw HungUp{};
+  }
+}
+
+}  // namespace runnel::kafka

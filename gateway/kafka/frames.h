@@ -1,0 +1,47 @@
+#pragma once
+
+#include "async/memory_budget.h"
+#include "gateway/net/transport.h"
+#include "kafka/codec.h"
+#include "stream/base/buffer.h"
+
+namespace runnel::kafka {
+
+/// The connection has ended, or has been silent for too long.
+struct HungUp {};
+
+/// The requests and answers of one connection, each of which comes after its size.
+class Frames {
+ public:
+  Frames(gateway::Transport& transport, async::MemoryBudget& memory, BufferPool& pool)
+      : transport_{transport}, memory_{memory}, pool_{pool} {}
+
+  struct Start {
+    std::uint32_t size = 0;
+    /// If it is a request.
+    std::int16_t key = 0;
+  };
+  /// Lets go of the last frame, and waits for the next one to begin.
+  Async<Start> peek();
+  Async<std::string_view> read(const Start& start);
+  /// For what has been made of the frame. Throws if there is no memory for it.
+  void charge(std::size_t bytes);
+
+  Async<> send(std::span<const std::string_view> parts);
+
+ private:
+  static constexpr std::size_t size_bytes = sizeof(std::uint32_t);
+
+  Async<> fill(std::size_t bytes);
+
+  gateway::Transport& transport_;
+  async::MemoryBudget& memory_;
+  BufferPool& pool_;
+  /// Most frames fit here.
+  std::array<char, 2_KiB> ahead_{};
+  std::string_view unread_;
+  std::shared_ptr<Buffer> large_;
+  async::MemoryBudget::Share share_;
+};
+
+}  // namespace runnel::kafka

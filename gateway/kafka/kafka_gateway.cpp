@@ -1,0 +1,125 @@
+#include <runnel/kafka_gateway.h>
+
+#include <boost/asio/co_spawn.hpp>
+#include <boost/asio/use_future.hpp>
+
+#include "gateway/kafka/session.h"
+#include "gateway/net/listener.h"
+#include "stream/base/logging.h"
+#include "stream/protocol/credentials.h"
+
+namespace runnel {
+namespace kafka {
+namespace {
+
+constexpr Duration tick_interval = 250ms;
+constexpr int ticks_per_sweep = 8;
+// As long as Kafka's own.
+constexpr std::size_t cluster_id_bytes = 22;
+
+/// The broker forgets the holds on groups with the connection.
+class HoldKeeper final : public Connection::Observer {
+ public:
+  explicit HoldKeeper(const Coordinator& coordinator) : coordinator_{coordinator} {}
+  void on_connected() override { coordinator_.count_all(); }
+
+ private:
+  const Coordinator& coordinator_;
+};
+
+const KafkaOptions& checked(const KafkaOptions& options) {
+  if (!options.anonymous_user.empty()) check_user_name(options.anonymous_user);
+  if (!options.advertise.empty() && Address::parse(options.advertise).port == 0)
+    throw Error{ErrorCode::invalid_argument, "Kafka's clients cannot be sent to port 0"};
+  return options;
+}
+
+}  // namespace
+
+Services::Services(Client& client, const KafkaOptions& given)
+    : options{checked(given)},
+      clients{client},
+      coordinator{[this](const std::string& group, std::size_t members) {
+        clients.connection.tell(wire::wrap(
+            wire::HoldGroupT{.name = group, .members = static_cast<std::uint32_t>(members)}));
+      }},
+      cluster{fingerprint_of(client.info().data_directory.native()).substr(0, cluster_id_bytes)} {}
+
+}  // namespace kafka
+
+class KafkaGateway::Impl {
+ public:
+  Impl(std::string_view broker, const ClientOptions& client, const KafkaOptions& options)
+      : tls_{server_tls(Address::parse(options.listen), options.tls_certificate, options.tls_key,
+                        options.no_tls)},
+        client_{broker, gateway::gateway_options(client, "Kafka")},
+        services_{client_, options},
+        listener_{client_.loop().context(), Address::parse(options.listen), tls_},
+        address_{listener_.address().to_string()} {
+    client_.loop().run([this] {
+      services_.visitors = std::make_unique<gateway::Visitors>(client_.connection());
+      client_.connection().observe(holds_);
+      tasks_.spawn(tick());
+      listener_.start(std::bind_front(kafka::serve_connection, std::ref(services_)));
+    });
+  }
+  Impl(const Impl&) = delete;
+  Impl& operator=(const Impl&) = delete;
+
+  ~Impl() {
+    close_or_log("the Kafka gateway", [this] {
+      boost::asio::co_spawn(services_.clients.executor, close(), boost::asio::use_future).get();
+    });
+    client_.loop().stop();
+  }
+
+  [[nodiscard]] const std::string& address() const { return address_; }
+
+  void reload_certificate() {
+    if (!tls_) return;
+    const Tls renewed = renewed_tls(services_.options.tls_certificate, services_.options.tls_key);
+    client_.loop().run([&] { listener_.use(renewed); });
+  }
+
+ private:
+  Async<> tick() {
+    for (std::uint64_t count = 1; !ticker_.cancelled(); ++count) {
+      co_await ticker_.sleep_until(deadline_after(kafka::tick_interval));
+      services_.coordinator.tick(async::now());
+      if (count % kafka::ticks_per_sweep != 0) continue;
+      services_.topics.sweep();
+      services_.batches.sweep();
+      services_.intake.unpacked = {};
+    }
+  }
+
+  Async<> close() {
+    ticker_.cancel();
+    services_.coordinator.close();
+    co_await listener_.close();
+    co_await tasks_.join();
+    co_await services_.topics.close();
+    // Its answer comes after those to the farewells that nobody waits for.
+    const wire::PingT ping;
+    if (client_.connection().connected()) co_await async::call(client_.connection(), ping);
+  }
+
+  const std::optional<Tls> tls_;
+  Client client_;
+  kafka::Services services_;
+  const std::shared_ptr<kafka::HoldKeeper> holds_ =
+      std::make_shared<kafka::HoldKeeper>(services_.coordinator);
+  async::Waiter ticker_{services_.clients.executor};
+  async::TaskGroup tasks_{services_.clients.executor};
+  gateway::Listener listener_;
+  const std::string address_;
+};
+
+KafkaGateway::KafkaGateway(std::string_view broker, const ClientOptions& client,
+                           const KafkaOptions& options)
+    : impl_{std::make_unique<Impl>(broker, client, options)} {}
+KafkaGateway::~KafkaGateway() = default;
+const std::string& KafkaGateway::address() const { return impl_->address(); }
+void KafkaGateway::reload_certificate() { impl_->reload_certificate(); }
+
+}  // namespace runnel

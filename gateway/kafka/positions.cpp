@@ -1,0 +1,192 @@
+// Storing, fetching and deleting a group's positions.
+#include <charconv>
+
+#include "gateway/kafka/call.h"
+
+namespace runnel::kafka {
+namespace {
+
+constexpr std::size_t max_metadata_bytes = 4096;
+// That makes a member join again, and so hear that native members have the group.
+constexpr Meanings about_a_commit{.access_denied = Code::group_authorization_failed,
+                                  .conflict = Code::unknown_member_id,
+                                  .unavailable = Code::coordinator_not_available};
+
+/// Positions on their way to the broker, each with the place for its answer.
+class Storing {
+ public:
+  Storing(Caller& caller, const std::string& group) : caller_{caller}, group_{group} {}
+
+  /// A negative offset stands for none. `status` must stay in place.
+  Async<> add(const std::string& name, std::int64_t offset, const std::string& metadata,
+              PartitionStatus& status) {
+    try {
+      caller_.user().require(Right::read, On::topic, name);
+      const std::shared_ptr<OpenTopic> topic = caller_.services.topics.find(name);
+      co_await topic->require(status.index);
+      if (metadata.size() > max_metadata_bytes)
+        throw Refusal{Code::offset_metadata_too_large, "it is too long"};
+      // The note has the offset too, since Kafka's may lie past the end.
+      request_.positions.push_back(std::make_unique<wire::PositionT>(
+          wire::PositionT{.topic = topic->known()->key,
+                          .partition = static_cast<std::uint32_t>(status.index),
+                          .offset = static_cast<Offset>(offset),
+                          .note = fmt::format("{} {}", offset, metadata),
+                          .forget = offset < 0}));
+      waiting_.emplace_back(&name, &status);
+    } catch (const std::exception&) {
+      const Code error = caller_.current_status(about_a_topic).code;
+      status.error = error == Code::request_timed_out ? Code::coordinator_not_available : error;
+    }
+  }
+
+  /// It sends before it waits, so nothing comes between the caller's check and the broker.
+  Async<> send(Code objection, const Meanings& meanings) {
+    if (objection == Code::none && !waiting_.empty()) {
+      request_.group = group_;
+      try {
+        co_await caller_.admin.ask(std::move(request_));
+      } catch (const Error&) {
+        objection = caller_.current_status(meanings).code;
+      }
+    }
+    for (const auto& [name, status] : waiting_) {
+      if (objection == Code::unknown_topic_or_partition) caller_.services.topics.doubt(*name);
+      status->error = objection;
+    }
+  }
+
+ private:
+  Caller& caller_;
+  const std::string& group_;
+  wire::StorePositionsT request_;
+  std::vector<std::pair<const std::string*, PartitionStatus*>> waiting_;
+};
+
+std::int32_t index_of(std::int32_t partition) { return partition; }
+std::int32_t index_of(const OffsetCommit::Partition& partition) { return partition.index; }
+
+template <class Partition>
+std::vector<OfTopic<PartitionStatus>> statuses_for(const std::vector<OfTopic<Partition>>& topics,
+                                                   Code error) {
+  std::vector<OfTopic<PartitionStatus>> statuses;
+  for (const auto& [name, partitions] : topics) {
+    auto& of_topic = statuses.emplace_back(OfTopic<PartitionStatus>{name}).partitions;
+    for (const Partition& partition : partitions) of_topic.push_back({index_of(partition), error});
+  }
+  return statuses;
+}
+
+OffsetFetch::Outcome position_in(const wire::GroupTopicT* topic, std::int32_t index) {
+  OffsetFetch::Outcome outcome{.index = index};
+  if (topic == nullptr || index < 0 || index >= std::ssize(topic->positions) ||
+      !topic->positioned[index])
+    return outcome;
+  outcome.offset = static_cast<std::int64_t>(topic->positions[index]);
+  const std::string& note = topic->notes[index];
+  if (const std::size_t space = note.find(' '); space != std::string::npos) {
+    std::from_chars(note.data(), &note[space], outcome.offset);
+    outcome.metadata = note.substr(space + 1);
+  }
+  return outcome;
+}
+
+Async<> read_positions(Caller& caller, const std::string& name, wire::GroupT& group) {
+  wire::DescribeGroupT request = describe_group_request(name);
+  request.with_notes = true;
+  group = co_await caller.admin.ask<wire::GroupT>(request);
+}
+
+std::vector<OfTopic<OffsetFetch::Outcome>> all_positions_in(const wire::GroupT& group) {
+  std::vector<OfTopic<OffsetFetch::Outcome>> topics;
+  for (const auto& topic : group.topics) {
+    auto& outcomes = topics.emplace_back(OfTopic<OffsetFetch::Outcome>{topic->name}).partitions;
+    for (std::int32_t index = 0; index < std::ssize(topic->positions); ++index) {
+      if (topic->positioned[index]) outcomes.push_back(position_in(topic.get(), index));
+    }
+  }
+  return topics;
+}
+
+/// In a rebalance, or if a member's metadata cannot be read, any topic may be.
+bool is_subscribed(const DescribeGroups::Group& group, const std::string& topic) try {
+  return std::ranges::any_of(group.members, [&](const DescribeGroups::Member& member) {
+    Version version = 0;
+    std::vector<std::string> topics;
+    Decoder decode{member.metadata.bytes, 0};
+    decode(version);
+    decode(topics);
+    return std::ranges::count(topics, topic) > 0;
+  });
+} catch (const Malformed&) {
+  return true;
+}
+
+}  // namespace
+
+Async<OffsetCommit::Response> answer(Caller& caller, const OffsetCommit& request) {
+  const Code refusal = check_group(caller, request.group, Right::read).code;
+  OffsetCommit::Response response{.topics = statuses_for(request.topics, refusal)};
+  if (refusal != Code::none) co_return response;
+  Storing storing{caller, request.group};
+  for (auto statuses = response.topics.begin(); const auto& [name, partitions] : request.topics) {
+    for (auto status = (statuses++)->partitions.begin();
+         const OffsetCommit::Partition& partition : partitions) {
+      PartitionStatus& own = *status++;
+      co_await storing.add(name, partition.offset, partition.metadata, own);
+    }
+  }
+  co_await storing.send(caller.services.coordinator.check_commit(request, async::now()),
+                        about_a_commit);
+  co_return response;
+}
+
+Async<OffsetFetch::Response> answer(Caller& caller, const OffsetFetch& request) {
+  wire::GroupT group;
+  const Status status =
+      co_await caller.attempt(read_positions(caller, request.group, group), about_a_group);
+  OffsetFetch::Response response{.error = status.code == Code::group_id_not_found ? Code::none
+                                                                                  : status.code};
+  if (!request.topics) {
+    response.topics = all_positions_in(group);
+    co_return response;
+  }
+  std::map<std::string_view, const wire::GroupTopicT*> stored;
+  for (const auto& topic : group.topics) stored[topic->name] = topic.get();
+  for (std::set<std::pair<std::string_view, std::int32_t>> seen;
+       const auto& [name, partitions] : *request.topics) {
+    auto& outcomes = response.topics.emplace_back(OfTopic<OffsetFetch::Outcome>{name}).partitions;
+    const Code error = response.error != Code::none || caller.user().sees(On::topic, name)
+                           ? response.error
+                           : Code::topic_authorization_failed;
+    for (const std::int32_t index : partitions) {
+      if (seen.emplace(name, index).second)
+        outcomes.emplace_back(position_in(stored[name], index)).error = error;
+    }
+  }
+  co_return response;
+}
+
+Async<OffsetDelete::Response> answer(Caller& caller, const OffsetDelete& request) {
+  Status status = check_group(caller, request.group, Right::manage);
+  wire::GroupT stored;
+  if (status.code == Code::none)
+    status = co_await caller.attempt(read_positions(caller, request.group, stored), about_a_group);
+  if (status.code != Code::none) co_return OffsetDelete::Response{.error = status.code};
+  const std::optional<DescribeGroups::Group> live =
+      caller.services.coordinator.describe(request.group);
+  if (live ? live->protocol_type != "consumer" : stored.members > 0)
+    co_return OffsetDelete::Response{.error = Code::non_empty_group};
+  OffsetDelete::Response response{
+      .topics = statuses_for(request.topics, Code::group_subscribed_to_topic)};
+  Storing storing{caller, request.group};
+  const std::string no_metadata;
+  for (auto& [name, statuses] : response.topics) {
+    if (live && is_subscribed(*live, name)) continue;
+    for (PartitionStatus& own : statuses) co_await storing.add(name, -1, no_metadata, own);
+  }
+  co_await storing.send(Code::none, about_a_group);
+  co_return response;
+}
+
+}  // namespace runnel::kafka

@@ -1,0 +1,155 @@
+// Produce and InitProducerId.
+#include "gateway/kafka/call.h"
+#include "gateway/net/transport.h"
+
+namespace runnel::kafka {
+namespace {
+
+constexpr std::size_t max_intake_bytes = 32_MiB;
+constexpr std::size_t kept_unpacking_bytes = 4_MiB;
+constexpr std::size_t most_failures_noted = 4096;
+constexpr Version first_with_record_batches = 3;
+constexpr Meanings about_a_batch{.invalid_argument = Code::invalid_record};
+
+void check_produce(const Produce& request, Version version) {
+  if (version < first_with_record_batches)
+    throw Refusal{Code::unsupported_version,
+                  "this client is too old: it needs Kafka 0.11's batches"};
+  if (request.transaction)
+    throw Refusal{Code::transactional_id_authorization_failed, "{}", no_transactions};
+  if (request.acks < -1 || request.acks > 1)
+    throw Refusal{Code::invalid_required_acks, "acks must be 0, 1 or all"};
+}
+
+/// One batch on its way into a partition. It refers only to what its receipt keeps.
+class Delivery {
+ public:
+  Delivery(Caller& caller, std::shared_ptr<Receipt> receipt, const std::string& name,
+           Produce::Outcome& outcome, std::int32_t sequence)
+      : caller_{caller},
+        receipt_{std::move(receipt)},
+        name_{name},
+        outcome_{outcome},
+        sequence_{sequence} {}
+
+  Async<> begin(std::string_view bytes) const {
+    Services::Intake& intake = caller_.services.intake;
+    caller_.user().require(Right::write, On::topic, name_);
+    const std::shared_ptr<OpenTopic> topic = caller_.services.topics.find(name_);
+    co_await topic->require(outcome_.index);
+    if (bytes.size() > topic->max_batch_bytes()) {
+      throw Refusal{Code::message_too_large,
+                    "the batch has {} bytes, and the topic's max.message.bytes is {}", bytes.size(),
+                    topic->max_batch_bytes()};
+    }
+    outcome_.first_offset =
+        static_cast<std::int64_t>(topic->known()->info.partitions[outcome_.index].first_offset);
+    while (true) {
+      while (intake.bytes >= max_intake_bytes) co_await intake.room.wait();
+      const std::shared_ptr<TopicWriter> writer = co_await topic->writer();
+      const std::optional<Stamp> unknown = hand_over(*writer, bytes);
+      if (!unknown) co_return;
+      const async::Completion<> recalled;
+      writer->recall(*unknown, outcome_.index, recalled);
+      co_await recalled.result();
+    }
+  }
+
+  void fail(Status status) const {
+    outcome_.error = status.code;
+    outcome_.message = std::move(status.message);
+    if (sequence_ < 0) return;
+    // A new connection starts with the first batch that is not acked.
+    if (caller_.failed_sequences.size() == most_failures_noted) return caller_.transport.stop();
+    std::int32_t& lowest =
+        caller_.failed_sequences.try_emplace({name_, outcome_.index}, sequence_).first->second;
+    lowest = std::min(lowest, sequence_);
+  }
+
+ private:
+  [[nodiscard]] bool follows_a_failure() const {
+    const auto& failed = caller_.failed_sequences;
+    const auto found = failed.empty() ? failed.end() : failed.find({name_, outcome_.index});
+    return found != failed.end() && found->second < sequence_;
+  }
+
+  /// Returns the stamp of a producer that must be recalled first, having taken nothing.
+  std::optional<Stamp> hand_over(TopicWriter& writer, std::string_view bytes) const {
+    Services::Intake& intake = caller_.services.intake;
+    if (intake.unpacked.capacity() > kept_unpacking_bytes) intake.unpacked = {};
+    const IncomingBatch batch{bytes, intake.unpacked};
+    if (!writer.knows(batch.stamp(), outcome_.index)) return batch.stamp();
+    const std::size_t size = batch.stored_bytes();
+    intake.bytes += size;
+    ++receipt_->uncommitted;
+    try {
+      writer.write(outcome_.index, batch, follows_a_failure(), [*this, size](Result<Offset> first) {
+        first.error() != nullptr ? fail(status_of(*first.error(), about_a_batch))
+                                 : succeed(first.value());
+        settle(size);
+      });
+    } catch (...) {
+      settle(size);
+      throw;
+    }
+    return std::nullopt;
+  }
+
+  void succeed(Offset first) const {
+    outcome_.offset = static_cast<std::int64_t>(first);
+    if (!caller_.failed_sequences.empty()) caller_.failed_sequences.erase({name_, outcome_.index});
+  }
+
+  void settle(std::size_t size) const {
+    caller_.services.intake.bytes -= size;
+    caller_.services.intake.room.notify_all();
+    if (--receipt_->uncommitted == 0) receipt_->committed.notify_all();
+  }
+
+  Caller& caller_;
+  std::shared_ptr<Receipt> receipt_;
+  const std::string& name_;
+  Produce::Outcome& outcome_;
+  std::int32_t sequence_;
+};
+
+}  // namespace
+
+Async<std::shared_ptr<Receipt>> take(Caller& caller, const Produce& request) {
+  const auto receipt =
+      std::make_shared<Receipt>(Receipt{.header = caller.header, .is_wanted = request.acks != 0});
+  // The outcomes must stay in place.
+  receipt->response.topics.reserve(request.topics.size());
+  for (const auto& [name, partitions] : request.topics) {
+    OfTopic<Produce::Outcome>& outcomes = receipt->response.topics.emplace_back();
+    outcomes.name = name;
+    outcomes.partitions.reserve(partitions.size());
+    receipt->partitions += partitions.size();
+    for (const Produce::Partition& partition : partitions) {
+      Produce::Outcome& outcome = outcomes.partitions.emplace_back();
+      outcome.index = partition.index;
+      const std::string_view bytes = partition.batches.pieces.at(0).bytes;
+      const Delivery delivery{caller, receipt, outcomes.name, outcome, first_sequence_in(bytes)};
+      try {
+        check_produce(request, caller.header.version);
+        co_await delivery.begin(bytes);
+      } catch (const std::exception&) {
+        delivery.fail(caller.current_status(about_a_batch));
+      }
+    }
+  }
+  co_return receipt;
+}
+
+// Nobody can guess another's id, and the gateway need not store those that it has given out.
+Async<InitProducerId::Response> answer(Caller& /*caller*/, const InitProducerId& request) {
+  InitProducerId::Response response;
+  if (request.transaction) {
+    response.error = Code::transactional_id_authorization_failed;
+  } else {
+    response.producer = static_cast<std::int64_t>(random_id() >> 1);
+  }
+  co_return response;
+}
+
+}  // namespace runnel::kafka

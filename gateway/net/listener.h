@@ -1,0 +1,36 @@
+#pragma once
+
+#include "async/waiting.h"
+#include "stream/io/tls.h"
+
+namespace boost::asio {
+class io_context;  // NOLINT(readability-identifier-naming)
+}
+
+namespace runnel::gateway {
+
+class Transport;
+
+/// Accepts connections, and serves each with a coroutine.
+class Listener {
+ public:
+  using Serve = std::function<Async<>(Transport&, bool is_past_the_limit)>;
+  static constexpr std::size_t max_connections = 16'384;
+
+  /// Listens, or throws. Nothing is accepted until start().
+  Listener(boost::asio::io_context& context, const Address& address, const std::optional<Tls>& tls);
+  ~Listener();
+
+  [[nodiscard]] Address address() const;
+  void start(Serve serve);
+  /// For the connections that come from now on.
+  void use(const Tls& tls);
+  /// Stops reading, and waits for the requests under way.
+  Async<> close();
+
+ private:
+  class Impl;
+  std::unique_ptr<Impl> impl_;
+};
+
+}  // namespace runnel::gateway
