@@ -100,16 +100,31 @@ Record IncomingBatch::take_record(ByteReader& batch, std::vector<Header>& header
   return record;
 }
 
+std::string IncomingBatch::for_consumers() const {
+  OutgoingBatch batch{0, records_.size()};
+  Offset offset = 0;
+  for_each([&](const Record& record) { batch.add(record, offset++); });
+  return batch.finish(offset);
+}
+
 OutgoingBatch::OutgoingBatch(Offset first, std::size_t expected_bytes) : first_{first} {
   bytes_.reserve(header_bytes + expected_bytes);
   bytes_.resize(header_bytes);
 }
 
 void OutgoingBatch::add(const RecordView& record) {
-  const std::int64_t time = to_milliseconds(record.timestamp);
+  append(record, record.offset, to_milliseconds(record.timestamp));
+}
+
+void OutgoingBatch::add(const Record& record, Offset offset) {
+  append(record, offset, to_milliseconds(record.timestamp.value_or(Timestamp{})));
+}
+
+template <class AnyRecord>
+void OutgoingBatch::append(const AnyRecord& record, Offset offset, std::int64_t time) {
   if (count_++ == 0) base_time_ = latest_time_ = time;
   latest_time_ = std::max(latest_time_, time);
-  const auto offset_delta = static_cast<std::int64_t>(record.offset - first_);
+  const auto offset_delta = static_cast<std::int64_t>(offset - first_);
   const std::string_view key = record.key.value_or(absent);
   std::size_t size = 1 + size_of_signed(time - base_time_) + size_of_signed(offset_delta) +
                      size_of_field(key) + size_of_field(record.value);

@@ -37,6 +37,9 @@ class IncomingBatch {
   [[nodiscard]] std::size_t stored_bytes() const { return stored_bytes_; }
   [[nodiscard]] bool lacks_a_key() const { return lacks_a_key_; }
 
+  /// As a consumer would get it from the store, but at offset 0.
+  [[nodiscard]] std::string for_consumers() const;
+
   /// Each record is good until the next.
   template <class Visit>
   void for_each(const Visit& visit) const {
@@ -69,10 +72,16 @@ class OutgoingBatch {
   [[nodiscard]] std::size_t bytes() const { return bytes_.size(); }
 
   void add(const RecordView& record);
+  void add(const Record& record, Offset offset);
   /// A consumer goes on from `end`, which may lie past the last record.
   std::string finish(Offset end, Stamp stamp = {-1, -1, -1});
+  /// Gives a finished batch another first offset, which its checksum does not cover.
+  static void move(std::string& batch, Offset first) { put_number(batch.data(), first); }
 
  private:
+  template <class AnyRecord>
+  void append(const AnyRecord& record, Offset offset, std::int64_t time);
+
   Offset first_;
   std::string bytes_;
   std::int32_t count_ = 0;

@@ -86,7 +86,7 @@ TopicWriter::Taken* TopicWriter::judge(const Recent& recent, const IncomingBatch
   return nullptr;
 }
 
-void TopicWriter::write(std::uint32_t partition, const IncomingBatch& batch, bool follows_a_failure,
+bool TopicWriter::write(std::uint32_t partition, const IncomingBatch& batch, bool follows_a_failure,
                         const Done& done) {
   if (failure_) throw with_outcome(*failure_, Outcome::failed);
   if (batch.stored_bytes() > producer::AtomicBatch::max_bytes)
@@ -96,7 +96,8 @@ void TopicWriter::write(std::uint32_t partition, const IncomingBatch& batch, boo
   if (Taken* const repeated =
           recent != nullptr ? judge(*recent, batch, follows_a_failure) : nullptr) {
     rare_path<"kafka: a batch is a repeat">();
-    return repeated->offset ? done(*repeated->offset) : repeated->waiting.push_back(done);
+    repeated->offset ? done(*repeated->offset) : repeated->waiting.push_back(done);
+    return false;
   }
   engine_->pass_on_alterations(filling_);
   Record sample{.partition = partition};
@@ -113,13 +114,14 @@ void TopicWriter::write(std::uint32_t partition, const IncomingBatch& batch, boo
                   stamp.epoch, stamp.first_sequence, batch.size(), round.records[partition]};
   round.records[partition] += batch.size();
   round.batches.push_back(std::make_shared<Taken>(Taken{mark, partition, {}, {done}}));
-  if (recent == nullptr) return;
+  if (recent == nullptr) return true;
   recent->push_back(round.batches.back());
   if (recent->size() > remembered_batches) recent->pop_front();
   round.tags.push_back({.name = tag_prefix(stamp.producer, partition) +
                                 std::to_string(mark.serial % remembered_batches),
                         .value = {reinterpret_cast<const char*>(&mark), sizeof mark},
                         .partition = partition});
+  return true;
 }
 
 TopicWriter::Round& TopicWriter::round_with_room(std::size_t bytes) {

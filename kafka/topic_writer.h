@@ -22,7 +22,8 @@ class TopicWriter : public std::enable_shared_from_this<TopicWriter> {
               const std::function<void(Result<std::monostate>)>& done);
   /// Throws Refusal or Error, having taken nothing, or else calls `done` in time. A batch
   /// `follows_a_failure` if it was sent behind an earlier one of its producer that was not stored.
-  void write(std::uint32_t partition, const IncomingBatch& batch, bool follows_a_failure,
+  /// Returns false for a repeat.
+  bool write(std::uint32_t partition, const IncomingBatch& batch, bool follows_a_failure,
              const Done& done);
   /// The topic has been altered.
   void follow(const TopicInfo& topic) { filling_.follow(0, topic); }

@@ -16,6 +16,17 @@ std::size_t cost_of(const BatchCache::Entry& entry) {
 
 }  // namespace
 
+BatchCache::Source BatchCache::source_of(const KnownTopic& topic, std::uint32_t partition) {
+  const TopicInfo& info = topic.info;
+  return {topic.key, info.compact ? info.committed_bytes - info.bytes : 0, partition};
+}
+
+void BatchCache::offer(const KnownTopic& topic, std::uint32_t partition, Offset first, Offset end,
+                       std::string bytes) {
+  OutgoingBatch::move(bytes, first);
+  if (!clients_.memory.is_tight()) keep(source_of(topic, partition), first, end, std::move(bytes));
+}
+
 std::shared_ptr<const BatchCache::Entry> BatchCache::look_up(const Source& source,
                                                              const Wanted& wanted) const {
   const auto after = entries_.upper_bound({source, wanted.offset});
@@ -27,9 +38,7 @@ std::shared_ptr<const BatchCache::Entry> BatchCache::look_up(const Source& sourc
 }
 
 Async<BatchCache::Found> BatchCache::find(const KnownTopic& topic, const Wanted& wanted) {
-  const TopicInfo& info = topic.info;
-  const Source source{topic.key, info.compact ? info.committed_bytes - info.bytes : 0,
-                      wanted.partition};
+  const Source source = source_of(topic, wanted.partition);
   if (const auto batch = look_up(source, wanted)) co_return Found{batch, batch->end};
   const async::SharedReads::Wanted stretch{
       wanted.partition, wanted.offset, wanted.end, UINT32_MAX,

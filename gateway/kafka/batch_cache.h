@@ -34,6 +34,9 @@ class BatchCache {
 
   /// Throws Refusal if the offset has been deleted.
   Async<Found> find(const KnownTopic& topic, const Wanted& wanted);
+  /// For a batch that has just been committed, so that it need not be read.
+  void offer(const KnownTopic& topic, std::uint32_t partition, Offset first, Offset end,
+             std::string bytes);
   /// Drops what was there at the last call already.
   void sweep();
 
@@ -42,6 +45,7 @@ class BatchCache {
   using Source = std::tuple<std::uint64_t, std::uint64_t, std::uint32_t>;
   using Entries = std::map<std::pair<Source, Offset>, std::shared_ptr<const Entry>>;
 
+  static Source source_of(const KnownTopic& topic, std::uint32_t partition);
   [[nodiscard]] std::shared_ptr<const Entry> look_up(const Source& source,
                                                      const Wanted& wanted) const;
   Found convert(const Source& source, Offset first, const async::Fetched& fetched);

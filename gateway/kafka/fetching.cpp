@@ -125,6 +125,8 @@ class Fetching {
       } else if (part.asked < source.known->info.partitions[part.index()].first_offset ||
                  part.next > source.tail->end(part.index())) {
         fail(part, Code::offset_out_of_range);
+      } else if (!source.is_behind(part)) {
+        topic->followed_until = std::max(topic->followed_until, deadline_ + 1s);
       }
     }
   }

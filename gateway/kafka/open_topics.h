@@ -26,6 +26,9 @@ class OpenTopic {
   /// One that is not closed.
   Async<std::shared_ptr<TopicWriter>> writer();
 
+  /// Until then, a consumer counts as being at the end of a partition.
+  Instant followed_until;
+
  private:
   friend class OpenTopics;
   [[nodiscard]] bool has_partition(std::int32_t index) const;

@@ -7,6 +7,7 @@ namespace {
 
 constexpr std::size_t max_intake_bytes = 32_MiB;
 constexpr std::size_t kept_unpacking_bytes = 4_MiB;
+constexpr std::size_t largest_offered_bytes = 2_MiB;
 constexpr std::size_t most_failures_noted = 4096;
 constexpr Version first_with_record_batches = 3;
 constexpr Meanings about_a_batch{.invalid_argument = Code::invalid_record};
@@ -47,7 +48,7 @@ class Delivery {
     while (true) {
       while (intake.bytes >= max_intake_bytes) co_await intake.room.wait();
       const std::shared_ptr<TopicWriter> writer = co_await topic->writer();
-      const std::optional<Stamp> unknown = hand_over(*writer, bytes);
+      const std::optional<Stamp> unknown = hand_over(*topic, *writer, bytes);
       if (!unknown) co_return;
       const async::Completion<> recalled;
       writer->recall(*unknown, outcome_.index, recalled);
@@ -74,7 +75,8 @@ class Delivery {
   }
 
   /// Returns the stamp of a producer that must be recalled first, having taken nothing.
-  std::optional<Stamp> hand_over(TopicWriter& writer, std::string_view bytes) const {
+  std::optional<Stamp> hand_over(const OpenTopic& topic, TopicWriter& writer,
+                                 std::string_view bytes) const {
     Services::Intake& intake = caller_.services.intake;
     if (intake.unpacked.capacity() > kept_unpacking_bytes) intake.unpacked = {};
     const IncomingBatch batch{bytes, intake.unpacked};
@@ -82,16 +84,25 @@ class Delivery {
     const std::size_t size = batch.stored_bytes();
     intake.bytes += size;
     ++receipt_->uncommitted;
+    const auto copy = std::make_shared<std::string>();
+    const auto done = [*this, size, copy, known = topic.known(),
+                       count = batch.size()](Result<Offset> first) {
+      first.error() != nullptr ? fail(status_of(*first.error(), about_a_batch))
+                               : succeed(first.value());
+      if (first.error() == nullptr && !copy->empty())
+        caller_.services.batches.offer(*known, outcome_.index, first.value(), first.value() + count,
+                                       std::move(*copy));
+      settle(size);
+    };
+    bool is_new = false;
     try {
-      writer.write(outcome_.index, batch, follows_a_failure(), [*this, size](Result<Offset> first) {
-        first.error() != nullptr ? fail(status_of(*first.error(), about_a_batch))
-                                 : succeed(first.value());
-        settle(size);
-      });
+      is_new = writer.write(outcome_.index, batch, follows_a_failure(), done);
     } catch (...) {
       settle(size);
       throw;
     }
+    if (is_new && size <= largest_offered_bytes && async::now() < topic.followed_until)
+      *copy = batch.for_consumers();
     return std::nullopt;
   }
 

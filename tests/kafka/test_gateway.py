@@ -98,6 +98,18 @@ def test_large_native_flush_is_read_from_any_offset_in_small_fetches(runnel):
         assert [value.decode() for value in values(got)] == lines[offset:]
 
 
+def test_consumer_at_the_end_gets_what_a_later_one_gets(runnel):
+    runnel.cli("produce", "t", stdin="first\n")
+    with Connection(runnel) as early:
+        early.ask(1, 4, *fetch("t", 1))
+        early.send(1, 4, *fetch("t", 1, wait_ms=300_000))
+        produce(runnel, "t", AS_KAFKA_HAS_THEM, compression_type="gzip", linger_ms=500)
+        at_once = early.receive()
+    runnel.restart()
+    with Connection(runnel) as late:
+        assert late.ask(1, 4, *fetch("t", 1)) == at_once
+
+
 def test_native_commit_ends_a_long_poll(runnel):
     runnel.cli("topic", "create", "t")
     with Connection(runnel) as waiting:
