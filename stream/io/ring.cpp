@@ -5,6 +5,7 @@
 #include <mutex>
 #include <set>
 
+#include "stream/base/invariant.h"
 #include "stream/base/random.h"
 #include "stream/base/rare_path.h"
 
@@ -65,6 +66,8 @@ class Ring::Space : public std::enable_shared_from_this<Space> {
     }
     index_of(*memory_).taken = taken_ = start + bytes;
     in_use_.insert(start);
+    if (taken_ - *in_use_.begin() > lap_.size())
+      throw broken_invariant("no two rooms in use overlap");
     memory_->prepare_up_to(sizeof(RingIndex) + start % lap_.size() + bytes);
     // The kernel may still read a room after its ring has gone.
     return {lap_.subspan(start % lap_.size(), bytes),

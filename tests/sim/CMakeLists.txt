@@ -88,7 +88,7 @@ add_mutant(claim-cuts-one-flush-too-many "at most 32 flushes unanswered"
   producer/engine/write_buffer.cpp "if (may_cut()) cut()" "cut()")
 add_mutant(remount-goes-unnoticed "the end of|names two records|is past the end"
   broker/log/buffered_topics.cpp "topic->head.flush >= last.flushes" "true")
-add_mutant(ring-reuses-a-slot-too-soon "cannot read offsets"
+add_mutant(ring-reuses-a-slot-too-soon "rooms in use overlap"
   stream/io/ring.cpp "!in_use_.empty() &&" "false &&")
 add_mutant(zeros-go-over-records "cannot read offsets|does not have the bytes"
   stream/io/segment_tail.cpp " && way_ != Way::growth" " || true"
