@@ -4,7 +4,9 @@
 
 #include <algorithm>
 #include <boost/algorithm/string/classification.hpp>
+#include <boost/algorithm/string/predicate.hpp>
 #include <boost/algorithm/string/split.hpp>
+#include <boost/algorithm/string/trim.hpp>
 #include <set>
 
 #include "stream/base/compression.h"
@@ -42,6 +44,8 @@ constexpr auto known_configs = std::to_array<Known>({
     {"follower.replication.throttled.replicas", "", Kind::hint},
     {"index.interval.bytes", "4096", Kind::hint},
     {"leader.replication.throttled.replicas", "", Kind::hint},
+    {"local.retention.bytes", "-2", Kind::fixed},
+    {"local.retention.ms", "-2", Kind::fixed},
     {"max.compaction.lag.ms", never, Kind::mapped},
     {"max.message.bytes", "1048588", Kind::mapped},
     {"message.downconversion.enable", "false", Kind::hint},
@@ -77,7 +81,7 @@ std::string text_of(const Configs& configs, const std::string& name) {
 }
 
 std::int64_t number_of(const Configs& configs, const std::string& name, std::int64_t least) {
-  const std::string text = text_of(configs, name);
+  const std::string text = boost::trim_copy(text_of(configs, name));
   std::int64_t number = 0;
   const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number);
   if (error != std::errc{} || end != text.data() + text.size() || number < least)
@@ -119,7 +123,9 @@ void refuse_what_is_not_honoured(const Configs& configs, Durability durability) 
     const Known& config = known(name);
     if (value.size() > max_value_bytes || value.find('\n') != std::string::npos)
       throw Refusal{Code::invalid_config, "{} must be one line of at most 255 bytes", name};
-    if (config.kind == Kind::fixed && value != config.by_default) {
+    if (config.kind == Kind::hint && (name.ends_with(".ms") || name.ends_with(".bytes")))
+      std::ignore = number_of(configs, name, 0);
+    if (config.kind == Kind::fixed && !boost::iequals(boost::trim_copy(value), config.by_default)) {
       throw Refusal{Code::invalid_config, "Runnel cannot honour {}={}: it can only be {}", name,
                     escape(value), config.by_default};
     }
@@ -148,8 +154,10 @@ TopicSettings settings_for(const Configs& configs, std::size_t partitions, Durab
   TopicSettings settings;
   if (configs.contains("cleanup.policy")) settings.compact = policy.compacts;
   if (configs.contains("compression.type")) settings.compression = compression_of(configs);
-  if (configs.contains("delete.retention.ms"))
+  if (configs.contains("delete.retention.ms")) {
+    std::ignore = number_of(configs, "delete.retention.ms", 0);
     settings.tombstone_age = milliseconds_of("delete.retention.ms");
+  }
   if (configs.contains("segment.bytes"))
     settings.segment_bytes =
         std::clamp<std::uint64_t>(number_of(configs, "segment.bytes", 14), 4_KiB, 1024_GiB);
@@ -167,6 +175,28 @@ TopicSettings settings_for(const Configs& configs, std::size_t partitions, Durab
     settings.retain_age = 0ms;
   }
   return settings;
+}
+
+// Runnel deletes a topic's oldest records, so a busy partition would empty a quiet one.
+void refuse_size_for_each(const Configs& configs, std::size_t partitions) {
+  if (partitions == 1 || number_of(configs, "retention.bytes", INT64_MIN) < 0 ||
+      !policy_of(configs).deletes)
+    return;
+  throw Refusal{Code::invalid_config,
+                "Runnel cannot honour retention.bytes for each of several partitions. For a limit "
+                "on the whole topic, use 'runnel topic alter --retain-bytes'"};
+}
+
+Configs configs_of(const TopicSettings& defaults, std::size_t partitions) {
+  Configs configs;
+  if (defaults.retain_age.value_or(0ms) > 0ms)
+    configs["retention.ms"] = std::to_string(defaults.retain_age.value().count());
+  if (defaults.retain_bytes.value_or(0) > 0)
+    configs["retention.bytes"] =
+        std::to_string((defaults.retain_bytes.value() - 1) / partitions + 1);
+  if (defaults.compression.value_or(Compression::none) != Compression::none)
+    configs["compression.type"] = format_compression(defaults.compression.value());
+  return configs;
 }
 
 namespace {
@@ -215,8 +245,10 @@ Configs configs_of(const TopicInfo& topic, std::string_view note) {
   Configs given = from_note(note);
   const bool retains = topic.retain_bytes > 0 || topic.retain_age > 0ms;
   if (const Policy policy = policy_of(given);
-      policy.compacts != topic.compact || (retains && !policy.deletes))
-    given["cleanup.policy"] = !topic.compact ? "delete" : retains ? "compact,delete" : "compact";
+      policy.compacts != topic.compact || (retains && !policy.deletes)) {
+    const char* const compacting = retains ? "compact,delete" : "compact";
+    given["cleanup.policy"] = topic.compact ? compacting : "delete";
+  }
   const TopicSettings meant = all_settings_for(given, topic);
   if (meant.compression != topic.compression) {
     given["compression.type"] =
@@ -265,14 +297,22 @@ std::vector<DescribeConfigs::Entry> describe(const Configs& configs) {
   return entries;
 }
 
-std::vector<DescribeConfigs::Entry> describe_broker() {
-  std::vector<DescribeConfigs::Entry> entries;
-  for (const auto& [name, of_a_topic] : {std::pair{"log.cleanup.policy", "cleanup.policy"},
+std::vector<DescribeConfigs::Entry> describe_broker(const TopicSettings& defaults,
+                                                    bool auto_create) {
+  Configs configs{{"auto.create.topics.enable", auto_create ? "true" : "false"},
+                  {"default.replication.factor", "1"},
+                  {"num.partitions", std::to_string(defaults.partitions.value_or(1))}};
+  for (const auto& [name, of_a_topic] : {std::pair{"compression.type", "compression.type"},
+                                         {"log.cleanup.policy", "cleanup.policy"},
                                          {"log.message.timestamp.type", "message.timestamp.type"},
+                                         {"log.retention.ms", "retention.ms"},
                                          {"message.max.bytes", "max.message.bytes"},
-                                         {"min.insync.replicas", "min.insync.replicas"}}) {
+                                         {"min.insync.replicas", "min.insync.replicas"}})
+    configs[name] = text_of(configs_of(defaults, 1), of_a_topic);
+  std::vector<DescribeConfigs::Entry> entries;
+  for (const auto& [name, value] : configs) {
     entries.push_back({.name = name,
-                       .value = std::string{known(of_a_topic).by_default},
+                       .value = value,
                        .is_read_only = true,
                        .is_default = true,
                        .source = ConfigSource::by_default});

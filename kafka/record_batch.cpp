@@ -143,6 +143,15 @@ void OutgoingBatch::append(const AnyRecord& record, Offset offset, std::int64_t 
     to = put_field(put_field(to, header.name), header.value);
 }
 
+bool OutgoingBatch::stretch(std::string& batch, Offset end) {
+  const Offset span = end - 1 - boost::endian::big_to_native(format::load<Offset>(batch.data()));
+  if (span > INT32_MAX) return false;
+  // It follows the attributes.
+  put_number(&batch[checked_from + sizeof(std::int16_t)], static_cast<std::int32_t>(span));
+  put_number(&batch[checksum_at], format::crc32c(std::string_view{batch}.substr(checked_from)));
+  return true;
+}
+
 std::string OutgoingBatch::finish(Offset end, Stamp stamp) {
   char* to = put_number(bytes_.data(), first_);
   to = put_number(to, static_cast<std::int32_t>(bytes_.size() - bytes_before_length_counts));

@@ -5,7 +5,7 @@
 namespace runnel::kafka {
 
 /// Kafka's error codes.
-enum class Code : std::int16_t {
+enum class Code : std::int16_t {  // NOLINT(performance-enum-size): its size on the wire
   unknown_server_error = -1,
   none = 0,
   offset_out_of_range = 1,

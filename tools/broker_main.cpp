@@ -50,8 +50,7 @@ void reload(std::string_view what, const std::function<void()>& read_again) {
   }
 }
 
-int serve(const BrokerOptions& options, const UdpOptions& udp_options,
-          const std::string& http_address, KafkaOptions kafka_options) try {
+void refuse_idle_options(const UdpOptions& udp_options, const KafkaOptions& kafka_options) {
   if (kafka_options.listen.empty() &&
       (!kafka_options.advertise.empty() || !kafka_options.anonymous_user.empty()))
     throw Error{ErrorCode::invalid_argument,
@@ -59,6 +58,11 @@ int serve(const BrokerOptions& options, const UdpOptions& udp_options,
   if (udp_options.listen.empty() &&
       (!udp_options.allowed_networks.empty() || !udp_options.user.empty()))
     throw Error{ErrorCode::invalid_argument, "--udp-allow and --udp-user need --udp"};
+}
+
+int serve(const BrokerOptions& options, const UdpOptions& udp_options,
+          const std::string& http_address, KafkaOptions kafka_options) try {
+  refuse_idle_options(udp_options, kafka_options);
   sigset_t signals;
   sigemptyset(&signals);
   for (const int signal : {SIGINT, SIGTERM, SIGHUP}) sigaddset(&signals, signal);
@@ -82,6 +86,8 @@ int serve(const BrokerOptions& options, const UdpOptions& udp_options,
     kafka_options.tls_certificate = options.tls_certificate;
     kafka_options.tls_key = options.tls_key;
     kafka_options.no_tls = options.no_tls;
+    kafka_options.topic_defaults = options.topic_defaults;
+    kafka_options.auto_create = options.auto_create;
     kafka.emplace(broker.local_address(), broker.local_options(), kafka_options);
     addresses += "Kafka on " + kafka->address() + '\n';
   }

@@ -156,6 +156,33 @@ class Fetching {
       part.next = found.end;
     }
     is_due_ = is_due_ || part.next < end;
+    if (part.is_empty() && part.next == end) co_await bridge_hole(source, part);
+  }
+
+  // No record is left between the consumer and the end. The batch before takes it there, once that
+  // is stretched over the hole: a consumer skips the records that it has not asked for.
+  Async<> bridge_hole(const Source& source, Part& part) {
+    const Offset most = part.asked - source.known->info.partitions[part.index()].first_offset;
+    std::shared_ptr<const BatchCache::Entry> last;
+    for (Offset back = 0; !last && back < most;) {
+      back = std::min(most, 4 * back + 1);
+      BatchCache::Wanted wanted{part.index(), part.asked - back, part.asked, part.room, true};
+      while (wanted.offset < part.asked) {
+        const BatchCache::Found found =
+            co_await caller_.services.batches.find(*source.known, wanted);
+        if (found.batch) last = found.batch;
+        wanted.offset = found.end;
+      }
+    }
+    auto bridge = std::make_shared<BatchCache::Entry>(
+        BatchCache::Entry{.bytes = last ? last->bytes : "",
+                          .share = async::MemoryBudget::Share{caller_.services.clients.memory}});
+    if (!last || !OutgoingBatch::stretch(bridge->bytes, part.next)) {
+      // Only a batch with no records is left to do it, which the oldest clients cannot read.
+      if (caller_.header.version == Fetch::api.first) co_return;
+      bridge->bytes = OutgoingBatch{part.next - 1, 0}.finish(part.next);
+    }
+    if (!add(part, bridge)) part.next = part.asked;
   }
 
   // The first batch goes whatever its size, or its consumer would never get past it.
@@ -191,11 +218,6 @@ class Fetching {
           static_cast<std::int64_t>(source.known->info.partitions[part.index()].first_offset);
       outcome.end_offset = outcome.stable_offset =
           static_cast<std::int64_t>(std::max(part.next, source.tail->end(part.index())));
-      if (!part.is_empty() || part.next == part.asked) continue;
-      // No record is left before the end. Only a batch with none can take a consumer there.
-      const auto filler =
-          std::make_shared<std::string>(OutgoingBatch{part.next - 1, 0}.finish(part.next));
-      outcome.batches.pieces.push_back({*filler, filler});
     }
   }
 

@@ -27,7 +27,7 @@ class HoldKeeper final : public Connection::Observer {
   const Coordinator& coordinator_;
 };
 
-const KafkaOptions& checked(const KafkaOptions& options) {
+KafkaOptions checked(KafkaOptions options) {
   if (!options.anonymous_user.empty()) check_user_name(options.anonymous_user);
   if (!options.advertise.empty() && Address::parse(options.advertise).port == 0)
     throw Error{ErrorCode::invalid_argument, "Kafka's clients cannot be sent to port 0"};

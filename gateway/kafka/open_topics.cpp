@@ -37,7 +37,7 @@ Async<> OpenTopic::require(std::int32_t partition) {
                   partition};
 }
 
-void OpenTopic::learn(KnownTopic topic) {
+void OpenTopic::learn(const KnownTopic& topic) {
   if (!known_ || known_->note != topic.note)
     max_batch_bytes_ = kafka::max_batch_bytes(configs_of(topic.info, topic.note));
   if (known_ && known_->key != topic.key) {
@@ -46,7 +46,7 @@ void OpenTopic::learn(KnownTopic topic) {
   }
   if (writer_) writer_->follow(topic.info);
   tail_ = clients_.tails->follow(topic);
-  known_ = std::make_shared<const KnownTopic>(std::move(topic));
+  known_ = std::make_shared<const KnownTopic>(topic);
   is_doubted_ = false;
 }
 

@@ -17,7 +17,7 @@ class OpenTopic {
   /// Asks only if it has not been described, or seems to lack the partition. Throws Refusal if it
   /// does.
   Async<> require(std::int32_t partition);
-  void learn(KnownTopic topic);
+  void learn(const KnownTopic& topic);
 
   // These need one of the above to have succeeded.
   [[nodiscard]] const std::shared_ptr<const KnownTopic>& known() const { return known_; }

@@ -33,7 +33,7 @@ class Delivery {
         outcome_{outcome},
         sequence_{sequence} {}
 
-  Async<> begin(std::string_view bytes) const {
+  [[nodiscard]] Async<> begin(std::string_view bytes) const {
     Services::Intake& intake = caller_.services.intake;
     caller_.user().require(Right::write, On::topic, name_);
     const std::shared_ptr<OpenTopic> topic = caller_.services.topics.find(name_);
@@ -59,7 +59,10 @@ class Delivery {
   void fail(Status status) const {
     outcome_.error = status.code;
     outcome_.message = std::move(status.message);
-    if (sequence_ < 0) return;
+    // No client sends these again.
+    if (sequence_ < 0 || status.code == Code::message_too_large ||
+        status.code == Code::invalid_record || status.code == Code::topic_authorization_failed)
+      return;
     // A new connection starts with the first batch that is not acked.
     if (caller_.failed_sequences.size() == most_failures_noted) return caller_.transport.stop();
     std::int32_t& lowest =

@@ -13,7 +13,8 @@ Async<> describe_resource(Caller& caller, const DescribeConfigs::Resource& wante
     const KnownTopic topic = co_await caller.admin.describe_topic(wanted.name);
     entries = describe(configs_of(topic.info, topic.note));
   } else if (wanted.type == ResourceType::broker && !wanted.name.empty()) {
-    entries = describe_broker();
+    entries = describe_broker(caller.services.options.topic_defaults,
+                              caller.services.options.auto_create);
   } else if (wanted.type != ResourceType::broker) {
     throw Refusal{Code::invalid_request, "only topics and the broker have settings"};
   }
@@ -44,7 +45,15 @@ Async<> alter_resource(Caller& caller, const Resource& wanted, bool only_validat
   const async::Mutex::Lock lock = co_await caller.services.managing.lock();
   const KnownTopic topic = co_await caller.admin.describe_topic(wanted.name);
   const Configs before = configs_of(topic.info, topic.note);
-  const Configs after = altered(before, wanted);
+  Configs after = altered(before, wanted);
+  if (const auto size = after.find("retention.bytes");
+      size != after.end() && std::ranges::count(before, *size) == 0)
+    refuse_size_for_each(after, topic.partitions());
+  // What is taken away goes back to the broker's default.
+  for (const auto& setting :
+       configs_of(caller.services.options.topic_defaults, topic.partitions())) {
+    if (before.contains(setting.first)) after.insert(setting);
+  }
   wire::AlterTopicT request = alter_request(wanted.name, changes_for(before, after, topic.info));
   request.note = to_note(after);
   if (only_validate) co_return;

@@ -82,20 +82,16 @@ Async<> create_topic(Caller& caller, const CreateTopics::Topic& wanted, bool onl
     throw Refusal{Code::topic_already_exists, "Topic {} already exists.", quote(wanted.name)};
   const std::optional<std::uint32_t> partitions = partitions_in(wanted);
   const Configs configs = configs_in(wanted);
-  // Until the count is known, a retention by size must not be too small.
-  TopicSettings settings =
-      settings_for(configs, partitions.value_or(format::max_partitions), Durability::durable);
-  settings.partitions = partitions;
+  const std::uint32_t count =
+      partitions.value_or(caller.services.options.topic_defaults.partitions.value_or(1));
+  refuse_size_for_each(configs, count);
+  TopicSettings settings = settings_for(configs, count, Durability::durable);
+  settings.partitions = settings.retain_bytes > 0U ? count : partitions;
   if (only_validate) co_return;
   wire::CreateTopicT request = create_request(wanted.name, settings, Creation::asked_for);
   request.note = to_note(configs);
   const wire::TopicStateT state = co_await caller.admin.ask<wire::TopicStateT>(std::move(request));
-  const KnownTopic made = from_wire(state);
-  caller.services.topics.learn(made);
-  const TopicSettings sized{
-      .retain_bytes = settings_for(configs, made.partitions(), made.info.durability).retain_bytes};
-  if (sized.retain_bytes != settings.retain_bytes)
-    co_await caller.admin.alter_topic(wanted.name, sized);
+  caller.services.topics.learn(from_wire(state));
 }
 
 Async<> grow_topic(Caller& caller, const CreatePartitions::Topic& wanted, bool only_validate) {
@@ -109,7 +105,10 @@ Async<> grow_topic(Caller& caller, const CreatePartitions::Topic& wanted, bool o
   if (wanted.placements &&
       wanted.placements->size() + topic.partitions() != std::size_t(wanted.partitions))
     throw Refusal{Code::invalid_replica_assignment, "each new partition needs one assignment"};
+  if (topic.info.compact && topic.info.bytes > 0)
+    throw Refusal{Code::invalid_partitions, "a compacted topic with records cannot get partitions"};
   const Configs configs = configs_of(topic.info, topic.note);
+  if (topic.partitions() == 1) refuse_size_for_each(configs, wanted.partitions);
   const TopicSettings settings{
       .partitions = wanted.partitions,
       .retain_bytes = settings_for(configs, wanted.partitions, topic.info.durability).retain_bytes};

@@ -132,6 +132,10 @@ def test_consumer_passes_what_compaction_has_removed(runnel):
         )
     )
     assert read_to_the_end(runnel, topic) == ([6, 7], 10)
+    runnel.restart()
+    with Connection(runnel) as client:
+        # kafka-python 2.0 fails on a batch with no records. This one has the record at offset 7.
+        assert client.ask(1, 4, *fetch(topic, 8)).endswith(b"\x021\x02v\x00")
     assert read_to_the_end(runnel, topic, 8) == ([], 10)
 
 
@@ -188,7 +192,8 @@ def test_group_is_handed_from_kafka_to_native_members_and_back(runnel, spawn):
 
 
 def test_settings_are_the_same_from_both_sides(runnel):
-    topic = make_topic(runnel, 2, retention_bytes=1000, retention_ms=5000, segment_ms=7)
+    topic = make_topic(runnel, 2, retention_ms=5000, segment_ms=7)
+    runnel.cli("topic", "alter", topic, "--retain-bytes", "2000")
     (info,) = runnel.json("topic", "describe", topic)
     assert (info["retain_bytes"], info["retain_ms"]) == (2000, 5000)
     client = admin(runnel)
@@ -213,13 +218,62 @@ def test_settings_are_the_same_from_both_sides(runnel):
         {"message.timestamp.type": "LogAppendTime"},
         {"min.compaction.lag.ms": "1000"},
         {"remote.storage.enable": "true"},
+        {"retention.bytes": "1000000"},
     ],
 )
 def test_setting_that_would_not_be_honoured_is_refused(runnel, config):
     client = admin(runnel)
     with pytest.raises(KafkaException, match=f"INVALID_CONFIG.*cannot honour {next(iter(config))}"):
-        only(client.create_topics([NewTopic("t", 1, 1, config=config)]))
+        only(client.create_topics([NewTopic("t", 2, 1, config=config)]))
     assert error_of(client.create_topics([NewTopic("t", 1, 3)])) is None
+
+
+def alter(broker, topic, name, value):
+    operation = AlterConfigOpType.DELETE if value is None else AlterConfigOpType.SET
+    change = ConfigEntry(name, value, incremental_operation=operation)
+    client = admin(broker)
+    resource = ConfigResource("topic", topic, incremental_configs=[change])
+    return error_of(client.incremental_alter_configs([resource]))
+
+
+def test_no_way_leads_to_a_size_for_each_of_several_partitions(runnel):
+    limited, client = make_topic(runnel, retention_bytes=1000), admin(runnel)
+    assert runnel.json("topic", "describe", limited)[0]["retain_bytes"] == 1000
+    refused = "INVALID_CONFIG"
+    assert error_of(client.create_partitions([NewPartitions(limited, 2)])) == refused
+    assert alter(runnel, make_topic(runnel, 2), "retention.bytes", "1000") == refused
+
+
+def test_settings_are_read_as_kafka_reads_them(runnel):
+    topic = make_topic(runnel)
+    for name, value in {"delete.retention.ms": "-1", "segment.ms": "banana"}.items():
+        assert alter(runnel, topic, name, value) == "INVALID_CONFIG"
+    fine = {"local.retention.ms": "-2", "remote.storage.enable": "False", "retention.ms": " 1000"}
+    for name, value in fine.items():
+        assert alter(runnel, topic, name, value) is None
+
+
+def test_setting_that_is_removed_goes_back_to_the_default_of_the_broker(runnel):
+    older = make_topic(runnel)
+    runnel.restart(*runnel.options, "--default-retain-age", "1h")
+    topic = make_topic(runnel, retention_ms=5000)
+    assert alter(runnel, topic, "retention.ms", None) is None
+    assert configs_of(runnel, topic) == {"retention.ms": "3600000"}
+    assert alter(runnel, older, "segment.ms", "7") is None
+    assert configs_of(runnel, older) == {"segment.ms": "7"}
+
+
+def test_batch_that_is_refused_for_good_holds_up_no_later_one(runnel):
+    def send(batch):
+        return code_at(
+            client.ask(0, 3, short(-1), short(-1), 1000, [("t", [(0, sized(batch))])]), 15
+        )
+
+    runnel.cli("topic", "create", "t")
+    assert alter(runnel, "t", "max.message.bytes", "500") is None
+    with Connection(runnel) as client:
+        assert send(batch_of(bytes(1000), producer=1, sequence=0)) == KafkaError.MSG_SIZE_TOO_LARGE
+        assert send(idempotent_batch(1)) == 0
 
 
 def test_topic_that_is_made_again_takes_the_next_batch(runnel):

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <runnel/client_options.h>
+#include <runnel/topic.h>
 
 #include <memory>
 
@@ -17,6 +18,10 @@ struct KafkaOptions {
   std::filesystem::path tls_certificate{};
   std::filesystem::path tls_key{};
   bool no_tls = false;
+  /// As the broker has them. Clients are shown these, and a setting that they remove goes back to
+  /// them.
+  TopicSettings topic_defaults{};
+  bool auto_create = true;
 };
 
 /// Serves Kafka's clients, on a thread of its own. A broker takes one such gateway.

@@ -64,7 +64,7 @@ public final class Transcript {
         show(CREATE_TOPICS, create, false, "a b", 1, 1, "");
         for (String config : List.of("'nonsense','value':'1'", "'retention.ms','value':'soon'", "'cleanup.policy','value':'keep'"))
             show(CREATE_TOPICS, create, false, "@", 1, 1, "{'name':" + config + "}");
-        for (int time = 0; time < 2; time++) show(CREATE_TOPICS, create, false, "@", 1, 1, "{'name':'retention.bytes','value':'900000'}");
+        for (int time = 0; time < 2; time++) show(CREATE_TOPICS, create, false, "@", 1, 1, "{'name':'retention.ms','value':'900000'}");
         String grow = "{'timeoutMs':9000,'validateOnly':false,'topics':[{'name':'%s','count':%d,'assignments':null}]}";
         show(CREATE_PARTITIONS, grow, "@", 1);
         show(CREATE_PARTITIONS, grow, "@x", 2);
