@@ -1,9 +1,14 @@
 #include <runnel/broker_server.h>
 
+#include <mutex>
+
 #include "broker/commit_loop.h"
+#include "broker/directory/backup_directory.h"
 #include "broker/directory/catalog_directory.h"
 #include "broker/directory/data_directory.h"
 #include "broker/directory/witness_file.h"
+#include "broker/journal/leaving.h"
+#include "broker/journal/postgres_journal.h"
 #include "broker/log/topics.h"
 #include "broker/net/relay.h"
 #include "stream/base/logging.h"
@@ -51,16 +56,21 @@ class BrokerServer::Impl {
     }
     broker::check_settings(*to_wire(options.topic_defaults));
     tls_ = server_tls(wanted, options.tls_certificate, options.tls_key, options.no_tls);
-    const std::string token = given_token(options.token_file);
-    broker::check_catalog_directory(options.data_directory, options.catalog_directory);
+    given_token_ = given_token(options.token_file);
+    const auto journal = options.journal.empty()
+                             ? nullptr
+                             : broker::postgres_journal(options.journal, options.session_timeout);
+    broker::check_catalog_directory(options);
     loop_ = LoopThread::start(options.io_backend);
     relay_loop_ = LoopThread::start(options.io_backend);
-    directory_.emplace(options, token);
+    directory_.emplace(options, given_token_);
     local_options_ = {.io_backend = options.io_backend,
                       .data_directory = directory_->path(),
                       .access = Access::direct,
                       .token_file = directory_->path() / token_file,
                       .encryption = Encryption::none};
+    // The gateways of a deposed leader must not take long to end.
+    if (journal) local_options_.reconnect_timeout = 2s;
     broker::Config config = config_of(options, *directory_);
     config.witness = &witness_.emplace(config.catalog_directory).witness();
     if (temporary_) {
@@ -69,13 +79,16 @@ class BrokerServer::Impl {
       config.thresholds = {
           .ballast_bytes = 128_KiB, .reserved_log_bytes = 0, .log_pages_per_fold = 200};
     }
+    config.journal = journal;
     try {
+      broker::turn_backup_into_store(loop_->disk(), config.data_directory,
+                                     config.catalog_directory);
+      if (options.leave_journal) {
+        broker::leave_journal(config, loop_->disk());
+        config.journal = nullptr;
+      }
       relay_.emplace(config, *relay_loop_);
-      loop_->run([&] {
-        commit_loop_.emplace(config, *loop_, *relay_);
-        broker::pair_directories(config.data_directory, config.catalog_directory);
-        listen(wanted);
-      });
+      loop_->run([&] { config.journal ? stand_by(config, wanted) : serve(config, wanted); });
     } catch (const Error&) {
       release();
       throw;
@@ -108,8 +121,19 @@ class BrokerServer::Impl {
   }
 
   void reload_token() {
-    if (loop_ && directory_->change_token(given_token(options_.token_file)))
-      loop_->run([this] { commit_loop_->change_token(directory_->token()); });
+    if (!loop_) return;
+    const std::string token = given_token(options_.token_file);
+    loop_->run([&] {
+      broker::DataDirectory::check_token(token);
+      given_token_ = token;
+      if (standing().reason.empty() && directory_->change_token(token))
+        commit_loop_->change_token(directory_->token());
+    });
+  }
+
+  [[nodiscard]] Standing standing() const {
+    const std::lock_guard lock{standing_mutex_};
+    return standing_;
   }
 
   [[nodiscard]] const std::string& address() const { return address_; }
@@ -117,6 +141,41 @@ class BrokerServer::Impl {
   [[nodiscard]] const ClientOptions& local_options() const { return local_options_; }
 
  private:
+  void serve(const broker::Config& config, const Address& wanted) {
+    commit_loop_.emplace(config, *loop_, *relay_);
+    listen(wanted);
+    announce();
+    report({.tenure = 1});
+  }
+
+  void stand_by(broker::Config config, const Address& wanted) {
+    config.has_the_catalog =
+        broker::has_the_catalog(config.data_directory, config.catalog_directory);
+    config.claim_directory = [this](broker::Config& claimed) {
+      directory_->claim(given_token_);
+      claimed.token = directory_->token();
+      claimed.run_id = directory_->run_id();
+      announce();
+    };
+    config.report_standing = std::bind_front(&Impl::report, this);
+    commit_loop_.emplace(config, *loop_, *relay_);
+    listen(wanted);
+    commit_loop_->stand_by();
+  }
+
+  void announce() {
+    broker::pair_directories(directory_->path(), directory_->catalog_path());
+    directory_->announce(local_address_);
+  }
+
+  void report(const Standing& standing) {
+    {
+      const std::lock_guard lock{standing_mutex_};
+      if (std::exchange(standing_, standing) == standing) return;
+    }
+    if (options_.on_standing) options_.on_standing(standing);
+  }
+
   void listen(const Address& wanted) {
     const auto accept = [this](std::shared_ptr<Socket> socket) {
       commit_loop_->accept(std::move(socket));
@@ -129,7 +188,6 @@ class BrokerServer::Impl {
         (tls_ ? loop_->listen(wanted, accept_tls) : loop_->listen(wanted, accept)).to_string();
     // Maintenance tools and gateways know neither the certificate's host name nor its authority.
     local_address_ = tls_ ? loop_->listen({"127.0.0.1", 0}, accept).to_string() : address_;
-    directory_->announce(local_address_);
   }
 
   void release() {
@@ -156,6 +214,9 @@ class BrokerServer::Impl {
   std::string address_;
   std::string local_address_;
   ClientOptions local_options_;
+  std::string given_token_;
+  mutable std::mutex standing_mutex_;
+  Standing standing_;
 };
 
 BrokerServer::BrokerServer(const BrokerOptions& options) : impl_{std::make_unique<Impl>(options)} {}
@@ -177,6 +238,7 @@ const std::filesystem::path& BrokerServer::data_directory() const {
 }
 const std::string& BrokerServer::local_address() const { return impl_->local_address(); }
 const ClientOptions& BrokerServer::local_options() const { return impl_->local_options(); }
+Standing BrokerServer::standing() const { return impl_->standing(); }
 void BrokerServer::reload_certificate() { impl_->reload_certificate(); }
 void BrokerServer::reload_token() { impl_->reload_token(); }
 void BrokerServer::stop() { impl_->stop(); }

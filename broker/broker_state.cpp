@@ -16,7 +16,12 @@ Catalog open_catalog(const Config& config, Disk& disk) {
 }
 
 // A catalog that fails the audit is left as it is, in whatever version.
-Catalog& make_ready(Catalog& catalog, const Config& config, Disk& disk) {
+Catalog& make_ready(Catalog& catalog, const Config& config, Disk& disk, const Journal::Term* term) {
+  if (!config.journal && catalog.journal_place())
+    throw copy_from_another_journal(config.catalog_directory);
+  // It could find nothing, and a shared file system may hold up reads of a file for minutes when
+  // the host that was writing it has vanished.
+  if (term != nullptr && term->is_unbroken) return catalog;
   std::vector<std::filesystem::path> strays;
   const std::vector<std::string> findings = audit_catalog(
       disk, config.data_directory, catalog, [&](const auto& path) { strays.push_back(path); });
@@ -41,10 +46,15 @@ const T& required(const std::unique_ptr<T>& field) {
 }  // namespace
 
 BrokerState::BrokerState(const Config& config, EventLoop& loop, Rounds& rounds,
-                         SegmentPermits& permits, const Ballast& ballast, CatalogDamage& damage)
+                         SegmentPermits& permits, const Ballast& ballast, CatalogDamage& damage,
+                         Journal::Term* term)
     : ballast_{ballast},
       catalog_{open_catalog(config, loop.disk())},
-      clock_{loop, make_ready(catalog_, config, loop.disk()), config.thresholds.clock_probation},
+      keeper_{term != nullptr
+                  ? std::make_unique<JournalKeeper>(config, loop, rounds, catalog_, *term)
+                  : nullptr},
+      clock_{loop, make_ready(catalog_, config, loop.disk(), term),
+             config.thresholds.clock_probation},
       users_{catalog_, loop, rounds},
       context_{config, loop, catalog_, rounds, permits, clock_, damage, users_},
       topics_{context_},
@@ -523,6 +533,7 @@ void BrokerState::client_gone(ClientId client) {
 }
 
 void BrokerState::tick() {
+  if (keeper_) keeper_->tick();
   users_.tick();
   writers_.tick();
   members_.tick();
@@ -563,13 +574,15 @@ void BrokerState::sync_in_background() {
 bool BrokerState::do_chores() {
   sync_in_background();
   catalog_.fold_log_if_due(context_.config.thresholds.log_pages_per_fold);
-  if (!snapshots_.any() && !reaper_.has_files_to_free() && rewriter_.take_news())
+  const bool journaling = keeper_ && keeper_->step();
+  const bool is_being_read = snapshots_.any() || (keeper_ && keeper_->is_taking_snapshot());
+  if (!is_being_read && !reaper_.has_files_to_free() && rewriter_.take_news())
     catalog_.shrink_if_sparse();
   const bool reaping = reaper_.step(!snapshots_.any() && !context_.permits.creation_under_way());
   const bool correcting = correct_times();
   // Last, because they mark segments as deleting, which must be committed before the reaper looks.
   const bool trimming = retention_.step();
-  return rewriter_.step() || trimming || reaping || correcting;
+  return rewriter_.step() || trimming || reaping || correcting || journaling;
 }
 
 bool BrokerState::correct_times() {

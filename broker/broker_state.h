@@ -2,6 +2,7 @@
 
 #include "broker/catalog/snapshots.h"
 #include "broker/directory/ballast.h"
+#include "broker/journal/journal_keeper.h"
 #include "broker/log/buffered_topics.h"
 #include "broker/log/leases.h"
 #include "broker/log/reaper.h"
@@ -20,9 +21,10 @@ namespace runnel::broker {
 /// CatalogFailure it must be destroyed and opened anew.
 class BrokerState {
  public:
-  /// Opens the catalog, checks it against the segments, and recovers.
+  /// Opens the catalog, checks it against the segments, and recovers. `term` is null unless there
+  /// is a journal.
   BrokerState(const Config& config, EventLoop& loop, Rounds& rounds, SegmentPermits& permits,
-              const Ballast& ballast, CatalogDamage& damage);
+              const Ballast& ballast, CatalogDamage& damage, Journal::Term* term);
 
   /// For a request that authorize() has passed. Returns the answer, or throws the refusal, having
   /// changed nothing.
@@ -83,6 +85,7 @@ class BrokerState {
 
   const Ballast& ballast_;
   Catalog catalog_;
+  std::unique_ptr<JournalKeeper> keeper_;
   CommitClock clock_;
   Users users_;
   Context context_;

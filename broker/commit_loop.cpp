@@ -36,7 +36,11 @@ CommitLoop::CommitLoop(Config config, EventLoop& loop, Relay& relay)
       sessions_{config_, *this},
       ballast_{loop.disk(), config_.catalog_directory, config_.thresholds.ballast_bytes},
       own_token_{verifier_of(config_.token)} {
-  open_state();
+  if (config_.journal) {
+    succession_.emplace(config_, loop_, ballast_, std::bind_front(&CommitLoop::lead, this));
+  } else {
+    open_state();
+  }
   if (outage_) throw Error{*outage_};
   ballast_.try_to_hold();
   try {
@@ -50,17 +54,34 @@ CommitLoop::CommitLoop(Config config, EventLoop& loop, Relay& relay)
 
 CommitLoop::~CommitLoop() = default;
 
-void CommitLoop::open_state() {
+void CommitLoop::open_state(Journal::Term* term) {
   if (stays_down_) return;
-  const auto open = [this] {
+  const auto open = [&] {
     state_ = std::make_shared<BrokerState>(config_, loop_, static_cast<Rounds&>(*this),
-                                           relay_.permits(), ballast_, damage_);
+                                           relay_.permits(), ballast_, damage_, term);
   };
   outage_ = attempt(open);
-  if (outage_ && outage_->code() == ErrorCode::disk_full) {
+  if (outage_ && outage_->code() == ErrorCode::disk_full && term == nullptr) {
     ballast_.give_up();
     outage_ = attempt(open);
   }
+}
+
+MaybeError CommitLoop::lead(Journal::Term& term) {
+  // The copy has been checked since.
+  damage_ = {};
+  stays_down_ = false;
+  open_state(&term);
+  if (!outage_) {
+    outage_ = attempt([this] {
+      if (config_.claim_directory) config_.claim_directory(config_);
+      own_token_ = verifier_of(config_.token);
+      config_.journal->set_patience(config_.session_timeout);
+    });
+  }
+  if (outage_) state_.reset();
+  work([] {});
+  return outage_;
 }
 
 void CommitLoop::guard(const Task& task) {
@@ -139,6 +160,7 @@ void CommitLoop::change_token(const std::string& token) {
 }
 
 Caller CommitLoop::identify(const wire::HelloT& hello) {
+  if (succession_ && !state_) throw succession_->refusal();
   if (hello.user.empty()) return {admin_id, std::string{admin_name}, own_token_};
   if (!state_) throw Error{ErrorCode::broker_unavailable, "the broker cannot use its store now"};
   const User* const user = state_->users().find(hello.user);
@@ -276,6 +298,10 @@ void CommitLoop::fail(const Error& error) {
     rare_path<"catalog: the ballast makes room">();
     outbox_.clear();
   }
+  // The next leader can answer, once this one's journal or disk has failed.
+  if (succession_ &&
+      (error.code() == ErrorCode::broker_unavailable || error.code() == ErrorCode::io_error))
+    outbox_.clear();
   outbox_.fail(to_wire(with_outcome(error, Outcome::unknown)));
   sessions_.close_all();
   relay_.permits().clear();
@@ -284,6 +310,10 @@ void CommitLoop::fail(const Error& error) {
   state_.reset();
   outage_ = error;
   if (error.code() == ErrorCode::disk_full) ballast_.give_up();
+  if (succession_) {
+    relay_.disconnect([](const Caller&) { return true; });
+    return succession_->resign(error);
+  }
   // At once the first time, and then only with each tick, so that a lasting fault does not spin.
   if (!stopped_ && !std::exchange(reopened_this_tick_, true)) open_state();
 }
@@ -293,13 +323,14 @@ void CommitLoop::tick() {
   loop_.after(config_.tick(), [this] { tick(); });
   reopened_this_tick_ = false;
   sessions_.tick();
-  if (!state_) open_state();
+  if (!state_ && !succession_) open_state();
   ballast_.try_to_hold();
   work([this] { state_->tick(); });
 }
 
 void CommitLoop::stop() {
   stopped_ = true;
+  if (is_standing_by()) outage_.reset();
   guard([this] {
     state_->catalog().require_sync();
     state_->commit();
@@ -308,6 +339,7 @@ void CommitLoop::stop() {
   });
   sessions_.close_all();
   state_.reset();
+  if (succession_) succession_->stop();
   const MaybeError failure =
       std::exchange(outage_, Error{ErrorCode::broker_unavailable, "the broker is stopping"});
   if (failure) throw Error{*failure};

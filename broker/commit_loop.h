@@ -3,6 +3,7 @@
 #include <map>
 
 #include "broker/directory/ballast.h"
+#include "broker/journal/succession.h"
 #include "broker/log/context.h"
 #include "broker/meters.h"
 #include "broker/net/outbox.h"
@@ -17,12 +18,15 @@ class BrokerState;
 /// its loop's thread and must outlive the loop's last task.
 class CommitLoop final : private Rounds, private Sessions::Handler {
  public:
-  /// Opens the store, or throws Error.
+  /// Opens the store, or throws Error. With a journal it stays closed until this broker leads.
   CommitLoop(Config config, EventLoop& loop, Relay& relay);
   CommitLoop(const CommitLoop&) = delete;
   CommitLoop& operator=(const CommitLoop&) = delete;
   ~CommitLoop() override;
 
+  /// With a journal: leads at once if nobody does, and otherwise when it can. Throws Error for what
+  /// waiting would not cure.
+  void stand_by() { succession_.value().start(); }
   void accept(std::shared_ptr<Socket> socket) { sessions_.accept(std::move(socket)); }
   /// Disconnects those who came in with the store's token before.
   void change_token(const std::string& token);
@@ -39,6 +43,7 @@ class CommitLoop final : private Rounds, private Sessions::Handler {
   Caller identify(const wire::HelloT& hello) override;
   void on_client_joined(const Caller& caller, const wire::ProofT& proof) override;
   void on_client_gone(ClientId client) override;
+  [[nodiscard]] bool is_standing_by() const override { return succession_ && !state_; }
   bool admit(Socket& socket, const Caller& caller, const wire::ProofT& proof) override;
 
   [[nodiscard]] wire::StatsT stats() const;
@@ -47,7 +52,8 @@ class CommitLoop final : private Rounds, private Sessions::Handler {
               std::string_view deed);
   wire::Message answer_to(ClientId client, wire::EnvelopeT& request);
   Outbox::Frame frame_for(ClientId client, wire::EnvelopeT& request);
-  void open_state();
+  void open_state(Journal::Term* term = nullptr);
+  MaybeError lead(Journal::Term& term);
   void work(const Task& task);
   void guard(const Task& task);
   void finish_round();
@@ -62,6 +68,7 @@ class CommitLoop final : private Rounds, private Sessions::Handler {
   Outbox outbox_{sessions_};
   Ballast ballast_;
   CatalogDamage damage_;
+  std::optional<Succession> succession_;
   std::shared_ptr<BrokerState> state_;
   /// Why there is no store.
   MaybeError outage_;

@@ -5,7 +5,9 @@
 namespace runnel {
 
 Consumer::Consumer(std::string_view broker, ClientOptions options)
-    : broker_{Address::parse(broker).to_string()}, options_{std::move(options)} {}
+    : broker_{broker}, options_{std::move(options)} {
+  Address::parse_list(broker);
+}
 
 StreamReader Consumer::open_topic(std::string_view name, const ReaderOptions& options) const {
   return open_topics({std::string{name}}, options);

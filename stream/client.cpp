@@ -4,7 +4,7 @@ namespace runnel {
 
 Client::Client(std::string_view broker, const ClientOptions& options)
     : loop_{LoopThread::start(options.io_backend)},
-      connection_{*loop_, Address::parse(broker), options} {
+      connection_{*loop_, Address::parse_list(broker), options} {
   try {
     request(wire::PingT{});
   } catch (const Error&) {

@@ -61,6 +61,12 @@ if(EXISTS ${python_with_tools})
     set_tests_properties(Kafka.${subject} PROPERTIES
       ENVIRONMENT_MODIFICATION PATH=path_list_prepend:${CMAKE_RUNTIME_OUTPUT_DIRECTORY})
   endforeach()
+  foreach(subject refusals take_over)
+    add_test(NAME Standby.${subject} COMMAND ${python_with_tools} -B -m pytest -q -p no:cacheprovider
+             ${CMAKE_CURRENT_SOURCE_DIR}/standby/test_${subject}.py)
+    set_tests_properties(Standby.${subject} PROPERTIES ENVIRONMENT PYTHONPATH=${PROJECT_SOURCE_DIR}/bench
+      ENVIRONMENT_MODIFICATION PATH=path_list_prepend:${CMAKE_RUNTIME_OUTPUT_DIRECTORY})
+  endforeach()
 endif()
 
 foreach(route find_package FetchContent deb wheel)

@@ -8,7 +8,7 @@ target_link_libraries(runnel_cli PUBLIC runnel::json_forms CLI11::CLI11 Boost::j
 # CLI11 is large, and parsing a command line needs no optimiser.
 set_source_files_properties(cli/arguments.cpp cli/config_file.cpp PROPERTIES COMPILE_OPTIONS -O0)
 
-add_executable(broker-server broker_main.cpp)
+add_executable(broker-server broker_main.cpp front_ends.cpp)
 runnel_internal(broker-server)
 target_link_libraries(broker-server PRIVATE runnel_cli runnel::broker runnel::gateway)
 

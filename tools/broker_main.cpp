@@ -1,7 +1,5 @@
-#include <runnel/broker_server.h>
-#include <runnel/http_gateway.h>
-#include <runnel/kafka_gateway.h>
 #include <sys/resource.h>
+#include <unistd.h>
 
 #include <boost/algorithm/string/classification.hpp>
 #include <boost/algorithm/string/replace.hpp>
@@ -11,8 +9,8 @@
 
 #include "stream/base/logging.h"
 #include "tools/cli/arguments.h"
-#include "tools/cli/output.h"
 #include "tools/cli/setting_options.h"
+#include "tools/front_ends.h"
 
 namespace runnel::tools {
 namespace {
@@ -24,6 +22,8 @@ Error naming_flags(const Error& error) {
                                      {"`tls_key`", "--tls-key"},
                                      {"`no_tls`", "--no-tls"},
                                      {"`catalog_directory`", "--catalog"},
+                                     {"`journal`", "--journal"},
+                                     {"`leave_journal`", "--leave-journal"},
                                      {"`allowed_networks`", "--udp-allow"}})
     boost::replace_all(text, option, flag);
   return {error.code(), text, error.outcome()};
@@ -60,12 +60,12 @@ void refuse_idle_options(const UdpOptions& udp_options, const KafkaOptions& kafk
     throw Error{ErrorCode::invalid_argument, "--udp-allow and --udp-user need --udp"};
 }
 
-int serve(const BrokerOptions& options, const UdpOptions& udp_options,
-          const std::string& http_address, KafkaOptions kafka_options) try {
-  refuse_idle_options(udp_options, kafka_options);
+int serve(BrokerOptions options, FrontEndOptions gateways) try {
+  KafkaOptions& kafka_options = gateways.kafka;
+  refuse_idle_options(gateways.udp, kafka_options);
   sigset_t signals;
   sigemptyset(&signals);
-  for (const int signal : {SIGINT, SIGTERM, SIGHUP}) sigaddset(&signals, signal);
+  for (const int signal : {SIGINT, SIGTERM, SIGHUP, SIGUSR1}) sigaddset(&signals, signal);
   pthread_sigmask(SIG_BLOCK, &signals, nullptr);
 
   // Each client takes a descriptor, and the usual soft limit is 1024.
@@ -74,45 +74,29 @@ int serve(const BrokerOptions& options, const UdpOptions& udp_options,
     ::setrlimit(RLIMIT_NOFILE, &files);
   }
 
+  gateways.http.tls_certificate = kafka_options.tls_certificate = options.tls_certificate;
+  gateways.http.tls_key = kafka_options.tls_key = options.tls_key;
+  gateways.http.no_tls = kafka_options.no_tls = options.no_tls;
+  kafka_options.topic_defaults = options.topic_defaults;
+  kafka_options.auto_create = options.auto_create;
+  kafka_options.has_standbys = !options.journal.empty() && !options.leave_journal;
+  const auto wake_this_thread = [] { ::kill(::getpid(), SIGUSR1); };
+  options.on_standing = [wake_this_thread](const Standing&) { wake_this_thread(); };
   BrokerServer broker{options};
-  std::string addresses = "listening on " + broker.address() + '\n';
-  std::optional<UdpGateway> udp;
-  if (!udp_options.listen.empty()) {
-    udp.emplace(broker.local_address(), broker.local_options(), udp_options);
-    addresses += "UDP on " + udp->address() + '\n';
-  }
-  std::optional<KafkaGateway> kafka;
-  if (!kafka_options.listen.empty()) {
-    kafka_options.tls_certificate = options.tls_certificate;
-    kafka_options.tls_key = options.tls_key;
-    kafka_options.no_tls = options.no_tls;
-    kafka_options.topic_defaults = options.topic_defaults;
-    kafka_options.auto_create = options.auto_create;
-    kafka.emplace(broker.local_address(), broker.local_options(), kafka_options);
-    addresses += "Kafka on " + kafka->address() + '\n';
-  }
-  std::optional<HttpGateway> http;
-  if (!http_address.empty()) {
-    HttpOptions http_options{http_address, options.tls_certificate, options.tls_key,
-                             options.no_tls};
-    if (udp) http_options.udp_counts = [&udp] { return udp->counts(); };
-    http.emplace(broker.local_address(), broker.local_options(), http_options);
-    addresses += "HTTP on " + http->address() + "\nconsole on " + http->console_link() + '\n';
-  }
-  print(addresses);
-  for (int signal = 0; sigwait(&signals, &signal) == 0 && signal == SIGHUP;) {
-    if (!options.tls_key.empty()) {
-      reload("certificate", [&] {
-        broker.reload_certificate();
-        if (http) http->reload_certificate();
-        if (kafka) kafka->reload_certificate();
-      });
+  {
+    FrontEnds front_ends{broker, gateways};
+    for (int signal = 0; signal != SIGINT && signal != SIGTERM; sigwait(&signals, &signal)) {
+      if (!front_ends.follow_broker()) wake_this_thread();
+      if (signal != SIGHUP) continue;
+      if (!options.tls_key.empty()) {
+        reload("certificate", [&] {
+          broker.reload_certificate();
+          front_ends.reload_certificate();
+        });
+      }
+      reload("token", [&] { broker.reload_token(); });
     }
-    reload("token", [&] { broker.reload_token(); });
   }
-  http.reset();
-  kafka.reset();
-  udp.reset();
   broker.stop();
   return 0;
 } catch (const Error& error) {
@@ -125,9 +109,9 @@ int serve(const BrokerOptions& options, const UdpOptions& udp_options,
 int main(int argc, char** argv) {
   using namespace runnel::tools;
   runnel::BrokerOptions options{.data_directory = "runnel-data", .log_changes = true};
-  runnel::UdpOptions udp;
-  std::string http;
-  runnel::KafkaOptions kafka;
+  FrontEndOptions gateways;
+  runnel::UdpOptions& udp = gateways.udp;
+  runnel::KafkaOptions& kafka = gateways.kafka;
   return run_program(
       "broker-server", "Orders and stores Runnel's notifications.", argc, argv,
       [&](Command program) {
@@ -136,6 +120,10 @@ int main(int argc, char** argv) {
                        "The data directory (default: runnel-data)");
         program.option("--catalog", "DIR", options.catalog_directory, parse_text,
                        "Where the catalog is, on a local disk (default: the data directory)");
+        program.option("--journal", "URL", options.journal, parse_text,
+                       "Lead or stand by, with postgresql://USER@HOST/DATABASE as the journal");
+        program.flag("--leave-journal", options.leave_journal,
+                     "Take the store off its journal, and run as its only broker");
         program.option("--listen", "HOST:PORT", options.listen, parse_text,
                        "Port 0 picks a free one (default: 127.0.0.1:7450)");
         program.option("--tls-cert", "FILE", options.tls_certificate, parse_text,
@@ -145,7 +133,7 @@ int main(int argc, char** argv) {
         program.option(
             "--token-file", "FILE", options.token_file, parse_text,
             "The token to use (default: RUNNEL_TOKEN, RUNNEL_TOKEN_FILE, or a random one)");
-        program.option("--http", "HOST:PORT", http, parse_text,
+        program.option("--http", "HOST:PORT", gateways.http.listen, parse_text,
                        "Serve the queue APIs, /v1, /metrics and /console");
         program.option("--kafka", "HOST:PORT", kafka.listen, parse_text, "Serve Kafka's clients");
         program.option("--kafka-advertise", "HOST:PORT", kafka.advertise, parse_text,
@@ -176,6 +164,6 @@ int main(int argc, char** argv) {
         program.option("--auto-create", "on|off", options.auto_create, parse_switch,
                        "Make a missing topic or queue on its first use (default: on)");
         add_default_options(program, options.topic_defaults);
-        program.runs([&] { return serve(options, udp, http, kafka); });
+        program.runs([&] { return serve(options, gateways); });
       });
 }

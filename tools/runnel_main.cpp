@@ -11,8 +11,8 @@
 namespace runnel::tools {
 
 void Target::add_options(Command& command) {
-  command.option("--broker", "HOST:PORT", broker, parse_text,
-                 "The broker (default: RUNNEL_BROKER, or 127.0.0.1:7450)");
+  command.option("--broker", "HOST:PORT,...", broker, parse_text,
+                 "The broker, with its standbys (default: RUNNEL_BROKER, or 127.0.0.1:7450)");
   command.option("--reconnect-timeout", "TIME", client.reconnect_timeout, parse_duration,
                  "How long to try to get a lost broker back (default: 30s)");
   command.option(

@@ -13,7 +13,7 @@ namespace runnel::broker {
 namespace {
 
 constexpr std::int64_t application_id = 0x524e4c43;  // "RNLC"
-constexpr std::int64_t schema_version = 2;
+constexpr auto schema_version = static_cast<std::int64_t>(catalog_version);
 constexpr FlushIndex last_index = std::numeric_limits<std::int64_t>::max();
 
 // Lists of offsets and of extents are packed arrays: of Offset, StoredExtent and format::Summary. A
@@ -219,14 +219,22 @@ bool Catalog::has_topic_column(const std::string& name) {
 }
 
 void Catalog::end_transaction() {
+  journal_transaction();
   if (database_.in_transaction()) database_.query("COMMIT").step();
 }
 
 void Catalog::roll_back() {
+  if (changes_) changes_->drop();
   if (database_.in_transaction()) database_.query("ROLLBACK").step();
 }
 
 void Catalog::commit() {
+  if (keeper_ != nullptr) {
+    // Even an answer that changes nothing must not come from a deposed leader.
+    if (!journal_transaction()) keeper_->confirm();
+    needs_sync_ = false;
+    note_synced(writes_);
+  }
   end_transaction();
   if (std::exchange(needs_sync_, false)) {
     database_.sync_log();

@@ -3,13 +3,15 @@
 #include <functional>
 #include <map>
 
-#include "broker/catalog/sqlite.h"
+#include "broker/catalog/row_changes.h"
+#include "broker/common/journal.h"
 #include "broker/common/model.h"
 
 namespace runnel::broker {
 
 inline constexpr std::string_view catalog_file = "catalog.db";
 inline constexpr std::string_view catalog_log_file = "catalog.db-wal";
+inline constexpr std::uint64_t catalog_version = 2;
 
 /// All of the broker's SQL. Writes gather in one transaction until commit(), which syncs unless
 /// every one of them is marked here as "unsynced" or "synced soon".
@@ -51,6 +53,30 @@ class Catalog {
   void check_integrity();
   /// Lets the log be folded into the database when the catalog closes.
   void close_cleanly() { database_.fold_log_on_close(true); }
+
+  // A catalog that is a copy of what a journal holds.
+
+  struct JournalPlace {
+    std::string id;
+    std::uint64_t position = 0;
+    std::uint64_t stamp = 0;
+  };
+  std::optional<JournalPlace> journal_place();
+  void join_journal(const std::string& id);
+  void leave_journal();
+  /// Commits them, unsynced.
+  void replay(std::span<const Journal::Entry> entries);
+  /// Each throws CatalogFailure unless this broker still leads.
+  class Keeper {
+   public:
+    virtual ~Keeper() = default;
+    [[nodiscard]] virtual std::uint64_t position() const = 0;
+    virtual void append(const Journal::Entry& entry) = 0;
+    virtual void confirm() = 0;
+  };
+  /// From now on `keeper` makes each transaction durable, in place of a sync, and has a say in each
+  /// commit().
+  void keep_in(Keeper& keeper);
 
   /// The id of the last broker's Witness.
   std::uint64_t witness();
@@ -204,6 +230,8 @@ class Catalog {
 
  private:
   void prepare_schema();
+  /// Returns whether it has changed anything.
+  bool journal_transaction();
   std::vector<format::Replaced> release_segments(const Topic& topic, const Stretch& old);
   std::vector<Tail> tails(std::string_view condition);
   bool has_topic_column(const std::string& name);
@@ -249,6 +277,8 @@ class Catalog {
   /// Statements that are put together at run time, whose addresses must last.
   std::set<std::string> made_sql_;
   Database database_;
+  Keeper* keeper_ = nullptr;
+  std::unique_ptr<RowChanges> changes_;
   std::int64_t version_ = 0;
   std::uint64_t writes_ = 0;
   std::uint64_t synced_writes_ = 0;

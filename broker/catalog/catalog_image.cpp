@@ -1,7 +1,6 @@
 #include "broker/catalog/catalog_image.h"
 
 #include <fcntl.h>
-#include <runnel/units.h>
 #include <sys/stat.h>
 
 #include "stream/base/temporary_directory.h"
@@ -11,8 +10,6 @@ namespace {
 
 // Reading this many holds up a round about as long as a sync does.
 constexpr std::int64_t pages_per_part = 1024;
-// SQLite puts its locks there, and never writes it.
-constexpr std::int64_t lock_page = 1_GiB / page_bytes;
 
 // Only the open file is left, so not even a crash leaves it behind.
 Descriptor nameless_file() {

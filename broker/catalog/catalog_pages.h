@@ -14,6 +14,9 @@ inline constexpr int page_bytes = 1024;
 /// A database must leave this much of each page unused.
 inline constexpr int page_checksum_bytes = 8;
 
+/// SQLite puts its locks there, and never writes it.
+inline constexpr std::int64_t lock_page = (1 << 30) / page_bytes;
+
 using Page = std::array<char, page_bytes>;
 
 /// Puts the checksum at the page's end. `index` counts from 0.

@@ -123,6 +123,7 @@ class Database {
     return result;
   }
 
+  [[nodiscard]] sqlite3* connection() const { return connection_.get(); }
   [[nodiscard]] bool in_transaction() const;
   [[nodiscard]] std::int64_t last_row_id() const;
   /// Syncs the write-ahead log, whether or not anything was just written to it.

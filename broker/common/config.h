@@ -1,7 +1,8 @@
 #pragma once
 
-#include <runnel/topic.h>
+#include <runnel/broker_server.h>
 
+#include "broker/common/journal.h"
 #include "broker/common/thresholds.h"
 #include "broker/common/witness.h"
 #include "stream/io/event_loop.h"
@@ -26,6 +27,14 @@ struct Config {
   /// 0 is no cap.
   std::uint64_t max_bytes = 0;
   bool log_changes = false;
+
+  /// The rest is for a broker that has a journal.
+  std::shared_ptr<Journal> journal{};
+  /// Whether this broker may start an empty journal from its own catalog.
+  bool has_the_catalog = true;
+  /// Runs at the start of each term, and sets the token and the run id.
+  std::function<void(Config&)> claim_directory{};
+  std::function<void(const Standing&)> report_standing{};
 
   /// How often periodic work runs. Time-outs count these ticks rather than read a clock, so a
   /// stall of the broker is not held against its clients.

@@ -43,6 +43,11 @@ struct Thresholds {
   std::size_t flushes_per_search = 50'000;
   std::uint64_t bytes_per_search = 16_MiB;
 
+  /// Or the catalog's size, if that is more.
+  std::uint64_t journal_bytes_per_snapshot = 16_MiB;
+  std::size_t entries_per_read = 500;
+  std::size_t entries_per_trim = 1000;
+
   /// Open, or given up on.
   std::size_t writers = 200'000;
   /// How long a writer that was given up on can still come back and learn what was committed.

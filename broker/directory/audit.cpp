@@ -63,6 +63,13 @@ Error stale_catalog(std::string_view evidence) {
                     evidence);
 }
 
+Error copy_from_another_journal(const fs::path& catalog_directory) {
+  return make_error(ErrorCode::invalid_argument,
+                    "the catalog in {} is not in step with this store, which has joined or left a "
+                    "journal since. To stand by, start with an empty `catalog_directory`",
+                    quote(catalog_directory.native()));
+}
+
 void for_each_topic_directory(
     Disk& disk, const fs::path& data_directory,
     const std::function<void(const fs::path&, const std::vector<std::string>&)>& visit) {

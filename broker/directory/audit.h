@@ -18,6 +18,7 @@ std::vector<std::string> audit_catalog(Disk& disk, const std::filesystem::path& 
                                        Catalog& catalog, const OnStray& on_stray = {});
 
 Error stale_catalog(std::string_view evidence);
+Error copy_from_another_journal(const std::filesystem::path& catalog_directory);
 
 /// Visits each directory that is named like a topic's and holds segment files, with their names.
 void for_each_topic_directory(Disk& disk, const std::filesystem::path& data_directory,

@@ -4,7 +4,9 @@
 #include <unistd.h>
 
 #include "broker/catalog/catalog.h"
+#include "broker/directory/journal_directory.h"
 #include "broker/directory/store_access.h"
+#include "stream/base/logging.h"
 #include "stream/base/small_files.h"
 #include "stream/os/file_systems.h"
 #include "stream/protocol/credentials.h"
@@ -16,9 +18,6 @@ namespace fs = std::filesystem;
 
 /// In the data directory, if the catalog is elsewhere. It holds the path.
 constexpr std::string_view pointer_file = "catalog-directory";
-
-/// In both directories, with the same random text.
-constexpr std::string_view store_id_file = "store-id";
 
 void keep_note(const fs::path& path, const std::string& text, const fs::path& data_directory) {
   if (read_small_file(path) != text) {
@@ -75,16 +74,42 @@ fs::path find_catalog_directory(const fs::path& data_directory) {
   return noted.empty() ? data_directory : fs::path{noted};
 }
 
-void check_catalog_directory(const fs::path& data_directory, const fs::path& wanted) try {
+bool has_journal(const fs::path& data_directory) {
+  std::error_code unreadable;
+  return fs::is_directory(data_directory / journal_directory, unreadable);
+}
+
+std::string store_id(const fs::path& data_directory) {
+  return read_small_file(data_directory / store_id_file).value_or("");
+}
+
+bool has_the_catalog(const fs::path& data_directory, const fs::path& catalog_directory) {
+  return fs::exists(catalog_directory / catalog_file) || store_id(data_directory).empty();
+}
+
+void check_catalog_directory(const BrokerOptions& options) try {
+  const fs::path& data_directory = options.data_directory;
+  const fs::path& wanted = options.catalog_directory;
   if (data_directory.empty())
     throw Error{ErrorCode::invalid_argument, "the broker needs a data directory"};
   const fs::path data = full_path(data_directory);
   const fs::path directory = wanted.empty() ? data : full_path(wanted);
+  if (options.journal.empty() && !options.leave_journal && has_journal(data)) {
+    throw make_error(ErrorCode::invalid_argument,
+                     "the store in {} has a journal: name it with `journal`, or take the store off "
+                     "it with `leave_journal`",
+                     quote(data.native()));
+  }
+  if (!options.journal.empty() && directory == data) {
+    throw Error{ErrorCode::invalid_argument,
+                "with a journal, each broker needs a `catalog_directory` of its own, on a local "
+                "disk"};
+  }
   if (fs::is_directory(directory)) require_writable(directory);
   refuse_network(directory);
   if (directory != data && fs::exists(directory / catalog_file)) return check_pair(data, directory);
   const fs::path last = find_catalog_directory(data);
-  if (last != directory && fs::exists(last / catalog_file)) {
+  if (last != directory && fs::exists(last / catalog_file) && !has_journal(data)) {
     throw make_error(
         ErrorCode::invalid_argument,
         "the catalog of {} is in {}: name that with `catalog_directory`, or move its files "
@@ -108,12 +133,18 @@ fs::path make_catalog_directory(const fs::path& data_directory, const fs::path& 
 void pair_directories(const fs::path& data_directory, const fs::path& catalog_directory) {
   for (const std::string_view name : {catalog_file, catalog_log_file})
     match_store_access(catalog_directory / name, data_directory);
+  std::string id = store_id(data_directory);
+  if (id.empty()) id = random_secret();
   if (catalog_directory == data_directory) {
     ::unlink((data_directory / pointer_file).c_str());
-    return;
+    try {
+      return keep_note(data_directory / store_id_file, id, data_directory);
+    } catch (const Error& error) {
+      // Only a running broker can delete topics, and so make room.
+      if (error.code() != ErrorCode::disk_full) throw;
+      return log(LogLevel::warning, "{}", error.what());
+    }
   }
-  std::string id = read_small_file(data_directory / store_id_file).value_or("");
-  if (id.empty()) id = random_secret();
   keep_note(data_directory / store_id_file, id, data_directory);
   keep_note(catalog_directory / store_id_file, id, data_directory);
   keep_note(data_directory / pointer_file, catalog_directory.native(), data_directory);

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <filesystem>
+#include <runnel/broker_server.h>
 
 namespace runnel::broker {
 
@@ -13,10 +13,19 @@ std::filesystem::path make_catalog_directory(const std::filesystem::path& data_d
 void pair_directories(const std::filesystem::path& data_directory,
                       const std::filesystem::path& catalog_directory);
 
-/// Throws if the catalog would be on a network file system, or is not the one for the store in
-/// `data_directory`. It changes nothing, and neither directory need exist.
-void check_catalog_directory(const std::filesystem::path& data_directory,
-                             const std::filesystem::path& wanted);
+/// Throws if the catalog would be on a network file system or is not this store's, or if the store
+/// has a journal and the options do not. It changes nothing, and neither directory need exist.
+void check_catalog_directory(const BrokerOptions& options);
+
+/// Whether the store's catalog is in `catalog_directory`, or the store has never had one.
+bool has_the_catalog(const std::filesystem::path& data_directory,
+                     const std::filesystem::path& catalog_directory);
+
+bool has_journal(const std::filesystem::path& data_directory);
+
+/// Tells a store from all others, its restored backups included. Empty until a broker has opened
+/// it.
+std::string store_id(const std::filesystem::path& data_directory);
 
 /// Where the store's last broker kept its catalog.
 std::filesystem::path find_catalog_directory(const std::filesystem::path& data_directory);

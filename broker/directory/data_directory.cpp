@@ -9,6 +9,7 @@
 #include <thread>
 
 #include "broker/catalog/catalog.h"
+#include "broker/directory/backup_directory.h"
 #include "broker/directory/ballast.h"
 #include "broker/directory/catalog_directory.h"
 #include "broker/directory/store_access.h"
@@ -35,11 +36,29 @@ void check_store_token(std::string_view token) {
     throw Error{ErrorCode::invalid_argument, "the store's token must not be that of a user"};
 }
 
+// A broker that was just killed holds its lock until the kernel has torn it down.
+bool try_to_lock(const Descriptor& file, const fs::path& path, int kind) {
+  const auto deadline = std::chrono::steady_clock::now() + 1s;
+  while (::flock(file.get(), kind | LOCK_NB) != 0) {
+    if (errno != EWOULDBLOCK) throw file_error("lock", path, errno);
+    if (std::chrono::steady_clock::now() > deadline) return false;
+    std::this_thread::sleep_for(10ms);
+  }
+  return true;
+}
+
+// A power loss during the first start may leave zeros, which anyone could guess.
+std::string stored_secret(const fs::path& path) {
+  const std::string stored = read_small_file(path).value_or("");
+  return stored.find('\0') == std::string::npos ? stored : "";
+}
+
 }  // namespace
 
-DataDirectory::DataDirectory(const BrokerOptions& options, const std::string& token) {
+DataDirectory::DataDirectory(const BrokerOptions& options, const std::string& token)
+    : is_shared_{!options.journal.empty() && !options.leave_journal} {
   const fs::path& path = options.data_directory;
-
+  check_token(token);
   try {
     make_directories(fs::absolute(path));
     path_ = fs::canonical(path);
@@ -56,16 +75,34 @@ DataDirectory::DataDirectory(const BrokerOptions& options, const std::string& to
     throw file_error("use the directory", error.path1().empty() ? path : error.path1(),
                      error.code().value());
   }
-  const std::string stored = read_small_file(path_ / token_file).value_or("");
-  // A power loss during the first start may leave zeros, which anyone could guess.
-  const bool usable = !stored.empty() && stored.find('\0') == std::string::npos;
+  if (!is_shared_) {
+    claim(token);
+    announce("");
+    return;
+  }
+  lock_catalog();
+  // The file shows that the directory is mounted. What it holds is for a leader to write.
+  const fs::path run_id = path_ / run_id_file;
+  if (!Descriptor{::open(run_id.c_str(), O_RDONLY | O_CREAT | O_CLOEXEC, S_IRUSR | S_IWUSR)})
+    throw file_error("create", run_id, errno);
+}
+
+void DataDirectory::check_token(std::string_view token) {
+  if (!token.empty()) check_store_token(token);
+}
+
+void DataDirectory::claim(const std::string& token) {
+  const std::string stored = stored_secret(path_ / token_file);
   token_ = token;
-  if (token_.empty())
-    token_ = usable ? clean_token(stored, quote((path_ / token_file).native())) : random_secret();
+  if (token_.empty()) {
+    token_ = stored.empty() ? random_secret()
+                            : clean_token(stored, quote((path_ / token_file).native()));
+  }
   check_store_token(token_);
   store_token();
-  overwrite(run_id_file, run_id_ = random_secret());
-  announce("");
+  // Brokers with a journal keep one run id, which a deposed leader could otherwise write over.
+  run_id_ = is_shared_ ? stored_secret(path_ / run_id_file) : "";
+  if (run_id_.empty()) overwrite(run_id_file, run_id_ = random_secret());
 }
 
 void DataDirectory::store_token() const {
@@ -95,7 +132,7 @@ DataDirectory::~DataDirectory() { ::flock(lock_.get(), LOCK_UN); }
 // The broker changes the directory's permissions, which must not happen to, say, /tmp.
 void DataDirectory::refuse_foreign_directory(const fs::path& catalog_directory) const {
   if (fs::exists(path_ / lock_file) || fs::exists(path_ / catalog_file) ||
-      fs::exists(path_ / run_id_file))
+      fs::exists(path_ / run_id_file) || fs::exists(path_ / backup_source_file))
     return;
   for (const auto& entry : fs::directory_iterator{path_}) {
     const fs::path name = entry.path().filename();
@@ -113,19 +150,25 @@ void DataDirectory::lock() {
   const fs::path path = path_ / lock_file;
   lock_ = Descriptor{::open(path.c_str(), O_RDWR | O_CREAT | O_CLOEXEC, S_IRUSR | S_IWUSR)};
   if (!lock_) throw file_error("open", path, errno);
-  // A broker that was just killed holds the lock until the kernel has torn it down.
-  const auto deadline = std::chrono::steady_clock::now() + 1s;
-  while (::flock(lock_.get(), LOCK_EX | LOCK_NB) != 0) {
-    if (errno != EWOULDBLOCK) throw file_error("lock", path, errno);
-    if (std::chrono::steady_clock::now() > deadline) {
-      throw make_error(ErrorCode::directory_in_use,
-                       "another broker is using {}, or it is being verified or backed up",
-                       quote(path_.native()));
-    }
-    std::this_thread::sleep_for(10ms);
+  if (!try_to_lock(lock_, path, is_shared_ ? LOCK_SH : LOCK_EX)) {
+    throw make_error(ErrorCode::directory_in_use,
+                     "another broker is using {}, or it is being verified or backed up",
+                     quote(path_.native()));
   }
+  if (is_shared_) return;
   // The length shows remove_abandoned_stores() that the lock has been taken, and needs no space.
   if (::ftruncate(lock_.get(), 1) != 0) throw file_error("write", path, errno);
+}
+
+// SQLite's own lock would not do, since the catalog is closed between terms.
+void DataDirectory::lock_catalog() {
+  catalog_lock_ = Descriptor{::open(catalog_path_.c_str(), O_RDONLY | O_CLOEXEC)};
+  if (!catalog_lock_) throw file_error("open", catalog_path_, errno);
+  if (!try_to_lock(catalog_lock_, catalog_path_, LOCK_EX)) {
+    throw make_error(ErrorCode::directory_in_use,
+                     "another broker has its catalog in {}: each needs a directory of its own",
+                     quote(catalog_path_.native()));
+  }
 }
 
 // A client that reads one half-way is refused, and tries again.

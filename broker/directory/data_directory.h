@@ -9,8 +9,8 @@
 
 namespace runnel::broker {
 
-/// A broker holds an exclusive flock on it. Locks are mandatory on SMB, so no other descriptor may
-/// read or write it.
+/// A broker holds a flock on it, which only brokers with a journal share. Locks are mandatory on
+/// SMB, so no other descriptor may read or write it.
 inline constexpr std::string_view lock_file = "broker.lock";
 
 /// Where the broker that holds the lock listens.
@@ -23,7 +23,7 @@ void refuse_unfinished(const std::filesystem::path& data_directory);
 /// The data directory, made private and locked against other brokers for as long as this lives.
 class DataDirectory {
  public:
-  /// An empty `token` keeps the one that the directory has, or makes one.
+  /// A broker that may stand by calls claim() itself, whenever it comes to lead.
   explicit DataDirectory(const BrokerOptions& options, const std::string& token = {});
 
   DataDirectory(const DataDirectory&) = delete;
@@ -35,6 +35,10 @@ class DataDirectory {
   [[nodiscard]] const std::string& token() const { return token_; }
   [[nodiscard]] const std::string& run_id() const { return run_id_; }
 
+  /// Throws unless `token` is empty, or fit to be the store's.
+  static void check_token(std::string_view token);
+  /// Sets the token and the run id. An empty `token` keeps the directory's, or makes one.
+  void claim(const std::string& token);
   /// Takes `token`, or if that is empty what the directory's own file now holds. Returns whether
   /// that is another one. If it throws, the old one stays, also in the file.
   bool change_token(const std::string& token);
@@ -44,12 +48,15 @@ class DataDirectory {
  private:
   void refuse_foreign_directory(const std::filesystem::path& catalog_directory) const;
   void lock();
+  void lock_catalog();
   void store_token() const;
   void overwrite(std::string_view name, std::string_view text) const;
 
   std::filesystem::path path_;
   std::filesystem::path catalog_path_;
+  bool is_shared_ = false;
   Descriptor lock_;
+  Descriptor catalog_lock_;
   std::string token_;
   std::string run_id_;
 };

@@ -86,7 +86,8 @@ wire::LeaseT Leases::grant(ClientId client, const wire::TakeLeaseT& request) {
   Topic& topic = topics_.at(TopicKey{request.topic});
   Writer& writer = writers_.at(client, topic.key, WriterId{request.writer});
   if (topic.exclusive_writer != writer.id || writer.lost() || writers_.has_failure(writer) ||
-      context_.config.shared_file_system || context_.permits.is_relayed(client))
+      context_.config.shared_file_system || context_.config.journal ||
+      context_.permits.is_relayed(client))
     throw Error{ErrorCode::conflict, "this writer cannot have a lease now"};
   writer.role = WriterRole::lease_holder;
   context_.catalog.save_writer(writer);

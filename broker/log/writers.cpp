@@ -167,6 +167,8 @@ SegmentId Writers::open_segment(Writer& writer) {
   Topic& topic = topics_.at(writer.topic);
   if (writer.role == WriterRole::fenced) throw fenced_from(topic.name);
   if (!topic.has_directory) {
+    // A deposed leader would bring back the directory of a topic that has been deleted since.
+    if (context_.config.journal) context_.catalog.commit();
     const auto directory = format::topic_directory(context_.config.data_directory, topic.id);
     context_.loop.disk().make_directory(directory);
     context_.loop.disk().sync_directory(directory.parent_path());

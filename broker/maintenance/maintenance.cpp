@@ -1,16 +1,13 @@
 #include <runnel/maintenance.h>
 
-#include <fstream>
 #include <map>
 #include <thread>
 
 #include "broker/directory/audit.h"
-#include "broker/directory/data_directory.h"
-#include "broker/directory/store_access.h"
+#include "broker/maintenance/backup_run.h"
 #include "broker/maintenance/store_view.h"
 #include "stream/base/damage.h"
 #include "stream/io/segment_reader.h"
-#include "stream/protocol/credentials.h"
 
 namespace runnel {
 namespace broker {
@@ -18,22 +15,24 @@ namespace {
 
 namespace fs = std::filesystem;
 
-/// Reads every batch that a snapshot of the catalog names.
+/// Reads every batch that a snapshot of the catalog names, but for those before `passed_over`.
 class StoreChecker {
  public:
-  StoreChecker(Disk& disk, fs::path root, StoreView& snapshot, const ScanCallbacks& callbacks)
+  StoreChecker(Disk& disk, fs::path root, StoreView& snapshot, const ScanCallbacks& callbacks,
+               SegmentEnds passed_over = {})
       : disk_{disk},
         root_{std::move(root)},
         snapshot_{snapshot},
         catalog_{snapshot.catalog()},
-        callbacks_{callbacks} {
+        callbacks_{callbacks},
+        passed_over_{std::move(passed_over)} {
     if (snapshot.is_live() && disk.network_file_system(root_))
       all_visible_at_ = deadline_after(ClientOptions{}.visibility_timeout);
   }
 
   ScanTotals run() {
     catalog_.check_integrity();
-    if (!snapshot_.is_live()) {
+    if (!snapshot_.is_live() && !fs::exists(root_ / backup_under_way_file)) {
       for (const std::string& finding : audit_catalog(disk_, root_, catalog_)) report(finding);
     }
     const std::vector<Topic> topics = catalog_.topics();
@@ -71,6 +70,9 @@ class StoreChecker {
     const format::Extent& extent = placed.extent;
     totals_.records += extent.new_records;
     totals_.bytes += extent.num_bytes;
+    if (const auto known = passed_over_.find(segment);
+        known != passed_over_.end() && extent.file_offset + extent.num_bytes <= known->second)
+      return;
     std::string why;
     try {
       why = defect_of(topic, segment, placed);
@@ -145,6 +147,7 @@ class StoreChecker {
   StoreView& snapshot_;
   Catalog& catalog_;
   const ScanCallbacks& callbacks_;
+  SegmentEnds passed_over_;
   ScanTotals totals_;
   /// Until then, what another host wrote may still be on its way.
   Instant all_visible_at_;
@@ -154,68 +157,6 @@ class StoreChecker {
   /// By partition: damage that the next batch may continue.
   std::map<std::uint32_t, Damage> open_ranges_;
 };
-
-// A broker's syncs on the same disk would wait behind one long sync of a whole segment.
-constexpr std::uint64_t copied_bytes_per_sync = 4_MiB;
-
-/// What was committed after the snapshot would make the catalog look out of date, so the copy stops
-/// at `end`.
-void copy_segment(Disk& disk, File& source, const fs::path& path, FilePosition end) {
-  const auto copy = disk.create(path);
-  std::ofstream out{path, std::ios::binary | std::ios::in};
-  std::uint64_t size = 0;
-  while (size < raw(end)) {
-    const std::string part =
-        source.read_now(FilePosition{size}, std::min(copied_bytes_per_sync, raw(end) - size));
-    if (part.empty()) break;
-    // Where retention has freed part of the file, the copy takes no space either.
-    if (part.find_first_not_of('\0') != std::string::npos) {
-      if (!(out.seekp(static_cast<std::streamoff>(size)) << part << std::flush))
-        throw file_error("write to", path, errno);
-      copy->sync_now();
-    }
-    size += part.size();
-  }
-  if (fs::file_size(path) == size) return;
-  fs::resize_file(path, size);
-  copy->sync_now();
-}
-
-/// Where the copy of each of a topic's segments ends. A broker that starts on the copy takes in
-/// what was committed under a lease, as it would on the original.
-std::map<SegmentId, FilePosition> ends_to_copy(Disk& disk, const fs::path& from, Catalog& catalog,
-                                               const Topic& topic,
-                                               const std::vector<Catalog::Tail>& leased) {
-  const auto committed = catalog.committed_ends(topic.key);
-  std::map<SegmentId, FilePosition> ends{committed.begin(), committed.end()};
-  for (const Catalog::Tail& tail : leased) {
-    if (tail.topic != topic.id) continue;
-    const auto file = disk.open(format::segment_path(from, topic.id, tail.segment));
-    if (!file) continue;
-    SegmentReader{*file}.walk(tail.end, SegmentReader::AtDamage::stop, [&](const auto& header) {
-      if (header.answered_sequence > tail.last_sequence) return false;
-      ends[tail.segment] = header.position + header.batch_bytes();
-      return true;
-    });
-  }
-  return ends;
-}
-
-void copy_segments(Disk& disk, const fs::path& from, const fs::path& to, Catalog& catalog,
-                   const Task& on_progress) {
-  const std::vector<Catalog::Tail> leased = catalog.leased_tails();
-  for (const Topic& topic : catalog.topics()) {
-    disk.make_directory(format::topic_directory(to, topic.id));
-    for (const auto& [segment, end] : ends_to_copy(disk, from, catalog, topic, leased)) {
-      const auto source = disk.open(format::segment_path(from, topic.id, segment));
-      if (!source) continue;  // Verifying has said so.
-      copy_segment(disk, *source, format::segment_path(to, topic.id, segment), end);
-      on_progress();
-    }
-    disk.sync_directory(format::topic_directory(to, topic.id));
-  }
-  disk.sync_directory(format::topics_directory(to));
-}
 
 /// Runs `work` with the file seam and a snapshot, and turns whatever it throws into an Error.
 ScanTotals with_snapshot(const fs::path& data_directory,
@@ -246,24 +187,14 @@ ScanTotals verify_store(const std::filesystem::path& data_directory,
 ScanTotals back_up_store(const std::filesystem::path& data_directory,
                          const std::filesystem::path& destination, const ScanCallbacks& callbacks) {
   return broker::with_snapshot(data_directory, [&](Disk& disk, broker::StoreView& snapshot) {
-    broker::make_new_directory(destination, data_directory);
-    const ScanTotals totals = broker::StoreChecker{disk, data_directory, snapshot, callbacks}.run();
-    // With the same token, clients get into the restored store as they are.
-    const std::filesystem::path token = broker::usable_token_file(data_directory);
-    const broker::DataDirectory target{{.data_directory = destination},
-                                       token.empty() ? "" : given_token(token)};
-    broker::copy_segments(disk, data_directory, target.path(), snapshot.catalog(), [&] {
+    broker::BackupRun run{disk, data_directory, destination, snapshot.catalog()};
+    ScanTotals totals =
+        broker::StoreChecker{disk, data_directory, snapshot, callbacks, run.already_copied()}.run();
+    totals.copied_bytes = run.copy_segments([&] {
       if (callbacks.on_progress) callbacks.on_progress(totals);
     });
     snapshot.check_still_held();
-    // The catalog comes last and whole, so that no broker takes an unfinished copy for a store.
-    const std::filesystem::path draft = target.path() / "catalog.draft";
-    const auto file = disk.create(draft);
-    broker::match_store_access(draft, target.path());
-    snapshot.catalog().copy_to(draft);
-    file->sync_now();
-    std::filesystem::rename(draft, target.path() / broker::catalog_file);
-    disk.sync_directory(target.path());
+    run.finish();
     return totals;
   });
 }

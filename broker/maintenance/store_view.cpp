@@ -21,10 +21,10 @@ StoreView::StoreView(Disk& disk, fs::path data_directory)
   const fs::path lock_path = data_directory_ / lock_file;
   lock_ = Descriptor{::open(lock_path.c_str(), O_RDONLY | O_CLOEXEC)};
   if (!lock_ && errno != ENOENT) throw file_error("open", lock_path, errno);
-  if (lock_ && ::flock(lock_.get(), LOCK_SH | LOCK_NB) != 0) {
-    std::string address;
-    std::ifstream{data_directory_ / address_file} >> address;
-    copy_from_broker(address);
+  if (has_journal(data_directory_)) {
+    copy_from_leader();
+  } else if (lock_ && ::flock(lock_.get(), LOCK_SH | LOCK_NB) != 0) {
+    copy_from_broker();
   } else {
     check_catalog_exists(disk, data_directory_, catalog_directory);
     if (!fs::exists(catalog_directory / catalog_file)) {
@@ -39,9 +39,19 @@ StoreView::StoreView(Disk& disk, fs::path data_directory)
     }
   }
   catalog_.emplace(scratch_.path() / catalog_file, "", catalog_directory / catalog_file);
+  // A backup is a store of its own.
+  if (is_live()) catalog_->leave_journal();
 }
 
-void StoreView::copy_from_broker(const std::string& address) {
+void StoreView::copy_from_leader() try { copy_from_broker(); } catch (const Error& error) {
+  throw make_error(error.code(),
+                   "the store has a journal, so this needs its leader, and to run on that host: {}",
+                   error.what());
+}
+
+void StoreView::copy_from_broker() {
+  std::string address;
+  std::ifstream{data_directory_ / address_file} >> address;
   if (address.empty()) {
     throw make_error(ErrorCode::broker_unavailable,
                      "the store's broker has not put its address in {}: it is still starting, or "

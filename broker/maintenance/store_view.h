@@ -19,7 +19,8 @@ class StoreView {
   void check_still_held();
 
  private:
-  void copy_from_broker(const std::string& address);
+  void copy_from_leader();
+  void copy_from_broker();
 
   std::filesystem::path data_directory_;
   TemporaryDirectory scratch_{temporary_files(), "runnel-snapshot"};

@@ -252,7 +252,7 @@ void Sessions::refuse(std::uint64_t id, const Error& error) {
   const auto found = sessions_.find(id);
   if (found == sessions_.end()) return;
   const Session& session = found->second;
-  warn(session, error);
+  if (!handler_.is_standing_by()) warn(session, error);
   if (session.client == nobody) {
     const std::string_view preamble = session.transcript.empty() ? wire::preamble : "";
     session.socket->send(std::string{preamble} + wire::encode(0, wire::wrap(to_wire(error))));

@@ -25,6 +25,8 @@ class Sessions {
     virtual Caller identify(const wire::HelloT& /*hello*/) { throw wrong_token(); }
     virtual void on_client_joined(const Caller& /*caller*/, const wire::ProofT& /*proof*/) {}
     virtual void on_client_gone(ClientId client) = 0;
+    /// It then turns everyone away, which is not worth a warning.
+    [[nodiscard]] virtual bool is_standing_by() const { return false; }
     /// A client has proved itself. Throws to refuse it, or returns false if it has moved the
     /// socket.
     virtual bool admit(Socket& /*socket*/, const Caller& /*caller*/,

@@ -1,5 +1,7 @@
 #include "gateway/kafka/call.h"
 
+#include <runnel/format/batch.h>
+
 #include "gateway/net/transport.h"
 #include "stream/base/names.h"
 
@@ -103,6 +105,12 @@ Address Caller::advertised() const {
   if (constexpr std::string_view mapped = "::ffff:"; address.host.starts_with(mapped))
     address.host.erase(0, mapped.size());
   return address;
+}
+
+// A client that saw one node move to a standby would forget where it has been.
+std::int32_t Caller::node() const {
+  if (!services.options.has_standbys) return the_node;
+  return static_cast<std::int32_t>(1 + format::crc32c(advertised().to_string()) % 1'000'000);
 }
 
 Status check_group(Caller& caller, const std::string& name, std::optional<Right> right) {

@@ -76,6 +76,7 @@ class Caller final : public gateway::Visitor {
   Async<> keep_pace(Instant deadline);
   /// The address that clients are to use.
   [[nodiscard]] Address advertised() const;
+  [[nodiscard]] std::int32_t node() const;
 
   Services& services;
   gateway::Transport& transport;

@@ -56,7 +56,8 @@ Async<FindCoordinator::Response> answer(Caller& caller, const FindCoordinator& r
     co_return FindCoordinator::Response{
         .error = status.code, .message = status.message, .node = -1, .port = -1};
   const Address address = caller.advertised();
-  co_return FindCoordinator::Response{.host = address.host, .port = address.port};
+  co_return FindCoordinator::Response{
+      .node = caller.node(), .host = address.host, .port = address.port};
 }
 
 Async<JoinGroup::Response> answer(Caller& caller, const JoinGroup& request) {

@@ -6,6 +6,7 @@
 #include "gateway/kafka/session.h"
 #include "gateway/net/listener.h"
 #include "stream/base/logging.h"
+#include "stream/base/small_files.h"
 #include "stream/protocol/credentials.h"
 
 namespace runnel {
@@ -27,6 +28,12 @@ class HoldKeeper final : public Connection::Observer {
   const Coordinator& coordinator_;
 };
 
+// The same on each of a store's brokers, wherever they have mounted it.
+std::string cluster_id_of(const std::filesystem::path& data_directory) {
+  const std::string id = read_small_file(data_directory / store_id_file).value_or(data_directory);
+  return fingerprint_of(id).substr(0, cluster_id_bytes);
+}
+
 KafkaOptions checked(KafkaOptions options) {
   if (!options.anonymous_user.empty()) check_user_name(options.anonymous_user);
   if (!options.advertise.empty() && Address::parse(options.advertise).port == 0)
@@ -43,7 +50,7 @@ Services::Services(Client& client, const KafkaOptions& given)
         clients.connection.tell(wire::wrap(
             wire::HoldGroupT{.name = group, .members = static_cast<std::uint32_t>(members)}));
       }},
-      cluster{fingerprint_of(client.info().data_directory.native()).substr(0, cluster_id_bytes)} {}
+      cluster{cluster_id_of(client.info().data_directory)} {}
 
 }  // namespace kafka
 

@@ -31,9 +31,13 @@ void check_count(std::int64_t partitions) {
                   format::max_partitions};
 }
 
-void add_partitions(Metadata::Topic& entry, const TopicInfo& topic) {
-  for (const PartitionInfo& partition : topic.partitions)
-    entry.partitions.push_back({.index = static_cast<std::int32_t>(partition.index)});
+void add_partitions(Metadata::Topic& entry, const TopicInfo& topic, std::int32_t node) {
+  for (const PartitionInfo& partition : topic.partitions) {
+    entry.partitions.push_back({.index = static_cast<std::int32_t>(partition.index),
+                                .leader = node,
+                                .replicas = {node},
+                                .replicas_in_sync = {node}});
+  }
 }
 
 Async<> describe_or_make(Caller& caller, Metadata::Topic& entry, bool may_create) {
@@ -47,7 +51,7 @@ Async<> describe_or_make(Caller& caller, Metadata::Topic& entry, bool may_create
     topic = co_await caller.admin.create_topic(entry.name, defaults, Creation::on_first_use);
   }
   caller.services.topics.learn(*topic);
-  add_partitions(entry, topic->info);
+  add_partitions(entry, topic->info, caller.node());
 }
 
 Configs configs_in(const CreateTopics::Topic& wanted) {
@@ -124,11 +128,15 @@ Async<> delete_topic(Caller& caller, const std::string& name) {
 
 Async<Metadata::Response> answer(Caller& caller, const Metadata& request) {
   const Address address = caller.advertised();
-  Metadata::Response response{.brokers = {{.host = address.host, .port = address.port}},
-                              .cluster = caller.services.cluster};
+  const std::int32_t node = caller.node();
+  Metadata::Response response{
+      .brokers = {{.node = node, .host = address.host, .port = address.port}},
+      .cluster = caller.services.cluster,
+      .controller = node};
   if (!request.topics || (caller.header.version == 0 && request.topics->empty())) {
     const auto add = [&](const TopicInfo& topic) -> Async<bool> {
-      add_partitions(response.topics.emplace_back(Metadata::Topic{.name = topic.name}), topic);
+      add_partitions(response.topics.emplace_back(Metadata::Topic{.name = topic.name}), topic,
+                     node);
       co_return true;
     };
     const std::string from_the_first;

@@ -3,6 +3,9 @@
 #include <arpa/inet.h>
 
 #include <algorithm>
+#include <boost/algorithm/string/classification.hpp>
+#include <boost/algorithm/string/split.hpp>
+#include <boost/algorithm/string/trim.hpp>
 #include <charconv>
 
 #include "stream/base/errors.h"
@@ -19,7 +22,8 @@ Address Address::parse(std::string_view text) {
   std::string_view host = text.substr(0, colon);
   if (host.starts_with('[') && host.ends_with(']')) host = host.substr(1, host.size() - 2);
   if (host.empty()) throw bad("it has no host");
-  if (std::ranges::any_of(host, [](char c) { return c <= ' ' || c > '~' || c == '/'; })) {
+  if (std::ranges::any_of(host,
+                          [](char c) { return c <= ' ' || c > '~' || c == '/' || c == ','; })) {
     throw bad("the host has a character that no host name has");
   }
   Address address{.host = std::string{host}};
@@ -27,6 +31,15 @@ Address Address::parse(std::string_view text) {
   const auto parsed = std::from_chars(text.data() + colon + 1, end, address.port);
   if (parsed.ec != std::errc{} || parsed.ptr != end) throw bad("the port must be 0 to 65535");
   return address;
+}
+
+std::vector<Address> Address::parse_list(std::string_view text) {
+  std::vector<std::string> parts;
+  boost::split(parts, text, boost::is_any_of(","));
+  std::vector<Address> addresses;
+  addresses.reserve(parts.size());
+  for (const std::string& part : parts) addresses.push_back(parse(boost::trim_copy(part)));
+  return addresses;
 }
 
 bool Address::is_loopback() const {

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <string>
 #include <string_view>
+#include <vector>
 
 namespace runnel {
 
@@ -12,6 +13,8 @@ struct Address {
 
   /// Reads "HOST:PORT" or "[IPV6]:PORT". Throws invalid_argument.
   static Address parse(std::string_view text);
+  /// The same for one or more, with commas between them.
+  static std::vector<Address> parse_list(std::string_view text);
   [[nodiscard]] std::string to_string() const;
   /// Whether the host is "localhost" or a loopback address in figures.
   [[nodiscard]] bool is_loopback() const;

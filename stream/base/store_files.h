@@ -7,5 +7,6 @@ namespace runnel {
 
 inline constexpr std::string_view token_file = "token";
 inline constexpr std::string_view run_id_file = "run-id";
+inline constexpr std::string_view store_id_file = "store-id";
 
 }  // namespace runnel

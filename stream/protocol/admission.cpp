@@ -1,5 +1,7 @@
 #include "stream/protocol/admission.h"
 
+#include <algorithm>
+
 #include "stream/base/environment.h"
 #include "stream/protocol/credentials.h"
 
@@ -104,13 +106,13 @@ class ChallengeResponder {
 
 }  // namespace
 
-ClientOptions complete_options(ClientOptions options, const Address& broker) {
+ClientOptions complete_options(ClientOptions options, const std::vector<Address>& brokers) {
   if (options.access == Access::automatic) options.access = access_from_environment();
   options.token_file = options.token.empty() ? given_token_file(options.token_file) : fs::path{};
   if (options.token.empty()) options.token = given_token(options.token_file);
   if (options.encryption == Encryption::automatic) {
-    options.encryption =
-        broker.is_loopback() && options.tls_ca.empty() ? Encryption::none : Encryption::tls;
+    const bool are_near = std::ranges::all_of(brokers, &Address::is_loopback);
+    options.encryption = are_near && options.tls_ca.empty() ? Encryption::none : Encryption::tls;
   }
   return options;
 }

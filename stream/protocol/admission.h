@@ -9,7 +9,7 @@ namespace runnel {
 
 /// `options` with what the environment adds to them, and with the token read from its file.
 /// Its `token_file` is then the file that the token came from, if any.
-ClientOptions complete_options(ClientOptions options, const Address& broker);
+ClientOptions complete_options(ClientOptions options, const std::vector<Address>& brokers);
 
 wire::HelloT hello_of(std::string_view nonce, std::string_view token);
 

@@ -1,5 +1,8 @@
 #include "stream/protocol/channel.h"
 
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
 #include "stream/protocol/admission.h"
 #include "stream/protocol/credentials.h"
 
@@ -9,6 +12,8 @@ namespace {
 constexpr Duration handshake_timeout = 5s;
 // For a broker that was started a moment before its client.
 constexpr std::chrono::milliseconds start_up_grace = 2s;
+// Any more could overflow the clock.
+constexpr std::chrono::milliseconds for_ever = std::chrono::years{100};
 constexpr Duration first_backoff = 5ms;
 constexpr Duration longest_backoff = 250ms;
 constexpr int beats_per_timeout = 4;
@@ -21,10 +26,10 @@ std::filesystem::path to_read_again(const std::filesystem::path& path) {
 
 }  // namespace
 
-Channel::Channel(EventLoop& loop, Address broker, ClientOptions options)
+Channel::Channel(EventLoop& loop, std::vector<Address> brokers, ClientOptions options)
     : loop_{loop},
-      broker_{std::move(broker)},
-      options_{complete_options(std::move(options), broker_)},
+      brokers_{std::move(brokers)},
+      options_{complete_options(std::move(options), brokers_)},
       token_file_{to_read_again(options_.token_file)},
       authorities_file_{to_read_again(options_.tls_ca)},
       client_id_{random_id()} {
@@ -33,7 +38,8 @@ Channel::Channel(EventLoop& loop, Address broker, ClientOptions options)
 
 Channel::Channel(const Channel& main, ForFiles)
     : loop_{main.loop_},
-      broker_{main.broker_},
+      brokers_{main.brokers_},
+      current_{main.current_},
       options_{main.options_},
       token_file_{main.token_file_},
       authorities_file_{main.authorities_file_},
@@ -56,11 +62,18 @@ void Channel::tell_observers(const std::function<void(Observer&)>& event) {
 void Channel::open() {
   if (state_ != State::idle) return;
   state_ = State::connecting;
-  // The larger cap keeps "for ever" from overflowing the clock.
-  const std::chrono::milliseconds cap = has_connected_ ? std::chrono::years{100} : start_up_grace;
-  give_up_at_ = loop_.now() + std::min(options_.reconnect_timeout, cap);
+  const std::chrono::milliseconds cap = has_connected_ ? for_ever : start_up_grace;
+  opened_at_ = loop_.now();
+  give_up_at_ = opened_at_ + std::min(options_.reconnect_timeout, cap);
   backoff_ = first_backoff;
+  causes_.clear();
   attempt();
+}
+
+void Channel::follow(const Channel& main) {
+  if (std::exchange(current_, main.current_) == current_ || state_ == State::idle) return;
+  backoff_ = first_backoff;
+  drop(unavailable("it has just taken the lead"));
 }
 
 Channel::RequestId Channel::enqueue(wire::Message request, Payload payload,
@@ -104,13 +117,15 @@ void Channel::later(Duration delay, Task task) {
 }
 
 void Channel::attempt() {
-  const Duration patience =
-      has_connected_ ? std::clamp<Duration>(give_up_at_ - loop_.now(), 1s, handshake_timeout)
-                     : handshake_timeout;
+  Duration patience = has_connected_
+                          ? std::clamp<Duration>(give_up_at_ - loop_.now(), 1s, handshake_timeout)
+                          : handshake_timeout;
+  // A silent broker must not keep a client from the others for long, and a slow one gets its time.
+  if (choices() > 1) patience = std::min(patience, 1s + (loop_.now() - opened_at_) / 4);
   later(patience, [this] {
     if (!connected()) drop(unavailable("it does not answer"));
   });
-  loop_.connect(broker_, [this, attempt = attempt_](Result<std::shared_ptr<Socket>> result) {
+  loop_.connect(broker(), [this, attempt = attempt_](Result<std::shared_ptr<Socket>> result) {
     if (attempt != attempt_) return;
     if (const Error* error = result.error()) return drop(unavailable(error->what()));
     greet(result.value());
@@ -133,7 +148,7 @@ void Channel::read_credentials_again() {
 
 void Channel::greet(std::shared_ptr<Socket> socket) {
   if (has_connected_) read_credentials_again();
-  socket_ = tls_ ? tls_->connect(std::move(socket), broker_.host) : std::move(socket);
+  socket_ = tls_ ? tls_->connect(std::move(socket), broker().host) : std::move(socket);
   decoder_ = wire::Decoder{[this](const wire::EnvelopeT& answer) {
     const auto found = pending_.find(answer.request);
     return connected() && found != pending_.end() ? found->second.payload.in : std::span<char>{};
@@ -158,7 +173,7 @@ void Channel::receive(std::string_view bytes) {
       }
     }
   } catch (const wire::Violation& violation) {
-    drop(make_error(ErrorCode::protocol, "the service at {} {}", broker_.to_string(),
+    drop(make_error(ErrorCode::protocol, "the service at {} {}", broker().to_string(),
                     violation.what()));
   } catch (const Error& error) {
     drop(error);
@@ -170,7 +185,10 @@ void Channel::shake_hands(wire::Message& message) {
     // A user's token that has ended does not come back, and its file has just been read again.
     is_refused_ = ErrorCode{failure->code} == ErrorCode::access_denied &&
                   user_of_token(options_.token) != admin_name;
-    throw from_wire(*failure);
+    if (choices() == 1) throw from_wire(*failure);
+    // With a standby there, a first connection waits for a take-over as a later one would.
+    give_up_at_ = opened_at_ + std::min(options_.reconnect_timeout, for_ever);
+    throw make_error(ErrorCode{failure->code}, "at {}, {}", broker().to_string(), failure->message);
   }
   if (const auto* challenge = message.AsChallenge()) return prove(*challenge);
   const auto* welcome = message.AsWelcome();
@@ -179,7 +197,7 @@ void Channel::shake_hands(wire::Message& message) {
 }
 
 void Channel::prove(const wire::ChallengeT& challenge) {
-  const Admission admission = answer_challenge(challenge, nonce_, options_, broker_, loop_.disk());
+  const Admission admission = answer_challenge(challenge, nonce_, options_, broker(), loop_.disk());
   offered_ = admission.info;
   decoder_.trust();
   const auto purpose =
@@ -235,19 +253,27 @@ void Channel::beat() {
 void Channel::drop(const Error& cause) {
   ++attempt_;
   if (socket_) std::exchange(socket_, nullptr)->close();
+  if (is_refused_ || (!has_connected_ && cause.code() != ErrorCode::broker_unavailable))
+    return give_up(cause);
+  if (choices() > 1) current_ = (current_ + 1) % brokers_.size();
   if (connected()) {
     state_ = State::idle;
     return open();
   }
-  if (is_refused_ || (!has_connected_ && (cause.code() != ErrorCode::broker_unavailable ||
-                                          loop_.now() >= give_up_at_)))
-    return give_up(cause);
-  if (loop_.now() >= give_up_at_) {
-    return give_up(make_error(cause.code(), "gave up reconnecting after {} ms: {}",
-                              options_.reconnect_timeout.count(), cause.what()));
-  }
+  causes_.emplace_back(cause.what());
+  if (causes_.size() < choices()) return later({}, [this] { attempt(); });
+  if (loop_.now() >= give_up_at_) return give_up(summed_up(cause));
+  causes_.clear();
   later(backoff_, [this] { attempt(); });
   backoff_ = std::min(backoff_ * 2, longest_backoff);
+}
+
+Error Channel::summed_up(const Error& last_cause) const {
+  const std::string causes =
+      fmt::format("{}{}", choices() > 1 ? "no broker leads: " : "", fmt::join(causes_, "; "));
+  if (!has_connected_) return {last_cause.code(), causes};
+  return make_error(last_cause.code(), "gave up reconnecting after {} ms: {}",
+                    options_.reconnect_timeout.count(), causes);
 }
 
 void Channel::give_up(const Error& cause) {
@@ -260,7 +286,7 @@ void Channel::give_up(const Error& cause) {
 }
 
 Error Channel::unavailable(std::string_view reason, ErrorCode code) const {
-  return make_error(code, "cannot reach a Runnel broker at {}: {}", broker_.to_string(), reason);
+  return make_error(code, "cannot reach a Runnel broker at {}: {}", broker().to_string(), reason);
 }
 
 }  // namespace runnel

@@ -30,7 +30,8 @@ class Channel {
     std::span<char> in;
   };
 
-  Channel(EventLoop& loop, Address broker, ClientOptions options);
+  /// It tries the brokers in turn, until it finds the one that leads.
+  Channel(EventLoop& loop, std::vector<Address> brokers, ClientOptions options);
   struct ForFiles {};
   /// A relayed client's second connection.
   Channel(const Channel& main, ForFiles);
@@ -42,6 +43,9 @@ class Channel {
   void observe(std::weak_ptr<Observer> observer);
   /// Starts connecting, unless that is under way or done. A first connection gives up soon.
   void open();
+
+  /// Moves a second connection to the broker that `main` has found.
+  void follow(const Channel& main);
 
   using RequestId = std::uint64_t;
 
@@ -101,13 +105,17 @@ class Channel {
   void beat();
   void drop(const Error& cause);
   void give_up(const Error& cause);
+  [[nodiscard]] Error summed_up(const Error& last_cause) const;
+  [[nodiscard]] const Address& broker() const { return brokers_[current_]; }
+  [[nodiscard]] std::size_t choices() const { return for_files_ ? 1 : brokers_.size(); }
   void later(Duration delay, Task task);
   void tell_observers(const std::function<void(Observer&)>& event);
   [[nodiscard]] Error unavailable(std::string_view reason,
                                   ErrorCode code = ErrorCode::broker_unavailable) const;
 
   EventLoop& loop_;
-  Address broker_;
+  std::vector<Address> brokers_;
+  std::size_t current_ = 0;
   ClientOptions options_;
   std::filesystem::path token_file_;
   std::filesystem::path authorities_file_;
@@ -129,7 +137,10 @@ class Channel {
   bool has_connected_ = false;
   bool is_refused_ = false;
   ConnectionInfo info_;
+  Instant opened_at_;
   Instant give_up_at_;
+  /// Why each broker has failed, since the first was last tried.
+  std::vector<std::string> causes_;
   Duration backoff_{};
   Duration beat_interval_{};
   int silent_beats_ = 0;

@@ -15,8 +15,12 @@ void Connection::deregister(const wire::DeregisterProducerT& request,
 void Connection::on_admitted() {
   if (info().access == Access::direct) {
     segments_ = direct_segments(loop(), info().data_directory, info().shared_file_system);
-  } else if (!segments_) {
-    segments_ = relayed_segments(std::make_unique<Channel>(*this, ForFiles{}));
+  } else if (line_for_files_ == nullptr) {
+    auto line = std::make_unique<Channel>(*this, ForFiles{});
+    line_for_files_ = line.get();
+    segments_ = relayed_segments(std::move(line));
+  } else {
+    line_for_files_->follow(*this);
   }
   for (const auto& request : std::exchange(unanswered_farewells_, {})) deregister(request);
 }

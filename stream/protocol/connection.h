@@ -22,6 +22,8 @@ class Connection final : public Channel {
   void on_admitted() override;
 
   std::shared_ptr<Segments> segments_;
+  /// Owned by those.
+  Channel* line_for_files_ = nullptr;
   std::vector<wire::DeregisterProducerT> unanswered_farewells_;
 };
 

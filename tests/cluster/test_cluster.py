@@ -1,91 +1,15 @@
 """A broker, two writers and two readers, each on a host of its own."""
 
-import itertools
 import subprocess
-import tempfile
-import threading
 import time
-import unittest
-from pathlib import Path
 
-from hosts import PATIENCE_SECONDS, MooseFs, eventually, make_hosts, run
-
-PROGRAMS = Path(__file__).parents[2] / "build/bin"
-CLIENTS = ["writer1", "writer2", "reader1", "reader2"]
+from cluster import CLIENTS, PROGRAMS, ClusterTest, Writer
+from hosts import eventually, run
 
 
-def line(writer, number):
-    return f"{writer} {number} {'x' * (number % 200)}\n"
-
-
-class Writer:
-    """Feeds numbered lines to runnel produce until it is told to stop."""
-
-    def __init__(self, host, command):
-        self.host = host
-        self.sent = 0
-        self._acks = host.home / "acks"
-        with self._acks.open("w") as acks:
-            self._process = host.start(*command, stdin=subprocess.PIPE, stdout=acks, text=True)
-        self._stop = threading.Event()
-        self._thread = threading.Thread(target=self._feed, daemon=True)
-        self._thread.start()
-
-    def _feed(self):
-        with self._process.stdin as pipe:
-            while not self._stop.wait(0.005):
-                pipe.writelines(line(self.host.name, self.sent + n) for n in range(50))
-                pipe.flush()
-                self.sent += 50
-
-    def committed(self):
-        assert self._process.poll() is None, self.host.log()
-        return int(("0\n" + self._acks.read_text()).split("\n")[-2])
-
-    def await_progress(self):
-        goal = self.sent + 2000
-        eventually(lambda: self.committed() > goal, f"commits of {self.host.name}")
-
-    def finish(self):
-        self._stop.set()
-        assert self._process.wait(PATIENCE_SECONDS) == 0, self.host.log()
-
-
-class Cluster(unittest.TestCase):
-    @classmethod
-    def setUpClass(cls):
-        cls.root = Path(cls.enterClassContext(tempfile.TemporaryDirectory(prefix="runnel-cluster")))
-        cls.hosts = make_hosts(["master", "chunks1", "chunks2", "broker", *CLIENTS], cls.root)
-        cls.moose = MooseFs(cls.hosts["master"], [cls.hosts["chunks1"], cls.hosts["chunks2"]])
-        cls.addClassCleanup(cls.stop_moose)
-        for name in ["broker", *CLIENTS]:
-            cls.moose.mount(cls.hosts[name])
-        cls.server = cls.hosts["broker"]
-        run(*cls.server.command("mfssetgoal", 2, cls.server.mount))
-        cls.certificate = cls.make_certificate("good", days=2)
-        cls.stores = itertools.count()
-
-    @classmethod
-    def stop_moose(cls):
-        for host in cls.hosts.values():
-            subprocess.run(["umount", "--lazy", "--quiet", "-c", host.mount], capture_output=True)
-        for process in cls.moose.processes:
-            process.kill()
-            process.wait()
-
-    @classmethod
-    def make_certificate(cls, name, days):
-        stem = cls.root / name
-        key = ["-newkey", "ec", "-pkeyopt", "group:P-256", "-noenc", "-keyout", f"{stem}.key"]
-        names = ["-subj", "/CN=broker", "-addext", f"subjectAltName=IP:{cls.server.address}"]
-        run("openssl", "req", *key, *names, "-out", f"{stem}.csr")
-        signing = ["-key", f"{stem}.key", "-copy_extensions", "copy", "-days", days]
-        run("openssl", "x509", "-req", "-in", f"{stem}.csr", *signing, "-out", f"{stem}.pem")
-        return stem
-
+class OneBroker(ClusterTest):
     def setUp(self):
-        self.store = f"store{next(self.stores)}"
-        self.data = self.server.mount / self.store
+        super().setUp()
         self.broker = None
         self.addCleanup(self.kill_broker)
 
@@ -107,17 +31,6 @@ class Cluster(unittest.TestCase):
         self.assertIn("listening", self.broker.stdout.readline(), self.server.log())
         (self.root / "token").write_bytes((self.data / "token").read_bytes())
 
-    def runnel(self, host, access, *words, trusted=None):
-        """A client sees its own mount or none, and never the broker's."""
-        hide = ["unshare", "--mount", "sh", "-c", 'mount -t tmpfs none "$0" && exec "$@"']
-        entry = {
-            "direct": ["--mount", host.mount / self.store],
-            "relayed": ["--token-file", self.root / "token"],
-        }.get(access, [])
-        target = ["--broker", f"{self.server.address}:7450", "--reconnect-timeout", "2m"]
-        target += ["--tls-ca", f"{trusted or self.certificate}.pem"]
-        return [*hide, self.server.home, PROGRAMS / "runnel", *words, *entry, *target]
-
     def assert_refused(self, host, command, message):
         result = subprocess.run(host.command(*command), capture_output=True, text=True)
         self.assertNotEqual(result.returncode, 0)
@@ -130,12 +43,8 @@ class Cluster(unittest.TestCase):
             self.assertIn(access, run(*host.command(*self.runnel(host, access, "info"))))
         create = ["topic", "create", "t", "--durability", durability, "--segment-size", "2MiB"]
         run(*hosts[0].command(*self.runnel(hosts[0], access, *create)))
-        readers = []
-        for host in hosts[2:]:
-            with (host.home / "out").open("w") as out:
-                command = self.runnel(host, access, "consume", "t", "--follow")
-                readers.append(self.enterContext(host.start(*command, stdout=out)))
-                self.addCleanup(readers[-1].kill)
+        consume = ["consume", "t", "--follow"]
+        readers = [self.follow(host, self.runnel(host, access, *consume)) for host in hosts[2:]]
         produce = ["produce", "t", "--print-acks"]
         writers = [Writer(host, self.runnel(host, access, *produce)) for host in hosts[:2]]
         for fault in [*faults, lambda _: None]:
@@ -144,25 +53,8 @@ class Cluster(unittest.TestCase):
             fault(writers)
         for writer in writers:
             writer.finish()
-        self.check_output(writers, list(zip(hosts[2:], readers, strict=True)))
+        self.check_output(writers, readers)
         run(*self.server.command(PROGRAMS / "runnel", "backup", self.data, f"{self.data}-backup"))
-
-    def check_output(self, writers, readers):
-        total = sum(writer.sent for writer in writers)
-        outputs = []
-        for host, process in readers:
-
-            def caught_up(host=host, process=process):
-                self.assertIsNone(process.poll(), host.log())
-                return (host.home / "out").read_bytes().count(b"\n") >= total
-
-            eventually(caught_up, f"the records of {host.name}")
-            outputs.append((host.home / "out").read_text().splitlines(keepends=True))
-        self.assertTrue(outputs[0] == outputs[1], "the readers disagree")
-        for writer in writers:
-            name = writer.host.name
-            got = [text for text in outputs[0] if text.startswith(name)]
-            self.assertTrue(got == [line(name, n) for n in range(writer.sent)], f"{name} differs")
 
     def cut_off_a_writer(self, writers):
         given_up = self.server.log().count("went away")

@@ -1,5 +1,5 @@
 add_library(runnel_sim OBJECT
-  machine.cpp network.cpp scheduler.cpp sim_disk.cpp sim_memory.cpp sqlite_vfs.cpp storage.cpp history.cpp world.cpp
+  machine.cpp network.cpp scheduler.cpp sim_disk.cpp sim_journal.cpp sim_memory.cpp sqlite_vfs.cpp storage.cpp history.cpp world.cpp
   actor.cpp atomic_actors.cpp reader_actor.cpp writer_actor.cpp audits.cpp backup.cpp cast.cpp faults.cpp operator.cpp scenario.cpp
   gateway_actor.cpp kafka_group_actor.cpp kafka_writer_actor.cpp queue_actor.cpp user_keeper.cpp
   ${PROJECT_SOURCE_DIR}/queue/journal_codec.cpp ${PROJECT_SOURCE_DIR}/queue/queue_state.cpp)
@@ -111,3 +111,5 @@ add_mutant(kafka-tags-are-not-stored "is repeated|was refused"
   kafka/topic_writer.cpp "round.tags.push_back(" "if (false) round.tags.push_back(")
 add_mutant(kafka-old-generation-commits "does not own"
   kafka/coordinator.cpp "request.generation != group.generation" "false")
+add_mutant(deposed-leader-commits "lost|two records|is repeated|is past the end|never|gone back"
+  broker/journal/journal_keeper.cpp "journal_.append(term_.epoch, entry)" "journal_.append(term_.epoch, entry) || true")

@@ -71,7 +71,7 @@ std::vector<Faults::Kind> Faults::all_kinds() {
        {disk_full},
        [this] {
          machine_.max_bytes = 1 + below(40_KiB);
-         machine_.kill(machine_.broker_life());
+         machine_.kill_brokers();
          revive_broker();
        }},
       // Where the ballast cannot be made again, that is what a writer hears of.
@@ -86,8 +86,42 @@ std::vector<Faults::Kind> Faults::all_kinds() {
       {"clock jump", {}, [this] { jump_clock(); }}};
 }
 
+std::vector<Faults::Kind> Faults::all_journal_kinds() {
+  JournalServer& journal = machine_.journal;
+  const auto fail_for_a_while = [this, &journal](const Life* only) {
+    journal.fails = [this, only, until = machine_.scheduler.now() + up_to(4s)](const Life& caller) {
+      return machine_.scheduler.now() < until && (only == nullptr || only == &caller);
+    };
+  };
+  const auto join = [this] {
+    if (!std::exchange(machine_.uses_journal, true)) machine_.kill_brokers();
+  };
+  const auto pause = [this] {
+    Life& life = machine_.broker_life();
+    life.paused_until =
+        std::max(life.paused_until, machine_.scheduler.now() + up_to(3 * Machine::session_timeout));
+  };
+  return {{"moving on to a journal", {}, join},
+          {"the journal is away", {}, [fail_for_a_while] { fail_for_a_while(nullptr); }},
+          {"a broker is cut off from the journal",
+           {},
+           [this, fail_for_a_while] { fail_for_a_while(&machine_.broker_life()); }},
+          {"the journal fails now and then",
+           {},
+           [&journal] {
+             journal.fails = [odds = 2 + below(30)](const Life&) { return one_in(odds); };
+           }},
+          {"two leaders", {}, [&journal] { journal.drop_lock(); }},
+          {"two leaders, of which one is slow",
+           {},
+           [&journal, pause] { pause(), journal.drop_lock(); }},
+          {"a long pause of a broker", {}, pause},
+          {"a broker loses its disk", {}, [this] { machine_.lose_catalog(); }}};
+}
+
 void Faults::inject_one() {
-  const Kind& kind = kinds_.at(below(kinds_.size()));
+  const std::vector<Kind>& kinds = machine_.plans_journal && one_in(2) ? journal_kinds_ : kinds_;
+  const Kind& kind = kinds.at(below(kinds.size()));
   log(LogLevel::info, "fault: {}", kind.name);
   for (const ErrorCode code : kind.errors) world_.excuse({code});
   // With any of the rest, a client can be away for long enough to be given up on.
@@ -159,7 +193,7 @@ void Faults::rot_segment() {
 void Faults::rot_catalog() {
   world_.excuse({ErrorCode::damaged, ErrorCode::broker_unavailable, ErrorCode::evicted});
   catalog_is_rotten_ = true;
-  rot("/data/catalog.db", 1024);
+  rot(machine_.catalog_directory(machine_.uses_journal ? below(2) : 0) + "/catalog.db", 1024);
 }
 
 void Faults::revive_broker() {
@@ -181,17 +215,17 @@ void Faults::heal() {
   storage_.read_only = false;
   storage_.fails_write = storage_.fails_sync = nullptr;
   storage_.before_change = nullptr;
+  machine_.journal.fails = nullptr;
   if (one_in(2)) storage_.is_stuck = nullptr;
   for (; !repairs_.empty(); repairs_.pop_back()) repairs_.back()();
-  if (std::exchange(machine_.max_bytes, 0) != 0) machine_.kill(machine_.broker_life());
-  if (std::exchange(catalog_is_rotten_, false)) machine_.kill(machine_.broker_life());
+  if (std::exchange(machine_.max_bytes, 0) != 0) machine_.kill_brokers();
+  if (std::exchange(catalog_is_rotten_, false)) machine_.kill_brokers();
   if (std::exchange(bytes_may_vanish_, false)) world_.put_unsynced_at_risk();
   revive_broker();
   expect(machine_.broker_runs(), "the broker does not start");
   // Long enough for the broker to come out of a pause, and to reopen its catalog.
-  machine_.run_for(
-      std::max<Duration>(machine_.broker_life().paused_until - machine_.scheduler.now(), {}) +
-      300ms);
+  machine_.run_for(machine_.longest_pause_of_a_broker() + 300ms);
+  expect(machine_.run_until([this] { return machine_.has_leader(); }, 10s), "no broker leads");
   world_.end_excuses();
 }
 

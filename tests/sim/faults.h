@@ -29,6 +29,7 @@ class Faults {
     Task inject;
   };
   std::vector<Kind> all_kinds();
+  std::vector<Kind> all_journal_kinds();
   void rot(const std::string& path, std::size_t unit_bytes);
   void fill_disk();
   void jump_clock();
@@ -38,6 +39,7 @@ class Faults {
   Storage& storage_ = machine_.storage;
   std::function<Life&()> someone_;
   std::vector<Kind> kinds_;
+  std::vector<Kind> journal_kinds_ = all_journal_kinds();
   std::vector<Task> repairs_;
   bool catalog_is_rotten_ = false;
   bool bytes_may_vanish_ = false;

@@ -93,7 +93,7 @@ void KafkaGroupActor::join(Member& member) {
       });
 }
 
-void KafkaGroupActor::joined(Member& member, const kafka::JoinGroup::Response& response) {
+void KafkaGroupActor::joined(Member& member, const kafka::JoinGroup::Response& response) const {
   if (response.error == Code::member_id_required) {
     member.id = response.member;
     member.step = Step::joining;

@@ -42,7 +42,7 @@ class KafkaGroupActor final : public Actor {
   bool act() override;
   void add_member(const kafka::NullableText& instance);
   void join(Member& member);
-  void joined(Member& member, const kafka::JoinGroup::Response& response);
+  void joined(Member& member, const kafka::JoinGroup::Response& response) const;
   void sync(Member& member);
   void read(Member& member);
   void commit(const Member& member);

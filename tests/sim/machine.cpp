@@ -8,6 +8,19 @@
 #include "tests/sim/sim_disk.h"
 
 namespace runnel::sim {
+namespace {
+
+Address address_of(std::size_t broker) {
+  return {"localhost", static_cast<std::uint16_t>(1 + broker)};
+}
+
+std::vector<Address> broker_addresses(const Machine& machine) {
+  if (!machine.plans_journal) return {address_of(0)};
+  const std::size_t first = below(2);
+  return {address_of(first), address_of(1 - first)};
+}
+
+}  // namespace
 
 Process::Process(Machine& machine, bool remote)
     : machine_{machine}, disk_{make_disk(machine.scheduler, machine.storage, life)} {
@@ -27,14 +40,14 @@ void Process::after(Duration delay, Task task) {
   machine_.scheduler.at(life, delay, std::move(task));
 }
 
-void Process::connect(const Address& /*address*/,
+void Process::connect(const Address& address,
                       std::function<void(Result<std::shared_ptr<Socket>>)> done) {
-  machine_.network.connect(life, done);
+  machine_.network.connect(life, address.port, done);
 }
 
 Address Process::listen(const Address& address,
                         std::function<void(std::shared_ptr<Socket>)> on_accept) {
-  machine_.network.listen(life, std::move(on_accept));
+  machine_.network.listen(life, address.port, std::move(on_accept));
   return address;
 }
 
@@ -56,7 +69,7 @@ ClientProcess::ClientProcess(Machine& machine, AsAdministrator)
 ClientProcess::ClientProcess(Machine& machine, bool relayed, const std::string& token)
     : Process{machine, relayed},
       connection{*this,
-                 {"localhost", 1},
+                 broker_addresses(machine),
                  {.reconnect_timeout = 2s,
                   .access = relayed ? Access::relayed : Access::direct,
                   .token = relayed && !token.empty() ? token : std::string{token_file}}} {}
@@ -71,7 +84,8 @@ Machine::Machine(std::uint64_t seed) {
     if (verbose) std::cerr << scheduler.now() / 1ms << " ms: " << message << '\n';
   });
   Process installer{*this};
-  installer.disk().make_directory("/data");
+  for (const char* path : {"/data", "/catalog0", "/catalog1"})
+    installer.disk().make_directory(path);
   for (const std::string_view name : {token_file, run_id_file}) {
     const std::string path = "/data/" + std::string{name};
     const auto file = installer.disk().create(path);
@@ -86,46 +100,108 @@ Machine::~Machine() {
   set_log_handler([](LogLevel, std::string_view) {});
 }
 
+std::string Machine::catalog_directory(std::size_t broker) const {
+  return plans_journal ? fmt::format("/catalog{}", broker) : "/data";
+}
+
+bool Machine::broker_runs() const {
+  return std::ranges::all_of(std::span{brokers_}.first(brokers()),
+                             [](const auto& broker) { return broker && broker->life->alive; });
+}
+
+bool Machine::has_leader() const {
+  return std::ranges::any_of(
+      brokers_, [](const auto& broker) { return broker && broker->life->alive && broker->leads; });
+}
+
+Duration Machine::longest_pause_of_a_broker() const {
+  Duration longest{};
+  for (const auto& broker : brokers_) {
+    if (broker) longest = std::max(longest, broker->life->paused_until - scheduler.now());
+  }
+  return longest;
+}
+
+Machine::BrokerProcess& Machine::some_broker() {
+  if (!brokers_[1]) return *brokers_[0];
+  const bool second_leads = brokers_[1]->life->alive && brokers_[1]->leads;
+  return *brokers_.at(second_leads != one_in(4) ? 1 : 0);
+}
+
 MaybeError Machine::start_broker() {
   settle();
-  broker_.reset();
-  broker_ = std::make_unique<BrokerProcess>(*this);
+  if (!uses_journal) return start(0);
+  MaybeError failure;
+  const std::size_t first = below(2);
+  for (const std::size_t index : {first, 1 - first}) {
+    if (brokers_.at(index) && brokers_.at(index)->life->alive) continue;
+    if (MaybeError error = start(index)) failure = std::move(error);
+  }
+  return failure;
+}
+
+MaybeError Machine::start(std::size_t index) {
+  settle();
+  brokers_.at(index).reset();
+  BrokerProcess& process = *(brokers_.at(index) = std::make_unique<BrokerProcess>(*this));
   try {
-    const broker::Config config{"/data",
-                                "/data",
-                                std::string{token_file},
-                                std::string{run_id_file},
-                                witness_.get(),
-                                session_timeout,
-                                100,
-                                100,
-                                100,
-                                mount_for_sqlite(storage, broker_->life),
-                                shared_file_system,
-                                thresholds,
-                                topic_defaults,
-                                auto_create,
-                                max_bytes};
+    const broker::Config config{
+        .data_directory = "/data",
+        .catalog_directory = catalog_directory(index),
+        .token = std::string{token_file},
+        .run_id = std::string{run_id_file},
+        .witness = &witnesses_->at(index),
+        .session_timeout = session_timeout,
+        .max_topics = 100,
+        .max_groups = 100,
+        .max_connections = 100,
+        .sqlite_vfs = mount_for_sqlite(storage, process.life, index),
+        .shared_file_system = shared_file_system,
+        .thresholds = thresholds,
+        .topic_defaults = topic_defaults,
+        .auto_create = auto_create,
+        .max_bytes = max_bytes,
+        .journal = uses_journal ? journal.client_for(process.life) : nullptr,
+        .has_the_catalog = index == 0,
+        .report_standing = [&process](const Standing& now) { process.leads = now.reason.empty(); }};
     broker::CommitLoop& core =
-        broker_->core.emplace(config, *broker_, broker_->relay.emplace(config, *broker_));
-    broker_->listen({},
-                    [&core](std::shared_ptr<Socket> socket) { core.accept(std::move(socket)); });
+        process.core.emplace(config, process, process.relay.emplace(config, process));
+    process.listen(address_of(index),
+                   [&core](std::shared_ptr<Socket> socket) { core.accept(std::move(socket)); });
+    process.leads = !uses_journal;
+    if (uses_journal) core.stand_by();
     return std::nullopt;
   } catch (const Error& error) {
-    kill(*broker_->life);
+    kill(*process.life);
     return error;
   }
 }
 
 MaybeError Machine::stop_broker() {
+  BrokerProcess& process = some_broker();
   MaybeError failure;
   try {
-    broker_->core->stop();
+    process.core.value().stop();
   } catch (const Error& error) {
     failure = error;
   }
-  kill(*broker_->life);
+  kill(*process.life);
   return failure;
+}
+
+void Machine::kill_brokers() {
+  for (const auto& broker : brokers_) {
+    if (broker) kill(*broker->life);
+  }
+}
+
+void Machine::lose_catalog() {
+  // Until the journal is there, the first broker's is the only one.
+  if (!uses_journal || !has_leader()) return;
+  BrokerProcess& process = some_broker();
+  kill(*process.life);
+  const std::string directory = catalog_directory(&process == brokers_[0].get() ? 0 : 1);
+  storage.wipe(directory);
 }
 
 void Machine::kill(Life& life) {
@@ -148,7 +224,7 @@ void Machine::lose_volume() {
 void Machine::settle() {
   if (std::exchange(someone_died_, false)) network.close_orphans();
   if (std::exchange(cache_is_lost_, false)) storage.lose_power();
-  if (std::exchange(power_is_off_, false)) witness_ = std::make_unique<broker::Witness>();
+  if (std::exchange(power_is_off_, false)) witnesses_ = std::make_unique<Witnesses>();
   if (bug_) throw Violation{*std::exchange(bug_, std::nullopt)};
 }
 

@@ -4,6 +4,7 @@
 #include "broker/net/relay.h"
 #include "stream/protocol/connection.h"
 #include "tests/sim/network.h"
+#include "tests/sim/sim_journal.h"
 #include "tests/sim/sim_memory.h"
 #include "tests/sim/storage.h"
 
@@ -87,11 +88,20 @@ class Machine {
   Machine& operator=(const Machine&) = delete;
   ~Machine();
 
-  /// Returns why the broker did not start, if it did not.
+  /// Starts each that does not run. Returns why one did not start, if one did not.
   MaybeError start_broker();
-  [[nodiscard]] bool broker_runs() const { return broker_ && broker_->life->alive; }
-  Life& broker_life() { return *broker_->life; }
+  /// Whether all do.
+  [[nodiscard]] bool broker_runs() const;
+  /// These two mostly take the one that leads.
+  Life& broker_life() { return *some_broker().life; }
   MaybeError stop_broker();
+  void kill_brokers();
+  /// Kills a broker, whose catalog is then gone.
+  void lose_catalog();
+  [[nodiscard]] bool has_leader() const;
+  [[nodiscard]] Duration longest_pause_of_a_broker() const;
+  [[nodiscard]] std::string catalog_directory(std::size_t broker) const;
+  [[nodiscard]] std::size_t brokers() const { return uses_journal ? 2 : 1; }
 
   /// Any of these may be called from inside an operation, which then fails for the dead.
   void kill(Life& life);
@@ -129,6 +139,10 @@ class Machine {
   Storage storage;
   Network network{scheduler};
   HostMemory memory{scheduler, storage};
+  JournalServer journal{scheduler};
+  /// Then clients know two addresses, and the catalog is apart from the segments.
+  bool plans_journal = false;
+  bool uses_journal = false;
   bool shared_file_system = false;
   broker::Thresholds thresholds;
   IoThresholds io_thresholds;
@@ -147,12 +161,16 @@ class Machine {
     ~BrokerProcess() override { life->alive = false; }
     std::optional<broker::Relay> relay;
     std::optional<broker::CommitLoop> core;
+    bool leads = false;
   };
+  MaybeError start(std::size_t index);
+  BrokerProcess& some_broker();
   void settle();
 
   std::vector<std::weak_ptr<Life>> lives_;
-  std::unique_ptr<broker::Witness> witness_ = std::make_unique<broker::Witness>();
-  std::unique_ptr<BrokerProcess> broker_;
+  using Witnesses = std::array<broker::Witness, 2>;
+  std::unique_ptr<Witnesses> witnesses_ = std::make_unique<Witnesses>();
+  std::array<std::unique_ptr<BrokerProcess>, 2> brokers_;
   std::optional<std::string> bug_;
   bool power_is_off_ = false;
   bool cache_is_lost_ = false;

@@ -77,24 +77,25 @@ class Network::End final : public Socket, public std::enable_shared_from_this<En
   bool hung_up_ = false;
 };
 
-void Network::listen(Owner owner, Accept accept) {
-  listener_ = std::move(owner);
-  accept_ = std::move(accept);
+void Network::listen(Owner owner, std::uint16_t port, Accept accept) {
+  listeners_[port] = {std::move(owner), std::move(accept)};
 }
 
-void Network::connect(const Owner& owner,
+void Network::connect(const Owner& owner, std::uint16_t port,
                       const std::function<void(Result<std::shared_ptr<Socket>>)>& done) {
-  scheduler_.at(owner, up_to(300us), [this, owner, done] {
-    if (!listener_ || !listener_->alive)
+  scheduler_.at(owner, up_to(300us), [this, owner, port, done] {
+    const Owner listener = listeners_[port].first;
+    if (!listener || !listener->alive)
       return done(Error{ErrorCode::broker_unavailable, "Connection refused"});
     std::erase_if(links_,
                   [](const auto& link) { return link.first->closed && link.second->closed; });
     const auto client = std::make_shared<End>(scheduler_, owner);
-    const auto server = std::make_shared<End>(scheduler_, listener_);
+    const auto server = std::make_shared<End>(scheduler_, listener);
     client->other = server;
     server->other = client;
     links_.emplace_back(client, server);
-    scheduler_.at(listener_, up_to(300us), [accept = accept_, server] { accept(server); });
+    scheduler_.at(listener, up_to(300us),
+                  [accept = listeners_[port].second, server] { accept(server); });
     done(std::shared_ptr<Socket>{client});
   });
 }

@@ -4,14 +4,14 @@
 
 namespace runnel::sim {
 
-/// Connections to the one listener. Bytes arrive in order, late and in pieces, or never.
+/// Connections to the brokers. Bytes arrive in order, late and in pieces, or never.
 class Network {
  public:
   using Accept = std::function<void(std::shared_ptr<Socket>)>;
   explicit Network(Scheduler& scheduler) : scheduler_{scheduler} {}
 
-  void listen(Owner owner, Accept accept);
-  void connect(const Owner& owner,
+  void listen(Owner owner, std::uint16_t port, Accept accept);
+  void connect(const Owner& owner, std::uint16_t port,
                const std::function<void(Result<std::shared_ptr<Socket>>)>& done);
   /// Closes the sockets of processes that have died, as the kernel does.
   void close_orphans();
@@ -26,8 +26,7 @@ class Network {
   void for_some(bool all, const std::function<void(End& client, End& server)>& fault);
 
   Scheduler& scheduler_;
-  Owner listener_;
-  Accept accept_;
+  std::map<std::uint16_t, std::pair<Owner, Accept>> listeners_;
   std::vector<std::pair<std::shared_ptr<End>, std::shared_ptr<End>>> links_;
 };
 

@@ -63,6 +63,9 @@ broker::Thresholds some_thresholds(bool rewrites) {
   shrink(thresholds.files_per_removal, 1, 4);
   shrink(thresholds.topics_per_page, 1, 3);
   shrink(thresholds.topics_balanced_together, 0, 3);
+  shrink(thresholds.journal_bytes_per_snapshot, 1, 20_KiB);
+  shrink(thresholds.entries_per_read, 2, 20);
+  shrink(thresholds.entries_per_trim, 1, 20);
   if (one_in(4)) {
     thresholds.writers = 30;  // The most that a cast needs at once.
     thresholds.lost_writer_memory = up_to(10s);
@@ -94,6 +97,8 @@ class Scenario {
     world_.rewrites = one_in(2);
     machine_.thresholds = some_thresholds(world_.rewrites);
     machine_.auto_create = one_in(2);
+    machine_.plans_journal = one_in(6);
+    machine_.uses_journal = machine_.plans_journal && !one_in(4);
     if (one_in(4)) machine_.topic_defaults.compression = Compression::zstd;
     machine_.io_thresholds = some_io_thresholds();
     machine_.storage.has_direct_writes = !one_in(10);

@@ -10,6 +10,6 @@ std::unique_ptr<Disk> make_disk(Scheduler& scheduler, Storage& storage, Owner ow
 
 /// Registers a SQLite VFS on the storage, and returns its name. What is opened through it from now
 /// on belongs to `owner`.
-std::string mount_for_sqlite(Storage& storage, Owner owner);
+std::string mount_for_sqlite(Storage& storage, Owner owner, std::size_t broker);
 
 }  // namespace runnel::sim

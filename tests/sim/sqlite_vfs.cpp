@@ -12,10 +12,7 @@ struct Mount {
   Owner owner;
 };
 
-Mount& current_mount() {
-  static Mount mount;
-  return mount;
-}
+Mount& mount_of(sqlite3_vfs* vfs) { return *static_cast<Mount*>(vfs->pAppData); }
 
 struct OpenFile {
   Mount mount;
@@ -88,9 +85,8 @@ const sqlite3_io_methods file_methods{
     .xSectorSize = [](sqlite3_file*) { return 512; },
     .xDeviceCharacteristics = [](sqlite3_file*) { return SQLITE_IOCAP_POWERSAFE_OVERWRITE; }};
 
-int open_file(sqlite3_vfs* /*vfs*/, const char* name, sqlite3_file* handle, int flags,
-              int* granted) {
-  const Mount& mount = current_mount();
+int open_file(sqlite3_vfs* vfs, const char* name, sqlite3_file* handle, int flags, int* granted) {
+  const Mount& mount = mount_of(vfs);
   handle->pMethods = nullptr;
   if (name != nullptr && (flags & SQLITE_OPEN_CREATE) != 0)
     mount.storage->create(*mount.owner, name);
@@ -103,22 +99,23 @@ int open_file(sqlite3_vfs* /*vfs*/, const char* name, sqlite3_file* handle, int 
   return SQLITE_OK;
 }
 
-int delete_file(sqlite3_vfs* /*vfs*/, const char* name, int sync_directory) {
-  const Mount& mount = current_mount();
+int delete_file(sqlite3_vfs* vfs, const char* name, int sync_directory) {
+  const Mount& mount = mount_of(vfs);
   const int error = mount.storage->remove(*mount.owner, name);
   if (error != 0 || sync_directory == 0) return result_of(error);
   return result_of(
       mount.storage->sync_directory(*mount.owner, std::filesystem::path{name}.parent_path()));
 }
 
-sqlite3_vfs make_vfs() {
+sqlite3_vfs make_vfs(const char* vfs_name, Mount& mount) {
   sqlite3_vfs vfs = *sqlite3_vfs_find(nullptr);
-  vfs.zName = "simulated";
+  vfs.zName = vfs_name;
+  vfs.pAppData = &mount;
   vfs.szOsFile = sizeof(Handle);
   vfs.xOpen = open_file;
   vfs.xDelete = delete_file;
-  vfs.xAccess = [](sqlite3_vfs*, const char* name, int, int* exists) {
-    const Storage::Node node = current_mount().storage->find(name);
+  vfs.xAccess = [](sqlite3_vfs* self, const char* name, int, int* exists) {
+    const Storage::Node node = mount_of(self).storage->find(name);
     *exists = static_cast<int>(node && !node->cached.empty());
     return SQLITE_OK;
   };
@@ -130,11 +127,12 @@ sqlite3_vfs make_vfs() {
 
 }  // namespace
 
-std::string mount_for_sqlite(Storage& storage, Owner owner) {
-  static sqlite3_vfs vfs = make_vfs();
-  sqlite3_vfs_register(&vfs, 0);
-  current_mount() = {&storage, std::move(owner)};
-  return vfs.zName;
+std::string mount_for_sqlite(Storage& storage, Owner owner, std::size_t broker) {
+  static std::array<Mount, 2> mounts;
+  static std::array systems{make_vfs("simulated", mounts[0]), make_vfs("standby", mounts[1])};
+  sqlite3_vfs_register(&systems.at(broker), 0);
+  mounts.at(broker) = {&storage, std::move(owner)};
+  return systems.at(broker).zName;
 }
 
 }  // namespace runnel::sim

@@ -170,6 +170,11 @@ int Storage::sync_directory(const Life& caller, const std::string& directory) {
   return 0;
 }
 
+void Storage::wipe(const std::string& directory) {
+  for (auto* entries : {&entries_, &durable_entries_})
+    std::erase_if(*entries, [&](const auto& entry) { return parent_of(entry.first) == directory; });
+}
+
 void Storage::lose_power() {
   std::set<std::string> paths;
   for (const auto& [path, node] : entries_) paths.insert(path);

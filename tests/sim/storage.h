@@ -43,6 +43,8 @@ class Storage {
 
   /// Each unsynced sector, size and directory entry survives or not, independently of the others.
   void lose_power();
+  /// As when a disk is replaced.
+  void wipe(const std::string& directory);
   /// Reads then see what the disk has, except in sectors that are dirty.
   static void forget_cache(Inode& file);
   [[nodiscard]] std::uint64_t used_bytes() const;

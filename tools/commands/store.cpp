@@ -25,8 +25,10 @@ int scan(const std::string& verb, const std::function<ScanTotals(const ScanCallb
                  progress->update(so_far.records, so_far.bytes, so_far.expected_bytes);
                }});
   progress.reset();
-  say(fmt::format("{} {} in {} records; topics: {}; problems: {}", verb, format_size(totals.bytes),
-                  totals.records, totals.topics, totals.problems));
+  const bool had_some = verb == "copied" && totals.copied_bytes < totals.bytes;
+  say(fmt::format("{} {}{} in {} records; topics: {}; problems: {}", verb,
+                  had_some ? format_size(totals.copied_bytes) + " of " : "",
+                  format_size(totals.bytes), totals.records, totals.topics, totals.problems));
   return totals.problems == 0 ? 0 : 1;
 }
 
@@ -49,7 +51,11 @@ void define_store_commands(Command program) {
     Command command = program.command(
         name, summary, "runnel " + name + (copies ? " runnel-data new-data" : " runnel-data"));
     command.operand("DIR", *source, "The data directory");
-    if (copies) command.operand("NEW_DIR", *destination, "A directory that is missing or empty");
+    if (copies)
+      command.operand("NEW_DIR", *destination,
+                      name == "backup"
+                          ? "A directory that is missing or empty, or an earlier backup to add to"
+                          : "A directory that is missing or empty");
     command.runs([run] { return unless_output_closes(run); });
     return command;
   };

@@ -4,10 +4,22 @@
 #include <runnel/error.h>
 #include <runnel/topic.h>
 
+#include <functional>
 #include <memory>
 #include <string>
 
 namespace runnel {
+
+/// Whether a broker leads. One with no journal always does.
+struct Standing {
+  /// 0 while it stands by. It gets a new number whenever another broker may have led in between,
+  /// and the gateways of the old number must then be made anew.
+  std::uint64_t tenure = 0;
+  /// Why it serves no client just now. Empty if it does.
+  std::string reason{};
+
+  bool operator==(const Standing&) const = default;
+};
 
 struct BrokerOptions {
   /// Made if it is missing. It must be empty or a Runnel data directory.
@@ -38,12 +50,22 @@ struct BrokerOptions {
   std::uint64_t max_bytes = 0;
   /// Logs who makes, changes or deletes a user or a topic. Refusals are always logged.
   bool log_changes = false;
+
+  /// The URL of a PostgreSQL database, as libpq reads it. Brokers that share it and the data
+  /// directory take turns: one leads, and the others stand by. Each needs a `catalog_directory`.
+  std::string journal{};
+  /// Takes the store off its journal, and then runs as its only broker. With no `journal`, this
+  /// broker's copy of the catalog is taken as it is.
+  bool leave_journal = false;
+  /// Runs on the broker's thread, also during the constructor, and must not call the broker.
+  std::function<void(const Standing&)> on_standing{};
 };
 
 /// The broker, on threads of its own. It installs no signal handlers.
 class BrokerServer {
  public:
-  /// Opens the data directory, recovers and listens, or throws.
+  /// Opens the data directory, recovers and listens, or throws. With a journal it may come up as a
+  /// standby.
   explicit BrokerServer(const BrokerOptions& options);
   /// A broker on a free loopback port, whose data is in /dev/shm and goes with it.
   static BrokerServer in_memory();
@@ -58,6 +80,8 @@ class BrokerServer {
   /// whatever the environment says.
   [[nodiscard]] const std::string& local_address() const;
   [[nodiscard]] const ClientOptions& local_options() const;
+
+  [[nodiscard]] Standing standing() const;
 
   /// These read their files again. If they throw, what was there before stays in use.
   /// Open connections keep the old certificate. Those that came in with an old token are closed.

@@ -15,6 +15,8 @@ struct ScanTotals {
   /// What `bytes` will be at the end.
   std::uint64_t expected_bytes = 0;
   std::uint64_t problems = 0;
+  /// What a backup did not have yet.
+  std::uint64_t copied_bytes = 0;
 };
 
 struct ScanCallbacks {
@@ -26,14 +28,15 @@ struct ScanCallbacks {
 
 // Both work on a data directory whether or not its broker is running, and change no stored data.
 // They cover what was committed when they began. A running broker deletes no file meanwhile, and a
-// stopped one cannot start.
+// stopped one cannot start. A store with a journal needs its leader to be running.
 
 /// Checks the catalog, and every committed batch against it.
 ScanTotals verify_store(const std::filesystem::path& data_directory,
                         const ScanCallbacks& callbacks = {});
 
 /// Verifies the store, and copies it, damage and all, into a directory that is new or empty. The
-/// copy has the store's token, and under root its owner too.
+/// copy has the store's token, and under root its owner too. Into an earlier backup of the store it
+/// verifies and copies only what is new, and an interruption leaves that backup as it was.
 ScanTotals back_up_store(const std::filesystem::path& data_directory,
                          const std::filesystem::path& destination,
                          const ScanCallbacks& callbacks = {});

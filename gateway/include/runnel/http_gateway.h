@@ -38,4 +38,19 @@ class HttpGateway {
   std::unique_ptr<Impl> impl_;
 };
 
+/// Takes a gateway's place while its broker stands by. It answers every request with 503, so a load
+/// balancer that checks health sends none here.
+class HttpStandby {
+ public:
+  /// Listens, or throws. `reason` is asked on this object's thread, for each answer.
+  HttpStandby(const HttpOptions& options, std::function<std::string()> reason);
+  ~HttpStandby();
+
+  [[nodiscard]] const std::string& address() const;
+
+ private:
+  class Impl;
+  std::unique_ptr<Impl> impl_;
+};
+
 }  // namespace runnel

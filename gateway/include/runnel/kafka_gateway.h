@@ -22,6 +22,8 @@ struct KafkaOptions {
   /// them.
   TopicSettings topic_defaults{};
   bool auto_create = true;
+  /// Whether other brokers take turns with this one. Each then has a node id of its own.
+  bool has_standbys = false;
 };
 
 /// Serves Kafka's clients, on a thread of its own. A broker takes one such gateway.

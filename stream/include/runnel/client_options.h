@@ -27,7 +27,7 @@ enum class Access : std::uint8_t {
 };
 
 enum class Encryption : std::uint8_t {
-  /// TLS, unless the broker's address is loopback and no `tls_ca` is given.
+  /// TLS, unless each broker's address is loopback and no `tls_ca` is given.
   automatic,
   tls,
   none,

@@ -1,0 +1,28 @@
+#pragma once
+
+#include "stream/io/disk.h"
+
+namespace runnel::broker {
+
+/// Writes a catalog into a new file, whose first page comes last. So whatever a crash leaves is
+/// never taken for a whole one. It blocks, and throws Error.
+class ImageFile {
+ public:
+  ImageFile(Disk& disk, std::filesystem::path path);
+
+  /// Takes whole pages, in order.
+  void add(std::string_view pages);
+  void finish();
+
+ private:
+  Disk& disk_;
+  std::filesystem::path path_;
+  std::shared_ptr<File> file_;
+  std::string first_page_;
+  FilePosition end_{};
+};
+
+/// Copies a finished one. Throws `damaged` if it is missing, unfinished or fails a checksum.
+void copy_image(Disk& disk, const std::filesystem::path& from, const std::filesystem::path& to);
+
+}  // namespace runnel::broker

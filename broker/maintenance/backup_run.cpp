@@ -1,0 +1,154 @@
+#include "broker/maintenance/backup_run.h"
+
+#include <fstream>
+
+#include "broker/directory/catalog_directory.h"
+#include "broker/directory/store_access.h"
+#include "stream/base/small_files.h"
+#include "stream/protocol/credentials.h"
+
+namespace runnel::broker {
+namespace {
+
+namespace fs = std::filesystem;
+
+// A broker's syncs on the same disk would wait behind one long sync of a whole segment.
+constexpr std::uint64_t copied_bytes_per_sync = 4_MiB;
+
+constexpr std::string_view draft_file = "catalog.draft";
+
+}  // namespace
+
+BackupRun::BackupRun(Disk& disk, fs::path source, const fs::path& destination, Catalog& catalog)
+    : disk_{disk}, source_{std::move(source)}, catalog_{catalog} {
+  take_destination(destination);
+  take_up_earlier_run();
+}
+
+void BackupRun::take_destination(const fs::path& destination) {
+  const std::string id = store_id(source_);
+  const fs::path note = destination / backup_source_file;
+  const bool is_backup = fs::exists(note);
+  if (!is_backup) make_new_directory(destination, source_);
+  if (fs::exists(destination / catalog_file) && (id.empty() || read_small_file(note) != id)) {
+    throw make_error(ErrorCode::invalid_argument,
+                     "{} is a backup of another store than {}, or from before a broker of this "
+                     "version had opened it: name a new directory",
+                     quote(destination.native()), quote(source_.native()));
+  }
+  if (!fs::exists(destination / catalog_file)) {
+    overwrite_file(note, id, S_IRUSR | S_IWUSR);
+    sync_path(note);
+  }
+  // With the same token, clients get into the restored store as they are.
+  const fs::path token = usable_token_file(source_);
+  path_ = target_
+              .emplace(BrokerOptions{.data_directory = destination},
+                       token.empty() ? "" : given_token(token))
+              .path();
+  // A broker may have had it until the lock was taken.
+  if (!fs::exists(note))
+    throw make_error(ErrorCode::invalid_argument, "{} is not empty", quote(destination.native()));
+  match_store_access(note, path_);
+}
+
+void BackupRun::take_up_earlier_run() {
+  std::optional<Catalog> earlier;
+  if (const fs::path path = path_ / catalog_file; fs::exists(path)) {
+    earlier.emplace(path, "", path).close_cleanly();
+    refuse_older_store(*earlier);
+  }
+  if (!disk_.open(path_ / backup_under_way_file)) disk_.create(path_ / backup_under_way_file);
+  disk_.sync_directory(path_);
+  cut_backup_to(disk_, path_, earlier ? &*earlier : nullptr);
+  if (!earlier) return;
+  for (const Topic& topic : earlier->topics()) {
+    for (const auto& [segment, end] : earlier->committed_ends(topic.key)) {
+      // One that was damaged or missing then is copied again.
+      const auto file = disk_.open(format::segment_path(path_, topic.id, segment));
+      if (file && file->size_now() >= raw(end)) already_copied_[segment] = end;
+    }
+  }
+}
+
+// Such a store would give other bytes the names that the backup has for its own.
+void BackupRun::refuse_older_store(Catalog& earlier) {
+  std::map<TopicKey, Topic> before;
+  for (Topic& topic : earlier.topics()) before.emplace(topic.key, std::move(topic));
+  const auto has_gone_back = [&](const Topic& topic) {
+    const auto old = before.find(topic.key);
+    return !topic.buffered && old != before.end() && old->second.id == topic.id &&
+           old->second.head.flush > topic.head.flush;
+  };
+  if (earlier.last_segment() > catalog_.last_segment() ||
+      std::ranges::any_of(catalog_.topics(), has_gone_back)) {
+    throw make_error(ErrorCode::conflict,
+                     "the backup in {} has records that {} has lost: name a new directory",
+                     quote(path_.native()), quote(source_.native()));
+  }
+}
+
+std::uint64_t BackupRun::copy_segments(const Task& on_progress) {
+  std::uint64_t bytes = 0;
+  const std::vector<Catalog::Tail> leased = catalog_.leased_tails();
+  for (const Topic& topic : catalog_.topics()) {
+    const std::uint64_t before = bytes;
+    disk_.make_directory(format::topic_directory(path_, topic.id));
+    for (const auto& [segment, end] : ends_in_backup(disk_, source_, catalog_, topic, leased)) {
+      const auto known = already_copied_.find(segment);
+      const FilePosition first = known == already_copied_.end() ? FilePosition{} : known->second;
+      if (first >= end) continue;
+      const auto source = disk_.open(format::segment_path(source_, topic.id, segment));
+      if (!source) continue;  // Verifying has said so.
+      bytes += copy_segment(*source, format::segment_path(path_, topic.id, segment), first, end);
+      on_progress();
+    }
+    if (bytes > before) disk_.sync_directory(format::topic_directory(path_, topic.id));
+  }
+  disk_.sync_directory(format::topics_directory(path_));
+  return bytes;
+}
+
+// What was committed after the snapshot would make the catalog look out of date, so the copy stops
+// at `end`.
+std::uint64_t BackupRun::copy_segment(File& source, const fs::path& path, FilePosition first,
+                                      FilePosition end) {
+  std::shared_ptr<File> copy = disk_.open(path);
+  if (!copy) copy = disk_.create(path);
+  std::ofstream out{path, std::ios::binary | std::ios::in};
+  std::uint64_t size = raw(first);
+  while (size < raw(end)) {
+    const std::string part =
+        source.read_now(FilePosition{size}, std::min(copied_bytes_per_sync, raw(end) - size));
+    if (part.empty()) break;
+    // Where retention has freed part of the file, the copy takes no space either.
+    if (part.find_first_not_of('\0') != std::string::npos) {
+      if (!(out.seekp(static_cast<std::streamoff>(size)) << part << std::flush))
+        throw file_error("write to", path, errno);
+      copy->sync_now();
+    }
+    size += part.size();
+  }
+  if (fs::file_size(path) < size) {
+    fs::resize_file(path, size);
+    copy->sync_now();
+  }
+  return size - raw(first);
+}
+
+void BackupRun::finish() {
+  const fs::path draft = path_ / draft_file;
+  disk_.remove_now(draft);
+  const auto file = disk_.create(draft);
+  match_store_access(draft, path_);
+  catalog_.copy_to(draft);
+  file->sync_now();
+  disk_.remove_now(path_ / catalog_log_file);
+  fs::rename(draft, path_ / catalog_file);
+  disk_.sync_directory(path_);
+  cut_backup_to(disk_, path_, &catalog_);
+  disk_.remove_now(path_ / backup_under_way_file);
+  disk_.sync_directory(path_);
+}
+
+}  // namespace runnel::broker

@@ -1,0 +1,36 @@
+#pragma once
+
+#include "broker/directory/backup_directory.h"
+#include "broker/directory/data_directory.h"
+
+namespace runnel::broker {
+
+/// Brings a backup up to one state of its store's catalog. Until finish(), the backup stands for
+/// what it did before.
+class BackupRun {
+ public:
+  /// Throws unless `destination` is missing, empty or an earlier backup of `source`.
+  BackupRun(Disk& disk, std::filesystem::path source, const std::filesystem::path& destination,
+            Catalog& catalog);
+
+  [[nodiscard]] const SegmentEnds& already_copied() const { return already_copied_; }
+  /// Returns how many bytes that took.
+  std::uint64_t copy_segments(const Task& on_progress);
+  void finish();
+
+ private:
+  void take_destination(const std::filesystem::path& destination);
+  void take_up_earlier_run();
+  void refuse_older_store(Catalog& earlier);
+  std::uint64_t copy_segment(File& source, const std::filesystem::path& path, FilePosition first,
+                             FilePosition end);
+
+  Disk& disk_;
+  std::filesystem::path source_;
+  Catalog& catalog_;
+  std::optional<DataDirectory> target_;
+  std::filesystem::path path_;
+  SegmentEnds already_copied_;
+};
+
+}  // namespace runnel::broker

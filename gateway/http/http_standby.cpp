@@ -1,0 +1,57 @@
+#include <runnel/http_gateway.h>
+
+#include <boost/asio/co_spawn.hpp>
+#include <boost/asio/use_future.hpp>
+
+#include "gateway/http/connection.h"
+#include "gateway/net/listener.h"
+#include "stream/base/logging.h"
+#include "stream/os/loop_thread.h"
+
+namespace runnel {
+
+class HttpStandby::Impl {
+ public:
+  Impl(const HttpOptions& options, std::function<std::string()> reason)
+      : reason_{std::move(reason)},
+        listener_{loop_->context(), Address::parse(options.listen),
+                  server_tls(Address::parse(options.listen), options.tls_certificate,
+                             options.tls_key, options.no_tls)},
+        address_{listener_.address().to_string()} {
+    loop_->run([this] {
+      listener_.start([this](gateway::Transport& transport, bool is_past_the_limit) {
+        return serve_connection(transport, handler_, answers_, is_past_the_limit);
+      });
+    });
+  }
+  Impl(const Impl&) = delete;
+  Impl& operator=(const Impl&) = delete;
+
+  ~Impl() {
+    close_or_log("the HTTP standby", [this] {
+      boost::asio::co_spawn(loop_->context(), listener_.close(), boost::asio::use_future).get();
+    });
+    loop_->stop();
+  }
+
+  [[nodiscard]] const std::string& address() const { return address_; }
+
+ private:
+  Async<gateway::Response> turn_away(gateway::Exchange& /*exchange*/) {
+    co_return gateway::error_response(503, "the broker is " + reason_());
+  }
+
+  const std::function<std::string()> reason_;
+  const std::unique_ptr<LoopThread> loop_ = LoopThread::start(IoBackend::pwrite);
+  const gateway::Handler handler_ = std::bind_front(&Impl::turn_away, this);
+  gateway::StatusCounts answers_{};
+  gateway::Listener listener_;
+  const std::string address_;
+};
+
+HttpStandby::HttpStandby(const HttpOptions& options, std::function<std::string()> reason)
+    : impl_{std::make_unique<Impl>(options, std::move(reason))} {}
+HttpStandby::~HttpStandby() = default;
+const std::string& HttpStandby::address() const { return impl_->address(); }
+
+}  // namespace runnel

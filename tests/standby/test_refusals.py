@@ -1,0 +1,172 @@
+"""Moving on to a journal and off it, and all that must not be taken for either."""
+
+import shutil
+import signal
+
+import pytest
+from standby.brokers import Broker, eventually
+from standby.postgres import PASSWORD
+from support import health, lines, run
+
+ALONE = ("--session-timeout", "2s")
+
+
+def test_store_moves_on_to_a_journal_and_off_it(pair):
+    pair.first.start(*ALONE)
+    pair.cli("produce", "t", stdin=lines(0, 2))
+    assert "another broker is using" in pair.refusal(pair.first)
+    pair.first.stop(signal.SIGKILL)
+    pair.first.start()
+    pair.second.start()
+    pair.first.stop()
+    pair.cli("produce", "t", stdin=lines(2, 4))
+    leaving = [*pair.first.options, "--leave-journal"]
+    assert "another broker is using" in pair.refusal(pair.first, *leaving)
+    pair.second.stop()
+    assert "has a journal: name it with --journal" in pair.refusal(pair.first, *ALONE)
+
+    pair.first.start(*leaving)
+    assert pair.cli("consume", "t") == lines(0, 4)
+    assert pair.sql("SELECT to_regclass('runnel_head')") == ""
+    pair.cli("produce", "t", stdin=lines(4, 6))
+    pair.first.stop()
+    for options in (ALONE, ()):
+        assert "not in step with this store" in pair.refusal(pair.second, *options)
+
+    pair.first.start()
+    assert "not in step with this store" in pair.refusal(pair.second)
+    shutil.rmtree(pair.second.catalog)
+    pair.second.start()
+    pair.first.stop()
+    assert pair.cli("consume", "t") == lines(0, 6)
+
+
+def test_broker_without_the_catalog_does_not_start_the_journal(pair):
+    pair.first.start(*ALONE)
+    pair.cli("user", "create", "billing")
+    pair.first.stop()
+    # As on another host, which cannot see that directory.
+    pair.first.catalog = pair.first.catalog.rename(pair.root / "elsewhere")
+    pair.second.start()
+    assert not pair.second.leads() and "only the broker that has" in pair.second.log()
+    pair.first.start()
+    pair.first.stop()
+    assert "billing" in pair.cli("user", "list")
+
+
+def test_journal_of_another_store_is_refused(running, tmp_path_factory):
+    stranger = Broker(tmp_path_factory.mktemp("stranger"), 2, "--journal", running.url)
+    assert "belongs to another store" in running.refusal(stranger)
+    running.stop()
+    empty = running.postgres.url(running.postgres.new_database())
+    assert "not the one that this store has used" in running.refusal(
+        running.first, "--journal", empty
+    )
+
+
+def test_each_broker_needs_a_catalog_of_its_own(running):
+    third = Broker(running.root, 2, "--journal", running.url)
+    third.catalog = running.second.catalog
+    assert "needs a directory of its own" in running.refusal(third)
+    third.catalog = running.data
+    assert "needs a --catalog of its own" in running.refusal(third)
+
+
+def test_foreign_file_is_never_discarded(pair):
+    pair.first.start()
+    pair.second.catalog.mkdir()
+    (pair.second.catalog / "catalog.db").write_text("precious")
+    assert "cannot use the catalog" in pair.refusal(pair.second)
+    assert (pair.second.catalog / "catalog.db").read_text() == "precious"
+
+
+def test_journal_that_has_gone_back_is_refused_and_can_be_left(running):
+    running.cli("produce", "t", stdin=lines(0, 2))
+    position = running.sql("SELECT max(position) FROM runnel_entries")
+    leader = running.leader()
+    standby = running.other(leader)
+    standby.stop()
+    running.cli("user", "create", "late")
+    leader.stop()
+    running.sql(f"DELETE FROM runnel_entries WHERE position > {position}")
+    assert "gone back in time" in running.refusal(leader)
+    assert "gone back in time" in running.refusal(standby)
+    assert "the broker that led last" in running.refusal(standby, "--leave-journal")
+    shutil.rmtree(standby.catalog)
+    assert "gone back in time" in running.refusal(standby)
+    leader.start("--leave-journal")
+    assert "late" in running.cli("user", "list")
+    assert running.cli("consume", "t") == lines(0, 2)
+
+
+def test_journal_that_goes_back_under_running_brokers_is_refused(running):
+    running.cli("topic", "create", "t")
+    running.postgres.stop()
+    older = running.postgres.directory / "older"
+    run("cp", "-a", running.postgres.data, older)
+    running.postgres.start()
+    running.cli("produce", "t", stdin="kept\n")
+    running.postgres.stop()
+    newer = running.postgres.data.rename(running.postgres.directory / "newer")
+    older.rename(running.postgres.data)
+    running.postgres.start()
+    for broker in running.brokers:
+        eventually(lambda broker=broker: "gone back in time" in broker.log())
+        eventually(lambda broker=broker: "cannot lead" in health(broker)[1])
+    running.postgres.stop()
+    shutil.rmtree(running.postgres.data)
+    newer.rename(running.postgres.data)
+    running.postgres.start()
+    assert running.cli("consume", "t") == "kept\n"
+
+
+@pytest.mark.parametrize("setting", ["fsync", "synchronous_commit", "full_page_writes"])
+def test_setting_that_may_lose_a_commit_is_refused_even_under_a_leader(pair, setting):
+    pair.first.start()
+    pair.sql(f"ALTER SYSTEM SET {setting} = off")
+    pair.sql("SELECT pg_reload_conf()")
+    try:
+        eventually(lambda: f"with {setting} = off" in pair.first.log())
+        assert f"with {setting} = off" in pair.refusal(pair.second)
+        assert "cannot lead" in pair.cli("info", "--reconnect-timeout", "1s", status=1)
+    finally:
+        pair.sql(f"ALTER SYSTEM RESET {setting}")
+        pair.sql("SELECT pg_reload_conf()")
+    pair.cli("produce", "t", stdin="again\n")
+
+
+def test_unlogged_table_is_refused(running):
+    running.sql("ALTER TABLE runnel_entries SET UNLOGGED")
+    running.stop()
+    assert "an unlogged table" in running.refusal(running.first)
+
+
+def test_password_comes_from_the_environment_too(pair, monkeypatch):
+    bare = pair.url.replace(f":{PASSWORD}", "")
+    monkeypatch.setenv("PGPASSWORD", "wrong-" + PASSWORD)
+    pair.first.start("--journal", bare)
+    assert not pair.first.leads() and "password authentication failed" in pair.first.log()
+    monkeypatch.setenv("PGPASSWORD", PASSWORD)
+    pair.second.start("--journal", bare)
+    assert pair.second.leads()
+
+
+@pytest.mark.parametrize("secret", [f"a@{PASSWORD}", f"{PASSWORD}/a", f"{PASSWORD}%zz"])
+def test_malformed_url_is_refused_without_its_password(pair, secret):
+    refusal = pair.refusal(pair.first, "--journal", pair.url.replace(PASSWORD, secret))
+    assert "--journal must be a URL" in refusal and PASSWORD not in refusal
+
+
+def test_backup_of_a_store_with_a_journal_stands_alone(running):
+    running.cli("produce", "t", stdin=lines(0, 3))
+    copy = Broker(running.root / "restored", 0)
+    run("runnel", "backup", running.data, copy.data)
+    running.leader().stop()
+    running.cli("produce", "t", stdin=lines(3, 5))
+    run("runnel", "backup", running.data, copy.data)
+    running.stop()
+    assert "needs its leader" in run("runnel", "verify", running.data, status=1)
+    copy.catalog = copy.data
+    running.brokers.append(copy)
+    copy.start(*ALONE)
+    assert running.cli("consume", "t") == lines(0, 5)
