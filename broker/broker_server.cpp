@@ -152,6 +152,7 @@ class BrokerServer::Impl {
     config.has_the_catalog =
         broker::has_the_catalog(config.data_directory, config.catalog_directory);
     config.claim_directory = [this](broker::Config& claimed) {
+      read_token_again();
       directory_->claim(given_token_);
       claimed.token = directory_->token();
       claimed.run_id = directory_->run_id();
@@ -161,6 +162,16 @@ class BrokerServer::Impl {
     commit_loop_.emplace(config, *loop_, *relay_);
     listen(wanted);
     commit_loop_->stand_by();
+  }
+
+  // It may have been replaced with a SIGHUP to the last leader alone. A pipe is read only once.
+  void read_token_again() try {
+    if (!std::filesystem::is_regular_file(given_token_file(options_.token_file))) return;
+    const std::string token = given_token(options_.token_file);
+    broker::DataDirectory::check_token(token);
+    given_token_ = token;
+  } catch (const std::exception& error) {
+    log(LogLevel::error, "the old token stays: {}", error.what());
   }
 
   void announce() {

@@ -326,6 +326,13 @@ void CommitLoop::tick() {
   if (!state_ && !succession_) open_state();
   ballast_.try_to_hold();
   work([this] { state_->tick(); });
+  ticks_short_of_room_ = state_ && ballast_.shortage() ? ticks_short_of_room_ + 1 : 0;
+  // It cannot tell whether a standby would do better. If none does, it leads again in a moment.
+  if (succession_ && ticks_short_of_room_ > config_.ticks_per_session()) {
+    fail(make_error(ErrorCode::broker_unavailable,
+                    "this broker offers the lead to others, since {}",
+                    ballast_.shortage().value().what()));
+  }
 }
 
 void CommitLoop::stop() {

@@ -78,6 +78,7 @@ class CommitLoop final : private Rounds, private Sessions::Handler {
   AuditLog changes_{loop_, LogLevel::info};
   AuditLog refusals_{loop_, LogLevel::warning};
   std::vector<ChoiceOfCallers> to_disconnect_;
+  std::int64_t ticks_short_of_room_ = 0;
   bool round_open_ = false;
   bool reopened_this_tick_ = false;
   bool stays_down_ = false;

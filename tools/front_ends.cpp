@@ -22,7 +22,17 @@ void announce(std::string_view addresses) try { print(addresses); } catch (const
 }  // namespace
 
 FrontEnds::FrontEnds(const BrokerServer& broker, FrontEndOptions options)
-    : broker_{broker}, options_{std::move(options)} {}
+    : broker_{broker}, options_{std::move(options)} {
+  if (!options_.kafka.has_standbys) return;
+  // A take-over is too late to learn that a port is taken.
+  if (!options_.udp.listen.empty()) UdpGateway::check(options_.udp);
+  if (!options_.kafka.listen.empty()) KafkaGateway::check(options_.kafka);
+  if (options_.http.tls_key.empty()) return;
+  options_.http.tls_certificate = options_.kafka.tls_certificate =
+      tls_files_.emplace_back(options_.http.tls_certificate).path();
+  options_.http.tls_key = options_.kafka.tls_key =
+      tls_files_.emplace_back(options_.http.tls_key).path();
+}
 
 bool FrontEnds::follow_broker() {
   const std::uint64_t tenure = broker_.standing().tenure;
@@ -87,6 +97,7 @@ void FrontEnds::stop() {
 }
 
 void FrontEnds::reload_certificate() {
+  for (const KeptFile& file : tls_files_) file.renew();
   if (http_) http_->reload_certificate();
   if (kafka_) kafka_->reload_certificate();
   if (http_standby_) listen_as_standby();

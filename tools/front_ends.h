@@ -6,6 +6,8 @@
 
 #include <optional>
 
+#include "tools/kept_file.h"
+
 namespace runnel::tools {
 
 struct FrontEndOptions {
@@ -23,6 +25,7 @@ class FrontEnds {
   /// Starts or stops them to fit the broker's standing, and prints what has changed. Returns false
   /// if the broker went away meanwhile, so that it must be tried again.
   bool follow_broker();
+  /// Call it once the broker has taken the files.
   void reload_certificate();
 
  private:
@@ -33,6 +36,8 @@ class FrontEnds {
 
   const BrokerServer& broker_;
   FrontEndOptions options_;
+  /// The certificate and the key as they last were good, for the gateways of a later tenure.
+  std::vector<KeptFile> tls_files_;
   std::optional<std::uint64_t> tenure_;
   std::optional<UdpGateway> udp_;
   std::optional<KafkaGateway> kafka_;

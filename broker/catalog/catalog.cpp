@@ -13,7 +13,7 @@ namespace runnel::broker {
 namespace {
 
 constexpr std::int64_t application_id = 0x524e4c43;  // "RNLC"
-constexpr auto schema_version = static_cast<std::int64_t>(catalog_version);
+constexpr std::int64_t schema_version = 2;
 constexpr FlushIndex last_index = std::numeric_limits<std::int64_t>::max();
 
 // Lists of offsets and of extents are packed arrays: of Offset, StoredExtent and format::Summary. A
@@ -213,6 +213,8 @@ void Catalog::migrate() {
   require_sync();
   commit();
 }
+
+std::uint64_t Catalog::layout() { return schema_version * 1000 + topic_columns().size(); }
 
 bool Catalog::has_topic_column(const std::string& name) {
   return !column<int>("SELECT 1 FROM pragma_table_info('topics') WHERE name = ?", name).empty();

@@ -11,7 +11,6 @@ namespace runnel::broker {
 
 inline constexpr std::string_view catalog_file = "catalog.db";
 inline constexpr std::string_view catalog_log_file = "catalog.db-wal";
-inline constexpr std::uint64_t catalog_version = 2;
 
 /// All of the broker's SQL. Writes gather in one transaction until commit(), which syncs unless
 /// every one of them is marked here as "unsynced" or "synced soon".
@@ -61,6 +60,8 @@ class Catalog {
     std::uint64_t position = 0;
     std::uint64_t stamp = 0;
   };
+  /// Changes with the tables' columns, which all copies must have alike.
+  static std::uint64_t layout();
   std::optional<JournalPlace> journal_place();
   void join_journal(const std::string& id);
   void leave_journal();

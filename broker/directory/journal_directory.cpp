@@ -54,6 +54,7 @@ void JournalDirectory::mark(std::uint64_t position) try {
   if (reached() >= position) return;
   disk_.create(path_ / fmt::format("{}{}", position, mark_suffix));
   disk_.sync_directory(path_);
+  remove_before(position, mark_suffix);
 } catch (const Error& error) {
   log(LogLevel::warning, "{}", error.what());
 }
@@ -70,13 +71,15 @@ std::vector<std::filesystem::path> JournalDirectory::snapshots_from(std::uint64_
   return paths;
 }
 
-void JournalDirectory::remove_before(std::uint64_t position) {
-  for (const auto& [at, name] : files(snapshot_suffix)) {
+void JournalDirectory::remove_snapshots_before(std::uint64_t position) try {
+  remove_before(position, snapshot_suffix);
+} catch (const Error& error) {
+  log(LogLevel::warning, "{}", error.what());
+}
+
+void JournalDirectory::remove_before(std::uint64_t position, std::string_view suffix) {
+  for (const auto& [at, name] : files(suffix)) {
     if (at < position) disk_.remove_now(path_ / name);
-  }
-  const auto marks = files(mark_suffix);
-  for (const auto& [at, name] : marks) {
-    if (at < marks.front().first) disk_.remove_now(path_ / name);
   }
 }
 

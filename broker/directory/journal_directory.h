@@ -20,16 +20,18 @@ class JournalDirectory {
 
   /// The highest mark. There is none until a broker has led.
   [[nodiscard]] std::optional<std::uint64_t> reached() const;
-  /// A failure is only logged, since just a leader can make room on a full disk.
+  /// Removes the lower ones. A failure is only logged, since just a leader can make room on a full
+  /// disk.
   void mark(std::uint64_t position);
 
   [[nodiscard]] std::filesystem::path new_snapshot(std::uint64_t position) const;
   /// Those at `position` or later, finished or not, with the latest first.
   [[nodiscard]] std::vector<std::filesystem::path> snapshots_from(std::uint64_t position) const;
-  /// Removes the snapshots before `position`, and all marks but the highest.
-  void remove_before(std::uint64_t position);
+  /// A failure is only logged.
+  void remove_snapshots_before(std::uint64_t position);
 
  private:
+  void remove_before(std::uint64_t position, std::string_view suffix);
   /// Sorted, with the highest position first.
   [[nodiscard]] std::vector<std::pair<std::uint64_t, std::string>> files(
       std::string_view suffix) const;

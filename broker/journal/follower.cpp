@@ -114,6 +114,7 @@ void Follower::begin_journal() {
   catalog.migrate();
   id_ = ids.empty() ? random_uuid().to_string() : ids.front();
   directory().make();
+  directory().remove_snapshots_before(1);
   catalog.join_journal(id_);
   CatalogImage image{catalog.database()};
   ImageFile file{disk_, directory().new_snapshot(0)};

@@ -24,9 +24,15 @@ JournalKeeper::JournalKeeper(const Config& config, EventLoop& loop, Rounds& roun
     throw Error{ErrorCode::io_error, "this broker's copy of the catalog has just lost commits"};
   catalog_.keep_in(*this);
   confirm();
-  directory_.mark(term_.position);
-  // No snapshot is before 0, so only old marks go.
-  remove_old_files();
+  directory_.mark(marked_);
+}
+
+// Now and then, since a leader that is killed leaves no mark at its end.
+void JournalKeeper::mark() {
+  ticks_since_mark_ = 0;
+  marked_ = term_.position;
+  loop_.offload(
+      [directory = directory_, position = marked_]() mutable { directory.mark(position); }, [] {});
 }
 
 void JournalKeeper::require_current(const std::function<bool()>& ask) try {
@@ -51,6 +57,7 @@ void JournalKeeper::tick() {
   // Another broker may still have it.
   require_mounted(loop_.disk(), config_.data_directory);
   if (ticks_to_retry_ > 0) --ticks_to_retry_;
+  ++ticks_since_mark_;
 }
 
 // So snapshots cost no more than the journal does, however large the catalog is.
@@ -62,20 +69,14 @@ bool JournalKeeper::is_snapshot_due() {
 
 bool JournalKeeper::step() {
   if (is_snapshot_due()) begin_snapshot();
+  if (ticks_since_mark_ > config_.ticks_per_session() && marked_ < term_.position) mark();
   if (!trim_before_) return false;
   const std::size_t most = config_.thresholds.entries_per_trim;
   std::size_t trimmed = 0;
   require_current([&] { return trimmed = journal_.trim(*trim_before_, most), true; });
   if (trimmed == most) return true;
-  remove_old_files();
-  trim_before_.reset();
+  directory_.remove_snapshots_before(*std::exchange(trim_before_, std::nullopt));
   return false;
-}
-
-void JournalKeeper::remove_old_files() try {
-  directory_.remove_before(trim_before_.value_or(0));
-} catch (const Error& error) {
-  log(LogLevel::warning, "{}", error.what());
 }
 
 void JournalKeeper::begin_snapshot() {

@@ -44,7 +44,7 @@ class JournalKeeper final : private Catalog::Keeper {
   void write_next_part();
   void finish_snapshot();
   void give_up_snapshot(const Error& cause);
-  void remove_old_files();
+  void mark();
 
   const Config& config_;
   EventLoop& loop_;
@@ -56,6 +56,8 @@ class JournalKeeper final : private Catalog::Keeper {
   std::optional<Snapshot> snapshot_;
   std::optional<std::uint64_t> trim_before_;
   std::int64_t ticks_to_retry_ = 0;
+  std::uint64_t marked_ = term_.position;
+  std::int64_t ticks_since_mark_ = 0;
 };
 
 }  // namespace runnel::broker

@@ -24,12 +24,14 @@ class PostgresJournal final : public Journal {
 
   std::optional<std::string> id() override {
     if (!connection_) connection_.emplace(url_, timeout_);
+    // A schema further along the search path may hold another store's journal.
     const auto facts = run(fmt::format(R"sql(
-      SELECT coalesce({}, (SELECT 'an unlogged table' FROM pg_class WHERE relpersistence <> 'p'
-                           AND oid IN (to_regclass('runnel_head'), to_regclass('runnel_entries'))
-                           LIMIT 1)),
-             to_regclass('runnel_head') IS NOT NULL,
-             current_setting('server_version_num')::bigint)sql",
+      WITH own AS (SELECT relpersistence FROM pg_class JOIN pg_namespace n ON n.oid = relnamespace
+                   WHERE nspname = current_schema() AND relname IN ('runnel_head', 'runnel_entries'))
+      SELECT coalesce({}, (SELECT min('an unlogged table') FROM own WHERE relpersistence <> 'p')),
+             EXISTS (SELECT FROM own),
+             current_setting('server_version_num')::bigint,
+             has_schema_privilege(current_schema(), 'CREATE'))sql",
                                        flaw_sql));
     if (const std::string flaw = facts.bytes(0, 0); !flaw.empty()) {
       throw make_error(ErrorCode::invalid_argument,
@@ -37,12 +39,17 @@ class PostgresJournal final : public Journal {
     }
     if (facts.number(0, 2) < 140'000)
       throw Error{ErrorCode::unsupported_version, "the journal needs PostgreSQL 14 or later"};
+    if (facts.number(0, 1) == 0 && facts.number(0, 3) == 0) {
+      throw Error{ErrorCode::access_denied,
+                  "the journal cannot be made: its search path has no schema, or its role may not "
+                  "create tables there. Make the role the database's owner"};
+    }
     if (facts.number(0, 1) == 0) return std::nullopt;
     const auto head = run("SELECT id, format FROM runnel_head");
-    if (head.number(0, 1) != catalog_version) {
+    if (head.number(0, 1) != Catalog::layout()) {
       throw make_error(ErrorCode::unsupported_version,
-                       "the journal has format version {}, and this Runnel has {}",
-                       head.number(0, 1), catalog_version);
+                       "the journal is of format {}, and this Runnel of {}: see the changelog",
+                       head.number(0, 1), Catalog::layout());
     }
     return head.bytes();
   }
@@ -80,7 +87,7 @@ class PostgresJournal final : public Journal {
         "epoch bigint NOT NULL, snapshot bigint NOT NULL)");
     run("CREATE TABLE runnel_entries(position bigint PRIMARY KEY, stamp bigint NOT NULL, "
         "changes bytea NOT NULL)");
-    run("INSERT INTO runnel_head VALUES ($1, $2, 0, 0)", id, catalog_version);
+    run("INSERT INTO runnel_head VALUES ($1, $2, 0, 0)", id, Catalog::layout());
     run("INSERT INTO runnel_entries VALUES (0, 0, '')");
     run("COMMIT");
   }

@@ -61,7 +61,7 @@ MaybeError Succession::take(Step step) {
   if (step.error() != nullptr) return step.status();
   if (const std::optional<Journal::Term>& term = step.value()) return lead(*term);
   last_trouble_.clear();
-  report(true, "standing by");
+  report(true, ballast_.shortage() ? "standing by, and short of room" : "standing by");
   return std::nullopt;
 }
 
@@ -111,7 +111,7 @@ void Succession::note_trouble(const Error& cause) {
   if (cause.code() == ErrorCode::disk_full) ballast_.give_up();
   // When the journal comes back, the last leader goes first: it has the latest mark to leave, and
   // its gateways are still up. One with trouble of its own goes last.
-  const bool is_away = cause.code() == ErrorCode::broker_unavailable;
+  const bool is_away = cause.code() == ErrorCode::broker_unavailable && !ballast_.shortage();
   if (!is_away || standing_.tenure == 0) holds_back_until_ = loop_.now() + 3 * retry_interval;
   report(false, is_away ? "standing by: it cannot use its journal, and its log says why"
                         : "standing by: it cannot lead, and its log says why");

@@ -16,6 +16,31 @@ namespace fs = std::filesystem;
 constexpr std::uint64_t copied_bytes_per_sync = 4_MiB;
 
 constexpr std::string_view draft_file = "catalog.draft";
+/// Each line has a segment, and where damage began in it when it was copied.
+constexpr std::string_view damage_file = "backup-damage";
+
+/// Whether a flush of `topic` lies in bytes that held another one in `earlier`.
+bool has_other_flushes(Catalog& catalog, const Topic& topic, Catalog& earlier, const Topic& old) {
+  const auto committed = earlier.committed_ends(old.key);
+  const SegmentEnds ends{committed.begin(), committed.end()};
+  const auto is_same_batch = [](const PlacedExtent& one, const PlacedExtent& other) {
+    return one.extent.file_offset == other.extent.file_offset &&
+           one.extent.num_bytes == other.extent.num_bytes && one.summary == other.summary;
+  };
+  bool differs = false;
+  catalog.scan_flushes(topic, topic.floor.flush, [&](const StoredFlush& flush) {
+    const auto end = ends.find(flush.segment);
+    if (end == ends.end() || flush.extents.front().extent.file_offset >= end->second) return true;
+    differs = true;
+    earlier.scan_flushes(old, flush.index, [&](const StoredFlush& known) {
+      differs = known.index != flush.index || known.segment != flush.segment ||
+                !std::ranges::equal(known.extents, flush.extents, is_same_batch);
+      return false;
+    });
+    return !differs;
+  });
+  return differs;
+}
 
 }  // namespace
 
@@ -64,21 +89,28 @@ void BackupRun::take_up_earlier_run() {
   if (!earlier) return;
   for (const Topic& topic : earlier->topics()) {
     for (const auto& [segment, end] : earlier->committed_ends(topic.key)) {
-      // One that was damaged or missing then is copied again.
+      // One that was missing or short then is copied again.
       const auto file = disk_.open(format::segment_path(path_, topic.id, segment));
       if (file && file->size_now() >= raw(end)) already_copied_[segment] = end;
     }
   }
+  already_sound_ = already_copied_;
+  std::ifstream damaged{path_ / damage_file};
+  for (std::uint64_t segment = 0, position = 0; damaged >> segment >> position;) {
+    if (const auto known = already_sound_.find(SegmentId{segment}); known != already_sound_.end())
+      known->second = std::min(known->second, FilePosition{position});
+  }
 }
 
-// Such a store would give other bytes the names that the backup has for its own.
+// A store that was rolled back gives other bytes the names that the backup has for its own.
 void BackupRun::refuse_older_store(Catalog& earlier) {
   std::map<TopicKey, Topic> before;
   for (Topic& topic : earlier.topics()) before.emplace(topic.key, std::move(topic));
   const auto has_gone_back = [&](const Topic& topic) {
     const auto old = before.find(topic.key);
-    return !topic.buffered && old != before.end() && old->second.id == topic.id &&
-           old->second.head.flush > topic.head.flush;
+    return old != before.end() && old->second.id == topic.id &&
+           ((!topic.buffered && old->second.head.flush > topic.head.flush) ||
+            has_other_flushes(catalog_, topic, earlier, old->second));
   };
   if (earlier.last_segment() > catalog_.last_segment() ||
       std::ranges::any_of(catalog_.topics(), has_gone_back)) {
@@ -88,15 +120,30 @@ void BackupRun::refuse_older_store(Catalog& earlier) {
   }
 }
 
-std::uint64_t BackupRun::copy_segments(const Task& on_progress) {
+void BackupRun::note_damage(const SegmentEnds& damage) const {
+  if (damage.empty()) return disk_.remove_now(path_ / damage_file);
+  std::string text;
+  for (const auto& [segment, position] : damage)
+    text += fmt::format("{} {}\n", raw(segment), raw(position));
+  const fs::path draft = path_ / "damage.draft";
+  overwrite_file(draft, text, S_IRUSR | S_IWUSR);
+  match_store_access(draft, path_);
+  sync_path(draft);
+  fs::rename(draft, path_ / damage_file);
+  disk_.sync_directory(path_);
+}
+
+std::uint64_t BackupRun::copy_segments(const SegmentEnds& damage, const Task& on_progress) {
   std::uint64_t bytes = 0;
   const std::vector<Catalog::Tail> leased = catalog_.leased_tails();
   for (const Topic& topic : catalog_.topics()) {
     const std::uint64_t before = bytes;
     disk_.make_directory(format::topic_directory(path_, topic.id));
     for (const auto& [segment, end] : ends_in_backup(disk_, source_, catalog_, topic, leased)) {
-      const auto known = already_copied_.find(segment);
-      const FilePosition first = known == already_copied_.end() ? FilePosition{} : known->second;
+      // Bytes are written over only by ones that have just been found sound.
+      const SegmentEnds& kept = damage.contains(segment) ? already_copied_ : already_sound_;
+      const auto known = kept.find(segment);
+      const FilePosition first = known == kept.end() ? FilePosition{} : known->second;
       if (first >= end) continue;
       const auto source = disk_.open(format::segment_path(source_, topic.id, segment));
       if (!source) continue;  // Verifying has said so.
@@ -106,6 +153,14 @@ std::uint64_t BackupRun::copy_segments(const Task& on_progress) {
     if (bytes > before) disk_.sync_directory(format::topic_directory(path_, topic.id));
   }
   disk_.sync_directory(format::topics_directory(path_));
+  // Until it is copied again, a segment is in doubt from its first damage on.
+  SegmentEnds doubts = damage;
+  for (auto& [segment, position] : doubts) {
+    if (already_sound_.contains(segment) &&
+        already_sound_.at(segment) < already_copied_.at(segment))
+      position = std::min(position, already_sound_.at(segment));
+  }
+  note_damage(doubts);
   return bytes;
 }
 

@@ -13,15 +13,17 @@ class BackupRun {
   BackupRun(Disk& disk, std::filesystem::path source, const std::filesystem::path& destination,
             Catalog& catalog);
 
-  [[nodiscard]] const SegmentEnds& already_copied() const { return already_copied_; }
-  /// Returns how many bytes that took.
-  std::uint64_t copy_segments(const Task& on_progress);
+  /// How far each segment has been verified and copied by earlier runs.
+  [[nodiscard]] const SegmentEnds& already_sound() const { return already_sound_; }
+  /// `damage` has where the rest of each segment first fails its check. Returns the bytes copied.
+  std::uint64_t copy_segments(const SegmentEnds& damage, const Task& on_progress);
   void finish();
 
  private:
   void take_destination(const std::filesystem::path& destination);
   void take_up_earlier_run();
   void refuse_older_store(Catalog& earlier);
+  void note_damage(const SegmentEnds& damage) const;
   std::uint64_t copy_segment(File& source, const std::filesystem::path& path, FilePosition first,
                              FilePosition end);
 
@@ -31,6 +33,7 @@ class BackupRun {
   std::optional<DataDirectory> target_;
   std::filesystem::path path_;
   SegmentEnds already_copied_;
+  SegmentEnds already_sound_;
 };
 
 }  // namespace runnel::broker

@@ -41,6 +41,9 @@ class StoreChecker {
     return totals_;
   }
 
+  /// Where it begins, in each segment that has any.
+  [[nodiscard]] const SegmentEnds& damage() const { return damage_; }
+
  private:
   void check_topic(const Topic& topic) {
     ++totals_.topics;
@@ -80,6 +83,7 @@ class StoreChecker {
       why = error.what();
     }
     if (why.empty()) return;
+    damage_.try_emplace(segment, extent.file_offset);
     const Damage damage{topic.name,
                         extent.partition,
                         placed.first_offset,
@@ -148,6 +152,7 @@ class StoreChecker {
   Catalog& catalog_;
   const ScanCallbacks& callbacks_;
   SegmentEnds passed_over_;
+  SegmentEnds damage_;
   ScanTotals totals_;
   /// Until then, what another host wrote may still be on its way.
   Instant all_visible_at_;
@@ -188,9 +193,9 @@ ScanTotals back_up_store(const std::filesystem::path& data_directory,
                          const std::filesystem::path& destination, const ScanCallbacks& callbacks) {
   return broker::with_snapshot(data_directory, [&](Disk& disk, broker::StoreView& snapshot) {
     broker::BackupRun run{disk, data_directory, destination, snapshot.catalog()};
-    ScanTotals totals =
-        broker::StoreChecker{disk, data_directory, snapshot, callbacks, run.already_copied()}.run();
-    totals.copied_bytes = run.copy_segments([&] {
+    broker::StoreChecker checker{disk, data_directory, snapshot, callbacks, run.already_sound()};
+    ScanTotals totals = checker.run();
+    totals.copied_bytes = run.copy_segments(checker.damage(), [&] {
       if (callbacks.on_progress) callbacks.on_progress(totals);
     });
     snapshot.check_still_held();

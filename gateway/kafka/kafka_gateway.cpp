@@ -1,6 +1,7 @@
 #include <runnel/kafka_gateway.h>
 
 #include <boost/asio/co_spawn.hpp>
+#include <boost/asio/io_context.hpp>
 #include <boost/asio/use_future.hpp>
 
 #include "gateway/kafka/session.h"
@@ -126,6 +127,15 @@ KafkaGateway::KafkaGateway(std::string_view broker, const ClientOptions& client,
                            const KafkaOptions& options)
     : impl_{std::make_unique<Impl>(broker, client, options)} {}
 KafkaGateway::~KafkaGateway() = default;
+
+void KafkaGateway::check(const KafkaOptions& options) {
+  const Address address = Address::parse(kafka::checked(options).listen);
+  boost::asio::io_context context;
+  const gateway::Listener listener{
+      context, address,
+      server_tls(address, options.tls_certificate, options.tls_key, options.no_tls)};
+}
+
 const std::string& KafkaGateway::address() const { return impl_->address(); }
 void KafkaGateway::reload_certificate() { impl_->reload_certificate(); }
 

@@ -174,6 +174,13 @@ UdpGateway::UdpGateway(std::string_view broker, const ClientOptions& client,
                        const UdpOptions& options)
     : impl_{std::make_unique<Impl>(broker, client, options)} {}
 UdpGateway::~UdpGateway() = default;
+
+void UdpGateway::check(const UdpOptions& options) {
+  allowed_networks(options);
+  boost::asio::io_context context;
+  bind_udp(context, Address::parse(options.listen));
+}
+
 const std::string& UdpGateway::address() const { return impl_->address(); }
 UdpCounts UdpGateway::counts() const { return impl_->counts(); }
 

@@ -72,8 +72,7 @@ TEST_F(Maintenance, BackupOfALiveStoreRestoresWhatWasCommitted) {
   out.close();
   EXPECT_EQ(totals.problems, 0);
   EXPECT_GE(totals.records, 3000);
-  EXPECT_TRUE(complains(run({program("runnel"), "backup", data(), scratch() / "backup"}), 2,
-                        "is not empty"));
+  EXPECT_TRUE(complains(run({program("runnel"), "backup", data(), scratch()}), 2, "is not empty"));
   EXPECT_TRUE(
       complains(run({program("runnel"), "backup", data(), data() / "inner"}), 2, "is inside"));
 

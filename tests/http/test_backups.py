@@ -102,6 +102,20 @@ class Backups(ServerTest):
         self.back_up()
         self.assertEqual(self.restored("consume", "t"), lines(0, ends[-1]))
 
+    def test_damage_is_reported_until_it_is_mended_and_then_goes_from_the_backup(self):
+        self.runnel("produce", "t", text=lines(0, 10))
+        (segment,) = self.data.glob("topics/*/*.seg")
+        with segment.open("r+b", buffering=0) as file:
+            file.seek(500)
+            file.write(b"X")
+            self.back_up(1)
+            self.back_up(1)
+            file.seek(500)
+            file.write(b"0")
+        self.back_up()
+        self.assertIn("copied 0 B of", self.back_up())
+        self.assertEqual(self.restored("consume", "t"), lines(0, 10))
+
     def test_other_directories_are_not_written_over(self):
         self.runnel("produce", "t", text="first\n")
         self.stop()
@@ -113,6 +127,11 @@ class Backups(ServerTest):
         self.stop()
         self.data = older
         self.assertIn("has records that", self.back_up(1))
+        self.start()
+        for text in ("other!\n", "and more\n"):
+            self.runnel("produce", "t", text=text)
+            self.assertIn("has records that", self.back_up(1))
+        self.stop()
         self.data = self.scratch / "another"
         self.start()
         self.assertIn("a backup of another store", self.back_up(1))

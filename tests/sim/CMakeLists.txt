@@ -53,7 +53,7 @@ function(add_mutant name complaint)
   set_target_properties(${name} PROPERTIES
     EXPORT_COMPILE_COMMANDS OFF UNITY_BUILD OFF RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
   target_link_libraries(${name} PRIVATE runnel_sim runnel_sim_main)
-  add_test(NAME Simulation.Catches.${name} COMMAND ${name} 1 20000)
+  add_test(NAME Simulation.Catches.${name} COMMAND ${name} --until "${complaint}" 1 20000)
   set_tests_properties(Simulation.Catches.${name} PROPERTIES
     PASS_REGULAR_EXPRESSION "seed [0-9]+ failed: [^\n]*(${complaint})")
 endfunction()
@@ -111,5 +111,5 @@ add_mutant(kafka-tags-are-not-stored "is repeated|was refused"
   kafka/topic_writer.cpp "round.tags.push_back(" "if (false) round.tags.push_back(")
 add_mutant(kafka-old-generation-commits "does not own"
   kafka/coordinator.cpp "request.generation != group.generation" "false")
-add_mutant(deposed-leader-commits "lost|two records|is repeated|is past the end|never|gone back"
+add_mutant(deposed-leader-commits "lost|two records|is repeated|is past the end"
   broker/journal/journal_keeper.cpp "journal_.append(term_.epoch, entry)" "journal_.append(term_.epoch, entry) || true")

@@ -1,5 +1,6 @@
 #include <iostream>
 #include <map>
+#include <regex>
 
 #include "stream/base/rare_path.h"
 #include "stream/io/event_loop.h"
@@ -10,6 +11,7 @@ namespace {
 constexpr std::string_view usage = R"(usage: runnel-sim [OPTION...] FIRST_SEED COUNT [SECONDS]
 It stops at the count or the time, or at a failure.
   --keep-going   go on after a failure
+  --until REGEX  go on until a failure whose message has that
   --rare-paths   print how often each rare path ran, and fail if one never did
 )";
 
@@ -28,6 +30,11 @@ int main(int argc, char** argv) {
   std::vector<std::string> words(argv + 1, argv + argc);
   const bool keep_going = std::erase(words, "--keep-going") > 0;
   const bool rare_paths = std::erase(words, "--rare-paths") > 0;
+  std::optional<std::regex> awaited;
+  if (words.size() > 2 && words[0] == "--until") {
+    awaited.emplace(words[1]);
+    words.erase(words.begin(), words.begin() + 2);
+  }
   if (words.size() < 2 || words[0].starts_with('-')) {
     std::cerr << usage;
     return 2;
@@ -44,7 +51,7 @@ int main(int argc, char** argv) {
     } catch (const std::exception& failure) {
       std::cout << "seed " << seed << " failed: " << failure.what() << '\n' << std::flush;
       ++failures;
-      if (keep_going) continue;
+      if (keep_going || (awaited && !std::regex_search(failure.what(), *awaited))) continue;
       std::cout << "replay: RUNNEL_SIM_LOG=1 " << argv[0] << ' ' << seed << " 1\n";
       return 1;
     }

@@ -170,3 +170,27 @@ def test_backup_of_a_store_with_a_journal_stands_alone(running):
     running.brokers.append(copy)
     copy.start(*ALONE)
     assert running.cli("consume", "t") == lines(0, 5)
+
+
+def test_role_or_schema_that_cannot_hold_a_journal_is_refused_with_no_trace(pair):
+    role = f"guest_of_{pair.database}"
+    pair.sql(f"CREATE ROLE {role} LOGIN PASSWORD '{PASSWORD}'")
+    pair.sql("REVOKE CREATE ON SCHEMA public FROM public")
+    for url in (pair.url.replace("runnel:", f"{role}:"), pair.url + "?options=-csearch_path%3Dno"):
+        assert "the journal cannot be made" in pair.refusal(pair.first, "--journal", url)
+    pair.first.start(*ALONE)
+
+
+def test_schema_of_its_own_serves_beside_another_store(running):
+    running.sql("CREATE SCHEMA own")
+    other = Broker(running.root / "other", 2)
+    other.data.parent.mkdir()
+    running.brokers.append(other)
+    other.start("--journal", running.url + "?options=-csearch_path%3Down,public")
+    assert other.leads() and running.first.leads()
+
+
+def test_standby_finds_out_at_its_start_that_a_port_is_taken(running):
+    third = Broker(running.root, 2, "--journal", running.url)
+    third.kafka = running.leader().kafka
+    assert "already in use" in running.refusal(third)

@@ -2,6 +2,7 @@ import json
 import os
 import shutil
 import signal
+import ssl
 import subprocess
 
 import pytest
@@ -224,3 +225,42 @@ def test_journal_stays_bounded_and_an_empty_broker_joins_from_a_snapshot(pair):
     pair.first.start()
     pair.second.stop()
     assert pair.cli("consume", "t").count("\n") == 80_000
+
+
+def test_replaced_token_does_not_come_back(pair):
+    token = pair.root / "given"
+    token.write_text("old" * 11)
+    for broker in pair.brokers:
+        broker.start(*broker.options, "--token-file", str(token))
+    token.write_text("new" * 11)
+    pair.first.send(signal.SIGHUP)
+    eventually(lambda: "the token is reloaded" in pair.first.log())
+    pair.first.stop()
+    assert pair.leader() is pair.second
+    assert (pair.data / "token").read_text() == "new" * 11
+
+
+def test_last_good_certificate_serves_after_a_take_over(pair):
+    pem, key = pair.root / "pem", pair.root / "key"
+    request = ["openssl", "req", "-x509", "-newkey", "rsa", "-noenc", "-subj", "/CN=hub"]
+    run(*request, "-out", pem, "-keyout", key)
+    for broker in pair.brokers:
+        broker.start(*broker.options, "--tls-cert", str(pem), "--tls-key", str(key))
+    good = pem.read_text()
+    pem.write_text("junk")
+    pair.second.send(signal.SIGHUP)
+    eventually(lambda: "the old certificate stays" in pair.second.log())
+    pair.first.stop()
+    host, port = pair.leader().http.split(":")
+    assert ssl.get_server_certificate((host, int(port))) == good
+
+
+def test_leader_with_a_full_disk_gives_way(pair):
+    # So it cannot make its ballast, as on a disk that is full.
+    (pair.first.catalog / "ballast").mkdir(parents=True)
+    pair.first.start()
+    eventually(lambda: "offers the lead" in pair.first.log())
+    eventually(lambda: pair.first.log().count("this broker leads") > 1)
+    pair.second.start()
+    eventually(pair.second.leads)
+    pair.cli("produce", "t", stdin="room\n")

@@ -34,6 +34,9 @@ class KafkaGateway {
   /// Ends long polls and rebalances, and lets the other requests finish.
   ~KafkaGateway();
 
+  /// Throws if one could not listen with these options. It needs no broker.
+  static void check(const KafkaOptions& options);
+
   /// HOST:PORT, with the port that was picked.
   [[nodiscard]] const std::string& address() const;
   /// As BrokerServer's.

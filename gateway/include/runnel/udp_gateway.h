@@ -37,6 +37,9 @@ class UdpGateway {
   /// Stores what has arrived.
   ~UdpGateway();
 
+  /// Throws if one could not listen with these options. It needs no broker.
+  static void check(const UdpOptions& options);
+
   /// HOST:PORT, with the port that was picked.
   [[nodiscard]] const std::string& address() const;
   [[nodiscard]] UdpCounts counts() const;
