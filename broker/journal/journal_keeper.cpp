@@ -9,6 +9,14 @@ namespace {
 
 constexpr std::int64_t ticks_between_failed_snapshots = 30;
 
+void require_current(const std::function<bool()>& ask) try {
+  if (ask()) return;
+  rare_path<"journal: a deposed leader is refused">();
+  throw Error{ErrorCode::broker_unavailable, "the journal no longer takes this broker for leader"};
+} catch (const Error& error) {
+  throw CatalogFailure{error};
+}
+
 }  // namespace
 
 JournalKeeper::JournalKeeper(const Config& config, EventLoop& loop, Rounds& rounds,
@@ -33,14 +41,6 @@ void JournalKeeper::mark() {
   marked_ = term_.position;
   loop_.offload(
       [directory = directory_, position = marked_]() mutable { directory.mark(position); }, [] {});
-}
-
-void JournalKeeper::require_current(const std::function<bool()>& ask) try {
-  if (ask()) return;
-  rare_path<"journal: a deposed leader is refused">();
-  throw Error{ErrorCode::broker_unavailable, "the journal no longer takes this broker for leader"};
-} catch (const Error& error) {
-  throw CatalogFailure{error};
 }
 
 void JournalKeeper::append(const Journal::Entry& entry) {

@@ -37,7 +37,6 @@ class JournalKeeper final : private Catalog::Keeper {
   [[nodiscard]] std::uint64_t position() const override { return term_.position; }
   void append(const Journal::Entry& entry) override;
   void confirm() override;
-  void require_current(const std::function<bool()>& ask);
 
   [[nodiscard]] bool is_snapshot_due();
   void begin_snapshot();
