@@ -115,6 +115,17 @@ Async<> Admin::delete_group(std::string_view name) {
   co_await ask(request);
 }
 
+Async<> Admin::evict_member(std::string_view group, std::string_view member) {
+  const GroupInfo before = co_await describe_group(group);
+  co_await ask(evict_request(before, member));
+}
+
+Async<> Admin::forget_topic(std::string_view group, std::string_view topic) {
+  const GroupInfo before = co_await describe_group(group);
+  const KnownTopic known = co_await describe_topic(topic);
+  co_await ask(forget_request(before, known));
+}
+
 Async<std::vector<std::string>> Admin::groups_after(std::string_view name) {
   const wire::ListGroupsT request{.after = std::string{name}};
   wire::GroupPageT page = co_await ask<wire::GroupPageT>(request);

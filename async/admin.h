@@ -46,6 +46,8 @@ class Admin {
   Async<std::optional<GroupInfo>> find_group(std::string_view name);
   Async<> reset_group(std::string_view name, From to, const GroupScope& scope);
   Async<> delete_group(std::string_view name);
+  Async<> evict_member(std::string_view group, std::string_view member);
+  Async<> forget_topic(std::string_view group, std::string_view topic);
   Async<std::vector<std::string>> groups_after(std::string_view name);
   /// As for topics. It holds one group at a time.
   Async<> for_each_group(std::string name, std::function<Async<bool>(const GroupInfo&)> visit);

@@ -24,12 +24,13 @@ AtomicWriter::~AtomicWriter() {
   });
 }
 
-Async<> AtomicWriter::commit() {
+Async<std::vector<Offset>> AtomicWriter::commit(std::vector<wire::TagT> tags) {
   const Completion<producer::AtomicCommit::Verdict> settled;
-  engine_->commit(batch_.take(), {}, settled);
+  engine_->commit(batch_.take(), {}, settled, std::move(tags));
   const producer::AtomicCommit::Verdict verdict = co_await settled.result();
   unsettled_ = verdict.pending;
   if (verdict.failure) throw Error{*verdict.failure};
+  co_return verdict.first_offsets;
 }
 
 Async<> AtomicWriter::finish() {

@@ -21,7 +21,8 @@ class AtomicWriter {
   /// `topic` is its place in the list that this was opened with.
   void write(std::size_t topic, const Record& record) { batch_.write(topic, record); }
   /// After a failure whose outcome is unknown, this writer is of no more use.
-  Async<> commit();
+  /// The tags go to the first topic that has records. Returns each batch's first offset.
+  Async<std::vector<Offset>> commit(std::vector<wire::TagT> tags = {});
   /// Marks the ends of its segments, as a writer that closes does.
   Async<> finish();
 

@@ -18,6 +18,13 @@ struct Clients {
     client.loop().run([this] { connection.observe(tails); });
   }
 
+  Async<> close() {
+    co_await producer.close();
+    // Its answer comes after those to the farewells that nobody waits for.
+    const wire::PingT ping;
+    if (connection.connected()) co_await call(connection, ping);
+  }
+
   boost::asio::any_io_executor executor;
   Connection& connection;
   MemoryBudget memory{384_MiB};

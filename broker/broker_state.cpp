@@ -2,6 +2,7 @@
 
 #include "broker/directory/audit.h"
 #include "broker/log/seek.h"
+#include "stream/base/names.h"
 #include "stream/io/segments.h"
 #include "stream/protocol/user_messages.h"
 
@@ -150,7 +151,7 @@ wire::Message BrokerState::handle(ClientId client, const User& user, wire::Messa
     case Body::Notify:
       return wrap(notify(client, *request.AsNotify()));
     case Body::FindTags:
-      return wrap(sequencer_.find_tags(client, *request.AsFindTags()));
+      return wrap(tags_.find(client, *request.AsFindTags()));
     case Body::Locate:
       return wrap(locate(context_, current_topic(request.AsLocate()->topic), *request.AsLocate()));
     case Body::RegisterConsumer:
@@ -170,13 +171,19 @@ wire::Message BrokerState::handle(ClientId client, const User& user, wire::Messa
       return wrap(notifier_.find(client, current_topic(request.AsFindBatches()->topic),
                                  *request.AsFindBatches()));
     case Body::ListGroups:
-      return wrap(positions_.page_after(request.AsListGroups()->after, user));
+      return wrap(positions_.page(*request.AsListGroups(), user));
     case Body::DescribeGroup:
       leases_.catch_up_all();
       return wrap(describe_group(*request.AsDescribeGroup(), user));
     case Body::ResetGroup:
       leases_.catch_up_all();
       reset_group(client, *request.AsResetGroup());
+      break;
+    case Body::EvictMember:
+      evict(*request.AsEvictMember());
+      break;
+    case Body::ForgetTopic:
+      forget_topic(*request.AsForgetTopic());
       break;
     case Body::HoldGroup:
       hold_group(client, *request.AsHoldGroup());
@@ -189,6 +196,7 @@ wire::Message BrokerState::handle(ClientId client, const User& user, wire::Messa
       break;
     case Body::ClaimSubscriber: {
       const auto& claim = *request.AsClaimSubscriber();
+      if (!claim.release) evictions_.require_welcome(claim.name, client);
       if (!claim.name.empty() && !claim.release)
         return wrap(subscribers_.claim(claim.name, client, user));
       subscribers_.release(client, claim.name);
@@ -273,7 +281,7 @@ wire::CommittedT BrokerState::notify(ClientId client, const wire::NotifyT& reque
     add(sequencer_.commit(client, *flush, now));
     flushed(topic(flush->topic));
   }
-  if (!request.flushes.empty()) sequencer_.save_tags(request, answer.first_offsets, now);
+  if (!request.flushes.empty()) tags_.save(request, answer.first_offsets, now);
   for (const wire::Move& step : request.moves) move(request.group, step);
   if (!request.moves.empty()) catalog_.require_sync_before_telling();
   return with_limit();
@@ -326,9 +334,11 @@ void BrokerState::check_whole(ClientId client, const wire::NotifyT& request) {
                   "an atomic commit takes one flush of each writer, on durable topics"};
     }
     sequencer_.check(client, *flush);
-    if (!request.tags.empty()) sequencer_.check_tagging(client, *flush);
   }
-  if (!request.flushes.empty()) ballast_.require();
+  if (!request.flushes.empty()) {
+    tags_.check(client, request);
+    ballast_.require();
+  }
   std::uint64_t bytes = 0;
   for (const auto& flush : request.flushes) {
     for (const wire::Extent& extent : flush->extents) bytes += extent.num_bytes();
@@ -349,6 +359,7 @@ wire::LocatedT BrokerState::subscribe(ClientId client, const wire::RegisterConsu
       positions_.is_placed(request.group, source, chosen_partitions(source, start));
   wire::LocatedT located = locate(context_, source, resumes ? wire::LocateT{} : start);
   if (request.end) located.end_offsets = locate_end(context_, source, *request.end);
+  evictions_.require_welcome(request.group, client);
   subscribers_.require_unclaimed(request.group, client);
   holds_.require_free(request.group);
   if (!request.group.empty()) positions_.check_room(request.group, source);
@@ -387,12 +398,47 @@ std::set<ClientId> BrokerState::readers_of(const std::string& group) const {
   return readers;
 }
 
-wire::GroupT BrokerState::describe_group(const wire::DescribeGroupT& request,
-                                         const User& user) const {
+wire::GroupT BrokerState::describe_group(const wire::DescribeGroupT& request, const User& user) {
   wire::GroupT group = positions_.describe(request, user);
+  group.now_ns = context_.loop.wall_time().time_since_epoch().count();
+  for (const ClientId reader : readers_of(request.name)) {
+    wire::MemberT& member = *group.readers.emplace_back(std::make_unique<wire::MemberT>());
+    member.client = std::make_unique<wire::ClientStateT>(wire::ClientStateT{.id = raw(reader)});
+    member.last_ack_ns = members_.last_ack(request.name, reader).time_since_epoch().count();
+  }
   group.members =
-      static_cast<std::uint32_t>(readers_of(request.name).size()) + holds_.members_of(request.name);
+      static_cast<std::uint32_t>(group.readers.size()) + holds_.members_of(request.name);
   return group;
+}
+
+void BrokerState::evict(const wire::EvictMemberT& request) {
+  const ClientId member{request.member};
+  if (request.group.starts_with(queue_prefix) && subscribers_.holder_of(request.group) == member) {
+    throw make_error(ErrorCode::conflict,
+                     "the member of group {} serves its queue, and cannot be evicted",
+                     quote(request.group));
+  }
+  if (!readers_of(request.group).contains(member)) return;
+  rare_path<"groups: an operator evicts a member">();
+  evictions_.add(request.group, member);
+  for (const auto& [key, subscription] : members_.subscriptions_of(request.group, member)) {
+    notifier_.cancel({member, subscription}, Evictions::notice(request.group));
+    members_.leave(member, key);
+  }
+  subscribers_.release(member, request.group);
+}
+
+void BrokerState::forget_topic(const wire::ForgetTopicT& request) {
+  const Topic& unread = topic(request.topic);
+  holds_.require_free(request.group);
+  if (members_.has_any(request.group, unread.key) ||
+      subscribers_.holder_of(request.group) != nobody) {
+    throw make_error(ErrorCode::conflict, "a member of group {} is reading topic {}: stop it first",
+                     quote(request.group), quote(unread.name));
+  }
+  members_.forget(request.group, unread.key);
+  positions_.forget(request.group, unread.key);
+  retention_.changed(unread);
 }
 
 void BrokerState::require_no_members(const std::string& group, ClientId client) const {
@@ -540,6 +586,7 @@ void BrokerState::tick() {
   buffered_.tick();
   reaper_.tick();
   sequencer_.tick();
+  tags_.tick();
   retention_.tick();
   rewriter_.tick();
 }

@@ -9,6 +9,8 @@
 #include "broker/log/retention.h"
 #include "broker/log/sequencer.h"
 #include "broker/log/store_cap.h"
+#include "broker/log/tags.h"
+#include "broker/readers/evictions.h"
 #include "broker/readers/group_holds.h"
 #include "broker/readers/named_subscribers.h"
 #include "broker/readers/notifier.h"
@@ -62,8 +64,9 @@ class BrokerState {
   void unsubscribe(ClientId client, std::uint32_t subscription);
   void ack(ClientId client, const wire::AckT& request);
   [[nodiscard]] std::set<ClientId> readers_of(const std::string& group) const;
-  [[nodiscard]] wire::GroupT describe_group(const wire::DescribeGroupT& request,
-                                            const User& user) const;
+  wire::GroupT describe_group(const wire::DescribeGroupT& request, const User& user);
+  void evict(const wire::EvictMemberT& request);
+  void forget_topic(const wire::ForgetTopicT& request);
   /// The client may hold the name of a subscriber, as long as it does not read as that.
   void require_no_members(const std::string& group, ClientId client) const;
   void reset_group(ClientId client, const wire::ResetGroupT& request);
@@ -93,6 +96,7 @@ class BrokerState {
   StoreCap cap_{context_.config, topics_};
   Writers writers_;
   Sequencer sequencer_;
+  TagStore tags_{context_, topics_, writers_};
   Leases leases_;
   BufferedTopics buffered_;
   Notifier notifier_;
@@ -100,6 +104,7 @@ class BrokerState {
   GroupMembers members_{context_, topics_, positions_};
   NamedSubscribers subscribers_{context_, topics_, positions_, members_};
   GroupHolds holds_{positions_};
+  Evictions evictions_;
   Reaper reaper_;
   Retention retention_;
   Snapshots snapshots_;

@@ -4,6 +4,7 @@
 #include "broker/net/relay.h"
 #include "broker/rules.h"
 #include "stream/base/logging.h"
+#include "stream/base/names.h"
 #include "stream/protocol/credentials.h"
 
 namespace runnel::broker {
@@ -186,7 +187,10 @@ void CommitLoop::on_client_joined(const Caller& caller, const wire::ProofT& proo
       .address = sessions_.peer(ClientId{proof.client}),
       .relayed = proof.purpose == wire::Purpose::Relayed,
       .connected_at_ns = loop_.wall_time().time_since_epoch().count(),
-      .user = caller.name};
+      .user = caller.name,
+      .name = escape(proof.name.substr(0, max_client_name_bytes)),
+      .host = escape(proof.host.substr(0, max_client_name_bytes)),
+      .pid = proof.pid};
 }
 
 wire::StatsT CommitLoop::stats() const {
@@ -221,15 +225,43 @@ void CommitLoop::record(AuditLog& audit, ClientId client, const wire::EnvelopeT&
   audit.add(sender.user, sender.address, deed);
 }
 
+void CommitLoop::pass_to(ClientId client, std::uint64_t request, wire::Message message) {
+  outbox_.add(client, {.bytes = wire::encode(request, std::move(message))});
+}
+
+std::optional<wire::Message> CommitLoop::answer_for_queues(ClientId client, const User& user,
+                                                           wire::EnvelopeT& request) {
+  if (auto* const call = request.body.AsQueueCall()) {
+    queues_.call(client, request.request, user, clients_.at(client).address, std::move(*call));
+    return wire::Message{};
+  }
+  if (auto* const answer = request.body.AsQueueAnswer()) {
+    queues_.answer(client, std::move(*answer));
+  } else if (request.body.AsServeQueues() != nullptr) {
+    queues_.serve(client);
+  } else {
+    return std::nullopt;
+  }
+  return wire::wrap(wire::DoneT{});
+}
+
 wire::Message CommitLoop::answer_to(ClientId client, wire::EnvelopeT& request) try {
   const User& user = user_behind(client, request);
   authorize(user, request.body, state_->topics(), config_);
   if (request.body.AsGetStats() != nullptr) return wire::wrap(stats());
+  if (auto answer = answer_for_queues(client, user, request)) return std::move(*answer);
   const std::string change = config_.log_changes ? change_in(request.body, state_->topics()) : "";
   const std::uint64_t writes = state_->catalog().writes();
   wire::Message answer = state_->handle(client, user, request.body);
-  if (!change.empty() && state_->catalog().writes() > writes)
+  if (!change.empty() &&
+      (state_->catalog().writes() > writes || request.body.AsEvictMember() != nullptr))
     record(changes_, client, request, change);
+  if (auto* const group = answer.AsGroup()) {
+    for (const auto& reader : group->readers) {
+      const auto known = clients_.find(ClientId{reader->client->id});
+      if (known != clients_.end()) *reader->client = known->second;
+    }
+  }
   return answer;
 } catch (const Error& error) {
   if (error.code() == ErrorCode::access_denied)
@@ -257,7 +289,7 @@ Outbox::Frame CommitLoop::frame_for(ClientId client, wire::EnvelopeT& request) {
     frame.needs = catalog.writes();
     frame.may_be_passed = true;
   }
-  if (request.request == 0) return frame;
+  if (request.request == 0 || answer.type == wire::Body::NONE) return frame;
   frame.bytes = wire::encode(request.request, std::move(answer));
   if (frame.bytes.size() > wire::max_frame_bytes) {
     const Error too_large{ErrorCode::limit_exceeded,
@@ -271,7 +303,7 @@ void CommitLoop::on_request(ClientId client, wire::EnvelopeT& request) {
   work([&] {
     try {
       Outbox::Frame frame = frame_for(client, request);
-      if (request.request != 0) outbox_.add(client, std::move(frame));
+      if (!frame.bytes.empty()) outbox_.add(client, std::move(frame));
     } catch (...) {
       // The catalog has failed, and this request is to hear of it.
       outbox_.add(client, {.writing_request = request.request});
@@ -284,6 +316,7 @@ void CommitLoop::on_client_gone(ClientId client) {
   outbox_.forget(client);
   relay_.permits().leave(client);
   clients_.erase(client);
+  queues_.client_gone(client);
   work([&] { state_->client_gone(client); });
 }
 
@@ -306,6 +339,7 @@ void CommitLoop::fail(const Error& error) {
   sessions_.close_all();
   relay_.permits().clear();
   clients_.clear();
+  queues_.clear();
   meters_.catalog_failed();
   state_.reset();
   outage_ = error;
@@ -323,6 +357,7 @@ void CommitLoop::tick() {
   loop_.after(config_.tick(), [this] { tick(); });
   reopened_this_tick_ = false;
   sessions_.tick();
+  queues_.tick();
   if (!state_ && !succession_) open_state();
   ballast_.try_to_hold();
   work([this] { state_->tick(); });

@@ -7,6 +7,7 @@
 #include "broker/log/context.h"
 #include "broker/meters.h"
 #include "broker/net/outbox.h"
+#include "broker/net/queue_desk.h"
 #include "stream/io/audit_log.h"
 
 namespace runnel::broker {
@@ -50,6 +51,11 @@ class CommitLoop final : private Rounds, private Sessions::Handler {
   [[nodiscard]] const User& user_behind(ClientId client, const wire::EnvelopeT& request) const;
   void record(AuditLog& audit, ClientId client, const wire::EnvelopeT& request,
               std::string_view deed);
+  void pass_to(ClientId client, std::uint64_t request, wire::Message message);
+  /// Nothing if the request is not about work queues.
+  std::optional<wire::Message> answer_for_queues(ClientId client, const User& user,
+                                                 wire::EnvelopeT& request);
+  /// Empty if the answer comes later.
   wire::Message answer_to(ClientId client, wire::EnvelopeT& request);
   Outbox::Frame frame_for(ClientId client, wire::EnvelopeT& request);
   void open_state(Journal::Term* term = nullptr);
@@ -66,6 +72,7 @@ class CommitLoop final : private Rounds, private Sessions::Handler {
   Relay& relay_;
   Sessions sessions_;
   Outbox outbox_{sessions_};
+  QueueDesk queues_{config_, loop_, std::bind_front(&CommitLoop::pass_to, this)};
   Ballast ballast_;
   CatalogDamage damage_;
   std::optional<Succession> succession_;

@@ -4,6 +4,7 @@
 
 #include "stream/base/names.h"
 #include "stream/base/topic_settings.h"
+#include "stream/protocol/bookmarks.h"
 #include "stream/protocol/user_messages.h"
 
 namespace runnel::broker {
@@ -52,7 +53,7 @@ class Rules {
         return on_topic(write, request.AsOpenSegment()->topic);
       case Body::Notify:
         for (const auto& flush : request.AsNotify()->flushes) on_topic(write, flush->topic);
-        if (!request.AsNotify()->tags.empty()) user_.require_admin("be a gateway");
+        set_tags(*request.AsNotify());
         return moves(*request.AsNotify());
 
       case Body::Locate:
@@ -82,7 +83,16 @@ class Rules {
 
       case Body::GetStats:
         return user_.require_monitor();
+      case Body::EvictMember:
+        return user_.require(manage, On::group, request.AsEvictMember()->group);
+      case Body::ForgetTopic:
+        return user_.require(manage, On::group, request.AsForgetTopic()->group);
+      case Body::QueueCall:
+        return on_queue(*request.AsQueueCall());
       case Body::FindTags:
+        return find_tags(*request.AsFindTags());
+      case Body::ServeQueues:
+      case Body::QueueAnswer:
       case Body::HoldGroup:
         return user_.require_admin("be a gateway");
       case Body::TakeLease:
@@ -154,6 +164,31 @@ class Rules {
                                   user_.sees(On::topic, topic->name)
                                       ? format_subject(On::topic, topic->name)
                                       : "this topic"));
+  }
+
+  static bool is_bookmark(const std::string& tag) { return tag.starts_with(bookmark_prefix); }
+
+  void set_tags(const wire::NotifyT& request) const {
+    const auto is_own = [](const auto& tag) { return tag->is_checked && is_bookmark(tag->name); };
+    if (request.tags.size() > max_bookmarks_per_commit ||
+        !std::ranges::all_of(request.tags, is_own))
+      user_.require_admin("be a gateway");
+  }
+
+  void find_tags(const wire::FindTagsT& request) const {
+    if (request.writer != 0 || request.names.size() != 1 || !is_bookmark(request.names[0]))
+      user_.require_admin("be a gateway");
+    on_topic(Right::write, request.topic);
+  }
+
+  void on_queue(const wire::QueueCallT& call) const {
+    using enum wire::QueueVerb;
+    const std::string items = std::string{queue_prefix} + call.queue;
+    if (call.verb == Describe) return user_.require_any(On::topic, items);
+    if (call.verb == Add) return user_.require(Right::write, On::topic, items);
+    const bool works = call.verb == Take || call.verb == Ack || call.verb == Release ||
+                       call.verb == Reject || call.verb == Extend;
+    user_.require(works ? Right::read : Right::manage, On::topic, items);
   }
 
   void join(const std::string& group) const {
@@ -241,6 +276,12 @@ std::string change_in(const wire::Message& request, Topics& topics) {
       return "deleted topic " + name_of(request.AsDeleteTopic()->topic);
     case Body::DeleteGroup:
       return "deleted group " + quote(request.AsDeleteGroup()->name);
+    case Body::EvictMember:
+      return fmt::format("evicted member {:016x} from group {}", request.AsEvictMember()->member,
+                         quote(request.AsEvictMember()->group));
+    case Body::ForgetTopic:
+      return fmt::format("made group {} forget topic {}", quote(request.AsForgetTopic()->group),
+                         name_of(request.AsForgetTopic()->topic));
     case Body::AddUser:
       return "made user " + quote(request.AsAddUser()->name);
     case Body::AlterUser:

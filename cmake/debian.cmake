@@ -2,6 +2,7 @@
 install(FILES packaging/runnel.service DESTINATION /lib/systemd/system COMPONENT service EXCLUDE_FROM_ALL)
 install(FILES packaging/broker.conf DESTINATION /etc/runnel COMPONENT service EXCLUDE_FROM_ALL)
 install(FILES README.md CHANGELOG.md CONTRIBUTING.md TYPE DOC COMPONENT service EXCLUDE_FROM_ALL)
+install(DIRECTORY packaging/monitoring DESTINATION ${CMAKE_INSTALL_DOCDIR}/packaging COMPONENT service EXCLUDE_FROM_ALL)
 install(DIRECTORY docs TYPE DOC COMPONENT service EXCLUDE_FROM_ALL)
 
 set(CPACK_GENERATOR DEB)

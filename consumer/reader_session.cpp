@@ -44,6 +44,7 @@ ReaderSession::ReaderSession(std::string_view broker, const ClientOptions& clien
 ReaderSession::~ReaderSession() {
   close_or_log("a reader", [this] {
     // An application that has just heard that the broker is away should not wait for it again.
+    if (last_ack_timed_out_) return;
     if (const auto lock = cursor_->fetcher().lock(); cursor_->fetcher().offline()) return;
     close();
   });
@@ -89,8 +90,13 @@ std::vector<std::string> ReaderSession::patterns() {
   return all;
 }
 
-void ReaderSession::store_positions() {
-  await([this](const Fetcher::Done& done) { cursor_->fetcher().store_positions(done); });
+void ReaderSession::store_positions(Duration timeout) try {
+  last_ack_timed_out_ = false;
+  await([this](const Fetcher::Done& done) { cursor_->fetcher().store_positions(done); },
+        deadline_after(timeout));
+} catch (const Error& error) {
+  last_ack_timed_out_ = error.code() == ErrorCode::timed_out;
+  throw;
 }
 
 void ReaderSession::unsubscribe(const std::string& topic) {
@@ -109,22 +115,27 @@ void ReaderSession::unsubscribe(const std::string& topic) {
   if (is_named()) client_.request(wire::RemovePatternT{.pattern = topic});
 }
 
-void ReaderSession::leave(const std::function<bool(const Subscription&)>& chosen) {
+void ReaderSession::leave(const std::function<bool(const Subscription&)>& chosen,
+                          Instant deadline) {
   cursor_->end_lease();
-  await([&](const Fetcher::Done& done) { cursor_->fetcher().unsubscribe(chosen, done); });
+  await([this, chosen](const Fetcher::Done& done) { cursor_->fetcher().unsubscribe(chosen, done); },
+        deadline);
 }
 
-void ReaderSession::close() {
+void ReaderSession::close(Duration timeout) {
   if (std::exchange(closed_, true)) return;
+  const Instant deadline = deadline_after(timeout);
   client_.loop().run([this] { discovery_->stop(); });
-  leave([](const Subscription&) { return true; });
+  leave([](const Subscription&) { return true; }, deadline);
   if (!is_named()) return;
   // So that the id is free when this returns. Without a connection it already is.
-  await([this](const Fetcher::Done& done) {
-    if (!client_.connection().connected()) return done(std::monostate{});
-    client_.connection().call(wire::ClaimSubscriberT{},
-                              [done](const auto&) { done(std::monostate{}); });
-  });
+  await(
+      [this](const Fetcher::Done& done) {
+        if (!client_.connection().connected()) return done(std::monostate{});
+        client_.connection().call(wire::ClaimSubscriberT{},
+                                  [done](const auto&) { done(std::monostate{}); });
+      },
+      deadline);
 }
 
 }  // namespace runnel::consumer

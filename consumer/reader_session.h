@@ -29,21 +29,24 @@ class ReaderSession {
   void subscribe(std::string_view topic, std::optional<From> from = {});
   void unsubscribe(const std::string& topic);
   std::vector<std::string> patterns();
-  void store_positions();
-  void close();
+  void store_positions(Duration timeout = no_timeout);
+  void close(Duration timeout = no_timeout);
 
  private:
   [[nodiscard]] bool is_named() const { return !cursor_->fetcher().options().subscriber.empty(); }
   void add_pattern(const std::string& pattern, From from);
-  void leave(const std::function<bool(const Subscription&)>& chosen);
-  void await(const std::function<void(const Fetcher::Done&)>& start) {
-    client_.loop().await<std::monostate>(start);
+  void leave(const std::function<bool(const Subscription&)>& chosen,
+             Instant deadline = Instant::max());
+  void await(const std::function<void(const Fetcher::Done&)>& start,
+             Instant deadline = Instant::max()) {
+    client_.loop().await<std::monostate>(start, deadline);
   }
 
   Client client_;
   std::shared_ptr<RecordCursor> cursor_;
   std::shared_ptr<Discovery> discovery_;
   bool closed_ = false;
+  bool last_ack_timed_out_ = false;
 };
 
 }  // namespace runnel::consumer

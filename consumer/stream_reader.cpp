@@ -12,6 +12,11 @@ class StreamReader::Impl : public consumer::ReaderSession {
  public:
   using ReaderSession::ReaderSession;
 
+  void mark_processed(const RecordView* last) {
+    last == nullptr ? cursor().mark_processed()
+                    : cursor().mark_processed(last->topic, last->partition, last->offset + 1);
+  }
+
   /// has_more_records() has promised a record that read_record() has not handed out yet.
   bool promised = false;
   /// Keeps the last view good when has_more_records() has moved on to another batch.
@@ -112,14 +117,21 @@ int StreamReader::descriptor() {
   return fetcher.wakeup().descriptor();
 }
 
-void StreamReader::ack() {
-  impl_->cursor().mark_processed();
-  impl_->store_positions();
+void StreamReader::ack(std::chrono::nanoseconds timeout) {
+  impl_->mark_processed(nullptr);
+  impl_->store_positions(timeout);
 }
 
-void StreamReader::ack(const RecordView& record) {
-  impl_->cursor().mark_processed(record.topic, record.partition, record.offset + 1);
-  impl_->store_positions();
+void StreamReader::ack(const RecordView& record, std::chrono::nanoseconds timeout) {
+  impl_->mark_processed(&record);
+  impl_->store_positions(timeout);
+}
+
+void StreamReader::ack_async(const RecordView* record, OnDone done) {
+  impl_->mark_processed(record);
+  impl_->client().loop().post([&fetcher = impl_->cursor().fetcher(), done = std::move(done)] {
+    fetcher.store_positions([done](const Result<std::monostate>& stored) { done(stored.error()); });
+  });
 }
 
 GroupProgress StreamReader::progress() { return impl_->cursor().progress(); }
@@ -146,6 +158,6 @@ void StreamReader::resume(std::string_view topic, std::optional<std::uint32_t> p
   impl_->cursor().set_paused(topic, partition, false);
 }
 
-void StreamReader::close() { impl_->close(); }
+void StreamReader::close(std::chrono::nanoseconds timeout) { impl_->close(timeout); }
 
 }  // namespace runnel

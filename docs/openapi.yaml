@@ -156,6 +156,7 @@ paths:
         - {name: to, in: query, description: Not included, schema: {$ref: "#/components/schemas/From"}}
         - {$ref: "#/components/parameters/event_from"}
         - {$ref: "#/components/parameters/event_to"}
+        - {name: group, in: query, description: Its position comes before from, schema: {type: string}}
         - {name: limit, in: query, schema: {type: integer, format: int32, minimum: 1, maximum: 10000, default: 100}}
         - {name: wait_ms, in: query, schema: {$ref: "#/components/schemas/Wait"}}
       responses:
@@ -166,6 +167,28 @@ paths:
         "401": {$ref: "#/components/responses/Unauthorized"}
         "404": {$ref: "#/components/responses/Missing"}
         default: {$ref: "#/components/responses/Error"}
+  /v1/topics/{name}/lines:
+    parameters: [{$ref: "#/components/parameters/name"}]
+    post:
+      summary: Publish what a log shipper sends, with each element or line as a record's value
+      parameters:
+        - {name: time_field, in: query, description: "By default @timestamp, timestamp, time, date or ts", schema: {type: string}}
+        - {name: key_field, in: query, schema: {type: string}}
+        - {name: key, in: query, description: For the records that have no other, schema: {type: string}}
+        - {name: Content-Encoding, in: header, schema: {enum: [gzip, identity]}}
+      requestBody: {required: true, content: {application/json: {schema: {}}, application/x-ndjson: {schema: {type: string}}, text/plain: {schema: {type: string}}}}
+      responses:
+        "201":
+          description: Committed
+          content: {application/json: {schema: {$ref: "#/components/schemas/Count"}}}
+        "400": {$ref: "#/components/responses/Invalid"}
+        "401": {$ref: "#/components/responses/Unauthorized"}
+        "404": {$ref: "#/components/responses/Missing"}
+        "409": {$ref: "#/components/responses/Conflict"}
+        "413": {$ref: "#/components/responses/TooLarge"}
+        "429": {$ref: "#/components/responses/AtLimit"}
+        "507": {$ref: "#/components/responses/DiskFull"}
+        default: {$ref: "#/components/responses/Error"}
   /v1/topics/{name}/events:
     parameters: [{$ref: "#/components/parameters/name"}]
     get:
@@ -175,6 +198,7 @@ paths:
         - {name: from, in: query, schema: {$ref: "#/components/schemas/From"}}
         - {$ref: "#/components/parameters/event_from"}
         - {$ref: "#/components/parameters/event_to"}
+        - {name: group, in: query, description: Its position comes before from, schema: {type: string}}
         - {name: mark, in: query, description: With 1 it sends caught-up once, schema: {type: integer, format: int32, minimum: 0, maximum: 1}}
         - {name: Last-Event-ID, in: header, schema: {type: string}}
       responses:
@@ -231,6 +255,42 @@ paths:
         "404": {$ref: "#/components/responses/Missing"}
         "409": {$ref: "#/components/responses/Conflict"}
         default: {$ref: "#/components/responses/Error"}
+  /v1/groups/{name}/ack:
+    parameters: [{$ref: "#/components/parameters/name"}]
+    post:
+      summary: Store the position of a group that has no members
+      requestBody: {required: true, content: {application/json: {schema: {$ref: "#/components/schemas/Progress"}}}}
+      responses:
+        "204": {description: Done}
+        "400": {$ref: "#/components/responses/Invalid"}
+        "401": {$ref: "#/components/responses/Unauthorized"}
+        "404": {$ref: "#/components/responses/Missing"}
+        "409": {$ref: "#/components/responses/Conflict"}
+        default: {$ref: "#/components/responses/Error"}
+  /v1/groups/{name}/evict:
+    parameters: [{$ref: "#/components/parameters/name"}]
+    post:
+      summary: Give a member's partitions to the others
+      requestBody: {required: true, content: {application/json: {schema: {type: object, required: [member], properties: {member: {type: string, description: Its id or name}}}}}}
+      responses:
+        "204": {description: Done}
+        "400": {$ref: "#/components/responses/Invalid"}
+        "401": {$ref: "#/components/responses/Unauthorized"}
+        "404": {$ref: "#/components/responses/Missing"}
+        "409": {$ref: "#/components/responses/Conflict"}
+        default: {$ref: "#/components/responses/Error"}
+  /v1/groups/{name}/forget:
+    parameters: [{$ref: "#/components/parameters/name"}]
+    post:
+      summary: Drop the group's positions in a topic that no member reads
+      requestBody: {required: true, content: {application/json: {schema: {type: object, required: [topic], properties: {topic: {type: string}}}}}}
+      responses:
+        "204": {description: Done}
+        "400": {$ref: "#/components/responses/Invalid"}
+        "401": {$ref: "#/components/responses/Unauthorized"}
+        "404": {$ref: "#/components/responses/Missing"}
+        "409": {$ref: "#/components/responses/Conflict"}
+        default: {$ref: "#/components/responses/Error"}
   /v1/queues:
     get:
       summary: List the queues
@@ -255,7 +315,7 @@ paths:
         "404": {$ref: "#/components/responses/Missing"}
         default: {$ref: "#/components/responses/Error"}
     put:
-      summary: Create a queue or set its tries
+      summary: Create a queue or change its settings
       requestBody: {content: {application/json: {schema: {$ref: "#/components/schemas/QueueSettings"}}}}
       responses:
         "200":
@@ -294,12 +354,12 @@ paths:
   /v1/queues/{name}/take:
     parameters: [{$ref: "#/components/parameters/name"}]
     post:
-      summary: Lease the oldest ready items, and make the queue if it is missing
+      summary: Lease the oldest ready items
       requestBody: {content: {application/json: {schema: {$ref: "#/components/schemas/Take"}}}}
       responses:
         "200":
           description: None if the wait ran out
-          content: {application/json: {schema: {type: object, properties: {items: {type: array, items: {$ref: "#/components/schemas/Item"}}}}}}
+          content: {application/json: {schema: {type: object, properties: {items: {type: array, items: {$ref: "#/components/schemas/Item"}}, warning: {type: string, description: There is no such queue}}}}}
         "400": {$ref: "#/components/responses/Invalid"}
         "401": {$ref: "#/components/responses/Unauthorized"}
         "404": {$ref: "#/components/responses/Missing"}
@@ -325,7 +385,7 @@ paths:
     parameters: [{$ref: "#/components/parameters/name"}]
     post:
       summary: Give items back
-      requestBody: {required: true, content: {application/json: {schema: {$ref: "#/components/schemas/Leases"}}}}
+      requestBody: {required: true, content: {application/json: {schema: {$ref: "#/components/schemas/Release"}}}}
       responses:
         "204": {description: Done}
         "409":
@@ -340,7 +400,7 @@ paths:
     parameters: [{$ref: "#/components/parameters/name"}]
     post:
       summary: Send items to the dead letters
-      requestBody: {required: true, content: {application/json: {schema: {$ref: "#/components/schemas/Leases"}}}}
+      requestBody: {required: true, content: {application/json: {schema: {$ref: "#/components/schemas/Rejection"}}}}
       responses:
         "204": {description: Done}
         "409":
@@ -365,6 +425,21 @@ paths:
         "401": {$ref: "#/components/responses/Unauthorized"}
         "404": {$ref: "#/components/responses/Missing"}
         "413": {$ref: "#/components/responses/TooLarge"}
+        default: {$ref: "#/components/responses/Error"}
+  /v1/queues/{name}/redrive:
+    parameters: [{$ref: "#/components/parameters/name"}]
+    post:
+      summary: Move the oldest dead letters back into the queue, by default all
+      requestBody: {content: {application/json: {schema: {$ref: "#/components/schemas/Count"}}}}
+      responses:
+        "200":
+          description: So many were moved
+          content: {application/json: {schema: {$ref: "#/components/schemas/Count"}}}
+        "400": {$ref: "#/components/responses/Invalid"}
+        "401": {$ref: "#/components/responses/Unauthorized"}
+        "404": {$ref: "#/components/responses/Missing"}
+        "409": {$ref: "#/components/responses/Conflict"}
+        "507": {$ref: "#/components/responses/DiskFull"}
         default: {$ref: "#/components/responses/Error"}
   /v1/users:
     get:
@@ -470,15 +545,6 @@ paths:
         "404": {$ref: "#/components/responses/Missing"}
         "409": {$ref: "#/components/responses/Conflict"}
         default: {$ref: "#/components/responses/Error"}
-  /v1/overview:
-    get:
-      summary: Sum up the topics and groups, as the console shows them
-      responses:
-        "200":
-          description: Totals, and the first 500 of each by name
-          content: {application/json: {schema: {$ref: "#/components/schemas/Overview"}}}
-        "401": {$ref: "#/components/responses/Unauthorized"}
-        default: {$ref: "#/components/responses/Error"}
   /v1/clients:
     get:
       summary: List the clients of the native protocol
@@ -550,12 +616,14 @@ components:
     From: {oneOf: [{enum: [start, end]}, {type: integer, format: int64, minimum: 0}, {type: string, pattern: "^[0-9]{4}-", description: A commit time}]}
     Wait: {type: integer, format: int32, minimum: 0, maximum: 60000, default: 0}
     LeaseTime: {type: integer, format: int32, minimum: 1, maximum: 43200000, default: 30000}
-    Publication: {oneOf: [{$ref: "#/components/schemas/NewRecord"}, {$ref: "#/components/schemas/NewRecords"}]}
+    Delay: {type: integer, format: int64, minimum: 0, maximum: 2592000000}
+    Publication: {oneOf: [{type: array, items: {$ref: "#/components/schemas/NewRecord"}}, {$ref: "#/components/schemas/NewRecord"}, {$ref: "#/components/schemas/NewRecords"}]}
     Addition: {oneOf: [{$ref: "#/components/schemas/NewItem"}, {$ref: "#/components/schemas/NewItems"}]}
     Error:
       type: object
       properties:
         error: {type: string}
+        done: {type: boolean, description: The items of all the leases were done before}
     Line:
       type: object
       required: [file, text]
@@ -665,6 +733,7 @@ components:
       properties:
         records: {type: array, items: {$ref: "#/components/schemas/Record"}}
         gaps: {type: array, items: {$ref: "#/components/schemas/Gap"}}
+        partition: {type: integer, format: int32}
         next_offset: {type: integer, format: int64}
         end_offset: {type: integer, format: int64, description: "That of the partition, or the one that was asked for"}
         topic_id: {type: string, description: Another one means that the topic was made again}
@@ -674,7 +743,9 @@ components:
         name: {type: string}
         members: {type: integer, format: int32}
         lag: {type: integer, format: int64}
+        lag_ms: {type: integer, format: int64, description: The age of the oldest record that it has not acked}
         missed: {type: integer, format: int64, description: Deleted before they were acked}
+        readers: {type: array, items: {$ref: "#/components/schemas/Member"}}
         partitions: {type: array, items: {$ref: "#/components/schemas/GroupPartition"}}
     GroupPartition:
       type: object
@@ -685,7 +756,26 @@ components:
         end_offset: {type: integer, format: int64}
         lag: {type: integer, format: int64}
         missed: {type: integer, format: int64, description: Deleted before they were acked}
+        lag_ms: {type: integer, format: int64}
         member: {type: [string, "null"]}
+    Member:
+      type: object
+      properties:
+        id: {type: string}
+        name: {type: string}
+        host: {type: string}
+        pid: {type: integer, format: int64}
+        user: {type: string}
+        since_ack_ms: {type: integer, format: int64}
+    Progress:
+      type: object
+      additionalProperties: false
+      required: [topic, next_offset]
+      properties:
+        topic: {type: string}
+        topic_id: {type: string, description: It is refused if the topic has another}
+        partition: {type: integer, format: int32}
+        next_offset: {type: integer, format: int64}
     Reset:
       type: object
       additionalProperties: false
@@ -699,14 +789,20 @@ components:
       additionalProperties: false
       properties:
         max_tries: {type: integer, format: int32, minimum: 1, maximum: 1000000, default: 5}
+        backoff_ms: {$ref: "#/components/schemas/Delay"}
+        max_backoff_ms: {$ref: "#/components/schemas/Delay"}
     Queue:
       type: object
       properties:
         name: {type: string}
         ready: {type: integer, format: int64}
         leased: {type: integer, format: int64}
+        delayed: {type: integer, format: int64}
+        dead: {type: integer, format: int64}
         floor: {type: integer, format: int64}
         max_tries: {type: integer, format: int32}
+        backoff_ms: {type: integer, format: int64}
+        max_backoff_ms: {type: integer, format: int64}
         dead_letter_topic: {type: string}
     NewItem:
       type: object
@@ -717,6 +813,8 @@ components:
         key: {type: string}
         key_base64: {type: string, contentEncoding: base64}
         headers: {type: array, items: {$ref: "#/components/schemas/Header"}}
+        delay_ms: {$ref: "#/components/schemas/Delay"}
+        dedup_id: {type: string, minLength: 1, maxLength: 256}
     NewItems:
       type: object
       additionalProperties: false
@@ -747,6 +845,24 @@ components:
       properties:
         lease: {type: string}
         leases: {type: array, items: {type: string}}
+    Release:
+      type: object
+      additionalProperties: false
+      properties:
+        lease: {type: string}
+        leases: {type: array, items: {type: string}}
+        delay_ms: {$ref: "#/components/schemas/Delay"}
+    Rejection:
+      type: object
+      additionalProperties: false
+      properties:
+        lease: {type: string}
+        leases: {type: array, items: {type: string}}
+        reason: {type: string, maxLength: 1024}
+    Count:
+      type: object
+      properties:
+        count: {type: integer, format: int64}
     Extension:
       type: object
       additionalProperties: false
@@ -787,41 +903,12 @@ components:
       type: object
       properties:
         id: {type: string}
+        name: {type: string}
+        host: {type: string}
+        pid: {type: integer, format: int64}
         user: {type: string}
         address: {type: string}
         access: {enum: [direct, relayed]}
         connected_at: {type: string}
         writers: {type: integer, format: int32}
         subscriptions: {type: integer, format: int32}
-    Overview:
-      type: object
-      properties:
-        topics:
-          type: object
-          properties:
-            count: {type: integer, format: int32}
-            bytes: {type: integer, format: int64}
-            committed_records: {type: integer, format: int64}
-            committed_bytes: {type: integer, format: int64}
-            first: {type: array, items: {$ref: "#/components/schemas/TopicRow"}}
-        groups:
-          type: object
-          properties:
-            count: {type: integer, format: int32}
-            first: {type: array, items: {$ref: "#/components/schemas/GroupRow"}}
-    TopicRow:
-      type: object
-      properties:
-        name: {type: string}
-        durability: {enum: [durable, buffered]}
-        partitions: {type: integer, format: int32}
-        records: {type: integer, format: int64}
-        bytes: {type: integer, format: int64}
-    GroupRow:
-      type: object
-      properties:
-        name: {type: string}
-        topics: {type: array, description: The first five, items: {type: string}}
-        members: {type: integer, format: int32}
-        lag: {type: integer, format: int64}
-        missed: {type: integer, format: int64, description: Deleted before they were acked}

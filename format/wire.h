@@ -15,6 +15,8 @@ namespace runnel::wire {
 inline constexpr std::string_view preamble{"RUNNEL\2\0", 8};
 inline constexpr std::size_t max_handshake_frame_bytes = std::size_t{8} << 10;
 inline constexpr std::size_t max_frame_bytes = std::size_t{16} << 20;
+/// A page of topics ends with the one that reaches this.
+inline constexpr std::size_t partitions_per_page = 50'000;
 /// How many flushes a writer may have sent and not seen answered.
 inline constexpr std::uint64_t max_unanswered_flushes = 32;
 /// The largest flush that a writer commits under its lease.

@@ -1,7 +1,15 @@
 # The console and the OpenAPI file are built into the program.
-file(READ http/console.html console_html)
+set(console_scripts dom.js format.js api.js lists.js group.js topic.js record.js main.js)
+foreach(name ${console_scripts})
+  file(READ console/${name} script)
+  string(APPEND console_script "${script}")
+endforeach()
+file(READ console/style.css console_style)
+file(READ console/page.html console_html)
+string(CONFIGURE "${console_html}" console_html @ONLY)
 file(READ ${PROJECT_SOURCE_DIR}/docs/openapi.yaml openapi_yaml)
-set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS http/console.html ${PROJECT_SOURCE_DIR}/docs/openapi.yaml)
+file(GLOB console_files console/*)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${console_files} ${PROJECT_SOURCE_DIR}/docs/openapi.yaml)
 configure_file(http/assets.cpp.in assets.cpp @ONLY)
 
 runnel_library(gateway)

@@ -56,18 +56,17 @@ std::span<const Header> Draft::headers(const json::value& list) {
   return all;
 }
 
-void Draft::add(const json::object& fields) {
+void Draft::add(const json::object& fields, bool is_a_copy) {
   Record record{.key = bytes(fields, "key"), .value = required_bytes(fields, "value")};
   if (record.key && is_absent(*record.key)) record.key.reset();
-  if (is_absent(record.value) && !record.key)
+  if (is_absent(record.value) && !record.key && !is_a_copy)
     throw bad_field("value", "is missing: only a record with a key can be a tombstone");
   if (const json::value* const list = find(fields, "headers")) record.headers = headers(*list);
   if (const json::value* const time = find(fields, "timestamp")) {
     record.timestamp = parse_time(text_of(*time, "timestamp"));
     if (!record.timestamp)
       throw bad_field("timestamp", "must be a time such as 2026-03-01T14:30:00Z");
-    if (*record.timestamp < first_day + std::chrono::years{1} ||
-        *record.timestamp >= last_day - std::chrono::years{1})
+    if (!is_storable(*record.timestamp))
       throw bad_field("timestamp", "must lie between the years 1701 and 2249");
   }
   if (const json::value* const partition = find(fields, "partition")) {

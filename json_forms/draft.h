@@ -12,7 +12,8 @@ namespace runnel::json_forms {
 class Draft {
  public:
   /// Throws invalid_argument, with the field's name. Other fields than a record's are the caller's.
-  void add(const boost::json::object& fields);
+  /// A copy of a stored record may lack both key and value, as Kafka's clients can write them.
+  void add(const boost::json::object& fields, bool is_a_copy = false);
 
   std::vector<Record> records;
 

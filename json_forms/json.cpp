@@ -4,11 +4,18 @@
 
 #include "stream/base/base64.h"
 #include "stream/base/durability.h"
+#include "stream/base/names.h"
 #include "stream/base/rights.h"
 #include "stream/base/text.h"
 #include "stream/base/topic_settings.h"
 
 namespace runnel::json_forms {
+namespace {
+
+// Boost.JSON writes every other number with an exponent.
+std::int64_t milliseconds_in(std::chrono::nanoseconds time) { return time / 1ms; }
+
+}  // namespace
 
 void set_bytes(boost::json::object& object, std::string_view name, std::string_view bytes) {
   if (is_absent(bytes)) {
@@ -88,15 +95,53 @@ boost::json::value to_json(const GroupInfo& group) {
                           {"position", entry.position},
                           {"end_offset", entry.end_offset},
                           {"lag", entry.lag},
+                          {"lag_ms", milliseconds_in(entry.lag_time)},
                           {"missed", entry.missed},
                           {"member", entry.member.empty() ? boost::json::value{}
                                                           : boost::json::value(entry.member)}});
   }
+  boost::json::array readers;
+  for (const auto& [client, since_ack] : group.readers) {
+    readers.push_back({{"id", client.id},
+                       {"name", client.name},
+                       {"host", client.host},
+                       {"pid", client.pid},
+                       {"user", client.user},
+                       {"since_ack_ms", milliseconds_in(since_ack)}});
+  }
   return {{"name", group.name},
           {"members", group.members},
           {"lag", group.lag()},
+          {"lag_ms", milliseconds_in(group.lag_time())},
           {"missed", group.missed()},
+          {"readers", std::move(readers)},
           {"partitions", std::move(partitions)}};
+}
+
+boost::json::value to_json(const ClientInfo& client) {
+  return {{"id", client.id},
+          {"name", client.name},
+          {"host", client.host},
+          {"pid", client.pid},
+          {"user", client.user},
+          {"address", client.address},
+          {"access", client.access == Access::direct ? "direct" : "relayed"},
+          {"connected_at", format_time(client.connected_at)},
+          {"writers", client.writers},
+          {"subscriptions", client.subscriptions}};
+}
+
+boost::json::value to_json(const QueueInfo& queue) {
+  return {{"name", queue.name},
+          {"ready", queue.ready},
+          {"leased", queue.leased},
+          {"delayed", queue.delayed},
+          {"dead", queue.dead},
+          {"floor", queue.floor},
+          {"max_tries", queue.max_tries},
+          {"backoff_ms", queue.backoff.count()},
+          {"max_backoff_ms", queue.max_backoff.count()},
+          {"dead_letter_topic", std::string{dead_letter_prefix} + queue.name}};
 }
 
 boost::json::value to_json(const UserInfo& user) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <runnel/group.h>
+#include <runnel/queue_types.h>
 #include <runnel/records.h>
 #include <runnel/topic.h>
 #include <runnel/user.h>
@@ -22,6 +23,11 @@ inline constexpr std::chrono::sys_days last_day = std::chrono::year{2250} / 1 / 
 /// nothing for text that does not look like a time. A date beyond those two counts as that day.
 std::optional<Timestamp> parse_time(std::string_view text);
 
+/// False for a time that parse_time() may have moved.
+inline bool is_storable(Timestamp time) {
+  return time >= first_day + std::chrono::years{1} && time < last_day - std::chrono::years{1};
+}
+
 /// Sets the fields that a record and a queue's item have in common.
 void set_content(boost::json::object& object, std::optional<std::string_view> key,
                  std::string_view value, HeadersView headers);
@@ -31,6 +37,8 @@ boost::json::object place_of(const RecordView& record);
 boost::json::value to_json(const RecordView& record);
 boost::json::value to_json(const TopicInfo& topic);
 boost::json::value to_json(const GroupInfo& group);
+boost::json::value to_json(const ClientInfo& client);
+boost::json::value to_json(const QueueInfo& queue);
 boost::json::value to_json(const UserInfo& user);
 
 }  // namespace runnel::json_forms

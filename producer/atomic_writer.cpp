@@ -6,6 +6,7 @@
 #include "producer/engine/atomic_commit.h"
 #include "producer/registering.h"
 #include "stream/base/logging.h"
+#include "stream/protocol/bookmarks.h"
 
 namespace runnel {
 
@@ -21,7 +22,8 @@ class AtomicWriter::Impl {
   Impl& operator=(const Impl&) = delete;
   ~Impl() {
     // With a commit unsettled the broker is most likely away.
-    close_or_log("an atomic writer", [this] { unsettled_ ? deregister_soon() : close(); });
+    close_or_log("an atomic writer",
+                 [this] { unsettled_ ? deregister_soon() : close(no_timeout); });
     client_->loop().post([engine = std::move(engine_)] {});
   }
 
@@ -40,11 +42,26 @@ class AtomicWriter::Impl {
     batch_.write(index_of(topic), record);
   }
 
+  std::string bookmark(std::string_view name) {
+    require_bookmarks();
+    const auto found = client_->request<wire::TagsT>(bookmark_request(writers_[0].topic.key, name));
+    return known_bookmarks_[std::string{name}] = bookmark_in(found);
+  }
+
+  void set_bookmark(std::string_view name, std::string_view value) {
+    require_bookmarks();
+    if (name.size() + value.size() > 4_KiB || (new_bookmarks_.size() >= max_bookmarks_per_commit &&
+                                               !new_bookmarks_.contains(std::string{name})))
+      throw Error{ErrorCode::limit_exceeded, "a commit has at most 1,000 bookmarks, of 4 KiB each"};
+    new_bookmarks_[std::string{name}] = value;
+  }
+
   void commit(GroupProgress progress) {
     const auto verdict = unsettled_ ? client_->loop().await<AtomicCommit::Verdict>(
                                           [this](const auto& done) { engine_->retry(done); })
                                     : submit(std::move(progress));
     if (!verdict.pending) {
+      if (std::exchange(commits_bookmarks_, false)) settle_bookmarks(!verdict.failure);
       const auto settle = std::exchange(unsettled_, std::nullopt).value().settle;
       if (settle) settle(!verdict.failure);
     }
@@ -54,16 +71,22 @@ class AtomicWriter::Impl {
   void abort() {
     require_settled();
     batch_.clear();
+    new_bookmarks_.clear();
   }
 
-  void close() {
+  void close(Duration timeout) {
     if (std::exchange(closed_, true)) return;
-    for (std::size_t index = 0; engine_ && index < writers_.size(); ++index) {
-      client_->loop().await<std::monostate>(
-          [&](const auto& done) { engine_->finish(index, [done] { done(std::monostate{}); }); });
-    }
+    const Instant deadline = deadline_after(timeout);
     try {
-      for (const auto& writer : writers_) client_->request(writer.farewell(unsettled_.has_value()));
+      for (std::size_t index = 0; engine_ && index < writers_.size(); ++index) {
+        client_->loop().await<std::monostate>(
+            [engine = engine_, index](const auto& done) {
+              engine->finish(index, [done] { done(std::monostate{}); });
+            },
+            deadline);
+      }
+      for (const auto& writer : writers_)
+        client_->request(writer.farewell(unsettled_.has_value()), deadline);
     } catch (const Error&) {
       deregister_soon();
       throw;
@@ -84,6 +107,18 @@ class AtomicWriter::Impl {
     }
   }
 
+  void require_bookmarks() const {
+    require_settled();
+    if (writers_.size() != 1)
+      throw Error{ErrorCode::invalid_argument, "only an atomic writer of one topic has bookmarks"};
+  }
+
+  void settle_bookmarks(bool are_stored) {
+    for (auto& [name, value] : std::exchange(new_bookmarks_, {})) {
+      if (are_stored) known_bookmarks_[name] = std::move(value);
+    }
+  }
+
   [[nodiscard]] std::size_t index_of(std::string_view topic) const {
     const auto found = std::ranges::find_if(
         writers_, [&](const auto& writer) { return writer.topic.info.name == topic; });
@@ -99,9 +134,14 @@ class AtomicWriter::Impl {
     unsettled_ = std::move(progress);
     const auto stays = [](const GroupProgress::Step& step) { return step.from == step.to; };
     if (batch_.empty() && std::ranges::all_of(unsettled_->steps, stays)) return {};
+    commits_bookmarks_ = !batch_.empty();
+    std::vector<wire::TagT> tags;
+    for (const auto& [name, value] : new_bookmarks_) {
+      if (commits_bookmarks_) tags.push_back(bookmark_tag(name, value, known_bookmarks_[name]));
+    }
     const auto flushes = batch_.take();
     return client_->loop().await<AtomicCommit::Verdict>(
-        [&](const auto& done) { engine_->commit(flushes, *unsettled_, done); });
+        [&](const auto& done) { engine_->commit(flushes, *unsettled_, done, tags); });
   }
 
   std::shared_ptr<Client> client_;
@@ -110,6 +150,9 @@ class AtomicWriter::Impl {
   std::shared_ptr<AtomicCommit> engine_;
   std::vector<producer::WriterIdentity> writers_;
   std::optional<GroupProgress> unsettled_;
+  std::map<std::string, std::string> known_bookmarks_;
+  std::map<std::string, std::string> new_bookmarks_;
+  bool commits_bookmarks_ = false;
   bool closed_ = false;
 };
 
@@ -128,6 +171,12 @@ void AtomicWriter::write_record(std::string_view topic, const Record& record) {
 }
 void AtomicWriter::commit(GroupProgress progress) { impl_->commit(std::move(progress)); }
 void AtomicWriter::abort() { impl_->abort(); }
-void AtomicWriter::close() { impl_->close(); }
+void AtomicWriter::close(std::chrono::nanoseconds timeout) { impl_->close(timeout); }
+
+std::string AtomicWriter::bookmark(std::string_view name) { return impl_->bookmark(name); }
+
+void AtomicWriter::set_bookmark(std::string_view name, std::string_view value) {
+  impl_->set_bookmark(name, value);
+}
 
 }  // namespace runnel

@@ -48,6 +48,10 @@ StreamWriter Producer::open_writer(const std::shared_ptr<Client>& client, KnownT
   return {client, std::move(committer)};
 }
 
+std::shared_ptr<Client> client_of(const Producer& producer) { return producer.client_; }
+
+void Producer::close(std::chrono::nanoseconds timeout) { publisher_->close(timeout); }
+
 ConnectionInfo Producer::connection() const { return client_->info(); }
 
 StreamWriter Producer::create_topic(std::string_view name, const WriterOptions& options) {

@@ -11,13 +11,20 @@ Publisher::Publisher(std::shared_ptr<Client> client, WriterCache::Options option
       cache_{std::make_shared<WriterCache>(client_->connection(), std::move(options))} {}
 
 Publisher::~Publisher() {
-  close_or_log("a producer", [this] {
-    client_->loop().await<std::monostate>(
-        [this](const auto& done) { cache_->close([done] { done(std::monostate{}); }); });
-  });
+  close_or_log("a producer", [this] { close(no_timeout); });
+  // Callbacks on the I/O thread may be using its writers.
+  client_->loop().post([cache = std::move(cache_)] {});
+}
+
+void Publisher::close(Duration timeout) {
+  if (closed_.exchange(true)) return;
+  client_->loop().await<std::monostate>(
+      [cache = cache_](const auto& done) { cache->close([done] { done(std::monostate{}); }); },
+      deadline_after(timeout));
 }
 
 WriterCache::Writer Publisher::writer_of(std::string_view topic) {
+  if (closed_) throw Error{ErrorCode::closed, "the producer is closed"};
   if (WriterCache::Writer writer = cache_->find(topic)) return writer;
   return client_->loop().await<WriterCache::Writer>(
       [&](const auto& done) { cache_->open(std::string{topic}, done); });

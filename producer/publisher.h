@@ -13,6 +13,9 @@ class Publisher {
   Publisher& operator=(const Publisher&) = delete;
   ~Publisher();
 
+  /// Commits and closes the writers. The destructor does not wait again after a time-out.
+  void close(Duration timeout);
+
   WriterCache& cache() { return *cache_; }
   WriterCache::Writer writer_of(std::string_view topic);
   /// With `hurry`, it starts a commit, where otherwise the flush interval would.
@@ -22,6 +25,7 @@ class Publisher {
  private:
   std::shared_ptr<Client> client_;
   std::shared_ptr<WriterCache> cache_;
+  std::atomic<bool> closed_ = false;
 };
 
 }  // namespace runnel::producer

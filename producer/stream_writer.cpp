@@ -22,6 +22,20 @@ std::size_t write_counting(producer::WriteBuffer& buffer, std::span<const Record
   return records.size() - left.size();
 }
 
+void report_when_settled(producer::FlushCommitter& committer,
+                         const std::shared_future<void>& commit, const OnDone& done) {
+  if (commit.wait_for(0s) != std::future_status::ready)
+    return committer.after_progress(
+        [&committer, commit, done] { report_when_settled(committer, commit, done); });
+  try {
+    commit.get();
+  } catch (const Error& error) {
+    committer.write_buffer().acknowledge_failure();
+    return done(&error);
+  }
+  done(nullptr);
+}
+
 }  // namespace
 
 PartialWrite::PartialWrite(const Error& cause, std::size_t taken, std::size_t given)
@@ -100,6 +114,8 @@ std::size_t StreamWriter::try_write_records(std::span<const Record> records) {
   return write_counting(write_buffer(), records, WhenFull::refuse);
 }
 
+void StreamWriter::check(const Record& record) const { write_buffer().check(record); }
+
 std::future<RecordPosition> StreamWriter::write_tracked(const Record& record) {
   return write_buffer().write_tracked(record, false);
 }
@@ -116,6 +132,12 @@ std::optional<Claim> StreamWriter::try_claim(std::size_t bytes, const Record& me
 
 std::shared_future<void> StreamWriter::commit_async() {
   return write_buffer().commit(Lending::briefly);
+}
+
+void StreamWriter::commit_async(OnDone done) {
+  client_->loop().post([committer = committer_, commit = commit_async(), done = std::move(done)] {
+    report_when_settled(*committer, commit, done);
+  });
 }
 
 void StreamWriter::commit() { std::ignore = commit_for(std::chrono::nanoseconds::max()); }
@@ -136,13 +158,18 @@ bool StreamWriter::commit_for(std::chrono::nanoseconds timeout) {
 
 std::uint64_t StreamWriter::committed_records() const { return write_buffer().committed_records(); }
 
-void StreamWriter::close() {
+void StreamWriter::close(std::chrono::nanoseconds timeout) {
   if (!write_buffer().begin_closing()) return;
-  commit();
-  client_->loop().await<std::monostate>(
-      [this](const auto& done) { committer_->finish([done] { done(std::monostate{}); }); });
+  const Instant deadline = deadline_after(timeout);
+  const bool is_committed = commit_for(timeout);
   try {
-    client_->request(committer_->identity().farewell());
+    if (!is_committed) throw past_the_deadline();
+    client_->loop().await<std::monostate>(
+        [committer = committer_](const auto& done) {
+          committer->finish([done] { done(std::monostate{}); });
+        },
+        deadline);
+    client_->request(committer_->identity().farewell(), deadline);
   } catch (const Error& error) {
     write_buffer().fail(error, false);
     write_buffer().acknowledge_failure();

@@ -18,6 +18,9 @@ static_assert(sizeof(JournalHeader) == 32 &&
               std::has_unique_object_representations_v<JournalHeader>);
 
 using JournalEntry = QueueState::JournalEntry;
+// An entry for this item has the back-off in place of a secret, and its cap in place of a time.
+constexpr Offset backoff_entry = UINT64_MAX;
+
 constexpr std::size_t snapshot_interval_bytes = JournalCodec::retained_bytes / 4;
 constexpr std::size_t batch_overhead_bytes = 72;
 
@@ -39,25 +42,39 @@ void JournalCodec::replay(std::string_view record, QueueState& state, Moment now
     replayed_snapshot_ = true;
   }
   state.raise_floor(header.floor);
-  state.apply_max_tries(header.max_tries);
+  record.remove_prefix(sizeof header);
+  QueueRules rules{.max_tries = header.max_tries};
+  if (record.size() >= sizeof(JournalEntry) &&
+      format::load<Offset>(record.data()) == backoff_entry) {
+    const auto entry = format::load<JournalEntry>(record.data());
+    rules.backoff = std::chrono::milliseconds{entry.secret};
+    rules.max_backoff = std::chrono::milliseconds{entry.expires_ns};
+    record.remove_prefix(sizeof entry);
+  }
+  state.apply(rules);
   // Retention has deleted what these changes build on.
   if (!replayed_snapshot_) return;
-  for (record.remove_prefix(sizeof header); record.size() >= sizeof(JournalEntry);
-       record.remove_prefix(sizeof(JournalEntry)))
+  for (; record.size() >= sizeof(JournalEntry); record.remove_prefix(sizeof(JournalEntry)))
     state.apply(format::load<JournalEntry>(record.data()), now);
 }
 
 std::string JournalCodec::make_record(QueueState& state, std::span<const Offset> buried,
                                       Moment now) {
   bytes_since_snapshot_ +=
-      record_size(state.changed_items() + buried.size()) + batch_overhead_bytes;
+      record_size(1 + state.changed_items() + buried.size()) + batch_overhead_bytes;
   const bool snapshot =
       std::exchange(needs_snapshot_, false) || bytes_since_snapshot_ > snapshot_interval_bytes;
   if (snapshot) bytes_since_snapshot_ = 0;
-  const std::vector<JournalEntry> entries = state.take_changes(snapshot, buried, now);
+  std::vector<JournalEntry> entries = state.take_changes(snapshot, buried, now);
+  const QueueRules& rules = state.rules();
+  if (rules != QueueRules{.max_tries = rules.max_tries}) {
+    entries.insert(entries.begin(),
+                   {backoff_entry, static_cast<std::uint64_t>(rules.backoff.count()),
+                    rules.max_backoff.count()});
+  }
   std::string record(record_size(entries.size()), '\0');
   char* at = format::store(
-      record.data(), JournalHeader{items_, state.floor(), state.max_tries(), snapshot ? 1U : 0U});
+      record.data(), JournalHeader{items_, state.floor(), rules.max_tries, snapshot ? 1U : 0U});
   for (const JournalEntry& entry : entries) at = format::store(at, entry);
   return record;
 }

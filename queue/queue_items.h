@@ -1,16 +1,9 @@
 #pragma once
 
 #include "async/clients.h"
+#include "queue/item_reader.h"
 
 namespace runnel::queue {
-
-/// An item's record, with the stretch of its topic that keeps it in memory.
-struct StoredItem {
-  std::shared_ptr<const async::Fetched> memory;
-  const char* record = nullptr;
-
-  [[nodiscard]] format::StoredRecord fields() const { return format::decode_record(record); }
-};
 
 /// The topic that holds a work queue's items, and the group whose position is its floor. It holds
 /// that group as a named subscriber, so no other connection can serve the queue meanwhile.
@@ -29,11 +22,6 @@ class QueueItems final : public Connection::Observer {
   /// Asks the broker. Throws topic_deleted unless it still has every item from `floor` on.
   Async<Offset> end(Offset floor);
 
-  /// One call at a time. `end` is past the item. It is quickest for items in ascending order.
-  Async<StoredItem> read(Offset item, Offset end);
-  /// Frees what was read ahead, unless it has been used since the last call.
-  void drop_unused_memory();
-
   [[nodiscard]] Offset stored_floor() const { return stored_floor_; }
   /// Works on a full disk too.
   Async<> store_floor(Offset floor);
@@ -44,7 +32,6 @@ class QueueItems final : public Connection::Observer {
 
  private:
   Async<> claim();
-  std::optional<StoredItem> find_in_memory(Offset item);
 
   async::Clients& clients_;
   const KnownTopic topic_;
@@ -52,11 +39,6 @@ class QueueItems final : public Connection::Observer {
   /// Set when another connection has taken the group.
   std::shared_ptr<MaybeError> lost_claim_ = std::make_shared<MaybeError>();
   Offset stored_floor_ = 0;
-
-  std::shared_ptr<const async::Fetched> fetched_;
-  /// The rest of the batch of the item that was read last, from that item on.
-  Batch cursor_;
-  bool fetched_was_used_ = false;
 };
 
 }  // namespace runnel::queue

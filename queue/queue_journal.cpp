@@ -1,5 +1,7 @@
 #include "queue/queue_journal.h"
 
+#include "queue/dead_letter.h"
+
 namespace runnel::queue {
 
 Async<> QueueJournal::open(std::function<void(const RecordView&)> replay) {
@@ -24,17 +26,8 @@ Async<> QueueJournal::open(std::function<void(const RecordView&)> replay) {
   }
 }
 
-void QueueJournal::add_dead_letter(const Delivery& last, const StoredItem& item) {
-  const format::StoredRecord fields = item.fields();
-  const std::string id = std::to_string(last.lease.item);
-  const std::string tries = std::to_string(last.tries);
-  std::vector<Header> headers{{"id", id}, {"tries", tries}};
-  const std::size_t added = headers.size();
-  for (const Header header : HeadersView{fields.packed_headers}) headers.push_back(header);
-  Record letter{fields.key, fields.value, headers, fields.timestamp};
-  if (letter.value.size() + format::metadata_size(letter) > max_record_bytes)
-    letter.headers = letter.headers.subspan(added);
-  writer_->write(dead_letters, letter);
+void QueueJournal::add_dead_letter(const DeadItem& dead, const StoredItem& item) {
+  writer_->write(dead_letters, DeadLetter{dead, item.fields()}.record);
 }
 
 Async<> QueueJournal::commit(std::string_view record) {

@@ -33,7 +33,7 @@ class QueueJournal {
   /// Makes the topics that are missing, and gives `replay` each stored record.
   Async<> open(std::function<void(const RecordView&)> replay);
   /// It goes into the next commit.
-  void add_dead_letter(const Delivery& last, const StoredItem& item);
+  void add_dead_letter(const DeadItem& dead, const StoredItem& item);
   Async<> commit(std::string_view record);
   Async<> close();
 

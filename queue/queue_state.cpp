@@ -15,24 +15,73 @@ void add_done_run(std::vector<QueueState::JournalEntry>& entries, Offset first, 
 
 }  // namespace
 
+std::string format_lease(const Lease& lease) {
+  return fmt::format("{}-{}", lease.item, lease.secret);
+}
+
+Lease parse_lease(std::string_view text) {
+  const std::size_t dash = std::min(text.find('-'), text.size());
+  const auto item = whole_number(text.substr(0, dash));
+  const auto secret = whole_number(text.substr(std::min(dash + 1, text.size())));
+  if (!item || !secret) throw Error{ErrorCode::invalid_argument, quote(text) + " is not a lease"};
+  return {*item, *secret};
+}
+
 void QueueState::raise_floor(Offset floor) {
   fresh_ = std::max(fresh_, floor);
   finish(0, floor);
 }
 
-void QueueState::set_max_tries(std::uint32_t tries) {
-  if (std::exchange(max_tries_, tries) != tries) settings_changed_ = true;
+void QueueState::alter(const QueueSettings& settings) {
+  const QueueRules altered{settings.max_tries.value_or(rules_.max_tries),
+                           settings.backoff.value_or(rules_.backoff),
+                           settings.max_backoff.value_or(rules_.max_backoff)};
+  if (std::exchange(rules_, altered) != altered) settings_changed_ = true;
 }
 
 QueueCounts QueueState::counts(Offset end) const {
-  return {ready_.size() + std::max(end, fresh_) - fresh_,
-          open_.size() - ready_.size() - dead_.size(), floor(), max_tries_};
+  const std::uint64_t fresh = std::max(end, fresh_) - fresh_;
+  return {
+      ready_.size() + fresh - std::min<std::uint64_t>(fresh, delayed_.size() - delayed_and_open_),
+      open_.size() - ready_.size() - dead_.size() - delayed_and_open_, delayed_.size()};
+}
+
+void QueueState::delay_new(Offset item, Instant until) {
+  const bool is_untried = item >= fresh_ || (ready_.contains(item) && open_.at(item).tries == 0);
+  if (is_untried && !delayed_.contains(item)) start_delay(item, until);
+}
+
+void QueueState::start_delay(Offset offset, Instant until) {
+  ready_.erase(offset);
+  delayed_[offset] = until;
+  wakings_.emplace(until, offset);
+  delayed_and_open_ += open_.count(offset);
+}
+
+void QueueState::end_delay(Offset offset) {
+  const auto ended = delayed_.extract(offset);
+  if (!ended) return;
+  wakings_.erase({ended.mapped(), offset});
+  delayed_and_open_ -= open_.count(offset);
+}
+
+bool QueueState::has_room() const {
+  return open_.size() < max_open_items + std::min(delayed_and_open_, max_delayed_items);
+}
+
+Duration QueueState::backoff_after(std::uint32_t tries) const {
+  // Any more doublings are past the longest delay, or overflow.
+  constexpr std::uint32_t most_doublings = 31;
+  return std::min(rules_.backoff * (std::int64_t{1} << std::min(tries - 1, most_doublings)),
+                  std::max(rules_.max_backoff, rules_.backoff));
 }
 
 std::optional<Delivery> QueueState::take(Offset end, std::uint64_t secret,
                                          std::optional<Instant> expires) {
+  while (ready_.empty() && fresh_ < end && delayed_.contains(fresh_) && has_room())
+    open_up_to(fresh_ + 1);
   if ((ready_.empty() ? fresh_ : *ready_.begin()) >= end) return std::nullopt;
-  if (ready_.empty() && open_.size() >= max_open_items) return std::nullopt;
+  if (ready_.empty() && !has_room()) return std::nullopt;
   const Lease lease{ready_.empty() ? fresh_++ : ready_.extract(ready_.begin()).value(), secret};
   Item& item = open_[lease.item];
   item.secret = secret;
@@ -57,33 +106,49 @@ void QueueState::extend(const Lease& lease, Instant expires) {
   changed_.insert(lease.item);
 }
 
-void QueueState::settle(const Lease& lease, Verdict verdict) {
+void QueueState::settle(const Lease& lease, const Settlement& settlement, Instant now) {
   const Offset offset = lease.item;
-  if (verdict == Verdict::ack) {
+  if (settlement.verdict == Verdict::ack) {
     changed_.insert(offset);
     return finish(offset, offset + 1);
   }
   Item& item = open_.at(offset);
   unlist(offset, item);
-  if (verdict == Verdict::reject || (item.expires && item.tries >= max_tries_)) {
+  const bool was_a_try = item.expires.has_value();
+  if (settlement.verdict == Verdict::reject || (was_a_try && item.tries >= rules_.max_tries)) {
     // It is stored as leased until its letter is, so a restart in between gives it no further try.
-    dead_.insert(offset);
+    dead_[offset] = settlement.reason;
     return;
   }
-  if (item.expires) changed_.insert(offset);
   item = {.tries = item.tries};
   ready_.insert(offset);
+  if (!was_a_try) return;
+  changed_.insert(offset);
+  const Duration delay = settlement.delay ? Duration{*settlement.delay} : backoff_after(item.tries);
+  if (delay > 0s) start_delay(offset, now + delay);
+}
+
+Instant QueueState::next_expiry() const {
+  return std::min(expiries_.empty() ? Instant::max() : expiries_.begin()->first,
+                  wakings_.empty() ? Instant::max() : wakings_.begin()->first);
 }
 
 void QueueState::expire(Instant now) {
-  while (!expiries_.empty() && expiries_.begin()->first <= now)
-    settle({expiries_.begin()->second}, Verdict::release);
+  while (!expiries_.empty() && expiries_.begin()->first <= now) {
+    const auto [time, offset] = *expiries_.begin();
+    settle({offset}, {Verdict::release}, time);
+  }
+  while (!wakings_.empty() && wakings_.begin()->first <= now) {
+    const Offset offset = wakings_.begin()->second;
+    end_delay(offset);
+    if (open_.contains(offset)) ready_.insert(offset);
+  }
 }
 
-std::vector<Delivery> QueueState::dead(std::size_t most) const {
-  std::vector<Delivery> oldest;
+std::vector<DeadItem> QueueState::dead(std::size_t most) const {
+  std::vector<DeadItem> oldest;
   for (auto next = dead_.begin(); next != dead_.end() && oldest.size() < most; ++next)
-    oldest.push_back({{*next}, open_.at(*next).tries});
+    oldest.push_back({{{next->first}, open_.at(next->first).tries}, next->second});
   return oldest;
 }
 
@@ -99,7 +164,9 @@ std::vector<QueueState::JournalEntry> QueueState::take_changes(bool all,
   const std::set<Offset> leaving(buried.begin(), buried.end());
   std::vector<JournalEntry> entries;
   const auto add_open = [&](Offset offset, const Item& item) {
-    const Timestamp expires = item.expires ? now.wall + (*item.expires - now.steady) : Timestamp{};
+    const std::optional<Instant> end =
+        delayed_.contains(offset) ? delayed_.at(offset) : item.expires;
+    const Timestamp expires = end ? now.wall + (*end - now.steady) : Timestamp{};
     entries.push_back(
         {offset, item.expires ? item.secret : 0, expires.time_since_epoch().count(), item.tries});
   };
@@ -135,29 +202,36 @@ void QueueState::apply(const JournalEntry& entry, Moment now) {
   if (found == open_.end()) return;
   unlist(entry.item, found->second);
   Item& item = found->second = {.secret = entry.secret, .tries = entry.tries};
+  // The caps are for a clock that has been set back.
+  const Duration left = Duration{entry.expires_ns} - now.wall.time_since_epoch();
   if (entry.secret == 0) {
     ready_.insert(entry.item);
+    if (entry.expires_ns != 0)
+      start_delay(entry.item, now.steady + std::min<Duration>(left, limits::delay));
     return;
   }
-  // The cap is for a clock that has been set back.
-  const Duration left = Duration{entry.expires_ns} - now.wall.time_since_epoch();
-  item.expires = now.steady + std::min<Duration>(left, longest_lease);
+  item.expires = now.steady + std::min<Duration>(left, limits::lease);
   expiries_.emplace(*item.expires, entry.item);
 }
 
 // An item that the entries pass over was merely held.
 void QueueState::open_up_to(Offset end) {
-  if (end > fresh_ && end - fresh_ > max_open_items - open_.size())
+  if (end > fresh_ && end - fresh_ > max_open_items + max_delayed_items - open_.size())
     throw Error{ErrorCode::damaged, "the queue's stored state has more open items than can be"};
   for (; fresh_ < end; ++fresh_) {
     open_.try_emplace(fresh_);
-    ready_.insert(fresh_);
+    if (delayed_.contains(fresh_)) {
+      ++delayed_and_open_;
+    } else {
+      ready_.insert(fresh_);
+    }
   }
 }
 
 void QueueState::unlist(Offset offset, const Item& item) {
   ready_.erase(offset);
   dead_.erase(offset);
+  end_delay(offset);
   if (item.expires) expiries_.erase({*item.expires, offset});
 }
 
@@ -165,6 +239,8 @@ void QueueState::finish(Offset first, Offset end) {
   for (auto next = open_.lower_bound(first); next != open_.end() && next->first < end;
        next = open_.erase(next))
     unlist(next->first, next->second);
+  for (auto next = delayed_.lower_bound(first); next != delayed_.end() && next->first < end;)
+    end_delay((next++)->first);
   changed_.erase(changed_.begin(), changed_.lower_bound(floor()));
 }
 

@@ -8,6 +8,7 @@ namespace {
 
 // Each holds files open, and asks after its topic twice a second.
 constexpr std::size_t max_open_queues = 1000;
+constexpr auto creation_poll_interval = 250ms;
 constexpr std::size_t max_queue_name_bytes = 240;
 
 QueueTopics topics_of(std::string_view name) {
@@ -41,58 +42,112 @@ std::invoke_result_t<Work, WorkQueue&> Queues::use(async::Admin& caller, std::st
     } catch (const Error& error) {
       const bool passes =
           error.code() == ErrorCode::closed || error.code() == ErrorCode::topic_deleted;
-      if (retries_left == 0 || !passes) throw;
+      const bool may_have_worked =
+          error.outcome() == Outcome::unknown && error.code() == ErrorCode::closed;
+      if (retries_left == 0 || !passes || may_have_worked) throw;
     }
-    if (if_missing == IfMissing::create_once) if_missing = IfMissing::refuse;
   }
 }
 
 Async<AddedItems> Queues::add(async::Admin& caller, std::string_view name,
-                              std::span<const Record> items) {
+                              std::span<const NewItem> items) {
+  limits::check(items);
   return use(caller, name, IfMissing::create,
              [items](WorkQueue& queue) { return queue.add(items); });
 }
 
-Async<std::vector<TakenItem>> Queues::take(async::Admin& caller, std::string_view name,
-                                           TakeOptions options, async::Waiter& waiter) {
-  return use(caller, name, IfMissing::create_once,
-             [options, &waiter](WorkQueue& queue) { return queue.take(options, waiter); });
+Async<> Queues::await_creation(const QueueTopics& topics, Instant deadline, async::Waiter& waiter) {
+  const std::shared_ptr<Place> place = places_.find_or_make(topics.items);
+  if (place->queue) co_return;
+  for (bool is_first_look = true; !place->queue; is_first_look = false) {
+    // Any producer can make its topic, and nothing tells of that.
+    if (is_first_look || async::now() >= place->next_look) {
+      place->next_look = async::now() + creation_poll_interval;
+      const std::optional<KnownTopic> items = co_await clients_.admin.find_topic(topics.items);
+      if (items) break;
+    }
+    if (async::now() >= deadline || waiter.cancelled()) throw no_such_queue(topics);
+    co_await place->expectant.wait(waiter, std::min(deadline, place->next_look));
+  }
 }
 
-Async<bool> Queues::hand_over(async::Admin& caller, std::string_view name,
-                              const Recipient& recipient) {
-  return use(caller, name, IfMissing::create,
-             [&recipient](WorkQueue& queue) { return queue.hand_over(recipient); });
+Async<std::vector<TakenItem>> Queues::take(std::string_view name, Taking options,
+                                           async::Waiter& waiter) {
+  limits::require(options.count >= 1 && options.count <= limits::items_per_take,
+                  "one call takes from 1 to 1,000 items");
+  limits::check_lease(options.lease);
+  const QueueTopics topics = topics_of(name);
+  co_await await_creation(topics, options.deadline, waiter);
+  const auto take_some = [&](WorkQueue& queue) { return queue.take(options, waiter); };
+  co_return co_await use(clients_.admin, name, IfMissing::refuse, take_some);
 }
 
-Async<QueueCounts> Queues::create(async::Admin& caller, std::string_view name,
-                                  std::optional<std::uint32_t> max_tries) {
-  return use(caller, name, IfMissing::create_as_asked,
-             [max_tries](WorkQueue& queue) { return queue.describe(max_tries); });
+Async<bool> Queues::hand_over(std::string_view name, const Recipient& recipient) {
+  const auto give = [&](WorkQueue& queue) { return queue.hand_over(recipient); };
+  try {
+    co_return co_await use(clients_.admin, name, IfMissing::refuse, give);
+  } catch (const Error& error) {
+    if (error.code() != ErrorCode::unknown_topic) throw;
+  }
+  co_return false;
 }
 
-Async<QueueCounts> Queues::describe(std::string_view name) {
+Async<QueueInfo> Queues::with_dead_letters(std::string_view name, QueueInfo info) {
+  const QueueTopics topics{name};
+  const std::optional<KnownTopic> letters = co_await clients_.admin.find_topic(topics.dead);
+  info.name = name;
+  info.dead = letters ? letters->info.records() : 0;
+  co_return info;
+}
+
+Async<QueueInfo> Queues::create(async::Admin& caller, std::string_view name,
+                                QueueSettings settings) {
+  limits::check(settings);
+  const auto alter = [&](WorkQueue& queue) { return queue.describe(settings); };
+  QueueInfo info = co_await use(caller, name, IfMissing::create_as_asked, alter);
+  co_return co_await with_dead_letters(name, std::move(info));
+}
+
+Async<QueueInfo> Queues::describe(std::string_view name) {
   const QueueTopics topics = topics_of(name);
   // Opening it would change the settings of a topic that nobody has used as a queue yet.
   const std::optional<KnownTopic> state = co_await clients_.admin.find_topic(topics.state);
-  if (!state) {
+  QueueInfo info;
+  if (state) {
+    const auto count = [](WorkQueue& queue) { return queue.describe({}); };
+    info = co_await use(clients_.admin, name, IfMissing::refuse, count);
+  } else {
     const KnownTopic items = co_await require_exists(topics);
-    co_return QueueCounts{items.info.records(), 0, items.info.partitions[0].first_offset,
-                          usual_max_tries};
+    info.ready = items.info.records();
+    info.floor = items.info.partitions[0].first_offset;
   }
-  const auto count = [](WorkQueue& queue) { return queue.describe(std::nullopt); };
-  co_return co_await use(clients_.admin, name, IfMissing::refuse, count);
+  co_return co_await with_dead_letters(name, std::move(info));
+}
+
+Async<KnownTopic> Queues::topic_of(std::string_view name) {
+  const auto topic = [](WorkQueue& queue) -> Async<KnownTopic> { co_return queue.topic(); };
+  return use(clients_.admin, name, IfMissing::refuse, topic);
 }
 
 Async<> Queues::settle(std::string_view name, std::span<const Lease> leases,
-                       QueueState::Verdict verdict) {
+                       const QueueState::Settlement& settlement) {
+  limits::check_delay(settlement.delay.value_or(0ms));
+  limits::require(settlement.reason.size() <= limits::reason_bytes, "a reason has at most 1 KiB");
   return use(clients_.admin, name, IfMissing::refuse,
-             [leases, verdict](WorkQueue& queue) { return queue.settle(leases, verdict); });
+             [leases, &settlement](WorkQueue& queue) { return queue.settle(leases, settlement); });
 }
 
-Async<> Queues::extend(std::string_view name, std::span<const Lease> leases, Duration lease) {
+Async<> Queues::extend(std::string_view name, std::span<const Lease> leases,
+                       std::chrono::milliseconds lease) {
+  limits::check_lease(lease);
   return use(clients_.admin, name, IfMissing::refuse,
              [leases, lease](WorkQueue& queue) { return queue.extend(leases, lease); });
+}
+
+Async<std::uint64_t> Queues::redrive(std::string_view name, std::uint64_t most,
+                                     const async::Waiter& caller) {
+  return use(clients_.admin, name, IfMissing::refuse,
+             [most, &caller](WorkQueue& queue) { return queue.redrive(most, caller); });
 }
 
 Async<std::shared_ptr<WorkQueue>> Queues::open(async::Admin& caller, const QueueTopics& topics,
@@ -110,15 +165,10 @@ Async<std::shared_ptr<WorkQueue>> Queues::open(async::Admin& caller, const Queue
       if_missing == IfMissing::create_as_asked ? Creation::asked_for : Creation::on_first_use;
   const std::optional<KnownTopic> existing = co_await clients_.admin.find_topic(topics.items);
   const TopicSettings defaults;
-  try {
-    if (!existing) co_await caller.create_topic(topics.items, defaults, creation);
-  } catch (const Error& error) {
-    // A worker that has started first needs no further right.
-    if (if_missing != IfMissing::create_once || error.code() != ErrorCode::access_denied) throw;
-    throw no_such_queue(topics);
-  }
+  if (!existing) co_await caller.create_topic(topics.items, defaults, creation);
   place->queue = co_await WorkQueue::open(clients_, topics);
   tasks_.spawn(watch(place, place->queue));
+  place->expectant.notify_all();
   co_return place->queue;
 }
 

@@ -13,17 +13,24 @@ class Queues {
   /// Opens those that have items, so that their leases run out with or without requests.
   void start() { tasks_.spawn(open_existing()); }
 
-  // These make a missing queue, if `caller` may make its topic.
-  Async<AddedItems> add(async::Admin& caller, std::string_view name, std::span<const Record> items);
-  Async<std::vector<TakenItem>> take(async::Admin& caller, std::string_view name,
-                                     TakeOptions options, async::Waiter& waiter);
-  Async<bool> hand_over(async::Admin& caller, std::string_view name, const Recipient& recipient);
-  Async<QueueCounts> create(async::Admin& caller, std::string_view name,
-                            std::optional<std::uint32_t> max_tries);
+  // These two make a missing queue, if `caller` may make its topic.
+  Async<AddedItems> add(async::Admin& caller, std::string_view name,
+                        std::span<const NewItem> items);
+  Async<QueueInfo> create(async::Admin& caller, std::string_view name, QueueSettings settings);
 
-  Async<QueueCounts> describe(std::string_view name);
-  Async<> settle(std::string_view name, std::span<const Lease> leases, QueueState::Verdict verdict);
-  Async<> extend(std::string_view name, std::span<const Lease> leases, Duration lease);
+  /// It waits for a missing queue as it would for an item, since a worker may start first.
+  Async<std::vector<TakenItem>> take(std::string_view name, Taking options, async::Waiter& waiter);
+  /// A missing queue is an empty one.
+  Async<bool> hand_over(std::string_view name, const Recipient& recipient);
+  Async<QueueInfo> describe(std::string_view name);
+  /// The topic of its items.
+  Async<KnownTopic> topic_of(std::string_view name);
+  Async<> settle(std::string_view name, std::span<const Lease> leases,
+                 const QueueState::Settlement& settlement);
+  Async<> extend(std::string_view name, std::span<const Lease> leases,
+                 std::chrono::milliseconds lease);
+  Async<std::uint64_t> redrive(std::string_view name, std::uint64_t most,
+                               const async::Waiter& caller);
   /// Its dead letters stay.
   Async<> remove(async::Admin& caller, std::string_view name);
   /// Visits the queues whose names come after `name`, until `visit` returns false.
@@ -38,8 +45,6 @@ class Queues {
     /// Even if the broker makes no topics on first use.
     create_as_asked,
     create,
-    /// But not again, if it is deleted during the call.
-    create_once,
     refuse
   };
   /// One queue's place. Its mutex is held while the queue opens, closes or is deleted, so that it
@@ -47,6 +52,9 @@ class Queues {
   struct Place {
     async::Mutex mutex;
     std::shared_ptr<WorkQueue> queue;
+    /// Takers that wait for the queue to be made, and when the next of them should look for it.
+    async::WaitList expectant;
+    Instant next_look;
 
     Async<> close();
   };
@@ -58,6 +66,8 @@ class Queues {
                                          IfMissing if_missing);
   static Async<> watch(std::shared_ptr<Place> place, std::shared_ptr<WorkQueue> queue);
   Async<KnownTopic> require_exists(const QueueTopics& topics);
+  Async<> await_creation(const QueueTopics& topics, Instant deadline, async::Waiter& waiter);
+  Async<QueueInfo> with_dead_letters(std::string_view name, QueueInfo info);
   Async<> open_existing();
 
   async::Clients& clients_;

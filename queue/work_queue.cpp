@@ -22,7 +22,10 @@ Moment moment() { return {now(), std::chrono::system_clock::now()}; }
 WorkQueue::WorkQueue(async::Clients& clients, const QueueTopics& topics,
                      std::shared_ptr<QueueItems> items)
     : clients_{clients},
+      topics_{topics},
       items_{std::move(items)},
+      reader_{clients.reads, items_->topic()},
+      intake_{clients, items_->topic(), intake_events()},
       tail_{clients.tails->follow(items_->topic())},
       journal_{clients, topics},
       codec_{items_->topic().info.id},
@@ -39,6 +42,8 @@ Async<std::shared_ptr<WorkQueue>> WorkQueue::open(async::Clients& clients,
     queue->codec_.replay(record.value, queue->state_, moment(), record.timestamp);
   };
   co_await queue->journal_.open(replay);
+  co_await queue->intake_.recall_delays();
+  co_await queue->intake_.finish_redrive(topics.dead);
   co_await queue->look_at_topic();
   co_return queue;
 }
@@ -59,10 +64,29 @@ void WorkQueue::shut() {
   watcher_.cancel();
 }
 
+void WorkQueue::raise_end(Offset end) {
+  known_end_ = std::max(known_end_, end);
+  if (!intake_is_committing_) end_ = known_end_;
+}
+
+Intake::Events WorkQueue::intake_events() {
+  const auto committing = [this](bool is_under_way) {
+    intake_is_committing_ = is_under_way;
+    raise_end(0);
+    wake_taker();
+    if (!is_under_way) watcher_.wake();
+  };
+  const auto stored = [this](Offset item, Instant not_before) {
+    if (not_before > now()) state_.delay_new(item, not_before);
+    raise_end(item + 1);
+  };
+  return {committing, stored};
+}
+
 Async<> WorkQueue::look_at_topic() {
   try {
     const Offset end = co_await items_->end(state_.floor());
-    end_ = std::max(end_, end);
+    raise_end(end);
   } catch (const Error& error) {
     if (error.code() == ErrorCode::topic_deleted || error.code() == ErrorCode::closed) shut();
     throw;
@@ -74,20 +98,56 @@ void WorkQueue::wake_taker() {
   if (state_.counts(end_).ready > 0) takers_.notify_one();
 }
 
-Async<AddedItems> WorkQueue::add(std::span<const Record> items) {
+Async<std::vector<Offset>> WorkQueue::add_plain(std::span<const NewItem> items) {
+  std::vector<Record> records;
+  std::ranges::transform(items, std::back_inserter(records), &NewItem::record);
+  const auto positions = co_await clients_.producer.produce(items_->topic(), records);
+  std::vector<Offset> ids;
+  std::ranges::transform(positions, std::back_inserter(ids), &RecordPosition::offset);
+  if (!ids.empty()) raise_end(ids.back() + 1);
+  co_return ids;
+}
+
+void WorkQueue::note_failure_to_add(const Error& error) {
+  if (error.code() == ErrorCode::topic_deleted ||
+      (intake_is_committing_ && error.outcome() == Outcome::unknown))
+    shut();
+}
+
+Async<AddedItems> WorkQueue::add(std::span<const NewItem> items) {
   enter();
+  const std::size_t delayed =
+      std::ranges::count_if(items, [](const NewItem& item) { return item.delay > 0ms; });
+  const bool is_plain = delayed == 0 && std::ranges::all_of(items, [](const NewItem& item) {
+                          return item.dedup_id.empty();
+                        });
+  if (delayed > 0 &&
+      state_.counts(end_).delayed + delayed_on_their_way_ + delayed > QueueState::max_delayed_items)
+    throw make_error(ErrorCode::limit_exceeded, "a queue holds at most {} delayed items",
+                     QueueState::max_delayed_items);
+  delayed_on_their_way_ += delayed;
+  const std::shared_ptr<void> arrival{nullptr, [&](void*) { delayed_on_their_way_ -= delayed; }};
   AddedItems added;
   try {
-    const auto positions = co_await clients_.producer.produce(items_->topic(), items);
-    for (const RecordPosition& position : positions) added.ids.push_back(position.offset);
+    added.ids = co_await (is_plain ? add_plain(items) : intake_.add(items));
   } catch (const Error& error) {
-    if (error.code() == ErrorCode::topic_deleted) shut();
+    note_failure_to_add(error);
     throw;
   }
-  if (!added.ids.empty()) end_ = std::max(end_, added.ids.back() + 1);
-  added.ready = state_.counts(end_).ready;
+  added.ready = state_.counts(known_end_).ready;
   wake_taker();
   co_return added;
+}
+
+Async<std::uint64_t> WorkQueue::redrive(std::uint64_t most, const async::Waiter& caller) {
+  enter();
+  co_await do_chores();
+  try {
+    co_return co_await intake_.redrive(topics_.dead, most, caller);
+  } catch (const Error& error) {
+    note_failure_to_add(error);
+    throw with_outcome(error, Outcome::unknown);
+  }
 }
 
 // An item is listed before it is read, so that the caller knows of it if the read fails.
@@ -101,7 +161,7 @@ Async<> WorkQueue::read_items(std::vector<TakenItem>& items, const NextItem& nex
         next(bytes_in_memory < max_bytes_at_once ? end_ : std::min(end_, stretch->end_offset));
     if (!delivery) break;
     items.push_back({*delivery});
-    items.back().content = co_await items_->read(delivery->lease.item, end_);
+    items.back().content = co_await reader_.read(delivery->lease.item, end_);
     const StoredItem& item = items.back().content;
     bytes += format::next_record(item.record) - item.record;
     if (std::exchange(stretch, item.memory.get()) != item.memory.get())
@@ -121,7 +181,8 @@ Async<std::vector<TakenItem>> WorkQueue::hold_ready(std::size_t count) {
     co_await read_items(held, next);
     check_not_closed();
   } catch (const Error& error) {
-    for (const TakenItem& item : held) state_.settle(item.delivery.lease, Verdict::release);
+    for (const TakenItem& item : held)
+      state_.settle(item.delivery.lease, {Verdict::release}, now());
     if (error.code() == ErrorCode::topic_deleted) shut();
     wake_taker();
     throw;
@@ -130,7 +191,7 @@ Async<std::vector<TakenItem>> WorkQueue::hold_ready(std::size_t count) {
   co_return held;
 }
 
-Async<std::vector<TakenItem>> WorkQueue::take(TakeOptions options, async::Waiter& waiter) {
+Async<std::vector<TakenItem>> WorkQueue::take(Taking options, async::Waiter& waiter) {
   enter();
   co_await look_at_topic();
   std::vector<TakenItem> taken = co_await hold_ready(options.count);
@@ -161,28 +222,39 @@ void WorkQueue::refuse_if_at_limit() const {
   }
 }
 
-void WorkQueue::check_current(std::span<const Lease> leases) {
+// It waits only if it throws.
+Async<> WorkQueue::check_current(std::span<const Lease> leases) {
   state_.expire(now());
-  for (const Lease& lease : leases) {
-    if (!state_.is_current(lease))
-      throw make_error(ErrorCode::conflict, "the lease on item {} has run out or was given back",
-                       lease.item);
-  }
+  const auto stale = std::ranges::find_if(
+      leases, [this](const Lease& lease) { return !state_.is_current(lease); });
+  if (stale == leases.end()) co_return;
+  const auto is_done = [this](const Lease& lease) { return state_.is_done(lease.item); };
+  if (!is_done(*stale))
+    throw make_error(ErrorCode::conflict, "the lease on item {} has run out or was given back",
+                     stale->item);
+  const bool are_all_done = std::ranges::all_of(leases, is_done);
+  // What ended it may not be stored yet.
+  co_await persist();
+  throw make_error(are_all_done ? ErrorCode::item_done : ErrorCode::conflict,
+                   "item {} is done already, by an ack or as a dead letter{}", stale->item,
+                   are_all_done ? "" : ", but others of these leases are not");
 }
 
-Async<> WorkQueue::settle(std::span<const Lease> leases, Verdict verdict) {
+Async<> WorkQueue::settle(std::span<const Lease> leases, const QueueState::Settlement& settlement) {
   enter();
-  check_current(leases);
+  co_await check_current(leases);
   for (const Lease& lease : leases) {
-    if (state_.is_current(lease)) state_.settle(lease, verdict);  // One may be listed twice.
+    if (state_.is_current(lease))
+      state_.settle(lease, settlement, now());  // One may be listed twice.
   }
   wake_taker();
+  if (settlement.verdict == Verdict::release) watcher_.wake();
   co_await persist();
 }
 
 Async<> WorkQueue::extend(std::span<const Lease> leases, Duration lease) {
   enter();
-  check_current(leases);
+  co_await check_current(leases);
   for (const Lease& one : leases) state_.extend(one, now() + lease);
   if (lease < chore_interval) watcher_.wake();
   co_await persist();
@@ -205,7 +277,7 @@ Async<bool> WorkQueue::hand_over(const Recipient& recipient) {
   } catch (const std::exception&) {
     failure = std::current_exception();
   }
-  state_.settle(hold, done ? Verdict::ack : Verdict::release);
+  state_.settle(hold, {done ? Verdict::ack : Verdict::release}, now());
   wake_taker();
   try {
     if (done) co_await persist();
@@ -219,11 +291,14 @@ Async<bool> WorkQueue::hand_over(const Recipient& recipient) {
   co_return true;
 }
 
-Async<QueueCounts> WorkQueue::describe(std::optional<std::uint32_t> max_tries) {
+Async<QueueInfo> WorkQueue::describe(QueueSettings settings) {
   enter();
-  if (max_tries) state_.set_max_tries(*max_tries);
+  state_.alter(settings);
   co_await do_chores();
-  co_return state_.counts(end_);
+  const auto [ready, leased, delayed] = state_.counts(end_);
+  QueueInfo info{state_.rules(), {}, ready, leased, delayed};
+  info.floor = state_.floor();
+  co_return info;
 }
 
 // One call commits for all whose changes came before it began.
@@ -268,17 +343,17 @@ Async<> WorkQueue::store_changes() {
 
 // Returns false if the disk is full.
 Async<bool> WorkQueue::commit_record() {
-  const std::vector<Delivery> dead = state_.dead(max_letters_at_once);
+  const std::vector<DeadItem> dead = state_.dead(max_letters_at_once);
   std::vector<TakenItem> letters;
   const NextItem next = [&](Offset before) -> std::optional<Delivery> {
     if (letters.size() == dead.size()) return std::nullopt;
-    const Delivery& oldest = dead[letters.size()];
+    const Delivery& oldest = dead[letters.size()].last;
     return letters.empty() || oldest.lease.item < before ? std::optional{oldest} : std::nullopt;
   };
   if (!dead.empty()) co_await read_items(letters, next);
   std::vector<Offset> buried;
   for (const auto& [last, content] : letters) {
-    journal_.add_dead_letter(last, content);
+    journal_.add_dead_letter(dead[buried.size()], content);
     buried.push_back(last.lease.item);
   }
   const std::string record = codec_.make_record(state_, buried, moment());
@@ -318,14 +393,14 @@ Async<> WorkQueue::watch() {
       if (takers_.empty()) {
         co_await watcher_.sleep_until(next_chores);
       } else {
-        const async::Places end{{0, end_}};
+        const async::Places end{{0, known_end_}};
         co_await tail_->wait(end, watcher_, std::min(next_chores, state_.next_expiry()));
-        end_ = std::max(end_, tail_->end(0));
+        raise_end(tail_->end(0));
         state_.expire(now());
         wake_taker();
       }
       if (!is_open() || now() < next_chores) continue;
-      items_->drop_unused_memory();
+      reader_.drop_unused_memory();
       co_await do_chores();
       next_chores = now() + chore_interval;
     }
@@ -341,6 +416,7 @@ Async<> WorkQueue::close() {
   while (handing_over_ > 0) co_await stored_.wait();
   shut();
   while (commits_ended_ != commits_begun_) co_await stored_.wait();
+  co_await intake_.close();
   co_await journal_.close();
   items_->release();
 }

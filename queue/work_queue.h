@@ -1,5 +1,6 @@
 #pragma once
 
+#include "queue/intake.h"
 #include "queue/queue_journal.h"
 
 namespace runnel::queue {
@@ -15,9 +16,9 @@ struct AddedItems {
   std::uint64_t ready = 0;
 };
 
-struct TakeOptions {
+struct Taking {
   std::size_t count = 1;
-  Duration lease{};
+  std::chrono::milliseconds lease{};
   /// Until when it waits for a first item.
   Instant deadline;
 };
@@ -33,22 +34,25 @@ class WorkQueue {
   static Async<std::shared_ptr<WorkQueue>> open(async::Clients& clients, const QueueTopics& topics);
   WorkQueue(async::Clients& clients, const QueueTopics& topics, std::shared_ptr<QueueItems> items);
 
-  Async<AddedItems> add(std::span<const Record> items);
+  Async<AddedItems> add(std::span<const NewItem> items);
+  /// It stops early once `caller` is cancelled.
+  Async<std::uint64_t> redrive(std::uint64_t most, const async::Waiter& caller);
   /// Gives up, with no items, once `waiter` is cancelled. Throws limit_exceeded if too many are
   /// out.
-  Async<std::vector<TakenItem>> take(TakeOptions options, async::Waiter& waiter);
-  // These change nothing, and throw conflict, unless all the leases are current.
-  Async<> settle(std::span<const Lease> leases, QueueState::Verdict verdict);
+  Async<std::vector<TakenItem>> take(Taking options, async::Waiter& waiter);
+  // These change nothing, and throw conflict or item_done, unless all the leases are current.
+  Async<> settle(std::span<const Lease> leases, const QueueState::Settlement& settlement);
   Async<> extend(std::span<const Lease> leases, Duration lease);
   /// Gives the oldest item to `recipient`. Returns false if there is none. A failure after that
   /// is only logged.
   Async<bool> hand_over(const Recipient& recipient);
-  /// It first sets the most tries, if they are given.
-  Async<QueueCounts> describe(std::optional<std::uint32_t> max_tries);
+  /// It first changes the settings that are given.
+  Async<QueueInfo> describe(QueueSettings settings);
 
   /// Ends leases that run out, notices what others do to the topic, and frees what is done. It
   /// returns when the queue has failed, is closing, or has long been idle.
   Async<> watch();
+  [[nodiscard]] const KnownTopic& topic() const { return items_->topic(); }
   [[nodiscard]] bool is_open() const { return !closing_ && !closed_; }
   /// Makes other calls throw `closed`.
   Async<> close();
@@ -60,7 +64,12 @@ class WorkQueue {
   void check_not_closed() const;
   void shut();
   void refuse_if_at_limit() const;
-  void check_current(std::span<const Lease> leases);
+  Async<> check_current(std::span<const Lease> leases);
+  void raise_end(Offset end);
+  Intake::Events intake_events();
+  Async<std::vector<Offset>> add_plain(std::span<const NewItem> items);
+  /// The queue is shut if the failure leaves its state in doubt.
+  void note_failure_to_add(const Error& error);
   void wake_taker();
   [[nodiscard]] bool is_idle() const;
   Async<> look_at_topic();
@@ -72,13 +81,20 @@ class WorkQueue {
   Async<bool> commit_record();
 
   async::Clients& clients_;
+  const QueueTopics topics_;
   std::shared_ptr<QueueItems> items_;
+  ItemReader reader_;
+  Intake intake_;
   std::shared_ptr<async::TopicTail> tail_;
   /// Only the call whose commit is under way uses it.
   QueueJournal journal_;
   QueueState state_;
   JournalCodec codec_;
+  /// Items before it may be handed out. It lags `known_end_` while their delays may be unknown.
   Offset end_ = 0;
+  Offset known_end_ = 0;
+  bool intake_is_committing_ = false;
+  std::size_t delayed_on_their_way_ = 0;
 
   async::Mutex reading_;
   async::WaitList takers_;

@@ -91,6 +91,15 @@ void Admin::delete_group(std::string_view name) {
   client_->request(wire::DeleteGroupT{.name = describe_group(name).name});
 }
 
+void Admin::evict_member(std::string_view group, std::string_view member) {
+  client_->request(evict_request(describe_group(group), member));
+}
+
+void Admin::forget_topic(std::string_view group, std::string_view topic) {
+  const GroupInfo before = describe_group(group);
+  client_->request(forget_request(before, client_->find_topic(topic)));
+}
+
 // These go by key, so that a request that is resent cannot hit a new topic of the same name.
 
 TopicInfo Admin::compact_topic(std::string_view name) {

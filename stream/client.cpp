@@ -1,10 +1,25 @@
 #include "stream/client.h"
 
+#include <cerrno>
+
+#include "stream/base/environment.h"
+
 namespace runnel {
+
+namespace {
+
+ClientOptions with_identity(ClientOptions options) {
+  if (options.name.empty())
+    options.name = environment("RUNNEL_CLIENT_NAME", program_invocation_short_name);
+  if (options.host.empty()) options.host = host_name();
+  return options;
+}
+
+}  // namespace
 
 Client::Client(std::string_view broker, const ClientOptions& options)
     : loop_{LoopThread::start(options.io_backend)},
-      connection_{*loop_, Address::parse_list(broker), options} {
+      connection_{*loop_, Address::parse_list(broker), with_identity(options)} {
   try {
     request(wire::PingT{});
   } catch (const Error&) {

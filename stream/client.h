@@ -27,8 +27,8 @@ class Client {
   }
 
   template <class Reply = wire::DoneT, class Request>
-  Reply request(Request message) {
-    return std::move(send<Reply>(std::move(message)).get().value());
+  Reply request(Request message, Instant deadline = Instant::max()) {
+    return LoopThread::result_by(send<Reply>(std::move(message)), deadline);
   }
 
   KnownTopic create_topic(std::string_view name, const TopicSettings& settings,

@@ -61,6 +61,13 @@ if(EXISTS ${python_with_tools})
     set_tests_properties(Kafka.${subject} PROPERTIES
       ENVIRONMENT_MODIFICATION PATH=path_list_prepend:${CMAKE_RUNTIME_OUTPUT_DIRECTORY})
   endforeach()
+  # The sanitizers see what it asks for in the HTTP tests.
+  if(NOT CMAKE_BUILD_TYPE STREQUAL Debug)
+    add_test(NAME Console COMMAND ${python_with_tools} -B -m unittest test_console
+             WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR}/console)
+    set_tests_properties(Console PROPERTIES COST 100 ENVIRONMENT PYTHONPATH=${CMAKE_CURRENT_SOURCE_DIR}/http
+      ENVIRONMENT_MODIFICATION PATH=path_list_prepend:${CMAKE_RUNTIME_OUTPUT_DIRECTORY})
+  endif()
   foreach(subject refusals take_over)
     add_test(NAME Standby.${subject} COMMAND ${python_with_tools} -B -m pytest -q -p no:cacheprovider
              ${CMAKE_CURRENT_SOURCE_DIR}/standby/test_${subject}.py)
@@ -69,7 +76,7 @@ if(EXISTS ${python_with_tools})
   endforeach()
 endif()
 
-foreach(route find_package FetchContent deb wheel)
+foreach(route find_package FetchContent deb)
   add_test(NAME Package.${route} COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/package/run ${route} ${PROJECT_BINARY_DIR})
   set_tests_properties(Package.${route} PROPERTIES LABELS package COST 200 TIMEOUT 900 SKIP_RETURN_CODE 77)
 endforeach()

@@ -10,11 +10,12 @@ set_source_files_properties(cli/arguments.cpp cli/config_file.cpp PROPERTIES COM
 
 add_executable(broker-server broker_main.cpp front_ends.cpp)
 runnel_internal(broker-server)
-target_link_libraries(broker-server PRIVATE runnel_cli runnel::broker runnel::gateway)
+target_link_libraries(broker-server PRIVATE runnel_cli runnel::broker runnel::gateway runnel::queue)
 
 file(GLOB commands CONFIGURE_DEPENDS commands/*.cpp)
 add_executable(runnel runnel_main.cpp ${commands})
 runnel_internal(runnel)
-target_link_libraries(runnel PRIVATE runnel_cli runnel_bench runnel::broker runnel::consumer runnel::producer)
+target_link_libraries(runnel PRIVATE runnel_cli runnel_bench runnel::broker runnel::consumer runnel::producer runnel::queue)
 
 install(TARGETS broker-server runnel)
+install(TARGETS broker-server runnel DESTINATION runnel/bin COMPONENT python EXCLUDE_FROM_ALL)

@@ -66,6 +66,8 @@ void FrontEnds::start() {
   if (!options_.http.listen.empty()) {
     keep_port(options_.http.listen, http_.emplace(broker, client, options_.http).address());
     addresses += "HTTP on " + http_->address() + "\nconsole on " + http_->console_link() + '\n';
+  } else {
+    queues_.emplace(broker, client);
   }
   announce(addresses);
 }
@@ -93,6 +95,7 @@ void FrontEnds::stop() {
   // Side by side, since each may wait for a broker that has gone.
   const std::jthread stopping_kafka{[this] { kafka_.reset(); }};
   http_.reset();
+  queues_.reset();
   udp_.reset();
 }
 

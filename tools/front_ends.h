@@ -3,6 +3,7 @@
 #include <runnel/broker_server.h>
 #include <runnel/http_gateway.h>
 #include <runnel/kafka_gateway.h>
+#include <runnel/queues.h>
 
 #include <optional>
 
@@ -42,6 +43,8 @@ class FrontEnds {
   std::optional<UdpGateway> udp_;
   std::optional<KafkaGateway> kafka_;
   std::optional<HttpGateway> http_;
+  /// Unless the HTTP gateway does its job.
+  std::optional<QueueServer> queues_;
   std::optional<HttpStandby> http_standby_;
 };
 

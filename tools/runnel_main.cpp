@@ -28,6 +28,8 @@ void Target::add_options(Command& command) {
         client.encryption = parse_switch(text) ? Encryption::tls : Encryption::none;
       },
       "Default: on beyond loopback, or with --tls-ca");
+  command.option("--client-name", "NAME", client.name, parse_text,
+                 "What operators see this as (default: RUNNEL_CLIENT_NAME, or runnel)");
   command.option("--tls-ca", "FILE", client.tls_ca, parse_text,
                  "The certificates to trust (default: RUNNEL_TLS_CA, or the system's)");
 }
@@ -75,6 +77,7 @@ int main(int argc, char** argv) {
                        define_subscribe(program, target);
                        define_topic_commands(program, target);
                        define_group_commands(program, target);
+                       define_queue_commands(program, target);
                        define_user_commands(program, target);
                        define_info(program, target);
                        define_store_commands(program);

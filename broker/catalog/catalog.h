@@ -213,13 +213,17 @@ class Catalog {
   void save_pattern(const StoredPattern& stored);
   void remove_pattern(const std::string& group, const std::string& pattern);
 
-  // What gateways keep here.
+  // What gateways and writers keep here.
 
   /// Unsynced.
   void save_tag(TopicKey topic, const Tag& tag, Timestamp time);
-  std::vector<Tag> find_tags(TopicKey topic, const std::string& prefix);
-  /// Unsynced.
-  void forget_tags_before(Timestamp time);
+  std::optional<Tag> find_tag(TopicKey topic, const std::string& name);
+  std::vector<Tag> find_tags(TopicKey topic, const std::string& prefix, const std::string& first);
+  std::size_t count_tags(TopicKey topic, const std::string& prefix);
+  using TagPlace = std::pair<TopicKey, std::string>;
+  /// Unsynced. Looks at `most` tags from `first` on. Returns where to go on, unless it is done.
+  std::optional<TagPlace> forget_tags_before(Timestamp time, const TagPlace& first,
+                                             std::size_t most);
   /// It must be synced before anyone hears of it. save_holder() drops the note.
   void save_noted_position(const std::string& group, TopicKey topic, std::uint32_t partition,
                            const StoredPosition& stored, const std::string& note);

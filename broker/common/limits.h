@@ -14,6 +14,7 @@ inline constexpr std::size_t subscribed_partitions = 2'000'000;
 
 inline constexpr std::size_t stored_patterns = 100'000;
 inline constexpr std::size_t note_bytes = 4_KiB + 64;
+inline constexpr std::size_t bookmarks_per_topic = 20'000;
 inline constexpr std::size_t users = 10'000;
 inline constexpr std::size_t permissions_per_user = 256;
 inline constexpr std::size_t tokens_per_user = 8;

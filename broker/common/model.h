@@ -246,6 +246,9 @@ struct StoredPosition {
   bool held = false;
   /// Offsets that it has moved past after they were deleted.
   std::uint64_t missed = 0;
+  /// Not stored: the first unread offset when that was last looked up, and its commit time.
+  Offset dated_offset = UINT64_MAX;
+  Timestamp dated{};
 };
 
 }  // namespace runnel::broker

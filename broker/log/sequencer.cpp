@@ -9,8 +9,6 @@
 namespace runnel::broker {
 namespace {
 
-constexpr Duration tag_life = std::chrono::weeks{1};
-
 template <class... Args>
 Error refusal(fmt::format_string<Args...> why, Args&&... args) {
   return make_error(ErrorCode::bad_notification, "the notification is refused: {}",
@@ -167,46 +165,8 @@ std::vector<Offset> Sequencer::commit(ClientId client, const wire::FlushT& flush
   throw;
 }
 
-void Sequencer::save_tags(const wire::NotifyT& request, const std::vector<Offset>& offsets,
-                          Timestamp now) {
-  const wire::FlushT& flush = *request.flushes.at(0);
-  for (const auto& tag : request.tags) {
-    const auto extent =
-        std::ranges::lower_bound(flush.extents, tag->partition, {}, &wire::Extent::partition);
-    if (extent == flush.extents.end() || extent->partition() != tag->partition) continue;
-    context_.catalog.save_tag(TopicKey{flush.topic},
-                              {tag->name, tag->value, offsets.at(extent - flush.extents.begin())},
-                              now);
-  }
-}
-
-void Sequencer::check_tagging(ClientId client, const wire::FlushT& flush) {
-  if (!writers_.at(client, TopicKey{flush.topic}, WriterId{flush.writer}).may_tag)
-    throw Error{ErrorCode::closed, "another Kafka gateway writes to the topic now"};
-}
-
-// The last commit of a gateway that has died may still be on its way.
-wire::TagsT Sequencer::find_tags(ClientId client, const wire::FindTagsT& request) {
-  Topic& topic = topics_.at(TopicKey{request.topic});
-  const Writer& asker = writers_.at(client, topic.key, WriterId{request.writer});
-  if (asker.may_tag && topic.tagging_writer != asker.id) {
-    writers_.end_tagging_of_others(asker);
-    topic.tagging_writer = asker.id;
-  }
-  wire::TagsT found;
-  for (const auto& [name, value, offset] : context_.catalog.find_tags(topic.key, request.prefix)) {
-    found.tags.push_back(
-        std::make_unique<wire::TagT>(wire::TagT{.name = name, .value = value, .offset = offset}));
-  }
-  return found;
-}
-
 void Sequencer::tick() {
   last_checked_ = {};
-  if (context_.loop.now() >= next_tag_sweep_) {
-    next_tag_sweep_ = context_.loop.now() + 1h;
-    context_.catalog.forget_tags_before(context_.clock.for_age(tag_life) - tag_life);
-  }
   const Timestamp now = context_.clock.for_commit();
   if (latest_ <= now + CommitClock::tolerance) return;
   latest_ = now;

@@ -16,12 +16,7 @@ class Sequencer {
   /// Commits a flush that check() has passed. Returns each extent's first offset.
   std::vector<Offset> commit(ClientId client, const wire::FlushT& flush, Timestamp now);
 
-  /// Stores the tags of a commit whose first flush has got these offsets.
-  void save_tags(const wire::NotifyT& request, const std::vector<Offset>& offsets, Timestamp now);
-  wire::TagsT find_tags(ClientId client, const wire::FindTagsT& request);
-  void check_tagging(ClientId client, const wire::FlushT& flush);
-
-  /// Forgets old tags, and looks for times that a wrong clock has put in the future.
+  /// Looks for times that a wrong clock has put in the future.
   void tick();
   [[nodiscard]] bool has_times_to_correct() const { return !ahead_.empty(); }
   /// Brings some of one topic's down to now, and returns that topic if it still exists.
@@ -37,7 +32,6 @@ class Sequencer {
   /// Kept open until the next tick.
   std::pair<SegmentId, std::shared_ptr<File>> last_checked_;
   Timestamp latest_{};
-  Instant next_tag_sweep_;
   std::set<TopicKey> ahead_;
 };
 

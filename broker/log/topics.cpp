@@ -12,8 +12,6 @@
 namespace runnel::broker {
 namespace {
 
-constexpr std::size_t partitions_per_page = 50'000;
-
 template <class T>
 void check_range(std::string_view what, std::optional<T> value, std::uint64_t least,
                  std::uint64_t most) {
@@ -221,14 +219,26 @@ wire::TopicPageT Topics::page(const wire::ListTopicsT& request, const User& user
   check_pattern(pattern);
   wire::TopicPageT page;
   std::size_t partitions = 0;
-  for_each_match(pattern, request.after, [&](const Topic& topic) {
-    if (request.to_read ? !user.may(Right::read, On::topic, topic.name)
-                        : !user.sees(On::topic, topic.name))
+  const std::size_t most = std::min<std::size_t>(request.most == 0 ? UINT32_MAX : request.most,
+                                                 context_.thresholds.topics_per_page);
+  const auto has_room = [&] {
+    return page.topics.size() < most && partitions < wire::partitions_per_page;
+  };
+  for_each_match(pattern, request.with_totals ? "" : request.after, [&](const Topic& topic) {
+    if (!mentions(topic.name, request.containing) ||
+        (request.to_read ? !user.may(Right::read, On::topic, topic.name)
+                         : !user.sees(On::topic, topic.name)))
       return true;
-    page.topics.push_back(std::make_unique<wire::TopicStateT>(describe(topic)));
-    partitions += topic.partitions();
-    return page.topics.size() < context_.thresholds.topics_per_page &&
-           partitions < partitions_per_page;
+    if (has_room() && topic.name > request.after) {
+      page.topics.push_back(std::make_unique<wire::TopicStateT>(describe(topic)));
+      partitions += topic.partitions();
+    }
+    if (!request.with_totals) return has_room();
+    ++page.count;
+    page.bytes += topic.stored_bytes();
+    page.committed_bytes += topic.head.bytes + topic.saved_bytes;
+    for (const Offset end : topic.head.ends) page.committed_records += end;
+    return true;
   });
   return page;
 }

@@ -18,6 +18,7 @@ void GroupMembers::join(const std::string& group, ClientId client, std::uint32_t
   std::vector<StoredPosition>& positions = positions_.find_or_add(group, topic);
   Member& member = groups_[group].topics[topic.key].members[client] = {
       subscription, std::vector<bool>(topic.partitions()), choice.partitions.empty()};
+  member.last_ack = context_.loop.wall_time();
   for (const std::uint32_t partition : chosen_partitions(topic, choice)) {
     member.partitions[partition] = true;
     StoredPosition& stored = positions[partition];
@@ -108,6 +109,38 @@ std::set<ClientId> GroupMembers::of(const std::string& group) const {
   return members;
 }
 
+bool GroupMembers::has_any(const std::string& group, TopicKey topic) const {
+  const auto found = groups_.find(group);
+  return found != groups_.end() && found->second.topics.contains(topic) &&
+         !found->second.topics.at(topic).members.empty();
+}
+
+std::map<TopicKey, std::uint32_t> GroupMembers::subscriptions_of(const std::string& group,
+                                                                 ClientId client) const {
+  std::map<TopicKey, std::uint32_t> subscriptions;
+  for (auto next = memberships_.lower_bound({client, TopicKey{}});
+       next != memberships_.end() && next->first.first == client; ++next) {
+    const TopicKey topic = next->first.second;
+    if (next->second == group)
+      subscriptions[topic] = groups_.at(group).topics.at(topic).members.at(client).subscription;
+  }
+  return subscriptions;
+}
+
+Timestamp GroupMembers::last_ack(const std::string& group, ClientId client) const {
+  Timestamp last{};
+  for (const auto& [topic, subscription] : subscriptions_of(group, client))
+    last = std::max(last, groups_.at(group).topics.at(topic).members.at(client).last_ack);
+  return last;
+}
+
+// After a restart, an atomic commit can come before its reader is back.
+void GroupMembers::note_ack(const std::string& group, TopicKey topic, ClientId client) {
+  const auto membership = memberships_.find({client, topic});
+  if (membership != memberships_.end() && membership->second == group)
+    groups_.at(group).topics.at(topic).members.at(client).last_ack = context_.loop.wall_time();
+}
+
 StoredPosition* GroupMembers::find_position(const std::string& group, const wire::Move& move) {
   std::vector<StoredPosition>* const positions = positions_.find(group, TopicKey{move.topic()});
   return positions == nullptr ? nullptr : &positions->at(move.partition());
@@ -145,6 +178,7 @@ void GroupMembers::check_atomic_move(const std::string& group, const wire::Move&
 void GroupMembers::apply_move(const std::string& group, const wire::Move& move) {
   const Topic& topic = topics_.at(TopicKey{move.topic()});
   positions_.move(group, topic, move.partition(), move.to());
+  note_ack(group, topic.key, find_position(group, move)->holder);
   if (move.release()) {
     rare_path<"groups: a partition is handed over">();
     StoredPosition& stored = *find_position(group, move);

@@ -25,6 +25,11 @@ class GroupMembers {
   void forget(const std::string& group, TopicKey topic);
   void forget_topic(TopicKey topic);
   [[nodiscard]] std::set<ClientId> of(const std::string& group) const;
+  [[nodiscard]] bool has_any(const std::string& group, TopicKey topic) const;
+  [[nodiscard]] std::map<TopicKey, std::uint32_t> subscriptions_of(const std::string& group,
+                                                                   ClientId client) const;
+  /// When it last moved a position, or else joined. The epoch if it reads no topic.
+  [[nodiscard]] Timestamp last_ack(const std::string& group, ClientId client) const;
 
   /// Throws evicted unless the partition is still held in the move's generation.
   void check_move(const std::string& group, const wire::Move& move);
@@ -55,6 +60,7 @@ class GroupMembers {
     std::optional<LastAssignment> told;
     /// How many of them it should have.
     std::size_t share = 0;
+    Timestamp last_ack{};
   };
   struct SharedTopic {
     std::map<ClientId, Member> members;
@@ -73,6 +79,7 @@ class GroupMembers {
   };
 
   StoredPosition* find_position(const std::string& group, const wire::Move& move);
+  void note_ack(const std::string& group, TopicKey topic, ClientId client);
   void note_change(const std::string& group, TopicKey topic);
   void drop_member(const std::string& name, TopicKey topic, ClientId client, bool may_return);
   void choose_targets(const std::string& name, Group& group, const std::set<TopicKey>& topics);

@@ -4,7 +4,7 @@
 #include <numeric>
 
 #include "broker/common/limits.h"
-#include "broker/log/seek.h"
+#include "broker/log/commit_times.h"
 #include "stream/base/names.h"
 
 namespace runnel::broker {
@@ -19,6 +19,10 @@ void advance(StoredPosition& stored, Offset to, Offset first_stored) {
     stored.missed += passed_deleted - stored.position;
   }
   stored.position = to;
+}
+
+Offset first_unread(const Topic& topic, std::uint32_t partition, const StoredPosition& stored) {
+  return std::max(stored.position, topic.first_offset(partition));
 }
 
 }  // namespace
@@ -187,29 +191,66 @@ void GroupPositions::forget_topic(TopicKey topic) {
   for (auto next = groups_.begin(); next != groups_.end();) next = drop(next, topic);
 }
 
-wire::GroupPageT GroupPositions::page_after(const std::string& name, const User& user) const {
-  wire::GroupPageT page;
-  for (auto next = groups_.upper_bound(name);
-       next != groups_.end() && page.names.size() < groups_per_page; ++next) {
-    if (user.sees(On::group, next->first)) page.names.push_back(next->first);
+std::uint64_t GroupPositions::lag_of(const Group& group, const User& user) const {
+  std::uint64_t lag = 0;
+  for (const auto& [key, positions] : group.topics) {
+    const Topic& topic = topics_.at(key);
+    if (!user.sees(On::topic, topic.name)) continue;
+    for (std::uint32_t partition = 0; partition < positions.size(); ++partition)
+      lag += topic.head.ends[partition] - first_unread(topic, partition, positions[partition]);
   }
+  return lag;
+}
+
+wire::GroupPageT GroupPositions::page(const wire::ListGroupsT& request, const User& user) const {
+  std::vector<std::pair<std::uint64_t, const std::string*>> found;
+  for (auto next = groups_.upper_bound(request.after);
+       next != groups_.end() && (request.worst > 0 || found.size() < groups_per_page); ++next) {
+    const auto& [name, group] = *next;
+    if (!user.sees(On::group, name) || !mentions(name, request.containing)) continue;
+    // A queue's group says no more than its queue does.
+    if (request.worst > 0 && name.starts_with(queue_prefix)) continue;
+    found.emplace_back(request.worst > 0 ? lag_of(group, user) : 0, &name);
+  }
+  wire::GroupPageT page;
+  page.count = found.size();
+  std::ranges::stable_sort(found, std::greater{}, [](const auto& entry) { return entry.first; });
+  if (request.worst > 0)
+    found.resize(std::min<std::size_t>({found.size(), request.worst, groups_per_page}));
+  for (const auto& [lag, name] : found) page.names.push_back(*name);
   return page;
 }
 
-wire::GroupT GroupPositions::describe(const wire::DescribeGroupT& request, const User& user) const {
+std::vector<std::int64_t> GroupPositions::waiting_since(const Topic& topic,
+                                                        std::vector<StoredPosition>& positions) {
+  std::vector<std::int64_t> times(positions.size());
+  CommitTimes commits{context_, topic};
+  for (std::uint32_t partition = 0; partition < positions.size(); ++partition) {
+    StoredPosition& stored = positions[partition];
+    const Offset first = first_unread(topic, partition, stored);
+    if (first >= topic.head.ends[partition]) continue;
+    if (std::exchange(stored.dated_offset, first) != first)
+      stored.dated = commits.of(partition, first);
+    times[partition] = stored.dated.time_since_epoch().count();
+  }
+  return times;
+}
+
+wire::GroupT GroupPositions::describe(const wire::DescribeGroupT& request, const User& user) {
   const std::string& name = request.name;
   const auto found = groups_.find(name);
   if (found == groups_.end())
     throw make_error(ErrorCode::unknown_group, "there is no group {}", quote(name));
   wire::GroupT group;
   group.name = name;
-  for (const auto& [key, positions] : found->second.topics) {
+  for (auto& [key, positions] : found->second.topics) {
     const Topic& topic = topics_.at(key);
     if (!user.sees(On::topic, topic.name)) continue;
     wire::GroupTopicT& entry = *group.topics.emplace_back(std::make_unique<wire::GroupTopicT>(
         wire::GroupTopicT{.name = topic.name,
                           .first_offsets = topic.first_offsets(),
                           .end_offsets = topic.head.ends}));
+    if (request.with_times) entry.waiting_since_ns = waiting_since(topic, positions);
     for (const StoredPosition& stored : positions) {
       const auto partition = static_cast<std::uint32_t>(entry.positions.size());
       const Offset floor = topic.first_offset(partition);

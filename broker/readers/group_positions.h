@@ -55,9 +55,9 @@ class GroupPositions {
   /// For a topic that is deleted, which takes its rows with it.
   void forget_topic(TopicKey topic);
 
-  [[nodiscard]] wire::GroupPageT page_after(const std::string& name, const User& user) const;
-  /// All but the count of members, and the topics that the user may not know of.
-  [[nodiscard]] wire::GroupT describe(const wire::DescribeGroupT& request, const User& user) const;
+  [[nodiscard]] wire::GroupPageT page(const wire::ListGroupsT& request, const User& user) const;
+  /// All but the members, and the topics that the user may not know of.
+  wire::GroupT describe(const wire::DescribeGroupT& request, const User& user);
   /// For each partition, the position of the group that is furthest behind. Empty with no group.
   [[nodiscard]] std::vector<Offset> lowest(const Topic& topic) const;
   /// Logs the groups that the topic's floor is about to overtake.
@@ -66,6 +66,9 @@ class GroupPositions {
  private:
   using Groups = std::map<std::string, Group>;
   void store(const std::string& group, const wire::PositionT& position);
+  [[nodiscard]] std::uint64_t lag_of(const Group& group, const User& user) const;
+  std::vector<std::int64_t> waiting_since(const Topic& topic,
+                                          std::vector<StoredPosition>& positions);
   /// Returns the next group.
   Groups::iterator drop(Groups::iterator group, TopicKey topic);
 

@@ -18,6 +18,9 @@ class Notifier {
     return found == feeds_.end() ? std::nullopt : std::optional{found->second.topic->key};
   }
   void client_gone(ClientId client);
+  /// A client and its subscription.
+  using Key = std::pair<ClientId, std::uint32_t>;
+  void cancel(const Key& key, const Error& error);
   void cancel_topic(const Topic& topic);
   [[nodiscard]] std::uint32_t subscriptions_of(ClientId client) const {
     return static_cast<std::uint32_t>(
@@ -49,7 +52,6 @@ class Notifier {
     std::uint32_t epoch = 0;
     std::uint32_t credit = 0;
   };
-  using Key = std::pair<ClientId, std::uint32_t>;
   /// What one reader gets of one topic.
   struct Feed {
     const Topic* topic = nullptr;
@@ -64,7 +66,6 @@ class Notifier {
   [[nodiscard]] const std::set<Key>& feeds_of(const Topic& topic) const;
   void set_cursors(Feed& feed, std::span<const wire::Cursor> cursors);
   void permit(ClientId client, const Topic& topic, const wire::NotificationsT& message);
-  void cancel(const Key& key, const Error& error);
 
   Context& context_;
   std::map<Key, Feed> feeds_;

@@ -39,7 +39,7 @@ std::shared_ptr<Fetcher> Fetcher::start(EventLoop& loop, Connection& connection,
   }
   const auto on_released = [self](PartitionState& state) {
     self->subscriptions_.at(state.subscription).drop(state);
-    self->states_.reset();
+    self->note_new_assignment();
   };
   fetcher->positions_.emplace(
       connection, PositionCommitter::Reader{
@@ -81,7 +81,7 @@ void Fetcher::erase(std::uint32_t id) {
   failed_.erase(id);
   tails_.erase(id);
   subscriptions_.erase(id);
-  states_.reset();
+  note_new_assignment();
 }
 
 void Fetcher::subscribe(const KnownTopic& topic, From from, const Done& done, Reason reason) {
@@ -116,7 +116,7 @@ void Fetcher::subscribe(const KnownTopic& topic, From from, const Done& done, Re
           done(naming_topic(error, subscription.topic().info.name));
           return erase(id);
         }
-        states_.reset();
+        note_new_assignment();
         done(std::monostate{});
       }));
 }
@@ -191,7 +191,7 @@ void Fetcher::add_partitions(std::uint32_t id, std::size_t count) {
   Subscription* const subscription = find(id);
   if (subscription == nullptr || !subscription->started() || subscription->failure) return;
   subscription->grow_to(count);
-  states_.reset();
+  note_new_assignment();
   schedule_advance();
 }
 
@@ -210,7 +210,7 @@ void Fetcher::cancel(std::uint32_t id, const Error& error) {
         error.what());
     erase(id);
   }
-  states_.reset();
+  note_new_assignment();
   schedule_advance();
   wakeup_.interrupt();
 }
@@ -236,7 +236,7 @@ void Fetcher::on_push(wire::Message& message) {
         log(LogLevel::warning, "{}", eviction(*state, options_.group).what());
         lost_.push_back(state);
       }
-      states_.reset();
+      note_new_assignment();
       wakeup_.interrupt();
       schedule_advance();
     }

@@ -60,6 +60,8 @@ class Fetcher final : public Connection::Observer, public std::enable_shared_fro
   auto& offers() { return changed_.for_application; }
 
   const PartitionStates& states();
+  /// Grows whenever states() may have changed, or a partition is wanted back.
+  [[nodiscard]] std::uint64_t assignments() const { return assignments_; }
   Subscription& subscription_of(std::string_view topic);
   [[nodiscard]] const std::map<std::uint32_t, Subscription>& subscriptions() const {
     return subscriptions_;
@@ -78,6 +80,10 @@ class Fetcher final : public Connection::Observer, public std::enable_shared_fro
 
   template <class... Args>
   std::function<void(Args...)> locked(std::type_identity_t<std::function<void(Args...)>> change);
+  void note_new_assignment() {
+    states_.reset();
+    ++assignments_;
+  }
   void schedule_advance();
   void advance();
   void follow_tail(const wire::LeaseHolderT& holder);
@@ -107,6 +113,7 @@ class Fetcher final : public Connection::Observer, public std::enable_shared_fro
   std::set<std::uint32_t> failed_;
   /// All subscriptions' partitions, listed when they are asked for.
   std::optional<PartitionStates> states_;
+  std::uint64_t assignments_ = 0;
   ChangedPartitions changed_;
   PartitionStates lost_;
   MaybeError failure_;

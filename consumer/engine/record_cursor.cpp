@@ -150,6 +150,7 @@ bool RecordCursor::lease_next(Instant deadline, const PartitionFilter& filter) {
   auto lock = fetcher_->lock();
   finish_previous_read();
   for (bool in_time = true;;) {
+    while (has_unannounced_assignment()) announce_assignment(lock);
     check_failures();
     if (const std::shared_ptr<PartitionState> state = next_partition(filter)) {
       if (has_record_first(*state)) {
@@ -183,6 +184,7 @@ bool RecordCursor::lease_next(Instant deadline, const PartitionFilter& filter) {
 bool RecordCursor::lease_another(const PartitionFilter& filter) {
   const auto lock = fetcher_->lock();
   return_lease();
+  if (has_unannounced_assignment()) return false;
   const std::shared_ptr<PartitionState> state = next_partition(filter);
   if (!state || !has_record_first(*state)) {
     if (state) fetcher_->offers().push_front(state);  // A gap or a failure opens the next call.

@@ -67,6 +67,11 @@ class RecordCursor : public std::enable_shared_from_this<RecordCursor> {
   static bool has_record_first(const PartitionState& state);
   void begin_lease(const std::shared_ptr<PartitionState>& state);
   std::optional<Gap> pass_obstacle(PartitionState& state);
+  [[nodiscard]] bool has_unannounced_assignment() const {
+    return fetcher_->options().on_assignment && announced_assignment_ != fetcher_->assignments();
+  }
+  /// Lets go of the lock while the application's hook runs.
+  void announce_assignment(std::unique_lock<std::mutex>& lock);
   void check_failures();
   [[nodiscard]] bool all_ended();
   void require_group() const;
@@ -77,6 +82,9 @@ class RecordCursor : public std::enable_shared_from_this<RecordCursor> {
   std::uint32_t unended_ = 0;
   /// The partitions that moved since the application last came back.
   PartitionStates touched_;
+  /// What the application was last told that it has.
+  PartitionStates announced_;
+  std::uint64_t announced_assignment_ = 0;
 };
 
 }  // namespace runnel::consumer

@@ -72,6 +72,26 @@ std::vector<PartitionName> RecordCursor::assignment() {
   return names;
 }
 
+void RecordCursor::announce_assignment(std::unique_lock<std::mutex>& lock) {
+  announced_assignment_ = fetcher_->assignments();
+  PartitionStates held = fetcher_->states();
+  std::erase_if(held, [](const auto& state) { return !state->is(Ownership::held); });
+  const auto missing = [](const PartitionStates& some, const PartitionStates& others) {
+    const std::set known(others.begin(), others.end());
+    std::vector<PartitionName> names;
+    for (const auto& state : some) {
+      if (!known.contains(state)) names.push_back(*state->name);
+    }
+    return names;
+  };
+  const AssignmentChange change{missing(held, announced_), missing(announced_, held)};
+  announced_ = std::move(held);
+  if (change.gained.empty() && change.lost.empty()) return;
+  lock.unlock();
+  fetcher_->options().on_assignment(change);
+  lock.lock();
+}
+
 void RecordCursor::rewind() {
   require_group();
   const auto lock = fetcher_->lock();

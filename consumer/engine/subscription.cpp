@@ -83,8 +83,8 @@ PartitionState& Subscription::add_partition(std::uint32_t partition, Offset offs
   changed_.add(states_[partition]);
   state.subscription = id_;
   state.topic = topic_;
-  state.name = std::make_shared<PartitionName>(
-      PartitionName{topic_->info.name, partition, topic_->info.partition_id(partition)});
+  state.name = std::make_shared<PartitionName>(PartitionName{
+      topic_->info.name, partition, topic_->info.partition_id(partition), topic_->partitions()});
   state.restart_at(offset);
   state.progress.processed = state.progress.stored = offset;
   if (!limits_.empty()) state.progress.limit = limits_.at(partition);

@@ -3,53 +3,16 @@
 #include <boost/algorithm/string/predicate.hpp>
 #include <boost/json/serialize.hpp>
 
-#include "gateway/http/services.h"
+#include "gateway/http/body.h"
 
 namespace runnel::gateway {
-namespace {
-
-// JSON is UTF-8. Other text would be misread, unless it is all ASCII.
-void check_encoding(const Exchange& exchange, std::string_view body) {
-  const std::string_view coding = exchange.header("Content-Encoding");
-  if (!coding.empty() && coding != "identity")
-    throw Refusal{415, "the body must not be compressed"};
-  const std::string_view type = exchange.header("Content-Type");
-  if (boost::icontains(type, "charset=") && !boost::icontains(type, "utf-8") &&
-      !boost::icontains(type, "utf8") &&
-      std::ranges::any_of(body, [](unsigned char byte) { return byte == 0 || byte > 127; })) {
-    throw Refusal{415, "the body's charset must be UTF-8"};
-  }
-}
-
-/// Beside the parsed JSON there are the records that are made of it, and the writer's copy of
-/// those.
-std::size_t memory_for(std::size_t text_bytes, std::size_t parsed_bytes) {
-  return 2 * (text_bytes + parsed_bytes);
-}
-
-}  // namespace
 
 Async<Fields> Call::fields() {
-  const std::size_t longest = co_await exchange.body_bytes();
-  try {
-    constexpr auto reading = async::MemoryBudget::Use::reading;
-    async::MemoryBudget::Share upload = co_await services.uploads.reserve(longest, reading);
-    const std::string text = co_await exchange.read_body();
-    visit->check();
-    const std::string_view body = without_byte_order_mark(text);
-    check_encoding(exchange, body);
-    // Enough for the most records that a request may have. JSON that is denser takes more later.
-    const std::size_t expected = std::min(16 * body.size(), body.size() + 4_MiB);
-    memory = co_await services.clients.memory.reserve(memory_for(body.size(), expected), reading);
-    upload.shrink_to(0);
-    std::size_t parsed_bytes = 0;
-    Fields parsed{parse_json(body.empty() ? "{}" : body, parsed_bytes)};
-    memory.shrink_to(memory_for(body.size(), parsed_bytes));
-    memory.grow_to(memory_for(body.size(), parsed_bytes));
-    co_return parsed;
-  } catch (const Error& error) {
-    throw Refusal{503, error.what()};
-  }
+  const std::string text = co_await read_text(*this, http_limits::body_bytes);
+  std::size_t parsed_bytes = 0;
+  Fields parsed{parse_json(text.empty() ? "{}" : std::string_view{text}, parsed_bytes)};
+  account_for(*this, text.size(), parsed_bytes);
+  co_return parsed;
 }
 
 Fields Call::parameters() const {
@@ -59,6 +22,11 @@ Fields Call::parameters() const {
     object[key] = number ? boost::json::value(*number) : boost::json::value(text);
   }
   return Fields{std::move(object)};
+}
+
+std::string Call::text_parameter(std::string_view key) const {
+  const auto found = query.find(key);
+  return found == query.end() ? "" : found->second;
 }
 
 Response json_response(const boost::json::value& value, unsigned status) {

@@ -30,6 +30,8 @@ struct Call {
   Async<Fields> fields();
   /// The same for the query, in which digits are numbers.
   [[nodiscard]] Fields parameters() const;
+  /// As it was given, or empty.
+  [[nodiscard]] std::string text_parameter(std::string_view key) const;
 };
 
 struct Route {

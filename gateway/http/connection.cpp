@@ -99,7 +99,7 @@ class BeastExchange final : public Exchange {
       if (response.status >= 400) ++session_.answers.at(response.status / 100);
       co_return;
     }
-    if (response.status != 204)
+    if (response.status != 204 && response.status != 304)
       response.headers.emplace_back("Content-Length", std::to_string(response.body.size()));
     const std::string head = head_of(response, true);
     state_ = State::answered;

@@ -92,7 +92,7 @@ class EventStream {
  private:
   Async<> find_starting_places() {
     const Fields query = call_.parameters();
-    query.allow_only({"partition", "from", "event_from", "event_to", "mark"});
+    query.allow_only({"partition", "from", "event_from", "event_to", "mark", "group"});
     window_ = window_in(query);
     // Last-Event-ID overrides it, and the topic may have been made again since it was chosen.
     const From chosen = start_in(query, From::end());
@@ -100,11 +100,16 @@ class EventStream {
     const auto only = query.number("partition", 0, UINT32_MAX);
     follows_all_ = !only;
     if (!only && topic_.partitions() > max_followed_partitions) throw too_many_partitions();
+    Places stored;
+    if (call_.query.contains("group")) stored = co_await places_of_group(call_, topic_, from);
     const std::uint64_t end = only ? *only + 1 : topic_.partitions();
     for (std::uint64_t next = only.value_or(0); next < end; ++next) {
       const auto index = static_cast<std::uint32_t>(next);
-      const Offset offset = co_await offset_at(call_.services.clients.admin, topic_, index, from);
-      places_[index] = offset;
+      if (!stored.contains(index)) {
+        const Offset offset = co_await offset_at(call_.services.clients.admin, topic_, index, from);
+        stored[index] = offset;
+      }
+      places_[index] = stored[index];
       if (query.number("mark", 0, 1) == 1) goals_[index] = topic_.info.partitions[index].end_offset;
     }
   }

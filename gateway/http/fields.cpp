@@ -123,7 +123,7 @@ std::vector<Fields> Fields::one_or_many(std::string_view name) const {
   return entries;
 }
 
-json::value parse_json(std::string_view text, std::size_t& memory_bytes) {
+json::value take_json(std::string_view& text, std::size_t& memory_bytes) {
   json::parse_options options;
   options.max_depth = http_limits::json_depth;
   boost::system::error_code error;
@@ -133,12 +133,18 @@ json::value parse_json(std::string_view text, std::size_t& memory_bytes) {
   {
     json::parser parser{memory, options};
     parser.reset(memory);
-    parser.write(text, error);
+    text.remove_prefix(parser.write_some(text, error));
     if (error == json::error::too_deep) throw Refusal{400, "the JSON is nested more than 32 deep"};
     if (error) throw Refusal{400, "the body is not valid JSON in UTF-8: " + error.message()};
     value = parser.release();
   }
   memory_bytes = *used;
+  return value;
+}
+
+json::value parse_json(std::string_view text, std::size_t& memory_bytes) {
+  json::value value = take_json(text, memory_bytes);
+  if (!text.empty()) throw Refusal{400, "the body is not valid JSON in UTF-8: extra data"};
   return value;
 }
 

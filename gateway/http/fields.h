@@ -42,6 +42,9 @@ class Fields {
 /// Throws Refusal unless it is JSON within the limits. Sets `memory_bytes` to what it takes.
 boost::json::value parse_json(std::string_view text, std::size_t& memory_bytes);
 
+/// The same for the first value of `text`, which it removes.
+boost::json::value take_json(std::string_view& text, std::size_t& memory_bytes);
+
 /// "start", "end", an offset or a commit time.
 From place_in(const Fields& fields, std::string_view name, From otherwise);
 

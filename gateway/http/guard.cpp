@@ -100,18 +100,15 @@ Credential Guard::identify(const Exchange& exchange, Needs needs,
     return {};
   }
   if (const auto holder = holder_of(bearer); holder && needs == Needs::reading) return *holder;
-  if (needs == Needs::page) {
-    const std::string_view cookies = exchange.header("Cookie");
-    const std::size_t start = cookies.find(cookie_.substr(0, cookie_.find('=')));
-    if (start != std::string_view::npos &&
-        same_proof(cookies.substr(start, cookie_.size()), cookie_))
-      return {};
-    throw Refusal{401,
-                  "open the console link that broker-server printed, or get a new one from POST "
-                  "/v1/console-links"};
-  }
   throw Refusal{401,
                 bearer.empty() ? "send a token as 'Authorization: Bearer TOKEN'" : "wrong token"};
+}
+
+bool Guard::has_cookie(const Exchange& exchange) const {
+  const std::string_view cookies = exchange.header("Cookie");
+  const std::size_t start = cookies.find(cookie_.substr(0, cookie_.find('=')));
+  return start != std::string_view::npos &&
+         same_proof(cookies.substr(start, cookie_.size()), cookie_);
 }
 
 bool Guard::reached_by_tls(const Exchange& exchange) const {

@@ -14,8 +14,7 @@ enum class Needs : std::uint8_t {
   /// A token, or a caller on loopback that could read the store's anyway: the broker's user, or
   /// root.
   own_user,
-  /// A token or a browser's cookie. Other ports of the host get that cookie too, so it opens only
-  /// the empty page.
+  /// The console's empty page. Its status is 401 without a token or a browser's cookie.
   page,
   /// A token or a browser's key.
   reading,
@@ -33,6 +32,8 @@ class Guard {
   /// open.
   [[nodiscard]] Credential identify(const Exchange& exchange, Needs needs,
                                     const Credential& administrator) const;
+
+  [[nodiscard]] bool has_cookie(const Exchange& exchange) const;
 
   /// A link for a browser that reaches this server as `host`. The browser may then look at what
   /// `holder` may, for as long as its token lasts.

@@ -27,6 +27,7 @@ unsigned status_of(ErrorCode code) {
     case ErrorCode::topic_deleted:
       return 404;
     case ErrorCode::conflict:
+    case ErrorCode::item_done:
     case ErrorCode::fenced:
       return 409;
     case ErrorCode::record_too_large:
@@ -74,8 +75,9 @@ std::optional<Tls> checked_tls(const HttpOptions& options) {
 
 Routes all_routes() {
   Routes routes;
-  for (const Routes& part : {simple_routes(), admin_routes(), record_routes(), queue_routes(),
-                             user_routes(), watch_routes()})
+  for (const Routes& part :
+       {simple_routes(), topic_routes(), group_routes(), publishing_routes(), record_routes(),
+        queue_routes(), user_routes(), watch_routes(), console_routes()})
     routes.insert(routes.end(), part.begin(), part.end());
   return routes;
 }
@@ -88,9 +90,6 @@ std::variant<const Route*, Response> find_route(const Routes& routes, Call& call
   const auto segments = url->segments();
   const std::vector<std::string> levels(segments.begin(), segments.end());
   for (const auto& parameter : url->params()) call.query[parameter.key] = parameter.value;
-  if (exchange.method() == "GET" && levels == std::vector<std::string>{"console"} &&
-      call.query.contains("code"))
-    return call.services.guard.sign_in(exchange, call.query["code"]);
   std::string allowed;
   for (const Route& route : routes) {
     if (!fits(route.path, levels, call.name)) continue;
@@ -115,12 +114,39 @@ Credential identify(const Call& call, Needs needs) try {
   throw;
 }
 
+// A person is looking, who needs to be told how to sign in.
+Response enter_console(Call& call) try {
+  const auto url = boost::urls::parse_origin_form(call.exchange.target());
+  if (const auto code = url->params().find("code"); code != url->params().end()) {
+    Guard::check_browser(call.exchange);
+    if (call.exchange.method() == "GET")
+      return call.services.guard.sign_in(call.exchange, (*code).value);
+  }
+  return console_response(call.services.guard.has_cookie(call.exchange) ? 200 : 401);
+} catch (const Refusal& refusal) {
+  return console_response(refusal.status);
+}
+
+/// Lets a client that polls download an answer only when it has changed.
+Response unless_unchanged(const Exchange& exchange, Response response) {
+  if (response.status != 200 || response.body.empty() || exchange.method() != "GET")
+    return response;
+  const std::string tag = fmt::format("\"{}\"", fingerprint_of(response.body).substr(0, 32));
+  if (exchange.header("If-None-Match").find(tag) != std::string_view::npos)
+    response = {.status = 304};
+  response.headers.emplace_back("ETag", tag);
+  return response;
+}
+
 Async<Response> handle(Services& services, const Routes& routes, Exchange& exchange) {
-  Guard::check_browser(exchange);
   Call call{exchange, services};
   auto found = find_route(routes, call);
   if (auto* response = std::get_if<Response>(&found)) co_return std::move(*response);
   const Route& route = *std::get<const Route*>(found);
+  // The empty page does nothing, so a link to it may be followed from anywhere.
+  if (route.needs == Needs::page && exchange.header("Authorization").empty())
+    co_return enter_console(call);
+  Guard::check_browser(exchange);
   if (exchange.is_past_the_limit() && !route.serves_past_the_limit)
     throw Refusal{503, "the server is at its limit of connections"};
   const Credential credential = identify(call, route.needs);
@@ -132,7 +158,7 @@ Async<Response> handle(Services& services, const Routes& routes, Exchange& excha
     call.acting = std::make_unique<async::Admin>(
         services.clients.admin.on_behalf_of(credential.user, exchange.peer()));
     if (call.visit->has_a_pace()) co_await call.visit->keep_pace(http_limits::transfer_time);
-    response = co_await route.run(call);
+    response = unless_unchanged(exchange, co_await route.run(call));
   } catch (const Error& error) {
     response = error_response(status_of(error), explain(error));
   }
@@ -158,6 +184,7 @@ class HttpGateway::Impl {
     client_.loop().run([this] {
       services_.visitors = std::make_unique<gateway::Visitors>(client_.connection());
       services_.queues.start();
+      services_.queue_calls = queue::CallServer::start(services_.clients, services_.queues);
       listener_.start([this](gateway::Transport& transport, bool is_past_the_limit) {
         return serve_connection(transport, handler_, services_.answers, is_past_the_limit);
       });
@@ -190,11 +217,9 @@ class HttpGateway::Impl {
  private:
   Async<> close() {
     co_await listener_.close();
+    co_await services_.queue_calls->close();
     co_await services_.queues.close();
-    co_await services_.clients.producer.close();
-    // Its answer comes after those to the farewells that nobody waits for.
-    const wire::PingT ping;
-    if (client_.connection().connected()) co_await async::call(client_.connection(), ping);
+    co_await services_.clients.close();
   }
 
   const HttpOptions options_;

@@ -108,7 +108,7 @@ Async<> LongAnswer::finish() {
 
 Listing::Listing(const Call& call, LongAnswer answer)
     : answer_{std::move(answer)},
-      after_{call.query.contains("after") ? call.query.at("after") : ""},
+      after_{call.text_parameter("after")},
       limit_{call.parameters().number("limit", 1, INT64_MAX).value_or(UINT64_MAX)} {}
 
 Async<Listing> Listing::open(Call& call, std::string_view field) {

@@ -52,6 +52,15 @@ class Exposition {
   std::deque<Family> families_;
 };
 
+using Seconds = std::chrono::duration<double>;
+
+/// How many records the topic has had since it was made.
+std::uint64_t committed_records(const TopicInfo& topic) {
+  std::uint64_t records = 0;
+  for (const PartitionInfo& partition : topic.partitions) records += partition.end_offset;
+  return records;
+}
+
 // Names hold no line ends.
 std::string label(std::string_view name, std::string_view value) {
   std::string text = fmt::format("{}=\"", name);
@@ -87,6 +96,10 @@ Async<> add_groups(Exposition& out, async::Admin& admin) {
       out.family("group_lag_records", "gauge", "Stored records ahead of the group's positions.");
   Family& missed = out.family("group_missed_records_total", "counter",
                               "Records that were deleted before the group had acked them.");
+  Family& lag_time = out.family("group_lag_seconds", "gauge",
+                                "Age of the oldest record that the group has not acked.");
+  Family& since_ack = out.family("group_member_since_ack_seconds", "gauge",
+                                 "Time since the member last acked, or else joined.");
   Family& members = out.family("group_members", "gauge", "Readers in the group.");
   const auto add = [&](const GroupInfo& group) -> Async<bool> {
     const std::string name = label("group", group.name);
@@ -94,11 +107,19 @@ Async<> add_groups(Exposition& out, async::Admin& admin) {
     for (const GroupPartition& partition : group.partitions) {
       sums[partition.topic].lag += partition.lag;
       sums[partition.topic].missed += partition.missed;
+      sums[partition.topic].lag_time = std::max(sums[partition.topic].lag_time, partition.lag_time);
     }
     for (const auto& [topic, sum] : sums) {
       const std::string labels = name + ',' + label("topic", topic);
       lag.sample(sum.lag, labels);
+      lag_time.sample(Seconds{sum.lag_time}.count(), labels);
       missed.sample(sum.missed, labels);
+    }
+    for (const auto& [client, time] : group.readers) {
+      if (group.name.starts_with(queue_prefix)) break;
+      since_ack.sample(Seconds{time}.count(),
+                       fmt::format("{},{},{},{}", name, label("member", client.id),
+                                   label("client", client.name), label("host", client.host)));
     }
     members.sample(group.members, name);
     out.count_memory();
@@ -108,7 +129,6 @@ Async<> add_groups(Exposition& out, async::Admin& admin) {
 }
 
 void add_broker(Exposition& out, const BrokerStats& stats) {
-  using Seconds = std::chrono::duration<double>;
   Family& durations = out.family("commit_duration_seconds", "histogram",
                                  "From a notification's arrival at the broker to its answer.");
   std::uint64_t commits = 0;

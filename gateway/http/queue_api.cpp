@@ -8,20 +8,24 @@ namespace {
 using queue::Lease;
 using queue::QueueState;
 
-constexpr std::uint64_t max_items_per_take = 1000;
+using std::chrono::milliseconds;
 
-Duration lease_in(const Fields& fields) {
-  return 1ms * fields.number("lease_ms", 1, QueueState::longest_lease.count()).value_or(30'000);
+std::optional<milliseconds> time_in(const Fields& fields, std::string_view name,
+                                    std::uint64_t least, milliseconds most) {
+  const std::optional<std::uint64_t> count = fields.number(name, least, most.count());
+  return count ? std::optional{milliseconds{*count}} : std::nullopt;
 }
 
-/// "ITEM-SECRET", both in decimal.
+milliseconds lease_in(const Fields& fields) {
+  return time_in(fields, "lease_ms", 1, queue::limits::lease).value_or(30s);
+}
+
+std::optional<milliseconds> delay_in(const Fields& fields, std::string_view name) {
+  return time_in(fields, name, 0, queue::limits::delay);
+}
+
 Lease parse_lease(const boost::json::value& value) {
-  const std::string_view text = value.is_string() ? std::string_view{value.get_string()} : "";
-  const std::size_t dash = std::min(text.find('-'), text.size());
-  const auto item = whole_number(text.substr(0, dash));
-  const auto secret = whole_number(text.substr(std::min(dash + 1, text.size())));
-  if (!item || !secret) throw Refusal{400, quote(text) + " is not a lease"};
-  return {*item, *secret};
+  return queue::parse_lease(value.is_string() ? std::string_view{value.get_string()} : "");
 }
 
 std::vector<Lease> leases_in(const Fields& fields) {
@@ -33,61 +37,61 @@ std::vector<Lease> leases_in(const Fields& fields) {
   return leases;
 }
 
-Response description(const std::string& name, const queue::QueueCounts& counts) {
-  return json_response({{"name", name},
-                        {"ready", counts.ready},
-                        {"leased", counts.leased},
-                        {"floor", counts.floor},
-                        {"max_tries", counts.max_tries},
-                        {"dead_letter_topic", queue::QueueTopics{name}.dead}});
-}
-
 Async<Response> describe_queue(Call& call) {
-  const queue::QueueCounts counts = co_await call.services.queues.describe(call.name);
-  co_return description(call.name, counts);
+  const QueueInfo info = co_await call.services.queues.describe(call.name);
+  co_return json_response(json_forms::to_json(info));
 }
 
 Async<Response> create_queue(Call& call) {
   const Fields fields = co_await call.fields();
-  fields.allow_only({"max_tries"});
-  const std::optional<std::uint32_t> tries = fields.number("max_tries", 1, 1'000'000);
-  const queue::QueueCounts counts =
-      co_await call.services.queues.create(call.admin(), call.name, tries);
-  co_return description(call.name, counts);
+  fields.allow_only({"max_tries", "backoff_ms", "max_backoff_ms"});
+  const QueueSettings settings{fields.number("max_tries", 1, queue::limits::tries),
+                               delay_in(fields, "backoff_ms"), delay_in(fields, "max_backoff_ms")};
+  const QueueInfo info = co_await call.services.queues.create(call.admin(), call.name, settings);
+  co_return json_response(json_forms::to_json(info));
 }
 
 Async<Response> add_items(Call& call) {
   const Fields fields = co_await call.fields();
   json_forms::Draft draft;
+  std::vector<NewItem> items;
   for (const Fields& item : fields.one_or_many("items")) {
-    item.allow_only({"value", "value_base64", "key", "key_base64", "headers"});
+    item.allow_only(
+        {"value", "value_base64", "key", "key_base64", "headers", "dedup_id", "delay_ms"});
     item.add_to(draft);
+    if (item.text("dedup_id") == "") throw Refusal{400, "'dedup_id' must not be empty"};
+    items.push_back({draft.records.back(), item.text("dedup_id").value_or(""),
+                     delay_in(item, "delay_ms").value_or(0ms)});
   }
-  const queue::AddedItems added =
-      co_await call.services.queues.add(call.admin(), call.name, draft.records);
+  const queue::AddedItems added = co_await call.services.queues.add(call.admin(), call.name, items);
   co_return json_response(
       boost::json::object{{"ids", boost::json::array(added.ids.begin(), added.ids.end())}}, 201);
 }
 
-queue::TakeOptions take_options_in(const Fields& fields) {
+queue::Taking take_options_in(const Fields& fields) {
   fields.allow_only({"count", "lease_ms", "wait_ms"});
-  return {fields.number("count", 1, max_items_per_take).value_or(1), lease_in(fields),
+  return {fields.number("count", 1, queue::limits::items_per_take).value_or(1), lease_in(fields),
           deadline_after(1ms *
                          fields.number("wait_ms", 0, http_limits::long_poll.count()).value_or(0))};
 }
 
 Async<Response> take_items(Call& call) {
-  const queue::TakeOptions options = take_options_in(co_await call.fields());
-  const auto taken =
-      co_await call.services.queues.take(call.admin(), call.name, options, call.exchange.waiter());
+  const queue::Taking options = take_options_in(co_await call.fields());
+  std::vector<queue::TakenItem> taken;
+  try {
+    taken = co_await call.services.queues.take(call.name, options, call.exchange.waiter());
+  } catch (const Error& error) {
+    if (error.code() != ErrorCode::unknown_topic) throw;
+    // A worker may start before the first item is added.
+    co_return json_response({{"items", boost::json::array{}}, {"warning", error.what()}});
+  }
   LongAnswer answer = co_await LongAnswer::open(call);
   answer.add(R"({"items":[)");
   for (const queue::TakenItem& item : taken) {
     if (&item != taken.data()) answer.add(",");
     const Lease& lease = item.delivery.lease;
-    boost::json::object fields{{"id", lease.item},
-                               {"lease", fmt::format("{}-{}", lease.item, lease.secret)},
-                               {"tries", item.delivery.tries}};
+    boost::json::object fields{
+        {"id", lease.item}, {"lease", queue::format_lease(lease)}, {"tries", item.delivery.tries}};
     const format::StoredRecord content = item.content.fields();
     const HeadersView headers{content.packed_headers};
     co_await answer.add_record(std::move(fields), content.key, content.value, headers);
@@ -100,10 +104,31 @@ Async<Response> take_items(Call& call) {
 template <QueueState::Verdict Verdict>
 Async<Response> settle_items(Call& call) {
   const Fields fields = co_await call.fields();
-  fields.allow_only({"lease", "leases"});
+  std::vector<std::string_view> names{"lease", "leases"};
+  if (Verdict == QueueState::Verdict::release) names.emplace_back("delay_ms");
+  if (Verdict == QueueState::Verdict::reject) names.emplace_back("reason");
+  fields.allow_only(names);
   const std::vector<Lease> leases = leases_in(fields);
-  co_await call.services.queues.settle(call.name, leases, Verdict);
+  const QueueState::Settlement settlement{Verdict, delay_in(fields, "delay_ms"),
+                                          fields.text("reason").value_or("")};
+  try {
+    co_await call.services.queues.settle(call.name, leases, settlement);
+  } catch (const Error& error) {
+    if (error.code() != ErrorCode::item_done) throw;
+    co_return json_response({{"error", error.what()}, {"done", true}}, 409);
+  }
   co_return no_content();
+}
+
+Async<Response> redrive_letters(Call& call) {
+  const Fields fields = co_await call.fields();
+  fields.allow_only({"count"});
+  const std::uint64_t most = fields.number("count", 1, INT64_MAX).value_or(UINT64_MAX);
+  const std::uint64_t moved =
+      co_await call.services.queues.redrive(call.name, most, call.exchange.waiter());
+  if (call.exchange.waiter().cancelled())
+    throw Error{ErrorCode::closed, "the request ended before all were moved", Outcome::unknown};
+  co_return json_response(boost::json::object{{"count", moved}});
 }
 
 Async<Response> extend_leases(Call& call) {
@@ -149,6 +174,7 @@ Routes queue_routes() {
           {"POST", "/v1/queues/{}/ack", Needs::token, on_queue<read>, settle_items<ack>},
           {"POST", "/v1/queues/{}/release", Needs::token, on_queue<read>, settle_items<release>},
           {"POST", "/v1/queues/{}/reject", Needs::token, on_queue<read>, settle_items<reject>},
+          {"POST", "/v1/queues/{}/redrive", Needs::token, on_queue<manage>, redrive_letters},
           {"POST", "/v1/queues/{}/extend", Needs::token, on_queue<read>, extend_leases}};
 }
 

@@ -68,6 +68,10 @@ inline Async<> add_record(LongAnswer& answer, const RecordView& record) {
   return answer.add_record(json_forms::place_of(record), record.key, record.value, record.headers);
 }
 
+/// Where the request's `group` is in each partition. In one that it has never read, it is first put
+/// at `from`, as a member that joins would be.
+Async<async::Places> places_of_group(Call& call, const KnownTopic& topic, From from);
+
 Async<Response> follow_topic(Call& call);
 
 }  // namespace runnel::gateway

@@ -1,4 +1,4 @@
-// Publishing, and reading from an offset.
+// Reading a page of records.
 #include <boost/json/serialize.hpp>
 
 #include "gateway/http/reading.h"
@@ -7,33 +7,15 @@
 namespace runnel::gateway {
 namespace {
 
-Async<Response> publish_records(Call& call) {
-  const Fields body = co_await call.fields();
-  json_forms::Draft draft;
-  for (const Fields& fields : body.one_or_many("records")) {
-    fields.allow_only(
-        {"value", "value_base64", "key", "key_base64", "headers", "timestamp", "partition"});
-    fields.add_to(draft);
-  }
-  async::Producer& producer = call.services.clients.producer;
-  // The writers are shared, and would make the topic in nobody's name.
-  const TopicSettings defaults;
-  if (!producer.has_writer(call.name))
-    co_await call.admin().create_topic(call.name, defaults, Creation::on_first_use);
-  const auto positions = co_await producer.produce(call.name, draft.records);
-  boost::json::array places;
-  for (const RecordPosition& place : positions)
-    places.push_back({{"partition", place.partition}, {"offset", place.offset}});
-  co_return json_response(boost::json::object{{"records", std::move(places)}}, 201);
-}
-
 /// One answer's worth of a partition.
 class Page {
  public:
   Page(Call& call, KnownTopic topic) : call_{call}, topic_{std::move(topic)} {
     const Fields query = call.parameters();
-    query.allow_only({"partition", "from", "to", "event_from", "event_to", "limit", "wait_ms"});
-    if (query.find("partition") == nullptr && topic_.partitions() > 1)
+    query.allow_only(
+        {"partition", "from", "to", "event_from", "event_to", "limit", "wait_ms", "group"});
+    takes_any_partition_ = query.find("partition") == nullptr;
+    if (takes_any_partition_ && topic_.partitions() > 1 && !call.query.contains("group"))
       throw Refusal{400, "the topic has several partitions: name one with 'partition'"};
     wanted_.partition =
         static_cast<std::uint32_t>(query.number("partition", 0, UINT32_MAX).value_or(0));
@@ -65,23 +47,48 @@ class Page {
     answer.add(R"({"records":[)");
     if (fetched_) co_await add_records(answer);
     if (to_) wanted_.first = std::min(wanted_.first, wanted_.end);
-    answer.add(fmt::format(R"(],"gaps":{},"next_offset":{},"end_offset":{},"topic_id":"{}"}})",
-                           boost::json::serialize(gaps_), wanted_.first,
-                           std::max(wanted_.first, wanted_.end), topic_.info.id.to_string()));
+    answer.add(fmt::format(
+        R"(],"gaps":{},"partition":{},"next_offset":{},"end_offset":{},"topic_id":"{}"}})",
+        boost::json::serialize(gaps_), wanted_.partition, wanted_.first,
+        std::max(wanted_.first, wanted_.end), topic_.info.id.to_string()));
     co_await answer.finish();
   }
 
  private:
   Async<> find_places() {
     async::Admin& admin = call_.services.clients.admin;
-    wanted_.first = co_await offset_at(admin, topic_, wanted_.partition, from_);
-    wanted_.end = topic_.info.partitions[wanted_.partition].end_offset;
+    if (call_.query.contains("group")) {
+      co_await find_place_of_group();
+    } else {
+      wanted_.first = co_await offset_at(admin, topic_, wanted_.partition, from_);
+    }
+    wanted_.end = std::max(wanted_.end, topic_.info.partitions[wanted_.partition].end_offset);
     if (to_ && to_->kind == From::Kind::offset) {
       wanted_.end = std::min(wanted_.end, to_->value);
     } else if (to_) {
       wanted_.end = co_await offset_at(admin, topic_, wanted_.partition, *to_);
     }
     wanted_.end = std::max(wanted_.end, wanted_.first);
+  }
+
+  // The partition is picked by chance among those with unread records, so that none starves.
+  Async<> find_place_of_group() {
+    async::Places places = co_await places_of_group(call_, topic_, from_);
+    check_partition(topic_.info.name, wanted_.partition, topic_.partitions());
+    if (!takes_any_partition_) places = {{wanted_.partition, places.at(wanted_.partition)}};
+    const auto tail = call_.services.clients.tails->follow(topic_);
+    std::vector<std::uint32_t> unread;
+    while (true) {
+      for (const auto& [partition, offset] : places) {
+        if (offset < tail->end(partition)) unread.push_back(partition);
+      }
+      if (!unread.empty() || async::now() >= deadline_ || call_.exchange.waiter().cancelled())
+        break;
+      co_await tail->wait(places, call_.exchange.waiter(), deadline_);
+    }
+    if (!unread.empty()) wanted_.partition = unread[random_id() % unread.size()];
+    wanted_.first = places.at(wanted_.partition);
+    wanted_.end = tail->end(wanted_.partition);
   }
 
   Async<> await_more() {
@@ -125,6 +132,7 @@ class Page {
   Call& call_;
   const KnownTopic topic_;
   async::SharedReads::Wanted wanted_;
+  bool takes_any_partition_ = false;
   From from_;
   std::optional<From> to_;
   Instant deadline_;
@@ -143,8 +151,7 @@ Async<Response> read_records(Call& call) {
 }  // namespace
 
 Routes record_routes() {
-  return {{"POST", "/v1/topics/{}/records", Needs::token, on_topic<Right::write>, publish_records},
-          {"GET", "/v1/topics/{}/records", Needs::reading, on_topic<Right::read>, read_records},
+  return {{"GET", "/v1/topics/{}/records", Needs::reading, on_topic<Right::read>, read_records},
           {"GET", "/v1/topics/{}/events", Needs::reading, on_topic<Right::read>, follow_topic}};
 }
 

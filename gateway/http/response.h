@@ -13,6 +13,8 @@ namespace runnel::gateway {
 namespace http_limits {
 inline constexpr std::size_t header_bytes = 16_KiB;
 inline constexpr std::size_t body_bytes = 8_MiB;
+inline constexpr std::size_t unpacked_lines_bytes = 32_MiB;
+inline constexpr std::size_t lines = 250'000;
 inline constexpr std::size_t json_bytes = 48_MiB;
 inline constexpr std::size_t json_depth = 32;
 inline constexpr std::size_t records = 10'000;

@@ -3,7 +3,7 @@
 #include <runnel/http_gateway.h>
 
 #include "gateway/http/call.h"
-#include "queue/queues.h"
+#include "queue/call_server.h"
 
 namespace runnel::gateway {
 
@@ -11,6 +11,7 @@ namespace runnel::gateway {
 struct Services {
   async::Clients clients;
   queue::Queues queues{clients};
+  std::shared_ptr<queue::CallServer> queue_calls{};
   Guard guard;
   std::unique_ptr<Visitors> visitors{};
   /// For bodies while they arrive, so that slow uploads cannot use up the memory for all else.
@@ -20,20 +21,20 @@ struct Services {
 };
 
 Routes simple_routes();
-Routes admin_routes();
+Routes topic_routes();
+Routes group_routes();
+Routes publishing_routes();
 Routes record_routes();
 Routes queue_routes();
 Routes user_routes();
 Routes watch_routes();
+Routes console_routes();
+
+/// The console's page, which has nothing of the store in it, and says how to sign in where that is
+/// needed.
+Response console_response(unsigned status);
 
 /// In Prometheus's text format. `memory` grows with the text.
 Async<std::string> render_metrics(const Call& call, async::MemoryBudget::Share& memory);
-
-/// How many records the topic has had since it was made.
-inline std::uint64_t committed_records(const TopicInfo& topic) {
-  std::uint64_t records = 0;
-  for (const PartitionInfo& partition : topic.partitions) records += partition.end_offset;
-  return records;
-}
 
 }  // namespace runnel::gateway

@@ -26,9 +26,9 @@ std::string line_of(const Fields& fields) {
 
 Async<Response> enqueue_line(Call& call) {
   const std::string line = line_of(co_await call.fields());
-  const std::array records{Record{.value = line}};
+  const std::array items{NewItem{{.value = line}}};
   const queue::AddedItems added =
-      co_await call.services.queues.add(call.admin(), simple_queue, records);
+      co_await call.services.queues.add(call.admin(), simple_queue, items);
   co_return Response{200, "application/json", up_to_the_item(added.ready) + line + "}\n"};
 }
 
@@ -58,7 +58,7 @@ Async<bool> send_line(Call& call, std::string_view value, std::uint64_t left) {
 
 Async<Response> dequeue_line(Call& call) {
   const queue::Recipient recipient = std::bind_front(send_line, std::ref(call));
-  if (!co_await call.services.queues.hand_over(call.admin(), simple_queue, recipient))
+  if (!co_await call.services.queues.hand_over(simple_queue, recipient))
     throw Refusal{400, "the queue is empty"};
   co_return already_sent();
 }

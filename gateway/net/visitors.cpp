@@ -13,6 +13,7 @@ ClientOptions gateway_options(ClientOptions options, std::string_view kind) {
                      "the {} gateway needs the store's token, not a user's", kind);
   // A caller would rather have an error than wait for the usual time.
   options.reconnect_timeout = 2s;
+  options.name = fmt::format("{} gateway", kind);
   return options;
 }
 

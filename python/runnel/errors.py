@@ -5,7 +5,7 @@ class RunnelError(Exception):
     outcome_unknown: bool = False
     """Whether the call may have taken effect, or may still."""
     records_taken: int = 0
-    """How many of its first records a `write_batch` had handed to the writer."""
+    """How many of its first records a `write_batch` or a `write_table` had handed to the writer."""
 
 
 class InvalidArgumentError(RunnelError, ValueError):
@@ -13,11 +13,15 @@ class InvalidArgumentError(RunnelError, ValueError):
 
 
 class NotFoundError(RunnelError, LookupError):
-    """The topic, group or user does not exist, or was deleted."""
+    """The topic, queue, group or user does not exist, or was deleted."""
 
 
 class ConflictError(RunnelError):
     """The call contradicts what exists, or who is using it."""
+
+
+class ItemDoneError(ConflictError):
+    """The queue's item was acked before, or is a dead letter."""
 
 
 class LimitError(RunnelError):
@@ -25,7 +29,7 @@ class LimitError(RunnelError):
 
 
 class UnavailableError(RunnelError, ConnectionError):
-    """The broker cannot be reached."""
+    """The broker cannot be reached, or has not answered in the time given."""
 
 
 class AccessDeniedError(RunnelError, PermissionError):
@@ -49,7 +53,7 @@ class EvictedError(RunnelError):
 
 
 class FencedError(RunnelError):
-    """Another writer has taken the topic over."""
+    """Another writer has taken the topic over, or an operator has evicted this reader."""
 
 
 class ClosedError(RunnelError):

@@ -9,16 +9,21 @@
 #include <runnel/broker_server.h>
 #include <runnel/consumer.h>
 #include <runnel/producer.h>
+#include <runnel/queues.h>
 
 #include "python/src/handle.h"
+#include "stream/io/event_loop.h"
 
 namespace runnel::python {
 
 void bind_managing(nb::module_& module);
-void bind_users(nb::module_& module, nb::class_<Handle<Admin>>& admin);
+void bind_users(nb::module_& module, Class<Handle<Admin>>& admin);
 void bind_reading(nb::module_& module);
 void bind_writing(nb::module_& module);
+void bind_queues(nb::module_& module);
+void bind_mailbox(nb::module_& module);
 
+nb::object exception_of(const Error& error);
 /// Makes `error` Python's pending exception.
 void set_error(const Error& error);
 
@@ -30,6 +35,10 @@ struct Destination {
   std::shared_ptr<void> keeps;
 };
 
+struct AssignmentNews {
+  AssignmentChange change;
+};
+
 // From keyword arguments. One that is not known is a TypeError.
 Destination destination_of(nb::handle broker, const nb::kwargs& keywords);
 WriterOptions writer_options_of(const nb::kwargs& keywords);
@@ -39,10 +48,28 @@ BrokerOptions broker_options_of(const nb::kwargs& keywords);
 /// "start", "end", an offset or a datetime.
 From place_of(nb::handle place, bool event_time = false);
 
-template <class Method, class... Args>
-auto ask(const Handle<Admin>& admin, Method method, Args... args) {
-  return interruptibly(std::bind_front(method, admin.share(), std::move(args)...));
+template <class Client, class Method, class... Args>
+auto ask(const Handle<Client>& client, Method method, Args... args) {
+  return interruptibly(std::bind_front(method, client.share(), std::move(args)...));
 }
+
+/// A broker in this process, with the server of its queues.
+class EmbeddedBroker {
+ public:
+  explicit EmbeddedBroker(BrokerServer started)
+      : server{std::move(started)},
+        queues_{std::in_place, server.local_address(), server.local_options()} {}
+
+  void stop() {
+    queues_.reset();
+    server.stop();
+  }
+
+  BrokerServer server;
+
+ private:
+  std::optional<QueueServer> queues_;
+};
 
 /// The constructor of a client class.
 template <class Client>

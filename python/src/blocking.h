@@ -2,7 +2,9 @@
 
 #include <cxxabi.h>
 #include <nanobind/nanobind.h>
+#include <runnel/client_options.h>
 #include <runnel/units.h>
+#include <cmath>
 
 #include <future>
 #include <optional>
@@ -14,6 +16,36 @@ namespace runnel::python {
 namespace nb = nanobind;
 
 inline constexpr std::chrono::nanoseconds wait_slice = 50ms;
+
+/// From a number of seconds or a timedelta. Nothing for None.
+inline std::optional<double> seconds_of(nb::handle time) {
+  if (time.is_none()) return std::nullopt;
+  double seconds = 0;
+  if (nb::try_cast(time, seconds)) return seconds;
+  if (!nb::isinstance(time, nb::module_::import_("datetime").attr("timedelta")))
+    throw nb::type_error("a time is a number of seconds, or a timedelta");
+  return nb::cast<double>(time.attr("total_seconds")());
+}
+
+/// Rounded up, since 0 can mean "off". The cap lets infinity stand for a century.
+inline std::chrono::milliseconds whole_milliseconds(double seconds) {
+  return std::chrono::milliseconds{std::llround(std::ceil(std::min(seconds, 3e9) * 1000))};
+}
+
+inline std::optional<std::chrono::milliseconds> duration_of(nb::handle time) {
+  const std::optional<double> seconds = seconds_of(time);
+  if (seconds && !(*seconds >= 0)) throw nb::value_error("a time must not be negative");
+  return seconds ? std::optional{whole_milliseconds(*seconds)} : std::nullopt;
+}
+
+inline std::chrono::nanoseconds timeout_of(nb::handle time) {
+  const std::optional<std::chrono::milliseconds> given = duration_of(time);
+  return given ? *given : no_timeout;
+}
+
+inline double in_seconds(std::chrono::nanoseconds time) {
+  return std::chrono::duration<double>{time}.count();
+}
 
 inline void retake_gil(PyThreadState* state) {
   try {

@@ -4,6 +4,7 @@
 
 #include <atomic>
 
+#include "python/src/help.h"
 #include "python/src/lifetimes.h"
 
 namespace runnel::python {
@@ -11,6 +12,8 @@ namespace runnel::python {
 /// A C++ object that a Python object owns. The GIL guards the handle.
 template <class T>
 class Handle {
+  static constexpr bool counts_records = requires(const T& object) { object.committed_records(); };
+
   struct Shared {
     Shared(std::shared_ptr<void> kept, T made) : keeps{std::move(kept)}, object{std::move(made)} {}
     std::shared_ptr<void> keeps;
@@ -54,7 +57,12 @@ class Handle {
     interruptibly([turn = take_turn(), call = std::move(call)] { call(*turn); });
   }
 
-  void close() const { holder_->close(); }
+  void close(std::chrono::nanoseconds timeout) const { holder_->close(timeout); }
+
+  /// Also once it is closed.
+  [[nodiscard]] std::uint64_t committed_records() const {
+    return holder_->final_count ? *holder_->final_count : get().committed_records();
+  }
 
  private:
   struct Holder final : Tracked {
@@ -82,34 +90,57 @@ class Handle {
       return std::move(*turn);
     }
 
-    void close() override {
+    void close(std::chrono::nanoseconds timeout) override {
       if (!is_parents() && !shared) return;
       if constexpr (requires { shared->object.stop(); }) close_users_of(&open()->object);
-      interruptibly([turn = take_turn()] {
-        if constexpr (requires { turn->close(); }) turn->close();
-        if constexpr (requires { turn->stop(); }) turn->stop();
-      });
+      try {
+        interruptibly([turn = take_turn(), timeout] { end(*turn, timeout); });
+      } catch (const Error& error) {
+        // Only a writer has records to try again with.
+        if (error.code() == ErrorCode::timed_out && !counts_records) drop_quietly();
+        throw;
+      }
       drop_quietly();
+    }
+
+    static void end(T& object, [[maybe_unused]] std::chrono::nanoseconds timeout) {
+      if constexpr (requires { object.close(timeout); }) {
+        object.close(timeout);
+      } else if constexpr (requires { object.close(); }) {
+        object.close();
+      } else if constexpr (requires { object.stop(); }) {
+        object.stop();
+      }
     }
 
     [[nodiscard]] const void* broker() const override {
       return shared ? shared->keeps.get() : nullptr;
     }
-    void drop_quietly() override { destroy(std::move(shared)); }
+    void drop_quietly() override {
+      if constexpr (counts_records) {
+        if (shared && !is_parents()) final_count = shared->object.committed_records();
+      }
+      destroy(std::move(shared));
+    }
 
     std::shared_ptr<Shared> shared;
+    std::optional<std::uint64_t> final_count;
   };
 
   std::shared_ptr<Holder> holder_ = std::make_shared<Holder>();
 };
 
 /// Binds a class with close() and the `with` protocol.
-template <class T>
-nb::class_<Handle<T>> closing_class(nb::module_& module, const char* name) {
-  nb::class_<Handle<T>> bound{module, name};
-  bound.def("close", &Handle<T>::close)
+template <class T, class... Extra>
+Class<Handle<T>> closing_class(nb::module_& module, const char* name, const Extra&... extra) {
+  Class<Handle<T>> bound{module, name, extra...};
+  bound
+      .def(
+          "close",
+          [](const Handle<T>& self, nb::handle timeout) { self.close(timeout_of(timeout)); },
+          nb::arg("timeout") = nb::none())
       .def("__enter__", [](const nb::object& self) { return self; })
-      .def("__exit__", [](const Handle<T>& self, const nb::args&) { self.close(); });
+      .def("__exit__", [](const Handle<T>& self, const nb::args&) { self.close(no_timeout); });
   return bound;
 }
 

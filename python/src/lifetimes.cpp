@@ -79,7 +79,7 @@ void track(const std::shared_ptr<Tracked>& object) {
 
 void close_users_of(const void* broker) {
   for (const auto& object : all_tracked()) {
-    if (object->broker() == broker) object->close();
+    if (object->broker() == broker) object->close(no_timeout);
   }
 }
 

@@ -16,7 +16,7 @@ class Tracked {
   virtual ~Tracked();
 
   /// If it throws, the object stays open for another try.
-  virtual void close() = 0;
+  virtual void close(std::chrono::nanoseconds timeout) = 0;
   /// Lets go of the object, whose destructor closes it and can only log a failure.
   virtual void drop_quietly() = 0;
   [[nodiscard]] virtual const void* broker() const = 0;

@@ -10,15 +10,16 @@ namespace {
 using namespace nb::literals;
 
 void bind_infos(nb::module_& module) {
-  nb::class_<PartitionInfo>{module, "PartitionInfo"}
+  Class<PartitionInfo>{module, "PartitionInfo"}
       .def_ro("index", &PartitionInfo::index)
       .def_ro("first_offset", &PartitionInfo::first_offset)
       .def_ro("end_offset", &PartitionInfo::end_offset)
+      .plain()
       .def("__repr__", [](const PartitionInfo& partition) {
         return fmt::format("<PartitionInfo {}, offsets {} up to {}>", partition.index,
                            partition.first_offset, partition.end_offset);
       });
-  nb::class_<TopicInfo> topic_info{module, "TopicInfo"};
+  Class<TopicInfo> topic_info{module, "TopicInfo"};
   for_each_topic_setting([&]<class Value, class Wire>(const TopicSetting<Value, Wire>& setting) {
     topic_info.def_prop_ro(setting.name, [value = setting.value](const TopicInfo& topic) {
       if constexpr (std::is_same_v<Value, Compression>) {
@@ -26,7 +27,7 @@ void bind_infos(nb::module_& module) {
       } else if constexpr (std::is_scalar_v<Value>) {
         return topic.*value;
       } else {
-        return std::chrono::duration<double>{topic.*value}.count();
+        return in_seconds(topic.*value);
       }
     });
   });
@@ -39,22 +40,45 @@ void bind_infos(nb::module_& module) {
       .def_prop_ro("records", &TopicInfo::records)
       .def_ro("bytes", &TopicInfo::bytes)
       .def_ro("open_writers", &TopicInfo::open_writers)
+      .plain()
       .def("__repr__", [](const TopicInfo& topic) {
         return nb::str{"<TopicInfo {!r}, {} records>"}.format(topic.name, topic.records());
       });
-  nb::class_<GroupPartition>{module, "GroupPartition"}
+  Class<GroupPartition>{module, "GroupPartition"}
       .def_ro("topic", &GroupPartition::topic)
       .def_ro("partition", &GroupPartition::partition)
       .def_ro("position", &GroupPartition::position)
       .def_ro("end_offset", &GroupPartition::end_offset)
       .def_ro("lag", &GroupPartition::lag)
+      .def_prop_ro("lag_seconds",
+                   [](const GroupPartition& own) { return in_seconds(own.lag_time); })
+      .def_prop_ro("member",
+                   [](const GroupPartition& own) {
+                     return own.member.empty() ? std::nullopt : std::optional{own.member};
+                   })
       .def_ro("missed", &GroupPartition::missed);
-  nb::class_<GroupInfo>{module, "GroupInfo"}
+  Class<GroupMember>{module, "GroupMember"}
+      .def_prop_ro("id", [](const GroupMember& own) { return own.client.id; })
+      .def_prop_ro("name", [](const GroupMember& own) { return own.client.name; })
+      .def_prop_ro("host", [](const GroupMember& own) { return own.client.host; })
+      .def_prop_ro("pid", [](const GroupMember& own) { return own.client.pid; })
+      .def_prop_ro("user", [](const GroupMember& own) { return own.client.user; })
+      .def_prop_ro("seconds_since_ack",
+                   [](const GroupMember& own) { return in_seconds(own.since_ack); })
+      .plain()
+      .def("__repr__", [](const GroupMember& own) {
+        return nb::str{"<GroupMember {} {!r}>"}.format(own.client.id, own.client.name);
+      });
+  Class<GroupInfo>{module, "GroupInfo"}
       .def_ro("name", &GroupInfo::name)
       .def_ro("members", &GroupInfo::members)
       .def_prop_ro("lag", &GroupInfo::lag)
+      .def_prop_ro("lag_seconds",
+                   [](const GroupInfo& group) { return in_seconds(group.lag_time()); })
       .def_prop_ro("missed", &GroupInfo::missed)
+      .def_ro("readers", &GroupInfo::readers)
       .def_ro("partitions", &GroupInfo::partitions)
+      .plain()
       .def("__repr__", [](const GroupInfo& group) {
         return nb::str{"<GroupInfo {!r}, lag {}>"}.format(group.name, group.lag());
       });
@@ -64,6 +88,11 @@ void bind_admin(nb::module_& module) {
   using Self = const Handle<Admin>&;
   const auto by_name = [](auto method) {
     return [method](Self self, const std::string& name) { return ask(self, method, name); };
+  };
+  const auto by_two_names = [](auto method) {
+    return [method](Self self, const std::string& first, const std::string& second) {
+      ask(self, method, first, second);
+    };
   };
   const auto with_settings = [](auto method) {
     return [method](Self self, const std::string& name, const nb::kwargs& settings) {
@@ -83,6 +112,8 @@ void bind_admin(nb::module_& module) {
       .def("list_groups", [](Self self) { return ask(self, &Admin::list_groups); })
       .def("describe_group", by_name(&Admin::describe_group), "name"_a)
       .def("delete_group", by_name(&Admin::delete_group), "name"_a)
+      .def("evict_member", by_two_names(&Admin::evict_member), "group"_a, "member"_a)
+      .def("forget_topic", by_two_names(&Admin::forget_topic), "group"_a, "topic"_a)
       .def(
           "reset_group",
           [](Self self, const std::string& name, nb::handle to,
@@ -95,27 +126,28 @@ void bind_admin(nb::module_& module) {
           "event_time"_a = false);
 }
 
-void start_broker(Handle<BrokerServer>* self, const std::optional<std::filesystem::path>& directory,
-                  const std::string& listen, const nb::kwargs& keywords) {
+void start_broker(Handle<EmbeddedBroker>* self,
+                  const std::optional<std::filesystem::path>& directory, const std::string& listen,
+                  const nb::kwargs& keywords) {
   if (!directory && (listen != "127.0.0.1:0" || !keywords.empty()))
     throw Error{ErrorCode::invalid_argument,
                 "a broker in memory picks its own port, and takes no options"};
   BrokerOptions options = broker_options_of(keywords);
   options.data_directory = directory.value_or("");
   options.listen = listen;
-  new (self) Handle<BrokerServer>{interruptibly([directory, options] {
-    return directory ? BrokerServer{options} : BrokerServer::in_memory();
+  new (self) Handle<EmbeddedBroker>{interruptibly([directory, options] {
+    return EmbeddedBroker{directory ? BrokerServer{options} : BrokerServer::in_memory()};
   })};
 }
 
 }  // namespace
 
 void bind_managing(nb::module_& module) {
-  closing_class<BrokerServer>(module, "Broker")
+  closing_class<EmbeddedBroker>(module, "Broker")
       .def("__init__", start_broker, "data_directory"_a = nb::none(), "listen"_a = "127.0.0.1:0",
            "options"_a)
       .def_prop_ro("address",
-                   [](const Handle<BrokerServer>& self) { return self.get().address(); });
+                   [](const Handle<EmbeddedBroker>& self) { return self.get().server.address(); });
   bind_infos(module);
   bind_admin(module);
 }

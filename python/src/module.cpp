@@ -17,10 +17,13 @@ const char* kind_of(ErrorCode code) {
     case ErrorCode::conflict:
     case ErrorCode::directory_in_use:
       return "ConflictError";
+    case ErrorCode::item_done:
+      return "ItemDoneError";
     case ErrorCode::record_too_large:
     case ErrorCode::limit_exceeded:
       return "LimitError";
     case ErrorCode::broker_unavailable:
+    case ErrorCode::timed_out:
     case ErrorCode::protocol:
       return "UnavailableError";
     case ErrorCode::access_denied:
@@ -43,12 +46,14 @@ const char* kind_of(ErrorCode code) {
   }
 }
 
-void set_error_of_kind(const char* kind, const char* message, bool outcome_unknown) {
+nb::object exception_of_kind(const char* kind, const char* message, bool outcome_unknown) {
   const nb::object type = nb::module_::import_("runnel.errors").attr(kind);
-  const nb::object error = type(nb::bytes{message}.attr("decode")("utf-8", "replace"));
+  nb::object error = type(nb::bytes{message}.attr("decode")("utf-8", "replace"));
   error.attr("outcome_unknown") = outcome_unknown;
-  PyErr_SetObject(type.ptr(), error.ptr());
+  return error;
 }
+
+void set_exception(const nb::object& error) { PyErr_SetObject(error.type().ptr(), error.ptr()); }
 
 void translate(const std::exception_ptr& failure, void* /*payload*/) {
   try {
@@ -56,18 +61,21 @@ void translate(const std::exception_ptr& failure, void* /*payload*/) {
   } catch (const Error& error) {
     set_error(error);
   } catch (const UsedAfterFork&) {
-    set_error_of_kind(
+    set_exception(exception_of_kind(
         "ForkError",
         "this object was made before a fork, and only the parent can use it: make a new one here",
-        false);
+        false));
   }
 }
 
 }  // namespace
 
-void set_error(const Error& error) {
-  set_error_of_kind(kind_of(error.code()), error.what(), error.outcome() == Outcome::unknown);
+nb::object exception_of(const Error& error) {
+  return exception_of_kind(kind_of(error.code()), error.what(),
+                           error.outcome() == Outcome::unknown);
 }
+
+void set_error(const Error& error) { set_exception(exception_of(error)); }
 
 }  // namespace runnel::python
 
@@ -80,4 +88,7 @@ NB_MODULE(_native, module) {
   bind_managing(module);
   bind_reading(module);
   bind_writing(module);
+  bind_queues(module);
+  bind_mailbox(module);
+  module.attr("__version__") = RUNNEL_VERSION;
 }

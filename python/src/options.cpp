@@ -19,6 +19,8 @@ void apply_keywords(const nb::kwargs& keywords, const std::map<std::string, Sett
       throw nb::type_error((quote(name) + " is not an option here").c_str());
     try {
       if (!value.is_none()) setter->second(value);
+    } catch (const nb::builtin_exception& error) {
+      throw nb::builtin_exception{error.type(), (quote(name) + ": " + error.what()).c_str()};
     } catch (const nb::cast_error&) {
       throw nb::type_error((quote(name) + " has the wrong type, or is out of range").c_str());
     }
@@ -33,10 +35,9 @@ Setter plain(T& target) {
 template <class T>
 Setter seconds(T& target) {
   return [&target](nb::handle value) {
-    const auto count = nb::cast<double>(value);
+    const double count = seconds_of(value).value_or(0);
     if (!(count >= 0)) throw nb::cast_error{};
-    // Rounded up, since 0 can mean "off". The cap lets infinity stand for a century.
-    target = std::chrono::milliseconds{std::llround(std::ceil(std::min(count, 3e9) * 1000))};
+    target = whole_milliseconds(count);
   };
 }
 
@@ -56,13 +57,22 @@ Setter durability(std::optional<Durability>& target) {
   return [&target](nb::handle value) { target = parse_durability(nb::cast<std::string>(value)); };
 }
 
+// The program would be "python" for all of them.
+std::string script_name() {
+  const nb::object words = nb::getattr(nb::module_::import_("sys"), "argv", nb::list{});
+  std::filesystem::path script;
+  if (nb::len(words) == 0 || !nb::try_cast(words[0], script) || script.native().starts_with('-'))
+    return {};
+  return script.filename() == "__main__.py" ? script.parent_path().filename() : script.filename();
+}
+
 }  // namespace
 
 Destination destination_of(nb::handle broker, const nb::kwargs& keywords) {
   Destination to;
-  if (nb::isinstance<Handle<BrokerServer>>(broker)) {
-    const std::shared_ptr server = nb::cast<Handle<BrokerServer>&>(broker).share();
-    to = {server->local_address(), server->local_options(), server};
+  if (nb::isinstance<Handle<EmbeddedBroker>>(broker)) {
+    const std::shared_ptr embedded = nb::cast<Handle<EmbeddedBroker>&>(broker).share();
+    to = {embedded->server.local_address(), embedded->server.local_options(), embedded};
     // It may be a user's, who is relayed.
     if (keywords.contains("token") || keywords.contains("token_file"))
       to.options.access = Access::automatic;
@@ -73,6 +83,7 @@ Destination destination_of(nb::handle broker, const nb::kwargs& keywords) {
     throw nb::type_error("the broker must be 'HOST:PORT' or a Broker");
   }
   ClientOptions& options = to.options;
+  options.name = environment("RUNNEL_CLIENT_NAME", script_name().c_str());
   apply_keywords(keywords,
                  {{"reconnect_timeout", seconds(options.reconnect_timeout)},
                   {"visibility_timeout", seconds(options.visibility_timeout)},
@@ -85,6 +96,8 @@ Destination destination_of(nb::handle broker, const nb::kwargs& keywords) {
                    [&](nb::handle on) {
                      options.encryption = nb::cast<bool>(on) ? Encryption::tls : Encryption::none;
                    }},
+                  {"name", plain(options.name)},
+                  {"host", plain(options.host)},
                   {"tls_ca", plain(options.tls_ca)}});
   return to;
 }
@@ -127,6 +140,15 @@ ReaderOptions reader_options_of(const nb::kwargs& keywords) {
                   {"ack_interval", seconds(options.ack_interval)},
                   {"read_ahead_bytes", plain(options.read_ahead_bytes)},
                   {"skip_damage", plain(options.skip_damage)},
+                  {"on_assignment",
+                   [&](nb::handle hook) {
+                     if (PyCallable_Check(hook.ptr()) == 0) throw nb::cast_error{};
+                     // It unwinds the read, so that the hook runs with the GIL, and may use the
+                     // reader.
+                     options.on_assignment = [](const AssignmentChange& change) {
+                       throw AssignmentNews{change};
+                     };
+                   }},
                   {"spin", plain(options.spin)}});
   return options;
 }

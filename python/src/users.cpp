@@ -19,7 +19,7 @@ nb::object as_datetime(const std::optional<Timestamp>& time) {
 }
 
 void bind_user_info(nb::module_& module) {
-  nb::class_<Permission>{module, "Permission"}
+  Class<Permission>{module, "Permission"}
       .def_prop_ro("right",
                    [](const Permission& own) { return std::string{format_right(own.right)}; })
       .def_prop_ro(
@@ -28,17 +28,19 @@ void bind_user_info(nb::module_& module) {
       .def_prop_ro(
           "group",
           [](const Permission& own) { return own.on == On::group ? own.pattern : Pattern{}; })
+      .plain()
       .def("__repr__", [](const Permission& own) {
         return fmt::format("<Permission to {} {}>", format_right(own.right),
                            format_subject(own.on, own.pattern));
       });
-  nb::class_<UserInfo>{module, "UserInfo"}
+  Class<UserInfo>{module, "UserInfo"}
       .def_ro("name", &UserInfo::name)
       .def_ro("permissions", &UserInfo::permissions)
       .def_ro("max_connections", &UserInfo::max_connections)
       .def_ro("max_bytes_per_second", &UserInfo::max_bytes_per_second)
       .def_prop_ro("old_tokens_until",
                    [](const UserInfo& user) { return as_datetime(user.old_tokens_until); })
+      .plain()
       .def("__repr__", [](const UserInfo& user) {
         return nb::str{"<UserInfo {!r}, {} rights>"}.format(user.name, user.permissions.size());
       });
@@ -46,7 +48,7 @@ void bind_user_info(nb::module_& module) {
 
 }  // namespace
 
-void bind_users(nb::module_& module, nb::class_<Handle<Admin>>& admin) {
+void bind_users(nb::module_& module, Class<Handle<Admin>>& admin) {
   using Self = const Handle<Admin>&;
   const auto by_name = [](auto method) {
     return [method](Self self, const std::string& name) { return ask(self, method, name); };
@@ -62,12 +64,10 @@ void bind_users(nb::module_& module, nb::class_<Handle<Admin>>& admin) {
       return ask(self, method, name, parse_right(right), RightScope{topic, group});
     };
   };
-  const auto rotate = [](Self self, const std::string& name, double overlap) {
+  const auto rotate = [](Self self, const std::string& name, nb::handle overlap) {
     // The broker refuses what is out of range.
-    const double seconds = overlap >= 0 ? std::min(overlap, 3e9) : -1;
-    return ask(
-        self, &Admin::rotate_token, name,
-        std::chrono::ceil<std::chrono::milliseconds>(std::chrono::duration<double>{seconds}));
+    const double seconds = seconds_of(overlap).value_or(-1);
+    return ask(self, &Admin::rotate_token, name, seconds >= 0 ? whole_milliseconds(seconds) : -1ms);
   };
   bind_user_info(module);
   admin

@@ -1,7 +1,10 @@
 #include <list>
 
+#include "python/src/arrow.h"
 #include "python/src/bindings.h"
-#include "python/src/borrowed.h"
+#include "python/src/lent_record.h"
+#include "python/src/loop_publisher.h"
+#include "python/src/mailbox.h"
 
 namespace runnel::python {
 namespace {
@@ -12,62 +15,9 @@ using Atomic = Handle<AtomicWriter>;
 
 constexpr auto full_buffer_pause = 200us;
 
-/// A record whose bytes are still Python's.
-class Lent {
- public:
-  Lent(nb::handle value, nb::handle key, nb::handle headers,
-       std::optional<std::int64_t> timestamp_ns, std::optional<std::uint32_t> partition) {
-    if (value.is_none() && key.is_none())
-      throw nb::type_error("the value is None, and only a record with a key can be a tombstone");
-    record = {.value = value.is_none() ? absent : value_.emplace(value).bytes(),
-              .partition = partition};
-    if (!key.is_none()) record.key = key_.emplace(key).bytes();
-    if (timestamp_ns) record.timestamp = Timestamp{std::chrono::nanoseconds{*timestamp_ns}};
-    if (headers.is_none()) return;
-    for (const nb::handle entry :
-         nb::hasattr(headers, "items") ? headers.attr("items")() : nb::borrow(headers)) {
-      if (nb::isinstance<nb::str>(entry) || nb::len(entry) != 2)
-        throw nb::type_error("each header must be a name and a value");
-      const nb::object header_value = entry[1];
-      headers_.push_back(
-          {parts_.emplace_back(nb::object{entry[0]}).bytes(),
-           header_value.is_none() ? absent : parts_.emplace_back(header_value).bytes()});
-    }
-    record.headers = headers_;
-  }
-
-  Record record;
-
- private:
-  std::optional<Borrowed> value_;
-  std::optional<Borrowed> key_;
-  std::list<Borrowed> parts_;
-  std::vector<Header> headers_;
-};
-
-/// The same with bytes of its own, for a call that Ctrl-C may leave running.
-struct Copied {
-  explicit Copied(const Record& lent) : record{lent} {
-    record.value = keep(lent.value);
-    if (lent.key) record.key = keep(*lent.key);
-    for (const Header& header : lent.headers)
-      headers.push_back({keep(header.name), keep(header.value)});
-    record.headers = headers;
-  }
-
-  std::string_view keep(std::string_view bytes) {
-    return is_absent(bytes) ? absent : parts.emplace_back(bytes);
-  }
-
-  Record record;
-  std::list<std::string> parts;
-  std::vector<Header> headers;
-};
-
 /// Binds `method(self, leading..., record)` with the record's fields as arguments.
 template <class... Leading, class Self, class Method, class... Names>
-void def_with_record(nb::class_<Self>& bound, const char* name, Method method,
-                     Names... leading_names) {
+void def_with_record(Class<Self>& bound, const char* name, Method method, Names... leading_names) {
   bound.def(
       name,
       [method](const Self& self, Leading... leading, nb::handle value, nb::handle key,
@@ -137,6 +87,21 @@ void write_counted(const Writer& self, std::size_t count, const RecordAt& record
   }
 }
 
+void check_size(const Record& record, std::size_t index) {
+  if (record.value.size() + format::metadata_size(record) > max_record_bytes)
+    throw Error{ErrorCode::record_too_large,
+                "record " + std::to_string(index) + " of the batch is over the limit of 64 MiB"};
+}
+
+void write_table(const Writer& self, nb::handle source) {
+  const ArrowTable table{source};
+  const std::vector<Record>& records = table.records();
+  for (std::size_t index = 0; index < records.size(); ++index) check_size(records[index], index);
+  // Whether the topic has their partitions, and takes records with no key.
+  for (const Record& record : records) self.get().check(record);
+  write_counted(self, records.size(), [&](std::size_t index) { return records[index]; });
+}
+
 /// Bytes cut into a span for each record.
 struct Column {
   Column(nb::handle source, nb::handle offsets)
@@ -161,19 +126,22 @@ void write_batch(const Writer& self, nb::handle values, nb::handle offsets, nb::
                   .value = value_column[index],
                   .partition = partition};
   };
-  for (std::size_t index = 0; index < value_column.size(); ++index) {
-    if (value_column[index].size() + format::metadata_size(record(index)) > max_record_bytes)
-      throw Error{ErrorCode::record_too_large,
-                  "record " + std::to_string(index) + " of the batch is over the limit of 64 MiB"};
-  }
+  for (std::size_t index = 0; index < value_column.size(); ++index)
+    check_size(record(index), index);
   write_counted(self, value_column.size(), record);
 }
 
 void bind_writer(nb::module_& module) {
   auto bound = closing_class<StreamWriter>(module, "Writer");
   // The usual call, which this way skips the matching of keywords.
-  bound.def("write", [](const Writer& self, const nb::bytes& value) {
-    write_one(self, {.value = {value.c_str(), value.size()}});
+  bound.plain().def(
+      "write",
+      [](const Writer& self, const nb::bytes& value) {
+        write_one(self, {.value = {value.c_str(), value.size()}});
+      },
+      nb::sig("def write(self, value: bytes, /) -> None"));
+  def_with_record<>(bound, "_write_if_room", [](const Writer& self, const Record& record) {
+    return self.get().try_write_record(record);
   });
   def_with_record<>(bound, "write", write_one);
   bound
@@ -181,13 +149,18 @@ void bind_writer(nb::module_& module) {
            "keys"_a = nb::none(), "key_offsets"_a = nb::none(), "partition"_a = nb::none())
       .def(
           "commit",
-          [](const Writer& self, std::optional<double> timeout) {
+          [](const Writer& self, nb::handle timeout) {
             return wait_until(
-                [writer = self.share()](auto time) { return writer->commit_for(time); }, timeout);
+                [writer = self.share()](auto time) { return writer->commit_for(time); },
+                seconds_of(timeout));
           },
           "timeout"_a = nb::none())
-      .def_prop_ro("committed_records",
-                   [](const Writer& self) { return self.get().committed_records(); });
+      .def("write_table", write_table, "table"_a)
+      .def("_begin_commit",
+           [](const Writer& self, const Mailbox& mailbox, std::uint64_t ticket) {
+             self.get().commit_async(mailbox.on_done(ticket));
+           })
+      .def_prop_ro("committed_records", &Writer::committed_records);
 }
 
 void commit_atomically(const Atomic& self, const Handle<StreamReader>* source) {
@@ -206,7 +179,36 @@ void bind_atomic_writer(nb::module_& module) {
       },
       "topic"_a);
   bound.def("commit", commit_atomically, "reader"_a = nb::none())
+      .def(
+          "bookmark",
+          [](const Atomic& self, const std::string& name) {
+            const std::string value =
+                interruptibly([turn = self.take_turn(), name] { return turn->bookmark(name); });
+            return value.empty() ? nb::none() : nb::object{nb::bytes{value.data(), value.size()}};
+          },
+          "name"_a)
+      .def(
+          "set_bookmark",
+          [](const Atomic& self, const std::string& name, nb::handle value) {
+            self.take_turn()->set_bookmark(name, Borrowed{value}.bytes());
+          },
+          "name"_a, "value"_a)
       .def("abort", [](const Atomic& self) { self.take_turn()->abort(); });
+}
+
+void bind_publisher(nb::module_& module) {
+  using Self = const Handle<LoopPublisher>&;
+  auto bound = closing_class<LoopPublisher>(module, "_Publisher");
+  def_with_record<const Mailbox&, std::uint64_t, const std::string&>(
+      bound, "begin",
+      [](Self self, const Mailbox& mailbox, std::uint64_t ticket, const std::string& topic,
+         const Record& record) {
+        self.get().begin(topic, std::make_shared<Copied>(record), mailbox.reply_to(ticket));
+      },
+      "mailbox"_a, "ticket"_a, "topic"_a);
+  bound.def("__init__", [](Handle<LoopPublisher>* self, const Handle<Producer>& producer) {
+    new (self) Handle<LoopPublisher>{LoopPublisher{producer.get()}, producer.kept()};
+  });
 }
 
 void bind_producer(nb::module_& module) {
@@ -251,6 +253,7 @@ void bind_writing(nb::module_& module) {
   bind_writer(module);
   bind_atomic_writer(module);
   bind_producer(module);
+  bind_publisher(module);
 }
 
 }  // namespace runnel::python

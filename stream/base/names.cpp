@@ -35,6 +35,13 @@ void check_pattern(std::string_view pattern) {
                      *defect);
 }
 
+bool mentions(std::string_view name, std::string_view part) {
+  const auto lower = [](char letter) {
+    return letter >= 'A' && letter <= 'Z' ? letter - 'A' + 'a' : letter;
+  };
+  return part.empty() || !std::ranges::search(name, part, {}, lower, lower).empty();
+}
+
 void check_name(std::string_view kind, std::string_view name) {
   if (const auto defect = name_defect(name)) {
     throw make_error(ErrorCode::invalid_name, "{} is not a valid {} name: {}", quote(name), kind,

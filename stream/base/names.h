@@ -10,6 +10,7 @@
 
 namespace runnel {
 
+inline constexpr std::size_t max_client_name_bytes = 128;
 inline constexpr std::size_t max_patterns_per_reader = 10'000;
 
 /// Runnel's own topics, which only a pattern that starts with this takes in.
@@ -34,6 +35,9 @@ void check_pattern(std::string_view pattern);
 inline bool has_wildcard(std::string_view text) {
   return text.find_first_of("+*") != std::string_view::npos;
 }
+
+/// For a search, in which the case of ASCII letters does not count.
+bool mentions(std::string_view name, std::string_view part);
 
 template <class Patterns>
 bool any_matches(const Patterns& patterns, std::string_view topic) {

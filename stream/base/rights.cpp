@@ -87,9 +87,12 @@ void KnownUser::require_any(On on, std::string_view subject) const {
     throw lacks("read, write, manage or monitor " + format_subject(on, subject));
 }
 
+bool KnownUser::may_monitor() const {
+  return is_admin() || std::ranges::count(permissions, Right::monitor, &Permission::right) > 0;
+}
+
 void KnownUser::require_monitor() const {
-  if (!is_admin() && std::ranges::count(permissions, Right::monitor, &Permission::right) == 0)
-    throw lacks("monitor the broker");
+  if (!may_monitor()) throw lacks("monitor the broker");
 }
 
 void KnownUser::require_admin(std::string_view deed) const {

@@ -42,6 +42,8 @@ struct KnownUser : UserInfo {
   /// Whether it has any right to it, and so may know of it.
   [[nodiscard]] bool sees(On on, std::string_view subject) const;
 
+  [[nodiscard]] bool may_monitor() const;
+
   void require(Right right, On on, std::string_view subject) const;
   void require_any(On on, std::string_view subject) const;
   void require_monitor() const;

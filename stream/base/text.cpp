@@ -3,6 +3,8 @@
 #include <fmt/core.h>
 
 #include <boost/locale/utf.hpp>
+#include <cstdint>
+#include <cstring>
 
 namespace runnel {
 
@@ -20,6 +22,14 @@ std::optional<char32_t> take_code_point(std::string_view& text) {
 
 bool is_utf8(std::string_view text) {
   while (!text.empty()) {
+    std::uint64_t word = 0;
+    if (text.size() >= sizeof word) {  // Most text is ASCII, which passes a word at a time.
+      std::memcpy(&word, text.data(), sizeof word);
+      if ((word & 0x8080'8080'8080'8080) == 0) {
+        text.remove_prefix(sizeof word);
+        continue;
+      }
+    }
     if (!take_code_point(text)) return false;
   }
   return true;

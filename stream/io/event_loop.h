@@ -18,6 +18,10 @@ inline Instant deadline_after(Duration timeout) {
   return std::chrono::steady_clock::now() + std::min<Duration>(timeout, std::chrono::years{100});
 }
 
+inline Error past_the_deadline() {
+  return {ErrorCode::timed_out, "the broker has not answered in the time given", Outcome::unknown};
+}
+
 class EventLoop;
 
 /// What a thread that lends itself to a loop may be kept for.

@@ -46,8 +46,16 @@ class LoopThread : public EventLoop {
   }
 
   template <class T, class Start>
-  T await(Start start) {
-    return std::move(begin<T>(std::move(start)).get().value());
+  T await(Start start, Instant deadline = Instant::max()) {
+    return result_by(begin<T>(std::move(start)), deadline);
+  }
+
+  /// Throws timed_out at the deadline. The work then goes on, so it must own all that it uses.
+  template <class T>
+  static T result_by(std::future<Result<T>> future, Instant deadline) {
+    if (deadline != Instant::max() && future.wait_until(deadline) != std::future_status::ready)
+      throw past_the_deadline();
+    return std::move(future.get().value());
   }
 
   /// Runs `task` on the loop, waits for it, and throws what it threw.

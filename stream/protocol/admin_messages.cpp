@@ -17,6 +17,19 @@ Request naming(std::string_view kind, std::string_view name) {
   return request;
 }
 
+ClientInfo client_of(const wire::ClientStateT& client) {
+  return {fmt::format("{:016x}", client.id),
+          client.address,
+          client.relayed ? Access::relayed : Access::direct,
+          Timestamp{std::chrono::nanoseconds{client.connected_at_ns}},
+          client.writers,
+          client.subscriptions,
+          client.user,
+          client.name,
+          client.host,
+          client.pid};
+}
+
 }  // namespace
 
 wire::CreateTopicT create_request(std::string_view topic, const TopicSettings& settings,
@@ -38,7 +51,9 @@ wire::AlterTopicT alter_request(std::string_view topic, const TopicSettings& set
 }
 
 wire::DescribeGroupT describe_group_request(std::string_view group) {
-  return naming<wire::DescribeGroupT>("group", group);
+  auto request = naming<wire::DescribeGroupT>("group", group);
+  request.with_times = true;
+  return request;
 }
 
 wire::ResetGroupT reset_request(std::string_view group, const std::vector<std::uint64_t>& topics,
@@ -52,6 +67,30 @@ wire::ResetGroupT reset_request(std::string_view group, const std::vector<std::u
   return request;
 }
 
+wire::EvictMemberT evict_request(const GroupInfo& group, std::string_view member) {
+  std::vector<std::string> ids;
+  for (const auto& [client, since_ack] : group.readers) {
+    if (client.id == member || client.name == member) ids.push_back(client.id);
+  }
+  if (ids.empty()) {
+    throw make_error(ErrorCode::conflict, "group {} has no member {}", quote(group.name),
+                     quote(member));
+  }
+  if (ids.size() > 1) {
+    throw make_error(ErrorCode::conflict, "{} members of group {} are named {}: give the id of one",
+                     ids.size(), quote(group.name), quote(member));
+  }
+  return {.group = group.name, .member = std::stoull(ids[0], nullptr, 16)};
+}
+
+wire::ForgetTopicT forget_request(const GroupInfo& group, const KnownTopic& topic) {
+  if (!topics_of(group).contains(topic.info.name)) {
+    throw make_error(ErrorCode::conflict, "group {} has no position in topic {}", quote(group.name),
+                     quote(topic.info.name));
+  }
+  return {.group = group.name, .topic = topic.key};
+}
+
 std::vector<TopicInfo> from_wire(const wire::TopicPageT& page) {
   std::vector<TopicInfo> topics;
   topics.reserve(page.topics.size());
@@ -63,6 +102,14 @@ GroupInfo from_wire(wire::GroupT group) {
   std::ranges::sort(group.topics, {},
                     [](const auto& topic) { return std::string_view{topic->name}; });
   GroupInfo info{group.name, group.members, {}};
+  info.described_at = Timestamp{std::chrono::nanoseconds{group.now_ns}};
+  const auto since = [&](std::int64_t time) {
+    return std::chrono::nanoseconds{time == 0 ? 0 : std::max<std::int64_t>(group.now_ns - time, 0)};
+  };
+  for (const auto& reader : group.readers) {
+    if (reader->client)
+      info.readers.push_back({client_of(*reader->client), since(reader->last_ack_ns)});
+  }
   for (const auto& topic : group.topics) {
     for (std::uint32_t index = 0; index < topic->positions.size(); ++index) {
       const Offset position = topic->positions[index];
@@ -72,6 +119,8 @@ GroupInfo from_wire(wire::GroupT group) {
                                  end - std::max(position, topic->first_offsets.at(index)),
                                  owner == 0 ? "" : fmt::format("{:016x}", owner),
                                  index < topic->missed.size() ? topic->missed[index] : 0});
+      if (index < topic->waiting_since_ns.size())
+        info.partitions.back().lag_time = since(topic->waiting_since_ns[index]);
     }
   }
   return info;
@@ -86,12 +135,7 @@ BrokerStats from_wire(const wire::StatsT& sent) {
                     .refused_requests = sent.refused_requests,
                     .refused_connections = sent.refused_connections,
                     .catalog_failures = sent.catalog_failures};
-  for (const auto& client : sent.clients) {
-    stats.clients.push_back({fmt::format("{:016x}", client->id), client->address,
-                             client->relayed ? Access::relayed : Access::direct,
-                             Timestamp{nanoseconds{client->connected_at_ns}}, client->writers,
-                             client->subscriptions, client->user});
-  }
+  for (const auto& client : sent.clients) stats.clients.push_back(client_of(*client));
   std::ranges::sort(stats.clients, {}, &ClientInfo::connected_at);
   return stats;
 }

@@ -27,6 +27,10 @@ wire::DescribeGroupT describe_group_request(std::string_view group);
 wire::ResetGroupT reset_request(std::string_view group, const std::vector<std::uint64_t>& topics,
                                 std::optional<std::uint32_t> partition, From to);
 
+/// These two throw `conflict` unless the group has that member or topic.
+wire::EvictMemberT evict_request(const GroupInfo& group, std::string_view member);
+wire::ForgetTopicT forget_request(const GroupInfo& group, const KnownTopic& topic);
+
 std::vector<TopicInfo> from_wire(const wire::TopicPageT& page);
 GroupInfo from_wire(wire::GroupT group);
 BrokerStats from_wire(const wire::StatsT& sent);

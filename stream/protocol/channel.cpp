@@ -3,6 +3,9 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
+#include <unistd.h>
+
+#include "stream/base/names.h"
 #include "stream/protocol/admission.h"
 #include "stream/protocol/credentials.h"
 
@@ -70,6 +73,12 @@ void Channel::open() {
   attempt();
 }
 
+void Channel::hang_up(const Error& cause) {
+  ++attempt_;
+  if (socket_) std::exchange(socket_, nullptr)->close();
+  give_up(cause);
+}
+
 void Channel::follow(const Channel& main) {
   if (std::exchange(current_, main.current_) == current_ || state_ == State::idle) return;
   backoff_ = first_backoff;
@@ -104,6 +113,20 @@ void Channel::transmit(Pending& request) {
 void Channel::withdraw(RequestId request) {
   if (const auto found = pending_.find(request); found != pending_.end())
     found->second.withdrawn = true;
+}
+
+void Channel::never_resend(RequestId request) {
+  if (const auto found = pending_.find(request); found != pending_.end())
+    found->second.may_be_resent = false;
+}
+
+void Channel::fail_unrepeatable(const Error& cause) {
+  std::erase_if(pending_, [&](const auto& entry) {
+    const Pending& request = entry.second;
+    if (request.may_be_resent || request.sends == 0) return false;
+    loop_.post([done = request.done, cause] { (*done)(with_outcome(cause, Outcome::unknown)); });
+    return true;
+  });
 }
 
 void Channel::tell(wire::Message message) {
@@ -206,7 +229,10 @@ void Channel::prove(const wire::ChallengeT& challenge) {
       0, wire::wrap(wire::ProofT{.proof = admission.proof,
                                  .client = client_id_,
                                  .attempt = attempt_,
-                                 .purpose = for_files_ ? wire::Purpose::Files : purpose})));
+                                 .purpose = for_files_ ? wire::Purpose::Files : purpose,
+                                 .name = options_.name.substr(0, max_client_name_bytes),
+                                 .host = options_.host.substr(0, max_client_name_bytes),
+                                 .pid = static_cast<std::uint32_t>(::getpid())})));
 }
 
 void Channel::become_ready(Duration session_timeout) {
@@ -253,6 +279,7 @@ void Channel::beat() {
 void Channel::drop(const Error& cause) {
   ++attempt_;
   if (socket_) std::exchange(socket_, nullptr)->close();
+  fail_unrepeatable(cause);
   if (is_refused_ || (!has_connected_ && cause.code() != ErrorCode::broker_unavailable))
     return give_up(cause);
   if (choices() > 1) current_ = (current_ + 1) % brokers_.size();

@@ -44,6 +44,8 @@ class Channel {
   /// Starts connecting, unless that is under way or done. A first connection gives up soon.
   void open();
 
+  /// Closes the connection, and fails the requests. The next open() or call() connects again.
+  void hang_up(const Error& cause);
   /// Moves a second connection to the broker that `main` has found.
   void follow(const Channel& main);
 
@@ -65,6 +67,9 @@ class Channel {
 
   /// The request is not sent again, and its callback may never run.
   void withdraw(RequestId request);
+  /// For a request that must not take effect twice. If its connection is lost after it was sent, it
+  /// fails with an unknown outcome.
+  void never_resend(RequestId request);
 
   /// Sends a message that needs no answer, if there is a connection now.
   void tell(wire::Message message);
@@ -89,6 +94,7 @@ class Channel {
     std::shared_ptr<Answered> done;
     int sends = 0;
     bool withdrawn = false;
+    bool may_be_resent = true;
   };
 
   RequestId enqueue(wire::Message request, Payload payload, const wire::BehalfT* behalf,
@@ -104,6 +110,7 @@ class Channel {
   void deliver(wire::EnvelopeT& envelope);
   void beat();
   void drop(const Error& cause);
+  void fail_unrepeatable(const Error& cause);
   void give_up(const Error& cause);
   [[nodiscard]] Error summed_up(const Error& last_cause) const;
   [[nodiscard]] const Address& broker() const { return brokers_[current_]; }

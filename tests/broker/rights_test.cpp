@@ -1,5 +1,6 @@
 // Every message of the protocol against every pair of a right on a topic and one on a group.
 #include "stream/protocol/admin_messages.h"
+#include "stream/protocol/bookmarks.h"
 #include "stream/protocol/user_messages.h"
 #include "tests/support/raw_client.h"
 #include "tests/support/stream_fixture.h"
@@ -42,6 +43,19 @@ wire::Message tagged_commit(std::uint64_t key) {
   return request;
 }
 
+wire::Message bookmarked_commit(std::uint64_t key) {
+  wire::Message request = commit(key, true, false);
+  request.AsNotify()->tags.push_back(std::make_unique<wire::TagT>(bookmark_tag("b", "1", "")));
+  return request;
+}
+
+wire::Message queue_call(wire::QueueVerb verb) {
+  wire::QueueCallT call;
+  call.verb = verb;
+  call.queue = "q";
+  return wrap(std::move(call));
+}
+
 wire::Message stored_position(std::uint64_t key) {
   wire::StorePositionsT request;
   request.group = "g";
@@ -49,7 +63,7 @@ wire::Message stored_position(std::uint64_t key) {
   return wrap(std::move(request));
 }
 
-/// About topic "t", which has this key, group "g", and user "other".
+/// About topic "t", which has this key, queue "q", group "g", and user "other".
 std::vector<Row> rows(std::uint64_t key, const std::string& own_name, Held held) {
   const bool reads = held.topic == Right::read;
   const bool writes = held.topic == Right::write;
@@ -76,6 +90,23 @@ std::vector<Row> rows(std::uint64_t key, const std::string& own_name, Held held)
           {commit(key, true, true), false},
           {tagged_commit(key), false},
           {wrap(wire::FindTagsT{.topic = key}), false},
+          {bookmarked_commit(key), writes},
+          {wrap(bookmark_request(key, "b")), writes},
+          {wrap(wire::FindTagsT{.topic = key, .names = {"kafka/producer/1/0/0"}}), false},
+          {wrap(wire::ServeQueuesT{}), false},
+          {wrap(wire::QueueAnswerT{}), false},
+          {queue_call(wire::QueueVerb::Describe), held.topic.has_value()},
+          {queue_call(wire::QueueVerb::Create), manages},
+          {queue_call(wire::QueueVerb::Add), writes},
+          {queue_call(wire::QueueVerb::Take), reads},
+          {queue_call(wire::QueueVerb::Ack), reads},
+          {queue_call(wire::QueueVerb::Release), reads},
+          {queue_call(wire::QueueVerb::Reject), reads},
+          {queue_call(wire::QueueVerb::Extend), reads},
+          {queue_call(wire::QueueVerb::Redrive), manages},
+          {queue_call(wire::QueueVerb::Remove), manages},
+          {wrap(wire::EvictMemberT{.group = "g", .member = 1}), held.group == Right::manage},
+          {wrap(wire::ForgetTopicT{.group = "g", .topic = key}), held.group == Right::manage},
           {wrap(wire::HoldGroupT{.name = "g"}), false},
           {stored_position(key), reads && joins},
           {wrap(wire::DeregisterProducerT{.topic = key, .writer = 1}), true},
@@ -119,7 +150,9 @@ class Rights : public StreamTest {
     std::string token = administrator.create_user(name);
     for (const Right right : {Right::read, Right::write, Right::manage})
       administrator.grant(name, right, {.topic = "g", .group = "t"});
-    if (held.topic) administrator.grant(name, *held.topic, {.topic = "t"});
+    for (const char* topic : {"t", "queues/q"}) {
+      if (held.topic) administrator.grant(name, *held.topic, {.topic = topic});
+    }
     if (held.group) administrator.grant(name, *held.group, {.group = "g"});
     return token;
   }

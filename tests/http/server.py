@@ -1,9 +1,7 @@
 """Runs the broker-server that is on the PATH, and talks to it with curl."""
 
-import html
 import json
 import os
-import re
 import shutil
 import signal
 import socket
@@ -156,21 +154,21 @@ class ServerTest(unittest.TestCase):
         subprocess.run([*request, "-out", pem, "-keyout", key], check=True, capture_output=True)
         return pem, key
 
-    def render(self, link, *options):
-        """The console's page once a browser has run it, and the text of its cells."""
-        browser = [shutil.which("chromium") or "chromium-browser", "--headless", "--disable-gpu"]
+    def browser_command(self):
+        """A Chromium that can reach nothing but this broker."""
+        browser = [shutil.which("chromium") or shutil.which("chromium-browser"), "--disable-gpu"]
         browser += ["--no-first-run", "--disable-background-networking", "--disable-sync"]
         browser += ["--disable-component-update", "--disable-quic", "--no-proxy-server"]
         host = self.address.split(":")[0]
         rules = f"MAP {PUBLIC_NAME} {host}, MAP * ~NOTFOUND, EXCLUDE {host}"
-        browser += [f"--host-resolver-rules={rules}", *options]
-        browser += [f"--user-data-dir={self.scratch}/browser", "--virtual-time-budget=2500"]
-        browser += ["--no-sandbox"] * (os.geteuid() == 0)
+        return [*browser, f"--host-resolver-rules={rules}", *["--no-sandbox"] * (os.geteuid() == 0)]
+
+    def render(self, link, *options):
+        """The console's page once a browser has run it."""
+        command = [*self.browser_command(), "--headless", *options, "--virtual-time-budget=2500"]
+        command += [f"--user-data-dir={self.scratch}/browser", "--dump-dom", link]
         run = {"capture_output": True, "text": True, "timeout": 2 * PATIENCE_SECONDS}
-        page = subprocess.run([*browser, "--dump-dom", link], **run).stdout.split("<script")[0]
-        return page, [
-            html.unescape(text) for text in re.findall(r">([^<>]+)</(?:td|button)>", page)
-        ]
+        return subprocess.run(command, **run).stdout.split("<script")[0]
 
     def spawn(self, command, **options):
         process = self.enterContext(subprocess.Popen(command, **options))

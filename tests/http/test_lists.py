@@ -37,6 +37,6 @@ class Lists(ServerTest):
         )
         self.assertEqual(self.metrics()['runnel_topic_stored_records{topic="t49"}'], "0")
         self.assertLess(self.peak_mib() - before, 60)
-        overview = self.curl("/v1/overview")
-        self.assertEqual(overview.json["topics"]["count"], 50)
+        overview = self.curl("/console/topics")
+        self.assertEqual((overview.json["count"], overview.json["more"]), (50, True))
         self.assertLess(len(overview.text), 10_000)

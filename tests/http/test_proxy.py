@@ -59,12 +59,12 @@ class Proxy(ServerTest):
         self.assertEqual(json.loads(data.removeprefix("data: "))["value"], "at once")
 
     def test_console_works_from_a_link_that_names_the_proxy(self):
-        self.runnel("produce", "t", text="seen through nginx\n")
+        self.runnel("produce", "seen-through-nginx", text="x\n")
         self.start_nginx()
         first, second = (self.call("POST", "/console-links", status=201)["link"] for _ in range(2))
         self.assertTrue(first.startswith(self.url + "/console?code="), first)
         self.assertIn("; Secure", self.curl(first, token=False).headers["set-cookie"][0])
-        self.assertIn("seen through nginx", self.render(second, "--ignore-certificate-errors")[1])
+        self.assertIn(">seen-through-nginx<", self.render(second, "--ignore-certificate-errors"))
 
     def test_proxy_that_sets_no_header_does_not_open_the_simple_queue(self):
         if os.geteuid() != 0:

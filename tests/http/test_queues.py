@@ -62,12 +62,47 @@ class Queues(ServerTest):
     def test_long_poll_gets_an_item_from_any_producer_and_does_not_delay_a_stop(self):
         command = self.curl_command("/v1/queues/q/take", "-d", '{"wait_ms": 50000}')
         pollers = [self.spawn(command, stdout=subprocess.PIPE, text=True) for _ in range(2)]
-        eventually(lambda: self.call("GET", "/queues")["queues"] == ["q"])
         self.runnel("produce", "queues/q", text="native\n")
         eventually(lambda: any(poller.poll() is not None for poller in pollers))
         self.stop()
         answers = [json.loads(poller.stdout.read() or '{"items": []}') for poller in pollers]
         self.assertEqual([item["value"] for a in answers for item in a["items"]], ["native"])
+
+    def test_taking_from_a_missing_queue_makes_nothing_and_says_so(self):
+        answer = self.call("POST", "/queues/jbos/take", {"wait_ms": 10})
+        self.assertEqual(answer, {"items": [], "warning": "there is no queue 'jbos'"})
+        self.assertEqual(self.curl(DEQUEUE).status, 500)
+        self.assertEqual(self.call("GET", "/topics"), {"topics": []})
+
+    def test_delays_ids_reasons_and_redrive(self):
+        self.assertEqual(
+            self.call("PUT", "/queues/q", {"backoff_ms": 600_000})["backoff_ms"], 600_000
+        )
+        items = [
+            {"value": "later", "delay_ms": 600_000},
+            *({"value": v, "dedup_id": v} for v in "abc"),
+        ]
+        self.call("POST", "/queues/q/items", {"items": items}, 201)
+        self.crash()
+        self.assertEqual(self.call("POST", "/queues/q/items", items[2], 201), {"ids": [2]})
+        a, b, c = self.take(count=9)
+        self.settle("release", a)
+        self.settle("release", b, delay_ms=20)
+        self.settle("reject", c, reason="no such file")
+        [letter] = self.call("GET", "/topics/dead-letters%2Fq/records")["records"]
+        self.assertEqual(letter["headers"][0], {"name": "reason", "value": "no such file"})
+        [b] = self.take(count=9, wait_ms=20_000)
+        self.settle("ack", b)
+        self.assertTrue(self.call("POST", "/queues/q/ack", {"lease": b["lease"]}, 409)["done"])
+        self.assertNotIn("done", self.call("POST", "/queues/q/ack", {"lease": a["lease"]}, 409))
+        self.assertEqual(
+            [self.call("POST", "/queues/q/redrive")["count"] for _ in range(2)], [1, 0]
+        )
+        self.assertEqual(self.runnel("queue", "take", "q").split(" ")[1], "c\n")
+        queue = self.call("GET", "/queues/q")
+        self.assertEqual(
+            [queue[name] for name in ("ready", "leased", "delayed", "dead")], [0, 1, 2, 0]
+        )
 
     def drain(self):
         ids = []

@@ -26,11 +26,15 @@ TABLE = {
     ("post", "/v1/topics/{name}/clean"): ({"manage"}, None),
     ("post", "/v1/topics/{name}/compact"): ({"manage"}, None),
     ("post", "/v1/topics/{name}/records"): ({"write"}, ITEM),
+    ("post", "/v1/topics/{name}/lines"): ({"write"}, ITEM),
     ("get", "/v1/topics/{name}/records"): ({"read"}, None),
     ("get", "/v1/topics/{name}/events"): ({"read"}, None),
     ("get", "/v1/groups"): (EVERYONE, None),
     ("get", "/v1/groups/{name}"): (ANY, None),
     ("post", "/v1/groups/{name}/reset"): ({"manage"}, {"topic": "x"}),
+    ("post", "/v1/groups/{name}/ack"): ({"read"}, {"topic": "x", "next_offset": 0}),
+    ("post", "/v1/groups/{name}/evict"): ({"manage"}, {"member": "m"}),
+    ("post", "/v1/groups/{name}/forget"): ({"manage"}, {"topic": "queues/x"}),
     ("delete", "/v1/groups/{name}"): ({"manage"}, None),
     ("delete", "/v1/topics/{name}"): ({"manage"}, None),
     ("get", "/v1/queues"): (EVERYONE, None),
@@ -42,6 +46,7 @@ TABLE = {
     ("post", "/v1/queues/{name}/release"): ({"read"}, LEASE),
     ("post", "/v1/queues/{name}/reject"): ({"read"}, LEASE),
     ("post", "/v1/queues/{name}/extend"): ({"read"}, LEASE),
+    ("post", "/v1/queues/{name}/redrive"): ({"manage"}, None),
     ("delete", "/v1/queues/{name}"): ({"manage"}, None),
     ("get", "/v1/users"): (NOBODY, None),
     ("get", "/v1/users/{name}"): (NOBODY, None),
@@ -51,9 +56,8 @@ TABLE = {
     ("post", "/v1/users/{name}/rotate"): (NOBODY, None),
     ("post", "/v1/users/{name}/grant"): (NOBODY, RIGHT),
     ("post", "/v1/users/{name}/revoke"): (NOBODY, RIGHT),
-    ("get", "/v1/overview"): ({"monitor"}, None),
     ("get", "/v1/clients"): ({"monitor"}, None),
-    ("post", "/v1/console-links"): ({"monitor"}, None),
+    ("post", "/v1/console-links"): (EVERYONE, None),
     ("get", "/v1/openapi.yaml"): (EVERYONE, None),
 }
 
@@ -137,7 +141,8 @@ class Users(ServerTest):
                 self.call("POST", f"/groups/{name}/reset", {"topic": topic})
         self.call("POST", "/groups/own/reset", {"topic": "secret"})
         token = self.make_user("a", ("monitor", "*/own", "own"))
-        for path in ("topics", "groups", "groups/own", "queues", "overview", "../metrics"):
+        lists = ["topics", "groups", "groups/own", "queues"]
+        for path in [*lists, *(f"../console/{one}" for one in lists), "../metrics"]:
             answer = self.ask(token, f"/v1/{path}")
             self.assertIn("own", answer.text)
             self.assertNotIn("secret", answer.text)
@@ -145,7 +150,7 @@ class Users(ServerTest):
     def test_only_a_writer_makes_a_topic_or_a_queue_and_the_log_says_who(self):
         reader = self.make_user("r", ("read", "*", None))
         writer = self.make_user("w", ("write", "*", None))
-        self.assertEqual(self.ask(reader, "/v1/queues/q/take", body={}).status, 404)
+        self.assertEqual(self.ask(reader, "/v1/queues/q/take", body={}).json["items"], [])
         self.assertEqual(self.call("GET", "/topics"), {"topics": []})
         self.assertEqual(self.ask(writer, "/v1/queues/q/items", body=ITEM).status, 201)
         self.assertEqual(self.ask(writer, "/v1/topics/t/records", body=ITEM).status, 201)
@@ -214,19 +219,16 @@ class Users(ServerTest):
         self.assertEqual(self.ask(token, "/v1/queues/plain").json["ready"], 1)
         self.assertEqual(self.call("GET", "/topics"), before)
 
-    def test_console_of_a_monitor_has_the_figures_and_no_record(self):
+    def test_console_key_has_its_users_rights_and_ends_with_its_token(self):
         self.publish("t", {"value": "confidential"})
         token = self.make_user("m", ("monitor", None, None))
-        links = [self.ask(token, "/v1/console-links", body={}).json["link"] for _ in range(2)]
-        page, cells = self.render(links[0])
-        self.assertIn("t", cells)
-        self.assertIn("This user may not read t", page)
-        self.assertNotIn("confidential", page)
-        key = self.curl(links[1], token=False).headers["location"][0].split("#")[1]
-        self.assertEqual(self.ask(key, "/v1/overview").status, 200)
-        self.assertEqual(self.ask(key[:-1] + "admin", "/v1/overview").status, 401)
+        link = self.ask(token, "/v1/console-links", body={}).json["link"]
+        key = self.curl(link, token=False).headers["location"][0].split("#")[1]
+        self.assertEqual(self.ask(key, "/console/summary").json["topics"], 1)
+        self.assertEqual(self.ask(key, "/console/topics/t").status, 403)
+        self.assertEqual(self.ask(key[:-1] + "admin", "/console/summary").status, 401)
         self.call("POST", "/users/m/rotate", {"overlap_ms": 0})
-        self.assertEqual(self.ask(key, "/v1/overview").status, 401)
+        self.assertEqual(self.ask(key, "/console/summary").status, 401)
 
 
 class Reloading(ServerTest):

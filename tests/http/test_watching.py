@@ -1,15 +1,17 @@
+import json
+import re
 import subprocess
 
-from server import ServerTest
+from server import ROOT, ServerTest, eventually
 
 ODD_NAME = '<b>"\\é'
-MARKUP = "<img src=x onerror=\"document.title='taken'\">"
+MONITORING = ROOT / "packaging/monitoring"
 
 
 class Watching(ServerTest):
     def setUp(self):
         super().setUp()
-        self.runnel("produce", ODD_NAME, text=f"one\ntwo\n{MARKUP}\n")
+        self.runnel("produce", ODD_NAME, text="one\ntwo\nthree\n")
         self.runnel("consume", ODD_NAME, "--group", "billing", "--count", "1")
 
     def test_metrics_pass_promtool_and_hold_the_figures(self):
@@ -32,10 +34,92 @@ class Watching(ServerTest):
         for name in [*positive, f"topic_bytes_total{{{topic}}}"]:
             self.assertGreater(int(figures["runnel_" + name]), 0)
 
-    def test_console_shows_the_store_as_text(self):
-        page, cells = self.render(self.link)
-        for expected in (ODD_NAME, MARKUP, "billing", "direct"):
-            self.assertIn(expected, cells)
-        self.assertIn("<title>Runnel</title>", page)
-        self.assertRegex(page, r'id="curve" d="M\d+')
-        self.assertNotRegex(self.curl("/console").text, "https?://")
+    def join(self, group, name):
+        command = [
+            "runnel",
+            "consume",
+            ODD_NAME,
+            "--group",
+            group,
+            "--follow",
+            "--client-name",
+            name,
+        ]
+        member = self.spawn(
+            [*command, "--broker", self.native], stdout=subprocess.DEVNULL, stderr=subprocess.PIPE
+        )
+        eventually(lambda: self.curl(f"/v1/groups/{group}").json.get("readers"))
+        return member
+
+    def test_members_and_lag_in_time_are_described_and_are_metrics(self):
+        member = self.join("live", 'odd"name')
+        [reader] = self.call("GET", "/groups/live")["readers"]
+        self.assertEqual((reader["name"], reader["pid"]), ('odd"name', member.pid))
+        self.assertIn(
+            reader["id"], [client["id"] for client in self.call("GET", "/clients")["clients"]]
+        )
+        self.assertGreater(self.call("GET", "/groups/billing")["lag_ms"], 0)
+        figures = self.metrics()
+        [lag] = [value for name, value in figures.items() if 'lag_seconds{group="billing"' in name]
+        self.assertGreater(float(lag), 0)
+        labels = f'group="live",member="{reader["id"]}",client="odd\\"name",host="{reader["host"]}"'
+        self.assertIn(f"runnel_group_member_since_ack_seconds{{{labels}}}", figures)
+
+    def test_member_is_evicted_and_a_topic_forgotten(self):
+        member = self.join("billing", "stuck")
+        self.call("POST", "/groups/billing/forget", {"topic": ODD_NAME}, 409)
+        self.call("POST", "/groups/billing/evict", {"member": "stuck"}, 204)
+        self.assertIn(b"evicted", member.communicate()[1])
+        self.call("POST", "/groups/billing/forget", {"topic": ODD_NAME}, 204)
+        self.assertEqual(self.call("GET", "/groups"), {"groups": []})
+
+    def test_alerts_and_dashboard_pass_promtool_and_name_metrics_that_exist(self):
+        self.join("live", "member")
+        panels = json.loads((MONITORING / "dashboard.json").read_text())["panels"]
+        queries = [target["expr"] for panel in panels for target in panel["targets"]]
+        rules = [
+            {"record": f"panel_{n}", "expr": query.replace("$__rate_interval", "5m")}
+            for n, query in enumerate(queries)
+        ]
+        (self.scratch / "panels.yaml").write_text(
+            json.dumps({"groups": [{"name": "g", "rules": rules}]})
+        )
+        subprocess.run(
+            [
+                "promtool",
+                "check",
+                "rules",
+                MONITORING / "alerts.yaml",
+                self.scratch / "panels.yaml",
+            ],
+            check=True,
+        )
+        subprocess.run(
+            ["promtool", "test", "rules", ROOT / "tests/http/alerts_test.yaml"], check=True
+        )
+        used = re.findall(
+            r"runnel_\w+", " ".join([*queries, (MONITORING / "alerts.yaml").read_text()])
+        )
+        self.assertEqual(set(used) - {name.split("{")[0] for name in self.metrics()}, set())
+
+    def test_answer_that_has_not_changed_is_not_sent_again(self):
+        tag = ["-H", "If-None-Match: " + self.curl("/console/groups").headers["etag"][0]]
+        unchanged = self.curl("/console/groups", *tag)
+        self.assertEqual((unchanged.status, unchanged.text), (304, ""))
+        self.runnel("produce", ODD_NAME, text="four\n")
+        self.assertEqual(self.curl("/console/groups", *tag).json["rows"][0]["lag"], 3)
+
+    def test_pages_of_previews_join_up_on_a_topic_with_holes(self):
+        self.call("PUT", "/topics/t", {"compact": True}, 201)
+        self.publish(
+            "t", *[{"key": str(n if n % 9 == 0 else -1), "value": "é" * n} for n in range(700)]
+        )
+        self.call("POST", "/topics/t/compact")
+        for bound, start, more in (("before", "first", "has_older"), ("from", "end", "has_newer")):
+            page, seen = {start: 700 * (bound == "before"), more: True}, []
+            while page[more]:
+                page = self.curl(f"/console/topics/t?{bound}={page[start]}").json
+                seen += [(record["offset"], record["value"]["start"]) for record in page["records"]]
+            self.assertEqual(
+                sorted(seen), [(n, "é" * min(n, 120)) for n in [*range(0, 700, 9), 699]]
+            )

@@ -15,9 +15,9 @@ def stored(broker, *topics, **options):
         return [record.value for record in reader]
 
 
-def documented(word):
-    """The block of code in python.md that has `word` in it."""
-    page = (Path(__file__).parents[2] / "docs/python.md").read_text()
+def documented(word, name="python.md"):
+    """The block of code in that page that has `word` in it."""
+    page = (Path(__file__).parents[2] / "docs" / name).read_text()
     blocks = re.findall(r"^```python\n(.*?)^```", page, re.MULTILINE | re.DOTALL)
     [block] = [block for block in blocks if word in block]
     return block

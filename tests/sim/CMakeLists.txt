@@ -1,9 +1,10 @@
 add_library(runnel_sim OBJECT
   machine.cpp network.cpp scheduler.cpp sim_disk.cpp sim_journal.cpp sim_memory.cpp sqlite_vfs.cpp storage.cpp history.cpp world.cpp
   actor.cpp atomic_actors.cpp reader_actor.cpp writer_actor.cpp audits.cpp backup.cpp cast.cpp faults.cpp operator.cpp scenario.cpp
-  gateway_actor.cpp kafka_group_actor.cpp kafka_writer_actor.cpp queue_actor.cpp user_keeper.cpp
-  ${PROJECT_SOURCE_DIR}/queue/journal_codec.cpp ${PROJECT_SOURCE_DIR}/queue/queue_state.cpp)
+  gateway_actor.cpp kafka_group_actor.cpp kafka_writer_actor.cpp queue_actor.cpp shipper_actor.cpp user_keeper.cpp
+  ${PROJECT_SOURCE_DIR}/queue/item_tags.cpp ${PROJECT_SOURCE_DIR}/queue/journal_codec.cpp ${PROJECT_SOURCE_DIR}/queue/queue_state.cpp)
 runnel_internal(runnel_sim)
+target_include_directories(runnel_sim PUBLIC ${PROJECT_SOURCE_DIR}/queue/include)
 target_link_libraries(runnel_sim PUBLIC runnel::broker runnel::consumer runnel::kafka runnel::producer SQLite::SQLite3)
 
 add_library(runnel_sim_main OBJECT main.cpp)
@@ -15,7 +16,7 @@ target_compile_definitions(runnel_sim_tests PRIVATE GOLDEN_DIRECTORY="${PROJECT_
 runnel_internal(runnel_sim_tests)
 target_compile_options(runnel_sim_tests PRIVATE -O0)
 target_link_libraries(runnel_sim_tests PRIVATE runnel_sim GTest::gmock_main)
-gtest_discover_tests(runnel_sim_tests DISCOVERY_TIMEOUT 60)
+gtest_discover_tests(runnel_sim_tests DISCOVERY_TIMEOUT 60 PROPERTIES LABELS one-thread)
 
 add_executable(runnel-sim)
 target_link_libraries(runnel-sim PRIVATE runnel_sim runnel_sim_main)
@@ -23,6 +24,7 @@ if(CMAKE_BUILD_TYPE STREQUAL Release)
   add_test(NAME Simulation.Seeds COMMAND runnel-sim --rare-paths 1 2000)
 else()
   add_test(NAME Simulation.Seeds COMMAND runnel-sim 1 20)
+  set_tests_properties(Simulation.Seeds PROPERTIES LABELS one-thread)
   return()
 endif()
 
@@ -113,3 +115,5 @@ add_mutant(kafka-old-generation-commits "does not own"
   kafka/coordinator.cpp "request.generation != group.generation" "false")
 add_mutant(deposed-leader-commits "lost|two records|is repeated|is past the end"
   broker/journal/journal_keeper.cpp "journal_.append(term_.epoch, entry)" "journal_.append(term_.epoch, entry) || true")
+add_mutant(bookmark-is-not-compared "is repeated"
+  broker/log/tags.cpp "(stored ? stored->value : \"\") == tag.replaces" "true")

@@ -22,12 +22,13 @@ void AtomicSession::write(std::size_t topic, std::uint32_t partition, const Reco
   flush->accept_record(partition, bytes);
 }
 
-void AtomicSession::commit(const GroupProgress& progress, Settled settled) {
+void AtomicSession::commit(const GroupProgress& progress, Settled settled,
+                           std::vector<wire::TagT> tags) {
   for (const auto& flush : flushes_) {
     if (flush) flush->pack(*pool_);
   }
   settled_ = std::move(settled);
-  engine_->commit(flushes_, progress, on_verdict());
+  engine_->commit(flushes_, progress, on_verdict(), std::move(tags));
   std::ranges::fill(flushes_, nullptr);
 }
 
@@ -36,6 +37,7 @@ producer::AtomicCommit::Done AtomicSession::on_verdict() {
   return [this](const producer::AtomicCommit::Verdict& verdict) {
     process_.post([this, verdict] {
       awaiting_verdict_ = false;
+      first_offsets_ = verdict.first_offsets;
       if (!verdict.pending) std::exchange(settled_, nullptr)(verdict.failure);
       if (verdict.failure) note_(*verdict.failure);
     });

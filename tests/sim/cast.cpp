@@ -32,6 +32,7 @@ Cast::Cast(World& world, Operator& topics) : world_{world} {
   if (one_in(5)) add_queue(topics);
   if (one_in(5)) add_gateway(topics);
   if (one_in(5)) add_kafka(topics);
+  if (one_in(6)) add_shippers(topics);
   add(1 + below(3), [this] { return make_writer(); });
   add(below(3), [this] { return make_atomic_writer(); });
   add(below(3), [this] { return make_reader(); });
@@ -144,6 +145,17 @@ void Cast::add_gateway(Operator& topics) {
   for (const char* name : {"gateway/0", "gateway/1", "gateway/2"})
     topics.never_delete(*own.emplace_back(topics.create(name, topics.some_settings())));
   add(1, [this, own] { return std::make_unique<GatewayActor>(world_, own); });
+}
+
+void Cast::add_shippers(Operator& topics) {
+  History* const topic = topics.create("shipped", {});
+  topic->holds_copies = true;
+  topic->takes_any_writer = false;
+  topics.keep_whole(*topic);
+  topics.never_delete(*topic);
+  shipping_.topic = topic;
+  add(1 + below(2), [this] { return std::make_unique<ShipperActor>(world_, shipping_); });
+  audits_.emplace_back([this] { audit_shipping(world_, shipping_); });
 }
 
 void Cast::add_kafka(Operator& topics) {

@@ -4,6 +4,7 @@
 #include "tests/sim/kafka_writer_actor.h"
 #include "tests/sim/operator.h"
 #include "tests/sim/queue_actor.h"
+#include "tests/sim/shipper_actor.h"
 
 namespace runnel::sim {
 
@@ -35,6 +36,7 @@ class Cast {
   void add_copiers(Operator& topics);
   void add_queue(Operator& topics);
   void add_gateway(Operator& topics);
+  void add_shippers(Operator& topics);
   void add_kafka(Operator& topics);
   /// So that the topic has records.
   void add_writer_of(History& topic);
@@ -45,6 +47,7 @@ class Cast {
 
   World& world_;
   std::optional<QueueHistory> queue_;
+  Shipping shipping_;
   KafkaProducers kafka_producers_;
   KafkaPositions kafka_positions_;
   std::vector<Role> roles_;

@@ -3,6 +3,7 @@
 #include "stream/base/logging.h"
 #include "stream/base/names.h"
 #include "stream/base/rare_path.h"
+#include "stream/protocol/admin_messages.h"
 #include "tests/sim/audits.h"
 #include "tests/sim/backup.h"
 
@@ -71,6 +72,7 @@ void Operator::do_something() {
   }
   History& topic = *living[below(living.size())];
   if (one_in(3)) look_for_a_time(topic);
+  if (one_in(4)) look_at_a_group();
   if (world_.rewrites && one_in(4)) compact(topic);
   if (world_.rewrites && one_in(8)) {
     return check_backup(world_, [&] {
@@ -107,6 +109,23 @@ void Operator::look_for_a_time(History& topic) {
   const Timestamp time = Timestamp{std::chrono::years{60} + world_.machine.scheduler.now()} -
                          up_to(one_in(2) ? 100ms : 1s);
   if (const auto offsets = find_time(world_, topic, time)) topic.found_times[time] = *offsets;
+}
+
+void Operator::look_at_a_group() {
+  const std::set<std::string>& names = world_.started_groups;
+  const std::string name =
+      names.empty() ? "" : *std::next(names.begin(), static_cast<long>(below(names.size())));
+  if (name.empty()) return;
+  auto answer = world_.machine.request<wire::GroupT>(describe_group_request(name));
+  if (answer.error() != nullptr) return;
+  const GroupInfo group = from_wire(std::move(answer.value()));
+  for (const GroupPartition& partition : group.partitions)
+    expect(partition.lag > 0 || partition.lag_time == 0s,
+           "group {} is behind in time, with no record to read", name);
+  if (group.readers.empty() || !one_in(3)) return;
+  world_.has_evicted = true;
+  std::ignore = world_.machine.request(
+      evict_request(group, group.readers[below(group.readers.size())].client.id));
 }
 
 void Operator::clean(History& topic) {

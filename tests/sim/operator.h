@@ -33,6 +33,7 @@ class Operator {
   void compact(const History& topic);
   void look_for_a_time(History& topic);
   void clean(History& topic);
+  void look_at_a_group();
 
   World& world_;
   // Each seed has habits, so that some do much of one thing.

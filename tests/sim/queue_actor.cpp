@@ -11,14 +11,19 @@ QueueActor::QueueActor(World& home, QueueHistory& history)
     : ReaderActor{home, *history.journal, {.until = Until::current_end}},
       history_{history},
       codec_{history.items->topic.info.id},
-      session_{*this, 2, [this](const Error& error) { note(error); }} {
-  state_.apply_max_tries(history.max_tries);
+      session_{*this, 2, [this](const Error& error) { note(error); }},
+      intake_{*this, 1, [this](const Error& error) { note(error); }} {
+  state_.apply(history.rules);
+  if (!world.has_exclusive_writers)
+    register_writer(history.items->topic,
+                    [this](const auto& writer) { intake_.registered(writer); });
   for (const History* topic : {history.journal, history.dead_letters})
     register_writer(topic->topic, [this](const auto& writer) { session_.registered(writer); });
 }
 
 bool QueueActor::expects(const Error& error) const {
-  return !history_.is_whole() && comes_of_deletion(error);
+  // An earlier try to add an item may have arrived late.
+  return error.code() == ErrorCode::conflict || (!history_.is_whole() && comes_of_deletion(error));
 }
 
 void QueueActor::note(const Error& error) {
@@ -37,6 +42,9 @@ bool QueueActor::act() {
     replayed_ = ended();
     return ReaderActor::act();
   }
+  if (!has_delays_) recall_delays();
+  if (has_delays_ != true) return connection.connected();
+  if (intake_.ready() && adds_left_ > 0 && !adding_ && !looking_) begin_adding();
   if (!session_.ready()) return session_.committing() && connection.connected();
   if (end_ == 0 || state_.counts(end_).ready == 0) look_at_items();
   std::vector<Task> answers;
@@ -48,8 +56,64 @@ bool QueueActor::act() {
   return true;
 }
 
+void QueueActor::recall_delays() {
+  has_delays_ = false;
+  connection.call<wire::TagsT>(
+      queue::delays_request(history_.items->topic.key, wall_time()),
+      [this](Result<wire::TagsT> found) {
+        if (const Error* error = found.error()) return exit(*error);
+        for (const auto& [item, until] : queue::delays_in(found.value(), {now(), wall_time()}))
+          state_.delay_new(item, until);
+        has_delays_ = true;
+      });
+}
+
+void QueueActor::begin_adding() {
+  adding_ = true;
+  const std::size_t writer =
+      history_.unconfirmed ? *history_.unconfirmed : history_.items->add_writer();
+  const std::string id = std::to_string(writer);
+  const wire::FindTagsT request{.topic = history_.items->topic.key,
+                                .names = {queue::id_tag_name(id)}};
+  connection.call<wire::TagsT>(request, [this, writer, id](Result<wire::TagsT> found) {
+    if (const Error* error = found.error()) return exit(*error);
+    add(writer, id, queue::items_in(found.value()));
+  });
+}
+
+void QueueActor::add(std::size_t writer, const std::string& id,
+                     std::map<std::string, Offset> known) {
+  const auto finish = [this] {
+    history_.unconfirmed.reset();
+    adding_ = false;
+    --adds_left_;
+  };
+  // An id is kept by the wall clock.
+  if (history_.unconfirmed && world.clock_has_jumped) return finish();
+  History& items = *history_.items;
+  const std::unique_ptr<Draft> draft = items.draft(writer, 0);
+  if (!std::exchange(history_.unconfirmed, writer)) items.wrote(writer);
+  queue::ItemTags tags{std::move(known), {now(), wall_time()}};
+  if (!tags.add({draft->record, id, 1ms * (one_in(2) ? 0 : below(1500))})) {
+    rare_path<"simulation: an item is known by its id">();
+    items.saw({0, tags.ids(0).at(0)}, items.value_of(writer, 0));
+    return finish();
+  }
+  intake_.write(0, 0, draft->record);
+  const auto settled = [this, writer, finish,
+                        until = tags.not_before().at(0)](const MaybeError& failure) {
+    adding_ = false;
+    if (failure) return;
+    history_.items->told(writer, 0, Fate::committed);
+    state_.delay_new(intake_.first_offset(), history_.not_before[intake_.first_offset()] = until);
+    end_ = std::max(end_, intake_.first_offset() + 1);
+    finish();
+  };
+  intake_.commit({}, settled, tags.take());
+}
+
 void QueueActor::look_at_items() {
-  if (std::exchange(looking_, true)) return;
+  if (adding_ || std::exchange(looking_, true)) return;
   connection.call<wire::LocatedT>(locate_request(history_.items->topic.key, {}, From::end()),
                                   [this](Result<wire::LocatedT> answer) {
                                     looking_ = false;
@@ -69,7 +133,9 @@ void QueueActor::take(std::vector<Task>& answers) {
     // A lease is stored by the wall clock.
     expect(history_.leases[item] <= now() || world.clock_has_jumped,
            "item {} is handed out while it is leased", item);
-    expect(delivery->tries <= history_.max_tries, "item {} has had too many tries", item);
+    expect(history_.not_before[item] <= now() || world.clock_has_jumped,
+           "item {} is handed out before its delay is over", item);
+    expect(delivery->tries <= history_.rules.max_tries, "item {} has had too many tries", item);
     history_.acked.erase(item);
     answers.emplace_back([this, lease = delivery->lease, expires] {
       history_.leases[lease.item] = expires;
@@ -86,8 +152,16 @@ void QueueActor::settle(std::vector<Task>& answers) {
            lease.item);
     if (has_run_out) continue;
     const Verdict verdict = one_in(4) ? one_of({Verdict::release, Verdict::reject}) : Verdict::ack;
-    state_.settle(lease, verdict);
+    const auto delay =
+        one_in(2) ? std::nullopt : std::optional{std::chrono::milliseconds{below(500)}};
+    state_.settle(lease, {verdict, delay}, now());
     history_.leases.erase(lease.item);
+    if (verdict == Verdict::release) {
+      answers.emplace_back(
+          [this, item = lease.item, until = now() + delay.value_or(history_.rules.backoff)] {
+            history_.not_before[item] = until;
+          });
+    }
     if (verdict != Verdict::ack) continue;
     history_.acked[lease.item] = false;
     answers.emplace_back([this, item = lease.item] { history_.acked[item] = true; });
@@ -96,7 +170,7 @@ void QueueActor::settle(std::vector<Task>& answers) {
 
 void QueueActor::commit(const std::vector<Task>& answers) {
   std::vector<Offset> buried;
-  for (const queue::Delivery& last : state_.dead(1 + below(5))) {
+  for (const auto& [last, reason] : state_.dead(1 + below(5))) {
     rare_path<"simulation: a queue's item is dead">();
     session_.write(1, 0, {.value = std::to_string(buried.emplace_back(last.lease.item))});
   }

@@ -36,6 +36,8 @@ ReaderActor::ReaderActor(World& home, const std::string& pattern, ReaderOptions 
 
 void ReaderActor::start(ReaderOptions options) {
   options.on_gap = [this](const Gap& gap) { on_gap(gap); };
+  if (one_in(2))
+    options.on_assignment = [this](const AssignmentChange& change) { on_assignment(change); };
   cursor = std::make_shared<consumer::RecordCursor>(
       Fetcher::start(*this, connection, std::move(options), Fetcher::Mode::read_files));
 }
@@ -49,6 +51,7 @@ Fetcher::Done ReaderActor::when_subscribed() {
 }
 
 bool ReaderActor::expects(const Error& error) const {
+  if (error.code() == ErrorCode::fenced) return world.has_evicted && !options().group.empty();
   // The broker may not have seen the last subscriber of this name go.
   if (error.code() == ErrorCode::conflict) return !options().subscriber.empty();
   return error.code() == ErrorCode::topic_deleted && (topic_ == nullptr || topic_->doomed);
@@ -58,7 +61,7 @@ void ReaderActor::note(const Error& error) {
   Actor::note(error);
   // It cannot know whether a search for topics was cut short, or a subscription is over.
   if (error.code() == ErrorCode::topic_deleted || error.code() == ErrorCode::damaged ||
-      error.code() == ErrorCode::conflict)
+      error.code() == ErrorCode::conflict || error.code() == ErrorCode::fenced)
     exit();
 }
 
@@ -80,6 +83,9 @@ std::size_t ReaderActor::read(std::size_t most) {
        more = count < most && cursor->lease_another({})) {
     auto& [state, pending, batch, finished_with] = cursor->lease();
     History& history = world.history_of(state->topic->info.id);
+    expect(!options().on_assignment || options().ack_mode == AckMode::manual ||
+               announced_.contains(state->name->id),
+           "a reader gets records of a partition that it was not told of");
     batch_bytes += pending->notification.extent().num_bytes();
     for (; !batch.empty() && count < most; batch.pop_front(), ++count) {
       const RecordView record = batch.view(batch.next, batch.first_offset);
@@ -97,6 +103,13 @@ std::size_t ReaderActor::read(std::size_t most) {
 
 void ReaderActor::use(const RecordView& record) {
   if (topic_ != nullptr) values[{record.partition, record.offset}] = identity_of(record);
+}
+
+void ReaderActor::on_assignment(const AssignmentChange& change) {
+  for (const PartitionName& lost : change.lost)
+    expect(announced_.erase(lost.id) == 1, "a reader loses a partition that it never gained");
+  for (const PartitionName& gained : change.gained)
+    expect(announced_.insert(gained.id).second, "a reader gains a partition twice");
 }
 
 void ReaderActor::on_gap(const Gap& gap) {

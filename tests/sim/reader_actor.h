@@ -43,6 +43,7 @@ class ReaderActor : public Actor {
   void start(ReaderOptions options);
   [[nodiscard]] const ReaderOptions& options() const { return cursor->fetcher().options(); }
   consumer::Fetcher::Done when_subscribed();
+  void on_assignment(const AssignmentChange& change);
   void on_gap(const Gap& gap);
   void was_given(const std::shared_ptr<consumer::PartitionState>& state, Offset first, Offset end);
   void ack();
@@ -51,6 +52,7 @@ class ReaderActor : public Actor {
   const History* topic_ = nullptr;
   std::string pattern_;
   std::shared_ptr<consumer::Discovery> discovery_;
+  std::set<Uuid> announced_;
   bool subscribed_ = false;
   bool busy_ = false;
   std::map<std::shared_ptr<consumer::PartitionState>, Offset> next_;

@@ -67,7 +67,7 @@ broker::Thresholds some_thresholds(bool rewrites) {
   shrink(thresholds.entries_per_read, 2, 20);
   shrink(thresholds.entries_per_trim, 1, 20);
   if (one_in(4)) {
-    thresholds.writers = 30;  // The most that a cast needs at once.
+    thresholds.writers = 33;  // The most that a cast needs at once.
     thresholds.lost_writer_memory = up_to(10s);
   }
   return thresholds;

@@ -55,6 +55,7 @@ class World {
   std::set<std::string> late_groups;
   std::deque<CommitHistory> commits;
   bool clock_has_jumped = false;
+  bool has_evicted = false;
   bool has_exclusive_writers = false;
   /// Whether topics are merged and compacted.
   bool rewrites = false;

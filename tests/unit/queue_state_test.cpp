@@ -15,7 +15,7 @@ constexpr Uuid items_id{{1}};
 
 /// What a queue should do, said as plainly as can be: a row for every item that it ever had.
 struct Model {
-  enum class Stage : std::uint8_t { ready, held, leased, dead, done };
+  enum class Stage : std::uint8_t { ready, held, leased, delayed, dead, done };
   struct Row {
     Stage stage = Stage::ready;
     std::uint64_t secret = 0;
@@ -39,18 +39,25 @@ struct Model {
     const Row& row = rows[lease.item];
     return (row.stage == Stage::held || row.stage == Stage::leased) && row.secret == lease.secret;
   }
-  void settle(Offset item, Verdict verdict) {
+  void settle(Offset item, const QueueState::Settlement& settlement, Duration time) {
     Row& row = rows[item];
-    const bool spent = row.stage == Stage::leased && row.tries >= max_tries;
-    if (verdict == Verdict::ack) {
+    const bool was_a_try = row.stage == Stage::leased;
+    if (settlement.verdict == Verdict::ack) {
       row.stage = Stage::done;
+    } else if (settlement.verdict == Verdict::reject ||
+               (was_a_try && row.tries >= rules.max_tries)) {
+      row.stage = Stage::dead;
     } else {
-      row.stage = verdict == Verdict::reject || spent ? Stage::dead : Stage::ready;
+      const auto delay = was_a_try ? settlement.delay.value_or(std::min(
+                                         rules.backoff * (1 << (row.tries - 1)), rules.max_backoff))
+                                   : 0ms;
+      row.stage = delay > 0s ? Stage::delayed : Stage::ready;
+      row.expires = time + delay;
     }
   }
 
   std::vector<Row> rows;
-  std::uint32_t max_tries = 5;
+  QueueRules rules;
 };
 
 /// Takes a QueueState, its journal and the model through the same steps.
@@ -70,7 +77,13 @@ class Trial {
 
   [[nodiscard]] Moment now() const { return {boot_ + time_, Timestamp{1000h} + time_}; }
 
-  void add(unsigned choice) { model_.rows.resize(model_.rows.size() + 1 + choice % 5); }
+  void add(unsigned choice) {
+    model_.rows.resize(model_.rows.size() + 1 + choice % 5);
+    if (choice % 3 != 0) return;
+    model_.rows.back() = {.stage = Stage::delayed, .expires = time_ + 1s * (1 + choice % 11)};
+    state_.delay_new(model_.rows.size() - 1, boot_ + model_.rows.back().expires);
+    tagged_delays_[model_.rows.size() - 1] = model_.rows.back().expires;
+  }
 
   void take(unsigned choice) {
     const bool hold = choice % 5 == 0;
@@ -99,8 +112,10 @@ class Trial {
   void settle(unsigned choice) {
     const auto verdict = static_cast<Verdict>(choice % 3);
     if (const auto lease = pick(choice / 3, verdict != Verdict::reject)) {
-      state_.settle(*lease, verdict);
-      model_.settle(lease->item, verdict);
+      QueueState::Settlement settlement{verdict};
+      if (choice % 4 == 0) settlement.delay = 1s * (choice % 7);
+      state_.settle(*lease, settlement, now().steady);
+      model_.settle(lease->item, settlement, time_);
     }
   }
 
@@ -115,11 +130,18 @@ class Trial {
     time_ += 1s * (choice % 4);
     state_.expire(now().steady);
     for (const Offset item : model_.in(Stage::leased)) {
-      if (model_.rows[item].expires <= time_) model_.settle(item, Verdict::release);
+      if (model_.rows[item].expires <= time_)
+        model_.settle(item, {Verdict::release}, model_.rows[item].expires);
+    }
+    for (const Offset item : model_.in(Stage::delayed)) {
+      if (model_.rows[item].expires <= time_) model_.rows[item].stage = Stage::ready;
     }
   }
 
-  void set_tries(unsigned choice) { state_.set_max_tries(model_.max_tries = 1 + choice % 3); }
+  void set_tries(unsigned choice) {
+    model_.rules = {1 + choice % 4, 1s * (choice % 3), 3s};
+    state_.alter({model_.rules.max_tries, model_.rules.backoff, model_.rules.max_backoff});
+  }
 
   void commit(unsigned choice) {
     if (!state_.has_changes() && !behind_) {
@@ -128,7 +150,7 @@ class Trial {
       return;
     }
     std::vector<Offset> buried;
-    for (const Delivery& last : state_.dead(choice % 4)) buried.push_back(last.lease.item);
+    for (const auto& [last, reason] : state_.dead(choice % 4)) buried.push_back(last.lease.item);
     std::string record = codec_.make_record(state_, buried, now());
     behind_ = choice % 5 == 0;
     if (behind_) return codec_.record_lost();
@@ -149,17 +171,26 @@ class Trial {
     for (const Offset item : stored_.in(Stage::held)) stored_.rows[item].stage = Stage::ready;
     // With no letter stored, the item's last lease still stands.
     for (const Offset item : stored_.in(Stage::dead)) stored_.rows[item].stage = Stage::leased;
+    for (const auto& [item, until] : tagged_delays_) {
+      state_.delay_new(item, boot_ + until);
+      Model::Row& row = stored_.rows[item];
+      if (row.tries == 0 && row.stage == Stage::ready)
+        row = {.stage = Stage::delayed, .expires = until};
+    }
     model_ = stored_;
+    // A delay that has ended is stored like one that has not.
+    wait(0);
   }
 
   void compare() const {
     const QueueCounts counts = state_.counts(model_.rows.size());
-    RC_ASSERT(counts.floor == model_.floor());
+    RC_ASSERT(state_.floor() == model_.floor());
     RC_ASSERT(counts.ready == model_.in(Stage::ready).size());
     RC_ASSERT(counts.leased == model_.in(Stage::leased).size() + model_.in(Stage::held).size());
-    RC_ASSERT(counts.max_tries == model_.max_tries);
+    RC_ASSERT(counts.delayed == model_.in(Stage::delayed).size());
+    RC_ASSERT(state_.rules() == model_.rules);
     std::vector<Offset> dead;
-    for (const Delivery& last : state_.dead(SIZE_MAX)) {
+    for (const auto& [last, reason] : state_.dead(SIZE_MAX)) {
       dead.push_back(last.lease.item);
       RC_ASSERT(last.tries == model_.rows.at(last.lease.item).tries);
     }
@@ -177,6 +208,7 @@ class Trial {
   /// The model as of the last commit.
   Model stored_;
   std::vector<Lease> leases_;
+  std::map<Offset, Duration> tagged_delays_;
   Instant boot_;
   Duration time_{};
 };
@@ -200,7 +232,7 @@ TEST(QueueModel, RecordsThatRetentionLeavesRestoreAQueueFarPastAHeldLease) {
   const Lease held = state.take(end, 7, later).value().lease;
   std::vector<std::string> journal;
   while (const auto delivery = state.take(end, 8, later)) {
-    state.settle(delivery->lease, Verdict::ack);
+    state.settle(delivery->lease, {Verdict::ack}, later);
     if (delivery->lease.item % 1000 == 999) journal.push_back(codec.make_record(state, {}, start));
   }
   auto kept = journal.end();
@@ -212,7 +244,7 @@ TEST(QueueModel, RecordsThatRetentionLeavesRestoreAQueueFarPastAHeldLease) {
   for (; kept != journal.end(); ++kept) reader.replay(*kept, restored, start);
   EXPECT_EQ(restored.counts(end).ready, 0);
   ASSERT_TRUE(restored.is_current(held));
-  restored.settle(held, Verdict::ack);
+  restored.settle(held, {Verdict::ack}, later);
   EXPECT_EQ(restored.floor(), end);
 }
 
@@ -222,8 +254,16 @@ TEST(QueueModel, OpenItemsAreBoundedAndAnyAckMakesRoom) {
   while (state.take(end, 1, std::nullopt)) {
   }
   EXPECT_EQ(state.counts(end).ready, 1);
-  state.settle({500, 1}, Verdict::ack);
+  state.settle({500, 1}, {Verdict::ack}, later);
   EXPECT_EQ(state.take(end, 1, later).value().lease.item, end - 1);
+}
+
+TEST(QueueModel, DelayedItemsHoldUpNoOther) {
+  constexpr Offset last = QueueState::max_delayed_items;
+  QueueState state;
+  for (Offset item = 0; item < last; ++item) state.delay_new(item, later);
+  EXPECT_EQ(state.take(last + 1, 1, later).value().lease.item, last);
+  EXPECT_EQ(state.counts(last + 1).delayed, last);
 }
 
 TEST(QueueModel, EntryThatNoQueueMadeIsDamage) {
@@ -249,7 +289,7 @@ TEST(QueueModel, JournalOfTheFirstReleaseOpensWhole) {
   codec.replay(record(4, 0, {{7, 0, 0, 3, 0}, {8, 0, 0, 1, 1}}), state, start);
 
   EXPECT_EQ(state.floor(), 4);
-  EXPECT_EQ(state.max_tries(), 9);
+  EXPECT_EQ(state.rules(), QueueRules{.max_tries = 9});
   EXPECT_TRUE(state.is_current({4, 71}));
   std::vector<std::pair<Offset, std::uint32_t>> taken;
   while (const auto next = state.take(10, 1, later))

@@ -43,6 +43,16 @@ class ConfigFile final : public CLI::ConfigINI {
   const CLI::App* app = nullptr;
 };
 
+Command::Reader naming_failures(const std::string& name, const Command::Reader& read) {
+  return [name, read](const std::string& text) {
+    try {
+      read(unshield(text));
+    } catch (const Error& error) {
+      throw CLI::ValidationError{name, error.what()};
+    }
+  };
+}
+
 const CLI::App& innermost(const CLI::App& app) {
   const auto chosen = app.get_subcommands();
   return chosen.empty() ? app : innermost(*chosen.front());
@@ -82,14 +92,14 @@ void Command::flag(const std::string& name, bool& target, const std::string& hel
 
 void Command::option(const std::string& name, const std::string& kind, const Reader& read,
                      const std::string& help) {
-  const auto checked = [name, read](const std::string& text) {
-    try {
-      read(unshield(text));
-    } catch (const Error& error) {
-      throw CLI::ValidationError{name, error.what()};
-    }
-  };
-  app_->add_option_function<std::string>(name, checked, help)->type_name(kind);
+  app_->add_option_function<std::string>(name, naming_failures(name, read), help)->type_name(kind);
+}
+
+void Command::repeated_option(const std::string& name, const std::string& kind, const Reader& read,
+                              const std::string& help) {
+  app_->add_option_function<std::string>(name, naming_failures(name, read), help)
+      ->type_name(kind)
+      ->trigger_on_parse();
 }
 
 void Command::operand(const std::string& name, std::string& target, const std::string& help) {

@@ -28,6 +28,9 @@ class Command {
   void flag(const std::string& name, bool& target, const std::string& help);
   void option(const std::string& name, const std::string& kind, const Reader& read,
               const std::string& help);
+  /// One that may be given several times.
+  void repeated_option(const std::string& name, const std::string& kind, const Reader& read,
+                       const std::string& help);
   void operand(const std::string& name, std::string& target, const std::string& help);
   void operands(const std::string& name, std::vector<std::string>& target, bool required,
                 const std::string& help);

@@ -12,6 +12,22 @@
 
 namespace runnel::tools {
 
+/// For input that is read as text. Either kind of file would be misread, with no error.
+inline void check_text_file(std::string_view first_line, bool has_no_newline) {
+  if (has_utf16_mark(first_line))
+    throw Error{ErrorCode::invalid_argument, "the file is in UTF-16: save it as UTF-8"};
+  if (has_no_newline && first_line.find('\r') < first_line.size() - 1)
+    throw Error{ErrorCode::invalid_argument, "its lines end in CR alone: save it with LF or CRLF"};
+}
+
+/// The line without what an editor has added to it. Nothing if it is blank.
+inline std::optional<std::string_view> text_of_line(std::string_view line) {
+  line = without_byte_order_mark(line);
+  if (line.ends_with('\r')) line.remove_suffix(1);
+  return line.find_first_not_of(" \t") == std::string_view::npos ? std::nullopt
+                                                                 : std::optional{line};
+}
+
 /// Cuts a file at each '\n', and leaves all other bytes as they are. Unlike getline, it returns
 /// what a pipe has delivered so far, and gives up on a line that no record could hold.
 class LineReader {

@@ -15,14 +15,14 @@ struct AdminArguments {
 enum class Takes : std::uint8_t { nothing, name, name_and_yes };
 
 /// A noun such as `topic`, and the verbs under it.
-template <class Arguments>
+template <class Arguments, class Client = Admin>
 class AdminCommands {
  public:
   AdminCommands(Command program, const std::string& noun, Target& target)
       : noun_{noun}, command_{program.command(noun, "Manage " + noun + "s")}, target_{target} {}
 
   Command add(const std::string& verb, const std::string& summary, const std::string& example,
-              void (*run)(Admin&, const Arguments&), Takes takes) {
+              void (*run)(Client&, const Arguments&), Takes takes) {
     Command command =
         command_.command(verb, summary, "runnel " + noun_ + " " + verb + " " + example);
     if (takes != Takes::nothing) command.operand("NAME", arguments_->name, "The " + noun_);
@@ -31,8 +31,8 @@ class AdminCommands {
                  takes == Takes::name_and_yes ? "Do not ask first" : "No effect: this never asks");
     target_.add_options(command);
     command.runs([&target = target_, arguments = arguments_, run] {
-      Admin admin{target.broker, target.client};
-      run(admin, *arguments);
+      Client client{target.broker, target.client};
+      run(client, *arguments);
       return 0;
     });
     return command;

@@ -17,6 +17,7 @@ struct Target {
 
 void define_topic_commands(Command program, Target& target);
 void define_group_commands(Command program, Target& target);
+void define_queue_commands(Command program, Target& target);
 void define_user_commands(Command program, Target& target);
 void define_produce(Command program, Target& target);
 void define_consume(Command program, Target& target);

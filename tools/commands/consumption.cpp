@@ -45,11 +45,17 @@ Records Consumption::next_records(std::uint64_t most) {
 void Consumption::write_out(const Records& records) {
   text_.clear();
   line_ends_.clear();
+  auto batch = records.batches().begin();
+  std::size_t left_in_batch = batch->size();
   for (const RecordView& record : records) {
+    if (left_in_batch-- == 0) left_in_batch = (++batch)->size() - 1;
     if (form_ == Form::value) {
       text_.append(record.value);
     } else if (form_ == Form::json) {
-      text_.append(boost::json::serialize(to_json(record)));
+      boost::json::value line = to_json(record);
+      // So that `produce --json` can make a topic of the same shape.
+      if (batch->partition->count > 1) line.get_object()["partitions"] = batch->partition->count;
+      text_.append(boost::json::serialize(line));
     } else {
       // Escaped, so that a value cannot pass for a line of another topic.
       text_.append(record.topic).append(" ").append(escape(record.value));

@@ -15,22 +15,47 @@ struct GroupArguments : AdminArguments {
   std::string to = "start";
   bool event_time = false;
   GroupScope scope;
+  std::string member;
 };
+
+std::string format_seconds(std::chrono::nanoseconds time) {
+  return fmt::format("{:.1f}", std::chrono::duration<double>{time}.count());
+}
+
+void print_members(const GroupInfo& group) {
+  std::vector<Row> rows{
+      {}, {"MEMBER", "NAME", "HOST", "PID", "USER", "PARTITIONS", "LAG", "SECONDS SINCE ACK"}};
+  for (const auto& [client, since_ack] : group.readers) {
+    std::uint64_t partitions = 0;
+    std::uint64_t lag = 0;
+    for (const GroupPartition& entry : group.partitions) {
+      if (entry.member != client.id) continue;
+      ++partitions;
+      lag += entry.lag;
+    }
+    rows.push_back({client.id, client.name, client.host, std::to_string(client.pid), client.user,
+                    std::to_string(partitions), std::to_string(lag), format_seconds(since_ack)});
+  }
+  if (!group.readers.empty()) print_table(rows);
+}
 
 void print_group(const GroupInfo& group, bool json) {
   if (json) return print_json(to_json(group));
   std::vector<std::vector<std::string>> rows{
-      {"TOPIC", "PARTITION", "POSITION", "END", "LAG", "MEMBER", "MISSED"}};
+      {"TOPIC", "PARTITION", "POSITION", "END", "LAG", "MEMBER", "MISSED", "LAG SECONDS"}};
   for (const GroupPartition& entry : group.partitions) {
     rows.push_back({entry.topic, std::to_string(entry.partition), std::to_string(entry.position),
                     std::to_string(entry.end_offset), std::to_string(entry.lag),
-                    entry.member.empty() ? "-" : entry.member, std::to_string(entry.missed)});
+                    entry.member.empty() ? "-" : entry.member, std::to_string(entry.missed),
+                    format_seconds(entry.lag_time)});
   }
   print_table(rows);
+  print_members(group);
 }
 
 void list(Admin& admin, const GroupArguments& arguments) {
-  Listing listing{arguments.json, {"NAME", "MEMBERS", "PARTITIONS", "LAG", "MISSED"}};
+  Listing listing{arguments.json,
+                  {"NAME", "MEMBERS", "PARTITIONS", "LAG", "MISSED", "LAG SECONDS"}};
   for (auto page = admin.list_groups_after(""); !page.empty();
        page = admin.list_groups_after(page.back())) {
     for (const std::string& name : page) {
@@ -38,7 +63,7 @@ void list(Admin& admin, const GroupArguments& arguments) {
         const GroupInfo group = admin.describe_group(name);
         listing.add(group, {group.name, std::to_string(group.members),
                             std::to_string(group.partitions.size()), std::to_string(group.lag()),
-                            std::to_string(group.missed())});
+                            std::to_string(group.missed()), format_seconds(group.lag_time())});
       } catch (const Error& error) {
         // It was deleted meanwhile.
         if (error.code() != ErrorCode::unknown_group) throw;
@@ -70,13 +95,28 @@ void remove(Admin& admin, const GroupArguments& arguments) {
   if (arguments.json) print_group(group, true);
 }
 
+void evict(Admin& admin, const GroupArguments& arguments) {
+  if (!arguments.yes)
+    confirm(fmt::format("Evict {} from group {}?", quote(arguments.member), quote(arguments.name)));
+  admin.evict_member(arguments.name, arguments.member);
+}
+
+void forget(Admin& admin, const GroupArguments& arguments) {
+  if (!arguments.scope.topic)
+    throw Error{ErrorCode::invalid_argument, "name the topic to forget with --topic"};
+  if (!arguments.yes)
+    confirm(fmt::format("Drop the positions of group {} in topic {}?", quote(arguments.name),
+                        quote(*arguments.scope.topic)));
+  admin.forget_topic(arguments.name, *arguments.scope.topic);
+}
+
 }  // namespace
 
 void define_group_commands(Command program, Target& target) {
   AdminCommands<GroupArguments> group{program, "group", target};
   group.add("list", "List the groups, with their lag", "--json", list, Takes::nothing);
-  group.add("describe", "Show a group's position and lag in each partition", "billing", describe,
-            Takes::name);
+  group.add("describe", "Show a group's position and lag in each partition, and its members",
+            "billing", describe, Takes::name);
   Command resetting = group.add("reset", "Move a stopped group's positions",
                                 "billing --to '15m ago'", reset, Takes::name_and_yes);
   GroupArguments& arguments = group.arguments();
@@ -87,6 +127,14 @@ void define_group_commands(Command program, Target& target) {
                    "Only this topic, which the group need not have read");
   resetting.option("--partition", "N", arguments.scope.partition, parse_index,
                    "Only this partition");
+  group
+      .add("evict", "Give a member's partitions to the others", "billing 5f0c9e3a1b2d4c67", evict,
+           Takes::name_and_yes)
+      .operand("MEMBER", arguments.member, "Its id, or its name if no other member has that");
+  group
+      .add("forget", "Drop a group's positions in a topic that it no longer reads",
+           "billing --topic old-orders", forget, Takes::name_and_yes)
+      .option("--topic", "NAME", arguments.scope.topic, parse_text, "The topic");
   group.add("delete", "Remove a stopped group", "billing --yes", remove, Takes::name_and_yes);
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <runnel/records.h>
 #include <runnel/topic.h>
 #include <runnel/units.h>
 
@@ -43,6 +44,12 @@ struct Gap {
   std::string message;
 };
 
+struct AssignmentChange {
+  std::vector<PartitionName> gained;
+  /// One that has been with another member meanwhile is in both lists.
+  std::vector<PartitionName> lost;
+};
+
 struct ReaderOptions {
   /// Readers of one group share the partitions, and the broker stores the group's positions.
   std::string group{};
@@ -72,6 +79,10 @@ struct ReaderOptions {
   /// the place of `until`. With From::event_time() here, or in `from` with no group, the reader
   /// gets the records on the right side of that time and no others, in whatever order they lie.
   std::optional<From> to{};
+  /// Runs inside a read call when the reader's partitions have changed, before any record of one
+  /// that it has gained. With manual acks, a lost one goes to the next member only once all that
+  /// was handed out of it is acked, which this may do. Closing the reader does not run it.
+  std::function<void(const AssignmentChange&)> on_assignment{};
 };
 
 }  // namespace runnel

@@ -49,6 +49,8 @@ struct PartitionName {
   std::string topic;
   std::uint32_t index = 0;
   Uuid id;
+  /// How many partitions the topic had when the reader got this one.
+  std::uint32_t count = 0;
 };
 
 /// A record that was read. It points into the batch that holds it, and owns nothing.

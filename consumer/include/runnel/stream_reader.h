@@ -53,9 +53,12 @@ class StreamReader {
 
   /// Stores the group's position after all that was handed out, and waits until that is durable.
   /// Throws `evicted` if some of those records' partitions have gone to another member.
-  void ack();
+  /// After `timeout` it throws timed_out, and the destructor then does not wait for the broker.
+  void ack(std::chrono::nanoseconds timeout = no_timeout);
   /// The same for one partition, up to and including `record`.
-  void ack(const RecordView& record);
+  void ack(const RecordView& record, std::chrono::nanoseconds timeout = no_timeout);
+  /// Either of them, for an event loop. `record` may be null.
+  void ack_async(const RecordView* record, OnDone done);
 
   /// All that was handed out, for AtomicWriter::commit(). It needs a group and AckMode::manual.
   [[nodiscard]] GroupProgress progress();
@@ -80,7 +83,8 @@ class StreamReader {
 
   /// Stores what an automatic ack would, which leaves out the records of the last read, and leaves
   /// the group.
-  void close();
+  /// Throws timed_out after `timeout`, and is closed all the same.
+  void close(std::chrono::nanoseconds timeout = no_timeout);
 
  private:
   friend class Consumer;

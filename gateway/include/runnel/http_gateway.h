@@ -17,7 +17,8 @@ struct HttpOptions {
   std::function<UdpCounts()> udp_counts{};
 };
 
-/// Serves the queue APIs, /v1, the metrics and the console, on a thread of its own.
+/// Serves the queue APIs, /v1, the metrics and the console, on a thread of its own. It also does
+/// the job of a QueueServer.
 class HttpGateway {
  public:
   /// Connects to the broker and listens, or throws. `client` must name the store's token. Its

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <runnel/client_options.h>
 #include <runnel/error.h>
 #include <runnel/format/record.h>
 #include <runnel/group.h>
@@ -27,6 +28,15 @@ class AtomicWriter {
     write_record(topic, Record{.value = value});
   }
 
+  /// A bookmark is a writer's place in its source, such as a file. It is kept with the topic, for a
+  /// year after it was last set, and all of the topic's writers share the names. This asks the
+  /// broker for it. It is empty if there is none.
+  [[nodiscard]] std::string bookmark(std::string_view name);
+  /// Sets it with the next commit that has records. That fails with `conflict` if the stored one is
+  /// no longer what this writer last read or committed, so no record is written twice. A writer
+  /// with bookmarks has one topic, and a name and a value have at most 4 KiB together.
+  void set_bookmark(std::string_view name, std::string_view value);
+
   /// Commits all that was written, and `progress` if it is given. Call it on the reader's thread.
   ///
   /// If it throws with Outcome::failed, as it does for an evicted member, the records are dropped
@@ -36,7 +46,8 @@ class AtomicWriter {
   /// Drops all that was written since the last commit. See StreamReader::rewind().
   void abort();
   /// Drops what is uncommitted, and tells the broker that this writer is done.
-  void close();
+  /// Throws timed_out after `timeout`, and is closed all the same.
+  void close(std::chrono::nanoseconds timeout = no_timeout);
 
  private:
   friend class Producer;

@@ -38,7 +38,13 @@ class Producer {
   [[nodiscard]] std::future<RecordPosition> publish_async(std::string_view topic,
                                                           const Record& record);
 
+  /// Ends publishing, as the destructor would, but throws timed_out after `timeout`. The writers
+  /// that it has opened stay open.
+  void close(std::chrono::nanoseconds timeout = no_timeout);
+
  private:
+  friend std::shared_ptr<Client> client_of(const Producer& producer);
+
   static StreamWriter open_writer(const std::shared_ptr<Client>& client, KnownTopic topic,
                                   const WriterOptions& options);
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <runnel/client_options.h>
 #include <runnel/error.h>
 #include <runnel/format/record.h>
 #include <runnel/writer_options.h>
@@ -76,6 +77,9 @@ class StreamWriter {
   /// The same, but it stops where it would have to wait. Returns how many it took.
   [[nodiscard]] std::size_t try_write_records(std::span<const Record> records);
 
+  /// Throws what writing this record would for what it is, and writes nothing.
+  void check(const Record& record) const;
+
   /// Like write_record(). The future gets the record's partition and offset once it is committed.
   [[nodiscard]] std::future<RecordPosition> write_tracked(const Record& record);
 
@@ -89,10 +93,13 @@ class StreamWriter {
   [[nodiscard]] bool commit_for(std::chrono::nanoseconds timeout);
   /// Starts a commit and returns at once.
   std::shared_future<void> commit_async();
+  /// The same for an event loop.
+  void commit_async(OnDone done);
   [[nodiscard]] std::uint64_t committed_records() const;
 
   /// Commits, then tells the broker that this writer is done. If it throws, it can be called again.
-  void close();
+  /// After `timeout` it throws timed_out, and the destructor then gives up the pending records.
+  void close(std::chrono::nanoseconds timeout = no_timeout);
 
   /// The topic as it was when the writer was opened.
   [[nodiscard]] const TopicInfo& topic() const;

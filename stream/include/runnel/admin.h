@@ -56,6 +56,12 @@ class Admin {
   /// These two throw `conflict` while the group has members.
   GroupInfo reset_group(std::string_view name, From to, const GroupScope& scope = {});
   void delete_group(std::string_view name);
+  /// Gives a member's partitions to the others. Its reader fails with `fenced` from then on.
+  /// `member` is its id, or its name if no other member has that.
+  void evict_member(std::string_view group, std::string_view member);
+  /// Drops the group's positions in one topic, which then no longer count as lag or hold back
+  /// retention. Throws `conflict` while a member reads that topic.
+  void forget_topic(std::string_view group, std::string_view topic);
 
   // These need the store's token, except that a user may describe itself.
 

@@ -10,6 +10,9 @@ namespace runnel {
 
 inline constexpr std::string_view default_broker_address = "127.0.0.1:7450";
 
+/// As a time-out: for as long as the broker answers, or can be reconnected to.
+inline constexpr std::chrono::nanoseconds no_timeout = std::chrono::nanoseconds::max();
+
 enum class IoBackend : std::uint8_t {
   /// What RUNNEL_IO names; without it io_uring, or pwrite where the kernel refuses that.
   automatic,
@@ -52,6 +55,10 @@ struct ClientOptions {
 
   /// On a shared file system: how long announced bytes may stay unreadable before that is damage.
   std::chrono::milliseconds visibility_timeout = 10s;
+  /// What operators see this client as. Empty takes RUNNEL_CLIENT_NAME, or the program's name.
+  std::string name{};
+  /// Empty takes this host's name.
+  std::string host{};
 };
 
 /// What a client got when it connected.

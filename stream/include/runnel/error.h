@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <exception>
+#include <functional>
 #include <string>
 #include <utility>
 
@@ -36,6 +37,7 @@ enum class ErrorCode : std::uint8_t {
   timed_out,
   fenced,
   unknown_user,
+  item_done,
 };
 
 enum class Outcome : std::uint8_t {
@@ -60,5 +62,9 @@ class Error : public std::exception {
   Outcome outcome_;
   std::string message_;
 };
+
+/// Gets null, or the failure. It runs on the I/O thread, so it must be quick, must not throw, and
+/// must not call Runnel. It is dropped unrun if its client ends first.
+using OnDone = std::function<void(const Error* failure)>;
 
 }  // namespace runnel

@@ -1,6 +1,8 @@
 #pragma once
 
 #include <runnel/format/ids.h>
+#include <runnel/stats.h>
+#include <algorithm>
 
 #include <functional>
 #include <vector>
@@ -19,6 +21,14 @@ struct GroupPartition {
   std::string member;
   /// How many offsets were deleted before the group had acked them, since its last reset.
   std::uint64_t missed = 0;
+  /// How long ago the first record that the group has not acked was committed. 0 with no lag.
+  std::chrono::nanoseconds lag_time{};
+};
+
+struct GroupMember {
+  ClientInfo client;
+  /// Since it last moved a position, or else since it joined.
+  std::chrono::nanoseconds since_ack{};
 };
 
 struct GroupInfo {
@@ -26,11 +36,21 @@ struct GroupInfo {
   std::uint32_t members = 0;
   /// In the order of topic names, then of indexes.
   std::vector<GroupPartition> partitions;
+  /// The members, apart from Kafka's consumers.
+  std::vector<GroupMember> readers{};
+  /// By the broker's clock.
+  Timestamp described_at{};
 
   [[nodiscard]] std::uint64_t lag() const {
     std::uint64_t sum = 0;
     for (const GroupPartition& partition : partitions) sum += partition.lag;
     return sum;
+  }
+  [[nodiscard]] std::chrono::nanoseconds lag_time() const {
+    std::chrono::nanoseconds longest{};
+    for (const GroupPartition& partition : partitions)
+      longest = std::max(longest, partition.lag_time);
+    return longest;
   }
   [[nodiscard]] std::uint64_t missed() const {
     std::uint64_t sum = 0;

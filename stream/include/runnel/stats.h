@@ -16,6 +16,10 @@ struct ClientInfo {
   std::uint32_t writers = 0;
   std::uint32_t subscriptions = 0;
   std::string user;
+  /// These three are what the client says of itself.
+  std::string name;
+  std::string host;
+  std::uint32_t pid = 0;
 };
 
 inline constexpr std::array<std::chrono::microseconds, 12> commit_time_bounds{

@@ -1,4 +1,4 @@
-// Topics and groups.
+// Managing topics.
 #include "gateway/http/long_answer.h"
 #include "gateway/http/services.h"
 #include "stream/base/durability.h"
@@ -60,30 +60,6 @@ Async<Response> compact_topic(Call& call) {
   co_return co_await describe_topic(call);
 }
 
-Async<Response> list_groups(Call& call) {
-  Listing listing = co_await Listing::open(call, "groups");
-  const auto add = [&](const GroupInfo& group) { return listing.add(to_json(group)); };
-  co_await call.admin().for_each_group(listing.after(), add);
-  co_return co_await listing.finish();
-}
-
-Async<Response> describe_group(Call& call) {
-  const GroupInfo group = co_await call.admin().describe_group(call.name);
-  co_return json_response(to_json(group));
-}
-
-Async<Response> reset_group(Call& call) {
-  const Fields fields = co_await call.fields();
-  fields.allow_only({"to", "event_time", "topic", "partition"});
-  const GroupScope scope{fields.text("topic"), fields.number("partition", 0, UINT32_MAX)};
-  const std::optional<Timestamp> event = fields.time("event_time");
-  if (event && fields.find("to") != nullptr)
-    throw Refusal{400, "'event_time' cannot be given with 'to'"};
-  const From to = event ? From::event_time(*event) : place_in(fields, "to", From::start());
-  co_await call.admin().reset_group(call.name, to, scope);
-  co_return co_await describe_group(call);
-}
-
 template <Async<> (async::Admin::*Action)(std::string_view)>
 Async<Response> order(Call& call) {
   co_await (call.admin().*Action)(call.name);
@@ -92,7 +68,7 @@ Async<Response> order(Call& call) {
 
 }  // namespace
 
-Routes admin_routes() {
+Routes topic_routes() {
   return {{"GET", "/v1/topics", Needs::reading, left_to_the_broker, list_topics},
           {"GET", "/v1/topics/{}", Needs::reading, left_to_the_broker, describe_topic},
           {"PUT", "/v1/topics/{}", Needs::token, on_topic<Right::manage>, create_topic},
@@ -101,12 +77,7 @@ Routes admin_routes() {
            order<&async::Admin::delete_topic>},
           {"POST", "/v1/topics/{}/clean", Needs::token, on_topic<Right::manage>,
            order<&async::Admin::clean_topic>},
-          {"POST", "/v1/topics/{}/compact", Needs::token, on_topic<Right::manage>, compact_topic},
-          {"GET", "/v1/groups", Needs::reading, left_to_the_broker, list_groups},
-          {"GET", "/v1/groups/{}", Needs::reading, left_to_the_broker, describe_group},
-          {"DELETE", "/v1/groups/{}", Needs::token, left_to_the_broker,
-           order<&async::Admin::delete_group>},
-          {"POST", "/v1/groups/{}/reset", Needs::token, left_to_the_broker, reset_group}};
+          {"POST", "/v1/topics/{}/compact", Needs::token, on_topic<Right::manage>, compact_topic}};
 }
 
 }  // namespace runnel::gateway

@@ -1,0 +1,94 @@
+#include "broker/log/tags.h"
+
+#include <algorithm>
+
+#include "broker/common/limits.h"
+#include "stream/protocol/bookmarks.h"
+
+namespace runnel::broker {
+namespace {
+
+// The stored time is this long before a tag ends, whatever its life.
+constexpr Duration usual_tag_life = std::chrono::weeks{1};
+constexpr std::size_t tags_per_sweep = 20'000;
+
+}  // namespace
+
+bool TagStore::check_replacement(const Topic& topic, const wire::TagT& tag) {
+  const std::optional<Tag> stored = context_.catalog.find_tag(topic.key, tag.name);
+  if ((stored ? stored->value : "") == tag.replaces) return !stored;
+  rare_path<"commit: its bookmark has been moved">();
+  throw make_error(ErrorCode::conflict, "another writer has moved {} of topic {}", quote(tag.name),
+                   quote(topic.name));
+}
+
+void TagStore::check(ClientId client, const wire::NotifyT& request) {
+  const wire::FlushT& flush = *request.flushes.at(0);
+  const Topic& topic = topics_.at(TopicKey{flush.topic});
+  std::size_t new_bookmarks = 0;
+  for (const auto& tag : request.tags) {
+    limits::check("bytes in a bookmark", tag->name.size() + tag->value.size(), limits::note_bytes);
+    if (tag->is_checked) {
+      if (check_replacement(topic, *tag) && tag->name.starts_with(bookmark_prefix)) ++new_bookmarks;
+    } else if (!writers_.at(client, topic.key, WriterId{flush.writer}).may_tag) {
+      throw Error{ErrorCode::closed, "another Kafka gateway writes to the topic now"};
+    }
+  }
+  if (new_bookmarks == 0) return;
+  limits::check(
+      "bookmarks in a topic",
+      context_.catalog.count_tags(topic.key, std::string{bookmark_prefix}) + new_bookmarks,
+      limits::bookmarks_per_topic);
+}
+
+void TagStore::save(const wire::NotifyT& request, const std::vector<Offset>& offsets,
+                    Timestamp now) {
+  const wire::FlushT& flush = *request.flushes.at(0);
+  for (const auto& tag : request.tags) {
+    const auto extent =
+        std::ranges::lower_bound(flush.extents, tag->partition, {}, &wire::Extent::partition);
+    const bool has_offset = extent != flush.extents.end() && extent->partition() == tag->partition;
+    if (!has_offset && !tag->is_checked) continue;
+    const Duration life = tag->life_s == 0
+                              ? usual_tag_life
+                              : std::min(std::chrono::seconds{tag->life_s}, bookmark_life);
+    context_.catalog.save_tag(
+        TopicKey{flush.topic},
+        {tag->name, tag->value, has_offset ? offsets.at(extent - flush.extents.begin()) : 0},
+        now + life - usual_tag_life);
+  }
+}
+
+wire::TagsT TagStore::find(ClientId client, const wire::FindTagsT& request) {
+  Topic& topic = topics_.at(TopicKey{request.topic});
+  // The last commit of a gateway that has died may still be on its way.
+  if (request.writer != 0) {
+    const Writer& asker = writers_.at(client, topic.key, WriterId{request.writer});
+    if (asker.may_tag && topic.tagging_writer != asker.id) {
+      writers_.end_tagging_of_others(asker);
+      topic.tagging_writer = asker.id;
+    }
+  }
+  std::vector<Tag> tags;
+  if (request.names.empty())
+    tags = context_.catalog.find_tags(topic.key, request.prefix, request.first);
+  for (const std::string& name : request.names) {
+    if (auto tag = context_.catalog.find_tag(topic.key, name)) tags.push_back(std::move(*tag));
+  }
+  wire::TagsT found;
+  for (const auto& [name, value, offset] : tags) {
+    found.tags.push_back(
+        std::make_unique<wire::TagT>(wire::TagT{.name = name, .value = value, .offset = offset}));
+  }
+  return found;
+}
+
+void TagStore::tick() {
+  if (context_.loop.now() < next_sweep_) return;
+  const auto rest = context_.catalog.forget_tags_before(
+      context_.clock.for_age(usual_tag_life) - usual_tag_life, swept_up_to_, tags_per_sweep);
+  swept_up_to_ = rest.value_or(Catalog::TagPlace{});
+  if (!rest) next_sweep_ = context_.loop.now() + 10min;
+}
+
+}  // namespace runnel::broker

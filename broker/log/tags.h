@@ -1,0 +1,32 @@
+#pragma once
+
+#include "broker/log/writers.h"
+
+namespace runnel::broker {
+
+/// The marks that writers commit together with their records.
+class TagStore {
+ public:
+  TagStore(Context& context, Topics& topics, Writers& writers)
+      : context_{context}, topics_{topics}, writers_{writers} {}
+
+  /// Throws unless the commit, which has a flush, may set its tags. Changes nothing.
+  void check(ClientId client, const wire::NotifyT& request);
+  /// Stores the tags of a commit whose first flush has got these offsets.
+  void save(const wire::NotifyT& request, const std::vector<Offset>& offsets, Timestamp now);
+  wire::TagsT find(ClientId client, const wire::FindTagsT& request);
+  /// Forgets some whose time is over.
+  void tick();
+
+ private:
+  /// Returns whether it is new.
+  bool check_replacement(const Topic& topic, const wire::TagT& tag);
+
+  Context& context_;
+  Topics& topics_;
+  Writers& writers_;
+  Instant next_sweep_;
+  Catalog::TagPlace swept_up_to_;
+};
+
+}  // namespace runnel::broker

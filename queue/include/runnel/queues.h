@@ -1,0 +1,99 @@
+#pragma once
+
+#include <runnel/client_options.h>
+#include <runnel/error.h>
+#include <runnel/queue_types.h>
+#include <runnel/records.h>
+
+#include <memory>
+#include <span>
+#include <vector>
+
+namespace runnel {
+
+/// An item on lease. Its views are good for as long as it, or a copy of it, lives.
+struct QueueItem {
+  /// Its offset in the queue's topic.
+  Offset id = 0;
+  /// What acks, releases, rejects or extends it, also from another process.
+  std::string lease;
+  /// 1 the first time.
+  std::uint32_t tries = 0;
+  std::string_view value;
+  std::optional<std::string_view> key;
+  HeadersView headers;
+  std::shared_ptr<const void> memory;
+};
+
+struct TakeOptions {
+  /// At most 1,000.
+  std::size_t count = 1;
+  /// At most 12 hours.
+  std::chrono::milliseconds lease = 30s;
+  /// How long to wait for a first item.
+  std::chrono::milliseconds wait{};
+};
+
+/// Works with a broker's queues. Any thread may call it. A change is durable when its call returns.
+class QueueClient {
+ public:
+  /// Connects to the broker at "HOST:PORT", or throws.
+  explicit QueueClient(std::string_view broker = default_broker_address,
+                       const ClientOptions& options = {});
+  QueueClient(QueueClient&& other) noexcept;
+  QueueClient& operator=(QueueClient&& other) noexcept;
+  ~QueueClient();
+
+  /// Makes a missing queue, and returns the items' ids. A call has at most 10,000 items and 8 MiB.
+  /// If each has a `dedup_id`, it outlasts a restart of the broker, and is safe to repeat.
+  std::vector<Offset> add(std::string_view queue, std::span<const NewItem> items);
+  Offset add(std::string_view queue, const NewItem& item) { return add(queue, {&item, 1}).front(); }
+
+  /// Empty if none is ready in time. Throws unknown_topic if there is no such queue by then.
+  std::vector<QueueItem> take(std::string_view queue, const TakeOptions& options = {});
+
+  // Unless all the leases are current, these change nothing. They throw item_done if all the items
+  // are done already, and otherwise `conflict`.
+  using Leases = std::vector<std::string>;
+  void ack(std::string_view queue, const Leases& leases);
+  /// With no `delay`, the queue's back-off applies.
+  void release(std::string_view queue, const Leases& leases,
+               std::optional<std::chrono::milliseconds> delay = {});
+  /// The dead letter keeps `reason`, which has at most 1 KiB.
+  void reject(std::string_view queue, const Leases& leases, std::string_view reason = {});
+  void extend(std::string_view queue, const Leases& leases, std::chrono::milliseconds lease);
+
+  /// Makes the queue if it is missing, and gives it these settings.
+  QueueInfo create(std::string_view queue, const QueueSettings& settings = {});
+  QueueInfo describe(std::string_view queue);
+  /// Their names, in order.
+  std::vector<std::string> list();
+  /// Moves the oldest dead letters back into the queue, as new items. Returns how many that were.
+  std::uint64_t redrive(std::string_view queue, std::uint64_t most = UINT64_MAX);
+  /// Its dead letters stay.
+  void remove(std::string_view queue);
+
+  /// Makes the calls that are waiting, and all later ones, throw `closed`.
+  void close();
+
+ private:
+  class Impl;
+  std::unique_ptr<Impl> impl_;
+};
+
+/// Serves a broker's queues to QueueClients, on a thread of its own. broker-server has one. An
+/// HttpGateway does this job too, so a program needs only one of the two.
+class QueueServer {
+ public:
+  /// Connects, or throws. `client` must have the store's token.
+  QueueServer(std::string_view broker, const ClientOptions& client);
+  QueueServer(QueueServer&& other) noexcept;
+  QueueServer& operator=(QueueServer&& other) noexcept;
+  ~QueueServer();
+
+ private:
+  class Impl;
+  std::unique_ptr<Impl> impl_;
+};
+
+}  // namespace runnel

@@ -1,0 +1,281 @@
+#include "tools/cli/followed_file.h"
+
+#include <fcntl.h>
+#include <runnel/format/batch.h>
+#include <runnel/units.h>
+
+#include <algorithm>
+#include <set>
+
+#include "stream/base/errors.h"
+#include "tools/cli/output.h"
+
+namespace runnel::tools {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr std::size_t most_head_bytes = 1_KiB;
+constexpr std::size_t most_tail_bytes = 1_KiB;
+constexpr std::size_t bytes_per_read = 1_MiB;
+constexpr std::size_t most_lines_per_read = 20'000;
+// A program may go on writing to a file for a while after it was renamed.
+constexpr auto quiet_time = 5s;
+constexpr std::size_t rotated_files_kept_open = 2;
+
+std::string_view tail_of(std::string_view bytes) {
+  return bytes.substr(bytes.size() - std::min(bytes.size(), most_tail_bytes));
+}
+
+}  // namespace
+
+bool is_rotated_form(const fs::path& path, const fs::path& original) {
+  const std::string_view name = path.native();
+  if (!name.starts_with(original.native())) return false;
+  const std::string_view suffix = name.substr(original.native().size());
+  return suffix.find_first_of(".-_") == 0 && suffix.find_first_of("0123456789") == 1 &&
+         suffix.find_first_not_of("0123456789.-_:TZ") == std::string_view::npos;
+}
+
+std::int64_t FollowedFile::Source::changed_ns() const {
+  return status.st_mtim.tv_sec * 1'000'000'000 + status.st_mtim.tv_nsec;
+}
+
+std::string FollowedFile::Source::read(std::uint64_t position, std::size_t bytes) const {
+  std::string text(bytes, '\0');
+  const ssize_t count = ::pread(fd.get(), text.data(), bytes, static_cast<off_t>(position));
+  if (count < 0) throw file_error("read", name, errno);
+  text.resize(count);
+  return text;
+}
+
+bool FollowedFile::Source::starts_like(const Mark& other) const {
+  return format::crc32c(read(0, other.head_bytes)) == other.head_crc;
+}
+
+bool FollowedFile::Source::continues(const Mark& other) const {
+  const std::size_t bytes = std::min<std::uint64_t>(other.offset, most_tail_bytes);
+  return size() >= other.offset && starts_like(other) &&
+         format::crc32c(read(other.offset - bytes, bytes)) == other.tail_crc;
+}
+
+std::optional<FollowedFile::Source> FollowedFile::open(const fs::path& path) {
+  Source source{Descriptor{::open(path.c_str(), O_RDONLY | O_NONBLOCK | O_CLOEXEC)}, path};
+  if (!source.fd && errno != ENOENT) throw file_error("open", path, errno);
+  if (!source.fd || ::fstat(source.fd.get(), &source.status) != 0 ||
+      !S_ISREG(source.status.st_mode))
+    return std::nullopt;
+  source.mark.inode = source.status.st_ino;
+  return source;
+}
+
+FollowedFile::FollowedFile(fs::path path, std::string_view place) : path_{std::move(path)} {
+  if (place.size() < sizeof horizon_ns_) {
+    for (const fs::directory_entry& entry : fs::directory_iterator{path_.parent_path()}) {
+      Source older;
+      if (is_rotated_form(entry.path(), path_) && ::stat(entry.path().c_str(), &older.status) == 0)
+        horizon_ns_ = std::max(horizon_ns_, older.changed_ns());
+    }
+    return;
+  }
+  horizon_ns_ = format::load<std::int64_t>(place.data());
+  std::vector<Mark> marks;
+  for (place.remove_prefix(sizeof horizon_ns_); place.size() >= sizeof(Mark);
+       place.remove_prefix(sizeof(Mark)))
+    marks.push_back(format::load<Mark>(place.data()));
+  survey(std::move(marks));
+}
+
+std::string FollowedFile::place() const {
+  std::string bytes{reinterpret_cast<const char*>(&horizon_ns_), sizeof horizon_ns_};
+  for (const Source& source : sources_) {
+    if (source.mark.offset > 0)
+      bytes.append(reinterpret_cast<const char*>(&source.mark), sizeof(Mark));
+  }
+  return bytes;
+}
+
+bool FollowedFile::is_open(const struct stat& status) const {
+  return std::ranges::any_of(sources_, [&](const Source& source) {
+    return source.status.st_ino == status.st_ino && source.status.st_dev == status.st_dev;
+  });
+}
+
+bool FollowedFile::has_new_file() const {
+  struct stat status{};
+  return ::stat(path_.c_str(), &status) == 0 && S_ISREG(status.st_mode) && !is_open(status);
+}
+
+/// Oldest first, and last the one that has the name.
+std::vector<FollowedFile::Source> FollowedFile::open_candidates(
+    const std::vector<Mark>& sought) const {
+  // First, so that if it is rotated during the listing, no later file is taken for an earlier one.
+  std::optional<Source> current = open(path_);
+  std::vector<Source> found;
+  const auto is_known = [&](const struct stat& status) {
+    const auto is_same = [&](const Source& other) { return other.status.st_ino == status.st_ino; };
+    return is_open(status) || (current && is_same(*current)) || std::ranges::any_of(found, is_same);
+  };
+  // A link's files lie elsewhere.
+  std::error_code no_target;
+  const fs::path target = fs::canonical(path_, no_target);
+  for (const fs::path& original : std::set{path_, no_target ? path_ : target}) {
+    for (const fs::directory_entry& entry : fs::directory_iterator{original.parent_path()}) {
+      Source listed;
+      if (::stat(entry.path().c_str(), &listed.status) != 0) continue;
+      const bool is_rotated = is_rotated_form(entry.path(), original);
+      const bool may_be_sought = std::ranges::count(sought, listed.status.st_ino, &Mark::inode) > 0;
+      if (!may_be_sought && (!is_rotated || listed.changed_ns() <= horizon_ns_)) continue;
+      std::optional<Source> source = open(entry.path());
+      if (!source || is_known(source->status)) continue;
+      const auto is_its_mark = [&](const Mark& mark) { return source->continues(mark); };
+      if (is_rotated || std::ranges::any_of(sought, is_its_mark))
+        found.push_back(std::move(*source));
+    }
+  }
+  // Among those of one tick of the clock, app.log.10 is older than app.log.9.
+  std::ranges::sort(found, std::greater{}, [](const Source& source) {
+    return std::tuple{-source.changed_ns(), source.name.native().size(), source.name};
+  });
+  if (current && !is_open(current->status)) found.push_back(std::move(*current));
+  return found;
+}
+
+bool FollowedFile::take_in(std::vector<Mark>& sought) {
+  std::vector<Source> found = open_candidates(sought);
+  const auto claim = [&](const auto& fits) {
+    for (Source& source : found) {
+      const auto mark =
+          std::ranges::find_if(sought, [&](const Mark& one) { return fits(source, one); });
+      if (source.mark.offset > 0 || mark == sought.end()) continue;
+      source.mark = *mark;
+      source.mark.inode = source.status.st_ino;
+      sought.erase(mark);
+    }
+  };
+  claim([](const Source& source, const Mark& mark) {
+    return source.mark.inode == mark.inode && source.continues(mark);
+  });
+  claim([](const Source& source, const Mark& mark) { return source.continues(mark); });
+  // A copy lacks the lines that were written just before the original was cut short.
+  claim([this](const Source& source, const Mark& mark) {
+    return source.name != path_ && source.size() < mark.offset && source.starts_like(mark);
+  });
+  for (Source& source : found) {
+    if (source.mark.offset > source.size()) {
+      source.mark.offset = source.size();
+      const std::size_t bytes = std::min<std::uint64_t>(source.size(), most_tail_bytes);
+      source.mark.tail_crc = format::crc32c(source.read(source.size() - bytes, bytes));
+    }
+  }
+  // With no rotation, an older form is only a copy that is being made.
+  if (!found.empty() && found.back().name == path_ && found.back().mark.offset > 0 &&
+      found.back().mark.is_rotated == 0)
+    std::erase_if(found, [](const Source& source) { return source.mark.offset == 0; });
+  const bool is_settled =
+      found.empty() || (found.back().name == path_ && found.back().mark.offset > 0);
+  std::ranges::move(found, std::back_inserter(sources_));
+  return !is_settled;
+}
+
+void FollowedFile::survey(std::vector<Mark> sought) {
+  // A file that is being renamed can be missing from one listing.
+  while (take_in(sought)) continue;
+  struct stat current{};
+  ::stat(path_.c_str(), &current);
+  for (Source& source : sources_)
+    source.mark.is_rotated = source.status.st_ino == current.st_ino ? 0 : 1;
+  std::ranges::stable_partition(sources_,
+                                [](const Source& source) { return source.mark.is_rotated != 0; });
+  for (const Mark& mark : sought) {
+    if (mark.is_rotated != 0) continue;
+    say(
+        fmt::format("the file that was {} is gone, compressed or cut short: any lines after its "
+                    "byte {} are not shipped",
+                    quote(path_.native()), mark.offset));
+  }
+}
+
+bool FollowedFile::read_lines(Source& source, bool is_finished, const Visit& visit) {
+  Mark& mark = source.mark;
+  const std::uint64_t unread = source.size() - mark.offset;
+  if (unread == 0 || (source.searched == source.size() && !is_finished)) return false;
+  // One read has the old bytes too, so a file that is replaced meanwhile is noticed.
+  const std::size_t old_bytes = std::min<std::uint64_t>(mark.offset, most_tail_bytes);
+  std::string text;
+  for (std::size_t bytes = bytes_per_read;
+       text.find('\n', old_bytes) == std::string::npos && bytes <= 2 * max_record_bytes;
+       bytes *= 2) {
+    text = source.read(mark.offset - old_bytes, old_bytes + std::min<std::uint64_t>(bytes, unread));
+    if (bytes >= unread) break;
+  }
+  if (text.size() < old_bytes ||
+      (old_bytes > 0 && format::crc32c(text.substr(0, old_bytes)) != mark.tail_crc))
+    return false;
+  std::size_t start = old_bytes;
+  const std::shared_ptr<void> note_tail{
+      nullptr, [&](void*) { mark.tail_crc = format::crc32c(tail_of({text.data(), start})); }};
+  for (std::size_t lines = 0; start < text.size() && lines < most_lines_per_read; ++lines) {
+    const std::size_t end = std::min(text.find('\n', start), text.size());
+    const std::string_view line{text.data() + start, end - start};
+    const bool is_last_of_file = is_finished && mark.offset + line.size() == source.size();
+    if (end == text.size() && !is_last_of_file && line.size() <= max_record_bytes) break;
+    try {
+      visit(line, mark.offset == 0);
+    } catch (const Error& error) {
+      throw make_error(error.code(), "the line at byte {} of {}: {}", mark.offset,
+                       quote(source.name.native()), error.what());
+    }
+    const std::size_t bytes = std::min(end + 1, text.size()) - start;
+    if (mark.offset == 0) {
+      mark.head_bytes = static_cast<std::uint32_t>(std::min(bytes, most_head_bytes));
+      mark.head_crc = format::crc32c({text.data(), mark.head_bytes});
+    }
+    mark.offset += bytes;
+    start += bytes;
+  }
+  if (start == old_bytes) source.searched = source.size();
+  return start > old_bytes;
+}
+
+void FollowedFile::let_go_of_old_files() {
+  constexpr std::size_t most_open = 64;
+  while (!sources_.empty()) {
+    const Source& oldest = sources_.front();
+    const bool is_quiet = std::chrono::steady_clock::now() - oldest.last_growth > quiet_time;
+    const bool is_unwanted =
+        oldest.status.st_nlink == 0 || sources_.size() > rotated_files_kept_open + 1;
+    if (oldest.mark.offset < oldest.size() ||
+        !((is_quiet && is_unwanted) || sources_.size() > most_open))
+      return;
+    horizon_ns_ = std::max(horizon_ns_, oldest.changed_ns());
+    sources_.erase(sources_.begin());
+  }
+}
+
+void FollowedFile::read_some(const Visit& visit) {
+  const auto now = std::chrono::steady_clock::now();
+  const bool is_rotated = has_new_file();
+  std::vector<Mark> cut_short;
+  for (auto source = sources_.begin(); source != sources_.end();) {
+    const std::uint64_t size = source->size();
+    if (::fstat(source->fd.get(), &source->status) != 0)
+      throw file_error("read", source->name, errno);
+    if (source->size() != size) source->last_growth = now;
+    // One that was empty cannot show that it has been copied and cut short.
+    if (source->mark.offset == 0 || source->continues(source->mark)) {
+      ++source;
+      continue;
+    }
+    cut_short.push_back(source->mark);
+    source = sources_.erase(source);
+  }
+  if (is_rotated || !cut_short.empty()) survey(std::move(cut_short));
+  let_go_of_old_files();
+  for (Source& source : sources_) {
+    const bool is_replaced = source.mark.is_rotated != 0 || source.status.st_nlink == 0;
+    if (read_lines(source, is_replaced && now - source.last_growth > quiet_time, visit)) return;
+  }
+}
+
+}  // namespace runnel::tools

@@ -1,0 +1,79 @@
+#pragma once
+
+#include <sys/stat.h>
+
+#include <chrono>
+#include <filesystem>
+#include <functional>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "stream/base/descriptor.h"
+
+namespace runnel::tools {
+
+/// Whether `path` is named as logrotate and its like name an older `original`: app.log.1,
+/// app.log-20260301.
+bool is_rotated_form(const std::filesystem::path& path, const std::filesystem::path& original);
+
+/// Reads the lines of the files that have one name in turn, as they grow, are renamed, or are
+/// copied and cut short. A file is known by its content, since inodes are used again.
+class FollowedFile {
+ public:
+  /// `place` is an earlier place(), or empty for the start of the file that has the name now.
+  FollowedFile(std::filesystem::path path, std::string_view place);
+
+  using Visit = std::function<void(std::string_view line, bool is_first)>;
+  /// Visits some of the whole lines that are new. If `visit` throws, that line counts as unread.
+  void read_some(const Visit& visit);
+  /// How far it has read.
+  [[nodiscard]] std::string place() const;
+  [[nodiscard]] const std::filesystem::path& path() const { return path_; }
+
+ private:
+  /// How far one file is read, exactly as stored.
+  struct Mark {
+    std::uint64_t inode = 0;
+    std::uint64_t offset = 0;
+    /// Of the start of its first line, and of the bytes just before `offset`.
+    std::uint32_t head_bytes = 0;
+    std::uint32_t head_crc = 0;
+    std::uint32_t tail_crc = 0;
+    std::uint32_t is_rotated = 0;
+  };
+  struct Source {
+    Descriptor fd;
+    std::filesystem::path name;
+    struct stat status{};
+    Mark mark;
+    std::chrono::steady_clock::time_point last_growth = std::chrono::steady_clock::now();
+    /// Its size when it last had no further whole line.
+    std::uint64_t searched = 0;
+
+    [[nodiscard]] std::uint64_t size() const { return status.st_size; }
+    [[nodiscard]] std::int64_t changed_ns() const;
+    [[nodiscard]] std::string read(std::uint64_t position, std::size_t bytes) const;
+    [[nodiscard]] bool starts_like(const Mark& other) const;
+    [[nodiscard]] bool continues(const Mark& other) const;
+  };
+
+  static std::optional<Source> open(const std::filesystem::path& path);
+  [[nodiscard]] bool is_open(const struct stat& status) const;
+  [[nodiscard]] bool has_new_file() const;
+  [[nodiscard]] std::vector<Source> open_candidates(const std::vector<Mark>& sought) const;
+  /// Finds the files of `sought`, and those that have had the name since.
+  void survey(std::vector<Mark> sought);
+  bool take_in(std::vector<Mark>& sought);
+  /// Returns whether it has found a line.
+  static bool read_lines(Source& source, bool is_finished, const Visit& visit);
+  void let_go_of_old_files();
+
+  std::filesystem::path path_;
+  /// Oldest first.
+  std::vector<Source> sources_;
+  /// A rotated file that was last changed by then is no concern of this one.
+  std::int64_t horizon_ns_ = 0;
+};
+
+}  // namespace runnel::tools

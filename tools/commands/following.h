@@ -1,0 +1,21 @@
+#pragma once
+
+#include <runnel/writer_options.h>
+
+#include "tools/commands/commands.h"
+#include "tools/commands/line_format.h"
+
+namespace runnel::tools {
+
+struct Following {
+  std::string topic;
+  std::vector<std::string> files;
+  /// Empty takes the host's name.
+  std::string source;
+  WriterOptions writer;
+};
+
+/// Runs until it is interrupted or fails, and returns the exit status.
+int follow_files(const Target& target, const Following& following, const LineFormat& format);
+
+}  // namespace runnel::tools
