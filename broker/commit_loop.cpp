@@ -239,6 +239,7 @@ std::optional<wire::Message> CommitLoop::answer_for_queues(ClientId client, cons
     queues_.answer(client, std::move(*answer));
   } else if (request.body.AsServeQueues() != nullptr) {
     queues_.serve(client);
+    sessions_.leave_uncounted(client);
   } else {
     return std::nullopt;
   }

@@ -176,7 +176,7 @@ paths:
         - {name: key_field, in: query, schema: {type: string}}
         - {name: key, in: query, description: For the records that have no other, schema: {type: string}}
         - {name: Content-Encoding, in: header, schema: {enum: [gzip, identity]}}
-      requestBody: {required: true, content: {application/json: {schema: {}}, application/x-ndjson: {schema: {type: string}}, text/plain: {schema: {type: string}}}}
+      requestBody: {content: {application/json: {schema: {}}, application/x-ndjson: {schema: {type: string}}, text/plain: {schema: {type: string}}}}
       responses:
         "201":
           description: Committed

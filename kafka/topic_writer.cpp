@@ -37,8 +37,10 @@ void TopicWriter::recall(const Stamp& stamp, std::uint32_t partition,
                       .prefix = tag_prefix(stamp.producer, partition)},
       [self = shared_from_this(), source, done](Result<wire::TagsT> found) {
         if (const Error* error = found.error()) {
+          // A commit that has failed meanwhile has ended the writer, and is the real cause.
+          const Error cause = self->failure_.value_or(*error);
           if (self->is_idle()) self->close([] {});
-          return done(*error);
+          return done(cause);
         }
         self->learn(source, found.value());
         done(std::monostate{});

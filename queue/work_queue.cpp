@@ -129,7 +129,9 @@ Async<AddedItems> WorkQueue::add(std::span<const NewItem> items) {
   const std::shared_ptr<void> arrival{nullptr, [&](void*) { delayed_on_their_way_ -= delayed; }};
   AddedItems added;
   try {
-    added.ids = co_await (is_plain ? add_plain(items) : intake_.add(items));
+    // GCC 12 miscompiles a choice inside co_await.
+    Async<std::vector<Offset>> adding = is_plain ? add_plain(items) : intake_.add(items);
+    added.ids = co_await std::move(adding);
   } catch (const Error& error) {
     note_failure_to_add(error);
     throw;

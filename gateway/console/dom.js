@@ -76,6 +76,8 @@ function table(name, columns, rows, keyOf) {
 const figures = pairs => h("dl", { class: "figures" },
   pairs.filter(Boolean).map(([title, value]) => h("div", { "data-key": title }, h("dt", {}, title), h("dd", {}, value))));
 
+const titleOf = (kind, name) => h("h1", {}, h("span", { class: "kind" }, kind + " "), name);
+
 const note = (...parts) => h("p", { class: "faint" }, parts);
 
 // The address of a view. All of it is in the fragment, which the browser keeps to itself.

@@ -21,7 +21,7 @@ pages.group = async ({ name, topic, member }) => {
   const lagColumns = [["Behind by", "number", row => age(row.waiting_since)], ["Lag in records", "number", row => count(row.lag)]];
   const bounded = (title, columns, rows, keyOf) => [table(title, columns, rows.slice(0, MOST_ROWS), keyOf),
     rows.length > MOST_ROWS && note(`These are the worst ${MOST_ROWS} of ${count(rows.length)}.`)];
-  return () => [h("h1", {}, "Group ", name),
+  return () => [titleOf("Group", name),
     figures([["Behind by", age(group.waiting_since)], ["Lag in records", count(group.lag)],
       ["Members", count(group.members)], ["Missed", alarming(group.missed)]]),
     h("h2", {}, "Members"),

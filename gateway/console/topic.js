@@ -63,7 +63,7 @@ pages.topic = async (view, memory) => {
   const here = { name: topic.name, partition: partition.index || null };
   const isLive = !view.find && view.from === undefined && view.before === undefined;
   const option = (value, text, chosen) => h("option", { value, selected: chosen && "" }, text);
-  return () => [h("h1", {}, "Topic ", topic.name),
+  return () => [titleOf("Topic", topic.name),
     figures([[topic.compact ? "Offsets" : "Records", count(topic.records)], ["Size", size(topic.bytes)], ["Retention", retentionOf(topic)],
       ["Storage", topic.durability + (topic.compression === "none" ? "" : ", " + topic.compression)], ["Open writers", count(topic.open_writers)]]),
     h("h2", {}, "Records, newest first"),

@@ -3,6 +3,7 @@
 #include <sys/resource.h>
 
 #include <csignal>
+#include <regex>
 #include <thread>
 
 #include <boost/algorithm/string/erase.hpp>
@@ -222,7 +223,10 @@ TEST_P(Golden, OpensWholeAndStaysSoWhenItIsMerged) {
     boost::erase_all(listing, R"("missed":0,)");
     boost::erase_all(listing, R"("compression":"none","compact":false,"tombstone_ms":86400000,)");
   }
-  EXPECT_EQ(listing + before, read_file(golden / (GetParam() + ".jsonl")));
+  // These fields were not printed when the files were made.
+  const std::regex newer{R"(,"lag_ms":\d+|,"readers":\[\]|,"partitions":\d+)"};
+  EXPECT_EQ(std::regex_replace(listing + before, newer, ""),
+            read_file(golden / (GetParam() + ".jsonl")));
   for (const TopicInfo& topic : admin().list_topics()) admin().compact_topic(topic.name);
   EXPECT_EQ(records(), before);
   EXPECT_EQ(verify_store(data()).problems, 0);

@@ -111,7 +111,7 @@ TEST_F(Topics, KeysPartitionsAndGroupsFromTheCommandLine) {
   EXPECT_EQ(runnel({"group", "reset", "g", "--topic", "u", "--yes"}).status, 0);
   EXPECT_EQ(boost::json::parse(runnel({"group", "list", "--json"}).out).at(0).at("lag"), 1);
   EXPECT_THAT(runnel({"group", "describe", "g"}).out,
-              testing::ContainsRegex("\nu +0 +0 +1 +1 +- +0\n"));
+              testing::ContainsRegex("\nu +0 +0 +1 +1 +- +0 +[0-9.]+\n"));
   EXPECT_EQ(runnel({"group", "delete", "g"}).status, 0);
   EXPECT_TRUE(complains(runnel({"group", "describe", "g"}), 1, "there is no group 'g'"));
 }
@@ -123,7 +123,7 @@ TEST_F(Topics, BadInputNamesItsCause) {
                         "line 2 of standard input: it has no key separator ':'"));
   EXPECT_TRUE(complains(runnel({"produce", "t", "--partition", "2"}), 1, "no partition 2"));
   EXPECT_TRUE(
-      complains(runnel({"produce", "t", "--partitioner", "murmur2"}), 2, "needs --key-separator"));
+      complains(runnel({"produce", "t", "--partitioner", "murmur2"}), 2, "needs --key, --key-separator"));
   EXPECT_TRUE(complains(runnel({"consume", "t", "--partition", "2"}), 1, "no partition 2"));
   EXPECT_TRUE(complains(runnel({"consume", "t", "--from", "5"}), 1, "past the end"));
   EXPECT_TRUE(complains(runnel({"consume", "t", "--from", "01/02/2026"}), 2, "a time such as"));

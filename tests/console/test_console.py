@@ -287,18 +287,15 @@ class Console(ServerTest):
         self.runnel("produce", "logs/" + "long" * 20, text="x\n")
         self.runnel("consume", "orders", "--group", "billing", "--count", "20")
         self.runnel("queue", "add", "thumbnails", *"abc")
-        member = [
-            "runnel",
-            "consume",
-            "orders",
-            "--group",
-            "search",
-            "--follow",
-            "--client-name",
-            "indexer",
+        member = f"runnel consume orders --group search --follow --broker {self.native}".split()
+        members = [
+            self.spawn([*member, "--client-name", name], stdout=subprocess.DEVNULL)
+            for name in ("indexer-1", "indexer-2")
         ]
-        self.spawn([*member, "--broker", self.native], stdout=subprocess.DEVNULL)
-        eventually(lambda: self.curl("/v1/groups/search").json.get("readers"))
+        eventually(lambda: len(self.curl("/v1/groups/search").json.get("readers", [])) == 2)
+        eventually(lambda: self.curl("/v1/groups/search").json["lag"] == 0)
+        members[0].send_signal(signal.SIGSTOP)
+        self.publish("orders", *[{"key": f"c-{n}", "value": order % (n, n)} for n in range(60)])
         page = self.open()
         views = {
             "": "Overview",

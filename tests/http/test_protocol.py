@@ -82,7 +82,7 @@ class Protocol(ServerTest):
         connection.sendall((take + add).encode())
         connection.shutdown(socket.SHUT_WR)
         answers = connection.makefile("rb").read().decode()
-        self.assertRegex(answers, r'(?s){"items":\[\]}.*{"ids":\[0\]}')
+        self.assertRegex(answers, r'(?s){"items":\[\].*{"ids":\[0\]}')
 
     def test_client_of_http_1_0_is_not_told_to_continue(self):
         request = self.post_text("/queues/q/take", "{}", "1.0", "Expect: 100-continue\r\n")

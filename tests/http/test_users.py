@@ -151,6 +151,7 @@ class Users(ServerTest):
         reader = self.make_user("r", ("read", "*", None))
         writer = self.make_user("w", ("write", "*", None))
         self.assertEqual(self.ask(reader, "/v1/queues/q/take", body={}).json["items"], [])
+        self.assertEqual(self.ask(reader, "/v1/queues/q/items", body=ITEM).status, 403)
         self.assertEqual(self.call("GET", "/topics"), {"topics": []})
         self.assertEqual(self.ask(writer, "/v1/queues/q/items", body=ITEM).status, 201)
         self.assertEqual(self.ask(writer, "/v1/topics/t/records", body=ITEM).status, 201)

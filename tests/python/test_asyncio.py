@@ -130,6 +130,8 @@ def test_errors_reach_their_caller_and_closing_ends_a_read(broker):
             with pytest.raises(runnel.RunnelError):
                 await writer.write("x")
                 await writer.commit()
+            with pytest.raises(runnel.NotFoundError):
+                await writer.close()
 
     asyncio.run(main())
 

@@ -8,7 +8,7 @@ namespace runnel::sim {
 using Verdict = queue::QueueState::Verdict;
 
 QueueActor::QueueActor(World& home, QueueHistory& history)
-    : ReaderActor{home, *history.journal, {.until = Until::current_end}},
+    : ReaderActor{home, AsAdministrator{}, *history.journal, {.until = Until::current_end}},
       history_{history},
       codec_{history.items->topic.info.id},
       session_{*this, 2, [this](const Error& error) { note(error); }},

@@ -15,6 +15,12 @@ ReaderActor::ReaderActor(World& home, const History& topic, ReaderOptions option
   cursor->fetcher().subscribe(topic.topic, this->options().from, when_subscribed());
 }
 
+ReaderActor::ReaderActor(World& home, AsAdministrator, const History& topic, ReaderOptions options)
+    : Actor{home, AsAdministrator{}}, topic_{&topic} {
+  start(std::move(options));
+  cursor->fetcher().subscribe(topic.topic, this->options().from, when_subscribed());
+}
+
 ReaderActor::ReaderActor(World& home, const std::string& pattern, ReaderOptions options)
     : Actor{home}, pattern_{pattern} {
   start(std::move(options));

@@ -10,6 +10,7 @@ namespace runnel::sim {
 class ReaderActor : public Actor {
  public:
   ReaderActor(World& home, const History& topic, ReaderOptions options);
+  ReaderActor(World& home, AsAdministrator, const History& topic, ReaderOptions options);
   ReaderActor(World& home, const std::string& pattern, ReaderOptions options);
 
   /// Seeks, pauses or closes.
