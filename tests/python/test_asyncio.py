@@ -1,4 +1,5 @@
 import asyncio
+import gc
 import signal
 import subprocess
 from datetime import timedelta
@@ -134,6 +135,7 @@ def test_errors_reach_their_caller_and_closing_ends_a_read(broker):
                 await writer.close()
 
     asyncio.run(main())
+    gc.collect()  # Closing the broker would otherwise report the failed writer again.
 
 
 def test_exactly_once_with_a_hook_that_is_awaited(broker):
