@@ -173,8 +173,10 @@ TEST_F(Retention, GroupThatItOvertakesHasACountOfWhatItMissed) {
   EXPECT_THAT(read_all(member), ElementsAre("next"));
   member.close();
   restart_broker();
-  EXPECT_THAT(runnel({"group", "describe", "g", "--json"}).out, HasSubstr(R"("lag_ms":0,"missed":7)"));
-  EXPECT_THAT(runnel({"group", "describe", "g"}).out, testing::ContainsRegex("MISSED.*\n.* 7 +0.0\n"));
+  EXPECT_THAT(runnel({"group", "describe", "g", "--json"}).out,
+              HasSubstr(R"("lag_ms":0,"missed":7)"));
+  EXPECT_THAT(runnel({"group", "describe", "g"}).out,
+              testing::ContainsRegex("MISSED.*\n.* 7 +0.0\n"));
   EXPECT_EQ(admin().reset_group("g", From::end()).missed(), 0);
 }
 

@@ -122,8 +122,8 @@ TEST_F(Topics, BadInputNamesItsCause) {
   EXPECT_TRUE(complains(runnel(keyed, "k:kept\nno separator\nk:never\n"), 1,
                         "line 2 of standard input: it has no key separator ':'"));
   EXPECT_TRUE(complains(runnel({"produce", "t", "--partition", "2"}), 1, "no partition 2"));
-  EXPECT_TRUE(
-      complains(runnel({"produce", "t", "--partitioner", "murmur2"}), 2, "needs --key, --key-separator"));
+  EXPECT_TRUE(complains(runnel({"produce", "t", "--partitioner", "murmur2"}), 2,
+                        "needs --key, --key-separator"));
   EXPECT_TRUE(complains(runnel({"consume", "t", "--partition", "2"}), 1, "no partition 2"));
   EXPECT_TRUE(complains(runnel({"consume", "t", "--from", "5"}), 1, "past the end"));
   EXPECT_TRUE(complains(runnel({"consume", "t", "--from", "01/02/2026"}), 2, "a time such as"));

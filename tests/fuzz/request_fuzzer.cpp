@@ -5,6 +5,7 @@
 #include <iostream>
 
 #include "stream/base/environment.h"
+#include "stream/protocol/bookmarks.h"
 #include "tests/fuzz/choices.h"
 #include "tests/sim/machine.h"
 
@@ -101,7 +102,9 @@ class Run {
   }
 
   void act(std::size_t index) {
-    switch (choose_.below(9)) {
+    switch (choose_.below(10)) {
+      case 9:
+        return use_queues();
       case 8:
         return manage_users();
       case 0:
@@ -157,6 +160,25 @@ class Run {
     }
   }
 
+  void use_queues() {
+    switch (choose_.below(4)) {
+      case 0:
+        return ask(wire::ServeQueuesT{});
+      case 1: {
+        wire::QueueAnswerT answer;
+        answer.ticket = small();
+        return ask(std::move(answer));
+      }
+      case 2:
+        return ask<wire::TagsT>(bookmark_request(topic(), name()));
+      default:
+        wire::QueueCallT call;
+        call.verb = wire::QueueVerb{choose_.about(static_cast<std::uint8_t>(choose_.below(11)))};
+        call.queue = name();
+        return ask<wire::QueueAnswerT>(std::move(call));
+    }
+  }
+
   void manage_topics() {
     switch (choose_.below(8)) {
       case 0:
@@ -179,9 +201,14 @@ class Run {
   }
 
   void manage_groups() {
-    switch (choose_.below(9)) {
+    switch (choose_.below(11)) {
+      case 9:
+        return ask(wire::ForgetTopicT{.group = name(), .topic = topic()});
+      case 10:
+        return ask<wire::GroupT>(wire::DescribeGroupT{.name = name(), .with_times = true},
+                                 [this](const wire::GroupT& group) { evict_one(group); });
       case 0:
-        return ask<wire::GroupPageT>(wire::ListGroupsT{.after = name()});
+        return ask<wire::GroupPageT>(wire::ListGroupsT{.after = name(), .worst = few()});
       case 1:
         return ask<wire::GroupT>(
             wire::DescribeGroupT{.name = name(), .with_notes = choose_.flag()});
@@ -212,6 +239,11 @@ class Run {
         reset.targets = choose_.some(2, [&] { return place(); });
         return ask(std::move(reset));
     }
+  }
+
+  void evict_one(const wire::GroupT& group) {
+    const std::uint64_t member = group.readers.empty() ? 1 : group.readers[0]->client->id;
+    ask(wire::EvictMemberT{.group = group.name, .member = member});
   }
 
   void manage_writer() {
@@ -256,6 +288,8 @@ class Run {
       notify.group = name();
       notify.moves = moves();
     }
+    if (choose_.below(4) == 3)
+      notify.tags.push_back(std::make_unique<wire::TagT>(bookmark_tag(name(), name(), name())));
     Knowledge& known = *peer_->known;
     std::uint64_t sequence = known.sequence;
     std::uint64_t position = known.position;
