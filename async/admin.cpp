@@ -80,8 +80,18 @@ Async<> Admin::for_each_topic(std::string name,
   }
 }
 
+Async<wire::GroupT> Admin::read_group(wire::DescribeGroupT request) {
+  wire::GroupT group;
+  for (bool has_more = true; has_more;) {
+    wire::GroupT page = co_await ask<wire::GroupT>(request);
+    has_more = add_page(group, std::move(page), request);
+  }
+  co_return group;
+}
+
 Async<GroupInfo> Admin::describe_group(std::string_view name) {
-  wire::GroupT group = co_await ask<wire::GroupT>(describe_group_request(name));
+  const wire::DescribeGroupT request = describe_group_request(name);
+  wire::GroupT group = co_await read_group(request);
   co_return from_wire(std::move(group));
 }
 

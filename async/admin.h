@@ -42,6 +42,8 @@ class Admin {
   /// page of them at a time.
   Async<> for_each_topic(std::string name, std::function<Async<bool>(const TopicInfo&)> visit);
 
+  /// Asks for all of its pages.
+  Async<wire::GroupT> read_group(wire::DescribeGroupT request);
   Async<GroupInfo> describe_group(std::string_view name);
   Async<std::optional<GroupInfo>> find_group(std::string_view name);
   Async<> reset_group(std::string_view name, From to, const GroupScope& scope);

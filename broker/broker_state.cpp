@@ -281,9 +281,10 @@ wire::CommittedT BrokerState::notify(ClientId client, const wire::NotifyT& reque
     add(sequencer_.commit(client, *flush, now));
     flushed(topic(flush->topic));
   }
-  if (!request.flushes.empty()) tags_.save(request, answer.first_offsets, now);
+  tags_.save(request, answer.first_offsets, now);
   for (const wire::Move& step : request.moves) move(request.group, step);
-  if (!request.moves.empty()) catalog_.require_sync_before_telling();
+  if (!request.moves.empty() || (request.flushes.empty() && !request.tags.empty()))
+    catalog_.require_sync_before_telling();
   return with_limit();
 }
 
@@ -335,7 +336,7 @@ void BrokerState::check_whole(ClientId client, const wire::NotifyT& request) {
     }
     sequencer_.check(client, *flush);
   }
-  if (!request.flushes.empty()) {
+  if (!request.flushes.empty() || !request.tags.empty()) {
     tags_.check(client, request);
     ballast_.require();
   }
@@ -406,8 +407,8 @@ wire::GroupT BrokerState::describe_group(const wire::DescribeGroupT& request, co
     member.client = std::make_unique<wire::ClientStateT>(wire::ClientStateT{.id = raw(reader)});
     member.last_ack_ns = members_.last_ack(request.name, reader).time_since_epoch().count();
   }
-  group.members =
-      static_cast<std::uint32_t>(group.readers.size()) + holds_.members_of(request.name);
+  group.members = static_cast<std::uint32_t>(group.readers.size());
+  holds_.describe(group);
   return group;
 }
 
@@ -418,6 +419,8 @@ void BrokerState::evict(const wire::EvictMemberT& request) {
                      "the member of group {} serves its queue, and cannot be evicted",
                      quote(request.group));
   }
+  // A Kafka consumer would only join again.
+  holds_.require_free(request.group);
   if (!readers_of(request.group).contains(member)) return;
   rare_path<"groups: an operator evicts a member">();
   evictions_.add(request.group, member);
@@ -461,7 +464,7 @@ void BrokerState::hold_group(ClientId client, const wire::HoldGroupT& request) {
     require_no_members(request.name, nobody);
     subscribers_.require_unclaimed(request.name, client);
   }
-  holds_.set(request.name, client, request.members);
+  holds_.set(client, request);
 }
 
 void BrokerState::store_positions(ClientId client, const wire::StorePositionsT& request) {
@@ -470,6 +473,7 @@ void BrokerState::store_positions(ClientId client, const wire::StorePositionsT& 
   holds_.require_free(request.group, client);
   for (const auto& position : request.positions) current_topic(position->topic);
   positions_.store(request);
+  holds_.note_commit(request);
   for (const auto& position : request.positions) retention_.changed(topic(position->topic));
 }
 

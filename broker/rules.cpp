@@ -169,6 +169,7 @@ class Rules {
   static bool is_bookmark(const std::string& tag) { return tag.starts_with(bookmark_prefix); }
 
   void set_tags(const wire::NotifyT& request) const {
+    if (request.flushes.empty() && !request.tags.empty()) on_topic(Right::write, request.topic);
     const auto is_own = [](const auto& tag) { return tag->is_checked && is_bookmark(tag->name); };
     if (request.tags.size() > max_bookmarks_per_commit ||
         !std::ranges::all_of(request.tags, is_own))

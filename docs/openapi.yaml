@@ -172,7 +172,7 @@ paths:
     post:
       summary: Publish what a log shipper sends, with each element or line as a record's value
       parameters:
-        - {name: time_field, in: query, description: "By default @timestamp, timestamp, time, date or ts", schema: {type: string}}
+        - {name: time_field, in: query, description: "By default @timestamp, timestamp, time, ts or date", schema: {type: string}}
         - {name: key_field, in: query, schema: {type: string}}
         - {name: key, in: query, description: For the records that have no other, schema: {type: string}}
         - {name: Content-Encoding, in: header, schema: {enum: [gzip, identity]}}

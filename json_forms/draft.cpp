@@ -63,11 +63,9 @@ void Draft::add(const json::object& fields, bool is_a_copy) {
     throw bad_field("value", "is missing: only a record with a key can be a tombstone");
   if (const json::value* const list = find(fields, "headers")) record.headers = headers(*list);
   if (const json::value* const time = find(fields, "timestamp")) {
-    record.timestamp = parse_time(text_of(*time, "timestamp"));
+    record.timestamp = parse_event_time(text_of(*time, "timestamp"));
     if (!record.timestamp)
       throw bad_field("timestamp", "must be a time such as 2026-03-01T14:30:00Z");
-    if (!is_storable(*record.timestamp))
-      throw bad_field("timestamp", "must lie between the years 1701 and 2249");
   }
   if (const json::value* const partition = find(fields, "partition")) {
     boost::system::error_code error;

@@ -16,17 +16,11 @@ void set_bytes(boost::json::object& object, std::string_view name, std::string_v
 
 /// RFC 3339, in UTC.
 std::string format_time(Timestamp time);
-/// Nanoseconds reach about 292 years either side of 1970.
-inline constexpr std::chrono::sys_days first_day = std::chrono::year{1700} / 1 / 1;
-inline constexpr std::chrono::sys_days last_day = std::chrono::year{2250} / 1 / 1;
 /// RFC 3339, also with a space for the T or as a date alone. With no zone it is UTC. Returns
-/// nothing for text that does not look like a time. A date beyond those two counts as that day.
+/// nothing for text that does not look like a time. One that is centuries away is brought nearer.
 std::optional<Timestamp> parse_time(std::string_view text);
-
-/// False for a time that parse_time() may have moved.
-inline bool is_storable(Timestamp time) {
-  return time >= first_day + std::chrono::years{1} && time < last_day - std::chrono::years{1};
-}
+/// The same, but exact. Throws invalid_argument for a time that a record cannot have.
+std::optional<Timestamp> parse_event_time(std::string_view text);
 
 /// Sets the fields that a record and a queue's item have in common.
 void set_content(boost::json::object& object, std::optional<std::string_view> key,

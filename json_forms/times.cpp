@@ -4,8 +4,12 @@
 #include "stream/base/errors.h"
 
 namespace runnel::json_forms {
+namespace {
 
-std::optional<Timestamp> parse_time(std::string_view text) {
+// Nanoseconds in 64 bits reach about 292 years either side of 1970.
+__extension__ using WideNanoseconds = __int128;
+
+std::optional<WideNanoseconds> since_1970(std::string_view text) {
   using namespace std::chrono;
   constexpr std::size_t longest = 64;
   static const std::regex pattern{
@@ -21,10 +25,30 @@ std::optional<Timestamp> parse_time(std::string_view text) {
     throw make_error(ErrorCode::invalid_argument, "{} is not a date and time that exists",
                      quote(text));
   }
-  const sys_days day = std::clamp<sys_days>(date, first_day, last_day);
   const minutes zone = (hours{number(9)} + minutes{number(10)}) * (parts[8] == "-" ? -1 : 1);
-  const nanoseconds fraction{std::stol((parts[7].str() + "000000000").substr(0, 9))};
-  return day + hours{number(4)} + minutes{number(5)} + seconds{number(6)} + fraction - zone;
+  const sys_seconds whole =
+      sys_days{date} + hours{number(4)} + minutes{number(5)} + seconds{number(6)} - zone;
+  return WideNanoseconds{whole.time_since_epoch().count()} * 1'000'000'000 +
+         std::stol((parts[7].str() + "000000000").substr(0, 9));
+}
+
+}  // namespace
+
+std::optional<Timestamp> parse_time(std::string_view text) {
+  constexpr WideNanoseconds furthest = std::chrono::nanoseconds{std::chrono::years{280}}.count();
+  const std::optional<WideNanoseconds> count = since_1970(text);
+  if (!count) return std::nullopt;
+  return Timestamp{
+      std::chrono::nanoseconds{static_cast<std::int64_t>(std::clamp(*count, -furthest, furthest))}};
+}
+
+std::optional<Timestamp> parse_event_time(std::string_view text) {
+  const std::optional<WideNanoseconds> count = since_1970(text);
+  if (!count) return std::nullopt;
+  if (*count < INT64_MIN || *count > INT64_MAX)
+    throw Error{ErrorCode::invalid_argument,
+                "'timestamp' must lie between the years 1678 and 2261"};
+  return Timestamp{std::chrono::nanoseconds{static_cast<std::int64_t>(*count)}};
 }
 
 }  // namespace runnel::json_forms

@@ -308,9 +308,32 @@ void Coordinator::close() {
 }
 
 void Coordinator::changed(const std::string& name) {
-  const std::size_t members = members_of(name);
-  if (members == 0) groups_.erase(name);
-  counted_(name, members);
+  if (members_of(name) == 0) groups_.erase(name);
+  counted_(hold_of(name));
+}
+
+std::uint64_t Coordinator::number_of(const std::string& member) {
+  return std::hash<std::string>{}(member);
+}
+
+wire::HoldGroupT Coordinator::hold_of(const std::string& name) const {
+  constexpr std::size_t most_listed = 1000;
+  constexpr std::size_t longest_name = 255;
+  wire::HoldGroupT hold;
+  hold.name = name;
+  hold.members = static_cast<std::uint32_t>(members_of(name));
+  if (hold.members == 0) return hold;
+  for (const auto& [id, member] : groups_.at(name).members) {
+    if (hold.listed.size() == most_listed) break;
+    wire::ClientStateT& client = *hold.listed.emplace_back(std::make_unique<wire::ClientStateT>());
+    client.id = number_of(id);
+    client.relayed = true;
+    client.user = member.client.user;
+    client.name = escape(member.client.id.substr(0, longest_name));
+    // Kafka puts a slash before an address.
+    client.address = client.host = member.client.host.substr(member.client.host.find('/') + 1);
+  }
+  return hold;
 }
 
 std::size_t Coordinator::members_of(const std::string& name) const {
@@ -319,7 +342,7 @@ std::size_t Coordinator::members_of(const std::string& name) const {
 }
 
 void Coordinator::count_all() const {
-  for (const auto& [name, group] : groups_) counted_(name, group.members.size());
+  for (const auto& [name, group] : groups_) counted_(hold_of(name));
 }
 
 std::optional<DescribeGroups::Group> Coordinator::describe(const std::string& name) const {

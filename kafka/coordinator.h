@@ -2,6 +2,7 @@
 
 #include <map>
 
+#include "format/wire.h"
 #include "kafka/group_messages.h"
 #include "stream/io/event_loop.h"
 
@@ -17,11 +18,12 @@ class Coordinator {
     /// It can be told to come back with an id, so that a join whose answer is lost leaves no
     /// member.
     bool takes_an_id_first = false;
+    std::string user{};
   };
   using Joined = std::function<void(JoinGroup::Response)>;
   using Synced = std::function<void(SyncGroup::Response)>;
-  /// Gets a group whose count of members may have changed.
-  using Counted = std::function<void(const std::string& group, std::size_t members)>;
+  /// Gets the hold_of() a group whose members may have changed.
+  using Counted = std::function<void(wire::HoldGroupT hold)>;
 
   explicit Coordinator(Counted counted) : counted_{std::move(counted)} {}
 
@@ -39,6 +41,10 @@ class Coordinator {
   void close();
 
   [[nodiscard]] std::size_t members_of(const std::string& name) const;
+  /// What tells the broker of the group's members.
+  [[nodiscard]] wire::HoldGroupT hold_of(const std::string& name) const;
+  /// What the broker knows a member by.
+  static std::uint64_t number_of(const std::string& member);
   /// Nothing if it has no members.
   [[nodiscard]] std::optional<DescribeGroups::Group> describe(const std::string& name) const;
   void count_all() const;

@@ -56,12 +56,25 @@ class AtomicWriter::Impl {
     new_bookmarks_[std::string{name}] = value;
   }
 
+  void begin_commit(GroupProgress progress, Task when_ready) {
+    if (begun_.valid()) throw Error{ErrorCode::invalid_argument, "a commit has been begun already"};
+    const Start start = starter(std::move(progress));
+    const auto verdict = std::make_shared<std::promise<AtomicCommit::Verdict>>();
+    begun_ = verdict->get_future();
+    client_->loop().post([start, verdict, when_ready = std::move(when_ready)] {
+      start([verdict, when_ready](const AtomicCommit::Verdict& given) {
+        verdict->set_value(given);
+        if (when_ready) when_ready();
+      });
+    });
+  }
+
   void commit(GroupProgress progress) {
-    const auto verdict = unsettled_ ? client_->loop().await<AtomicCommit::Verdict>(
-                                          [this](const auto& done) { engine_->retry(done); })
-                                    : submit(std::move(progress));
+    const auto verdict =
+        begun_.valid() ? begun_.get()
+                       : client_->loop().await<AtomicCommit::Verdict>(starter(std::move(progress)));
     if (!verdict.pending) {
-      if (std::exchange(commits_bookmarks_, false)) settle_bookmarks(!verdict.failure);
+      settle_bookmarks(!verdict.failure);
       const auto settle = std::exchange(unsettled_, std::nullopt).value().settle;
       if (settle) settle(!verdict.failure);
     }
@@ -94,6 +107,8 @@ class AtomicWriter::Impl {
   }
 
  private:
+  using Start = std::function<void(const AtomicCommit::Done&)>;
+
   void deregister_soon() {
     for (const auto& writer : writers_)
       client_->deregister_soon(writer.farewell(unsettled_.has_value()));
@@ -129,19 +144,20 @@ class AtomicWriter::Impl {
     return found - writers_.begin();
   }
 
-  AtomicCommit::Verdict submit(GroupProgress progress) {
+  /// What to run on the loop for the commit that is unsettled, or else for a new one.
+  Start starter(GroupProgress progress) {
+    if (unsettled_) return [engine = engine_](const auto& done) { engine->retry(done); };
     require_settled();
     unsettled_ = std::move(progress);
     const auto stays = [](const GroupProgress::Step& step) { return step.from == step.to; };
-    if (batch_.empty() && std::ranges::all_of(unsettled_->steps, stays)) return {};
-    commits_bookmarks_ = !batch_.empty();
+    if (batch_.empty() && new_bookmarks_.empty() && std::ranges::all_of(unsettled_->steps, stays))
+      return [](const auto& done) { done({}); };
     std::vector<wire::TagT> tags;
-    for (const auto& [name, value] : new_bookmarks_) {
-      if (commits_bookmarks_) tags.push_back(bookmark_tag(name, value, known_bookmarks_[name]));
-    }
-    const auto flushes = batch_.take();
-    return client_->loop().await<AtomicCommit::Verdict>(
-        [&](const auto& done) { engine_->commit(flushes, *unsettled_, done, tags); });
+    tags.reserve(new_bookmarks_.size());
+    for (const auto& [name, value] : new_bookmarks_)
+      tags.push_back(bookmark_tag(name, value, known_bookmarks_[name]));
+    return [engine = engine_, flushes = batch_.take(), progress = *unsettled_,
+            tags](const auto& done) { engine->commit(flushes, progress, done, tags); };
   }
 
   std::shared_ptr<Client> client_;
@@ -152,7 +168,7 @@ class AtomicWriter::Impl {
   std::optional<GroupProgress> unsettled_;
   std::map<std::string, std::string> known_bookmarks_;
   std::map<std::string, std::string> new_bookmarks_;
-  bool commits_bookmarks_ = false;
+  std::future<AtomicCommit::Verdict> begun_;
   bool closed_ = false;
 };
 
@@ -170,6 +186,9 @@ void AtomicWriter::write_record(std::string_view topic, const Record& record) {
   impl_->write(topic, record);
 }
 void AtomicWriter::commit(GroupProgress progress) { impl_->commit(std::move(progress)); }
+void AtomicWriter::begin_commit(GroupProgress progress, std::function<void()> when_ready) {
+  impl_->begin_commit(std::move(progress), std::move(when_ready));
+}
 void AtomicWriter::abort() { impl_->abort(); }
 void AtomicWriter::close(std::chrono::nanoseconds timeout) { impl_->close(timeout); }
 

@@ -231,6 +231,8 @@ Async<> WorkQueue::check_current(std::span<const Lease> leases) {
       leases, [this](const Lease& lease) { return !state_.is_current(lease); });
   if (stale == leases.end()) co_return;
   const auto is_done = [this](const Lease& lease) { return state_.is_done(lease.item); };
+  if (stale->item >= known_end_)
+    throw make_error(ErrorCode::conflict, "the queue has no item {}", stale->item);
   if (!is_done(*stale))
     throw make_error(ErrorCode::conflict, "the lease on item {} has run out or was given back",
                      stale->item);

@@ -75,7 +75,10 @@ std::vector<GroupInfo> Admin::list_groups() {
 }
 
 GroupInfo Admin::describe_group(std::string_view name) {
-  return from_wire(client_->request<wire::GroupT>(describe_group_request(name)));
+  wire::DescribeGroupT request = describe_group_request(name);
+  wire::GroupT group;
+  while (add_page(group, client_->request<wire::GroupT>(request), request)) continue;
+  return from_wire(std::move(group));
 }
 
 GroupInfo Admin::reset_group(std::string_view name, From to, const GroupScope& scope) {

@@ -12,25 +12,34 @@ namespace {
 constexpr Duration usual_tag_life = std::chrono::weeks{1};
 constexpr std::size_t tags_per_sweep = 20'000;
 
+TopicKey topic_of_tags(const wire::NotifyT& request) {
+  return TopicKey{request.flushes.empty() ? request.topic : request.flushes[0]->topic};
+}
+
 }  // namespace
 
-bool TagStore::check_replacement(const Topic& topic, const wire::TagT& tag) {
+bool TagStore::check_replacement(const Topic& topic, const wire::TagT& tag, bool may_be_a_repeat) {
   const std::optional<Tag> stored = context_.catalog.find_tag(topic.key, tag.name);
   if ((stored ? stored->value : "") == tag.replaces) return !stored;
+  if (may_be_a_repeat && stored && stored->value == tag.value) return false;
   rare_path<"commit: its bookmark has been moved">();
   throw make_error(ErrorCode::conflict, "another writer has moved {} of topic {}", quote(tag.name),
                    quote(topic.name));
 }
 
 void TagStore::check(ClientId client, const wire::NotifyT& request) {
-  const wire::FlushT& flush = *request.flushes.at(0);
-  const Topic& topic = topics_.at(TopicKey{flush.topic});
+  const Topic& topic = topics_.at(topic_of_tags(request));
+  // Without a flush there is no sequence to tell a repeat by, and no harm in one.
+  const bool has_flush = !request.flushes.empty();
   std::size_t new_bookmarks = 0;
   for (const auto& tag : request.tags) {
     limits::check("bytes in a bookmark", tag->name.size() + tag->value.size(), limits::note_bytes);
     if (tag->is_checked) {
-      if (check_replacement(topic, *tag) && tag->name.starts_with(bookmark_prefix)) ++new_bookmarks;
-    } else if (!writers_.at(client, topic.key, WriterId{flush.writer}).may_tag) {
+      if (check_replacement(topic, *tag, !has_flush) && tag->name.starts_with(bookmark_prefix))
+        ++new_bookmarks;
+    } else if (!has_flush) {
+      throw Error{ErrorCode::bad_notification, "only a bookmark can be set with no records"};
+    } else if (!writers_.at(client, topic.key, WriterId{request.flushes[0]->writer}).may_tag) {
       throw Error{ErrorCode::closed, "another Kafka gateway writes to the topic now"};
     }
   }
@@ -43,18 +52,19 @@ void TagStore::check(ClientId client, const wire::NotifyT& request) {
 
 void TagStore::save(const wire::NotifyT& request, const std::vector<Offset>& offsets,
                     Timestamp now) {
-  const wire::FlushT& flush = *request.flushes.at(0);
+  std::span<const wire::Extent> extents;
+  if (!request.flushes.empty()) extents = request.flushes[0]->extents;
   for (const auto& tag : request.tags) {
     const auto extent =
-        std::ranges::lower_bound(flush.extents, tag->partition, {}, &wire::Extent::partition);
-    const bool has_offset = extent != flush.extents.end() && extent->partition() == tag->partition;
+        std::ranges::lower_bound(extents, tag->partition, {}, &wire::Extent::partition);
+    const bool has_offset = extent != extents.end() && extent->partition() == tag->partition;
     if (!has_offset && !tag->is_checked) continue;
     const Duration life = tag->life_s == 0
                               ? usual_tag_life
                               : std::min(std::chrono::seconds{tag->life_s}, bookmark_life);
     context_.catalog.save_tag(
-        TopicKey{flush.topic},
-        {tag->name, tag->value, has_offset ? offsets.at(extent - flush.extents.begin()) : 0},
+        topic_of_tags(request),
+        {tag->name, tag->value, has_offset ? offsets.at(extent - extents.begin()) : 0},
         now + life - usual_tag_life);
   }
 }

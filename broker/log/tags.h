@@ -10,7 +10,7 @@ class TagStore {
   TagStore(Context& context, Topics& topics, Writers& writers)
       : context_{context}, topics_{topics}, writers_{writers} {}
 
-  /// Throws unless the commit, which has a flush, may set its tags. Changes nothing.
+  /// Throws unless the commit may set its tags. Changes nothing.
   void check(ClientId client, const wire::NotifyT& request);
   /// Stores the tags of a commit whose first flush has got these offsets.
   void save(const wire::NotifyT& request, const std::vector<Offset>& offsets, Timestamp now);
@@ -20,7 +20,7 @@ class TagStore {
 
  private:
   /// Returns whether it is new.
-  bool check_replacement(const Topic& topic, const wire::TagT& tag);
+  bool check_replacement(const Topic& topic, const wire::TagT& tag, bool may_be_a_repeat);
 
   Context& context_;
   Topics& topics_;

@@ -7,43 +7,33 @@ namespace runnel::broker {
 /// The groups whose members are a gateway's, and share the partitions out among themselves.
 class GroupHolds {
  public:
-  explicit GroupHolds(GroupPositions& positions) : positions_{positions} {}
-
-  [[nodiscard]] std::uint32_t members_of(const std::string& group) const {
-    const auto found = holds_.find(group);
-    return found == holds_.end() ? 0 : found->second.members;
-  }
+  GroupHolds(Context& context, GroupPositions& positions, Topics& topics)
+      : context_{context}, positions_{positions}, topics_{topics} {}
 
   /// Throws `conflict` if another client holds the group.
-  void require_free(const std::string& group, ClientId client = nobody) const {
-    const auto found = holds_.find(group);
-    if (found == holds_.end() || found->second.client == client) return;
-    throw make_error(ErrorCode::conflict,
-                     "group {} is being read by {} Kafka consumers: stop them first", quote(group),
-                     found->second.members);
-  }
-
-  void set(const std::string& group, ClientId client, std::uint32_t members) {
-    require_free(group, client);
-    if (members > 0) positions_.check_room(group, 0);
-    positions_.set_pinned(group, GroupPositions::Pin::hold, members > 0);
-    holds_[group] = {client, members};
-    if (members == 0) holds_.erase(group);
-  }
-
-  void client_gone(ClientId client) {
-    for (auto next = holds_.begin(); next != holds_.end();) {
-      if (const auto [group, hold] = *next++; hold.client == client) set(group, client, 0);
-    }
-  }
+  void require_free(const std::string& group, ClientId client = nobody) const;
+  void set(ClientId client, const wire::HoldGroupT& request);
+  /// Notes who has stored these positions.
+  void note_commit(const wire::StorePositionsT& request);
+  /// Adds the members, and as a partition's owner the one that has last stored its position.
+  void describe(wire::GroupT& group) const;
+  void client_gone(ClientId client);
 
  private:
+  struct Member {
+    wire::ClientStateT client;
+    Timestamp last_commit;
+  };
   struct Hold {
     ClientId client{};
-    std::uint32_t members = 0;
+    std::uint32_t count = 0;
+    std::map<std::uint64_t, Member> listed;
+    std::map<std::pair<std::string, std::uint32_t>, std::uint64_t> committers;
   };
 
+  Context& context_;
   GroupPositions& positions_;
+  Topics& topics_;
   std::map<std::string, Hold> holds_;
 };
 

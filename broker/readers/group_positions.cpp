@@ -214,7 +214,9 @@ wire::GroupPageT GroupPositions::page(const wire::ListGroupsT& request, const Us
   }
   wire::GroupPageT page;
   page.count = found.size();
-  std::ranges::stable_sort(found, std::greater{}, [](const auto& entry) { return entry.first; });
+  std::ranges::sort(found, [](const auto& left, const auto& right) {
+    return std::tie(right.first, *left.second) < std::tie(left.first, *right.second);
+  });
   if (request.worst > 0)
     found.resize(std::min<std::size_t>({found.size(), request.worst, groups_per_page}));
   for (const auto& [lag, name] : found) page.names.push_back(*name);
@@ -243,9 +245,20 @@ wire::GroupT GroupPositions::describe(const wire::DescribeGroupT& request, const
     throw make_error(ErrorCode::unknown_group, "there is no group {}", quote(name));
   wire::GroupT group;
   group.name = name;
-  for (auto& [key, positions] : found->second.topics) {
+  // A page is small, since dating its positions holds up commits.
+  constexpr std::size_t partitions_per_page = 2000;
+  std::size_t partitions = 0;
+  auto& topics = found->second.topics;
+  for (auto next = topics.lower_bound(TopicKey{request.first}); next != topics.end(); ++next) {
+    auto& [key, positions] = *next;
+    if (request.alone && raw(key) != request.first) break;
+    if (partitions >= partitions_per_page) {
+      group.next = raw(key);
+      break;
+    }
     const Topic& topic = topics_.at(key);
     if (!user.sees(On::topic, topic.name)) continue;
+    partitions += positions.size();
     wire::GroupTopicT& entry = *group.topics.emplace_back(std::make_unique<wire::GroupTopicT>(
         wire::GroupTopicT{.name = topic.name,
                           .first_offsets = topic.first_offsets(),

@@ -56,7 +56,7 @@ class GroupPositions {
   void forget_topic(TopicKey topic);
 
   [[nodiscard]] wire::GroupPageT page(const wire::ListGroupsT& request, const User& user) const;
-  /// All but the members, and the topics that the user may not know of.
+  /// A page of all but the members, and the topics that the user may not know of.
   wire::GroupT describe(const wire::DescribeGroupT& request, const User& user);
   /// For each partition, the position of the group that is furthest behind. Empty with no group.
   [[nodiscard]] std::vector<Offset> lowest(const Topic& topic) const;

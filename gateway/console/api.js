@@ -14,18 +14,31 @@ class Refusal extends Error {
 const answers = new Map();
 const MOST_KEPT_ANSWERS = 20;
 
+// A long array comes in parts, with no rows in those that the last answer had. Returns them by their tags.
+function joinParts(body, before) {
+  const parts = new Map();
+  for (const [name, field] of Object.entries(body)) {
+    if (!field?.parts) continue;
+    for (const { tag, rows } of field.parts) parts.set(tag, rows ?? before.get(tag));
+    body[name] = field.parts.flatMap(({ tag }) => parts.get(tag));
+  }
+  return parts;
+}
+
 async function get(path, parameters = {}, { patience, isKept = true } = {}) {
   const address = path + addressOf("", parameters).slice(2);
   const known = answers.get(address);
   const headers = { Authorization: "Bearer " + localStorage.key_of_console, ...(known && { "If-None-Match": known.tag }) };
+  if (isKept) headers["Known-Parts"] = ["none", ...known?.parts.keys() ?? []].join(" ");
   const response = await fetch(address, { headers, signal: patience && AbortSignal.timeout(patience) });
-  broker.time = Date.parse(response.headers.get("Date")) || Date.now();
+  if (response.status < 500) broker.time = Date.parse(response.headers.get("Date")) || Date.now();
   if (response.status === 304) return known.body;
   // A proxy's errors are not JSON.
   const body = await response.json().catch(() => ({ error: `the answer was ${response.status}` }));
   if (!response.ok || body.error) throw new Refusal(response.status, body.error);
+  const parts = joinParts(body, known?.parts);
   answers.delete(address);
-  if (isKept && response.headers.has("ETag")) answers.set(address, { tag: response.headers.get("ETag"), body });
+  if (isKept && response.headers.has("ETag")) answers.set(address, { tag: response.headers.get("ETag"), body, parts });
   if (answers.size > MOST_KEPT_ANSWERS) answers.delete(answers.keys().next().value);
   return body;
 }
@@ -48,7 +61,7 @@ async function takePulse() {
     const cause = error.name === "TimeoutError" ? "The broker is not answering: it is frozen or overloaded." :
       error instanceof Refusal ? `The broker cannot serve: ${error.message}.` : "The broker is stopped, or cannot be reached.";
     if (broker.heardAt === null) return cause;
-    return `${cause} What you see is from ${new Date(performance.timeOrigin + broker.heardAt).toLocaleTimeString()}.`;
+    return `${cause} What you see is from ${new Date(broker.time).toISOString().slice(11, 19)} UTC.`;
   } finally {
     broker.rates = [...broker.rates, rate].slice(-CHART_POINTS);
   }

@@ -73,6 +73,7 @@ function glimpse(object, name, total) {
   if (!bytes.length) return mark("empty");
   const text = textIn(object, name), shown = text === null ? bytes.subarray(0, 16) : bytes;
   const whole = total ?? bytes.length;
+  if (text?.trim() === "") return [mark("blank", "white space"), " ", h("span", { class: "faint" }, size(whole))];
   return [text === null && [mark("binary"), " "], h("span", { class: "bytes" }, text ?? hexPairs(shown)),
     shown.length < whole && h("span", { class: "faint" }, ` … ${size(whole)}`)];
 }

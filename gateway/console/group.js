@@ -17,7 +17,7 @@ pages.group = async ({ name, topic, member }) => {
   const topics = worstFirst([...groupedBy(one => one.topic, group.partitions)].map(([own, partitions]) => ({ name: own, ...lagOf(partitions) })));
   const chosen = worstFirst(group.partitions.filter(one => (topic ?? one.topic) === one.topic && (member ?? one.member) === one.member));
   const readers = new Map(group.readers.map(reader => [reader.id, reader]));
-  const label = id => (readers.has(id) ? `${readers.get(id).name} (${readers.get(id).pid})` : id || "–");
+  const label = id => (readers.has(id) ? `${readers.get(id).name} (${readers.get(id).pid || readers.get(id).host})` : id || "–");
   const lagColumns = [["Behind by", "number", row => age(row.waiting_since)], ["Lag in records", "number", row => count(row.lag)]];
   const bounded = (title, columns, rows, keyOf) => [table(title, columns, rows.slice(0, MOST_ROWS), keyOf),
     rows.length > MOST_ROWS && note(`These are the worst ${MOST_ROWS} of ${count(rows.length)}.`)];
@@ -28,12 +28,12 @@ pages.group = async ({ name, topic, member }) => {
     members.length ? bounded("Members", [
       ["Name", "text", one => link(one.name, "group", { name, member: one.id })],
       ["Host", "text", one => one.host],
-      ["Process", "number", one => String(one.pid)],
+      ["Process", "number", one => String(one.pid || "–")],
       ["Since its last ack", "number", one => age(one.last_ack)],
       ["Partitions", "number", one => count(one.partitions)], ...lagColumns,
       ["Id", "brief", one => h("code", {}, one.id)]], members, one => one.id) :
-      note(group.members ? "Its members are Kafka's consumers." : "No member is connected."),
-    h("h2", {}, "Topics"),
+      note("No member is connected."),
+    h("h2", {}, "Topics"), broker.summary.user !== "admin" && note("Only the topics that this user may see are counted."),
     bounded("Topics", [
       ["Topic", "text", one => link(one.name, "group", { name, topic: one.name })],
       ["Partitions", "number", one => count(one.partitions)], ...lagColumns,

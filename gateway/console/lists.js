@@ -15,6 +15,9 @@ const tally = (list, noun, search) => note(counted(list.count, noun), search && 
 
 const howToStart = (text, command) => [h("p", {}, text), h("pre", {}, command)];
 
+const noneYet = (noun, command) => (broker.summary.user === "admin" ?
+  howToStart(`There is no ${noun} yet. This makes one:`, command) : note(`There is no ${noun} that this user may see.`));
+
 const emptyStore = () => (broker.summary.user === "admin" ?
   howToStart("The store is empty. This writes a first record:", "echo hello | runnel produce greetings") :
   howToStart("There is no topic that this user may see. This gives it some:", `runnel user grant ${broker.summary.user} read --topic 'logs/*'`));
@@ -53,7 +56,7 @@ pages[""] = async () => {
       figures([["Records a second", rate ? count(rate.records) : unknown], ["Bytes a second", rate ? size(rate.bytes) : unknown],
         ["Stored", size(broker.summary.bytes)], ["Topics", count(broker.summary.topics)]]),
       topics.count === 0 ? emptyStore() : [chart(),
-        h("h2", {}, "Groups, furthest behind first"), groups.count ? groupTable(groups.rows.slice(0, SHOWN)) : note("There is no group yet."),
+        h("h2", {}, "Groups, furthest behind first"), groups.count ? groupTable(groups.rows.slice(0, SHOWN)) : note("There is no group to show."),
         rest(groups, "groups"), h("h2", {}, "Topics"), topicTable(topics.rows.slice(0, SHOWN)), rest(topics, "topics")]];
   };
 };
@@ -69,7 +72,7 @@ pages.groups = async view => {
   const list = await get("/console/groups", view);
   return () => [h("h1", {}, "Groups, furthest behind first"), searchForm("groups", view),
     list.count || view.search ? tally(list, "group", view.search) :
-      howToStart("There is no group yet. This makes one:", "runnel consume greetings --group readers"),
+      noneYet("group", "runnel consume greetings --group readers"),
     list.rows.length < list.count && note("Those are the ones with the most unread records."),
     list.rows.length > 0 && groupTable(list.rows)];
 };
@@ -79,7 +82,7 @@ pages.queues = async view => {
   const figure = name => queue => (queue.error ? "–" : count(queue[name]));
   return () => [h("h1", {}, "Queues"), searchForm("queues", view),
     list.count || view.search ? tally(list, "queue", view.search) :
-      howToStart("There is no queue yet. This makes one:", "runnel queue add jobs 'resize 7.png'"),
+      noneYet("queue", "runnel queue add jobs 'resize 7.png'"),
     list.rows.length > 0 && table("Queues", [
       ["Queue", "text", queue => [link(queue.name, "topic", { name: "queues/" + queue.name }), queue.error && h("p", { class: "bad" }, queue.error)]],
       ["Waiting", "number", figure("ready")],

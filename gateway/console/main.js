@@ -1,6 +1,6 @@
 // Signing in, following the address, and refreshing.
 
-const REFRESH_MS = 1000;
+const REFRESH_MS = 1000, LOADING_NOTE_MS = 300;
 const SECTIONS = { "": "Overview", groups: "Groups", topics: "Topics", queues: "Queues", clients: "Clients" };
 const SECTION_OF = { group: "groups", topic: "topics", record: "topics" };
 
@@ -22,23 +22,26 @@ function drawFrame() {
 }
 
 // Rows must not move under a click, and a selection would go with its text.
-function isInUse() {
+function hasSelection() {
   const selection = getSelection();
-  return isPressed || (!selection.isCollapsed && byId("view").contains(selection.anchorNode));
+  return !selection.isCollapsed && byId("view").contains(selection.anchorNode);
 }
 
 function draw() {
-  if (!current.draw || !broker.summary || (current.drawn === current.draw && current.draw.isFinal)) return;
-  if (current.drawn && (isPressed || (isInUse() && !broker.isSilent))) return;
+  const isPaused = Boolean(current.drawn) && !current.drawn.isFinal && hasSelection() && !broker.isSilent;
+  byId("paused").hidden = !isPaused;
+  if (!current.draw || !broker.summary || current.drawn?.isFinal) return;
+  if (current.drawn && (isPressed || isPaused)) return;
   show(byId("view"), current.draw());
   current.drawn = current.draw;
-  if (document.activeElement === document.body && current.wantsFocus) byId("view").focus();
+  if (document.activeElement === document.body && current.wantsFocus) byId("view").focus({ preventScroll: true });
   current.wantsFocus = false;
 }
 
 async function load() {
   const own = current;
-  if (own.isLoading || own.isRefused) return;
+  const start = performance.now();
+  if (own.isLoading || own.isRefused || start < own.restsUntil) return;
   own.isLoading = true;
   try {
     own.draw = await pages[own.page](own.view, own.memory);
@@ -49,16 +52,27 @@ async function load() {
     own.draw = () => [h("h1", {}, "This cannot be shown"), h("p", { class: "bad" }, error.message)];
   } finally {
     own.isLoading = false;
+    // A page that is costly must not keep the broker busy.
+    own.restsUntil = start + 5 * (performance.now() - start);
   }
   if (own === current && isSignedIn) draw();
 }
 
 function followAddress() {
   const before = current;
-  before?.memory.forget?.();
-  current = { ...parseAddress(location.hash), memory: {}, wantsFocus: Boolean(before) };
-  if (before && before.page !== current.page) scrollTo(0, 0);
+  const own = current = { ...parseAddress(location.hash), memory: {}, wantsFocus: Boolean(before) };
+  const keeps = (...names) => before?.page === own.page && names.every(name => before.view[name] === own.view[name]);
+  // Another form of the same record needs no download.
+  if (own.page === "record" && keeps("name", "partition", "offset")) {
+    own.memory = before.memory;
+  } else {
+    before?.memory.forget?.();
+  }
+  if (before && !keeps("after")) scrollTo(0, 0);
   if (!isSignedIn) return;
+  if (!keeps("name", "offset")) {
+    setTimeout(() => own === current && !own.drawn && isSignedIn && show(byId("view"), note("Loading…")), LOADING_NOTE_MS);
+  }
   drawFrame();
   load();
 }
@@ -124,7 +138,9 @@ addEventListener("input", ({ target }) => {
   followAddress();
 });
 addEventListener("click", ({ target }) => {
-  if (target.id === "sign-out") showSignIn("");
+  if (target.id !== "sign-out") return;
+  fetch("/console/sign-out", { method: "POST", headers: { Authorization: "Bearer " + localStorage.key_of_console } }).catch(() => {});
+  showSignIn("");
 });
 
 const hasSpentLink = new URLSearchParams(location.search).has("code");

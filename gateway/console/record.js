@@ -21,9 +21,9 @@ function fieldView(record, name, view, memory) {
 }
 
 pages.record = async (view, memory) => {
-  if (memory.draw) return memory.draw;
   const { name, partition = 0, offset } = view;
-  const { records: [record] } = await get(named("/v1/topics", name) + "/records", { partition, from: offset, limit: 1 }, { isKept: false });
+  memory.record ??= (await get(named("/v1/topics", name) + "/records", { partition, from: offset, limit: 1 }, { isKept: false })).records[0];
+  const { record } = memory;
   if (record?.offset !== Number(offset)) throw new Refusal(404, `partition ${partition} has no record at offset ${offset}`);
   const headerField = field => header => {
     const bytes = bytesIn(header, field);
@@ -38,5 +38,5 @@ pages.record = async (view, memory) => {
     record.headers.length ? table("Headers", [["Name", "text", headerField("name")], ["Value", "text", headerField("value")]],
       record.headers, () => "") : note("It has none.")];
   memory.forget = () => [memory.key, memory.value].filter(Boolean).forEach(URL.revokeObjectURL);
-  return (memory.draw = Object.assign(draw, { isFinal: true }));
+  return Object.assign(draw, { isFinal: true });
 };

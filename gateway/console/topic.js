@@ -53,14 +53,18 @@ function recordList(page, partition, here, isLive) {
 
 pages.topic = async (view, memory) => {
   const topic = await get(named("/v1/topics", view.name));
-  const partition = topic.partitions[Number(view.partition ?? 0)];
+  const recordsIn = one => one.end_offset - one.first_offset;
+  // The choice stands once it has fallen on a partition with records.
+  memory.partition ??= view.partition ?? topic.partitions.find(recordsIn)?.index;
+  const partition = topic.partitions[Number(memory.partition ?? 0)];
+  if (memory.shown !== partition?.index) Object.assign(memory, { shown: partition?.index, page: null });
   if (!partition) throw new Refusal(404, `the topic has no partition ${view.partition}`);
   // Asking again each second would fill the broker's log with refusals.
   const page = !memory.refusal && await loadRecords(topic, partition, view, memory).catch(error => {
     if (![400, 403, 500].includes(error.status)) throw error;
-    memory.refusal = error.message;
+    memory.refusal = error.status === 400 && view.find ? `“${view.find}” is neither an offset here, nor a date and time.` : error.message;
   });
-  const here = { name: topic.name, partition: partition.index || null };
+  const here = { name: topic.name, partition: topic.partitions.length > 1 ? partition.index : null };
   const isLive = !view.find && view.from === undefined && view.before === undefined;
   const option = (value, text, chosen) => h("option", { value, selected: chosen && "" }, text);
   return () => [titleOf("Topic", topic.name),
@@ -69,8 +73,8 @@ pages.topic = async (view, memory) => {
     h("h2", {}, "Records, newest first"),
     form("topic", { name: topic.name },
       topic.partitions.length > 1 && h("label", { "data-key": "partition" }, "Partition",
-        h("select", { name: "partition" }, topic.partitions.map(one => option(one.index, String(one.index), one === partition)))),
-      h("label", { class: "wide" }, "Offset, or a time such as 2026-03-01 14:30", h("input", { name: "find", value: view.find ?? "" })),
+        h("select", { name: "partition" }, topic.partitions.map(one => option(one.index, recordsIn(one) ? String(one.index) : `${one.index} (empty)`, one === partition)))),
+      h("label", { class: "wide" }, "Offset, or a time in UTC such as 2026-03-01 14:30", h("input", { name: "find", value: view.find ?? "" })),
       h("label", {}, "The time is", h("select", { name: "by" },
         option("", "when it was committed", view.by !== "event"), option("event", "the record's own", view.by === "event"))),
       h("button", {}, "Find")),

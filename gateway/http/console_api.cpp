@@ -24,6 +24,11 @@ Async<Response> make_link(Call& call) {
       201);
 }
 
+Async<Response> sign_out(Call& call) {
+  call.services.guard.sign_out(call.exchange);
+  co_return Response{204};
+}
+
 Async<wire::TopicPageT> search_topics(Call& call, std::string_view prefix) {
   wire::ListTopicsT request;
   request.after = std::string{prefix} + call.text_parameter("after");
@@ -166,6 +171,8 @@ Response console_response(unsigned status) {
 
 Routes console_routes() {
   return {{"GET", "/console", Needs::page, left_to_the_broker, show_console},
+          {"GET", "/console/", Needs::page, left_to_the_broker, show_console},
+          {"POST", "/console/sign-out", Needs::reading, left_to_the_broker, sign_out},
           {"POST", "/v1/console-links", Needs::token, left_to_the_broker, make_link},
           {"GET", "/console/summary", Needs::reading, left_to_the_broker, show_summary},
           {"GET", "/console/topics", Needs::reading, left_to_the_broker, show_topics},

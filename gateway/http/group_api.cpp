@@ -96,6 +96,8 @@ Async<async::Places> places_of_group(Call& call, const KnownTopic& topic, From f
                                              call.services.visitors->administrator());
   wire::DescribeGroupT request = describe_group_request(call.text_parameter("group"));
   request.with_times = false;
+  request.first = topic.key;
+  request.alone = true;
   to_join(call.visit->user(), request.name);
   wire::GroupT group;
   try {

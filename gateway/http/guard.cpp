@@ -11,6 +11,7 @@ namespace runnel::gateway {
 namespace {
 
 constexpr std::size_t max_unused_links_per_user = 100;
+constexpr std::size_t max_keys_per_user = 100;
 constexpr std::string_view key_prefix = "console.";
 
 std::string lower(std::string_view text) {
@@ -74,19 +75,20 @@ void Guard::check_origin(const Exchange& exchange) const {
     throw foreign_page();
 }
 
-// "console.SIGNATURE.FINGERPRINT.USER"
-std::string Guard::key_of(const Credential& holder) const {
-  const std::string claim = holder.fingerprint + '.' + holder.user;
-  return fmt::format("{}{}.{}", key_prefix, sign(secret_, claim), claim);
+std::string Guard::new_key(const Credential& holder) {
+  std::deque<std::string>& own = keys_by_user_[holder.user];
+  if (own.size() == max_keys_per_user) {
+    holders_.erase(own.front());
+    own.pop_front();
+  }
+  std::string key = std::string{key_prefix} + random_secret();
+  holders_[own.emplace_back(fingerprint_of(key))] = holder;
+  return key;
 }
 
-std::optional<Credential> Guard::holder_of(std::string_view key) const {
-  constexpr std::size_t part = 2 * key_bytes + 1;
-  if (!key.starts_with(key_prefix) || key.size() <= key_prefix.size() + 2 * part)
-    return std::nullopt;
-  const std::string_view claim = key.substr(key_prefix.size() + part);
-  Credential holder{std::string{claim.substr(part)}, std::string{claim.substr(0, part - 1)}};
-  return same_proof(key, key_of(holder)) ? std::optional{std::move(holder)} : std::nullopt;
+void Guard::sign_out(const Exchange& exchange) {
+  if (const auto ended = holders_.extract(fingerprint_of(bearer_of(exchange))))
+    std::erase(keys_by_user_[ended.mapped().user], ended.key());
 }
 
 Credential Guard::identify(const Exchange& exchange, Needs needs,
@@ -99,7 +101,8 @@ Credential Guard::identify(const Exchange& exchange, Needs needs,
     check_origin(exchange);
     return {};
   }
-  if (const auto holder = holder_of(bearer); holder && needs == Needs::reading) return *holder;
+  if (needs == Needs::reading && holders_.contains(shown.fingerprint))
+    return holders_.at(shown.fingerprint);
   throw Refusal{401,
                 bearer.empty() ? "send a token as 'Authorization: Bearer TOKEN'" : "wrong token"};
 }
@@ -141,7 +144,7 @@ Response Guard::sign_in(const Exchange& exchange, std::string_view code) {
     throw Refusal{
         401,
         "this link has been used or is out of date: get a new one from POST /v1/console-links"};
-  const std::string key = key_of(found->second);
+  const std::string key = new_key(found->second);
   codes_.erase(found);
   return {.status = 303,
           .headers = {{"Location", "/console#" + key},

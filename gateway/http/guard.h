@@ -1,6 +1,7 @@
 #pragma once
 
 #include <deque>
+#include <map>
 
 #include "gateway/http/visits.h"
 #include "stream/protocol/credentials.h"
@@ -42,18 +43,22 @@ class Guard {
   std::string new_link(const Exchange& exchange, const Credential& holder);
   /// Uses up a link's code, and sends the browser on with its cookie and key.
   Response sign_in(const Exchange& exchange, std::string_view code);
+  /// Ends the key that the request shows.
+  void sign_out(const Exchange& exchange);
 
  private:
   [[nodiscard]] bool reached_by_tls(const Exchange& exchange) const;
   void check_origin(const Exchange& exchange) const;
   std::string link_to(bool tls, std::string_view host, const Credential& holder);
-  [[nodiscard]] std::string key_of(const Credential& holder) const;
-  [[nodiscard]] std::optional<Credential> holder_of(std::string_view key) const;
+  std::string new_key(const Credential& holder);
 
   const bool loopback_;
   const bool tls_;
   const std::string cookie_ = fmt::format("runnel-{:x}={}", random_id(), random_secret());
-  const std::string secret_ = random_secret();
+  /// By the fingerprints of the browsers' keys.
+  std::map<std::string, Credential> holders_;
+  /// Those fingerprints, oldest first.
+  std::map<std::string, std::deque<std::string>> keys_by_user_;
   /// Of the links that are not used yet, oldest first.
   std::deque<std::pair<std::string, Credential>> codes_;
 };

@@ -4,6 +4,7 @@
 #include <boost/asio/use_future.hpp>
 #include <boost/url/parse.hpp>
 
+#include "gateway/http/changes.h"
 #include "gateway/http/connection.h"
 #include "gateway/http/services.h"
 #include "gateway/net/listener.h"
@@ -127,17 +128,6 @@ Response enter_console(Call& call) try {
   return console_response(refusal.status);
 }
 
-/// Lets a client that polls download an answer only when it has changed.
-Response unless_unchanged(const Exchange& exchange, Response response) {
-  if (response.status != 200 || response.body.empty() || exchange.method() != "GET")
-    return response;
-  const std::string tag = fmt::format("\"{}\"", fingerprint_of(response.body).substr(0, 32));
-  if (exchange.header("If-None-Match").find(tag) != std::string_view::npos)
-    response = {.status = 304};
-  response.headers.emplace_back("ETag", tag);
-  return response;
-}
-
 Async<Response> handle(Services& services, const Routes& routes, Exchange& exchange) {
   Call call{exchange, services};
   auto found = find_route(routes, call);
@@ -158,7 +148,7 @@ Async<Response> handle(Services& services, const Routes& routes, Exchange& excha
     call.acting = std::make_unique<async::Admin>(
         services.clients.admin.on_behalf_of(credential.user, exchange.peer()));
     if (call.visit->has_a_pace()) co_await call.visit->keep_pace(http_limits::transfer_time);
-    response = unless_unchanged(exchange, co_await route.run(call));
+    response = only_what_changed(exchange, co_await route.run(call));
   } catch (const Error& error) {
     response = error_response(status_of(error), explain(error));
   }

@@ -100,11 +100,16 @@ Async<> add_groups(Exposition& out, async::Admin& admin) {
                                 "Age of the oldest record that the group has not acked.");
   Family& since_ack = out.family("group_member_since_ack_seconds", "gauge",
                                  "Time since the member last acked, or else joined.");
+  Family& member_lag = out.family("group_member_lag_seconds", "gauge",
+                                  "Age of the oldest unacked record in the member's partitions.");
   Family& members = out.family("group_members", "gauge", "Readers in the group.");
   const auto add = [&](const GroupInfo& group) -> Async<bool> {
     const std::string name = label("group", group.name);
     std::map<std::string_view, GroupPartition> sums;
+    std::map<std::string_view, Duration> lag_by_member;
     for (const GroupPartition& partition : group.partitions) {
+      lag_by_member[partition.member] =
+          std::max(lag_by_member[partition.member], partition.lag_time);
       sums[partition.topic].lag += partition.lag;
       sums[partition.topic].missed += partition.missed;
       sums[partition.topic].lag_time = std::max(sums[partition.topic].lag_time, partition.lag_time);
@@ -117,9 +122,11 @@ Async<> add_groups(Exposition& out, async::Admin& admin) {
     }
     for (const auto& [client, time] : group.readers) {
       if (group.name.starts_with(queue_prefix)) break;
-      since_ack.sample(Seconds{time}.count(),
-                       fmt::format("{},{},{},{}", name, label("member", client.id),
-                                   label("client", client.name), label("host", client.host)));
+      const std::string labels =
+          fmt::format("{},{},{},{}", name, label("member", client.id), label("client", client.name),
+                      label("host", client.host));
+      since_ack.sample(Seconds{time}.count(), labels);
+      member_lag.sample(Seconds{lag_by_member[client.id]}.count(), labels);
     }
     members.sample(group.members, name);
     out.count_memory();

@@ -1,6 +1,7 @@
 // Publishing: records in Runnel's own form, and what log shippers send.
 
 #include <boost/algorithm/string/predicate.hpp>
+#include <boost/json/parse.hpp>
 #include <cmath>
 
 #include "gateway/http/body.h"
@@ -62,10 +63,10 @@ std::optional<Timestamp> since_1970(const boost::json::value& number) {
 std::optional<Timestamp> event_time_in(const boost::json::value& field) try {
   if (field.is_number()) return since_1970(field);
   if (!field.is_string()) return std::nullopt;
-  if (const auto digits = whole_number(field.get_string()); digits && *digits <= INT64_MAX)
-    return since_1970(static_cast<std::int64_t>(*digits));
-  const std::optional<Timestamp> time = json_forms::parse_time(field.get_string());
-  return time && json_forms::is_storable(*time) ? time : std::nullopt;
+  boost::system::error_code is_no_number;
+  if (const auto quoted = boost::json::parse(field.get_string(), is_no_number); quoted.is_number())
+    return since_1970(quoted);
+  return json_forms::parse_event_time(field.get_string());
 } catch (const Error&) {
   return std::nullopt;
 }
@@ -83,7 +84,11 @@ class Shipment {
   void add_all(std::string_view type, std::string_view text) {
     const JsonVisit add_one = std::bind_front(&Shipment::add_json, this);
     if (boost::icontains(type, "ndjson") || boost::icontains(type, "jsonl"))
-      return for_each_json(text, add_one);
+      return for_each_json(text, [this](std::string_view line, const auto& value, std::size_t) {
+        if (value.is_array() && line.find('\n') != std::string_view::npos)
+          throw Refusal{415, "an array of several lines needs the Content-Type application/json"};
+        add_json(line, value, 0);
+      });
     if (boost::icontains(type, "json")) return for_each_json_element(text, add_one);
     if (!time_field_.empty() || !key_field_.empty())
       throw Refusal{415, "'time_field' and 'key_field' need the Content-Type application/json"};
@@ -138,7 +143,7 @@ class Shipment {
               quote(time_field_), records.size())};
     }
     // A field that nobody named may be a duration, so it counts only from the year 2001 on.
-    for (const std::string_view name : {"@timestamp", "timestamp", "time", "date", "ts"}) {
+    for (const std::string_view name : {"@timestamp", "timestamp", "time", "ts", "date"}) {
       const boost::json::value* const field = fields.if_contains(name);
       const auto time = field != nullptr ? event_time_in(*field) : std::nullopt;
       if (time && time->time_since_epoch() >= 1'000'000'000s) return time;

@@ -14,9 +14,8 @@ constexpr Meanings about_a_hold{.invalid_name = Code::invalid_group_id,
                                 .unavailable = Code::coordinator_not_available};
 
 Async<> confirm_hold(Services& services, const std::string& group) {
-  const wire::HoldGroupT request{
-      .name = group, .members = static_cast<std::uint32_t>(services.coordinator.members_of(group))};
-  co_await services.clients.admin.ask(request);
+  wire::HoldGroupT request = services.coordinator.hold_of(group);
+  co_await services.clients.admin.ask(std::move(request));
 }
 
 /// Native members make it stable, and are not listed.
@@ -64,9 +63,9 @@ Async<JoinGroup::Response> answer(Caller& caller, const JoinGroup& request) {
   Coordinator& coordinator = caller.services.coordinator;
   Status status = check_group(caller, request.group, Right::read);
   if (status.code == Code::none) {
-    const Coordinator::Client client{caller.header.client,
-                                     '/' + Address::parse(caller.transport.peer()).host,
-                                     caller.header.version >= first_to_take_an_id};
+    const Coordinator::Client client{
+        caller.header.client, '/' + Address::parse(caller.transport.peer()).host,
+        caller.header.version >= first_to_take_an_id, caller.user().name};
     const async::Completion<JoinGroup::Response> joined;
     coordinator.join(request, client, async::now(), joined);
     JoinGroup::Response response = co_await joined.result();

@@ -47,10 +47,8 @@ KafkaOptions checked(KafkaOptions options) {
 Services::Services(Client& client, const KafkaOptions& given)
     : options{checked(given)},
       clients{client},
-      coordinator{[this](const std::string& group, std::size_t members) {
-        clients.connection.tell(wire::wrap(
-            wire::HoldGroupT{.name = group, .members = static_cast<std::uint32_t>(members)}));
-      }},
+      coordinator{
+          [this](wire::HoldGroupT hold) { clients.connection.tell(wire::wrap(std::move(hold))); }},
       cluster{cluster_id_of(client.info().data_directory)} {}
 
 }  // namespace kafka

@@ -15,7 +15,10 @@ constexpr Meanings about_a_commit{.access_denied = Code::group_authorization_fai
 /// Positions on their way to the broker, each with the place for its answer.
 class Storing {
  public:
-  Storing(Caller& caller, const std::string& group) : caller_{caller}, group_{group} {}
+  Storing(Caller& caller, const std::string& group, const std::string& member = "")
+      : caller_{caller}, group_{group} {
+    request_.member = Coordinator::number_of(member);
+  }
 
   /// A negative offset stands for none. `status` must stay in place.
   Async<> add(const std::string& name, std::int64_t offset, const std::string& metadata,
@@ -94,7 +97,8 @@ OffsetFetch::Outcome position_in(const wire::GroupTopicT* topic, std::int32_t in
 Async<> read_positions(Caller& caller, const std::string& name, wire::GroupT& group) {
   wire::DescribeGroupT request = describe_group_request(name);
   request.with_notes = true;
-  group = co_await caller.admin.ask<wire::GroupT>(request);
+  request.with_times = false;
+  group = co_await caller.admin.read_group(request);
 }
 
 std::vector<OfTopic<OffsetFetch::Outcome>> all_positions_in(const wire::GroupT& group) {
@@ -128,7 +132,7 @@ Async<OffsetCommit::Response> answer(Caller& caller, const OffsetCommit& request
   const Code refusal = check_group(caller, request.group, Right::read).code;
   OffsetCommit::Response response{.topics = statuses_for(request.topics, refusal)};
   if (refusal != Code::none) co_return response;
-  Storing storing{caller, request.group};
+  Storing storing{caller, request.group, request.member};
   for (auto statuses = response.topics.begin(); const auto& [name, partitions] : request.topics) {
     for (auto status = (statuses++)->partitions.begin();
          const OffsetCommit::Partition& partition : partitions) {

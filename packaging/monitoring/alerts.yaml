@@ -29,9 +29,7 @@ groups:
         annotations: {summary: "{{ $labels.group }} is over five minutes behind in {{ $labels.topic }}."}
       - alert: RunnelMemberIsNotAcking
         # A member that has nothing to read does not ack either.
-        expr: |
-          runnel_group_member_since_ack_seconds > 300
-            and on (instance, group) runnel_group_lag_seconds > 300
+        expr: runnel_group_member_since_ack_seconds > 300 and runnel_group_member_lag_seconds > 300
         for: 5m
         labels: {severity: warning}
         annotations: {summary: "{{ $labels.client }} on {{ $labels.host }} has stopped acking, and {{ $labels.group }} is behind."}

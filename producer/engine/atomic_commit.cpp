@@ -95,6 +95,7 @@ void AtomicCommit::advance() {
   wire::NotifyT notify;
   notify.group = group_;
   notify.moves = moves_;
+  if (!tags_.empty()) notify.topic = writers_.at(0).topic.key;
   for (const wire::TagT& tag : tags_) notify.tags.push_back(std::make_unique<wire::TagT>(tag));
   for (const auto& appender : appenders_) {
     if (appender->size() > 0) appender->describe(0, notify);

@@ -174,10 +174,12 @@ class AtomicWriter(_Closing):
     def bookmark(self, name: str) -> bytes | None:
         """Asks the broker for a place in a source, as the last commit that set it left it."""
     def set_bookmark(self, name: str, value: _Bytes) -> None:
-        """Sets it with the next commit that has records. The writer must have one topic.
+        """Sets it with the next commit. The writer must have one topic.
 
         That commit raises ConflictError if another writer has moved the bookmark meanwhile.
         """
+    def _begin_commit(self, mailbox: _Mailbox, ticket: int, reader: Reader | None, /) -> None: ...
+    def _end_commit(self) -> None: ...
 
 class Consumer(_Client):
     """Opens readers, each of which has a connection of its own."""

@@ -1,7 +1,7 @@
 """Runnel for asyncio.
 
 Reading, writing, publishing, committing and acking take no thread. Opening, closing, seeking,
-whole tables and atomic commits borrow one from the loop's executor.
+bookmarks, and whole batches and tables borrow one from the loop's executor.
 
 Every call is safe to cancel. A cancelled read has taken no record, and a cancelled write has not
 written its own. Any other call goes on, and may take effect.
@@ -12,15 +12,16 @@ from __future__ import annotations
 import asyncio
 import functools
 import itertools
+import time
 from collections.abc import Awaitable, Callable, Generator, Sequence
 from datetime import timedelta
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 from . import _native
-from .errors import ClosedError
+from .errors import ClosedError, UnavailableError
 
 if TYPE_CHECKING:
-    from typing_extensions import Self, Unpack
+    from typing_extensions import Buffer, Self, Unpack
 
     from ._native import (
         _Bytes,
@@ -43,11 +44,30 @@ _Opened = TypeVar("_Opened", bound="_Wrapper[Any]")
 _CALLS_PER_TURN = 256
 
 
-def _in_background(call: Callable[[], _Result]) -> asyncio.Future[_Result]:
-    future = asyncio.get_running_loop().run_in_executor(None, call)
-    # Its caller may have been cancelled, and asyncio would then log the failure.
+def _unattended(future: asyncio.Future[_Result]) -> asyncio.Future[_Result]:
+    """Its caller may be cancelled, and asyncio would then log a failure."""
     future.add_done_callback(lambda done: done.cancelled() or done.exception())
     return future
+
+
+def _in_background(call: Callable[[], _Result]) -> asyncio.Future[_Result]:
+    return _unattended(asyncio.get_running_loop().run_in_executor(None, call))
+
+
+class _Deadline:
+    def __init__(self, timeout: _Time | None) -> None:
+        seconds = timeout.total_seconds() if isinstance(timeout, timedelta) else timeout
+        self._end = None if seconds is None else time.monotonic() + seconds
+
+    def left(self) -> float | None:
+        return None if self._end is None else max(0.0, self._end - time.monotonic())
+
+    async def wait_for(self, call: asyncio.Future[Any]) -> None:
+        await asyncio.wait([call], timeout=self.left())
+        if not call.done():
+            raise UnavailableError(
+                "the time is over, and an earlier call still waits for the broker"
+            )
 
 
 class _Calls:
@@ -96,10 +116,10 @@ class _Wrapper(Generic[_Native]):
     def _is_busy(self) -> bool:
         return self._background is not None and not self._background.done()
 
-    async def _be_free(self) -> None:
+    async def _be_free(self, deadline: _Deadline | None = None) -> None:
         """Waits for the call in the background, which would otherwise block the whole loop."""
         while self._background is not None and not self._background.done():
-            await asyncio.wait([self._background])
+            await (deadline or _Deadline(None)).wait_for(self._background)
 
     async def _take_turn(self) -> None:
         if next(self._turns) == 0:
@@ -114,7 +134,9 @@ class _Wrapper(Generic[_Native]):
 
     async def close(self, timeout: _Time | None = None) -> None:
         """Raises UnavailableError if the broker has not answered within `timeout`."""
-        await self._offload(lambda: self._native.close(timeout))
+        deadline = _Deadline(timeout)
+        await self._be_free(deadline)
+        await self._offload(lambda: self._native.close(deadline.left()))
 
     async def __aenter__(self) -> Self:
         return self
@@ -178,10 +200,11 @@ class _Client(Generic[_Native]):
         attempt, self._connecting = self._connecting, None
         if attempt is None:
             return
-        await asyncio.wait([attempt])
+        deadline = _Deadline(timeout)
+        await deadline.wait_for(attempt)
         if not attempt.exception():
             await asyncio.shield(
-                _in_background(lambda: self._close_natives(attempt.result(), timeout))
+                _in_background(lambda: self._close_natives(attempt.result(), deadline.left()))
             )
 
     async def __aenter__(self) -> Self:
@@ -244,6 +267,22 @@ class Writer(_Wrapper[_native.Writer]):
         while not self._native._write_if_room(value, **fields):
             await self.commit()
 
+    async def write_batch(
+        self,
+        values: Buffer,
+        offsets: Buffer | None = None,
+        *,
+        keys: Buffer | None = None,
+        key_offsets: Buffer | None = None,
+        partition: int | None = None,
+    ) -> None:
+        """A record for each row of `values`, or for each span between two `offsets`."""
+        await self._offload(
+            lambda: self._native.write_batch(
+                values, offsets, keys=keys, key_offsets=key_offsets, partition=partition
+            )
+        )
+
     async def write_table(self, table: object) -> None:
         """A record for each row of a Batch, or of a table of pyarrow, Polars, pandas or DuckDB."""
         await self._offload(lambda: self._native.write_table(table))
@@ -271,14 +310,31 @@ class AtomicWriter(_Wrapper[_native.AtomicWriter]):
 
     async def commit(self, reader: Reader | None = None) -> None:
         """Commits the records, together with all that `reader` has handed out."""
-        if reader is None:
-            return await self._offload(self._native.commit)
-        while self._is_busy() or reader._is_busy():
+        await self._be_free()
+        while reader and (self._is_busy() or reader._is_busy()):
             await self._be_free()
             await reader._be_free()
-        future = _in_background(lambda: self._native.commit(reader._native))
-        self._background = reader._background = future
-        await asyncio.shield(future)
+        source = reader._native if reader else None
+
+        async def run() -> None:
+            await self._calls.run(
+                lambda mailbox, ticket: self._native._begin_commit(mailbox, ticket, source)
+            )
+            self._native._end_commit()
+
+        self._background = _unattended(asyncio.ensure_future(run()))
+        if reader:
+            reader._background = self._background
+        await asyncio.shield(self._background)
+
+    async def bookmark(self, name: str) -> bytes | None:
+        """Asks the broker for a place in a source, as the last commit that set it left it."""
+        return await self._offload(lambda: self._native.bookmark(name))
+
+    async def set_bookmark(self, name: str, value: _Bytes) -> None:
+        """Sets it with the next commit. The writer must have one topic."""
+        await self._be_free()
+        self._native.set_bookmark(name, value)
 
     async def abort(self) -> None:
         """Drops all that was written since the last commit."""
@@ -317,6 +373,7 @@ class Reader(_Wrapper[_native.Reader]):
     def __init__(self, native: _native.Reader, changes: list[Callable[[], object]]) -> None:
         super().__init__(native)
         self._changes = changes
+        self._running_hook: asyncio.Future[object] | None = None
         self._stop_waiting: Callable[[], None] | None = None
 
     async def _wait(self, timeout: float | None) -> None:
@@ -341,6 +398,11 @@ class Reader(_Wrapper[_native.Reader]):
     async def _read(self, attempt: Callable[[], _Result]) -> _Result:
         """Nothing is awaited between taking records and returning them."""
         while True:
+            if self._running_hook:
+                # It outlives a cancelled read, and the next read waits for it.
+                await asyncio.wait([self._running_hook])
+                hook, self._running_hook = self._running_hook, None
+                hook.result()
             await self._take_turn()
             try:
                 return attempt()
@@ -349,7 +411,7 @@ class Reader(_Wrapper[_native.Reader]):
             except StopIteration:
                 raise StopAsyncIteration from None
             if isinstance(outcome, Awaitable):
-                await outcome
+                self._running_hook = asyncio.ensure_future(outcome)
 
     def __aiter__(self) -> Self:
         return self
@@ -361,14 +423,12 @@ class Reader(_Wrapper[_native.Reader]):
 
     async def poll(self, timeout: _Time | None = None, max_records: int = 16384) -> _native.Batch:
         """The records that are ready. It is empty on a time-out, and at the end."""
-        now = asyncio.get_running_loop().time
-        seconds = timeout.total_seconds() if isinstance(timeout, timedelta) else timeout
-        start = now()
+        deadline = _Deadline(timeout)
         await asyncio.sleep(0)
         while True:
             batch = await self._read(lambda: self._native.poll(0, max_records))
-            left = None if seconds is None else start + seconds - now()
-            if len(batch) > 0 or self._native.ended or (left is not None and left <= 0):
+            left = deadline.left()
+            if len(batch) > 0 or self._native.ended or left == 0:
                 return batch
             await self._wait(left)
 

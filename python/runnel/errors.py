@@ -2,6 +2,8 @@
 
 
 class RunnelError(Exception):
+    """The base of all that Runnel raises."""
+
     outcome_unknown: bool = False
     """Whether the call may have taken effect, or may still."""
     records_taken: int = 0

@@ -68,7 +68,14 @@ class ArrowColumn {
     if (first == end) return {};
     const ArrowColumn pairs = child(0);
     if (pairs.format_ != "+s" || pairs.schema_->n_children != 2) throw refusal();
-    const int names = std::string_view{pairs.schema_->children[0]->name} == "value" ? 1 : 0;
+    const auto field = [&](int index) {
+      const char* const name = pairs.schema_->children[index]->name;
+      return std::string_view{name == nullptr ? "" : name};
+    };
+    const int names = field(0) == "value" ? 1 : 0;
+    if (format_ != "+m" &&
+        (field(1 - names) != "value" || (field(names) != "name" && field(names) != "key")))
+      throw refusal();
     std::vector<Header> found;
     for (std::int64_t index = first; index < end; ++index) {
       const std::int64_t place = pairs.array_->offset + index;

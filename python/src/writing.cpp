@@ -180,6 +180,16 @@ void bind_atomic_writer(nb::module_& module) {
       "topic"_a);
   bound.def("commit", commit_atomically, "reader"_a = nb::none())
       .def(
+          "_begin_commit",
+          [](const Atomic& self, const Mailbox& mailbox, std::uint64_t ticket,
+             const Handle<StreamReader>* source) {
+            self.take_turn()->begin_commit(
+                source == nullptr ? GroupProgress{} : source->take_turn()->progress(),
+                [reply = mailbox.reply_to(ticket)] { reply->send(nullptr); });
+          },
+          "mailbox"_a, "ticket"_a, "reader"_a.none())
+      .def("_end_commit", [](const Atomic& self) { self.take_turn()->commit(); })
+      .def(
           "bookmark",
           [](const Atomic& self, const std::string& name) {
             const std::string value =

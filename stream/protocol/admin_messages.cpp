@@ -56,6 +56,14 @@ wire::DescribeGroupT describe_group_request(std::string_view group) {
   return request;
 }
 
+bool add_page(wire::GroupT& group, wire::GroupT page, wire::DescribeGroupT& request) {
+  std::ranges::move(page.topics, std::back_inserter(group.topics));
+  page.topics = std::move(group.topics);
+  group = std::move(page);
+  request.first = group.next;
+  return group.next != 0;
+}
+
 wire::ResetGroupT reset_request(std::string_view group, const std::vector<std::uint64_t>& topics,
                                 std::optional<std::uint32_t> partition, From to) {
   auto request = naming<wire::ResetGroupT>("group", group);

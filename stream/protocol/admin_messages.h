@@ -23,6 +23,8 @@ wire::CreateTopicT create_request(std::string_view topic, const TopicSettings& s
 wire::DescribeTopicT describe_topic_request(std::string_view topic);
 wire::AlterTopicT alter_request(std::string_view topic, const TopicSettings& settings);
 wire::DescribeGroupT describe_group_request(std::string_view group);
+/// Returns whether there is another page, which `request` then asks for.
+bool add_page(wire::GroupT& group, wire::GroupT page, wire::DescribeGroupT& request);
 /// `topics` are keys.
 wire::ResetGroupT reset_request(std::string_view group, const std::vector<std::uint64_t>& topics,
                                 std::optional<std::uint32_t> partition, From to);

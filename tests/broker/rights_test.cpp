@@ -49,6 +49,13 @@ wire::Message bookmarked_commit(std::uint64_t key) {
   return request;
 }
 
+wire::Message bookmark_alone(std::uint64_t key) {
+  wire::Message request = bookmarked_commit(key);
+  request.AsNotify()->flushes.clear();
+  request.AsNotify()->topic = key;
+  return request;
+}
+
 wire::Message queue_call(wire::QueueVerb verb) {
   wire::QueueCallT call;
   call.verb = verb;
@@ -91,6 +98,7 @@ std::vector<Row> rows(std::uint64_t key, const std::string& own_name, Held held)
           {tagged_commit(key), false},
           {wrap(wire::FindTagsT{.topic = key}), false},
           {bookmarked_commit(key), writes},
+          {bookmark_alone(key), writes},
           {wrap(bookmark_request(key, "b")), writes},
           {wrap(wire::FindTagsT{.topic = key, .names = {"kafka/producer/1/0/0"}}), false},
           {wrap(wire::ServeQueuesT{}), false},
@@ -107,7 +115,7 @@ std::vector<Row> rows(std::uint64_t key, const std::string& own_name, Held held)
           {queue_call(wire::QueueVerb::Remove), manages},
           {wrap(wire::EvictMemberT{.group = "g", .member = 1}), held.group == Right::manage},
           {wrap(wire::ForgetTopicT{.group = "g", .topic = key}), held.group == Right::manage},
-          {wrap(wire::HoldGroupT{.name = "g"}), false},
+          {wrap(wire::HoldGroupT{}), false},
           {stored_position(key), reads && joins},
           {wrap(wire::DeregisterProducerT{.topic = key, .writer = 1}), true},
           {wrap(wire::LocateT{.topic = key}), reads},

@@ -121,6 +121,10 @@ TEST_F(Operating, BookmarkMovesWithItsRecordsAndOnlyFromWhereItIs) {
   EXPECT_EQ(second.bookmark("file"), "1");
   ship(second, "2");
   EXPECT_THAT(stored(), ElementsAre("1", "2"));
+  second.set_bookmark("file", "with no record");
+  second.commit();
+  restart_broker();
+  EXPECT_EQ(first.bookmark("file"), "with no record");
 }
 
 }  // namespace

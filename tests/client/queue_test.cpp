@@ -220,6 +220,10 @@ TEST_F(Queues, CommandLineDoesItAll) {
   EXPECT_EQ(runnel(add, "\xef\xbb\xbfone\r\n\r\ntwo\n").out, "0\n1\n");
   EXPECT_EQ(runnel(add, "one\ntwo").out, "0\n1\n");
   EXPECT_EQ(runnel({"queue", "add", "q", "later", "--delay", "1h"}).out, "2\n");
+  EXPECT_EQ(runnel({"queue", "add", "p", "a", "b", "--dedup-id", "id"}).out, "0\n1\n");
+  EXPECT_EQ(runnel({"queue", "add", "p", "c", "--dedup-id", "id#1"}).out, "2\n");
+  EXPECT_TRUE(complains(runnel({"queue", "ack", "p", "77-1"}), 1, "has no item 77"));
+  EXPECT_EQ(runnel({"queue", "delete", "p"}).status, 0);
   const std::string line = runnel({"queue", "take", "q"}).out;
   const std::string lease = line.substr(0, line.find(' '));
   EXPECT_EQ(line, lease + " one\n");

@@ -269,6 +269,37 @@ class Console(ServerTest):
         page.mouse.up()
         expect(page.locator("#view h1")).to_have_text("Record 24")
 
+    def test_wide_group_downloads_only_the_rows_that_changed(self):
+        self.call("PUT", "/topics/t", {"partitions": 1000}, 201)
+        self.call("POST", "/groups/g/reset", {"topic": "t"})
+        sizes = []
+        page = self.open("group?name=g")
+        expect(self.column("Partitions", "Partition").first).to_have_text("0")
+        page.on(
+            "response",
+            lambda answer: answer.ok and "/groups/g" in answer.url and sizes.append(answer.headers),
+        )
+        self.publish("t", {"value": "x", "partition": 777})
+        expect(self.column("Partitions", "Partition").first).to_have_text("777")
+        expect(self.column("Topics", "Partitions")).to_have_text(["1,000"])
+        whole = len(self.curl("/console/groups/g").text)
+        self.assertLess(int(sizes[0]["content-length"]), whole / 10)
+        self.go("topic?name=t")
+        expect(self.column("Records", "Value")).to_have_text(["x"])
+
+    def test_selection_shows_as_a_pause_and_signing_out_ends_the_key(self):
+        self.publish("t", {"value": "word"})
+        page = self.open("topic?name=t")
+        self.column("Records", "Value").get_by_text("word").dblclick()
+        expect(page.get_by_role("status")).to_have_text("Paused while text is selected")
+        key = f"-HAuthorization: Bearer {page.evaluate('localStorage.key_of_console')}"
+        self.assertEqual(self.curl("/v1/topics", key, token=False).status, 200)
+        with page.expect_response("**/sign-out"):
+            page.get_by_role("button", name="Sign out").click()
+        self.assertEqual(self.curl("/v1/topics", key, token=False).status, 401)
+        page.goto(page.url.split("#")[0] + "/")
+        expect(page.get_by_role("heading", name="Sign in")).to_be_visible()
+
     def test_every_page_fits_a_phone_and_has_enough_contrast(self):
         self.call("PUT", "/topics/orders", {"partitions": 3, "compression": "zstd"}, 201)
         order = '{"order": %d, "customer": "c-%d", "items": [{"sku": "A-17"}], "total": 59.90}'

@@ -78,18 +78,21 @@ TEST_F(Shipping, PipeCopiesATopicWithAllThatItsRecordsHave) {
   source.write_record({.key = "", .value = absent, .partition = 3});
   source.write_record({.value = "", .partition = 0});
   source.write_record({.value = absent, .partition = 1});
+  source.write_record({.value = std::string(12_MiB, '\0'),
+                       .timestamp = Timestamp{-8'830'000'000s},
+                       .partition = 2});
   source.close();
   const std::string text = runnel({"consume", "t", "--json"}).out;
   ASSERT_EQ(runnel({"produce", "copy", "--json"}, text).status, 0);
   EXPECT_EQ(admin().describe_topic("copy").partitions.size(), 5);
-  EXPECT_EQ(content_of("t").size(), 4);
+  EXPECT_EQ(content_of("t").size(), 5);
   EXPECT_EQ(content_of("copy"), content_of("t"));
 
   admin().create_topic("narrow");
   EXPECT_TRUE(complains(runnel({"produce", "narrow", "--json"}, text), 1, "--partitioner murmur2"));
   admin().clean_topic("narrow");
   EXPECT_EQ(runnel({"produce", "narrow", "--json", "--partitioner", "murmur2"}, text).status, 0);
-  EXPECT_EQ(stored("narrow").size(), 4);
+  EXPECT_EQ(stored("narrow").size(), 5);
 }
 
 TEST_F(Shipping, KeyAndHeadersGoOnEveryRecord) {
@@ -163,6 +166,51 @@ TEST_F(Shipping, EachLineComesOnceThroughKillsAndASecondShipper) {
   expect_all_lines_once();
 }
 
+TEST_F(Shipping, FileThatHasShippedNothingYetIsFoundAfterItsRotation) {
+  append(log(), "");
+  append(scratch() / "other.log", as_lines(numbered(0, ++lines)));
+  auto shipper = follow({scratch() / "other.log"});
+  await_count(lines);
+  shipper->kill();
+  for (const char* older : {"app.2.log", "app.1.log"}) {
+    append_lines(2);
+    fs::rename(log(), scratch() / older);
+  }
+  append_lines(2);
+  shipper = follow();
+  expect_all_lines_once();
+}
+
+TEST_F(Shipping, FileThatIsFilledAndCutShortBetweenTwoLooksIsFoundInItsCopy) {
+  append_lines(1);
+  const auto shipper = follow();
+  await_count(lines);
+  copy_and_truncate();
+  // Once this is shipped, the shipper has seen the empty file.
+  append_lines(1, ".1");
+  await_count(lines);
+  shipper->stop();
+  append_lines(2);
+  copy_and_truncate();
+  append_lines(2);
+  shipper->signal(SIGCONT);
+  expect_all_lines_once();
+}
+
+TEST_F(Shipping, FileThatIsRewrittenOrHasAHoleGivesEachLineOnce) {
+  append_lines(2);
+  const auto shipper = follow();
+  await_count(lines);
+  fs::copy_file(log(), scratch() / "edited");
+  fs::rename(scratch() / "edited", log());
+  append_lines(2);
+  await_count(lines);
+  copy_and_truncate();
+  fs::resize_file(log(), 70_MiB);
+  append_lines(2);
+  expect_all_lines_once();
+}
+
 TEST_F(Shipping, CopyThatLacksTheLastLinesIsNotShippedAgain) {
   append_lines(3);
   fs::copy_file(log(), scratch() / "copy");
@@ -202,6 +250,11 @@ TEST_F(Shipping, BadLineStopsItAtThatLineEachTime) {
   for (int runs = 0; runs < 2; ++runs)
     EXPECT_TRUE(complains(follow({"--json"})->finish(), 1, "the line at byte 22"));
   EXPECT_THAT(stored(), ElementsAre("one"));
+  append(log(), "{\"value\":\"two\"}\n");
+  const auto lenient = follow({"--json", "--skip-bad-lines"});
+  await_count(2);
+  EXPECT_THAT(stored(), ElementsAre("one", "two"));
+  EXPECT_THAT(lenient->err(), HasSubstr("skipped the line at byte 22"));
   append(log(".1"), "");
   EXPECT_TRUE(complains(follow({log(".1")})->finish(), 2, "is a rotated form"));
   EXPECT_TRUE(complains(runnel({"produce", "t", "--follow"}), 2, "needs files"));

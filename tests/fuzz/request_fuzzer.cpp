@@ -220,8 +220,15 @@ class Run {
         return ask(wire::AddPatternT{.pattern = pattern(), .origin = origin(), .value = small()});
       case 5:
         return ask(wire::RemovePatternT{.pattern = pattern()});
-      case 6:
-        return ask(wire::HoldGroupT{.name = name(), .members = choose_.below(2)});
+      case 6: {
+        wire::HoldGroupT hold;
+        hold.name = name();
+        hold.members = choose_.below(2);
+        hold.listed = choose_.some(2, [&] {
+          return std::make_unique<wire::ClientStateT>(wire::ClientStateT{.id = few()});
+        });
+        return ask(std::move(hold));
+      }
       case 7: {
         wire::StorePositionsT request;
         request.group = name();
@@ -288,6 +295,7 @@ class Run {
       notify.group = name();
       notify.moves = moves();
     }
+    notify.topic = topic();
     if (choose_.below(4) == 3)
       notify.tags.push_back(std::make_unique<wire::TagT>(bookmark_tag(name(), name(), name())));
     Knowledge& known = *peer_->known;

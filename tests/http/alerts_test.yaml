@@ -8,7 +8,9 @@ tests:
       - {series: 'runnel_group_lag_seconds{group="idle",topic="t"}', values: 0x20}
       - {series: 'runnel_group_lag_seconds{group="queues/q",topic="queues/q"}', values: 0+60x20}
       - {series: 'runnel_group_member_since_ack_seconds{group="stuck",client="c",host="h"}', values: 0+60x20}
-      - {series: 'runnel_group_member_since_ack_seconds{group="idle",client="c",host="h"}', values: 0+60x20}
+      - {series: 'runnel_group_member_lag_seconds{group="stuck",client="c",host="h"}', values: 0+60x20}
+      - {series: 'runnel_group_member_since_ack_seconds{group="stuck",client="spare",host="h"}', values: 0+60x20}
+      - {series: 'runnel_group_member_lag_seconds{group="stuck",client="spare",host="h"}', values: 0x20}
     alert_rule_test:
       - {eval_time: 15m, alertname: RunnelIsDown, exp_alerts: []}
       - eval_time: 15m

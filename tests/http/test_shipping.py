@@ -64,6 +64,7 @@ class Shipping(ServerTest):
         packed = ["-HContent-Encoding: gzip"]
         for path, body, kind, options, status, cause in [
             ("", b'{"a": 1}\n{"b": \n', "application/x-ndjson", [], 400, "from line 2 on"),
+            ("", b"[\n1,\n2\n]", "application/x-ndjson", [], 415, "application/json"),
             ("", b"[1, 2", "application/json", [], 400, "its array lacks"),
             ("?time_field=at", b'[{}, {"at": "soon"}]', "application/json", [], 400, "of record 2"),
             ("", gzip.compress(b"line\n")[:-3], None, packed, 400, "not whole gzip"),

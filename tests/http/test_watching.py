@@ -64,6 +64,18 @@ class Watching(ServerTest):
         self.assertGreater(float(lag), 0)
         labels = f'group="live",member="{reader["id"]}",client="odd\\"name",host="{reader["host"]}"'
         self.assertIn(f"runnel_group_member_since_ack_seconds{{{labels}}}", figures)
+        self.assertIn(f"runnel_group_member_lag_seconds{{{labels}}}", figures)
+
+    def test_group_that_fills_several_pages_is_described_whole(self):
+        for topic in "abc":
+            self.call("PUT", f"/topics/{topic}", {"partitions": 1000}, 201)
+            self.publish(topic, {"value": "x"})
+            self.call("POST", "/groups/wide/reset", {"topic": topic})
+        group = self.call("GET", "/groups/wide")
+        self.assertEqual((len(group["partitions"]), group["lag"]), (3000, 3))
+        printed = json.loads(self.runnel("group", "describe", "wide", "--json"))
+        self.assertEqual((len(printed["partitions"]), printed["lag"]), (3000, 3))
+        self.assertEqual(len(self.call("GET", "/topics/c/records?group=wide")["records"]), 1)
 
     def test_member_is_evicted_and_a_topic_forgotten(self):
         member = self.join("billing", "stuck")

@@ -174,7 +174,10 @@ def test_group_is_handed_from_kafka_to_native_members_and_back(runnel, spawn):
         reader.commit(take(reader, 2)[-1], asynchronous=False)
         (group,) = runnel.json("group", "describe", "g")
         assert (group["members"], group["partitions"][0]["position"]) == (1, 2)
-        for words in (["consume", "t", "--group", "g"], ["group", "delete", "g"]):
+        (member,) = group["readers"]
+        assert (member["name"], member["id"]) == ("rdkafka", group["partitions"][0]["member"])
+        evict = ["group", "evict", "g", "rdkafka"]
+        for words in (["consume", "t", "--group", "g"], ["group", "delete", "g"], evict):
             assert "1 Kafka consumers" in runnel.cli(*words, status=1)
     eventually(lambda: runnel.json("group", "describe", "g")[0]["members"] == 0)
     assert runnel.cli("consume", "t", "--group", "g", "--count", "2") == "2\n3\n"

@@ -161,3 +161,50 @@ def test_exactly_once_with_a_hook_that_is_awaited(broker):
     assert changes == [([("in", 0)], [])]
     assert stored(broker, "out") == [b"A", b"B"]
     assert runnel.Admin(broker).describe_group("g").lag == 0
+
+
+def test_hook_outlives_a_cancelled_read(broker):
+    store(broker, "t", "a")
+
+    async def main():
+        entered, go_on, changes = asyncio.Event(), asyncio.Event(), []
+
+        async def note(gained, lost):
+            entered.set()
+            await go_on.wait()
+            changes.append((gained, lost))
+
+        async with aio.Consumer(broker).reader("t", group="g", on_assignment=note) as reader:
+            reading = asyncio.ensure_future(anext(reader))
+            await entered.wait()
+            reading.cancel()
+            await asyncio.wait([reading])
+            go_on.set()
+            assert (await anext(reader)).value == b"a"
+            assert changes == [([("t", 0)], [])]
+
+    asyncio.run(main())
+
+
+def test_atomic_commit_takes_no_thread_and_closing_does_not_wait_for_it(tmp_path):
+    command = ["broker-server", "--data", tmp_path, "--listen", "127.0.0.1:0"]
+
+    async def main(server, address):
+        writer = await aio.Producer(address, reconnect_timeout=3600).atomic_writer(["t"])
+        await writer.set_bookmark("rows", "1")
+        await writer.commit()
+        assert await writer.bookmark("rows") == b"1"
+        server.kill()
+        await writer.write("t", "x")
+        threads = thread_ids()
+        with pytest.raises(TimeoutError):
+            await asyncio.wait_for(writer.commit(), 0.05)
+        assert thread_ids() <= threads
+        with pytest.raises(runnel.UnavailableError):
+            await writer.close(0.05)
+
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
+        try:
+            asyncio.run(main(server, server.stdout.readline().split()[-1]))
+        finally:
+            server.kill()

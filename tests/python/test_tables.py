@@ -101,6 +101,7 @@ def test_slices_chunks_dictionaries_and_maps(broker, batch):
             "between the years",
         ),
         ({"value": ["a", "b"], "partition": [0, 2]}, "partition 2"),
+        ({"value": ["a"], "headers": [[{"v": "1", "name": "n"}]]}, "a name and a value"),
     ],
 )
 def test_bad_table_is_refused_whole(broker, columns, cause):

@@ -14,10 +14,8 @@ constexpr const char* kafka_group = "kafka-group";
 KafkaGroupActor::KafkaGroupActor(World& home, KafkaPositions& positions)
     : Actor{home, AsAdministrator{}},
       positions_{positions},
-      coordinator_{[this](const std::string& group, std::size_t members) {
-        connection.tell(wire::wrap(
-            wire::HoldGroupT{.name = group, .members = static_cast<std::uint32_t>(members)}));
-      }} {
+      coordinator_{
+          [this](wire::HoldGroupT hold) { connection.tell(wire::wrap(std::move(hold))); }} {
   for (std::uint64_t count = 1 + below(3); count > 0; --count)
     add_member(one_in(2) ? kafka::NullableText{std::to_string(count)} : std::nullopt);
 }

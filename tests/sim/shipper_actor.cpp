@@ -35,8 +35,9 @@ bool ShipperActor::act() {
     return connection.connected();
   }
   const std::uint64_t first = whole_number(*bookmark_).value_or(0);
-  const std::uint64_t end = std::min(shipping_.lines, first + 1 + below(8));
-  if (first == end) return false;
+  const std::uint64_t end = std::min(shipping_.lines, first + below(9));
+  // With no lines, the bookmark is committed alone.
+  if (first == shipping_.lines) return false;
   for (std::uint64_t line = first; line < end; ++line)
     session_.write(0, 0, {.value = std::to_string(line)});
   const auto settled = [this, end](const MaybeError& failure) {

@@ -27,14 +27,26 @@ std::string_view tail_of(std::string_view bytes) {
   return bytes.substr(bytes.size() - std::min(bytes.size(), most_tail_bytes));
 }
 
+bool is_stamp(std::string_view text) {
+  return text.find_first_of(".-_") == 0 && text.find_first_of("0123456789") == 1 &&
+         text.find_first_not_of("0123456789.-_:TZ") == std::string_view::npos;
+}
+
 }  // namespace
 
 bool is_rotated_form(const fs::path& path, const fs::path& original) {
   const std::string_view name = path.native();
-  if (!name.starts_with(original.native())) return false;
-  const std::string_view suffix = name.substr(original.native().size());
-  return suffix.find_first_of(".-_") == 0 && suffix.find_first_of("0123456789") == 1 &&
-         suffix.find_first_not_of("0123456789.-_:TZ") == std::string_view::npos;
+  if (name.starts_with(original.native())) return is_stamp(name.substr(original.native().size()));
+  const std::string extension = original.extension();
+  const std::size_t stem = original.native().size() - extension.size();
+  if (!name.starts_with(original.native().substr(0, stem)) ||
+      !name.substr(stem).ends_with(extension))
+    return false;
+  // Not any number, since worker-1.log and worker.4711.log are other programs' files.
+  const std::string_view stamp = name.substr(stem, name.size() - stem - extension.size());
+  constexpr std::size_t shortest_date = 9;
+  return is_stamp(stamp) &&
+         (stamp.size() >= shortest_date || (stamp[0] == '.' && stamp.size() <= 3));
 }
 
 std::int64_t FollowedFile::Source::changed_ns() const {
@@ -59,6 +71,37 @@ bool FollowedFile::Source::continues(const Mark& other) const {
          format::crc32c(read(other.offset - bytes, bytes)) == other.tail_crc;
 }
 
+bool FollowedFile::Source::may_be_copy_of(const Source& original) const {
+  const std::chrono::nanoseconds age =
+      std::chrono::system_clock::now().time_since_epoch() - 1ns * changed_ns();
+  if (std::chrono::abs(age) > quiet_time || size() > original.size()) return false;
+  const std::size_t bytes = std::min<std::uint64_t>(size(), most_tail_bytes);
+  return read(size() - bytes, bytes) == original.read(size() - bytes, bytes);
+}
+
+void FollowedFile::Source::note_head() {
+  const std::string head = read(0, most_head_bytes);
+  mark.head_bytes = static_cast<std::uint32_t>(std::min(head.find('\n'), head.size() - 1) + 1);
+  mark.head_crc = format::crc32c(head.substr(0, mark.head_bytes));
+}
+
+// A program that does not append goes on at its old position after its file was cut short.
+void FollowedFile::Source::pass_hole() {
+  if (read(0, 1) != std::string(1, '\0')) return;
+  for (off_t start = ::lseek(fd.get(), 0, SEEK_DATA); start >= 0; start += bytes_per_read) {
+    const std::string bytes = read(start, bytes_per_read);
+    if (bytes.empty()) return;
+    if (const std::size_t zeros = bytes.find_first_not_of('\0'); zeros != std::string::npos) {
+      if (start + zeros > size()) return;
+      mark.offset = start + zeros;
+      const std::string tail(std::min<std::uint64_t>(mark.offset, most_tail_bytes), '\0');
+      mark.head_bytes = static_cast<std::uint32_t>(tail.size());
+      mark.head_crc = mark.tail_crc = format::crc32c(tail);
+      return;
+    }
+  }
+}
+
 std::optional<FollowedFile::Source> FollowedFile::open(const fs::path& path) {
   Source source{Descriptor{::open(path.c_str(), O_RDONLY | O_NONBLOCK | O_CLOEXEC)}, path};
   if (!source.fd && errno != ENOENT) throw file_error("open", path, errno);
@@ -69,7 +112,8 @@ std::optional<FollowedFile::Source> FollowedFile::open(const fs::path& path) {
   return source;
 }
 
-FollowedFile::FollowedFile(fs::path path, std::string_view place) : path_{std::move(path)} {
+FollowedFile::FollowedFile(fs::path path, std::string_view place, BadLines bad_lines)
+    : path_{std::move(path)}, bad_lines_{bad_lines} {
   if (place.size() < sizeof horizon_ns_) {
     for (const fs::directory_entry& entry : fs::directory_iterator{path_.parent_path()}) {
       Source older;
@@ -185,8 +229,10 @@ void FollowedFile::survey(std::vector<Mark> sought) {
   ::stat(path_.c_str(), &current);
   for (Source& source : sources_)
     source.mark.is_rotated = source.status.st_ino == current.st_ino ? 0 : 1;
-  std::ranges::stable_partition(sources_,
-                                [](const Source& source) { return source.mark.is_rotated != 0; });
+  if (const auto named = std::ranges::find_if(
+          sources_, [](const Source& source) { return source.mark.is_rotated == 0; });
+      named != sources_.end())
+    std::rotate(named, std::next(named), sources_.end());
   for (const Mark& mark : sought) {
     if (mark.is_rotated != 0) continue;
     say(
@@ -196,8 +242,9 @@ void FollowedFile::survey(std::vector<Mark> sought) {
   }
 }
 
-bool FollowedFile::read_lines(Source& source, bool is_finished, const Visit& visit) {
+bool FollowedFile::read_lines(Source& source, bool is_finished, const Visit& visit) const {
   Mark& mark = source.mark;
+  if (mark.offset == 0) source.pass_hole();
   const std::uint64_t unread = source.size() - mark.offset;
   if (unread == 0 || (source.searched == source.size() && !is_finished)) return false;
   // One read has the old bytes too, so a file that is replaced meanwhile is noticed.
@@ -212,6 +259,8 @@ bool FollowedFile::read_lines(Source& source, bool is_finished, const Visit& vis
   if (text.size() < old_bytes ||
       (old_bytes > 0 && format::crc32c(text.substr(0, old_bytes)) != mark.tail_crc))
     return false;
+  if (mark.offset == 0 && format::crc32c(text.substr(0, mark.head_bytes)) != mark.head_crc)
+    return false;
   std::size_t start = old_bytes;
   const std::shared_ptr<void> note_tail{
       nullptr, [&](void*) { mark.tail_crc = format::crc32c(tail_of({text.data(), start})); }};
@@ -223,8 +272,12 @@ bool FollowedFile::read_lines(Source& source, bool is_finished, const Visit& vis
     try {
       visit(line, mark.offset == 0);
     } catch (const Error& error) {
-      throw make_error(error.code(), "the line at byte {} of {}: {}", mark.offset,
-                       quote(source.name.native()), error.what());
+      const std::string what = fmt::format("the line at byte {} of {}: {}", mark.offset,
+                                           quote(source.name.native()), error.what());
+      if (error.code() != ErrorCode::invalid_argument) throw Error{error.code(), what};
+      if (bad_lines_ == BadLines::stop)
+        throw Error{error.code(), what + " (--skip-bad-lines would pass it over)"};
+      say("skipped " + what);
     }
     const std::size_t bytes = std::min(end + 1, text.size()) - start;
     if (mark.offset == 0) {
@@ -253,26 +306,48 @@ void FollowedFile::let_go_of_old_files() {
   }
 }
 
+// As by an editor or rsync, which put a new file with the same start in its place.
+bool FollowedFile::is_rewritten(const Source& source) const {
+  if (source.status.st_nlink > 0 || source.mark.is_rotated != 0 || source.mark.offset == 0)
+    return false;
+  const std::optional<Source> successor = open(path_);
+  return successor && successor->continues(source.mark);
+}
+
+// While it is unread, nothing would tell a copy that is being made from a file that came before it.
+bool FollowedFile::must_wait(const Source& source) const {
+  if (source.mark.is_rotated != 0 || source.mark.offset > 0) return false;
+  return source.mark.head_bytes == 0 || std::ranges::any_of(sources_, [&](const Source& other) {
+           return &other != &source && other.may_be_copy_of(source);
+         });
+}
+
 void FollowedFile::read_some(const Visit& visit) {
   const auto now = std::chrono::steady_clock::now();
-  const bool is_rotated = has_new_file();
-  std::vector<Mark> cut_short;
+  bool may_be_rotated = has_new_file();
+  std::vector<Mark> moved;
   for (auto source = sources_.begin(); source != sources_.end();) {
     const std::uint64_t size = source->size();
     if (::fstat(source->fd.get(), &source->status) != 0)
       throw file_error("read", source->name, errno);
     if (source->size() != size) source->last_growth = now;
-    // One that was empty cannot show that it has been copied and cut short.
-    if (source->mark.offset == 0 || source->continues(source->mark)) {
+    // One that was empty cannot show that it has been filled, copied and cut short meanwhile.
+    if (source->mark.head_bytes == 0 && source->mark.is_rotated == 0 && source->size() > 0) {
+      source->note_head();
+      may_be_rotated = true;
+    }
+    if (source->continues(source->mark) && !is_rewritten(*source)) {
       ++source;
       continue;
     }
-    cut_short.push_back(source->mark);
+    may_be_rotated = true;
+    if (source->mark.offset > 0) moved.push_back(source->mark);
     source = sources_.erase(source);
   }
-  if (is_rotated || !cut_short.empty()) survey(std::move(cut_short));
+  if (may_be_rotated) survey(std::move(moved));
   let_go_of_old_files();
   for (Source& source : sources_) {
+    if (must_wait(source)) continue;
     const bool is_replaced = source.mark.is_rotated != 0 || source.status.st_nlink == 0;
     if (read_lines(source, is_replaced && now - source.last_growth > quiet_time, visit)) return;
   }

@@ -14,18 +14,21 @@
 namespace runnel::tools {
 
 /// Whether `path` is named as logrotate and its like name an older `original`: app.log.1,
-/// app.log-20260301.
+/// app.log-20260301, app.1.log, app-2026-03-01.log.
 bool is_rotated_form(const std::filesystem::path& path, const std::filesystem::path& original);
+
+enum class BadLines : std::uint8_t { stop, skip };
 
 /// Reads the lines of the files that have one name in turn, as they grow, are renamed, or are
 /// copied and cut short. A file is known by its content, since inodes are used again.
 class FollowedFile {
  public:
   /// `place` is an earlier place(), or empty for the start of the file that has the name now.
-  FollowedFile(std::filesystem::path path, std::string_view place);
+  FollowedFile(std::filesystem::path path, std::string_view place, BadLines bad_lines);
 
   using Visit = std::function<void(std::string_view line, bool is_first)>;
-  /// Visits some of the whole lines that are new. If `visit` throws, that line counts as unread.
+  /// Visits some of the whole lines that are new. If `visit` throws, that line counts as unread,
+  /// unless it is invalid and such lines are skipped.
   void read_some(const Visit& visit);
   /// How far it has read.
   [[nodiscard]] std::string place() const;
@@ -56,6 +59,9 @@ class FollowedFile {
     [[nodiscard]] std::string read(std::uint64_t position, std::size_t bytes) const;
     [[nodiscard]] bool starts_like(const Mark& other) const;
     [[nodiscard]] bool continues(const Mark& other) const;
+    [[nodiscard]] bool may_be_copy_of(const Source& original) const;
+    void note_head();
+    void pass_hole();
   };
 
   static std::optional<Source> open(const std::filesystem::path& path);
@@ -66,10 +72,13 @@ class FollowedFile {
   void survey(std::vector<Mark> sought);
   bool take_in(std::vector<Mark>& sought);
   /// Returns whether it has found a line.
-  static bool read_lines(Source& source, bool is_finished, const Visit& visit);
+  bool read_lines(Source& source, bool is_finished, const Visit& visit) const;
+  [[nodiscard]] bool is_rewritten(const Source& source) const;
+  [[nodiscard]] bool must_wait(const Source& source) const;
   void let_go_of_old_files();
 
   std::filesystem::path path_;
+  BadLines bad_lines_;
   /// Oldest first.
   std::vector<Source> sources_;
   /// A rotated file that was last changed by then is no concern of this one.

@@ -33,8 +33,9 @@ inline std::optional<std::string_view> text_of_line(std::string_view line) {
 class LineReader {
  public:
   /// "-" is standard input. A named pipe with no writer yet is waited for in read_some().
-  explicit LineReader(const std::string& path)
-      : name_{path == "-" ? "standard input" : quote(path)},
+  explicit LineReader(const std::string& path, std::size_t longest_line = max_record_bytes)
+      : longest_line_{longest_line},
+        name_{path == "-" ? "standard input" : quote(path)},
         fd_{path == "-" ? ::dup(STDIN_FILENO)
                         : ::open(path.c_str(), O_RDONLY | O_NONBLOCK | O_CLOEXEC)} {
     if (!fd_) throw file_error("open", path, errno);
@@ -77,7 +78,7 @@ class LineReader {
     }
     at_end_ = count == 0;
     if (at_end_ && !rest.empty() && !ended_by_interrupt()) visit(rest);
-    if (rest.size() > max_record_bytes + chunk_bytes) {
+    if (rest.size() > longest_line_ + chunk_bytes) {
       throw Error{ErrorCode::record_too_large, "the line is over the limit of 64 MiB for a record"};
     }
     unfinished_ = rest;
@@ -97,6 +98,7 @@ class LineReader {
     return interrupted();
   }
 
+  std::size_t longest_line_;
   std::string name_;
   Descriptor fd_;
   Buffer buffer_;

@@ -6,7 +6,6 @@
 #include "stream/base/environment.h"
 #include "stream/protocol/bookmarks.h"
 #include "stream/protocol/credentials.h"
-#include "tools/cli/followed_file.h"
 #include "tools/cli/line_reader.h"
 
 namespace runnel::tools {
@@ -79,8 +78,13 @@ class Shipper {
 
   void resume() {
     files_.clear();
-    for (const fs::path& path : paths_)
-      files_.emplace_back(path, writer_.bookmark(bookmark_of(path)));
+    for (const fs::path& path : paths_) {
+      const std::string place = writer_.bookmark(bookmark_of(path));
+      files_.emplace_back(path, place, following_.bad_lines);
+      // A later run must know which files were rotated before the first, even if this ships
+      // nothing.
+      if (place.empty()) writer_.set_bookmark(bookmark_of(path), files_.back().place());
+    }
   }
 
   // The files take turns at being first, so that a busy one cannot starve the rest.
@@ -115,7 +119,6 @@ class Shipper {
   /// Returns false if it had to go back to the stored places.
   bool commit() {
     const std::uint64_t count = std::exchange(written_, 0);
-    if (count == 0) return true;
     try {
       writer_.commit();
     } catch (const Error& error) {
@@ -125,7 +128,7 @@ class Shipper {
       return false;
     }
     committed_ += count;
-    if (following_.writer.on_commit) following_.writer.on_commit(committed_);
+    if (count > 0 && following_.writer.on_commit) following_.writer.on_commit(committed_);
     return true;
   }
 

@@ -2,6 +2,7 @@
 
 #include <runnel/writer_options.h>
 
+#include "tools/cli/followed_file.h"
 #include "tools/commands/commands.h"
 #include "tools/commands/line_format.h"
 
@@ -13,6 +14,7 @@ struct Following {
   /// Empty takes the host's name.
   std::string source;
   WriterOptions writer;
+  BadLines bad_lines = BadLines::stop;
 };
 
 /// Runs until it is interrupted or fails, and returns the exit status.

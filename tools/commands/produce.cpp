@@ -21,6 +21,7 @@ struct ProduceArguments {
   Partitioner partitioner;
   bool print_acks = false;
   bool follow = false;
+  bool skip_bad_lines = false;
   std::string source;
 };
 
@@ -97,7 +98,8 @@ class Production {
 
  private:
   MaybeError send(const std::string& path) {
-    LineReader lines{path};
+    // JSON takes six characters for some bytes.
+    LineReader lines{path, max_record_bytes * (arguments_.format.json ? 6 : 1)};
     try {
       for (bool more = true; more;) {
         more = lines.read_some([&](std::string_view line) { gather(line, lines); });
@@ -162,6 +164,7 @@ void check_options(ProduceArguments& arguments) {
   refuse_if(format.record.key && !format.key_separator.empty(),
             "--key cannot be given with --key-separator");
   refuse_if(!arguments.source.empty() && !arguments.follow, "--source needs --follow");
+  refuse_if(arguments.skip_bad_lines && !arguments.follow, "--skip-bad-lines needs --follow");
   refuse_if(
       arguments.follow && (arguments.files.empty() || std::ranges::count(arguments.files, "-") > 0),
       "--follow needs files, and cannot keep its place in standard input");
@@ -179,7 +182,8 @@ int produce(const Target& target, ProduceArguments& arguments) {
   check_options(arguments);
   if (arguments.follow)
     return follow_files(target,
-                        {arguments.topic, arguments.files, arguments.source, arguments.writer},
+                        {arguments.topic, arguments.files, arguments.source, arguments.writer,
+                         arguments.skip_bad_lines ? BadLines::skip : BadLines::stop},
                         arguments.format);
   if (arguments.files.empty()) arguments.files = {"-"};
   // A mistyped name must not leave the files before it in the topic.
@@ -218,6 +222,8 @@ void define_produce(Command program, Target& target) {
                "Follow the files as they grow and rotate, and carry on where the last run ended");
   command.option("--source", "NAME", arguments->source, parse_text,
                  "With --follow: whose place in the files that is (default: this host's name)");
+  command.flag("--skip-bad-lines", arguments->skip_bad_lines,
+               "With --follow: report a line that cannot be read, and go on behind it");
   command.option("--partitioner", "NAME", arguments->partitioner, parse_partitioner,
                  "murmur2 (default, as Kafka) or java-hashcode");
   command.option("--partition", "N", arguments->format.partition, parse_index,

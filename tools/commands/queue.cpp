@@ -1,6 +1,7 @@
 #include <runnel/queues.h>
 
 #include "stream/base/text.h"
+#include "stream/protocol/credentials.h"
 #include "tools/cli/line_reader.h"
 #include "tools/cli/listing.h"
 #include "tools/cli/record_options.h"
@@ -46,6 +47,12 @@ class Adding {
 
   void gather(std::string_view value) {
     const std::size_t bytes = value.size() + format::metadata_size(item_of(value, 0).record);
+    if (bytes > 8_MiB) {
+      send();
+      throw make_error(ErrorCode::record_too_large,
+                       "item {} is over the limit of 8 MiB, and those before it were added",
+                       sent_ + 1);
+    }
     if (values_.size() == 1000 || bytes_ + bytes > 4_MiB) send();
     values_.emplace_back(value);
     bytes_ += bytes;
@@ -73,7 +80,7 @@ class Adding {
   [[nodiscard]] NewItem item_of(std::string_view value, std::uint64_t number) const {
     const std::string& id = arguments_.dedup_id;
     return {{.key = arguments_.record.key, .value = value, .headers = arguments_.record.headers},
-            id.empty() || number == 0 ? id : fmt::format("{}#{}", id, number),
+            id.empty() || number == 0 ? id : fingerprint_of(fmt::format("{}\n{}", id, number)),
             arguments_.delay.value_or(0ms)};
   }
 

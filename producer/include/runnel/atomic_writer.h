@@ -32,7 +32,7 @@ class AtomicWriter {
   /// year after it was last set, and all of the topic's writers share the names. This asks the
   /// broker for it. It is empty if there is none.
   [[nodiscard]] std::string bookmark(std::string_view name);
-  /// Sets it with the next commit that has records. That fails with `conflict` if the stored one is
+  /// Sets it with the next commit. That fails with `conflict` if the stored one is
   /// no longer what this writer last read or committed, so no record is written twice. A writer
   /// with bookmarks has one topic, and a name and a value have at most 4 KiB together.
   void set_bookmark(std::string_view name, std::string_view value);
@@ -43,6 +43,9 @@ class AtomicWriter {
   /// and the reader is rewound to its stored positions: carry on reading. With Outcome::unknown,
   /// call it again before anything else. That settles the same commit, whatever its argument.
   void commit(GroupProgress progress = {});
+  /// Begins that commit and returns. Call commit() next, which does not wait once the I/O thread
+  /// has called `when_ready`. Leave the reader alone in between.
+  void begin_commit(GroupProgress progress, std::function<void()> when_ready);
   /// Drops all that was written since the last commit. See StreamReader::rewind().
   void abort();
   /// Drops what is uncommitted, and tells the broker that this writer is done.
