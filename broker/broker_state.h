@@ -103,7 +103,7 @@ class BrokerState {
   GroupPositions positions_{context_, topics_};
   GroupMembers members_{context_, topics_, positions_};
   NamedSubscribers subscribers_{context_, topics_, positions_, members_};
-  GroupHolds holds_{context_, positions_, topics_};
+  GroupHolds holds_{context_, positions_};
   Evictions evictions_;
   Reaper reaper_;
   Retention retention_;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "kafka/codec.h"
 #include "stream/base/random.h"
 #include "stream/base/rare_path.h"
 
@@ -26,6 +27,19 @@ std::size_t bytes_in(const std::vector<NamedBytes>& all) {
 
 std::string new_id(const std::string& prefix) {
   return fmt::format("{}-{}", prefix.substr(0, 255), random_uuid().to_string());
+}
+
+/// Nothing for a group that is not of consumers.
+std::vector<OfTopic<std::int32_t>> shares_in(const Bytes& assignment) try {
+  Version version = 0;
+  std::vector<OfTopic<std::int32_t>> shares;
+  if (assignment.bytes.empty()) return shares;
+  Decoder decode{assignment.bytes, 0};
+  decode(version);
+  decode(shares);
+  return shares;
+} catch (const Malformed&) {
+  return {};
 }
 
 }  // namespace
@@ -254,6 +268,7 @@ void Coordinator::sync(const SyncGroup& request, Instant now, const Synced& done
       found->second.assignment = assignment;
   }
   group.state = State::stable;
+  changed(request.group);
   for (auto& [id, member] : group.members) {
     if (!member.synced) continue;
     member.heard_at = now;
@@ -319,6 +334,8 @@ std::uint64_t Coordinator::number_of(const std::string& member) {
 wire::HoldGroupT Coordinator::hold_of(const std::string& name) const {
   constexpr std::size_t most_listed = 1000;
   constexpr std::size_t longest_name = 255;
+  constexpr std::size_t most_assigned_bytes = 1_MiB;
+  std::size_t assigned_bytes = 0;
   wire::HoldGroupT hold;
   hold.name = name;
   hold.members = static_cast<std::uint32_t>(members_of(name));
@@ -332,6 +349,14 @@ wire::HoldGroupT Coordinator::hold_of(const std::string& name) const {
     client.name = escape(member.client.id.substr(0, longest_name));
     // Kafka puts a slash before an address.
     client.address = client.host = member.client.host.substr(member.client.host.find('/') + 1);
+    assigned_bytes += member.assignment.bytes.size();
+    if (assigned_bytes > most_assigned_bytes) continue;
+    for (auto& [topic, partitions] : shares_in(member.assignment)) {
+      hold.shares.push_back(
+          std::make_unique<wire::ShareT>(wire::ShareT{.member = client.id,
+                                                      .topic = topic.substr(0, longest_name),
+                                                      .partitions = std::move(partitions)}));
+    }
   }
   return hold;
 }

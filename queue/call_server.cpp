@@ -98,7 +98,7 @@ Async<wire::QueueAnswerT> CallServer::run(const wire::QueueCallT& call, async::W
   } else if (call.verb == Create) {
     QueueSettings settings{.backoff = time_of(call.backoff_ms),
                            .max_backoff = time_of(call.max_backoff_ms)};
-    if (call.max_tries) settings.max_tries = *call.max_tries;
+    settings.max_tries = call.max_tries;
     result = answer_of(co_await queues_.create(caller, call.queue, settings));
   } else if (call.verb == Remove) {
     co_await queues_.remove(caller, call.queue);

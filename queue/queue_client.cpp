@@ -213,7 +213,7 @@ void QueueClient::extend(std::string_view queue, const Leases& leases,
 
 QueueInfo QueueClient::create(std::string_view queue, const QueueSettings& settings) {
   wire::QueueCallT call = call_of(QueueVerb::Create, queue);
-  if (settings.max_tries) call.max_tries = *settings.max_tries;
+  call.max_tries = settings.max_tries;
   if (settings.backoff) call.backoff_ms = settings.backoff->count();
   if (settings.max_backoff) call.max_backoff_ms = settings.max_backoff->count();
   return info_of(queue, impl_->ask(call));

@@ -21,6 +21,11 @@ void GroupHolds::set(ClientId client, const wire::HoldGroupT& request) {
   Hold& hold = holds_[request.name];
   hold.client = client;
   hold.count = request.members;
+  hold.owners.clear();
+  for (const auto& share : request.shares) {
+    for (const std::int32_t partition : share->partitions)
+      hold.owners[{share->topic, partition}] = share->member;
+  }
   auto before = std::exchange(hold.listed, {});
   for (const auto& member : request.listed) {
     if (hold.listed.insert(before.extract(member->id)).inserted) continue;
@@ -36,9 +41,6 @@ void GroupHolds::note_commit(const wire::StorePositionsT& request) {
   const auto member = hold->second.listed.find(request.member);
   if (member == hold->second.listed.end()) return;
   member->second.last_commit = context_.loop.wall_time();
-  for (const auto& position : request.positions)
-    hold->second.committers[{topics_.at(TopicKey{position->topic}).name, position->partition}] =
-        request.member;
 }
 
 void GroupHolds::describe(wire::GroupT& group) const {
@@ -53,9 +55,8 @@ void GroupHolds::describe(wire::GroupT& group) const {
   }
   for (const auto& topic : group.topics) {
     for (std::uint32_t partition = 0; partition < topic->owners.size(); ++partition) {
-      const auto committer = hold.committers.find({topic->name, partition});
-      if (committer != hold.committers.end() && hold.listed.contains(committer->second))
-        topic->owners[partition] = committer->second;
+      const auto owner = hold.owners.find({topic->name, partition});
+      if (owner != hold.owners.end()) topic->owners[partition] = owner->second;
     }
   }
 }

@@ -7,15 +7,15 @@ namespace runnel::broker {
 /// The groups whose members are a gateway's, and share the partitions out among themselves.
 class GroupHolds {
  public:
-  GroupHolds(Context& context, GroupPositions& positions, Topics& topics)
-      : context_{context}, positions_{positions}, topics_{topics} {}
+  GroupHolds(Context& context, GroupPositions& positions)
+      : context_{context}, positions_{positions} {}
 
   /// Throws `conflict` if another client holds the group.
   void require_free(const std::string& group, ClientId client = nobody) const;
   void set(ClientId client, const wire::HoldGroupT& request);
   /// Notes who has stored these positions.
   void note_commit(const wire::StorePositionsT& request);
-  /// Adds the members, and as a partition's owner the one that has last stored its position.
+  /// Adds the members, and the partitions' owners.
   void describe(wire::GroupT& group) const;
   void client_gone(ClientId client);
 
@@ -28,12 +28,11 @@ class GroupHolds {
     ClientId client{};
     std::uint32_t count = 0;
     std::map<std::uint64_t, Member> listed;
-    std::map<std::pair<std::string, std::uint32_t>, std::uint64_t> committers;
+    std::map<std::pair<std::string, std::uint32_t>, std::uint64_t> owners;
   };
 
   Context& context_;
   GroupPositions& positions_;
-  Topics& topics_;
   std::map<std::string, Hold> holds_;
 };
 

@@ -218,7 +218,7 @@ wire::GroupPageT GroupPositions::page(const wire::ListGroupsT& request, const Us
     return std::tie(right.first, *left.second) < std::tie(left.first, *right.second);
   });
   if (request.worst > 0)
-    found.resize(std::min<std::size_t>({found.size(), request.worst, groups_per_page}));
+    found.resize(std::min({found.size(), std::size_t{request.worst}, groups_per_page}));
   for (const auto& [lag, name] : found) page.names.push_back(*name);
   return page;
 }

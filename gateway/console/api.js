@@ -57,7 +57,7 @@ async function takePulse() {
     return summary.trouble ? "The broker cannot store: " + summary.trouble : "";
   } catch (error) {
     if (error.status === 401) throw error;
-    broker.isSilent = true;
+    Object.assign(broker, { isSilent: true, silentAt: performance.now() });
     const cause = error.name === "TimeoutError" ? "The broker is not answering: it is frozen or overloaded." :
       error instanceof Refusal ? `The broker cannot serve: ${error.message}.` : "The broker is stopped, or cannot be reached.";
     if (broker.heardAt === null) return cause;

@@ -1,6 +1,6 @@
 // Signing in, following the address, and refreshing.
 
-const REFRESH_MS = 1000, LOADING_NOTE_MS = 300;
+const REFRESH_MS = 1000, LOADING_NOTE_MS = 300, LONGEST_REST_MS = 10_000;
 const SECTIONS = { "": "Overview", groups: "Groups", topics: "Topics", queues: "Queues", clients: "Clients" };
 const SECTION_OF = { group: "groups", topic: "topics", record: "topics" };
 
@@ -53,7 +53,8 @@ async function load() {
   } finally {
     own.isLoading = false;
     // A page that is costly must not keep the broker busy.
-    own.restsUntil = start + 5 * (performance.now() - start);
+    const end = performance.now();
+    own.restsUntil = broker.silentAt > start ? 0 : end + Math.min(4 * (end - start), LONGEST_REST_MS);
   }
   if (own === current && isSignedIn) draw();
 }
@@ -81,7 +82,7 @@ function showSignIn(why) {
   isSignedIn = false;
   localStorage.removeItem("key_of_console");
   for (const id of ["view", "pages", "account", "trouble"]) byId(id).replaceChildren();
-  byId("view").hidden = true;
+  byId("view").hidden = byId("paused").hidden = true;
   byId("sign-in").hidden = false;
   byId("sign-in-trouble").textContent = why;
 }
@@ -105,7 +106,7 @@ async function refresh() {
   try {
     trouble = await takePulse();
   } catch {
-    return showSignIn("You are signed out: the broker has restarted, or the token has ended.");
+    return isSignedIn && showSignIn("You are signed out: the broker has restarted, or the token has ended.");
   }
   if (!isSignedIn) return;
   show(byId("trouble"), trouble);

@@ -54,8 +54,8 @@ class Previews {
   [[nodiscard]] Response response() const {
     const PartitionInfo& range = topic_.info.partitions[partition_];
     boost::json::array records;
-    for (auto next = found_.rbegin(); next != found_.rend(); ++next)
-      records.push_back(next->second);
+    for (const auto& [offset, record] : found_) records.push_back(record);
+    std::reverse(records.begin(), records.end());
     return json_response({{"topic_id", topic_.info.id.to_string()},
                           {"first", first_},
                           {"end", end_},

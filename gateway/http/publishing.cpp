@@ -24,8 +24,8 @@ json_forms::Draft draft_of(Call& call, std::string_view text) {
   std::size_t parsed_bytes = 0;
   for_each_json_element(text.empty() ? "{}" : text, [&](std::string_view, boost::json::value value,
                                                         std::size_t bytes) {
-    if ((parsed_bytes += bytes) > http_limits::json_bytes)
-      throw Refusal{413, "the JSON has too many parts"};
+    parsed_bytes += bytes;
+    if (parsed_bytes > http_limits::json_bytes) throw Refusal{413, "the JSON has too many parts"};
     for (const Fields& fields : Fields{std::move(value)}.one_or_many("records")) {
       fields.allow_only(
           {"value", "value_base64", "key", "key_base64", "headers", "timestamp", "partition"});

@@ -398,7 +398,8 @@ class Reader(_Wrapper[_native.Reader]):
     async def _read(self, attempt: Callable[[], _Result]) -> _Result:
         """Nothing is awaited between taking records and returning them."""
         while True:
-            if self._running_hook:
+            is_in_hook = self._running_hook is asyncio.current_task()
+            if self._running_hook and not is_in_hook:
                 # It outlives a cancelled read, and the next read waits for it.
                 await asyncio.wait([self._running_hook])
                 hook, self._running_hook = self._running_hook, None
@@ -410,7 +411,9 @@ class Reader(_Wrapper[_native.Reader]):
                 outcome = self._changes.pop()()
             except StopIteration:
                 raise StopAsyncIteration from None
-            if isinstance(outcome, Awaitable):
+            if isinstance(outcome, Awaitable) and is_in_hook:
+                await outcome
+            elif isinstance(outcome, Awaitable):
                 self._running_hook = asyncio.ensure_future(outcome)
 
     def __aiter__(self) -> Self:

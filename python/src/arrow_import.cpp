@@ -48,7 +48,7 @@ class ArrowColumn {
     // "tsu:" could be local time or UTC.
     if (!format_.starts_with("ts") || format_.size() <= 4)
       throw wrong_type("timestamps with a time zone");
-    std::int64_t time = at<std::int64_t>(row);
+    auto time = at<std::int64_t>(row);
     for (std::size_t steps = std::string_view{"nums"}.find(format_[2]); steps > 0; --steps) {
       if (__builtin_mul_overflow(time, 1000, &time))
         throw Error{ErrorCode::invalid_argument,

@@ -297,6 +297,7 @@ class Console(ServerTest):
         with page.expect_response("**/sign-out"):
             page.get_by_role("button", name="Sign out").click()
         self.assertEqual(self.curl("/v1/topics", key, token=False).status, 401)
+        expect(page.locator("#paused")).to_be_hidden()
         page.goto(page.url.split("#")[0] + "/")
         expect(page.get_by_role("heading", name="Sign in")).to_be_visible()
 

@@ -192,6 +192,11 @@ TEST_F(Shipping, FileThatIsFilledAndCutShortBetweenTwoLooksIsFoundInItsCopy) {
   shipper->stop();
   append_lines(2);
   copy_and_truncate();
+  shipper->signal(SIGCONT);
+  await_count(lines);
+  shipper->stop();
+  append_lines(2);
+  copy_and_truncate();
   append_lines(2);
   shipper->signal(SIGCONT);
   expect_all_lines_once();
@@ -250,7 +255,7 @@ TEST_F(Shipping, BadLineStopsItAtThatLineEachTime) {
   for (int runs = 0; runs < 2; ++runs)
     EXPECT_TRUE(complains(follow({"--json"})->finish(), 1, "the line at byte 22"));
   EXPECT_THAT(stored(), ElementsAre("one"));
-  append(log(), "{\"value\":\"two\"}\n");
+  append(log(), "{\"value\":\"x\",\"partition\":7}\n{\"value\":\"two\"}\n");
   const auto lenient = follow({"--json", "--skip-bad-lines"});
   await_count(2);
   EXPECT_THAT(stored(), ElementsAre("one", "two"));

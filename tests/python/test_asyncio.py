@@ -186,6 +186,19 @@ def test_hook_outlives_a_cancelled_read(broker):
     asyncio.run(main())
 
 
+def test_hook_may_read(broker):
+    store(broker, "t", "a", "b")
+
+    async def main():
+        async def skip_one(gained, lost):
+            await anext(reader)
+
+        async with aio.Consumer(broker).reader("t", group="g", on_assignment=skip_one) as reader:
+            assert (await asyncio.wait_for(anext(reader), 60)).value == b"b"
+
+    asyncio.run(main())
+
+
 def test_atomic_commit_takes_no_thread_and_closing_does_not_wait_for_it(tmp_path):
     command = ["broker-server", "--data", tmp_path, "--listen", "127.0.0.1:0"]
 

@@ -115,12 +115,12 @@ class JournalServer::Client final : public broker::Journal,
       rare_path<"simulation: an append arrives late">();
       for (const Task& append : std::exchange(server_.late_, {})) append();
     }
-    const bool fails = server_.fails && server_.fails(*life_);
-    if (!life_->alive || (fails && one_in(2))) is_connected_ = false;
+    const bool is_failing = server_.fails && server_.fails(*life_);
+    if (!life_->alive || (is_failing && one_in(2))) is_connected_ = false;
     if (!is_connected_) throw away();
     last_heard_ = server_.scheduler_.now();
     auto result = statement();
-    if (!fails) return result;
+    if (!is_failing) return result;
     is_connected_ = false;
     throw away();
   }

@@ -46,7 +46,7 @@ bool is_rotated_form(const fs::path& path, const fs::path& original) {
   const std::string_view stamp = name.substr(stem, name.size() - stem - extension.size());
   constexpr std::size_t shortest_date = 9;
   return is_stamp(stamp) &&
-         (stamp.size() >= shortest_date || (stamp[0] == '.' && stamp.size() <= 3));
+         (stamp.size() >= shortest_date || (stamp[0] == '.' && stamp.size() <= 4));
 }
 
 std::int64_t FollowedFile::Source::changed_ns() const {
@@ -71,12 +71,15 @@ bool FollowedFile::Source::continues(const Mark& other) const {
          format::crc32c(read(other.offset - bytes, bytes)) == other.tail_crc;
 }
 
+bool FollowedFile::Source::is_start_of(const Source& other) const {
+  const std::size_t bytes = std::min<std::uint64_t>(size(), most_tail_bytes);
+  return size() <= other.size() && read(size() - bytes, bytes) == other.read(size() - bytes, bytes);
+}
+
 bool FollowedFile::Source::may_be_copy_of(const Source& original) const {
   const std::chrono::nanoseconds age =
       std::chrono::system_clock::now().time_since_epoch() - 1ns * changed_ns();
-  if (std::chrono::abs(age) > quiet_time || size() > original.size()) return false;
-  const std::size_t bytes = std::min<std::uint64_t>(size(), most_tail_bytes);
-  return read(size() - bytes, bytes) == original.read(size() - bytes, bytes);
+  return std::chrono::abs(age) <= (size() == 0 ? 1s : quiet_time) && is_start_of(original);
 }
 
 void FollowedFile::Source::note_head() {
@@ -165,9 +168,10 @@ std::vector<FollowedFile::Source> FollowedFile::open_candidates(
   const fs::path target = fs::canonical(path_, no_target);
   for (const fs::path& original : std::set{path_, no_target ? path_ : target}) {
     for (const fs::directory_entry& entry : fs::directory_iterator{original.parent_path()}) {
-      Source listed;
-      if (::stat(entry.path().c_str(), &listed.status) != 0) continue;
       const bool is_rotated = is_rotated_form(entry.path(), original);
+      Source listed;
+      if ((!is_rotated && sought.empty()) || ::stat(entry.path().c_str(), &listed.status) != 0)
+        continue;
       const bool may_be_sought = std::ranges::count(sought, listed.status.st_ino, &Mark::inode) > 0;
       if (!may_be_sought && (!is_rotated || listed.changed_ns() <= horizon_ns_)) continue;
       std::optional<Source> source = open(entry.path());
@@ -242,6 +246,19 @@ void FollowedFile::survey(std::vector<Mark> sought) {
   }
 }
 
+void FollowedFile::visit_line(const Source& source, std::string_view line, const Visit& visit) const
+    try {
+  visit(line, source.mark.offset == 0);
+} catch (const Error& error) {
+  const std::string what = fmt::format("the line at byte {} of {}: {}", source.mark.offset,
+                                       quote(source.name.native()), error.what());
+  if (error.code() != ErrorCode::invalid_argument && error.code() != ErrorCode::out_of_range)
+    throw Error{error.code(), what};
+  if (bad_lines_ == BadLines::stop)
+    throw Error{error.code(), what + " (--skip-bad-lines would pass it over)"};
+  say("skipped " + what);
+}
+
 bool FollowedFile::read_lines(Source& source, bool is_finished, const Visit& visit) const {
   Mark& mark = source.mark;
   if (mark.offset == 0) source.pass_hole();
@@ -269,16 +286,7 @@ bool FollowedFile::read_lines(Source& source, bool is_finished, const Visit& vis
     const std::string_view line{text.data() + start, end - start};
     const bool is_last_of_file = is_finished && mark.offset + line.size() == source.size();
     if (end == text.size() && !is_last_of_file && line.size() <= max_record_bytes) break;
-    try {
-      visit(line, mark.offset == 0);
-    } catch (const Error& error) {
-      const std::string what = fmt::format("the line at byte {} of {}: {}", mark.offset,
-                                           quote(source.name.native()), error.what());
-      if (error.code() != ErrorCode::invalid_argument) throw Error{error.code(), what};
-      if (bad_lines_ == BadLines::stop)
-        throw Error{error.code(), what + " (--skip-bad-lines would pass it over)"};
-      say("skipped " + what);
-    }
+    visit_line(source, line, visit);
     const std::size_t bytes = std::min(end + 1, text.size()) - start;
     if (mark.offset == 0) {
       mark.head_bytes = static_cast<std::uint32_t>(std::min(bytes, most_head_bytes));
@@ -298,9 +306,8 @@ void FollowedFile::let_go_of_old_files() {
     const bool is_quiet = std::chrono::steady_clock::now() - oldest.last_growth > quiet_time;
     const bool is_unwanted =
         oldest.status.st_nlink == 0 || sources_.size() > rotated_files_kept_open + 1;
-    if (oldest.mark.offset < oldest.size() ||
-        !((is_quiet && is_unwanted) || sources_.size() > most_open))
-      return;
+    const bool may_go = (is_quiet && is_unwanted) || sources_.size() > most_open;
+    if (oldest.mark.offset < oldest.size() || !may_go) return;
     horizon_ns_ = std::max(horizon_ns_, oldest.changed_ns());
     sources_.erase(sources_.begin());
   }
@@ -308,10 +315,25 @@ void FollowedFile::let_go_of_old_files() {
 
 // As by an editor or rsync, which put a new file with the same start in its place.
 bool FollowedFile::is_rewritten(const Source& source) const {
-  if (source.status.st_nlink > 0 || source.mark.is_rotated != 0 || source.mark.offset == 0)
-    return false;
-  const std::optional<Source> successor = open(path_);
-  return successor && successor->continues(source.mark);
+  if (source.status.st_nlink > 0 || source.mark.is_rotated != 0 || source.size() == 0) return false;
+  return std::ranges::any_of(open_candidates({}), [&](const Source& successor) {
+    return source.mark.offset > 0 ? successor.continues(source.mark)
+                                  : source.is_start_of(successor);
+  });
+}
+
+// A file that is empty or absent can be filled and rotated between two looks, and leave no other
+// trace.
+bool FollowedFile::may_have_missed_a_file() {
+  const auto now = std::chrono::steady_clock::now();
+  if (now < next_look_) return false;
+  next_look_ = now + 1s;
+  std::error_code is_absent;
+  if (const auto size = fs::file_size(path_, is_absent); !is_absent && size > 0) return false;
+  // One more look follows each change, since the directory's time is coarse.
+  const fs::file_time_type changed = fs::last_write_time(path_.parent_path(), is_absent);
+  const bool is_news = std::exchange(directory_changed_, changed) != changed;
+  return std::exchange(directory_was_changing_, is_news) || is_news;
 }
 
 // While it is unread, nothing would tell a copy that is being made from a file that came before it.
@@ -324,7 +346,7 @@ bool FollowedFile::must_wait(const Source& source) const {
 
 void FollowedFile::read_some(const Visit& visit) {
   const auto now = std::chrono::steady_clock::now();
-  bool may_be_rotated = has_new_file();
+  bool may_be_rotated = has_new_file() || may_have_missed_a_file();
   std::vector<Mark> moved;
   for (auto source = sources_.begin(); source != sources_.end();) {
     const std::uint64_t size = source->size();

@@ -59,6 +59,7 @@ class FollowedFile {
     [[nodiscard]] std::string read(std::uint64_t position, std::size_t bytes) const;
     [[nodiscard]] bool starts_like(const Mark& other) const;
     [[nodiscard]] bool continues(const Mark& other) const;
+    [[nodiscard]] bool is_start_of(const Source& other) const;
     [[nodiscard]] bool may_be_copy_of(const Source& original) const;
     void note_head();
     void pass_hole();
@@ -71,9 +72,11 @@ class FollowedFile {
   /// Finds the files of `sought`, and those that have had the name since.
   void survey(std::vector<Mark> sought);
   bool take_in(std::vector<Mark>& sought);
+  void visit_line(const Source& source, std::string_view line, const Visit& visit) const;
   /// Returns whether it has found a line.
   bool read_lines(Source& source, bool is_finished, const Visit& visit) const;
   [[nodiscard]] bool is_rewritten(const Source& source) const;
+  bool may_have_missed_a_file();
   [[nodiscard]] bool must_wait(const Source& source) const;
   void let_go_of_old_files();
 
@@ -83,6 +86,9 @@ class FollowedFile {
   std::vector<Source> sources_;
   /// A rotated file that was last changed by then is no concern of this one.
   std::int64_t horizon_ns_ = 0;
+  std::chrono::steady_clock::time_point next_look_;
+  std::filesystem::file_time_type directory_changed_;
+  bool directory_was_changing_ = false;
 };
 
 }  // namespace runnel::tools

@@ -35,12 +35,12 @@ std::set<fs::path> paths_to_follow(const std::vector<std::string>& names) {
   }
   if (paths.size() > max_bookmarks_per_commit)
     throw Error{ErrorCode::invalid_argument, "--follow takes at most 1,000 files"};
-  for (const fs::path& path : paths) {
-    for (const fs::path& other : paths) {
-      if (!is_rotated_form(other, path)) continue;
+  for (const fs::path& original : paths) {
+    for (const fs::path& path : paths) {
+      if (!is_rotated_form(path, original)) continue;
       throw make_error(ErrorCode::invalid_argument,
                        "leave out {}: it is a rotated form of {}, whose lines would come twice",
-                       quote(other.native()), quote(path.native()));
+                       quote(path.native()), quote(original.native()));
     }
   }
   return paths;

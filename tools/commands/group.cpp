@@ -33,7 +33,8 @@ void print_members(const GroupInfo& group) {
       ++partitions;
       lag += entry.lag;
     }
-    rows.push_back({client.id, client.name, client.host, std::to_string(client.pid), client.user,
+    rows.push_back({client.id, client.name, client.host,
+                    client.pid == 0 ? "-" : std::to_string(client.pid), client.user,
                     std::to_string(partitions), std::to_string(lag), format_seconds(since_ack)});
   }
   if (!group.readers.empty()) print_table(rows);
