@@ -27,7 +27,7 @@ endfunction()
 # The suite runs on each implementation of the file seam. Unoptimised, only its core runs again.
 set(again *)
 if(CMAKE_BUILD_TYPE STREQUAL Debug)
-  set(again *Contract.*:Writer*:Reader*:Atomic.*:Entry.Tls*)
+  set(again *Contract.*:Writer*:Reader*:Atomic.*:Entry.Tls*-*Chaos*)
 endif()
 add_pass("" * RUNNEL_IO=)
 add_pass(" (relayed)" ${again} RUNNEL_ACCESS=relayed)
