@@ -33,6 +33,9 @@ class TopicWriter : public std::enable_shared_from_this<TopicWriter> {
   [[nodiscard]] bool is_closed() const { return failure_.has_value(); }
   /// Call it when it is idle.
   void close(const Task& done);
+  /// For when its loop has ended. A commit that is under way would otherwise keep it alive for
+  /// ever.
+  void abandon() { engine_.reset(); }
 
  private:
   /// As a tag has it.

@@ -130,6 +130,8 @@ class Crowds(ServerTest):
                     time.sleep(0.05)  # At this rate the whole answer would take a minute.
 
     def test_readers_that_stall_share_one_copy_of_a_large_record(self):
+        self.stop()
+        self.start(prefix=["env", "ASAN_OPTIONS=quarantine_size_mb=1"])  # It keeps what is freed.
         self.runnel("produce", "t", text="x" * 30_000_000 + "\n")
         stalled = [self.send("GET", "/v1/topics/t/records").getresponse() for _ in range(15)]
         self.assertEqual({answer.status for answer in stalled}, {200})

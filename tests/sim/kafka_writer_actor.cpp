@@ -12,6 +12,12 @@ KafkaWriterActor::KafkaWriterActor(World& home, KafkaProducers& producers)
   lose_connections();
 }
 
+KafkaWriterActor::~KafkaWriterActor() {
+  for (const auto& weak : all_writers_) {
+    if (const auto writer = weak.lock()) writer->abandon();
+  }
+}
+
 void KafkaWriterActor::write(std::uint64_t more) {
   const auto producer = producers_.first_id + static_cast<std::int64_t>(below(2));
   const auto known = producers_.lanes.lower_bound({producer, 0});
@@ -87,6 +93,7 @@ bool KafkaWriterActor::act() {
     lose_connections();
     register_writer(topic_.topic, [this](const producer::WriterIdentity& identity) {
       writer_ = std::make_shared<kafka::TopicWriter>(connection, identity);
+      all_writers_.emplace_back(writer_);
       is_waiting_ = false;
     });
     return true;

@@ -32,6 +32,9 @@ struct KafkaProducers {
 class KafkaWriterActor final : public Actor {
  public:
   KafkaWriterActor(World& home, KafkaProducers& producers);
+  KafkaWriterActor(const KafkaWriterActor&) = delete;
+  KafkaWriterActor& operator=(const KafkaWriterActor&) = delete;
+  ~KafkaWriterActor() override;
 
   void write(std::uint64_t more) override;
   void surprise() override;
@@ -51,6 +54,7 @@ class KafkaWriterActor final : public Actor {
   KafkaProducers& producers_;
   History& topic_;
   std::shared_ptr<kafka::TopicWriter> writer_;
+  std::vector<std::weak_ptr<kafka::TopicWriter>> all_writers_;
   bool is_waiting_ = false;
   /// Answers on an earlier one are lost.
   std::uint64_t connection_number_ = 0;
