@@ -153,6 +153,14 @@ bool FollowedFile::has_new_file() const {
   return ::stat(path_.c_str(), &status) == 0 && S_ISREG(status.st_mode) && !is_open(status);
 }
 
+bool FollowedFile::is_worth_opening(const fs::path& file, bool is_rotated,
+                                    const std::vector<Mark>& sought) const {
+  Source listed;
+  if ((!is_rotated && sought.empty()) || ::stat(file.c_str(), &listed.status) != 0) return false;
+  return (is_rotated && listed.changed_ns() > horizon_ns_) ||
+         std::ranges::count(sought, listed.status.st_ino, &Mark::inode) > 0;
+}
+
 /// Oldest first, and last the one that has the name.
 std::vector<FollowedFile::Source> FollowedFile::open_candidates(
     const std::vector<Mark>& sought) const {
@@ -169,11 +177,7 @@ std::vector<FollowedFile::Source> FollowedFile::open_candidates(
   for (const fs::path& original : std::set{path_, no_target ? path_ : target}) {
     for (const fs::directory_entry& entry : fs::directory_iterator{original.parent_path()}) {
       const bool is_rotated = is_rotated_form(entry.path(), original);
-      Source listed;
-      if ((!is_rotated && sought.empty()) || ::stat(entry.path().c_str(), &listed.status) != 0)
-        continue;
-      const bool may_be_sought = std::ranges::count(sought, listed.status.st_ino, &Mark::inode) > 0;
-      if (!may_be_sought && (!is_rotated || listed.changed_ns() <= horizon_ns_)) continue;
+      if (!is_worth_opening(entry.path(), is_rotated, sought)) continue;
       std::optional<Source> source = open(entry.path());
       if (!source || is_known(source->status)) continue;
       const auto is_its_mark = [&](const Mark& mark) { return source->continues(mark); };

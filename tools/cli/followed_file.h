@@ -68,6 +68,8 @@ class FollowedFile {
   static std::optional<Source> open(const std::filesystem::path& path);
   [[nodiscard]] bool is_open(const struct stat& status) const;
   [[nodiscard]] bool has_new_file() const;
+  [[nodiscard]] bool is_worth_opening(const std::filesystem::path& file, bool is_rotated,
+                                      const std::vector<Mark>& sought) const;
   [[nodiscard]] std::vector<Source> open_candidates(const std::vector<Mark>& sought) const;
   /// Finds the files of `sought`, and those that have had the name since.
   void survey(std::vector<Mark> sought);
