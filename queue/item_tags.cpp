@@ -15,6 +15,8 @@ struct TaggedItems {
   std::uint32_t count = 0;
   /// When their delay ends.
   std::int64_t until_ns = 0;
+  /// One that was stored under a clock that ran ahead is no longer for it.
+  std::int64_t length_ns = 0;
 
   [[nodiscard]] std::string bytes() const {
     return {reinterpret_cast<const char*>(this), sizeof *this};
@@ -48,8 +50,8 @@ std::map<Offset, Instant> delays_in(const wire::TagsT& found, Moment now) {
   std::map<Offset, Instant> delays;
   for (const auto& tag : found.tags) {
     const TaggedItems items = TaggedItems::of(*tag);
-    const Duration left =
-        std::min<Duration>(Duration{items.until_ns} - now.wall.time_since_epoch(), limits::delay);
+    const Duration left = std::min<Duration>(Duration{items.until_ns} - now.wall.time_since_epoch(),
+                                             Duration{items.length_ns});
     for (std::uint32_t index = 0; index < items.count; ++index)
       delays[tag->offset + items.place + index] = now.steady + left;
   }
@@ -88,10 +90,12 @@ void ItemTags::add_delay(std::uint32_t place, std::chrono::milliseconds delay) {
   }
   const Timestamp until = now_.wall + delay;
   last_delay_ = tags_.size();
-  tags_.push_back({.name = fmt::format("{}/{:x}", first_delay_name(until), random_id()),
-                   .value = TaggedItems{place, 1, until.time_since_epoch().count()}.bytes(),
-                   .is_checked = true,
-                   .life_s = static_cast<std::uint32_t>((id_life + delay) / 1s)});
+  tags_.push_back(
+      {.name = fmt::format("{}/{:x}", first_delay_name(until), random_id()),
+       .value =
+           TaggedItems{place, 1, until.time_since_epoch().count(), Duration{delay}.count()}.bytes(),
+       .is_checked = true,
+       .life_s = static_cast<std::uint32_t>((id_life + delay) / 1s)});
 }
 
 std::vector<Offset> ItemTags::ids(Offset first) const {

@@ -57,7 +57,9 @@ Fetcher::Done ReaderActor::when_subscribed() {
 }
 
 bool ReaderActor::expects(const Error& error) const {
-  if (error.code() == ErrorCode::fenced) return world.has_evicted && !options().group.empty();
+  // An atomic commit can hear of an eviction before the reader does.
+  if (error.code() == ErrorCode::fenced || error.code() == ErrorCode::evicted)
+    return world.has_evicted && !options().group.empty();
   // The broker may not have seen the last subscriber of this name go.
   if (error.code() == ErrorCode::conflict) return !options().subscriber.empty();
   return error.code() == ErrorCode::topic_deleted && (topic_ == nullptr || topic_->doomed);

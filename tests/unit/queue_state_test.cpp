@@ -5,6 +5,7 @@
 
 #include <algorithm>
 
+#include "queue/item_tags.h"
 #include "queue/journal_codec.h"
 
 namespace runnel::queue {
@@ -295,6 +296,15 @@ TEST(QueueModel, JournalOfTheFirstReleaseOpensWhole) {
   while (const auto next = state.take(10, 1, later))
     taken.emplace_back(next->lease.item, next->tries);
   EXPECT_EQ(taken, (decltype(taken){{5, 1}, {7, 4}, {9, 1}}));
+}
+
+TEST(QueueDelays, OneThatWasStoredUnderAClockThatRanAheadIsNoLongerForIt) {
+  const Moment now{Instant{1h}, Timestamp{1000h}};
+  ItemTags tags{{}, {now.steady, now.wall + 500h}};
+  tags.add({.delay = 5s});
+  wire::TagsT stored;
+  stored.tags.push_back(std::make_unique<wire::TagT>(tags.take().at(0)));
+  EXPECT_EQ(delays_in(stored, now).at(0), now.steady + 5s);
 }
 
 }  // namespace
