@@ -94,7 +94,10 @@ std::vector<Faults::Kind> Faults::all_journal_kinds() {
     };
   };
   const auto join = [this] {
-    if (!std::exchange(machine_.uses_journal, true)) machine_.kill_brokers();
+    if (std::exchange(machine_.uses_journal, true)) return;
+    machine_.kill_brokers();
+    // A broker that is killed before the journal's first entry leaves the next one in doubt.
+    for (History& topic : world_.topics) topic.let_offsets_jump();
   };
   const auto pause = [this] {
     Life& life = machine_.broker_life();

@@ -92,6 +92,8 @@ class History {
   void excuse_ages() { ages_excused_ = true; }
   /// A buffered topic may lose what is written and not synced.
   void put_unsynced_at_risk();
+  /// The audit still wants every record.
+  void let_offsets_jump() { may_have_lost_ = may_have_lost_ || buffered(); }
   /// Those records have had the time to be synced.
   void synced(const Promised& promised);
 
