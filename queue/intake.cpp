@@ -7,8 +7,6 @@
 namespace runnel::queue {
 namespace {
 
-Moment this_moment() { return {async::now(), std::chrono::system_clock::now()}; }
-
 std::string redrive_bookmark(const KnownTopic& dead, std::uint32_t partition) {
   return "redrive/" + dead.info.partition_id(partition).to_string();
 }

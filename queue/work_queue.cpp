@@ -15,8 +15,6 @@ constexpr auto idle_time = 60s;
 constexpr std::size_t max_bytes_at_once = 8_MiB;
 constexpr std::size_t max_letters_at_once = 10'000;
 
-Moment moment() { return {now(), std::chrono::system_clock::now()}; }
-
 }  // namespace
 
 WorkQueue::WorkQueue(async::Clients& clients, const QueueTopics& topics,
@@ -39,7 +37,7 @@ Async<std::shared_ptr<WorkQueue>> WorkQueue::open(async::Clients& clients,
   std::shared_ptr<QueueItems> items = co_await QueueItems::open(clients, topics.items);
   const auto queue = std::make_shared<WorkQueue>(clients, topics, std::move(items));
   const auto replay = [&](const RecordView& record) {
-    queue->codec_.replay(record.value, queue->state_, moment(), record.timestamp);
+    queue->codec_.replay(record.value, queue->state_, this_moment(), record.timestamp);
   };
   co_await queue->journal_.open(replay);
   co_await queue->intake_.recall_delays();
@@ -360,7 +358,7 @@ Async<bool> WorkQueue::commit_record() {
     journal_.add_dead_letter(dead[buried.size()], content);
     buried.push_back(last.lease.item);
   }
-  const std::string record = codec_.make_record(state_, buried, moment());
+  const std::string record = codec_.make_record(state_, buried, this_moment());
   try {
     co_await journal_.commit(record);
   } catch (const Error& error) {
