@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.22)
-project(runnel VERSION 0.1.0 DESCRIPTION "A streaming log whose records bypass the broker" LANGUAGES CXX)
+project(runnel VERSION 0.2.0 DESCRIPTION "A streaming log whose records bypass the broker" LANGUAGES CXX)
 
 option(RUNNEL_BUILD_TOOLS "Build broker-server, runnel and the examples" ${PROJECT_IS_TOP_LEVEL})
 option(RUNNEL_BUILD_TESTS "Build the test suite" ${PROJECT_IS_TOP_LEVEL})

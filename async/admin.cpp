@@ -167,11 +167,12 @@ Async<BrokerStats> Admin::stats() {
   co_return stats;
 }
 
-Async<std::optional<std::string>> Admin::storage_trouble() {
+Async<Admin::Trouble> Admin::trouble() {
   const BrokerStats facts = co_await stats();
-  if (!facts.trouble.empty()) co_return facts.trouble;
-  if (facts.disk_free_bytes < 1_MiB) co_return "the data directory is full or read-only";
-  co_return std::nullopt;
+  Trouble found{facts.trouble, facts.cold ? facts.cold->trouble : ""};
+  if (found.storing.empty() && facts.disk_free_bytes < 1_MiB)
+    found.storing = "the data directory is full or read-only";
+  co_return found;
 }
 
 }  // namespace runnel::async

@@ -55,8 +55,12 @@ class Admin {
   Async<> for_each_group(std::string name, std::function<Async<bool>(const GroupInfo&)> visit);
 
   Async<BrokerStats> stats();
-  /// Why the broker cannot store now, if it cannot.
-  Async<std::optional<std::string>> storage_trouble();
+  /// Each is empty if all is well.
+  struct Trouble {
+    std::string storing;
+    std::string cold;
+  };
+  Async<Trouble> trouble();
 
  private:
   template <class Request>

@@ -88,6 +88,7 @@ class SharedReads::Load {
     std::optional<std::pair<std::uint64_t, std::uint64_t>> failed_before;
     for (Duration pause{};; pause = std::min<Duration>(2 * pause + 1ms, longest_retry_pause)) {
       const std::vector<wire::Notification> items = co_await locate();
+      if (connection_.info().has_cold_store) co_await await_cold_store(items);
       const MaybeError failure = co_await read(items, pause > 0ms);
       if (!failure || fetched.end_offset > wanted_.first) co_return;
       const std::pair place{items[0].segment(), items[0].extent().file_offset()};
@@ -127,6 +128,18 @@ class SharedReads::Load {
       }
     }
     co_return items;
+  }
+
+  // Before any memory is taken, which live readers would otherwise wait for.
+  Async<> await_cold_store(std::span<const wire::Notification> items) {
+    const auto first = std::ranges::find_if(items, stored_bytes);
+    if (first == items.end()) co_return;
+    const Completion<MaybeError> ready;
+    const SegmentName name{id_, SegmentId{first->segment()}};
+    connection_.segments().await(name, FilePosition{first->extent().file_offset()},
+                                 stored_bytes(*first), ready);
+    const MaybeError failure = co_await ready.result();
+    if (failure && failure->code() == ErrorCode::cold_store_unavailable) throw Error{*failure};
   }
 
   Async<MaybeError> read(std::span<const wire::Notification> items, bool afresh) {

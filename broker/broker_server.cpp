@@ -3,14 +3,17 @@
 #include <mutex>
 
 #include "broker/commit_loop.h"
+#include "broker/common/limits.h"
 #include "broker/directory/backup_directory.h"
 #include "broker/directory/catalog_directory.h"
+#include "broker/directory/cold_owner.h"
 #include "broker/directory/data_directory.h"
 #include "broker/directory/witness_file.h"
 #include "broker/journal/leaving.h"
 #include "broker/journal/postgres_journal.h"
 #include "broker/log/topics.h"
 #include "broker/net/relay.h"
+#include "broker/s3/s3_store.h"
 #include "stream/base/logging.h"
 #include "stream/base/temporary_directory.h"
 #include "stream/io/tls.h"
@@ -24,6 +27,17 @@ namespace {
 std::string tls_refusal() {
   const Error refusal{ErrorCode::protocol, "the broker requires TLS, and this client has it off"};
   return std::string{wire::preamble} + wire::encode(0, wire::wrap(to_wire(refusal)));
+}
+
+std::optional<broker::S3Target> cold_target_of(const BrokerOptions& options) {
+  if (options.cold_cache_bytes < broker::limits::least_cold_cache_bytes)
+    throw Error{ErrorCode::invalid_argument, "`cold_cache_bytes` must be at least 16 MiB"};
+  if (!options.cold_store.empty()) return broker::S3Target::of(options.cold_store);
+  if (options.adopt_cold_store || options.topic_defaults.cold_after > 0ms) {
+    throw Error{ErrorCode::invalid_argument,
+                "`adopt_cold_store` and a default `cold_after` need `cold_store`"};
+  }
+  return std::nullopt;
 }
 
 broker::Config config_of(const BrokerOptions& options, const broker::DataDirectory& directory) {
@@ -60,6 +74,7 @@ class BrokerServer::Impl {
     const auto journal = options.journal.empty()
                              ? nullptr
                              : broker::postgres_journal(options.journal, options.session_timeout);
+    const std::optional<broker::S3Target> cold_target = cold_target_of(options);
     broker::check_catalog_directory(options);
     loop_ = LoopThread::start(options.io_backend);
     relay_loop_ = LoopThread::start(options.io_backend);
@@ -87,6 +102,7 @@ class BrokerServer::Impl {
         broker::leave_journal(config, loop_->disk());
         config.journal = nullptr;
       }
+      if (cold_target) config.cold = open_cold_store(*cold_target, config);
       relay_.emplace(config, *relay_loop_);
       loop_->run([&] { config.journal ? stand_by(config, wanted) : serve(config, wanted); });
     } catch (const Error&) {
@@ -141,6 +157,15 @@ class BrokerServer::Impl {
   [[nodiscard]] const ClientOptions& local_options() const { return local_options_; }
 
  private:
+  std::shared_ptr<broker::ColdStore> open_cold_store(const broker::S3Target& target,
+                                                     const broker::Config& config) {
+    const broker::ColdStore::Settings settings{
+        target.location, broker::cold_owner(config.data_directory, config.shared_file_system),
+        options_.adopt_cold_store, options_.cold_cache_bytes};
+    s3_ = broker::S3Store::open(target);
+    return cold_ = std::make_shared<broker::ColdStore>(s3_, settings);
+  }
+
   void serve(const broker::Config& config, const Address& wanted) {
     commit_loop_.emplace(config, *loop_, *relay_);
     listen(wanted);
@@ -202,8 +227,10 @@ class BrokerServer::Impl {
   }
 
   void release() {
+    if (s3_) s3_->cancel();
     loop_->stop();
     relay_loop_->stop();
+    if (s3_) s3_->stop();
     commit_loop_.reset();
     relay_.reset();
     loop_.reset();
@@ -216,6 +243,8 @@ class BrokerServer::Impl {
   const BrokerOptions options_;
   std::optional<Tls> tls_;
   std::unique_ptr<TemporaryDirectory> temporary_;
+  std::shared_ptr<broker::S3Store> s3_;
+  std::shared_ptr<broker::ColdStore> cold_;
   std::unique_ptr<LoopThread> loop_;
   std::unique_ptr<LoopThread> relay_loop_;
   std::optional<broker::DataDirectory> directory_;

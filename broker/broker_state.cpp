@@ -57,7 +57,8 @@ BrokerState::BrokerState(const Config& config, EventLoop& loop, Rounds& rounds,
       clock_{loop, make_ready(catalog_, config, loop.disk(), term),
              config.thresholds.clock_probation},
       users_{catalog_, loop, rounds},
-      context_{config, loop, catalog_, rounds, permits, clock_, damage, users_},
+      cold_searches_{config, loop, rounds},
+      context_{config, loop, catalog_, rounds, permits, clock_, damage, users_, cold_searches_},
       topics_{context_},
       writers_{context_, topics_,
                [this](const Topic& changed) {
@@ -74,7 +75,7 @@ BrokerState::BrokerState(const Config& config, EventLoop& loop, Rounds& rounds,
               [this](const Topic& changed) { notifier_.topic_changed(changed); }},
       buffered_{context_, topics_, writers_},
       notifier_{context_},
-      reaper_{context_, topics_, writers_},
+      reaper_{context_, topics_, writers_, objects_},
       retention_{
           context_, topics_, [this](const Topic& read) { return positions_.lowest(read); },
           [this](Topic& trimmed, LogPoint floor) { raise_floor(trimmed, std::move(floor)); }},
@@ -82,6 +83,7 @@ BrokerState::BrokerState(const Config& config, EventLoop& loop, Rounds& rounds,
                 topics_,
                 writers_,
                 reaper_,
+                objects_,
                 {[this](const Topic& small) {
                    // Each of these would keep the old files beside the new ones, or needs the room.
                    return snapshots_.any() || ballast_.shortage() || is_read_only() ||
@@ -90,7 +92,19 @@ BrokerState::BrokerState(const Config& config, EventLoop& loop, Rounds& rounds,
                  [this](const Topic* copied) {
                    retention_.copy_ended();
                    if (copied != nullptr) cap_.count(*copied);
+                   if (copied != nullptr && cold_) cold_->mover().changed(*copied);
+                 },
+                 [this](const Topic& compacted, FlushIndex before) {
+                   return cold_ && cold_->mover().is_behind(compacted, before);
                  }}} {
+  if (config.cold) {
+    cold_.emplace(context_, topics_, writers_, objects_,
+                  Mover::Neighbours{std::bind_front(&Rewriter::has_merged, &rewriter_),
+                                    [this](const Topic& old) {
+                                      return snapshots_.any() || is_read_only() ||
+                                             notifier_.has_reader_that_opens_files(old);
+                                    }});
+  }
   loop.disk().make_directory(format::topics_directory(config.data_directory));
   loop.disk().sync_directory(config.data_directory);
   if (config.catalog_directory != config.data_directory)
@@ -302,6 +316,13 @@ void BrokerState::flushed(const Topic& topic) {
   if (topic.buffered) buffered_.flushed(topic);
   notifier_.topic_changed(topic);
   retention_.changed(topic);
+  if (cold_) cold_->mover().flushed(topic);
+}
+
+void BrokerState::reconsider(const Topic& topic) {
+  retention_.changed(topic);
+  rewriter_.start_over(topic);
+  if (cold_) cold_->mover().changed(topic);
 }
 
 // A reader may have had records from a writer's tail before the broker has heard of them.
@@ -525,8 +546,7 @@ const Topic& BrokerState::alter_topic(const wire::AlterTopicT& request) {
     positions_.topic_grown(altered, before);
     members_.topic_grown(altered);
   }
-  retention_.changed(altered);
-  rewriter_.start_over(altered);
+  reconsider(altered);
   std::set<ClientId> clients = writers_.clients_of(altered.key);
   clients.merge(notifier_.clients_of(altered));
   wire::TopicAlteredT news;
@@ -564,7 +584,8 @@ const User& BrokerState::change_rights(const wire::ChangeRightsT& request) {
   return after;
 }
 
-void BrokerState::describe_clients(wire::StatsT& stats) const {
+void BrokerState::add_to(wire::StatsT& stats) const {
+  if (cold_) stats.cold = std::make_unique<wire::ColdStatsT>(cold_->stats());
   auto writers = writers_.count_by_client();
   for (const auto& client : stats.clients) {
     client->writers = writers[ClientId{client->id}];
@@ -593,6 +614,8 @@ void BrokerState::tick() {
   tags_.tick();
   retention_.tick();
   rewriter_.tick();
+  cold_searches_.tick();
+  if (cold_) cold_->tick();
 }
 
 void BrokerState::commit() {
@@ -632,17 +655,15 @@ bool BrokerState::do_chores() {
   const bool reaping = reaper_.step(!snapshots_.any() && !context_.permits.creation_under_way());
   const bool correcting = correct_times();
   // Last, because they mark segments as deleting, which must be committed before the reaper looks.
+  const bool cooling = cold_ && cold_->step();
   const bool trimming = retention_.step();
-  return rewriter_.step() || trimming || reaping || correcting || journaling;
+  return rewriter_.step() || cooling || trimming || reaping || correcting || journaling;
 }
 
 bool BrokerState::correct_times() {
   if (!sequencer_.has_times_to_correct()) return false;
   try {
-    if (const Topic* const corrected = sequencer_.correct_times()) {
-      retention_.changed(*corrected);
-      rewriter_.start_over(*corrected);
-    }
+    if (const Topic* const corrected = sequencer_.correct_times()) reconsider(*corrected);
   } catch (const Error& damage) {
     log(LogLevel::error, "cannot correct commit times: {}", damage.what());
   }

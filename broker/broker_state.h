@@ -1,9 +1,11 @@
 #pragma once
 
 #include "broker/catalog/snapshots.h"
+#include "broker/cold/cold_tier.h"
 #include "broker/directory/ballast.h"
 #include "broker/journal/journal_keeper.h"
 #include "broker/log/buffered_topics.h"
+#include "broker/log/cold_searches.h"
 #include "broker/log/leases.h"
 #include "broker/log/reaper.h"
 #include "broker/log/retention.h"
@@ -36,8 +38,8 @@ class BrokerState {
   Catalog& catalog() { return catalog_; }
   /// Whether a commit that was taken is one that waits for no sync.
   bool is_buffered(const wire::NotifyT& request);
-  /// Fills in what each client writes and reads.
-  void describe_clients(wire::StatsT& stats) const;
+  /// Fills in what each client writes and reads, and how the cold store is.
+  void add_to(wire::StatsT& stats) const;
   void client_gone(ClientId client);
   void tick();
 
@@ -52,6 +54,8 @@ class BrokerState {
  private:
   wire::CommittedT notify(ClientId client, const wire::NotifyT& request);
   void flushed(const Topic& topic);
+  /// Its settings or its times have changed.
+  void reconsider(const Topic& topic);
   void catch_up_to(const std::vector<wire::Move>& moves);
   void sync_in_background();
   bool correct_times();
@@ -91,9 +95,11 @@ class BrokerState {
   std::unique_ptr<JournalKeeper> keeper_;
   CommitClock clock_;
   Users users_;
+  ColdSearches cold_searches_;
   Context context_;
   Topics topics_;
   StoreCap cap_{context_.config, topics_};
+  ColdObjects objects_{context_, topics_, [this](const Topic& moved) { cap_.count(moved); }};
   Writers writers_;
   Sequencer sequencer_;
   TagStore tags_{context_, topics_, writers_};
@@ -109,6 +115,7 @@ class BrokerState {
   Retention retention_;
   Snapshots snapshots_;
   Rewriter rewriter_;
+  std::optional<ColdTier> cold_;
   Watchers watchers_{context_};
   std::shared_ptr<File> log_;
   bool log_syncing_ = false;

@@ -203,7 +203,7 @@ wire::StatsT CommitLoop::stats() const {
     if (stats.clients.size() < max_listed_clients)
       stats.clients.push_back(std::make_unique<wire::ClientStateT>(client));
   }
-  state_->describe_clients(stats);
+  state_->add_to(stats);
   return stats;
 }
 
@@ -269,7 +269,7 @@ wire::Message CommitLoop::answer_to(ClientId client, wire::EnvelopeT& request) t
     record(refusals_, client, request, fmt::format("was refused: {}", error.what()));
   // Asking after a topic, a group or a user is how clients learn that there is none.
   if (error.code() != ErrorCode::unknown_topic && error.code() != ErrorCode::unknown_group &&
-      error.code() != ErrorCode::unknown_user)
+      error.code() != ErrorCode::unknown_user && error.code() != ErrorCode::not_fetched)
     meters_.request_refused();
   return wire::wrap(to_wire(error));
 }

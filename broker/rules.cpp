@@ -115,6 +115,7 @@ class Rules {
       case Body::WriteSegment:
       case Body::SyncSegment:
       case Body::ReadSegment:
+      case Body::AwaitSegment:
       case Body::ReleaseSegment:
       case Body::CloseSegment:
       // The handshake, answers and pushes.

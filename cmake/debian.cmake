@@ -19,7 +19,7 @@ set(CPACK_DEBIAN_PACKAGE_DEPENDS adduser)
 # What linking a program to the static libraries needs.
 set(boost ${Boost_VERSION_MAJOR}.${Boost_VERSION_MINOR})
 set(CPACK_DEBIAN_PACKAGE_RECOMMENDS
-  "pkg-config, libboost-json${boost}-dev, libboost-url${boost}-dev, libflatbuffers-dev, libfmt-dev, libisal-dev, liblz4-dev, libpq-dev, libsnappy-dev, libsqlite3-dev, libssl-dev, liburing-dev, libzstd-dev, zlib1g-dev")
+  "pkg-config, libboost-json${boost}-dev, libboost-url${boost}-dev, libcurl4-openssl-dev, libflatbuffers-dev, libfmt-dev, libisal-dev, liblz4-dev, libpq-dev, libsnappy-dev, libsqlite3-dev, libssl-dev, liburing-dev, libzstd-dev, zlib1g-dev")
 foreach(name conffiles postinst prerm postrm)
   list(APPEND CPACK_DEBIAN_PACKAGE_CONTROL_EXTRA ${PROJECT_SOURCE_DIR}/packaging/${name})
 endforeach()

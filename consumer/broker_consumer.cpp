@@ -1,6 +1,7 @@
 #include <runnel/broker_consumer.h>
 #include <runnel/format/segment.h>
 
+#include "consumer/borrowed_batches.h"
 #include "consumer/reader_session.h"
 #include "stream/base/names.h"
 
@@ -19,6 +20,7 @@ ReaderOptions with_manual_acks(ReaderOptions options) {
 struct BrokerConsumer::Impl : consumer::ReaderSession {
   using ReaderSession::ReaderSession;
   std::string topic;
+  consumer::BorrowedBatches borrowed;
 };
 
 BrokerConsumer::BrokerConsumer(std::string_view broker, std::string_view topic,
@@ -41,15 +43,25 @@ std::optional<BatchNotification> BrokerConsumer::receive_notification(
   consumer::RecordCursor::Lease& lease = cursor.lease();
   const wire::Notification& source = lease.pending->notification;
   const SegmentId segment{source.segment()};
-  BatchNotification notification{format::segment_path(impl_->client().info().data_directory,
-                                                      lease.state->topic->info.id, segment),
+  const Uuid& topic = lease.state->topic->info.id;
+  const ConnectionInfo info = impl_->client().info();
+  BatchNotification notification{format::segment_path(info.data_directory, topic, segment),
                                  segment,
                                  from_wire(source.extent()),
                                  source.first_offset(),
-                                 std::exchange(lease.batch.first_offset, lease.batch.end_offset),
+                                 lease.batch.first_offset,
                                  Timestamp{std::chrono::nanoseconds{source.commit_time_ns()}},
                                  source.end_offset()};
+  MaybeError failure;
+  if (std::error_code unknown; info.has_cold_store && !exists(notification.path, unknown)) {
+    failure = failure_of(
+        [&] { notification.path = impl_->borrowed.fetch(impl_->client(), topic, notification); });
+  }
+  // A batch that is nowhere is for the program to find missing. Any other comes again.
+  const bool comes_again = failure && failure->code() != ErrorCode::damaged;
+  if (!comes_again) lease.batch.first_offset = lease.batch.end_offset;
   cursor.end_lease();
+  if (comes_again) throw Error{*failure};
   return notification;
 }
 
@@ -58,6 +70,7 @@ bool BrokerConsumer::ended() const { return impl_->cursor().ended(); }
 void BrokerConsumer::send_ack(const BatchNotification& notification) {
   impl_->cursor().mark_processed(impl_->topic, notification.extent.partition,
                                  notification.end_offset);
+  impl_->borrowed.give_back(notification);
   impl_->store_positions();
 }
 

@@ -81,6 +81,7 @@ boost::json::value to_json(const TopicInfo& topic) {
   });
   object.insert({{"records", topic.records()},
                  {"bytes", topic.bytes},
+                 {"cold_bytes", topic.cold_bytes},
                  {"committed_bytes", topic.committed_bytes},
                  {"open_writers", topic.open_writers}});
   object["partitions"] = std::move(partitions);

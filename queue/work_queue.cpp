@@ -329,8 +329,8 @@ Async<> WorkQueue::store_changes() {
   bool commits = state_.has_changes();
   if (journal_behind_) {
     // Asking costs less than a commit that fails.
-    const std::optional<std::string> trouble = co_await clients_.admin.storage_trouble();
-    commits = !trouble;
+    const async::Admin::Trouble trouble = co_await clients_.admin.trouble();
+    commits = trouble.storing.empty();
   }
   while (commits) {
     if (!co_await commit_record()) break;

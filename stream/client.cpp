@@ -45,6 +45,12 @@ ConnectionInfo Client::info() {
   return info;
 }
 
+std::size_t Client::read(const SegmentName& name, FilePosition position, std::span<char> bytes,
+                         bool afresh) {
+  return loop_->await<std::size_t>(
+      [&](const auto& done) { connection_.segments().read(name, position, bytes, afresh, done); });
+}
+
 void Client::deregister_soon(const wire::DeregisterProducerT& request) {
   loop_->run([&] { connection_.deregister(request); });
 }

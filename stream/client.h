@@ -35,6 +35,9 @@ class Client {
                           Creation creation = Creation::asked_for);
   KnownTopic find_topic(std::string_view name);
   ConnectionInfo info();
+  /// As SegmentSource::read().
+  std::size_t read(const SegmentName& name, FilePosition position, std::span<char> bytes,
+                   bool afresh);
   /// For a writer that could not close. It does not wait.
   void deregister_soon(const wire::DeregisterProducerT& request);
 

@@ -24,6 +24,10 @@ Error naming_flags(const Error& error) {
                                      {"`catalog_directory`", "--catalog"},
                                      {"`journal`", "--journal"},
                                      {"`leave_journal`", "--leave-journal"},
+                                     {"`cold_store`", "--cold-store"},
+                                     {"`cold_cache_bytes`", "--cold-cache"},
+                                     {"`adopt_cold_store`", "--adopt-cold-store"},
+                                     {"a default `cold_after`", "--default-cold-after"},
                                      {"`allowed_networks`", "--udp-allow"}})
     boost::replace_all(text, option, flag);
   return {error.code(), text, error.outcome()};
@@ -34,7 +38,8 @@ void add_default_options(Command program, TopicSettings& defaults) {
                  "For new topics that name none (default: 1)");
   for_each_topic_setting([&](const auto& setting) {
     const std::string flag = setting.flag;
-    if (flag == "--retain-bytes" || flag == "--retain-age" || flag == "--compression") {
+    if (flag == "--retain-bytes" || flag == "--retain-age" || flag == "--compression" ||
+        flag == "--cold-after") {
       add_setting_option(program, "--default" + flag.substr(1), setting, defaults,
                          "For new topics that name none");
     }
@@ -124,6 +129,12 @@ int main(int argc, char** argv) {
                        "Lead or stand by, with postgresql://USER@HOST/DATABASE as the journal");
         program.flag("--leave-journal", options.leave_journal,
                      "Take the store off its journal, and run as its only broker");
+        program.option("--cold-store", "URL", options.cold_store, parse_text,
+                       "Keep old records in s3://BUCKET/PREFIX, with the AWS_* variables");
+        program.option("--cold-cache", "SIZE", options.cold_cache_bytes, parse_size,
+                       "Memory for cold records that are being read (default: 256MiB)");
+        program.flag("--adopt-cold-store", options.adopt_cold_store,
+                     "Own the cold objects, after the data directory or they have moved");
         program.option("--listen", "HOST:PORT", options.listen, parse_text,
                        "Port 0 picks a free one (default: 127.0.0.1:7450)");
         program.option("--tls-cert", "FILE", options.tls_certificate, parse_text,
@@ -160,7 +171,7 @@ int main(int argc, char** argv) {
         program.option("--max-connections", "N", options.max_connections, parse_count,
                        "Default: 10000");
         program.option("--max-bytes", "SIZE", options.max_bytes, parse_size,
-                       "A cap on all records; the largest topics are refused first");
+                       "A cap on the records on the disk; the largest topics are refused first");
         program.option("--auto-create", "on|off", options.auto_create, parse_switch,
                        "Make a missing topic or queue on its first use (default: on)");
         add_default_options(program, options.topic_defaults);

@@ -79,6 +79,11 @@ class Broker:
         self._process = None
         assert status in (0, -signal.SIGKILL), self.log()
 
+    def peak_bytes(self) -> int:
+        assert self._process
+        status = Path(f"/proc/{self._process.pid}/status").read_text()
+        return int(status.split("VmHWM:")[1].split()[0]) * 1024
+
     def log(self) -> str:
         return self._log.read_text() if self._log.exists() else ""
 

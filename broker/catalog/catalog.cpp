@@ -73,6 +73,14 @@ constexpr const char* to_version_2 = R"sql(
   PRAGMA user_version = 2;
 )sql";
 
+constexpr const char* cold_tier_tables = R"sql(
+  CREATE TABLE objects(
+    id INTEGER PRIMARY KEY, segment, topic, topic_id BLOB, size, live_bytes, state, owner);
+  ALTER TABLE host ADD COLUMN cold_store TEXT DEFAULT '';
+  ALTER TABLE segments ADD COLUMN object;
+  CREATE INDEX warm_segments ON segments(topic, last_flush) WHERE state = 'sealed' AND object IS NULL;
+)sql";
+
 /// Visits each stored field of a topic but its settings, with its column's name.
 template <class Stored, class Visit>
 void for_each_topic_field(Stored& topic, const Visit& visit) {
@@ -198,11 +206,13 @@ void Catalog::prepare_schema() {
   if (number("PRAGMA page_size") != page_bytes)
     database_.fail(ErrorCode::damaged, "its pages have the wrong size");
   database_.script("PRAGMA journal_mode = WAL; SELECT count(*) FROM host;");
+  has_cold_tier_ = has_table("objects");
 }
 
 // One transaction, so a crash leaves the old version or the new one.
 void Catalog::migrate() {
   std::string steps = version_ < 2 ? to_version_2 : "";
+  if (!std::exchange(has_cold_tier_, true)) steps += cold_tier_tables;
   for (const auto& [name, otherwise] : topic_columns()) {
     if (!has_topic_column(name))
       steps += fmt::format("ALTER TABLE topics ADD COLUMN {} DEFAULT {};", name, otherwise);
@@ -215,6 +225,10 @@ void Catalog::migrate() {
 }
 
 std::uint64_t Catalog::layout() { return schema_version * 1000 + topic_columns().size(); }
+
+bool Catalog::has_table(const std::string& name) {
+  return !column<int>("SELECT 1 FROM sqlite_master WHERE name = ?", name).empty();
+}
 
 bool Catalog::has_topic_column(const std::string& name) {
   return !column<int>("SELECT 1 FROM pragma_table_info('topics') WHERE name = ?", name).empty();
@@ -384,7 +398,9 @@ Catalog::Pruned Catalog::prune_flushes(TopicKey topic, FlushIndex floor, std::si
     columns.put_into(flush);
     pruned.more = ++count > most;
     if (pruned.more) bound = flush.index;
-    if (!pruned.more && !flush.extents.empty()) pruned.deleted_up_to[flush.segment] = flush.end();
+    if (pruned.more || flush.extents.empty()) continue;
+    pruned.deleted_up_to[flush.segment] = flush.end();
+    pruned.bytes[flush.segment] += flush.bytes();
   }
   write_unsynced("DELETE FROM flushes WHERE topic = ? AND flush < ?", topic, bound);
   write_unsynced("DELETE FROM checkpoints WHERE topic = ? AND flush < ?", topic, bound);
@@ -549,10 +565,10 @@ void Catalog::extend_segment(const OpenSegment& segment, FlushIndex flush) {
       segment.id, segment.end, flush);
 }
 
-std::vector<SegmentId> Catalog::open_segments_below_floor(const Topic& topic) {
+std::vector<SegmentId> Catalog::open_segments_before(TopicKey topic, FlushIndex flush) {
   return column<SegmentId>(
-      "SELECT id FROM segments WHERE topic = ? AND state = 'open' AND first_flush < ?", topic.key,
-      topic.floor.flush);
+      "SELECT id FROM segments WHERE topic = ? AND state = 'open' AND first_flush < ?", topic,
+      flush);
 }
 
 void Catalog::seal_segment(SegmentId segment) {

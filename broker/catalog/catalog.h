@@ -118,6 +118,7 @@ class Catalog {
     bool more = false;
     /// For the segments that stay: where the flushes that have gone end.
     std::map<SegmentId, FilePosition> deleted_up_to;
+    BytesBySegment bytes;
   };
   /// Unsynced. Deletes some of the rows below `floor`.
   Pruned prune_flushes(TopicKey topic, FlushIndex floor, std::size_t most);
@@ -163,8 +164,8 @@ class Catalog {
   std::vector<Tail> leased_tails();
   /// Unsynced.
   void extend_segment(const OpenSegment& segment, FlushIndex flush);
-  /// The open segments that have a flush below the topic's floor.
-  std::vector<SegmentId> open_segments_below_floor(const Topic& topic);
+  /// The open segments that have a flush before that one.
+  std::vector<SegmentId> open_segments_before(TopicKey topic, FlushIndex flush);
   void seal_segment(SegmentId segment);
   /// Marks as deleting the sealed segments that are wholly below the topic's floor.
   void mark_deleting(const Topic& topic);
@@ -182,7 +183,7 @@ class Catalog {
   SegmentId add_draft(TopicKey topic);
   void drop_draft(SegmentId draft);
   void drop_all_drafts();
-  /// The first flush and the size of the broker's own segment whose flushes end at `end`.
+  /// The first flush and the size of the broker's own local segment whose flushes end at `end`.
   std::optional<std::pair<FlushIndex, std::uint64_t>> rewritten_up_to(TopicKey topic,
                                                                       FlushIndex end);
   struct Copy {
@@ -196,6 +197,33 @@ class Catalog {
                                         std::uint64_t flushes_per_recount);
   /// Gives free pages back to the disk, if most are free and that is quick.
   void shrink_if_sparse();
+
+  // The cold tier.
+
+  std::vector<StoredObject> objects();
+  /// The one that is being uploaded, or is verified.
+  std::optional<StoredObject> object_of(SegmentId segment);
+  void save_object(const StoredObject& object);
+  /// Unsynced.
+  void save_live_bytes(const StoredObject& object);
+  /// Unsynced.
+  void forget_object(std::uint64_t id);
+  /// For a backup that has all segments as files. It commits.
+  void forget_all_objects();
+  /// Where the objects are.
+  std::string cold_location();
+  void save_cold_location(const std::string& location);
+  struct WarmSegment {
+    SegmentId id{};
+    FilePosition end{};
+    FlushIndex first_flush = 0;
+    FlushIndex last_flush = 0;
+  };
+  /// The oldest sealed segments that have no object, and no flush from `before` on.
+  std::vector<WarmSegment> warm_segments(TopicKey topic, FlushIndex before, std::size_t most);
+  bool is_sealed(SegmentId segment);
+  /// Whether most of it has been freed.
+  bool is_hollow(SegmentId segment);
 
   void scan_positions(
       const std::function<void(const std::string& group, TopicKey, std::uint32_t partition,
@@ -239,6 +267,7 @@ class Catalog {
   bool journal_transaction();
   std::vector<format::Replaced> release_segments(const Topic& topic, const Stretch& old);
   std::vector<Tail> tails(std::string_view condition);
+  bool has_table(const std::string& name);
   bool has_topic_column(const std::string& name);
 
   static std::span<const char> as_blob(const std::string& bytes) { return bytes; }
@@ -289,6 +318,7 @@ class Catalog {
   std::uint64_t synced_writes_ = 0;
   std::uint64_t awaited_writes_ = 0;
   std::uint64_t revealed_writes_ = 0;
+  bool has_cold_tier_ = false;
   bool needs_sync_ = false;
 };
 

@@ -4,8 +4,7 @@
 namespace runnel::broker {
 
 std::optional<Catalog::JournalPlace> Catalog::journal_place() {
-  if (column<int>("SELECT 1 FROM sqlite_master WHERE name = 'journal'").empty())
-    return std::nullopt;
+  if (!has_table("journal")) return std::nullopt;
   Query row = database_.query("SELECT id, position, stamp FROM journal");
   if (!row.step()) database_.fail(ErrorCode::damaged, "it has lost its place in the journal");
   JournalPlace place;

@@ -37,7 +37,7 @@ std::optional<std::pair<FlushIndex, std::uint64_t>> Catalog::rewritten_up_to(Top
                                                                              FlushIndex end) {
   const auto found = pairs<FlushIndex, std::uint64_t>(
       "SELECT first_flush, end_position FROM segments WHERE topic = ? AND state = 'sealed' AND "
-      "+writer = ? AND last_flush + 1 = ? AND deleted_up_to = 0",
+      "+writer = ? AND last_flush + 1 = ? AND deleted_up_to = 0 AND object IS NULL",
       topic, format::rewriter, end);
   return found.empty() ? std::nullopt : std::optional{found[0]};
 }

@@ -2,7 +2,9 @@
 
 #include <runnel/broker_server.h>
 
+#include "broker/common/cold_store.h"
 #include "broker/common/journal.h"
+#include "broker/common/segment_files.h"
 #include "broker/common/thresholds.h"
 #include "broker/common/witness.h"
 #include "stream/io/event_loop.h"
@@ -27,6 +29,8 @@ struct Config {
   /// 0 is no cap.
   std::uint64_t max_bytes = 0;
   bool log_changes = false;
+  /// Null if there is none.
+  std::shared_ptr<ColdStore> cold{};
 
   /// The rest is for a broker that has a journal.
   std::shared_ptr<Journal> journal{};
@@ -42,6 +46,10 @@ struct Config {
     return std::min<Duration>(session_timeout / 8, std::chrono::seconds{1});
   }
   [[nodiscard]] std::int64_t ticks_per_session() const { return session_timeout / tick(); }
+  /// Both tiers, and so not for the broker's own thread.
+  [[nodiscard]] SegmentFiles segment_files(Disk& disk) const {
+    return {disk, data_directory, objects_in(cold.get(), thresholds.cold_block_bytes)};
+  }
 };
 
 }  // namespace runnel::broker

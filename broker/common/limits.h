@@ -20,6 +20,8 @@ inline constexpr std::size_t permissions_per_user = 256;
 inline constexpr std::size_t tokens_per_user = 8;
 inline constexpr std::size_t handshakes = 10'000;
 inline constexpr std::size_t relayed_files = 4096;
+inline constexpr std::size_t cold_waits = 10'000;
+inline constexpr std::uint64_t least_cold_cache_bytes = 16_MiB;
 inline constexpr std::size_t unsent_bytes = 64_MiB;
 inline constexpr std::chrono::seconds handshake{5};
 inline constexpr std::uint64_t max_segment_bytes = 1024_GiB;

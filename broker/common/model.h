@@ -8,6 +8,7 @@
 #include <set>
 #include <vector>
 
+#include "broker/common/cold_store.h"
 #include "format/rewritten.h"
 #include "format/summary.h"
 #include "stream/base/rights.h"
@@ -86,6 +87,8 @@ inline std::vector<format::Replaced> parts_of_segments(std::span<const StoredFlu
   return parts;
 }
 
+using BytesBySegment = std::map<SegmentId, std::uint64_t>;
+
 /// The flushes from `first` up to `end`.
 struct Stretch {
   FlushIndex first = 0;
@@ -149,6 +152,8 @@ struct Topic : TopicRules {
 
   // Derived at start-up, not stored.
   LogPoint head;
+  /// Of the flushes in objects. It falls a moment after the floor has risen.
+  std::uint64_t bytes_in_objects = 0;
   /// Retention waits meanwhile.
   bool is_being_copied = false;
   std::uint32_t open_writers = 0;
@@ -162,6 +167,10 @@ struct Topic : TopicRules {
   /// No lease may give out an offset from here on.
   [[nodiscard]] Offset offset_limit() const { return buffered ? reserved : UINT64_MAX; }
   [[nodiscard]] std::uint64_t stored_bytes() const { return head.bytes - floor.bytes; }
+  [[nodiscard]] std::uint64_t cold_bytes() const {
+    return std::min(bytes_in_objects, stored_bytes());
+  }
+  [[nodiscard]] std::uint64_t local_bytes() const { return stored_bytes() - cold_bytes(); }
   [[nodiscard]] Offset first_offset(std::uint32_t partition) const {
     return std::max(floor.ends[partition], partition < starts.size() ? starts[partition] : 0);
   }
@@ -223,6 +232,29 @@ struct OpenSegment {
   TopicKey topic{};
   WriterId writer{};
   FilePosition end = format::first_batch_position;
+};
+
+/// The values are stored.
+enum class ObjectState : std::uint8_t {
+  uploading,
+  /// The segment's file may still be there.
+  verified,
+  alone,
+  // These are to be deleted.
+  /// Its upload has failed, and a request of it may still be on its way.
+  abandoned,
+  unneeded,
+};
+
+struct StoredObject : ColdObject {
+  TopicKey topic_key{};
+  /// Of the flushes that are neither deleted nor replaced.
+  std::uint64_t live_bytes = 0;
+  ObjectState state = ObjectState::uploading;
+  std::uint64_t owner = 0;
+
+  [[nodiscard]] bool is_doomed() const { return state >= ObjectState::abandoned; }
+  [[nodiscard]] bool is_readable() const { return state != ObjectState::uploading && !is_doomed(); }
 };
 
 /// A group follows it for this user, and so only into the topics which that user may read.

@@ -43,6 +43,14 @@ struct Thresholds {
   std::size_t flushes_per_search = 50'000;
   std::uint64_t bytes_per_search = 16_MiB;
 
+  /// What one request reads of an object, and what one writes.
+  std::size_t cold_block_bytes = 4_MiB;
+  std::size_t cold_part_bytes = 8_MiB;
+  std::size_t cold_blocks_ahead = 8;
+  std::size_t uploads_at_once = 4;
+  /// How long a request that has failed may still take effect.
+  std::chrono::nanoseconds late_request_time = std::chrono::minutes{10};
+
   /// Or the catalog's size, if that is more.
   std::uint64_t journal_bytes_per_snapshot = 16_MiB;
   std::size_t entries_per_read = 500;

@@ -32,6 +32,10 @@ SegmentEnds ends_in_backup(Disk& disk, const fs::path& data_directory, Catalog& 
                            const Topic& topic, const std::vector<Catalog::Tail>& leased) {
   const auto committed = catalog.committed_ends(topic.key);
   SegmentEnds ends{committed.begin(), committed.end()};
+  std::erase_if(ends, [&](const auto& entry) {
+    const std::optional<StoredObject> object = catalog.object_of(entry.first);
+    return object && object->is_readable();
+  });
   for (const Catalog::Tail& tail : leased) {
     if (tail.topic != topic.id) continue;
     const auto file = disk.open(format::segment_path(data_directory, topic.id, tail.segment));

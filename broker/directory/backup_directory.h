@@ -16,8 +16,8 @@ inline constexpr std::string_view backup_under_way_file = "backup-under-way";
 
 using SegmentEnds = std::map<SegmentId, FilePosition>;
 
-/// Where a backup of each of a topic's segments ends. A broker that starts on the backup takes in
-/// what was committed under a lease, as it would on the original.
+/// Where a backup of each of a topic's segments ends, but for the cold ones. A broker that starts
+/// on the backup takes in what was committed under a lease, as it would on the original.
 SegmentEnds ends_in_backup(Disk& disk, const std::filesystem::path& data_directory,
                            Catalog& catalog, const Topic& topic,
                            const std::vector<Catalog::Tail>& leased);

@@ -116,6 +116,8 @@ std::vector<StoredFlush> BufferedTopics::find_lost_flushes(const Topic& topic) {
   FlushIndex next = topic.floor.flush;
   std::set<SegmentId> synced;
   const auto is_intact = [&](const StoredFlush& flush) {
+    // Each batch of an object was checked.
+    if (context_.is_cold(flush.segment)) return true;
     const auto opened =
         open_if_allowed(context_.loop.disk(), context_.path_of(topic, flush.segment));
     if (!opened || !*opened) return !opened;

@@ -17,7 +17,9 @@ const std::vector<StoredFlush>& CommitTimes::flushes_from(FlushIndex first) {
 // A merged flush can span hours, and only its batches have each record's time.
 Timestamp CommitTimes::within(const StoredFlush& flush, const PlacedExtent& placed, Offset offset) {
   Timestamp time = flush.time - flush.span;
-  if (flush.span < 1s || bytes_read_ >= context_.thresholds.bytes_per_search) return time;
+  if (flush.span < 1s || bytes_read_ >= context_.thresholds.bytes_per_search ||
+      context_.is_cold(flush.segment))
+    return time;
   bytes_read_ += format::block_bytes + placed.extent.num_bytes + placed.summary.unpacked_bytes;
   batches_.scan(flush, placed, [&](const FoundRecord& record) {
     time = record.commit_time;

@@ -13,7 +13,7 @@ class CommitTimes {
       : context_{context},
         topic_{topic},
         seeker_{context.catalog, topic},
-        batches_{context.loop.disk(), context.config.data_directory, topic} {}
+        batches_{context.local_files(), topic} {}
 
   /// Of the first record from `offset` on. The epoch if there is none, or damage hides it.
   Timestamp of(std::uint32_t partition, Offset offset);

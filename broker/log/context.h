@@ -12,6 +12,8 @@
 
 namespace runnel::broker {
 
+class ColdSearches;
+
 /// What has been found damaged in the catalog. It outlasts a reopening of the store.
 struct CatalogDamage {
   /// The latest.
@@ -36,6 +38,7 @@ struct Context {
   CommitClock& clock;
   CatalogDamage& damage;
   const Users& users;
+  ColdSearches& cold_searches;
   const Thresholds& thresholds = config.thresholds;
 
   /// Runs `work` on a topic's older flushes, which start-up has not read. Damage there undoes its
@@ -56,6 +59,10 @@ struct Context {
     }
   }
 
+  [[nodiscard]] bool is_cold(SegmentId segment) const {
+    return config.cold && config.cold->index.find(segment);
+  }
+  [[nodiscard]] SegmentFiles local_files() const { return {loop.disk(), config.data_directory}; }
   [[nodiscard]] std::filesystem::path path_of(const Topic& topic, SegmentId segment) const {
     return format::segment_path(config.data_directory, topic.id, segment);
   }

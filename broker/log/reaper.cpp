@@ -11,8 +11,8 @@ constexpr std::int64_t most_ticks_between_retries = 64;
 
 }  // namespace
 
-Reaper::Reaper(Context& context, Topics& topics, Writers& writers)
-    : context_{context}, topics_{topics}, writers_{writers} {
+Reaper::Reaper(Context& context, Topics& topics, Writers& writers, ColdObjects& objects)
+    : context_{context}, topics_{topics}, writers_{writers}, objects_{objects} {
   for (const auto& folder : context_.catalog.topic_folders()) {
     if (folder.deleted) directories_[folder.key] = folder.id;
     const Topic* const topic = topics_.find(folder.key);
@@ -25,6 +25,7 @@ Reaper::Reaper(Context& context, Topics& topics, Writers& writers)
 }
 
 void Reaper::free_part(const Topic& topic, const format::Replaced& part) {
+  if (context_.is_cold(part.segment)) return;
   Hole& hole = holes_[{part.segment, part.first}];
   hole = {context_.path_of(topic, part.segment), std::max(hole.end, part.end)};
 }
@@ -39,7 +40,8 @@ void Reaper::raise_floor(Topic& topic, LogPoint floor) {
   topic.floor = std::move(floor);
   context_.catalog.save_topic(topic);
   // Sealing lets the file go once the floor has passed it, however slow or idle its writer is.
-  for (const SegmentId segment : context_.catalog.open_segments_below_floor(topic))
+  for (const SegmentId segment :
+       context_.catalog.open_segments_before(topic.key, topic.floor.flush))
     writers_.seal(segment);
   context_.catalog.mark_deleting(topic);
   to_prune_.insert(topic.key);
@@ -97,6 +99,7 @@ void Reaper::remove_files(const Batch& batch) {
   remove(directory, std::move(names), [this, batch](bool removed) {
     for (const SegmentId id : batch.segments) {
       if (removed) {
+        objects_.segment_gone(id);
         context_.catalog.forget_segment(id);
       } else if (batch.segments.size() > 1) {
         batches_.push_back({batch.topic, {id}});
@@ -130,14 +133,18 @@ void Reaper::remove_directory() {
   remove(format::topics_directory(context_.config.data_directory), {entry.second.to_string()},
          [this, entry](bool removed) {
            if (!removed) stuck_directories_.insert(entry);
-           if (removed && !unprunable_.contains(entry.first))
-             context_.catalog.forget_topic(entry.first);
+           if (removed) forget_topic(entry.first);
          });
+}
+
+void Reaper::forget_topic(TopicKey topic) {
+  for (const SegmentId id : context_.catalog.segments_of(topic)) objects_.segment_gone(id);
+  if (!unprunable_.contains(topic)) context_.catalog.forget_topic(topic);
 }
 
 void Reaper::prune_rows() {
   const TopicKey key = *to_prune_.begin();
-  const Topic* const topic = topics_.find(key);
+  Topic* const topic = topics_.find(key);
   const FlushIndex floor =
       topic != nullptr ? topic->floor.flush : std::numeric_limits<FlushIndex>::max();
   Catalog::Pruned pruned;
@@ -150,6 +157,7 @@ void Reaper::prune_rows() {
   }
   if (!pruned.more) to_prune_.erase(key);
   if (topic == nullptr) return;
+  objects_.shrink(*topic, pruned.bytes);
   for (const auto& [segment, end] : pruned.deleted_up_to)
     free_part(*topic, {segment, format::first_batch_position, end});
 }

@@ -2,6 +2,7 @@
 
 #include <deque>
 
+#include "broker/log/cold_objects.h"
 #include "broker/log/writers.h"
 
 namespace runnel::broker {
@@ -11,7 +12,7 @@ namespace runnel::broker {
 /// What cannot be freed holds up nothing else, and is tried again later.
 class Reaper {
  public:
-  Reaper(Context& context, Topics& topics, Writers& writers);
+  Reaper(Context& context, Topics& topics, Writers& writers, ColdObjects& objects);
 
   /// Removes all of the topic before `floor`.
   void raise_floor(Topic& topic, LogPoint floor);
@@ -45,6 +46,7 @@ class Reaper {
   void remove_files(const Batch& batch);
   void punch_hole();
   void remove_directory();
+  void forget_topic(TopicKey topic);
   void prune_rows();
   /// Tells `then` whether it worked.
   void remove(const std::filesystem::path& directory, std::vector<std::string> names,
@@ -53,6 +55,7 @@ class Reaper {
   Context& context_;
   Topics& topics_;
   Writers& writers_;
+  ColdObjects& objects_;
 
   bool files_due_ = true;
   std::deque<Batch> batches_;

@@ -16,7 +16,7 @@ StoreCap::StoreCap(const Config& config, Topics& topics) : max_bytes_{config.max
 
 void StoreCap::count(const Topic& topic) {
   if (max_bytes_ == 0) return;
-  total_ += topic.stored_bytes() - std::exchange(sizes_[topic.key], topic.stored_bytes());
+  total_ += topic.local_bytes() - std::exchange(sizes_[topic.key], topic.local_bytes());
 }
 
 void StoreCap::forget(TopicKey topic) {
@@ -26,7 +26,7 @@ void StoreCap::forget(TopicKey topic) {
 
 bool StoreCap::admits(const Topic& topic, std::uint64_t bytes) const {
   return max_bytes_ == 0 ||
-         total_ + bytes + (topic.stored_bytes() + bytes) / most_size_per_room <= max_bytes_;
+         total_ + bytes + (topic.local_bytes() + bytes) / most_size_per_room <= max_bytes_;
 }
 
 // Writers fill their files before they ask, so a topic that is refused must get no new ones.
@@ -39,9 +39,9 @@ void StoreCap::require_room(const Topic& topic, std::uint64_t bytes) {
       ErrorCode::disk_full,
       "topic {} takes no more: it has {} bytes, and the store {} of its cap of {}. Delete records, "
       "or raise the broker's cap",
-      quote(topic.name), topic.stored_bytes(), total_, max_bytes_);
+      quote(topic.name), topic.local_bytes(), total_, max_bytes_);
   // One flush that could never fit says nothing of the next.
-  if (refused_.insert_or_assign(topic.key, std::min(bytes, topic.stored_bytes())).second)
+  if (refused_.insert_or_assign(topic.key, std::min(bytes, topic.local_bytes())).second)
     log(LogLevel::warning, "{}", refusal.what());
   throw Error{refusal};
 }

@@ -5,9 +5,8 @@
 namespace runnel::broker {
 
 const format::BatchContent& StoredBatches::read(SegmentId segment, const PlacedExtent& placed) {
-  const auto path = [&] { return directory_ / format::segment_file_name(segment); };
   if (!file_ || segment_ != segment) {
-    file_ = disk_.open(path());
+    file_ = files_.open(topic_id_, segment);
     segment_ = segment;
   }
   std::optional<std::string_view> defect = "the file is missing";
@@ -20,8 +19,13 @@ const format::BatchContent& StoredBatches::read(SegmentId segment, const PlacedE
   if (!defect && !format::has_offsets(reader_->content(), placed.first_offset, placed.end_offset()))
     defect = format::other_offsets;
   if (!defect) return reader_->content();
-  const Damage damage{topic_, placed.extent.partition,   placed.first_offset, placed.end_offset(),
-                      path(), placed.extent.file_offset, std::string{*defect}};
+  const Damage damage{topic_,
+                      placed.extent.partition,
+                      placed.first_offset,
+                      placed.end_offset(),
+                      files_.path_of(topic_id_, segment),
+                      placed.extent.file_offset,
+                      std::string{*defect}};
   throw Error{ErrorCode::damaged, damage.describe()};
 }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "broker/common/model.h"
+#include "broker/common/segment_files.h"
 #include "stream/io/segment_reader.h"
 
 namespace runnel::broker {
@@ -18,10 +19,8 @@ struct FoundRecord {
 /// one.
 class StoredBatches {
  public:
-  StoredBatches(Disk& disk, const std::filesystem::path& data_directory, const Topic& topic)
-      : disk_{disk},
-        directory_{format::topic_directory(data_directory, topic.id)},
-        topic_{topic.name} {}
+  StoredBatches(SegmentFiles files, const Topic& topic)
+      : files_{std::move(files)}, topic_id_{topic.id}, topic_{topic.name} {}
 
   /// Visits a batch's records while `visit` returns true. Throws if it cannot be read.
   template <class Visit>
@@ -42,11 +41,11 @@ class StoredBatches {
  private:
   const format::BatchContent& read(SegmentId segment, const PlacedExtent& placed);
 
-  Disk& disk_;
-  std::filesystem::path directory_;
+  SegmentFiles files_;
+  Uuid topic_id_;
   std::string topic_;
   SegmentId segment_{};
-  std::shared_ptr<File> file_;
+  std::shared_ptr<ReadableFile> file_;
   std::optional<SegmentReader> reader_;
 };
 

@@ -3,6 +3,41 @@
 #include "broker/log/seek.h"
 
 namespace runnel::broker {
+namespace {
+
+/// The offset after the batch's last record that was committed before `time`.
+std::optional<Offset> end_of_earlier_commits(StoredBatches& batches, const StoredFlush& flush,
+                                             const PlacedExtent& placed, Timestamp time) {
+  std::optional<Offset> end;
+  batches.scan(flush, placed, [&](const FoundRecord& record) {
+    if (record.commit_time < time) end = record.offset + 1;
+    return record.commit_time < time;
+  });
+  return end;
+}
+
+std::optional<Offset> first_event_since(StoredBatches& batches, const StoredFlush& flush,
+                                        const PlacedExtent& placed, Timestamp time) try {
+  std::optional<Offset> found;
+  batches.scan(flush, placed, [&](const FoundRecord& record) {
+    if (format::decode_record(record.bytes.data()).timestamp.value_or(record.batch_time) >= time)
+      found = record.offset;
+    return !found;
+  });
+  return found;
+} catch (const Error& error) {
+  if (error.code() == ErrorCode::cold_store_unavailable) throw;
+  // It is for the reader to report.
+  return placed.first_offset;
+}
+
+}  // namespace
+
+std::optional<Offset> TimeSearch::run(ColdSearches::Search search, const StoredFlush& flush,
+                                      const PlacedExtent& placed) {
+  if (!context_.is_cold(flush.segment)) return search(batches_, flush, placed, time_);
+  return context_.cold_searches.result(search, topic_, flush, placed.extent.partition, time_);
+}
 
 std::vector<Offset> TimeSearch::committed_since() {
   std::optional<StoredFlush> around;
@@ -20,10 +55,8 @@ std::vector<Offset> TimeSearch::committed_since() {
   if (!around) return offsets;
   rare_path<"seeking: the time falls into a merged flush">();
   for (const PlacedExtent& placed : around->extents) {
-    batches_.scan(*around, placed, [&](const FoundRecord& record) {
-      if (record.commit_time < time_) offsets[placed.extent.partition] = record.offset + 1;
-      return record.commit_time < time_;
-    });
+    if (const std::optional<Offset> end = run(end_of_earlier_commits, *around, placed))
+      offsets[placed.extent.partition] = *end;
   }
   return offsets;
 }
@@ -57,21 +90,12 @@ std::vector<Offset> TimeSearch::happened_since(const std::vector<std::uint32_t>&
 }
 
 std::optional<Offset> TimeSearch::first_event_in(const StoredFlush& flush,
-                                                 const PlacedExtent& placed) try {
+                                                 const PlacedExtent& placed) {
   if (placed.summary.latest < time_) return std::nullopt;
   if (placed.summary.earliest >= time_ || bytes_read_ >= context_.thresholds.bytes_per_search)
     return placed.first_offset;
   bytes_read_ += format::block_bytes + placed.extent.num_bytes + placed.summary.unpacked_bytes;
-  std::optional<Offset> found;
-  batches_.scan(flush, placed, [&](const FoundRecord& record) {
-    if (format::decode_record(record.bytes.data()).timestamp.value_or(record.batch_time) >= time_)
-      found = record.offset;
-    return !found;
-  });
-  return found;
-} catch (const Error&) {
-  // It is for the reader to report.
-  return placed.first_offset;
+  return run(first_event_since, flush, placed);
 }
 
 }  // namespace runnel::broker

@@ -1,7 +1,7 @@
 #pragma once
 
+#include "broker/log/cold_searches.h"
 #include "broker/log/context.h"
-#include "broker/log/stored_batches.h"
 
 namespace runnel::broker {
 
@@ -10,10 +10,7 @@ namespace runnel::broker {
 class TimeSearch {
  public:
   TimeSearch(Context& context, const Topic& topic, Timestamp time)
-      : context_{context},
-        topic_{topic},
-        time_{time},
-        batches_{context.loop.disk(), context.config.data_directory, topic} {}
+      : context_{context}, topic_{topic}, time_{time}, batches_{context.local_files(), topic} {}
 
   /// The first offsets that were committed at that time or later.
   std::vector<Offset> committed_since();
@@ -22,6 +19,8 @@ class TimeSearch {
   std::vector<Offset> happened_since(const std::vector<std::uint32_t>& partitions);
 
  private:
+  std::optional<Offset> run(ColdSearches::Search search, const StoredFlush& flush,
+                            const PlacedExtent& placed);
   std::optional<Offset> first_event_in(const StoredFlush& flush, const PlacedExtent& placed);
 
   Context& context_;

@@ -63,6 +63,14 @@ void refuse_default_retention(const Topic& topic, const wire::SettingsT& setting
   }
 }
 
+void check_cold_store(const wire::SettingsT& settings, const Config& config) {
+  if (settings.cold_after_ms.value_or(0) > 0 && !config.cold) {
+    throw Error{ErrorCode::invalid_argument,
+                "no record can move to a cold store, since the broker has none: start it with "
+                "--cold-store"};
+  }
+}
+
 void check_growth(const Topic& topic, std::uint32_t partitions, bool compact) {
   const auto refuse = [&](std::string_view why) {
     throw make_error(ErrorCode::conflict, "topic {} has {} partitions, and cannot get {}: {}",
@@ -116,6 +124,7 @@ Topic& Topics::create(const std::string& name, const wire::SettingsT& settings, 
                      "there is no topic {}, and this broker makes none on first use: create it",
                      quote(name));
   }
+  check_cold_store(settings, context_.config);
   // A queue's items must not expire, and must lie in one partition.
   const auto defaults =
       to_wire(belongs_to_a_queue(name) ? TopicSettings{} : context_.config.topic_defaults);
@@ -144,6 +153,7 @@ Topic& Topics::alter(const std::string& name, const wire::SettingsT& settings,
   limits::check("bytes in a note", note.size(), limits::note_bytes);
   check_settings(settings);
   check_durability(topic, settings);
+  check_cold_store(settings, context_.config);
   const bool compact = settings.compact.value_or(topic.compact);
   if (compact) check_compaction(topic);
   if (compact && !topic.compact)
@@ -236,6 +246,7 @@ wire::TopicPageT Topics::page(const wire::ListTopicsT& request, const User& user
     if (!request.with_totals) return has_room();
     ++page.count;
     page.bytes += topic.stored_bytes();
+    page.cold_bytes += topic.cold_bytes();
     page.committed_bytes += topic.head.bytes + topic.saved_bytes;
     for (const Offset end : topic.head.ends) page.committed_records += end;
     return true;
@@ -257,6 +268,7 @@ wire::TopicStateT describe(const Topic& topic) {
   state.first_offsets = topic.first_offsets();
   state.end_offsets = topic.head.ends;
   state.bytes = topic.stored_bytes();
+  state.cold_bytes = topic.cold_bytes();
   state.committed_bytes = topic.head.bytes + topic.saved_bytes;
   state.writers = topic.open_writers;
   return state;

@@ -42,6 +42,15 @@ bool has_other_flushes(Catalog& catalog, const Topic& topic, Catalog& earlier, c
   return differs;
 }
 
+// An object is found missing only when it is read.
+bool is_missing(ReadableFile& file, FilePosition position) try {
+  file.read_now(position, 1);
+  return false;
+} catch (const Error& error) {
+  if (error.code() != ErrorCode::damaged) throw;
+  return true;
+}
+
 }  // namespace
 
 BackupRun::BackupRun(Disk& disk, fs::path source, const fs::path& destination, Catalog& catalog)
@@ -133,7 +142,8 @@ void BackupRun::note_damage(const SegmentEnds& damage) const {
   disk_.sync_directory(path_);
 }
 
-std::uint64_t BackupRun::copy_segments(const SegmentEnds& damage, const Task& on_progress) {
+std::uint64_t BackupRun::copy_segments(SegmentFiles files, const SegmentEnds& damage,
+                                       const Task& on_progress) {
   std::uint64_t bytes = 0;
   const std::vector<Catalog::Tail> leased = catalog_.leased_tails();
   for (const Topic& topic : catalog_.topics()) {
@@ -145,8 +155,8 @@ std::uint64_t BackupRun::copy_segments(const SegmentEnds& damage, const Task& on
       const auto known = kept.find(segment);
       const FilePosition first = known == kept.end() ? FilePosition{} : known->second;
       if (first >= end) continue;
-      const auto source = disk_.open(format::segment_path(source_, topic.id, segment));
-      if (!source) continue;  // Verifying has said so.
+      const auto source = files.open(topic.id, segment);
+      if (!source || is_missing(*source, first)) continue;  // Verifying has said so.
       bytes += copy_segment(*source, format::segment_path(path_, topic.id, segment), first, end);
       on_progress();
     }
@@ -166,8 +176,8 @@ std::uint64_t BackupRun::copy_segments(const SegmentEnds& damage, const Task& on
 
 // What was committed after the snapshot would make the catalog look out of date, so the copy stops
 // at `end`.
-std::uint64_t BackupRun::copy_segment(File& source, const fs::path& path, FilePosition first,
-                                      FilePosition end) {
+std::uint64_t BackupRun::copy_segment(ReadableFile& source, const fs::path& path,
+                                      FilePosition first, FilePosition end) {
   std::shared_ptr<File> copy = disk_.open(path);
   if (!copy) copy = disk_.create(path);
   std::ofstream out{path, std::ios::binary | std::ios::in};

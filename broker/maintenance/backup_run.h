@@ -1,5 +1,6 @@
 #pragma once
 
+#include "broker/common/segment_files.h"
 #include "broker/directory/backup_directory.h"
 #include "broker/directory/data_directory.h"
 
@@ -16,7 +17,8 @@ class BackupRun {
   /// How far each segment has been verified and copied by earlier runs.
   [[nodiscard]] const SegmentEnds& already_sound() const { return already_sound_; }
   /// `damage` has where the rest of each segment first fails its check. Returns the bytes copied.
-  std::uint64_t copy_segments(const SegmentEnds& damage, const Task& on_progress);
+  std::uint64_t copy_segments(SegmentFiles files, const SegmentEnds& damage,
+                              const Task& on_progress);
   void finish();
 
  private:
@@ -24,8 +26,8 @@ class BackupRun {
   void take_up_earlier_run();
   void refuse_older_store(Catalog& earlier);
   void note_damage(const SegmentEnds& damage) const;
-  std::uint64_t copy_segment(File& source, const std::filesystem::path& path, FilePosition first,
-                             FilePosition end);
+  std::uint64_t copy_segment(ReadableFile& source, const std::filesystem::path& path,
+                             FilePosition first, FilePosition end);
 
   Disk& disk_;
   std::filesystem::path source_;

@@ -24,6 +24,7 @@ class StoreChecker {
         root_{std::move(root)},
         snapshot_{snapshot},
         catalog_{snapshot.catalog()},
+        files_{snapshot.segment_files()},
         callbacks_{callbacks},
         passed_over_{std::move(passed_over)} {
     if (snapshot.is_live() && disk.network_file_system(root_))
@@ -80,6 +81,10 @@ class StoreChecker {
     try {
       why = defect_of(topic, segment, placed);
     } catch (const Error& error) {
+      // These say nothing of the records.
+      if (error.code() == ErrorCode::cold_store_unavailable ||
+          error.code() == ErrorCode::broker_unavailable)
+        throw;
       why = error.what();
     }
     if (why.empty()) return;
@@ -101,7 +106,8 @@ class StoreChecker {
     }
   }
 
-  static std::string_view defect_in(File& file, SegmentId segment, const PlacedExtent& placed) {
+  static std::string_view defect_in(ReadableFile& file, SegmentId segment,
+                                    const PlacedExtent& placed) {
     SegmentReader reader{file};
     if (const auto defect = reader.read(segment, placed.extent)) return *defect;
     return format::has_offsets(reader.content(), placed.first_offset, placed.end_offset())
@@ -112,7 +118,7 @@ class StoreChecker {
   std::string defect_of(const Topic& topic, SegmentId segment, const PlacedExtent& placed) {
     const format::Extent& extent = placed.extent;
     while (true) {
-      File* const file = file_of(topic, segment);
+      ReadableFile* const file = file_of(topic, segment);
       const std::string_view why =
           file == nullptr ? "the file is missing" : defect_in(*file, segment, placed);
       if (why.empty() || std::chrono::steady_clock::now() >= all_visible_at_)
@@ -123,10 +129,10 @@ class StoreChecker {
     }
   }
 
-  File* file_of(const Topic& topic, SegmentId segment) {
+  ReadableFile* file_of(const Topic& topic, SegmentId segment) {
     if (file_segment_ == segment) return file_.get();
     const fs::path path = format::segment_path(root_, topic.id, segment);
-    file_ = disk_.open(path);
+    file_ = files_.open(topic.id, segment);
     file_segment_ = segment;
     if (file_ && headers_checked_.insert(segment).second) {
       const auto header = SegmentReader{*file_}.header();
@@ -150,6 +156,7 @@ class StoreChecker {
   fs::path root_;
   StoreView& snapshot_;
   Catalog& catalog_;
+  SegmentFiles files_;
   const ScanCallbacks& callbacks_;
   SegmentEnds passed_over_;
   SegmentEnds damage_;
@@ -157,7 +164,7 @@ class StoreChecker {
   /// Until then, what another host wrote may still be on its way.
   Instant all_visible_at_;
   SegmentId file_segment_{};
-  std::shared_ptr<File> file_;
+  std::shared_ptr<ReadableFile> file_;
   std::set<SegmentId> headers_checked_;
   /// By partition: damage that the next batch may continue.
   std::map<std::uint32_t, Damage> open_ranges_;
@@ -190,12 +197,19 @@ ScanTotals verify_store(const std::filesystem::path& data_directory,
 }
 
 ScanTotals back_up_store(const std::filesystem::path& data_directory,
-                         const std::filesystem::path& destination, const ScanCallbacks& callbacks) {
+                         const std::filesystem::path& destination, const ScanCallbacks& callbacks,
+                         ColdRecords cold) {
   return broker::with_snapshot(data_directory, [&](Disk& disk, broker::StoreView& snapshot) {
     broker::BackupRun run{disk, data_directory, destination, snapshot.catalog()};
-    broker::StoreChecker checker{disk, data_directory, snapshot, callbacks, run.already_sound()};
+    broker::SegmentEnds passed_over = run.already_sound();
+    for (const broker::StoredObject& object : snapshot.catalog().objects()) {
+      if (cold == ColdRecords::left_out && object.is_readable())
+        passed_over[object.segment] = FilePosition{object.size};
+    }
+    broker::StoreChecker checker{disk, data_directory, snapshot, callbacks, std::move(passed_over)};
     ScanTotals totals = checker.run();
-    totals.copied_bytes = run.copy_segments(checker.damage(), [&] {
+    if (cold == ColdRecords::copied) snapshot.catalog().forget_all_objects();
+    totals.copied_bytes = run.copy_segments(snapshot.segment_files(), checker.damage(), [&] {
       if (callbacks.on_progress) callbacks.on_progress(totals);
     });
     snapshot.check_still_held();

@@ -5,6 +5,7 @@
 
 #include <fstream>
 
+#include "broker/common/thresholds.h"
 #include "broker/directory/audit.h"
 #include "broker/directory/catalog_directory.h"
 #include "broker/directory/data_directory.h"
@@ -15,7 +16,7 @@ namespace runnel::broker {
 namespace fs = std::filesystem;
 
 StoreView::StoreView(Disk& disk, fs::path data_directory)
-    : data_directory_{std::move(data_directory)} {
+    : disk_{disk}, data_directory_{std::move(data_directory)} {
   refuse_unfinished(data_directory_);
   const fs::path catalog_directory = find_catalog_directory(data_directory_);
   const fs::path lock_path = data_directory_ / lock_file;
@@ -41,6 +42,38 @@ StoreView::StoreView(Disk& disk, fs::path data_directory)
   catalog_.emplace(scratch_.path() / catalog_file, "", catalog_directory / catalog_file);
   // A backup is a store of its own.
   if (is_live()) catalog_->leave_journal();
+  for (const StoredObject& object : catalog_->objects()) {
+    if (object.is_readable()) objects_.add(object);
+  }
+}
+
+SegmentFiles StoreView::segment_files() {
+  return {disk_, data_directory_, std::bind_front(&StoreView::open_cold, this)};
+}
+
+std::shared_ptr<ReadableFile> StoreView::open_cold(SegmentId segment) {
+  const std::optional<ColdObject> object = objects_.find(segment);
+  if (!object) return nullptr;
+  const std::size_t block_bytes = Thresholds{}.cold_block_bytes;
+  if (client_) {
+    // What the broker has cached says nothing of the object.
+    auto fetch = [this, name = SegmentName{object->topic, segment}, afresh = true](
+                     FilePosition position, std::span<char> bytes) mutable {
+      return client_->read(name, position, bytes, std::exchange(afresh, false));
+    };
+    return std::make_shared<ObjectFile>(std::move(fetch), block_bytes);
+  }
+  if (!cold_) {
+    const std::string location = catalog_->cold_location();
+    const MaybeError failure = failure_of(
+        [&] { cold_.emplace(S3Store::open(S3Target::of(location)), ColdStore::Settings{}); });
+    if (failure) {
+      throw make_error(ErrorCode::cold_store_unavailable,
+                       "the store has records in {}, and no broker runs to read them: {}", location,
+                       failure->what());
+    }
+  }
+  return open_object(cold_.value(), *object, block_bytes);
 }
 
 void StoreView::copy_from_leader() try { copy_from_broker(); } catch (const Error& error) {

@@ -21,7 +21,8 @@ WritableFile& open_file(const std::unordered_map<SegmentId, std::shared_ptr<Writ
 Relay::Relay(Config config, EventLoop& loop)
     : config_{std::move(config)},
       loop_{loop},
-      segments_{direct_segments(loop, config_.data_directory, config_.shared_file_system)},
+      cold_{config_.cold ? std::make_shared<ColdCache>(config_, loop) : nullptr},
+      segments_{direct_segments(loop, config_.data_directory, config_.shared_file_system, cold_)},
       pool_{std::make_shared<BufferPool>(idle_buffer_bytes)},
       sessions_{config_, *this},
       room_{std::make_shared<RelayRoom>(loop, room_bytes)} {
@@ -41,6 +42,7 @@ void Relay::disconnect(ChoiceOfCallers chosen) {
 void Relay::tick() {
   loop_.after(config_.tick(), [this] { tick(); });
   sessions_.tick();
+  if (cold_) cold_->tick();
 }
 
 const std::shared_ptr<Relay::RelaySession>& Relay::line_of(ClientId client) {
@@ -56,7 +58,8 @@ bool Relay::may_begin(ClientId client, const wire::EnvelopeT& request) {
     throw wire::Violation{"asked the relay for too many bytes at once"};
   if (request.payload_bytes > 0 && request.body.AsWriteSegment() == nullptr)
     throw wire::Violation{"sent bytes that were not asked for"};
-  if (request.body.AsCloseSegment() != nullptr || request.body.AsReleaseSegment() != nullptr)
+  if (request.body.AsCloseSegment() != nullptr || request.body.AsReleaseSegment() != nullptr ||
+      request.body.AsAwaitSegment() != nullptr)
     return true;
   const std::shared_ptr<RelaySession>& line = line_of(client);
   if (line->lease) return true;
@@ -108,6 +111,7 @@ void Relay::on_request(ClientId client, wire::EnvelopeT& request) {
   const Answer answer = answer_to(line, request.request, std::exchange(line->lease, nullptr));
   try {
     if (const auto* reading = request.body.AsReadSegment()) return read(*line, *reading, answer);
+    if (const auto* waiting = request.body.AsAwaitSegment()) return await(line, *waiting, answer);
     if (const auto* writing = request.body.AsWriteSegment())
       return write(*line, *writing, payload ? payload : pool_->take(0), answer);
     const auto* const syncing = request.body.AsSyncSegment();
@@ -163,10 +167,32 @@ void Relay::write(RelaySession& line, const wire::WriteSegmentT& request,
              });
 }
 
+// A direct client has no permits, and is an administrator.
+SegmentName Relay::name_to_read(ClientId client, SegmentId segment) {
+  const auto object = cold_ && sessions_.caller(client).user == admin_id
+                          ? config_.cold->index.find(segment)
+                          : std::nullopt;
+  return {object ? object->topic : permits_.topic_to_read(client, segment), segment};
+}
+
+// It holds no room, so a slow cold store keeps nobody else waiting.
+void Relay::await(const std::shared_ptr<RelaySession>& line, const wire::AwaitSegmentT& request,
+                  const Answer& answer) {
+  const SegmentName name = name_to_read(line->client, SegmentId{request.segment});
+  limits::check("reads of one client that wait for the cold store", line->cold_waits + 1,
+                limits::cold_waits);
+  ++line->cold_waits;
+  segments_->await(name, FilePosition{request.position},
+                   std::min(request.bytes, wire::max_payload_bytes),
+                   [weak = std::weak_ptr{line}, answer](const MaybeError& failure) {
+                     if (const auto asker = weak.lock()) --asker->cold_waits;
+                     answer(failure ? Result<std::size_t>{*failure} : 0, nullptr);
+                   });
+}
+
 void Relay::read(const RelaySession& line, const wire::ReadSegmentT& request,
                  const Answer& answer) {
-  const SegmentId segment{request.segment};
-  const SegmentName name{permits_.topic_to_read(line.client, segment), segment};
+  const SegmentName name = name_to_read(line.client, SegmentId{request.segment});
   const std::shared_ptr<Buffer> bytes = pool_->take(request.bytes);
   segments_->read(name, FilePosition{request.position}, bytes->span(), request.afresh,
                   [answer, bytes](Result<std::size_t> count) { answer(std::move(count), bytes); });

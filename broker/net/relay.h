@@ -1,6 +1,7 @@
 #pragma once
 
 #include "broker/common/segment_permits.h"
+#include "broker/net/cold_cache.h"
 #include "broker/net/relay_room.h"
 #include "broker/net/sessions.h"
 #include "stream/base/buffer.h"
@@ -9,9 +10,9 @@
 
 namespace runnel::broker {
 
-/// Reads and writes segments for clients that have no access to the data directory. It has a loop
-/// of its own, so that neither their bytes nor the disk hold up the broker's rounds, and must
-/// outlive that loop's last task.
+/// Reads and writes segments for clients that have no access to the data directory, and reads
+/// cold ones for all. It has a loop of its own, so that neither their bytes nor the disk hold up
+/// the broker's rounds, and must outlive that loop's last task.
 class Relay final : private Sessions::Handler {
  public:
   Relay(Config config, EventLoop& loop);
@@ -33,6 +34,7 @@ class Relay final : private Sessions::Handler {
     /// The room and the payload of the request that is arriving.
     RelayRoom::Lease lease;
     std::shared_ptr<Buffer> incoming;
+    std::size_t cold_waits = 0;
   };
   using Answer = std::function<void(Result<std::size_t>, const std::shared_ptr<Buffer>& payload)>;
 
@@ -49,11 +51,15 @@ class Relay final : private Sessions::Handler {
   void write(RelaySession& line, const wire::WriteSegmentT& request,
              const std::shared_ptr<Buffer>& bytes, const Answer& answer);
   void read(const RelaySession& line, const wire::ReadSegmentT& request, const Answer& answer);
+  void await(const std::shared_ptr<RelaySession>& line, const wire::AwaitSegmentT& request,
+             const Answer& answer);
+  SegmentName name_to_read(ClientId client, SegmentId segment);
   void tick();
 
   Config config_;
   EventLoop& loop_;
   SegmentPermits permits_;
+  std::shared_ptr<ColdCache> cold_;
   std::shared_ptr<Segments> segments_;
   std::shared_ptr<BufferPool> pool_;
   Sessions sessions_;

@@ -188,8 +188,9 @@ void Sessions::admit(std::uint64_t id, Session& session, const wire::ProofT& pro
   const auto timeout =
       std::chrono::duration_cast<std::chrono::milliseconds>(config_.session_timeout);
   session.socket->send(wire::encode(
-      0, wire::wrap(
-             wire::WelcomeT{.session_timeout_ms = static_cast<std::uint32_t>(timeout.count())})));
+      0,
+      wire::wrap(wire::WelcomeT{.session_timeout_ms = static_cast<std::uint32_t>(timeout.count()),
+                                .has_cold_store = config_.cold != nullptr})));
 }
 
 bool Sessions::has_room(ClientId client, std::size_t held_bytes) {

@@ -45,11 +45,13 @@ Stretch RewritePlanner::stretch_from(FlushIndex first, FlushIndex limit) {
   return stretch;
 }
 
-std::optional<RewritePlanner::Merge> RewritePlanner::next_merge(bool asked_for) {
+std::optional<RewritePlanner::Merge> RewritePlanner::next_merge(FlushIndex wanted) {
   const Thresholds& thresholds = context_.thresholds;
   const FlushIndex first = std::max(topic_.merged, topic_.floor.flush);
   // Until it is synced, a buffered flush may yet be dropped.
-  const FlushIndex limit = topic_.buffered ? topic_.synced : topic_.head.flush;
+  FlushIndex limit = topic_.buffered ? topic_.synced : topic_.head.flush;
+  const bool asked_for = first < wanted;
+  if (asked_for) limit = std::min(limit, wanted);
   if (first + (asked_for ? 1 : thresholds.least_flushes_to_merge) > limit) return std::nullopt;
 
   Merge merge{stretch_from(first, limit)};
@@ -70,6 +72,9 @@ std::optional<RewritePlanner::Merge> RewritePlanner::next_merge(bool asked_for) 
     take_in_earlier_copies(merge.stretch, bytes);
     merge.pays = flushes.size() > 1;
   }
+  // An object has no holes.
+  const auto is_hollow = [this](SegmentId file) { return context_.catalog.is_hollow(file); };
+  if (topic_.cold_after > 0s && std::ranges::any_of(closed_files, is_hollow)) merge.pays = true;
   return merge;
 }
 
@@ -81,12 +86,20 @@ void RewritePlanner::take_in_earlier_copies(Stretch& stretch, std::uint64_t byte
         size + bytes > segment_bytes() / 2)
       return;
     const Stretch before = stretch_from(first, stretch.first);
-    if (before.end != stretch.first) return;
+    if (before.end != stretch.first || is_due_to_go_cold(before)) return;
     rare_path<"merging: an earlier copy is taken in">();
     stretch.flushes.insert(stretch.flushes.begin(), before.flushes.begin(), before.flushes.end());
     stretch.first = first;
     bytes += size;
   }
+}
+
+// Joined to newer records again and again, it would never get old enough.
+bool RewritePlanner::is_due_to_go_cold(const Stretch& stretch) const {
+  const Duration age = topic_.cold_after;
+  if (age == 0s || stretch.flushes.empty()) return false;
+  const StoredFlush& first = stretch.flushes.front();
+  return first.time - first.span <= context_.clock.for_age(age) - age;
 }
 
 bool RewritePlanner::has_old_tombstones() const {

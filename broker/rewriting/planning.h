@@ -19,14 +19,16 @@ class RewritePlanner {
     /// Otherwise it is to be passed over for good.
     bool pays = false;
   };
-  /// Nothing if too little has gathered. That is never so if it is `asked_for` and has any flush.
-  std::optional<Merge> next_merge(bool asked_for);
+  /// Nothing if too little has gathered. That is never so while any flush is left below `wanted`,
+  /// and then it takes only those.
+  std::optional<Merge> next_merge(FlushIndex wanted);
   [[nodiscard]] bool has_old_tombstones() const;
   bool is_worth_compacting();
   [[nodiscard]] SegmentCopy::Rules copy_rules() const;
 
  private:
   [[nodiscard]] std::uint64_t segment_bytes() const;
+  [[nodiscard]] bool is_due_to_go_cold(const Stretch& stretch) const;
   /// Adds the broker's own small segments that lie just before it.
   void take_in_earlier_copies(Stretch& stretch, std::uint64_t bytes);
 

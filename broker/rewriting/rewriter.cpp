@@ -11,11 +11,12 @@ constexpr int longest_backoff_shift = 6;
 }  // namespace
 
 Rewriter::Rewriter(Context& context, Topics& topics, Writers& writers, Reaper& reaper,
-                   Neighbours neighbours)
+                   ColdObjects& objects, Neighbours neighbours)
     : context_{context},
       topics_{topics},
       writers_{writers},
       reaper_{reaper},
+      objects_{objects},
       neighbours_{std::move(neighbours)} {
   context_.catalog.drop_all_drafts();
   for (const auto& [key, topic] : topics_.all()) {
@@ -71,6 +72,15 @@ bool Rewriter::hurry(const Topic& topic, FlushIndex goal, bool first_call) {
   return false;
 }
 
+bool Rewriter::has_merged(const Topic& topic, FlushIndex goal, FlushIndex limit) {
+  if (std::max(topic.merged, topic.floor.flush) >= goal) return true;
+  Watch& watched = watch(topic.key);
+  if (watched.failures > 1 || neighbours_.must_wait(topic)) return true;
+  watched.merge_limit = limit;
+  make_due(topic.key);
+  return false;
+}
+
 bool Rewriter::step() {
   if (helper_is_busy_ || (!work_ && due_.empty())) return false;
   const TopicKey key = work_ ? work_->topic : due_.front();
@@ -85,6 +95,9 @@ bool Rewriter::step() {
     if (topic == nullptr && !watch(key).is_due) watches_.erase(key);
     return true;
   }
+  if (work_ && work_->pass && !work_->draft &&
+      neighbours_.awaits_uploads(*topic, work_->pass->copied))
+    return false;
   try {
     work_ ? advance(*topic) : begin(*topic);
   } catch (const Error& error) {
@@ -109,7 +122,8 @@ void Rewriter::begin(Topic& topic) {
                   .tombstones_before = planner.has_old_tombstones() ? topic.tombstones_before : 0}};
     return;
   }
-  auto merge = context_.with_history(topic.key, [&] { return planner.next_merge(is_asked_for); });
+  const FlushIndex wanted = is_asked_for ? topic.head.flush : watched.merge_limit;
+  auto merge = context_.with_history(topic.key, [&] { return planner.next_merge(wanted); });
   if (!merge) {
     const bool awaits_a_sync = topic.buffered && topic.synced < topic.head.flush;
     if (!topic.compact && !awaits_a_sync) watches_.erase(topic.key);
@@ -132,13 +146,30 @@ void Rewriter::advance(Topic& topic) {
       rules.keys = work.pass->keys;
       rules.tombstones_before = work.pass->tombstones_before;
     }
-    work.copy =
-        std::make_shared<SegmentCopy>(context_.loop.disk(), context_.config.data_directory, topic,
-                                      *work.draft, *std::exchange(work.planned, {}), rules);
+    work.copy = std::make_shared<SegmentCopy>(
+        context_.loop.disk(), context_.config.segment_files(context_.loop.disk()), topic,
+        *work.draft, *std::exchange(work.planned, {}), rules);
   }
   if (!work.copy->is_done()) return on_helper([copy = work.copy] { copy->step(); }, [] {});
   if (!work.pass && !work.is_asked_for && neighbours_.must_wait(topic)) return end_work();
-  swap_in(topic);
+  if (!work.pass || !can_stay_cold(*work.copy)) return swap_in(topic);
+  rare_path<"compaction: cold flushes stay as they are">();
+  pass_copied(work);
+}
+
+bool Rewriter::can_stay_cold(const SegmentCopy& copy) {
+  const std::vector<format::Replaced> parts = parts_of_segments(copy.stretch().flushes);
+  return !copy.has_left_out_any() && !parts.empty() &&
+         std::ranges::all_of(parts, [this](const format::Replaced& part) {
+           return objects_.is_worth_keeping(part.segment);
+         });
+}
+
+void Rewriter::pass_copied(Work& work) {
+  Pass& pass = work.pass.value();
+  pass.copied = work.copy->stretch().end;
+  pass.has_tombstones = pass.has_tombstones || work.copy->has_tombstones();
+  end_copy();
 }
 
 void Rewriter::advance_pass(Topic& topic, Pass& pass) {
@@ -158,7 +189,7 @@ void Rewriter::map_keys(Topic& topic, const Pass& pass) {
     return RewritePlanner{context_, writers_, topic}.stretch_from(pass.mapped, pass.map_limit);
   }));
   const auto batches =
-      std::make_shared<StoredBatches>(context_.loop.disk(), context_.config.data_directory, topic);
+      std::make_shared<StoredBatches>(context_.config.segment_files(context_.loop.disk()), topic);
   const auto is_full = [keys = pass.keys, most = context_.thresholds.key_map_bytes] {
     return keys->bytes() >= most;
   };
@@ -219,15 +250,16 @@ void Rewriter::swap_in(Topic& topic) {
     for (std::size_t partition = 0; partition < work.pass->mapped_ends.size(); ++partition)
       topic.compacted_ends[partition] =
           std::max(topic.compacted_ends[partition], work.pass->mapped_ends[partition]);
-    work.pass->copied = copy.stretch().end;
-    work.pass->has_tombstones = work.pass->has_tombstones || copy.has_tombstones();
   }
   context_.catalog.save_topic(topic);
+  BytesBySegment replaced;
+  for (const StoredFlush& flush : copy.stretch().flushes) replaced[flush.segment] += flush.bytes();
+  objects_.shrink(topic, replaced);
   for (const format::Replaced& part : spare) reaper_.free_part(topic, part);
   watch(topic.key).failures = 0;
   has_news_ = true;
   work.draft.reset();
-  if (work.pass) return end_copy();
+  if (work.pass) return pass_copied(work);
   rare_path<"merging: a copy takes the place of its flushes">();
   // What was committed meanwhile can wait for the next look, unless there is a backlog.
   if (work.is_asked_for ||
@@ -277,16 +309,8 @@ void Rewriter::on_helper(Task work, Task then) {
         if (topic == nullptr || work_.value().is_void) return;
         error ? fail(*topic, *error) : then();
       });
-  const auto guarded = [work = std::move(work), failure] {
-    try {
-      work();
-    } catch (const Error& error) {
-      *failure = error;
-    } catch (const std::exception& error) {
-      failure->emplace(ErrorCode::internal, error.what());
-    }
-  };
-  context_.loop.offload(guarded, [done, failure] { done(*failure); });
+  context_.loop.offload([work = std::move(work), failure] { *failure = failure_of(work); },
+                        [done, failure] { done(*failure); });
 }
 
 }  // namespace runnel::broker

@@ -17,9 +17,11 @@ class Rewriter {
     std::function<bool(const Topic&)> must_wait;
     /// A copy is over, in one way or another. The topic is null if it was deleted.
     std::function<void(const Topic*)> copy_ended;
+    /// Whether copies before that flush are piling up on their way back to the cold store.
+    std::function<bool(const Topic&, FlushIndex)> awaits_uploads;
   };
 
-  Rewriter(Context& context, Topics& topics, Writers& writers, Reaper& reaper,
+  Rewriter(Context& context, Topics& topics, Writers& writers, Reaper& reaper, ColdObjects& objects,
            Neighbours neighbours);
 
   /// The topic has new flushes.
@@ -28,6 +30,9 @@ class Rewriter {
   void start_over(const Topic& topic);
   /// Has the flushes below `goal` rewritten at once. Returns whether they are, or throws why not.
   bool hurry(const Topic& topic, FlushIndex goal, bool first_call);
+  /// Returns whether the flushes below `goal` are as merged as they will get. If not, it has those
+  /// below `limit` merged soon.
+  bool has_merged(const Topic& topic, FlushIndex goal, FlushIndex limit);
   /// Whether it has rewritten anything since the last call, and has now nothing under way.
   bool take_news() { return !work_ && due_.empty() && std::exchange(has_news_, false); }
 
@@ -43,6 +48,8 @@ class Rewriter {
     /// Of those who wait for it.
     FlushIndex goal = 0;
     MaybeError failure;
+    /// The flushes below it are about to go cold.
+    FlushIndex merge_limit = 0;
   };
   /// A compaction first maps the keys of new flushes, and then copies all up to their end.
   struct Pass {
@@ -76,7 +83,9 @@ class Rewriter {
   void map_keys(Topic& topic, const Pass& pass);
   void finish_pass(Topic& topic, const Pass& pass);
   void plan_copy(Topic& topic, Stretch stretch);
+  bool can_stay_cold(const SegmentCopy& copy);
   void swap_in(Topic& topic);
+  void pass_copied(Work& work);
   void end_copy();
   void end_work();
   void fail(Topic& topic, const Error& error);
@@ -87,6 +96,7 @@ class Rewriter {
   Topics& topics_;
   Writers& writers_;
   Reaper& reaper_;
+  ColdObjects& objects_;
   Neighbours neighbours_;
   std::unordered_map<TopicKey, Watch> watches_;
   std::deque<TopicKey> due_;

@@ -33,17 +33,17 @@ void append_with_time(std::string& out, std::string_view record, Timestamp time)
 
 }  // namespace
 
-SegmentCopy::SegmentCopy(Disk& disk, const std::filesystem::path& data_directory,
-                         const Topic& topic, SegmentId draft, Stretch stretch, Rules rules)
+SegmentCopy::SegmentCopy(Disk& disk, SegmentFiles files, const Topic& topic, SegmentId draft,
+                         Stretch stretch, Rules rules)
     : disk_{disk},
-      path_{format::segment_path(data_directory, topic.id, draft)},
+      path_{files.path_of(topic.id, draft)},
       segment_header_{header_of_copy(topic, draft)},
       codec_{topic.compression},
       buffered_{topic.buffered},
       stretch_{std::move(stretch)},
       rules_{std::move(rules)},
       file_{disk.create(path_)},
-      source_{disk, data_directory, topic},
+      source_{std::move(files), topic},
       result_{draft, format::first_batch_position, {}} {}
 
 void SegmentCopy::step() {
@@ -90,7 +90,7 @@ void SegmentCopy::take(const StoredFlush& source) {
     const std::uint32_t partition = placed.extent.partition;
     NewBatch* batch = nullptr;
     const auto keep = [&](const FoundRecord& found, const format::StoredRecord& record) {
-      if (!is_kept(source, partition, found.offset, record)) return;
+      if (!is_kept(source, partition, found.offset, record)) return void(has_left_out_any_ = true);
       if (batch == nullptr) batch = &batches_[partition];
       add(*batch, found, record);
     };

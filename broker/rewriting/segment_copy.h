@@ -23,8 +23,8 @@ class SegmentCopy {
   };
 
   /// Makes the file.
-  SegmentCopy(Disk& disk, const std::filesystem::path& data_directory, const Topic& topic,
-              SegmentId draft, Stretch stretch, Rules rules);
+  SegmentCopy(Disk& disk, SegmentFiles files, const Topic& topic, SegmentId draft, Stretch stretch,
+              Rules rules);
 
   /// Copies about one flush's worth. Throws if it cannot.
   void step();
@@ -34,6 +34,7 @@ class SegmentCopy {
   [[nodiscard]] const Stretch& stretch() const { return stretch_; }
   [[nodiscard]] const Catalog::Copy& result() const { return result_; }
   [[nodiscard]] bool has_tombstones() const { return has_tombstones_; }
+  [[nodiscard]] bool has_left_out_any() const { return has_left_out_any_; }
 
  private:
   struct NewBatch {
@@ -70,6 +71,7 @@ class SegmentCopy {
 
   Catalog::Copy result_;
   bool has_tombstones_ = false;
+  bool has_left_out_any_ = false;
   bool done_ = false;
 };
 

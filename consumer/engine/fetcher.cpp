@@ -108,7 +108,11 @@ void Fetcher::subscribe(const KnownTopic& topic, From from, const Done& done, Re
   connection_.call<wire::LocatedT>(
       added.registration(),
       locked<Result<wire::LocatedT>>([this, id, done](Result<wire::LocatedT> answer) {
-        if (!subscriptions_.contains(id)) return done(std::monostate{});
+        if (!subscriptions_.contains(id)) {
+          // The request may have been sent again after the one that ended the subscription.
+          connection_.tell(wire::wrap(wire::DeregisterConsumerT{.subscription = id}));
+          return done(std::monostate{});
+        }
         Subscription& subscription = subscriptions_.at(id);
         try {
           subscription.start(answer.value());

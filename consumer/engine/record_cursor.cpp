@@ -134,7 +134,9 @@ std::optional<Gap> RecordCursor::pass_obstacle(PartitionState& state) {
   if (pending->failure && (!fetcher_->options().skip_damage || !damaged)) {
     // The next call reads it again: the cause may pass, or be repaired.
     pending->stage = PendingBatch::Stage::announced;
-    if (!is_batch) state.restart_at(state.progress.delivered);
+    // The batches behind it have met the same outage.
+    if (!is_batch || pending->failure->code() == ErrorCode::cold_store_unavailable)
+      state.restart_at(state.progress.delivered);
     throw Error{*std::exchange(pending->failure, std::nullopt)};
   }
   state.progress.delivered = pending->batch.end_offset;

@@ -54,7 +54,8 @@ async function takePulse() {
     const perSecond = figure => Math.max(0, summary[figure] - broker.summary[figure]) * 1000 / (now - broker.heardAt);
     if (broker.summary && !broker.isSilent) rate = { records: perSecond("committed_records"), bytes: perSecond("committed_bytes") };
     Object.assign(broker, { summary, heardAt: now, isSilent: false });
-    return summary.trouble ? "The broker cannot store: " + summary.trouble : "";
+    if (summary.trouble) return "The broker cannot store: " + summary.trouble;
+    return summary.cold_trouble ? "The cold tier has trouble: " + summary.cold_trouble : "";
   } catch (error) {
     if (error.status === 401) throw error;
     Object.assign(broker, { isSilent: true, silentAt: performance.now() });

@@ -27,7 +27,8 @@ const topicTable = rows => table("Topics", [
   ["Durability", "brief", topic => topic.durability],
   ["Partitions", "number", topic => count(topic.partitions)],
   ["Records", "number", topic => count(topic.records)],
-  ["Size", "number", topic => size(topic.bytes)]], rows, topic => topic.name);
+  ["Size", "number", topic => size(topic.bytes)],
+  ...(broker.summary?.cold_bytes ? [["Of that, cold", "number", topic => size(topic.cold_bytes)]] : [])], rows, topic => topic.name);
 
 const groupTable = rows => table("Groups", [
   ["Group", "text", group => link(group.name, "group", { name: group.name })],
@@ -54,7 +55,8 @@ pages[""] = async () => {
     const rate = broker.rates.at(-1), unknown = broker.isSilent ? "unknown" : "…";
     return [h("h1", {}, "Overview"),
       figures([["Records a second", rate ? count(rate.records) : unknown], ["Bytes a second", rate ? size(rate.bytes) : unknown],
-        ["Stored", size(broker.summary.bytes)], ["Topics", count(broker.summary.topics)]]),
+        ["Stored", size(broker.summary.bytes)], ...(broker.summary.cold_bytes ? [["Of that, cold", size(broker.summary.cold_bytes)]] : []),
+        ["Topics", count(broker.summary.topics)]]),
       topics.count === 0 ? emptyStore() : [chart(),
         h("h2", {}, "Groups, furthest behind first"), groups.count ? groupTable(groups.rows.slice(0, SHOWN)) : note("There is no group to show."),
         rest(groups, "groups"), h("h2", {}, "Topics"), topicTable(topics.rows.slice(0, SHOWN)), rest(topics, "topics")]];

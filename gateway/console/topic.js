@@ -34,6 +34,9 @@ function retentionOf(topic) {
   return rules.filter(Boolean).join(", ") || "keeps all";
 }
 
+const tiersOf = topic => (topic.cold_after_ms || topic.cold_bytes ? [["Local", size(topic.bytes - topic.cold_bytes)],
+  ["Cold", size(topic.cold_bytes)], ["Cold after", topic.cold_after_ms ? span(topic.cold_after_ms) : "off"]] : []);
+
 function recordList(page, partition, here, isLive) {
   const records = page.records.filter(record => record.offset >= partition.first_offset);
   const field = name => record => glimpse(record[name], "start", record[name]?.bytes);
@@ -61,6 +64,7 @@ pages.topic = async (view, memory) => {
   if (!partition) throw new Refusal(404, `the topic has no partition ${view.partition}`);
   // Asking again each second would fill the broker's log with refusals.
   const page = !memory.refusal && await loadRecords(topic, partition, view, memory).catch(error => {
+    if (error.status === 503 && topic.cold_bytes) return void (memory.outage = error.message);
     if (![400, 403, 500].includes(error.status)) throw error;
     memory.refusal = error.status === 400 && view.find ? `“${view.find}” is neither an offset here, nor a date and time.` : error.message;
   });
@@ -68,7 +72,8 @@ pages.topic = async (view, memory) => {
   const isLive = !view.find && view.from === undefined && view.before === undefined;
   const option = (value, text, chosen) => h("option", { value, selected: chosen && "" }, text);
   return () => [titleOf("Topic", topic.name),
-    figures([[topic.compact ? "Offsets" : "Records", count(topic.records)], ["Size", size(topic.bytes)], ["Retention", retentionOf(topic)],
+    figures([[topic.compact ? "Offsets" : "Records", count(topic.records)], ["Size", size(topic.bytes)], ...tiersOf(topic),
+      ["Retention", retentionOf(topic)],
       ["Storage", topic.durability + (topic.compression === "none" ? "" : ", " + topic.compression)], ["Open writers", count(topic.open_writers)]]),
     h("h2", {}, "Records, newest first"),
     form("topic", { name: topic.name },
@@ -81,5 +86,5 @@ pages.topic = async (view, memory) => {
     note(partition.end_offset > partition.first_offset &&
       `Partition ${partition.index} has the offsets from ${count(partition.first_offset)} to ${count(partition.end_offset - 1)}. `,
     page && (isLive ? "New records appear as they come." : "This page is paused.")),
-    page ? recordList(page, partition, here, isLive) : h("p", { class: "bad" }, memory.refusal)];
+    page ? recordList(page, partition, here, isLive) : h("p", { class: "bad" }, memory.refusal ?? memory.outage)];
 };

@@ -45,13 +45,14 @@ Async<Response> show_summary(Call& call) {
   boost::json::object summary{{"user", user.name},
                               {"topics", totals.count},
                               {"bytes", totals.bytes},
+                              {"cold_bytes", totals.cold_bytes},
                               {"committed_records", totals.committed_records},
                               {"committed_bytes", totals.committed_bytes},
                               {"may_monitor", user.may_monitor()}};
   if (user.may_monitor()) {
-    const std::optional<std::string> trouble =
-        co_await call.services.clients.admin.storage_trouble();
-    summary["trouble"] = escape(trouble.value_or(""));
+    const async::Admin::Trouble trouble = co_await call.services.clients.admin.trouble();
+    summary["trouble"] = escape(trouble.storing);
+    summary["cold_trouble"] = escape(trouble.cold);
   }
   co_return json_response(summary);
 }
@@ -75,7 +76,8 @@ Async<Response> show_topics(Call& call) {
                     {"durability", format_durability(topic.durability)},
                     {"partitions", topic.partitions.size()},
                     {"records", topic.records()},
-                    {"bytes", topic.bytes}});
+                    {"bytes", topic.bytes},
+                    {"cold_bytes", topic.cold_bytes}});
   }
   co_return page_of(page, std::move(rows));
 }

@@ -79,12 +79,15 @@ Async<> add_topics(Exposition& out, async::Admin& admin) {
   Family& stored_records = out.family("topic_stored_records", "gauge", "Records that can be read.");
   Family& stored_bytes =
       out.family("topic_stored_bytes", "gauge", "Bytes of the batches that can be read.");
+  Family& cold_bytes =
+      out.family("topic_cold_bytes", "gauge", "The part of those that is in the cold store.");
   const auto add = [&](const TopicInfo& topic) -> Async<bool> {
     const std::string name = label("topic", topic.name);
     records.sample(committed_records(topic), name);
     bytes.sample(topic.committed_bytes, name);
     stored_records.sample(topic.records(), name);
     stored_bytes.sample(topic.bytes, name);
+    if (topic.cold_after > 0ms || topic.cold_bytes > 0) cold_bytes.sample(topic.cold_bytes, name);
     out.count_memory();
     co_return true;
   };
@@ -135,6 +138,19 @@ Async<> add_groups(Exposition& out, async::Admin& admin) {
   co_await admin.for_each_group("", add);
 }
 
+void add_cold_store(Exposition& out, const ColdStats& cold) {
+  out.family("cold_store_up", "gauge", "1 while records can move to the cold store and back.")
+      .sample(cold.trouble.empty() ? 1 : 0);
+  out.family("cold_objects", "gauge", "Objects that hold records.").sample(cold.objects);
+  out.family("cold_uploaded_bytes_total", "counter", "Bytes sent to the cold store.")
+      .sample(cold.uploaded_bytes);
+  out.family("cold_fetches_total", "counter", "Requests that have brought records back.")
+      .sample(cold.fetches);
+  out.family("cold_fetched_bytes_total", "counter", "Their bytes.").sample(cold.fetched_bytes);
+  out.family("cold_cache_bytes", "gauge", "Memory for cold records that are being read.")
+      .sample(cold.cached_bytes);
+}
+
 void add_broker(Exposition& out, const BrokerStats& stats) {
   Family& durations = out.family("commit_duration_seconds", "histogram",
                                  "From a notification's arrival at the broker to its answer.");
@@ -158,6 +174,7 @@ void add_broker(Exposition& out, const BrokerStats& stats) {
   errors.sample(stats.refused_requests, label("kind", "request"));
   errors.sample(stats.refused_connections, label("kind", "connection"));
   errors.sample(stats.catalog_failures, label("kind", "catalog"));
+  if (stats.cold) add_cold_store(out, *stats.cold);
 }
 
 }  // namespace

@@ -91,13 +91,16 @@ Async<Response> greet(Call& call) {
 }
 
 Async<Response> check_health(Call& call) {
-  std::optional<std::string> trouble;
+  async::Admin::Trouble trouble;
   try {
-    trouble = co_await call.services.clients.admin.storage_trouble();
+    trouble = co_await call.services.clients.admin.trouble();
   } catch (const Error& error) {
-    trouble = error.what();
+    trouble.storing = error.what();
   }
-  co_return plain_text(trouble ? 503 : 200, "Healthcheck: " + trouble.value_or("OK!"));
+  if (!trouble.storing.empty()) co_return plain_text(503, "Healthcheck: " + trouble.storing);
+  // A load balancer must not take away a broker that serves writers and live readers.
+  co_return plain_text(
+      200, "Healthcheck: " + (trouble.cold.empty() ? "OK!" : "DEGRADED: " + trouble.cold));
 }
 
 template <Right Needed>

@@ -34,6 +34,7 @@ Code code_of(const Error& error, const Meanings& meanings) {
       return Code::offset_out_of_range;
     case ErrorCode::io_error:
     case ErrorCode::disk_full:
+    case ErrorCode::cold_store_unavailable:
       return Code::storage_error;
     case ErrorCode::damaged:
     case ErrorCode::unsupported_version:

@@ -68,10 +68,14 @@ class _TopicSettings(TypedDict, total=False):
     compression: _Compression
     compact: bool
     tombstone_age: _Time
+    cold_after: _Time
 
 class _BrokerOptions(TypedDict, total=False):
     auto_create: bool
     max_bytes: int
+    cold_store: str
+    cold_cache_bytes: int
+    adopt_cold_store: bool
     topic_defaults: _TopicSettings
 
 class _RecordFields(TypedDict, total=False):
@@ -328,6 +332,9 @@ class TopicInfo:
     def tombstone_age(self) -> float:
         """For how many seconds compaction leaves a tombstone."""
     @property
+    def cold_after(self) -> float:
+        """After how many seconds records move to the cold store. 0 is never."""
+    @property
     def partitions(self) -> list[PartitionInfo]:
         """In the order of their indexes."""
     @property
@@ -336,6 +343,9 @@ class TopicInfo:
     @property
     def bytes(self) -> int:
         """The size of the stored batches."""
+    @property
+    def cold_bytes(self) -> int:
+        """The part of that which is in the cold store."""
     @property
     def open_writers(self) -> int:
         """How many writers have not closed."""

@@ -39,7 +39,7 @@ class AccessDeniedError(RunnelError, PermissionError):
 
 
 class StorageError(RunnelError, OSError):
-    """The disk has failed or is full."""
+    """The disk has failed or is full, or the cold store cannot be read."""
 
 
 class DamagedError(RunnelError):

@@ -39,6 +39,7 @@ void bind_infos(nb::module_& module) {
       .def_ro("partitions", &TopicInfo::partitions)
       .def_prop_ro("records", &TopicInfo::records)
       .def_ro("bytes", &TopicInfo::bytes)
+      .def_ro("cold_bytes", &TopicInfo::cold_bytes)
       .def_ro("open_writers", &TopicInfo::open_writers)
       .plain()
       .def("__repr__", [](const TopicInfo& topic) {

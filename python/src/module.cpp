@@ -30,6 +30,7 @@ const char* kind_of(ErrorCode code) {
       return "AccessDeniedError";
     case ErrorCode::io_error:
     case ErrorCode::disk_full:
+    case ErrorCode::cold_store_unavailable:
       return "StorageError";
     case ErrorCode::damaged:
       return "DamagedError";

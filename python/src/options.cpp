@@ -176,6 +176,9 @@ BrokerOptions broker_options_of(const nb::kwargs& keywords) {
   BrokerOptions options;
   apply_keywords(keywords, {{"auto_create", plain(options.auto_create)},
                             {"max_bytes", plain(options.max_bytes)},
+                            {"cold_store", plain(options.cold_store)},
+                            {"cold_cache_bytes", plain(options.cold_cache_bytes)},
+                            {"adopt_cold_store", plain(options.adopt_cold_store)},
                             {"topic_defaults", [&](nb::handle settings) {
                                options.topic_defaults =
                                    topic_settings_of(nb::cast<nb::kwargs>(settings));

@@ -24,6 +24,15 @@ std::string advice_on_owner(const std::filesystem::path& path) {
 
 std::string errno_text(int errno_value) { return std::generic_category().message(errno_value); }
 
+MaybeError failure_of(const std::function<void()>& work) try {
+  work();
+  return std::nullopt;
+} catch (const Error& error) {
+  return error;
+} catch (const std::exception& error) {
+  return Error{ErrorCode::internal, error.what()};
+}
+
 Error file_error(std::string_view action, const std::filesystem::path& path, int errno_value) {
   ErrorCode code = ErrorCode::io_error;
   if (errno_value == ENOSPC || errno_value == EDQUOT) code = ErrorCode::disk_full;

@@ -24,6 +24,11 @@ inline Error with_outcome(const Error& error, Outcome outcome) {
 /// "cannot <action> <path>: <reason>", with the code that fits `errno_value`.
 Error file_error(std::string_view action, const std::filesystem::path& path, int errno_value);
 
+/// Only the client library sees it, and asks again.
+inline Error not_fetched() {
+  return {ErrorCode::not_fetched, "the bytes are on their way from the cold store"};
+}
+
 std::string errno_text(int errno_value);
 
 /// Empty on success.
@@ -31,6 +36,9 @@ struct [[nodiscard]] MaybeError : std::optional<Error> {
   using optional::optional;
   using optional::operator=;
 };
+
+/// Runs `work`, and returns what it throws.
+MaybeError failure_of(const std::function<void()>& work);
 
 /// What an operation on the event loop hands to its callback.
 template <class T>

@@ -65,6 +65,9 @@ void for_each_topic_setting(const Visit& visit) {
   visit(Time{RUNNEL_SETTING(tombstone_age, tombstone_ms), "--tombstone-age",
              "tombstone age in milliseconds",
              "How long a tombstone stays after compaction (default: 1d)", 1, century});
+  visit(Time{RUNNEL_SETTING(cold_after, cold_after_ms), "--cold-after",
+             "age for the cold store in milliseconds",
+             "Move records to the cold store this long after their commit", 0, century});
 #undef RUNNEL_SETTING
 }
 

@@ -12,8 +12,12 @@ constexpr Duration open_file_time = 100ms;
 
 class DirectSegments final : public Segments, public std::enable_shared_from_this<DirectSegments> {
  public:
-  DirectSegments(EventLoop& loop, std::filesystem::path root, bool shared_file_system)
-      : loop_{loop}, root_{std::move(root)}, shared_file_system_{shared_file_system} {}
+  DirectSegments(EventLoop& loop, std::filesystem::path root, bool shared_file_system,
+                 std::shared_ptr<SegmentSource> cold)
+      : loop_{loop},
+        root_{std::move(root)},
+        shared_file_system_{shared_file_system},
+        cold_{std::move(cold)} {}
 
   std::shared_ptr<WritableFile> create(const SegmentName& name, std::uint64_t capacity) override {
     const auto path = format::segment_path(root_, name.topic, name.id);
@@ -30,36 +34,58 @@ class DirectSegments final : public Segments, public std::enable_shared_from_thi
         bytes.size() <= loop_.thresholds.small_flush_bytes)
       return tail_->read(position, bytes, std::move(done));
     const auto path = format::segment_path(root_, name.topic, name.id);
-    const auto read_the_rest = [self = shared_from_this(), id = name.id, path, position, bytes,
+    const auto read_the_rest = [self = shared_from_this(), name, path, position, bytes,
                                 done](std::size_t filled) {
       if (filled == bytes.size()) return done(filled);
-      self->read_file(id, path, position + filled, bytes.subspan(filled), false,
+      self->read_file(name, path, position + filled, bytes.subspan(filled), false,
                       [done, filled](Result<std::size_t> rest) {
                         done(rest.error() != nullptr ? rest : filled + rest.value());
                       });
     };
     if (afresh || shared_file_system_ ||
         !ring_reader_->start({name, path, position, bytes, read_the_rest}))
-      read_file(name.id, path, position, bytes, afresh, std::move(done));
+      read_file(name, path, position, bytes, afresh, std::move(done));
+  }
+
+  void await(const SegmentName& name, FilePosition position, std::size_t bytes,
+             DiskDone done) override {
+    bool is_missing = false;
+    const auto look = [&] {
+      is_missing = !loop_.disk().open(format::segment_path(root_, name.topic, name.id));
+    };
+    if (cold_ && !failure_of(look) && is_missing)
+      return cold_->await(name, position, bytes, std::move(done));
+    loop_.post([done = std::move(done)] { done({}); });
   }
 
  private:
-  void read_file(SegmentId id, const std::filesystem::path& path, FilePosition position,
+  void read_file(const SegmentName& name, const std::filesystem::path& path, FilePosition position,
                  std::span<char> bytes, bool afresh, ReadDone done) {
     std::shared_ptr<File> file;
     try {
       file = loop_.disk().open(path);
       if (!file) require_mounted(loop_.disk(), root_);
-      if (!file) throw Error{ErrorCode::damaged, "the file is missing"};
+      if (!file && !cold_) throw missing_file();
     } catch (const Error& error) {
       return loop_.post([done = std::move(done), error] { done(error); });
     }
+    if (!file) return read_cold(name, position, bytes, afresh, std::move(done));
     if (afresh && shared_file_system_) file->forget_cache_now(position, bytes.size());
     if (afresh || shared_file_system_) return file->read(position, bytes, std::move(done));
     if (loop_.thresholds.may_be_direct(position, bytes.size()))
       return file->read_once(position, bytes, std::move(done));
     file->read(position, bytes, std::move(done));
-    if (!tail_) keep_open(id, std::move(file));
+    if (!tail_) keep_open(name.id, std::move(file));
+  }
+
+  // The relay lets a direct client have just the segments that are cold.
+  void read_cold(const SegmentName& name, FilePosition position, std::span<char> bytes, bool afresh,
+                 ReadDone done) {
+    cold_->read(name, position, bytes, afresh, [done = std::move(done)](Result<std::size_t> count) {
+      const bool is_nowhere =
+          count.error() != nullptr && count.error()->code() == ErrorCode::not_granted;
+      done(is_nowhere ? missing_file() : std::move(count));
+    });
   }
 
   void keep_open(SegmentId id, std::shared_ptr<File> file) {
@@ -73,6 +99,7 @@ class DirectSegments final : public Segments, public std::enable_shared_from_thi
   EventLoop& loop_;
   std::filesystem::path root_;
   bool shared_file_system_;
+  std::shared_ptr<SegmentSource> cold_;
   /// The file of a recent read, which the next small one is likely to need.
   std::shared_ptr<File> tail_;
   SegmentId tail_id_{};
@@ -89,8 +116,10 @@ void require_mounted(Disk& disk, const std::filesystem::path& data_directory) {
 }
 
 std::shared_ptr<Segments> direct_segments(EventLoop& loop, std::filesystem::path data_directory,
-                                          bool shared_file_system) {
-  return std::make_shared<DirectSegments>(loop, std::move(data_directory), shared_file_system);
+                                          bool shared_file_system,
+                                          std::shared_ptr<SegmentSource> cold) {
+  return std::make_shared<DirectSegments>(loop, std::move(data_directory), shared_file_system,
+                                          std::move(cold));
 }
 
 }  // namespace runnel

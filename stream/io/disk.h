@@ -36,7 +36,18 @@ class WritableFile {
   virtual void release_cache(FilePosition position, std::uint64_t bytes) = 0;
 };
 
-class File : public WritableFile {
+/// For start-up, maintenance and helper threads. Its calls block, and throw.
+class ReadableFile {
+ public:
+  virtual ~ReadableFile() = default;
+
+  /// It gives fewer bytes only where the file ends.
+  virtual std::string read_now(FilePosition position, std::size_t bytes) = 0;
+  /// Makes the next read of the range go to a network file system's server.
+  virtual void forget_cache_now(FilePosition position, std::uint64_t bytes) = 0;
+};
+
+class File : public WritableFile, public ReadableFile {
  public:
   /// Fills `bytes`. The count that `done` gets is lower only where the file ends.
   virtual void read(FilePosition position, std::span<char> bytes, ReadDone done) = 0;
@@ -45,8 +56,6 @@ class File : public WritableFile {
   virtual void read_once(FilePosition position, std::span<char> bytes, ReadDone done) {
     read(position, bytes, std::move(done));
   }
-  /// Makes the next read of the range go to a network file system's server.
-  virtual void forget_cache_now(FilePosition position, std::uint64_t bytes) = 0;
   /// Makes later writes pass by the page cache, or stop doing so. Such a write must cover whole
   /// blocks, from memory that starts on one. Returns false if the file system cannot do it.
   virtual bool set_direct(bool direct) = 0;
@@ -54,7 +63,6 @@ class File : public WritableFile {
   virtual void allocate(FilePosition first, FilePosition end, DiskDone done) = 0;
 
   // For start-up, shut-down, maintenance and helper threads. They block, and throw.
-  virtual std::string read_now(FilePosition position, std::size_t bytes) = 0;
   virtual void write_now(FilePosition position, std::string_view bytes) = 0;
   virtual std::uint64_t size_now() = 0;
   virtual void sync_now() = 0;

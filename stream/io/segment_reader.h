@@ -9,7 +9,7 @@ namespace runnel {
 /// Blocking reads of one segment file, for start-up and maintenance.
 class SegmentReader {
  public:
-  explicit SegmentReader(File& file) : file_{file} {}
+  explicit SegmentReader(ReadableFile& file) : file_{file} {}
 
   std::optional<format::SegmentHeader> header() {
     return format::decode_segment_header(file_.read_now({}, sizeof(format::SegmentHeader)));
@@ -31,7 +31,7 @@ class SegmentReader {
  private:
   std::optional<format::BatchHeader> next_header(FilePosition position, AtDamage at_damage);
 
-  File& file_;
+  ReadableFile& file_;
   std::string bytes_;
   format::BatchContent content_;
 };

@@ -143,6 +143,10 @@ BrokerStats from_wire(const wire::StatsT& sent) {
                     .refused_requests = sent.refused_requests,
                     .refused_connections = sent.refused_connections,
                     .catalog_failures = sent.catalog_failures};
+  if (const auto& cold = sent.cold) {
+    stats.cold = {cold->location, cold->trouble,       cold->objects,     cold->uploaded_bytes,
+                  cold->fetches,  cold->fetched_bytes, cold->cached_bytes};
+  }
   for (const auto& client : sent.clients) stats.clients.push_back(client_of(*client));
   std::ranges::sort(stats.clients, {}, &ClientInfo::connected_at);
   return stats;

@@ -19,6 +19,7 @@ constexpr std::chrono::milliseconds start_up_grace = 2s;
 constexpr std::chrono::milliseconds for_ever = std::chrono::years{100};
 constexpr Duration first_backoff = 5ms;
 constexpr Duration longest_backoff = 250ms;
+constexpr Duration fetch_pause = 20ms;
 constexpr int beats_per_timeout = 4;
 
 /// A path that outlasts a change of directory. Empty for what can be read only once, like a pipe.
@@ -216,6 +217,7 @@ void Channel::shake_hands(wire::Message& message) {
   if (const auto* challenge = message.AsChallenge()) return prove(*challenge);
   const auto* welcome = message.AsWelcome();
   if (welcome == nullptr || !offered_) throw wire::Violation{"broke off the handshake"};
+  offered_->has_cold_store = welcome->has_cold_store;
   become_ready(std::chrono::milliseconds{welcome->session_timeout_ms});
 }
 
@@ -258,6 +260,9 @@ void Channel::deliver(wire::EnvelopeT& envelope) {
     if (envelope.body.AsPing() != nullptr) return;
     return tell_observers([&](Observer& observer) { observer.on_push(envelope.body); });
   }
+  if (const auto* failure = envelope.body.AsFailure();
+      failure != nullptr && ErrorCode{failure->code} == ErrorCode::not_fetched && !for_files_)
+    return send_again_soon(envelope.request);
   const auto request = pending_.extract(envelope.request);
   if (!request) throw wire::Violation{"answered a request that was not made"};
   if (auto* failure = envelope.body.AsFailure()) {
@@ -267,6 +272,17 @@ void Channel::deliver(wire::EnvelopeT& envelope) {
     return (*request.mapped().done)(from_wire(*failure));
   }
   (*request.mapped().done)(std::move(envelope.body));
+}
+
+void Channel::send_again_soon(RequestId request) {
+  const auto refused = pending_.find(request);
+  if (refused == pending_.end()) throw wire::Violation{"answered a request that was not made"};
+  --refused->second.sends;
+  later(fetch_pause, [this, request] {
+    const auto found = pending_.find(request);
+    if (found == pending_.end()) return;
+    found->second.withdrawn ? void(pending_.erase(found)) : transmit(found->second);
+  });
 }
 
 // Beats are counted, not timed, so a pause of this process does not look like the broker's silence.

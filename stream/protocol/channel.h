@@ -33,7 +33,7 @@ class Channel {
   /// It tries the brokers in turn, until it finds the one that leads.
   Channel(EventLoop& loop, std::vector<Address> brokers, ClientOptions options);
   struct ForFiles {};
-  /// A relayed client's second connection.
+  /// A client's second connection, to the relay.
   Channel(const Channel& main, ForFiles);
   Channel(const Channel&) = delete;
   Channel& operator=(const Channel&) = delete;
@@ -108,6 +108,7 @@ class Channel {
   void prove(const wire::ChallengeT& challenge);
   void become_ready(Duration session_timeout);
   void deliver(wire::EnvelopeT& envelope);
+  void send_again_soon(RequestId request);
   void beat();
   void drop(const Error& cause);
   void fail_unrepeatable(const Error& cause);

@@ -13,15 +13,17 @@ void Connection::deregister(const wire::DeregisterProducerT& request,
 }
 
 void Connection::on_admitted() {
-  if (info().access == Access::direct) {
-    segments_ = direct_segments(loop(), info().data_directory, info().shared_file_system);
-  } else if (line_for_files_ == nullptr) {
+  const bool is_direct = info().access == Access::direct;
+  if (line_for_files_ != nullptr) {
+    line_for_files_->follow(*this);
+  } else if (!is_direct || info().has_cold_store) {
     auto line = std::make_unique<Channel>(*this, ForFiles{});
     line_for_files_ = line.get();
-    segments_ = relayed_segments(std::move(line));
-  } else {
-    line_for_files_->follow(*this);
+    relay_ = relayed_segments(std::move(line));
   }
+  segments_ =
+      is_direct ? direct_segments(loop(), info().data_directory, info().shared_file_system, relay_)
+                : relay_;
   for (const auto& request : std::exchange(unanswered_farewells_, {})) deregister(request);
 }
 

@@ -22,7 +22,8 @@ class Connection final : public Channel {
   void on_admitted() override;
 
   std::shared_ptr<Segments> segments_;
-  /// Owned by those.
+  std::shared_ptr<Segments> relay_;
+  /// Owned by the relay. It connects when it is first used.
   Channel* line_for_files_ = nullptr;
   std::vector<wire::DeregisterProducerT> unanswered_farewells_;
 };

@@ -25,6 +25,7 @@ KnownTopic from_wire(const wire::TopicStateT& topic) {
     info.partitions.push_back({index, topic.first_offsets[index], topic.end_offsets[index]});
   }
   info.bytes = topic.bytes;
+  info.cold_bytes = topic.cold_bytes;
   info.committed_bytes = topic.committed_bytes;
   info.open_writers = topic.writers;
   return known;

@@ -25,6 +25,15 @@ class RelayedSegments final : public Segments,
     });
   }
 
+  void await(const SegmentName& name, FilePosition position, std::size_t bytes,
+             DiskDone done) override {
+    line_->call<wire::TransferredT>(
+        wire::AwaitSegmentT{.segment = raw(name.id), .position = raw(position), .bytes = bytes},
+        [done = std::move(done)](const Result<wire::TransferredT>& answer) {
+          done(answer.status());
+        });
+  }
+
   void write(SegmentId segment, std::optional<std::uint64_t> create, FilePosition position,
              std::span<const char> bytes, DiskDone done) {
     const auto transfer = without_count(std::move(done));
@@ -75,18 +84,35 @@ class RelayedSegments final : public Segments,
               Channel::Payload payload) {
     ++transfer->pieces_left;
     const std::size_t bytes = payload.in.size() + payload.out.size();
-    const Answered answered = [this, transfer, start, bytes](Result<wire::TransferredT> answer) {
+    const Answered answered = [=, this](Result<wire::TransferredT> answer) {
       in_flight_ -= wire::relay_cost(bytes);
+      const Error* const error = answer.error();
       // The pieces that wait would otherwise each take their own turn at a broker that is gone.
-      if (const Error* error = answer.error(); error != nullptr && !line_->connected())
-        fail_waiting(*error);
+      if (error != nullptr && !line_->connected()) fail_waiting(*error);
       send_waiting();
+      if constexpr (std::is_same_v<Request, wire::ReadSegmentT>) {
+        if (error != nullptr && error->code() == ErrorCode::not_fetched)
+          return read_when_fetched(transfer, start, request, payload);
+      }
       finish_piece(*transfer, start, bytes, answer);
     };
     waiting_.push_back({bytes, answered, [this, request, answered, payload] {
                           line_->call<wire::TransferredT>(request, answered, payload);
                         }});
     send_waiting();
+  }
+
+  // Outside the window, which is left to writes and to reads of files.
+  void read_when_fetched(const std::shared_ptr<Transfer>& transfer, std::size_t start,
+                         wire::ReadSegmentT request, Channel::Payload payload) {
+    request.afresh = false;
+    await({.id = SegmentId{request.segment}}, FilePosition{request.position}, request.bytes,
+          [=, this](const MaybeError& failure) {
+            if (!failure) submit(transfer, start, request, payload);
+            Result<wire::TransferredT> answer = wire::TransferredT{.bytes = request.bytes};
+            if (failure) answer = *failure;
+            finish_piece(*transfer, start, request.bytes, answer);
+          });
   }
 
   void fail_waiting(const Error& error) {

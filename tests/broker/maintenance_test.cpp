@@ -224,7 +224,7 @@ TEST_P(Golden, OpensWholeAndStaysSoWhenItIsMerged) {
     boost::erase_all(listing, R"("compression":"none","compact":false,"tombstone_ms":86400000,)");
   }
   // These fields were not printed when the files were made.
-  const std::regex newer{R"(,"lag_ms":\d+|,"readers":\[\]|,"partitions":\d+)"};
+  const std::regex newer{R"(,"lag_ms":\d+|,"readers":\[\]|,"partitions":\d+|,"cold_\w+":0)"};
   EXPECT_EQ(std::regex_replace(listing + before, newer, ""),
             read_file(golden / (GetParam() + ".jsonl")));
   for (const TopicInfo& topic : admin().list_topics()) admin().compact_topic(topic.name);

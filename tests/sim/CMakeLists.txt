@@ -1,5 +1,5 @@
 add_library(runnel_sim OBJECT
-  machine.cpp network.cpp scheduler.cpp sim_disk.cpp sim_journal.cpp sim_memory.cpp sqlite_vfs.cpp storage.cpp history.cpp world.cpp
+  machine.cpp network.cpp scheduler.cpp sim_disk.cpp sim_journal.cpp sim_memory.cpp sim_objects.cpp sqlite_vfs.cpp storage.cpp history.cpp world.cpp
   actor.cpp atomic_actors.cpp reader_actor.cpp writer_actor.cpp audits.cpp backup.cpp cast.cpp faults.cpp operator.cpp scenario.cpp
   gateway_actor.cpp kafka_group_actor.cpp kafka_writer_actor.cpp queue_actor.cpp shipper_actor.cpp user_keeper.cpp
   ${PROJECT_SOURCE_DIR}/queue/item_tags.cpp ${PROJECT_SOURCE_DIR}/queue/journal_codec.cpp ${PROJECT_SOURCE_DIR}/queue/queue_state.cpp)
@@ -117,3 +117,7 @@ add_mutant(deposed-leader-commits "lost|two records|is repeated|is past the end"
   broker/journal/journal_keeper.cpp "journal_.append(term_.epoch, entry)" "journal_.append(term_.epoch, entry) || true")
 add_mutant(bookmark-is-not-compared "is repeated"
   broker/log/tags.cpp "(stored ? stored->value : \"\") == tag.replaces" "true")
+add_mutant(object-is-not-checked "cannot read offsets|has lost its files|cannot be found"
+  broker/cold/upload.cpp "!reader.read(object_.segment, placed.extent)" "true")
+add_mutant(late-upload-is-forgotten "left objects behind"
+  broker/cold/janitor.cpp "is_abandoned && deleted_once_" "false && deleted_once_")

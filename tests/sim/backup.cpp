@@ -8,16 +8,19 @@
 namespace runnel::sim {
 namespace {
 
-MaybeError read_all(Disk& disk, const std::string& image) try {
+MaybeError read_all(Disk& disk, broker::ColdStore* cold, const std::string& image) try {
   // The simulated file system is the broker's alone, as far as SQLite goes.
   const TemporaryDirectory scratch{"/dev/shm", "runnel-sim"};
   const std::filesystem::path path = scratch.path() / broker::catalog_file;
   std::ofstream{path, std::ios::binary} << image;
   broker::Catalog catalog{path, "", path};
+  for (const broker::StoredObject& object : catalog.objects()) {
+    if (object.is_readable()) cold->index.add(object);
+  }
   for (const broker::Topic& topic : catalog.topics()) {
     // A failed sync may have taken any of its bytes.
     if (topic.buffered) continue;
-    broker::StoredBatches batches{disk, "/data", topic};
+    broker::StoredBatches batches{{disk, "/data", broker::objects_in(cold, 4_KiB)}, topic};
     catalog.scan_flushes(topic, topic.floor.flush, [&](const broker::StoredFlush& flush) {
       for (const broker::PlacedExtent& placed : flush.extents)
         batches.scan(flush, placed, [](const broker::FoundRecord&) { return false; });
@@ -48,7 +51,9 @@ void check_backup(World& world, const Task& meanwhile) {
     if (!is_held || part.value().bytes.empty()) break;
     image += part.value().bytes;
   }
-  const MaybeError damage = is_held ? read_all(tool.disk(), image) : MaybeError{};
+  const MaybeError damage =
+      is_held ? read_all(tool.disk(), machine.cold_store_for(tool.life).get(), image)
+              : MaybeError{};
   const bool is_excused = damage && world.explains(*damage);
   if (is_held && part_at(INT64_MAX).error() == nullptr) {
     rare_path<"simulation: a backup is read">();

@@ -122,8 +122,38 @@ std::vector<Faults::Kind> Faults::all_journal_kinds() {
           {"a broker loses its disk", {}, [this] { machine_.lose_catalog(); }}};
 }
 
+std::vector<Faults::Kind> Faults::all_cold_kinds() {
+  using enum ErrorCode;
+  ObjectServer& s3 = machine_.s3;
+  return {{"the cold store is away",
+           {cold_store_unavailable},
+           [&s3] { s3.fails = [] { return true; }; }},
+          {"the cold store fails now and then",
+           {cold_store_unavailable},
+           [&s3] { s3.fails = [odds = 2 + below(10)] { return one_in(odds); }; }},
+          {"the cold store is slow", {}, [&s3] { s3.slowest = 300ms; }},
+          {"the cold store garbles what it is given",
+           {},
+           [&s3] { s3.garbles = [] { return one_in(2); }; }},
+          {"an object rots or is lost", {damaged}, [this] { rot_object(); }}};
+}
+
+// The repair puts it back, unless the broker has deleted it since.
+void Faults::rot_object() {
+  std::map<std::string, std::string>& objects = machine_.s3.objects;
+  if (objects.empty()) return;
+  auto& [key, bytes] = *std::next(objects.begin(), static_cast<long>(below(objects.size())));
+  repairs_.emplace_back([&objects, name = key, sound = bytes] {
+    if (objects.contains(name)) objects[name] = sound;
+  });
+  if (bytes.empty() || one_in(2)) return bytes.clear();
+  bytes[below(bytes.size())] ^= 1;
+}
+
 void Faults::inject_one() {
-  const std::vector<Kind>& kinds = machine_.plans_journal && one_in(2) ? journal_kinds_ : kinds_;
+  const std::vector<Kind>& others = machine_.plans_journal && one_in(2) ? journal_kinds_ : kinds_;
+  const std::vector<Kind>& kinds =
+      machine_.cold_cache_bytes > 0 && one_in(3) ? cold_kinds_ : others;
   const Kind& kind = kinds.at(below(kinds.size()));
   log(LogLevel::info, "fault: {}", kind.name);
   for (const ErrorCode code : kind.errors) world_.excuse({code});
@@ -219,6 +249,8 @@ void Faults::heal() {
   storage_.fails_write = storage_.fails_sync = nullptr;
   storage_.before_change = nullptr;
   machine_.journal.fails = nullptr;
+  machine_.s3.fails = machine_.s3.garbles = nullptr;
+  machine_.s3.slowest = 2ms;
   if (one_in(2)) storage_.is_stuck = nullptr;
   for (; !repairs_.empty(); repairs_.pop_back()) repairs_.back()();
   if (std::exchange(machine_.max_bytes, 0) != 0) machine_.kill_brokers();

@@ -30,6 +30,8 @@ class Faults {
   };
   std::vector<Kind> all_kinds();
   std::vector<Kind> all_journal_kinds();
+  std::vector<Kind> all_cold_kinds();
+  void rot_object();
   void rot(const std::string& path, std::size_t unit_bytes);
   void fill_disk();
   void jump_clock();
@@ -40,6 +42,7 @@ class Faults {
   std::function<Life&()> someone_;
   std::vector<Kind> kinds_;
   std::vector<Kind> journal_kinds_ = all_journal_kinds();
+  std::vector<Kind> cold_kinds_ = all_cold_kinds();
   std::vector<Task> repairs_;
   bool catalog_is_rotten_ = false;
   bool bytes_may_vanish_ = false;

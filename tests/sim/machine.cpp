@@ -128,6 +128,13 @@ Machine::BrokerProcess& Machine::some_broker() {
   return *brokers_.at(second_leads != one_in(4) ? 1 : 0);
 }
 
+std::shared_ptr<broker::ColdStore> Machine::cold_store_for(const Owner& process) {
+  if (cold_cache_bytes == 0) return nullptr;
+  return std::make_shared<broker::ColdStore>(
+      s3.client_for(process),
+      broker::ColdStore::Settings{"s3://bucket", 1, false, cold_cache_bytes});
+}
+
 MaybeError Machine::start_broker() {
   settle();
   if (!uses_journal) return start(0);
@@ -161,6 +168,7 @@ MaybeError Machine::start(std::size_t index) {
         .topic_defaults = topic_defaults,
         .auto_create = auto_create,
         .max_bytes = max_bytes,
+        .cold = cold_store_for(process.life),
         .journal = uses_journal ? journal.client_for(process.life) : nullptr,
         .has_the_catalog = index == 0,
         .report_standing = [&process](const Standing& now) { process.leads = now.reason.empty(); }};

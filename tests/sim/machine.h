@@ -6,6 +6,7 @@
 #include "tests/sim/network.h"
 #include "tests/sim/sim_journal.h"
 #include "tests/sim/sim_memory.h"
+#include "tests/sim/sim_objects.h"
 #include "tests/sim/storage.h"
 
 namespace runnel::sim {
@@ -103,6 +104,8 @@ class Machine {
   [[nodiscard]] std::string catalog_directory(std::size_t broker) const;
   [[nodiscard]] std::size_t brokers() const { return uses_journal ? 2 : 1; }
 
+  std::shared_ptr<broker::ColdStore> cold_store_for(const Owner& process);
+
   /// Any of these may be called from inside an operation, which then fails for the dead.
   void kill(Life& life);
   void lose_power();
@@ -140,6 +143,9 @@ class Machine {
   Network network{scheduler};
   HostMemory memory{scheduler, storage};
   JournalServer journal{scheduler};
+  ObjectServer s3{scheduler};
+  /// 0 if the brokers have no cold store.
+  std::uint64_t cold_cache_bytes = 0;
   /// Then clients know two addresses, and the catalog is apart from the segments.
   bool plans_journal = false;
   bool uses_journal = false;

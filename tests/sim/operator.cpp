@@ -14,6 +14,9 @@ TopicSettings Operator::some_retention() const {
   if (one_in(sizing_odds_)) settings.retain_bytes = 1 + below(one_in(2) ? 1_KiB : 6_KiB);
   if (one_in(5)) settings.retain_age = std::chrono::milliseconds{1 + below(4000)};
   if (one_in(6)) settings.retain_until_acked = true;
+  if (world_.machine.cold_cache_bytes > 0)
+    settings.cold_after =
+        std::chrono::milliseconds{one_in(5) ? 0 : 1 + below(one_in(2) ? 100 : 2000)};
   return settings;
 }
 
@@ -22,7 +25,8 @@ TopicSettings Operator::some_settings() const {
   settings.partitions = one_of<std::uint32_t>({1, 1, 2, 3, 7});
   settings.durability = one_in(buffering_odds_) ? Durability::buffered : Durability::durable;
   if (world_.rewrites && settings.durability == Durability::durable && one_in(2)) {
-    if (one_in(2)) settings = {.partitions = settings.partitions};
+    if (one_in(2))
+      settings = {.partitions = settings.partitions, .cold_after = settings.cold_after};
     settings.compact = !one_in(4);
     settings.tombstone_age = std::chrono::milliseconds{1 + below(4000)};
   }

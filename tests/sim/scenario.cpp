@@ -46,6 +46,18 @@ void shrink_for_rewriting(broker::Thresholds& thresholds) {
   shrink(thresholds.flushes_per_recount, 0, 10);
 }
 
+void add_cold_store(Machine& machine) {
+  broker::Thresholds& thresholds = machine.thresholds;
+  thresholds.cold_block_bytes = one_in(2) ? 64_KiB : 1_KiB + below(8_KiB);
+  // The largest read must fit.
+  machine.cold_cache_bytes = std::max(160_KiB, thresholds.cold_block_bytes * (4 + below(4)));
+  thresholds.cold_part_bytes = 500 + below(20_KiB);
+  shrink(thresholds.cold_blocks_ahead, 1, 3);
+  shrink(thresholds.uploads_at_once, 1, 2);
+  // Longer than a broker is ever paused.
+  thresholds.late_request_time = 5 * Machine::session_timeout;
+}
+
 broker::Thresholds some_thresholds(bool rewrites) {
   broker::Thresholds thresholds{.rewrite_interval = 1h, .clock_probation = 20s};
   if (rewrites) shrink_for_rewriting(thresholds);
@@ -94,8 +106,12 @@ class Scenario {
 
  private:
   void set_up() {
-    world_.rewrites = one_in(2);
-    machine_.thresholds = some_thresholds(world_.rewrites);
+    const bool rewrites = one_in(2);
+    machine_.thresholds = some_thresholds(rewrites);
+    if (one_in(3)) add_cold_store(machine_);
+    // Flushes are merged before they go cold.
+    world_.rewrites = rewrites || machine_.cold_cache_bytes > 0;
+    if (world_.rewrites && !rewrites) machine_.thresholds.merged_flush_bytes = 500 + below(3000);
     machine_.auto_create = one_in(2);
     machine_.plans_journal = one_in(6);
     machine_.uses_journal = machine_.plans_journal && !one_in(4);
@@ -233,6 +249,10 @@ class Scenario {
     for (const History* topic : world_.living_topics()) {
       await("a reader or a group is stuck", [&] { return is_all_read(*topic); });
       await("retention does not delete", [&] { return is_trimmed(world_, *topic); });
+      await("records do not go cold", [&] {
+        const TopicInfo state = describe(world_, *topic);
+        return state.cold_after == 0ms || state.cold_bytes == state.bytes;
+      });
     }
     for (const History* topic : world_.living_topics()) {
       if (world_.rewrites && one_in(3)) compact_to_the_end(*topic);
@@ -277,6 +297,11 @@ class Scenario {
     storage.is_stuck = nullptr;
     expect(machine_.run_until([&] { return storage.list("/data/topics").empty(); }),
            "deleted topics left files behind");
+    if (machine_.cold_cache_bytes == 0) return;
+    const ObjectServer& s3 = machine_.s3;
+    machine_.run_for(ObjectServer::latest_effect);
+    expect(machine_.run_until([&] { return s3.objects.empty() && s3.uploads.empty(); }, 60s),
+           "deleted topics left objects behind");
   }
 
   World world_;

@@ -1,10 +1,12 @@
 // Clients that tests run as processes of their own, so that they can be killed.
 #include <fcntl.h>
+#include <runnel/broker_consumer.h>
 #include <runnel/consumer.h>
 #include <runnel/producer.h>
 #include <runnel/pubsub/remote.h>
 #include <unistd.h>
 
+#include <fstream>
 #include <iostream>
 #include <thread>
 
@@ -86,6 +88,24 @@ void subscribe_remotely(const std::string& broker) {
   remote.await_shutdown();
 }
 
+// Prints each value of topic t, from the files that its notifications name.
+void read_notified_files(const std::string& broker) {
+  BrokerConsumer consumer{broker, "t", {.group = "notified", .until = Until::current_end}};
+  while (const auto batch = consumer.receive_notification(60s)) {
+    std::string bytes(batch->extent.num_bytes, '\0');
+    std::ifstream{batch->path}
+        .seekg(static_cast<std::streamoff>(raw(batch->extent.file_offset)))
+        .read(bytes.data(), std::ssize(bytes));
+    format::BatchContent content;
+    if (const auto defect = format::check_batch(bytes, batch->segment, batch->extent, content))
+      throw std::runtime_error{std::string{*defect}};
+    const char* at = content.records.data();
+    for (std::uint32_t count = 0; count < batch->extent.new_records; ++count)
+      std::cout << format::decode_record(std::exchange(at, format::next_record(at))).value << '\n';
+    consumer.send_ack(*batch);
+  }
+}
+
 }  // namespace
 }  // namespace runnel::test
 
@@ -94,6 +114,7 @@ int main(int argc, char** argv) try {
   runnel::tools::catch_interrupts();
   if (words.at(0) == "produce") runnel::test::produce(words.at(1), words.at(2));
   if (words.at(0) == "member") runnel::test::be_member(words.at(1), words.at(2), words.at(3));
+  if (words.at(0) == "notified") runnel::test::read_notified_files(words.at(1));
   if (words.at(0) == "remote") runnel::test::subscribe_remotely(words.at(1));
   if (words.at(0) == "late") runnel::test::finish_late(words.at(1), words.at(2));
 } catch (const std::exception& error) {

@@ -8,6 +8,7 @@
 #include <algorithm>
 
 #include "broker/directory/audit.h"
+#include "broker/directory/cold_owner.h"
 #include "broker/directory/data_directory.h"
 #include "broker/maintenance/segment_scan.h"
 #include "stream/os/loop_thread.h"
@@ -192,6 +193,11 @@ void salvage(const fs::path& source, const fs::path& destination,
       "  groups and their positions; retention, compaction and segment sizes; topics that had no "
       "records.\n"
       "Records that were deleted but still on disk are back.\n");
+  if (fs::exists(source / broker::cold_owner_file)) {
+    print(
+        "The store has had a cold store. Its records are here only if you copied its objects into\n"
+        "the folder 'topics' first.\n");
+  }
 }
 
 }  // namespace runnel::tools

@@ -63,11 +63,16 @@ void define_store_commands(Command program) {
     return scan("checked",
                 [&](const ScanCallbacks& callbacks) { return verify_store(*source, callbacks); });
   });
-  define("backup", "Verify and copy a store, live or stopped", true, [source, destination] {
-    return scan("copied", [&](const ScanCallbacks& callbacks) {
-      return back_up_store(*source, *destination, callbacks);
-    });
-  });
+  const auto without_cold = std::make_shared<bool>();
+  define("backup", "Verify and copy a store, live or stopped", true,
+         [source, destination, without_cold] {
+           return scan("copied", [&](const ScanCallbacks& callbacks) {
+             return back_up_store(*source, *destination, callbacks,
+                                  *without_cold ? ColdRecords::left_out : ColdRecords::copied);
+           });
+         })
+      .flag("--without-cold", *without_cold,
+            "Leave out what is in the cold store, and only name its objects");
   const auto catalog = std::make_shared<std::string>();
   define("salvage", "Build a new store from the segments of one that has lost its catalog", true,
          [source, destination, catalog] {

@@ -25,6 +25,12 @@ std::string describe_retention(const TopicInfo& topic) {
   return rules.empty() ? "off" : fmt::format("{}", fmt::join(rules, ", "));
 }
 
+std::string describe_size(const TopicInfo& topic) {
+  if (topic.cold_after == 0ms && topic.cold_bytes == 0) return format_size(topic.bytes);
+  return fmt::format("{}: {} local, {} cold", format_size(topic.bytes),
+                     format_size(topic.bytes - topic.cold_bytes), format_size(topic.cold_bytes));
+}
+
 void print_topic(const TopicInfo& topic, bool json) {
   if (json) return print_json(to_json(topic));
   print_table(
@@ -36,8 +42,9 @@ void print_topic(const TopicInfo& topic, bool json) {
        {"compression", std::string{format_compression(topic.compression)}},
        {"compaction",
         topic.compact ? "on; tombstones stay " + format_duration(topic.tombstone_age) : "off"},
+       {"cold after", topic.cold_after > 0ms ? format_duration(topic.cold_after) : "off"},
        {topic.compact ? "offsets" : "records", std::to_string(topic.records())},
-       {"size", format_size(topic.bytes)},
+       {"size", describe_size(topic)},
        {"open writers", std::to_string(topic.open_writers)}});
   std::vector<std::vector<std::string>> rows{{}, {"PARTITION", "FIRST", "END", "ID"}};
   for (const PartitionInfo& partition : topic.partitions) {

@@ -46,10 +46,20 @@ struct BrokerOptions {
   TopicSettings topic_defaults{};
   /// Whether a missing topic or queue is made on its first use.
   bool auto_create = true;
-  /// A cap on the stored batches of all topics, or 0. The largest topics are refused first.
+  /// A cap on the batches of all topics that are on the disk, or 0. The largest topics are refused
+  /// first.
   std::uint64_t max_bytes = 0;
   /// Logs who makes, changes or deletes a user or a topic. Refusals are always logged.
   bool log_changes = false;
+
+  /// s3://BUCKET/PREFIX, where topics with a `cold_after` keep their old records. The credentials,
+  /// the region and the endpoint come from the AWS_* variables.
+  std::string cold_store{};
+  /// The memory for cold records that are being read.
+  std::uint64_t cold_cache_bytes = 256 << 20;
+  /// Takes the objects that the catalog names for this store's own, at `cold_store`. It is for one
+  /// start, after the data directory or the objects have moved.
+  bool adopt_cold_store = false;
 
   /// The URL of a PostgreSQL database, as libpq reads it. Brokers that share it and the data
   /// directory take turns: one leads, and the others stand by. Each needs a `catalog_directory`.

@@ -11,6 +11,7 @@ namespace runnel {
 
 /// Says where a committed batch is.
 struct BatchNotification {
+  /// For a batch in the cold store, a temporary file, which goes with the ack or the consumer.
   std::filesystem::path path;
   SegmentId segment{};
   format::Extent extent;

@@ -72,6 +72,7 @@ struct ConnectionInfo {
   bool shared_file_system = false;
   /// "admin" for the store's token.
   std::string user;
+  bool has_cold_store = false;
 };
 
 }  // namespace runnel

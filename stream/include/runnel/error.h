@@ -38,6 +38,8 @@ enum class ErrorCode : std::uint8_t {
   fenced,
   unknown_user,
   item_done,
+  cold_store_unavailable,
+  not_fetched,
 };
 
 enum class Outcome : std::uint8_t {

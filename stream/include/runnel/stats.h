@@ -3,6 +3,7 @@
 #include <runnel/client_options.h>
 #include <runnel/format/ids.h>
 
+#include <optional>
 #include <vector>
 
 namespace runnel {
@@ -25,6 +26,20 @@ struct ClientInfo {
 inline constexpr std::array<std::chrono::microseconds, 12> commit_time_bounds{
     100us, 250us, 500us, 1ms, 2500us, 5ms, 10ms, 25ms, 100ms, 250ms, 1s, 5s};
 
+struct ColdStats {
+  /// s3://BUCKET/PREFIX
+  std::string location;
+  /// Why records cannot move there or be read from there. Empty if they can.
+  std::string trouble;
+  /// Those that hold records.
+  std::uint64_t objects = 0;
+  std::uint64_t uploaded_bytes = 0;
+  /// The requests that have brought records back, and their bytes.
+  std::uint64_t fetches = 0;
+  std::uint64_t fetched_bytes = 0;
+  std::uint64_t cached_bytes = 0;
+};
+
 /// The counts run from the broker's start.
 struct BrokerStats {
   /// What is wrong with the store: a full disk, or damage in the catalog. Empty if nothing is.
@@ -45,6 +60,9 @@ struct BrokerStats {
   /// free.
   std::uint64_t disk_bytes = 0;
   std::uint64_t disk_free_bytes = 0;
+
+  /// Nothing if the broker has no cold store.
+  std::optional<ColdStats> cold;
 };
 
 }  // namespace runnel

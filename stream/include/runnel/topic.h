@@ -32,6 +32,8 @@ struct TopicSettings {
   std::optional<bool> compact{};
   /// How long a tombstone stays once compaction has removed the records before it.
   std::optional<std::chrono::milliseconds> tombstone_age{};
+  /// Records move to the broker's cold store once they are this old. 0 is off.
+  std::optional<std::chrono::milliseconds> cold_after{};
 };
 
 struct PartitionInfo {
@@ -51,6 +53,7 @@ struct TopicRules {
   Compression compression = Compression::none;
   bool compact = false;
   std::chrono::milliseconds tombstone_age = std::chrono::days{1};
+  std::chrono::milliseconds cold_after{};
 };
 
 struct TopicInfo : TopicRules {
@@ -63,6 +66,8 @@ struct TopicInfo : TopicRules {
   /// The size of all that it has ever had.
   std::uint64_t committed_bytes = 0;
   std::uint32_t open_writers = 0;
+  /// The part of `bytes` that is in the cold store.
+  std::uint64_t cold_bytes = 0;
 
   /// How many offsets are stored. On a compacted topic, some of them have no record.
   [[nodiscard]] std::uint64_t records() const {

@@ -1,0 +1,68 @@
+#include "broker/cold/cold_tier.h"
+
+namespace runnel::broker {
+namespace {
+
+constexpr std::int64_t ticks_between_probes = 5;
+constexpr Duration slow_answer = 3s;
+
+}  // namespace
+
+MaybeError ColdTier::trouble() const {
+  if (probe_failure_) return probe_failure_;
+  if (const auto read = cold_.failed_read()) return read->error;
+  if (is_probing_ && ticks_ * context_.config.tick() >= slow_answer) {
+    return make_error(ErrorCode::cold_store_unavailable,
+                      "the cold store {} takes seconds to answer", cold_.settings.location);
+  }
+  return mover_.trouble() ? mover_.trouble() : janitor_.trouble();
+}
+
+wire::ColdStatsT ColdTier::stats() const {
+  const MaybeError failure = trouble();
+  return {.location = cold_.settings.location,
+          .trouble = failure ? failure->what() : "",
+          .objects = cold_.index.size(),
+          .uploaded_bytes = cold_.uploaded_bytes,
+          .fetches = cold_.fetches,
+          .fetched_bytes = cold_.fetched_bytes,
+          .cached_bytes = cold_.cached_bytes};
+}
+
+void ColdTier::tick() {
+  mover_.tick();
+  janitor_.tick();
+  if (++ticks_ >= ticks_between_probes && !is_probing_) probe();
+}
+
+// It asks for what a reader could not get, or else for an object that does not exist. That needs
+// no right beyond a reader's, and shows that a missing object can be told from a refusal.
+void ColdTier::probe() {
+  is_probing_ = true;
+  ticks_ = 0;
+  const auto failed = cold_.failed_read();
+  const auto ask = [store = cold_.objects.get(), key = failed ? failed->key : "probe"] {
+    std::array<char, 1> byte{};
+    store->get(key, 0, byte);
+  };
+  const auto done = [this, had_failed = failed.has_value()](MaybeError failure) {
+    is_probing_ = false;
+    if (failure && failure->code() == ErrorCode::damaged) failure.reset();
+    if (failure && !probe_failure_) log(LogLevel::error, "{}", failure->what());
+    if (!failure && had_failed) cold_.forget_failed_read();
+    if (!failure && probe_failure_) {
+      log(LogLevel::info, "the cold store answers again");
+      mover_.try_again_now();
+      janitor_.try_again_now();
+    }
+    probe_failure_ = std::move(failure);
+  };
+  cold_.offload(context_.loop, ObjectStore::Lane::chores, ask, context_.rounds.in_round(done));
+}
+
+bool ColdTier::step() {
+  janitor_.step();
+  return mover_.step(!probe_failure_ || cold_.failed_read());
+}
+
+}  // namespace runnel::broker

@@ -1,0 +1,88 @@
+#include "broker/cold/janitor.h"
+
+#include "stream/io/segments.h"
+
+namespace runnel::broker {
+namespace {
+
+StoredObject take_first(std::deque<StoredObject>& objects) {
+  const StoredObject first = objects.front();
+  objects.pop_front();
+  return first;
+}
+
+}  // namespace
+
+Janitor::Janitor(Context& context, Topics& topics, ColdObjects& objects,
+                 std::function<bool(const Topic&)> needs_files)
+    : context_{context},
+      topics_{topics},
+      objects_{objects},
+      needs_files_{std::move(needs_files)},
+      removals_{{}, {}},
+      deletions_{context.config.tick(), 32 * context.config.tick()} {}
+
+void Janitor::tick() {
+  if (put_off_.empty() && objects_.with_files.empty() && !is_removing_) removals_.end();
+  for (const StoredObject& object : std::exchange(put_off_, {}))
+    objects_.with_files.push_back(object);
+  while (!watched_.empty() && watched_.begin()->first <= context_.loop.now())
+    objects_.doomed.push_back(watched_.extract(watched_.begin()).mapped());
+}
+
+void Janitor::step() {
+  while (!is_removing_ && !objects_.with_files.empty()) {
+    const StoredObject object = take_first(objects_.with_files);
+    const Topic* const topic = topics_.find(object.topic_key);
+    if (topic == nullptr || !context_.is_cold(object.segment)) continue;
+    needs_files_(*topic) ? put_off_.push_back(object) : remove_file(object);
+  }
+  if (!is_deleting_ && !objects_.doomed.empty() && !deletions_.holds(context_.loop.now()))
+    delete_object(take_first(objects_.doomed));
+}
+
+void Janitor::remove_file(const StoredObject& object) {
+  is_removing_ = true;
+  const auto done = [this, object](MaybeError failure) {
+    is_removing_ = false;
+    // All that is missing from an empty mount point would count as removed.
+    if (!failure)
+      failure = failure_of(
+          [this] { require_mounted(context_.loop.disk(), context_.config.data_directory); });
+    if (!failure) return objects_.file_removed(object.segment);
+    removals_.fail(*failure, context_.loop.now());
+    put_off_.push_back(object);
+  };
+  context_.loop.disk().remove(format::topic_directory(context_.config.data_directory, object.topic),
+                              {format::segment_file_name(object.segment)},
+                              context_.rounds.in_round(done));
+}
+
+void Janitor::delete_object(const StoredObject& object) {
+  is_deleting_ = true;
+  const bool is_abandoned = object.state == ObjectState::abandoned;
+  const auto work = [store = context_.config.cold->objects.get(), key = object.key(),
+                     is_abandoned] {
+    // In this order, so that no upload can be completed afterwards.
+    if (is_abandoned) store->abort_uploads(key);
+    store->remove(key);
+  };
+  const auto done = [this, object, is_abandoned](const MaybeError& failure) {
+    is_deleting_ = false;
+    if (failure) {
+      rare_path<"cold: an object cannot be deleted">();
+      deletions_.fail(*failure, context_.loop.now());
+      return objects_.doomed.push_back(object);
+    }
+    deletions_.end();
+    if (is_abandoned && deleted_once_.insert(object.id).second)
+      return void(
+          watched_.emplace(context_.loop.now() + context_.thresholds.late_request_time, object));
+    deleted_once_.erase(object.id);
+    context_.catalog.forget_object(object.id);
+  };
+  context_.config.cold->offload(context_.loop, ObjectStore::Lane::chores, work,
+                                context_.rounds.in_round(done));
+}
+
+}  // namespace runnel::broker

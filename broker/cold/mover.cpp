@@ -1,0 +1,216 @@
+#include "broker/cold/mover.h"
+
+#include "broker/log/seek.h"
+
+namespace runnel::broker {
+namespace {
+
+// So a record moves at most that part of its age late.
+constexpr int looks_per_age = 16;
+
+}  // namespace
+
+Mover::Mover(Context& context, Topics& topics, Writers& writers, ColdObjects& objects,
+             Neighbours neighbours)
+    : context_{context},
+      topics_{topics},
+      writers_{writers},
+      objects_{objects},
+      neighbours_{std::move(neighbours)},
+      outage_{context.config.tick(), 32 * context.config.tick()} {
+  for (const auto& [key, topic] : topics_.all()) changed(topic);
+}
+
+void Mover::flushed(const Topic& topic) {
+  if (topic.cold_after > 0s && !next_look_.contains(topic.key))
+    look_in(topic.key, topic.cold_after);
+}
+
+void Mover::changed(const Topic& topic) {
+  if (topic.cold_after > 0s && queued_.insert(topic.key).second) due_.push_back(topic.key);
+}
+
+void Mover::look_in(TopicKey topic, Duration wait) {
+  const Instant time = context_.loop.now() + wait;
+  Instant& next = next_look_.try_emplace(topic, time).first->second;
+  next = std::min(next, time);
+}
+
+MaybeError Mover::trouble() const {
+  return outage_.failure() || stuck_.empty() ? outage_.failure()
+                                             : stuck_.begin()->second.second.failure();
+}
+
+void Mover::tick() {
+  std::erase_if(next_look_, [this, now = context_.loop.now()](const auto& entry) {
+    if (entry.second > now) return false;
+    if (const Topic* const topic = topics_.find(entry.first)) changed(*topic);
+    return true;
+  });
+  std::erase_if(stuck_, [this](const auto& entry) {
+    const Topic* const topic = topics_.find(entry.second.first);
+    return topic == nullptr || topic->cold_after == 0s || !context_.catalog.is_sealed(entry.first);
+  });
+  // Nothing is left that could fail again.
+  if (moves_.empty() && due_.empty()) outage_.end();
+}
+
+bool Mover::step(bool may_begin) {
+  const std::size_t moves_before = moves_.size();
+  for (auto next = moves_.begin(); next != moves_.end();) {
+    if (Move& move = (next++)->second; !move.is_busy) advance(move);
+  }
+  const bool any_has_ended = moves_.size() < moves_before;
+  const bool looks = may_begin && !due_.empty() && !outage_.holds(context_.loop.now()) &&
+                     moves_.size() < context_.thresholds.uploads_at_once;
+  if (looks) {
+    Topic* const topic = topics_.find(due_.front());
+    queued_.erase(due_.front());
+    due_.pop_front();
+    if (topic != nullptr && topic->cold_after > 0s) look(*topic);
+  }
+  return looks || any_has_ended;
+}
+
+Mover::Edge Mover::edge_of(const Topic& topic) {
+  const Duration age = topic.cold_after;
+  const Timestamp old = context_.clock.for_age(age) - age;
+  Edge edge{topic.head.flush};
+  context_.with_history(topic.key, [&] {
+    const auto is_old = [&](const LogPoint& point) { return point.time <= old; };
+    const FlushIndex first = Seeker{context_.catalog, topic}.last_checkpoint_where(is_old).flush;
+    context_.catalog.scan_flushes(topic, first, [&](const StoredFlush& flush) {
+      if (flush.time > old)
+        edge = {flush.index, std::clamp(flush.time - old, age / looks_per_age, age)};
+      return flush.time <= old;
+    });
+  });
+  // Until it is synced, a buffered flush may yet be dropped.
+  return topic.buffered && topic.synced < edge.flush ? Edge{topic.synced} : edge;
+}
+
+void Mover::look(Topic& topic) try {
+  if (neighbours_.needs_files(topic)) return look_in(topic.key, {});
+  const Edge edge = edge_of(topic);
+  if (edge.flush < topic.head.flush) look_in(topic.key, edge.wait);
+  for (const SegmentId segment : context_.catalog.open_segments_before(topic.key, edge.flush)) {
+    rare_path<"cold: a segment is sealed by age">();
+    writers_.seal(segment);
+    // A lease that cannot be ended keeps it open.
+    look_in(topic.key, {});
+  }
+  if (begin_moves(topic, edge.flush)) look_in(topic.key, {});
+} catch (const Error&) {
+  // It is damage in the catalog, which has been reported.
+  look_in(topic.key, 10 * context_.config.tick());
+}
+
+bool Mover::begin_moves(Topic& topic, FlushIndex edge) {
+  const std::size_t most = context_.thresholds.uploads_at_once;
+  bool any_waits = false;
+  for (const auto& segment :
+       context_.catalog.warm_segments(topic.key, edge, most + stuck_.size())) {
+    if (const auto stuck = stuck_.find(segment.id);
+        stuck != stuck_.end() && stuck->second.second.holds(context_.loop.now())) {
+      any_waits = true;
+      continue;
+    }
+    // Small flushes would fill the catalog for good, and small files make many requests.
+    if (moves_.size() == most || !neighbours_.has_merged(topic, segment.last_flush + 1, edge))
+      return true;
+    topic.merged = std::max(topic.merged, segment.last_flush + 1);
+    context_.catalog.save_merged_point(topic);
+    const StoredObject object = objects_.begin(topic, segment);
+    moves_[segment.id] = {object,
+                          std::make_shared<Upload>(context_.config, context_.loop.disk(), object),
+                          segment.first_flush, segment.last_flush};
+  }
+  return any_waits;
+}
+
+bool Mover::is_behind(const Topic& topic, FlushIndex before) try {
+  return topic.cold_after > 0s && !moves_.empty() && !trouble() &&
+         !neighbours_.needs_files(topic) &&
+         context_.catalog.warm_segments(topic.key, std::min(before, edge_of(topic).flush), 2)
+                 .size() > 1;
+} catch (const Error&) {
+  return false;
+}
+
+void Mover::advance(Move& move) try {
+  const Topic* const topic = topics_.find(move.object.topic_key);
+  if (topic == nullptr || topic->cold_after == 0s ||
+      !context_.catalog.is_sealed(move.object.segment)) {
+    rare_path<"cold: an upload is no longer wanted">();
+    objects_.abandon(move.object);
+    return end(move);
+  }
+  if (!move.upload->is_sent()) return run(move, [upload = move.upload] { upload->send_part(); });
+  if (move.next <= move.last) {
+    return run(move, [upload = move.upload, flushes = next_flushes(*topic, move)] {
+      upload->check(flushes);
+    });
+  }
+  objects_.accept(move.object);
+  outage_.end();
+  stuck_.erase(move.object.segment);
+  end(move);
+} catch (const Error& error) {
+  fail(move, error);
+}
+
+std::vector<StoredFlush> Mover::next_flushes(const Topic& topic, Move& move) {
+  std::vector<StoredFlush> flushes;
+  std::uint64_t bytes = 0;
+  std::size_t visited = 0;
+  const FlushIndex first = std::max(std::exchange(move.next, move.last + 1), topic.floor.flush);
+  context_.with_history(topic.key, [&] {
+    context_.catalog.scan_flushes(topic, first, [&](const StoredFlush& flush) {
+      if (flush.index > move.last) return false;
+      if (bytes >= context_.thresholds.cold_part_bytes ||
+          ++visited > context_.thresholds.flushes_per_chore) {
+        move.next = flush.index;
+        return false;
+      }
+      if (flush.segment == move.object.segment) bytes += flushes.emplace_back(flush).bytes();
+      return true;
+    });
+  });
+  move.object.live_bytes += bytes;
+  return flushes;
+}
+
+void Mover::run(Move& move, Task work) {
+  move.is_busy = true;
+  context_.config.cold->offload(context_.loop, ObjectStore::Lane::uploading, std::move(work),
+                                context_.rounds.in_round([this, &move](const MaybeError& failure) {
+                                  move.is_busy = false;
+                                  if (failure) fail(move, *failure);
+                                }));
+}
+
+void Mover::fail(const Move& move, const Error& cause) {
+  rare_path<"cold: an upload fails">();
+  const StoredObject& object = move.object;
+  const Topic* const topic = topics_.find(object.topic_key);
+  const Instant now = context_.loop.now();
+  const Duration tick = context_.config.tick();
+  if (cause.code() == ErrorCode::cold_store_unavailable) {
+    outage_.fail(cause, now);
+  } else if (topic != nullptr && context_.catalog.is_sealed(object.segment)) {
+    const Error error =
+        make_error(cause.code(), "{} of topic {} stays out of the cold store: {}",
+                   format::segment_file_name(object.segment), quote(topic->name), cause.what());
+    stuck_.try_emplace(object.segment, topic->key, Backoff{2 * tick, 4096 * tick})
+        .first->second.second.fail(error, now);
+  }
+  objects_.abandon(object);
+  end(move);
+}
+
+void Mover::end(const Move& move) {
+  if (const Topic* const topic = topics_.find(move.object.topic_key)) changed(*topic);
+  moves_.erase(SegmentId{move.object.segment});
+}
+
+}  // namespace runnel::broker

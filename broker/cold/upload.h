@@ -1,0 +1,34 @@
+#pragma once
+
+#include "broker/common/config.h"
+#include "broker/common/model.h"
+
+namespace runnel::broker {
+
+/// Copies a segment into its object, and reads that back. Its calls block and throw, and need
+/// nothing of the broker, so other threads make them, one at a time.
+class Upload {
+ public:
+  Upload(const Config& config, Disk& disk, const ColdObject& object);
+
+  void send_part();
+  [[nodiscard]] bool is_sent() const { return is_sent_; }
+  /// Throws unless the object has each of their batches, whole.
+  void check(std::span<const StoredFlush> flushes);
+
+ private:
+  std::string read_part();
+
+  ColdStore& cold_;
+  SegmentFiles local_;
+  const bool is_shared_;
+  const ColdObject object_;
+  const std::uint64_t part_bytes_;
+  std::shared_ptr<ReadableFile> file_;
+  std::shared_ptr<ReadableFile> copy_;
+  std::string upload_;
+  std::vector<std::string> tags_;
+  bool is_sent_ = false;
+};
+
+}  // namespace runnel::broker

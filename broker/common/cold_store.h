@@ -1,0 +1,85 @@
+#pragma once
+
+#include <runnel/units.h>
+
+#include <atomic>
+#include <map>
+#include <mutex>
+#include <set>
+
+#include "broker/common/object_store.h"
+
+namespace runnel::broker {
+
+/// A copy of a segment's committed bytes.
+struct ColdObject {
+  /// It is random, so no two uploads ever have one key, whichever stores they come from.
+  std::uint64_t id = 0;
+  Uuid topic;
+  SegmentId segment{};
+  std::uint64_t size = 0;
+
+  [[nodiscard]] std::string key() const;
+};
+
+/// The verified objects. The broker's thread fills it in, and any thread may ask.
+class ColdIndex {
+ public:
+  void add(const ColdObject& object);
+  void remove(const ColdObject& object);
+  void clear();
+
+  [[nodiscard]] std::optional<ColdObject> find(SegmentId segment) const;
+  /// That of the topic's next segment.
+  [[nodiscard]] std::optional<ColdObject> after(const ColdObject& object) const;
+  [[nodiscard]] std::size_t size() const;
+
+ private:
+  mutable std::mutex mutex_;
+  std::map<SegmentId, ColdObject> objects_;
+  std::set<std::pair<Uuid, SegmentId>> by_topic_;
+};
+
+/// What the broker's threads share of its cold store.
+class ColdStore {
+ public:
+  struct Settings {
+    /// s3://BUCKET/PREFIX
+    std::string location;
+    /// Tells this data directory from any copy of it. Only its own objects are ever deleted.
+    std::uint64_t owner = 0;
+    /// All objects that the catalog names become its own, at `location`.
+    bool adopts = false;
+    std::uint64_t cache_bytes = 256_MiB;
+  };
+  struct FailedRead {
+    std::string key;
+    Error error;
+  };
+
+  ColdStore(std::shared_ptr<ObjectStore> store, Settings given)
+      : objects{std::move(store)}, settings{std::move(given)} {}
+
+  /// Runs `work`, which may throw, and then `done` on the loop.
+  void offload(EventLoop& loop, ObjectStore::Lane lane, Task work, DiskDone done) const;
+  /// As ObjectStore::get(), and counted.
+  std::size_t fetch(const ColdObject& object, FilePosition position, std::span<char> bytes);
+
+  /// The latest fetch that the store has not served, until it is found to do so again.
+  [[nodiscard]] std::optional<FailedRead> failed_read() const;
+  void forget_failed_read();
+
+  const std::shared_ptr<ObjectStore> objects;
+  const Settings settings;
+  ColdIndex index;
+  std::atomic<std::uint64_t> fetches = 0;
+  std::atomic<std::uint64_t> fetched_bytes = 0;
+  std::atomic<std::uint64_t> uploaded_bytes = 0;
+  std::atomic<std::uint64_t> cached_bytes = 0;
+
+ private:
+  mutable std::mutex mutex_;
+  std::optional<FailedRead> failed_read_;
+};
+
+}  // namespace runnel::broker

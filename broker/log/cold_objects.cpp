@@ -1,0 +1,139 @@
+#include "broker/log/cold_objects.h"
+
+#include "stream/base/logging.h"
+#include "stream/base/random.h"
+
+namespace runnel::broker {
+
+ColdObjects::ColdObjects(Context& context, Topics& topics,
+                         std::function<void(const Topic&)> changed)
+    : context_{context}, topics_{topics}, changed_{std::move(changed)} {
+  std::vector<StoredObject> objects = context_.catalog.objects();
+  check_location(objects);
+  if (cold_ == nullptr) return;
+  cold_->index.clear();
+  for (StoredObject& object : objects) take_up(object);
+  const auto borrowed = std::ranges::count_if(objects, [this](const StoredObject& object) {
+    return object.is_readable() && object.owner != cold_->settings.owner;
+  });
+  if (borrowed == 0) return;
+  log(LogLevel::warning,
+      "this data directory is a copy: it reads {} objects of its original in {}, and will never "
+      "delete them. If the original is gone, start once with --adopt-cold-store",
+      borrowed, cold_->settings.location);
+}
+
+// Looking in the wrong place would report all as damaged, and take all deletions for done.
+void ColdObjects::check_location(std::vector<StoredObject>& objects) {
+  const std::string known = context_.catalog.cold_location();
+  if (cold_ != nullptr && cold_->settings.location == known) return;
+  const bool adopts = cold_ != nullptr && cold_->settings.adopts;
+  if (!adopts && std::ranges::any_of(objects, &StoredObject::is_readable)) {
+    throw make_error(ErrorCode::invalid_argument,
+                     "this store has records in {}: name that with `cold_store`{}", known,
+                     cold_ != nullptr ? ", or add `adopt_cold_store` if they were moved" : "");
+  }
+  if (cold_ == nullptr) return;
+  context_.catalog.save_cold_location(cold_->settings.location);
+  if (adopts || objects.empty()) return;
+  log(LogLevel::warning, "up to {} objects that are not needed stay in {}", objects.size(), known);
+  for (StoredObject& object : objects) object.owner = 0;
+}
+
+void ColdObjects::take_up(StoredObject& object) {
+  if (const std::uint64_t owner = cold_->settings.owner;
+      cold_->settings.adopts && std::exchange(object.owner, owner) != owner)
+    context_.catalog.save_object(object);
+  if (object.is_readable()) return enter(object);
+  if (object.is_doomed()) return queue_for_deletion(object);
+  // If the catalog has lost its last commits, the object is all that is left.
+  const auto path =
+      format::segment_path(context_.config.data_directory, object.topic, object.segment);
+  const std::vector<std::string> files = context_.loop.disk().list(path.parent_path());
+  if (!context_.catalog.is_sealed(object.segment) ||
+      std::ranges::count(files, path.filename().native()) > 0) {
+    rare_path<"cold: a start finds an unfinished upload">();
+    return abandon(object);
+  }
+  object.live_bytes = object.size;
+  accept(object);
+}
+
+StoredObject ColdObjects::begin(const Topic& topic, const Catalog::WarmSegment& segment) {
+  const StoredObject object{{random_id(), topic.id, segment.id, raw(segment.end)},
+                            topic.key,
+                            0,
+                            ObjectState::uploading,
+                            cold_->settings.owner};
+  context_.catalog.save_object(object);
+  return object;
+}
+
+void ColdObjects::accept(StoredObject object) {
+  object.state = ObjectState::verified;
+  context_.catalog.save_object(object);
+  enter(object);
+}
+
+void ColdObjects::enter(const StoredObject& object) {
+  cold_->index.add(object);
+  add_bytes(object.topic_key, object.live_bytes);
+  if (object.state == ObjectState::verified) with_files.push_back(object);
+}
+
+void ColdObjects::abandon(StoredObject object) { doom(object, ObjectState::abandoned); }
+
+void ColdObjects::doom(StoredObject object, ObjectState state) {
+  object.state = state;
+  context_.catalog.save_object(object);
+  queue_for_deletion(object);
+}
+
+void ColdObjects::queue_for_deletion(const StoredObject& object) {
+  if (object.owner == cold_->settings.owner) return doomed.push_back(object);
+  context_.catalog.forget_object(object.id);
+}
+
+void ColdObjects::add_bytes(TopicKey key, std::uint64_t difference) {
+  Topic* const topic = topics_.find(key);
+  if (topic == nullptr) return;
+  topic->bytes_in_objects += difference;
+  changed_(*topic);
+}
+
+std::optional<StoredObject> ColdObjects::readable_object_of(SegmentId segment) {
+  return context_.is_cold(segment) ? context_.catalog.object_of(segment) : std::nullopt;
+}
+
+void ColdObjects::file_removed(SegmentId segment) {
+  std::optional<StoredObject> object = readable_object_of(segment);
+  if (!object) return;
+  object->state = ObjectState::alone;
+  context_.catalog.save_object(*object);
+}
+
+void ColdObjects::shrink(Topic& topic, const BytesBySegment& bytes) {
+  for (const auto& [segment, count] : bytes) {
+    std::optional<StoredObject> object = readable_object_of(segment);
+    if (!object) continue;
+    const std::uint64_t gone = std::min(count, object->live_bytes);
+    object->live_bytes -= gone;
+    context_.catalog.save_live_bytes(*object);
+    add_bytes(topic.key, -gone);
+  }
+}
+
+void ColdObjects::segment_gone(SegmentId segment) {
+  const std::optional<StoredObject> object = readable_object_of(segment);
+  if (!object) return;
+  cold_->index.remove(*object);
+  add_bytes(object->topic_key, -object->live_bytes);
+  doom(*object, ObjectState::unneeded);
+}
+
+bool ColdObjects::is_worth_keeping(SegmentId segment) {
+  const std::optional<StoredObject> object = readable_object_of(segment);
+  return object && 2 * object->live_bytes + format::block_bytes >= object->size;
+}
+
+}  // namespace runnel::broker

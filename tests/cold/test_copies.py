@@ -1,0 +1,111 @@
+import shutil
+import signal
+from contextlib import closing
+
+from standby.brokers import eventually, own_host
+from standby.postgres import Postgres
+from stores import in_parts, lines, run
+
+
+def delete_topic_and_wait(store):
+    """Objects go in turn, so a later one shows that any of this topic's would have gone."""
+    store.cli("topic", "delete", "t", "--yes")
+    store.write_cold(lines(1), name="marker")
+    marker = store.topic("marker")["id"]
+    store.cli("topic", "delete", "marker", "--yes")
+    eventually(lambda: not any(marker in key for key in store.objects()))
+
+
+def test_two_stores_share_a_prefix(store, new_store):
+    other = new_store()
+    other.start()
+    text = store.write_cold(lines(100))
+    other.write_cold(lines(100))
+    delete_topic_and_wait(other)
+    assert len(store.objects()) == 1 and store.cli("consume", "t") == text
+
+
+def test_a_backup_needs_nothing_of_its_original(store, new_store, proxy):
+    text = store.write_cold(lines(100))
+    backup, other = new_store(), new_store()
+    run("runnel", "backup", store.data, backup.data)
+    text += store.write_cold(lines(100))
+    proxy.seen.clear()
+    run("runnel", "backup", store.data, backup.data)
+    assert len({size for kind, size, _ in proxy.seen if kind == "get"}) == 1
+    store.stop()
+    run("runnel", "backup", store.data, other.data)
+    store.start()
+
+    other.start()
+    other.await_cold()
+    delete_topic_and_wait(other)
+    assert store.cli("consume", "t") == text
+    delete_topic_and_wait(store)
+    backup.start(*backup.plain_options)
+    assert not store.objects() and backup.cli("consume", "t") == text
+
+
+def test_a_stopped_store_needs_the_credentials_to_be_verified(store, monkeypatch):
+    store.write_cold(lines(100))
+    monkeypatch.delenv("AWS_ACCESS_KEY_ID")
+    run("runnel", "verify", store.data)
+    store.stop()
+    assert "AWS_ACCESS_KEY_ID" in run("runnel", "verify", store.data, status=1)
+
+
+def test_a_copy_reads_the_objects_and_never_deletes_them(store, new_store):
+    text = store.write_cold(lines(100))
+    objects = store.objects()
+    light, copied = new_store(), new_store()
+    run("runnel", "backup", store.data, light.data, "--without-cold")
+    assert not list(light.data.glob("topics/*/*.seg"))
+    store.stop()
+    shutil.copytree(store.data, copied.data)
+    for copy in (light, copied):
+        copy.start()
+        assert "is a copy" in copy.log()
+        assert text + copy.write_cold(lines(100)) == copy.cli("consume", "t")
+        delete_topic_and_wait(copy)
+        assert store.objects() == objects
+    store.start()
+    assert store.cli("consume", "t") == text and "is a copy" not in store.log()
+
+
+def test_a_store_that_has_moved_adopts_its_objects(store, new_store, s3):
+    text = store.write_cold(lines(100))
+    store.stop()
+    assert f"has records in {store.location}" in store.refusal(*store.plain_options)
+    moved = new_store()
+    shutil.copytree(store.data, moved.data)
+    [key] = store.objects()
+    moved.prefix += "-new"
+    s3.ask("PUT", "/" + key.replace(store.prefix, moved.prefix), s3.ask("GET", f"/{key}"))
+    elsewhere = [*moved.plain_options, "--cold-store", store.location + "-new"]
+    assert "--adopt-cold-store" in moved.refusal(*elsewhere)
+    moved.start(*elsewhere, "--adopt-cold-store")
+    moved.restart(*elsewhere)
+    assert moved.cli("consume", "t") == text
+    delete_topic_and_wait(moved)
+    assert not moved.objects()
+
+
+def test_a_standby_takes_over_the_objects_and_a_half_done_upload(new_store, proxy, s3, tmp_path):
+    first, second = new_store(), new_store()
+    with closing(Postgres(own_host())) as postgres:
+        journal = ["--journal", postgres.url(postgres.new_database())]
+        for number, broker in enumerate((first, second)):
+            broker.data, broker.catalog = tmp_path / "shared", tmp_path / f"catalog{number}"
+            broker.start(*broker.options, *journal)
+        text = first.write_cold(lines(100))
+        first.cli("topic", "alter", "t", "--cold-after", "off")
+        text += first.write(in_parts())
+        left = proxy.on_first(part=lambda request: first.send(signal.SIGKILL))
+        first.cool()
+        eventually(lambda: not left and second.leads())
+        second.await_cold()
+        assert second.cli("consume", "t") == text
+        eventually(lambda: len(second.objects()) == 2 and not s3.uploads(second.prefix))
+        delete_topic_and_wait(second)
+        assert not second.objects()
+        second.stop()

@@ -1,0 +1,167 @@
+import dataclasses
+import signal
+import subprocess
+import threading
+
+import pytest
+from proxy import Answer, Request, s3_error
+from standby.brokers import eventually
+from stores import in_parts, lines, run
+
+
+def lose_answer(request):
+    request.forward()
+
+
+def test_passing_faults_are_retried_within_one_upload(store, proxy, s3):
+    left = proxy.on_first(
+        begin=lose_answer,
+        part=lambda request: s3_error(503, "SlowDown"),
+        complete=lambda request: s3_error(200, "InternalError", lead=b"  \n"),
+        list=lambda request: Answer(502, b"<html>Bad gateway"),
+        get=lambda request: dataclasses.replace(request.forward(), cut_at=1000),
+    )
+    text = store.write_cold(in_parts())
+    assert not left and not s3.uploads(store.prefix) and len(store.objects()) == 1
+    parts = [size for kind, _, size in proxy.seen if kind == "part"]
+    assert len(parts) == 4 and min(parts[:-1]) >= 5 << 20
+    assert store.cli("consume", "t") == text and "error" not in store.log()
+
+
+@pytest.mark.parametrize("fault", [lose_answer, lambda request: Answer(200, b" ")])
+def test_a_completion_with_no_clear_answer(store, proxy, fault):
+    left = proxy.on_first(complete=fault)
+    text = store.write_cold(in_parts())
+    assert not left and store.cli("consume", "t") == text
+
+
+@pytest.mark.parametrize(
+    "fault",
+    [
+        lambda request: s3_error(500, "InternalError"),
+        lambda request: dataclasses.replace(answer := request.forward(), body=answer.body[::-1]),
+        lambda request: dataclasses.replace(request.forward(), headers={}),
+        lambda request: None,
+    ],
+)
+def test_a_reader_does_not_notice_a_passing_fault(store, proxy, fault):
+    text = store.write_cold(lines(100))
+    left = proxy.on_first(get=fault)
+    assert store.cli("consume", "t") == text and not left
+
+
+def test_no_file_goes_for_an_object_that_the_store_has_only_claimed(store, proxy):
+    proxy.rule = lambda request: Answer(200) if request.kind == "put" else request.forward()
+    text = store.write(lines(100), "--cold-after", "1ms")
+    eventually(lambda: "is missing" in store.health())
+    assert store.files() and store.topic()["cold_bytes"] == 0
+    proxy.heal()
+    store.await_cold()
+    assert store.cli("consume", "t") == text and len(store.objects()) == 1
+
+
+@pytest.mark.parametrize(
+    "rule, cause",
+    [
+        (lambda request: s3_error(403, "AccessDenied"), "403 AccessDenied"),
+        (lambda request: s3_error(404, "NoSuchBucket"), "404 NoSuchBucket"),
+        (lambda request: None, "Empty reply"),
+    ],
+)
+def test_an_outage_is_named_and_stops_only_cold_reads(store, proxy, tmp_path, rule, cause):
+    old = store.write_cold(lines(100))
+    store.write_cold(lines(1), name="doomed")
+    proxy.rule = rule
+    eventually(lambda: cause in store.health())
+    assert "DEGRADED" in store.health() and store.metric("cold_store_up") == 0
+    new = store.write(lines(100))
+    assert store.cli("consume", "t", "--from", "100") == new
+    store.cli("topic", "delete", "doomed", "--yes")
+    assert cause in store.cli("consume", "t", "--skip-damage", status=1)
+    status, text = store.get("/v1/topics/t/records?partition=0&from=0")
+    assert status == 503 and cause in text
+    report = run("runnel", "backup", store.data, tmp_path / "backup", status=1)
+    assert cause in report and "cannot read offsets" not in report
+    proxy.heal()
+    store.await_cold()
+    eventually(lambda: store.health().endswith("OK!") and len(store.objects()) == 2)
+    assert store.cli("consume", "t") == old + new
+
+
+def test_readers_that_wait_for_a_stalled_store_hold_up_nobody(store, proxy):
+    old = store.write_cold(in_parts())
+    proxy.rule = proxy.stall
+    command = ["runnel", "consume", "t", "--access", "relayed", "--broker", store.address]
+    waiting = [subprocess.Popen(command, stdout=subprocess.PIPE, text=True) for _ in range(16)]
+    eventually(lambda: "takes seconds to answer" in store.health())
+    text = lines(100, 20_000)
+    store.cli("produce", "live", "--access", "relayed", stdin=text)
+    assert store.cli("consume", "live", "--access", "relayed") == text
+    assert all(reader.poll() is None for reader in waiting)
+    proxy.released.set()
+    assert all(reader.communicate()[0] == old for reader in waiting)
+
+
+def test_a_stalled_store_does_not_keep_the_broker_from_stopping(store, proxy):
+    proxy.rule = lambda request: (proxy.stall if request.kind == "put" else Request.forward)(request)
+    store.write(lines(10), "--cold-after", "1ms")
+    eventually(lambda: any(kind == "put" for kind, _, _ in proxy.seen))
+    store.stop()
+    assert list(store.data.glob("topics/*/*.seg"))
+
+
+@pytest.mark.parametrize("step", ["begin", "part", "complete", "get", "delete"])
+def test_a_kill_at_any_step_loses_nothing_and_leaves_nothing(store, proxy, s3, step):
+    killed = threading.Event()
+
+    def kill(request):
+        request.forward()
+        store.send(signal.SIGKILL)
+        killed.set()
+
+    text = store.write(in_parts())
+    store.write_cold(lines(1), name="doomed")
+    proxy.on_first(**{step: kill})
+    if step != "delete":
+        store.cool()
+        assert killed.wait(60)
+        store.restart()
+    store.cli("topic", "delete", "doomed", "--yes")
+    if step == "delete":
+        assert killed.wait(60)
+        store.restart()
+        store.cool()
+    store.await_cold()
+    eventually(lambda: len(store.objects()) == 1 and not s3.uploads(store.prefix))
+    assert store.cli("consume", "t") == text
+
+
+def test_wrong_credentials_are_named(new_store, monkeypatch):
+    monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", "wrong")
+    store = new_store()
+    store.start()
+    eventually(lambda: "SignatureDoesNotMatch" in store.health())
+
+
+def test_variables_from_a_file_with_crlf_work(new_store, proxy, monkeypatch):
+    monkeypatch.setenv("AWS_ENDPOINT_URL", proxy.url + "/\r")
+    monkeypatch.setenv("AWS_ACCESS_KEY_ID", "runnel\r")
+    store = new_store()
+    store.start(*store.plain_options, "--cold-store", store.location + "/")
+    text = store.write_cold(lines(10))
+    store.restart()
+    assert store.cli("consume", "t") == text
+
+
+def test_bad_settings_are_refused(new_store, monkeypatch):
+    store = new_store()
+    for url in ["bucket", "s3://", "s3:///a", "s3://b//a", "s3://b/../a", "s3://b/a?b", "s3://b/é"]:
+        assert "s3://BUCKET/PREFIX" in store.refusal("--cold-store", url)
+    assert "--cold-cache must be" in store.refusal(*store.options, "--cold-cache", "1MiB")
+    assert "need --cold-store" in store.refusal("--default-cold-after", "1d")
+    monkeypatch.setenv("AWS_ENDPOINT_URL", "localhost:9000")
+    assert "AWS_ENDPOINT_URL must be" in store.refusal(*store.options)
+    monkeypatch.delenv("AWS_ACCESS_KEY_ID")
+    assert "AWS_ACCESS_KEY_ID" in store.refusal(*store.options)
+    store.start(*store.plain_options)
+    assert "--cold-store" in store.cli("topic", "create", "t", "--cold-after", "1d", status=2)

@@ -1,0 +1,185 @@
+import json
+import signal
+import subprocess
+import time
+from datetime import UTC, datetime
+
+import confluent_kafka
+from standby.brokers import eventually
+from stores import in_parts, lines, run
+
+
+def read_with_kafka(store, count):
+    consumer = confluent_kafka.Consumer({"bootstrap.servers": store.kafka, "group.id": "g"})
+    consumer.assign([confluent_kafka.TopicPartition("t", 0, 0)])
+    values = []
+    eventually(lambda: values.extend(consumer.consume(999, 0.05)) or len(values) >= count)
+    consumer.close()
+    return "".join(message.value().decode() + "\n" for message in values)
+
+
+def read_with_http(store, count):
+    values = []
+    while len(values) < count:
+        status, text = store.get(f"/v1/topics/t/records?partition=0&from={len(values)}")
+        assert status == 200, text
+        values += [record["value"] + "\n" for record in json.loads(text)["records"]]
+    return "".join(values)
+
+
+def test_every_reader_crosses_the_tiers(store, tmp_path):
+    text = store.write_cold(in_parts(), "--segment-size", "10MiB")
+    store.cli("topic", "alter", "t", "--cold-after", "off")
+    text += store.write(lines(100))
+    topic = store.topic()
+    assert 0 < topic["bytes"] - topic["cold_bytes"] < 10_000
+    assert len(store.objects()) == 2 and len(store.files()) == 1
+
+    assert store.cli("consume", "t", "--access", "direct") == text
+    assert store.cli("consume", "t", "--access", "relayed") == text
+    assert read_with_http(store, 1000) == text
+    assert read_with_kafka(store, 1000) == text
+    assert run("test-actor", "notified", store.address) == text
+    token = tmp_path / "token"
+    token.write_text(store.cli("user", "create", "ann"))
+    assert "read" in store.cli("consume", "t", "--token-file", token, status=1)
+    store.cli("user", "grant", "ann", "read", "--topic", "t")
+    assert store.cli("consume", "t", "--token-file", token) == text
+
+    assert " local, 17.2 MiB cold" in store.cli("topic", "describe", "t")
+    assert store.metric('topic_cold_bytes{topic="t"}') == topic["cold_bytes"]
+    assert (store.metric("cold_objects"), store.metric("cold_store_up")) == (2, 1)
+    assert json.loads(store.get("/console/summary")[1])["cold_bytes"] == topic["cold_bytes"]
+    assert store.health() == "Healthcheck: OK!"
+    store.restart()
+    assert store.topic() == topic
+
+
+def test_an_open_segment_is_sealed_by_age_and_its_writer_goes_on(store):
+    store.cli("topic", "create", "t", "--cold-after", "100ms", "--durability", "buffered")
+    command = ["runnel", "produce", "t", "--exclusive", "--broker", store.address]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, text=True) as writer:
+        for count in (1, 2):
+            writer.stdin.write(f"{count}\n")
+            writer.stdin.flush()
+            eventually(lambda count=count: store.topic()["records"] == count)
+            eventually(lambda: (now := store.topic())["cold_bytes"] == now["bytes"])
+    assert writer.returncode == 0
+    assert store.cli("consume", "t") == "1\n2\n"
+
+
+def test_young_records_stay(store):
+    store.write(lines(10), "--cold-after", "1h", name="young")
+    store.write_cold(lines(10))
+    assert store.topic("young")["cold_bytes"] == 0 and len(store.objects()) == 1
+
+
+def test_small_files_are_merged_first_and_times_are_still_found(store):
+    for number in range(20):
+        if number == 12:
+            time.sleep(0.002)
+            middle = datetime.now(UTC).isoformat()
+        store.cli("produce", "t", stdin=f"{number}\n")
+    store.cool()
+    store.await_cold()
+    assert len(store.objects()) == 1
+    rest = "".join(f"{number}\n" for number in range(12, 20))
+    assert store.cli("consume", "t", "--from", middle) == rest
+    assert store.cli("consume", "t", "--from", middle, "--event-time") == rest
+    store.cli("group", "reset", "g", "--topic", "t", "--to", middle, "--yes")
+    assert store.cli("consume", "t", "--group", "g") == rest
+
+
+def test_one_partition_of_64_takes_large_requests_and_a_bounded_cache(store, proxy):
+    keyed = "".join(f"{n}\t{line}" for n, line in enumerate(lines(40_000, 1000).splitlines(True)))
+    store.cli("topic", "create", "t", "--partitions", "64")
+    store.cli("produce", "t", "--key-separator", "\t", "--flush-interval", "1h", stdin=keyed)
+    expected = store.cli("consume", "t", "--partition", "5")
+    store.cool()
+    store.await_cold()
+    store.restart(*store.options, "--cold-cache", "16MiB")
+    proxy.seen.clear()
+    assert store.cli("consume", "t", "--partition", "5") == expected
+    [size] = store.objects().values()
+    assert sum(kind == "get" for kind, _, _ in proxy.seen) <= 2 * (size // (4 << 20) + 1)
+    assert 0 < store.metric("cold_cache_bytes") <= 16 << 20
+
+
+def test_retention_cleaning_and_deletion_remove_objects(store):
+    text = store.write_cold(lines(400, 20_000), "--segment-size", "2MiB")
+    before = len(store.objects())
+    store.cli("topic", "alter", "t", "--retain-bytes", "2MiB")
+    eventually(lambda: len(store.objects()) <= 2 < before)
+    store.await_cold()
+    kept = store.cli("consume", "t")
+    assert len(kept) >= 2_000_000 and text.endswith(kept)
+    store.cli("topic", "clean", "t", "--yes")
+    eventually(lambda: not store.objects())
+    store.write_cold(lines(10), name="other")
+    store.cli("topic", "delete", "other", "--yes")
+    eventually(lambda: not store.objects())
+
+
+def test_compaction_replaces_only_the_objects_that_change(store):
+    store.cli("topic", "create", "t", "--compact", "on", "--cold-after", "1ms")
+    store.cli("produce", "t", "--key-separator", "=", stdin="a=old\nb=kept\n")
+    store.await_cold()
+    first = store.objects()
+    store.cli("topic", "compact", "t")
+    assert store.objects() == first and not store.files()
+    store.cli("produce", "t", "--key-separator", "=", stdin="a=new\n")
+    store.cli("topic", "compact", "t")
+    store.await_cold()
+    eventually(lambda: not first.keys() & store.objects().keys())
+    assert store.cli("consume", "t") == "kept\nnew\n"
+
+
+def test_the_cap_counts_only_the_disk(store):
+    store.restart(*store.options, "--max-bytes", "1MiB")
+    text = "".join(store.write_cold(lines(30, 20_000)) for _ in range(3))
+    assert len(text) > 1 << 20 and store.cli("consume", "t") == text
+
+
+def test_a_damaged_or_missing_object_is_damage(store, s3):
+    store.write_cold(lines(100))
+    [key] = store.objects()
+    sound = s3.ask("GET", f"/{key}")
+    store.cli("consume", "t")
+    for bytes_now, cause in [
+        (sound[:-9] + b"?" + sound[-8:], "checksum"),
+        (sound[:400], "cannot read offsets 0 to 99"),
+        (None, f"{key} is missing"),
+    ]:
+        s3.ask("DELETE" if bytes_now is None else "PUT", f"/{key}", bytes_now)
+        assert cause in run("runnel", "verify", store.data, status=1)
+        assert cause in store.cli("consume", "t", status=1)
+        assert store.get("/v1/topics/t/records?partition=0&from=0")[0] == 500
+    store.cli("topic", "alter", "t", "--cold-after", "off")
+    store.write("after\n")
+    assert "after\n" in store.cli("consume", "t", "--skip-damage", status=1)
+    s3.ask("PUT", f"/{key}", sound)
+    assert "problems: 0" in run("bash", "-c", 'runnel verify "$0" 2>&1', store.data)
+
+
+def test_a_damaged_file_stays_and_holds_up_no_other(store):
+    store.write(lines(100), name="bad")
+    [file] = store.files("bad")
+    file.write_bytes(file.read_bytes()[:500] + b"?" + file.read_bytes()[501:])
+    store.cool("bad")
+    eventually(lambda: "of topic 'bad' stays out" in store.health())
+    store.write_cold(lines(100))
+    assert file.exists() and store.topic("bad")["cold_bytes"] == 0
+    store.cli("topic", "delete", "bad", "--yes")
+    eventually(lambda: store.health().endswith("OK!") and len(store.objects()) == 1)
+
+
+def test_salvage_takes_objects_that_were_copied_back(store, new_store, s3):
+    text = store.write_cold(lines(100))
+    store.stop(signal.SIGKILL)
+    for key in store.objects():
+        path = store.data / "topics" / key.removeprefix(store.prefix + "/")
+        path.write_bytes(s3.ask("GET", f"/{key}"))
+    saved = new_store()
+    assert "cold store" in run("runnel", "salvage", store.data, saved.data)
+    saved.start()
+    assert saved.cli("consume", "t") == text
