@@ -24,8 +24,8 @@ class UnpackedSize {
                   Stats, FindBatches, Fenced, TakeLease, Lease, LeaseHolder, TopicAltered,
                   CompactTopic, Compacting, User, UserPage, ListUsers, DeleteUser, DescribeUser,
                   AddUser, AlterUser, RotateToken, ChangeRights, FindTags, Tags, HoldGroup,
-                  StorePositions, EvictMember, ForgetTopic, ServeQueues, QueueCall, QueueAnswer, AwaitSegment>(
-            envelope);
+                  StorePositions, EvictMember, ForgetTopic, ServeQueues, QueueCall, QueueAnswer,
+                  AwaitSegment>(envelope);
   }
 
  private:

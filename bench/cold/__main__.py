@@ -1,6 +1,7 @@
 """How fast cold records come back, and what an upload costs live ones."""
 
 import json
+import random
 import statistics
 import subprocess
 import tempfile
@@ -70,9 +71,17 @@ class Store:
         subprocess.run(command[:-1], check=True, capture_output=True)
         return time.perf_counter() - start
 
-    def delete(self, name: str) -> None:
-        self.topic("delete", name, "--yes")
-        eventually(lambda: not self.s3.objects(self.prefix))
+    def live_beside_plain_puts(self) -> float:
+        """What the server's own work costs, on these same cores."""
+        with tempfile.NamedTemporaryFile(dir="/dev/shm") as part:
+            part.write(random.randbytes(2 * BLOCK_BYTES))
+            part.flush()
+            put = [*self.s3.curl(), "-T", part.name, self.s3.url_of("/plain/[1-9999]")]
+            with subprocess.Popen(["chrt", "--idle", "0", *put]) as putting:
+                [p99] = self.load("live", "live", LIVE_RECORDS)
+                assert putting.poll() is None
+                putting.kill()
+        return p99
 
 
 def measure_upload(store: Store, figures: Figures) -> None:
@@ -88,7 +97,7 @@ def measure_upload(store: Store, figures: Figures) -> None:
     size = store.topic("describe", "old")["bytes"]
     figures["Upload and check, in MB/s"].append(size / (time.perf_counter() - start) / 1e6)
     figures["Live p99 at rest, in ms"].append(at_rest * 1e3)
-    figures["Live p99 during an upload / that"].append(uploading / at_rest)
+    figures["Live p99 during an upload / at rest"].append(uploading / at_rest)
 
 
 def measure_replay(store: Store, figures: Figures, role: str, what: str) -> float:
@@ -113,7 +122,9 @@ def measure_round(store: Store, figures: Figures) -> None:
     )
     figures["Cold replay / that"].append(plain / measure_replay(store, figures, "replay", "all"))
     measure_replay(store, figures, "replay-one", "one partition of 64")
-    store.delete("old")
+    [at_rest] = store.load("live", "live", LIVE_RECORDS)
+    beside_puts = store.live_beside_plain_puts()
+    figures["Live p99 during plain PUTs by curl / at rest"].append(beside_puts / at_rest)
 
 
 def main() -> None:

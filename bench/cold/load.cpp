@@ -71,7 +71,8 @@ int main(int argc, char** argv) try {
   const std::string& role = words.at(0);
   if (role == "fill") runnel::bench::fill(words.at(1), words.at(2), std::stoull(words.at(3)));
   if (role == "live") runnel::bench::live(words.at(1), words.at(2), std::stoull(words.at(3)));
-  if (role.starts_with("replay")) runnel::bench::replay(words.at(1), words.at(2), role == "replay-one");
+  if (role.starts_with("replay"))
+    runnel::bench::replay(words.at(1), words.at(2), role == "replay-one");
 } catch (const std::exception& error) {
   std::cerr << error.what() << '\n';
   return 1;

@@ -54,9 +54,12 @@ class Seaweed:
 
     def _takes_objects(self) -> bool:
         assert self._process.poll() is None, (self._directory / "log").read_text()
-        subprocess.run([*self.curl(), "-X", "PUT", self.url_of("")], capture_output=True)
-        put = [*self.curl(), "-m", "5", "-X", "PUT", "-d", "x" * 9999, self.url_of("/ready")]
-        return subprocess.run(put, capture_output=True).returncode == 0
+        # Unasked, it would make its volumes only after 15 seconds.
+        grow = f"http://{self.address[0]}:9333/vol/grow?count=4&collection={BUCKET}"
+        return all(
+            subprocess.run([*self.curl(), *words], capture_output=True).returncode == 0
+            for words in ([self.url + "/"], [grow], ["-X", "PUT", self.url_of("")])
+        )
 
     def close(self) -> None:
         self._process.kill()

@@ -11,7 +11,7 @@ from contextlib import suppress
 from pathlib import Path
 
 PASSWORD = "open-sesame-42"
-PATIENCE_SECONDS = 15
+PATIENCE_SECONDS = 60
 
 
 def program(name: str) -> Path:

@@ -8,15 +8,23 @@ namespace runnel::broker {
 namespace {
 
 constexpr std::uint64_t most_parts = 10'000;
+// Writers' syncs wait behind each read, and behind all that the page cache would read ahead.
+constexpr std::size_t bytes_per_read = 128_KiB;
+
+std::uint64_t whole_blocks(std::uint64_t bytes) {
+  return raw(format::next_block(FilePosition{bytes}));
+}
 
 }  // namespace
 
 Upload::Upload(const Config& config, Disk& disk, const ColdObject& object)
     : cold_{*config.cold},
-      local_{disk, config.data_directory},
+      disk_{disk},
+      path_{format::segment_path(config.data_directory, object.topic, object.segment)},
       is_shared_{config.shared_file_system},
       object_{object},
-      part_bytes_{std::max(config.thresholds.cold_part_bytes, object.size / most_parts + 1)},
+      part_bytes_{
+          whole_blocks(std::max(config.thresholds.cold_part_bytes, object.size / most_parts + 1))},
       copy_{std::make_shared<ObjectFile>(
           [store = cold_.objects.get(), key = object.key()](FilePosition position,
                                                             std::span<char> bytes) {
@@ -24,23 +32,35 @@ Upload::Upload(const Config& config, Disk& disk, const ColdObject& object)
           },
           config.thresholds.cold_block_bytes)} {}
 
-std::string Upload::read_part() {
-  if (!file_) file_ = local_.open(object_.topic, object_.segment);
-  if (!file_) throw missing_file();
+std::shared_ptr<File> Upload::open() {
+  std::shared_ptr<File> file = disk_.open(path_);
+  if (!file) throw missing_file();
+  return file;
+}
+
+std::string_view Upload::read_part() {
+  if (!file_) {
+    file_ = open();
+    file_->set_direct(!is_shared_);
+    part_.extend(std::max(bytes_per_read, std::min(part_bytes_, whole_blocks(object_.size))));
+  }
   const FilePosition first{tags_.size() * part_bytes_};
   const std::uint64_t size = std::min(part_bytes_, object_.size - raw(first));
   // This host may have cached a page before another one filled it.
   if (is_shared_) file_->forget_cache_now(first, size);
-  std::string bytes = file_->read_now(first, size);
-  // A flush that a buffered topic has lost may have been the file's last.
-  bytes.resize(size);
-  return bytes;
+  for (std::size_t at = 0; at < size; at += bytes_per_read) {
+    const std::span<char> piece =
+        part_.span().subspan(at, std::min(bytes_per_read, whole_blocks(size) - at));
+    // A flush that a buffered topic has lost may have been the file's last.
+    std::ranges::fill(piece.subspan(file_->read_into_now(first + at, piece)), '\0');
+  }
+  return {part_.data(), size};
 }
 
 void Upload::send_part() {
   ObjectStore& store = *cold_.objects;
   const std::string key = object_.key();
-  const std::string bytes = read_part();
+  const std::string_view bytes = read_part();
   if (bytes.size() == object_.size) {
     store.put(key, bytes);
   } else {
@@ -64,7 +84,7 @@ void Upload::check(std::span<const StoredFlush> flushes) {
     for (const PlacedExtent& placed : flush.extents) {
       if (!reader.read(object_.segment, placed.extent)) continue;
       rare_path<"cold: an object fails its check">();
-      const auto defect = SegmentReader{*file_}.read(object_.segment, placed.extent);
+      const auto defect = SegmentReader{*open()}.read(object_.segment, placed.extent);
       throw make_error(ErrorCode::damaged, "at byte {}, {}", raw(placed.extent.file_offset),
                        defect.value_or("the cold store gives back other bytes than it was given"));
     }

@@ -17,14 +17,17 @@ class Upload {
   void check(std::span<const StoredFlush> flushes);
 
  private:
-  std::string read_part();
+  std::shared_ptr<File> open();
+  std::string_view read_part();
 
   ColdStore& cold_;
-  SegmentFiles local_;
+  Disk& disk_;
+  const std::filesystem::path path_;
   const bool is_shared_;
   const ColdObject object_;
   const std::uint64_t part_bytes_;
-  std::shared_ptr<ReadableFile> file_;
+  std::shared_ptr<File> file_;
+  Buffer part_;
   std::shared_ptr<ReadableFile> copy_;
   std::string upload_;
   std::vector<std::string> tags_;

@@ -19,11 +19,13 @@ std::uint64_t cold_owner(const std::filesystem::path& data_directory, bool share
   match_store_access(path, data_directory);
   sync_path(path);
   sync_path(data_directory);
-  // Not all hosts of a shared file system are told when a file was born.
+  // The hosts of a shared file system may see it at other paths, and not all learn a file's birth.
+  // Elsewhere the path tells a snapshot that is mounted beside its original.
   const statx_timestamp time =
       shared_file_system || (facts.stx_mask & STATX_BTIME) == 0 ? facts.stx_mtime : facts.stx_btime;
-  const std::string digits =
-      sign(std::to_string(facts.stx_ino), fmt::format("{}.{}", time.tv_sec, time.tv_nsec));
+  const std::string digits = sign(
+      std::to_string(facts.stx_ino),
+      fmt::format("{}.{} {}", time.tv_sec, time.tv_nsec, shared_file_system ? "" : path.native()));
   return std::stoull(digits.substr(0, 15), nullptr, 16) | 1;
 }
 

@@ -18,8 +18,9 @@ ColdObjects::ColdObjects(Context& context, Topics& topics,
   });
   if (borrowed == 0) return;
   log(LogLevel::warning,
-      "this data directory is a copy: it reads {} objects of its original in {}, and will never "
-      "delete them. If the original is gone, start once with --adopt-cold-store",
+      "this data directory is a copy, or was moved: it reads {} objects of its original in {}, and "
+      "will never "
+      "delete them. If no other store uses them, start once with --adopt-cold-store",
       borrowed, cold_->settings.location);
 }
 

@@ -1,6 +1,7 @@
 #include "broker/s3/s3_store.h"
 
 #include <sched.h>
+#include <sys/resource.h>
 
 #include <boost/asio/post.hpp>
 #include <boost/asio/thread_pool.hpp>
@@ -34,6 +35,14 @@ Document document_of(const std::string& body) try {
   return document;
 } catch (const boost::property_tree::xml_parser_error&) {
   return {};
+}
+
+/// Makes this thread take little from writers and live readers. With SCHED_IDLE it would get
+/// nothing on a busy host, and the disk would fill.
+void give_way() {
+  const sched_param none{};
+  ::sched_setscheduler(0, SCHED_BATCH, &none);
+  ::setpriority(PRIO_PROCESS, 0, 10);
 }
 
 struct Attempt {
@@ -99,9 +108,7 @@ class CurlStore final : public S3Store {
 
   void run(Lane lane, Task work) override {
     boost::asio::post(lanes_.at(raw(lane)).value(), [lane, work = std::move(work)] {
-      // So that it takes no processor from writers and live readers.
-      const sched_param none{};
-      if (lane == Lane::uploading) ::sched_setscheduler(0, SCHED_IDLE, &none);
+      if (lane == Lane::uploading) give_way();
       work();
     });
   }

@@ -17,6 +17,11 @@ groups:
         for: 5m
         labels: {severity: warning}
         annotations: {summary: Less than a tenth of the data directory's disk is free.}
+      - alert: RunnelColdStoreFails
+        expr: runnel_cold_store_up == 0
+        for: 5m
+        labels: {severity: warning}
+        annotations: {summary: Records cannot move to the cold store or come back. The health check has the cause.}
       - alert: RunnelGroupHasMissedRecords
         expr: increase(runnel_group_missed_records_total[10m]) > 0
         labels: {severity: critical}

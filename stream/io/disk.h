@@ -56,13 +56,14 @@ class File : public WritableFile, public ReadableFile {
   virtual void read_once(FilePosition position, std::span<char> bytes, ReadDone done) {
     read(position, bytes, std::move(done));
   }
-  /// Makes later writes pass by the page cache, or stop doing so. Such a write must cover whole
-  /// blocks, from memory that starts on one. Returns false if the file system cannot do it.
+  /// Makes later reads and writes pass by the page cache, or stop doing so. They must then cover
+  /// whole blocks, in memory that starts on one. Returns false if the file system cannot do it.
   virtual bool set_direct(bool direct) = 0;
   /// Makes the file reach to `end`, with space that reads as zeros.
   virtual void allocate(FilePosition first, FilePosition end, DiskDone done) = 0;
 
   // For start-up, shut-down, maintenance and helper threads. They block, and throw.
+  virtual std::size_t read_into_now(FilePosition position, std::span<char> bytes) = 0;
   virtual void write_now(FilePosition position, std::string_view bytes) = 0;
   virtual std::uint64_t size_now() = 0;
   virtual void sync_now() = 0;

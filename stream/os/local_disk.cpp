@@ -198,16 +198,21 @@ class LocalFile final : public File, public std::enable_shared_from_this<LocalFi
 
   std::string read_now(FilePosition position, std::size_t bytes) override {
     std::string result(bytes, '\0');
-    std::size_t filled = 0;
-    while (filled < bytes) {
-      const long count = perform({IoRequest::Kind::read, fd_.get(), raw(position) + filled,
-                                  std::span{result}.subspan(filled)});
-      if (count < 0) throw failure("read", count);
-      if (count == 0) break;
-      filled += count;
-    }
-    result.resize(filled);
+    result.resize(read_into_now(position, result));
     return result;
+  }
+
+  std::size_t read_into_now(FilePosition position, std::span<char> bytes) override {
+    std::size_t filled = 0;
+    while (filled < bytes.size()) {
+      const long count = perform(
+          {IoRequest::Kind::read, fd_.get(), raw(position) + filled, bytes.subspan(filled)});
+      if (count < 0) throw failure("read", count);
+      filled += count;
+      // What would follow is not a whole block.
+      if (count == 0 || (direct_ && filled % format::block_bytes != 0)) break;
+    }
+    return filled;
   }
 
   void write_now(FilePosition position, std::string_view bytes) override {

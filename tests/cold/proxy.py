@@ -30,7 +30,9 @@ class Request:
     @property
     def kind(self):
         if self.method == "GET":
-            return "probe" if self.path.endswith("/probe") else "list" if "?" in self.path else "get"
+            return (
+                "probe" if self.path.endswith("/probe") else "list" if "?" in self.path else "get"
+            )
         if self.method == "POST":
             return "begin" if "uploads=" in self.path else "complete"
         if self.method == "PUT":

@@ -103,7 +103,9 @@ def test_readers_that_wait_for_a_stalled_store_hold_up_nobody(store, proxy):
 
 
 def test_a_stalled_store_does_not_keep_the_broker_from_stopping(store, proxy):
-    proxy.rule = lambda request: (proxy.stall if request.kind == "put" else Request.forward)(request)
+    proxy.rule = lambda request: (proxy.stall if request.kind == "put" else Request.forward)(
+        request
+    )
     store.write(lines(10), "--cold-after", "1ms")
     eventually(lambda: any(kind == "put" for kind, _, _ in proxy.seen))
     store.stop()

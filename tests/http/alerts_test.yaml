@@ -11,7 +11,14 @@ tests:
       - {series: 'runnel_group_member_lag_seconds{group="stuck",client="c",host="h"}', values: 0+60x20}
       - {series: 'runnel_group_member_since_ack_seconds{group="stuck",client="spare",host="h"}', values: 0+60x20}
       - {series: 'runnel_group_member_lag_seconds{group="stuck",client="spare",host="h"}', values: 0x20}
+      - {series: runnel_cold_store_up, values: 1x5 0x15}
     alert_rule_test:
+      - {eval_time: 8m, alertname: RunnelColdStoreFails, exp_alerts: []}
+      - eval_time: 15m
+        alertname: RunnelColdStoreFails
+        exp_alerts:
+          - exp_labels: {severity: warning}
+            exp_annotations: {summary: Records cannot move to the cold store or come back. The health check has the cause.}
       - {eval_time: 15m, alertname: RunnelIsDown, exp_alerts: []}
       - eval_time: 15m
         alertname: RunnelGroupIsBehind

@@ -107,6 +107,8 @@ void QueueActor::add(std::size_t writer, const std::string& id,
     history_.items->told(writer, 0, Fate::committed);
     state_.delay_new(intake_.first_offset(), history_.not_before[intake_.first_offset()] = until);
     end_ = std::max(end_, intake_.first_offset() + 1);
+    // Its caller may not have got the answer, and then adds it again.
+    if (one_in(20)) return;
     finish();
   };
   intake_.commit({}, settled, tags.take());

@@ -224,8 +224,13 @@ std::unique_ptr<ReaderActor> read_to_the_end(World& world, const History& topic,
                                              ReaderOptions options) {
   options.until = Until::current_end;
   auto reader = std::make_unique<ReaderActor>(world, topic, options);
-  const bool done =
-      world.machine.run_until([&] { return reader->ended() || !reader->alive(); }, 30s);
+  // Damage in the catalog can stop the broker, and a cold batch cannot be read without that.
+  const auto has_lost_the_broker = [&] {
+    return world.explains({ErrorCode::damaged, ""}) && !reader->errors.empty() &&
+           reader->errors.back().code() == ErrorCode::broker_unavailable;
+  };
+  const bool done = world.machine.run_until(
+      [&] { return reader->ended() || !reader->alive() || has_lost_the_broker(); }, 30s);
   expect(done, "a reader of {} is stuck: {}", topic.topic.info.name,
          reader->errors.empty() ? "it has no error" : reader->errors.back().what());
   world.machine.kill(*reader->life);

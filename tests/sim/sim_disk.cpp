@@ -83,6 +83,9 @@ class SimFile final : public File {
   std::string read_now(FilePosition position, std::size_t bytes) override {
     return raw(position) < node_->cached.size() ? node_->cached.substr(raw(position), bytes) : "";
   }
+  std::size_t read_into_now(FilePosition position, std::span<char> bytes) override {
+    return read_now(position, bytes.size()).copy(bytes.data(), bytes.size());
+  }
   void write_now(FilePosition position, std::string_view bytes) override {
     require(host_.storage.write(*host_.owner, *node_, raw(position), bytes), "write to", path_);
   }
