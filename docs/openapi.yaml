@@ -654,6 +654,7 @@ components:
         compression: {enum: [none, lz4, zstd]}
         compact: {type: boolean}
         tombstone_ms: {type: integer, format: int64}
+        cold_after_ms: {type: integer, format: int64}
     Topic:
       type: object
       properties:
@@ -667,8 +668,10 @@ components:
         compression: {enum: [none, lz4, zstd]}
         compact: {type: boolean}
         tombstone_ms: {type: integer, format: int64}
+        cold_after_ms: {type: integer, format: int64}
         records: {type: integer, format: int64}
         bytes: {type: integer, format: int64}
+        cold_bytes: {type: integer, format: int64}
         committed_bytes: {type: integer, format: int64}
         open_writers: {type: integer, format: int32}
         partitions: {type: array, items: {$ref: "#/components/schemas/Partition"}}

@@ -1,10 +1,13 @@
 import json
+import re
 import signal
 import subprocess
 import time
 from datetime import UTC, datetime
+from pathlib import Path
 
 import confluent_kafka
+from cold.seaweed import BUCKET, KEY_ID, SECRET
 from standby.brokers import eventually
 from stores import in_parts, lines, run
 
@@ -183,3 +186,15 @@ def test_salvage_takes_objects_that_were_copied_back(store, new_store, s3):
     assert "cold store" in run("runnel", "salvage", store.data, saved.data)
     saved.start()
     assert saved.cli("consume", "t") == text
+
+
+def test_the_example_of_the_manual(new_store):
+    store = new_store()
+    manual = (Path(__file__).parents[2] / "docs/cold.md").read_text()
+    [script] = re.findall(r"```sh\n(.*?)```", manual, re.S)
+    own = {"=KEY": f"={KEY_ID}", "=SECRET": f"={SECRET}", "BUCKET": BUCKET}
+    own[" &"] = f" --data {store.data} --listen {store.address} & trap 'kill $!; wait' EXIT"
+    for theirs, mine in own.items():
+        script = script.replace(theirs, mine)
+    printed = run("env", f"RUNNEL_BROKER={store.address}", "bash", "-ec", script)
+    assert "0 B local, 0 B cold" in printed

@@ -112,7 +112,8 @@ class Watching(ServerTest):
         used = re.findall(
             r"runnel_\w+", " ".join([*queries, (MONITORING / "alerts.yaml").read_text()])
         )
-        self.assertEqual(set(used) - {name.split("{")[0] for name in self.metrics()}, set())
+        absent = set(used) - {name.split("{")[0] for name in self.metrics()}
+        self.assertEqual(absent, {"runnel_cold_store_up"})  # This broker has no cold store.
 
     def test_answer_that_has_not_changed_is_not_sent_again(self):
         tag = ["-H", "If-None-Match: " + self.curl("/console/groups").headers["etag"][0]]

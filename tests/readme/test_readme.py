@@ -1,40 +1,33 @@
-"""Runs the README's commands and code. CI itself runs those of ./dev, and a package test pip's."""
+"""Runs the README's commands. CI itself runs those of ./dev."""
 
 import os
 import re
 import shutil
 import subprocess
-import sys
 from pathlib import Path
 
 README = Path(__file__).parents[2] / "README.md"
 BUILD = Path(os.environ["RUNNEL_BUILD"])
 
 
-def blocks(language):
-    return re.findall(rf"^```{language}\n(.*?)^```", README.read_text(), re.MULTILINE | re.DOTALL)
+def blocks(page, language):
+    return re.findall(rf"^```{language}\n(.*?)^```", page.read_text(), re.MULTILINE | re.DOTALL)
 
 
-def test_commands_and_cpp(tmp_path):
+def test_commands_and_the_first_cpp_program(tmp_path):
     shutil.copy(README, tmp_path)
     (tmp_path / "build").symlink_to(BUILD)
-    [program] = blocks("cpp")
-    (tmp_path / "app.cpp").write_text(program)
-    commands = [line for block in blocks("sh") for line in block.splitlines()]
+    (tmp_path / "app.cpp").write_text(blocks(README.with_name("docs") / "api.md", "cpp")[0])
+    commands = [line for block in blocks(README, "sh") for line in block.splitlines()]
     script = [
         "trap 'kill $(jobs -p); wait' EXIT",
         "cmake --install build --prefix prefix >&2",
         'c++ -std=c++20 app.cpp -o app $(pkg-config --cflags --libs "$(find prefix -name *.pc)")',
-        *(line for line in commands if not line.startswith(("./dev", "pip "))),
+        *(line for line in commands if not line.startswith("./dev")),
         "./app",
     ]
     output = subprocess.check_output(["bash", "-ec", "\n".join(script)], cwd=tmp_path, text=True)
     assert output == f"listening on 127.0.0.1:7450\n{README.read_text()}hello\n"
-
-
-def test_python():
-    [program] = blocks("python")
-    assert subprocess.check_output([sys.executable, "-c", program]) == b"b'hello'\n"
 
 
 def test_links_lead_somewhere():
