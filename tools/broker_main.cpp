@@ -118,7 +118,8 @@ int main(int argc, char** argv) {
   runnel::UdpOptions& udp = gateways.udp;
   runnel::KafkaOptions& kafka = gateways.kafka;
   return run_program(
-      "broker-server", "Orders and stores Runnel's notifications.", argc, argv,
+      "broker-server",
+      "Runnel's broker: it keeps the topics, groups and users of a data directory.", argc, argv,
       [&](Command program) {
         program.take_config_file();
         program.option("--data", "DIR", options.data_directory, parse_text,

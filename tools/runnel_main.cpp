@@ -38,8 +38,8 @@ namespace {
 
 void define_info(Command program, const Target& target) {
   const auto json = std::make_shared<bool>();
-  Command command =
-      program.command("info", "Connect, and say how", "runnel info --broker hub:7450");
+  Command command = program.command("info", "Connect, and show the user and the kind of access",
+                                    "runnel info --broker hub:7450");
   command.flag("--json", *json, "Print JSON");
   command.runs([json, &target] {
     const ConnectionInfo info = Admin{target.broker, target.client}.connection();

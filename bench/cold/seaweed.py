@@ -3,9 +3,11 @@
 import json
 import os
 import shutil
+import socket
 import subprocess
 import tempfile
 from collections.abc import Sequence
+from contextlib import ExitStack
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -16,12 +18,24 @@ SECRET = "open/sesame+42"
 BUCKET = "records"
 
 
+def free_ports(host: str) -> dict[str, int]:
+    """An address of its own is not enough, since it also names sockets in /tmp by their ports."""
+    parts = ("master", "volume", "filer", "s3")
+    with ExitStack() as held:
+        return {
+            f"{part}.{kind}": held.enter_context(socket.create_server((host, 0))).getsockname()[1]
+            for part in parts
+            for kind in ("port", "port.grpc")
+        }
+
+
 class Seaweed:
     """`prefix` goes before its command."""
 
     def __init__(self, host: str, prefix: Sequence[str] = (), parent: Path | None = None) -> None:
-        self.address = (host, 8333)
-        self.url = f"http://{host}:8333"
+        self._ports = free_ports(host)
+        self.address = (host, self._ports["s3.port"])
+        self.url = f"http://{host}:{self._ports['s3.port']}"
         self._directory = Path(tempfile.mkdtemp(prefix="runnel-s3", dir=parent))
         credentials = [{"accessKey": KEY_ID, "secretKey": SECRET}]
         user = {"name": "runnel", "credentials": credentials, "actions": ["Admin"]}
@@ -34,7 +48,6 @@ class Seaweed:
             "master.volumeSizeLimitMB": "2048",
             "master.raftHashicorp": "true",
             "master.electionTimeout": "1s",
-            "volume.port": "8400",
             "volume.max": "100",
             "volume.minFreeSpace": "0",
             "filer.localSocket": "filer.sock",
@@ -42,6 +55,7 @@ class Seaweed:
             "s3.config": "users.json",
             "s3.localSocket": "s3.sock",
             "s3.port.iceberg": "0",
+            **self._ports,
         }
         command = [*prefix, "weed", "server", *(f"-{name}={it}" for name, it in options.items())]
         with (self._directory / "log").open("w") as log:
@@ -55,7 +69,8 @@ class Seaweed:
     def _takes_objects(self) -> bool:
         assert self._process.poll() is None, (self._directory / "log").read_text()
         # Unasked, it would make its volumes only after 15 seconds.
-        grow = f"http://{self.address[0]}:9333/vol/grow?count=4&collection={BUCKET}"
+        master = f"http://{self.address[0]}:{self._ports['master.port']}"
+        grow = f"{master}/vol/grow?count=4&collection={BUCKET}"
         return all(
             subprocess.run([*self.curl(), *words], capture_output=True).returncode == 0
             for words in ([self.url + "/"], [grow], ["-X", "PUT", self.url_of("")])
@@ -65,6 +80,9 @@ class Seaweed:
         self._process.kill()
         self._process.wait()
         shutil.rmtree(self._directory)
+        for port in self._ports.values():
+            for path in Path("/tmp").glob(f"seaweedfs-*-grpc-{port}.sock"):
+                path.unlink()
 
     def export(self) -> None:
         """Leads the brokers that start from now on here, and nowhere else."""

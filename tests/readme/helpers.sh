@@ -11,7 +11,10 @@ broker-server() {
   : >broker.out
   "$(type -P broker-server)" "$@" >broker.out &
   broker=$!
-  until grep -q listening broker.out; do kill -0 "$broker" && sleep 0.01; done
+  until grep -q listening broker.out; do
+    kill -0 "$broker"
+    sleep 0.01
+  done
 }
 
 # Interrupts those that would wait for ever.

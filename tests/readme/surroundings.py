@@ -29,5 +29,3 @@ def transform(value):
         print("done")
         raise SystemExit
     return value
-
-

@@ -21,7 +21,7 @@ OWN_WORDS = {
     "0-4213\n": "\"$(cut -d' ' -f1 taken)\"\n",
     "--wait 20s ": "--wait 20s | tee taken",
     '"wait_ms": 20000}\'': '"wait_ms": 20000}\' | tee taken',
-    '"0-4213"}\'': '\'"$(grep -o \'"[0-9]*-[0-9]*"\' taken)"\'}\'',
+    '"0-4213"}\'': "'\"$(grep -o '\"[0-9]*-[0-9]*\"' taken)\"'}'",
     "DNS:hub.example": "DNS:localhost",
     "hub.example:": "localhost:",
     "0.0.0.0": "127.0.0.1",
