@@ -38,6 +38,11 @@ bool lies_behind(const wire::Notification& next, const wire::Notification& last)
          next.extent().file_offset() == last.extent().file_offset() + stored_bytes(last);
 }
 
+bool is_about_the_cold_store(const Error& error) {
+  return error.code() == ErrorCode::cold_store_unavailable ||
+         error.code() == ErrorCode::not_fetched;
+}
+
 }  // namespace
 
 class SharedReads::Load {
@@ -87,8 +92,8 @@ class SharedReads::Load {
     Waiter waiter{co_await boost::asio::this_coro::executor};
     std::optional<std::pair<std::uint64_t, std::uint64_t>> failed_before;
     for (Duration pause{};; pause = std::min<Duration>(2 * pause + 1ms, longest_retry_pause)) {
-      const std::vector<wire::Notification> items = co_await locate();
-      if (connection_.info().has_cold_store) co_await await_cold_store(items);
+      std::vector<wire::Notification> items = co_await locate();
+      if (connection_.info().has_cold_store) co_await keep_to_what_is_near(items);
       const MaybeError failure = co_await read(items, pause > 0ms);
       if (!failure || fetched.end_offset > wanted_.first) co_return;
       const std::pair place{items[0].segment(), items[0].extent().file_offset()};
@@ -130,16 +135,30 @@ class SharedReads::Load {
     co_return items;
   }
 
-  // Before any memory is taken, which live readers would otherwise wait for.
-  Async<> await_cold_store(std::span<const wire::Notification> items) {
-    const auto first = std::ranges::find_if(items, stored_bytes);
-    if (first == items.end()) co_return;
-    const Completion<MaybeError> ready;
-    const SegmentName name{id_, SegmentId{first->segment()}};
-    connection_.segments().await(name, FilePosition{first->extent().file_offset()},
-                                 stored_bytes(*first), ready);
-    const MaybeError failure = co_await ready.result();
-    if (failure && failure->code() == ErrorCode::cold_store_unavailable) throw Error{*failure};
+  // Before any memory is taken, which live readers would otherwise wait for. Only the first batch
+  // is worth waiting for.
+  Async<> keep_to_what_is_near(std::vector<wire::Notification>& items) {
+    auto first = std::ranges::find_if(items, stored_bytes);
+    for (bool is_first = true; first != items.end(); is_first = false) {
+      const std::uint64_t start = first->extent().file_offset();
+      const auto end_of = [](const wire::Notification& item) {
+        return item.extent().file_offset() + stored_bytes(item);
+      };
+      const auto next = std::find_if(first + 1, items.end(), [&](const wire::Notification& item) {
+        return item.segment() != first->segment() || end_of(item) - start > wire::max_payload_bytes;
+      });
+      const Completion<MaybeError> ready;
+      const SegmentName name{id_, SegmentId{first->segment()}};
+      connection_.segments().await(name, FilePosition{start}, end_of(*std::prev(next)) - start,
+                                   is_first && wanted_.may_wait_for_cold, ready);
+      const MaybeError failure = co_await ready.result();
+      if (failure && !is_first) {
+        items.erase(first, items.end());
+        co_return;
+      }
+      if (failure && is_about_the_cold_store(*failure)) throw Error{*failure};
+      first = std::find_if(next, items.end(), stored_bytes);
+    }
   }
 
   Async<MaybeError> read(std::span<const wire::Notification> items, bool afresh) {

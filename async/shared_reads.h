@@ -37,6 +37,8 @@ class SharedReads {
     std::size_t records = 0;
     std::size_t bytes = 0;
     consumer::EventWindow window{};
+    /// Otherwise a cold batch that has yet to be fetched fails with not_fetched.
+    bool may_wait_for_cold = true;
 
     auto operator<=>(const Wanted&) const = default;
   };

@@ -586,6 +586,8 @@ const User& BrokerState::change_rights(const wire::ChangeRightsT& request) {
 
 void BrokerState::add_to(wire::StatsT& stats) const {
   if (cold_) stats.cold = std::make_unique<wire::ColdStatsT>(cold_->stats());
+  if (const std::string trouble = objects_.complaint(); !trouble.empty())
+    stats.cold = std::make_unique<wire::ColdStatsT>(wire::ColdStatsT{.trouble = trouble});
   auto writers = writers_.count_by_client();
   for (const auto& client : stats.clients) {
     client->writers = writers[ClientId{client->id}];

@@ -11,10 +11,8 @@ constexpr Duration slow_answer = 3s;
 MaybeError ColdTier::trouble() const {
   if (probe_failure_) return probe_failure_;
   if (const auto read = cold_.failed_read()) return read->error;
-  if (is_probing_ && ticks_ * context_.config.tick() >= slow_answer) {
-    return make_error(ErrorCode::cold_store_unavailable,
-                      "the cold store {} takes seconds to answer", cold_.settings.location);
-  }
+  if (cold_.is_slow() || (is_probing_ && ticks_ * context_.config.tick() >= slow_answer))
+    return cold_.slowness();
   return mover_.trouble() ? mover_.trouble() : janitor_.trouble();
 }
 
@@ -32,6 +30,8 @@ wire::ColdStatsT ColdTier::stats() const {
 void ColdTier::tick() {
   mover_.tick();
   janitor_.tick();
+  if (const bool is_slow = cold_.is_slow(); std::exchange(was_slow_, is_slow) != is_slow && is_slow)
+    log(LogLevel::warning, "{}", cold_.slowness().what());
   if (++ticks_ >= ticks_between_probes && !is_probing_) probe();
 }
 

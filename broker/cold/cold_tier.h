@@ -31,6 +31,7 @@ class ColdTier {
   Mover mover_;
   Janitor janitor_;
   MaybeError probe_failure_;
+  bool was_slow_ = false;
   bool is_probing_ = false;
   /// Since the last probe began.
   std::int64_t ticks_ = INT32_MAX;

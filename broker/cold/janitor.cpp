@@ -64,8 +64,10 @@ void Janitor::delete_object(const StoredObject& object) {
   const auto work = [store = context_.config.cold->objects.get(), key = object.key(),
                      is_abandoned] {
     // In this order, so that no upload can be completed afterwards.
-    if (is_abandoned) store->abort_uploads(key);
+    const MaybeError failure =
+        is_abandoned ? failure_of([&] { store->abort_uploads(key); }) : MaybeError{};
     store->remove(key);
+    if (failure) throw Error{*failure};
   };
   const auto done = [this, object, is_abandoned](const MaybeError& failure) {
     is_deleting_ = false;
@@ -75,10 +77,10 @@ void Janitor::delete_object(const StoredObject& object) {
       return objects_.doomed.push_back(object);
     }
     deletions_.end();
-    if (is_abandoned && deleted_once_.insert(object.id).second)
-      return void(
-          watched_.emplace(context_.loop.now() + context_.thresholds.late_request_time, object));
-    deleted_once_.erase(object.id);
+    if (is_abandoned && objects_.leftovers.erase({object.segment, object.id}) > 0) {
+      watched_.emplace(context_.loop.now() + context_.thresholds.late_request_time, object);
+      return;
+    }
     context_.catalog.forget_object(object.id);
   };
   context_.config.cold->offload(context_.loop, ObjectStore::Lane::chores, work,

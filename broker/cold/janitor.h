@@ -34,7 +34,6 @@ class Janitor {
   std::vector<StoredObject> put_off_;
   /// Abandoned objects, by when they are deleted once more.
   std::multimap<Instant, StoredObject> watched_;
-  std::set<std::uint64_t> deleted_once_;
   Backoff removals_;
   Backoff deletions_;
   bool is_removing_ = false;

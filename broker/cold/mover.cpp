@@ -52,7 +52,7 @@ void Mover::tick() {
     return topic == nullptr || topic->cold_after == 0s || !context_.catalog.is_sealed(entry.first);
   });
   // Nothing is left that could fail again.
-  if (moves_.empty() && due_.empty()) outage_.end();
+  if (moves_.empty() && due_.empty() && objects_.leftovers.empty()) outage_.end();
 }
 
 bool Mover::step(bool may_begin) {
@@ -111,7 +111,8 @@ bool Mover::begin_moves(Topic& topic, FlushIndex edge) {
   for (const auto& segment :
        context_.catalog.warm_segments(topic.key, edge, most + stuck_.size())) {
     if (const auto stuck = stuck_.find(segment.id);
-        stuck != stuck_.end() && stuck->second.second.holds(context_.loop.now())) {
+        objects_.has_leftovers(segment.id) ||
+        (stuck != stuck_.end() && stuck->second.second.holds(context_.loop.now()))) {
       any_waits = true;
       continue;
     }

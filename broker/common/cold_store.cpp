@@ -1,6 +1,11 @@
 #include "broker/common/cold_store.h"
 
 namespace runnel::broker {
+namespace {
+
+constexpr Duration slow_fetch = 5s;
+
+}  // namespace
 
 std::string ColdObject::key() const {
   return fmt::format("{}/{:012}-{:016x}.seg", topic.to_string(), raw(segment), id);
@@ -50,18 +55,35 @@ void ColdStore::offload(EventLoop& loop, ObjectStore::Lane lane, Task work, Disk
 }
 
 std::size_t ColdStore::fetch(const ColdObject& object, FilePosition position,
-                             std::span<char> bytes) try {
+                             std::span<char> bytes) {
   if (raw(position) >= object.size) return 0;
-  const std::size_t count =
-      objects->get(object.key(), raw(position),
-                   bytes.first(std::min(bytes.size(), object.size - raw(position))));
+  bytes = bytes.first(std::min(bytes.size(), object.size - raw(position)));
+  std::unique_lock lock{mutex_};
+  const auto running = running_since_.insert(deadline_after({}));
+  lock.unlock();
+  std::size_t count = 0;
+  const MaybeError failure =
+      failure_of([&] { count = objects->get(object.key(), raw(position), bytes); });
+  lock.lock();
+  if (running_since_.extract(running).value() < deadline_after(-slow_fetch))
+    slow_until_ = deadline_after(slow_fetch);
+  if (failure && failure->code() == ErrorCode::cold_store_unavailable)
+    failed_read_ = {object.key(), *failure};
+  if (failure) throw Error{*failure};
   ++fetches;
   fetched_bytes += count;
   return count;
-} catch (const Error& error) {
+}
+
+bool ColdStore::is_slow() const {
   const std::lock_guard lock{mutex_};
-  if (error.code() == ErrorCode::cold_store_unavailable) failed_read_ = {object.key(), error};
-  throw;
+  return deadline_after({}) < slow_until_ ||
+         (!running_since_.empty() && *running_since_.begin() < deadline_after(-slow_fetch));
+}
+
+Error ColdStore::slowness() const {
+  return make_error(ErrorCode::cold_store_unavailable, "the cold store {} takes seconds to answer",
+                    settings.location);
 }
 
 std::optional<ColdStore::FailedRead> ColdStore::failed_read() const {

@@ -68,6 +68,9 @@ class ColdStore {
   /// The latest fetch that the store has not served, until it is found to do so again.
   [[nodiscard]] std::optional<FailedRead> failed_read() const;
   void forget_failed_read();
+  /// Whether a fetch takes seconds, or has just done so.
+  [[nodiscard]] bool is_slow() const;
+  [[nodiscard]] Error slowness() const;
 
   const std::shared_ptr<ObjectStore> objects;
   const Settings settings;
@@ -80,6 +83,8 @@ class ColdStore {
  private:
   mutable std::mutex mutex_;
   std::optional<FailedRead> failed_read_;
+  std::multiset<Instant> running_since_;
+  Instant slow_until_;
 };
 
 }  // namespace runnel::broker

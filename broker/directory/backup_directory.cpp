@@ -80,7 +80,8 @@ void turn_backup_into_store(Disk& disk, const fs::path& data_directory,
     cut_backup_to(disk, data_directory, &catalog);
   }
   // Its history parts from the original's here, so it needs an id of its own.
-  for (const std::string_view name : {backup_under_way_file, store_id_file, backup_source_file}) {
+  for (const std::string_view name :
+       {backup_under_way_file, backup_without_cold_file, store_id_file, backup_source_file}) {
     disk.remove_now(data_directory / name);
     disk.sync_directory(data_directory);
   }

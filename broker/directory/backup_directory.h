@@ -13,6 +13,8 @@ namespace runnel::broker {
 inline constexpr std::string_view backup_source_file = "backup-of";
 /// Is there while the directory may hold more than its catalog names.
 inline constexpr std::string_view backup_under_way_file = "backup-under-way";
+/// Is there if the backup's runs leave the cold records out.
+inline constexpr std::string_view backup_without_cold_file = "backup-without-cold";
 
 using SegmentEnds = std::map<SegmentId, FilePosition>;
 

@@ -10,15 +10,21 @@ ColdObjects::ColdObjects(Context& context, Topics& topics,
     : context_{context}, topics_{topics}, changed_{std::move(changed)} {
   std::vector<StoredObject> objects = context_.catalog.objects();
   check_location(objects);
-  if (cold_ == nullptr) return;
+  if (cold_ == nullptr) {
+    for (const auto& [key, topic] : topics_.all()) {
+      if (topic.cold_after > 0s) stranded_.push_back(key);
+    }
+    if (!stranded_.empty()) log(LogLevel::warning, "{}", complaint());
+    return;
+  }
   cold_->index.clear();
   for (StoredObject& object : objects) take_up(object);
   const auto borrowed = std::ranges::count_if(objects, [this](const StoredObject& object) {
-    return object.is_readable() && object.owner != cold_->settings.owner;
+    return object.owner != cold_->settings.owner;
   });
   if (borrowed == 0) return;
   log(LogLevel::warning,
-      "this data directory is a copy, or was moved: it reads {} objects of its original in {}, and "
+      "this data directory is a copy, or was moved: it names {} objects of its original in {}, and "
       "will never "
       "delete them. If no other store uses them, start once with --adopt-cold-store",
       borrowed, cold_->settings.location);
@@ -35,10 +41,43 @@ void ColdObjects::check_location(std::vector<StoredObject>& objects) {
                      cold_ != nullptr ? ", or add `adopt_cold_store` if they were moved" : "");
   }
   if (cold_ == nullptr) return;
+  if (adopts) require_moved(objects);
   context_.catalog.save_cold_location(cold_->settings.location);
   if (adopts || objects.empty()) return;
   log(LogLevel::warning, "up to {} objects that are not needed stay in {}", objects.size(), known);
-  for (StoredObject& object : objects) object.owner = 0;
+  for (StoredObject& object : std::exchange(objects, {})) {
+    object.state = ObjectState::unneeded;
+    context_.catalog.save_object(object);
+    context_.catalog.forget_object(object.id);
+  }
+}
+
+// Any one may have been lost, or deleted by the original of a backup.
+void ColdObjects::require_moved(const std::vector<StoredObject>& objects) {
+  constexpr int most_tries = 16;
+  int tries = 0;
+  MaybeError failure;
+  for (const StoredObject& object : objects) {
+    if (!object.is_readable() || ++tries > most_tries) continue;
+    std::array<char, 1> byte{};
+    failure = failure_of([&] { cold_->objects->get(object.key(), 0, byte); });
+    if (!failure || failure->code() != ErrorCode::damaged) break;
+  }
+  if (failure) {
+    throw make_error(ErrorCode::invalid_argument, "this store's records are not found in {}: {}",
+                     cold_->settings.location, failure->what());
+  }
+}
+
+std::string ColdObjects::complaint() const {
+  for (const TopicKey key : stranded_) {
+    if (const Topic* const topic = topics_.find(key); topic != nullptr && topic->cold_after > 0s) {
+      return fmt::format(
+          "the old records of topic {} stay on the disk, since the broker has no cold store",
+          quote(topic->name));
+    }
+  }
+  return {};
 }
 
 void ColdObjects::take_up(StoredObject& object) {
@@ -90,9 +129,11 @@ void ColdObjects::doom(StoredObject object, ObjectState state) {
   queue_for_deletion(object);
 }
 
+// The row of another's object stays, in case this store adopts it later.
 void ColdObjects::queue_for_deletion(const StoredObject& object) {
-  if (object.owner == cold_->settings.owner) return doomed.push_back(object);
-  context_.catalog.forget_object(object.id);
+  if (object.owner != cold_->settings.owner) return;
+  doomed.push_back(object);
+  if (object.state == ObjectState::abandoned) leftovers.emplace(object.segment, object.id);
 }
 
 void ColdObjects::add_bytes(TopicKey key, std::uint64_t difference) {

@@ -25,13 +25,23 @@ class ColdObjects {
   /// Whether the segment is cold, and at least half of its object is in use.
   bool is_worth_keeping(SegmentId segment);
 
+  /// Until those are deleted, each new upload could add another copy.
+  [[nodiscard]] bool has_leftovers(SegmentId segment) const {
+    return leftovers.lower_bound({segment, 0}) != leftovers.upper_bound({segment, UINT64_MAX});
+  }
+  /// For a broker with no cold store: what to say if a topic should have one, or else nothing.
+  [[nodiscard]] std::string complaint() const;
+
   // Work for others, which must wait for the next commit.
 
   std::deque<StoredObject> with_files;
   std::deque<StoredObject> doomed;
+  /// The abandoned objects that have not been deleted once, by segment and id.
+  std::set<std::pair<SegmentId, std::uint64_t>> leftovers;
 
  private:
   void check_location(std::vector<StoredObject>& objects);
+  void require_moved(const std::vector<StoredObject>& objects);
   void take_up(StoredObject& object);
   void enter(const StoredObject& object);
   void doom(StoredObject object, ObjectState state);
@@ -42,6 +52,7 @@ class ColdObjects {
   Context& context_;
   Topics& topics_;
   std::function<void(const Topic&)> changed_;
+  std::vector<TopicKey> stranded_;
   ColdStore* const cold_ = context_.config.cold.get();
 };
 

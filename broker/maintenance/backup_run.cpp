@@ -53,10 +53,50 @@ bool is_missing(ReadableFile& file, FilePosition position) try {
 
 }  // namespace
 
-BackupRun::BackupRun(Disk& disk, fs::path source, const fs::path& destination, Catalog& catalog)
+BackupRun::BackupRun(Disk& disk, fs::path source, const fs::path& destination, Catalog& catalog,
+                     ColdRecords cold)
     : disk_{disk}, source_{std::move(source)}, catalog_{catalog} {
   take_destination(destination);
+  note_kind(cold);
   take_up_earlier_run();
+}
+
+void BackupRun::note_kind(ColdRecords cold) {
+  const fs::path note = path_ / backup_without_cold_file;
+  if (cold == ColdRecords::copied) return disk_.remove_now(note);
+  if (fs::exists(note)) return;
+  if (fs::exists(path_ / catalog_file)) {
+    throw make_error(ErrorCode::conflict,
+                     "{} is a whole backup, and would lose its cold records: name a new directory",
+                     quote(path_.native()));
+  }
+  disk_.create(note);
+}
+
+std::uint64_t BackupRun::fetch_cold(SegmentFiles files, const Task& on_progress) {
+  std::uint64_t bytes = 0;
+  for (const StoredObject& object : catalog_.objects()) {
+    const auto known = already_copied_.find(object.segment);
+    const FilePosition first = known == already_copied_.end() ? FilePosition{} : known->second;
+    // Bytes in doubt are written over only by ones that have been found sound.
+    if (!object.is_readable() || !catalog_.is_sealed(object.segment) || raw(first) >= object.size ||
+        (known != already_copied_.end() && already_sound_.at(object.segment) < first))
+      continue;
+    const auto source = files.open(object.topic, object.segment);
+    if (!source || is_missing(*source, first)) continue;
+    const fs::path path = format::segment_path(path_, object.topic, object.segment);
+    disk_.make_directory(path.parent_path());
+    bytes += copy_segment(*source, path, first, FilePosition{object.size});
+    disk_.sync_directory(path.parent_path());
+    fetched_[object.segment] = path;
+    on_progress();
+  }
+  return bytes;
+}
+
+std::shared_ptr<ReadableFile> BackupRun::open_fetched(SegmentId segment) const {
+  const auto found = fetched_.find(segment);
+  return found == fetched_.end() ? nullptr : disk_.open(found->second);
 }
 
 void BackupRun::take_destination(const fs::path& destination) {
@@ -154,7 +194,7 @@ std::uint64_t BackupRun::copy_segments(SegmentFiles files, const SegmentEnds& da
       const SegmentEnds& kept = damage.contains(segment) ? already_copied_ : already_sound_;
       const auto known = kept.find(segment);
       const FilePosition first = known == kept.end() ? FilePosition{} : known->second;
-      if (first >= end) continue;
+      if (first >= end || fetched_.contains(segment)) continue;
       const auto source = files.open(topic.id, segment);
       if (!source || is_missing(*source, first)) continue;  // Verifying has said so.
       bytes += copy_segment(*source, format::segment_path(path_, topic.id, segment), first, end);

@@ -19,12 +19,12 @@ namespace fs = std::filesystem;
 class StoreChecker {
  public:
   StoreChecker(Disk& disk, fs::path root, StoreView& snapshot, const ScanCallbacks& callbacks,
-               SegmentEnds passed_over = {})
+               SegmentEnds passed_over = {}, SegmentFiles::OpenObject copies = {})
       : disk_{disk},
         root_{std::move(root)},
         snapshot_{snapshot},
         catalog_{snapshot.catalog()},
-        files_{snapshot.segment_files()},
+        files_{snapshot.segment_files(std::move(copies))},
         callbacks_{callbacks},
         passed_over_{std::move(passed_over)} {
     if (snapshot.is_live() && disk.network_file_system(root_))
@@ -93,7 +93,7 @@ class StoreChecker {
                         extent.partition,
                         placed.first_offset,
                         placed.end_offset(),
-                        format::segment_path(root_, topic.id, segment),
+                        snapshot_.place_of(topic.id, segment),
                         extent.file_offset,
                         why};
     const auto [range, fresh] = open_ranges_.try_emplace(extent.partition, damage);
@@ -200,18 +200,25 @@ ScanTotals back_up_store(const std::filesystem::path& data_directory,
                          const std::filesystem::path& destination, const ScanCallbacks& callbacks,
                          ColdRecords cold) {
   return broker::with_snapshot(data_directory, [&](Disk& disk, broker::StoreView& snapshot) {
-    broker::BackupRun run{disk, data_directory, destination, snapshot.catalog()};
+    broker::BackupRun run{disk, data_directory, destination, snapshot.catalog(), cold};
+    ScanTotals totals;
+    const Task report_progress = [&] {
+      if (callbacks.on_progress) callbacks.on_progress(totals);
+    };
+    const std::uint64_t fetched =
+        cold == ColdRecords::copied ? run.fetch_cold(snapshot.segment_files(), report_progress) : 0;
     broker::SegmentEnds passed_over = run.already_sound();
     for (const broker::StoredObject& object : snapshot.catalog().objects()) {
       if (cold == ColdRecords::left_out && object.is_readable())
         passed_over[object.segment] = FilePosition{object.size};
     }
-    broker::StoreChecker checker{disk, data_directory, snapshot, callbacks, std::move(passed_over)};
-    ScanTotals totals = checker.run();
+    broker::StoreChecker checker{
+        disk,      data_directory,         snapshot,
+        callbacks, std::move(passed_over), std::bind_front(&broker::BackupRun::open_fetched, &run)};
+    totals = checker.run();
     if (cold == ColdRecords::copied) snapshot.catalog().forget_all_objects();
-    totals.copied_bytes = run.copy_segments(snapshot.segment_files(), checker.damage(), [&] {
-      if (callbacks.on_progress) callbacks.on_progress(totals);
-    });
+    totals.copied_bytes =
+        fetched + run.copy_segments(snapshot.segment_files(), checker.damage(), report_progress);
     snapshot.check_still_held();
     run.finish();
     return totals;

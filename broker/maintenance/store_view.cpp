@@ -47,8 +47,18 @@ StoreView::StoreView(Disk& disk, fs::path data_directory)
   }
 }
 
-SegmentFiles StoreView::segment_files() {
-  return {disk_, data_directory_, std::bind_front(&StoreView::open_cold, this)};
+SegmentFiles StoreView::segment_files(SegmentFiles::OpenObject copies) {
+  return {disk_, data_directory_, [this, copies = std::move(copies)](SegmentId segment) {
+            const std::shared_ptr<ReadableFile> copy = copies ? copies(segment) : nullptr;
+            return copy ? copy : open_cold(segment);
+          }};
+}
+
+fs::path StoreView::place_of(const Uuid& topic, SegmentId segment) {
+  const std::optional<ColdObject> object = objects_.find(segment);
+  fs::path file = format::segment_path(data_directory_, topic, segment);
+  if (!object || fs::exists(file)) return file;
+  return catalog_->cold_location() + '/' + object->key();
 }
 
 std::shared_ptr<ReadableFile> StoreView::open_cold(SegmentId segment) {

@@ -15,8 +15,10 @@ class StoreView {
   StoreView(Disk& disk, std::filesystem::path data_directory);
 
   Catalog& catalog() { return *catalog_; }
-  /// Cold segments come through the broker, or with none from S3 itself.
-  SegmentFiles segment_files();
+  /// Cold segments come from `copies`, or else through the broker, or with none from S3 itself.
+  SegmentFiles segment_files(SegmentFiles::OpenObject copies = {});
+  /// Its file, or its object if it has one.
+  std::filesystem::path place_of(const Uuid& topic, SegmentId segment);
   /// Whether a broker has the store, so that there can be files that are newer than the snapshot.
   [[nodiscard]] bool is_live() const { return client_ != nullptr; }
   /// Throws if the broker has been away, and so may have deleted files.

@@ -37,18 +37,20 @@ void ColdCache::read(const SegmentName& name, FilePosition position, std::span<c
     bool is_here = true;
     for (auto [number, end] = blocks_of(*object, position, bytes.size()); number < end; ++number)
       is_here = want(*object, number).is_ready && is_here;
-    count = is_here ? Result<std::size_t>{copy_out(*object, position, bytes)} : not_fetched();
+    count = is_here ? copy_out(*object, position, bytes) : not_fetched();
     start_wanted();
   }
   loop_.post([done = std::move(done), count = std::move(count)] { done(count); });
 }
 
-std::size_t ColdCache::copy_out(const ColdObject& object, FilePosition position,
-                                std::span<char> bytes) {
+Result<std::size_t> ColdCache::copy_out(const ColdObject& object, FilePosition position,
+                                        std::span<char> bytes) {
   std::size_t count = 0;
   const auto [first, end] = blocks_of(object, position, bytes.size());
   for (std::uint64_t number = first; number < end; ++number) {
-    const Buffer& block = *blocks_.at({object.segment, number}).bytes;
+    const Block& entry = blocks_.at({object.segment, number});
+    if (entry.damage) return *blocks_.extract({object.segment, number}).mapped().damage;
+    const Buffer& block = *entry.bytes;
     const std::size_t start = number == first ? raw(position) % block_bytes_ : 0;
     const std::size_t size =
         std::min(block.size() - std::min(block.size(), start), bytes.size() - count);
@@ -65,7 +67,7 @@ std::size_t ColdCache::copy_out(const ColdObject& object, FilePosition position,
 }
 
 void ColdCache::await(const SegmentName& name, FilePosition position, std::size_t bytes,
-                      DiskDone done) {
+                      bool may_wait, DiskDone done) {
   const std::optional<ColdObject> object = cold_.index.find(name.id);
   Block* missing = nullptr;
   if (object) {
@@ -74,15 +76,26 @@ void ColdCache::await(const SegmentName& name, FilePosition position, std::size_
     }
   }
   if (missing == nullptr) return loop_.post([done = std::move(done)] { done({}); });
-  // If another is still missing then, its reader asks again.
-  missing->waiters.push_back(std::move(done));
+  if (may_wait) {
+    // If another is still missing then, its reader asks again.
+    missing->waiters.push_back({loop_.now(), std::move(done)});
+  } else {
+    // Nobody else would ever hear why it does not come.
+    const auto failed = cold_.failed_read();
+    const bool has_failed = failed && failed->key == missing->object.key();
+    missing->is_polled = true;
+    loop_.post([done = std::move(done), error = has_failed ? failed->error : not_fetched()] {
+      done(error);
+    });
+  }
   start_wanted();
 }
 
 ColdCache::Block& ColdCache::want(const ColdObject& object, std::uint64_t number) {
-  const auto [entry, fresh] = blocks_.try_emplace({object.segment, number},
-                                                  Block{.object = object, .touched = loop_.now()});
+  const auto [entry, fresh] =
+      blocks_.try_emplace({object.segment, number}, Block{.object = object});
   if (fresh) wanted_.push_back(entry->first);
+  entry->second.touched = loop_.now();
   return entry->second;
 }
 
@@ -147,10 +160,15 @@ void ColdCache::finish(const Key& key, const MaybeError& failure) {
   Block& block = blocks_.at(key);
   block.is_ready = true;
   block.touched = loop_.now();
-  const std::vector<DiskDone> waiters = std::exchange(block.waiters, {});
-  if (failure) blocks_.erase(key);
+  const std::vector<Waiter> waiters = std::exchange(block.waiters, {});
+  // One who polls must get as far as the read, which then reports the damage.
+  if (failure && failure->code() == ErrorCode::damaged && block.is_polled) {
+    block.damage = failure;
+  } else if (failure) {
+    blocks_.erase(key);
+  }
   start_wanted();
-  for (const DiskDone& waiter : waiters) waiter(failure);
+  for (const Waiter& waiter : waiters) waiter.done(failure);
 }
 
 void ColdCache::drop(const std::function<bool(const Key&, const Block&)>& chosen) {
@@ -164,11 +182,14 @@ void ColdCache::tick() {
   drop([&](const Key&, const Block& block) { return now - block.touched > longest_unread; });
   std::vector<DiskDone> late;
   for (auto& [key, block] : blocks_) {
-    if (now - block.touched > longest_wait)
-      std::ranges::move(std::exchange(block.waiters, {}), std::back_inserter(late));
+    std::erase_if(block.waiters, [&](const Waiter& waiter) {
+      if (now - waiter.since > longest_wait) late.push_back(waiter.done);
+      return now - waiter.since > longest_wait;
+    });
   }
   wanted_.remove_if([&](const Key& key) {
-    return now - blocks_.at(key).touched > longest_wait && blocks_.erase(key) > 0;
+    const Block& block = blocks_.at(key);
+    return block.waiters.empty() && now - block.touched > time_to_collect && blocks_.erase(key) > 0;
   });
   start_wanted();
   for (const DiskDone& waiter : late) {

@@ -16,13 +16,17 @@ class ColdCache final : public SegmentSource {
 
   void read(const SegmentName& name, FilePosition position, std::span<char> bytes, bool afresh,
             ReadDone done) override;
-  void await(const SegmentName& name, FilePosition position, std::size_t bytes,
+  void await(const SegmentName& name, FilePosition position, std::size_t bytes, bool may_wait,
              DiskDone done) override;
   void tick();
 
  private:
   /// A segment, and the block's number in it.
   using Key = std::pair<SegmentId, std::uint64_t>;
+  struct Waiter {
+    Instant since;
+    DiskDone done;
+  };
   struct Block {
     ColdObject object;
     /// Null until it has been given room.
@@ -30,15 +34,18 @@ class ColdCache final : public SegmentSource {
     bool is_ready = false;
     bool was_read = false;
     bool is_ahead = false;
+    bool is_polled = false;
     /// When it was wanted, had come or was last read.
     Instant touched;
-    std::vector<DiskDone> waiters;
+    std::vector<Waiter> waiters;
+    MaybeError damage;
   };
 
   [[nodiscard]] std::pair<std::uint64_t, std::uint64_t> blocks_of(const ColdObject& object,
                                                                   FilePosition position,
                                                                   std::size_t bytes) const;
-  std::size_t copy_out(const ColdObject& object, FilePosition position, std::span<char> bytes);
+  Result<std::size_t> copy_out(const ColdObject& object, FilePosition position,
+                               std::span<char> bytes);
   Block& want(const ColdObject& object, std::uint64_t number);
   void note_read(const Key& key, Block& block);
   void fetch_ahead(ColdObject object, std::uint64_t number, std::size_t count);

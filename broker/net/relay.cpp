@@ -183,7 +183,7 @@ void Relay::await(const std::shared_ptr<RelaySession>& line, const wire::AwaitSe
                 limits::cold_waits);
   ++line->cold_waits;
   segments_->await(name, FilePosition{request.position},
-                   std::min(request.bytes, wire::max_payload_bytes),
+                   std::min(request.bytes, wire::max_payload_bytes), request.may_wait,
                    [weak = std::weak_ptr{line}, answer](const MaybeError& failure) {
                      if (const auto asker = weak.lock()) --asker->cold_waits;
                      answer(failure ? Result<std::size_t>{*failure} : 0, nullptr);

@@ -139,6 +139,10 @@ void Rewriter::begin(Topic& topic) {
 
 void Rewriter::advance(Topic& topic) {
   Work& work = work_.value();
+  // All other topics wait for this one.
+  if (const auto& cold = context_.config.cold;
+      work.pass && topic.cold_bytes() > 0 && cold->is_slow())
+    throw cold->slowness();
   if (!work.draft) return advance_pass(topic, work.pass.value());
   if (work.planned) {
     SegmentCopy::Rules rules = RewritePlanner{context_, writers_, topic}.copy_rules();

@@ -115,7 +115,10 @@ class CurlStore final : public S3Store {
 
   std::size_t get(const std::string& key, std::uint64_t first, std::span<char> bytes) override {
     const auto has_range = [&](const Attempt& one) {
-      if (one.answer.status == 200) return first == 0;
+      // A server may send all of a small object. A proxy may send its own page.
+      if (const std::string type = one.header("content-type"); one.answer.status == 200)
+        return first == 0 && !one.header("etag").empty() && !type.starts_with("text/") &&
+               !type.ends_with("xml");
       return one.header("content-range")
           .starts_with(fmt::format("bytes {}-{}/", first, first + one.answer.range_bytes - 1));
     };

@@ -19,6 +19,7 @@ constexpr long least_bytes_per_second = 1024;
 constexpr long stall_seconds = 10;
 // Amazon may take minutes to join parts, and meanwhile sends only a space now and then.
 constexpr long joining_stall_seconds = 300;
+constexpr long longest_read_seconds = 120;
 constexpr std::size_t longest_document = 4_MiB;
 
 struct Transfer {
@@ -77,6 +78,7 @@ void set_request(CURL* handle, const SignedHttp::Request& request) {
   }
   if (!request.range.empty()) {
     const std::uint64_t last = request.first + request.range.size() - 1;
+    curl_easy_setopt(handle, CURLOPT_TIMEOUT, longest_read_seconds);
     curl_easy_setopt(handle, CURLOPT_RANGE, fmt::format("{}-{}", request.first, last).c_str());
   }
   const bool joins = request.method == "POST" && !request.body.empty();

@@ -41,8 +41,12 @@ Async<BatchCache::Found> BatchCache::find(const KnownTopic& topic, const Wanted&
   const Source source = source_of(topic, wanted.partition);
   if (const auto batch = look_up(source, wanted)) co_return Found{batch, batch->end};
   const async::SharedReads::Wanted stretch{
-      wanted.partition, wanted.offset, wanted.end, UINT32_MAX,
-      std::clamp(wanted.bytes, usual_batch_bytes, most_bytes_read_at_once)};
+      .partition = wanted.partition,
+      .first = wanted.offset,
+      .end = wanted.end,
+      .records = UINT32_MAX,
+      .bytes = std::clamp(wanted.bytes, usual_batch_bytes, most_bytes_read_at_once),
+      .may_wait_for_cold = false};
   const auto fetched = co_await clients_.reads.fetch(topic, stretch);
   // Another consumer has shared the read.
   if (const auto batch = look_up(source, wanted)) co_return Found{batch, batch->end};

@@ -11,6 +11,7 @@ constexpr Duration longest_poll = 5min;
 constexpr Duration watched_poll = 2s;
 constexpr Meanings about_a_fetch{.damaged = Code::corrupt_message,
                                  .unavailable = Code::storage_error};
+constexpr Duration longest_cold_pause = 32ms;
 
 // It may be a little early, so that one turn of the loop ends many idle polls.
 Instant end_of_poll(std::int32_t wait_ms) {
@@ -132,17 +133,30 @@ class Fetching {
   }
 
   Async<> collect() {
+    awaits_cold_ = false;
     for (Source& source : sources_) {
       for (Part& part : source.parts) {
         try {
           if (source.is_behind(part)) co_await collect(source, part);
+        } catch (const Error& error) {
+          error.code() == ErrorCode::not_fetched ? put_off(part) : stop_at_failure(part);
         } catch (const std::exception&) {
-          // What was read before it is sent, and the next request meets the error.
-          const Code error = caller_.current_status(about_a_fetch).code;
-          part.is_empty() ? fail(part, error) : void(is_due_ = true);
+          stop_at_failure(part);
         }
       }
     }
+  }
+
+  // What was read before it is sent, and the next request meets the error.
+  void stop_at_failure(Part& part) {
+    const Code error = caller_.current_status(about_a_fetch).code;
+    part.is_empty() ? fail(part, error) : void(is_due_ = true);
+  }
+
+  // A partition that waits for the cold store must not hold up the others.
+  void put_off(Part& part) {
+    awaits_cold_ = true;
+    if (part.is_empty()) part.next = part.asked;
   }
 
   Async<> collect(const Source& source, Part& part) {
@@ -198,6 +212,11 @@ class Fetching {
 
   Async<> wait() {
     gateway::Transport& transport = caller_.transport;
+    if (awaits_cold_) {
+      cold_pause_ = std::min(2 * cold_pause_, longest_cold_pause);
+      co_await transport.waiter().sleep_until(std::min(deadline_, async::now() + cold_pause_));
+      co_return;
+    }
     std::list<async::WaitList::Ticket> tickets;
     for (const Source& source : sources_) {
       if (source.parts.empty()) continue;
@@ -232,6 +251,8 @@ class Fetching {
   bool is_due_ = false;
   bool is_full_ = false;
   bool is_held_back_ = false;
+  bool awaits_cold_ = false;
+  Duration cold_pause_ = 1ms;
 };
 
 Fetch::Response too_old(const Fetch& request) {

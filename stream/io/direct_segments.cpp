@@ -47,14 +47,14 @@ class DirectSegments final : public Segments, public std::enable_shared_from_thi
       read_file(name, path, position, bytes, afresh, std::move(done));
   }
 
-  void await(const SegmentName& name, FilePosition position, std::size_t bytes,
+  void await(const SegmentName& name, FilePosition position, std::size_t bytes, bool may_wait,
              DiskDone done) override {
     bool is_missing = false;
     const auto look = [&] {
       is_missing = !loop_.disk().open(format::segment_path(root_, name.topic, name.id));
     };
     if (cold_ && !failure_of(look) && is_missing)
-      return cold_->await(name, position, bytes, std::move(done));
+      return cold_->await(name, position, bytes, may_wait, std::move(done));
     loop_.post([done = std::move(done)] { done({}); });
   }
 

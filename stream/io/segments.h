@@ -20,10 +20,10 @@ class SegmentSource {
   /// Bytes that fail their check are damaged only if they were read so.
   virtual void read(const SegmentName& name, FilePosition position, std::span<char> bytes,
                     bool afresh, ReadDone done) = 0;
-  /// Waits until a read that starts with these bytes is unlikely to wait for the cold store. That
-  /// needs no memory for them.
+  /// Says when a read of these bytes is unlikely to wait for the cold store, and needs no memory
+  /// for them. Unless it `may_wait`, it has them fetched, and fails with not_fetched.
   virtual void await(const SegmentName& name, FilePosition position, std::size_t bytes,
-                     DiskDone done) = 0;
+                     bool may_wait, DiskDone done) = 0;
 };
 
 class Segments : public SegmentSource {

@@ -25,10 +25,13 @@ class RelayedSegments final : public Segments,
     });
   }
 
-  void await(const SegmentName& name, FilePosition position, std::size_t bytes,
+  void await(const SegmentName& name, FilePosition position, std::size_t bytes, bool may_wait,
              DiskDone done) override {
     line_->call<wire::TransferredT>(
-        wire::AwaitSegmentT{.segment = raw(name.id), .position = raw(position), .bytes = bytes},
+        wire::AwaitSegmentT{.segment = raw(name.id),
+                            .position = raw(position),
+                            .bytes = bytes,
+                            .may_wait = may_wait},
         [done = std::move(done)](const Result<wire::TransferredT>& answer) {
           done(answer.status());
         });
@@ -106,7 +109,7 @@ class RelayedSegments final : public Segments,
   void read_when_fetched(const std::shared_ptr<Transfer>& transfer, std::size_t start,
                          wire::ReadSegmentT request, Channel::Payload payload) {
     request.afresh = false;
-    await({.id = SegmentId{request.segment}}, FilePosition{request.position}, request.bytes,
+    await({.id = SegmentId{request.segment}}, FilePosition{request.position}, request.bytes, true,
           [=, this](const MaybeError& failure) {
             if (!failure) submit(transfer, start, request, payload);
             Result<wire::TransferredT> answer = wire::TransferredT{.bytes = request.bytes};

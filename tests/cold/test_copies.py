@@ -1,3 +1,4 @@
+import dataclasses
 import shutil
 import signal
 from contextlib import closing
@@ -32,7 +33,9 @@ def test_a_backup_needs_nothing_of_its_original(store, new_store, proxy):
     text += store.write_cold(lines(100))
     proxy.seen.clear()
     run("runnel", "backup", store.data, backup.data)
-    assert len({size for kind, size, _ in proxy.seen if kind == "get"}) == 1
+    assert sum(kind == "get" for kind, _, _ in proxy.seen) == 1
+    refusal = run("runnel", "backup", store.data, backup.data, "--without-cold", status=1)
+    assert "is a whole backup" in refusal
     store.stop()
     run("runnel", "backup", store.data, other.data)
     store.start()
@@ -44,6 +47,29 @@ def test_a_backup_needs_nothing_of_its_original(store, new_store, proxy):
     delete_topic_and_wait(store)
     backup.start(*backup.plain_options)
     assert not store.objects() and backup.cli("consume", "t") == text
+
+
+def test_a_backup_verifies_the_bytes_that_it_keeps(store, proxy, tmp_path):
+    def garble(request):
+        answer = request.forward()
+        return dataclasses.replace(answer, body=answer.body[:-9] + b"?" + answer.body[-8:])
+
+    store.write_cold(lines(100))
+    proxy.on_first(get=garble)
+    assert "checksum" in run("runnel", "backup", store.data, tmp_path / "backup", status=1)
+    run("runnel", "backup", store.data, tmp_path / "backup")
+    run("runnel", "verify", tmp_path / "backup")
+
+
+def test_what_a_moved_store_has_deleted_goes_once_it_adopts(store):
+    store.write_cold(lines(100))
+    store.stop()
+    store.data = store.catalog = store.data.rename(store.data.with_name("moved"))
+    store.start()
+    delete_topic_and_wait(store)
+    assert store.objects()
+    store.restart(*store.options, "--adopt-cold-store")
+    eventually(lambda: not store.objects())
 
 
 def test_a_stopped_store_needs_the_credentials_to_be_verified(store, monkeypatch):
@@ -83,6 +109,8 @@ def test_a_store_that_has_moved_adopts_its_objects(store, new_store, s3):
     s3.ask("PUT", "/" + key.replace(store.prefix, moved.prefix), s3.ask("GET", f"/{key}"))
     elsewhere = [*moved.plain_options, "--cold-store", store.location + "-new"]
     assert "--adopt-cold-store" in moved.refusal(*elsewhere)
+    mistyped = ["--cold-store", store.location + "-nwe", "--adopt-cold-store"]
+    assert "are not found in" in moved.refusal(*mistyped)
     moved.start(*elsewhere, "--adopt-cold-store")
     moved.restart(*elsewhere)
     assert moved.cli("consume", "t") == text

@@ -3,6 +3,7 @@ import signal
 import subprocess
 import threading
 
+import confluent_kafka
 import pytest
 from proxy import Answer, Request, s3_error
 from standby.brokers import eventually
@@ -42,6 +43,7 @@ def test_a_completion_with_no_clear_answer(store, proxy, fault):
         lambda request: dataclasses.replace(answer := request.forward(), body=answer.body[::-1]),
         lambda request: dataclasses.replace(request.forward(), headers={}),
         lambda request: None,
+        lambda request: s3_error(200, "InternalError"),
     ],
 )
 def test_a_reader_does_not_notice_a_passing_fault(store, proxy, fault):
@@ -100,6 +102,45 @@ def test_readers_that_wait_for_a_stalled_store_hold_up_nobody(store, proxy):
     assert all(reader.poll() is None for reader in waiting)
     proxy.released.set()
     assert all(reader.communicate()[0] == old for reader in waiting)
+
+
+def test_a_kafka_consumer_gets_its_live_partitions_while_its_cold_ones_wait(store, proxy):
+    old = store.write_cold(lines(5))
+    store.write("", name="live")
+    proxy.seen.clear()
+    proxy.rule = lambda request: (proxy.stall if request.kind == "get" else Request.forward)(
+        request
+    )
+    consumer = confluent_kafka.Consumer({"bootstrap.servers": store.kafka, "group.id": "g"})
+    consumer.assign([confluent_kafka.TopicPartition(name, 0, 0) for name in ("t", "live")])
+    eventually(lambda: consumer.poll(0.01) or any(kind == "get" for kind, _, _ in proxy.seen))
+    store.cli("produce", "live", stdin="new\n")
+    assert eventually(lambda: consumer.consume(1, 0.05))[0].value() == b"new"
+    assert sum(kind == "get" for kind, _, _ in proxy.seen) == 1, "it has waited for a time-out"
+    eventually(lambda: "takes seconds to answer" in store.health())
+    proxy.released.set()
+    assert eventually(lambda: consumer.consume(1, 0.05))[0].value().decode() == old.split("\n")[0]
+    consumer.close()
+
+
+def test_no_second_copy_is_made_while_the_first_cannot_be_deleted(store, proxy):
+    refusal = s3_error(403, "AccessDenied")
+    proxy.rule = lambda request: refusal if request.kind == "list" else request.forward()
+    text = store.write(in_parts(), "--cold-after", "1ms")
+    eventually(lambda: sum(kind == "delete" for kind, _, _ in proxy.seen) >= 3)
+    assert sum(kind == "begin" for kind, _, _ in proxy.seen) == 1
+    assert not store.objects() and "cannot list the uploads" in store.health()
+    proxy.heal()
+    store.await_cold()
+    assert store.cli("consume", "t") == text
+
+
+def test_a_topic_that_has_lost_its_cold_store_is_named(store):
+    store.write(lines(1), "--cold-after", "1d")
+    store.restart(*store.plain_options)
+    assert "DEGRADED: the old records of topic 't' stay" in store.health()
+    store.cli("topic", "alter", "t", "--cold-after", "off")
+    assert store.health().endswith("OK!")
 
 
 def test_a_stalled_store_does_not_keep_the_broker_from_stopping(store, proxy):

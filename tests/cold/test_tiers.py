@@ -154,7 +154,8 @@ def test_a_damaged_or_missing_object_is_damage(store, s3):
         (None, f"{key} is missing"),
     ]:
         s3.ask("DELETE" if bytes_now is None else "PUT", f"/{key}", bytes_now)
-        assert cause in run("runnel", "verify", store.data, status=1)
+        report = run("runnel", "verify", store.data, status=1)
+        assert cause in report and f"of 's3://{BUCKET}/{key}'" in report
         assert cause in store.cli("consume", "t", status=1)
         assert store.get("/v1/topics/t/records?partition=0&from=0")[0] == 500
     store.cli("topic", "alter", "t", "--cold-after", "off")

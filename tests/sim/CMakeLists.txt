@@ -120,4 +120,4 @@ add_mutant(bookmark-is-not-compared "is repeated"
 add_mutant(object-is-not-checked "cannot read offsets|has lost its files|cannot be found"
   broker/cold/upload.cpp "!reader.read(object_.segment, placed.extent)" "true")
 add_mutant(late-upload-is-forgotten "left objects behind"
-  broker/cold/janitor.cpp "is_abandoned && deleted_once_" "false && deleted_once_")
+  broker/cold/janitor.cpp "watched_.emplace(" "(void)std::pair(")

@@ -61,7 +61,7 @@ struct BrokerStats {
   std::uint64_t disk_bytes = 0;
   std::uint64_t disk_free_bytes = 0;
 
-  /// Nothing if the broker has no cold store.
+  /// Nothing if the broker has no cold store, and no topic asks for one.
   std::optional<ColdStats> cold;
 };
 
