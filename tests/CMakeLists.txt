@@ -77,9 +77,9 @@ if(EXISTS ${python_with_tools})
   set(seaweedfs ${PROJECT_SOURCE_DIR}/build/seaweedfs/bin)
   if(EXISTS ${seaweedfs}/weed)
     add_test(NAME Cold COMMAND ${python_with_tools} -B -m pytest -q -p no:cacheprovider
-             ${CMAKE_CURRENT_SOURCE_DIR}/cold $<$<NOT:$<BOOL:${RUNNEL_BUILD_PYTHON}>>:--ignore-glob=*/test_python.py>
+             ${CMAKE_CURRENT_SOURCE_DIR}/cold $<$<NOT:$<BOOL:${RUNNEL_BUILD_PYTHON}>>:--ignore=${CMAKE_CURRENT_SOURCE_DIR}/cold/test_python.py>
              COMMAND_EXPAND_LISTS)
-    set_tests_properties(Cold PROPERTIES COST 100 ENVIRONMENT PYTHONPATH=${PROJECT_SOURCE_DIR}/bench:${PROJECT_BINARY_DIR}/python
+    set_tests_properties(Cold PROPERTIES COST 100 TIMEOUT 900 ENVIRONMENT PYTHONPATH=${PROJECT_SOURCE_DIR}/bench:${PROJECT_BINARY_DIR}/python
       ENVIRONMENT_MODIFICATION "PATH=path_list_prepend:${CMAKE_RUNTIME_OUTPUT_DIRECTORY};PATH=path_list_append:${seaweedfs}")
   endif()
 endif()
