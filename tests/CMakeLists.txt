@@ -76,9 +76,15 @@ if(EXISTS ${python_with_tools})
   endforeach()
   set(seaweedfs ${PROJECT_SOURCE_DIR}/build/seaweedfs/bin)
   if(EXISTS ${seaweedfs}/weed)
-    add_test(NAME Cold COMMAND ${python_with_tools} -B -m pytest -q -p no:cacheprovider
-             ${CMAKE_CURRENT_SOURCE_DIR}/cold $<$<NOT:$<BOOL:${RUNNEL_BUILD_PYTHON}>>:--ignore=${CMAKE_CURRENT_SOURCE_DIR}/cold/test_python.py>
-             COMMAND_EXPAND_LISTS)
+    set(chosen)
+    if(NOT RUNNEL_BUILD_PYTHON)
+      set(chosen --ignore=${CMAKE_CURRENT_SOURCE_DIR}/cold/test_python.py)
+    endif()
+    # Unoptimised, only those in which the threads differ.
+    if(CMAKE_BUILD_TYPE STREQUAL Debug)
+      list(APPEND chosen -k "every_reader or merged_first or compaction or not_notice or keep_the_broker or kafka or needs_nothing")
+    endif()
+    add_test(NAME Cold COMMAND ${python_with_tools} -B -m pytest -q -p no:cacheprovider ${CMAKE_CURRENT_SOURCE_DIR}/cold ${chosen})
     set_tests_properties(Cold PROPERTIES COST 100 TIMEOUT 900 ENVIRONMENT PYTHONPATH=${PROJECT_SOURCE_DIR}/bench:${PROJECT_BINARY_DIR}/python
       ENVIRONMENT_MODIFICATION "PATH=path_list_prepend:${CMAKE_RUNTIME_OUTPUT_DIRECTORY};PATH=path_list_append:${seaweedfs}")
   endif()

@@ -54,7 +54,8 @@ def test_a_reader_does_not_notice_a_passing_fault(store, proxy, fault):
 
 def test_no_file_goes_for_an_object_that_the_store_has_only_claimed(store, proxy):
     proxy.rule = lambda request: Answer(200) if request.kind == "put" else request.forward()
-    text = store.write(lines(100), "--cold-after", "1ms")
+    text = store.write(lines(100))
+    store.cool()
     eventually(lambda: "is missing" in store.health())
     assert store.files() and store.topic()["cold_bytes"] == 0
     proxy.heal()
@@ -126,7 +127,8 @@ def test_a_kafka_consumer_gets_its_live_partitions_while_its_cold_ones_wait(stor
 def test_no_second_copy_is_made_while_the_first_cannot_be_deleted(store, proxy):
     refusal = s3_error(403, "AccessDenied")
     proxy.rule = lambda request: refusal if request.kind == "list" else request.forward()
-    text = store.write(in_parts(), "--cold-after", "1ms")
+    text = store.write(in_parts())
+    store.cool()
     eventually(lambda: sum(kind == "delete" for kind, _, _ in proxy.seen) >= 3)
     assert sum(kind == "begin" for kind, _, _ in proxy.seen) == 1
     assert not store.objects() and "cannot list the uploads" in store.health()

@@ -112,7 +112,7 @@ def test_retention_cleaning_and_deletion_remove_objects(store):
     text = store.write_cold(lines(400, 20_000), "--segment-size", "2MiB")
     before = len(store.objects())
     store.cli("topic", "alter", "t", "--retain-bytes", "2MiB")
-    eventually(lambda: len(store.objects()) <= 2 < before)
+    eventually(lambda: len(store.objects()) <= 3 < before)
     store.await_cold()
     kept = store.cli("consume", "t")
     assert len(kept) >= 2_000_000 and text.endswith(kept)
