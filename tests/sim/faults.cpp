@@ -40,7 +40,12 @@ std::vector<Faults::Kind> Faults::all_kinds() {
     world_.put_unsynced_at_risk();
   };
   const auto fail_syncs = [this] {
-    storage_.fails_sync = sometimes();
+    // Also for the topics that are made meanwhile.
+    storage_.fails_sync = [this, fails = sometimes()](const Inode& file) {
+      const bool has_failed = fails(file);
+      if (has_failed) world_.put_unsynced_at_risk();
+      return has_failed;
+    };
     bytes_may_vanish_ = true;
     world_.put_unsynced_at_risk();
   };

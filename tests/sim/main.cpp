@@ -53,7 +53,8 @@ int main(int argc, char** argv) {
       ++failures;
       if (keep_going || (awaited && !std::regex_search(failure.what(), *awaited))) continue;
       std::cout << "replay: RUNNEL_SIM_LOG=1 " << argv[0] << ' ' << seed << " 1\n";
-      return 1;
+      ++seed;
+      break;
     }
   }
   const bool reached_all = !rare_paths || report_rare_paths();
