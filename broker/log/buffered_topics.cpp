@@ -192,8 +192,9 @@ void BufferedTopics::continue_job(Job job) {
       if (const Topic* const hit = topics_.find(job.topic); failure && hit != nullptr) {
         rare_path<"buffered: a sync fails">();
         log(LogLevel::error, "{}", failure->what());
-        note_unverified(*hit);
+        // In this order: ending a lease takes in flushes that the sync has covered too.
         writers_.report_failure(segment, *failure);
+        note_unverified(*hit);
       }
       continue_job(job);
       start_jobs();

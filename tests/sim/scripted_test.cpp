@@ -243,6 +243,34 @@ TEST_F(Scripted, Fault8_OffsetsThatReadersSawAreNotGivenOutAgain) {
               testing::ElementsAre(testing::Pair(testing::_, history->value_of(1, 0))));
 }
 
+TEST_F(Scripted, Fault8_FailedSyncPutsInDoubtALeasedFlushThatTheBrokerHadNotHeardOf) {
+  ASSERT_FALSE(machine.start_broker());
+  history = &add_topic("t", {.durability = Durability::buffered});
+  writer.emplace(world, *history, WriterOptions{.flush_bytes = 1, .exclusive = true});
+  write(3);
+  ASSERT_TRUE(machine.run_until([&] { return has_lease(); }));
+  machine.run_for(1s);
+  bool is_syncing = false;
+  machine.storage.sync_delay = [&](const Inode& file) {
+    is_syncing = is_syncing || is_segment(file);
+    return is_segment(file) ? 1s : 0s;
+  };
+  machine.storage.fails_sync = is_segment;
+  write(1);
+  ASSERT_TRUE(machine.run_until([&] { return is_syncing; }));
+  const std::string before = only_segment()->cached;
+  writer->write(1);
+  ASSERT_TRUE(machine.run_until([&] { return only_segment()->cached != before; }));
+  machine.kill(*writer->life);
+  world.put_unsynced_at_risk();
+  ASSERT_TRUE(machine.run_until([&] { return only_segment()->failed_syncs > 0; }));
+  machine.storage.fails_sync = nullptr;
+  machine.storage.sync_delay = nullptr;
+  machine.run_for(5s);
+  power_cycle();
+  EXPECT_LT(audit(), 5);
+}
+
 TEST_F(Scripted, Fault9_NothingPastAFailedWriteIsAnnounced) {
   start();
   write(1);
