@@ -182,6 +182,8 @@ TEST_F(Broker, GivesNoOffsetOutAgainWhenItsVolumeComesBackWithoutTheLatestCommit
 TEST_F(Broker, HoldsNoMoreAnswersForOneClientThanItsLimit) {
   for (const std::string& name : numbered(0, 12, "wide"))
     admin().create_topic(name, {.partitions = 4096});
+  // A first connection would not outwait a broker that a sanitizer slows down.
+  StreamWriter other = writer();
   Client greedy{address, {.reconnect_timeout = 0ms}};
   // All of them arrive in one round, and each answer has 768 KiB.
   broker->stop();
@@ -189,7 +191,8 @@ TEST_F(Broker, HoldsNoMoreAnswersForOneClientThanItsLimit) {
   greedy.info();
   broker->signal(SIGCONT);
   ASSERT_TRUE(eventually([&] { return broker->err().find("does not read") != std::string::npos; }));
-  store({"unharmed"});
+  other.write_record("unharmed");
+  other.close();
   EXPECT_THAT(stored(), ElementsAre("unharmed"));
 }
 
