@@ -168,7 +168,7 @@ TEST_F(Broker, GivesNoOffsetOutAgainWhenItsVolumeComesBackWithoutTheLatestCommit
   out.commit();
   broker->stop();
   fs::copy(data(), scratch() / "snapshot", fs::copy_options::recursive);
-  broker->signal(SIGCONT);
+  broker->resume();
   out.write_record("lost");
   out.commit();
   broker->kill();
@@ -189,7 +189,7 @@ TEST_F(Broker, HoldsNoMoreAnswersForOneClientThanItsLimit) {
   broker->stop();
   for (int count = 0; count < 600; ++count) greedy.send<wire::TopicPageT>(wire::ListTopicsT{});
   greedy.info();
-  broker->signal(SIGCONT);
+  broker->resume();
   ASSERT_TRUE(eventually([&] { return broker->err().find("does not read") != std::string::npos; }));
   other.write_record("unharmed");
   other.close();

@@ -178,7 +178,7 @@ TEST_F(Limits, Fault17_ReaderThatIsStoppedOrNeverAcksIsSentOneWindow) {
   EXPECT_EQ(stored(), numbered(0, 3000));
   ask(wire::wrap(wire::PingT{}));
   EXPECT_EQ(notifications, wire::max_credit);
-  stopped.signal(SIGCONT);
+  stopped.resume();
   EXPECT_TRUE(eventually([&] { return stopped.out().ends_with("record 2999\n"); }));
 }
 

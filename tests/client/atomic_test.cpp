@@ -72,7 +72,7 @@ TEST_F(Atomic, UnknownOutcomeIsSettledByCommittingAgain) {
   EXPECT_TRUE(fails_with(ErrorCode::broker_unavailable, [&] { out.commit(); }));
   EXPECT_TRUE(fails_with(
       ErrorCode::invalid_argument, [&] { out.write_record("a", "too soon"); }, "unknown"));
-  broker->signal(SIGCONT);
+  broker->resume();
   out.commit();
   EXPECT_THAT(stored("a"), ElementsAre("first", "second"));
 }

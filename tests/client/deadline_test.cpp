@@ -46,7 +46,7 @@ TEST_P(Deadlines, WriterCanCloseAfterAllOnceTheBrokerIsBack) {
   lose_broker();
   late.write_record("one");
   EXPECT_TRUE(fails_with(ErrorCode::timed_out, [&] { late.close(20ms); }));
-  GetParam() == SIGSTOP ? broker->signal(SIGCONT) : start_broker();
+  GetParam() == SIGSTOP ? broker->resume() : start_broker();
   late.close(patience);
   EXPECT_THAT(stored(), ElementsAre("one"));
 }

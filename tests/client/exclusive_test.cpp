@@ -63,7 +63,7 @@ TEST_F(Exclusive, StoppedWriterLosesTheTopicAfterASessionAndCommitsNothingWhenIt
   old.stop();
   old.feed("too late\n");
   ASSERT_TRUE(eventually([&] { return runnel({"produce", "t"}, "new\n").status == 0; }));
-  old.signal(SIGCONT);
+  old.resume();
   EXPECT_TRUE(complains(old.finish(), 1, "has taken over topic 't'"));
   EXPECT_THAT(stored(), ElementsAre("old", "old", "old", "new"));
 }
@@ -78,7 +78,7 @@ class Leased : public Exclusive, public testing::WithParamInterface<Durability> 
   /// Commits until `also` holds with the broker stopped, and leaves it stopped.
   void commit_until_broker_is_needless(StreamWriter& out, const std::function<bool()>& also = {}) {
     ASSERT_TRUE(eventually([&] {
-      broker->signal(SIGCONT);
+      broker->resume();
       commit(out, next_value());
       std::ignore = admin().describe_topic("t");
       broker->stop();
@@ -111,7 +111,7 @@ TEST_P(Leased, RecordsReachSleepingAndSpinningReadersWhileTheBrokerIsStopped) {
     EXPECT_EQ(awaited.wait_for(50ms), std::future_status::timeout);
     commit(out, next_value());
     EXPECT_THAT(awaited.get(), ElementsAre(values.back()));
-    broker->signal(SIGCONT);
+    broker->resume();
     commit(out, next_value());
     EXPECT_THAT(read_some(in, 1), ElementsAre(values.back()));
   }
@@ -151,7 +151,7 @@ TEST_P(Leased, CommitsThatAKilledBrokerNeverHeardOfKeepTheirOffsets) {
 TEST_P(Leased, TakeOverKeepsWhatWasCommittedAndEndsTheLease) {
   StreamWriter old = lease_holder();
   commit_until_broker_is_needless(old);
-  broker->signal(SIGCONT);
+  broker->resume();
   std::jthread committing{[&] {
     EXPECT_TRUE(fails_with(ErrorCode::fenced, [&] {
       while (true) commit(old, next_value());

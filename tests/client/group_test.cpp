@@ -153,7 +153,7 @@ TEST_F(Groups, EvictedMemberIsRefusedEvenWithNothingNewRead) {
   paused.stop();
   StreamReader heir = reader({.group = "g", .until = Until::never});
   ASSERT_TRUE(eventually([&] { return !heir.assignment().empty(); }));
-  paused.signal(SIGCONT);
+  paused.resume();
   EXPECT_THAT(paused.finish().err, HasSubstr("failed: this member"));
   EXPECT_THAT(stored("out"), ElementsAre("input"));
 }
@@ -171,7 +171,7 @@ TEST_P(Evicted, Fault20_PausedMemberIsRefused) {
   StreamReader heir = reader({.group = "g", .until = Until::never, .ack_mode = AckMode::manual});
   EXPECT_EQ(read_some(heir, 2), numbered(0, 2));
   heir.ack();
-  paused.signal(SIGCONT);
+  paused.resume();
   const Finished result = paused.finish();
   EXPECT_EQ(result.status, 1);
   EXPECT_THAT(result.err,

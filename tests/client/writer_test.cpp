@@ -108,7 +108,7 @@ TEST_F(Writer, TryOfManyTakesWhatFits) {
   const std::string value(100, 'x');
   broker->stop();
   EXPECT_EQ(out.try_write_records(std::vector<Record>(25, {.value = value})), 10);
-  broker->signal(SIGCONT);
+  broker->resume();
   out.close();
   EXPECT_EQ(stored(), Strings(10, value));
 }
@@ -148,7 +148,7 @@ TEST_F(Writer, CommitThatTimesOutStaysPending) {
   const auto pending = out.commit_async();
   EXPECT_FALSE(out.commit_for(20ms));
   EXPECT_EQ(pending.wait_for(0s), std::future_status::timeout);
-  broker->signal(SIGCONT);
+  broker->resume();
   out.commit();
   pending.get();
   EXPECT_THAT(stored(), ElementsAre("once"));
@@ -164,7 +164,7 @@ TEST_F(Writer, FullBufferRefusesATryAndMakesAWriteWait) {
   EXPECT_FALSE(out.try_claim(value.size()));
   auto waiting = std::async(std::launch::async, [&] { out.write_record(value); });
   EXPECT_EQ(waiting.wait_for(20ms), std::future_status::timeout);
-  broker->signal(SIGCONT);
+  broker->resume();
   waiting.get();
   out.close();
   EXPECT_EQ(stored().size(), taken + 1);

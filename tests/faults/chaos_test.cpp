@@ -66,9 +66,9 @@ class Chaos : public LoopDiskTest, public testing::WithParamInterface<bool> {
   }
 
   void relent() {
-    broker->signal(SIGCONT);
-    for (Client& writer : writers) writer.process->signal(SIGCONT);
-    for (Client& reader : readers) reader.process->signal(SIGCONT);
+    broker->resume();
+    for (Client& writer : writers) writer.process->resume();
+    for (Client& reader : readers) reader.process->resume();
     free_disk();
   }
 
@@ -82,7 +82,7 @@ class Chaos : public LoopDiskTest, public testing::WithParamInterface<bool> {
   void strike() {
     const auto choice = random() % 11;
     if (choice < 4) someone().kill();
-    if (choice == 4 || choice == 5) someone().signal(SIGSTOP);
+    if (choice == 4 || choice == 5) someone().stop();
     if (choice == 6) fill_disk();
     if (choice == 7) cut_power();
     if (choice > 7) relent();
@@ -209,7 +209,7 @@ TEST_F(RingChaos, LargeFlushesOutliveKillsPowerCutsAndAFullDisk) {
     }));
     consumer.stop();
     feed(500);
-    consumer.signal(SIGCONT);
+    consumer.resume();
     ASSERT_TRUE(eventually([&] { return consumer.out().size() >= last_ack(producer) * 10'000; }));
     feed(300);
     const Strings read = split_lines(consumer.kill().out);

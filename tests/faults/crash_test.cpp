@@ -131,7 +131,7 @@ TEST_P(Crash, Fault13_WriterThatWasGivenUpOnResumesWithoutRepeats) {
   ASSERT_TRUE(eventually([&] { return last_ack(producer) > 3000; }));
   producer.stop();
   EXPECT_TRUE(eventually([&] { return admin().describe_topic("t").open_writers == 0; }));
-  producer.signal(SIGCONT);
+  producer.resume();
   const std::size_t total = feeder.stop();
   EXPECT_EQ(producer.finish().status, 0) << producer.err();
   EXPECT_EQ(stored(), numbered(0, total));

@@ -65,7 +65,7 @@ TEST_F(WriterFailure, PublishAllSaysHowManyRecordsItTook) {
     taken = error.taken();
   }
   EXPECT_THAT(taken, testing::AllOf(testing::Gt(0), testing::Lt(records.size())));
-  broker->signal(SIGCONT);
+  broker->resume();
   EXPECT_EQ(producer.publish("t", {}, "last").offset, 1 + taken);
 }
 
@@ -86,7 +86,7 @@ TEST_F(WriterFailure, TopicThatIsSlowToOpenBlocksNoOtherPublisher) {
   }));
   auto other = std::async(std::launch::async, [&] { return producer.publish_async("open", {}); });
   EXPECT_EQ(other.wait_for(5s), std::future_status::ready);
-  broker->signal(SIGCONT);
+  broker->resume();
   EXPECT_EQ(other.get().get().offset, 1);
   opening.get();
 }

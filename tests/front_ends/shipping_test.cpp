@@ -130,7 +130,7 @@ TEST_F(Shipping, FollowsAFileThatAppearsGrowsAndIsRotatedEitherWay) {
   append_lines(2);
   copy_and_truncate();
   append_lines(6000);
-  shipper->signal(SIGCONT);
+  shipper->resume();
   expect_all_lines_once();
   shipper->signal(SIGTERM);
   EXPECT_EQ(shipper->finish().status, 0);
@@ -192,13 +192,13 @@ TEST_F(Shipping, FileThatIsFilledAndCutShortBetweenTwoLooksIsFoundInItsCopy) {
   shipper->stop();
   append_lines(2);
   copy_and_truncate();
-  shipper->signal(SIGCONT);
+  shipper->resume();
   await_count(lines);
   shipper->stop();
   append_lines(2);
   copy_and_truncate();
   append_lines(2);
-  shipper->signal(SIGCONT);
+  shipper->resume();
   expect_all_lines_once();
 }
 

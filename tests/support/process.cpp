@@ -99,7 +99,15 @@ void Process::signal(int number) const {
 
 void Process::stop() const {
   signal(SIGSTOP);
-  ::waitpid(pid_, nullptr, WUNTRACED);
+  siginfo_t change{};
+  if (!status_) ::waitid(P_PID, pid_, &change, WSTOPPED | WEXITED | WNOWAIT);
+}
+
+void Process::resume() const {
+  siginfo_t change{};
+  if (!status_) ::waitid(P_PID, pid_, &change, WSTOPPED | WNOHANG | WNOWAIT);
+  // LeakSanitizer stops a process that ends. SIGCONT can cancel that, and both then wait for ever.
+  if (change.si_pid != 0) signal(SIGCONT);
 }
 
 bool Process::running() {

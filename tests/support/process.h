@@ -45,8 +45,10 @@ class Process {
   /// Returns false if the process no longer reads.
   bool feed(std::string_view bytes);
   void signal(int number) const;
-  /// Sends SIGSTOP, and waits until it has taken effect.
+  /// Sends SIGSTOP, and waits until it has taken effect or the process has ended.
   void stop() const;
+  /// Sends SIGCONT, if the process is stopped.
+  void resume() const;
   /// Closes its input and waits for it.
   Finished finish();
   Finished kill();
