@@ -1,7 +1,7 @@
 add_library(runnel_sim OBJECT
   machine.cpp network.cpp scheduler.cpp sim_disk.cpp sim_journal.cpp sim_memory.cpp sim_objects.cpp sqlite_vfs.cpp storage.cpp history.cpp world.cpp
   actor.cpp atomic_actors.cpp reader_actor.cpp writer_actor.cpp audits.cpp backup.cpp cast.cpp faults.cpp operator.cpp scenario.cpp
-  gateway_actor.cpp kafka_group_actor.cpp kafka_writer_actor.cpp queue_actor.cpp shipper_actor.cpp user_keeper.cpp
+  gateway_actor.cpp idle_group.cpp kafka_group_actor.cpp kafka_writer_actor.cpp queue_actor.cpp shipper_actor.cpp user_keeper.cpp
   ${PROJECT_SOURCE_DIR}/queue/item_tags.cpp ${PROJECT_SOURCE_DIR}/queue/journal_codec.cpp ${PROJECT_SOURCE_DIR}/queue/queue_state.cpp)
 runnel_internal(runnel_sim)
 target_include_directories(runnel_sim PUBLIC ${PROJECT_SOURCE_DIR}/queue/include)
@@ -121,3 +121,5 @@ add_mutant(object-is-not-checked "cannot read offsets|has lost its files|cannot 
   broker/cold/upload.cpp "!reader.read(object_.segment, placed.extent)" "true")
 add_mutant(late-upload-is-forgotten "left objects behind"
   broker/cold/janitor.cpp "watched_.emplace(" "(void)std::pair(")
+add_mutant(forgetting-is-not-stored "is back"
+  broker/catalog/catalog.cpp "write(\"DELETE FROM slots WHERE topic = ? AND group_name = ?\", topic, group)" "(void)0")

@@ -12,12 +12,12 @@ std::vector<Offset> positions_of(World& world, const std::string& group, const H
 /// Reads all of the topic, and returns how many records it has. If nothing is being written or
 /// deleted, it is `at_rest`.
 std::size_t audit_topic(World& world, History& topic, bool at_rest = false);
-/// No group has skipped a record, or lost a position that it was told is stored.
 /// A reader between two event times gets just the records that lie between them.
 void audit_event_window(World& world, const History& topic);
 std::optional<std::vector<Offset>> find_time(World& world, const History& topic, Timestamp time);
 /// Each commit time that was looked for is still found at the same offsets.
 void audit_commit_times(World& world, const History& topic);
+/// No group has skipped a record, or lost a position that it was told is stored.
 void audit_groups(World& world);
 /// `copy` is `input` up to the copiers' position.
 void audit_copy(World& world, const History& input, const History& copy);

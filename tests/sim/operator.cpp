@@ -77,6 +77,7 @@ void Operator::do_something() {
   History& topic = *living[below(living.size())];
   if (one_in(3)) look_for_a_time(topic);
   if (one_in(4)) look_at_a_group();
+  if (one_in(4)) idle_group_.place_or_forget(topic);
   if (world_.rewrites && one_in(4)) compact(topic);
   if (world_.rewrites && one_in(8)) {
     return check_backup(world_, [&] {
@@ -171,6 +172,7 @@ void Operator::settle() {
     expect(listed.contains(topic.topic.key) != is_hidden, "topic {} {}", topic.topic.info.name,
            is_hidden ? "is listed, though it is deleted or internal" : "was lost");
   }
+  idle_group_.settle();
 }
 
 }  // namespace runnel::sim

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "tests/sim/idle_group.h"
 #include "tests/sim/world.h"
 
 namespace runnel::sim {
@@ -36,6 +37,7 @@ class Operator {
   void look_at_a_group();
 
   World& world_;
+  IdleGroup idle_group_{world_};
   // Each seed has habits, so that some do much of one thing.
   std::uint64_t sizing_odds_ = some_odds();
   std::uint64_t buffering_odds_ = some_odds();
