@@ -195,6 +195,23 @@ TEST_F(Meeting, FileThatCannotBeUnlinkedHoldsUpNoOther) {
   EXPECT_TRUE(machine.run_until([&] { return segments().empty(); }));
 }
 
+TEST_F(Meeting, MemberThatLeftBeforeItsAnswerCameStaysAwayAfterAReconnect) {
+  start();
+  ClientProcess member{machine};
+  const auto fetcher = consumer::Fetcher::start(member, member.connection, {.group = "g"},
+                                                consumer::Fetcher::Mode::read_files);
+  member.connection.open();
+  ASSERT_TRUE(machine.run_until([&] { return member.connection.connected(); }));
+  machine.network.lose_answers(true);
+  fetcher->subscribe(history->topic, From::start(), [](const auto&) {});
+  fetcher->unsubscribe([](const auto&) { return true; }, [](const auto&) {});
+  machine.run_for(10ms);
+  machine.network.cut(true);
+  machine.run_for(2s);
+  ASSERT_TRUE(member.connection.connected());
+  EXPECT_EQ(machine.request<wire::GroupT>(wire::DescribeGroupT{.name = "g"}).value().members, 0);
+}
+
 class DamagedHistory : public Scripted {
  protected:
   void SetUp() override {
