@@ -36,11 +36,12 @@ void Target::add_options(Command& command) {
 
 namespace {
 
-void define_info(Command program, const Target& target) {
+void define_info(Command program, Target& target) {
   const auto json = std::make_shared<bool>();
   Command command = program.command("info", "Connect, and show the user and the kind of access",
                                     "runnel info --broker hub:7450");
   command.flag("--json", *json, "Print JSON");
+  target.add_options(command);
   command.runs([json, &target] {
     const ConnectionInfo info = Admin{target.broker, target.client}.connection();
     const char* const access = info.access == Access::direct ? "direct" : "relayed";

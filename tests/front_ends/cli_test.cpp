@@ -363,6 +363,15 @@ TEST(CliAlone, Fault25_NoBrokerOrTheWrongServiceIsNamed) {
   EXPECT_TRUE(complains(client.finish(), 1, "speaks HTTP"));
 }
 
+TEST(CliAlone, HelpOfEachCommandThatConnectsSaysHow) {
+  for (Strings words :
+       {Strings{"info"}, {"produce"}, {"consume"}, {"subscribe"}, Strings{"topic", "list"}}) {
+    words.insert(words.begin(), program("runnel"));
+    words.emplace_back("--help");
+    EXPECT_THAT(run(words).out, HasSubstr("--token-file")) << words[1];
+  }
+}
+
 TEST(CliAlone, BenchChecksItsRecordsAndCleansUp) {
   const TemporaryDirectory directory{std::filesystem::temp_directory_path(), "runnel-test"};
   for (const Strings& options : std::vector<Strings>{
