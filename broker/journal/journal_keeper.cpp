@@ -107,11 +107,7 @@ void JournalKeeper::write_next_part() {
   });
   loop_.offload(
       [file = snapshot.file, part = std::move(part), failure] {
-        try {
-          part.empty() ? file->finish() : file->add(part);
-        } catch (const Error& error) {
-          *failure = error;
-        }
+        *failure = failure_of([&] { part.empty() ? file->finish() : file->add(part); });
       },
       [done, failure] { done(*failure); });
 }

@@ -1,6 +1,7 @@
 #include "broker/log/stored_batches.h"
 
 #include "stream/base/damage.h"
+#include "stream/io/segments.h"
 
 namespace runnel::broker {
 
@@ -9,7 +10,7 @@ const format::BatchContent& StoredBatches::read(SegmentId segment, const PlacedE
     file_ = files_.open(topic_id_, segment);
     segment_ = segment;
   }
-  std::optional<std::string_view> defect = "the file is missing";
+  std::optional<std::string_view> defect = file_is_missing;
   if (file_) defect = reader_.emplace(*file_).read(segment, placed.extent);
   if (file_ && defect) {
     // This host may have cached the page before another one filled it.

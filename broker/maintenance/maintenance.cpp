@@ -8,6 +8,7 @@
 #include "broker/maintenance/store_view.h"
 #include "stream/base/damage.h"
 #include "stream/io/segment_reader.h"
+#include "stream/io/segments.h"
 
 namespace runnel {
 namespace broker {
@@ -120,7 +121,7 @@ class StoreChecker {
     while (true) {
       ReadableFile* const file = file_of(topic, segment);
       const std::string_view why =
-          file == nullptr ? "the file is missing" : defect_in(*file, segment, placed);
+          file == nullptr ? file_is_missing : defect_in(*file, segment, placed);
       if (why.empty() || std::chrono::steady_clock::now() >= all_visible_at_)
         return std::string{why};
       if (file != nullptr) file->forget_cache_now(extent.file_offset, extent.num_bytes);
@@ -208,9 +209,10 @@ ScanTotals back_up_store(const std::filesystem::path& data_directory,
     const std::uint64_t fetched =
         cold == ColdRecords::copied ? run.fetch_cold(snapshot.segment_files(), report_progress) : 0;
     broker::SegmentEnds passed_over = run.already_sound();
-    for (const broker::StoredObject& object : snapshot.catalog().objects()) {
-      if (cold == ColdRecords::left_out && object.is_readable())
-        passed_over[object.segment] = FilePosition{object.size};
+    if (cold == ColdRecords::left_out) {
+      for (const broker::StoredObject& object : snapshot.catalog().objects()) {
+        if (object.is_readable()) passed_over[object.segment] = FilePosition{object.size};
+      }
     }
     broker::StoreChecker checker{
         disk,      data_directory,         snapshot,

@@ -7,10 +7,10 @@
 #include <boost/asio/thread_pool.hpp>
 #include <boost/property_tree/xml_parser.hpp>
 #include <condition_variable>
-#include <csignal>
 #include <set>
 
 #include "broker/s3/signed_http.h"
+#include "stream/base/blocked_signals.h"
 #include "stream/base/random.h"
 
 namespace runnel::broker {
@@ -85,14 +85,9 @@ class CurlStore final : public S3Store {
  public:
   explicit CurlStore(const S3Target& target)
       : location_{target.location}, prefix_{target.prefix}, http_{target} {
-    // Signals are the application's business. Threads inherit the mask that they start with.
-    sigset_t all;
-    sigset_t previous;
-    sigfillset(&all);
-    pthread_sigmask(SIG_BLOCK, &all, &previous);
+    const BlockedSignals blocked;
     for (std::size_t lane = 0; lane < lanes_.size(); ++lane)
       lanes_.at(lane).emplace(lane_threads.at(lane));
-    pthread_sigmask(SIG_SETMASK, &previous, nullptr);
   }
 
   void cancel() override {

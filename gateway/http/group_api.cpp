@@ -110,8 +110,7 @@ Async<async::Places> places_of_group(Call& call, const KnownTopic& topic, From f
                      quote(request.name), group.members);
   async::Places places;
   for (const auto& entry : group.topics) {
-    for (std::uint32_t index = 0; entry->name == topic.info.name && index < entry->positions.size();
-         ++index) {
+    for (std::uint32_t index = 0; index < entry->positions.size(); ++index) {
       if (entry->positioned.at(index) && index < topic.partitions())
         places[index] = entry->positions[index];
     }

@@ -33,7 +33,8 @@ class Segments : public SegmentSource {
   virtual std::shared_ptr<WritableFile> create(const SegmentName& name, std::uint64_t capacity) = 0;
 };
 
-inline Error missing_file() { return {ErrorCode::damaged, "the file is missing"}; }
+inline constexpr const char* file_is_missing = "the file is missing";
+inline Error missing_file() { return {ErrorCode::damaged, file_is_missing}; }
 
 /// Throws io_error if the data directory is not there, so that what is missing from an empty mount
 /// point is not taken for lost or removed.

@@ -8,11 +8,11 @@
 #include <boost/asio/post.hpp>
 #include <boost/asio/steady_timer.hpp>
 #include <boost/asio/thread_pool.hpp>
-#include <csignal>
 #include <deque>
 #include <list>
 #include <thread>
 
+#include "stream/base/blocked_signals.h"
 #include "stream/base/logging.h"
 #include "stream/os/host_memory.h"
 #include "stream/os/local_disk.h"
@@ -59,18 +59,13 @@ class AsioLoop final : public LoopThread {
     std::packaged_task<void()> open_disk{
         [this, backend] { disk_ = make_local_disk(*this, backend); }};
     std::future<void> opened = open_disk.get_future();
-    // Signals are the application's business. Threads inherit the mask that they start with.
-    sigset_t all;
-    sigset_t previous;
-    sigfillset(&all);
-    pthread_sigmask(SIG_BLOCK, &all, &previous);
+    const BlockedSignals blocked;
     thread_ = std::jthread{[this, open_disk = std::move(open_disk)]() mutable {
       pthread_setname_np(pthread_self(), "runnel-io");
       own_loop_turn = &turn_;
       open_disk();
       if (disk_) serve();
     }};
-    pthread_sigmask(SIG_SETMASK, &previous, nullptr);
     opened.get();
   }
   ~AsioLoop() override { stop(); }
