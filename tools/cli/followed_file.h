@@ -1,15 +1,9 @@
 #pragma once
 
-#include <sys/stat.h>
-
-#include <chrono>
-#include <filesystem>
-#include <functional>
-#include <optional>
 #include <string>
 #include <vector>
 
-#include "stream/base/descriptor.h"
+#include "tools/cli/marked_file.h"
 
 namespace runnel::tools {
 
@@ -35,57 +29,26 @@ class FollowedFile {
   [[nodiscard]] const std::filesystem::path& path() const { return path_; }
 
  private:
-  /// How far one file is read, exactly as stored.
-  struct Mark {
-    std::uint64_t inode = 0;
-    std::uint64_t offset = 0;
-    /// Of the start of its first line, and of the bytes just before `offset`.
-    std::uint32_t head_bytes = 0;
-    std::uint32_t head_crc = 0;
-    std::uint32_t tail_crc = 0;
-    std::uint32_t is_rotated = 0;
-  };
-  struct Source {
-    Descriptor fd;
-    std::filesystem::path name;
-    struct stat status{};
-    Mark mark;
-    std::chrono::steady_clock::time_point last_growth = std::chrono::steady_clock::now();
-    /// Its size when it last had no further whole line.
-    std::uint64_t searched = 0;
+  using Mark = MarkedFile::Mark;
 
-    [[nodiscard]] std::uint64_t size() const { return status.st_size; }
-    [[nodiscard]] std::int64_t changed_ns() const;
-    [[nodiscard]] std::string read(std::uint64_t position, std::size_t bytes) const;
-    [[nodiscard]] bool starts_like(const Mark& other) const;
-    [[nodiscard]] bool continues(const Mark& other) const;
-    [[nodiscard]] bool is_start_of(const Source& other) const;
-    [[nodiscard]] bool may_be_copy_of(const Source& original) const;
-    void note_head();
-    void pass_hole();
-  };
-
-  static std::optional<Source> open(const std::filesystem::path& path);
   [[nodiscard]] bool is_open(const struct stat& status) const;
   [[nodiscard]] bool has_new_file() const;
   [[nodiscard]] bool is_worth_opening(const std::filesystem::path& file, bool is_rotated,
                                       const std::vector<Mark>& sought) const;
-  [[nodiscard]] std::vector<Source> open_candidates(const std::vector<Mark>& sought) const;
+  [[nodiscard]] std::vector<MarkedFile> open_candidates(const std::vector<Mark>& sought) const;
   /// Finds the files of `sought`, and those that have had the name since.
   void survey(std::vector<Mark> sought);
   bool take_in(std::vector<Mark>& sought);
-  void visit_line(const Source& source, std::string_view line, const Visit& visit) const;
-  /// Returns whether it has found a line.
-  bool read_lines(Source& source, bool is_finished, const Visit& visit) const;
-  [[nodiscard]] bool is_rewritten(const Source& source) const;
+  void visit_line(const MarkedFile& source, std::string_view line, const Visit& visit) const;
+  [[nodiscard]] bool is_rewritten(const MarkedFile& source) const;
   bool may_have_missed_a_file();
-  [[nodiscard]] bool must_wait(const Source& source) const;
+  [[nodiscard]] bool must_wait(const MarkedFile& source) const;
   void let_go_of_old_files();
 
   std::filesystem::path path_;
   BadLines bad_lines_;
   /// Oldest first.
-  std::vector<Source> sources_;
+  std::vector<MarkedFile> sources_;
   /// A rotated file that was last changed by then is no concern of this one.
   std::int64_t horizon_ns_ = 0;
   std::chrono::steady_clock::time_point next_look_;
