@@ -1,38 +1,15 @@
 #include <runnel/admin.h>
+#include <unistd.h>
 
 #include <boost/json/value.hpp>
 
 #include "stream/base/errors.h"
 #include "stream/protocol/default_target.h"
 #include "tools/cli/output.h"
-#include "tools/cli/values.h"
+#include "tools/cli/store_commands.h"
 #include "tools/commands/commands.h"
 
 namespace runnel::tools {
-
-void Target::add_options(Command& command) {
-  command.option("--broker", "HOST:PORT,...", broker, parse_text,
-                 "The broker, with its standbys (default: RUNNEL_BROKER, or 127.0.0.1:7450)");
-  command.option("--reconnect-timeout", "TIME", client.reconnect_timeout, parse_duration,
-                 "How long to try to get a lost broker back (default: 30s)");
-  command.option(
-      "--mount", "DIR", client.data_directory, parse_text,
-      "The broker's data directory on this host (default: RUNNEL_MOUNT, or the broker's path)");
-  command.option("--access", "MODE", client.access, parse_access,
-                 "direct or relayed (default: RUNNEL_ACCESS, or direct where possible)");
-  command.option("--token-file", "FILE", client.token_file, parse_text,
-                 "Default: RUNNEL_TOKEN, RUNNEL_TOKEN_FILE, or the one in the data directory");
-  command.option(
-      "--tls", "on|off",
-      [this](const std::string& text) {
-        client.encryption = parse_switch(text) ? Encryption::tls : Encryption::none;
-      },
-      "Default: on beyond loopback, or with --tls-ca");
-  command.option("--client-name", "NAME", client.name, parse_text,
-                 "What operators see this as (default: RUNNEL_CLIENT_NAME, or runnel)");
-  command.option("--tls-ca", "FILE", client.tls_ca, parse_text,
-                 "The certificates to trust (default: RUNNEL_TLS_CA, or the system's)");
-}
 
 namespace {
 
@@ -63,6 +40,18 @@ void define_info(Command program, Target& target) {
   });
 }
 
+void define_store_commands(Command program, char** argv) {
+  const auto become_runnel_store = [argv] {
+    const auto path =
+        std::filesystem::read_symlink("/proc/self/exe").replace_filename("runnel-store");
+    ::execv(path.c_str(), argv);
+    throw file_error("run", path, errno);
+  };
+  for (const auto& [name, summary] :
+       {verify_command, backup_command, salvage_command, bench_command})
+    program.hand_over(name, summary, become_runnel_store);
+}
+
 }  // namespace
 
 }  // namespace runnel::tools
@@ -81,7 +70,6 @@ int main(int argc, char** argv) {
                        define_queue_commands(program, target);
                        define_user_commands(program, target);
                        define_info(program, target);
-                       define_store_commands(program);
-                       define_bench(program);
+                       define_store_commands(program, argv);
                      });
 }

@@ -372,6 +372,21 @@ TEST(CliAlone, HelpOfEachCommandThatConnectsSaysHow) {
   }
 }
 
+TEST(CliAlone, LoadsNoLibraryThatOnlyABrokerNeeds) {
+  const std::string libraries = run({"ldd", program("runnel")}).out;
+  EXPECT_THAT(libraries, HasSubstr("libc.so"));
+  EXPECT_THAT(libraries, testing::Not(testing::ContainsRegex("libcurl|libpq|libsqlite")));
+}
+
+TEST_F(Cli, StoreCommandsRunThroughALinkAndNameTheProgramThatACopyLacks) {
+  std::filesystem::create_symlink(program("runnel"), scratch() / "link");
+  EXPECT_TRUE(complains(run({scratch() / "link", "--broker", address, "verify", data()}), 0,
+                        "problems: 0"));
+  std::filesystem::copy(program("runnel"), scratch() / "copy");
+  EXPECT_TRUE(complains(run({scratch() / "copy", "verify", data()}), 1,
+                        (scratch() / "runnel-store").native()));
+}
+
 TEST(CliAlone, BenchChecksItsRecordsAndCleansUp) {
   const TemporaryDirectory directory{std::filesystem::temp_directory_path(), "runnel-test"};
   for (const Strings& options : std::vector<Strings>{

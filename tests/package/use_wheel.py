@@ -14,6 +14,7 @@ with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as broker:
     assert [record.value for record in runnel.Consumer().reader("t")] == [b"hello"]
     runnel.QueueClient().add("jobs", "one")
     assert subprocess.check_output(["runnel", "queue", "take", "jobs"]).endswith(b" one\n")
+    subprocess.run(["runnel", "verify", "runnel-data"], check=True)
     assert urllib.request.urlopen(f"http://{http}/api/v1.0/healthcheck").status == 200
     broker.terminate()
 assert broker.returncode == 0

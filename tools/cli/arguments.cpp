@@ -1,5 +1,7 @@
 #include "tools/cli/arguments.h"
 
+#include <malloc.h>
+
 #include <CLI/CLI.hpp>
 #include <algorithm>
 #include <csignal>
@@ -63,6 +65,34 @@ std::string full_name(const CLI::App& app) {
                                      : full_name(*app.get_parent()) + " " + app.get_name();
 }
 
+/// Returns the exit status if no command is to run.
+std::optional<int> choose_command(const std::string& name, const std::string& summary,
+                                  std::vector<std::string> words,
+                                  const std::function<void(Command)>& define) {
+  CLI::App app{summary, name};
+  try {
+    app.set_version_flag("--version", name + " " RUNNEL_VERSION);
+    define(Command{app});
+    std::ranges::transform(words, words.begin(), shield);
+    std::ranges::reverse(words);
+    app.parse(words);
+    if (!chosen_command()) throw CLI::RequiredError{"A command"};
+    return std::nullopt;
+  } catch (const CLI::Success& request) {
+    return app.exit(request);
+  } catch (const CLI::ExtrasError&) {
+    const std::string name_so_far = full_name(innermost(app));
+    // What follows = could be a token.
+    const std::string word = unshield(app.remaining(true).at(0));
+    say(fmt::format("'{}' does not take {} (see '{} --help')", name_so_far,
+                    quote(word.substr(0, word.find('='))), name_so_far));
+    return wrong_usage;
+  } catch (const CLI::ParseError& error) {
+    say(fmt::format("{} (see '{} --help')", escape(error.what()), full_name(innermost(app))));
+    return wrong_usage;
+  }
+}
+
 }  // namespace
 
 Command Command::command(const std::string& name, const std::string& summary,
@@ -72,6 +102,11 @@ Command Command::command(const std::string& name, const std::string& summary,
   child.fallthrough();
   child.footer(example.empty() ? "" : "Example:\n  " + example);
   return Command{child};
+}
+
+void Command::hand_over(const std::string& name, const std::string& summary,
+                        const std::function<void()>& become) {
+  app_->add_subcommand(name, summary)->preparse_callback([become](std::size_t) { become(); });
 }
 
 void Command::take_config_file() {
@@ -125,27 +160,12 @@ int run_program(const std::string& name, const std::string& summary, int argc, c
                 const std::function<void(Command)>& define) {
   std::ignore = std::signal(SIGPIPE, SIG_IGN);
   std::ignore = std::signal(SIGXFSZ, SIG_IGN);
-  CLI::App app{summary, name};
   try {
-    app.set_version_flag("--version", name + " " RUNNEL_VERSION);
-    define(Command{app});
-    std::vector<std::string> reversed;
-    for (int index = argc - 1; index > 0; --index) reversed.push_back(shield(argv[index]));
-    app.parse(reversed);
-    if (!chosen_command()) throw CLI::RequiredError{"A command"};
+    if (const auto status = choose_command(name, summary, {argv + 1, argv + argc}, define))
+      return *status;
+    // The options of all commands took more memory than a slow writer does.
+    ::malloc_trim(0);
     return chosen_command()();
-  } catch (const CLI::Success& request) {
-    return app.exit(request);
-  } catch (const CLI::ExtrasError&) {
-    const std::string name_so_far = full_name(innermost(app));
-    // What follows = could be a token.
-    const std::string word = unshield(app.remaining(true).at(0));
-    say(fmt::format("'{}' does not take {} (see '{} --help')", name_so_far,
-                    quote(word.substr(0, word.find('='))), name_so_far));
-    return wrong_usage;
-  } catch (const CLI::ParseError& error) {
-    say(fmt::format("{} (see '{} --help')", escape(error.what()), full_name(innermost(app))));
-    return wrong_usage;
   } catch (const OutputClosed&) {
     return EXIT_SUCCESS;
   } catch (const Error& error) {

@@ -20,9 +20,12 @@ class Command {
 
   Command command(const std::string& name, const std::string& summary,
                   const std::string& example = "");
+  /// Lists a command of another program. `become` is called as soon as its name is seen.
+  void hand_over(const std::string& name, const std::string& summary,
+                 const std::function<void()>& become);
   /// Adds --config, a file of "name = value" lines for the options that the command line lacks.
   void take_config_file();
-  /// `run` returns the exit status.
+  /// `run` returns the exit status. It outlives the options, so it must own what they fill in.
   void runs(std::function<int()> run);
 
   void flag(const std::string& name, bool& target, const std::string& help);

@@ -3,9 +3,10 @@
 #include "stream/base/errors.h"
 #include "tools/cli/output.h"
 #include "tools/cli/progress.h"
+#include "tools/cli/store_commands.h"
 #include "tools/cli/values.h"
-#include "tools/commands/commands.h"
-#include "tools/commands/salvage.h"
+#include "tools/store/commands.h"
+#include "tools/store/salvage.h"
 
 namespace runnel::tools {
 namespace {
@@ -43,13 +44,14 @@ int unless_output_closes(const std::function<int()>& run) {
 
 }  // namespace
 
-void define_store_commands(Command program) {
+void define_maintenance(Command program) {
   const auto source = std::make_shared<std::string>();
   const auto destination = std::make_shared<std::string>();
-  const auto define = [&](const std::string& name, const std::string& summary, bool copies,
-                          const std::function<int()>& run) {
-    Command command = program.command(
-        name, summary, "runnel " + name + (copies ? " runnel-data new-data" : " runnel-data"));
+  const auto define = [&](StoreCommand which, bool copies, const std::function<int()>& run) {
+    const std::string name = which.name;
+    Command command =
+        program.command(name, which.summary,
+                        "runnel " + name + (copies ? " runnel-data new-data" : " runnel-data"));
     command.operand("DIR", *source, "The data directory");
     if (copies)
       command.operand("NEW_DIR", *destination,
@@ -59,12 +61,12 @@ void define_store_commands(Command program) {
     command.runs([run] { return unless_output_closes(run); });
     return command;
   };
-  define("verify", "Check a store, live or stopped, and name what is damaged", false, [source] {
+  define(verify_command, false, [source] {
     return scan("checked",
                 [&](const ScanCallbacks& callbacks) { return verify_store(*source, callbacks); });
   });
   const auto without_cold = std::make_shared<bool>();
-  define("backup", "Verify and copy a store, live or stopped", true,
+  define(backup_command, true,
          [source, destination, without_cold] {
            return scan("copied", [&](const ScanCallbacks& callbacks) {
              return back_up_store(*source, *destination, callbacks,
@@ -74,7 +76,7 @@ void define_store_commands(Command program) {
       .flag("--without-cold", *without_cold,
             "Leave out what is in the cold store, and only name its objects");
   const auto catalog = std::make_shared<std::string>();
-  define("salvage", "Build a new store from the segments of one that has lost its catalog", true,
+  define(salvage_command, true,
          [source, destination, catalog] {
            salvage(*source, *destination, *catalog);
            return 0;

@@ -8,8 +8,9 @@
 #include "tools/cli/line_reader.h"
 #include "tools/cli/output.h"
 #include "tools/cli/progress.h"
+#include "tools/cli/store_commands.h"
 #include "tools/cli/values.h"
-#include "tools/commands/commands.h"
+#include "tools/store/commands.h"
 
 namespace runnel::tools {
 namespace {
@@ -154,8 +155,8 @@ void define_bench(Command program) {
   };
   const auto arguments = std::make_shared<Arguments>();
   Workload& workload = arguments->workload;
-  Command command = program.command("bench", "Measure writers, a broker and readers of its own",
-                                    "runnel bench --record-size 1KiB");
+  Command command =
+      program.command(bench_command.name, bench_command.summary, "runnel bench --record-size 1KiB");
   command.option("--data", "DIR", workload.parent_directory, parse_text,
                  "Where to make its temporary directory (default: here)");
   command.option("--record-size", "SIZE", workload.record_bytes, parse_size,

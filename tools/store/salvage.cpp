@@ -1,4 +1,4 @@
-#include "tools/commands/salvage.h"
+#include "tools/store/salvage.h"
 
 #include <runnel/admin.h>
 #include <runnel/broker_server.h>
