@@ -13,6 +13,7 @@ namespace {
 
 // Also the bound on the files that one fetch has open.
 constexpr std::size_t reads_at_once = 8;
+constexpr std::size_t first_located = 16;
 constexpr std::size_t most_passed_at_once = 4096;
 constexpr Duration longest_retry_pause = 256ms;
 
@@ -22,15 +23,8 @@ std::size_t stored_bytes(const wire::Notification& item) {
 
 /// The same offsets, with nothing to read.
 wire::Notification as_passed(const wire::Notification& item) {
-  return {{},
-          0,
-          item.first_offset(),
-          item.end_offset(),
-          0,
-          0,
-          wire::Content::Compacted,
-          {},
-          item.compacted_up_to()};
+  return {{},    0,  item.first_offset(),   item.end_offset(), 0, 0, wire::Content::Compacted,
+          false, {}, item.compacted_up_to()};
 }
 
 bool lies_behind(const wire::Notification& next, const wire::Notification& last) {
@@ -93,7 +87,8 @@ class SharedReads::Load {
     std::optional<std::pair<std::uint64_t, std::uint64_t>> failed_before;
     for (Duration pause{};; pause = std::min<Duration>(2 * pause + 1ms, longest_retry_pause)) {
       std::vector<wire::Notification> items = co_await locate();
-      if (connection_.info().has_cold_store) co_await keep_to_what_is_near(items);
+      if (std::ranges::any_of(items, &wire::Notification::is_cold))
+        co_await keep_to_what_is_near(items);
       const MaybeError failure = co_await read(items, pause > 0ms);
       if (!failure || fetched.end_offset > wanted_.first) co_return;
       const std::pair place{items[0].segment(), items[0].extent().file_offset()};
@@ -113,8 +108,10 @@ class SharedReads::Load {
     wire::FindBatchesT request{
         .topic = key_, .partition = wanted_.partition, .offset = wanted_.first};
     while (request.offset < wanted_.end && wants_more()) {
+      // It grows, since the broker reads a row of its catalog for each and few may be enough.
       request.count = static_cast<std::uint32_t>(
-          std::min<std::size_t>(std::max(wanted_.records - records, passed), wire::max_credit));
+          std::min<std::size_t>({std::max(wanted_.records - records, passed),
+                                 std::max(first_located, 2 * items.size()), wire::max_credit}));
       const wire::NotificationsT found = co_await call<wire::NotificationsT>(connection_, request);
       if (found.items.empty())
         throw broken_invariant("every offset before the end has a notification");
@@ -244,6 +241,17 @@ class SharedReads::Load {
   MaybeError failure_;
   WaitList waiting_;
 };
+
+Async<std::optional<Timestamp>> SharedReads::time_if_cold(const KnownTopic& topic,
+                                                          std::uint32_t partition, Offset offset) {
+  // A gap may come first.
+  const wire::FindBatchesT request{
+      .topic = topic.key, .partition = partition, .offset = offset, .count = 2};
+  const wire::NotificationsT found = co_await call<wire::NotificationsT>(connection_, request);
+  const auto batch = std::ranges::find_if(found.items, stored_bytes);
+  if (batch == found.items.end() || !batch->is_cold()) co_return std::nullopt;
+  co_return Timestamp{std::chrono::nanoseconds{batch->commit_time_ns()}};
+}
 
 Async<std::shared_ptr<const Fetched>> SharedReads::fetch(const KnownTopic& topic,
                                                          const Wanted& wanted) {

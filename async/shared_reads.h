@@ -48,6 +48,9 @@ class SharedReads {
 
   /// It stops before a batch that cannot be read, and throws if that is the first.
   Async<std::shared_ptr<const Fetched>> fetch(const KnownTopic& topic, const Wanted& wanted);
+  /// When the next batch from `offset` on was committed, if it is in the cold store.
+  Async<std::optional<Timestamp>> time_if_cold(const KnownTopic& topic, std::uint32_t partition,
+                                               Offset offset);
 
  private:
   class Load;

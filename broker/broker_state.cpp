@@ -79,24 +79,24 @@ BrokerState::BrokerState(const Config& config, EventLoop& loop, Rounds& rounds,
       retention_{
           context_, topics_, [this](const Topic& read) { return positions_.lowest(read); },
           [this](Topic& trimmed, LogPoint floor) { raise_floor(trimmed, std::move(floor)); }},
-      rewriter_{context_,
-                topics_,
-                writers_,
-                reaper_,
-                objects_,
-                {[this](const Topic& small) {
-                   // Each of these would keep the old files beside the new ones, or needs the room.
-                   return snapshots_.any() || ballast_.shortage() || is_read_only() ||
-                          (!small.compact && notifier_.has_reader_that_opens_files(small));
-                 },
-                 [this](const Topic* copied) {
-                   retention_.copy_ended();
-                   if (copied != nullptr) cap_.count(*copied);
-                   if (copied != nullptr && cold_) cold_->mover().changed(*copied);
-                 },
-                 [this](const Topic& compacted, FlushIndex before) {
-                   return cold_ && cold_->mover().is_behind(compacted, before);
-                 }}} {
+      rewriter_{
+          context_,
+          topics_,
+          writers_,
+          reaper_,
+          objects_,
+          {[this](const Topic& small) {
+             // Each of these would keep the old files beside the new ones, or needs the room.
+             return snapshots_.any() || ballast_.shortage() || is_read_only() ||
+                    (!small.compact && notifier_.has_reader_that_opens_files(small));
+           },
+           [this](const Topic* copied) {
+             retention_.copy_ended();
+             if (copied != nullptr) cap_.count(*copied);
+             if (copied != nullptr && cold_) cold_->mover().changed(*copied);
+           },
+           [this](const Topic& compacted) { return cold_ && cold_->awaits_uploads(compacted); },
+           [this](const Topic& compacted) { return cap_.room_for(compacted); }}} {
   if (config.cold) {
     cold_.emplace(context_, topics_, writers_, objects_,
                   Mover::Neighbours{std::bind_front(&Rewriter::has_merged, &rewriter_),

@@ -70,10 +70,10 @@ std::optional<std::string_view> unpack_records(BatchContent& content) {
 
 }  // namespace
 
-std::uint32_t crc32c(std::string_view bytes) {
+std::uint32_t crc32c(std::string_view bytes, std::uint32_t so_far) {
   // ISA-L only reads the buffer. The seed of all ones keeps a run of zeros from passing.
   auto* data = reinterpret_cast<unsigned char*>(const_cast<char*>(bytes.data()));
-  return ~crc32_iscsi(data, static_cast<int>(bytes.size()), ~0U);
+  return ~crc32_iscsi(data, static_cast<int>(bytes.size()), ~so_far);
 }
 
 void seal_batch(char* batch, BatchHeader header) {

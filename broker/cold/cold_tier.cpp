@@ -16,6 +16,13 @@ MaybeError ColdTier::trouble() const {
   return mover_.trouble() ? mover_.trouble() : janitor_.trouble();
 }
 
+bool ColdTier::awaits_uploads(const Topic& topic) {
+  if (!mover_.has_backlog(topic)) return false;
+  if (const MaybeError failure = trouble(); failure && !mover_.is_moving(topic))
+    throw Error{*failure};
+  return true;
+}
+
 wire::ColdStatsT ColdTier::stats() const {
   const MaybeError failure = trouble();
   return {.location = cold_.settings.location,

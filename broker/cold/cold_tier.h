@@ -15,6 +15,8 @@ class ColdTier {
         janitor_{context, topics, objects, neighbours.needs_files} {}
 
   Mover& mover() { return mover_; }
+  /// Whether segments of the topic are on their way out. Throws if they are stuck on the disk.
+  bool awaits_uploads(const Topic& topic);
   [[nodiscard]] wire::ColdStatsT stats() const;
 
   void tick();

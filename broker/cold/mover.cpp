@@ -129,13 +129,21 @@ bool Mover::begin_moves(Topic& topic, FlushIndex edge) {
   return any_waits;
 }
 
-bool Mover::is_behind(const Topic& topic, FlushIndex before) try {
-  return topic.cold_after > 0s && !moves_.empty() && !trouble() &&
-         !neighbours_.needs_files(topic) &&
-         context_.catalog.warm_segments(topic.key, std::min(before, edge_of(topic).flush), 2)
-                 .size() > 1;
-} catch (const Error&) {
-  return false;
+bool Mover::has_backlog(const Topic& topic) {
+  // Later ones may be waiting for the one who asks to merge them.
+  if (topic.cold_after == 0s ||
+      context_.catalog.warm_segments(topic.key, std::min(topic.merged, edge_of(topic).flush), 1)
+          .empty())
+    return false;
+  if (!neighbours_.needs_files(topic)) return true;
+  throw Error{ErrorCode::conflict,
+              "its cold records would stay on the disk, since nothing moves while a backup runs or "
+              "a program reads the files"};
+}
+
+bool Mover::is_moving(const Topic& topic) const {
+  return std::ranges::any_of(
+      moves_, [&](const auto& entry) { return entry.second.object.topic_key == topic.key; });
 }
 
 void Mover::advance(Move& move) try {
@@ -148,8 +156,11 @@ void Mover::advance(Move& move) try {
   }
   if (!move.upload->is_sent()) return run(move, [upload = move.upload] { upload->send_part(); });
   if (move.next <= move.last) {
-    return run(move, [upload = move.upload, flushes = next_flushes(*topic, move)] {
+    std::vector<StoredFlush> flushes = next_flushes(*topic, move);
+    return run(move, [upload = move.upload, flushes = std::move(flushes),
+                      is_last = move.next > move.last] {
       upload->check(flushes);
+      if (is_last) upload->check_the_rest();
     });
   }
   objects_.accept(move.object);

@@ -25,8 +25,9 @@ class Mover {
   void flushed(const Topic& topic);
   /// It has other settings, segments or times.
   void changed(const Topic& topic);
-  /// Whether uploads go on, and several of the topic's segments before that flush wait for theirs.
-  bool is_behind(const Topic& topic, FlushIndex before);
+  /// Whether any of its segments waits for nothing but its upload. Throws if none may begin.
+  bool has_backlog(const Topic& topic);
+  [[nodiscard]] bool is_moving(const Topic& topic) const;
   void try_again_now() { outage_.cut_short(); }
   [[nodiscard]] MaybeError trouble() const;
 

@@ -10,6 +10,7 @@ namespace {
 constexpr std::uint64_t most_parts = 10'000;
 // Writers' syncs wait behind each read, and behind all that the page cache would read ahead.
 constexpr std::size_t bytes_per_read = 128_KiB;
+constexpr const char* other_bytes = "the cold store gives back other bytes than it was given";
 
 std::uint64_t whole_blocks(std::uint64_t bytes) {
   return raw(format::next_block(FilePosition{bytes}));
@@ -25,12 +26,8 @@ Upload::Upload(const Config& config, Disk& disk, const ColdObject& object)
       object_{object},
       part_bytes_{
           whole_blocks(std::max(config.thresholds.cold_part_bytes, object.size / most_parts + 1))},
-      copy_{std::make_shared<ObjectFile>(
-          [store = cold_.objects.get(), key = object.key()](FilePosition position,
-                                                            std::span<char> bytes) {
-            return store->get(key, raw(position), bytes);
-          },
-          config.thresholds.cold_block_bytes)} {}
+      copy_{std::make_shared<ObjectFile>(std::bind_front(&Upload::read_back, this),
+                                         config.thresholds.cold_block_bytes)} {}
 
 std::shared_ptr<File> Upload::open() {
   std::shared_ptr<File> file = disk_.open(path_);
@@ -67,6 +64,7 @@ void Upload::send_part() {
     if (tags_.empty()) upload_ = store.begin_upload(key);
     tags_.push_back(store.put_part(key, upload_, tags_.size() + 1, bytes));
   }
+  sent_checksum_ = format::crc32c(bytes, sent_checksum_);
   cold_.uploaded_bytes += bytes.size();
   if (!tags_.empty()) {
     if (tags_.size() * part_bytes_ < object_.size) return;
@@ -78,6 +76,23 @@ void Upload::send_part() {
   is_sent_ = true;
 }
 
+std::size_t Upload::read_back(FilePosition position, std::span<char> block) {
+  // Also the blocks before it in which no batch is wanted.
+  for (std::uint64_t first = std::min(read_back_bytes_, raw(position));; first += block.size()) {
+    const std::size_t count = cold_.objects->get(object_.key(), first, block);
+    if (first == read_back_bytes_) {
+      read_back_checksum_ = format::crc32c({block.data(), count}, read_back_checksum_);
+      read_back_bytes_ += block.size();
+    }
+    if (first == raw(position)) return count;
+  }
+}
+
+void Upload::check_the_rest() {
+  copy_->read_now(FilePosition{object_.size - 1}, 1);
+  if (read_back_checksum_ != sent_checksum_) throw Error{ErrorCode::damaged, other_bytes};
+}
+
 void Upload::check(std::span<const StoredFlush> flushes) {
   SegmentReader reader{*copy_};
   for (const StoredFlush& flush : flushes) {
@@ -86,7 +101,7 @@ void Upload::check(std::span<const StoredFlush> flushes) {
       rare_path<"cold: an object fails its check">();
       const auto defect = SegmentReader{*open()}.read(object_.segment, placed.extent);
       throw make_error(ErrorCode::damaged, "at byte {}, {}", raw(placed.extent.file_offset),
-                       defect.value_or("the cold store gives back other bytes than it was given"));
+                       defect.value_or(other_bytes));
     }
   }
 }

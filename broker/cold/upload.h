@@ -15,10 +15,13 @@ class Upload {
   [[nodiscard]] bool is_sent() const { return is_sent_; }
   /// Throws unless the object has each of their batches, whole.
   void check(std::span<const StoredFlush> flushes);
+  /// Throws unless it has every byte as it was sent. A salvage needs those outside the batches.
+  void check_the_rest();
 
  private:
   std::shared_ptr<File> open();
   std::string_view read_part();
+  std::size_t read_back(FilePosition position, std::span<char> block);
 
   ColdStore& cold_;
   Disk& disk_;
@@ -32,6 +35,9 @@ class Upload {
   std::string upload_;
   std::vector<std::string> tags_;
   bool is_sent_ = false;
+  std::uint32_t sent_checksum_ = 0;
+  std::uint32_t read_back_checksum_ = 0;
+  std::uint64_t read_back_bytes_ = 0;
 };
 
 }  // namespace runnel::broker

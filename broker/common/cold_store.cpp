@@ -65,7 +65,7 @@ std::size_t ColdStore::fetch(const ColdObject& object, FilePosition position,
   const MaybeError failure =
       failure_of([&] { count = objects->get(object.key(), raw(position), bytes); });
   lock.lock();
-  if (running_since_.extract(running).value() < deadline_after(-slow_fetch))
+  if (running_since_.extract(running).value() < deadline_after(-slow_fetch) && !failure)
     slow_until_ = deadline_after(slow_fetch);
   if (failure && failure->code() == ErrorCode::cold_store_unavailable)
     failed_read_ = {object.key(), *failure};

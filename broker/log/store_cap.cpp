@@ -24,6 +24,13 @@ void StoreCap::forget(TopicKey topic) {
   refused_.erase(topic);
 }
 
+std::uint64_t StoreCap::room_for(const Topic& topic) const {
+  if (max_bytes_ == 0) return UINT64_MAX;
+  const std::uint64_t free =
+      max_bytes_ - std::min(max_bytes_, total_ + topic.local_bytes() / most_size_per_room);
+  return free - free / (most_size_per_room + 1);
+}
+
 bool StoreCap::admits(const Topic& topic, std::uint64_t bytes) const {
   return max_bytes_ == 0 ||
          total_ + bytes + (topic.local_bytes() + bytes) / most_size_per_room <= max_bytes_;

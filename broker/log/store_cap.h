@@ -14,6 +14,8 @@ class StoreCap {
   void count(const Topic& topic);
   void forget(TopicKey topic);
 
+  /// By how many bytes the topic may grow.
+  [[nodiscard]] std::uint64_t room_for(const Topic& topic) const;
   [[nodiscard]] bool admits(const Topic& topic, std::uint64_t bytes) const;
   /// Throws disk_full unless there is room for `bytes`, and for what the topic was last refused.
   void require_room(const Topic& topic, std::uint64_t bytes);

@@ -132,11 +132,11 @@ class StoreChecker {
 
   ReadableFile* file_of(const Topic& topic, SegmentId segment) {
     if (file_segment_ == segment) return file_.get();
-    const fs::path path = format::segment_path(root_, topic.id, segment);
     file_ = files_.open(topic.id, segment);
     file_segment_ = segment;
     if (file_ && headers_checked_.insert(segment).second) {
       const auto header = SegmentReader{*file_}.header();
+      const fs::path path = snapshot_.place_of(topic.id, segment);
       if (header && header->format_version > format::version) {
         report(fmt::format("{} was written by a newer version of Runnel", quote(path.native())));
       } else if (!header || header->segment != segment || header->topic != topic.id) {

@@ -18,6 +18,9 @@ class ColdCache final : public SegmentSource {
             ReadDone done) override;
   void await(const SegmentName& name, FilePosition position, std::size_t bytes, bool may_wait,
              DiskDone done) override;
+  [[nodiscard]] bool is_known_to_have(SegmentId segment) const override {
+    return cold_.index.find(segment).has_value();
+  }
   void tick();
 
  private:

@@ -33,7 +33,8 @@ class Notifier::NotifyScan {
     std::size_t visited = 0;
     bool goes_on = true;
     const auto visit = [&](const StoredFlush& flush) {
-      for (const PlacedExtent& placed : flush.extents) offer(flush, placed);
+      const bool is_cold = topic_.cold_bytes() > 0 && context.is_cold(flush.segment);
+      for (const PlacedExtent& placed : flush.extents) offer(flush, placed, is_cold);
       reached = flush.index + 1;
       return goes_on = hungry_ > 0 && ++visited < context.thresholds.flushes_per_scan &&
                        items_.size() < context.thresholds.notifications_per_scan;
@@ -72,7 +73,7 @@ class Notifier::NotifyScan {
     Cursor& cursor = cursors_[partition];
     if (cursor.credit == 0 || cursor.offset >= end) return;
     items_.emplace_back(wire::Extent{partition, 0, 0, 0}, 0, cursor.offset, end, 0, cursor.epoch,
-                        why, wire::Summary{}, topic_.compacted_end(partition));
+                        why, false, wire::Summary{}, topic_.compacted_end(partition));
     cursor.offset = end;
     --cursor.credit;
   }
@@ -83,7 +84,7 @@ class Notifier::NotifyScan {
     skip_gap(partition, end, wire::Content::Lost);
   }
 
-  void offer(const StoredFlush& flush, const PlacedExtent& placed) {
+  void offer(const StoredFlush& flush, const PlacedExtent& placed, bool is_cold) {
     const std::uint32_t partition = placed.extent.partition;
     Cursor& cursor = cursors_[partition];
     if (!is_hungry(partition) || placed.end_offset() <= cursor.offset) return;
@@ -92,7 +93,7 @@ class Notifier::NotifyScan {
     if (cursor.credit > 0) {
       items_.emplace_back(to_wire(placed.extent), raw(flush.segment), placed.first_offset,
                           placed.end_offset(), flush.time.time_since_epoch().count(), cursor.epoch,
-                          wire::Content::Batch, to_wire(placed.summary),
+                          wire::Content::Batch, is_cold, to_wire(placed.summary),
                           topic_.compacted_end(partition));
       cursor.offset = placed.end_offset();
       cursor.flush = flush.index + 1;

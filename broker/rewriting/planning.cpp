@@ -45,6 +45,20 @@ Stretch RewritePlanner::stretch_from(FlushIndex first, FlushIndex limit) {
   return stretch;
 }
 
+std::uint64_t RewritePlanner::limit_cold_bytes(Stretch& stretch, std::uint64_t most) const {
+  std::uint64_t bytes = 0;
+  for (auto next = stretch.flushes.begin(); next != stretch.flushes.end(); ++next) {
+    if (!context_.is_cold(next->segment)) continue;
+    if (next != stretch.flushes.begin() && bytes + next->bytes() > most) {
+      stretch.flushes.erase(next, stretch.flushes.end());
+      stretch.end = stretch.flushes.back().index + 1;
+      break;
+    }
+    bytes += next->bytes();
+  }
+  return bytes;
+}
+
 std::optional<RewritePlanner::Merge> RewritePlanner::next_merge(FlushIndex wanted) {
   const Thresholds& thresholds = context_.thresholds;
   const FlushIndex first = std::max(topic_.merged, topic_.floor.flush);

@@ -13,6 +13,8 @@ class RewritePlanner {
 
   /// As much from `first` up to `limit` as one new segment takes.
   Stretch stretch_from(FlushIndex first, FlushIndex limit);
+  /// Shortens it, but not to nothing, and returns how many cold bytes it has then.
+  std::uint64_t limit_cold_bytes(Stretch& stretch, std::uint64_t most) const;
 
   struct Merge {
     Stretch stretch;

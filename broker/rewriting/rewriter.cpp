@@ -95,10 +95,9 @@ bool Rewriter::step() {
     if (topic == nullptr && !watch(key).is_due) watches_.erase(key);
     return true;
   }
-  if (work_ && work_->pass && !work_->draft &&
-      neighbours_.awaits_uploads(*topic, work_->pass->copied))
-    return false;
   try {
+    if (work_ && work_->pass && work_->pass->awaits_uploads && neighbours_.awaits_uploads(*topic))
+      return false;
     work_ ? advance(*topic) : begin(*topic);
   } catch (const Error& error) {
     fail(*topic, error);
@@ -161,6 +160,22 @@ void Rewriter::advance(Topic& topic) {
   pass_copied(work);
 }
 
+void Rewriter::require_room(const Topic& topic, const SegmentCopy& copy) const {
+  std::uint64_t added = 0;
+  for (const StoredFlush& flush : copy.result().flushes) added += flush.bytes();
+  bool has_cold = false;
+  for (const StoredFlush& flush : copy.stretch().flushes) {
+    const bool is_cold = context_.is_cold(flush.segment);
+    has_cold = has_cold || is_cold;
+    if (!is_cold) added -= std::min(added, flush.bytes());
+  }
+  if (!has_cold || added <= neighbours_.room_for(topic)) return;
+  throw make_error(ErrorCode::disk_full,
+                   "the broker's cap has no room for {} bytes of cold records to be rewritten: "
+                   "delete records, or raise the cap",
+                   added);
+}
+
 bool Rewriter::can_stay_cold(const SegmentCopy& copy) {
   const std::vector<format::Replaced> parts = parts_of_segments(copy.stretch().flushes);
   return !copy.has_left_out_any() && !parts.empty() &&
@@ -181,11 +196,17 @@ void Rewriter::advance_pass(Topic& topic, Pass& pass) {
   pass.copied = std::max(pass.copied, topic.floor.flush);
   if (pass.mapped < pass.map_limit) return map_keys(topic, pass);
   if (pass.copied >= pass.mapped) return finish_pass(topic, pass);
-  plan_copy(topic, context_.with_history(topic.key, [&] {
+  RewritePlanner planner{context_, writers_, topic};
+  Stretch stretch = context_.with_history(topic.key, [&] {
     if (pass.mapped_ends.empty())
       pass.mapped_ends = context_.catalog.point_at(topic, pass.mapped).ends;
-    return RewritePlanner{context_, writers_, topic}.stretch_from(pass.copied, pass.mapped);
-  }));
+    return planner.stretch_from(pass.copied, pass.mapped);
+  });
+  // The disk need not hold all of a cold topic, so it comes back one copy at a time. Half of the
+  // room stays for writers.
+  const bool has_cold = planner.limit_cold_bytes(stretch, neighbours_.room_for(topic) / 2) > 0;
+  pass.awaits_uploads = has_cold && neighbours_.awaits_uploads(topic);
+  if (!pass.awaits_uploads) plan_copy(topic, std::move(stretch));
 }
 
 void Rewriter::map_keys(Topic& topic, const Pass& pass) {
@@ -243,6 +264,7 @@ void Rewriter::swap_in(Topic& topic) {
   Work& work = work_.value();
   const SegmentCopy& copy = *work.copy;
   require(topic.floor.flush <= copy.stretch().first, "only flushes that exist are replaced");
+  require_room(topic, copy);
   const auto spare = context_.with_history(topic.key, [&] {
     return context_.catalog.replace(topic, copy.stretch(), copy.result(),
                                     context_.thresholds.flushes_per_recount);

@@ -17,8 +17,10 @@ class Rewriter {
     std::function<bool(const Topic&)> must_wait;
     /// A copy is over, in one way or another. The topic is null if it was deleted.
     std::function<void(const Topic*)> copy_ended;
-    /// Whether copies before that flush are piling up on their way back to the cold store.
-    std::function<bool(const Topic&, FlushIndex)> awaits_uploads;
+    /// As ColdTier::awaits_uploads().
+    std::function<bool(const Topic&)> awaits_uploads;
+    /// As StoreCap::room_for().
+    std::function<std::uint64_t(const Topic&)> room_for;
   };
 
   Rewriter(Context& context, Topics& topics, Writers& writers, Reaper& reaper, ColdObjects& objects,
@@ -60,6 +62,8 @@ class Rewriter {
     FlushIndex copied = 0;
     FlushIndex tombstones_before = 0;
     bool has_tombstones = false;
+    /// Its next stretch has cold flushes, and the last copy has yet to leave the disk.
+    bool awaits_uploads = false;
   };
   struct Work {
     TopicKey topic{};
@@ -83,6 +87,7 @@ class Rewriter {
   void map_keys(Topic& topic, const Pass& pass);
   void finish_pass(Topic& topic, const Pass& pass);
   void plan_copy(Topic& topic, Stretch stretch);
+  void require_room(const Topic& topic, const SegmentCopy& copy) const;
   bool can_stay_cold(const SegmentCopy& copy);
   void swap_in(Topic& topic);
   void pass_copied(Work& work);

@@ -93,7 +93,8 @@ Error unreadable(const Batch& batch, const wire::Notification& notification,
                       notification.end_offset(),
                       path,
                       FilePosition{notification.extent().file_offset()},
-                      cause.what()};
+                      cause.what(),
+                      notification.is_cold()};
   return {cause.code(), damage.describe()};
 }
 

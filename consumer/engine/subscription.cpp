@@ -200,6 +200,7 @@ bool Subscription::take_from(TailReader& tail) {
                              0,
                              window.epoch,
                              wire::Content::Batch,
+                             false,
                              to_wire(format::Summary{}),
                              0};
     pending->stage = PendingBatch::Stage::ready;

@@ -12,6 +12,8 @@ constexpr Duration watched_poll = 2s;
 constexpr Meanings about_a_fetch{.damaged = Code::corrupt_message,
                                  .unavailable = Code::storage_error};
 constexpr Duration longest_cold_pause = 32ms;
+// About how far through its topic one turn takes a cold partition.
+constexpr std::size_t cold_step_bytes = 4_MiB;
 
 // It may be a little early, so that one turn of the loop ends many idle polls.
 Instant end_of_poll(std::int32_t wait_ms) {
@@ -86,7 +88,16 @@ class Fetching {
     [[nodiscard]] bool is_behind(const Part& part) const {
       return part.is_sound() && part.next < tail->end(part.index());
     }
+    /// Whether several partitions may have cold records to read.
+    [[nodiscard]] bool may_drift() const {
+      return std::ranges::count_if(parts, [this](const Part& part) { return is_behind(part); }) >
+                 1 &&
+             known->info.cold_bytes > 0;
+    }
   };
+
+  /// By the commit time of their next batches.
+  using ColdParts = std::multimap<Timestamp, Part*>;
 
   // An empty answer in time keeps the client from giving up on the connection.
   Async<> keep_pace() {
@@ -135,15 +146,57 @@ class Fetching {
   Async<> collect() {
     awaits_cold_ = false;
     for (Source& source : sources_) {
+      ColdParts cold;
+      std::vector<Part*> turns;
+      const bool may_drift = source.may_drift();
       for (Part& part : source.parts) {
-        try {
-          if (source.is_behind(part)) co_await collect(source, part);
-        } catch (const Error& error) {
-          error.code() == ErrorCode::not_fetched ? put_off(part) : stop_at_failure(part);
-        } catch (const std::exception&) {
-          stop_at_failure(part);
+        if (!source.is_behind(part)) continue;
+        const std::size_t before = cold.size();
+        if (may_drift) co_await add_if_cold(cold, source, part);
+        // All that are cold share one turn, in the place of the first.
+        if (cold.size() == before || before == 0)
+          turns.push_back(cold.size() == before ? &part : nullptr);
+      }
+      for (Part* const part : turns) {
+        if (part == nullptr) {
+          co_await collect_in_step(source, cold);
+        } else {
+          co_await try_to_collect(source, *part, most_);
         }
       }
+    }
+  }
+
+  // An object has all partitions. Those that drifted apart would each fetch it again.
+  Async<> collect_in_step(const Source& source, ColdParts& cold) {
+    const std::size_t share = cold_step_bytes / source.known->partitions();
+    while (!cold.empty()) {
+      Part& earliest = *cold.extract(cold.begin()).mapped();
+      const Offset before = earliest.next;
+      co_await try_to_collect(source, earliest, share);
+      if (!source.is_behind(earliest)) continue;
+      if (earliest.next <= before) break;
+      co_await add_if_cold(cold, source, earliest);
+    }
+  }
+
+  Async<> add_if_cold(ColdParts& cold, const Source& source, Part& part) {
+    try {
+      const std::optional<Timestamp> time = co_await caller_.services.clients.reads.time_if_cold(
+          *source.known, part.index(), part.next);
+      if (time) cold.emplace(*time, &part);
+    } catch (const std::exception&) {
+      stop_at_failure(part);
+    }
+  }
+
+  Async<> try_to_collect(const Source& source, Part& part, std::size_t share) {
+    try {
+      if (source.is_behind(part)) co_await collect(source, part, share);
+    } catch (const Error& error) {
+      error.code() == ErrorCode::not_fetched ? put_off(part) : stop_at_failure(part);
+    } catch (const std::exception&) {
+      stop_at_failure(part);
     }
   }
 
@@ -159,12 +212,13 @@ class Fetching {
     if (part.is_empty()) part.next = part.asked;
   }
 
-  Async<> collect(const Source& source, Part& part) {
+  Async<> collect(const Source& source, Part& part, std::size_t share) {
     const Offset end = source.tail->end(part.index());
-    while (part.next < end) {
+    for (const std::size_t before = bytes_; part.next < end && bytes_ - before <= share;) {
       if (bytes_ > 0 && (is_full_ || part.room == 0 || caller_.services.clients.memory.is_tight()))
         break;
-      const BatchCache::Wanted wanted{part.index(), part.next, end, part.room, part.is_empty()};
+      const BatchCache::Wanted wanted{part.index(), part.next, end, std::min(part.room, share),
+                                      part.is_empty()};
       const BatchCache::Found found = co_await caller_.services.batches.find(*source.known, wanted);
       if (found.batch && !add(part, found.batch)) break;
       part.next = found.end;

@@ -15,12 +15,13 @@ struct Damage {
   std::filesystem::path path;
   FilePosition position{};
   std::string why;
+  bool is_cold = false;
 
   [[nodiscard]] std::string describe() const {
     return fmt::format(
-        "cannot read offsets {} to {} of partition {} of topic {}, at byte {} of {}: {}",
-        first_offset, end_offset - 1, partition, quote(topic), raw(position), quote(path.native()),
-        why);
+        "cannot read offsets {} to {} of partition {} of topic {}, at byte {} of {}{}: {}",
+        first_offset, end_offset - 1, partition, quote(topic), raw(position),
+        is_cold ? "the cold store's copy of " : "", quote(path.native()), why);
   }
 };
 

@@ -42,7 +42,9 @@ class DirectSegments final : public Segments, public std::enable_shared_from_thi
                         done(rest.error() != nullptr ? rest : filled + rest.value());
                       });
     };
-    if (afresh || shared_file_system_ ||
+    // A cold read is made again after its fetch, and must not then get a bad ring's bytes once
+    // more.
+    if (afresh || shared_file_system_ || (cold_ && cold_->is_known_to_have(name.id)) ||
         !ring_reader_->start({name, path, position, bytes, read_the_rest}))
       read_file(name, path, position, bytes, afresh, std::move(done));
   }

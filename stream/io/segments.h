@@ -24,6 +24,8 @@ class SegmentSource {
   /// for them. Unless it `may_wait`, it has them fetched, and fails with not_fetched.
   virtual void await(const SegmentName& name, FilePosition position, std::size_t bytes,
                      bool may_wait, DiskDone done) = 0;
+  /// Whether it knows, with no request, that it has the segment.
+  [[nodiscard]] virtual bool is_known_to_have(SegmentId /*segment*/) const { return false; }
 };
 
 class Segments : public SegmentSource {

@@ -31,7 +31,7 @@ class Ownership : public StreamTest {
     }
     fs::permissions(scratch(), fs::perms{0755});
     // The build directory may be closed to other users.
-    for (const char* name : {"broker-server", "runnel"}) {
+    for (const char* name : {"broker-server", "runnel", "runnel-store"}) {
       fs::copy_file(program(name), scratch() / name);
       fs::permissions(scratch() / name, fs::perms{0755});
     }

@@ -63,6 +63,61 @@ def test_no_file_goes_for_an_object_that_the_store_has_only_claimed(store, proxy
     assert store.cli("consume", "t") == text and len(store.objects()) == 1
 
 
+def test_no_file_goes_for_an_object_that_differs_outside_its_batches(store, proxy):
+    def garble_the_header(request):
+        answer = request.forward()
+        garbled = dataclasses.replace(answer, body=b"?" + answer.body[1:])
+        return garbled if request.kind == "get" else answer
+
+    proxy.rule = garble_the_header
+    store.write(lines(100))
+    store.cool()
+    eventually(lambda: "other bytes than it was given" in store.health())
+    assert store.files() and store.topic()["cold_bytes"] == 0
+
+
+def write_cold_table(store, *settings):
+    """Five objects of 0.6 MB, each with a record that a later one replaces."""
+    store.cli("topic", "create", "t", "--compact", "on", "--cold-after", "1ms", *settings)
+    for part in range(5):
+        table = "".join(f"{part}-{key}={key:20000}\n" for key in range(30))
+        store.cli("produce", "t", "--key-separator", "=", "--flush-bytes", "100k", stdin=table)
+        store.await_cold()
+    store.cli("topic", "alter", "t", "--cold-after", "off")
+    changes = "".join(f"{part}-{key}=new\n" for part in range(5) for key in range(0, 30, 5))
+    store.cli("produce", "t", "--key-separator", "=", stdin=changes)
+
+
+@pytest.mark.parametrize("limit", ["cap", "segment size"])
+def test_a_cold_table_comes_back_one_copy_at_a_time(store, proxy, limit):
+    if limit == "cap":
+        store.restart(*store.options, "--max-bytes", "1MiB")
+    write_cold_table(store, *([] if limit == "cap" else ["--segment-size", "400k"]))
+    proxy.rule = lambda request: (
+        s3_error(403, "AccessDenied") if request.kind == "put" else request.forward()
+    )
+    store.cool()
+    for _ in range(3):
+        assert "AccessDenied" in store.cli("topic", "compact", "t", status=1)
+    topic = store.topic()
+    assert topic["bytes"] - topic["cold_bytes"] < 600_000
+    store.cli("produce", "other", stdin=lines(10, 20_000))
+    proxy.heal()
+    eventually(lambda: store.health().endswith("OK!"))
+    store.cli("topic", "compact", "t")
+    store.await_cold()
+    assert store.cli("consume", "t").count("\n") == 150
+
+
+def test_a_cold_table_does_not_come_back_past_the_cap(store):
+    store.restart(*store.options, "--max-bytes", "1MiB")
+    write_cold_table(store)
+    assert "cap has no room" in store.cli("topic", "compact", "t", status=1)
+    topic = store.topic()
+    assert topic["bytes"] - topic["cold_bytes"] < 1 << 20
+    store.cli("produce", "other", stdin="still taken\n")
+
+
 @pytest.mark.parametrize(
     "rule, cause",
     [

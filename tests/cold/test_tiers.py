@@ -108,6 +108,23 @@ def test_one_partition_of_64_takes_large_requests_and_a_bounded_cache(store, pro
     assert 0 < store.metric("cold_cache_bytes") <= 16 << 20
 
 
+def test_a_kafka_consumer_keeps_its_cold_partitions_in_step(store):
+    store.cli("topic", "create", "t", "--partitions", "64")
+    # Every fourth has the same key, so the partitions fill at different rates.
+    keyed = "".join(f"{n * (n % 4)}\t{n:1000}\n" for n in range(100_000))
+    store.cli("produce", "t", "--key-separator", "\t", "--flush-interval", "1h", stdin=keyed)
+    store.cool()
+    store.await_cold()
+    store.restart(*store.options, "--cold-cache", "64MiB")
+    consumer = confluent_kafka.Consumer({"bootstrap.servers": store.kafka, "group.id": "g"})
+    consumer.assign([confluent_kafka.TopicPartition("t", index, 0) for index in range(64)])
+    read = []
+    eventually(lambda: read.extend(consumer.consume(9999, 0.05)) or len(read) >= 100_000)
+    consumer.close()
+    assert sorted(int(message.value()) for message in read) == list(range(100_000))
+    assert store.metric("cold_fetched_bytes_total") < 1.5 * store.topic()["bytes"]
+
+
 def test_retention_cleaning_and_deletion_remove_objects(store):
     text = store.write_cold(lines(400, 20_000), "--segment-size", "2MiB")
     before = len(store.objects())
@@ -143,6 +160,12 @@ def test_the_cap_counts_only_the_disk(store):
     assert len(text) > 1 << 20 and store.cli("consume", "t") == text
 
 
+def test_a_queue_keeps_its_state_on_the_disk(store):
+    store.cli("queue", "add", "jobs", "one")
+    refusal = store.cli("topic", "alter", "queue-state/jobs", "--cold-after", "1s", status=2)
+    assert "must stay on the disk" in refusal
+
+
 def test_a_damaged_or_missing_object_is_damage(store, s3):
     store.write_cold(lines(100))
     [key] = store.objects()
@@ -156,11 +179,14 @@ def test_a_damaged_or_missing_object_is_damage(store, s3):
         s3.ask("DELETE" if bytes_now is None else "PUT", f"/{key}", bytes_now)
         report = run("runnel", "verify", store.data, status=1)
         assert cause in report and f"of 's3://{BUCKET}/{key}'" in report
-        assert cause in store.cli("consume", "t", status=1)
+        failure = store.cli("consume", "t", status=1)
+        assert cause in failure and "the cold store's copy of" in failure
         assert store.get("/v1/topics/t/records?partition=0&from=0")[0] == 500
     store.cli("topic", "alter", "t", "--cold-after", "off")
     store.write("after\n")
     assert "after\n" in store.cli("consume", "t", "--skip-damage", status=1)
+    s3.ask("PUT", f"/{key}", b"?" + sound[1:])
+    assert f"header of 's3://{BUCKET}/{key}'" in run("runnel", "verify", store.data, status=1)
     s3.ask("PUT", f"/{key}", sound)
     assert "problems: 0" in run("bash", "-c", 'runnel verify "$0" 2>&1', store.data)
 

@@ -118,7 +118,8 @@ add_mutant(deposed-leader-commits "lost|two records|is repeated|is past the end"
 add_mutant(bookmark-is-not-compared "is repeated"
   broker/log/tags.cpp "(stored ? stored->value : \"\") == tag.replaces" "true")
 add_mutant(object-is-not-checked "cannot read offsets|has lost its files|cannot be found"
-  broker/cold/upload.cpp "!reader.read(object_.segment, placed.extent)" "true")
+  broker/cold/upload.cpp "!reader.read(object_.segment, placed.extent)" "true"
+  broker/cold/upload.cpp "read_back_checksum_ != sent_checksum_" "false")
 add_mutant(late-upload-is-forgotten "left objects behind"
   broker/cold/janitor.cpp "watched_.emplace(" "(void)std::pair(")
 add_mutant(forgetting-is-not-stored "is back"

@@ -212,6 +212,31 @@ TEST_F(Meeting, MemberThatLeftBeforeItsAnswerCameStaysAwayAfterAReconnect) {
   EXPECT_EQ(machine.request<wire::GroupT>(wire::DescribeGroupT{.name = "g"}).value().members, 0);
 }
 
+TEST_F(Meeting, ColdBatchIsReadPastARingThatIsScribbledOver) {
+  machine.cold_cache_bytes = 16_MiB;
+  // Nothing is merged, so each batch keeps its place.
+  machine.thresholds.merged_batch_bytes = machine.thresholds.bytes_per_rewrite = 1;
+  machine.io_thresholds = {
+      .large_flush_bytes = 1, .ring_worthy_bytes = 1, .ring_period = 1h, .ring_bytes = 1_MiB};
+  start();
+  std::deque<WriterActor> writers;
+  // Several times, since chance decides whether there is a ring and where the garbage falls.
+  for (int round = 0; round < 10; ++round) {
+    machine.relays = [] { return false; };
+    history = &add_topic(std::to_string(round), {.cold_after = 2s});
+    WriterActor& direct = writers.emplace_back(world, *history, WriterOptions{.flush_bytes = 1});
+    direct.write(10);
+    ASSERT_TRUE(machine.run_until([&] { return direct.idle(); }));
+    // So the relay gets to know the ring, which outlives the file.
+    machine.relays = [] { return true; };
+    EXPECT_EQ(audit(), 10);
+    ASSERT_TRUE(machine.run_until([&] { return state().cold_bytes == state().bytes; }));
+    machine.run_for(1s);
+    machine.memory.scribble();
+    EXPECT_EQ(audit(), 10);
+  }
+}
+
 class DamagedHistory : public Scripted {
  protected:
   void SetUp() override {

@@ -17,7 +17,8 @@ inline constexpr std::size_t max_batch_bytes = std::size_t{256} << 20;
 /// records.
 inline constexpr std::uint8_t rewritten = 0x80;
 
-std::uint32_t crc32c(std::string_view bytes);
+/// `so_far` is that of the bytes before these.
+std::uint32_t crc32c(std::string_view bytes, std::uint32_t so_far = 0);
 
 /// The start of every batch, exactly as stored. docs/format.md describes the fields.
 struct BatchHeader {
