@@ -109,6 +109,18 @@ def test_a_cold_table_comes_back_one_copy_at_a_time(store, proxy, limit):
     assert store.cli("consume", "t").count("\n") == 150
 
 
+def test_a_fetch_that_has_failed_slowly_does_not_hold_back_the_next_compaction(store, proxy):
+    write_cold_table(store)
+
+    def refuse_slowly(request):
+        eventually(lambda: "takes seconds to answer" in store.health())
+        return s3_error(403, "AccessDenied")
+
+    proxy.on_first(get=refuse_slowly)
+    assert "AccessDenied" in store.cli("topic", "compact", "t", status=1)
+    store.cli("topic", "compact", "t")
+
+
 def test_a_cold_table_does_not_come_back_past_the_cap(store):
     store.restart(*store.options, "--max-bytes", "1MiB")
     write_cold_table(store)
