@@ -109,9 +109,10 @@ class SharedReads::Load {
         .topic = key_, .partition = wanted_.partition, .offset = wanted_.first};
     while (request.offset < wanted_.end && wants_more()) {
       // It grows, since the broker reads a row of its catalog for each and few may be enough.
-      request.count = static_cast<std::uint32_t>(
-          std::min<std::size_t>({std::max(wanted_.records - records, passed),
-                                 std::max(first_located, 2 * items.size()), wire::max_credit}));
+      const std::size_t step =
+          std::clamp<std::size_t>(2 * items.size(), first_located, wire::max_credit);
+      request.count =
+          static_cast<std::uint32_t>(std::min(std::max(wanted_.records - records, passed), step));
       const wire::NotificationsT found = co_await call<wire::NotificationsT>(connection_, request);
       if (found.items.empty())
         throw broken_invariant("every offset before the end has a notification");
