@@ -65,7 +65,10 @@ std::uint64_t fingerprint_of(const wire::FlushT& flush) {
 Sequencer::Sequencer(Context& context, Topics& topics, Writers& writers)
     : context_{context}, topics_{topics}, writers_{writers} {
   for (const auto& [key, topic] : topics_.all()) latest_ = std::max(latest_, topic.head.time);
-  context_.clock.start(latest_);
+  // With no commit to go by, a wrong clock would have absent writers forgotten at once.
+  context_.clock.start(latest_ != Timestamp{}
+                           ? latest_
+                           : std::min(writers_.first_loss(), context_.loop.wall_time()));
 }
 
 std::optional<std::vector<Offset>> Sequencer::earlier_answer(ClientId client,

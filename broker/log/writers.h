@@ -45,6 +45,11 @@ class Writers {
 
   /// Gives up on writers whose client stays away or may no longer write, and takes back those that
   /// return.
+  /// Since when the longest absent one has been given up on. Zero if there is none.
+  [[nodiscard]] Timestamp first_loss() const {
+    return lost_.empty() ? Timestamp{} : lost_.begin()->first;
+  }
+
   void tick();
   /// Its writers stay until they close, so that they can learn what became of their last flushes.
   void topic_deleted(TopicKey topic);

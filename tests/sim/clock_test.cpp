@@ -36,6 +36,17 @@ TEST_F(Clock, Fault18_JumpsHarmNeitherTimersNorFreshRecordsAndOldOnesExpire) {
   EXPECT_EQ(audit(), 0);
 }
 
+TEST_F(Clock, AbsentWriterOutlivesAWrongStartOfAStoreWithNoCommit) {
+  machine.run_for(1s);
+  writer->life->paused_until = machine.scheduler.now() + 5 * Machine::session_timeout;
+  machine.run_for(3 * Machine::session_timeout);
+  ASSERT_EQ(state().open_writers, 0);
+  error = year;
+  restart();
+  write(1);
+  EXPECT_THAT(writer->errors, testing::IsEmpty());
+}
+
 TEST_F(Clock, SeekingAndRetentionRecoverFromCommitsInTheFuture) {
   write(1);
   machine.run_for(1min);
