@@ -17,9 +17,12 @@ MaybeError ColdTier::trouble() const {
 }
 
 bool ColdTier::awaits_uploads(const Topic& topic) {
-  if (!mover_.has_backlog(topic)) return false;
-  if (const MaybeError failure = trouble(); failure && !mover_.is_moving(topic))
-    throw Error{*failure};
+  if (mover_.is_moving(topic)) return true;
+  const std::optional<SegmentId> next = mover_.next_to_move(topic);
+  if (!next) return false;
+  MaybeError obstacle = probe_failure_ ? probe_failure_ : mover_.obstacle_to(topic, *next);
+  if (!obstacle && objects_.has_leftovers(*next)) obstacle = janitor_.trouble();
+  if (obstacle) throw Error{*obstacle};
   return true;
 }
 

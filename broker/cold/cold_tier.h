@@ -11,6 +11,7 @@ class ColdTier {
   ColdTier(Context& context, Topics& topics, Writers& writers, ColdObjects& objects,
            const Mover::Neighbours& neighbours)
       : context_{context},
+        objects_{objects},
         mover_{context, topics, writers, objects, neighbours},
         janitor_{context, topics, objects, neighbours.needs_files} {}
 
@@ -30,6 +31,7 @@ class ColdTier {
 
   Context& context_;
   ColdStore& cold_ = *context_.config.cold;
+  ColdObjects& objects_;
   Mover mover_;
   Janitor janitor_;
   MaybeError probe_failure_;

@@ -129,16 +129,22 @@ bool Mover::begin_moves(Topic& topic, FlushIndex edge) {
   return any_waits;
 }
 
-bool Mover::has_backlog(const Topic& topic) {
+std::optional<SegmentId> Mover::next_to_move(const Topic& topic) {
+  if (topic.cold_after == 0s) return std::nullopt;
   // Later ones may be waiting for the one who asks to merge them.
-  if (topic.cold_after == 0s ||
-      context_.catalog.warm_segments(topic.key, std::min(topic.merged, edge_of(topic).flush), 1)
-          .empty())
-    return false;
-  if (!neighbours_.needs_files(topic)) return true;
-  throw Error{ErrorCode::conflict,
-              "its cold records would stay on the disk, since nothing moves while a backup runs or "
-              "a program reads the files"};
+  const auto waiting =
+      context_.catalog.warm_segments(topic.key, std::min(topic.merged, edge_of(topic).flush), 1);
+  return waiting.empty() ? std::nullopt : std::optional{waiting[0].id};
+}
+
+MaybeError Mover::obstacle_to(const Topic& topic, SegmentId segment) const {
+  if (neighbours_.needs_files(topic)) {
+    return Error{ErrorCode::conflict,
+                 "its cold records would stay on the disk, since nothing moves while a backup runs "
+                 "or a program reads the files"};
+  }
+  const auto stuck = stuck_.find(segment);
+  return stuck == stuck_.end() ? outage_.failure() : stuck->second.second.failure();
 }
 
 bool Mover::is_moving(const Topic& topic) const {

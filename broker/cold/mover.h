@@ -25,8 +25,9 @@ class Mover {
   void flushed(const Topic& topic);
   /// It has other settings, segments or times.
   void changed(const Topic& topic);
-  /// Whether any of its segments waits for nothing but its upload. Throws if none may begin.
-  bool has_backlog(const Topic& topic);
+  /// The first that waits for nothing but its turn.
+  std::optional<SegmentId> next_to_move(const Topic& topic);
+  [[nodiscard]] MaybeError obstacle_to(const Topic& topic, SegmentId segment) const;
   [[nodiscard]] bool is_moving(const Topic& topic) const;
   void try_again_now() { outage_.cut_short(); }
   [[nodiscard]] MaybeError trouble() const;

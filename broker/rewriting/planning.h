@@ -27,10 +27,10 @@ class RewritePlanner {
   [[nodiscard]] bool has_old_tombstones() const;
   bool is_worth_compacting();
   [[nodiscard]] SegmentCopy::Rules copy_rules() const;
+  [[nodiscard]] bool is_due_to_go_cold(const Stretch& stretch) const;
 
  private:
   [[nodiscard]] std::uint64_t segment_bytes() const;
-  [[nodiscard]] bool is_due_to_go_cold(const Stretch& stretch) const;
   /// Adds the broker's own small segments that lie just before it.
   void take_in_earlier_copies(Stretch& stretch, std::uint64_t bytes);
 

@@ -169,7 +169,14 @@ void Rewriter::require_room(const Topic& topic, const SegmentCopy& copy) const {
     has_cold = has_cold || is_cold;
     if (!is_cold) added -= std::min(added, flush.bytes());
   }
-  if (!has_cold || added <= neighbours_.room_for(topic)) return;
+  if (!has_cold) return;
+  std::uint64_t room = neighbours_.room_for(topic);
+  // If this copy stays on the disk, so will the others.
+  if (!RewritePlanner{context_, writers_, topic}.is_due_to_go_cold(copy.stretch())) {
+    added = topic.cold_bytes();
+    room /= 2;
+  }
+  if (added <= room) return;
   throw make_error(ErrorCode::disk_full,
                    "the broker's cap has no room for {} bytes of cold records to be rewritten: "
                    "delete records, or raise the cap",
@@ -243,6 +250,7 @@ void Rewriter::map_keys(Topic& topic, const Pass& pass) {
 // A tombstone's time runs from when no reader can get the records before it any more.
 void Rewriter::finish_pass(Topic& topic, const Pass& pass) {
   topic.compacted = pass.mapped;
+  watch(topic.key).failures = 0;
   if (pass.tombstones_before == topic.tombstones_before) {
     topic.tombstones_before = pass.has_tombstones ? pass.mapped : 0;
     topic.tombstones_since = context_.clock.for_commit();
@@ -282,10 +290,10 @@ void Rewriter::swap_in(Topic& topic) {
   for (const StoredFlush& flush : copy.stretch().flushes) replaced[flush.segment] += flush.bytes();
   objects_.shrink(topic, replaced);
   for (const format::Replaced& part : spare) reaper_.free_part(topic, part);
-  watch(topic.key).failures = 0;
   has_news_ = true;
   work.draft.reset();
   if (work.pass) return pass_copied(work);
+  watch(topic.key).failures = 0;
   rare_path<"merging: a copy takes the place of its flushes">();
   // What was committed meanwhile can wait for the next look, unless there is a backlog.
   if (work.is_asked_for ||

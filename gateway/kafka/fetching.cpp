@@ -69,6 +69,7 @@ class Fetching {
     Offset asked;
     Offset next;
     std::size_t room;
+    bool is_cold = false;
 
     [[nodiscard]] std::uint32_t index() const { return outcome->index; }
     [[nodiscard]] bool is_sound() const { return outcome->error == Code::none; }
@@ -147,22 +148,16 @@ class Fetching {
     awaits_cold_ = false;
     for (Source& source : sources_) {
       ColdParts cold;
-      std::vector<Part*> turns;
       const bool may_drift = source.may_drift();
       for (Part& part : source.parts) {
-        if (!source.is_behind(part)) continue;
-        const std::size_t before = cold.size();
-        if (may_drift) co_await add_if_cold(cold, source, part);
-        // All that are cold share one turn, in the place of the first.
-        if (cold.size() == before || before == 0)
-          turns.push_back(cold.size() == before ? &part : nullptr);
+        part.is_cold = false;
+        if (may_drift && source.is_behind(part)) co_await add_if_cold(cold, source, part);
       }
-      for (Part* const part : turns) {
-        if (part == nullptr) {
-          co_await collect_in_step(source, cold);
-        } else {
-          co_await try_to_collect(source, *part, most_);
-        }
+      // Clients move those that were served to the back. One that waits must not lend its turn.
+      const Part* const earliest = cold.empty() ? nullptr : cold.begin()->second;
+      for (Part& part : source.parts) {
+        if (&part == earliest) co_await collect_in_step(source, cold);
+        if (!part.is_cold && source.is_behind(part)) co_await try_to_collect(source, part, most_);
       }
     }
   }
@@ -184,7 +179,9 @@ class Fetching {
     try {
       const std::optional<Timestamp> time = co_await caller_.services.clients.reads.time_if_cold(
           *source.known, part.index(), part.next);
-      if (time) cold.emplace(*time, &part);
+      if (!time) co_return;
+      part.is_cold = true;
+      cold.emplace(*time, &part);
     } catch (const std::exception&) {
       stop_at_failure(part);
     }
@@ -192,7 +189,7 @@ class Fetching {
 
   Async<> try_to_collect(const Source& source, Part& part, std::size_t share) {
     try {
-      if (source.is_behind(part)) co_await collect(source, part, share);
+      co_await collect(source, part, share);
     } catch (const Error& error) {
       error.code() == ErrorCode::not_fetched ? put_off(part) : stop_at_failure(part);
     } catch (const std::exception&) {

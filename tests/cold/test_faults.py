@@ -2,6 +2,7 @@ import dataclasses
 import signal
 import subprocess
 import threading
+import time
 
 import confluent_kafka
 import pytest
@@ -121,13 +122,54 @@ def test_a_fetch_that_has_failed_slowly_does_not_hold_back_the_next_compaction(s
     store.cli("topic", "compact", "t")
 
 
-def test_a_cold_table_does_not_come_back_past_the_cap(store):
+def test_compaction_waits_for_each_slow_upload_whatever_ails_another_topic(store, proxy):
+    store.restart(*store.options, "--max-bytes", "1MiB")
+    write_cold_table(store)
+    store.write(lines(100), name="bad")
+    [file] = store.files("bad")
+    file.write_bytes(file.read_bytes()[:500] + b"?" + file.read_bytes()[501:])
+    store.cool("bad")
+    eventually(lambda: "of topic 'bad' stays out" in store.health())
+    local_bytes = []
+
+    def look_and_linger(request):
+        if request.kind == "put":
+            time.sleep(0.2)
+            local_bytes.append((now := store.topic())["bytes"] - now["cold_bytes"])
+        return request.forward()
+
+    proxy.rule = look_and_linger
+    store.cool()
+    store.cli("topic", "compact", "t")
+    store.await_cold()
+    assert len(local_bytes) >= 5 and max(local_bytes) < 600_000
+
+
+def test_a_cold_table_that_would_stay_on_the_disk_leaves_writers_their_room(store):
     store.restart(*store.options, "--max-bytes", "1MiB")
     write_cold_table(store)
     assert "cap has no room" in store.cli("topic", "compact", "t", status=1)
-    topic = store.topic()
-    assert topic["bytes"] - topic["cold_bytes"] < 1 << 20
-    store.cli("produce", "other", stdin="still taken\n")
+    store.cli("produce", "other", stdin=lines(30, 20_000))
+
+
+def test_a_missing_object_stops_only_its_own_kafka_partition(store, s3):
+    store.cli("topic", "create", "t", "--partitions", "3", "--cold-after", "1ms")
+    for partition in range(3):
+        store.cli("produce", "t", "--partition", partition, stdin=f"{partition}\n")
+        store.await_cold()
+    s3.ask("DELETE", f"/{min(store.objects())}")
+    consumer = confluent_kafka.Consumer({"bootstrap.servers": store.kafka, "group.id": "g"})
+    consumer.assign([confluent_kafka.TopicPartition("t", index, 0) for index in range(3)])
+    got = {}
+
+    def has_heard_of_all():
+        got.update({message.partition(): message for message in consumer.consume(9, 0.05)})
+        return len(got) == 3
+
+    eventually(has_heard_of_all)
+    consumer.close()
+    assert got[0].error().code() == confluent_kafka.KafkaError.INVALID_MSG
+    assert [got[1].value(), got[2].value()] == [b"1", b"2"]
 
 
 @pytest.mark.parametrize(

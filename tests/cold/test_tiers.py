@@ -1,6 +1,8 @@
 import json
 import re
 import signal
+import socket
+import struct
 import subprocess
 import time
 from datetime import UTC, datetime
@@ -123,6 +125,23 @@ def test_a_kafka_consumer_keeps_its_cold_partitions_in_step(store):
     consumer.close()
     assert sorted(int(message.value()) for message in read) == list(range(100_000))
     assert store.metric("cold_fetched_bytes_total") < 1.5 * store.topic()["bytes"]
+
+
+def test_a_cold_partition_that_waits_does_not_take_the_turn_of_a_local_one(store):
+    store.cli("topic", "create", "t", "--partitions", "3", "--cold-after", "1ms")
+    for partition, value in enumerate(["oldest", "waiting"]):
+        store.cli("produce", "t", "--partition", partition, stdin=f"{value}\n")
+        store.await_cold()
+    store.cli("topic", "alter", "t", "--cold-after", "off")
+    store.cli("produce", "t", "--partition", "2", stdin="local\n")
+    store.cli("consume", "t")
+    # A Fetch of version 4 with room for one batch, in the order of a client that has had "oldest".
+    fetch = struct.pack(">hhihiiiibih1si", 1, 4, 7, 0, -1, 500, 1, 1, 0, 1, 1, b"t", 3)
+    fetch += b"".join(struct.pack(">iqi", partition, 0, 1 << 20) for partition in (1, 2, 0))
+    with socket.create_connection(store.kafka.split(":"), 60) as line, line.makefile("rb") as heard:
+        line.sendall(struct.pack(">i", len(fetch)) + fetch)
+        answer = heard.read(int.from_bytes(heard.read(4), "big"))
+    assert re.findall(b"oldest|waiting|local", answer) == [b"local"]
 
 
 def test_retention_cleaning_and_deletion_remove_objects(store):
