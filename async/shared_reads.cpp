@@ -87,13 +87,16 @@ class SharedReads::Load {
     std::optional<std::pair<std::uint64_t, std::uint64_t>> failed_before;
     for (Duration pause{};; pause = std::min<Duration>(2 * pause + 1ms, longest_retry_pause)) {
       std::vector<wire::Notification> items = co_await locate();
-      const std::pair place{items[0].segment(), items[0].extent().file_offset()};
+      const auto place = [&] {
+        return std::pair{items[0].segment(), items[0].extent().file_offset()};
+      };
       // A second try waits for its fetch, or one who polls would never learn of a missing object.
-      if (failed_before != place && std::ranges::any_of(items, &wire::Notification::is_cold))
+      if (std::ranges::any_of(items, &wire::Notification::is_cold) && failed_before != place())
         co_await keep_to_what_is_near(items);
       const MaybeError failure = co_await read(items, pause > 0ms);
       if (!failure || fetched.end_offset > wanted_.first) co_return;
-      if (std::exchange(failed_before, place) == place && now() >= deadline) throw Error{*failure};
+      if (std::exchange(failed_before, place()) == place() && now() >= deadline)
+        throw Error{*failure};
       co_await waiter.sleep_until(now() + pause);
     }
   }

@@ -78,7 +78,7 @@ def test_no_file_goes_for_an_object_that_differs_outside_its_batches(store, prox
 
 
 def write_cold_table(store, *settings):
-    """Five objects of 0.6 MB, each with a record that a later one replaces."""
+    """3 MB of cold records, of which local ones replace every fifth."""
     store.cli("topic", "create", "t", "--compact", "on", "--cold-after", "1ms", *settings)
     for part in range(5):
         table = "".join(f"{part}-{key}={key:20000}\n" for key in range(30))
