@@ -45,6 +45,9 @@ struct FetchWindow {
   std::uint32_t credit = 0;
   /// The place of a batch that could not be read, about which the broker was asked again.
   std::optional<std::pair<std::uint64_t, std::uint64_t>> rechecked;
+  /// No record before it is taken from a writer's tail, which may have some that were deleted
+  /// since.
+  Offset known_end = 0;
   /// As read-ahead last saw it: the memory that counts against the budget, and how many of the
   /// first batches need no read.
   std::uint64_t held_bytes = 0;
@@ -101,6 +104,7 @@ struct PartitionState {
 
   [[nodiscard]] bool is(Ownership state) const { return ownership == state; }
   void restart_at(Offset offset) {
+    window.known_end = std::max(window.known_end, window.expected);
     window.queue.clear();
     window.expected = progress.delivered = offset;
     window.epoch = 0;

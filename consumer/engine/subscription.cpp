@@ -88,7 +88,7 @@ PartitionState& Subscription::add_partition(std::uint32_t partition, Offset offs
   state.restart_at(offset);
   state.progress.processed = state.progress.stored = offset;
   if (!limits_.empty()) state.progress.limit = limits_.at(partition);
-  state.progress.goal = goals_.at(partition);
+  state.window.known_end = state.progress.goal = goals_.at(partition);
   state.window.paused = paused.contains(partition);
   return state;
 }
@@ -187,7 +187,8 @@ bool Subscription::take_from(TailReader& tail) {
     if (found == states_.end()) continue;
     FetchWindow& window = found->second->window;
     if (window.paused || window.queue.size() >= least_window ||
-        entry->first_offset < window.expected || window.expected >= found->second->progress.limit)
+        entry->first_offset < std::max(window.expected, window.known_end) ||
+        window.expected >= found->second->progress.limit)
       continue;
     // What comes before it is on its way from the broker.
     if (entry->first_offset > window.expected) break;
