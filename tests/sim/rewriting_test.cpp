@@ -27,6 +27,24 @@ TEST_F(Background, TopicIsCompactedWithNoRequest) {
   EXPECT_LT(audit(), 50);
 }
 
+TEST_F(Background, NewReaderGetsNoRemovedRecordFromTheTailOfAnIdleWriter) {
+  ASSERT_FALSE(machine.start_broker());
+  history = &add_topic("t", {.compact = true});
+  history->is_keyed = true;
+  writer.emplace(world, *history, WriterOptions{.flush_bytes = 1, .exclusive = true});
+  write(1);
+  ASSERT_TRUE(machine.run_until([&] { return has_lease(); }));
+  write(60);
+  machine.run_for(35s);
+  ASSERT_TRUE(has_lease());
+  ReaderActor reader{world, *history, {.from = From::offset(2), .until = Until::current_end}};
+  // So the tail comes sooner than the first notification.
+  ASSERT_TRUE(machine.run_until([&] { return !reader.states().empty(); }));
+  machine.broker_life().paused_until = machine.scheduler.now() + 500ms;
+  ASSERT_TRUE(machine.run_until([&] { return reader.ended(); }));
+  EXPECT_FALSE(history->repeats_a_key(reader.values));
+}
+
 TEST_F(Background, MergingWaitsForAProgramThatOpensTheFilesItself) {
   fill();
   const std::uint64_t before = state().bytes;
