@@ -208,6 +208,8 @@ void Faults::rot(const std::string& path, std::size_t unit_bytes) {
   const std::string sound = file->cached.substr(start, unit_bytes);
   std::string rotten = sound;
   rotten[at - start] = static_cast<char>(rotten[at - start] ^ (1 << below(8)));
+  // A batch may yet be written over zeros, and have just that bit. The repair would then spoil it.
+  if (sound.find_first_not_of('\0') == std::string::npos) rotten.assign(sound.size(), '?');
   const auto change = [file, start](const std::string& from, const std::string& to) {
     for (std::string* bytes : {&file->cached, &file->durable}) {
       if (start < bytes->size() && bytes->compare(start, from.size(), from) == 0)
