@@ -180,11 +180,13 @@ TEST_F(Broker, GivesNoOffsetOutAgainWhenItsVolumeComesBackWithoutTheLatestCommit
 }
 
 TEST_F(Broker, HoldsNoMoreAnswersForOneClientThanItsLimit) {
-  for (const std::string& name : numbered(0, 12, "wide"))
-    admin().create_topic(name, {.partitions = 4096});
-  // A first connection would not outwait a broker that a sanitizer slows down.
+  // All connect first, since a first connection would not outwait a broker that a sanitizer slows.
   StreamWriter other = writer();
+  StreamReader in = reader({.until = Until::never});
   Client greedy{address, {.reconnect_timeout = 0ms}};
+  Admin maker = admin();
+  for (const std::string& name : numbered(0, 12, "wide"))
+    maker.create_topic(name, {.partitions = 4096});
   // All of them arrive in one round, and each answer has 768 KiB.
   broker->stop();
   for (int count = 0; count < 600; ++count) greedy.send<wire::TopicPageT>(wire::ListTopicsT{});
@@ -193,7 +195,7 @@ TEST_F(Broker, HoldsNoMoreAnswersForOneClientThanItsLimit) {
   ASSERT_TRUE(eventually([&] { return broker->err().find("does not read") != std::string::npos; }));
   other.write_record("unharmed");
   other.close();
-  EXPECT_THAT(stored(), ElementsAre("unharmed"));
+  EXPECT_THAT(read_some(in, 1), ElementsAre("unharmed"));
 }
 
 }  // namespace
