@@ -13,8 +13,9 @@ add_executable(runnel_tests
 runnel_internal(runnel_tests)
 # The tests' own code need not be fast, and this way they compile in a third of the time.
 target_compile_options(runnel_tests PRIVATE -O0)
-target_compile_definitions(runnel_tests PRIVATE
-  PROGRAM_DIRECTORY="${CMAKE_RUNTIME_OUTPUT_DIRECTORY}" SOURCE_DIRECTORY="${CMAKE_CURRENT_SOURCE_DIR}")
+# One file alone knows these paths, so that another checkout finds the rest in the compiler's cache.
+set_property(SOURCE support/process.cpp PROPERTY COMPILE_DEFINITIONS
+  PROGRAM_DIRECTORY="${CMAKE_RUNTIME_OUTPUT_DIRECTORY}" GOLDEN_DIRECTORY="${CMAKE_CURRENT_SOURCE_DIR}/golden")
 target_link_libraries(runnel_tests PRIVATE
   runnel::broker runnel::gateway runnel::kafka runnel::pubsub runnel::queue runnel_cli GTest::gmock_main rapidcheck SQLite::SQLite3)
 add_dependencies(runnel_tests

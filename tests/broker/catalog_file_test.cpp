@@ -144,7 +144,7 @@ class CatalogFile : public StreamTest {
   void restore_what_the_first_release_left() {
     broker->kill();
     fs::remove_all(data());
-    fs::copy(fs::path{SOURCE_DIRECTORY} / "golden/version-1-killed", data(),
+    fs::copy(golden_directory() / "version-1-killed", data(),
              fs::copy_options::recursive);
   }
 

@@ -212,7 +212,7 @@ class Golden : public Maintenance, public testing::WithParamInterface<std::strin
 
 // tests/golden/README.md says what is in them.
 TEST_P(Golden, OpensWholeAndStaysSoWhenItIsMerged) {
-  const fs::path golden = fs::path{SOURCE_DIRECTORY} / "golden";
+  const fs::path golden = golden_directory();
   fs::copy(golden / GetParam(), scratch() / "copy", fs::copy_options::recursive);
   EXPECT_EQ(verify_store(scratch() / "copy").problems, 0);
   switch_to(scratch() / "copy");

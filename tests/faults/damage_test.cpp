@@ -211,7 +211,7 @@ TEST_F(FullDisk, Fault5_BrokerGivesUpItsBallastToMakeTheFilesThatItStartsWith) {
 
 TEST_F(FullDisk, Fault5_LogThatTheFirstReleaseLeftIsServedWithNoRoomToFoldIt) {
   broker->kill();
-  const fs::path golden = fs::path{SOURCE_DIRECTORY} / "golden/version-1-killed";
+  const fs::path golden = golden_directory() / "version-1-killed";
   fs::copy(golden, data(), fs::copy_options::recursive | fs::copy_options::overwrite_existing);
   write_file(data() / "catalog.db-wal",
              read_file(golden / "catalog.db-wal") + std::string(1_MiB, 0));

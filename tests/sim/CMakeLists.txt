@@ -12,7 +12,7 @@ runnel_internal(runnel_sim_main)
 target_link_libraries(runnel_sim_main PRIVATE runnel_sim)
 
 add_executable(runnel_sim_tests clock_test.cpp meetings_test.cpp migration_test.cpp rewriting_test.cpp scripted_test.cpp)
-target_compile_definitions(runnel_sim_tests PRIVATE GOLDEN_DIRECTORY="${PROJECT_SOURCE_DIR}/tests/golden")
+set_property(SOURCE migration_test.cpp PROPERTY COMPILE_DEFINITIONS GOLDEN_DIRECTORY="${PROJECT_SOURCE_DIR}/tests/golden")
 runnel_internal(runnel_sim_tests)
 target_compile_options(runnel_sim_tests PRIVATE -O0)
 target_link_libraries(runnel_sim_tests PRIVATE runnel_sim GTest::gmock_main)

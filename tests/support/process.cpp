@@ -52,6 +52,8 @@ std::vector<std::string> split_lines(std::string_view text) {
 
 std::string program(const std::string& name) { return PROGRAM_DIRECTORY "/" + name; }
 
+std::filesystem::path golden_directory() { return GOLDEN_DIRECTORY; }
+
 Process::Process(const std::vector<std::string>& command, const std::function<void()>& prepare)
     : out_{::memfd_create("out", MFD_CLOEXEC)}, err_{::memfd_create("err", MFD_CLOEXEC)} {
   std::ignore = std::signal(SIGPIPE, SIG_IGN);

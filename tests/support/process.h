@@ -24,6 +24,8 @@ void write_file(const std::filesystem::path& path, std::string_view bytes);
 std::vector<std::string> split_lines(std::string_view text);
 /// The path of one of the programs that were built.
 std::string program(const std::string& name);
+/// Where the stores are that released versions wrote.
+std::filesystem::path golden_directory();
 
 struct Finished {
   /// The exit status, or minus the signal.
