@@ -65,9 +65,21 @@ class Postgres:
         self.stop(crash=True)
         shutil.rmtree(self.directory)
 
+    def _run_client(self, name: str, database: str, *words: str) -> str:
+        return self._run(name, "-h", str(self.directory), "-U", "runnel", "-d", database, *words)
+
     def sql(self, statement: str, database: str = "postgres") -> str:
-        place = ["-h", str(self.directory), "-U", "runnel", "-d", database]
-        return self._run("psql", "-XAtq", *place, "-c", statement)
+        return self._run_client("psql", database, "-XAtq", "-c", statement)
+
+    def dump(self, database: str) -> str:
+        """As plain SQL, which any version of psql reads."""
+        lines = self._run_client("pg_dump", database, "--no-owner").splitlines()
+        left_out = ("--", "\\restrict", "\\unrestrict")
+        return "".join(f"{line}\n" for line in lines if line and not line.startswith(left_out))
+
+    def load(self, dump: Path, database: str) -> None:
+        readable = shutil.copyfile(dump, self.directory / "dump.sql")
+        self._run_client("psql", database, "-Xq", "-v", "ON_ERROR_STOP=1", "-f", str(readable))
 
     def new_database(self) -> str:
         self._databases += 1

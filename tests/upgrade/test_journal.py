@@ -1,0 +1,68 @@
+"""The journal that 0.2.0 left at a kill opens whole, with its cold objects."""
+
+import shutil
+import signal
+from contextlib import closing
+
+import pytest
+from cold.seaweed import Seaweed
+from golden import COLD_PREFIX, JOURNAL, Node, assert_answers_as_before, journal_options, use_only
+from standby.brokers import eventually, own_host
+from standby.postgres import Postgres
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    with closing(Postgres(own_host())) as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def s3():
+    with closing(Seaweed(own_host())) as server:
+        use_only(server)
+        yield server
+
+
+@pytest.fixture
+def database(postgres):
+    name = postgres.new_database()
+    postgres.load(JOURNAL / "postgres.sql", name)
+    return name
+
+
+@pytest.fixture
+def pair(postgres, database, s3, nodes, tmp_path):
+    """The broker that led, with its old catalog, and one that has none."""
+    for key in s3.objects(COLD_PREFIX):
+        s3.ask("DELETE", f"/{key}")
+    for path in JOURNAL.glob("objects/*/*"):
+        s3.ask("PUT", f"/{COLD_PREFIX}/{path.parent.name}/{path.name}", path.read_bytes())
+    for name in ("data", "catalog0"):
+        shutil.copytree(JOURNAL / name, tmp_path / name)
+    nodes.extend(Node(tmp_path, n, *journal_options(postgres.url(database))) for n in range(2))
+    return nodes
+
+
+@pytest.mark.parametrize("first", [0, 1], ids=["old catalog", "empty catalog"])
+def test_journal_opens_whole_and_a_standby_takes_over(pair, first):
+    leader, standby = pair[first], pair[1 - first]
+    leader.start()
+    eventually(leader.leads)
+    assert_answers_as_before(leader, JOURNAL)
+    standby.start()
+    leader.cli("produce", "warm", stdin="new\n")
+    leader.cli("produce", "cold", "--partition", "0", stdin="new\n")
+    leader.cli("user", "grant", "reader", "read", "--topic", "cold")
+    leader.cli("queue", "ack", "jobs", leader.take("jobs")["waiting"]["lease"])
+    leader.await_cold("cold")
+    leader.stop(signal.SIGKILL)
+
+    eventually(standby.leads)
+    assert standby.cli("consume", "warm", "--group", "g") == "in an entry\nnew\n"
+    assert standby.cli("consume", "cold", "--partition", "0") == "old 0\nolder\nnew\n"
+    assert len(standby.json("user", "describe", "reader")[0]["permissions"]) == 2
+    assert standby.json("queue", "describe", "jobs")[0]["floor"] == 2
+    assert "no topic" in standby.cli("topic", "describe", "dropped", status=1)
+    standby.verify()
+    assert "made anew" not in leader.log() + standby.log()
