@@ -39,6 +39,18 @@ def test_packages_are_chosen_alike_in_any_language(tmp_path):
     assert "libboost1.81-dev" in result.stderr.split()
 
 
+def test_libraries_of_unpacked_servers_are_installed_as_those_name_them(tmp_path):
+    programs = {
+        "apt-cache": "echo '  Candidate: 1'",
+        "apt-get": '[ "$1" = update ]',
+        "dpkg-deb": "echo 'libc6 (>= 2.34), libneeded3, libjs-page, server-common (>= 1)'",
+        "dpkg-query": 'case "$3" in libneeded3|libjs-page|server-common) ;; *) echo installed;; esac',
+        "cmake": "exit 1",
+        "sudo": 'exec "$@"',
+    }
+    assert "Installing: libneeded3\n" in dev(tmp_path, "test", programs).stderr
+
+
 @pytest.mark.parametrize(("environment", "status"), [({}, 0), ({"CI": "true"}, 1)])
 def test_cluster_test_that_cannot_run_fails_only_in_ci(tmp_path, environment, status):
     result = dev(tmp_path, "cluster-test", {"unshare": "exit 1"}, **environment)
