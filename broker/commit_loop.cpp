@@ -21,10 +21,8 @@ MaybeError attempt(const Task& task) {
     return failure.error();
   } catch (const Error& error) {
     return error;
-  } catch (const std::out_of_range&) {
-    return Error{ErrorCode::damaged, "the catalog contradicts itself"};
   } catch (const std::exception& error) {
-    return Error{ErrorCode::internal, error.what()};
+    return make_error(ErrorCode::internal, "{}{}", bug_prefix, error.what());
   }
 }
 

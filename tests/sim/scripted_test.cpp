@@ -339,5 +339,23 @@ TEST_F(Scripted, Fault13_AtomicCommitStaysUnknownWhileTheBrokerTurnsEveryoneAway
       2);
 }
 
+TEST_F(Scripted, BugFailsItsRequestAndTheBrokerGoesOn) {
+  start();
+  // The first change that a writer asks for is the topic's folder.
+  machine.run_for(1s);
+  bool has_thrown = false;
+  machine.storage.before_change = [&has_thrown] {
+    if (!std::exchange(has_thrown, true)) throw std::out_of_range{"map::at"};
+  };
+  world.always_excused.insert(ErrorCode::internal);
+  writer->write(1);
+  EXPECT_THAT([&] { machine.run_for(1s); },
+              testing::ThrowsMessage<Violation>(testing::HasSubstr("a bug in Runnel: map::at")));
+  machine.storage.before_change = nullptr;
+  new_writer();
+  write(10);
+  EXPECT_GE(audit(), 10);
+}
+
 }  // namespace
 }  // namespace runnel::sim
