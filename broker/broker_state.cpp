@@ -85,11 +85,11 @@ BrokerState::BrokerState(const Config& config, EventLoop& loop, Rounds& rounds,
           writers_,
           reaper_,
           objects_,
-          {[this](const Topic& small) {
+          {[this] {
              // Each of these would keep the old files beside the new ones, or needs the room.
-             return snapshots_.any() || ballast_.shortage() || is_read_only() ||
-                    (!small.compact && notifier_.has_reader_that_opens_files(small));
+             return snapshots_.any() || ballast_.shortage() || is_read_only();
            },
+           std::bind_front(&Notifier::first_held_flush, &notifier_),
            [this](const Topic* copied) {
              retention_.copy_ended();
              if (copied != nullptr) cap_.count(*copied);
@@ -102,7 +102,7 @@ BrokerState::BrokerState(const Config& config, EventLoop& loop, Rounds& rounds,
                   Mover::Neighbours{std::bind_front(&Rewriter::has_merged, &rewriter_),
                                     [this](const Topic& old) {
                                       return snapshots_.any() || is_read_only() ||
-                                             notifier_.has_reader_that_opens_files(old);
+                                             notifier_.first_held_flush(old) < old.head.flush;
                                     }});
   }
   loop.disk().make_directory(format::topics_directory(config.data_directory));
@@ -556,11 +556,13 @@ const Topic& BrokerState::alter_topic(const wire::AlterTopicT& request) {
 }
 
 wire::CompactingT BrokerState::compact_topic(const wire::CompactTopicT& request) {
-  const Topic& target = current_topic(request.topic);
+  Topic& target = current_topic(request.topic);
   const FlushIndex goal =
       request.goal == 0 ? target.head.flush : std::min(request.goal, target.head.flush);
   const bool rewritten = rewriter_.hurry(target, goal, request.goal == 0);
-  return {.goal = goal, .done = rewritten && (snapshots_.any() || !reaper_.has_files_to_free())};
+  const bool done = rewritten && (snapshots_.any() || !reaper_.has_files_to_free());
+  if (done && target.has_damage()) throw gone_around_damage(target);
+  return {.goal = goal, .done = done};
 }
 
 void BrokerState::delete_topic(TopicKey key) {
@@ -588,6 +590,7 @@ void BrokerState::add_to(wire::StatsT& stats) const {
   if (cold_) stats.cold = std::make_unique<wire::ColdStatsT>(cold_->stats());
   if (const std::string trouble = objects_.complaint(); !trouble.empty())
     stats.cold = std::make_unique<wire::ColdStatsT>(wire::ColdStatsT{.trouble = trouble});
+  stats.rewriting_trouble = rewriter_.trouble();
   auto writers = writers_.count_by_client();
   for (const auto& client : stats.clients) {
     client->writers = writers[ClientId{client->id}];
@@ -615,6 +618,7 @@ void BrokerState::tick() {
   sequencer_.tick();
   tags_.tick();
   retention_.tick();
+  notifier_.tick();
   rewriter_.tick();
   cold_searches_.tick();
   if (cold_) cold_->tick();

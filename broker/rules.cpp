@@ -198,6 +198,7 @@ class Rules {
   }
 
   void subscribe(const wire::RegisterConsumerT& request) const {
+    if (request.opens_files) user_.require_admin("open a topic's files");
     join(request.group);
     try {
       if (request.start) on_topic(Right::read, request.start->topic);

@@ -21,6 +21,16 @@ struct BrokerConsumer::Impl : consumer::ReaderSession {
   using ReaderSession::ReaderSession;
   std::string topic;
   consumer::BorrowedBatches borrowed;
+  Instant asked_at = std::chrono::steady_clock::now();
+
+  // The broker keeps a batch in its place only for a while after it has told of it. Pausing drops
+  // the notifications that have waited here, so each one that is handed out has half of that left.
+  void renew_notifications() {
+    const Instant now = std::chrono::steady_clock::now();
+    if (now - asked_at < wire::file_hold / 2 || cursor().ended()) return;
+    asked_at = now;
+    for (const bool paused : {true, false}) cursor().set_paused(topic, std::nullopt, paused);
+  }
 };
 
 BrokerConsumer::BrokerConsumer(std::string_view broker, std::string_view topic,
@@ -38,6 +48,7 @@ BrokerConsumer::~BrokerConsumer() = default;
 
 std::optional<BatchNotification> BrokerConsumer::receive_notification(
     std::chrono::nanoseconds timeout) {
+  impl_->renew_notifications();
   consumer::RecordCursor& cursor = impl_->cursor();
   if (!cursor.lease_next(deadline_after(timeout))) return std::nullopt;
   consumer::RecordCursor::Lease& lease = cursor.lease();

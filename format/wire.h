@@ -2,6 +2,7 @@
 
 #include <wire_generated.h>
 
+#include <chrono>
 #include <functional>
 #include <optional>
 #include <span>
@@ -23,6 +24,8 @@ inline constexpr std::uint64_t max_unanswered_flushes = 32;
 inline constexpr std::uint64_t max_leased_flush_bytes = std::uint64_t{64} << 10;
 /// How many notifications of one partition a reader may have asked for and not received.
 inline constexpr std::uint32_t max_credit = 512;
+/// How long a batch stays in its file, once a reader that opens the files itself is told of it.
+inline constexpr std::chrono::minutes file_hold{10};
 
 inline constexpr std::size_t max_payload_bytes = std::size_t{2} << 20;
 /// The most that a client's unanswered requests to the relay may cost together.

@@ -13,7 +13,7 @@ namespace runnel::broker {
 namespace {
 
 constexpr std::int64_t application_id = 0x524e4c43;  // "RNLC"
-constexpr std::int64_t schema_version = 2;
+constexpr std::int64_t schema_version = 3;
 constexpr FlushIndex last_index = std::numeric_limits<std::int64_t>::max();
 
 // Lists of offsets and of extents are packed arrays: of Offset, StoredExtent and format::Summary. A
@@ -81,6 +81,14 @@ constexpr const char* cold_tier_tables = R"sql(
   CREATE INDEX warm_segments ON segments(topic, last_flush) WHERE state = 'sealed' AND object IS NULL;
 )sql";
 
+// Format 2 did not note which segments had lost a part to rewriting, so any may have.
+constexpr const char* to_version_3 = R"sql(
+  ALTER TABLE checkpoints ADD COLUMN holes DEFAULT 0;
+  ALTER TABLE segments ADD COLUMN has_remains DEFAULT 0;
+  UPDATE segments SET has_remains = 1 WHERE topic IN (SELECT key FROM topics WHERE merged > 0);
+  PRAGMA user_version = 3;
+)sql";
+
 /// Visits each stored field of a topic but its settings, with its column's name.
 template <class Stored, class Visit>
 void for_each_topic_field(Stored& topic, const Visit& visit) {
@@ -105,6 +113,11 @@ void for_each_topic_field(Stored& topic, const Visit& visit) {
   visit("saved_bytes", topic.saved_bytes);
   visit("starts", topic.starts);
   visit("note", topic.note);
+  visit("floor_holes", topic.floor.holes);
+  visit("holes_are_counted", topic.holes_are_counted);
+  visit("damage_first", topic.damage.first);
+  visit("damage_end", topic.damage.end);
+  visit("damage", topic.damage.description);
 }
 
 /// Each column of the table of topics, with the value that it has in rows that are older than it.
@@ -217,6 +230,7 @@ void Catalog::migrate() {
     if (!has_topic_column(name))
       steps += fmt::format("ALTER TABLE topics ADD COLUMN {} DEFAULT {};", name, otherwise);
   }
+  if (version_ < 3) steps += to_version_3;
   if (steps.empty()) return;
   database_.script("BEGIN;" + steps);
   version_ = schema_version;
@@ -365,8 +379,8 @@ void Catalog::scan_flushes(const Topic& topic, FlushIndex first,
 
 void Catalog::drop_flush(TopicKey topic, const StoredFlush& flush) {
   write("DELETE FROM flushes WHERE topic = ? AND flush = ?", topic, flush.index);
-  write("UPDATE checkpoints SET bytes = bytes - ? WHERE topic = ? AND flush > ?", flush.bytes(),
-        topic, flush.index);
+  write("UPDATE checkpoints SET bytes = bytes - ?, holes = holes + ? WHERE topic = ? AND flush > ?",
+        flush.bytes(), flush.records(), topic, flush.index);
 }
 
 void Catalog::cap_times(TopicKey topic, FlushIndex first, FlushIndex last, Timestamp time) {
@@ -415,8 +429,8 @@ Catalog::Pruned Catalog::prune_flushes(TopicKey topic, FlushIndex floor, std::si
 }
 
 void Catalog::add_checkpoint(TopicKey topic, const LogPoint& point) {
-  write_unsynced("REPLACE INTO checkpoints VALUES (?, ?, ?, ?, ?, ?)", topic, point.flush,
-                 point.bytes, point.time, point.ends, point.latest_event);
+  write_unsynced("REPLACE INTO checkpoints VALUES (?, ?, ?, ?, ?, ?, ?)", topic, point.flush,
+                 point.bytes, point.time, point.ends, point.latest_event, point.holes);
 }
 
 LogPoint Catalog::checkpoint_before(const Topic& topic, FlushIndex index) {
@@ -426,7 +440,8 @@ LogPoint Catalog::checkpoint_before(const Topic& topic, FlushIndex index) {
       topic.key, topic.floor.flush, index);
   LogPoint point = topic.floor;
   if (TopicKey key{}; rows.step())
-    rows.read(key, point.flush, point.bytes, point.time, point.ends, point.latest_event);
+    rows.read(key, point.flush, point.bytes, point.time, point.ends, point.latest_event,
+              point.holes);
   if (point.ends.empty() || point.ends.size() > topic.partitions()) {
     database_.fail(ErrorCode::damaged, "it holds a malformed list of offsets");
   }
@@ -449,6 +464,25 @@ LogPoint Catalog::point_at(const Topic& topic, FlushIndex index) {
     return flush.index + 1 < index;
   });
   return point;
+}
+
+void Catalog::count_holes(Topic& topic) {
+  std::uint64_t records = topic.floor.offsets() - topic.floor.holes;
+  FlushIndex next = topic.floor.flush;
+  for (const FlushIndex index : column<FlushIndex>(
+           "SELECT flush FROM checkpoints WHERE topic = ? AND flush >= ? ORDER BY flush", topic.key,
+           next)) {
+    scan_flushes(topic, std::exchange(next, index), [&](const StoredFlush& flush) {
+      if (flush.index < index) records += flush.records();
+      return flush.index < index;
+    });
+    LogPoint point = checkpoint_before(topic, index);
+    point.holes = point.offsets() - records;
+    add_checkpoint(topic.key, point);
+  }
+  topic.head = point_at(topic, last_index);
+  topic.holes_are_counted = true;
+  save_topic(topic);
 }
 
 void Catalog::add_unverified_range(TopicKey topic, FlushIndex first, FlushIndex end) {

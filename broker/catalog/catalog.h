@@ -132,6 +132,8 @@ class Catalog {
   /// The point just before flush `index`. The head, the floor and the result of a seek all come
   /// from here, because only a checkpoint has the offsets that a buffered topic skipped.
   LogPoint point_at(const Topic& topic, FlushIndex index);
+  /// Reads all of the topic's flushes, to give its checkpoints and its head their `holes`.
+  void count_holes(Topic& topic);
 
   /// These flushes of a buffered topic may not be on the disk, whatever later syncs say.
   void add_unverified_range(TopicKey topic, FlushIndex first, FlushIndex end);
@@ -195,6 +197,18 @@ class Catalog {
   /// saved. Returns what is no longer needed of the segments that stay.
   std::vector<format::Replaced> replace(Topic& topic, const Stretch& old, const Copy& copy,
                                         std::uint64_t flushes_per_recount);
+  struct SegmentBounds {
+    SegmentId id{};
+    FlushIndex first = 0;
+    FlushIndex end = 0;
+  };
+  /// The segments whose objects still have bytes that a copy has replaced, oldest first.
+  std::vector<SegmentBounds> objects_with_remains(const Topic& topic);
+  /// Whether none of its flushes has been replaced or deleted.
+  bool is_whole(SegmentId segment);
+  bool has_flush_from(SegmentId segment, FlushIndex first);
+  /// Marks a sealed segment as deleting if it has no flush left, and returns whether it did.
+  bool drop_if_unused(const Topic& topic, SegmentId segment);
   /// Gives free pages back to the disk, if most are free and that is quick.
   void shrink_if_sparse();
 

@@ -8,10 +8,13 @@ namespace {
 constexpr std::int64_t most_pages_to_shrink = 16'384;
 constexpr std::int64_t pages_copied_in_no_time = 1024;
 
-std::uint64_t bytes_of(const std::vector<StoredFlush>& flushes) {
-  std::uint64_t bytes = 0;
-  for (const StoredFlush& flush : flushes) bytes += flush.bytes();
-  return bytes;
+/// By how much `measure` is less in all of the copy's flushes than in the old ones, modulo 2^64.
+std::uint64_t decrease(const Stretch& old, const Catalog::Copy& copy,
+                       std::uint64_t (StoredFlush::*measure)() const) {
+  std::uint64_t total = 0;
+  for (const StoredFlush& flush : old.flushes) total += (flush.*measure)();
+  for (const StoredFlush& flush : copy.flushes) total -= (flush.*measure)();
+  return total;
 }
 
 }  // namespace
@@ -59,16 +62,23 @@ std::vector<format::Replaced> Catalog::replace(Topic& topic, const Stretch& old,
   if (copy.flushes.empty()) drop_draft(copy.draft);
 
   // Only the differences between totals matter, so those on either side can take the change.
-  const std::uint64_t saved = bytes_of(old.flushes) - bytes_of(copy.flushes);
+  const std::uint64_t saved = decrease(old, copy, &StoredFlush::bytes);
+  const std::uint64_t removed = decrease(old, copy, &StoredFlush::records);
   if (topic.head.flush - old.end <= flushes_per_recount) {
-    write("UPDATE checkpoints SET bytes = bytes - ? WHERE topic = ? AND flush >= ?", saved,
-          topic.key, old.end);
+    write(
+        "UPDATE checkpoints SET bytes = bytes - ?, holes = holes + ? WHERE topic = ? AND flush >= "
+        "?",
+        saved, removed, topic.key, old.end);
     topic.head.bytes -= saved;
+    topic.head.holes += removed;
     topic.saved_bytes += saved;
   } else {
-    write("UPDATE checkpoints SET bytes = bytes + ? WHERE topic = ? AND flush <= ?", saved,
-          topic.key, old.first);
+    write(
+        "UPDATE checkpoints SET bytes = bytes + ?, holes = holes - ? WHERE topic = ? AND flush <= "
+        "?",
+        saved, removed, topic.key, old.first);
     topic.floor.bytes += saved;
+    topic.floor.holes -= removed;
   }
   return spare;
 }
@@ -90,7 +100,8 @@ std::vector<format::Replaced> Catalog::release_segments(const Topic& topic, cons
   for (format::Replaced part : parts_of_segments(old.flushes)) {
     const auto starts = column<FlushIndex>(
         "SELECT first_flush FROM segments WHERE id = ? AND state != 'deleting'", part.segment);
-    if (starts.empty()) continue;
+    if (starts.empty() || drop_if_unused(topic, part.segment)) continue;
+    write("UPDATE segments SET has_remains = 1 WHERE id = ?", part.segment);
     if (starts[0] == old.end) {
       part.first = format::first_batch_position;
       write("UPDATE segments SET deleted_up_to = ? WHERE id = ?", part.end, part.segment);
@@ -98,6 +109,41 @@ std::vector<format::Replaced> Catalog::release_segments(const Topic& topic, cons
     spare.push_back(part);
   }
   return spare;
+}
+
+std::vector<Catalog::SegmentBounds> Catalog::objects_with_remains(const Topic& topic) {
+  std::vector<SegmentBounds> found;
+  for (Query rows = database_.query(
+           "SELECT id, first_flush, last_flush + 1 FROM segments WHERE topic = ? AND "
+           "state = 'sealed' AND object NOTNULL AND has_remains ORDER BY first_flush",
+           topic.key);
+       rows.step();) {
+    SegmentBounds& bounds = found.emplace_back();
+    rows.read(bounds.id, bounds.first, bounds.end);
+  }
+  return found;
+}
+
+bool Catalog::is_whole(SegmentId segment) {
+  return !column<int>(
+              "SELECT 1 FROM segments WHERE id = ? AND NOT has_remains AND deleted_up_to = 0",
+              segment)
+              .empty();
+}
+
+bool Catalog::has_flush_from(SegmentId segment, FlushIndex first) {
+  return !column<int>(
+              "SELECT 1 FROM segments CROSS JOIN flushes USING (topic) WHERE id = ?1 AND "
+              "flush BETWEEN max(first_flush, ?2) AND last_flush AND segment = ?1 LIMIT 1",
+              segment, first)
+              .empty();
+}
+
+// Its bounds do not show that, if its middle was replaced before its ends.
+bool Catalog::drop_if_unused(const Topic& topic, SegmentId segment) {
+  if (!is_sealed(segment) || has_flush_from(segment, topic.floor.flush)) return false;
+  write("UPDATE segments SET state = 'deleting' WHERE id = ?", segment);
+  return true;
 }
 
 void Catalog::shrink_if_sparse() {

@@ -5,6 +5,7 @@
 
 #include <functional>
 #include <map>
+#include <numeric>
 #include <set>
 #include <vector>
 
@@ -66,6 +67,11 @@ struct StoredFlush {
   [[nodiscard]] std::uint64_t bytes() const {
     return raw(end()) - raw(extents.front().extent.file_offset);
   }
+  [[nodiscard]] std::uint64_t records() const {
+    std::uint64_t total = 0;
+    for (const PlacedExtent& placed : extents) total += placed.extent.new_records;
+    return total;
+  }
   /// Its size if it were not compressed, or a little more.
   [[nodiscard]] std::uint64_t plain_bytes() const {
     std::uint64_t total = 0;
@@ -104,15 +110,37 @@ struct LogPoint {
   std::vector<Offset> ends;
   /// No record before it has a later event time.
   Timestamp latest_event = Timestamp::min();
+  /// The offsets before it that have no record. As with `bytes`, only differences mean anything.
+  std::uint64_t holes = 0;
 
+  [[nodiscard]] std::uint64_t offsets() const { return std::reduce(ends.begin(), ends.end()); }
   void pass(const StoredFlush& next) {
     flush = next.index + 1;
     bytes += next.bytes();
     time = next.time;
     for (const PlacedExtent& placed : next.extents) {
-      ends.at(placed.extent.partition) = placed.end_offset();
+      Offset& end = ends.at(placed.extent.partition);
+      holes += placed.end_offset() - end - placed.extent.new_records;
+      end = placed.end_offset();
       latest_event = std::max(latest_event, placed.summary.latest);
     }
+  }
+};
+
+/// Rewriting has found flushes that it cannot read, from `first` up to `end`. Others between them
+/// may be sound.
+struct KnownDamage {
+  FlushIndex first = 0;
+  FlushIndex end = 0;
+  /// Of the one that was found last.
+  std::string description{};
+
+  [[nodiscard]] bool any() const { return first < end; }
+  void add(const KnownDamage& more) {
+    if (!more.any()) return;
+    *this =
+        any() ? KnownDamage{std::min(first, more.first), std::max(end, more.end), more.description}
+              : more;
   }
 };
 
@@ -149,6 +177,9 @@ struct Topic : TopicRules {
   /// The records before these offsets count as deleted, also where the floor cannot pass them yet.
   std::vector<Offset> starts;
   std::string note;
+  KnownDamage damage;
+  /// Format 2 did not count them.
+  bool holes_are_counted = true;
 
   // Derived at start-up, not stored.
   LogPoint head;
@@ -166,6 +197,7 @@ struct Topic : TopicRules {
 
   /// No lease may give out an offset from here on.
   [[nodiscard]] Offset offset_limit() const { return buffered ? reserved : UINT64_MAX; }
+  [[nodiscard]] bool has_damage() const { return damage.any() && damage.end > floor.flush; }
   [[nodiscard]] std::uint64_t stored_bytes() const { return head.bytes - floor.bytes; }
   [[nodiscard]] std::uint64_t cold_bytes() const {
     return std::min(bytes_in_objects, stored_bytes());

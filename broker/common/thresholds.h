@@ -2,6 +2,8 @@
 
 #include <runnel/units.h>
 
+#include "format/wire.h"
+
 namespace runnel::broker {
 
 /// The sizes at which the broker changes course. The simulation scales them down to reach them.
@@ -28,6 +30,7 @@ struct Thresholds {
   /// How often a topic that has changed is looked at for merging and compaction.
   std::chrono::nanoseconds rewrite_interval = std::chrono::seconds{30};
   std::chrono::nanoseconds longest_uncompacted = std::chrono::days{1};
+  std::chrono::nanoseconds file_hold = wire::file_hold;
   std::size_t least_flushes_to_merge = 32;
   /// A batch that is this large on average is left alone.
   std::uint64_t merged_batch_bytes = 8_KiB;

@@ -94,10 +94,12 @@ void BufferedTopics::drop_what_was_lost(Topic& topic, bool commits_may_be_lost) 
     rare_path<"buffered: a flush is dropped">();
     context_.catalog.drop_flush(topic.key, flush);
     topic.head.bytes -= flush.bytes();
+    topic.head.holes += flush.records();
   }
   if (commits_may_be_lost) {
     rare_path<"buffered: offsets jump">();
     // All of the reservation counts as given out.
+    topic.head.holes += topic.reserved * topic.partitions() - topic.head.offsets();
     std::ranges::fill(topic.head.ends, std::exchange(topic.reserved, 0));
   }
   if (commits_may_be_lost || !lost.empty()) {

@@ -36,6 +36,17 @@ FlushIndex Seeker::flush_before(std::uint32_t partition, Offset offset) {
       .flush;
 }
 
+Seeker::Edge Seeker::first_flush_after(Timestamp time) {
+  Edge edge{topic_.head.flush};
+  const LogPoint& before =
+      last_checkpoint_where([&](const LogPoint& point) { return point.time <= time; });
+  catalog_.scan_flushes(topic_, before.flush, [&](const StoredFlush& flush) {
+    if (flush.time > time) edge = {flush.index, flush.time};
+    return flush.time <= time;
+  });
+  return edge;
+}
+
 std::vector<std::uint32_t> chosen_partitions(const Topic& topic, const wire::LocateT& request) {
   std::vector<std::uint32_t> partitions = request.partitions;
   for (const std::uint32_t partition : partitions) {

@@ -14,6 +14,13 @@ class Seeker {
 
   /// A flush shortly before the first one that holds `offset` or a later one of the partition.
   FlushIndex flush_before(std::uint32_t partition, Offset offset);
+  struct Edge {
+    FlushIndex flush = 0;
+    /// When that flush was committed. Nothing at the topic's end.
+    std::optional<Timestamp> time{};
+  };
+  /// The first flush that was committed after `time`, or the topic's end.
+  Edge first_flush_after(Timestamp time);
   /// The floor if there is none. `holds` must be true up to some point, and false from there on.
   const LogPoint& last_checkpoint_where(const std::function<bool(const LogPoint&)>& holds);
 

@@ -102,6 +102,13 @@ void check_settings(const wire::SettingsT& settings) {
 
 Topics::Topics(Context& context) : context_{context} {
   for (Topic& topic : context_.catalog.topics()) insert(std::move(topic));
+  for (auto& [key, topic] : by_key_) {
+    if (topic.holes_are_counted || (!topic.buffered && topic.compacted_ends.empty())) continue;
+    // Damage in its history is reported from there, and leaves the count too high.
+    std::ignore = failure_of([&, &old = topic] {
+      context_.with_history(old.key, [&] { context_.catalog.count_holes(old); });
+    });
+  }
 }
 
 Topic& Topics::insert(Topic topic) {
@@ -256,7 +263,7 @@ wire::TopicPageT Topics::page(const wire::ListTopicsT& request, const User& user
     page.bytes += topic.stored_bytes();
     page.cold_bytes += topic.cold_bytes();
     page.committed_bytes += topic.head.bytes + topic.saved_bytes;
-    for (const Offset end : topic.head.ends) page.committed_records += end;
+    page.committed_records += topic.head.offsets();
     return true;
   });
   return page;
@@ -277,6 +284,7 @@ wire::TopicStateT describe(const Topic& topic) {
   state.end_offsets = topic.head.ends;
   state.bytes = topic.stored_bytes();
   state.cold_bytes = topic.cold_bytes();
+  state.holes = topic.head.holes - topic.floor.holes;
   state.committed_bytes = topic.head.bytes + topic.saved_bytes;
   state.writers = topic.open_writers;
   return state;

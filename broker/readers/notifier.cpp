@@ -8,7 +8,8 @@ namespace runnel::broker {
 /// One bounded pass over a topic's flushes that serves all of a feed's cursors.
 class Notifier::NotifyScan {
  public:
-  explicit NotifyScan(Feed& feed) : topic_{*feed.topic}, cursors_{feed.cursors} {}
+  explicit NotifyScan(Feed& feed)
+      : topic_{*feed.topic}, cursors_{feed.cursors}, first_told_{feed.told_now} {}
 
   std::vector<wire::Notification> run(Context& context) {
     FlushIndex first = topic_.head.flush;
@@ -95,6 +96,7 @@ class Notifier::NotifyScan {
                           placed.end_offset(), flush.time.time_since_epoch().count(), cursor.epoch,
                           wire::Content::Batch, is_cold, to_wire(placed.summary),
                           topic_.compacted_end(partition));
+      first_told_ = std::min(first_told_, flush.index);
       cursor.offset = placed.end_offset();
       cursor.flush = flush.index + 1;
       --cursor.credit;
@@ -117,6 +119,7 @@ class Notifier::NotifyScan {
 
   const Topic& topic_;
   std::vector<Cursor>& cursors_;
+  FlushIndex& first_told_;
   std::vector<wire::Notification> items_;
   std::size_t hungry_ = 0;
 };
@@ -146,9 +149,19 @@ std::set<ClientId> Notifier::clients_of(const Topic& topic) const {
   return clients;
 }
 
-bool Notifier::has_reader_that_opens_files(const Topic& topic) const {
-  return std::ranges::any_of(feeds_of(topic),
-                             [&](const Key& key) { return feeds_.at(key).opens_files; });
+FlushIndex Notifier::first_held_flush(const Topic& topic) const {
+  FlushIndex first = topic.head.flush;
+  for (const Key& key : feeds_of(topic)) {
+    const Feed& feed = feeds_.at(key);
+    if (feed.opens_files) first = std::min({first, feed.told_now, feed.told_before});
+  }
+  return first;
+}
+
+void Notifier::tick() {
+  if (++ticks_in_period_ * context_.config.tick() < context_.thresholds.file_hold) return;
+  ticks_in_period_ = 0;
+  for (auto& [key, feed] : feeds_) feed.told_before = std::exchange(feed.told_now, UINT64_MAX);
 }
 
 void Notifier::check_growth(const Topic& topic, std::uint32_t added) const {

@@ -28,8 +28,9 @@ class Notifier {
   }
 
   [[nodiscard]] std::set<ClientId> clients_of(const Topic& topic) const;
-  /// Such a reader may yet open any file that it has been told of.
-  [[nodiscard]] bool has_reader_that_opens_files(const Topic& topic) const;
+  /// The flushes from this one on must stay in their files for now, since a reader that opens
+  /// those itself was lately told of one. It is the topic's end if there is no such reader.
+  [[nodiscard]] FlushIndex first_held_flush(const Topic& topic) const;
   /// Throws unless there is room for so many more partitions.
   void check_growth(const Topic& topic, std::uint32_t added) const;
   void topic_grown(const Topic& topic);
@@ -40,6 +41,8 @@ class Notifier {
   void credit(ClientId client, const wire::Credit& credit);
   /// The topic has new flushes, a new floor, another lease or fewer writers.
   void topic_changed(const Topic& topic);
+
+  void tick();
 
   /// Sends what is due. Only call it with nothing uncommitted. Returns whether more is due.
   bool pump();
@@ -60,6 +63,10 @@ class Notifier {
     bool opens_files = false;
     /// The topic's lease, as the reader last heard of it.
     std::uint64_t lease = 0;
+    /// The first flush that it was told of in this period of Thresholds::file_hold, and in the
+    /// last.
+    FlushIndex told_now = UINT64_MAX;
+    FlushIndex told_before = UINT64_MAX;
   };
   class NotifyScan;
 
@@ -72,6 +79,7 @@ class Notifier {
   std::unordered_map<TopicKey, std::set<Key>> by_topic_;
   std::set<Key> due_;
   std::size_t cursors_ = 0;
+  std::int64_t ticks_in_period_ = 0;
 };
 
 }  // namespace runnel::broker

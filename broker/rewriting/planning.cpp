@@ -1,5 +1,7 @@
 #include "broker/rewriting/planning.h"
 
+#include "broker/log/seek.h"
+
 namespace runnel::broker {
 namespace {
 
@@ -13,19 +15,23 @@ std::uint64_t RewritePlanner::segment_bytes() const {
   return std::min(context_.thresholds.bytes_per_rewrite, topic_.segment_bytes);
 }
 
-SegmentCopy::Rules RewritePlanner::copy_rules() const {
+SegmentCopy::Rules RewritePlanner::copy_rules(bool are_compacted) const {
   const Thresholds& thresholds = context_.thresholds;
   SegmentCopy::Rules rules{
       .flush_bytes = std::clamp(topic_.partitions() * thresholds.merged_batch_bytes,
                                 thresholds.merged_flush_bytes, 16 * thresholds.merged_flush_bytes),
       .longest_span = std::chrono::days{1},
-      .boundary = topic_.tombstones_before};
+      .boundary = topic_.tombstones_before,
+      .ends = topic_.head.ends};
   if (topic_.retain_bytes > 0)
     rules.flush_bytes =
         std::min(rules.flush_bytes, topic_.retain_bytes / flushes_per_retention + 1);
   if (topic_.retain_age > 0s)
     rules.longest_span =
         std::min<Duration>(rules.longest_span, topic_.retain_age / flushes_per_retention);
+  // A flush waits for compaction until its newest record is old enough.
+  if (topic_.compact && topic_.compact_after > 0s && !are_compacted)
+    rules.longest_span = std::min<Duration>(rules.longest_span, topic_.compact_after);
   return rules;
 }
 
@@ -59,11 +65,24 @@ std::uint64_t RewritePlanner::limit_cold_bytes(Stretch& stretch, std::uint64_t m
   return bytes;
 }
 
-std::optional<RewritePlanner::Merge> RewritePlanner::next_merge(FlushIndex wanted) {
+void RewritePlanner::end_between_objects(Stretch& stretch) const {
+  if (stretch.flushes.empty()) return;
+  const SegmentId last = stretch.flushes.back().segment;
+  const auto others = std::find_if(stretch.flushes.rbegin(), stretch.flushes.rend(),
+                                   [&](const StoredFlush& flush) { return flush.segment != last; });
+  if (others == stretch.flushes.rend() || !context_.is_cold(last) ||
+      !context_.catalog.has_flush_from(last, stretch.end))
+    return;
+  stretch.end = others->index + 1;
+  stretch.flushes.erase(others.base(), stretch.flushes.end());
+}
+
+std::optional<RewritePlanner::Merge> RewritePlanner::next_merge(FlushIndex wanted,
+                                                                FlushIndex limit) {
   const Thresholds& thresholds = context_.thresholds;
   const FlushIndex first = std::max(topic_.merged, topic_.floor.flush);
   // Until it is synced, a buffered flush may yet be dropped.
-  FlushIndex limit = topic_.buffered ? topic_.synced : topic_.head.flush;
+  if (topic_.buffered) limit = std::min(limit, topic_.synced);
   const bool asked_for = first < wanted;
   if (asked_for) limit = std::min(limit, wanted);
   if (first + (asked_for ? 1 : thresholds.least_flushes_to_merge) > limit) return std::nullopt;
@@ -89,6 +108,8 @@ std::optional<RewritePlanner::Merge> RewritePlanner::next_merge(FlushIndex wante
   // An object has no holes.
   const auto is_hollow = [this](SegmentId file) { return context_.catalog.is_hollow(file); };
   if (topic_.cold_after > 0s && std::ranges::any_of(closed_files, is_hollow)) merge.pays = true;
+  // Only a copy shows whether damage has been repaired.
+  if (topic_.has_damage() && first < topic_.damage.end) merge.pays = true;
   return merge;
 }
 
@@ -118,20 +139,41 @@ bool RewritePlanner::is_due_to_go_cold(const Stretch& stretch) const {
 
 bool RewritePlanner::has_old_tombstones() const {
   const Duration age = topic_.tombstone_age;
-  // Until then a key may have an older record in another partition, which would come back.
-  return topic_.floor.flush >= topic_.grown_at && topic_.tombstones_before > 0 &&
+  // A key may have an older record in another partition or in a damaged flush, which would come
+  // back.
+  return topic_.floor.flush >= topic_.grown_at && !topic_.has_damage() &&
+         topic_.tombstones_before > 0 &&
          topic_.tombstones_since <= context_.clock.for_age(age) - age;
 }
 
+FlushIndex RewritePlanner::compaction_limit() {
+  const Duration age = topic_.compact_after;
+  if (age == 0s || topic_.compacted >= topic_.head.flush) return topic_.head.flush;
+  return Seeker{context_.catalog, topic_}
+      .first_flush_after(context_.clock.for_age(age) - age)
+      .flush;
+}
+
 // A pass copies all that is compacted already, so it waits for half as much that is not.
-bool RewritePlanner::is_worth_compacting() {
+bool RewritePlanner::is_worth_compacting(FlushIndex limit) {
   if (has_old_tombstones()) return true;
-  if (std::max(topic_.compacted, topic_.floor.flush) >= topic_.head.flush) return false;
-  const LogPoint edge =
-      context_.catalog.point_at(topic_, std::max(topic_.compacted, topic_.floor.flush));
+  const FlushIndex first = std::max(topic_.compacted, topic_.floor.flush);
+  if (first >= limit) return false;
+  const LogPoint edge = context_.catalog.point_at(topic_, first);
+  const std::uint64_t new_bytes = context_.catalog.point_at(topic_, limit).bytes - edge.bytes;
   const Duration longest = context_.thresholds.longest_uncompacted;
-  return 2 * (topic_.head.bytes - edge.bytes) >= edge.bytes - topic_.floor.bytes ||
-         edge.time <= context_.clock.for_age(longest) - longest;
+  return new_bytes > 0 && (2 * new_bytes >= edge.bytes - topic_.floor.bytes ||
+                           edge.time <= context_.clock.for_age(longest) - longest);
+}
+
+std::vector<Catalog::SegmentBounds> RewritePlanner::objects_to_sweep() const {
+  if (!topic_.compact || !context_.config.cold) return {};
+  std::vector<Catalog::SegmentBounds> objects = context_.catalog.objects_with_remains(topic_);
+  std::erase_if(objects, [this](const Catalog::SegmentBounds& object) {
+    return topic_.has_damage() && object.first < topic_.damage.end &&
+           object.end > topic_.damage.first;
+  });
+  return objects;
 }
 
 }  // namespace runnel::broker

@@ -10,6 +10,13 @@ constexpr int longest_backoff_shift = 6;
 
 }  // namespace
 
+Error gone_around_damage(const Topic& topic) {
+  return make_error(ErrorCode::damaged,
+                    "{}. Merging and compaction go on around it. Once it is repaired, run 'runnel "
+                    "topic compact' on the topic",
+                    topic.damage.description);
+}
+
 Rewriter::Rewriter(Context& context, Topics& topics, Writers& writers, Reaper& reaper,
                    ColdObjects& objects, Neighbours neighbours)
     : context_{context},
@@ -23,6 +30,7 @@ Rewriter::Rewriter(Context& context, Topics& topics, Writers& writers, Reaper& r
     if (topic.compact ||
         topic.merged + context_.thresholds.least_flushes_to_merge <= topic.head.flush)
       watch(key);
+    if (topic.has_damage()) damaged_.insert(key);
   }
 }
 
@@ -47,6 +55,17 @@ void Rewriter::start_over(const Topic& topic) {
   if (work_ && work_->topic == topic.key) work_->is_void = true;
 }
 
+std::string Rewriter::trouble() const {
+  for (const TopicKey key : damaged_) {
+    const Topic* const topic = topics_.find(key);
+    if (topic != nullptr && topic->has_damage()) return gone_around_damage(*topic).what();
+  }
+  for (const auto& [key, error] : failing_) {
+    if (topics_.find(key) != nullptr) return error.what();
+  }
+  return {};
+}
+
 void Rewriter::tick() {
   for (auto& [key, watched] : watches_) {
     if (--watched.ticks_left > 0) continue;
@@ -57,12 +76,19 @@ void Rewriter::tick() {
 
 bool Rewriter::has_reached(const Topic& topic, FlushIndex goal) {
   if (!topic.compact) return std::max(topic.merged, topic.floor.flush) >= goal;
+  const RewritePlanner planner{context_, writers_, topic};
   return std::max(topic.compacted, topic.floor.flush) >= goal &&
-         (topic.tombstones_before > goal ||
-          !RewritePlanner{context_, writers_, topic}.has_old_tombstones());
+         (topic.tombstones_before > goal || !planner.has_old_tombstones()) &&
+         std::ranges::none_of(planner.objects_to_sweep(),
+                              [&](const auto& object) { return object.first <= goal; });
 }
 
-bool Rewriter::hurry(const Topic& topic, FlushIndex goal, bool first_call) {
+bool Rewriter::hurry(Topic& topic, FlushIndex goal, bool first_call) {
+  if (first_call && topic.has_damage()) {
+    FlushIndex& done = topic.compact ? topic.compacted : topic.merged;
+    done = std::min(done, topic.damage.first);
+    start_over(topic);
+  }
   if (has_reached(topic, goal)) return true;
   Watch& watched = watch(topic.key);
   if (const MaybeError failure = std::exchange(watched.failure, {}); failure && !first_call)
@@ -75,7 +101,7 @@ bool Rewriter::hurry(const Topic& topic, FlushIndex goal, bool first_call) {
 bool Rewriter::has_merged(const Topic& topic, FlushIndex goal, FlushIndex limit) {
   if (std::max(topic.merged, topic.floor.flush) >= goal) return true;
   Watch& watched = watch(topic.key);
-  if (watched.failures > 1 || neighbours_.must_wait(topic)) return true;
+  if (watched.failures > 1 || neighbours_.must_wait()) return true;
   watched.merge_limit = limit;
   make_due(topic.key);
   return false;
@@ -109,23 +135,36 @@ void Rewriter::begin(Topic& topic) {
   Watch& watched = watch(topic.key);
   const bool is_asked_for = watched.goal > 0 && !has_reached(topic, watched.goal);
   if (!is_asked_for) watched.goal = 0;
-  if (!is_asked_for && neighbours_.must_wait(topic)) return;
+  if (!is_asked_for && neighbours_.must_wait()) return;
+  std::optional<Pass> pass;
+  if (topic.compact)
+    pass = context_.with_history(topic.key, [&] { return plan_pass(topic, is_asked_for); });
+  if (!pass) return begin_merge(topic, is_asked_for);
+  work_ = Work{topic.key, is_asked_for, std::move(pass)};
+}
+
+std::optional<Rewriter::Pass> Rewriter::plan_pass(const Topic& topic, bool is_asked_for) {
   RewritePlanner planner{context_, writers_, topic};
-  if (topic.compact && (is_asked_for || context_.with_history(topic.key, [&] {
-        return planner.is_worth_compacting();
-      }))) {
-    work_ =
-        Work{topic.key, is_asked_for,
-             Pass{.mapped = topic.compacted,
-                  .map_limit = topic.head.flush,
-                  .tombstones_before = planner.has_old_tombstones() ? topic.tombstones_before : 0}};
-    return;
+  const FlushIndex limit = is_asked_for ? topic.head.flush : planner.compaction_limit();
+  if (is_asked_for || planner.is_worth_compacting(limit)) {
+    return Pass{.mapped = topic.compacted,
+                .map_limit = limit,
+                .tombstones_before = planner.has_old_tombstones() ? topic.tombstones_before : 0};
   }
-  const FlushIndex wanted = is_asked_for ? topic.head.flush : watched.merge_limit;
-  auto merge = context_.with_history(topic.key, [&] { return planner.next_merge(wanted); });
+  if (planner.objects_to_sweep().empty()) return std::nullopt;
+  return Pass{.mapped = topic.compacted, .copied = topic.compacted};
+}
+
+void Rewriter::begin_merge(Topic& topic, bool is_asked_for) {
+  const FlushIndex wanted = is_asked_for ? topic.head.flush : watch(topic.key).merge_limit;
+  const FlushIndex limit = is_asked_for ? topic.head.flush : neighbours_.first_held_flush(topic);
+  auto merge = context_.with_history(topic.key, [&] {
+    return RewritePlanner{context_, writers_, topic}.next_merge(wanted, limit);
+  });
   if (!merge) {
     const bool awaits_a_sync = topic.buffered && topic.synced < topic.head.flush;
-    if (!topic.compact && !awaits_a_sync) watches_.erase(topic.key);
+    if (!topic.compact && !awaits_a_sync && limit == topic.head.flush) watches_.erase(topic.key);
+    failing_.erase(topic.key);
   } else if (merge->pays) {
     work_ = Work{topic.key, is_asked_for};
     plan_copy(topic, std::move(merge->stretch));
@@ -144,7 +183,8 @@ void Rewriter::advance(Topic& topic) {
     throw cold->slowness();
   if (!work.draft) return advance_pass(topic, work.pass.value());
   if (work.planned) {
-    SegmentCopy::Rules rules = RewritePlanner{context_, writers_, topic}.copy_rules();
+    SegmentCopy::Rules rules = RewritePlanner{context_, writers_, topic}.copy_rules(
+        work.pass && work.planned->end <= work.pass->mapped);
     if (work.pass) {
       rules.keys = work.pass->keys;
       rules.tombstones_before = work.pass->tombstones_before;
@@ -154,7 +194,11 @@ void Rewriter::advance(Topic& topic) {
         *work.draft, *std::exchange(work.planned, {}), rules);
   }
   if (!work.copy->is_done()) return on_helper([copy = work.copy] { copy->step(); }, [] {});
-  if (!work.pass && !work.is_asked_for && neighbours_.must_wait(topic)) return end_work();
+  if (!work.pass && !work.is_asked_for &&
+      (neighbours_.must_wait() || work.copy->stretch().end > neighbours_.first_held_flush(topic)))
+    return end_work();
+  note_sound(topic, work.copy->stretch());
+  note_damage(topic, work.copy->damage());
   if (!work.pass || !can_stay_cold(*work.copy)) return swap_in(topic);
   rare_path<"compaction: cold flushes stay as they are">();
   pass_copied(work);
@@ -187,8 +231,30 @@ bool Rewriter::can_stay_cold(const SegmentCopy& copy) {
   const std::vector<format::Replaced> parts = parts_of_segments(copy.stretch().flushes);
   return !copy.has_left_out_any() && !parts.empty() &&
          std::ranges::all_of(parts, [this](const format::Replaced& part) {
-           return objects_.is_worth_keeping(part.segment);
+           return context_.is_cold(part.segment) && context_.catalog.is_whole(part.segment);
          });
+}
+
+void Rewriter::note_damage(Topic& topic, const KnownDamage& found) {
+  if (!found.any()) return;
+  const bool is_news = !topic.has_damage();
+  if (is_news) topic.damage = {};
+  topic.damage.add(found);
+  context_.catalog.save_topic(topic);
+  damaged_.insert(topic.key);
+  if (is_news) log(LogLevel::error, "{}", gone_around_damage(topic).what());
+}
+
+void Rewriter::note_sound(Topic& topic, const Stretch& stretch) {
+  const FlushIndex damaged = std::max(topic.damage.first, topic.floor.flush);
+  if (!topic.has_damage() || damaged < stretch.first || damaged >= stretch.end) return;
+  rare_path<"rewriting: damage has been repaired">();
+  topic.damage.first = stretch.end;
+  // Later records and tombstones may have its keys, and have not had the chance to replace it.
+  topic.compacted = std::min(topic.compacted, stretch.first);
+  topic.tombstones_before = 0;
+  context_.catalog.save_topic(topic);
+  if (auto& pass = work_.value().pass) pass->found_repair = true;
 }
 
 void Rewriter::pass_copied(Work& work) {
@@ -202,18 +268,37 @@ void Rewriter::advance_pass(Topic& topic, Pass& pass) {
   pass.mapped = std::max(pass.mapped, topic.floor.flush);
   pass.copied = std::max(pass.copied, topic.floor.flush);
   if (pass.mapped < pass.map_limit) return map_keys(topic, pass);
-  if (pass.copied >= pass.mapped) return finish_pass(topic, pass);
+  const FlushIndex limit = pass.sweep_end.value_or(pass.mapped);
+  if (pass.copied >= limit) {
+    if (!context_.with_history(topic.key, [&] { return begin_sweep(topic, pass); }))
+      finish_pass(topic, pass);
+    return;
+  }
   RewritePlanner planner{context_, writers_, topic};
   Stretch stretch = context_.with_history(topic.key, [&] {
     if (pass.mapped_ends.empty())
       pass.mapped_ends = context_.catalog.point_at(topic, pass.mapped).ends;
-    return planner.stretch_from(pass.copied, pass.mapped);
+    Stretch most = planner.stretch_from(pass.copied, limit);
+    planner.end_between_objects(most);
+    return most;
   });
   // The disk need not hold all of a cold topic, so it comes back one copy at a time. Half of the
   // room stays for writers.
   const bool has_cold = planner.limit_cold_bytes(stretch, neighbours_.room_for(topic) / 2) > 0;
   pass.awaits_uploads = has_cold && neighbours_.awaits_uploads(topic);
   if (!pass.awaits_uploads) plan_copy(topic, std::move(stretch));
+}
+
+bool Rewriter::begin_sweep(const Topic& topic, Pass& pass) {
+  for (const auto& object : RewritePlanner{context_, writers_, topic}.objects_to_sweep()) {
+    if (!pass.swept.insert(object.id).second || context_.catalog.drop_if_unused(topic, object.id))
+      continue;
+    rare_path<"compaction: an object is swept">();
+    pass.copied = object.first;
+    pass.sweep_end = object.end;
+    return true;
+  }
+  return false;
 }
 
 void Rewriter::map_keys(Topic& topic, const Pass& pass) {
@@ -225,19 +310,26 @@ void Rewriter::map_keys(Topic& topic, const Pass& pass) {
   const auto is_full = [keys = pass.keys, most = context_.thresholds.key_map_bytes] {
     return keys->bytes() >= most;
   };
-  const auto read_keys = [stretch, batches, keys = pass.keys, is_full] {
+  const auto damage = std::make_shared<KnownDamage>();
+  const auto read_keys = [stretch, batches, damage, keys = pass.keys, is_full] {
     for (const StoredFlush& flush : stretch->flushes) {
       for (const PlacedExtent& placed : flush.extents) {
         const auto put = [&](const FoundRecord& found, const format::StoredRecord& record) {
           if (record.key) keys->put(placed.extent.partition, *record.key, found.offset);
         };
-        scan_with_keys(*batches, flush, placed, keys.get(), put);
+        try {
+          scan_with_keys(*batches, flush, placed, keys.get(), put);
+        } catch (const Error& error) {
+          if (error.code() != ErrorCode::damaged) throw;
+          damage->add({flush.index, flush.index + 1, error.what()});
+        }
       }
       if (is_full()) return void(stretch->end = flush.index + 1);
     }
   };
   topic.is_being_copied = true;
-  on_helper(read_keys, [this, stretch, is_full] {
+  on_helper(read_keys, [this, &topic, stretch, damage, is_full] {
+    note_damage(topic, *damage);
     end_copy();
     Pass& current = work_.value().pass.value();
     current.mapped = stretch->end;
@@ -249,15 +341,16 @@ void Rewriter::map_keys(Topic& topic, const Pass& pass) {
 
 // A tombstone's time runs from when no reader can get the records before it any more.
 void Rewriter::finish_pass(Topic& topic, const Pass& pass) {
-  topic.compacted = pass.mapped;
-  watch(topic.key).failures = 0;
-  if (pass.tombstones_before == topic.tombstones_before) {
+  succeed(topic);
+  if (!pass.found_repair) topic.compacted = pass.mapped;
+  if (!pass.found_repair && pass.tombstones_before == topic.tombstones_before) {
     topic.tombstones_before = pass.has_tombstones ? pass.mapped : 0;
     topic.tombstones_since = context_.clock.for_commit();
   }
   context_.catalog.save_topic(topic);
   // Unasked, a topic that is written fast would otherwise be compacted without a pause.
-  if (work_.value().is_asked_for || pass.keys->bytes() >= context_.thresholds.key_map_bytes)
+  if (work_.value().is_asked_for || pass.found_repair ||
+      pass.keys->bytes() >= context_.thresholds.key_map_bytes)
     make_due(topic.key);
   end_work();
 }
@@ -293,10 +386,10 @@ void Rewriter::swap_in(Topic& topic) {
   has_news_ = true;
   work.draft.reset();
   if (work.pass) return pass_copied(work);
-  watch(topic.key).failures = 0;
+  succeed(topic);
   rare_path<"merging: a copy takes the place of its flushes">();
   // What was committed meanwhile can wait for the next look, unless there is a backlog.
-  if (work.is_asked_for ||
+  if (work.is_asked_for || copy.damage().any() ||
       topic.head.flush - topic.merged >= context_.thresholds.flushes_per_rewrite)
     make_due(topic.key);
   end_work();
@@ -317,14 +410,23 @@ void Rewriter::end_work() {
   work_.reset();
 }
 
+void Rewriter::succeed(const Topic& topic) {
+  watch(topic.key).failures = 0;
+  failing_.erase(topic.key);
+}
+
 void Rewriter::fail(Topic& topic, const Error& error) {
   rare_path<"rewriting: it fails">();
-  log(LogLevel::warning, "cannot merge or compact topic {}: {}", quote(topic.name), error.what());
+  const Error named = make_error(error.code(), "cannot merge or compact topic {}: {}",
+                                 quote(topic.name), error.what());
+  log(LogLevel::warning, "{}", named.what());
   Watch& watched = watch(topic.key);
   watched.ticks_left = ticks_between_looks() << std::min(watched.failures++, longest_backoff_shift);
   watched.failure = error;
   watched.goal = 0;
-  // Damage that lasts must not keep all later flushes from being merged.
+  if (error.code() == ErrorCode::io_error && watched.failures > 1)
+    failing_.insert_or_assign(topic.key, named);
+  // Damage in the catalog must not keep all later flushes from being merged.
   if (error.code() == ErrorCode::damaged && watched.failures > 1 && work_ && !work_->pass &&
       !work_->is_asked_for && work_->copy) {
     topic.merged = work_->copy->stretch().end;

@@ -7,6 +7,9 @@
 
 namespace runnel::broker {
 
+/// For a topic that has_damage().
+Error gone_around_damage(const Topic& topic);
+
 /// Merges and compacts topics, one at a time. A helper thread copies a stretch of flushes into a
 /// new segment, and one transaction then puts the copy in its place. A crash before that leaves
 /// only a draft, which the next start deletes.
@@ -14,7 +17,9 @@ class Rewriter {
  public:
   struct Neighbours {
     /// Whether work that nobody has asked for must wait.
-    std::function<bool(const Topic&)> must_wait;
+    std::function<bool()> must_wait;
+    /// As Notifier::first_held_flush().
+    std::function<FlushIndex(const Topic&)> first_held_flush;
     /// A copy is over, in one way or another. The topic is null if it was deleted.
     std::function<void(const Topic*)> copy_ended;
     /// As ColdTier::awaits_uploads().
@@ -31,12 +36,15 @@ class Rewriter {
   /// What is under way rests on flushes or settings that have changed.
   void start_over(const Topic& topic);
   /// Has the flushes below `goal` rewritten at once. Returns whether they are, or throws why not.
-  bool hurry(const Topic& topic, FlushIndex goal, bool first_call);
+  /// The first call has damaged flushes tried again.
+  bool hurry(Topic& topic, FlushIndex goal, bool first_call);
   /// Returns whether the flushes below `goal` are as merged as they will get. If not, it has those
   /// below `limit` merged soon.
   bool has_merged(const Topic& topic, FlushIndex goal, FlushIndex limit);
   /// Whether it has rewritten anything since the last call, and has now nothing under way.
   bool take_news() { return !work_ && due_.empty() && std::exchange(has_news_, false); }
+  /// As BrokerStats::rewriting_trouble.
+  [[nodiscard]] std::string trouble() const;
 
   void tick();
   /// Call it last in a round. Returns whether it needs another.
@@ -53,7 +61,8 @@ class Rewriter {
     /// The flushes below it are about to go cold.
     FlushIndex merge_limit = 0;
   };
-  /// A compaction first maps the keys of new flushes, and then copies all up to their end.
+  /// A compaction first maps the keys of new flushes, and then copies all up to their end. Last it
+  /// sweeps: it copies what is left in each object that has replaced records, so that it can go.
   struct Pass {
     std::shared_ptr<KeyMap> keys = std::make_shared<KeyMap>();
     FlushIndex mapped = 0;
@@ -64,6 +73,11 @@ class Rewriter {
     bool has_tombstones = false;
     /// Its next stretch has cold flushes, and the last copy has yet to leave the disk.
     bool awaits_uploads = false;
+    /// Of the object that is being swept.
+    std::optional<FlushIndex> sweep_end;
+    std::set<SegmentId> swept;
+    /// It has found a flush repaired, whose keys no pass has seen. So another must follow.
+    bool found_repair = false;
   };
   struct Work {
     TopicKey topic{};
@@ -82,17 +96,23 @@ class Rewriter {
   bool has_reached(const Topic& topic, FlushIndex goal);
 
   void begin(Topic& topic);
+  std::optional<Pass> plan_pass(const Topic& topic, bool is_asked_for);
+  void begin_merge(Topic& topic, bool is_asked_for);
   void advance(Topic& topic);
   void advance_pass(Topic& topic, Pass& pass);
   void map_keys(Topic& topic, const Pass& pass);
+  bool begin_sweep(const Topic& topic, Pass& pass);
   void finish_pass(Topic& topic, const Pass& pass);
   void plan_copy(Topic& topic, Stretch stretch);
   void require_room(const Topic& topic, const SegmentCopy& copy) const;
   bool can_stay_cold(const SegmentCopy& copy);
+  void note_damage(Topic& topic, const KnownDamage& found);
+  void note_sound(Topic& topic, const Stretch& stretch);
   void swap_in(Topic& topic);
   void pass_copied(Work& work);
   void end_copy();
   void end_work();
+  void succeed(const Topic& topic);
   void fail(Topic& topic, const Error& error);
   /// `work` may throw.
   void on_helper(Task work, Task then);
@@ -105,6 +125,10 @@ class Rewriter {
   Neighbours neighbours_;
   std::unordered_map<TopicKey, Watch> watches_;
   std::deque<TopicKey> due_;
+  /// Those that have had damage.
+  std::set<TopicKey> damaged_;
+  /// Those whose last tries have all ended in an error of the disk.
+  std::map<TopicKey, Error> failing_;
   std::optional<Work> work_;
   bool helper_is_busy_ = false;
   bool has_news_ = false;

@@ -52,7 +52,12 @@ void SegmentCopy::step() {
   const std::vector<StoredFlush>& sources = stretch_.flushes;
   for (std::uint64_t read = 0; next_ < sources.size() && read < rules_.flush_bytes; ++next_) {
     if (!may_join(sources[next_])) write_flush();
-    take(sources[next_]);
+    try {
+      take(sources[next_]);
+    } catch (const Error& error) {
+      if (error.code() != ErrorCode::damaged) throw;
+      return go_around_damage(error);
+    }
     read += sources[next_].plain_bytes();
   }
   done_ = next_ == sources.size();
@@ -60,6 +65,24 @@ void SegmentCopy::step() {
   // With each step, since other syncs on the same disk would wait behind a long one.
   if (done_ || result_.end != end_before) file_->sync_now();
   if (done_) disk_.sync_directory(path_.parent_path());
+}
+
+void SegmentCopy::go_around_damage(const Error& error) {
+  rare_path<"rewriting: it goes around damage">();
+  std::vector<StoredFlush>& sources = stretch_.flushes;
+  const FlushIndex damaged = sources[next_].index;
+  damage_.add({damaged, damaged + 1, error.what()});
+  if (next_ == 0) {
+    sources.erase(sources.begin());
+    stretch_.first = damaged + 1;
+  } else {
+    sources.resize(next_);
+    stretch_.end = sources.back().index + 1;
+  }
+  // The flush that is being made may have taken some batches of the damaged one, so it starts anew.
+  next_ = first_;
+  batches_.clear();
+  gathered_bytes_ = 0;
 }
 
 bool SegmentCopy::may_join(const StoredFlush& source) const {
@@ -76,11 +99,12 @@ bool SegmentCopy::may_join(const StoredFlush& source) const {
          !(buffered_ && std::ranges::any_of(source.extents, follows_a_loss));
 }
 
-bool SegmentCopy::is_kept(const StoredFlush& source, std::uint32_t partition, Offset offset,
-                          const format::StoredRecord& record) const {
+bool SegmentCopy::keeps(const StoredFlush& source, std::uint32_t partition, Offset offset,
+                        const format::StoredRecord& record) {
   if (!rules_.keys || !record.key) return true;
   if (rules_.keys->is_superseded(partition, *record.key, offset)) return false;
-  if (!is_absent(record.value) || source.index >= rules_.tombstones_before) return true;
+  if (!is_absent(record.value) || offset + 1 == rules_.ends[partition]) return true;
+  if (source.index >= rules_.tombstones_before) return has_tombstones_ = true;
   rare_path<"compaction: a tombstone goes">();
   return false;
 }
@@ -90,7 +114,7 @@ void SegmentCopy::take(const StoredFlush& source) {
     const std::uint32_t partition = placed.extent.partition;
     NewBatch* batch = nullptr;
     const auto keep = [&](const FoundRecord& found, const format::StoredRecord& record) {
-      if (!is_kept(source, partition, found.offset, record)) return void(has_left_out_any_ = true);
+      if (!keeps(source, partition, found.offset, record)) return void(has_left_out_any_ = true);
       if (batch == nullptr) batch = &batches_[partition];
       add(*batch, found, record);
     };
@@ -112,7 +136,6 @@ void SegmentCopy::add(NewBatch& batch, const FoundRecord& found,
     batch.runs.push_back({found.offset, 0, found.commit_time});
   ++batch.runs.back().records;
   gathered_bytes_ += found.bytes.size();
-  has_tombstones_ = has_tombstones_ || (record.key && is_absent(record.value));
 }
 
 void SegmentCopy::append_batch(std::string& out, format::BatchHeader header,

@@ -8,6 +8,7 @@ namespace runnel::broker {
 
 /// Copies a stretch of a topic into a new segment, in large flushes. Each record keeps its offset,
 /// its times and its bytes. It blocks, and needs nothing of the broker, so a helper thread runs it.
+/// A damaged flush stays where it is: the stretch then ends before it, or begins after it.
 class SegmentCopy {
  public:
   struct Rules {
@@ -20,6 +21,9 @@ class SegmentCopy {
     std::shared_ptr<const KeyMap> keys;
     /// Tombstones below this flush are left out too.
     FlushIndex tombstones_before = 0;
+    /// Of the partitions. The last record of each stays, since readers that wait to see the offset
+    /// before the end, as Kafka's do, would otherwise wait for ever.
+    std::vector<Offset> ends{};
   };
 
   /// Makes the file.
@@ -33,6 +37,8 @@ class SegmentCopy {
 
   [[nodiscard]] const Stretch& stretch() const { return stretch_; }
   [[nodiscard]] const Catalog::Copy& result() const { return result_; }
+  [[nodiscard]] const KnownDamage& damage() const { return damage_; }
+  /// Of those that may go later.
   [[nodiscard]] bool has_tombstones() const { return has_tombstones_; }
   [[nodiscard]] bool has_left_out_any() const { return has_left_out_any_; }
 
@@ -46,8 +52,9 @@ class SegmentCopy {
   };
 
   [[nodiscard]] bool may_join(const StoredFlush& source) const;
-  [[nodiscard]] bool is_kept(const StoredFlush& source, std::uint32_t partition, Offset offset,
-                             const format::StoredRecord& record) const;
+  bool keeps(const StoredFlush& source, std::uint32_t partition, Offset offset,
+             const format::StoredRecord& record);
+  void go_around_damage(const Error& error);
   void take(const StoredFlush& source);
   void add(NewBatch& batch, const FoundRecord& found, const format::StoredRecord& record);
   void append_batch(std::string& out, format::BatchHeader header, std::string_view payload) const;
@@ -58,7 +65,7 @@ class SegmentCopy {
   const std::string segment_header_;
   const Compression codec_;
   const bool buffered_;
-  const Stretch stretch_;
+  Stretch stretch_;
   const Rules rules_;
   const std::shared_ptr<File> file_;
   StoredBatches source_;
@@ -70,6 +77,7 @@ class SegmentCopy {
   std::uint64_t gathered_bytes_ = 0;
 
   Catalog::Copy result_;
+  KnownDamage damage_;
   bool has_tombstones_ = false;
   bool has_left_out_any_ = false;
   bool done_ = false;

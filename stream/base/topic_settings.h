@@ -68,6 +68,9 @@ void for_each_topic_setting(const Visit& visit) {
   visit(Time{RUNNEL_SETTING(cold_after, cold_after_ms), "--cold-after",
              "age for the cold store in milliseconds",
              "Move records to the cold store this long after their commit", 0, century});
+  visit(Time{RUNNEL_SETTING(compact_after, compact_after_ms), "--compact-after",
+             "age for compaction in milliseconds",
+             "Compaction leaves records alone until they are this old (default: 1h)", 0, century});
 #undef RUNNEL_SETTING
 }
 

@@ -26,6 +26,7 @@ KnownTopic from_wire(const wire::TopicStateT& topic) {
   }
   info.bytes = topic.bytes;
   info.cold_bytes = topic.cold_bytes;
+  info.holes = topic.holes;
   info.committed_bytes = topic.committed_bytes;
   info.open_writers = topic.writers;
   return known;

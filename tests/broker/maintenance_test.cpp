@@ -3,10 +3,9 @@
 #include <sys/resource.h>
 
 #include <csignal>
-#include <regex>
 #include <thread>
 
-#include <boost/algorithm/string/erase.hpp>
+#include <boost/json.hpp>
 
 #include "tests/support/stream_fixture.h"
 
@@ -210,23 +209,37 @@ class Golden : public Maintenance, public testing::WithParamInterface<std::strin
   }
 };
 
+/// Later versions may print more fields.
+void expect_all_of(const boost::json::value& then, const boost::json::value& now) {
+  if (then.is_object()) {
+    for (const auto& [name, value] : then.as_object()) {
+      // A topic's count of records took in those that compaction had removed.
+      if (name != "records") expect_all_of(value, now.at(name));
+    }
+  } else if (then.is_array()) {
+    ASSERT_EQ(then.as_array().size(), now.as_array().size());
+    for (std::size_t index = 0; index < then.as_array().size(); ++index)
+      expect_all_of(then.at(index), now.at(index));
+  } else {
+    EXPECT_EQ(then, now);
+  }
+}
+
 // tests/golden/README.md says what is in them.
 TEST_P(Golden, OpensWholeAndStaysSoWhenItIsMerged) {
   const fs::path golden = golden_directory();
   fs::copy(golden / GetParam(), scratch() / "copy", fs::copy_options::recursive);
   EXPECT_EQ(verify_store(scratch() / "copy").problems, 0);
   switch_to(scratch() / "copy");
-  std::string listing =
-      runnel({"topic", "list", "--json"}).out + runnel({"group", "list", "--json"}).out;
   const std::string before = records();
-  if (GetParam() == "version-1") {
-    boost::erase_all(listing, R"("missed":0,)");
-    boost::erase_all(listing, R"("compression":"none","compact":false,"tombstone_ms":86400000,)");
-  }
-  // These fields were not printed when the files were made.
-  const std::regex newer{R"(,"lag_ms":\d+|,"readers":\[\]|,"partitions":\d+|,"cold_\w+":0)"};
-  EXPECT_EQ(std::regex_replace(listing + before, newer, ""),
-            read_file(golden / (GetParam() + ".jsonl")));
+  const Strings printed = split_lines(runnel({"topic", "list", "--json"}).out +
+                                      runnel({"group", "list", "--json"}).out + before);
+  const Strings then = split_lines(read_file(golden / (GetParam() + ".jsonl")));
+  ASSERT_EQ(printed.size(), then.size());
+  for (std::size_t line = 0; line < then.size(); ++line)
+    expect_all_of(boost::json::parse(then[line]), boost::json::parse(printed[line]));
+  for (const TopicInfo& topic : admin().list_topics())
+    EXPECT_EQ(topic.records(), stored(topic.name).size()) << topic.name;
   for (const TopicInfo& topic : admin().list_topics()) admin().compact_topic(topic.name);
   EXPECT_EQ(records(), before);
   EXPECT_EQ(verify_store(data()).problems, 0);

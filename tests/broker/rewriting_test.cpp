@@ -130,15 +130,21 @@ TEST_F(Merging, ProgramThatReadsFilesFindsAMergedBatchAsAnyOther) {
   EXPECT_EQ(values, numbered(0, 40));
 }
 
-TEST_F(Merging, DamageIsNamedAndNothingIsReplaced) {
-  store(numbered(0, 40), one_by_one);
-  const fs::path file = segment_files().at(0);
-  flip_bit(file, 1000);
+TEST_F(Merging, GoesOnAroundDamageAndNamesItUntilItIsRepaired) {
+  for (std::size_t part = 0; part < 5; ++part)
+    store(numbered(part * 10, part * 10 + 10), one_by_one);
+  const fs::path file = segment_files().at(2);
+  flip_bit(file, 600);
   EXPECT_TRUE(
       fails_with(ErrorCode::damaged, [&] { admin().compact_topic("t"); }, "cannot read offsets"));
-  flip_bit(file, 1000);
-  EXPECT_EQ(stored(), numbered(0, 40));
-  EXPECT_TRUE(eventually([&] { return segment_files() == std::vector{file}; }));
+  EXPECT_THAT(segment_files(), testing::AllOf(testing::SizeIs(3), testing::Contains(file)));
+  restart_broker();
+  EXPECT_THAT(admin().stats().rewriting_trouble, HasSubstr(file.filename()));
+  flip_bit(file, 600);
+  EXPECT_EQ(stored(), numbered(0, 50));
+  admin().compact_topic("t");
+  EXPECT_EQ(admin().stats().rewriting_trouble, "");
+  EXPECT_EQ(stored(), numbered(0, 50));
 }
 
 class Compaction : public Rewriting {
@@ -238,17 +244,64 @@ TEST_F(Compaction, TombstonesGoAfterTheirTimeAndAFollowerStillCatchesUp) {
   admin().compact_topic("t");
   EXPECT_EQ(check_table(), 101);
   admin().alter_topic("t", {.tombstone_age = 1ms});
-  EXPECT_TRUE(
-      eventually([&] { return admin().compact_topic("t"), check_table() == expected.size(); }));
+  EXPECT_TRUE(eventually([&] {
+    return admin().compact_topic("t"), check_table() == expected.size() + 1;
+  })) << "the last record of all is a tombstone, and stays";
 
   StreamReader in = reader({.until = Until::never});
   EXPECT_FALSE(in.has_caught_up());
   std::size_t count = 0;
   EXPECT_TRUE(eventually([&] { return count += in.poll(10ms).size(), in.has_caught_up(); }));
-  EXPECT_EQ(count, expected.size());
+  EXPECT_EQ(count, expected.size() + 1);
   Process follower{command({"consume", "t", "--follow", "--mark"})};
   EXPECT_TRUE(eventually([&] { return follower.err().find("caught up") != std::string::npos; }));
-  EXPECT_EQ(split_lines(follower.out()).size(), expected.size());
+  EXPECT_EQ(split_lines(follower.out()).size(), expected.size() + 1);
+}
+
+TEST_F(Compaction, LastRecordOfAPartitionStaysUntilAnotherFollowsIt) {
+  admin().alter_topic("t", {.tombstone_age = 1ms});
+  StreamWriter out = writer();
+  for (const std::string_view key : {"a", "b"})
+    out.write_record({.key = key, .value = absent, .partition = 0});
+  out.commit();
+  EXPECT_TRUE(eventually([&] { return admin().compact_topic("t").records() == 1; }));
+  admin().compact_topic("t");
+  EXPECT_EQ(reader().read_record().offset, 1);
+  out.write_record({.key = "c", .value = "x", .partition = 0});
+  out.commit();
+  EXPECT_TRUE(eventually([&] { return admin().compact_topic("t"), stored() == Strings{"x"}; }));
+}
+
+TEST_F(Compaction, TopicCountsTheRecordsThatAreLeft) {
+  write_ticks(0, 5000);
+  EXPECT_EQ(admin().compact_topic("t").records(), 101);
+  write_ticks(5000, 5010);
+  restart_broker();
+  EXPECT_EQ(admin().describe_topic("t").records(), 111);
+  EXPECT_THAT(runnel({"topic", "list"}).out, testing::ContainsRegex("durable +111 "));
+  admin().clean_topic("t");
+  EXPECT_EQ(admin().describe_topic("t").records(), 0);
+}
+
+TEST_F(Compaction, GoesOnAroundDamageAndARepairBringsNoDeletedKeyBack) {
+  admin().alter_topic("t", {.tombstone_age = 1ms});
+  Producer{address}.publish("t", "deleted", "old value");
+  const fs::path file = segment_files().at(0);
+  const std::size_t place = read_file(file).find("old value");
+  flip_bit(file, place);
+  Producer{address}.publish("t", "deleted", absent);
+  write_ticks(0, 5000);
+  for (int pass = 0; pass < 3; ++pass) {
+    EXPECT_TRUE(
+        fails_with(ErrorCode::damaged, [&] { admin().compact_topic("t"); }, "go on around it"));
+  }
+  EXPECT_EQ(admin().describe_topic("t").records(), 101 + 2);
+  flip_bit(file, place);
+  check_table();
+  for (int pass = 0; pass < 3; ++pass) admin().compact_topic("t");
+  check_table();
+  EXPECT_THAT(stored(), testing::Not(testing::Contains("old value")));
+  EXPECT_EQ(admin().stats().rewriting_trouble, "");
 }
 
 TEST_F(Compaction, TombstonesGoAlsoWhilePassesKeepComing) {

@@ -179,8 +179,8 @@ TEST_F(DamagedStore, NewerFormatIsRefusedClearly) {
   broker->signal(SIGTERM);
   broker->finish();
   runnel::broker::Database{data() / "catalog.db", "", {}}.script(
-      "PRAGMA user_version = 3; PRAGMA wal_checkpoint");
-  EXPECT_TRUE(refuses_to_start("format version 3, and this Runnel reads up to 2"));
+      "PRAGMA user_version = 4; PRAGMA wal_checkpoint");
+  EXPECT_TRUE(refuses_to_start("format version 4, and this Runnel reads up to 3"));
 }
 
 using Ballast = StreamTest;

@@ -70,7 +70,8 @@ TEST_P(Migration, LosesNothingToAPowerLossAtAnyStep) {
   }
 }
 
-INSTANTIATE_TEST_SUITE_P(Catalog, Migration, testing::Values("version-1", "version-1-killed"));
+INSTANTIATE_TEST_SUITE_P(Catalog, Migration,
+                         testing::Values("version-1", "version-1-killed", "version-2"));
 
 }  // namespace
 }  // namespace runnel::sim

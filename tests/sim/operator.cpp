@@ -28,6 +28,7 @@ TopicSettings Operator::some_settings() const {
     if (one_in(2))
       settings = {.partitions = settings.partitions, .cold_after = settings.cold_after};
     settings.compact = !one_in(4);
+    settings.compact_after = std::chrono::milliseconds{one_in(2) ? 0 : below(3000)};
     settings.tombstone_age = std::chrono::milliseconds{1 + below(4000)};
   }
   return settings;

@@ -23,13 +23,24 @@ TEST_F(Background, SmallFlushesAreMergedWithNoSetting) {
 
 TEST_F(Background, TopicIsCompactedWithNoRequest) {
   fill({.compact = true});
-  machine.run_for(35s);
+  machine.run_for(59min);
+  EXPECT_EQ(audit(), 200) << "a reader that is less than an hour behind gets every update";
+  write(100);
+  machine.run_for(65min);
   EXPECT_LT(audit(), 50);
+}
+
+TEST_F(Background, CompactionLeavesFreshRecordsAloneAndTakesOldOnes) {
+  fill({.compact = true, .compact_after = 100s});
+  machine.run_for(120s);
+  write(200);
+  machine.run_for(60s);
+  EXPECT_THAT(audit(), testing::AllOf(testing::Gt(200), testing::Lt(250)));
 }
 
 TEST_F(Background, NewReaderGetsNoRemovedRecordFromTheTailOfAnIdleWriter) {
   ASSERT_FALSE(machine.start_broker());
-  history = &add_topic("t", {.compact = true});
+  history = &add_topic("t", {.compact = true, .compact_after = 0s});
   history->is_keyed = true;
   writer.emplace(world, *history, WriterOptions{.flush_bytes = 1, .exclusive = true});
   write(1);
@@ -45,19 +56,41 @@ TEST_F(Background, NewReaderGetsNoRemovedRecordFromTheTailOfAnIdleWriter) {
   EXPECT_FALSE(history->repeats_a_key(reader.values));
 }
 
-TEST_F(Background, MergingWaitsForAProgramThatOpensTheFilesItself) {
+class FileOpener : public Background {
+ protected:
+  /// It is told of the topic's first flushes, and then does nothing.
+  void subscribe() {
+    wire::RegisterConsumerT request;
+    request.opens_files = true;
+    request.start =
+        std::make_unique<wire::LocateT>(locate_request(history->topic.key, {}, From::start()));
+    machine.request<wire::LocatedT>(program.emplace(machine), std::move(request)).value();
+    wire::FetchT fetch;
+    fetch.cursors.emplace_back(0, 0, 0, 10);
+    machine.request<wire::DoneT>(*program, std::move(fetch)).value();
+  }
+
+  std::optional<ClientProcess> program;
+};
+
+TEST_F(FileOpener, HoldsMergingBackUntilItGoes) {
   fill();
   const std::uint64_t before = state().bytes;
-  ClientProcess program{machine};
-  wire::RegisterConsumerT request;
-  request.opens_files = true;
-  request.start =
-      std::make_unique<wire::LocateT>(locate_request(history->topic.key, {}, From::start()));
-  machine.request<wire::LocatedT>(program, std::move(request)).value();
+  subscribe();
   machine.run_for(70s);
   EXPECT_EQ(state().bytes, before);
-  machine.kill(*program.life);
+  machine.kill(*program->life);
   machine.run_for(35s);
+  EXPECT_LT(state().bytes, before);
+}
+
+TEST_F(FileOpener, DoesNotHoldMergingBackForGood) {
+  fill();
+  const std::uint64_t before = state().bytes;
+  subscribe();
+  machine.run_for(wire::file_hold);
+  EXPECT_EQ(state().bytes, before);
+  machine.run_for(wire::file_hold + 35s);
   EXPECT_LT(state().bytes, before);
 }
 

@@ -25,6 +25,12 @@ std::string describe_retention(const TopicInfo& topic) {
   return rules.empty() ? "off" : fmt::format("{}", fmt::join(rules, ", "));
 }
 
+std::string describe_compaction(const TopicInfo& topic) {
+  if (!topic.compact) return "off";
+  return fmt::format("on, after {}; tombstones stay {}", format_duration(topic.compact_after),
+                     format_duration(topic.tombstone_age));
+}
+
 std::string describe_size(const TopicInfo& topic) {
   if (topic.cold_after == 0ms && topic.cold_bytes == 0) return format_size(topic.bytes);
   return fmt::format("{}: {} local, {} cold", format_size(topic.bytes),
@@ -33,19 +39,17 @@ std::string describe_size(const TopicInfo& topic) {
 
 void print_topic(const TopicInfo& topic, bool json) {
   if (json) return print_json(to_json(topic));
-  print_table(
-      {{"name", topic.name},
-       {"id", topic.id.to_string()},
-       {"durability", std::string{format_durability(topic.durability)}},
-       {"segment size", format_size(topic.segment_bytes)},
-       {"retention", describe_retention(topic)},
-       {"compression", std::string{format_compression(topic.compression)}},
-       {"compaction",
-        topic.compact ? "on; tombstones stay " + format_duration(topic.tombstone_age) : "off"},
-       {"cold after", topic.cold_after > 0ms ? format_duration(topic.cold_after) : "off"},
-       {topic.compact ? "offsets" : "records", std::to_string(topic.records())},
-       {"size", describe_size(topic)},
-       {"open writers", std::to_string(topic.open_writers)}});
+  print_table({{"name", topic.name},
+               {"id", topic.id.to_string()},
+               {"durability", std::string{format_durability(topic.durability)}},
+               {"segment size", format_size(topic.segment_bytes)},
+               {"retention", describe_retention(topic)},
+               {"compression", std::string{format_compression(topic.compression)}},
+               {"compaction", describe_compaction(topic)},
+               {"cold after", topic.cold_after > 0ms ? format_duration(topic.cold_after) : "off"},
+               {"records", std::to_string(topic.records())},
+               {"size", describe_size(topic)},
+               {"open writers", std::to_string(topic.open_writers)}});
   std::vector<std::vector<std::string>> rows{{}, {"PARTITION", "FIRST", "END", "ID"}};
   for (const PartitionInfo& partition : topic.partitions) {
     rows.push_back({std::to_string(partition.index), std::to_string(partition.first_offset),

@@ -11,7 +11,9 @@ namespace runnel {
 
 /// Says where a committed batch is.
 struct BatchNotification {
-  /// For a batch in the cold store, a temporary file, which goes with the ack or the consumer.
+  /// Merging and the cold tier leave the batch there for five minutes at least.
+  /// For a batch in the cold store, it is a temporary file, which goes with the ack or the
+  /// consumer.
   std::filesystem::path path;
   SegmentId segment{};
   format::Extent extent;

@@ -44,6 +44,8 @@ struct ColdStats {
 struct BrokerStats {
   /// What is wrong with the store: a full disk, or damage in the catalog. Empty if nothing is.
   std::string trouble;
+  /// Damaged records that merging or compaction has met, or a disk error that keeps stopping them.
+  std::string rewriting_trouble;
   std::uint64_t connections = 0;
   /// At most 10,000 of them, oldest first.
   std::vector<ClientInfo> clients;

@@ -3,6 +3,7 @@
 #include <runnel/format/compression.h>
 #include <runnel/format/ids.h>
 
+#include <algorithm>
 #include <optional>
 #include <vector>
 
@@ -34,6 +35,9 @@ struct TopicSettings {
   std::optional<std::chrono::milliseconds> tombstone_age{};
   /// Records move to the broker's cold store once they are this old. 0 is off.
   std::optional<std::chrono::milliseconds> cold_after{};
+  /// Compaction leaves records alone until they are this old, so a reader that is less far behind
+  /// gets every update. Admin::compact_topic() does not wait for it.
+  std::optional<std::chrono::milliseconds> compact_after{};
 };
 
 struct PartitionInfo {
@@ -54,6 +58,7 @@ struct TopicRules {
   bool compact = false;
   std::chrono::milliseconds tombstone_age = std::chrono::days{1};
   std::chrono::milliseconds cold_after{};
+  std::chrono::milliseconds compact_after = std::chrono::hours{1};
 };
 
 struct TopicInfo : TopicRules {
@@ -68,13 +73,15 @@ struct TopicInfo : TopicRules {
   std::uint32_t open_writers = 0;
   /// The part of `bytes` that is in the cold store.
   std::uint64_t cold_bytes = 0;
+  /// The offsets that have no record: compaction has removed it, or a buffered topic has lost it.
+  std::uint64_t holes = 0;
 
-  /// How many offsets are stored. On a compacted topic, some of them have no record.
+  /// How many records are stored, tombstones included.
   [[nodiscard]] std::uint64_t records() const {
     std::uint64_t count = 0;
     for (const PartitionInfo& partition : partitions)
       count += partition.end_offset - partition.first_offset;
-    return count;
+    return count - std::min(count, holes);
   }
 
   [[nodiscard]] Uuid partition_id(std::uint32_t index) const { return id.derive(index); }
