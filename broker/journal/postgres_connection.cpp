@@ -1,6 +1,7 @@
 #include "broker/journal/postgres_connection.h"
 
 #include <libpq-fe.h>
+#include <openssl/ssl.h>
 #include <poll.h>
 
 #include <algorithm>
@@ -17,6 +18,18 @@ constexpr int binary_format = 1;
 Error journal_error(std::string_view message) {
   return make_error(ErrorCode::broker_unavailable, "cannot use the journal: {}",
                     escape(message.substr(0, message.find('\n'))));
+}
+
+// PostgreSQL reports such a commit as a success, with a warning whose text depends on its language
+// and whose code is that of any warning.
+bool says_that_a_replica_may_lack_the_commit(const pg_result* notice) {
+  const auto field = [notice](int code, std::string_view otherwise) {
+    const char* const text = PQresultErrorField(notice, code);
+    return text != nullptr ? text : otherwise;
+  };
+  // A pool may pass on only some of the fields.
+  return field(PG_DIAG_SEVERITY_NONLOCALIZED, field(PG_DIAG_SEVERITY, "")) == "WARNING" &&
+         field(PG_DIAG_SOURCE_FILE, "syncrep.c") == "syncrep.c";
 }
 
 }  // namespace
@@ -67,10 +80,23 @@ PostgresConnection::PostgresConnection(const std::string& url, Duration timeout)
   connection_.reset(PQconnectdbParams(names.data(), values.data(), 1));
   if (PQstatus(connection_.get()) != CONNECTION_OK || PQsetnonblocking(connection_.get(), 1) != 0)
     throw journal_error(PQerrorMessage(connection_.get()));
-  const auto log_notice = [](void*, const char* notice) {
-    log(LogLevel::warning, "{}", journal_error(notice).what());
-  };
-  PQsetNoticeProcessor(connection_.get(), log_notice, nullptr);
+  PQsetNoticeReceiver(
+      connection_.get(),
+      [](void* self, const pg_result* notice) {
+        static_cast<PostgresConnection*>(self)->take_notice(notice);
+      },
+      this);
+  // With a higher level, PostgreSQL would keep that warning to itself.
+  run("SET client_min_messages = warning");
+}
+
+void PostgresConnection::take_notice(const pg_result* notice) {
+  const std::string_view text = PQresultErrorMessage(notice);
+  if (says_that_a_replica_may_lack_the_commit(notice)) {
+    doubt_ = journal_error(fmt::format("a commit may not be on its replica: {}", text));
+  } else {
+    log(LogLevel::warning, "{}", journal_error(text).what());
+  }
 }
 
 std::string PostgresConnection::encode(std::uint64_t number) {
@@ -101,25 +127,37 @@ PostgresConnection::Rows PostgresConnection::run_with(const std::string& sql,
 // The commit comes after the statement's result, and only the end of the results shows it.
 PostgresConnection::Rows PostgresConnection::await_answer(int sent) {
   pg_conn* const connection = connection_.get();
-  const auto timeout_ms = static_cast<int>(timeout_ / 1ms);
+  Duration silence{};
   Rows rows{nullptr};
   while (true) {
     const int unsent = sent == 0 ? -1 : PQflush(connection);
     if (unsent < 0) throw journal_error(PQerrorMessage(connection));
     if (unsent > 0 || PQisBusy(connection) != 0) {
-      pollfd socket{PQsocket(connection),
-                    static_cast<short>(unsent > 0 ? POLLIN | POLLOUT : POLLIN)};
-      if (::poll(&socket, 1, timeout_ms) == 0) throw journal_error("PostgreSQL does not answer");
-      if (PQconsumeInput(connection) == 0) throw journal_error(PQerrorMessage(connection));
+      await_input(unsent > 0, silence);
       continue;
     }
     Rows next{PQgetResult(connection)};
+    if (doubt_) throw Error{*doubt_};
     if (!next.result_) return rows;
     const ExecStatusType status = PQresultStatus(next.result_.get());
     if (status != PGRES_TUPLES_OK && status != PGRES_COMMAND_OK)
       throw journal_error(PQresultErrorMessage(next.result_.get()));
     rows = std::move(next);
   }
+}
+
+// libpq may leave the end of a decrypted record unread, and the socket shows nothing of that.
+// OpenSSL says when it holds some. With GSSAPI there is no asking, so libpq reads now and then.
+void PostgresConnection::await_input(bool has_output, Duration& silence) {
+  pg_conn* const connection = connection_.get();
+  const auto* const tls = static_cast<const SSL*>(PQsslStruct(connection, "OpenSSL"));
+  if (tls == nullptr || SSL_pending(tls) == 0) {
+    const Duration wait = PQgssEncInUse(connection) != 0 ? Duration{1ms} : timeout_;
+    pollfd socket{PQsocket(connection), static_cast<short>(has_output ? POLLIN | POLLOUT : POLLIN)};
+    silence = ::poll(&socket, 1, static_cast<int>(wait / 1ms)) == 0 ? silence + wait : Duration{};
+    if (silence >= timeout_) throw journal_error("PostgreSQL does not answer");
+  }
+  if (PQconsumeInput(connection) == 0) throw journal_error(PQerrorMessage(connection));
 }
 
 }  // namespace runnel::broker

@@ -12,7 +12,8 @@ struct pg_result;  // NOLINT(readability-identifier-naming)
 namespace runnel::broker {
 
 /// One connection through libpq, on which no call waits for longer than a time-out. Every failure
-/// is an Error, whose message never has the password.
+/// is an Error, whose message never has the password. A commit that did not wait for its
+/// synchronous replica is a failure too, and so is each call after it.
 class PostgresConnection {
  public:
   class Rows {
@@ -38,6 +39,8 @@ class PostgresConnection {
   static void check_url(const std::string& url);
 
   PostgresConnection(const std::string& url, Duration timeout);
+  PostgresConnection(const PostgresConnection&) = delete;
+  PostgresConnection& operator=(const PostgresConnection&) = delete;
 
   /// Runs one statement, whose parameters are bigints, and texts or byteas.
   template <class... Args>
@@ -54,8 +57,11 @@ class PostgresConnection {
   static std::string encode(const std::string& bytes) { return bytes; }
   Rows run_with(const std::string& sql, const std::vector<std::string>& parameters);
   Rows await_answer(int sent);
+  void await_input(bool has_output, Duration& silence);
+  void take_notice(const pg_result* notice);
 
   Duration timeout_;
+  MaybeError doubt_;
   std::unique_ptr<pg_conn, Finish> connection_;
   /// A statement's name is its place here.
   std::vector<std::string> prepared_;

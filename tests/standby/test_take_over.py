@@ -4,9 +4,11 @@ import shutil
 import signal
 import ssl
 import subprocess
+from contextlib import closing
 
 import pytest
 from confluent_kafka import Consumer, Producer
+from pooler import Pooler
 from standby.brokers import eventually
 from support import Stream, health, http, lines, run
 
@@ -264,3 +266,17 @@ def test_leader_with_a_full_disk_gives_way(pair):
     pair.second.start()
     eventually(pair.second.leads)
     pair.cli("produce", "t", stdin="room\n")
+
+
+def test_standby_leads_behind_a_pool_that_fills_its_tls_records(pair):
+    pair.first.start()
+    with closing(Pooler(pair.postgres.host, pair.root)) as pooler:
+        url = f"{pair.url}?port={pooler.port}&sslmode=require&gssencmode=disable"
+        # Their entries are longer than a record.
+        for name in ("a", "b"):
+            pair.cli("topic", "create", name, "--partitions", "1000")
+        pair.second.start("--journal", url, "--session-timeout", "2s")
+        assert "does not answer" not in pair.second.log() and pooler.full_records > 0
+        pair.first.stop()
+        eventually(pair.second.leads)
+        pair.second.stop()
