@@ -71,9 +71,12 @@ class BrokerServer::Impl {
     broker::check_settings(*to_wire(options.topic_defaults));
     tls_ = server_tls(wanted, options.tls_certificate, options.tls_key, options.no_tls);
     given_token_ = given_token(options.token_file);
+    if (options.journal.empty() && !options.journal_safe_without.empty() && !options.leave_journal)
+      throw Error{ErrorCode::invalid_argument, "`journal_safe_without` needs `journal`"};
     const auto journal = options.journal.empty()
                              ? nullptr
-                             : broker::postgres_journal(options.journal, options.session_timeout);
+                             : broker::postgres_journal(options.journal, options.session_timeout,
+                                                        options.journal_safe_without);
     const std::optional<broker::S3Target> cold_target = cold_target_of(options);
     broker::check_catalog_directory(options);
     loop_ = LoopThread::start(options.io_backend);

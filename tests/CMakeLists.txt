@@ -69,14 +69,22 @@ if(EXISTS ${python_with_tools})
     set_tests_properties(Console PROPERTIES COST 100 ENVIRONMENT PYTHONPATH=${CMAKE_CURRENT_SOURCE_DIR}/http
       ENVIRONMENT_MODIFICATION PATH=path_list_prepend:${CMAKE_RUNTIME_OUTPUT_DIRECTORY})
   endif()
-  foreach(subject refusals take_over)
+  foreach(subject durability refusals take_over)
     add_test(NAME Standby.${subject} COMMAND ${python_with_tools} -B -m pytest -q -p no:cacheprovider
              ${CMAKE_CURRENT_SOURCE_DIR}/standby/test_${subject}.py)
     set_tests_properties(Standby.${subject} PROPERTIES ENVIRONMENT PYTHONPATH=${PROJECT_SOURCE_DIR}/bench
       ENVIRONMENT_MODIFICATION PATH=path_list_prepend:${CMAKE_RUNTIME_OUTPUT_DIRECTORY})
   endforeach()
   set(seaweedfs ${PROJECT_SOURCE_DIR}/build/seaweedfs/bin)
+  function(add_upgrade_test subject)
+    add_test(NAME Upgrade.${subject} COMMAND ${python_with_tools} -B -m pytest -q -p no:cacheprovider
+             ${CMAKE_CURRENT_SOURCE_DIR}/upgrade/test_${subject}.py)
+    set_tests_properties(Upgrade.${subject} PROPERTIES ENVIRONMENT PYTHONPATH=${PROJECT_SOURCE_DIR}/bench:${CMAKE_CURRENT_SOURCE_DIR}/kafka
+      ENVIRONMENT_MODIFICATION "PATH=path_list_prepend:${CMAKE_RUNTIME_OUTPUT_DIRECTORY};PATH=path_list_append:${seaweedfs}")
+  endfunction()
+  add_upgrade_test(store)
   if(EXISTS ${seaweedfs}/weed)
+    add_upgrade_test(journal)
     set(chosen)
     if(NOT RUNNEL_BUILD_PYTHON)
       set(chosen --ignore=${CMAKE_CURRENT_SOURCE_DIR}/cold/test_python.py)

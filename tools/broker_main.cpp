@@ -15,6 +15,13 @@
 namespace runnel::tools {
 namespace {
 
+std::vector<std::string> parse_list(const std::string& text) {
+  std::vector<std::string> items;
+  boost::split(items, text, boost::is_any_of(","));
+  for (std::string& item : items) boost::trim(item);
+  return items;
+}
+
 /// The libraries name their options as C++ does.
 Error naming_flags(const Error& error) {
   std::string text = error.what();
@@ -23,6 +30,7 @@ Error naming_flags(const Error& error) {
                                      {"`no_tls`", "--no-tls"},
                                      {"`catalog_directory`", "--catalog"},
                                      {"`journal`", "--journal"},
+                                     {"`journal_safe_without`", "--journal-safe-without"},
                                      {"`leave_journal`", "--leave-journal"},
                                      {"`cold_store`", "--cold-store"},
                                      {"`cold_cache_bytes`", "--cold-cache"},
@@ -128,6 +136,8 @@ int main(int argc, char** argv) {
                        "Where the catalog is, on a local disk (default: the data directory)");
         program.option("--journal", "URL", options.journal, parse_text,
                        "Lead or stand by, with postgresql://USER@HOST/DATABASE as the journal");
+        program.option("--journal-safe-without", "SETTING,...", options.journal_safe_without,
+                       parse_list, "Vouch for a PostgreSQL with fsync or full_page_writes off");
         program.flag("--leave-journal", options.leave_journal,
                      "Take the store off its journal, and run as its only broker");
         program.option("--cold-store", "URL", options.cold_store, parse_text,
@@ -154,13 +164,8 @@ int main(int argc, char** argv) {
                        "Let those with no SASL in as this user");
         program.option("--udp", "HOST:PORT", udp.listen, parse_text,
                        "Store datagrams of the form 'TOPIC PAYLOAD'");
-        program.option(
-            "--udp-allow", "NETWORK,...",
-            [&](const std::string& text) {
-              boost::split(udp.allowed_networks, text, boost::is_any_of(","));
-              for (std::string& network : udp.allowed_networks) boost::trim(network);
-            },
-            "Who may send them besides loopback, such as 10.1.0.0/16");
+        program.option("--udp-allow", "NETWORK,...", udp.allowed_networks, parse_list,
+                       "Who may send them besides loopback, such as 10.1.0.0/16");
         program.option("--udp-user", "NAME", udp.user, parse_text,
                        "Datagrams have only this user's rights");
         program.flag("--share-with-group", options.share_with_group,

@@ -12,6 +12,7 @@ from pathlib import Path
 
 PASSWORD = "open-sesame-42"
 PATIENCE_SECONDS = 60
+ACCESS_RULES = "local all,replication all trust\nhost all all all password\n"
 
 
 def program(name: str) -> Path:
@@ -20,9 +21,18 @@ def program(name: str) -> Path:
 
 
 class Postgres:
-    """`prefix` goes before each of its commands, to run them on a test host."""
+    """`prefix` goes before each of its commands, to run them on a test host.
 
-    def __init__(self, host: str, prefix: Sequence[str] = (), parent: Path | None = None) -> None:
+    With a `primary`, it is a replica of that.
+    """
+
+    def __init__(
+        self,
+        host: str,
+        prefix: Sequence[str] = (),
+        parent: Path | None = None,
+        primary: "Postgres | None" = None,
+    ) -> None:
         self.host = host
         self.directory = Path(tempfile.mkdtemp(prefix="runnel-postgres", dir=parent))
         self.data = self.directory / "data"
@@ -31,10 +41,15 @@ class Postgres:
             shutil.chown(self.directory, "postgres")
             self._prefix += ["setpriv", "--reuid=postgres", "--regid=postgres", "--clear-groups"]
         self._databases = 0
+        if primary:
+            source = ["-h", str(primary.directory), "-U", "runnel"]
+            self._run("pg_basebackup", *source, "-D", "data", "-R", "-c", "fast", "--no-sync")
+            self.start()
+            return
         self._run(
             "initdb", "-D", "data", "-U", "runnel", "--auth=trust", "--no-sync", "--no-locale"
         )
-        (self.data / "pg_hba.conf").write_text("local all all trust\nhost all all all password\n")
+        (self.data / "pg_hba.conf").write_text(ACCESS_RULES)
         self.start()
         self.sql(f"ALTER USER runnel PASSWORD '{PASSWORD}'")
 
@@ -70,6 +85,10 @@ class Postgres:
 
     def sql(self, statement: str, database: str = "postgres") -> str:
         return self._run_client("psql", database, "-XAtq", "-c", statement)
+
+    def configure(self, setting: str, value: str) -> None:
+        self.sql(f"ALTER SYSTEM SET {setting} = '{value}'")
+        self.sql("SELECT pg_reload_conf()")
 
     def dump(self, database: str) -> str:
         """As plain SQL, which any version of psql reads."""

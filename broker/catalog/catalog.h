@@ -60,10 +60,12 @@ class Catalog {
     std::uint64_t position = 0;
     std::uint64_t stamp = 0;
   };
-  /// Changes with the tables' columns, which all copies must have alike.
+  /// Rises with each change to the tables' columns, which all copies must have alike.
   static std::uint64_t layout();
   std::optional<JournalPlace> journal_place();
   void join_journal(const std::string& id);
+  /// For the snapshot that a journal starts again from. It keeps the stamp, and commits.
+  void skip_in_journal_to(std::uint64_t position);
   void leave_journal();
   /// Commits them, unsynced.
   void replay(std::span<const Journal::Entry> entries);

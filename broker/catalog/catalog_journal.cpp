@@ -18,6 +18,11 @@ void Catalog::join_journal(const std::string& id) {
   commit();
 }
 
+void Catalog::skip_in_journal_to(std::uint64_t position) {
+  write("UPDATE journal SET position = ?", position);
+  commit();
+}
+
 void Catalog::leave_journal() {
   if (!journal_place()) return;
   write("DROP TABLE journal");

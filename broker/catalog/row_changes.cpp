@@ -55,7 +55,8 @@ void RowChanges::start_recording() {
 
 void RowChanges::record(int operation, std::string_view name) {
   const auto found = tables_.find(name);
-  if (found == tables_.end()) {
+  // No copy could tell which row of a table with no primary key is meant.
+  if (found == tables_.end() || found->second.key_columns.empty()) {
     has_failed_ = true;
     return;
   }

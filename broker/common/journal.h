@@ -10,15 +10,24 @@ namespace runnel::broker {
 
 /// The seam for the journal, which keeps each transaction of the catalog and says which broker
 /// leads. Calls block, and throw Error: broker_unavailable if the journal cannot be reached.
-/// One thread uses it at a time.
+/// A change that throws may have taken effect, and may be seen and then lost. One that returns is
+/// durable, and so is all that came before it. One thread uses it at a time.
 class Journal {
  public:
   struct Entry {
-    /// Counts the transactions. Entry 0 has no changes.
+    /// Rises by one with each transaction. An entry that starts the journal has no changes.
     std::uint64_t position = 0;
     /// Random, so that two histories differ even where they are equally long.
     std::uint64_t stamp = 0;
     std::string changes;
+  };
+
+  struct Excerpt {
+    /// Of the catalog that the journal's entries and snapshots are of.
+    std::uint64_t layout = 0;
+    std::vector<Entry> entries;
+    /// The journal's last entry may be one whose append has failed, and that a replica lacks.
+    bool may_lose_last = false;
   };
 
   /// What a leader knows of the journal.
@@ -39,12 +48,15 @@ class Journal {
 
   virtual ~Journal() = default;
 
+  /// The layout that this broker's own version gives a catalog. Later versions have higher ones.
+  [[nodiscard]] virtual std::uint64_t own_layout() const = 0;
+
   /// Connects if need be, and refuses a journal that could lose a commit. Returns the id that it
   /// shares with its store, or nothing while it is empty.
   virtual std::optional<std::string> id() = 0;
   /// Up to `most` entries, from `position` or else the oldest after it. The one at `position` comes
   /// without its changes.
-  virtual std::vector<Entry> read(std::uint64_t position, std::size_t most) = 0;
+  virtual Excerpt read(std::uint64_t position, std::size_t most) = 0;
 
   /// The lock only keeps brokers from deposing each other: the epoch is what makes it safe. It goes
   /// with the connection, which the journal ends once that has been silent for `patience`.
@@ -60,9 +72,11 @@ class Journal {
   // These return false, and do nothing, unless `epoch` is the current one.
 
   [[nodiscard]] virtual bool is_current(std::uint64_t epoch) = 0;
-  /// The entry is durable when this returns.
   [[nodiscard]] virtual bool append(std::uint64_t epoch, const Entry& entry) = 0;
   [[nodiscard]] virtual bool note_snapshot(std::uint64_t epoch, std::uint64_t position) = 0;
+  /// In one step, puts `first` in the place of all entries, and makes own_layout() the journal's.
+  /// There must be a snapshot at `first`.
+  [[nodiscard]] virtual bool start_again(std::uint64_t epoch, const Entry& first) = 0;
 
   /// Deletes up to `most` of the oldest entries before `position`. Returns how many.
   virtual std::size_t trim(std::uint64_t position, std::size_t most) = 0;

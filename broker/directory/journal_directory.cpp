@@ -1,5 +1,7 @@
 #include "broker/directory/journal_directory.h"
 
+#include <fnmatch.h>
+
 #include <algorithm>
 #include <charconv>
 
@@ -9,8 +11,14 @@
 namespace runnel::broker {
 namespace {
 
-constexpr std::string_view mark_suffix = ".reached";
-constexpr std::string_view snapshot_suffix = ".snapshot";
+constexpr std::string_view any_mark = "*.reached";
+
+// An upgrade that was cut short leaves a snapshot that does not fit the journal. Runnel 0.2.0 would
+// take it, if its name ended as that version's own do.
+std::string snapshot_suffix(std::uint64_t layout) {
+  constexpr std::uint64_t first_named_layout = 3000;
+  return layout < first_named_layout ? ".snapshot" : fmt::format(".snapshot-{}", layout);
+}
 
 }  // namespace
 
@@ -33,11 +41,11 @@ void JournalDirectory::make() {
 }
 
 std::vector<std::pair<std::uint64_t, std::string>> JournalDirectory::files(
-    std::string_view suffix) const {
+    std::string_view pattern) const {
   std::vector<std::pair<std::uint64_t, std::string>> found;
   for (const std::string& name : disk_.list(path_)) {
     std::uint64_t position = 0;
-    if (name.ends_with(suffix) &&
+    if (::fnmatch(std::string{pattern}.c_str(), name.c_str(), 0) == 0 &&
         std::from_chars(name.data(), name.data() + name.size(), position).ec == std::errc{})
       found.emplace_back(position, name);
   }
@@ -46,39 +54,42 @@ std::vector<std::pair<std::uint64_t, std::string>> JournalDirectory::files(
 }
 
 std::optional<std::uint64_t> JournalDirectory::reached() const {
-  const auto marks = files(mark_suffix);
+  const auto marks = files(any_mark);
   return marks.empty() ? std::nullopt : std::optional{marks.front().first};
 }
 
 void JournalDirectory::mark(std::uint64_t position) try {
   if (reached() >= position) return;
-  disk_.create(path_ / fmt::format("{}{}", position, mark_suffix));
+  disk_.create(path_ / fmt::format("{}.reached", position));
   disk_.sync_directory(path_);
-  remove_before(position, mark_suffix);
+  remove_before(position, any_mark);
 } catch (const Error& error) {
   log(LogLevel::warning, "{}", error.what());
 }
 
-std::filesystem::path JournalDirectory::new_snapshot(std::uint64_t position) const {
-  return path_ / fmt::format("{}-{:x}{}", position, random_id(), snapshot_suffix);
+std::filesystem::path JournalDirectory::new_snapshot(std::uint64_t position,
+                                                     std::uint64_t layout) const {
+  return path_ / fmt::format("{}-{:x}{}", position, random_id(), snapshot_suffix(layout));
 }
 
-std::vector<std::filesystem::path> JournalDirectory::snapshots_from(std::uint64_t position) const {
+std::vector<std::filesystem::path> JournalDirectory::snapshots_from(std::uint64_t position,
+                                                                    std::uint64_t layout) const {
   std::vector<std::filesystem::path> paths;
-  for (const auto& [at, name] : files(snapshot_suffix)) {
+  for (const auto& [at, name] : files("*" + snapshot_suffix(layout))) {
     if (at >= position) paths.push_back(path_ / name);
   }
   return paths;
 }
 
-void JournalDirectory::remove_snapshots_before(std::uint64_t position) try {
-  remove_before(position, snapshot_suffix);
+void JournalDirectory::remove_snapshots_before(std::uint64_t position,
+                                               std::optional<std::uint64_t> layout) try {
+  remove_before(position, layout ? "*" + snapshot_suffix(*layout) : "*.snapshot*");
 } catch (const Error& error) {
   log(LogLevel::warning, "{}", error.what());
 }
 
-void JournalDirectory::remove_before(std::uint64_t position, std::string_view suffix) {
-  for (const auto& [at, name] : files(suffix)) {
+void JournalDirectory::remove_before(std::uint64_t position, std::string_view pattern) {
+  for (const auto& [at, name] : files(pattern)) {
     if (at < position) disk_.remove_now(path_ / name);
   }
 }

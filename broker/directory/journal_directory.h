@@ -24,17 +24,19 @@ class JournalDirectory {
   /// disk.
   void mark(std::uint64_t position);
 
-  [[nodiscard]] std::filesystem::path new_snapshot(std::uint64_t position) const;
+  [[nodiscard]] std::filesystem::path new_snapshot(std::uint64_t position,
+                                                   std::uint64_t layout) const;
   /// Those at `position` or later, finished or not, with the latest first.
-  [[nodiscard]] std::vector<std::filesystem::path> snapshots_from(std::uint64_t position) const;
-  /// A failure is only logged.
-  void remove_snapshots_before(std::uint64_t position);
+  [[nodiscard]] std::vector<std::filesystem::path> snapshots_from(std::uint64_t position,
+                                                                  std::uint64_t layout) const;
+  /// With no `layout`, it removes those of every layout. A failure is only logged.
+  void remove_snapshots_before(std::uint64_t position, std::optional<std::uint64_t> layout = {});
 
  private:
-  void remove_before(std::uint64_t position, std::string_view suffix);
-  /// Sorted, with the highest position first.
+  void remove_before(std::uint64_t position, std::string_view pattern);
+  /// Those whose names match a shell pattern, with the highest position first.
   [[nodiscard]] std::vector<std::pair<std::uint64_t, std::string>> files(
-      std::string_view suffix) const;
+      std::string_view pattern) const;
 
   Disk& disk_;
   std::filesystem::path path_;

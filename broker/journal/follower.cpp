@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
-#include "broker/catalog/catalog_image.h"
 #include "broker/directory/audit.h"
 #include "broker/journal/image_file.h"
+#include "broker/journal/journal_upgrade.h"
 #include "stream/base/logging.h"
 #include "stream/base/random.h"
 #include "stream/base/rare_path.h"
@@ -14,6 +14,7 @@ namespace runnel::broker {
 namespace {
 
 constexpr Duration time_for_first_snapshot = 10min;
+constexpr Duration most_time_for_upgrade = 1h;
 
 Error gone_back(std::string_view evidence) {
   return make_error(ErrorCode::damaged,
@@ -53,25 +54,51 @@ std::optional<Journal::Term> Follower::step(std::optional<Duration> patience) {
 std::optional<Journal::Term> Follower::follow(std::optional<Duration> patience) {
   if (!found_at_) {
     if (!find_journal(patience)) return std::nullopt;
-    catch_up();
-    found_at_ = position_;
+    found_at_ = catch_up();
   }
   catch_up();
   if (!patience || !journal_.try_to_lock(*patience)) return std::nullopt;
   require_mounted(disk_, config_.data_directory);
   catch_up();
-  Journal::Term term = journal_.raise_epoch();
-  catch_up();
-  term.is_unbroken = position_ > found_at_;
-  if (const auto reached = directory().reached(); reached > position_) {
-    throw gone_back(
-        fmt::format("it ends at entry {}, and a leader has seen it at {}", position_, *reached));
+  Journal::Term term = begin_term();
+  if (layout_ < journal_.own_layout()) {
+    upgrade(term, *patience);
+    const bool is_unbroken = term.is_unbroken;
+    term = begin_term();
+    term.is_unbroken = is_unbroken;
   }
-  if (term.position != position_)
-    throw Error{ErrorCode::broker_unavailable, "another broker has taken the lead first"};
   copy_.reset();
   found_at_.reset();
   return term;
+}
+
+Journal::Term Follower::begin_term() {
+  Journal::Term term = journal_.raise_epoch();
+  const std::uint64_t end = catch_up(term.position);
+  term.is_unbroken = end > found_at_;
+  if (const auto reached = directory().reached(); reached > end) {
+    throw gone_back(
+        fmt::format("it ends at entry {}, and a leader has seen it at {}", end, *reached));
+  }
+  if (term.position != end)
+    throw Error{ErrorCode::broker_unavailable, "another broker has taken the lead first"};
+  return term;
+}
+
+// The copy is then behind the journal's start, and is made anew as any standby's is.
+void Follower::upgrade(const Journal::Term& term, Duration patience) {
+  // The time doubles with each attempt. One long time would keep the others waiting, should this
+  // host die meanwhile.
+  time_for_upgrade_ = std::max(patience, std::min(2 * time_for_upgrade_, most_time_for_upgrade));
+  journal_.set_patience(time_for_upgrade_);
+  // A journal that has gone back can still be restored, as long as nothing is built on it.
+  if (!term.is_unbroken) audit(copy_.value());
+  upgrade_journal(config_, disk_, copy_.value(), term);
+}
+
+void Follower::audit(Catalog& catalog) {
+  const std::vector<std::string> findings = audit_catalog(disk_, config_.data_directory, catalog);
+  if (!findings.empty()) throw stale_catalog(findings.front());
 }
 
 bool Follower::find_journal(std::optional<Duration> patience) {
@@ -109,58 +136,72 @@ void Follower::begin_journal() {
   const auto place = catalog.journal_place();
   if (place && (place->position > 0 || std::ranges::count(ids, place->id) == 0))
     throw copy_from_another_journal(config_.catalog_directory);
-  const std::vector<std::string> findings = audit_catalog(disk_, config_.data_directory, catalog);
-  if (!findings.empty()) throw stale_catalog(findings.front());
+  audit(catalog);
   catalog.migrate();
   id_ = ids.empty() ? random_uuid().to_string() : ids.front();
   directory().make();
   directory().remove_snapshots_before(1);
   catalog.join_journal(id_);
-  CatalogImage image{catalog.database()};
-  ImageFile file{disk_, directory().new_snapshot(0)};
-  for (std::uint64_t written = 0;;) {
-    const std::string part = image.read(written);
-    if (part.empty()) break;
-    file.add(part);
-    written += part.size();
-  }
-  file.finish();
+  write_image(disk_, catalog.database(), directory().new_snapshot(0, journal_.own_layout()));
   journal_.create(id_);
 }
 
-void Follower::catch_up() {
-  const std::size_t most = config_.thresholds.entries_per_read;
+std::uint64_t Follower::catch_up(std::optional<std::uint64_t> durable) {
   while (true) {
-    if (!copy_) open_copy();
-    Catalog& copy = copy_.value();
-    const Catalog::JournalPlace place = copy.journal_place().value();
-    position_ = place.position;
-    const std::vector<Journal::Entry> entries = journal_.read(position_, most);
-    if (entries.empty())
-      throw gone_back(fmt::format("it lacks entry {}, which this broker has", position_));
-    if (entries.front().position != position_) {
-      rare_path<"journal: a standby is too far behind">();
-      restore(entries.front().position);
+    const std::optional<Catalog::JournalPlace> place = open_copy();
+    const std::size_t most = place ? config_.thresholds.entries_per_read + 1 : 2;
+    const Journal::Excerpt excerpt = read_from(place ? place->position : 0, most);
+    std::span entries{excerpt.entries};
+    const Journal::Entry& first = entries.front();
+    const std::uint64_t end = entries.back().position;
+    const bool follows_on = place && first.position == place->position;
+    if (follows_on && first.stamp != place->stamp)
+      throw gone_back(
+          fmt::format("its entry {} is not the one that this broker has", first.position));
+    if (follows_on && entries.size() == 1) return end;
+    // A copy with an entry that a promotion then loses would take the journal for gone back. Only
+    // the last can be such a one, since a leader appends only after all before is durable.
+    if (excerpt.may_lose_last && durable < end && directory().reached() < end) {
+      rare_path<"journal: its last entry is held back">();
+      entries = entries.first(entries.size() - 1);
+    }
+    if (entries.empty()) return end;
+    if (!follows_on) {
+      if (place) rare_path<"journal: a standby is too far behind">();
+      restore(first.position);
       continue;
     }
-    if (entries.front().stamp != place.stamp)
-      throw gone_back(fmt::format("its entry {} is not the one that this broker has", position_));
-    if (entries.size() > 1) copy.replay(std::span{entries}.subspan(1));
-    position_ = entries.back().position;
-    copy.fold_log_if_due(config_.thresholds.log_pages_per_fold);
-    if (entries.size() < most) return;
+    if (entries.size() > 1) copy_.value().replay(entries.subspan(1));
+    copy_.value().fold_log_if_due(config_.thresholds.log_pages_per_fold);
+    if (excerpt.entries.size() < most) return end;
   }
 }
 
-void Follower::open_copy() {
-  const auto file = disk_.open(copy_path());
-  if (!file || file->size_now() == 0) restore(0);
+Journal::Excerpt Follower::read_from(std::uint64_t position, std::size_t most) {
+  Journal::Excerpt excerpt = journal_.read(position, most);
+  if (excerpt.layout > journal_.own_layout()) {
+    rare_path<"journal: a broker of an older version is refused">();
+    throw make_error(ErrorCode::unsupported_version,
+                     "the journal is of format {}, and this Runnel of {}: upgrade this broker",
+                     excerpt.layout, journal_.own_layout());
+  }
+  if (excerpt.entries.empty())
+    throw gone_back(fmt::format("it lacks entry {}, which this broker has", position));
+  layout_ = excerpt.layout;
+  return excerpt;
+}
+
+std::optional<Catalog::JournalPlace> Follower::open_copy() {
+  if (copy_) return copy_->journal_place();
+  if (const auto file = disk_.open(copy_path()); !file || file->size_now() == 0)
+    return std::nullopt;
   Catalog& copy = copy_.emplace(copy_path(), config_.sqlite_vfs, copy_path());
-  const std::optional<Catalog::JournalPlace> place = copy.journal_place();
+  std::optional<Catalog::JournalPlace> place = copy.journal_place();
   if (!place || place->id != id_) throw copy_from_another_journal(config_.catalog_directory);
   label_copy();
   if (is_in_doubt_) copy.check_integrity();
   is_in_doubt_ = false;
+  return place;
 }
 
 void Follower::label_copy() {
@@ -173,7 +214,8 @@ void Follower::label_copy() {
 void Follower::restore(std::uint64_t least_position) {
   std::string why = "there is none";
   label_copy();
-  for (const std::filesystem::path& snapshot : directory().snapshots_from(least_position)) {
+  for (const std::filesystem::path& snapshot :
+       directory().snapshots_from(least_position, layout_)) {
     discard_copy();
     try {
       return copy_image(disk_, snapshot, copy_path());
@@ -185,13 +227,10 @@ void Follower::restore(std::uint64_t least_position) {
   throw make_error(ErrorCode::io_error, "this broker needs a snapshot of the catalog, and {}", why);
 }
 
-// The database goes first: without its log it could be torn, and still pass for whole.
 void Follower::discard_copy() {
   copy_.reset();
-  for (const std::string_view name : {catalog_file, catalog_log_file}) {
-    disk_.remove_now(config_.catalog_directory / name);
-    disk_.sync_directory(config_.catalog_directory);
-  }
+  remove_catalog(disk_, copy_path());
+  remove_upgrade_draft(config_, disk_);
 }
 
 void Follower::mark(std::uint64_t position) { directory().mark(position); }

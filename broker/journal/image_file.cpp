@@ -2,6 +2,7 @@
 
 #include <runnel/units.h>
 
+#include "broker/catalog/catalog_image.h"
 #include "broker/catalog/catalog_pages.h"
 
 namespace runnel::broker {
@@ -26,6 +27,29 @@ void ImageFile::finish() {
   file_->write_now({}, first_page_);
   file_->sync_now();
   disk_.sync_directory(path_.parent_path());
+}
+
+void write_image(Disk& disk, Database& database, const std::filesystem::path& path) try {
+  CatalogImage image{database};
+  ImageFile file{disk, path};
+  for (std::uint64_t written = 0;;) {
+    const std::string part = image.read(written);
+    if (part.empty()) break;
+    file.add(part);
+    written += part.size();
+  }
+  file.finish();
+} catch (const Error& error) {
+  if (error.code() == ErrorCode::damaged) throw CatalogFailure{error};
+  throw;
+}
+
+// The database goes first: without its log it could be torn, and still pass for whole.
+void remove_catalog(Disk& disk, const std::filesystem::path& path) {
+  for (const char* const suffix : {"", "-wal"}) {
+    disk.remove_now(path.native() + suffix);
+    disk.sync_directory(path.parent_path());
+  }
 }
 
 void copy_image(Disk& disk, const std::filesystem::path& from, const std::filesystem::path& to) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "broker/catalog/sqlite.h"
 #include "stream/io/disk.h"
 
 namespace runnel::broker {
@@ -21,6 +22,12 @@ class ImageFile {
   std::string first_page_;
   FilePosition end_{};
 };
+
+/// Writes all of a database, in which everything is committed. Damage in it is a CatalogFailure.
+void write_image(Disk& disk, Database& database, const std::filesystem::path& path);
+
+/// Removes a catalog's file and its log, durably.
+void remove_catalog(Disk& disk, const std::filesystem::path& path);
 
 /// Copies a finished one. Throws `damaged` if it is missing, unfinished or fails a checksum.
 void copy_image(Disk& disk, const std::filesystem::path& from, const std::filesystem::path& to);

@@ -85,7 +85,7 @@ void JournalKeeper::begin_snapshot() {
   } catch (const Error& error) {
     return give_up_snapshot(error);
   }
-  snapshot_->path = directory_.new_snapshot(term_.position);
+  snapshot_->path = directory_.new_snapshot(term_.position, journal_.own_layout());
   snapshot_->file = std::make_shared<ImageFile>(loop_.disk(), snapshot_->path);
   write_next_part();
 }

@@ -1,42 +1,80 @@
 #include "broker/journal/postgres_journal.h"
 
+#include <algorithm>
+#include <array>
+
 #include "broker/catalog/catalog.h"
 #include "broker/journal/postgres_connection.h"
 
 namespace runnel::broker {
 namespace {
 
-/// Names what could make PostgreSQL lose a commit, or is NULL. A reload can change these under a
-/// leader, so each append checks them.
-constexpr std::string_view flaw_sql = R"sql(CASE
-  WHEN current_setting('fsync') = 'off' THEN 'fsync = off'
-  WHEN current_setting('full_page_writes') = 'off' THEN 'full_page_writes = off'
-  WHEN current_setting('synchronous_commit') = 'off' THEN 'synchronous_commit = off'
-  WHEN current_setting('synchronous_commit') = 'local'
-    AND current_setting('synchronous_standby_names') <> '' THEN 'synchronous_commit = local'
-  END)sql";
+/// With one of these off, only the storage under PostgreSQL can keep its commits safe.
+constexpr std::array<std::string_view, 2> storage_settings{"fsync", "full_page_writes"};
+
+// A schema further along the search path may hold another store's journal.
+constexpr std::string_view own_tables_sql = R"sql(
+  SELECT FROM pg_class JOIN pg_namespace n ON n.oid = relnamespace
+  WHERE nspname = current_schema() AND relname IN ('runnel_head', 'runnel_entries'))sql";
+
+/// An expression that names what could make PostgreSQL lose a commit, or is NULL. All of it can
+/// change under a leader, so each statement that must be durable checks it. It then pins
+/// synchronous_commit for its transaction: a reload could still come before the commit, and
+/// remote_write does not wait for the replica's disk.
+std::string flaw_sql(const std::vector<std::string>& safe_without) {
+  for (const std::string& setting : safe_without) {
+    if (std::ranges::count(storage_settings, setting) > 0) continue;
+    throw make_error(ErrorCode::invalid_argument,
+                     "`journal_safe_without` takes fsync and full_page_writes, and not {}",
+                     quote(setting));
+  }
+  std::string cases;
+  for (const std::string_view setting : storage_settings) {
+    if (std::ranges::count(safe_without, setting) == 0)
+      cases += fmt::format("WHEN current_setting('{0}') = 'off' THEN '{0} = off' ", setting);
+  }
+  return fmt::format(R"sql(CASE {}
+    WHEN current_setting('synchronous_commit') = 'off' THEN 'synchronous_commit = off'
+    WHEN current_setting('synchronous_commit') = 'local'
+      AND current_setting('synchronous_standby_names') <> '' THEN 'synchronous_commit = local'
+    WHEN current_setting('max_wal_senders') = '0'
+      AND current_setting('synchronous_standby_names') <> '' THEN 'max_wal_senders = 0'
+    WHEN EXISTS ({} AND relpersistence <> 'p') THEN 'an unlogged table'
+    WHEN set_config('synchronous_commit',
+      CASE current_setting('synchronous_commit') WHEN 'remote_apply' THEN 'remote_apply' ELSE 'on' END,
+      true) IS NULL THEN 'no synchronous_commit'
+    END)sql",
+                     cases, own_tables_sql);
+}
+
+Error refusal_of(std::string_view flaw) {
+  const std::string_view setting = flaw.substr(0, flaw.find(' '));
+  const std::string advice =
+      std::ranges::count(storage_settings, setting) == 0
+          ? ""
+          : fmt::format(". If its storage is safe all the same, name {} in `journal_safe_without`",
+                        setting);
+  return make_error(ErrorCode::invalid_argument,
+                    "the journal is refused: with {}, PostgreSQL may lose a commit{}", flaw,
+                    advice);
+}
 
 class PostgresJournal final : public Journal {
  public:
-  PostgresJournal(std::string url, Duration timeout) : url_{std::move(url)}, timeout_{timeout} {
+  PostgresJournal(std::string url, Duration timeout, const std::vector<std::string>& safe_without)
+      : url_{std::move(url)}, timeout_{timeout}, flaw_sql_{flaw_sql(safe_without)} {
     PostgresConnection::check_url(url_);
   }
 
+  [[nodiscard]] std::uint64_t own_layout() const override { return layout_; }
+
   std::optional<std::string> id() override {
     if (!connection_) connection_.emplace(url_, timeout_);
-    // A schema further along the search path may hold another store's journal.
-    const auto facts = run(fmt::format(R"sql(
-      WITH own AS (SELECT relpersistence FROM pg_class JOIN pg_namespace n ON n.oid = relnamespace
-                   WHERE nspname = current_schema() AND relname IN ('runnel_head', 'runnel_entries'))
-      SELECT coalesce({}, (SELECT min('an unlogged table') FROM own WHERE relpersistence <> 'p')),
-             EXISTS (SELECT FROM own),
-             current_setting('server_version_num')::bigint,
-             has_schema_privilege(current_schema(), 'CREATE'))sql",
-                                       flaw_sql));
-    if (const std::string flaw = facts.bytes(0, 0); !flaw.empty()) {
-      throw make_error(ErrorCode::invalid_argument,
-                       "the journal is refused: with {}, PostgreSQL may lose a commit", flaw);
-    }
+    const auto facts =
+        run(fmt::format("SELECT {}, EXISTS ({}), current_setting('server_version_num')::bigint, "
+                        "has_schema_privilege(current_schema(), 'CREATE')",
+                        flaw_sql_, own_tables_sql));
+    require_no_flaw(facts);
     if (facts.number(0, 2) < 140'000)
       throw Error{ErrorCode::unsupported_version, "the journal needs PostgreSQL 14 or later"};
     if (facts.number(0, 1) == 0 && facts.number(0, 3) == 0) {
@@ -45,25 +83,25 @@ class PostgresJournal final : public Journal {
                   "create tables there. Make the role the database's owner"};
     }
     if (facts.number(0, 1) == 0) return std::nullopt;
-    const auto head = run("SELECT id, format FROM runnel_head");
-    if (head.number(0, 1) != Catalog::layout()) {
-      throw make_error(ErrorCode::unsupported_version,
-                       "the journal is of format {}, and this Runnel of {}: see the changelog",
-                       head.number(0, 1), Catalog::layout());
-    }
-    return head.bytes();
+    return run("SELECT id FROM runnel_head").bytes();
   }
 
-  std::vector<Entry> read(std::uint64_t position, std::size_t most) override {
-    const auto rows =
-        run("SELECT position, stamp, CASE WHEN position <> $1::bigint THEN changes END "
-            "FROM runnel_entries WHERE position >= $1 ORDER BY position LIMIT $2",
-            position, most);
-    std::vector<Entry> entries;
-    entries.reserve(rows.size());
+  // In one statement, so that the layout is that of the entries. Where no replica is waited for,
+  // an entry that can be seen is durable.
+  Excerpt read(std::uint64_t position, std::size_t most) override {
+    const auto rows = run(R"sql(
+      SELECT format, current_setting('synchronous_standby_names') <> '', position, stamp, changes
+      FROM runnel_head LEFT JOIN (
+        SELECT position, stamp, CASE WHEN position <> $1::bigint THEN changes END AS changes
+        FROM runnel_entries WHERE position >= $1 ORDER BY position LIMIT $2) entries ON true
+      ORDER BY position)sql",
+                          position, most);
+    Excerpt excerpt{.layout = rows.number(0, 0), .may_lose_last = rows.number(0, 1) != 0};
+    if (rows.bytes(0, 2).empty()) return excerpt;
+    excerpt.entries.reserve(rows.size());
     for (int row = 0; row < rows.size(); ++row)
-      entries.push_back({rows.number(row, 0), rows.number(row, 1), rows.bytes(row, 2)});
-    return entries;
+      excerpt.entries.push_back({rows.number(row, 2), rows.number(row, 3), rows.bytes(row, 4)});
+    return excerpt;
   }
 
   // In one statement, so that the lock is never held with no time-out.
@@ -87,8 +125,9 @@ class PostgresJournal final : public Journal {
         "epoch bigint NOT NULL, snapshot bigint NOT NULL)");
     run("CREATE TABLE runnel_entries(position bigint PRIMARY KEY, stamp bigint NOT NULL, "
         "changes bytea NOT NULL)");
-    run("INSERT INTO runnel_head VALUES ($1, $2, 0, 0)", id, Catalog::layout());
+    run("INSERT INTO runnel_head VALUES ($1, $2, 0, 0)", id, layout_);
     run("INSERT INTO runnel_entries VALUES (0, 0, '')");
+    require_no_flaw(run("SELECT " + flaw_sql_));
     run("COMMIT");
   }
 
@@ -97,14 +136,16 @@ class PostgresJournal final : public Journal {
   // An append that is under way has locked the row, so this waits for its outcome, and the second
   // statement sees that.
   Term raise_epoch() override {
-    const auto head = run("UPDATE runnel_head SET epoch = epoch + 1 RETURNING epoch, snapshot");
+    const auto head = run(fmt::format(
+        "UPDATE runnel_head SET epoch = epoch + 1 RETURNING {}, epoch, snapshot", flaw_sql_));
+    require_no_flaw(head);
     const auto rest =
         run("SELECT max(position), sum(octet_length(changes) + $1::bigint)::bigint "
             "FROM runnel_entries WHERE position >= $2",
-            entry_overhead_bytes, head.number(0, 1));
-    return {.epoch = head.number(0, 0),
+            entry_overhead_bytes, head.number(0, 2));
+    return {.epoch = head.number(0, 1),
             .position = rest.number(0, 0),
-            .snapshot = head.number(0, 1),
+            .snapshot = head.number(0, 2),
             .backlog_bytes = rest.number(0, 1)};
   }
 
@@ -115,8 +156,17 @@ class PostgresJournal final : public Journal {
   }
 
   bool note_snapshot(std::uint64_t epoch, std::uint64_t position) override {
-    return run("UPDATE runnel_head SET snapshot = $2 WHERE epoch = $1", epoch, position).changed() >
-           0;
+    return run("UPDATE runnel_head SET snapshot = $2 WHERE " + may_write_sql_, epoch, position)
+               .changed() > 0;
+  }
+
+  bool start_again(std::uint64_t epoch, const Entry& first) override {
+    const std::string sql = fmt::format(R"sql(
+      WITH head AS (UPDATE runnel_head SET snapshot = $2, format = $4 WHERE {} RETURNING snapshot),
+           gone AS (DELETE FROM runnel_entries WHERE EXISTS (SELECT FROM head))
+      INSERT INTO runnel_entries SELECT snapshot, $3::bigint, '' FROM head)sql",
+                                        may_write_sql_);
+    return run(sql, epoch, first.position, first.stamp, layout_).changed() > 0;
   }
 
   std::size_t trim(std::uint64_t position, std::size_t most) override {
@@ -127,6 +177,11 @@ class PostgresJournal final : public Journal {
   }
 
  private:
+  /// The first column is the flaw.
+  static void require_no_flaw(const PostgresConnection::Rows& rows) {
+    if (const std::string flaw = rows.bytes(); !flaw.empty()) throw refusal_of(flaw);
+  }
+
   // It never connects again by itself: the lock has gone with the old connection.
   template <class... Args>
   PostgresConnection::Rows run(const std::string& sql, const Args&... args) {
@@ -136,19 +191,22 @@ class PostgresJournal final : public Journal {
 
   const std::string url_;
   const Duration timeout_;
-  const std::string is_current_sql_ =
-      fmt::format("SELECT FROM runnel_head WHERE epoch = $1 AND {} IS NULL", flaw_sql);
+  const std::uint64_t layout_ = Catalog::layout();
+  const std::string flaw_sql_;
+  const std::string may_write_sql_ = fmt::format("epoch = $1 AND {} IS NULL", flaw_sql_);
+  const std::string is_current_sql_ = "SELECT FROM runnel_head WHERE " + may_write_sql_;
   const std::string append_sql_ = fmt::format(
       "INSERT INTO runnel_entries SELECT $2::bigint, $3::bigint, $4::bytea FROM runnel_head "
-      "WHERE epoch = $1 AND {} IS NULL FOR SHARE",
-      flaw_sql);
+      "WHERE {} FOR SHARE",
+      may_write_sql_);
   std::optional<PostgresConnection> connection_;
 };
 
 }  // namespace
 
-std::shared_ptr<Journal> postgres_journal(const std::string& url, Duration timeout) {
-  return std::make_shared<PostgresJournal>(url, timeout);
+std::shared_ptr<Journal> postgres_journal(const std::string& url, Duration timeout,
+                                          const std::vector<std::string>& safe_without) {
+  return std::make_shared<PostgresJournal>(url, timeout, safe_without);
 }
 
 }  // namespace runnel::broker

@@ -28,7 +28,7 @@ std::optional<std::shared_ptr<File>> open_if_allowed(Disk& disk,
 void BufferedTopics::recover() {
   // Once a journal has an entry, it has every commit.
   const auto place = context_.catalog.journal_place();
-  const bool commits_may_be_lost = (!place || place->position == 0) && !witness_agrees();
+  const bool commits_may_be_lost = (!place || place->stamp == 0) && !witness_agrees();
   for (auto& [key, topic] : topics_.all()) {
     if (!topic.buffered) continue;
     const bool lease_is_in_doubt = topic.lease != 0 && !lease_holder_lives(topic);

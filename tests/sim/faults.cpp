@@ -109,7 +109,22 @@ std::vector<Faults::Kind> Faults::all_journal_kinds() {
     life.paused_until =
         std::max(life.paused_until, machine_.scheduler.now() + up_to(3 * Machine::session_timeout));
   };
+  const auto stall_replica = [this, &journal] {
+    journal.stall_replica();
+    machine_.scheduler.at(std::make_shared<Life>(), up_to(3s), [&journal] {
+      one_in(3) ? journal.resume_replica() : journal.promote_replica();
+    });
+  };
+  // The other broker runs on in the old version, until the healing.
+  const auto upgrade = [this, &journal] {
+    journal.release_new_version();
+    versions_differ_ = true;
+    machine_.kill(machine_.broker_life());
+    revive_broker();
+  };
   return {{"moving on to a journal", {}, join},
+          {"the journal's replica stalls, and may be promoted", {}, stall_replica},
+          {"a broker is upgraded", {}, upgrade},
           {"the journal is away", {}, [fail_for_a_while] { fail_for_a_while(nullptr); }},
           {"a broker is cut off from the journal",
            {},
@@ -256,6 +271,8 @@ void Faults::heal() {
   storage_.fails_write = storage_.fails_sync = nullptr;
   storage_.before_change = nullptr;
   machine_.journal.fails = nullptr;
+  one_in(2) ? machine_.journal.resume_replica() : machine_.journal.promote_replica();
+  if (std::exchange(versions_differ_, false)) machine_.kill_brokers();
   machine_.s3.fails = machine_.s3.garbles = nullptr;
   machine_.s3.slowest = 2ms;
   if (one_in(2)) storage_.is_stuck = nullptr;

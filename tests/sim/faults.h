@@ -45,6 +45,7 @@ class Faults {
   std::vector<Kind> cold_kinds_ = all_cold_kinds();
   std::vector<Task> repairs_;
   bool catalog_is_rotten_ = false;
+  bool versions_differ_ = false;
   bool bytes_may_vanish_ = false;
 };
 

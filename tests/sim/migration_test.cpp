@@ -1,20 +1,25 @@
-// A store of format 1, opened on a machine that fails at each step.
+// Stores and journals of older formats, opened on a machine that fails at each step.
+#include <boost/algorithm/hex.hpp>
 #include <fstream>
+#include <list>
+#include <sstream>
 
+#include "broker/journal/follower.h"
 #include "tests/sim/scripted_fixture.h"
+#include "tests/sim/sim_disk.h"
 
 namespace runnel::sim {
 namespace {
 
 namespace fs = std::filesystem;
 
-void install(Machine& machine, const fs::path& golden) {
+void install(Machine& machine, const fs::path& golden, const fs::path& root = "/data") {
   Process installer{machine};
   for (const auto& entry : fs::recursive_directory_iterator{golden}) {
-    const fs::path path = "/data" / entry.path().lexically_relative(golden);
+    const fs::path path = root / entry.path().lexically_relative(golden);
     if (entry.is_directory()) {
       installer.disk().make_directory(path);
-    } else {
+    } else if (!machine.storage.find(path)) {
       std::ifstream in{entry.path(), std::ios::binary};
       const auto file = installer.disk().create(path);
       machine.storage.write(*installer.life, *machine.storage.find(path), 0,
@@ -72,6 +77,92 @@ TEST_P(Migration, LosesNothingToAPowerLossAtAnyStep) {
 
 INSTANTIATE_TEST_SUITE_P(Catalog, Migration,
                          testing::Values("version-1", "version-1-killed", "version-2"));
+
+/// The journal of 0.2.0, and brokers that go as far as to take the lead.
+class OldJournal {
+ public:
+  explicit OldJournal(std::uint64_t seed) : machine{seed} {
+    const fs::path golden = fs::path{GOLDEN_DIRECTORY} / "version-2-journal";
+    install(machine, golden / "data");
+    install(machine, golden / "catalog0", "/catalog0");
+    std::ifstream dump{golden / "postgres.sql"};
+    JournalServer::Tables tables;
+    for (std::string line; std::getline(dump, line);) {
+      std::istringstream row{line};
+      std::int64_t stamp = 0;
+      std::string text;
+      if (std::ranges::count(line, '\t') == 3) {
+        row >> tables.id.emplace() >> tables.layout >> tables.epoch >> tables.snapshot;
+      } else if (std::uint64_t position = 0; row >> position >> stamp >> text) {
+        tables.entries.push_back({position, static_cast<std::uint64_t>(stamp),
+                                  boost::algorithm::unhex(text.substr(text.find('x') + 1))});
+      }
+    }
+    machine.journal.load(std::move(tables));
+  }
+
+  /// Returns its catalog's version and rows, or nothing if it fails. With no `patience` it only
+  /// follows.
+  std::string step(std::size_t index, std::optional<Duration> patience) try {
+    machine.run_for({});
+    Process process{machine};
+    const broker::Config config{
+        .data_directory = "/data",
+        .catalog_directory = fmt::format("/catalog{}", index),
+        .sqlite_vfs = mount_for_sqlite(machine.storage, process.life, index),
+        .journal = machine.journal.client_for(process.life)};
+    EXPECT_EQ(broker::Follower(config, process.disk()).step(patience).has_value(),
+              patience.has_value());
+    machine.storage.before_change = nullptr;
+    const fs::path path = config.catalog_directory / broker::catalog_file;
+    broker::Catalog copy{path, config.sqlite_vfs, path};
+    return rows_of(copy.database());
+  } catch (const Error&) {
+    machine.storage.before_change = nullptr;
+    return "";
+  }
+
+  Machine machine;
+
+ private:
+  static std::string rows_of(broker::Database& database) {
+    std::list<std::string> statements{"PRAGMA user_version"};
+    for (auto columns = database.query(
+             "SELECT printf('SELECT quote(%s) FROM %s', c.name, t.name) FROM sqlite_master t, "
+             "pragma_table_info(t.name) c WHERE t.type = 'table' AND t.name != 'journal'");
+         columns.step();)
+      statements.push_back(columns.get<std::string>(0));
+    std::string text;
+    for (const std::string& statement : statements) {
+      for (auto rows = database.query(statement.c_str()); rows.step();)
+        text += fmt::format("{}: {}\n", statement, rows.get<std::string>(0));
+    }
+    return text;
+  }
+};
+
+TEST(JournalUpgrade, LeavesTheOldJournalOrTheNewAtAPowerLossAtAnyStep) {
+  const std::string before = OldJournal{0}.step(0, std::nullopt);
+  const std::string after = OldJournal{0}.step(0, 1s);
+  ASSERT_THAT(before, testing::StartsWith("PRAGMA user_version: 2"));
+  ASSERT_THAT(after, testing::AllOf(testing::HasSubstr("'warm'"), testing::Ne(before)));
+  std::set<std::string> outcomes;
+  for (std::size_t step = 0;; ++step) {
+    OldJournal journal{step};
+    const std::size_t first = step % 2;
+    journal.machine.storage.before_change = [&journal,
+                                             left = std::make_shared<std::size_t>(step / 2)] {
+      if ((*left)-- == 0) journal.machine.lose_power();
+    };
+    if (journal.step(first, 1s) == after && first == 1) break;
+    const std::string followed = journal.step(first, std::nullopt);
+    outcomes.insert(followed);
+    ASSERT_EQ(journal.step(1 - first, std::nullopt), followed) << "step " << step;
+    for (const std::size_t index : {1 - first, first})
+      ASSERT_EQ(journal.step(index, 1s), after) << "step " << step;
+  }
+  EXPECT_EQ(outcomes, (std::set{before, after}));
+}
 
 }  // namespace
 }  // namespace runnel::sim

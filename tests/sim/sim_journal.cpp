@@ -1,5 +1,6 @@
 #include "tests/sim/sim_journal.h"
 
+#include "broker/catalog/catalog.h"
 #include "stream/base/rare_path.h"
 
 namespace runnel::sim {
@@ -9,20 +10,23 @@ class JournalServer::Client final : public broker::Journal,
  public:
   Client(JournalServer& server, Owner life) : server_{server}, life_{std::move(life)} {}
 
+  [[nodiscard]] std::uint64_t own_layout() const override { return layout_; }
+
   std::optional<std::string> id() override {
     is_connected_ = true;
-    return call([this] { return server_.id_; });
+    promotions_ = server_.promotions_;
+    return call([this] { return tables_.id; });
   }
 
-  std::vector<Entry> read(std::uint64_t position, std::size_t most) override {
+  Excerpt read(std::uint64_t position, std::size_t most) override {
     return call([&] {
       std::vector<Entry> found;
-      const std::uint64_t oldest = server_.entries_.front().position;
+      const std::uint64_t oldest = tables_.entries.front().position;
       for (std::size_t at = std::max(position, oldest) - oldest;
-           at < server_.entries_.size() && found.size() < most; ++at)
-        found.push_back(server_.entries_[at]);
+           at < tables_.entries.size() && found.size() < most; ++at)
+        found.push_back(tables_.entries[at]);
       if (!found.empty() && found[0].position == position) found[0].changes.clear();
-      return found;
+      return Excerpt{tables_.layout, std::move(found), server_.has_replica_};
     });
   }
 
@@ -46,19 +50,20 @@ class JournalServer::Client final : public broker::Journal,
   }
 
   void create(const std::string& id) override {
-    call([&] {
-      if (server_.id_) throw away();
-      server_.entries_.emplace_back();
-      return server_.id_ = id;
+    change([&] {
+      if (tables_.id) throw away();
+      tables_.layout = layout_;
+      tables_.entries.emplace_back();
+      return tables_.id = id;
     });
   }
 
   void destroy() override { throw away(); }
 
   Term raise_epoch() override {
-    return call([this] {
-      Term term{++server_.epoch_, server_.entries_.back().position, server_.snapshot_};
-      for (const Entry& entry : server_.entries_) {
+    return change([this] {
+      Term term{++tables_.epoch, tables_.entries.back().position, tables_.snapshot};
+      for (const Entry& entry : tables_.entries) {
         if (entry.position > term.snapshot)
           term.backlog_bytes += entry.changes.size() + entry_overhead_bytes;
       }
@@ -67,37 +72,38 @@ class JournalServer::Client final : public broker::Journal,
   }
 
   bool is_current(std::uint64_t epoch) override {
-    return call([&] { return epoch == server_.epoch_; });
+    return call([&] { return epoch == tables_.epoch; });
   }
 
   bool append(std::uint64_t epoch, const Entry& entry) override {
-    const auto insert = [&server = server_, epoch, entry] {
+    return change_now_or_late([&tables = tables_, epoch, entry] {
       const bool fits =
-          epoch == server.epoch_ && entry.position == server.entries_.back().position + 1;
-      if (fits) server.entries_.push_back(entry);
+          epoch == tables.epoch && entry.position == tables.entries.back().position + 1;
+      if (fits) tables.entries.push_back(entry);
       return fits;
-    };
-    const bool was_sent = is_connected_ && life_->alive;
-    try {
-      return call(insert);
-    } catch (const Error&) {
-      if (was_sent) server_.late_.emplace_back(insert);
-      throw;
-    }
+    });
+  }
+
+  bool start_again(std::uint64_t epoch, const Entry& first) override {
+    return change_now_or_late([&tables = tables_, layout = layout_, epoch, first] {
+      if (epoch != tables.epoch) return false;
+      tables = {tables.id, layout, epoch, first.position, {first}};
+      return true;
+    });
   }
 
   bool note_snapshot(std::uint64_t epoch, std::uint64_t position) override {
-    return call([&] {
-      if (epoch == server_.epoch_) server_.snapshot_ = position;
-      return epoch == server_.epoch_;
+    return change([&] {
+      if (epoch == tables_.epoch) tables_.snapshot = position;
+      return epoch == tables_.epoch;
     });
   }
 
   std::size_t trim(std::uint64_t position, std::size_t most) override {
-    return call([&] {
+    return change([&] {
       std::size_t count = 0;
-      for (; count < most && server_.entries_.front().position < position; ++count)
-        server_.entries_.pop_front();
+      for (; count < most && tables_.entries.front().position < position; ++count)
+        tables_.entries.pop_front();
       return count;
     });
   }
@@ -113,10 +119,11 @@ class JournalServer::Client final : public broker::Journal,
   std::invoke_result_t<Statement> call(const Statement& statement) {
     if (!server_.late_.empty() && one_in(4)) {
       rare_path<"simulation: an append arrives late">();
-      for (const Task& append : std::exchange(server_.late_, {})) append();
+      for (const Task& late : std::exchange(server_.late_, {})) late();
     }
     const bool is_failing = server_.fails && server_.fails(*life_);
-    if (!life_->alive || (is_failing && one_in(2))) is_connected_ = false;
+    if (!life_->alive || promotions_ != server_.promotions_ || (is_failing && one_in(2)))
+      is_connected_ = false;
     if (!is_connected_) throw away();
     last_heard_ = server_.scheduler_.now();
     auto result = statement();
@@ -125,12 +132,52 @@ class JournalServer::Client final : public broker::Journal,
     throw away();
   }
 
+  template <class Statement>
+  std::invoke_result_t<Statement> change(const Statement& statement) {
+    auto result = call(statement);
+    if (!server_.stalled_replica_) return result;
+    is_connected_ = false;
+    throw away();
+  }
+
+  bool change_now_or_late(const std::function<bool()>& statement) {
+    const bool was_sent = is_connected_ && life_->alive && promotions_ == server_.promotions_;
+    try {
+      return change(statement);
+    } catch (const Error&) {
+      if (was_sent) server_.late_.emplace_back(statement);
+      throw;
+    }
+  }
+
   JournalServer& server_;
+  Tables& tables_ = server_.tables_;
+  const std::uint64_t layout_ = server_.newest_layout_;
+  std::uint64_t promotions_ = 0;
   Owner life_;
   bool is_connected_ = false;
   Duration last_heard_{};
   Duration patience_{};
 };
+
+JournalServer::JournalServer(const Scheduler& scheduler)
+    : scheduler_{scheduler}, newest_layout_{broker::Catalog::layout()} {}
+
+void JournalServer::stall_replica() {
+  has_replica_ = true;
+  if (!stalled_replica_) stalled_replica_ = tables_;
+}
+
+void JournalServer::promote_replica() {
+  if (!stalled_replica_) return;
+  if (tables_.id && stalled_replica_->id &&
+      tables_.entries.back().position > stalled_replica_->entries.back().position)
+    rare_path<"simulation: a promotion loses an entry">();
+  tables_ = *std::exchange(stalled_replica_, std::nullopt);
+  ++promotions_;
+  late_.clear();
+  drop_lock();
+}
 
 std::shared_ptr<broker::Journal> JournalServer::client_for(Owner broker) {
   return std::make_shared<Client>(*this, std::move(broker));

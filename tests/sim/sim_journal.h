@@ -11,26 +11,43 @@ namespace runnel::sim {
 /// that only the epoch keeps two leaders apart.
 class JournalServer {
  public:
-  explicit JournalServer(const Scheduler& scheduler) : scheduler_{scheduler} {}
+  struct Tables {
+    std::optional<std::string> id;
+    std::uint64_t layout = 0;
+    std::uint64_t epoch = 0;
+    std::uint64_t snapshot = 0;
+    std::deque<broker::Journal::Entry> entries;
+  };
+
+  explicit JournalServer(const Scheduler& scheduler);
 
   std::shared_ptr<broker::Journal> client_for(Owner broker);
+  void load(Tables tables) { tables_ = std::move(tables); }
 
   // Faults.
 
   /// Says whether this broker's next call fails, before or after it has taken effect.
   std::function<bool(const Life&)> fails;
   void drop_lock() { holder_.reset(); }
+  /// From now on a change takes effect, and can be read, but its wait for the replica is cancelled.
+  void stall_replica();
+  void resume_replica() { stalled_replica_.reset(); }
+  /// The changes since the replica stalled are lost, and so are all connections.
+  void promote_replica();
+  /// The brokers that start from now on are of a version with a higher layout.
+  void release_new_version() { ++newest_layout_; }
 
  private:
   class Client;
 
   const Scheduler& scheduler_;
-  std::optional<std::string> id_;
-  std::uint64_t epoch_ = 0;
-  std::uint64_t snapshot_ = 0;
-  std::deque<broker::Journal::Entry> entries_;
+  std::uint64_t newest_layout_;
+  Tables tables_;
+  bool has_replica_ = false;
+  std::optional<Tables> stalled_replica_;
+  std::uint64_t promotions_ = 0;
   std::weak_ptr<Client> holder_;
-  /// Appends that their brokers have given up on, and that are still on their way.
+  /// Changes that their brokers have given up on, and that are still on their way.
   std::vector<Task> late_;
 };
 

@@ -135,10 +135,49 @@ def test_setting_that_may_lose_a_commit_is_refused_even_under_a_leader(pair, set
     pair.cli("produce", "t", stdin="again\n")
 
 
-def test_unlogged_table_is_refused(running):
-    running.sql("ALTER TABLE runnel_entries SET UNLOGGED")
-    running.stop()
-    assert "an unlogged table" in running.refusal(running.first)
+def test_unlogged_table_is_refused_even_under_a_leader(pair):
+    pair.first.start()
+    pair.sql("ALTER TABLE runnel_entries SET UNLOGGED")
+    pair.cli("topic", "create", "t", "--reconnect-timeout", "1s", status=1)
+    eventually(lambda: "an unlogged table" in pair.first.log())
+    assert "an unlogged table" in pair.refusal(pair.second)
+
+
+def test_operator_vouches_for_storage_one_setting_at_a_time(pair):
+    def vouching(settings):
+        return [*pair.first.options, "--journal-safe-without", settings]
+
+    config = pair.root / "broker.conf"
+    config.write_text("journal-safe-without = full_page_writes, fsync\n")
+    try:
+        for setting in ("fsync", "full_page_writes"):
+            pair.postgres.configure(setting, "off")
+        eventually(lambda: pair.sql("SHOW full_page_writes") == "off")
+        assert "name fsync in --journal-safe-without" in pair.refusal(pair.first)
+        assert "full_page_writes = off" in pair.refusal(pair.first, *vouching("fsync"))
+        for wrong in ("synchronous_commit", "fsync,"):
+            assert "takes fsync and full_page_writes" in pair.refusal(pair.first, *vouching(wrong))
+        assert "needs --journal" in pair.refusal(pair.first, "--journal-safe-without", "fsync")
+
+        pair.first.start(*vouching("fsync,full_page_writes"))
+        pair.second.start(*pair.second.options, "--config", str(config))
+        pair.cli("produce", "t", stdin="kept\n")
+        pair.first.stop()
+        assert pair.cli("consume", "t") == "kept\n"
+        pair.postgres.configure("synchronous_commit", "off")
+        eventually(lambda: "with synchronous_commit = off" in pair.second.log())
+    finally:
+        pair.sql("ALTER SYSTEM RESET ALL")
+        pair.sql("SELECT pg_reload_conf()")
+
+
+def test_journal_that_a_later_version_has_upgraded_is_refused_even_by_a_standby(running):
+    running.sql("UPDATE runnel_head SET format = format + 1000, epoch = epoch + 1")
+    for broker in running.brokers:
+        eventually(lambda broker=broker: "upgrade this broker" in broker.log())
+    running.first.stop()
+    assert "upgrade this broker" in running.refusal(running.first)
+    assert not running.second.leads()
 
 
 def test_password_comes_from_the_environment_too(pair, monkeypatch):

@@ -5,9 +5,10 @@ import signal
 from contextlib import closing
 
 import pytest
+from brokers import run
 from cold.seaweed import Seaweed
 from golden import COLD_PREFIX, JOURNAL, Node, assert_answers_as_before, journal_options, use_only
-from standby.brokers import eventually, own_host
+from standby.brokers import eventually, leader_of, own_host
 from standby.postgres import Postgres
 
 
@@ -66,3 +67,49 @@ def test_journal_opens_whole_and_a_standby_takes_over(pair, first):
     assert "no topic" in standby.cli("topic", "describe", "dropped", status=1)
     standby.verify()
     assert "made anew" not in leader.log() + standby.log()
+
+
+def tables(postgres, database):
+    """All that a broker of 0.2.0 would go by, but for the epoch."""
+    entries = "SELECT min(position), max(position) FROM runnel_entries"
+    return postgres.sql(f"SELECT format, snapshot, e.* FROM runnel_head, ({entries}) e", database)
+
+
+def test_upgrade_that_fails_at_its_last_step_changes_nothing_for_0_2_0(pair, postgres, database):
+    before = tables(postgres, database)
+    snapshots = sorted(pair[0].data.glob("journal/*/*.snapshot"))
+    postgres.sql("ALTER TABLE runnel_head ADD CONSTRAINT stays CHECK (format < 3000)", database)
+    # The second finds the snapshot that the first has left, and must not take it.
+    for node in pair:
+        node.start()
+        eventually(lambda node=node: "stays" in node.log())
+        assert not node.leads()
+    assert tables(postgres, database) == before
+    assert sorted(pair[0].data.glob("journal/*/*.snapshot")) == snapshots
+
+    postgres.sql("ALTER TABLE runnel_head DROP CONSTRAINT stays", database)
+    leader = leader_of(pair)
+    assert_answers_as_before(leader, JOURNAL)
+    assert len(list(leader.data.glob("journal/*/*.snapshot-*"))) == 1
+    # So a standby of 0.2.0 finds neither an entry to go on from, nor a snapshot.
+    oldest = postgres.sql("SELECT min(position) FROM runnel_entries", database)
+    assert int(oldest) > int(before.split("|")[-1])
+    leader.stop()
+    assert_answers_as_before(leader_of(pair), JOURNAL)
+    assert not any(leader.catalog.parent.glob("catalog*/upgrade*"))
+
+
+@pytest.mark.parametrize("evidence", ["a leader has seen", "older than the segments"])
+def test_journal_that_has_gone_back_is_not_upgraded(pair, postgres, database, evidence):
+    if evidence == "older than the segments":
+        for mark in pair[1].data.glob("journal/*/*.reached"):
+            mark.unlink()
+    postgres.sql("DELETE FROM runnel_entries WHERE position > 5", database)
+    before = tables(postgres, database)
+    assert evidence in run(*pair[1].command(*pair[1].options), status=1)
+    assert tables(postgres, database) == before
+
+
+def test_store_leaves_a_journal_of_0_2_0(pair):
+    pair[1].start(*pair[1].options, "--leave-journal")
+    assert_answers_as_before(pair[1], JOURNAL)

@@ -7,6 +7,7 @@
 #include <functional>
 #include <memory>
 #include <string>
+#include <vector>
 
 namespace runnel {
 
@@ -69,6 +70,9 @@ struct BrokerOptions {
   bool leave_journal = false;
   /// Runs on the broker's thread, also during the constructor, and must not call the broker.
   std::function<void(const Standing&)> on_standing{};
+  /// "fsync", "full_page_writes" or both: the settings that the journal's PostgreSQL may have off,
+  /// since its storage keeps each commit without them. If it does not, commits can be lost.
+  std::vector<std::string> journal_safe_without{};
 };
 
 /// The broker, on threads of its own. It installs no signal handlers.
