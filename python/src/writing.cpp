@@ -115,8 +115,21 @@ struct Column {
   std::vector<std::size_t> bounds;
 };
 
+// The buffer of one of NumPy's masked arrays has what lies under the mask.
+void refuse_masked(std::initializer_list<nb::handle> arrays) {
+  const nb::handle masking = PyDict_GetItemString(PyImport_GetModuleDict(), "numpy.ma");
+  for (const nb::handle array : arrays) {
+    if (masking.is_valid() && nb::isinstance(array, masking.attr("MaskedArray")) &&
+        nb::bool_{masking.attr("is_masked")(array)})
+      throw Error{ErrorCode::invalid_argument, "an array has masked elements: fill or drop them"};
+  }
+}
+
 void write_batch(const Writer& self, nb::handle values, nb::handle offsets, nb::handle keys,
                  nb::handle key_offsets, std::optional<std::uint32_t> partition) {
+  refuse_masked({values, offsets, keys, key_offsets});
+  if (keys.is_none() && !key_offsets.is_none())
+    throw Error{ErrorCode::invalid_argument, "key_offsets needs keys"};
   const Column value_column{values, offsets};
   std::optional<Column> key_column;
   if (!keys.is_none() && key_column.emplace(keys, key_offsets).size() != value_column.size())
