@@ -60,7 +60,7 @@ void CallServer::on_gave_up(const Error& /*error*/) {
 void CallServer::on_push(wire::Message& message) {
   wire::QueueCallT* const call = message.AsQueueCall();
   if (call == nullptr || closing_) return;
-  if (call->verb != wire::QueueVerb::Cancel) {
+  if (call->verb != wire::QueueVerb::Cancel || !call->leases.empty()) {
     const auto waiter = waiters_[call->ticket] = std::make_shared<async::Waiter>(clients_.executor);
     tasks_.spawn(answer(std::move(*call), waiter));
   } else if (const auto found = waiters_.find(call->ticket); found != waiters_.end()) {
@@ -79,7 +79,13 @@ Async<> CallServer::answer(wire::QueueCallT call, std::shared_ptr<async::Waiter>
         to_wire(Error{ErrorCode::internal, error.what(), Outcome::unknown}));
   }
   const auto own = waiters_.find(call.ticket);
-  if (own == waiters_.end() || own->second != waiter) co_return;
+  if (own == waiters_.end() || own->second != waiter) {
+    // The answer has no way back, so no taker gets these items.
+    call.verb = wire::QueueVerb::Cancel;
+    call.leases = std::move(result.leases);
+    if (!call.leases.empty()) co_await settle(call);
+    co_return;
+  }
   waiters_.erase(own);
   result.ticket = call.ticket;
   clients_.connection.tell(wire::wrap(std::move(result)));
@@ -156,6 +162,7 @@ Async<> CallServer::settle(const wire::QueueCallT& call) {
   QueueState::Settlement settlement{ack, time_of(call.time_ms), call.reason};
   if (call.verb == wire::QueueVerb::Release) settlement.verdict = release;
   if (call.verb == wire::QueueVerb::Reject) settlement.verdict = reject;
+  if (call.verb == wire::QueueVerb::Cancel) settlement.verdict = give_back;
   co_await queues_.settle(call.queue, leases, settlement);
 }
 

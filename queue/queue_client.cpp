@@ -1,11 +1,11 @@
 #include <runnel/queues.h>
 
 #include <boost/asio/co_spawn.hpp>
-#include <boost/asio/use_future.hpp>
 
-#include "async/clients.h"
-#include "queue/item_reader.h"
+#include "queue/calls.h"
 #include "queue/queue_journal.h"
+#include "queue/takes.h"
+#include "stream/base/logging.h"
 
 namespace runnel {
 namespace {
@@ -55,16 +55,6 @@ QueueInfo info_of(std::string_view queue, const wire::QueueAnswerT& answer) {
           answer.floor};
 }
 
-/// With memory of its own, which any thread may free at any time.
-QueueItem copy_of(const wire::QueueLease& lease, const char* record) {
-  const auto bytes = std::make_shared<std::vector<char>>(record, format::next_record(record));
-  const format::StoredRecord fields = format::decode_record(bytes->data());
-  return {lease.item(),  queue::format_lease({lease.item(), lease.secret()}),
-          lease.tries(), fields.value,
-          fields.key,    HeadersView{fields.packed_headers},
-          bytes};
-}
-
 }  // namespace
 
 class QueueClient::Impl {
@@ -72,81 +62,63 @@ class QueueClient::Impl {
   Impl(std::string_view broker, const ClientOptions& options) : client_{broker, options} {}
   Impl(const Impl&) = delete;
   Impl& operator=(const Impl&) = delete;
-  ~Impl() { client_.loop().stop(); }
+  ~Impl() {
+    close_or_log("a queue client", [this] { close(no_timeout); });
+    client_.loop().stop();
+  }
 
   wire::QueueAnswerT ask(const wire::QueueCallT& call, bool may_be_resent = true) {
     return client_.loop().await<wire::QueueAnswerT>([&](const auto& done) {
-      if (closed_) throw client_closed();
-      send(call, may_be_resent, done);
+      if (closed_) throw queue::client_closed();
+      queue::send_call(client_.connection(), call, may_be_resent, done);
     });
   }
 
-  std::vector<QueueItem> read(std::string_view queue, const wire::QueueAnswerT& taken) {
-    return boost::asio::co_spawn(clients_.executor, read_items(queue, taken),
-                                 boost::asio::use_future)
-        .get();
-  }
+  queue::Takes& takes() { return takes_; }
 
-  void close() {
+  void close(std::chrono::nanoseconds timeout) {
     client_.loop().run([this] {
       closed_ = true;
-      // The broker then ends this client's waits, which would otherwise get items that nobody sees.
-      client_.connection().hang_up(client_closed());
+      takes_.close();
     });
+    const auto join = [this](const auto& done) {
+      boost::asio::co_spawn(clients_.executor, takes_.join(),
+                            [done](const std::exception_ptr&) { done(std::monostate{}); });
+    };
+    const MaybeError late =
+        failure_of([&] { client_.loop().await<std::monostate>(join, deadline_after(timeout)); });
+    client_.loop().run([this] { client_.connection().hang_up(queue::client_closed()); });
+    if (late) throw Error{*late};
   }
 
   wire::TopicPageT list(const wire::ListTopicsT& request) {
-    if (closed_) throw client_closed();
+    if (closed_) throw queue::client_closed();
     return client_.request<wire::TopicPageT>(request);
   }
 
  private:
-  static Error client_closed() { return {ErrorCode::closed, "the queue client is closed"}; }
-
-  void send(const wire::QueueCallT& call, bool may_be_resent,
-            const std::function<void(Result<wire::QueueAnswerT>)>& done) {
-    Connection& connection = client_.connection();
-    const auto answered = [=, this, &call, &connection](Result<wire::QueueAnswerT> answer) {
-      const Error* const error = answer.error();
-      // The queues' server stops a moment before its broker does.
-      const bool has_lost_server = error != nullptr && connection.connected() &&
-                                   error->code() == ErrorCode::broker_unavailable &&
-                                   error->outcome() == Outcome::unknown;
-      has_lost_server&& may_be_resent ? send(call, true, done) : done(std::move(answer));
-    };
-    const Connection::RequestId request = connection.call<wire::QueueAnswerT>(call, answered);
-    if (!may_be_resent) connection.never_resend(request);
-  }
-
-  Async<std::vector<QueueItem>> read_items(std::string_view queue,
-                                           const wire::QueueAnswerT& taken) {
-    const async::Mutex::Lock lock = co_await reading_.lock();
-    if (closed_) throw client_closed();
-    std::vector<QueueItem> items;
-    if (!reader_ || reader_->topic().key != taken.topic) {
-      const queue::QueueTopics topics{queue};
-      reader_.emplace(clients_.reads, co_await clients_.admin.describe_topic(topics.items));
-      if (reader_->topic().key != taken.topic) co_return items;
-    }
-    const Offset end = std::ranges::max(taken.leases, {}, &wire::QueueLease::item).item() + 1;
-    for (const wire::QueueLease& lease : taken.leases) {
-      try {
-        const queue::StoredItem item = co_await reader_->read(lease.item(), end);
-        items.push_back(copy_of(lease, item.record));
-      } catch (const Error& error) {
-        // Its lease has run out and another taker has finished it, or the queue was emptied.
-        if (error.code() != ErrorCode::topic_deleted) throw;
-      }
-    }
-    co_return items;
-  }
-
   Client client_;
   async::Clients clients_{client_};
-  async::Mutex reading_;
-  std::optional<queue::ItemReader> reader_;
+  queue::Takes takes_{clients_};
   std::atomic<bool> closed_ = false;
 };
+
+PendingTake& PendingTake::operator=(PendingTake&& other) noexcept {
+  const PendingTake replaced{std::exchange(outcome_, std::move(other.outcome_))};
+  return *this;
+}
+
+PendingTake::~PendingTake() {
+  if (outcome_) close_or_log("a take", [this] { cancel(); });
+}
+
+bool PendingTake::wait_for(std::chrono::nanoseconds timeout) const {
+  return outcome_->wait_until(deadline_after(timeout));
+}
+
+std::vector<QueueItem> PendingTake::get() { return outcome_->collect(); }
+
+void PendingTake::cancel() { outcome_->abandon(std::vector<QueueItem>{}); }
 
 QueueClient::QueueClient(std::string_view broker, const ClientOptions& options)
     : impl_{std::make_unique<Impl>(broker, options)} {}
@@ -154,7 +126,7 @@ QueueClient::QueueClient(QueueClient&& other) noexcept = default;
 QueueClient& QueueClient::operator=(QueueClient&& other) noexcept = default;
 QueueClient::~QueueClient() = default;
 
-void QueueClient::close() { impl_->close(); }
+void QueueClient::close(std::chrono::nanoseconds timeout) { impl_->close(timeout); }
 
 std::vector<Offset> QueueClient::add(std::string_view queue, std::span<const NewItem> items) {
   queue::limits::check(items);
@@ -166,25 +138,23 @@ std::vector<Offset> QueueClient::add(std::string_view queue, std::span<const New
       .ids;
 }
 
-std::vector<QueueItem> QueueClient::take(std::string_view queue, const TakeOptions& options) {
+std::vector<QueueItem> QueueClient::take(std::string_view queue, const TakeOptions& options,
+                                         const std::stop_token& stop) {
+  if (stop.stop_requested()) return {};
+  PendingTake pending = begin_take(queue, options);
+  const std::stop_callback on_stop{stop, [&pending] { pending.cancel(); }};
+  return pending.get();
+}
+
+PendingTake QueueClient::begin_take(std::string_view queue, const TakeOptions& options,
+                                    std::function<void()> when_ready) {
   queue::limits::require(options.wait >= 0ms, "the time to wait must not be negative");
-  const Instant deadline =
-      deadline_after(std::min<std::chrono::milliseconds>(options.wait, std::chrono::years{100}));
-  // A broker that stops ends the wait early.
-  while (true) {
-    wire::QueueCallT call = call_of(QueueVerb::Take, queue);
-    call.count = options.count;
-    call.time_ms = options.lease.count();
-    call.wait_ms = std::chrono::ceil<std::chrono::milliseconds>(deadline - async::now()).count();
-    std::vector<QueueItem> items;
-    try {
-      const wire::QueueAnswerT taken = impl_->ask(call);
-      if (!taken.leases.empty()) items = impl_->read(queue, taken);
-    } catch (const Error& error) {
-      if (error.code() != ErrorCode::unknown_topic || async::now() >= deadline) throw;
-    }
-    if (!items.empty() || async::now() >= deadline) return items;
-  }
+  check_name("queue", queue);
+  return PendingTake{impl_->takes().begin(queue, options, std::move(when_ready))};
+}
+
+void QueueClient::give_back(std::string_view queue, const Leases& leases) {
+  impl_->ask(call_of(QueueVerb::Cancel, queue, leases));
 }
 
 void QueueClient::ack(std::string_view queue, const Leases& leases) {

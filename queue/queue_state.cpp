@@ -114,6 +114,10 @@ void QueueState::settle(const Lease& lease, const Settlement& settlement, Instan
   }
   Item& item = open_.at(offset);
   unlist(offset, item);
+  if (settlement.verdict == Verdict::give_back && item.expires) {
+    item = {.tries = item.tries - 1};
+    changed_.insert(offset);
+  }
   const bool was_a_try = item.expires.has_value();
   if (settlement.verdict == Verdict::reject || (was_a_try && item.tries >= rules_.max_tries)) {
     // It is stored as leased until its letter is, so a restart in between gives it no further try.

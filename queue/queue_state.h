@@ -60,7 +60,8 @@ class QueueState {
   static_assert(sizeof(JournalEntry) == 32 &&
                 std::has_unique_object_representations_v<JournalEntry>);
 
-  enum class Verdict : std::uint8_t { ack, release, reject };
+  /// `give_back` is for an item that its taker never got. It undoes the try.
+  enum class Verdict : std::uint8_t { ack, release, reject, give_back };
   static constexpr std::size_t max_open_items = 100'000;
   /// Up to so many delayed ones do not count as open.
   static constexpr std::size_t max_delayed_items = 100'000;

@@ -244,7 +244,7 @@ Async<> WorkQueue::check_current(std::span<const Lease> leases) {
 
 Async<> WorkQueue::settle(std::span<const Lease> leases, const QueueState::Settlement& settlement) {
   enter();
-  co_await check_current(leases);
+  if (settlement.verdict != Verdict::give_back) co_await check_current(leases);
   for (const Lease& lease : leases) {
     if (state_.is_current(lease))
       state_.settle(lease, settlement, now());  // One may be listed twice.

@@ -41,6 +41,7 @@ class WorkQueue {
   /// out.
   Async<std::vector<TakenItem>> take(Taking options, async::Waiter& waiter);
   // These change nothing, and throw conflict or item_done, unless all the leases are current.
+  // Only giving back passes over those that are not.
   Async<> settle(std::span<const Lease> leases, const QueueState::Settlement& settlement);
   Async<> extend(std::span<const Lease> leases, Duration lease);
   /// Gives the oldest item to `recipient`. Returns false if there is none. A failure after that

@@ -32,8 +32,12 @@ void QueueDesk::serve(ClientId server) {
 
 void QueueDesk::call(ClientId client, std::uint64_t request, const User& user,
                      const std::string& address, wire::QueueCallT call) {
-  if (call.verb >= wire::QueueVerb::Cancel || request == 0)
+  if (call.verb > wire::QueueVerb::MAX || request == 0)
     throw Error{ErrorCode::protocol, "that is not a call on a queue"};
+  if (call.verb == wire::QueueVerb::Cancel && call.leases.empty()) {
+    cancel(client, call.ticket);
+    return send_(client, request, wire::wrap(wire::QueueAnswerT{}));
+  }
   const std::size_t bytes = memory_of(call);
   limits::check("bytes in one call on a queue", bytes, most_bytes_at_server / 2);
   limits::check("bytes in calls on queues", bytes_ + bytes, most_bytes_of_calls);
@@ -46,10 +50,30 @@ void QueueDesk::call(ClientId client, std::uint64_t request, const User& user,
   call.ticket = ++last_ticket_;
   call.caller =
       std::make_unique<wire::BehalfT>(wire::BehalfT{.user = user.name, .address = address});
-  tickets_[last_ticket_] = {client, request, user.id,
-                            call.items.empty() ? 0 : user.max_bytes_per_second, bytes};
+  tickets_[last_ticket_] = {
+      client, request, user.id, call.queue, call.items.empty() ? 0 : user.max_bytes_per_second,
+      bytes};
   waiting_[last_ticket_] = std::move(call);
   pass_on();
+}
+
+void QueueDesk::cancel(ClientId client, std::uint64_t request) {
+  const auto ticket = std::ranges::find_if(tickets_, [&](const auto& entry) {
+    return entry.second.client == client && entry.second.request == request;
+  });
+  if (ticket == tickets_.end()) return;
+  if (!waiting_.contains(ticket->first)) return cancel_at_server(ticket);
+  fail(ticket, {ErrorCode::closed, "the call was cancelled"});
+}
+
+void QueueDesk::cancel_at_server(Tickets::iterator ticket, std::vector<wire::QueueLease> leases) {
+  wire::QueueCallT call;
+  call.verb = wire::QueueVerb::Cancel;
+  call.queue = ticket->second.queue;
+  call.leases = std::move(leases);
+  call.ticket = ticket->first;
+  call.caller = std::make_unique<wire::BehalfT>();
+  send_(server_, 0, wire::wrap(std::move(call)));
 }
 
 void QueueDesk::pass_on() {
@@ -85,6 +109,8 @@ QueueDesk::Tickets::iterator QueueDesk::fail(Tickets::iterator ticket, const Err
 void QueueDesk::answer(ClientId server, wire::QueueAnswerT answer) {
   const auto ticket = tickets_.find(answer.ticket);
   if (server != server_ || ticket == tickets_.end() || waiting_.contains(answer.ticket)) return;
+  if (ticket->second.client == nobody && !answer.leases.empty())
+    cancel_at_server(ticket, answer.leases);
   send_(ticket->second.client, ticket->second.request,
         answer.failure ? wire::wrap(std::move(*answer.failure)) : wire::wrap(std::move(answer)));
   end(ticket);
@@ -109,10 +135,7 @@ void QueueDesk::client_gone(ClientId client) {
     // The ticket stays until it is answered, since the server holds its memory until then.
     if (next->second.client == client) {
       next->second.client = nobody;
-      wire::QueueCallT cancel;
-      cancel.verb = wire::QueueVerb::Cancel;
-      cancel.ticket = next->first;
-      send_(server_, 0, wire::wrap(std::move(cancel)));
+      cancel_at_server(next);
     }
     ++next;
   }

@@ -35,12 +35,16 @@ class QueueDesk {
     ClientId client{};
     std::uint64_t request = 0;
     UserId user{};
+    std::string queue;
     std::uint64_t bytes_per_second = 0;
     std::size_t bytes = 0;
     std::int64_t ticks_unserved = 0;
   };
   using Tickets = std::map<std::uint64_t, Ticket>;
 
+  void cancel(ClientId client, std::uint64_t request);
+  /// Ends the call's wait, or gives back the leases that it has got.
+  void cancel_at_server(Tickets::iterator ticket, std::vector<wire::QueueLease> leases = {});
   void pass_on();
   void lose_server();
   Tickets::iterator end(Tickets::iterator ticket);

@@ -75,16 +75,7 @@ queue::Taking take_options_in(const Fields& fields) {
                          fields.number("wait_ms", 0, http_limits::long_poll.count()).value_or(0))};
 }
 
-Async<Response> take_items(Call& call) {
-  const queue::Taking options = take_options_in(co_await call.fields());
-  std::vector<queue::TakenItem> taken;
-  try {
-    taken = co_await call.services.queues.take(call.name, options, call.exchange.waiter());
-  } catch (const Error& error) {
-    if (error.code() != ErrorCode::unknown_topic) throw;
-    // A worker may start before the first item is added.
-    co_return json_response({{"items", boost::json::array{}}, {"warning", error.what()}});
-  }
+Async<> send_items(Call& call, std::span<const queue::TakenItem> taken) {
   LongAnswer answer = co_await LongAnswer::open(call);
   answer.add(R"({"items":[)");
   for (const queue::TakenItem& item : taken) {
@@ -98,6 +89,35 @@ Async<Response> take_items(Call& call) {
   }
   answer.add("]}");
   co_await answer.finish();
+}
+
+Async<Response> take_items(Call& call) {
+  const queue::Taking options = take_options_in(co_await call.fields());
+  std::vector<queue::TakenItem> taken;
+  try {
+    taken = co_await call.services.queues.take(call.name, options, call.exchange.waiter());
+  } catch (const Error& error) {
+    if (error.code() != ErrorCode::unknown_topic) throw;
+    // A worker may start before the first item is added.
+    co_return json_response({{"items", boost::json::array{}}, {"warning", error.what()}});
+  }
+  std::vector<Lease> leases;
+  leases.reserve(taken.size());
+  for (const queue::TakenItem& item : taken) leases.push_back(item.delivery.lease);
+  std::exception_ptr failure;
+  try {
+    co_await send_items(call, taken);
+  } catch (const std::exception&) {
+    failure = std::current_exception();
+  }
+  taken.clear();
+  Receipt receipt = Receipt::missed;
+  if (!failure && !leases.empty()) receipt = co_await call.exchange.await_receipt();
+  // In doubt the leases stand, since some proxies reset a connection once they have the answer.
+  const QueueState::Settlement undone{QueueState::Verdict::give_back};
+  if (receipt == Receipt::missed && !leases.empty())
+    co_await call.services.queues.settle(call.name, leases, undone);
+  if (failure) std::rethrow_exception(failure);
   co_return already_sent();
 }
 

@@ -607,7 +607,8 @@ class QueueClient(_Client):
     ) -> list[QueueItem]:
         """Leases up to `count` items, after waiting for the first. None waits for ever.
 
-        Raises NotFoundError if there is no such queue by then.
+        Raises NotFoundError if there is no such queue by then. If Ctrl-C or close() ends it, no
+        item loses a try.
         """
     def ack(self, queue: str, items: _Leases) -> None:
         """Raises ItemDoneError if they are done already, and ConflictError if a lease is over."""
@@ -634,6 +635,19 @@ class QueueClient(_Client):
         """Moves the oldest dead letters back into the queue, and returns how many that were."""
     def delete(self, queue: str) -> None:
         """Its dead letters stay."""
+    def _begin_take(
+        self,
+        mailbox: _Mailbox,
+        ticket: int,
+        queue: str,
+        count: int,
+        lease: _Time,
+        wait: _Time | None,
+    ) -> _Take: ...
+
+class _Take:
+    def get(self) -> list[QueueItem]: ...
+    def cancel(self) -> None: ...
 
 class _Mailbox:
     def fileno(self) -> int: ...

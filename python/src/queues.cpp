@@ -1,5 +1,6 @@
 #include "python/src/bindings.h"
 #include "python/src/lent_record.h"
+#include "python/src/mailbox.h"
 #include "python/src/record.h"
 
 namespace runnel::python {
@@ -63,23 +64,27 @@ std::vector<Offset> add_many(Queues self, const std::string& queue, nb::handle v
   return add_items(self, queue, items);
 }
 
-// In short waits, since one that Ctrl-C has left running would lease items that nobody gets.
+TakeOptions take_options_of(std::size_t count, nb::handle lease, nb::handle wait) {
+  return {count, duration_of(lease).value_or(0ms),
+          duration_of(wait).value_or(std::chrono::milliseconds::max())};
+}
+
+// Whatever is thrown before get() cancels the take.
 std::vector<QueueItem> take_items(Queues self, const std::string& queue, std::size_t count,
                                   nb::handle lease, nb::handle wait) {
-  constexpr std::chrono::milliseconds longest_wait = 1s;
-  const Instant deadline = deadline_after(timeout_of(wait));
-  TakeOptions options{count, duration_of(lease).value_or(0ms)};
-  while (true) {
-    const auto left =
-        std::chrono::ceil<std::chrono::milliseconds>(deadline - std::chrono::steady_clock::now());
-    options.wait = std::clamp(left, 0ms, longest_wait);
-    try {
-      std::vector<QueueItem> items = ask(self, &QueueClient::take, queue, options);
-      if (!items.empty() || left <= longest_wait) return items;
-    } catch (const Error& error) {
-      if (error.code() != ErrorCode::unknown_topic || left <= longest_wait) throw;
-    }
-  }
+  PendingTake pending = self.get().begin_take(queue, take_options_of(count, lease, wait));
+  wait_until([&](auto time) { return pending.wait_for(time); });
+  check_signals();
+  // If the interpreter's exit has closed the client, this ends a daemon thread quietly.
+  std::ignore = self.get();
+  return pending.get();
+}
+
+PendingTake begin_take(Queues self, const Mailbox& mailbox, std::uint64_t ticket,
+                       const std::string& queue, std::size_t count, nb::handle lease,
+                       nb::handle wait) {
+  return self.get().begin_take(queue, take_options_of(count, lease, wait),
+                               [reply = mailbox.reply_to(ticket)] { reply->send(nullptr); });
 }
 
 void bind_queue_types(nb::module_& module) {
@@ -95,6 +100,9 @@ void bind_queue_types(nb::module_& module) {
         return nb::str{"<QueueItem {}, try {}, value={!r}>"}.format(item.id, item.tries,
                                                                     bytes_of(item.value));
       });
+  Class<PendingTake>{module, "_Take"}
+      .def("get", &PendingTake::get)
+      .def("cancel", &PendingTake::cancel);
   Class<QueueInfo>{module, "QueueInfo"}
       .def_ro("name", &QueueInfo::name)
       .def_ro("ready", &QueueInfo::ready)
@@ -125,6 +133,8 @@ void bind_queues(nb::module_& module) {
            "dedup_ids"_a = nb::none())
       .def("take", take_items, "queue"_a, "count"_a = 1, nb::kw_only(),
            "lease"_a = in_seconds(TakeOptions{}.lease), "wait"_a.none() = 0)
+      .def("_begin_take", begin_take, "mailbox"_a, "ticket"_a, "queue"_a, "count"_a,
+           "lease"_a.none(), "wait"_a.none())
       .def(
           "ack",
           [](Queues self, Name queue, nb::handle items) {

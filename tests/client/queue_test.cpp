@@ -81,6 +81,60 @@ TEST_F(Queues, ClosingEndsAWaitWhichThenTakesNothing) {
   EXPECT_THAT(drain(queues), ElementsAre("one"));
 }
 
+TEST_F(Queues, StopEndsOneTakeAndLeavesTheOthers) {
+  QueueClient queues = client();
+  std::stop_source stop;
+  auto stopped = std::async(std::launch::async,
+                            [&] { return queues.take("q", {.wait = 1h}, stop.get_token()); });
+  PendingTake other = queues.begin_take("q", {.wait = patience});
+  queues.create("q");
+  stop.request_stop();
+  EXPECT_THAT(stopped.get(), IsEmpty());
+  queues.add("q", item("one"));
+  EXPECT_EQ(other.get().at(0).tries, 1);
+}
+
+TEST_F(Queues, ItemsThatATakeHasLeasedAndNobodyGotLoseNoTryEvenInACrash) {
+  QueueClient queues = client();
+  queues.create("q", {.max_tries = 1, .backoff = 1h});
+  queues.add("q", std::array{item("cancelled"), item("dropped"), item("closed")});
+  QueueClient taker = client();
+  PendingTake cancelled = taker.begin_take("q", {.lease = 1h});
+  std::optional dropped{taker.begin_take("q", {.lease = 1h})};
+  PendingTake closed = taker.begin_take("q", {.lease = 1h});
+  ASSERT_TRUE(eventually([&] { return queues.describe("q").leased == 3; }));
+  cancelled.cancel();
+  EXPECT_THAT(cancelled.get(), IsEmpty());
+  dropped.reset();
+  ASSERT_TRUE(eventually([&] { return queues.describe("q").leased == 1; }));
+  taker.close();
+  EXPECT_TRUE(fails_with(ErrorCode::closed, [&] { closed.get(); }));
+  restart_broker();
+  EXPECT_THAT(
+      queues.take("q", {.count = 9}),
+      testing::AllOf(testing::SizeIs(3), testing::Each(testing::Field(&QueueItem::tries, 1))));
+}
+
+TEST_F(Queues, BrokerGivesBackWhatItLeasesToATakerThatHasGone) {
+  QueueClient queues = client();
+  queues.add("q", item("one"));
+  QueueClient taker = client();
+  broker->stop();
+  const PendingTake unanswered = taker.begin_take("q", {.lease = 1h});
+  EXPECT_TRUE(fails_with(ErrorCode::timed_out, [&] { taker.close(10ms); }));
+  broker->resume();
+  ASSERT_TRUE(eventually([&] { return admin().stats().connections == 3; }));
+  EXPECT_EQ(queues.take("q", {.wait = patience}).at(0).tries, 1);
+}
+
+TEST_F(Queues, ClosingDoesNotWaitForABrokerThatIsAway) {
+  QueueClient queues{address, {.reconnect_timeout = 1h}};
+  PendingTake pending = queues.begin_take("q", {.wait = 1h});
+  broker->kill();
+  queues.close(patience);
+  EXPECT_TRUE(fails_with(ErrorCode::closed, [&] { pending.get(); }));
+}
+
 TEST_F(Queues, DelaysHoldOnlyTheirItemsAndOutlastACrash) {
   QueueClient queues = client();
   const std::array items{item("tomorrow", "", 24h), item("soon", "", 50ms), item("released"),

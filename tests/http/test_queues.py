@@ -1,6 +1,7 @@
 import json
 import os
 import shutil
+import socket
 import subprocess
 import unittest
 
@@ -67,6 +68,34 @@ class Queues(ServerTest):
         self.stop()
         answers = [json.loads(poller.stdout.read() or '{"items": []}') for poller in pollers]
         self.assertEqual([item["value"] for a in answers for item in a["items"]], ["native"])
+
+    def send_take(self):
+        connection, body = self.connect(), '{"lease_ms": 3600000, "wait_ms": 50000}'
+        head = f"POST /v1/queues/q/take HTTP/1.1\r\nHost: {self.address}\r\n"
+        head += f"Authorization: Bearer {self.token}\r\nContent-Length: {len(body)}\r\n\r\n"
+        connection.sendall((head + body).encode())
+        return connection
+
+    def test_taker_that_hangs_up_before_it_has_the_answer_costs_no_try(self):
+        self.call("PUT", "/queues/q", {"max_tries": 1})
+        self.add("short")
+        with self.paused():
+            self.send_take().close()
+        [short] = self.take(wait_ms=20_000, lease_ms=600_000)
+        with self.send_take() as connection:
+            self.runnel("produce", "queues/q", text="x" * (16 << 20))
+            connection.recv(1)
+        [long] = self.take(wait_ms=20_000)
+        self.assertEqual((short["tries"], long["tries"]), (1, 1))
+
+    def test_taker_that_has_only_finished_sending_keeps_its_item(self):
+        self.add("one")
+        with self.paused():
+            connection = self.send_take()
+            connection.shutdown(socket.SHUT_WR)
+        with connection.makefile() as answer:
+            self.settle("ack", *json.loads(answer.readlines()[-1])["items"])
+        self.assertEqual(self.counts(), (0, 0, 1))
 
     def test_taking_from_a_missing_queue_makes_nothing_and_says_so(self):
         answer = self.call("POST", "/queues/jbos/take", {"wait_ms": 10})

@@ -153,9 +153,11 @@ void QueueActor::settle(std::vector<Task>& answers) {
     expect(state_.is_current(lease) != has_run_out, "the lease on item {} ends at the wrong time",
            lease.item);
     if (has_run_out) continue;
-    const Verdict verdict = one_in(4) ? one_of({Verdict::release, Verdict::reject}) : Verdict::ack;
+    const Verdict verdict =
+        one_in(3) ? one_of({Verdict::release, Verdict::reject, Verdict::give_back}) : Verdict::ack;
     const auto delay =
         one_in(2) ? std::nullopt : std::optional{std::chrono::milliseconds{below(500)}};
+    const std::uint64_t ready_before = state_.counts(end_).ready;
     state_.settle(lease, {verdict, delay}, now());
     history_.leases.erase(lease.item);
     if (verdict == Verdict::release) {
@@ -163,6 +165,10 @@ void QueueActor::settle(std::vector<Task>& answers) {
           [this, item = lease.item, until = now() + delay.value_or(history_.rules.backoff)] {
             history_.not_before[item] = until;
           });
+    }
+    if (verdict == Verdict::give_back) {
+      expect(state_.counts(end_).ready > ready_before, "item {} is given back, and is not ready",
+             lease.item);
     }
     if (verdict != Verdict::ack) continue;
     history_.acked[lease.item] = false;

@@ -45,6 +45,9 @@ struct Model {
     const bool was_a_try = row.stage == Stage::leased;
     if (settlement.verdict == Verdict::ack) {
       row.stage = Stage::done;
+    } else if (settlement.verdict == Verdict::give_back) {
+      row.stage = Stage::ready;
+      row.tries -= was_a_try ? 1 : 0;
     } else if (settlement.verdict == Verdict::reject ||
                (was_a_try && row.tries >= rules.max_tries)) {
       row.stage = Stage::dead;
@@ -111,10 +114,10 @@ class Trial {
   }
 
   void settle(unsigned choice) {
-    const auto verdict = static_cast<Verdict>(choice % 3);
-    if (const auto lease = pick(choice / 3, verdict != Verdict::reject)) {
+    const auto verdict = static_cast<Verdict>(choice % 4);
+    if (const auto lease = pick(choice / 4, verdict != Verdict::reject)) {
       QueueState::Settlement settlement{verdict};
-      if (choice % 4 == 0) settlement.delay = 1s * (choice % 7);
+      if (choice % 3 == 0) settlement.delay = 1s * (choice % 7);
       state_.settle(*lease, settlement, now().steady);
       model_.settle(lease->item, settlement, time_);
     }

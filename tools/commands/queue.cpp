@@ -104,16 +104,30 @@ void add_items(QueueClient& client, const QueueArguments& arguments) {
   for (bool more = true; more; adding.send()) more = lines.read_some(gather);
 }
 
+void print_item(const QueueItem& item, bool json) {
+  // The value is escaped, so that it cannot pass for another item's line.
+  if (!json) return print(fmt::format("{} {}\n", item.lease, escape(item.value)));
+  boost::json::object object{{"id", item.id}, {"lease", item.lease}, {"tries", item.tries}};
+  json_forms::set_content(object, item.key, item.value, item.headers);
+  print_json(object);
+}
+
 void take_items(QueueClient& client, const QueueArguments& arguments) {
-  for (const QueueItem& item : client.take(arguments.name, arguments.taking)) {
-    if (arguments.json) {
-      boost::json::object object{{"id", item.id}, {"lease", item.lease}, {"tries", item.tries}};
-      json_forms::set_content(object, item.key, item.value, item.headers);
-      print_json(object);
-    } else {
-      // Escaped, so that a value cannot pass for another item's line.
-      print(fmt::format("{} {}\n", item.lease, escape(item.value)));
-    }
+  catch_interrupts();
+  PendingTake pending = client.begin_take(arguments.name, arguments.taking);
+  for (bool is_ready = false; !is_ready;) {
+    is_ready = pending.wait_for(50ms);
+    if (interrupted()) throw Error{ErrorCode::closed, "interrupted"};
+  }
+  const std::vector<QueueItem> items = pending.get();
+  auto next = items.begin();
+  try {
+    for (; next != items.end(); ++next) print_item(*next, arguments.json);
+  } catch (const std::exception&) {
+    QueueClient::Leases unprinted;
+    std::ranges::transform(next, items.end(), std::back_inserter(unprinted), &QueueItem::lease);
+    client.give_back(arguments.name, unprinted);
+    throw;
   }
 }
 

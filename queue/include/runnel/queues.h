@@ -5,11 +5,17 @@
 #include <runnel/queue_types.h>
 #include <runnel/records.h>
 
+#include <functional>
 #include <memory>
 #include <span>
+#include <stop_token>
 #include <vector>
 
 namespace runnel {
+
+namespace queue {
+class TakeOutcome;
+}  // namespace queue
 
 /// An item on lease. Its views are good for as long as it, or a copy of it, lives.
 struct QueueItem {
@@ -34,6 +40,31 @@ struct TakeOptions {
   std::chrono::milliseconds wait{};
 };
 
+/// A take that is under way, and needs no thread. Any thread may call it, and it may outlive its
+/// client. Its items become the caller's only with get().
+class PendingTake {
+ public:
+  PendingTake(PendingTake&& other) noexcept = default;
+  PendingTake& operator=(PendingTake&& other) noexcept;
+  /// Cancels it.
+  ~PendingTake();
+
+  /// Whether get() would return at once, after waiting up to `timeout` for that.
+  [[nodiscard]] bool wait_for(std::chrono::nanoseconds timeout) const;
+  /// Waits, and returns or throws what QueueClient::take() does. It gives the items once.
+  std::vector<QueueItem> get();
+  /// Ends the take at once, and get() is then empty. Items that it has leased meanwhile go back to
+  /// the queue, and have lost no try. After get() it does nothing.
+  void cancel();
+
+ private:
+  friend class QueueClient;
+  explicit PendingTake(std::shared_ptr<queue::TakeOutcome> outcome)
+      : outcome_{std::move(outcome)} {}
+
+  std::shared_ptr<queue::TakeOutcome> outcome_;
+};
+
 /// Works with a broker's queues. Any thread may call it. A change is durable when its call returns.
 class QueueClient {
  public:
@@ -50,7 +81,13 @@ class QueueClient {
   Offset add(std::string_view queue, const NewItem& item) { return add(queue, {&item, 1}).front(); }
 
   /// Empty if none is ready in time. Throws unknown_topic if there is no such queue by then.
-  std::vector<QueueItem> take(std::string_view queue, const TakeOptions& options = {});
+  /// `stop` ends it as PendingTake::cancel() does.
+  std::vector<QueueItem> take(std::string_view queue, const TakeOptions& options = {},
+                              const std::stop_token& stop = {});
+  /// The same, but it returns at once. `when_ready` runs once get() would not wait, on the I/O
+  /// thread or on one that cancels. It must not wait for the client.
+  [[nodiscard]] PendingTake begin_take(std::string_view queue, const TakeOptions& options = {},
+                                       std::function<void()> when_ready = {});
 
   // Unless all the leases are current, these change nothing. They throw item_done if all the items
   // are done already, and otherwise `conflict`.
@@ -62,6 +99,9 @@ class QueueClient {
   /// The dead letter keeps `reason`, which has at most 1 KiB.
   void reject(std::string_view queue, const Leases& leases, std::string_view reason = {});
   void extend(std::string_view queue, const Leases& leases, std::chrono::milliseconds lease);
+  /// Undoes the take of items that no worker has seen. They are ready at once, and have lost no
+  /// try. A lease that is not current is passed over.
+  void give_back(std::string_view queue, const Leases& leases);
 
   /// Makes the queue if it is missing, and gives it these settings.
   QueueInfo create(std::string_view queue, const QueueSettings& settings = {});
@@ -73,8 +113,10 @@ class QueueClient {
   /// Its dead letters stay.
   void remove(std::string_view queue);
 
-  /// Makes the calls that are waiting, and all later ones, throw `closed`.
-  void close();
+  /// Makes the calls that are waiting, and all later ones, throw `closed`. It waits until the
+  /// items of cancelled takes are back. Throws timed_out after `timeout`, and is closed all the
+  /// same.
+  void close(std::chrono::nanoseconds timeout = no_timeout);
 
  private:
   class Impl;
