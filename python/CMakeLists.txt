@@ -20,6 +20,7 @@ install(TARGETS runnel_python LIBRARY DESTINATION runnel COMPONENT python EXCLUD
 # With the sources beside the module, this folder of the build can go on PYTHONPATH.
 set_target_properties(runnel_python PROPERTIES
   OUTPUT_NAME _native LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/runnel)
-foreach(name __init__.py _native.pyi _programs.py _workers.py aio.py errors.py py.typed)
-  configure_file(runnel/${name} runnel/${name} COPYONLY)
+file(GLOB_RECURSE package CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} runnel/*.py runnel/*.pyi runnel/py.typed)
+foreach(name ${package})
+  configure_file(${name} ${name} COPYONLY)
 endforeach()

@@ -4,18 +4,14 @@ import pickle
 import pydoc
 import subprocess
 from datetime import timedelta
-from pathlib import Path
 
 import pytest
 import runnel
 from support import documented, store
 
 
-def test_stubs_and_module_agree_and_all_that_is_public_has_help():
-    stubs = ast.parse(Path(runnel.__file__).with_name("_native.pyi").read_text())
-    classes = [
-        node for node in stubs.body if isinstance(node, ast.ClassDef) and node.name[0] != "_"
-    ]
+def test_stubs_and_module_agree_and_all_that_is_public_has_help(stubs):
+    classes = [node for name, node in stubs.items() if name[0] != "_"]
     assert len(classes) > 15
     for definition in classes:
         bound = getattr(runnel, definition.name)
