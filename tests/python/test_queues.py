@@ -187,6 +187,7 @@ def take_command(broker):
 def test_command_that_is_interrupted_costs_no_try(broker, queues):
     with subprocess.Popen(take_command(broker), stdout=subprocess.PIPE) as command:
         add_and_see_it_leased(queues, "more than a pipe holds" * 50_000)
+        assert command.stdout.read(1)
         command.send_signal(signal.SIGINT)
         assert command.wait(PATIENCE) == 1
     assert_no_try_is_lost(queues)

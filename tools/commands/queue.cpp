@@ -1,5 +1,7 @@
 #include <runnel/queues.h>
 
+#include <boost/json/serialize.hpp>
+
 #include "stream/base/text.h"
 #include "stream/protocol/credentials.h"
 #include "tools/cli/line_reader.h"
@@ -104,25 +106,31 @@ void add_items(QueueClient& client, const QueueArguments& arguments) {
   for (bool more = true; more; adding.send()) more = lines.read_some(gather);
 }
 
-void print_item(const QueueItem& item, bool json) {
+void throw_if_interrupted() {
+  if (interrupted()) throw Error{ErrorCode::closed, "interrupted"};
+}
+
+std::string line_of(const QueueItem& item, bool json) {
   // The value is escaped, so that it cannot pass for another item's line.
-  if (!json) return print(fmt::format("{} {}\n", item.lease, escape(item.value)));
+  if (!json) return fmt::format("{} {}\n", item.lease, escape(item.value));
   boost::json::object object{{"id", item.id}, {"lease", item.lease}, {"tries", item.tries}};
   json_forms::set_content(object, item.key, item.value, item.headers);
-  print_json(object);
+  return boost::json::serialize(object) + '\n';
 }
 
 void take_items(QueueClient& client, const QueueArguments& arguments) {
   catch_interrupts();
   PendingTake pending = client.begin_take(arguments.name, arguments.taking);
-  for (bool is_ready = false; !is_ready;) {
-    is_ready = pending.wait_for(50ms);
-    if (interrupted()) throw Error{ErrorCode::closed, "interrupted"};
-  }
+  while (!pending.wait_for(50ms)) throw_if_interrupted();
   const std::vector<QueueItem> items = pending.get();
   auto next = items.begin();
   try {
-    for (; next != items.end(); ++next) print_item(*next, arguments.json);
+    for (; next != items.end(); ++next) {
+      const std::string line = line_of(*next, arguments.json);
+      // A signal that has come already would not end a write to a full pipe.
+      throw_if_interrupted();
+      print(line);
+    }
   } catch (const std::exception&) {
     QueueClient::Leases unprinted;
     std::ranges::transform(next, items.end(), std::back_inserter(unprinted), &QueueItem::lease);
