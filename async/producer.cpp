@@ -37,12 +37,14 @@ Async<Producer::Writer> Producer::renewed(const Writer& writer) {
 
 Async<std::vector<RecordPosition>> Producer::produce(const std::string& topic,
                                                      std::span<const Record> records) {
+  const std::uint64_t number = ++calls_;
   // The writer may date from before a deletion, which is no concern of this call.
   for (bool may_retry = true;; may_retry = false) {
+    std::optional<Line::Place> place{std::in_place, lines_.find_or_make(topic), number};
     Writer writer = co_await writer_of(topic);
     if (producer::WriterCache::lacks_partition(writer, records)) writer = co_await renewed(writer);
     try {
-      co_return co_await write(std::move(writer), records);
+      co_return co_await write(std::move(writer), records, place);
     } catch (const Error& error) {
       if (!may_retry || error.code() != ErrorCode::topic_deleted) throw;
     }
@@ -51,6 +53,7 @@ Async<std::vector<RecordPosition>> Producer::produce(const std::string& topic,
 
 Async<std::vector<RecordPosition>> Producer::produce(const KnownTopic& topic,
                                                      std::span<const Record> records) {
+  std::optional<Line::Place> place{std::in_place, lines_.find_or_make(topic.info.name), ++calls_};
   Writer writer = co_await writer_of(topic.info.name);
   while (writer->identity().topic.key != topic.key) {
     const Error deleted = naming_topic({ErrorCode::topic_deleted, ""}, topic.info.name);
@@ -59,12 +62,14 @@ Async<std::vector<RecordPosition>> Producer::produce(const KnownTopic& topic,
     cache_->drop(writer, deleted);
     writer = co_await writer_of(topic.info.name);
   }
-  co_return co_await write(std::move(writer), records);
+  co_return co_await write(std::move(writer), records, place);
 }
 
-Async<std::vector<RecordPosition>> Producer::write(Writer writer, std::span<const Record> records) {
+Async<std::vector<RecordPosition>> Producer::write(Writer writer, std::span<const Record> records,
+                                                   std::optional<Line::Place>& place) {
   producer::WriteBuffer& write_buffer = writer->write_buffer();
   for (const Record& record : records) write_buffer.check(record);
+  while (!place->is_first()) co_await place->wait();
   std::vector<std::future<RecordPosition>> taken;
   std::vector<RecordPosition> positions;
   try {
@@ -77,6 +82,7 @@ Async<std::vector<RecordPosition>> Producer::write(Writer writer, std::span<cons
         co_await progress_of(*writer);
       }
     }
+    place.reset();
     for (auto& position : taken) {
       while (position.wait_for(0s) != std::future_status::ready) co_await progress_of(*writer);
       positions.push_back(position.get());

@@ -1,11 +1,14 @@
 #pragma once
 
 #include "async/admin.h"
+#include "async/line.h"
+#include "async/shared_by_key.h"
 #include "producer/engine/writer_cache.h"
 
 namespace runnel::async {
 
-/// Writes records without blocking. Calls that overlap share their writer and its syncs.
+/// Writes records without blocking. Calls that overlap share their writer and its syncs, and
+/// those for one topic are stored in the order of their starts.
 class Producer {
  public:
   Producer(Connection& connection, Admin& admin);
@@ -25,9 +28,14 @@ class Producer {
 
   Async<Writer> writer_of(const std::string& topic);
   Async<Writer> renewed(const Writer& writer);
-  Async<std::vector<RecordPosition>> write(Writer writer, std::span<const Record> records);
+  /// It waits for its turn, and gives up `place` once the writer has the records.
+  Async<std::vector<RecordPosition>> write(Writer writer, std::span<const Record> records,
+                                           std::optional<Line::Place>& place);
 
   Admin& admin_;
+  /// By topic, the calls whose records are not yet in the writer's buffer.
+  SharedByKey<std::string, Line> lines_;
+  std::uint64_t calls_ = 0;
   std::shared_ptr<producer::WriterCache> cache_;
 };
 

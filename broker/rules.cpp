@@ -189,7 +189,7 @@ class Rules {
     if (call.verb == Describe) return user_.require_any(On::topic, items);
     if (call.verb == Add) return user_.require(Right::write, On::topic, items);
     const bool works = call.verb == Take || call.verb == Ack || call.verb == Release ||
-                       call.verb == Reject || call.verb == Extend;
+                       call.verb == Reject || call.verb == Extend || call.verb == Cancel;
     user_.require(works ? Right::read : Right::manage, On::topic, items);
   }
 

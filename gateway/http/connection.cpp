@@ -129,10 +129,10 @@ class BeastExchange final : public Exchange {
       co_await send("0\r\n\r\n");
   }
 
-  Async<bool> confirm_delivery() override {
-    const bool delivered = co_await transport_.await_acks(http_limits::transfer_time);
-    keep_alive_ = keep_alive_ && delivered;
-    co_return delivered;
+  Async<Receipt> await_receipt() override {
+    const Receipt receipt = co_await transport_.await_acks(http_limits::transfer_time);
+    keep_alive_ = keep_alive_ && receipt == Receipt::confirmed;
+    co_return receipt;
   }
 
   async::Waiter& waiter() override { return transport_.begin_waiting(); }

@@ -53,7 +53,8 @@ Async<bool> send_line(Call& call, std::string_view value, std::uint64_t left) {
   }
   answer.add("}");
   co_await answer.finish();
-  co_return co_await call.exchange.confirm_delivery();
+  const Receipt receipt = co_await call.exchange.await_receipt();
+  co_return receipt == Receipt::confirmed;
 }
 
 Async<Response> dequeue_line(Call& call) {

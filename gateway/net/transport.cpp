@@ -69,24 +69,27 @@ Async<bool> Transport::shake_hands() {
 }
 
 // A write succeeds even if the client has gone. Its host then answers with a reset, not an ack.
-Async<bool> Transport::await_acks(Duration time) {
+Async<Receipt> Transport::await_acks(Duration time) {
   const int fd = socket_.native_handle();
   const Instant deadline = deadline_after(time);
-  async::Waiter sleeper{get_executor()};
+  const auto sleeper = std::make_shared<async::Waiter>(get_executor());
+  // The client's next request brings the ack, and must not wait for the end of a pause.
+  socket_.async_wait(Socket::wait_read, [sleeper](error_code) { sleeper->wake(); });
   for (Duration pause = 50us;; pause = std::min<Duration>(2 * pause, 5ms)) {
     const bool reset = has_event(fd, 0);
     int unacked = 0;
-    if (::ioctl(fd, SIOCOUTQ, &unacked) == 0 && unacked == 0) co_return true;
+    if (::ioctl(fd, SIOCOUTQ, &unacked) == 0 && unacked == 0) co_return Receipt::confirmed;
     if (reset) {
       // A client that had closed before gives EPIPE. On loopback, where nothing is in flight, any
       // other reset came after the answer, and merely ahead of its delayed ack.
       int cause = 0;
       socklen_t size = sizeof cause;
-      co_return loopback_&& ::getsockopt(fd, SOL_SOCKET, SO_ERROR, &cause, &size) == 0 &&
-          cause == ECONNRESET;
+      std::ignore = ::getsockopt(fd, SOL_SOCKET, SO_ERROR, &cause, &size);
+      if (cause == EPIPE) co_return Receipt::missed;
+      co_return cause == ECONNRESET&& loopback_ ? Receipt::confirmed : Receipt::unknown;
     }
-    if (async::now() >= std::min(deadline, last_deadline_)) co_return false;
-    co_await sleeper.sleep_until(async::now() + pause);
+    if (async::now() >= std::min(deadline, last_deadline_)) co_return Receipt::unknown;
+    co_await sleeper->sleep_until(async::now() + pause);
   }
 }
 

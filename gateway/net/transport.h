@@ -4,6 +4,7 @@
 #include <boost/asio/ssl/stream.hpp>
 
 #include "async/waiting.h"
+#include "gateway/net/receipt.h"
 
 namespace runnel::gateway {
 
@@ -44,8 +45,8 @@ class Transport : public std::enable_shared_from_this<Transport> {
 
   /// Returns whether it succeeded.
   Async<bool> shake_hands();
-  /// Whether the peer acks all that was written, within this time.
-  Async<bool> await_acks(Duration time);
+  /// Waits at most this long for the peer to ack all that was written.
+  Async<Receipt> await_acks(Duration time);
   /// Closing with input unread would reset the connection, and could take the answer with it.
   Async<> finish(Duration longest);
 

@@ -111,6 +111,7 @@ std::vector<Row> rows(std::uint64_t key, const std::string& own_name, Held held)
           {queue_call(wire::QueueVerb::Release), reads},
           {queue_call(wire::QueueVerb::Reject), reads},
           {queue_call(wire::QueueVerb::Extend), reads},
+          {queue_call(wire::QueueVerb::Cancel), reads},
           {queue_call(wire::QueueVerb::Redrive), manages},
           {queue_call(wire::QueueVerb::Remove), manages},
           {wrap(wire::EvictMemberT{.group = "g", .member = 1}), held.group == Right::manage},
