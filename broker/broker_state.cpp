@@ -110,6 +110,7 @@ BrokerState::BrokerState(const Config& config, EventLoop& loop, Rounds& rounds,
   if (config.catalog_directory != config.data_directory)
     loop.disk().sync_directory(config.catalog_directory);
   buffered_.recover();
+  topics_.count_holes_of_older_formats();
   leases_.end_all();
   for (const auto& [key, recovered] : topics_.all()) cap_.count(recovered);
   catalog_.commit();

@@ -655,6 +655,7 @@ components:
         compact: {type: boolean}
         tombstone_ms: {type: integer, format: int64}
         cold_after_ms: {type: integer, format: int64}
+        compact_after_ms: {type: integer, format: int64}
     Topic:
       type: object
       properties:
@@ -669,6 +670,7 @@ components:
         compact: {type: boolean}
         tombstone_ms: {type: integer, format: int64}
         cold_after_ms: {type: integer, format: int64}
+        compact_after_ms: {type: integer, format: int64}
         records: {type: integer, format: int64}
         bytes: {type: integer, format: int64}
         cold_bytes: {type: integer, format: int64}

@@ -102,6 +102,9 @@ void check_settings(const wire::SettingsT& settings) {
 
 Topics::Topics(Context& context) : context_{context} {
   for (Topic& topic : context_.catalog.topics()) insert(std::move(topic));
+}
+
+void Topics::count_holes_of_older_formats() {
   for (auto& [key, topic] : by_key_) {
     if (topic.holes_are_counted || (!topic.buffered && topic.compacted_ends.empty())) continue;
     // Damage in its history is reported from there, and leaves the count too high.

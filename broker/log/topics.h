@@ -11,6 +11,8 @@ namespace runnel::broker {
 class Topics {
  public:
   explicit Topics(Context& context);
+  /// Reads all flushes of the topics that may have holes and have not counted them, once.
+  void count_holes_of_older_formats();
 
   /// Returns the existing topic if `settings` do not contradict it.
   Topic& create(const std::string& name, const wire::SettingsT& settings, bool on_first_use,

@@ -69,6 +69,7 @@ class _TopicSettings(TypedDict, total=False):
     compact: bool
     tombstone_age: _Time
     cold_after: _Time
+    compact_after: _Time
 
 class _BrokerOptions(TypedDict, total=False):
     auto_create: bool
@@ -335,11 +336,14 @@ class TopicInfo:
     def cold_after(self) -> float:
         """After how many seconds records move to the cold store. 0 is never."""
     @property
+    def compact_after(self) -> float:
+        """For how many seconds compaction leaves a record alone."""
+    @property
     def partitions(self) -> list[PartitionInfo]:
         """In the order of their indexes."""
     @property
     def records(self) -> int:
-        """How many offsets are stored."""
+        """How many records are stored, tombstones included."""
     @property
     def bytes(self) -> int:
         """The size of the stored batches."""

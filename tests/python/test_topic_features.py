@@ -7,6 +7,10 @@ import runnel
 def test_compaction_with_tombstones_and_compression(broker):
     with runnel.Admin(broker) as admin, runnel.Producer(broker) as producer:
         made = admin.create_topic("t", compact=True, compression="lz4", tombstone_age=60)
+        assert (made.compact_after, admin.alter_topic("t", compact_after=5).compact_after) == (
+            3600,
+            5,
+        )
         assert (made.compact, made.compression, made.tombstone_age) == (True, "lz4", 60)
         with producer.writer("t") as writer:
             for number in range(1000):
