@@ -53,6 +53,7 @@ class Seaweed:
             "filer.localSocket": "filer.sock",
             "s3": "true",
             "s3.config": "users.json",
+            "s3.domainName": "localhost",
             "s3.localSocket": "s3.sock",
             "s3.port.iceberg": "0",
             **self._ports,
@@ -89,7 +90,7 @@ class Seaweed:
         for name in [name for name in os.environ if name.startswith("AWS_")]:
             del os.environ[name]
         os.environ.update(AWS_ACCESS_KEY_ID=KEY_ID, AWS_SECRET_ACCESS_KEY=SECRET)
-        os.environ.update(AWS_ENDPOINT_URL=self.url, no_proxy="*")
+        os.environ.update(AWS_ENDPOINT_URL=self.url, AWS_EC2_METADATA_DISABLED="true", no_proxy="*")
 
     def url_of(self, target: str) -> str:
         return f"{self.url}/{BUCKET}{target}"
@@ -105,7 +106,11 @@ class Seaweed:
         return subprocess.check_output(command, input=body)
 
     def objects(self, prefix: str) -> dict[str, int]:
-        """The sizes by key."""
+        """The sizes of the segments, by key."""
+        return {key: size for key, size in self.keys(prefix).items() if key.endswith(".seg")}
+
+    def keys(self, prefix: str) -> dict[str, int]:
+        """The same with the claims."""
         listed = ElementTree.fromstring(self.ask("GET", f"?list-type=2&prefix={prefix}%2F"))
         return {
             entry.findtext("{*}Key", ""): int(entry.findtext("{*}Size", ""))

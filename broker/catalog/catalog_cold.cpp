@@ -86,4 +86,50 @@ bool Catalog::is_hollow(SegmentId segment) {
               .empty();
 }
 
+// Its first and last flush are only bounds, and stay apart when its middle is replaced first.
+bool Catalog::drop_if_dead(SegmentId segment) {
+  const auto dead = column<int>(
+      "SELECT 1 FROM segments JOIN topics ON key = segments.topic WHERE segments.id = ? AND "
+      "state = 'sealed' AND last_flush NOTNULL AND NOT EXISTS (SELECT 1 FROM flushes WHERE "
+      "flushes.topic = segments.topic AND flush BETWEEN max(first_flush, floor_flush) AND "
+      "last_flush AND segment = segments.id)",
+      segment);
+  if (!dead.empty()) write("UPDATE segments SET state = 'deleting' WHERE id = ?", segment);
+  return !dead.empty();
+}
+
+std::uint64_t Catalog::bytes_in(const Topic& topic, SegmentId segment, FlushIndex first,
+                                FlushIndex end) {
+  std::uint64_t bytes = 0;
+  scan_flushes(topic, first, [&](const StoredFlush& flush) {
+    if (flush.index < end && flush.segment == segment) bytes += flush.bytes();
+    return flush.index + 1 < end;
+  });
+  return bytes;
+}
+
+std::vector<StoredClaim> Catalog::claims() {
+  std::vector<StoredClaim> all;
+  for (Query rows = database_.query("SELECT * FROM claims"); rows.step();) {
+    StoredClaim& claim = all.emplace_back();
+    std::int64_t answer_ms = 0;
+    rows.read(claim.number, claim.id, claim.owner, answer_ms);
+    claim.answer_time = std::chrono::milliseconds{answer_ms};
+  }
+  return all;
+}
+
+void Catalog::save_claim(const StoredClaim& claim) {
+  write("REPLACE INTO claims VALUES (?, ?, ?, ?)", claim.number, claim.id, claim.owner,
+        claim.answer_time.count());
+}
+
+void Catalog::forget_claim(const StoredClaim& claim) {
+  write_unsynced("DELETE FROM claims WHERE number = ?", claim.number);
+}
+
+bool Catalog::is_adopting() { return column<bool>("SELECT adopting FROM host").at(0); }
+
+void Catalog::save_adopting(bool adopting) { write("UPDATE host SET adopting = ?", adopting); }
+
 }  // namespace runnel::broker

@@ -13,7 +13,8 @@ MaybeError ColdTier::trouble() const {
   if (const auto read = cold_.failed_read()) return read->error;
   if (cold_.is_slow() || (is_probing_ && ticks_ * context_.config.tick() >= slow_answer))
     return cold_.slowness();
-  return mover_.trouble() ? mover_.trouble() : janitor_.trouble();
+  if (mover_.trouble()) return mover_.trouble();
+  return janitor_.trouble() ? janitor_.trouble() : claims_.trouble();
 }
 
 bool ColdTier::awaits_uploads(const Topic& topic) {
@@ -21,8 +22,19 @@ bool ColdTier::awaits_uploads(const Topic& topic) {
   const std::optional<SegmentId> next = mover_.next_to_move(topic);
   if (!next) return false;
   MaybeError obstacle = probe_failure_ ? probe_failure_ : mover_.obstacle_to(topic, *next);
-  if (!obstacle && objects_.has_leftovers(*next)) obstacle = janitor_.trouble();
+  if (!obstacle && objects_.has_leftovers(*next)) obstacle = obstacle_to_deletions();
   if (obstacle) throw Error{*obstacle};
+  return true;
+}
+
+MaybeError ColdTier::obstacle_to_deletions() const {
+  return claims_.trouble() ? claims_.trouble() : janitor_.deletion_failure();
+}
+
+bool ColdTier::awaits_deletions(const Topic& topic) const {
+  if (!objects_.awaits_deletions(topic.key)) return false;
+  if (const MaybeError obstacle = probe_failure_ ? probe_failure_ : obstacle_to_deletions())
+    throw Error{*obstacle};
   return true;
 }
 
@@ -39,40 +51,53 @@ wire::ColdStatsT ColdTier::stats() const {
 
 void ColdTier::tick() {
   mover_.tick();
+  claims_.tick();
   janitor_.tick();
   if (const bool is_slow = cold_.is_slow(); std::exchange(was_slow_, is_slow) != is_slow && is_slow)
     log(LogLevel::warning, "{}", cold_.slowness().what());
   if (++ticks_ >= ticks_between_probes && !is_probing_) probe();
 }
 
-// It asks for what a reader could not get, or else for an object that does not exist. That needs
-// no right beyond a reader's, and shows that a missing object can be told from a refusal.
+// It asks for what a reader could not get, or else for the store's claim, or else for an object
+// that does not exist. That shows that a missing object can be told from a refusal.
 void ColdTier::probe() {
   is_probing_ = true;
   ticks_ = 0;
   const auto failed = cold_.failed_read();
-  const auto ask = [store = cold_.objects.get(), key = failed ? failed->key : "probe"] {
+  std::string key = failed ? failed->key : claims_.key();
+  if (key.empty()) key = "probe";
+  const auto ask = [store = cold_.objects.get(), key] {
     std::array<char, 1> byte{};
     store->get(key, 0, byte);
   };
-  const auto done = [this, had_failed = failed.has_value()](MaybeError failure) {
-    is_probing_ = false;
-    if (failure && failure->code() == ErrorCode::damaged) failure.reset();
-    if (failure && !probe_failure_) log(LogLevel::error, "{}", failure->what());
-    if (!failure && had_failed) cold_.forget_failed_read();
-    if (!failure && probe_failure_) {
-      log(LogLevel::info, "the cold store answers again");
-      mover_.try_again_now();
-      janitor_.try_again_now();
-    }
-    probe_failure_ = std::move(failure);
+  const auto done = [this, key, had_failed = failed.has_value()](MaybeError failure) {
+    probed(key, std::move(failure), had_failed);
   };
   cold_.offload(context_.loop, ObjectStore::Lane::chores, ask, context_.rounds.in_round(done));
 }
 
+void ColdTier::probed(const std::string& key, MaybeError failure, bool had_failed) {
+  is_probing_ = false;
+  if (failure && failure->code() == ErrorCode::damaged) {
+    claims_.found_missing(key);
+    failure.reset();
+  }
+  if (failure && !had_failed) claims_.lost_contact();
+  if (failure && !probe_failure_) log(LogLevel::error, "{}", failure->what());
+  if (!failure && had_failed) cold_.forget_failed_read();
+  if (!failure && probe_failure_) {
+    log(LogLevel::info, "the cold store answers again");
+    mover_.try_again_now();
+    claims_.try_again_now();
+    janitor_.try_again_now();
+  }
+  probe_failure_ = std::move(failure);
+}
+
 bool ColdTier::step() {
   janitor_.step();
-  return mover_.step(!probe_failure_ || cold_.failed_read());
+  const bool claiming = claims_.step();
+  return mover_.step(!probe_failure_ || cold_.failed_read()) || claiming;
 }
 
 }  // namespace runnel::broker

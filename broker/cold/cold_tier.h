@@ -13,26 +13,38 @@ class ColdTier {
       : context_{context},
         objects_{objects},
         mover_{context, topics, writers, objects, neighbours},
-        janitor_{context, topics, objects, neighbours.needs_files} {}
+        claims_{context, objects},
+        janitor_{context, topics, objects, claims_, neighbours.needs_files} {}
 
   Mover& mover() { return mover_; }
   /// Whether segments of the topic are on their way out. Throws if they are stuck on the disk.
   bool awaits_uploads(const Topic& topic);
+  /// Whether objects of the topic wait to be deleted, apart from those that a copy of the store
+  /// needs. They are known once the Reaper has no files to free. Throws if the cold store fails.
+  [[nodiscard]] bool awaits_deletions(const Topic& topic) const;
+  /// Deletes those at once, or as soon as the copies of the store have had their time to answer
+  /// after a start or an outage.
+  void hurry_deletions(const Topic& topic) { claims_.hurry(topic.key); }
   [[nodiscard]] wire::ColdStatsT stats() const;
 
   void tick();
   /// What it and ColdObjects have changed must be committed. Returns whether it needs another
   /// round.
   bool step();
+  /// For a clean stop. It commits.
+  void close() { claims_.close(); }
 
  private:
   void probe();
+  void probed(const std::string& key, MaybeError failure, bool had_failed);
   [[nodiscard]] MaybeError trouble() const;
+  [[nodiscard]] MaybeError obstacle_to_deletions() const;
 
   Context& context_;
   ColdStore& cold_ = *context_.config.cold;
   ColdObjects& objects_;
   Mover mover_;
+  ClaimKeeper claims_;
   Janitor janitor_;
   MaybeError probe_failure_;
   bool was_slow_ = false;

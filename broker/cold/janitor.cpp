@@ -13,21 +13,23 @@ StoredObject take_first(std::deque<StoredObject>& objects) {
 
 }  // namespace
 
-Janitor::Janitor(Context& context, Topics& topics, ColdObjects& objects,
+Janitor::Janitor(Context& context, Topics& topics, ColdObjects& objects, ClaimKeeper& claims,
                  std::function<bool(const Topic&)> needs_files)
     : context_{context},
       topics_{topics},
       objects_{objects},
+      claims_{claims},
       needs_files_{std::move(needs_files)},
       removals_{{}, {}},
       deletions_{context.config.tick(), 32 * context.config.tick()} {}
 
 void Janitor::tick() {
   if (put_off_.empty() && objects_.with_files.empty() && !is_removing_) removals_.end();
+  if (!objects_.awaits_any_deletion() && objects_.failed.empty() && !is_deleting_) deletions_.end();
   for (const StoredObject& object : std::exchange(put_off_, {}))
     objects_.with_files.push_back(object);
   while (!watched_.empty() && watched_.begin()->first <= context_.loop.now())
-    objects_.doomed.push_back(watched_.extract(watched_.begin()).mapped());
+    objects_.failed.push_back(watched_.extract(watched_.begin()).mapped());
 }
 
 void Janitor::step() {
@@ -37,8 +39,11 @@ void Janitor::step() {
     if (topic == nullptr || !context_.is_cold(object.segment)) continue;
     needs_files_(*topic) ? put_off_.push_back(object) : remove_file(object);
   }
-  if (!is_deleting_ && !objects_.doomed.empty() && !deletions_.holds(context_.loop.now()))
-    delete_object(take_first(objects_.doomed));
+  if (is_deleting_ || deletions_.holds(context_.loop.now())) return;
+  // In this order, since an upload whose deletion fails again and again must hold up no other.
+  if (const std::optional<StoredObject> cleared = claims_.next_to_delete())
+    return delete_object(*cleared);
+  if (!objects_.failed.empty()) delete_object(take_first(objects_.failed));
 }
 
 void Janitor::remove_file(const StoredObject& object) {
@@ -49,6 +54,7 @@ void Janitor::remove_file(const StoredObject& object) {
     if (!failure)
       failure = failure_of(
           [this] { require_mounted(context_.loop.disk(), context_.config.data_directory); });
+    if (!failure) failure = failure_of([&] { objects_.marks().add(object); });
     if (!failure) return objects_.file_removed(object.segment);
     removals_.fail(*failure, context_.loop.now());
     put_off_.push_back(object);
@@ -74,14 +80,14 @@ void Janitor::delete_object(const StoredObject& object) {
     if (failure) {
       rare_path<"cold: an object cannot be deleted">();
       deletions_.fail(*failure, context_.loop.now());
-      return objects_.doomed.push_back(object);
+      return (is_abandoned ? objects_.failed : objects_.released).push_back(object);
     }
     deletions_.end();
-    if (is_abandoned && objects_.leftovers.erase({object.segment, object.id}) > 0) {
+    if (objects_.stop_awaiting(object) && is_abandoned) {
       watched_.emplace(context_.loop.now() + context_.thresholds.late_request_time, object);
       return;
     }
-    context_.catalog.forget_object(object.id);
+    objects_.forget(object);
   };
   context_.config.cold->offload(context_.loop, ObjectStore::Lane::chores, work,
                                 context_.rounds.in_round(done));

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "broker/cold/backoff.h"
-#include "broker/log/cold_objects.h"
+#include "broker/cold/claim_keeper.h"
 
 namespace runnel::broker {
 
@@ -10,9 +10,10 @@ namespace runnel::broker {
 class Janitor {
  public:
   /// `needs_files` is as for Mover.
-  Janitor(Context& context, Topics& topics, ColdObjects& objects,
+  Janitor(Context& context, Topics& topics, ColdObjects& objects, ClaimKeeper& claims,
           std::function<bool(const Topic&)> needs_files);
 
+  [[nodiscard]] const MaybeError& deletion_failure() const { return deletions_.failure(); }
   [[nodiscard]] MaybeError trouble() const {
     return deletions_.failure() ? deletions_.failure() : removals_.failure();
   }
@@ -29,6 +30,7 @@ class Janitor {
   Context& context_;
   Topics& topics_;
   ColdObjects& objects_;
+  ClaimKeeper& claims_;
   std::function<bool(const Topic&)> needs_files_;
   /// Files that wait for the next tick.
   std::vector<StoredObject> put_off_;

@@ -52,7 +52,7 @@ void Mover::tick() {
     return topic == nullptr || topic->cold_after == 0s || !context_.catalog.is_sealed(entry.first);
   });
   // Nothing is left that could fail again.
-  if (moves_.empty() && due_.empty() && objects_.leftovers.empty()) outage_.end();
+  if (moves_.empty() && due_.empty() && !objects_.has_any_leftovers()) outage_.end();
 }
 
 bool Mover::step(bool may_begin) {
@@ -169,7 +169,7 @@ void Mover::advance(Move& move) try {
       if (is_last) upload->check_the_rest();
     });
   }
-  objects_.accept(move.object);
+  objects_.accept(move.object, {move.first, move.last + 1});
   outage_.end();
   stuck_.erase(move.object.segment);
   end(move);

@@ -40,9 +40,10 @@ class Mover {
   struct Move {
     StoredObject object;
     std::shared_ptr<Upload> upload;
-    /// The flushes that are left to check.
-    FlushIndex next = 0;
+    FlushIndex first = 0;
     FlushIndex last = 0;
+    /// The first flush that is left to check.
+    FlushIndex next = first;
     bool is_busy = false;
   };
   /// The first flush that is too young, and in how long it no longer is.

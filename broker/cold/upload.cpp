@@ -21,6 +21,7 @@ std::uint64_t whole_blocks(std::uint64_t bytes) {
 Upload::Upload(const Config& config, Disk& disk, const ColdObject& object)
     : cold_{*config.cold},
       disk_{disk},
+      marks_{disk, config.data_directory},
       path_{format::segment_path(config.data_directory, object.topic, object.segment)},
       is_shared_{config.shared_file_system},
       object_{object},
@@ -91,6 +92,8 @@ std::size_t Upload::read_back(FilePosition position, std::span<char> block) {
 void Upload::check_the_rest() {
   copy_->read_now(FilePosition{object_.size - 1}, 1);
   if (read_back_checksum_ != sent_checksum_) throw Error{ErrorCode::damaged, other_bytes};
+  // A full disk must not keep the file from going. The janitor then tries again.
+  std::ignore = failure_of([this] { marks_.add(object_); });
 }
 
 void Upload::check(std::span<const StoredFlush> flushes) {

@@ -2,6 +2,7 @@
 
 #include "broker/common/config.h"
 #include "broker/common/model.h"
+#include "broker/common/object_marks.h"
 
 namespace runnel::broker {
 
@@ -25,6 +26,7 @@ class Upload {
 
   ColdStore& cold_;
   Disk& disk_;
+  const ObjectMarks marks_;
   const std::filesystem::path path_;
   const bool is_shared_;
   const ColdObject object_;

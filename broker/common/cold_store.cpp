@@ -1,5 +1,7 @@
 #include "broker/common/cold_store.h"
 
+#include <charconv>
+
 namespace runnel::broker {
 namespace {
 
@@ -7,9 +9,20 @@ constexpr Duration slow_fetch = 5s;
 
 }  // namespace
 
-std::string ColdObject::key() const {
-  return fmt::format("{}/{:012}-{:016x}.seg", topic.to_string(), raw(segment), id);
+std::optional<ColdObject> ColdObject::named(std::string_view name) {
+  const std::size_t dash = name.find('-');
+  if (dash == std::string_view::npos) return std::nullopt;
+  std::uint64_t number = 0;
+  ColdObject object;
+  std::from_chars(name.begin(), name.begin() + dash, number);
+  std::from_chars(name.begin() + dash + 1, name.end(), object.id, 16);
+  object.segment = SegmentId{number};
+  return object.name() == name ? std::optional{object} : std::nullopt;
 }
+
+std::string ColdObject::name() const { return fmt::format("{:012}-{:016x}", raw(segment), id); }
+
+std::string ColdObject::key() const { return fmt::format("{}/{}.seg", topic.to_string(), name()); }
 
 void ColdIndex::add(const ColdObject& object) {
   const std::lock_guard lock{mutex_};

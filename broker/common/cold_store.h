@@ -19,6 +19,13 @@ struct ColdObject {
   SegmentId segment{};
   std::uint64_t size = 0;
 
+  /// Its segment and its id, from a name() or from a file with the last part of a key().
+  static std::optional<ColdObject> named(std::string_view name);
+  static std::optional<ColdObject> in_file(const std::filesystem::path& path) {
+    return named(path.stem().native());
+  }
+
+  [[nodiscard]] std::string name() const;
   [[nodiscard]] std::string key() const;
 };
 
@@ -46,7 +53,7 @@ class ColdStore {
   struct Settings {
     /// s3://BUCKET/PREFIX
     std::string location;
-    /// Tells this data directory from any copy of it. Only its own objects are ever deleted.
+    /// Tells this data directory from a copy of its files. Only its own objects are ever deleted.
     std::uint64_t owner = 0;
     /// All objects that the catalog names become its own, at `location`.
     bool adopts = false;
@@ -75,6 +82,8 @@ class ColdStore {
   const std::shared_ptr<ObjectStore> objects;
   const Settings settings;
   ColdIndex index;
+  /// Whether `settings.adopts` has been carried out. It is for the broker's thread.
+  bool has_adopted = false;
   std::atomic<std::uint64_t> fetches = 0;
   std::atomic<std::uint64_t> fetched_bytes = 0;
   std::atomic<std::uint64_t> uploaded_bytes = 0;

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <map>
+
 #include "stream/io/event_loop.h"
 
 namespace runnel::broker {
@@ -13,6 +15,9 @@ class ObjectStore {
   /// Each has threads of its own, so that none waits for another.
   enum class Lane : std::uint8_t { reading, uploading, chores };
   virtual void run(Lane lane, Task work) = 0;
+  /// For a broker that stops. It returns when `work` has ended, and makes all calls fail if that
+  /// takes more than a moment.
+  virtual void run_last(Task work) = 0;
 
   /// Fills `bytes`, and returns a lower count only where the object ends. Throws `damaged` if there
   /// is no such object.
@@ -20,6 +25,8 @@ class ObjectStore {
   virtual void put(const std::string& key, std::string_view bytes) = 0;
   /// Succeeds if it is missing.
   virtual void remove(const std::string& key) = 0;
+  /// The sizes of the objects whose keys start with `prefix`, by key.
+  virtual std::map<std::string, std::uint64_t> list(const std::string& prefix) = 0;
 
   /// Returns the id of an upload in parts.
   virtual std::string begin_upload(const std::string& key) = 0;

@@ -5,10 +5,11 @@
 
 namespace runnel::broker {
 
-/// It is empty. What counts is which file it is, since no copy is the same one.
+/// It is empty. What counts is which file it is, since no copied file is the same one.
 inline constexpr std::string_view cold_owner_file = "cold-owner";
 
-/// A number that tells this data directory from its copies. It makes the file if that is missing.
+/// A number that tells this data directory from a copy of its files, even if the original has never
+/// run since. A snapshot of the volume may have the same one. It makes the file if that is missing.
 std::uint64_t cold_owner(const std::filesystem::path& data_directory, bool shared_file_system);
 
 }  // namespace runnel::broker

@@ -4,6 +4,11 @@
 #include "stream/base/random.h"
 
 namespace runnel::broker {
+namespace {
+
+constexpr int suspects_per_round = 16;
+
+}  // namespace
 
 ColdObjects::ColdObjects(Context& context, Topics& topics,
                          std::function<void(const Topic&)> changed)
@@ -19,6 +24,7 @@ ColdObjects::ColdObjects(Context& context, Topics& topics,
   }
   cold_->index.clear();
   for (StoredObject& object : objects) take_up(object);
+  mark_all(objects);
   const auto borrowed = std::ranges::count_if(objects, [this](const StoredObject& object) {
     return object.owner != cold_->settings.owner;
   });
@@ -80,12 +86,19 @@ std::string ColdObjects::complaint() const {
   return {};
 }
 
+void ColdObjects::mark_all(const std::vector<StoredObject>& objects) const {
+  std::vector<ColdObject> readable;
+  std::ranges::copy_if(objects, std::back_inserter(readable), &StoredObject::is_readable);
+  if (const MaybeError failure = failure_of([&] { marks_.add_all(readable); }))
+    log(LogLevel::warning, "a salvage may not know this store's objects: {}", failure->what());
+}
+
 void ColdObjects::take_up(StoredObject& object) {
   if (const std::uint64_t owner = cold_->settings.owner;
       cold_->settings.adopts && std::exchange(object.owner, owner) != owner)
     context_.catalog.save_object(object);
   if (object.is_readable()) return enter(object);
-  if (object.is_doomed()) return queue_for_deletion(object);
+  if (object.is_doomed()) return queue_for_deletion(object, released);
   // If the catalog has lost its last commits, the object is all that is left.
   const auto path =
       format::segment_path(context_.config.data_directory, object.topic, object.segment);
@@ -93,10 +106,11 @@ void ColdObjects::take_up(StoredObject& object) {
   if (!context_.catalog.is_sealed(object.segment) ||
       std::ranges::count(files, path.filename().native()) > 0) {
     rare_path<"cold: a start finds an unfinished upload">();
-    return abandon(object);
+    // If this store is a snapshot, its original may have finished that upload.
+    return doom(object, ObjectState::abandoned, released);
   }
   object.live_bytes = object.size;
-  accept(object);
+  verify(object);
 }
 
 StoredObject ColdObjects::begin(const Topic& topic, const Catalog::WarmSegment& segment) {
@@ -106,10 +120,36 @@ StoredObject ColdObjects::begin(const Topic& topic, const Catalog::WarmSegment& 
                             ObjectState::uploading,
                             cold_->settings.owner};
   context_.catalog.save_object(object);
+  needed_.insert(object.id);
+  uploads_[segment.id] = false;
   return object;
 }
 
-void ColdObjects::accept(StoredObject object) {
+void ColdObjects::accept(StoredObject object, std::pair<FlushIndex, FlushIndex> flushes) {
+  recount(object, flushes);
+  uploads_.erase(object.segment);
+  verify(object);
+}
+
+// shrink() takes off the bytes of each row that goes from now on. So the count must be that of the
+// rows that there are now, which includes those below the floor that wait to be pruned.
+void ColdObjects::recount(StoredObject& object, std::pair<FlushIndex, FlushIndex> flushes) try {
+  const Topic& topic = topics_.at(object.topic_key);
+  context_.with_history(topic.key, [&] {
+    Catalog& catalog = context_.catalog;
+    const FlushIndex floor = topic.floor.flush;
+    const std::uint64_t unpruned = catalog.bytes_in(topic, object.segment, 0, floor);
+    if (unpruned == 0 && !uploads_.at(object.segment)) return;
+    rare_path<"cold: an object is counted again">();
+    object.live_bytes = unpruned + catalog.bytes_in(topic, object.segment,
+                                                    std::max(flushes.first, floor), flushes.second);
+  });
+} catch (const Error&) {
+  // It is damage in the catalog, which has been reported.
+  object.live_bytes = object.size;
+}
+
+void ColdObjects::verify(StoredObject& object) {
   object.state = ObjectState::verified;
   context_.catalog.save_object(object);
   enter(object);
@@ -117,23 +157,61 @@ void ColdObjects::accept(StoredObject object) {
 
 void ColdObjects::enter(const StoredObject& object) {
   cold_->index.add(object);
+  needed_.insert(object.id);
+  suspects_.emplace(object.topic_key, object.segment);
+  has_news_ = true;
   add_bytes(object.topic_key, object.live_bytes);
   if (object.state == ObjectState::verified) with_files.push_back(object);
 }
 
-void ColdObjects::abandon(StoredObject object) { doom(object, ObjectState::abandoned); }
+void ColdObjects::abandon(StoredObject object) {
+  uploads_.erase(object.segment);
+  doom(object, ObjectState::abandoned, failed);
+}
 
-void ColdObjects::doom(StoredObject object, ObjectState state) {
+void ColdObjects::doom(StoredObject& object, ObjectState state, std::deque<StoredObject>& queue) {
   object.state = state;
   context_.catalog.save_object(object);
-  queue_for_deletion(object);
+  needed_.erase(object.id);
+  queue_for_deletion(object, queue);
 }
 
 // The row of another's object stays, in case this store adopts it later.
-void ColdObjects::queue_for_deletion(const StoredObject& object) {
+void ColdObjects::queue_for_deletion(const StoredObject& object, std::deque<StoredObject>& queue) {
   if (object.owner != cold_->settings.owner) return;
-  doomed.push_back(object);
-  if (object.state == ObjectState::abandoned) leftovers.emplace(object.segment, object.id);
+  queue.push_back(object);
+  awaited_.emplace(object.topic_key, object.id);
+  if (object.state == ObjectState::abandoned) leftovers_.emplace(object.segment, object.id);
+}
+
+bool ColdObjects::stop_awaiting(const StoredObject& object) {
+  leftovers_.erase({object.segment, object.id});
+  return awaited_.erase({object.topic_key, object.id}) > 0;
+}
+
+void ColdObjects::forget(const StoredObject& object) {
+  // A mark that stays names nothing that a salvage could find.
+  std::ignore = failure_of([&] { marks_.remove(object); });
+  context_.catalog.forget_object(object.id);
+}
+
+bool ColdObjects::drop_dead_segments() {
+  bool any = false;
+  for (int count = 0; count < suspects_per_round && !suspects_.empty(); ++count) {
+    const std::pair<TopicKey, SegmentId> suspect = suspects_.extract(suspects_.begin()).value();
+    if (topics_.find(suspect.first) == nullptr) continue;
+    try {
+      if (!context_.with_history(suspect.first,
+                                 [&] { return context_.catalog.drop_if_dead(suspect.second); }))
+        continue;
+      rare_path<"cold: an object has no flush left">();
+      any = true;
+    } catch (const Error&) {
+      // It is damage in the catalog, which has been reported.
+      continue;
+    }
+  }
+  return any;
 }
 
 void ColdObjects::add_bytes(TopicKey key, std::uint64_t difference) {
@@ -156,8 +234,10 @@ void ColdObjects::file_removed(SegmentId segment) {
 
 void ColdObjects::shrink(Topic& topic, const BytesBySegment& bytes) {
   for (const auto& [segment, count] : bytes) {
+    if (const auto upload = uploads_.find(segment); upload != uploads_.end()) upload->second = true;
     std::optional<StoredObject> object = readable_object_of(segment);
     if (!object) continue;
+    suspects_.emplace(topic.key, segment);
     const std::uint64_t gone = std::min(count, object->live_bytes);
     object->live_bytes -= gone;
     context_.catalog.save_live_bytes(*object);
@@ -166,11 +246,12 @@ void ColdObjects::shrink(Topic& topic, const BytesBySegment& bytes) {
 }
 
 void ColdObjects::segment_gone(SegmentId segment) {
-  const std::optional<StoredObject> object = readable_object_of(segment);
+  std::optional<StoredObject> object = readable_object_of(segment);
   if (!object) return;
+  has_news_ = true;
   cold_->index.remove(*object);
   add_bytes(object->topic_key, -object->live_bytes);
-  doom(*object, ObjectState::unneeded);
+  doom(*object, ObjectState::unneeded, released);
 }
 
 bool ColdObjects::is_worth_keeping(SegmentId segment) {

@@ -76,8 +76,9 @@ bool Reaper::step(bool may_touch_files) {
       remove_directory();
     }
   }
-  if (to_prune_.empty()) return false;
-  prune_rows();
+  if (to_prune_.empty() && !objects_.may_have_dead_segments()) return false;
+  if (!to_prune_.empty()) prune_rows();
+  if (objects_.drop_dead_segments()) wake();
   return true;
 }
 

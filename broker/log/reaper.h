@@ -22,7 +22,8 @@ class Reaper {
   void free_part(const Topic& topic, const format::Replaced& part);
   /// Whether it has files to free, besides those that it cannot.
   [[nodiscard]] bool has_files_to_free() const {
-    return busy_ || files_due_ || !batches_.empty() || !holes_.empty();
+    return busy_ || files_due_ || !batches_.empty() || !holes_.empty() ||
+           objects_.may_have_dead_segments();
   }
   /// Some segments may have been marked as deleting.
   void wake() { files_due_ = true; }

@@ -171,6 +171,14 @@ class StoreChecker {
   std::map<std::uint32_t, Damage> open_ranges_;
 };
 
+// A broker drops them soon after its start, but the store may have none, or one of 0.2.0.
+void leave_out_dead_objects(Catalog& snapshot) {
+  for (const StoredObject& object : snapshot.objects()) {
+    if (object.is_readable()) snapshot.drop_if_dead(object.segment);
+  }
+  snapshot.commit();
+}
+
 /// Runs `work` with the file seam and a snapshot, and turns whatever it throws into an Error.
 ScanTotals with_snapshot(const fs::path& data_directory,
                          const std::function<ScanTotals(Disk&, StoreView&)>& work) {
@@ -201,6 +209,7 @@ ScanTotals back_up_store(const std::filesystem::path& data_directory,
                          const std::filesystem::path& destination, const ScanCallbacks& callbacks,
                          ColdRecords cold) {
   return broker::with_snapshot(data_directory, [&](Disk& disk, broker::StoreView& snapshot) {
+    broker::leave_out_dead_objects(snapshot.catalog());
     broker::BackupRun run{disk, data_directory, destination, snapshot.catalog(), cold};
     ScanTotals totals;
     const Task report_progress = [&] {

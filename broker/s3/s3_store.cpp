@@ -7,6 +7,7 @@
 #include <boost/asio/thread_pool.hpp>
 #include <boost/property_tree/xml_parser.hpp>
 #include <condition_variable>
+#include <future>
 #include <set>
 
 #include "broker/s3/signed_http.h"
@@ -19,12 +20,15 @@ namespace {
 using Document = boost::property_tree::ptree;
 
 /// By Lane.
-constexpr std::array<std::size_t, 3> lane_threads{8, 4, 2};
+constexpr std::array<std::size_t, 3> lane_threads{8, 4, 3};
+constexpr const char* listing_element = "ListBucketResult";
 constexpr int attempts_when_unreachable = 4;
 constexpr int attempts_when_busy = 8;
 constexpr Duration first_retry_pause = 100ms;
-/// No attempt starts later than this.
-constexpr Duration time_for_retries = 10s;
+/// Someone waits for a read, so no attempt at one starts later than this after its first has
+/// failed.
+constexpr Duration time_for_rereads = 10s;
+constexpr Duration time_for_last_work = 2s;
 
 /// Empty if it is not XML, as a proxy's answer may not be.
 Document document_of(const std::string& body) try {
@@ -83,8 +87,7 @@ struct Attempt {
 
 class CurlStore final : public S3Store {
  public:
-  explicit CurlStore(const S3Target& target)
-      : location_{target.location}, prefix_{target.prefix}, http_{target} {
+  explicit CurlStore(const S3Target& target) : target_{target}, http_{target} {
     const BlockedSignals blocked;
     for (std::size_t lane = 0; lane < lanes_.size(); ++lane)
       lanes_.at(lane).emplace(lane_threads.at(lane));
@@ -108,6 +111,12 @@ class CurlStore final : public S3Store {
     });
   }
 
+  void run_last(Task work) override {
+    std::future<void> ended = std::async(std::launch::async, std::move(work));
+    if (ended.wait_for(time_for_last_work) == std::future_status::timeout) cancel();
+    ended.get();
+  }
+
   std::size_t get(const std::string& key, std::uint64_t first, std::span<char> bytes) override {
     const auto has_range = [&](const Attempt& one) {
       // A server may send all of a small object. A proxy may send its own page.
@@ -120,7 +129,7 @@ class CurlStore final : public S3Store {
     const Attempt outcome = ask({"GET", path_of(key), {}, first, bytes}, "read",
                                 {"NoSuchKey", "InvalidRange"}, has_range);
     if (outcome.code == "NoSuchKey")
-      throw make_error(ErrorCode::damaged, "its object {}/{} is missing", location_, key);
+      throw make_error(ErrorCode::damaged, "its object {}/{} is missing", target_.location, key);
     return outcome.answer.range_bytes;
   }
 
@@ -130,6 +139,26 @@ class CurlStore final : public S3Store {
 
   void remove(const std::string& key) override {
     ask({"DELETE", path_of(key)}, "delete from", {"NoSuchKey"});
+  }
+
+  std::map<std::string, std::uint64_t> list(const std::string& prefix) override {
+    std::map<std::string, std::uint64_t> sizes;
+    for (std::string token;;) {
+      const Attempt listed = ask(listing(prefix, token), "list", {}, has_element(listing_element));
+      const Document& page = listed.document.get_child(listing_element);
+      for (const auto& [name, entry] : page) {
+        const std::string key = name == "Contents" ? entry.get("Key", "") : "";
+        if (key.starts_with(target_.prefix + prefix))
+          sizes[key.substr(target_.prefix.size())] = entry.get("Size", std::uint64_t{});
+      }
+      if (page.get("IsTruncated", "") != "true") return sizes;
+      const std::string next = page.get("NextContinuationToken", "");
+      if (next.empty() || std::exchange(token, next) == next) {
+        throw make_error(ErrorCode::cold_store_unavailable,
+                         "cannot list the cold store {}: it gives only a part of the list",
+                         target_.location);
+      }
+    }
   }
 
   std::string begin_upload(const std::string& key) override {
@@ -163,40 +192,78 @@ class CurlStore final : public S3Store {
   }
 
   void abort_uploads(const std::string& key) override {
-    const std::string list = "ListMultipartUploadsResult";
-    const Attempt listed = ask({"GET", "/?prefix=" + escape_for_query(prefix_ + key) + "&uploads="},
-                               "list the uploads in", {}, has_element(list));
-    for (const auto& [name, upload] : listed.document.get_child(list)) {
-      if (name != "Upload" || upload.get("Key", "") != prefix_ + key) continue;
+    const std::string uploads = "ListMultipartUploadsResult";
+    const Attempt listed =
+        ask({"GET", "/?prefix=" + escape_for_query(target_.prefix + key) + "&uploads="},
+            "list the uploads in", {}, has_element(uploads));
+    for (const auto& [name, upload] : listed.document.get_child(uploads)) {
+      if (name != "Upload" || upload.get("Key", "") != target_.prefix + key) continue;
       ask({"DELETE", path_of(key, upload.get("UploadId", ""))}, "end an upload in",
           {"NoSuchUpload"});
     }
   }
 
  private:
+  /// Which of the target's URLs the service takes.
+  enum class Style : std::uint8_t { unknown, first_choice, fallback };
   using IsWhole = std::function<bool(const Attempt&)>;
 
   static IsWhole has_element(const std::string& name) {
     return [name](const Attempt& one) { return one.document.count(name) > 0; };
   }
 
-  [[nodiscard]] std::string path_of(const std::string& key) const { return '/' + prefix_ + key; }
+  [[nodiscard]] std::string path_of(const std::string& key) const {
+    return '/' + target_.prefix + key;
+  }
   [[nodiscard]] std::string path_of(const std::string& key, const std::string& upload) const {
     return path_of(key) + "?uploadId=" + escape_for_query(upload);
+  }
+
+  [[nodiscard]] SignedHttp::Request listing(const std::string& prefix,
+                                            const std::string& token = "") const {
+    const std::string place =
+        token.empty() ? "" : "continuation-token=" + escape_for_query(token) + '&';
+    return {"GET", fmt::format("/?{}list-type=2&prefix={}", place,
+                               escape_for_query(target_.prefix + prefix))};
+  }
+
+  // Services refuse a bucket in the path with many different codes, so any refusal counts until
+  // one request has worked.
+  Attempt attempt(const SignedHttp::Request& request) {
+    if (style_ != Style::fallback) {
+      Attempt outcome{http_.send(target_.bucket_url, request)};
+      if (style_ == Style::first_choice) return outcome;
+      if (outcome.is_good() || outcome.code == "NoSuchKey") {
+        style_ = Style::first_choice;
+        return outcome;
+      }
+      const long kind = outcome.answer.status / 100;
+      if ((kind != 3 && kind != 4) || !fallback_leads_to_the_bucket()) return outcome;
+      style_ = Style::fallback;
+    }
+    return Attempt{http_.send(target_.fallback_url, request)};
+  }
+
+  // A server that ignores the host's name would take the start of a key for the bucket.
+  bool fallback_leads_to_the_bucket() {
+    const Attempt listed{http_.send(target_.fallback_url, listing("probe"))};
+    return listed.is_good() &&
+           listed.document.get(std::string{listing_element} + ".Name", "") == target_.bucket;
   }
 
   /// Returns an outcome that is good and whole, or has one of the `expected` codes.
   Attempt ask(const SignedHttp::Request& request, std::string_view action,
               const std::set<std::string>& expected = {}, const IsWhole& is_whole = {}) {
-    const Instant deadline = deadline_after(time_for_retries);
+    Instant deadline = Instant::max();
     for (int attempts = 1;; ++attempts) {
-      Attempt outcome{http_.send(request)};
+      Attempt outcome = attempt(request);
       if (outcome.is_good() && is_whole && !is_whole(outcome))
         outcome.answer.breakdown = "its answer is not what was asked for";
       if (outcome.is_good() || expected.contains(outcome.code)) return outcome;
+      if (attempts == 1 && !request.range.empty()) deadline = deadline_after(time_for_rereads);
       if (attempts >= outcome.attempts_allowed() || !pause_after(attempts, deadline)) {
         throw make_error(ErrorCode::cold_store_unavailable, "cannot {} the cold store {}: {}",
-                         action, location_, outcome.cause());
+                         action, target_.location, outcome.cause());
       }
     }
   }
@@ -209,8 +276,8 @@ class CurlStore final : public S3Store {
     return end < deadline && !cancelled_.wait_until(lock, end, [this] { return is_cancelled_; });
   }
 
-  const std::string location_;
-  const std::string prefix_;
+  const S3Target target_;
+  std::atomic<Style> style_ = target_.fallback_url.empty() ? Style::first_choice : Style::unknown;
   SignedHttp http_;
   std::mutex mutex_;
   std::condition_variable cancelled_;

@@ -11,8 +11,12 @@ struct S3Target {
 
   /// s3://BUCKET/PREFIX, always spelled alike.
   std::string location;
+  std::string bucket;
   /// It does not end with a slash.
   std::string bucket_url;
+  /// With the bucket in the host's name, for a service that turns out to refuse `bucket_url`. Empty
+  /// if there is no choice.
+  std::string fallback_url;
   /// Empty, or it ends with a slash.
   std::string prefix;
   std::string region;

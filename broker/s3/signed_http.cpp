@@ -65,8 +65,10 @@ HeaderList headers_of(const SignedHttp::Request& request, const S3Target& target
   // S3 refuses a body that does not have this hash, which the signature covers.
   add("x-amz-content-sha256: " + sha256_of(request.body));
   if (!target.session_token.empty()) add("x-amz-security-token: " + target.session_token);
-  if (request.method == "PUT") add("Content-Type: application/octet-stream");
-  if (request.method == "POST") add("Content-Type: application/xml");
+  // An object in parts gets the type of the request that begins it.
+  if (request.method == "PUT" || request.method == "POST")
+    add(request.joins_parts() ? "Content-Type: application/xml"
+                              : "Content-Type: application/octet-stream");
   return list;
 }
 
@@ -81,10 +83,10 @@ void set_request(CURL* handle, const SignedHttp::Request& request) {
     curl_easy_setopt(handle, CURLOPT_TIMEOUT, longest_read_seconds);
     curl_easy_setopt(handle, CURLOPT_RANGE, fmt::format("{}-{}", request.first, last).c_str());
   }
-  const bool joins = request.method == "POST" && !request.body.empty();
   curl_easy_setopt(handle, CURLOPT_CONNECTTIMEOUT, connect_seconds);
   curl_easy_setopt(handle, CURLOPT_LOW_SPEED_LIMIT, least_bytes_per_second);
-  curl_easy_setopt(handle, CURLOPT_LOW_SPEED_TIME, joins ? joining_stall_seconds : stall_seconds);
+  curl_easy_setopt(handle, CURLOPT_LOW_SPEED_TIME,
+                   request.joins_parts() ? joining_stall_seconds : stall_seconds);
   curl_easy_setopt(handle, CURLOPT_BUFFERSIZE, static_cast<long>(512_KiB));
   curl_easy_setopt(handle, CURLOPT_UPLOAD_BUFFERSIZE, static_cast<long>(512_KiB));
 }
@@ -105,19 +107,22 @@ SignedHttp::Handle SignedHttp::take_handle() {
   return handle;
 }
 
-SignedHttp::Answer SignedHttp::send(const Request& request) {
+SignedHttp::Answer SignedHttp::send(const std::string& bucket_url, const Request& request) {
   Handle owned = take_handle();
   CURL* const handle = owned.get();
   Transfer transfer{handle, request, is_cancelled_};
   const HeaderList headers = headers_of(request, target_);
   std::array<char, CURL_ERROR_SIZE> reason{};
   set_request(handle, request);
-  curl_easy_setopt(handle, CURLOPT_URL, (target_.bucket_url + request.target).c_str());
+  curl_easy_setopt(handle, CURLOPT_URL, (bucket_url + request.target).c_str());
   curl_easy_setopt(handle, CURLOPT_AWS_SIGV4, ("aws:amz:" + target_.region + ":s3").c_str());
   curl_easy_setopt(handle, CURLOPT_USERNAME, target_.key_id.c_str());
   curl_easy_setopt(handle, CURLOPT_PASSWORD, target_.secret.c_str());
-  if (!target_.authorities_file.empty())
+  if (!target_.authorities_file.empty()) {
     curl_easy_setopt(handle, CURLOPT_CAINFO, target_.authorities_file.c_str());
+    // libcurl would also trust the system's directory of certificates.
+    curl_easy_setopt(handle, CURLOPT_CAPATH, static_cast<const char*>(nullptr));
+  }
   curl_easy_setopt(handle, CURLOPT_HTTPHEADER, headers.get());
   curl_easy_setopt(handle, CURLOPT_WRITEFUNCTION, take_body);
   curl_easy_setopt(handle, CURLOPT_WRITEDATA, &transfer);

@@ -22,6 +22,9 @@ class SignedHttp {
     /// For a GET of a range: where that starts, and room for it.
     std::uint64_t first = 0;
     std::span<char> range{};
+
+    /// Whether it completes an upload in parts.
+    [[nodiscard]] bool joins_parts() const { return method == "POST" && !body.empty(); }
   };
   struct Answer {
     /// Why no whole answer came. Empty if one did.
@@ -37,7 +40,7 @@ class SignedHttp {
   explicit SignedHttp(S3Target target);
 
   /// One attempt, which blocks.
-  Answer send(const Request& request);
+  Answer send(const std::string& bucket_url, const Request& request);
   /// Ends all requests within a second, and all later ones.
   void cancel() { is_cancelled_ = true; }
 

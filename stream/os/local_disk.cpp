@@ -207,6 +207,7 @@ class LocalFile final : public File, public std::enable_shared_from_this<LocalFi
     while (filled < bytes.size()) {
       const long count = perform(
           {IoRequest::Kind::read, fd_.get(), raw(position) + filled, bytes.subspan(filled)});
+      if (direct_ && gives_up_direct(count)) continue;
       if (count < 0) throw failure("read", count);
       filled += count;
       // What would follow is not a whole block.
@@ -245,6 +246,14 @@ class LocalFile final : public File, public std::enable_shared_from_this<LocalFi
     return file_error(action, path_, static_cast<int>(-result));
   }
 
+  // A direct transfer is refused if the disk has larger blocks, or a short write has ended inside
+  // one. It is then made again through the page cache.
+  bool gives_up_direct(long result) {
+    if (result != -EINVAL || !set_direct(false)) return false;
+    refuses_direct_ = true;
+    return true;
+  }
+
   // Zeros or a pattern would be compressed away.
   void fill_with_noise(std::uint64_t bytes) {
     std::mt19937_64 noise{std::random_device{}()};
@@ -262,11 +271,8 @@ class LocalFile final : public File, public std::enable_shared_from_this<LocalFi
   void transfer(IoRequest request, std::size_t so_far, ReadDone done) {
     IoQueue::Done next = [self = shared_from_this(), request, so_far, direct = direct_,
                           done = std::move(done)](long result) mutable {
-      // The disk has larger blocks, or a short write has ended inside one.
-      if (result == -EINVAL && direct && self->set_direct(false)) {
-        self->refuses_direct_ = true;
+      if (direct && self->gives_up_direct(result))
         return self->transfer(request, so_far, std::move(done));
-      }
       const bool reading = request.kind == IoRequest::Kind::read;
       if (result == 0 && !reading && !request.bytes.empty()) result = -EIO;
       if (result < 0 && result != -EINTR) {

@@ -29,6 +29,8 @@ class Request:
 
     @property
     def kind(self):
+        if "claim-" in self.path:
+            return "claim"
         if self.method == "GET":
             return (
                 "probe" if self.path.endswith("/probe") else "list" if "?" in self.path else "get"
@@ -53,10 +55,12 @@ class Request:
 class Proxy(ThreadingHTTPServer):
     """`rule` gives the answer to a request, or None to drop the connection."""
 
-    def __init__(self, server):
+    def __init__(self, server, tls=None):
         super().__init__(("127.0.0.1", 0), Handler)
+        if tls:
+            self.socket = tls.wrap_socket(self.socket, server_side=True)
         self.upstream = server
-        self.url = f"http://127.0.0.1:{self.server_port}"
+        self.url = f"{'https' if tls else 'http'}://127.0.0.1:{self.server_port}"
         self.seen = []
         self.released = threading.Event()
         self.heal()

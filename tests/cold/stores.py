@@ -66,6 +66,15 @@ class Store(Broker):
     def objects(self):
         return self.s3.objects(self.prefix)
 
+    def claims(self):
+        return self.s3.keys(self.prefix).keys() - self.objects().keys()
+
+    def copy_objects_to(self, data, *claims):
+        for key in [*self.objects(), *claims]:
+            path = data / "topics" / key.removeprefix(self.prefix + "/")
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_bytes(self.s3.ask("GET", f"/{key}"))
+
     def await_cold(self, name="t"):
         eventually(lambda: (now := self.topic(name))["cold_bytes"] == now["bytes"])
         eventually(lambda: not self.files(name))

@@ -1,8 +1,10 @@
 import dataclasses
+import os
 import shutil
 import signal
 from contextlib import closing
 
+import pytest
 from standby.brokers import eventually, own_host
 from standby.postgres import Postgres
 from stores import in_parts, lines, run
@@ -96,6 +98,70 @@ def test_a_copy_reads_the_objects_and_never_deletes_them(store, new_store):
         assert store.objects() == objects
     store.start()
     assert store.cli("consume", "t") == text and "is a copy" not in store.log()
+
+
+def test_an_original_deletes_nothing_of_a_copy_that_has_run_until_it_adopts(store, new_store):
+    text = store.write_cold(lines(100))
+    shared = store.objects()
+    light = new_store()
+    run("runnel", "backup", store.data, light.data, "--without-cold")
+    light.start()
+    light.stop()
+    store.write_cold(lines(100))
+    store.cli("topic", "delete", "t", "--yes")
+    eventually(lambda: "a copy of this store needs 1 of" in store.log())
+    eventually(lambda: store.objects() == shared)
+    light.start()
+    assert light.cli("consume", "t") == text
+    light.stop()
+    store.restart(*store.options, "--adopt-cold-store")
+    eventually(lambda: not store.objects() and not store.claims())
+
+
+def test_a_snapshot_that_is_the_same_in_every_bit_deletes_nothing_of_its_original(store, tmp_path):
+    """The two take turns at one path, and share the file that tells other copies apart."""
+    text = store.write_cold(lines(100))
+    snapshot, original = tmp_path / "snapshot", tmp_path / "original"
+    store.send(signal.SIGSTOP)
+    os.waitid(os.P_ALL, 0, os.WSTOPPED)
+    shutil.copytree(store.data, snapshot, ignore=shutil.ignore_patterns("cold-owner"))
+    os.link(store.data / "cold-owner", snapshot / "cold-owner")
+    store.send(signal.SIGCONT)
+    store.stop()
+    store.data.rename(original)
+    snapshot.rename(store.data)
+    store.start()
+    delete_topic_and_wait(store)
+    store.stop()
+    store.data.rename(snapshot)
+    original.rename(store.data)
+    store.start()
+    assert store.cli("consume", "t") == text and "is a copy" not in store.log()
+
+
+@pytest.mark.parametrize("lost", ["catalog", "disk"])
+def test_a_salvage_takes_one_store_from_a_prefix_that_a_backup_shares(store, new_store, lost):
+    text = store.write_cold(lines(100))
+    restored, saved = new_store(), new_store()
+    run("runnel", "backup", store.data, restored.data)
+    text += store.write_cold(lines(100))
+    store.stop()
+    own_claims = store.claims()
+    restored.start()
+    restored.write_cold(lines(100))
+    restored.stop()
+    if lost == "disk":
+        shutil.rmtree(store.data)
+    store.copy_objects_to(store.data)
+    if lost == "disk":
+        assert "of two stores" in run("runnel", "salvage", store.data, saved.data, status=1)
+        store.copy_objects_to(store.data, *store.claims())
+        assert "several stores" in run("runnel", "salvage", store.data, saved.data, status=1)
+        for claim in store.claims() - own_claims:
+            (store.data / "topics" / claim.split("/")[-1]).unlink()
+    assert "are left out" in run("runnel", "salvage", store.data, saved.data)
+    saved.start(*saved.plain_options)
+    assert saved.cli("consume", "t") == text
 
 
 def test_a_store_that_has_moved_adopts_its_objects(store, new_store, s3):

@@ -30,6 +30,33 @@ def test_passing_faults_are_retried_within_one_upload(store, proxy, s3):
     assert store.cli("consume", "t") == text and "error" not in store.log()
 
 
+def test_a_request_that_fails_late_is_the_only_one_that_is_made_again(store, proxy):
+    stalled = []
+    retried = threading.Event()
+
+    def rule(request):
+        kinds = [kind for kind, _ in stalled]
+        if request.kind == "part" and "part" not in kinds:
+            stalled.append(("part", request.path))
+            proxy.released.wait()
+        elif ("part", request.path) in stalled:
+            retried.set()
+        elif request.kind == "complete" and "complete" not in kinds:
+            stalled.append(("complete", request.path))
+            retried.wait(60)
+            return s3_error(200, "InternalError")
+        return request.forward()
+
+    texts = {name: store.write(lines(450, 20_000), name=name) for name in ("one", "two")}
+    proxy.rule = rule
+    for name in texts:
+        store.cool(name)
+    for name, text in texts.items():
+        store.await_cold(name)
+        assert store.cli("consume", name) == text
+    assert len(stalled) == sum(kind == "begin" for kind, _, _ in proxy.seen) == 2
+
+
 @pytest.mark.parametrize("fault", [lose_answer, lambda request: Answer(200, b" ")])
 def test_a_completion_with_no_clear_answer(store, proxy, fault):
     left = proxy.on_first(complete=fault)
@@ -313,6 +340,10 @@ def test_bad_settings_are_refused(new_store, monkeypatch):
         assert "s3://BUCKET/PREFIX" in store.refusal("--cold-store", url)
     assert "--cold-cache must be" in store.refusal(*store.options, "--cold-cache", "1MiB")
     assert "need --cold-store" in store.refusal("--default-cold-after", "1d")
+    monkeypatch.setenv("AWS_S3_ADDRESSING_STYLE", "host")
+    assert "must be auto, path or virtual" in store.refusal(*store.options)
+    monkeypatch.setenv("AWS_S3_ADDRESSING_STYLE", "virtual")
+    assert "no IP address" in store.refusal(*store.options)
     monkeypatch.setenv("AWS_ENDPOINT_URL", "localhost:9000")
     assert "AWS_ENDPOINT_URL must be" in store.refusal(*store.options)
     monkeypatch.delenv("AWS_ACCESS_KEY_ID")

@@ -152,11 +152,10 @@ def test_retention_cleaning_and_deletion_remove_objects(store):
     store.await_cold()
     kept = store.cli("consume", "t")
     assert len(kept) >= 2_000_000 and text.endswith(kept)
-    store.cli("topic", "clean", "t", "--yes")
-    eventually(lambda: not store.objects())
     store.write_cold(lines(10), name="other")
+    store.cli("topic", "clean", "t", "--yes")
     store.cli("topic", "delete", "other", "--yes")
-    eventually(lambda: not store.objects())
+    eventually(lambda: not store.objects() and not store.claims())
 
 
 def test_compaction_replaces_only_the_objects_that_change(store):
@@ -171,6 +170,26 @@ def test_compaction_replaces_only_the_objects_that_change(store):
     store.await_cold()
     eventually(lambda: not first.keys() & store.objects().keys())
     assert store.cli("consume", "t") == "kept\nnew\n"
+
+
+def test_an_object_goes_when_its_middle_is_replaced_before_its_ends(store, tmp_path):
+    def replace(keys):
+        store.cli("produce", "t", "--key-separator", "=", stdin="".join(f"{k}=\n" for k in keys))
+        store.cli("topic", "compact", "t")
+
+    table = "".join(f"{key}={key:20000}\n" for key in range(150))
+    store.cli("produce", "t", "--key-separator", "=", "--flush-bytes", "100k", stdin=table)
+    store.cool()
+    store.await_cold()
+    [first] = store.objects()
+    store.cli("topic", "alter", "t", "--compact", "on", "--segment-size", "400k")
+    replace(range(50, 100, 10))
+    store.await_cold()
+    replace([*range(0, 40, 10), *range(110, 150, 10)])
+    assert first not in store.objects()
+    run("runnel", "backup", store.data, tmp_path / "backup")
+    copied = sum(file.stat().st_size for file in tmp_path.glob("backup/topics/*/*"))
+    assert copied < 1.5 * store.topic()["bytes"]
 
 
 def test_the_cap_counts_only_the_disk(store):
@@ -222,12 +241,10 @@ def test_a_damaged_file_stays_and_holds_up_no_other(store):
     eventually(lambda: store.health().endswith("OK!") and len(store.objects()) == 1)
 
 
-def test_salvage_takes_objects_that_were_copied_back(store, new_store, s3):
+def test_salvage_takes_objects_that_were_copied_back(store, new_store):
     text = store.write_cold(lines(100))
     store.stop(signal.SIGKILL)
-    for key in store.objects():
-        path = store.data / "topics" / key.removeprefix(store.prefix + "/")
-        path.write_bytes(s3.ask("GET", f"/{key}"))
+    store.copy_objects_to(store.data)
     saved = new_store()
     assert "cold store" in run("runnel", "salvage", store.data, saved.data)
     saved.start()

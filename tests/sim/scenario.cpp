@@ -3,8 +3,10 @@
 #include "stream/base/logging.h"
 #include "tests/sim/atomic_actors.h"
 #include "tests/sim/audits.h"
+#include "tests/sim/backup.h"
 #include "tests/sim/cast.h"
 #include "tests/sim/faults.h"
+#include "tests/sim/twin.h"
 #include "tests/sim/user_keeper.h"
 #include "tests/sim/writer_actor.h"
 
@@ -100,6 +102,8 @@ class Scenario {
     if (one_in(4)) read_through_rot();
     come_to_rest();
     if (one_in(2)) restart_at_rest();
+    for (Actor* actor : cast_->actors()) machine_.kill(*actor->life);
+    if (machine_.cold_cache_bytes > 0 && !machine_.plans_journal && one_in(3)) empty_a_snapshot();
     delete_everything();
     return std::hash<std::int64_t>{}(machine_.scheduler.now().count()) ^ chance()();
   }
@@ -281,8 +285,27 @@ class Scenario {
     }
   }
 
+  /// A broker on a snapshot deletes all topics, and the original loses nothing by that.
+  void empty_a_snapshot() {
+    log(LogLevel::info, "emptying a snapshot");
+    world_.excuse({ErrorCode::broker_unavailable});
+    const bool was_stopped = one_in(4);
+    if (was_stopped) std::ignore = machine_.stop_broker();
+    twin_.emplace(machine_);
+    if (was_stopped) heal();
+    machine_.run_for(up_to(100ms));
+    if (one_in(3)) std::ignore = machine_.stop_broker();
+    twin_->start();
+    for (const History* topic : world_.living_topics()) twin_->delete_topic(topic->topic.key);
+    machine_.run_for(up_to(1s));
+    if (one_in(3)) one_in(2) ? twin_->kill() : twin_->stop();
+    twin_->start();
+    machine_.run_for(6s);
+    heal();
+    check_backup(world_, [] {});
+  }
+
   void delete_everything() {
-    for (Actor* actor : cast_->actors()) machine_.kill(*actor->life);
     for (History* topic : world_.living_topics()) operator_.remove(*topic);
     faults_.crash_within(100, [this] { faults_.lose_power(); });
     machine_.run_for(up_to(20ms));
@@ -299,6 +322,7 @@ class Scenario {
            "deleted topics left files behind");
     if (machine_.cold_cache_bytes == 0) return;
     const ObjectServer& s3 = machine_.s3;
+    if (twin_) twin_->start();
     machine_.run_for(ObjectServer::latest_effect);
     expect(machine_.run_until([&] { return s3.objects.empty() && s3.uploads.empty(); }, 60s),
            "deleted topics left objects behind");
@@ -311,6 +335,7 @@ class Scenario {
   std::uint64_t most_operations_ = below(4);
   std::optional<UserKeeper> users_;
   std::optional<Cast> cast_;
+  std::optional<Twin> twin_;
 };
 
 }  // namespace

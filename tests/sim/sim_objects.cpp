@@ -10,6 +10,8 @@ class ObjectServer::Client final : public broker::ObjectStore {
     server_.scheduler_.at(process_, up_to(server_.slowest), std::move(work));
   }
 
+  void run_last(Task work) override { work(); }
+
   std::size_t get(const std::string& key, std::uint64_t first, std::span<char> bytes) override {
     request([] {});
     const auto found = server_.objects.find(key);
@@ -24,6 +26,15 @@ class ObjectServer::Client final : public broker::ObjectStore {
 
   void remove(const std::string& key) override {
     request([&server = server_, key] { server.objects.erase(key); });
+  }
+
+  std::map<std::string, std::uint64_t> list(const std::string& prefix) override {
+    request([] {});
+    std::map<std::string, std::uint64_t> sizes;
+    for (const auto& [key, bytes] : server_.objects) {
+      if (key.starts_with(prefix)) sizes[key] = bytes.size();
+    }
+    return sizes;
   }
 
   std::string begin_upload(const std::string& key) override {

@@ -10,6 +10,7 @@
 #include "broker/directory/audit.h"
 #include "broker/directory/cold_owner.h"
 #include "broker/directory/data_directory.h"
+#include "broker/maintenance/own_objects.h"
 #include "broker/maintenance/segment_scan.h"
 #include "stream/os/loop_thread.h"
 #include "tools/cli/output.h"
@@ -158,13 +159,14 @@ class Salvager {
 void salvage(const fs::path& source, const fs::path& destination,
              const fs::path& catalog_directory) {
   const auto loop = LoopThread::start(IoBackend::pwrite);
-  std::vector<std::vector<fs::path>> topics;
+  broker::TopicFiles topics;
   broker::for_each_topic_directory(loop->disk(), source,
                                    [&](const fs::path& directory, const auto& names) {
                                      std::vector<fs::path>& files = topics.emplace_back();
                                      for (const std::string& name : names)
                                        files.push_back(directory / name);
                                    });
+  print(broker::keep_own_objects(loop->disk(), source, topics));
   if (topics.empty())
     throw make_error(ErrorCode::invalid_argument, "there are no segment files under {}",
                      quote(source.native()));

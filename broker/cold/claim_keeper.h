@@ -1,0 +1,98 @@
+#pragma once
+
+#include "broker/cold/backoff.h"
+#include "broker/cold/claim_exchange.h"
+#include "broker/log/cold_objects.h"
+
+namespace runnel::broker {
+
+/// Keeps the store's claim in the bucket, and lets an object be deleted only when no copy of the
+/// store claims it.
+///
+/// A broker replaces its claim when it starts, when it stops, each minute, when its objects change,
+/// and when it finds the claim gone. So a copy that has run has a claim that no other catalog
+/// knows. The one exception is an original that has not replaced its claim since a snapshot was
+/// made. The snapshot's broker removes that claim as its own, and waits for the original to notice.
+class ClaimKeeper {
+ public:
+  ClaimKeeper(Context& context, ColdObjects& objects);
+
+  /// One that no other store has claimed when the bucket was last asked, a moment ago.
+  std::optional<StoredObject> next_to_delete();
+  /// Spares the topic's objects their own wait, but not the one that follows a start or an outage.
+  void hurry(TopicKey topic);
+
+  /// Of the claim that should be in the bucket. Empty if there is none.
+  [[nodiscard]] const std::string& key() const { return key_; }
+  void found_missing(const std::string& key);
+  /// Copies may not reach the bucket either, so they get their time to answer anew.
+  void lost_contact();
+  void try_again_now() { outage_.cut_short(); }
+  [[nodiscard]] const MaybeError& trouble() const { return outage_.failure(); }
+
+  void tick();
+  /// What it changes must be committed before the next. Returns whether it needs another round.
+  bool step();
+  /// Leaves a claim that no earlier snapshot knows. It commits, and blocks for a moment.
+  void close();
+
+ private:
+  struct Known {
+    StoredClaim claim;
+    /// From then on no request can bring it back.
+    Instant settled;
+    /// It was made before this start, so another broker may still count it as its own.
+    bool is_inherited = false;
+  };
+  struct Waiting {
+    StoredObject object;
+    /// It is set by the first exchange after its release.
+    std::optional<Instant> due{};
+    bool is_shared = false;
+  };
+  /// An exchange, from when its claim's row is written until it has ended.
+  struct Turn {
+    std::shared_ptr<ClaimExchange> exchange = std::make_shared<ClaimExchange>();
+    Instant began;
+    std::vector<Waiting> fresh;
+    std::vector<Waiting> due;
+    bool is_sent = false;
+  };
+
+  void take_released();
+  [[nodiscard]] bool is_due(const Waiting& waiting) const;
+  [[nodiscard]] bool is_turn_wanted() const;
+  [[nodiscard]] bool is_read_only() const;
+  [[nodiscard]] Duration answer_time() const;
+  void prepare();
+  void add_claim(ClaimExchange& exchange);
+  void finish(const MaybeError& failure);
+  void settle_claims(const Turn& turn);
+  void settle_objects(Turn& turn);
+
+  Context& context_;
+  ColdStore& cold_ = *context_.config.cold;
+  ColdObjects& objects_;
+  /// By key, and so oldest first.
+  std::map<std::string, Known> known_;
+  std::string key_;
+  std::optional<Turn> turn_;
+  std::vector<Waiting> waiting_;
+  std::deque<StoredObject> cleared_;
+  Instant cleared_until_;
+  /// Each copy that runs has had the time to show itself by then.
+  std::optional<Instant> answered_by_;
+  /// The longest that this broker, or one before it, takes to answer.
+  Duration wait_ = answer_time();
+  Backoff outage_;
+  /// Since the last turn began.
+  std::int64_t ticks_ = 0;
+  bool adopts_ = false;
+  bool has_news_ = false;
+  bool begins_now_ = false;
+  /// Whether a copy may have appeared, which the log should then name.
+  bool looks_for_copies_ = true;
+  bool has_named_copies_ = false;
+};
+
+}  // namespace runnel::broker
