@@ -561,9 +561,11 @@ wire::CompactingT BrokerState::compact_topic(const wire::CompactTopicT& request)
   const FlushIndex goal =
       request.goal == 0 ? target.head.flush : std::min(request.goal, target.head.flush);
   const bool rewritten = rewriter_.hurry(target, goal, request.goal == 0);
-  const bool done = rewritten && (snapshots_.any() || !reaper_.has_files_to_free());
-  if (done && target.has_damage()) throw gone_around_damage(target);
-  return {.goal = goal, .done = done};
+  if (!rewritten || (!snapshots_.any() && reaper_.has_files_to_free())) return {.goal = goal};
+  if (cold_) cold_->hurry_deletions(target);
+  if (cold_ && cold_->awaits_deletions(target)) return {.goal = goal};
+  if (target.has_damage()) throw gone_around_damage(target);
+  return {.goal = goal, .done = true};
 }
 
 void BrokerState::delete_topic(TopicKey key) {
@@ -682,6 +684,7 @@ void BrokerState::close() {
   buffered_.sync_all();
   catalog_.require_sync();
   commit();
+  if (cold_) cold_->close();
   // Closing would do this too, but would not say if it failed.
   try {
     catalog_.fold_log();

@@ -86,6 +86,8 @@ constexpr const char* to_version_3 = R"sql(
   ALTER TABLE checkpoints ADD COLUMN holes DEFAULT 0;
   ALTER TABLE segments ADD COLUMN has_remains DEFAULT 0;
   UPDATE segments SET has_remains = 1 WHERE topic IN (SELECT key FROM topics WHERE merged > 0);
+  CREATE TABLE claims(number INTEGER PRIMARY KEY, id, owner, answer_ms);
+  ALTER TABLE host ADD COLUMN adopting DEFAULT 0;
   PRAGMA user_version = 3;
 )sql";
 
@@ -226,6 +228,7 @@ void Catalog::prepare_schema() {
 void Catalog::migrate() {
   std::string steps = version_ < 2 ? to_version_2 : "";
   if (!std::exchange(has_cold_tier_, true)) steps += cold_tier_tables;
+  if (version_ < 3) steps += to_version_3;
   for (const auto& [name, otherwise] : topic_columns()) {
     if (!has_topic_column(name))
       steps += fmt::format("ALTER TABLE topics ADD COLUMN {} DEFAULT {};", name, otherwise);

@@ -4,6 +4,7 @@
 #include <map>
 
 #include "broker/catalog/row_changes.h"
+#include "broker/common/claims.h"
 #include "broker/common/journal.h"
 #include "broker/common/model.h"
 
@@ -240,6 +241,17 @@ class Catalog {
   bool is_sealed(SegmentId segment);
   /// Whether most of it has been freed.
   bool is_hollow(SegmentId segment);
+  /// Marks a sealed segment as deleting if it has no flush left. Returns whether it has.
+  bool drop_if_dead(SegmentId segment);
+  /// Of the segment's flushes from `first` up to `end` that still have their rows.
+  std::uint64_t bytes_in(const Topic& topic, SegmentId segment, FlushIndex first, FlushIndex end);
+  std::vector<StoredClaim> claims();
+  void save_claim(const StoredClaim& claim);
+  /// Unsynced.
+  void forget_claim(const StoredClaim& claim);
+  /// Whether the claims of other stores on its objects are yet to be removed.
+  bool is_adopting();
+  void save_adopting(bool adopting);
 
   void scan_positions(
       const std::function<void(const std::string& group, TopicKey, std::uint32_t partition,

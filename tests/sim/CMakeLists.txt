@@ -1,7 +1,7 @@
 add_library(runnel_sim OBJECT
   machine.cpp network.cpp scheduler.cpp sim_disk.cpp sim_journal.cpp sim_memory.cpp sim_objects.cpp sqlite_vfs.cpp storage.cpp history.cpp world.cpp
   actor.cpp atomic_actors.cpp reader_actor.cpp writer_actor.cpp audits.cpp backup.cpp cast.cpp faults.cpp operator.cpp scenario.cpp
-  gateway_actor.cpp idle_group.cpp kafka_group_actor.cpp kafka_writer_actor.cpp queue_actor.cpp shipper_actor.cpp user_keeper.cpp
+  gateway_actor.cpp idle_group.cpp kafka_group_actor.cpp kafka_writer_actor.cpp queue_actor.cpp shipper_actor.cpp twin.cpp user_keeper.cpp
   ${PROJECT_SOURCE_DIR}/queue/item_tags.cpp ${PROJECT_SOURCE_DIR}/queue/journal_codec.cpp ${PROJECT_SOURCE_DIR}/queue/queue_state.cpp)
 runnel_internal(runnel_sim)
 target_include_directories(runnel_sim PUBLIC ${PROJECT_SOURCE_DIR}/queue/include)
@@ -11,7 +11,7 @@ add_library(runnel_sim_main OBJECT main.cpp)
 runnel_internal(runnel_sim_main)
 target_link_libraries(runnel_sim_main PRIVATE runnel_sim)
 
-add_executable(runnel_sim_tests clock_test.cpp meetings_test.cpp migration_test.cpp rewriting_test.cpp scripted_test.cpp)
+add_executable(runnel_sim_tests clock_test.cpp cold_test.cpp meetings_test.cpp migration_test.cpp rewriting_test.cpp scripted_test.cpp)
 set_property(SOURCE migration_test.cpp PROPERTY COMPILE_DEFINITIONS GOLDEN_DIRECTORY="${PROJECT_SOURCE_DIR}/tests/golden")
 runnel_internal(runnel_sim_tests)
 target_compile_options(runnel_sim_tests PRIVATE -O0)
@@ -122,5 +122,7 @@ add_mutant(object-is-not-checked "cannot read offsets|has lost its files|cannot 
   broker/cold/upload.cpp "read_back_checksum_ != sent_checksum_" "false")
 add_mutant(late-upload-is-forgotten "left objects behind"
   broker/cold/janitor.cpp "watched_.emplace(" "(void)std::pair(")
+add_mutant(lost-claim-goes-unnoticed "has lost its files"
+  broker/cold/claim_keeper.cpp "key.empty() || key != key_" "true")
 add_mutant(forgetting-is-not-stored "is back"
   broker/catalog/catalog.cpp "write(\"DELETE FROM slots WHERE topic = ? AND group_name = ?\", topic, group)" "(void)0")

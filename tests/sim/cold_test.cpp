@@ -1,4 +1,4 @@
-// The cold tier's counts, and when objects are deleted.
+// When objects are deleted, and when they stay for a copy of the store.
 #include "tests/sim/scripted_fixture.h"
 #include "tests/sim/twin.h"
 
@@ -9,9 +9,6 @@ class ColdTopic : public Scripted {
  protected:
   ColdTopic() { machine.cold_cache_bytes = 16_MiB; }
 
-  void keep_flushes_apart() {
-    machine.thresholds.merged_batch_bytes = machine.thresholds.bytes_per_rewrite = 1;
-  }
   bool goes_cold() {
     return machine.run_until([&] { return state().cold_bytes == state().bytes; }, 20s);
   }
@@ -38,19 +35,6 @@ class ColdTopic : public Scripted {
     return !machine.run_until([&] { return objects() == 0; }, 60s);
   }
 };
-
-TEST_F(ColdTopic, FlushesThatArePrunedAfterAnUploadAreNotTakenOffItsBytesTwice) {
-  keep_flushes_apart();
-  // One row goes in each round, so the upload ends long before the pruning.
-  machine.thresholds.flushes_per_chore = 1;
-  start();
-  write(600);
-  const std::uint64_t before = state().bytes;
-  alter({.retain_bytes = before / 50, .cold_after = 1ms});
-  machine.run_for(10s);
-  ASSERT_LT(state().bytes, before / 20);
-  EXPECT_EQ(state().cold_bytes, state().bytes);
-}
 
 TEST_F(ColdTopic, SnapshotDeletesNothingOfAnOriginalThatRuns) {
   fill();

@@ -248,16 +248,21 @@ class DamagedHistory : public Scripted {
         wire::FindBatchesT{.topic = history->topic.key, .offset = 1, .count = 1});
     const format::Extent second = from_wire(found.value().items.at(0).extent());
     ASSERT_FALSE(machine.stop_broker());
-    Inode& catalog = *machine.storage.find("/data/catalog.db");
-    const std::size_t at =
-        catalog.cached.find({reinterpret_cast<const char*>(&second), sizeof second});
-    ASSERT_NE(at, std::string::npos);
-    catalog.durable[at] = catalog.cached[at] = '!';
+    damaged_at_ = catalog().cached.find({reinterpret_cast<const char*>(&second), sizeof second});
+    ASSERT_NE(damaged_at_, std::string::npos);
+    flip_a_bit_and_start();
+  }
+  Inode& catalog() { return *machine.storage.find("/data/catalog.db"); }
+  void flip_a_bit_and_start() {
+    catalog().durable[damaged_at_] = catalog().cached[damaged_at_] ^= 1;
     ASSERT_FALSE(machine.start_broker());
   }
   wire::StatsT stats() {
     return std::move(machine.request<wire::StatsT>(wire::GetStatsT{}).value());
   }
+
+ private:
+  std::size_t damaged_at_ = 0;
 };
 
 TEST_F(DamagedHistory, ReaderIsToldAndMaySkipItAndOthersGoOn) {
@@ -276,6 +281,23 @@ TEST_F(DamagedHistory, RetentionGetsPastIt) {
   machine.run_for(5s);
   EXPECT_THAT(audit(), testing::AllOf(testing::Gt(0), testing::Lt(40)));
   EXPECT_EQ(stats().catalog_failures, 0);
+}
+
+TEST_F(DamagedHistory, FlushesThatArePrunedAfterAnUploadAreNotTakenOffTheColdBytesTwice) {
+  machine.cold_cache_bytes = 16_MiB;
+  // Nothing is merged, so the object has the deleted flushes too.
+  machine.thresholds.merged_batch_bytes = machine.thresholds.bytes_per_rewrite = 1;
+  restart();
+  alter({.retain_bytes = 32_KiB});
+  machine.run_for(5s);
+  ASSERT_GT(state().partitions[0].first_offset, 0);
+  alter({.cold_after = 1ms});
+  ASSERT_TRUE(machine.run_until([&] { return state().cold_bytes == state().bytes; }));
+  // The damage has kept the rows of those flushes until now.
+  ASSERT_FALSE(machine.stop_broker());
+  flip_a_bit_and_start();
+  machine.run_for(5s);
+  EXPECT_EQ(state().cold_bytes, state().bytes);
 }
 
 }  // namespace
