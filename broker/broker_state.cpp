@@ -98,12 +98,13 @@ BrokerState::BrokerState(const Config& config, EventLoop& loop, Rounds& rounds,
            [this](const Topic& compacted) { return cold_ && cold_->awaits_uploads(compacted); },
            [this](const Topic& compacted) { return cap_.room_for(compacted); }}} {
   if (config.cold) {
-    cold_.emplace(context_, topics_, writers_, objects_,
-                  Mover::Neighbours{std::bind_front(&Rewriter::has_merged, &rewriter_),
-                                    [this](const Topic& old) {
-                                      return snapshots_.any() || is_read_only() ||
-                                             notifier_.first_held_flush(old) < old.head.flush;
-                                    }});
+    const auto needs_files = [this] { return snapshots_.any() || is_read_only(); };
+    cold_.emplace(
+        context_, topics_, writers_, objects_,
+        Mover::Neighbours{std::bind_front(&Rewriter::has_merged, &rewriter_), needs_files},
+        [this, needs_files](const Topic& old, SegmentId segment) {
+          return needs_files() || catalog_.has_flush_from(segment, notifier_.first_held_flush(old));
+        });
   }
   loop.disk().make_directory(format::topics_directory(config.data_directory));
   loop.disk().sync_directory(config.data_directory);

@@ -210,8 +210,6 @@ class Catalog {
   /// Whether none of its flushes has been replaced or deleted.
   bool is_whole(SegmentId segment);
   bool has_flush_from(SegmentId segment, FlushIndex first);
-  /// Marks a sealed segment as deleting if it has no flush left, and returns whether it did.
-  bool drop_if_unused(const Topic& topic, SegmentId segment);
   /// Gives free pages back to the disk, if most are free and that is quick.
   void shrink_if_sparse();
 

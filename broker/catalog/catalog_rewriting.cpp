@@ -100,7 +100,7 @@ std::vector<format::Replaced> Catalog::release_segments(const Topic& topic, cons
   for (format::Replaced part : parts_of_segments(old.flushes)) {
     const auto starts = column<FlushIndex>(
         "SELECT first_flush FROM segments WHERE id = ? AND state != 'deleting'", part.segment);
-    if (starts.empty() || drop_if_unused(topic, part.segment)) continue;
+    if (starts.empty() || drop_if_dead(part.segment)) continue;
     write("UPDATE segments SET has_remains = 1 WHERE id = ?", part.segment);
     if (starts[0] == old.end) {
       part.first = format::first_batch_position;
@@ -137,13 +137,6 @@ bool Catalog::has_flush_from(SegmentId segment, FlushIndex first) {
               "flush BETWEEN max(first_flush, ?2) AND last_flush AND segment = ?1 LIMIT 1",
               segment, first)
               .empty();
-}
-
-// Its bounds do not show that, if its middle was replaced before its ends.
-bool Catalog::drop_if_unused(const Topic& topic, SegmentId segment) {
-  if (!is_sealed(segment) || has_flush_from(segment, topic.floor.flush)) return false;
-  write("UPDATE segments SET state = 'deleting' WHERE id = ?", segment);
-  return true;
 }
 
 void Catalog::shrink_if_sparse() {

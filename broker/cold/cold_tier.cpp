@@ -21,7 +21,7 @@ bool ColdTier::awaits_uploads(const Topic& topic) {
   if (mover_.is_moving(topic)) return true;
   const std::optional<SegmentId> next = mover_.next_to_move(topic);
   if (!next) return false;
-  MaybeError obstacle = probe_failure_ ? probe_failure_ : mover_.obstacle_to(topic, *next);
+  MaybeError obstacle = probe_failure_ ? probe_failure_ : mover_.obstacle_to(*next);
   if (!obstacle && objects_.has_leftovers(*next)) obstacle = obstacle_to_deletions();
   if (obstacle) throw Error{*obstacle};
   return true;

@@ -9,12 +9,12 @@ namespace runnel::broker {
 class ColdTier {
  public:
   ColdTier(Context& context, Topics& topics, Writers& writers, ColdObjects& objects,
-           const Mover::Neighbours& neighbours)
+           const Mover::Neighbours& neighbours, Janitor::NeedsFile needs_file)
       : context_{context},
         objects_{objects},
         mover_{context, topics, writers, objects, neighbours},
         claims_{context, objects},
-        janitor_{context, topics, objects, claims_, neighbours.needs_files} {}
+        janitor_{context, topics, objects, claims_, std::move(needs_file)} {}
 
   Mover& mover() { return mover_; }
   /// Whether segments of the topic are on their way out. Throws if they are stuck on the disk.

@@ -14,12 +14,12 @@ StoredObject take_first(std::deque<StoredObject>& objects) {
 }  // namespace
 
 Janitor::Janitor(Context& context, Topics& topics, ColdObjects& objects, ClaimKeeper& claims,
-                 std::function<bool(const Topic&)> needs_files)
+                 NeedsFile needs_file)
     : context_{context},
       topics_{topics},
       objects_{objects},
       claims_{claims},
-      needs_files_{std::move(needs_files)},
+      needs_file_{std::move(needs_file)},
       removals_{{}, {}},
       deletions_{context.config.tick(), 32 * context.config.tick()} {}
 
@@ -37,7 +37,7 @@ void Janitor::step() {
     const StoredObject object = take_first(objects_.with_files);
     const Topic* const topic = topics_.find(object.topic_key);
     if (topic == nullptr || !context_.is_cold(object.segment)) continue;
-    needs_files_(*topic) ? put_off_.push_back(object) : remove_file(object);
+    needs_file_(*topic, object.segment) ? put_off_.push_back(object) : remove_file(object);
   }
   if (is_deleting_ || deletions_.holds(context_.loop.now())) return;
   // In this order, since an upload whose deletion fails again and again must hold up no other.

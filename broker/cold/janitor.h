@@ -9,9 +9,11 @@ namespace runnel::broker {
 /// only afterwards, so a crash leaves work that the next start finds.
 class Janitor {
  public:
-  /// `needs_files` is as for Mover.
+  /// Whether someone may yet open the segment's file.
+  using NeedsFile = std::function<bool(const Topic&, SegmentId)>;
+
   Janitor(Context& context, Topics& topics, ColdObjects& objects, ClaimKeeper& claims,
-          std::function<bool(const Topic&)> needs_files);
+          NeedsFile needs_file);
 
   [[nodiscard]] const MaybeError& deletion_failure() const { return deletions_.failure(); }
   [[nodiscard]] MaybeError trouble() const {
@@ -31,7 +33,7 @@ class Janitor {
   Topics& topics_;
   ColdObjects& objects_;
   ClaimKeeper& claims_;
-  std::function<bool(const Topic&)> needs_files_;
+  NeedsFile needs_file_;
   /// Files that wait for the next tick.
   std::vector<StoredObject> put_off_;
   /// Abandoned objects, by when they are deleted once more.

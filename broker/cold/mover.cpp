@@ -75,22 +75,16 @@ bool Mover::step(bool may_begin) {
 Mover::Edge Mover::edge_of(const Topic& topic) {
   const Duration age = topic.cold_after;
   const Timestamp old = context_.clock.for_age(age) - age;
-  Edge edge{topic.head.flush};
-  context_.with_history(topic.key, [&] {
-    const auto is_old = [&](const LogPoint& point) { return point.time <= old; };
-    const FlushIndex first = Seeker{context_.catalog, topic}.last_checkpoint_where(is_old).flush;
-    context_.catalog.scan_flushes(topic, first, [&](const StoredFlush& flush) {
-      if (flush.time > old)
-        edge = {flush.index, std::clamp(flush.time - old, age / looks_per_age, age)};
-      return flush.time <= old;
-    });
-  });
+  const Seeker::Edge young = context_.with_history(
+      topic.key, [&] { return Seeker{context_.catalog, topic}.first_flush_after(old); });
+  Edge edge{young.flush};
+  if (young.time) edge.wait = std::clamp(*young.time - old, age / looks_per_age, age);
   // Until it is synced, a buffered flush may yet be dropped.
   return topic.buffered && topic.synced < edge.flush ? Edge{topic.synced} : edge;
 }
 
 void Mover::look(Topic& topic) try {
-  if (neighbours_.needs_files(topic)) return look_in(topic.key, {});
+  if (neighbours_.needs_files()) return look_in(topic.key, {});
   const Edge edge = edge_of(topic);
   if (edge.flush < topic.head.flush) look_in(topic.key, edge.wait);
   for (const SegmentId segment : context_.catalog.open_segments_before(topic.key, edge.flush)) {
@@ -137,11 +131,11 @@ std::optional<SegmentId> Mover::next_to_move(const Topic& topic) {
   return waiting.empty() ? std::nullopt : std::optional{waiting[0].id};
 }
 
-MaybeError Mover::obstacle_to(const Topic& topic, SegmentId segment) const {
-  if (neighbours_.needs_files(topic)) {
-    return Error{ErrorCode::conflict,
-                 "its cold records would stay on the disk, since nothing moves while a backup runs "
-                 "or a program reads the files"};
+MaybeError Mover::obstacle_to(SegmentId segment) const {
+  if (neighbours_.needs_files()) {
+    return Error{
+        ErrorCode::conflict,
+        "its cold records would stay on the disk, since nothing moves while a backup runs"};
   }
   const auto stuck = stuck_.find(segment);
   return stuck == stuck_.end() ? outage_.failure() : stuck->second.second.failure();

@@ -14,8 +14,8 @@ class Mover {
   struct Neighbours {
     /// As Rewriter::has_merged().
     std::function<bool(const Topic&, FlushIndex goal, FlushIndex limit)> has_merged;
-    /// Whether someone may yet open any of the topic's files.
-    std::function<bool(const Topic&)> needs_files;
+    /// Whether all files must stay, as during a backup.
+    std::function<bool()> needs_files;
   };
 
   Mover(Context& context, Topics& topics, Writers& writers, ColdObjects& objects,
@@ -27,7 +27,7 @@ class Mover {
   void changed(const Topic& topic);
   /// The first that waits for nothing but its turn.
   std::optional<SegmentId> next_to_move(const Topic& topic);
-  [[nodiscard]] MaybeError obstacle_to(const Topic& topic, SegmentId segment) const;
+  [[nodiscard]] MaybeError obstacle_to(SegmentId segment) const;
   [[nodiscard]] bool is_moving(const Topic& topic) const;
   void try_again_now() { outage_.cut_short(); }
   [[nodiscard]] MaybeError trouble() const;

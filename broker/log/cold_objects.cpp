@@ -254,9 +254,4 @@ void ColdObjects::segment_gone(SegmentId segment) {
   doom(*object, ObjectState::unneeded, released);
 }
 
-bool ColdObjects::is_worth_keeping(SegmentId segment) {
-  const std::optional<StoredObject> object = readable_object_of(segment);
-  return object && 2 * object->live_bytes + format::block_bytes >= object->size;
-}
-
 }  // namespace runnel::broker

@@ -30,8 +30,6 @@ class ColdObjects {
   /// Marks some of the cold segments that have no flush left as deleting. Returns whether it has.
   bool drop_dead_segments();
   [[nodiscard]] bool may_have_dead_segments() const { return !suspects_.empty(); }
-  /// Whether the segment is cold, and at least half of its object is in use.
-  bool is_worth_keeping(SegmentId segment);
 
   /// Until those are deleted, each new upload could add another copy.
   [[nodiscard]] bool has_leftovers(SegmentId segment) const {

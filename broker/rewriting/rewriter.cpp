@@ -291,8 +291,7 @@ void Rewriter::advance_pass(Topic& topic, Pass& pass) {
 
 bool Rewriter::begin_sweep(const Topic& topic, Pass& pass) {
   for (const auto& object : RewritePlanner{context_, writers_, topic}.objects_to_sweep()) {
-    if (!pass.swept.insert(object.id).second || context_.catalog.drop_if_unused(topic, object.id))
-      continue;
+    if (!pass.swept.insert(object.id).second || context_.catalog.drop_if_dead(object.id)) continue;
     rare_path<"compaction: an object is swept">();
     pass.copied = object.first;
     pass.sweep_end = object.end;

@@ -172,6 +172,19 @@ def test_compaction_replaces_only_the_objects_that_change(store):
     assert store.cli("consume", "t") == "kept\nnew\n"
 
 
+def test_a_tombstone_erases_its_value_from_an_object_that_is_otherwise_in_use(store):
+    table = "".join(f"{key}={'SECRET' if key == 75 else key:>20000}\n" for key in range(150))
+    store.cli("produce", "t", "--key-separator", "=", "--flush-bytes", "100k", stdin=table)
+    store.cool()
+    store.await_cold()
+    store.cli("topic", "alter", "t", "--compact", "on", "--segment-size", "400k")
+    store.cli("produce", "t", "--json", stdin='{"key": "75", "value": null}\n')
+    store.cli("topic", "compact", "t")
+    store.await_cold()
+    assert not any(b"SECRET" in store.s3.ask("GET", f"/{key}") for key in store.objects())
+    assert store.topic()["records"] == 150
+
+
 def test_an_object_goes_when_its_middle_is_replaced_before_its_ends(store, tmp_path):
     def replace(keys):
         store.cli("produce", "t", "--key-separator", "=", stdin="".join(f"{k}=\n" for k in keys))

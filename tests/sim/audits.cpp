@@ -34,6 +34,9 @@ std::size_t audit_topic(World& world, History& topic, bool at_rest) {
   const bool hides_some = topic.has_starts && after.bytes > reader->batch_bytes;
   expect(has_changed || hides_some || after.bytes == reader->batch_bytes,
          "topic {} counts {} bytes, and has {}", after.name, after.bytes, reader->batch_bytes);
+  expect(has_changed || topic.has_starts || after.records() == reader->values.size(),
+         "topic {} counts {} records, and has {}", after.name, after.records(),
+         reader->values.size());
   return reader->values.size();
 }
 
