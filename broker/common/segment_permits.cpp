@@ -8,10 +8,6 @@ constexpr std::size_t max_readable_segments = 16'384;
 
 }  // namespace
 
-Error not_granted(SegmentId segment) {
-  return make_error(ErrorCode::not_granted, "this connection may not use segment {}", raw(segment));
-}
-
 void SegmentPermits::enter(ClientId client) {
   const std::lock_guard lock{mutex_};
   clients_.try_emplace(client);
@@ -23,6 +19,7 @@ void SegmentPermits::leave(ClientId client) {
 }
 
 void SegmentPermits::clear() {
+  appends.clear();
   const std::lock_guard lock{mutex_};
   clients_.clear();
 }

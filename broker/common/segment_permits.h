@@ -5,8 +5,7 @@
 #include <mutex>
 #include <unordered_map>
 
-#include "broker/common/model.h"
-#include "stream/base/errors.h"
+#include "broker/common/appends.h"
 
 namespace runnel::broker {
 
@@ -32,6 +31,8 @@ class SegmentPermits {
   void create(ClientId client, SegmentId segment, const std::function<void(const Uuid&)>& create);
   Uuid topic_to_read(ClientId client, SegmentId segment);
 
+  Appends appends;
+
  private:
   using TopicsOfSegments = std::unordered_map<SegmentId, Uuid>;
   struct Rights {
@@ -44,7 +45,5 @@ class SegmentPermits {
 
   std::atomic<int> creations_ = 0;
 };
-
-Error not_granted(SegmentId segment);
 
 }  // namespace runnel::broker

@@ -9,6 +9,9 @@
 namespace runnel::broker {
 namespace {
 
+// The catalog's integers are signed.
+constexpr std::uint64_t last_flush_sequence = INT64_MAX / 2;
+
 template <class... Args>
 Error refusal(fmt::format_string<Args...> why, Args&&... args) {
   return make_error(ErrorCode::bad_notification, "the notification is refused: {}",
@@ -91,6 +94,7 @@ void Sequencer::check(ClientId client, const wire::FlushT& flush) {
   const OpenSegment* const segment = writers_.find_segment(SegmentId{flush.segment});
   // A power loss can take commits of a buffered topic whose writer, on another host, lives on.
   const bool may_be_ahead = topic.buffered && flush.sequence > writer.next_sequence &&
+                            flush.sequence <= last_flush_sequence &&
                             (segment == nullptr || flush.answered_sequence + 1 == flush.sequence);
   if (flush.sequence != writer.next_sequence && !may_be_ahead) {
     throw refusal("its sequence is {}, and the next is {}", flush.sequence, writer.next_sequence);
@@ -106,21 +110,25 @@ void Sequencer::check(ClientId client, const wire::FlushT& flush) {
     throw make_error(ErrorCode::segment_sealed, "segment {} takes no more flushes", flush.segment);
   }
   if (segment->writer != writer.id) throw refusal("segment {} is another writer's", flush.segment);
-  // An exclusive writer may have written flushes again that were taken in from an earlier segment.
-  check_extents(topic, flush, segment->end, writer.role != WriterRole::shared);
+  const bool is_relayed = context_.permits.is_relayed(client);
+  // One that had a lease may have written flushes again that were taken in from an earlier segment.
+  check_extents(topic, flush, segment->end, writer.role != WriterRole::shared && !is_relayed);
   // What another host has written may not show here yet.
-  if (!context_.config.shared_file_system || context_.permits.is_relayed(client))
+  if (!context_.config.shared_file_system || is_relayed)
     check_written(topic, segment->id, from_wire(flush.extents.back()));
 }
 
 void Sequencer::check_written(const Topic& topic, SegmentId segment, const format::Extent& last) {
+  const FilePosition end = last.file_offset + last.num_bytes;
+  // The zeros ahead of a relayed writer could still be written over.
+  const bool is_appended = context_.permits.appends.written_end(segment).value_or(end) >= end;
   Disk& disk = context_.loop.disk();
   auto& [id, file] = last_checked_;
   if (std::exchange(id, segment) != segment || !file) {
     file.reset();
     file = disk.open(context_.path_of(topic, segment));
   }
-  if (file && file->size_now() >= raw(last.file_offset) + last.num_bytes) return;
+  if (is_appended && file && file->size_now() >= raw(end)) return;
   require_mounted(disk, context_.config.data_directory);
   throw refusal("segment {} does not have the bytes that it lists", raw(segment));
 }
@@ -158,6 +166,12 @@ std::vector<Offset> Sequencer::commit(ClientId client, const wire::FlushT& flush
     require(highest <= topic.reserved, "a buffered topic's offsets are reserved");
   } else {
     catalog.require_sync_before_telling();
+  }
+  Appends& appends = context_.permits.appends;
+  appends.commit(segment.id, segment.end);
+  if (!topic.buffered && context_.permits.is_relayed(client)) {
+    for (const SegmentId open : writer.open_segments)
+      appends.reveal(open, flush.sequence, catalog.revealed_writes());
   }
   writers_.seal_before(writer, segment.id);
   return offsets;

@@ -10,17 +10,21 @@ constexpr std::uint64_t most_size_per_room = 19;
 
 }  // namespace
 
-StoreCap::StoreCap(const Config& config, Topics& topics) : max_bytes_{config.max_bytes} {
+StoreCap::StoreCap(Context& context, Topics& topics)
+    : appends_{context.permits.appends}, max_bytes_{context.config.max_bytes} {
+  if (max_bytes_ > 0) appends_.set_cap(max_bytes_, 0);
   for (const auto& [key, topic] : topics.all()) count(topic);
 }
 
 void StoreCap::count(const Topic& topic) {
   if (max_bytes_ == 0) return;
   total_ += topic.local_bytes() - std::exchange(sizes_[topic.key], topic.local_bytes());
+  appends_.set_cap(max_bytes_, total_);
 }
 
 void StoreCap::forget(TopicKey topic) {
-  if (const auto size = sizes_.extract(topic)) total_ -= size.mapped();
+  if (const auto size = sizes_.extract(topic))
+    appends_.set_cap(max_bytes_, total_ -= size.mapped());
   refused_.erase(topic);
 }
 

@@ -8,7 +8,7 @@ namespace runnel::broker {
 /// room that is left is a good part of its own size, so the largest is the first to be refused.
 class StoreCap {
  public:
-  StoreCap(const Config& config, Topics& topics);
+  StoreCap(Context& context, Topics& topics);
 
   /// The topic's size has changed.
   void count(const Topic& topic);
@@ -21,6 +21,7 @@ class StoreCap {
   void require_room(const Topic& topic, std::uint64_t bytes);
 
  private:
+  Appends& appends_;
   std::uint64_t max_bytes_;
   std::uint64_t total_ = 0;
   std::unordered_map<TopicKey, std::uint64_t> sizes_;

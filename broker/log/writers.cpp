@@ -179,6 +179,10 @@ SegmentId Writers::open_segment(Writer& writer) {
   const SegmentId id = context_.catalog.add_segment(topic.key, writer.id);
   segments_[id] = {.id = id, .topic = topic.key, .writer = writer.id};
   writer.open_segments.insert(id);
+  if (!context_.permits.is_relayed(writer.client)) return id;
+  Appends& appends = context_.permits.appends;
+  appends.open(id, {writer.user, topic.id, topic.name, topic.buffered});
+  appends.reveal(id, writer.next_sequence - 1, context_.catalog.writes());
   context_.permits.allow_create(writer.client, topic.id, id);
   return id;
 }
@@ -203,17 +207,34 @@ void Writers::seal_unleased(SegmentId id) {
   Writer& writer = writers_.at(segment.mapped().writer);
   writer.open_segments.erase(id);
   context_.permits.revoke_create(writer.client, id);
+  context_.permits.appends.seal(id);
   context_.catalog.seal_segment(id);
   context_.rounds.push(writer.client, wire::wrap(wire::SealedT{.segment = raw(id)}));
-  if (!context_.config.shared_file_system) newly_sealed_.push_back(segment.mapped());
+  newly_sealed_.push_back({segment.mapped(), writer.user});
   if (Topic* const topic = topics_.find(writer.topic)) changed_(*topic);
 }
 
 void Writers::committed() {
-  for (const OpenSegment& segment : std::exchange(newly_sealed_, {})) {
-    if (const Topic* const topic = topics_.find(segment.topic))
-      tidy_sealed_segment(context_.loop.disk(), context_.path_of(*topic, segment.id), segment.end);
-  }
+  Appends& appends = context_.permits.appends;
+  std::erase_if(newly_sealed_, [&](const SealedSegment& sealed) {
+    if (appends.is_being_written(sealed.segment.id)) return false;
+    tidy(sealed);
+    appends.forget(sealed.segment.id);
+    return true;
+  });
+}
+
+void Writers::tidy(const SealedSegment& sealed) {
+  const auto& [segment, user] = sealed;
+  const Topic* const topic = topics_.find(segment.topic);
+  if (topic == nullptr) return;
+  Disk& disk = context_.loop.disk();
+  const std::filesystem::path path = context_.path_of(*topic, segment.id);
+  // A shared file system may hold up the use of a file that a host which has gone was writing.
+  const bool is_local = !context_.config.shared_file_system;
+  if (user != admin_id && (is_local || context_.permits.appends.written_end(segment.id)))
+    cut_off_uncommitted(disk, path, segment.end);
+  if (is_local) tidy_sealed_segment(disk, path, segment.end);
 }
 
 void Writers::seal_all(Writer& writer) {

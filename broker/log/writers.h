@@ -55,12 +55,18 @@ class Writers {
   void topic_deleted(TopicKey topic);
 
  private:
+  struct SealedSegment {
+    OpenSegment segment;
+    UserId user{};
+  };
+
   static void count_out(Topic& topic);
   void refuse_rival(const Topic& topic, bool exclusive) const;
   void check_take_over(const User& user, const Topic& topic) const;
   [[nodiscard]] bool has_lost_its_right(const Writer& writer) const;
   void fence(Topic& topic, Writer& writer);
   void seal_unleased(SegmentId id);
+  void tidy(const SealedSegment& sealed);
   void seal_all(Writer& writer);
   void give_up(Writer& writer);
   void take_back(Writer& writer);
@@ -74,7 +80,7 @@ class Writers {
   /// Those that were given up on or fenced, oldest first.
   std::set<std::pair<Timestamp, WriterId>> lost_;
   std::unordered_map<SegmentId, OpenSegment> segments_;
-  std::vector<OpenSegment> newly_sealed_;
+  std::vector<SealedSegment> newly_sealed_;
   std::unordered_map<WriterId, std::int64_t> ticks_away_;
   std::unordered_map<WriterId, Error> failures_;
 };

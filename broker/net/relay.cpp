@@ -2,19 +2,13 @@
 
 #include "broker/common/limits.h"
 #include "stream/base/rare_path.h"
+#include "stream/io/segment_tail.h"
 
 namespace runnel::broker {
 namespace {
 
 constexpr std::size_t idle_buffer_bytes = 32_MiB;
 constexpr std::size_t room_bytes = 128_MiB;
-
-WritableFile& open_file(const std::unordered_map<SegmentId, std::shared_ptr<WritableFile>>& files,
-                        SegmentId segment) {
-  const auto found = files.find(segment);
-  if (found == files.end()) throw not_granted(segment);
-  return *found->second;
-}
 
 }  // namespace
 
@@ -43,6 +37,11 @@ void Relay::tick() {
   loop_.after(config_.tick(), [this] { tick(); });
   sessions_.tick();
   if (cold_) cold_->tick();
+  // A client that never closed its files would keep their space after they are deleted.
+  for (const auto& [client, line] : lines_) {
+    std::erase_if(line->files,
+                  [this](const auto& entry) { return !permits_.appends.is_open(entry.first); });
+  }
 }
 
 const std::shared_ptr<Relay::RelaySession>& Relay::line_of(ClientId client) {
@@ -105,7 +104,7 @@ void Relay::on_request(ClientId client, wire::EnvelopeT& request) {
   if (const auto* release = request.body.AsReleaseSegment()) {
     if (const auto found = line->files.find(SegmentId{release->segment});
         found != line->files.end())
-      found->second->release_cache(FilePosition{release->position}, release->bytes);
+      found->second.file->release_cache(FilePosition{release->position}, release->bytes);
     return;
   }
   const Answer answer = answer_to(line, request.request, std::exchange(line->lease, nullptr));
@@ -116,7 +115,7 @@ void Relay::on_request(ClientId client, wire::EnvelopeT& request) {
       return write(*line, *writing, payload ? payload : pool_->take(0), answer);
     const auto* const syncing = request.body.AsSyncSegment();
     if (syncing == nullptr) throw wire::Violation{"asked the relay for more than file I/O"};
-    open_file(line->files, SegmentId{syncing->segment}).sync([answer](const MaybeError& failure) {
+    open_file(*line, SegmentId{syncing->segment}).file->sync([answer](const MaybeError& failure) {
       answer(failure ? Result<std::size_t>{*failure} : 0, nullptr);
     });
   } catch (const Error& error) {
@@ -148,23 +147,44 @@ Relay::Answer Relay::answer_to(const std::shared_ptr<RelaySession>& line, std::u
   };
 }
 
+Relay::OpenFile& Relay::open_file(RelaySession& line, SegmentId segment) {
+  const auto found = line.files.find(segment);
+  if (found == line.files.end()) throw not_granted(segment);
+  return found->second;
+}
+
+void Relay::create(RelaySession& line, SegmentId segment, std::uint64_t capacity) {
+  limits::check("open segments for one relayed client", line.files.size() + 1,
+                limits::relayed_files);
+  permits_.create(line.client, segment, [&](const Uuid& topic) {
+    // Ids can be guessed, and a file that a crash left unknown to the catalog would stop the start.
+    Appends::Owner owner = permits_.appends.owner_of(segment);
+    OpenFile made{.file = segments_->create({topic, segment}, capacity)};
+    if (owner.user != admin_id) made.claims.emplace(segment, std::move(owner));
+    line.files.emplace(segment, std::move(made));
+  });
+}
+
 void Relay::write(RelaySession& line, const wire::WriteSegmentT& request,
                   const std::shared_ptr<Buffer>& bytes, const Answer& answer) {
   const SegmentId segment{request.segment};
+  const FilePosition position{request.position};
   if (request.position > limits::max_segment_bytes + format::max_batch_bytes)
     throw Error{ErrorCode::limit_exceeded, "the write is past the end of the largest segment"};
-  if (request.create) {
-    limits::check("open segments for one relayed client", line.files.size() + 1,
-                  limits::relayed_files);
-    permits_.create(line.client, segment, [&](const Uuid& topic) {
-      line.files.emplace(segment, segments_->create({topic, segment}, request.capacity));
-    });
-  }
-  open_file(line.files, segment)
-      .write(FilePosition{request.position}, bytes->span(),
-             [answer, bytes](const MaybeError& failure) {
-               answer(failure ? Result<std::size_t>{*failure} : bytes->size(), nullptr);
-             });
+  if (request.create) create(line, segment, request.capacity);
+  auto& [file, claims] = open_file(line, segment);
+  file->limit_growth(permits_.appends.begin(
+      segment,
+      {.position = position,
+       .bytes = bytes->size(),
+       .ahead = most_growth_ahead(loop_.thresholds, position, bytes->size()),
+       .answered_sequence = claims ? claims->answered_sequence(position, bytes->span()) : 0}));
+  if (claims) claims->pass(position, bytes->span());
+  file->write(position, bytes->span(),
+              [this, segment, position, answer, bytes](const MaybeError& failure) {
+                permits_.appends.finish(segment, position, failure.has_value());
+                answer(failure ? Result<std::size_t>{*failure} : bytes->size(), nullptr);
+              });
 }
 
 // A direct client has no permits, and is an administrator.

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "broker/common/segment_permits.h"
+#include "broker/net/claim_reader.h"
 #include "broker/net/cold_cache.h"
 #include "broker/net/relay_room.h"
 #include "broker/net/sessions.h"
@@ -25,11 +26,16 @@ class Relay final : private Sessions::Handler {
   void disconnect(ChoiceOfCallers chosen);
 
  private:
+  struct OpenFile {
+    std::shared_ptr<WritableFile> file;
+    /// None for the administrator, who could open the file itself.
+    std::optional<ClaimReader> claims;
+  };
   /// Lasts as long as one connection. Its files go with it: opened anew, they could report a
   /// successful sync for bytes that an earlier one had lost.
   struct RelaySession {
     ClientId client{};
-    std::unordered_map<SegmentId, std::shared_ptr<WritableFile>> files;
+    std::unordered_map<SegmentId, OpenFile> files;
     std::shared_ptr<RelayRoom::Account> account = std::make_shared<RelayRoom::Account>();
     /// The room and the payload of the request that is arriving.
     RelayRoom::Lease lease;
@@ -48,6 +54,8 @@ class Relay final : private Sessions::Handler {
   bool keeps_pace(const std::shared_ptr<RelaySession>& line, std::uint64_t bytes);
   Answer answer_to(const std::shared_ptr<RelaySession>& line, std::uint64_t request,
                    RelayRoom::Lease lease);
+  static OpenFile& open_file(RelaySession& line, SegmentId segment);
+  void create(RelaySession& line, SegmentId segment, std::uint64_t capacity);
   void write(RelaySession& line, const wire::WriteSegmentT& request,
              const std::shared_ptr<Buffer>& bytes, const Answer& answer);
   void read(const RelaySession& line, const wire::ReadSegmentT& request, const Answer& answer);

@@ -86,6 +86,8 @@ class SegmentTail final : public WritableFile, public std::enable_shared_from_th
     file_->sync(std::move(done));
   }
 
+  void limit_growth(FilePosition end) override { allowed_end_ = end; }
+
   void release_cache(FilePosition position, std::uint64_t bytes) override {
     file_->release_cache(position, bytes);
   }
@@ -125,7 +127,8 @@ class SegmentTail final : public WritableFile, public std::enable_shared_from_th
 
   // In proportion, so that a small segment stays small.
   [[nodiscard]] FilePosition well_past(FilePosition end, std::uint64_t most) const {
-    return std::min(format::next_block(end + std::min(raw(end), most)), growth_limit_);
+    return std::min(
+        {format::next_block(end + std::min(raw(end), most)), growth_limit_, allowed_end_});
   }
 
   void allocate_past(FilePosition position, FilePosition end) {
@@ -176,6 +179,7 @@ class SegmentTail final : public WritableFile, public std::enable_shared_from_th
   const std::filesystem::path path_;
   const std::shared_ptr<File> file_;
   FilePosition growth_limit_;
+  FilePosition allowed_end_{UINT64_MAX};
   /// Owned by the operations under way, whose callbacks may own this file.
   std::weak_ptr<Turns> turns_;
   std::weak_ptr<Ring> ring_;
@@ -187,6 +191,13 @@ class SegmentTail final : public WritableFile, public std::enable_shared_from_th
 };
 
 }  // namespace
+
+std::uint64_t most_growth_ahead(const IoThresholds& thresholds, FilePosition position,
+                                std::size_t bytes) {
+  return std::min(raw(position) + bytes, thresholds.may_be_direct(position, bytes)
+                                             ? thresholds.most_allocated_ahead
+                                             : thresholds.most_zeros_ahead);
+}
 
 std::shared_ptr<WritableFile> make_segment_tail(EventLoop& loop, std::shared_ptr<OwnRings> rings,
                                                 NewSegment segment) {

@@ -19,4 +19,8 @@ struct NewSegment {
 std::shared_ptr<WritableFile> make_segment_tail(EventLoop& loop, std::shared_ptr<OwnRings> rings,
                                                 NewSegment segment);
 
+/// By how much such a write may make the file longer than it needs to be.
+std::uint64_t most_growth_ahead(const IoThresholds& thresholds, FilePosition position,
+                                std::size_t bytes);
+
 }  // namespace runnel
