@@ -58,6 +58,8 @@ std::string stored_secret(const fs::path& path) {
 DataDirectory::DataDirectory(const BrokerOptions& options, const std::string& token)
     : is_shared_{!options.journal.empty() && !options.leave_journal} {
   const fs::path& path = options.data_directory;
+  refuse_url("the data directory", path);
+  refuse_url("the catalog's directory", options.catalog_directory);
   check_token(token);
   try {
     make_directories(fs::absolute(path));
@@ -70,6 +72,10 @@ DataDirectory::DataDirectory(const BrokerOptions& options, const std::string& to
     set_store_access(path_, options.share_with_group);
     match_store_access(path_ / lock_file, path_);
     catalog_path_ = make_catalog_directory(path_, options.catalog_directory);
+    // A backup is a store of its own, also if it was copied over what is left of the original.
+    if (fs::exists(path_ / backup_source_file)) {
+      for (const std::string_view name : {run_id_file, runs_file}) fs::remove(path_ / name);
+    }
   } catch (const fs::filesystem_error& error) {
     if (error.code().value() == EACCES) require_writable(error.path1().parent_path());
     throw file_error("use the directory", error.path1().empty() ? path : error.path1(),
@@ -100,9 +106,21 @@ void DataDirectory::claim(const std::string& token) {
   }
   check_store_token(token_);
   store_token();
+  runs_ = RunHistory{path_};
+  // Runnel 0.2.0 kept no history, and its clients know it by this.
+  const std::string last_run = stored_secret(path_ / run_id_file);
+  if (!last_run.empty()) remember_run(last_run);
   // Brokers with a journal keep one run id, which a deposed leader could otherwise write over.
-  run_id_ = is_shared_ ? stored_secret(path_ / run_id_file) : "";
+  run_id_ = is_shared_ ? last_run : "";
   if (run_id_.empty()) overwrite(run_id_file, run_id_ = random_secret());
+  remember_run(run_id_);
+}
+
+void DataDirectory::remember_run(const std::string& run_id) try {
+  runs_.add(run_id);
+} catch (const Error& error) {
+  // Only a running broker can make room. The next start finds the run in its own file.
+  if (error.code() != ErrorCode::disk_full) throw;
 }
 
 void DataDirectory::store_token() const {

@@ -5,6 +5,7 @@
 #include <filesystem>
 #include <string>
 
+#include "broker/directory/run_history.h"
 #include "stream/base/descriptor.h"
 
 namespace runnel::broker {
@@ -34,6 +35,8 @@ class DataDirectory {
   [[nodiscard]] const std::filesystem::path& catalog_path() const { return catalog_path_; }
   [[nodiscard]] const std::string& token() const { return token_; }
   [[nodiscard]] const std::string& run_id() const { return run_id_; }
+  /// From claim() on.
+  [[nodiscard]] bool has_had_run(std::string_view run_id) const { return runs_.has(run_id); }
 
   /// Throws unless `token` is empty, or fit to be the store's.
   static void check_token(std::string_view token);
@@ -50,6 +53,7 @@ class DataDirectory {
   void lock();
   void lock_catalog();
   void store_token() const;
+  void remember_run(const std::string& run_id);
   void overwrite(std::string_view name, std::string_view text) const;
 
   std::filesystem::path path_;
@@ -59,6 +63,7 @@ class DataDirectory {
   Descriptor catalog_lock_;
   std::string token_;
   std::string run_id_;
+  RunHistory runs_;
 };
 
 /// The store's token file, or nothing if that holds no token.

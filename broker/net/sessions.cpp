@@ -5,6 +5,7 @@
 #include "stream/base/rare_path.h"
 #include "stream/io/read_limit.h"
 #include "stream/protocol/credentials.h"
+#include "stream/protocol/store_tie.h"
 
 namespace runnel::broker {
 namespace {
@@ -16,6 +17,11 @@ std::uint64_t id_among_all(UserId user, std::uint64_t chosen) {
   if (user == admin_id) return chosen;
   const std::string digits = sign(std::to_string(raw(user)), std::to_string(chosen));
   return std::stoull(digits.substr(0, 16), nullptr, 16) >> 1 | 1;
+}
+
+bool is_of_this_store(const std::string& last_run, const Config& config) {
+  return last_run.empty() || last_run == config.run_id ||
+         (config.has_had_run && config.has_had_run(last_run));
 }
 
 }  // namespace
@@ -130,6 +136,9 @@ void Sessions::shake_hands(std::uint64_t id, Session& session, const wire::Messa
 
 void Sessions::challenge(Session& session, const wire::HelloT& hello) {
   session.hello = hello;
+  // Ahead of the token, whose refusal would end the client's search for its own store.
+  if (!handler_.is_standing_by() && !is_of_this_store(hello.last_run, config_))
+    throw Error{ErrorCode::broker_unavailable, std::string{another_store}};
   const Verifier token = handler_.identify(hello).token;
   wire::ChallengeT challenge{.nonce = random_secret(),
                              .data_directory = config_.data_directory,
@@ -190,7 +199,9 @@ void Sessions::admit(std::uint64_t id, Session& session, const wire::ProofT& pro
   session.socket->send(wire::encode(
       0,
       wire::wrap(wire::WelcomeT{.session_timeout_ms = static_cast<std::uint32_t>(timeout.count()),
-                                .has_cold_store = config_.cold != nullptr})));
+                                .has_cold_store = config_.cold != nullptr,
+                                .checks_last_run = true,
+                                .has_no_standby = config_.journal == nullptr})));
 }
 
 bool Sessions::has_room(ClientId client, std::size_t held_bytes) {

@@ -3,7 +3,9 @@
 #include <algorithm>
 
 #include "stream/base/environment.h"
+#include "stream/base/small_files.h"
 #include "stream/protocol/credentials.h"
+#include "stream/protocol/store_tie.h"
 
 namespace runnel {
 namespace {
@@ -107,6 +109,8 @@ class ChallengeResponder {
 }  // namespace
 
 ClientOptions complete_options(ClientOptions options, const std::vector<Address>& brokers) {
+  refuse_url("the mount", options.data_directory);
+  refuse_url("the file of trusted certificates", options.tls_ca);
   if (options.access == Access::automatic) options.access = access_from_environment();
   options.token_file = options.token.empty() ? given_token_file(options.token_file) : fs::path{};
   if (options.token.empty()) options.token = given_token(options.token_file);
@@ -114,7 +118,7 @@ ClientOptions complete_options(ClientOptions options, const std::vector<Address>
     const bool are_near = std::ranges::all_of(brokers, &Address::is_loopback);
     options.encryption = are_near && options.tls_ca.empty() ? Encryption::none : Encryption::tls;
   }
-  return options;
+  return tied_to_one_store(std::move(options));
 }
 
 wire::HelloT hello_of(std::string_view nonce, std::string_view token) {

@@ -5,9 +5,11 @@
 
 #include <unistd.h>
 
+#include "stream/base/logging.h"
 #include "stream/base/names.h"
 #include "stream/protocol/admission.h"
 #include "stream/protocol/credentials.h"
+#include "stream/protocol/store_tie.h"
 
 namespace runnel {
 namespace {
@@ -181,8 +183,9 @@ void Channel::greet(std::shared_ptr<Socket> socket) {
   offered_.reset();
   socket_->start([this](std::string_view bytes) { receive(bytes); },
                  [this](const Error& cause) { drop(unavailable(cause.what(), cause.code())); });
-  socket_->send(std::string{wire::preamble} +
-                wire::encode(0, wire::wrap(hello_of(nonce_, options_.token))));
+  wire::HelloT hello = hello_of(nonce_, options_.token);
+  hello.last_run = options_.store_tie->last_run().id;
+  socket_->send(std::string{wire::preamble} + wire::encode(0, wire::wrap(std::move(hello))));
 }
 
 void Channel::receive(std::string_view bytes) {
@@ -217,13 +220,30 @@ void Channel::shake_hands(wire::Message& message) {
   if (const auto* challenge = message.AsChallenge()) return prove(*challenge);
   const auto* welcome = message.AsWelcome();
   if (welcome == nullptr || !offered_) throw wire::Violation{"broke off the handshake"};
+  tie_to_store(*welcome);
   offered_->has_cold_store = welcome->has_cold_store;
   become_ready(std::chrono::milliseconds{welcome->session_timeout_ms});
+}
+
+void Channel::tie_to_store(const wire::WelcomeT& welcome) {
+  const StoreTie::Run last = options_.store_tie->last_run();
+  // No store goes back to a Runnel that does not check.
+  if (last.is_remembered && !welcome.checks_last_run && last.id != offered_run_)
+    throw unavailable(another_store);
+  // A client that has just begun has nothing else to go by.
+  if (last.id.empty() && current_ > 0 && welcome.has_no_standby) {
+    log(LogLevel::warning,
+        "using the broker at {}, which has no standby: if {} is another broker, it has another "
+        "store",
+        broker().to_string(), brokers_.front().to_string());
+  }
+  options_.store_tie->reach({offered_run_, welcome.checks_last_run});
 }
 
 void Channel::prove(const wire::ChallengeT& challenge) {
   const Admission admission = answer_challenge(challenge, nonce_, options_, broker(), loop_.disk());
   offered_ = admission.info;
+  offered_run_ = challenge.run_id;
   decoder_.trust();
   const auto purpose =
       offered_->access == Access::direct ? wire::Purpose::Direct : wire::Purpose::Relayed;

@@ -30,7 +30,8 @@ class Channel {
     std::span<char> in;
   };
 
-  /// It tries the brokers in turn, until it finds the one that leads.
+  /// It tries the brokers in turn, until it finds the one that leads. From then on it takes only
+  /// brokers of that store.
   Channel(EventLoop& loop, std::vector<Address> brokers, ClientOptions options);
   struct ForFiles {};
   /// A client's second connection, to the relay.
@@ -79,6 +80,8 @@ class Channel {
   /// From the first handshake on.
   [[nodiscard]] const ConnectionInfo& info() const { return info_; }
   [[nodiscard]] const ClientOptions& options() const { return options_; }
+  /// The one that it is connected to, or is trying.
+  [[nodiscard]] const Address& broker() const { return brokers_[current_]; }
   [[nodiscard]] EventLoop& loop() const { return loop_; }
 
  private:
@@ -105,6 +108,7 @@ class Channel {
   void greet(std::shared_ptr<Socket> socket);
   void receive(std::string_view bytes);
   void shake_hands(wire::Message& message);
+  void tie_to_store(const wire::WelcomeT& welcome);
   void prove(const wire::ChallengeT& challenge);
   void become_ready(Duration session_timeout);
   void deliver(wire::EnvelopeT& envelope);
@@ -114,7 +118,6 @@ class Channel {
   void fail_unrepeatable(const Error& cause);
   void give_up(const Error& cause);
   [[nodiscard]] Error summed_up(const Error& last_cause) const;
-  [[nodiscard]] const Address& broker() const { return brokers_[current_]; }
   [[nodiscard]] std::size_t choices() const { return for_files_ ? 1 : brokers_.size(); }
   void later(Duration delay, Task task);
   void tell_observers(const std::function<void(Observer&)>& event);
@@ -142,6 +145,7 @@ class Channel {
   std::string nonce_;
   /// Set once the broker has proved itself on this socket.
   std::optional<ConnectionInfo> offered_;
+  std::string offered_run_;
   bool has_connected_ = false;
   bool is_refused_ = false;
   ConnectionInfo info_;
