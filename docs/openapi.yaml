@@ -171,6 +171,7 @@ paths:
     parameters: [{$ref: "#/components/parameters/name"}]
     post:
       summary: Publish what a log shipper sends, with each element or line as a record's value
+      description: Each is stored as it was sent. A binary Content-Type, such as msgpack, gets 415.
       parameters:
         - {name: time_field, in: query, description: "By default @timestamp, timestamp, time, ts or date", schema: {type: string}}
         - {name: key_field, in: query, schema: {type: string}}

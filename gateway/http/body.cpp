@@ -1,15 +1,18 @@
 #include "gateway/http/body.h"
 
+#include <boost/algorithm/string/case_conv.hpp>
 #include <boost/algorithm/string/predicate.hpp>
 
 #include "gateway/http/services.h"
+#include "json_forms/loose_json.h"
 #include "kafka/status.h"
 #include "kafka/unpacking.h"
 
 namespace runnel::gateway {
 namespace {
 
-constexpr std::string_view json_space = " \t\r\n";
+using json_forms::skip_space;
+using json_forms::take_mark;
 
 bool is_gzipped(const Exchange& exchange) {
   const std::string_view coding = exchange.header("Content-Encoding");
@@ -27,13 +30,34 @@ std::string gunzip(std::string_view packed, std::size_t most) try {
   throw Refusal{413, fmt::format("the body unpacks to more than the limit of {} MiB", most >> 20)};
 }
 
+// Such a body would be cut wherever a byte happens to be a line's end.
+void refuse_binary_type(const Exchange& exchange) {
+  constexpr auto binary_marks = std::to_array<std::string_view>(
+      {"msgpack", "messagepack",  "protobuf",   "/proto",      "+proto", "grpc", "cbor",
+       "bson",    "ubjson",       "smile",      "avro",        "thrift", "/ion", "amazon.ion",
+       "parquet", "apache.arrow", "apache.orc", "flatbuffers", "capnp",  "/zip", "zstd",
+       "snappy",  "lz4",          "bzip",       "x-xz",        "x-tar",  "/pdf", "image/",
+       "audio/",  "video/",       "multipart/"});
+  const std::string type = media_type(exchange);
+  const auto is_in_type = [&](std::string_view mark) {
+    return type.find(mark) != std::string::npos;
+  };
+  if (!type.ends_with("+json") && std::ranges::any_of(binary_marks, is_in_type)) {
+    throw Refusal{
+        415, fmt::format("the Content-Type {} is not text: have the sender use JSON", quote(type))};
+  }
+}
+
 // Other text would be misread, unless it is all ASCII.
-void check_charset(const Exchange& exchange, std::string_view body) {
+void check_charset(const Exchange& exchange, std::string_view body, Charsets charsets) {
+  if (has_utf16_mark(body)) throw Refusal{415, "the body is in UTF-16, and must be in UTF-8"};
   const std::string_view type = exchange.header("Content-Type");
   const bool names_another = boost::icontains(type, "charset=") &&
                              !boost::icontains(type, "utf-8") && !boost::icontains(type, "utf8");
-  if (names_another &&
-      std::ranges::any_of(body, [](unsigned char byte) { return byte == 0 || byte > 127; }))
+  const auto is_misread = [&](unsigned char byte) {
+    return byte == 0 || (byte > 127 && charsets == Charsets::utf8);
+  };
+  if (names_another && std::ranges::any_of(body, is_misread))
     throw Refusal{415, "the body's charset must be UTF-8"};
 }
 
@@ -43,35 +67,32 @@ std::size_t memory_for(std::size_t text_bytes, std::size_t made_bytes) {
   return 2 * (text_bytes + made_bytes);
 }
 
-void skip_space(std::string_view& text) {
-  text.remove_prefix(std::min(text.find_first_not_of(json_space), text.size()));
-}
-
-bool take_mark(std::string_view& text, char mark) {
-  skip_space(text);
-  if (!text.starts_with(mark)) return false;
-  text.remove_prefix(1);
-  return true;
-}
-
-void visit_next(std::string_view whole, std::string_view& rest, const JsonVisit& visit) {
+void take_next(std::string_view whole, std::string_view& rest, const TakeJson& take) {
   skip_space(rest);
-  const std::string_view before = rest;
-  std::size_t memory_bytes = 0;
-  std::optional<boost::json::value> value;
+  const char* const start = rest.data();
+  const auto placed = [&](const Refusal& refusal) {
+    const auto first = 1 + std::count(whole.data(), start, '\n');
+    // A value that is cut short by the body's end has its fault in the last line that has text.
+    const std::string_view taken{start, rest.data()};
+    const auto last =
+        first + std::ranges::count(rest.empty() ? trim_invisible(taken) : taken, '\n');
+    if (first == last) return in_line(refusal, whole, start);
+    return Refusal{refusal.status,
+                   fmt::format("{}, in lines {} to {}", refusal.what(), first, last)};
+  };
   try {
-    value.emplace(take_json(rest, memory_bytes));
+    take(rest);
   } catch (const Refusal& refusal) {
-    const auto line = 1 + std::count(whole.data(), before.data(), '\n');
-    throw Refusal{refusal.status, fmt::format("{}, from line {} on", refusal.what(), line)};
+    throw placed(refusal);
+  } catch (const Error& error) {
+    if (error.code() != ErrorCode::invalid_argument) throw;
+    throw placed({400, error.what()});
   }
-  const std::string_view text = before.substr(0, before.size() - rest.size());
-  visit(text.substr(0, text.find_last_not_of(json_space) + 1), std::move(*value), memory_bytes);
 }
 
 }  // namespace
 
-Async<std::string> read_text(Call& call, std::size_t most_unpacked_bytes) {
+Async<std::string> read_text(Call& call, std::size_t most_unpacked_bytes, Charsets charsets) {
   const bool is_packed = is_gzipped(call.exchange);
   const std::size_t longest = co_await call.exchange.body_bytes();
   try {
@@ -91,7 +112,8 @@ Async<std::string> read_text(Call& call, std::size_t most_unpacked_bytes) {
       call.visit->spend(text.size() - std::min(text.size(), packed_bytes));
     }
     text.erase(0, text.size() - without_byte_order_mark(text).size());
-    check_charset(call.exchange, text);
+    refuse_binary_type(call.exchange);
+    check_charset(call.exchange, text, charsets);
     co_return text;
   } catch (const Error& error) {
     throw Refusal{503, error.what()};
@@ -105,21 +127,28 @@ void account_for(Call& call, std::size_t text_bytes, std::size_t made_bytes) try
   throw Refusal{503, error.what()};
 }
 
-void for_each_json(std::string_view text, const JsonVisit& visit) {
-  for (std::string_view rest = text; skip_space(rest), !rest.empty();)
-    visit_next(text, rest, visit);
+void for_each_json(std::string_view text, const TakeJson& take) {
+  for (std::string_view rest = text; skip_space(rest), !rest.empty();) take_next(text, rest, take);
 }
 
-void for_each_json_element(std::string_view text, const JsonVisit& visit) {
+void for_each_json_element(std::string_view text, const TakeJson& take) {
   std::string_view rest = text;
-  if (!take_mark(rest, '[')) return for_each_json(text, visit);
+  if (!take_mark(rest, '[')) return for_each_json(text, take);
+  const auto malformed = [&](const std::string& why) {
+    return in_line({400, "the body is not valid JSON: " + why}, text, rest.data());
+  };
   for (bool is_first = true; !take_mark(rest, ']'); is_first = false) {
-    if (!is_first && !take_mark(rest, ','))
-      throw Refusal{400, "the body is not valid JSON: its array lacks a ',' or its ']'"};
-    visit_next(text, rest, visit);
+    if (!is_first && !take_mark(rest, ',')) throw malformed("its array lacks a ',' or its ']'");
+    take_next(text, rest, take);
   }
   skip_space(rest);
-  if (!rest.empty()) throw Refusal{400, "the body is not valid JSON: more follows its array"};
+  if (!rest.empty()) throw malformed("more follows its array");
+}
+
+std::string media_type(const Exchange& exchange) {
+  const std::string_view type = exchange.header("Content-Type");
+  return boost::to_lower_copy(std::string{trim_invisible(type.substr(0, type.find(';')))},
+                              std::locale::classic());
 }
 
 }  // namespace runnel::gateway

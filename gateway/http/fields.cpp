@@ -4,6 +4,7 @@
 #include <boost/container/pmr/memory_resource.hpp>
 #include <boost/json/parser.hpp>
 
+#include "json_forms/loose_json.h"
 #include "stream/base/errors.h"
 
 namespace runnel::gateway {
@@ -133,9 +134,15 @@ json::value take_json(std::string_view& text, std::size_t& memory_bytes) {
   {
     json::parser parser{memory, options};
     parser.reset(memory);
+    const std::string_view given = text;
     text.remove_prefix(parser.write_some(text, error));
     if (error == json::error::too_deep) throw Refusal{400, "the JSON is nested more than 32 deep"};
-    if (error) throw Refusal{400, "the body is not valid JSON in UTF-8: " + error.message()};
+    if (error) {
+      const std::size_t fault = given.size() - text.size();
+      const std::string_view line = given.substr(0, given.find('\n', fault));
+      throw Refusal{400, "the body is not valid JSON in UTF-8: " +
+                             json_forms::why_not_strict_json(line, error.message())};
+    }
     value = parser.release();
   }
   memory_bytes = *used;
@@ -143,9 +150,19 @@ json::value take_json(std::string_view& text, std::size_t& memory_bytes) {
 }
 
 json::value parse_json(std::string_view text, std::size_t& memory_bytes) {
-  json::value value = take_json(text, memory_bytes);
-  if (!text.empty()) throw Refusal{400, "the body is not valid JSON in UTF-8: extra data"};
-  return value;
+  std::string_view rest = text;
+  try {
+    json::value value = take_json(rest, memory_bytes);
+    if (!rest.empty()) throw Refusal{400, "the body is not valid JSON in UTF-8: extra data"};
+    return value;
+  } catch (const Refusal& refusal) {
+    throw in_line(refusal, text, rest.data());
+  }
+}
+
+Refusal in_line(const Refusal& refusal, std::string_view body, const char* place) {
+  return {refusal.status,
+          fmt::format("{}, in line {}", refusal.what(), 1 + std::count(body.data(), place, '\n'))};
 }
 
 From place_in(const Fields& fields, std::string_view name, From otherwise) {

@@ -42,8 +42,12 @@ class Fields {
 /// Throws Refusal unless it is JSON within the limits. Sets `memory_bytes` to what it takes.
 boost::json::value parse_json(std::string_view text, std::size_t& memory_bytes);
 
-/// The same for the first value of `text`, which it removes.
+/// The same for the first value of `text`, which it removes. If it throws, `text` starts at the
+/// fault.
 boost::json::value take_json(std::string_view& text, std::size_t& memory_bytes);
+
+/// `refusal`, with the number of the line of `body` that `place` is in.
+Refusal in_line(const Refusal& refusal, std::string_view body, const char* place);
 
 /// "start", "end", an offset or a commit time.
 From place_in(const Fields& fields, std::string_view name, From otherwise);

@@ -1,5 +1,6 @@
 """What log shippers send, and reading for a group."""
 
+import base64
 import gzip
 import json
 import os
@@ -9,6 +10,11 @@ from server import ROOT, ServerTest, eventually
 
 SYSLOG_NG = ROOT / "build/syslog-ng"
 NOON = "2026-03-01T12:00:00.500000000Z"
+
+
+def bytes_in(record, field):
+    encoded = record.get(f"{field}_base64")
+    return base64.b64decode(encoded) if encoded else record[field].encode()
 
 
 class Shipping(ServerTest):
@@ -51,6 +57,41 @@ class Shipping(ServerTest):
         )
         self.assertEqual(len(found["records"]), 5)
 
+    def test_json_that_a_strict_parser_refuses_is_stored_as_sent_with_its_key_and_time(self):
+        oddities = [rb'"thanks \ud83d"', rb'"\ude00 \x1b"', b'"caf\xe9\t"', b"NaN", b"-Infinity"]
+        oddities += [b"1e99999999999", b"9" * 400, b'[{"host": ' * 50_000 + b"0" + b"}]" * 50_000]
+        rest = b', "h\\u006fst": "w\\u00e9b\\ud83d\\ude00", "time": "%s"}' % NOON.encode()
+        lines = [b'{"odd": ' + oddity + rest for oddity in oddities]
+        for kind, body in [
+            ("application/x-ndjson; charset=iso-8859-1", b"\n".join(lines)),
+            ("application/json", b"[" + b",".join(lines) + b"]"),
+        ]:
+            self.assertEqual(self.send("t/lines?key_field=host", body, kind).status, 201)
+        records = self.stored()
+        self.assertEqual([bytes_in(record, "value") for record in records], lines * 2)
+        self.assertEqual({(r["key"], r["timestamp"]) for r in records}, {("wéb😀", NOON)})
+
+    def test_odd_keys_stay_apart_and_nan_is_no_time(self):
+        keys = [rb'"\ud83d"', rb'"\ud83e"', b'"\xe9"', b"1" * 30, b"1" * 29 + b"2", b"NaN"]
+        body = b"\n".join(b'{"at": NaN, "k": %s}' % key for key in keys)
+        self.send("t/lines?key_field=k&time_field=at", body, "application/x-ndjson")
+        self.assertEqual(
+            [bytes_in(record, "key") for record in self.stored()],
+            [b"\xed\xa0\xbd", b"\xed\xa0\xbe", b"\xe9", *keys[3:]],
+        )
+
+    def test_refusals_of_records_name_their_line_and_cause(self):
+        for path, body, kind, status, cause in [
+            ("topics/t/records", b'{"value": "a"}\n{"valu": "b"}', None, 400, "here, in line 2"),
+            ("topics/t/records", b'{"value": "a"}\n{"value": 1}', None, 400, "string, in line 2"),
+            ("topics/t/records", b'\n{"value": "\\ud83d"}', None, 400, "surrogate.*in line 2"),
+            ("queues/q/items", b'{\n"value": "\xe9"}', None, 400, "not UTF-8.*in line 2"),
+            ("queues/q/items", b"\x81\xa5value\xa1a", "application/msgpack", 415, "not text"),
+        ]:
+            answer = self.curl(f"/v1/{path}", f"-HContent-Type: {kind or 'text/json'}", body=body)
+            self.assertEqual(answer.status, status, answer.text)
+            self.assertRegex(answer.text, cause)
+
     def test_records_come_as_an_array_or_as_lines_too(self):
         records = [{"value": "a", "timestamp": NOON}, {"key": "k", "value": None}]
         self.assertEqual(len(self.send("t/records", records).json["records"]), 2)
@@ -63,10 +104,17 @@ class Shipping(ServerTest):
     def test_bad_body_is_refused_whole_with_its_cause(self):
         packed = ["-HContent-Encoding: gzip"]
         for path, body, kind, options, status, cause in [
-            ("", b'{"a": 1}\n{"b": \n', "application/x-ndjson", [], 400, "from line 2 on"),
+            ("", b'{"a": 1}\n{"b": \n', "application/x-ndjson", [], 400, "in line 2"),
             ("", b"[\n1,\n2\n]", "application/x-ndjson", [], 415, "application/json"),
             ("", b"[1, 2", "application/json", [], 400, "its array lacks"),
             ("?time_field=at", b'[{}, {"at": "soon"}]', "application/json", [], 400, "of record 2"),
+            ("?time_field=at", b'{}\n\n{"at": true}', "application/jsonl", [], 400, "in line 3"),
+            ("", b'[1,\n{"a":\n x}]', "application/json", [], 400, "in lines 2 to 3"),
+            ("", b'1\n"cut\n"whole"', "application/x-ndjson", [], 400, "in line 2"),
+            ("", b"\x81\xa1a\x0a", "application/msgpack", [], 415, "not text"),
+            ("", b"\n\x01a", "Application/X-Protobuf; proto=Logs", [], 415, "not text"),
+            ("", b"\xa1aa\x0a", "application/cbor-seq", [], 415, "not text"),
+            ("", b"a\n\x92\xd7\x00\x0a", "application/octet-stream", [], 415, "in line 2"),
             ("", gzip.compress(b"line\n")[:-3], None, packed, 400, "not whole gzip"),
             ("", gzip.compress(b"line\n"), None, [], 415, "Content-Encoding: gzip"),
             ("", gzip.compress(bytes(33 << 20)), None, packed, 413, "32 MiB"),
