@@ -5,6 +5,7 @@
 
 #include "stream/client.h"
 #include "stream/protocol/admin_messages.h"
+#include "stream/protocol/console_link.h"
 #include "stream/protocol/credentials.h"
 #include "stream/protocol/user_messages.h"
 
@@ -28,6 +29,15 @@ BrokerStats Admin::stats() {
   BrokerStats stats = from_wire(client_->request<wire::StatsT>(wire::GetStatsT{}));
   measure_disk(connection(), stats);
   return stats;
+}
+
+std::string Admin::console_link() {
+  const auto link = client_->request<wire::ConsoleLinkT>(wire::ConsoleLinkT{});
+  Address address = Address::parse(link.address);
+  // A gateway that listens everywhere is where this client has found the broker.
+  if (address.host == "0.0.0.0" || address.host == "::")
+    client_->loop().run([&] { address.host = client_->connection().broker().host; });
+  return sign_in_link(link.tls, address.to_string(), link.code);
 }
 
 TopicInfo Admin::create_topic(std::string_view name, const TopicSettings& settings) {

@@ -1,9 +1,12 @@
 #include "tools/front_ends.h"
 
+#include <unistd.h>
+
 #include <thread>
 
 #include "stream/base/address.h"
 #include "stream/base/logging.h"
+#include "stream/protocol/console_link.h"
 #include "tools/cli/output.h"
 
 namespace runnel::tools {
@@ -65,7 +68,11 @@ void FrontEnds::start() {
   }
   if (!options_.http.listen.empty()) {
     keep_port(options_.http.listen, http_.emplace(broker, client, options_.http).address());
-    addresses += "HTTP on " + http_->address() + "\nconsole on " + http_->console_link() + '\n';
+    // Any other output ends up in a log, whose readers the link would make administrators.
+    const std::string console = ::isatty(STDOUT_FILENO) != 0
+                                    ? http_->console_link()
+                                    : console_url(!options_.http.tls_key.empty(), http_->address());
+    addresses += "HTTP on " + http_->address() + "\nconsole on " + console + '\n';
   } else {
     queues_.emplace(broker, client);
   }

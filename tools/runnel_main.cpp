@@ -5,6 +5,7 @@
 
 #include "stream/base/errors.h"
 #include "stream/protocol/default_target.h"
+#include "stream/protocol/store_tie.h"
 #include "tools/cli/output.h"
 #include "tools/cli/store_commands.h"
 #include "tools/commands/commands.h"
@@ -40,6 +41,17 @@ void define_info(Command program, Target& target) {
   });
 }
 
+void define_console(Command program, Target& target) {
+  Command command = program.command(
+      "console", "Print a link that signs one browser in to the console as this user",
+      "runnel console --broker hub:7450");
+  target.add_options(command);
+  command.runs([&target] {
+    print(Admin{target.broker, target.client}.console_link() + '\n');
+    return 0;
+  });
+}
+
 void define_store_commands(Command program, char** argv) {
   const auto become_runnel_store = [argv] {
     const auto path =
@@ -58,7 +70,8 @@ void define_store_commands(Command program, char** argv) {
 
 int main(int argc, char** argv) {
   using namespace runnel::tools;
-  Target target{runnel::default_broker(), runnel::default_client_options()};
+  Target target{runnel::default_broker(),
+                runnel::tied_to_one_store(runnel::default_client_options())};
   return run_program("runnel", "Writes, reads and manages Runnel's streams.", argc, argv,
                      [&](Command program) {
                        target.add_options(program);
@@ -70,6 +83,7 @@ int main(int argc, char** argv) {
                        define_queue_commands(program, target);
                        define_user_commands(program, target);
                        define_info(program, target);
+                       define_console(program, target);
                        define_store_commands(program, argv);
                      });
 }

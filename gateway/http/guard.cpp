@@ -6,6 +6,7 @@
 #include <boost/algorithm/string/case_conv.hpp>
 
 #include "stream/base/address.h"
+#include "stream/protocol/console_link.h"
 
 namespace runnel::gateway {
 namespace {
@@ -130,20 +131,24 @@ std::string Guard::new_link(const Exchange& exchange, const Credential& holder) 
 }
 
 std::string Guard::link_to(bool tls, std::string_view host, const Credential& holder) {
-  const auto is_own = [&](const auto& code) { return code.second.user == holder.user; };
+  const std::string code = random_secret();
+  expect_code(code, holder);
+  return sign_in_link(tls, host, code);
+}
+
+void Guard::expect_code(std::string code, const Credential& holder) {
+  const auto is_own = [&](const auto& unused) { return unused.second.user == holder.user; };
   if (std::ranges::count_if(codes_, is_own) == max_unused_links_per_user)
     codes_.erase(std::ranges::find_if(codes_, is_own));
-  return fmt::format("{}://{}/console?code={}", scheme(tls), host,
-                     codes_.emplace_back(random_secret(), holder).first);
+  codes_.emplace_back(std::move(code), holder);
 }
 
 Response Guard::sign_in(const Exchange& exchange, std::string_view code) {
   const auto found = std::ranges::find_if(
       codes_, [&](const auto& unused) { return same_proof(unused.first, code); });
   if (found == codes_.end())
-    throw Refusal{
-        401,
-        "this link has been used or is out of date: get a new one from POST /v1/console-links"};
+    throw Refusal{401,
+                  "this link has been used or is out of date: get a new one from 'runnel console'"};
   const std::string key = new_key(found->second);
   codes_.erase(found);
   return {.status = 303,

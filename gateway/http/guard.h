@@ -41,6 +41,8 @@ class Guard {
   std::string new_link(std::string_view host, const Credential& holder);
   /// One for a browser that reaches it the way that this request did.
   std::string new_link(const Exchange& exchange, const Credential& holder);
+  /// For a link that the broker has made.
+  void expect_code(std::string code, const Credential& holder);
   /// Uses up a link's code, and sends the browser on with its cookie and key.
   Response sign_in(const Exchange& exchange, std::string_view code);
   /// Ends the key that the request shows.

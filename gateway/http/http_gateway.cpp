@@ -6,6 +6,7 @@
 
 #include "gateway/http/changes.h"
 #include "gateway/http/connection.h"
+#include "gateway/http/console_offer.h"
 #include "gateway/http/services.h"
 #include "gateway/net/listener.h"
 #include "stream/base/logging.h"
@@ -171,7 +172,14 @@ class HttpGateway::Impl {
                   .udp_counts = options.udp_counts},
         listener_{client_.loop().context(), Address::parse(options.listen), tls_},
         address_{listener_.address().to_string()} {
+    // By the host that it was given, which is the one that a certificate would name.
+    const Address named{Address::parse(options.listen).host, listener_.address().port};
+    console_ = std::make_shared<gateway::ConsoleOffer>(
+        client_.connection(), services_.guard,
+        wire::ServeConsoleT{.address = named.to_string(), .tls = tls_.has_value()});
     client_.loop().run([this] {
+      client_.connection().observe(console_);
+      console_->on_connected();
       services_.visitors = std::make_unique<gateway::Visitors>(client_.connection());
       services_.queues.start();
       services_.queue_calls = queue::CallServer::start(services_.clients, services_.queues);
@@ -221,6 +229,7 @@ class HttpGateway::Impl {
       std::bind_front(gateway::handle, std::ref(services_), std::cref(routes_));
   gateway::Listener listener_;
   const std::string address_;
+  std::shared_ptr<gateway::ConsoleOffer> console_;
 };
 
 HttpGateway::HttpGateway(std::string_view broker, const ClientOptions& client,

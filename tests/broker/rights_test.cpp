@@ -101,6 +101,8 @@ std::vector<Row> rows(std::uint64_t key, const std::string& own_name, Held held)
           {bookmark_alone(key), writes},
           {wrap(bookmark_request(key, "b")), writes},
           {wrap(wire::FindTagsT{.topic = key, .names = {"kafka/producer/1/0/0"}}), false},
+          {wrap(wire::ConsoleLinkT{}), true},
+          {wrap(wire::ServeConsoleT{}), false},
           {wrap(wire::ServeQueuesT{}), false},
           {wrap(wire::QueueAnswerT{}), false},
           {queue_call(wire::QueueVerb::Describe), held.topic.has_value()},

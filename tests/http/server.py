@@ -66,12 +66,15 @@ class ServerTest(unittest.TestCase):
             line = self.broker.stdout.readline().split()
             self.assertTrue(line, self.log())
             printed[line[0]] = line[-1]
-        self.native, self.address, self.link = (
-            printed[k] for k in ("listening", "HTTP", "console")
-        )
-        self.url = self.link.split("/console")[0]
+        self.native, self.address = printed["listening"], printed["HTTP"]
+        self.url = printed["console"].removesuffix("/console")
         self.udp = printed.get("UDP")
         self.token = Path(f"/proc/{self.broker.pid}/root{self.data}/token").read_text()
+
+    @property
+    def link(self):
+        """A new one each time, which signs in as admin."""
+        return self.curl("/v1/console-links", "-X", "POST", "--insecure").json["link"]
 
     def stop(self, kill=False):
         with self.broker:

@@ -20,8 +20,9 @@ class Safety(ServerTest):
         self.assertNotIn(self.token, self.link + self.log())
 
     def test_link_signs_in_once_and_only_to_read(self):
-        welcome = self.curl(self.link, token=False)
-        self.assertEqual((welcome.status, self.curl(self.link, token=False).status), (303, 401))
+        link = self.runnel("console").strip()
+        welcome = self.curl(link, token=False)
+        self.assertEqual((welcome.status, self.curl(link, token=False).status), (303, 401))
         cookie = ["-b", welcome.headers["set-cookie"][0].split(";")[0]]
         key = ["-H", "Authorization: Bearer " + welcome.headers["location"][0].split("#")[1]]
         self.assertEqual(self.curl("/console", *cookie, token=False).status, 200)
