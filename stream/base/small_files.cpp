@@ -11,6 +11,18 @@
 
 namespace runnel {
 
+// One slash is enough, since Python's pathlib and some shells make one of two. The message has no
+// more than the start, because the rest may hold a password or a signature.
+void refuse_url(std::string_view what, const std::filesystem::path& path) {
+  const std::string_view text = path.native();
+  std::size_t colon = text.find(":/");
+  if (colon == std::string_view::npos || colon > text.find('/')) colon = text.find("://");
+  if (colon == std::string_view::npos) return;
+  throw make_error(
+      ErrorCode::invalid_argument, "{} must be a path on this host, and {} starts a URL", what,
+      quote(text.substr(0, std::min(text.find_first_not_of('/', colon + 1), text.size()))));
+}
+
 std::optional<std::string> read_small_file(const std::filesystem::path& path) {
   std::ifstream file{path, std::ios::binary};
   if (!file && errno == ENOENT) return std::nullopt;

@@ -9,6 +9,10 @@
 // Blocking helpers for the few files that are not segments. They throw Error.
 namespace runnel {
 
+/// For each path that a person gives, before it is used. Throws invalid_argument for a URL or a
+/// HOST:/PATH, which the kernel would take for a directory whose name ends in a colon.
+void refuse_url(std::string_view what, const std::filesystem::path& path);
+
 /// At most the first 8 KiB. Nothing if the file is missing.
 std::optional<std::string> read_small_file(const std::filesystem::path& path);
 /// In place, which works on most full disks. `mode` is for a new file.

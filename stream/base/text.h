@@ -12,10 +12,16 @@ std::optional<char32_t> take_code_point(std::string_view& text);
 
 bool is_utf8(std::string_view text);
 bool is_space_or_control(char32_t character);
+/// Those, and the marks that take up no room or look like a space.
+bool is_invisible(char32_t character);
+/// `text` without the invisible characters at its ends, which copying and editors leave there.
+std::string_view trim_invisible(std::string_view text);
 
 /// `text` with control characters and invalid bytes escaped, for use in a message.
 std::string escape(std::string_view text);
-/// The same, cut short and in quotes.
+/// `text` with *** in place of what looks like a password in a URL, or like a user's token.
+std::string hide_secrets(std::string_view text);
+/// For what a person gave: escaped, marks too, with no secrets, cut short and in quotes.
 std::string quote(std::string_view text);
 
 /// Nothing unless all of `text` is a number in decimal that fits.

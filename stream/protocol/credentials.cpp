@@ -82,10 +82,7 @@ std::string masked(std::string_view bytes, const Verifier& token, std::string_vi
 
 // No message may show the text.
 std::string clean_token(std::string_view text, std::string_view source) {
-  constexpr std::string_view space = " \t\r\n";
-  text = without_byte_order_mark(text);
-  text.remove_prefix(std::min(text.size(), text.find_first_not_of(space)));
-  text = text.substr(0, text.find_last_not_of(space) + 1);
+  text = trim_invisible(text);
   if (text.empty() || text.size() > max_token_bytes ||
       std::ranges::any_of(text, [](char c) { return c <= ' ' || c > '~'; })) {
     throw make_error(ErrorCode::access_denied,
@@ -106,6 +103,7 @@ std::string given_token(const std::filesystem::path& file) {
     const std::string variable = environment("RUNNEL_TOKEN");
     return variable.empty() ? variable : clean_token(variable, "RUNNEL_TOKEN");
   }
+  refuse_url("the token file", path);
   // The path stays out of the message too, in case it is the token by mistake.
   const auto text = read_small_file(path);
   if (!text) throw Error{ErrorCode::access_denied, "the token file does not exist"};

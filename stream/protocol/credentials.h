@@ -14,7 +14,7 @@ namespace runnel {
 
 inline constexpr std::size_t max_token_bytes = 1024;
 
-/// `text` without the line ends and byte-order mark that editors add. Throws unless it is a token.
+/// `text` without the invisible characters that editors add. Throws unless it is a token.
 std::string clean_token(std::string_view text, std::string_view source);
 /// The file that given_token() reads. Empty if it reads none.
 std::filesystem::path given_token_file(const std::filesystem::path& file);

@@ -7,6 +7,7 @@
 #include <csignal>
 
 #include "stream/base/errors.h"
+#include "stream/base/small_files.h"
 #include "tools/cli/config_file.h"
 #include "tools/cli/output.h"
 
@@ -45,10 +46,28 @@ class ConfigFile final : public CLI::ConfigINI {
   const CLI::App* app = nullptr;
 };
 
-Command::Reader naming_failures(const std::string& name, const Command::Reader& read) {
-  return [name, read](const std::string& text) {
+/// `kind` is what the help shows in the value's place.
+std::string checked(std::string_view name, std::string_view kind, const std::string& word) {
+  std::string text = unshield(word);
+  if (kind.ends_with("FILE") || kind.ends_with("DIR")) refuse_url(name, text);
+  return text;
+}
+
+// What follows = could be a token, and so could a long word in hexadecimal.
+std::string stray_word(const std::string& word) {
+  constexpr std::size_t shortest_token = 32;
+  if (word.size() >= shortest_token &&
+      word.find_first_not_of("0123456789abcdef") == std::string::npos)
+    return "a token";
+  const std::string safe = hide_secrets(word);
+  return quote(safe.substr(0, safe.find('=')));
+}
+
+Command::Reader naming_failures(const std::string& name, const std::string& kind,
+                                const Command::Reader& read) {
+  return [name, kind, read](const std::string& word) {
     try {
-      read(unshield(text));
+      read(checked("it", kind, word));
     } catch (const Error& error) {
       throw CLI::ValidationError{name, error.what()};
     }
@@ -82,13 +101,12 @@ std::optional<int> choose_command(const std::string& name, const std::string& su
     return app.exit(request);
   } catch (const CLI::ExtrasError&) {
     const std::string name_so_far = full_name(innermost(app));
-    // What follows = could be a token.
-    const std::string word = unshield(app.remaining(true).at(0));
     say(fmt::format("'{}' does not take {} (see '{} --help')", name_so_far,
-                    quote(word.substr(0, word.find('='))), name_so_far));
+                    stray_word(unshield(app.remaining(true).at(0))), name_so_far));
     return wrong_usage;
   } catch (const CLI::ParseError& error) {
-    say(fmt::format("{} (see '{} --help')", escape(error.what()), full_name(innermost(app))));
+    say(fmt::format("{} (see '{} --help')", escape(hide_secrets(error.what())),
+                    full_name(innermost(app))));
     return wrong_usage;
   }
 }
@@ -114,6 +132,7 @@ void Command::take_config_file() {
   reader->app = app_;
   app_->config_formatter(reader);
   app_->set_config("--config", "", "A file with a line 'name = value' for each option")
+      ->each([](const std::string& word) { refuse_url("--config", word); })
       ->type_name("FILE");
 }
 
@@ -127,24 +146,26 @@ void Command::flag(const std::string& name, bool& target, const std::string& hel
 
 void Command::option(const std::string& name, const std::string& kind, const Reader& read,
                      const std::string& help) {
-  app_->add_option_function<std::string>(name, naming_failures(name, read), help)->type_name(kind);
+  app_->add_option_function<std::string>(name, naming_failures(name, kind, read), help)
+      ->type_name(kind);
 }
 
 void Command::repeated_option(const std::string& name, const std::string& kind, const Reader& read,
                               const std::string& help) {
-  app_->add_option_function<std::string>(name, naming_failures(name, read), help)
+  app_->add_option_function<std::string>(name, naming_failures(name, kind, read), help)
       ->type_name(kind)
       ->trigger_on_parse();
 }
 
 void Command::operand(const std::string& name, std::string& target, const std::string& help) {
-  app_->add_option(name, target, help)->transform(unshield)->required()->type_name("");
+  const auto check = [name](const std::string& word) { return checked(name, name, word); };
+  app_->add_option(name, target, help)->transform(check)->required()->type_name("");
 }
 
 void Command::operands(const std::string& name, std::vector<std::string>& target, bool required,
                        const std::string& help) {
-  const auto take = [&target](const std::vector<std::string>& words) {
-    std::ranges::transform(words, std::back_inserter(target), unshield);
+  const auto take = [name, &target](const std::vector<std::string>& words) {
+    for (const std::string& word : words) target.push_back(checked(name, name, word));
   };
   app_->add_option_function<std::vector<std::string>>(name, take, help)
       ->required(required)

@@ -11,6 +11,7 @@ class App;
 namespace runnel::tools {
 
 /// A program or one of its commands. It keeps CLI11, which is slow to compile, in one file.
+/// An option whose kind, or an operand whose name, ends in FILE or DIR is a path, and takes no URL.
 class Command {
  public:
   /// Throws invalid_argument if the text makes no sense.
