@@ -7,6 +7,7 @@
 #include "stream/protocol/admin_messages.h"
 #include "stream/protocol/console_link.h"
 #include "stream/protocol/credentials.h"
+#include "stream/protocol/store_tie.h"
 #include "stream/protocol/user_messages.h"
 
 namespace runnel {
@@ -32,6 +33,11 @@ BrokerStats Admin::stats() {
 }
 
 std::string Admin::console_link() {
+  // Runnel 0.2.0 would close the connection each time that the request was sent again.
+  StoreTie::Run run;
+  client_->loop().run([&] { run = client_->connection().options().store_tie->last_run(); });
+  if (!run.is_remembered)
+    throw Error{ErrorCode::unsupported_version, "the broker is too old to give links: upgrade it"};
   const auto link = client_->request<wire::ConsoleLinkT>(wire::ConsoleLinkT{});
   Address address = Address::parse(link.address);
   // A gateway that listens everywhere is where this client has found the broker.
