@@ -53,7 +53,8 @@ broker::Config config_of(const BrokerOptions& options, const broker::DataDirecto
           .topic_defaults = options.topic_defaults,
           .auto_create = options.auto_create,
           .max_bytes = options.max_bytes,
-          .log_changes = options.log_changes};
+          .log_changes = options.log_changes,
+          .has_had_run = [&directory](std::string_view run) { return directory.has_had_run(run); }};
 }
 
 }  // namespace

@@ -98,7 +98,7 @@ class BrokerState {
   ColdSearches cold_searches_;
   Context context_;
   Topics topics_;
-  StoreCap cap_{context_.config, topics_};
+  StoreCap cap_{context_, topics_};
   ColdObjects objects_{context_, topics_, [this](const Topic& moved) { cap_.count(moved); }};
   Writers writers_;
   Sequencer sequencer_;

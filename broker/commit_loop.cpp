@@ -120,6 +120,7 @@ void CommitLoop::finish_round() {
 }
 
 void CommitLoop::send_ready() {
+  relay_.permits().appends.note_synced(state_->catalog().synced_writes());
   for (const Instant arrival : outbox_.send_ready(state_->catalog().synced_writes()))
     meters_.commit_answered(loop_.now() - arrival);
 }
@@ -248,6 +249,12 @@ wire::Message CommitLoop::answer_to(ClientId client, wire::EnvelopeT& request) t
   const User& user = user_behind(client, request);
   authorize(user, request.body, state_->topics(), config_);
   if (request.body.AsGetStats() != nullptr) return wire::wrap(stats());
+  if (request.body.AsConsoleLink() != nullptr)
+    return wire::wrap(console_.new_link(sessions_.caller(client)));
+  if (const auto* const console = request.body.AsServeConsole()) {
+    console_.serve(client, *console);
+    return wire::wrap(wire::DoneT{});
+  }
   if (auto answer = answer_for_queues(client, user, request)) return std::move(*answer);
   const std::string change = config_.log_changes ? change_in(request.body, state_->topics()) : "";
   const std::uint64_t writes = state_->catalog().writes();
@@ -316,6 +323,7 @@ void CommitLoop::on_client_gone(ClientId client) {
   relay_.permits().leave(client);
   clients_.erase(client);
   queues_.client_gone(client);
+  console_.client_gone(client);
   work([&] { state_->client_gone(client); });
 }
 
@@ -339,6 +347,7 @@ void CommitLoop::fail(const Error& error) {
   relay_.permits().clear();
   clients_.clear();
   queues_.clear();
+  console_.clear();
   meters_.catalog_failed();
   state_.reset();
   outage_ = error;

@@ -6,6 +6,7 @@
 #include "broker/journal/succession.h"
 #include "broker/log/context.h"
 #include "broker/meters.h"
+#include "broker/net/console_desk.h"
 #include "broker/net/outbox.h"
 #include "broker/net/queue_desk.h"
 #include "stream/io/audit_log.h"
@@ -73,6 +74,7 @@ class CommitLoop final : private Rounds, private Sessions::Handler {
   Sessions sessions_;
   Outbox outbox_{sessions_};
   QueueDesk queues_{config_, loop_, std::bind_front(&CommitLoop::pass_to, this)};
+  ConsoleDesk console_{std::bind_front(&CommitLoop::pass_to, this)};
   Ballast ballast_;
   CatalogDamage damage_;
   std::optional<Succession> succession_;

@@ -32,6 +32,7 @@ class Rules {
       case Body::DeregisterConsumer:
       case Body::Fetch:
       case Body::RemovePattern:
+      case Body::ConsoleLink:
         return;
 
       case Body::DescribeTopic:
@@ -91,6 +92,7 @@ class Rules {
         return on_queue(*request.AsQueueCall());
       case Body::FindTags:
         return find_tags(*request.AsFindTags());
+      case Body::ServeConsole:
       case Body::ServeQueues:
       case Body::QueueAnswer:
       case Body::HoldGroup:

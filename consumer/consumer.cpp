@@ -1,11 +1,12 @@
 #include <runnel/consumer.h>
 
 #include "stream/base/address.h"
+#include "stream/protocol/store_tie.h"
 
 namespace runnel {
 
 Consumer::Consumer(std::string_view broker, ClientOptions options)
-    : broker_{broker}, options_{std::move(options)} {
+    : broker_{broker}, options_{tied_to_one_store(std::move(options))} {
   Address::parse_list(broker);
 }
 

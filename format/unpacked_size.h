@@ -25,7 +25,7 @@ class UnpackedSize {
                   CompactTopic, Compacting, User, UserPage, ListUsers, DeleteUser, DescribeUser,
                   AddUser, AlterUser, RotateToken, ChangeRights, FindTags, Tags, HoldGroup,
                   StorePositions, EvictMember, ForgetTopic, ServeQueues, QueueCall, QueueAnswer,
-                  AwaitSegment>(envelope);
+                  AwaitSegment, ServeConsole, ConsoleLink>(envelope);
   }
 
  private:

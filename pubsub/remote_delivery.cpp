@@ -8,6 +8,7 @@
 #include "pubsub/wait_graph.h"
 #include "stream/base/logging.h"
 #include "stream/io/event_loop.h"
+#include "stream/protocol/store_tie.h"
 
 namespace runnel::pubsub::detail {
 namespace {
@@ -22,12 +23,17 @@ StreamReader open_reader(Admin& admin, const RemoteOptions& options) {
       options.topic, {.group = options.group, .until = Until::never, .ack_mode = AckMode::manual});
 }
 
+RemoteOptions with_one_store(RemoteOptions options) {
+  options.client = tied_to_one_store(std::move(options.client));
+  return options;
+}
+
 }  // namespace
 
 class RemoteDelivery::Impl {
  public:
   Impl(RemoteOptions options, std::function<Item(std::string_view)> decode)
-      : options_{std::move(options)},
+      : options_{with_one_store(std::move(options))},
         decode_{std::move(decode)},
         admin_{options_.broker, options_.client},
         reader_{open_reader(admin_, options_)},

@@ -31,6 +31,8 @@ struct Config {
   bool log_changes = false;
   /// Null if there is none.
   std::shared_ptr<ColdStore> cold{};
+  /// Whether a broker with this run id has served the store before. It may be empty.
+  std::function<bool(std::string_view)> has_had_run{};
 
   /// The rest is for a broker that has a journal.
   std::shared_ptr<Journal> journal{};

@@ -26,4 +26,18 @@ void tidy_sealed_segment(Disk& disk, const std::filesystem::path& path,
   log(LogLevel::info, "{}", error.what());
 }
 
+void cut_off_uncommitted(Disk& disk, const std::filesystem::path& path,
+                         FilePosition committed_end) try {
+  const auto file = disk.open(path);
+  if (!file) return;
+  FilePosition end = committed_end;
+  SegmentReader{*file}.walk(end, SegmentReader::AtDamage::stop, [&end](const auto& header) {
+    if (header.payload_bytes == 0) end = header.position + header.batch_bytes();
+    return false;
+  });
+  if (raw(end) < file->size_now()) disk.truncate_now(path, end);
+} catch (const Error& error) {
+  log(LogLevel::warning, "{}", error.what());
+}
+
 }  // namespace runnel::broker

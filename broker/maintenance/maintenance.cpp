@@ -7,6 +7,7 @@
 #include "broker/maintenance/backup_run.h"
 #include "broker/maintenance/store_view.h"
 #include "stream/base/damage.h"
+#include "stream/base/small_files.h"
 #include "stream/io/segment_reader.h"
 #include "stream/io/segments.h"
 
@@ -182,6 +183,7 @@ void leave_out_dead_objects(Catalog& snapshot) {
 /// Runs `work` with the file seam and a snapshot, and turns whatever it throws into an Error.
 ScanTotals with_snapshot(const fs::path& data_directory,
                          const std::function<ScanTotals(Disk&, StoreView&)>& work) {
+  refuse_url("the data directory", data_directory);
   // Only the seam's blocking calls are used, and those need no loop.
   const auto loop = LoopThread::start(IoBackend::pwrite);
   try {
@@ -208,6 +210,7 @@ ScanTotals verify_store(const std::filesystem::path& data_directory,
 ScanTotals back_up_store(const std::filesystem::path& data_directory,
                          const std::filesystem::path& destination, const ScanCallbacks& callbacks,
                          ColdRecords cold) {
+  refuse_url("the backup's directory", destination);
   return broker::with_snapshot(data_directory, [&](Disk& disk, broker::StoreView& snapshot) {
     broker::leave_out_dead_objects(snapshot.catalog());
     broker::BackupRun run{disk, data_directory, destination, snapshot.catalog(), cold};

@@ -4,6 +4,7 @@
 
 #include "stream/base/environment.h"
 #include "stream/base/errors.h"
+#include "stream/base/small_files.h"
 
 namespace runnel::broker {
 namespace {
@@ -103,6 +104,7 @@ S3Target S3Target::of(std::string_view url) {
       .secret = aws_variable("AWS_SECRET_ACCESS_KEY"),
       .session_token = aws_variable("AWS_SESSION_TOKEN"),
       .authorities_file = aws_variable("AWS_CA_BUNDLE")};
+  refuse_url("AWS_CA_BUNDLE", target.authorities_file);
   if (target.key_id.empty() || target.secret.empty()) {
     throw Error{ErrorCode::invalid_argument,
                 "a cold store needs the variables AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY"};

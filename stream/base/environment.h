@@ -5,12 +5,17 @@
 #include <cstdlib>
 #include <string>
 
+#include "stream/base/text.h"
+
 namespace runnel {
 
-/// The variable's value. One that is empty counts as not set.
+/// The variable's value, without invisible characters around it. One that is empty counts as not
+/// set, and one that is all invisible is left for its reader to refuse.
 inline std::string environment(const char* name, const char* otherwise = "") {
   const char* const value = ::secure_getenv(name);
-  return value != nullptr && *value != '\0' ? value : otherwise;
+  if (value == nullptr || *value == '\0') return otherwise;
+  const std::string_view visible = trim_invisible(value);
+  return visible.empty() ? value : std::string{visible};
 }
 
 inline std::string host_name() {

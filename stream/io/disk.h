@@ -32,6 +32,8 @@ class WritableFile {
   virtual void write(FilePosition position, std::span<const char> bytes, DiskDone done) = 0;
   /// Makes durable the writes that completed before this call.
   virtual void sync(DiskDone done) = 0;
+  /// From the next write on, the file is lengthened ahead of its writes only up to `end`.
+  virtual void limit_growth(FilePosition /*end*/) {}
   /// A hint that the range will not be read soon.
   virtual void release_cache(FilePosition position, std::uint64_t bytes) = 0;
 };

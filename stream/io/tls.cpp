@@ -5,6 +5,7 @@
 #include <openssl/x509v3.h>
 #include <runnel/units.h>
 
+#include "stream/base/small_files.h"
 #include "stream/io/read_limit.h"
 
 namespace runnel {
@@ -232,6 +233,8 @@ std::shared_ptr<Socket> Tls::accept(std::shared_ptr<Socket> plain, std::string r
 
 std::optional<Tls> server_tls(const Address& address, const std::filesystem::path& certificate,
                               const std::filesystem::path& key, bool waived) {
+  refuse_url("the TLS certificate", certificate);
+  refuse_url("the TLS key", key);
   if (certificate.empty() != key.empty() || (waived && !key.empty())) {
     throw Error{ErrorCode::invalid_argument,
                 "`tls_certificate` and `tls_key` go together, and not with `no_tls`"};

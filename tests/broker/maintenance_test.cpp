@@ -82,16 +82,16 @@ TEST_F(Maintenance, BackupOfALiveStoreRestoresWhatWasCommitted) {
   EXPECT_EQ(writer().write_tracked({}).get().offset, totals.records);
 }
 
-TEST_F(Maintenance, RelayedClientCarriesOnAfterARestore) {
+TEST_F(Maintenance, RestoredBackupTakesTheOldTokenButNoClientOfTheOriginal) {
   fs::copy_file(data() / "token", scratch() / "token");
-  const ClientOptions remote{.access = Access::relayed, .token_file = scratch() / "token"};
-  StreamWriter out = Producer{address, remote}.create_topic("t");
-  out.write_record("before");
-  out.commit();
+  const ClientOptions remote{
+      .reconnect_timeout = 1s, .access = Access::relayed, .token_file = scratch() / "token"};
+  Producer original{address, remote};
+  original.publish("t", {}, "before");
   ASSERT_EQ(run({program("runnel"), "backup", data(), scratch() / "backup"}).status, 0);
   switch_to(scratch() / "backup");
-  out.write_record("after");
-  out.close();
+  EXPECT_THROW(original.publish("t", {}, "astray"), Error);
+  Producer{address, remote}.publish("t", {}, "after");
   EXPECT_THAT(stored(), ElementsAre("before", "after"));
 }
 

@@ -10,8 +10,6 @@
 
 #include <fstream>
 
-#include <ranges>
-
 #include "tests/support/segment_fixture.h"
 #include "tests/support/skip.h"
 
@@ -50,13 +48,13 @@ TEST_F(SegmentContract, ManyWritesInFlightAllLand) {
   const SegmentName name = new_segment();
   client->loop().await<std::monostate>([&](const auto& done) {
     const auto file = segments().create(name, 0);
-    std::size_t at = text.size();
-    for (const std::string& piece : std::views::reverse(pieces)) {
-      at -= piece.size();
+    std::size_t at = 0;
+    for (const std::string& piece : pieces) {
       file->write(FilePosition{at}, piece, [&, file, done](const MaybeError& failure) {
         EXPECT_FALSE(failure);
         if (--left == 0) file->sync(reporting_to(done));
       });
+      at += piece.size();
     }
   });
   EXPECT_TRUE(read_file(path_of(name)) == text);

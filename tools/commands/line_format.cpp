@@ -2,6 +2,7 @@
 
 #include <boost/json/parse.hpp>
 
+#include "json_forms/loose_json.h"
 #include "tools/cli/line_reader.h"
 
 namespace runnel::tools {
@@ -23,7 +24,8 @@ std::optional<Record> LineParser::parse_json(std::string_view line) {
   boost::system::error_code error;
   boost::json::value value = boost::json::parse(*text, error);
   if (error)
-    throw make_error(ErrorCode::invalid_argument, "it is not JSON in UTF-8: {}", error.message());
+    throw make_error(ErrorCode::invalid_argument, "it is not JSON in UTF-8: {}",
+                     json_forms::why_not_strict_json(*text, error.message()));
   if (!value.is_object()) throw Error{ErrorCode::invalid_argument, "it is not a JSON object"};
   boost::json::object& fields = value.get_object();
   // The new topic gives the record a place of its own.

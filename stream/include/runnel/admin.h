@@ -29,6 +29,9 @@ class Admin {
 
   [[nodiscard]] ConnectionInfo connection() const;
   BrokerStats stats();
+  /// A link that signs one browser in to the console, as this client's user. Throws `conflict` if
+  /// the broker serves no HTTP.
+  std::string console_link();
 
   /// Succeeds for a topic that exists, unless `settings` contradict it.
   TopicInfo create_topic(std::string_view name, const TopicSettings& settings = {});

@@ -3,6 +3,7 @@
 #include <runnel/units.h>
 
 #include <filesystem>
+#include <memory>
 #include <string>
 #include <string_view>
 
@@ -36,6 +37,8 @@ enum class Encryption : std::uint8_t {
   none,
 };
 
+class StoreTie;
+
 struct ClientOptions {
   /// How long a client tries to get a lost broker back before its calls fail.
   std::chrono::milliseconds reconnect_timeout = 30s;
@@ -59,6 +62,8 @@ struct ClientOptions {
   std::string name{};
   /// Empty takes this host's name.
   std::string host{};
+  /// Runnel sets it, to keep all connections of one client with one store.
+  std::shared_ptr<StoreTie> store_tie{};
 };
 
 /// What a client got when it connected.
