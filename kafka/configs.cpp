@@ -206,8 +206,6 @@ TopicSettings all_settings_for(const Configs& configs, const TopicInfo& topic) {
   for_each_topic_setting([&](const auto& setting) {
     if (!(settings.*setting.wanted)) settings.*setting.wanted = TopicRules{}.*setting.value;
   });
-  // Kafka has no such setting.
-  settings.retain_until_acked.reset();
   return settings;
 }
 
@@ -230,14 +228,19 @@ std::string to_note(const Configs& configs) {
   return note;
 }
 
-// What stays as it is goes unsent, since Kafka's form of it may be rounded.
+// What stays as it is goes unsent, since Kafka's form of it may be rounded. So does each setting
+// that Kafka cannot express, which has its default on both sides.
 TopicSettings changes_for(const Configs& before, const Configs& after, const TopicInfo& topic) {
   const TopicSettings old = all_settings_for(before, topic);
   TopicSettings settings = all_settings_for(after, topic);
-  if (settings.compact != old.compact) return settings;
   for_each_topic_setting([&](const auto& setting) {
     if (settings.*setting.wanted == old.*setting.wanted) (settings.*setting.wanted).reset();
   });
+  // The broker turns compaction on only if it is told what becomes of the retention.
+  if (settings.compact == true) {
+    settings.retain_bytes = settings.retain_bytes.value_or(topic.retain_bytes);
+    settings.retain_age = settings.retain_age.value_or(topic.retain_age);
+  }
   return settings;
 }
 

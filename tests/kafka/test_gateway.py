@@ -2,10 +2,11 @@
 
 import gzip
 import json
+import socket
 import subprocess
 
 import pytest
-from brokers import eventually, run
+from brokers import Runnel, eventually, run
 from clients import (
     admin,
     consumer,
@@ -237,6 +238,33 @@ def alter(broker, topic, name, value):
     client = admin(broker)
     resource = ConfigResource("topic", topic, incremental_configs=[change])
     return error_of(client.incremental_alter_configs([resource]))
+
+
+@pytest.mark.parametrize("is_incremental", [True, False])
+def test_change_of_policy_leaves_what_kafka_cannot_express(tmp_path, monkeypatch, is_incremental):
+    # No record is written, so the cold store need not answer.
+    silent = socket.create_server(("127.0.0.1", 0))
+    monkeypatch.setenv("AWS_ENDPOINT_URL", f"http://127.0.0.1:{silent.getsockname()[1]}")
+    monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")
+    for name in ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"):
+        monkeypatch.setenv(name, "test")
+    server = Runnel(tmp_path, "--kafka-anonymous", "admin", "--cold-store", "s3://records/a")
+    try:
+        own = ["--cold-after", "1h", "--retain-until-acked", "on", "--retain-bytes", "2001"]
+        server.cli("topic", "create", "t", "--partitions", "2", *own)
+        (before,) = server.json("topic", "describe", "t")
+        for policy in ("compact,delete", "delete"):
+            if is_incremental:
+                assert alter(server, "t", "cleanup.policy", policy) is None
+            else:
+                whole = [("cleanup.policy", policy), ("retention.bytes", "1001")]
+                with Connection(server) as client:
+                    assert code_at(client.ask(33, 0, [(b"\2", "t", whole)], b"\0"), 8) == 0
+            (after,) = server.json("topic", "describe", "t")
+            assert after == {**before, "compact": policy != "delete"}
+    finally:
+        silent.close()
+        server.stop()
 
 
 def test_no_way_leads_to_a_size_for_each_of_several_partitions(runnel):
