@@ -20,24 +20,39 @@ class MemoryBudget {
     Share() = default;
     explicit Share(MemoryBudget& budget) : budget_{&budget} {}
     Share(Share&& other) noexcept
-        : budget_{other.budget_}, bytes_{std::exchange(other.bytes_, 0)} {}
+        : budget_{other.budget_},
+          bytes_{std::exchange(other.bytes_, 0)},
+          is_overdrawn_{std::exchange(other.is_overdrawn_, false)} {}
     Share& operator=(Share&& other) noexcept;
     ~Share() { shrink_to(0); }
 
     void shrink_to(std::size_t bytes) noexcept;
     /// For memory that cannot wait. Throws broker_unavailable if there is too little left.
     void grow_to(std::size_t bytes);
+    /// For a request that is arriving, and is said to have `whole` bytes. Returns the room that it
+    /// has now, which it fills before it calls again. So one that stalls holds little more than it
+    /// has sent. Throws broker_unavailable after the longest wait.
+    Async<std::size_t> grow_towards(std::size_t whole);
 
    private:
     friend class MemoryBudget;
     MemoryBudget* budget_ = nullptr;
     std::size_t bytes_ = 0;
+    bool is_overdrawn_ = false;
   };
 
   explicit MemoryBudget(std::size_t total_bytes);
 
   /// Whoever holds a share should then let go of it before it waits for more.
   [[nodiscard]] bool is_tight() const { return used_ > sending_.ceiling / 2; }
+
+  /// Whether anyone waits for memory, or is about to.
+  [[nodiscard]] bool is_short() const;
+  /// How much one answer should take. It falls with what is left, so that answers which nobody
+  /// reads leave room for the next.
+  [[nodiscard]] std::size_t fair_share() const {
+    return (large_.ceiling - std::min(used_, large_.ceiling)) / 8;
+  }
 
   /// Throws broker_unavailable after the longest wait.
   Async<Share> reserve(std::size_t bytes, Use use);
@@ -63,6 +78,10 @@ class MemoryBudget {
   Line small_;
   Line medium_;
   Line large_;
+  /// Requests that have partly arrived could all wait for each other's memory. So one of them at a
+  /// time goes on outside the budget.
+  bool has_overdraft_ = false;
+  WaitList growing_;
 };
 
 }  // namespace runnel::async

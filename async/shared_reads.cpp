@@ -37,6 +37,15 @@ bool is_about_the_cold_store(const Error& error) {
          error.code() == ErrorCode::not_fetched;
 }
 
+/// As many as take about so much memory, and at least one batch.
+std::span<const wire::Notification> first_within(std::span<const wire::Notification> items,
+                                                 std::size_t most_bytes) {
+  std::size_t count = 0;
+  for (std::size_t bytes = 0; count < items.size() && (bytes == 0 || bytes < most_bytes); ++count)
+    bytes += stored_bytes(items[count]) > 0 ? memory_of(items[count]) : 0;
+  return items.first(count);
+}
+
 }  // namespace
 
 class SharedReads::Load {
@@ -93,7 +102,8 @@ class SharedReads::Load {
       // A second try waits for its fetch, or one who polls would never learn of a missing object.
       if (std::ranges::any_of(items, &wire::Notification::is_cold) && failed_before != place())
         co_await keep_to_what_is_near(items);
-      const MaybeError failure = co_await read(items, pause > 0ms);
+      const MaybeError failure =
+          co_await read(first_within(items, budget_.fair_share()), pause > 0ms);
       if (!failure || fetched.end_offset > wanted_.first) co_return;
       if (std::exchange(failed_before, place()) == place() && now() >= deadline)
         throw Error{*failure};

@@ -33,7 +33,7 @@ class SharedReads {
     Offset first = 0;
     /// The partition is known to go this far, which is past `first`.
     Offset end = 0;
-    /// It stops with the batch that reaches either of these.
+    /// It stops with the batch that reaches either of these, or sooner if memory is short.
     std::size_t records = 0;
     std::size_t bytes = 0;
     consumer::EventWindow window{};

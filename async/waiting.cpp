@@ -1,6 +1,7 @@
 #include "async/waiting.h"
 
 #include <boost/asio/co_spawn.hpp>
+#include <boost/asio/post.hpp>
 #include <boost/asio/redirect_error.hpp>
 #include <boost/asio/use_awaitable.hpp>
 
@@ -15,6 +16,12 @@ Async<> Waiter::sleep_until(Instant deadline) {
   timer_.expires_at(deadline);
   boost::system::error_code woken;
   co_await timer_.async_wait(asio::redirect_error(asio::use_awaitable, woken));
+}
+
+Async<> Turn::give_way() {
+  const asio::any_io_executor executor = co_await asio::this_coro::executor;
+  co_await asio::post(executor, asio::use_awaitable);
+  end_ = now() + length;
 }
 
 Async<> WaitList::wait() {

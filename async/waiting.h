@@ -46,6 +46,20 @@ class Waiter {
   bool cancelled_ = false;
 };
 
+/// A coroutine's time on the thread. Work that may go on for long without a wait gives way when
+/// that is over, so that the others are served in between.
+class Turn {
+ public:
+  [[nodiscard]] bool is_over() const { return now() >= end_; }
+  /// Lets all that is ready run, and begins the next turn.
+  Async<> give_way();
+
+ private:
+  static constexpr std::chrono::milliseconds length{2};
+
+  Instant end_ = now() + length;
+};
+
 /// A condition variable. Those who wait are woken in their order.
 class WaitList {
   struct Place {

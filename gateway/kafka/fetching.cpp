@@ -11,6 +11,8 @@ constexpr Duration longest_poll = 5min;
 constexpr Duration watched_poll = 2s;
 constexpr Meanings about_a_fetch{.damaged = Code::corrupt_message,
                                  .unavailable = Code::storage_error};
+// A poll that waits with records in hand looks this often whether others need their memory.
+constexpr Duration longest_sleep_with_records = 1s;
 constexpr Duration longest_cold_pause = 32ms;
 // About how far through its topic one turn takes a cold partition.
 constexpr std::size_t cold_step_bytes = 4_MiB;
@@ -47,6 +49,7 @@ class Fetching {
     if (caller_.has_a_pace()) co_await keep_pace();
     for (bool is_woken = false;; is_woken = true) {
       for (Source& source : sources_) {
+        if (caller_.turn.is_over()) co_await caller_.turn.give_way();
         try {
           co_await look_at(source, is_woken && bytes_ == 0);
         } catch (const std::exception&) {
@@ -54,9 +57,7 @@ class Fetching {
         }
       }
       if (!is_held_back_) co_await collect();
-      if (is_due_ || bytes_ >= least_ || async::now() >= deadline_ ||
-          caller_.transport.waiter().cancelled())
-        break;
+      if (is_over()) break;
       co_await wait();
     }
     for (Source& source : sources_) finish(source);
@@ -99,6 +100,12 @@ class Fetching {
 
   /// By the commit time of their next batches.
   using ColdParts = std::multimap<Timestamp, Part*>;
+
+  [[nodiscard]] bool is_over() const {
+    return is_due_ || bytes_ >= least_ || async::now() >= deadline_ ||
+           caller_.transport.waiter().cancelled() ||
+           (bytes_ > 0 && caller_.services.clients.memory.is_tight());
+  }
 
   // An empty answer in time keeps the client from giving up on the connection.
   Async<> keep_pace() {
@@ -188,6 +195,7 @@ class Fetching {
   }
 
   Async<> try_to_collect(const Source& source, Part& part, std::size_t share) {
+    if (caller_.turn.is_over()) co_await caller_.turn.give_way();
     try {
       co_await collect(source, part, share);
     } catch (const Error& error) {
@@ -212,7 +220,8 @@ class Fetching {
   Async<> collect(const Source& source, Part& part, std::size_t share) {
     const Offset end = source.tail->end(part.index());
     for (const std::size_t before = bytes_; part.next < end && bytes_ - before <= share;) {
-      if (bytes_ > 0 && (is_full_ || part.room == 0 || caller_.services.clients.memory.is_tight()))
+      if (bytes_ > 0 &&
+          (is_full_ || part.room == 0 || bytes_ >= caller_.services.clients.memory.fair_share()))
         break;
       const BatchCache::Wanted wanted{part.index(), part.next, end, std::min(part.room, share),
                                       part.is_empty()};
@@ -276,7 +285,8 @@ class Fetching {
       tickets.emplace_back(*list, transport.waiter());
     }
     if (deadline_ - async::now() > watched_poll) transport.begin_waiting();
-    co_await transport.waiter().sleep_until(deadline_);
+    const Instant next_look = bytes_ > 0 ? deadline_after(longest_sleep_with_records) : deadline_;
+    co_await transport.waiter().sleep_until(std::min(deadline_, next_look));
     transport.stop_waiting();
   }
 

@@ -20,8 +20,7 @@ Async<> Frames::fill(std::size_t bytes) {
 }
 
 Async<Frames::Start> Frames::peek() {
-  large_.reset();
-  share_.shrink_to(0);
+  release();
   co_await fill(size_bytes + sizeof(std::int16_t));
   ByteReader in{unread_};
   co_return Start{in.number<std::uint32_t>(), in.number<std::int16_t>()};
@@ -33,23 +32,34 @@ Async<std::string_view> Frames::read(const Start& start) {
     co_await fill(start.size);
     co_return std::exchange(unread_, unread_.substr(start.size)).substr(0, start.size);
   }
-  share_ = co_await memory_.reserve(start.size, async::MemoryBudget::Use::reading);
-  large_ = pool_.take(start.size);
+  large_ = pool_.take(co_await share_.grow_towards(start.size));
   std::size_t filled = std::exchange(unread_, {}).copy(large_->data(), start.size);
-  while (filled < start.size) {
+  while (true) {
+    co_await fill_large(filled, large_->size() == start.size);
+    filled = large_->size();
+    if (filled == start.size) co_return std::string_view{large_->data(), start.size};
+    const std::size_t room = co_await share_.grow_towards(start.size);
+    large_->extend(room - filled);
+  }
+}
+
+Async<> Frames::fill_large(std::size_t filled, bool is_the_rest) {
+  const gateway::Stalls::Watch watch{transport_};
+  while (filled < large_->size()) {
     const std::array<asio::mutable_buffer, 2> room{
-        asio::buffer(large_->data(), start.size) + filled, asio::buffer(ahead_)};
+        asio::buffer(large_->data(), large_->size()) + filled,
+        asio::buffer(ahead_, is_the_rest ? ahead_.size() : 0)};
     boost::system::error_code error;
     filled +=
         co_await transport_.async_read_some(room, asio::redirect_error(asio::use_awaitable, error));
     if (error) throw HungUp{};
   }
-  unread_ = {ahead_.data(), filled - start.size};
-  co_return std::string_view{large_->data(), start.size};
+  unread_ = {ahead_.data(), filled - large_->size()};
 }
 
-void Frames::charge(std::size_t bytes) {
-  if (large_) share_.grow_to(large_->size() + bytes);
+void Frames::release() {
+  large_.reset();
+  share_.shrink_to(0);
 }
 
 Async<> Frames::send(std::span<const std::string_view> parts) {
@@ -57,11 +67,13 @@ Async<> Frames::send(std::span<const std::string_view> parts) {
   buffers.reserve(parts.size());
   for (const std::string_view part : parts) buffers.emplace_back(part.data(), part.size());
   auto rest = std::span{buffers};
+  std::optional<gateway::Stalls::Watch> watch;
   for (std::size_t sent = transport_.write_at_once(buffers);;) {
     for (; !rest.empty() && sent >= rest.front().size(); rest = rest.subspan(1))
       sent -= rest.front().size();
     if (rest.empty()) co_return;
     rest.front() += sent;
+    if (!watch) watch.emplace(transport_);
     boost::system::error_code error;
     sent = co_await transport_.async_write_some(rest,
                                                 asio::redirect_error(asio::use_awaitable, error));

@@ -13,8 +13,8 @@ struct HungUp {};
 /// The requests and answers of one connection, each of which comes after its size.
 class Frames {
  public:
-  Frames(gateway::Transport& transport, async::MemoryBudget& memory, BufferPool& pool)
-      : transport_{transport}, memory_{memory}, pool_{pool} {}
+  Frames(gateway::Transport& transport, async::MemoryBudget& uploads, BufferPool& pool)
+      : transport_{transport}, pool_{pool}, share_{uploads} {}
 
   struct Start {
     std::uint32_t size = 0;
@@ -24,8 +24,10 @@ class Frames {
   /// Lets go of the last frame, and waits for the next one to begin.
   Async<Start> peek();
   Async<std::string_view> read(const Start& start);
-  /// For what has been made of the frame. Throws if there is no memory for it.
-  void charge(std::size_t bytes);
+  /// Lets go of the frame now, ahead of a wait that may be long.
+  void release();
+  /// Whether the frame has memory of its own.
+  [[nodiscard]] bool is_large() const { return large_ != nullptr; }
 
   Async<> send(std::span<const std::string_view> parts);
 
@@ -33,9 +35,10 @@ class Frames {
   static constexpr std::size_t size_bytes = sizeof(std::uint32_t);
 
   Async<> fill(std::size_t bytes);
+  /// Fills the large frame's buffer from `filled` on. If that `is_the_rest`, it may read ahead.
+  Async<> fill_large(std::size_t filled, bool is_the_rest);
 
   gateway::Transport& transport_;
-  async::MemoryBudget& memory_;
   BufferPool& pool_;
   /// Most frames fit here.
   std::array<char, 2_KiB> ahead_{};

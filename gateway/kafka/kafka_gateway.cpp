@@ -66,7 +66,8 @@ class KafkaGateway::Impl {
       services_.visitors = std::make_unique<gateway::Visitors>(client_.connection());
       client_.connection().observe(holds_);
       tasks_.spawn(tick());
-      listener_.start(std::bind_front(kafka::serve_connection, std::ref(services_)));
+      listener_.start(std::bind_front(kafka::serve_connection, std::ref(services_)),
+                      {&services_.clients.memory, &services_.uploads});
     });
   }
   Impl(const Impl&) = delete;

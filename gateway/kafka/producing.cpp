@@ -140,6 +140,7 @@ Async<std::shared_ptr<Receipt>> take(Caller& caller, const Produce& request) {
     outcomes.partitions.reserve(partitions.size());
     receipt->partitions += partitions.size();
     for (const Produce::Partition& partition : partitions) {
+      if (caller.turn.is_over()) co_await caller.turn.give_way();
       Produce::Outcome& outcome = outcomes.partitions.emplace_back();
       outcome.index = partition.index;
       const std::string_view bytes = partition.batches.pieces.at(0).bytes;

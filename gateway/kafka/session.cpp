@@ -33,7 +33,7 @@ class Session {
   Session(Services& services, gateway::Transport& transport)
       : services_{services},
         transport_{transport},
-        frames_{transport, services.clients.memory, *services.frames},
+        frames_{transport, services.uploads, *services.frames},
         entrance_{services, transport},
         tasks_{services.clients.executor} {}
 
@@ -115,15 +115,22 @@ class Session {
   template <class Request>
   Async<> serve(std::string_view body) {
     Request request;
-    frames_.charge(decode_request(body, header_.version, request));
+    async::MemoryBudget::Share memory{services_.clients.memory};
+    const std::size_t decoded_bytes = decode_request(body, header_.version, request);
+    if (frames_.is_large()) memory.grow_to(decoded_bytes);
     if (Caller* const caller = entrance_.caller()) {
       caller->header = header_;
       caller->is_java = is_java_;
+      caller->turn = {};
       transport_.lift_deadline();
     }
     if constexpr (std::is_same_v<Request, Produce>) {
-      co_await queue(co_await take(*entrance_.caller(), request));
+      std::shared_ptr<Receipt> receipt = co_await take(*entrance_.caller(), request);
+      frames_.release();
+      co_await queue(std::move(receipt));
     } else {
+      // Only batches refer to their frame.
+      frames_.release();
       co_await tasks_.join();
       typename Request::Response response = co_await respond(request);
       Encoder encoded = encode_response<Request>(header_, response);

@@ -21,6 +21,7 @@ class Listener::Impl {
   Impl(asio::io_context& context, const Address& wanted, const std::optional<Tls>& tls)
       : acceptors_{listen_on_each(context, wanted)},
         address_{address_of(acceptors_.front().local_endpoint())},
+        stalls_{context.get_executor()},
         tasks_{context.get_executor()} {
     if (tls) use(*tls);
   }
@@ -33,8 +34,9 @@ class Listener::Impl {
 
   [[nodiscard]] const Address& address() const { return address_; }
 
-  void start(Serve serve) {
+  void start(Serve serve, Stalls::Budgets budgets) {
     serve_ = std::move(serve);
+    tasks_.spawn(stalls_.run(std::move(budgets)));
     for (tcp::acceptor& acceptor : acceptors_) tasks_.spawn(accept(acceptor));
   }
 
@@ -45,6 +47,7 @@ class Listener::Impl {
       acceptor.close();
     }
     room_.notify_all();
+    stalls_.stop();
     for (const auto* transports : {&served_, &past_the_limit_}) {
       for (const auto& transport : *transports) transport->stop();
     }
@@ -78,7 +81,8 @@ class Listener::Impl {
 
   void take(tcp::socket socket) {
     close_on_exec(socket.native_handle());
-    const auto transport = std::make_shared<Transport>(std::move(socket), tls_ ? &*tls_ : nullptr);
+    const auto transport =
+        std::make_shared<Transport>(std::move(socket), tls_ ? &*tls_ : nullptr, stalls_);
     Transports& kind = served_.size() < max_served_ ? served_ : past_the_limit_;
     kind.insert(transport);
     tasks_.spawn(attend(transport, kind));
@@ -103,6 +107,7 @@ class Listener::Impl {
   Transports served_;
   Transports past_the_limit_;
   async::WaitList room_;
+  Stalls stalls_;
   async::TaskGroup tasks_;
 };
 
@@ -110,7 +115,9 @@ Listener::Listener(asio::io_context& context, const Address& address, const std:
     : impl_{std::make_unique<Impl>(context, address, tls)} {}
 Listener::~Listener() = default;
 Address Listener::address() const { return impl_->address(); }
-void Listener::start(Serve serve) { impl_->start(std::move(serve)); }
+void Listener::start(Serve serve, Stalls::Budgets budgets) {
+  impl_->start(std::move(serve), std::move(budgets));
+}
 void Listener::use(const Tls& tls) { impl_->use(tls); }
 Async<> Listener::close() { return impl_->close(); }
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "async/waiting.h"
+#include "gateway/net/stalls.h"
 #include "stream/io/tls.h"
 
 namespace boost::asio {
@@ -8,8 +8,6 @@ class io_context;  // NOLINT(readability-identifier-naming)
 }
 
 namespace runnel::gateway {
-
-class Transport;
 
 /// Accepts connections, and serves each with a coroutine.
 class Listener {
@@ -22,7 +20,8 @@ class Listener {
   ~Listener();
 
   [[nodiscard]] Address address() const;
-  void start(Serve serve);
+  /// While one of the `budgets` is short, it closes the connections that have stalled.
+  void start(Serve serve, Stalls::Budgets budgets = {});
   /// For the connections that come from now on.
   void use(const Tls& tls);
   /// Stops reading, and waits for the requests under way.

@@ -20,6 +20,13 @@ using boost::system::error_code;
 constexpr auto longest_silence_at_the_end = 2s;
 constexpr auto time_after_a_stop = 5s;
 
+// The C library's tcp_info ends before these fields, and the kernel's header clashes with Asio's.
+struct TcpCounts {
+  std::array<char, 120> earlier_fields;
+  std::uint64_t bytes_acked;
+  std::uint64_t bytes_received;
+};
+
 bool has_event(int fd, short events) {
   pollfd watched{fd, events, 0};
   return ::poll(&watched, 1, 0) > 0;
@@ -27,8 +34,9 @@ bool has_event(int fd, short events) {
 
 }  // namespace
 
-Transport::Transport(Socket socket, asio::ssl::context* tls)
+Transport::Transport(Socket socket, asio::ssl::context* tls, Stalls& stalls)
     : socket_{std::move(socket)},
+      stalls_{stalls},
       alarm_{get_executor(), Instant::max()},
       waiter_{get_executor()},
       next_look_{get_executor()} {
@@ -109,6 +117,20 @@ Async<> Transport::finish(Duration longest) {
     allow(std::min<Duration>(longest_silence_at_the_end, longest));
     co_await socket_.async_read_some(asio::buffer(unwanted), noting_errors);
   }
+}
+
+// The kernel wakes a writer only once a third of its buffer is free, so the writes alone would make
+// a slow reader look like one that has stalled.
+std::uint64_t Transport::bytes_moved() {
+  TcpCounts counts{};
+  socklen_t size = sizeof counts;
+  std::ignore = ::getsockopt(socket_.native_handle(), IPPROTO_TCP, TCP_INFO, &counts, &size);
+  return counts.bytes_acked + counts.bytes_received;
+}
+
+void Transport::cut_off() {
+  stop();
+  ::shutdown(socket_.native_handle(), SHUT_WR);
 }
 
 Address Transport::local_address() const { return address_of(socket_.local_endpoint()); }

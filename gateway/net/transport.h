@@ -5,6 +5,7 @@
 
 #include "async/waiting.h"
 #include "gateway/net/receipt.h"
+#include "gateway/net/stalls.h"
 
 namespace runnel::gateway {
 
@@ -14,7 +15,7 @@ class Transport : public std::enable_shared_from_this<Transport> {
   using Socket = boost::asio::ip::tcp::socket;
   using executor_type = Socket::executor_type;  // NOLINT(readability-identifier-naming)
 
-  Transport(Socket socket, boost::asio::ssl::context* tls);
+  Transport(Socket socket, boost::asio::ssl::context* tls, Stalls& stalls);
 
   // What Asio and Beast ask of a stream.
   executor_type get_executor() { return socket_.get_executor(); }
@@ -50,6 +51,12 @@ class Transport : public std::enable_shared_from_this<Transport> {
   /// Closing with input unread would reset the connection, and could take the answer with it.
   Async<> finish(Duration longest);
 
+  [[nodiscard]] Stalls& stalls() const { return stalls_; }
+  /// Those that have arrived, and those that the peer has acked.
+  std::uint64_t bytes_moved();
+  /// Ends reads and writes at once.
+  void cut_off();
+
   [[nodiscard]] const std::string& peer() const { return peer_; }
   [[nodiscard]] Address local_address() const;
   /// Whether nobody on the way can read it.
@@ -70,6 +77,7 @@ class Transport : public std::enable_shared_from_this<Transport> {
   void watch_for_hang_up();
 
   Socket socket_;
+  Stalls& stalls_;
   std::unique_ptr<boost::asio::ssl::stream<Socket&>> tls_;
   std::string peer_;
   bool loopback_ = false;

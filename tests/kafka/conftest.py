@@ -1,7 +1,9 @@
 import subprocess
+from contextlib import ExitStack
 
 import pytest
 from brokers import Kafka, Runnel
+from wire import Connection
 
 OPEN = ("--kafka-anonymous", "admin")
 
@@ -11,6 +13,12 @@ def runnel(tmp_path):
     server = Runnel(tmp_path, *OPEN)
     yield server
     server.stop()
+
+
+@pytest.fixture
+def connect(runnel):
+    with ExitStack() as stack:
+        yield lambda: stack.enter_context(Connection(runnel))
 
 
 @pytest.fixture
