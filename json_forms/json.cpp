@@ -88,12 +88,16 @@ boost::json::value to_json(const TopicInfo& topic) {
   return object;
 }
 
+boost::json::value position_of(const GroupPartition& partition) {
+  return partition.has_position ? boost::json::value(partition.position) : boost::json::value{};
+}
+
 boost::json::value to_json(const GroupInfo& group) {
   boost::json::array partitions;
   for (const GroupPartition& entry : group.partitions) {
     partitions.push_back({{"topic", entry.topic},
                           {"partition", entry.partition},
-                          {"position", entry.position},
+                          {"position", position_of(entry)},
                           {"end_offset", entry.end_offset},
                           {"lag", entry.lag},
                           {"lag_ms", milliseconds_in(entry.lag_time)},

@@ -31,6 +31,8 @@ boost::json::object place_of(const RecordView& record);
 boost::json::value to_json(const RecordView& record);
 boost::json::value to_json(const TopicInfo& topic);
 boost::json::value to_json(const GroupInfo& group);
+/// Null if the group has none there.
+boost::json::value position_of(const GroupPartition& partition);
 boost::json::value to_json(const ClientInfo& client);
 boost::json::value to_json(const QueueInfo& queue);
 boost::json::value to_json(const UserInfo& user);

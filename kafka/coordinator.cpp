@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "kafka/codec.h"
+#include "kafka/consumer_protocol.h"
 #include "stream/base/random.h"
 #include "stream/base/rare_path.h"
 
@@ -10,13 +10,20 @@ namespace runnel::kafka {
 namespace {
 
 // Kafka's own defaults.
-constexpr Duration shortest_session = 6s;
-constexpr Duration longest_session = 30min;
+constexpr Duration min_session = 6s;
+constexpr Duration max_session = 30min;
 constexpr std::size_t max_bytes = 128_MiB;
 constexpr std::size_t bytes_per_member = 1_KiB;
 constexpr std::size_t max_members = 10'000;
 constexpr std::size_t max_protocols = 32;
 constexpr Duration time_to_use_an_id = 1min;
+constexpr std::size_t longest_name = 255;
+// So many fit into a message to the broker.
+constexpr std::size_t most_interests = 30'000;
+constexpr std::size_t bytes_per_topic = 128;
+// Clients wait up to 10 s between their attempts to connect, and must then join.
+constexpr Duration time_to_reconnect = 30s;
+constexpr Duration shortest_pause = 2s;
 
 std::size_t bytes_in(const std::vector<NamedBytes>& all) {
   std::size_t bytes = 0;
@@ -29,19 +36,6 @@ std::string new_id(const std::string& prefix) {
   return fmt::format("{}-{}", prefix.substr(0, 255), random_uuid().to_string());
 }
 
-/// Nothing for a group that is not of consumers.
-std::vector<OfTopic<std::int32_t>> shares_in(const Bytes& assignment) try {
-  Version version = 0;
-  std::vector<OfTopic<std::int32_t>> shares;
-  if (assignment.bytes.empty()) return shares;
-  Decoder decode{assignment.bytes, 0};
-  decode(version);
-  decode(shares);
-  return shares;
-} catch (const Malformed&) {
-  return {};
-}
-
 }  // namespace
 
 const NamedBytes* Coordinator::Member::find(const std::string& protocol) const {
@@ -51,7 +45,20 @@ const NamedBytes* Coordinator::Member::find(const std::string& protocol) const {
 
 std::size_t Coordinator::Member::bytes() const {
   return bytes_per_member + bytes_in(protocols) + assignment.bytes.size() + client.id.size() +
-         (instance ? instance->size() : 0);
+         (instance ? instance->size() : 0) + topics.size() * bytes_per_topic;
+}
+
+void Coordinator::Member::add_topic(const std::string& topic, bool from_start) {
+  if (topic.size() <= longest_name && topics.size() < most_interests)
+    topics.try_emplace(topic, from_start);
+}
+
+void Coordinator::Member::read_subscription() {
+  const auto before = std::exchange(topics, {});
+  for (const NamedBytes& offered : protocols) {
+    for (const std::string& topic : topics_in(offered.content).value_or(std::vector<std::string>{}))
+      add_topic(topic, before.contains(topic) && before.at(topic));
+  }
 }
 
 void Coordinator::Member::turn_away(Code why) {
@@ -108,10 +115,40 @@ std::string Coordinator::Group::choose_protocol() const {
   return std::ranges::max_element(votes, {}, [](const auto& entry) { return entry.second; })->first;
 }
 
+std::vector<std::unique_ptr<wire::InterestT>> Coordinator::Group::interests() const {
+  std::map<std::pair<std::string_view, std::string_view>, bool> by_topic_and_user;
+  for (const Member* last = nullptr; const auto& [id, member] : members) {
+    // Most members are like the one before.
+    if (last != nullptr && last->client.user == member.client.user && last->topics == member.topics)
+      continue;
+    last = &member;
+    for (const auto& [topic, from_start] : member.topics) {
+      if (by_topic_and_user.size() == most_interests) break;
+      bool& any_from_start = by_topic_and_user[{topic, member.client.user}];
+      any_from_start = any_from_start || from_start;
+    }
+  }
+  std::vector<std::unique_ptr<wire::InterestT>> all;
+  all.reserve(by_topic_and_user.size());
+  for (const auto& [names, from_start] : by_topic_and_user) {
+    all.push_back(
+        std::make_unique<wire::InterestT>(wire::InterestT{.topic = std::string{names.first},
+                                                          .user = std::string{names.second},
+                                                          .from_start = from_start}));
+  }
+  return all;
+}
+
 void Coordinator::Group::set_deadline(Instant now) {
   deadline = now;
   for (const auto& [id, member] : members)
     deadline = std::max(deadline, now + member.rebalance_timeout);
+}
+
+Duration Coordinator::Group::longest_session() const {
+  Duration longest{};
+  for (const auto& [id, member] : members) longest = std::max(longest, member.session_timeout);
+  return longest;
 }
 
 void Coordinator::Group::rebalance(Instant now) {
@@ -171,7 +208,7 @@ void Coordinator::Group::expire(Instant now) {
 Code Coordinator::objection_to(const JoinGroup& request, const Group& group) const {
   if (is_closed_) return Code::coordinator_not_available;
   const Duration session = std::chrono::milliseconds{request.session_timeout_ms};
-  if (session < shortest_session || session > longest_session) return Code::invalid_session_timeout;
+  if (session < min_session || session > max_session) return Code::invalid_session_timeout;
   const std::string id = request.member.empty() ? group.id_of(request.instance) : request.member;
   if (request.protocols.size() > max_protocols || !group.suits(request, id))
     return Code::inconsistent_group_protocol;
@@ -216,6 +253,7 @@ void Coordinator::admit(Group& group, const JoinGroup& request, const Client& cl
   Member& member = group.members[id];
   member.turn_away(Code::rebalance_in_progress);
   const bool is_unchanged = std::exchange(member.protocols, request.protocols) == request.protocols;
+  if (!is_unchanged && request.protocol_type == consumer_protocol_type) member.read_subscription();
   if (is_new) member.instance = request.instance;
   member.client = client;
   member.session_timeout = std::chrono::milliseconds{request.session_timeout_ms};
@@ -264,8 +302,11 @@ void Coordinator::sync(const SyncGroup& request, Instant now, const Synced& done
   if (request.member != group.leader) return;
   bytes_ += bytes_in(request.assignments);
   for (const auto& [id, assignment] : request.assignments) {
-    if (const auto found = group.members.find(id); found != group.members.end())
-      found->second.assignment = assignment;
+    const auto found = group.members.find(id);
+    if (found == group.members.end()) continue;
+    found->second.assignment = assignment;
+    if (group.protocol_type != consumer_protocol_type) continue;
+    for (const auto& share : shares_in(assignment)) found->second.add_topic(share.name, false);
   }
   group.state = State::stable;
   changed(request.group);
@@ -299,16 +340,35 @@ Code Coordinator::leave(const std::string& name, const LeaveGroup::Member& leavi
   const std::string id = leaving.id.empty() ? group.id_of(leaving.instance) : leaving.id;
   if (const Code error = group.check(id, leaving.instance); error != Code::none) return error;
   group.remove(id, now);
-  changed(name);
+  changed(name, true);
   return Code::none;
 }
 
+// A request for offsets names no group, so it counts for every member that may have sent it.
+void Coordinator::note_starts(const Client& client, const std::set<std::string>& topics) {
+  for (auto& [name, group] : groups_) {
+    bool has_news = false;
+    for (auto& [id, member] : group.members) {
+      if (std::tie(member.client.id, member.client.host, member.client.user) !=
+          std::tie(client.id, client.host, client.user))
+        continue;
+      for (auto& [topic, from_start] : member.topics) {
+        if (!from_start && topics.contains(topic)) from_start = has_news = true;
+      }
+    }
+    if (has_news) counted_(hold_of(name));
+  }
+}
+
 void Coordinator::tick(Instant now) {
+  const bool has_paused = now - std::exchange(last_tick_, now).value_or(now) > shortest_pause;
   std::erase_if(promised_, [now](const auto& entry) { return entry.second < now; });
   bytes_ = promised_.size() * bytes_per_member;
   for (auto next = groups_.begin(); next != groups_.end();) {
     auto& [name, group] = *next++;
     const std::size_t before = group.members.size();
+    // A heartbeat that has waited out the pause can keep a member for one more session.
+    if (has_paused) excused_until_ = std::max(excused_until_, now + 2 * group.longest_session());
     group.expire(now);
     for (const auto& [id, member] : group.members) bytes_ += member.bytes();
     if (group.members.size() != before) changed(std::string{name});
@@ -322,9 +382,11 @@ void Coordinator::close() {
   }
 }
 
-void Coordinator::changed(const std::string& name) {
+void Coordinator::changed(const std::string& name, bool has_left) {
   if (members_of(name) == 0) groups_.erase(name);
-  counted_(hold_of(name));
+  wire::HoldGroupT hold = hold_of(name);
+  hold.may_return = !has_left && last_tick_ && *last_tick_ < excused_until_;
+  counted_(std::move(hold));
 }
 
 std::uint64_t Coordinator::number_of(const std::string& member) {
@@ -333,15 +395,20 @@ std::uint64_t Coordinator::number_of(const std::string& member) {
 
 wire::HoldGroupT Coordinator::hold_of(const std::string& name) const {
   constexpr std::size_t most_listed = 1000;
-  constexpr std::size_t longest_name = 255;
   constexpr std::size_t most_assigned_bytes = 1_MiB;
   std::size_t assigned_bytes = 0;
   wire::HoldGroupT hold;
   hold.name = name;
   hold.members = static_cast<std::uint32_t>(members_of(name));
   if (hold.members == 0) return hold;
-  for (const auto& [id, member] : groups_.at(name).members) {
+  const Group& group = groups_.at(name);
+  hold.interests = group.interests();
+  hold.patience_ms =
+      static_cast<std::uint32_t>((group.longest_session() + time_to_reconnect) / 1ms);
+  hold.is_joining = group.state == State::joining;
+  for (const auto& [id, member] : group.members) {
     if (hold.listed.size() == most_listed) break;
+    hold.formers.push_back(member.client.former.empty() ? 0 : number_of(member.client.former));
     wire::ClientStateT& client = *hold.listed.emplace_back(std::make_unique<wire::ClientStateT>());
     client.id = number_of(id);
     client.relayed = true;
@@ -350,7 +417,7 @@ wire::HoldGroupT Coordinator::hold_of(const std::string& name) const {
     // Kafka puts a slash before an address.
     client.address = client.host = member.client.host.substr(member.client.host.find('/') + 1);
     assigned_bytes += member.assignment.bytes.size();
-    if (assigned_bytes > most_assigned_bytes) continue;
+    if (assigned_bytes > most_assigned_bytes || !is_of_consumers(name)) continue;
     for (auto& [topic, partitions] : shares_in(member.assignment)) {
       hold.shares.push_back(
           std::make_unique<wire::ShareT>(wire::ShareT{.member = client.id,
@@ -364,6 +431,11 @@ wire::HoldGroupT Coordinator::hold_of(const std::string& name) const {
 std::size_t Coordinator::members_of(const std::string& name) const {
   const auto found = groups_.find(name);
   return found == groups_.end() ? 0 : found->second.members.size();
+}
+
+bool Coordinator::is_of_consumers(const std::string& name) const {
+  const auto found = groups_.find(name);
+  return found != groups_.end() && found->second.protocol_type == consumer_protocol_type;
 }
 
 void Coordinator::count_all() const {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <map>
+#include <set>
 
 #include "format/wire.h"
 #include "kafka/group_messages.h"
@@ -19,6 +20,8 @@ class Coordinator {
     /// member.
     bool takes_an_id_first = false;
     std::string user{};
+    /// The id under which it was a member until the coordinator no longer knew it, or empty.
+    std::string former{};
   };
   using Joined = std::function<void(JoinGroup::Response)>;
   using Synced = std::function<void(SyncGroup::Response)>;
@@ -35,12 +38,15 @@ class Coordinator {
   Code leave(const std::string& name, const LeaveGroup::Member& leaving, Instant now);
   /// Whether these positions may be stored now.
   Code check_commit(const OffsetCommit& request, Instant now);
+  /// The client has asked where these topics start, as a member does that is to read all of them.
+  void note_starts(const Client& client, const std::set<std::string>& topics);
   /// Drops silent members, and ends rebalances that have taken too long.
   void tick(Instant now);
   /// Answers all who wait, forgets everyone, and lets nobody join any more.
   void close();
 
   [[nodiscard]] std::size_t members_of(const std::string& name) const;
+  [[nodiscard]] bool is_of_consumers(const std::string& name) const;
   /// What tells the broker of the group's members.
   [[nodiscard]] wire::HoldGroupT hold_of(const std::string& name) const;
   /// What the broker knows a member by.
@@ -57,6 +63,8 @@ class Coordinator {
     Duration session_timeout{};
     Duration rebalance_timeout{};
     std::vector<NamedBytes> protocols;
+    /// Those that it subscribes to or was assigned, each with whether it has asked for its start.
+    std::map<std::string, bool> topics;
     Bytes assignment;
     Instant heard_at;
     /// Set while it waits.
@@ -65,6 +73,8 @@ class Coordinator {
 
     [[nodiscard]] const NamedBytes* find(const std::string& protocol) const;
     [[nodiscard]] std::size_t bytes() const;
+    void add_topic(const std::string& topic, bool from_start);
+    void read_subscription();
     void turn_away(Code why);
   };
   struct Group {
@@ -83,6 +93,8 @@ class Coordinator {
     [[nodiscard]] bool suits(const JoinGroup& request, const std::string& but_for) const;
     [[nodiscard]] JoinGroup::Response result_for(const std::string& id) const;
     [[nodiscard]] std::string choose_protocol() const;
+    [[nodiscard]] std::vector<std::unique_ptr<wire::InterestT>> interests() const;
+    [[nodiscard]] Duration longest_session() const;
     void set_deadline(Instant now);
     void rebalance(Instant now);
     void end_joining(Instant now);
@@ -96,7 +108,8 @@ class Coordinator {
   /// Counts it as heard from, if it is of the group's current generation.
   template <class Request>
   Code hear(const Request& request, Instant now);
-  void changed(const std::string& name);
+  /// With `has_left`, whoever is gone from the group has said so.
+  void changed(const std::string& name, bool has_left = false);
 
   Counted counted_;
   std::map<std::string, Group> groups_;
@@ -104,6 +117,9 @@ class Coordinator {
   std::map<std::string, Instant> promised_;
   /// Counted at each tick, and raised in between.
   std::size_t bytes_ = 0;
+  std::optional<Instant> last_tick_;
+  /// Until then, a member's silence may be due to a pause of this process.
+  Instant excused_until_;
   bool is_closed_ = false;
 };
 

@@ -1,38 +1,59 @@
 #pragma once
 
+#include "broker/readers/group_attendance.h"
 #include "broker/readers/group_positions.h"
 
 namespace runnel::broker {
 
-/// The groups whose members are a gateway's, and share the partitions out among themselves.
+/// The groups whose members are a gateway's, and share the partitions out among themselves. Such a
+/// group reads the topics that they subscribe to, whether or not it has stored a position there.
 class GroupHolds {
  public:
-  GroupHolds(Context& context, GroupPositions& positions)
-      : context_{context}, positions_{positions} {}
+  /// `released` hears of each topic that a group no longer holds back.
+  GroupHolds(Context& context, Topics& topics, GroupPositions& positions,
+             GroupAttendance& attendance, std::function<void(const Topic&)> released)
+      : context_{context},
+        topics_{topics},
+        positions_{positions},
+        attendance_{attendance},
+        released_{std::move(released)} {}
 
   /// Throws `conflict` if another client holds the group.
   void require_free(const std::string& group, ClientId client = nobody) const;
   void set(ClientId client, const wire::HoldGroupT& request);
-  /// Notes who has stored these positions.
-  void note_commit(const wire::StorePositionsT& request);
+  /// Stores the positions, and notes who has moved them.
+  void store(const wire::StorePositionsT& request);
   /// Adds the members, and the partitions' owners.
   void describe(wire::GroupT& group) const;
+  void topic_created(const Topic& topic);
   void client_gone(ClientId client);
+  /// Has the group await its members' topics. Unless one of them is away, it also drops the other
+  /// topics in which it has no position.
+  void settle(const std::string& group);
 
  private:
-  struct Member {
-    wire::ClientStateT client;
-    Timestamp last_commit;
-  };
+  /// By topic.
+  using Interests = std::multimap<std::string, wire::InterestT>;
   struct Hold {
     ClientId client{};
     std::uint32_t count = 0;
-    std::map<std::uint64_t, Member> listed;
+    std::map<std::uint64_t, wire::ClientStateT> listed;
     std::map<std::pair<std::string, std::uint32_t>, std::uint64_t> owners;
+    Interests interests;
   };
 
+  /// The topics that exist and that their users may read, each with whether it is read from its
+  /// start.
+  std::map<TopicKey, bool> topics_in(const Interests& interests);
+  void check_room(const std::string& group, const Interests& interests);
+  void list_members(Hold& hold, const wire::HoldGroupT& request);
+  void take_attendance(const wire::HoldGroupT& request);
+
   Context& context_;
+  Topics& topics_;
   GroupPositions& positions_;
+  GroupAttendance& attendance_;
+  std::function<void(const Topic&)> released_;
   std::map<std::string, Hold> holds_;
 };
 

@@ -4,6 +4,12 @@
 #include "stream/base/random.h"
 
 namespace runnel::broker {
+namespace {
+
+// A reader that is back within this time is still the member that it was.
+constexpr Duration patience_with_readers = 1h;
+
+}  // namespace
 
 void GroupMembers::note_change(const std::string& group, TopicKey topic) {
   groups_[group].members_changed.insert(topic);
@@ -18,7 +24,7 @@ void GroupMembers::join(const std::string& group, ClientId client, std::uint32_t
   std::vector<StoredPosition>& positions = positions_.find_or_add(group, topic);
   Member& member = groups_[group].topics[topic.key].members[client] = {
       subscription, std::vector<bool>(topic.partitions()), choice.partitions.empty()};
-  member.last_ack = context_.loop.wall_time();
+  attendance_.arrive(group, {client, patience_with_readers});
   for (const std::uint32_t partition : chosen_partitions(topic, choice)) {
     member.partitions[partition] = true;
     StoredPosition& stored = positions[partition];
@@ -26,6 +32,7 @@ void GroupMembers::join(const std::string& group, ClientId client, std::uint32_t
     if (stored.positioned && !returns) continue;
     if (!stored.positioned) stored.position = start[partition];
     stored.positioned = true;
+    stored.awaited = false;
     stored.held = returns;
     positions_.save(group, topic.key, partition);
   }
@@ -64,14 +71,17 @@ void GroupMembers::drop_member(const std::string& name, TopicKey topic, ClientId
 }
 
 void GroupMembers::leave(ClientId client, TopicKey topic) {
-  if (const auto membership = memberships_.extract({client, topic}))
-    drop_member(membership.mapped(), topic, client, false);
+  const auto membership = memberships_.extract({client, topic});
+  if (!membership) return;
+  drop_member(membership.mapped(), topic, client, false);
+  note_leaving(membership.mapped(), client);
 }
 
 void GroupMembers::client_gone(ClientId client) {
   for (auto next = memberships_.lower_bound({client, TopicKey{}});
        next != memberships_.end() && next->first.first == client; next = memberships_.erase(next)) {
     drop_member(next->second, next->first.second, client, true);
+    attendance_.note_absence(next->second, client);
   }
 }
 
@@ -90,6 +100,7 @@ void GroupMembers::forget(const std::string& group, TopicKey topic) {
   while (removed && !removed.mapped().members.empty()) {
     const ClientId member = removed.mapped().members.begin()->first;
     memberships_.erase({member, topic});
+    note_leaving(group, member);
     found->second.remove_member(removed.mapped(), member);
   }
   if (removed) note_change(group, topic);
@@ -127,18 +138,12 @@ std::map<TopicKey, std::uint32_t> GroupMembers::subscriptions_of(const std::stri
   return subscriptions;
 }
 
-Timestamp GroupMembers::last_ack(const std::string& group, ClientId client) const {
-  Timestamp last{};
-  for (const auto& [topic, subscription] : subscriptions_of(group, client))
-    last = std::max(last, groups_.at(group).topics.at(topic).members.at(client).last_ack);
-  return last;
-}
-
-// After a restart, an atomic commit can come before its reader is back.
-void GroupMembers::note_ack(const std::string& group, TopicKey topic, ClientId client) {
-  const auto membership = memberships_.find({client, topic});
-  if (membership != memberships_.end() && membership->second == group)
-    groups_.at(group).topics.at(topic).members.at(client).last_ack = context_.loop.wall_time();
+void GroupMembers::note_leaving(const std::string& group, ClientId client) {
+  for (auto next = memberships_.lower_bound({client, TopicKey{}});
+       next != memberships_.end() && next->first.first == client; ++next) {
+    if (next->second == group) return;
+  }
+  attendance_.forget(group, client);
 }
 
 StoredPosition* GroupMembers::find_position(const std::string& group, const wire::Move& move) {
@@ -177,11 +182,11 @@ void GroupMembers::check_atomic_move(const std::string& group, const wire::Move&
 
 void GroupMembers::apply_move(const std::string& group, const wire::Move& move) {
   const Topic& topic = topics_.at(TopicKey{move.topic()});
+  StoredPosition& stored = *find_position(group, move);
+  if (stored.position != move.to()) attendance_.note_ack(group, stored.holder);
   positions_.move(group, topic, move.partition(), move.to());
-  note_ack(group, topic.key, find_position(group, move)->holder);
   if (move.release()) {
     rare_path<"groups: a partition is handed over">();
-    StoredPosition& stored = *find_position(group, move);
     stored.held = false;
     stored.holder = nobody;
   }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "broker/readers/assignment.h"
+#include "broker/readers/group_attendance.h"
 #include "broker/readers/group_positions.h"
 
 namespace runnel::broker {
@@ -8,8 +9,9 @@ namespace runnel::broker {
 /// Who reads for each group, and which member holds which partition.
 class GroupMembers {
  public:
-  GroupMembers(Context& context, Topics& topics, GroupPositions& positions)
-      : context_{context}, topics_{topics}, positions_{positions} {}
+  GroupMembers(Context& context, Topics& topics, GroupPositions& positions,
+               GroupAttendance& attendance)
+      : context_{context}, topics_{topics}, positions_{positions}, attendance_{attendance} {}
 
   /// `start` is where the group begins in the partitions of `choice` that it has never read.
   void join(const std::string& group, ClientId client, std::uint32_t subscription,
@@ -28,8 +30,6 @@ class GroupMembers {
   [[nodiscard]] bool has_any(const std::string& group, TopicKey topic) const;
   [[nodiscard]] std::map<TopicKey, std::uint32_t> subscriptions_of(const std::string& group,
                                                                    ClientId client) const;
-  /// When it last moved a position, or else joined. The epoch if it reads no topic.
-  [[nodiscard]] Timestamp last_ack(const std::string& group, ClientId client) const;
 
   /// Throws evicted unless the partition is still held in the move's generation.
   void check_move(const std::string& group, const wire::Move& move);
@@ -60,7 +60,6 @@ class GroupMembers {
     std::optional<LastAssignment> told;
     /// How many of them it should have.
     std::size_t share = 0;
-    Timestamp last_ack{};
   };
   struct SharedTopic {
     std::map<ClientId, Member> members;
@@ -79,7 +78,8 @@ class GroupMembers {
   };
 
   StoredPosition* find_position(const std::string& group, const wire::Move& move);
-  void note_ack(const std::string& group, TopicKey topic, ClientId client);
+  /// Ends the client's attendance, unless it reads another topic for the group.
+  void note_leaving(const std::string& group, ClientId client);
   void note_change(const std::string& group, TopicKey topic);
   void drop_member(const std::string& name, TopicKey topic, ClientId client, bool may_return);
   void choose_targets(const std::string& name, Group& group, const std::set<TopicKey>& topics);
@@ -89,6 +89,7 @@ class GroupMembers {
   Context& context_;
   Topics& topics_;
   GroupPositions& positions_;
+  GroupAttendance& attendance_;
   std::map<std::string, Group> groups_;
   std::map<std::pair<ClientId, TopicKey>, std::string> memberships_;
   /// The topics whose members may have something to hear, by group.

@@ -21,9 +21,13 @@ void advance(StoredPosition& stored, Offset to, Offset first_stored) {
   stored.position = to;
 }
 
+// Nobody knows where a group with no position will begin, so it is not behind.
 Offset first_unread(const Topic& topic, std::uint32_t partition, const StoredPosition& stored) {
-  return std::max(stored.position, topic.first_offset(partition));
+  return stored.positioned ? std::max(stored.position, topic.first_offset(partition))
+                           : topic.head.ends[partition];
 }
+
+bool can_miss(const StoredPosition& stored) { return stored.positioned || stored.awaited; }
 
 }  // namespace
 
@@ -126,7 +130,19 @@ void GroupPositions::move(const std::string& group, const Topic& topic, std::uin
   context_.catalog.save_position(group, topic.key, partition, stored);
 }
 
-void GroupPositions::store(const wire::StorePositionsT& request) {
+void GroupPositions::await(const std::string& group, const Topic& topic, bool from_start) {
+  std::vector<StoredPosition>& positions = find_or_add(group, topic);
+  for (std::uint32_t partition = 0; partition < positions.size(); ++partition) {
+    StoredPosition& stored = positions[partition];
+    const Offset first = from_start ? topic.first_offset(partition) : topic.head.ends[partition];
+    if (stored.positioned || (stored.awaited && stored.position <= first)) continue;
+    stored.awaited = true;
+    stored.position = first;
+    save(group, topic.key, partition);
+  }
+}
+
+bool GroupPositions::store(const wire::StorePositionsT& request) {
   std::set<const Topic*> added;
   std::size_t more = 0;
   for (const auto& position : request.positions) {
@@ -137,26 +153,30 @@ void GroupPositions::store(const wire::StorePositionsT& request) {
       more += topic.partitions();
   }
   check_room(request.group, more);
-  for (const auto& position : request.positions) store(request.group, *position);
+  bool has_moved = false;
+  for (const auto& position : request.positions)
+    has_moved = store(request.group, *position) || has_moved;
+  return has_moved;
 }
 
-void GroupPositions::store(const std::string& group, const wire::PositionT& position) {
+bool GroupPositions::store(const std::string& group, const wire::PositionT& position) {
   const Topic& topic = topics_.at(TopicKey{position.topic});
   const std::uint32_t partition = position.partition;
   std::vector<StoredPosition>& positions = find_or_add(group, topic);
   StoredPosition& stored = positions[partition];
   const Offset to = std::min(position.offset, topic.head.ends[partition]);
+  const bool moves = !position.forget && (!stored.positioned || stored.position != to);
   // Idle members send the same every few seconds.
-  if (!position.forget && stored.positioned && stored.position == to &&
+  if (!position.forget && !moves &&
       context_.catalog.position_note(group, topic.key, partition) == position.note)
-    return;
-  if (stored.positioned) advance(stored, to, topic.first_offset(partition));
+    return false;
+  if (can_miss(stored)) advance(stored, to, topic.first_offset(partition));
   stored = position.forget
                ? StoredPosition{}
                : StoredPosition{.position = to, .positioned = true, .missed = stored.missed};
   context_.catalog.save_noted_position(group, topic.key, partition, stored, position.note);
-  if (position.forget && std::ranges::none_of(positions, &StoredPosition::positioned))
-    forget(group, topic.key);
+  if (position.forget && std::ranges::none_of(positions, can_miss)) forget(group, topic.key);
+  return moves;
 }
 
 void GroupPositions::save(const std::string& group, TopicKey topic, std::uint32_t partition) {
@@ -271,8 +291,8 @@ wire::GroupT GroupPositions::describe(const wire::DescribeGroupT& request, const
       if (request.with_notes)
         entry.notes.push_back(context_.catalog.position_note(name, key, partition));
       entry.missed.push_back(stored.missed +
-                             (stored.positioned ? floor - std::min(floor, stored.position) : 0));
-      entry.positions.push_back(stored.position);
+                             (can_miss(stored) ? floor - std::min(floor, stored.position) : 0));
+      entry.positions.push_back(stored.positioned ? stored.position : 0);
       entry.owners.push_back(raw(stored.held ? stored.holder : nobody));
     }
   }
@@ -285,8 +305,10 @@ std::vector<Offset> GroupPositions::lowest(const Topic& topic) const {
     const auto found = group.topics.find(topic.key);
     if (found == group.topics.end()) continue;
     if (lowest.empty()) lowest = topic.head.ends;
-    for (std::size_t partition = 0; partition < lowest.size(); ++partition)
-      lowest[partition] = std::min(lowest[partition], found->second[partition].position);
+    for (std::size_t partition = 0; partition < lowest.size(); ++partition) {
+      const StoredPosition& stored = found->second[partition];
+      lowest[partition] = stored.positioned ? std::min(lowest[partition], stored.position) : 0;
+    }
   }
   return lowest;
 }
@@ -299,7 +321,7 @@ void GroupPositions::warn_of_missed(const Topic& topic, const LogPoint& new_floo
     std::uint64_t missed = 0;
     for (std::size_t partition = 0; partition < new_floor.ends.size(); ++partition) {
       const StoredPosition& stored = found->second[partition];
-      if (stored.positioned && stored.position >= topic.floor.ends[partition])
+      if (can_miss(stored) && stored.position >= topic.floor.ends[partition])
         missed += new_floor.ends[partition] - std::min(new_floor.ends[partition], stored.position);
     }
     if (missed == 0) continue;

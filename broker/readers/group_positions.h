@@ -44,8 +44,11 @@ class GroupPositions {
   void reset(const wire::ResetGroupT& request, bool as_progress);
   /// Moves a position that exists. It is synced soon.
   void move(const std::string& group, const Topic& topic, std::uint32_t partition, Offset to);
-  /// For a group that has no members of the broker's.
-  void store(const wire::StorePositionsT& request);
+  /// Has the group hold back the topic's partitions in which it has no position, and count what it
+  /// misses there: of all stored records, or only of those that come from now on.
+  void await(const std::string& group, const Topic& topic, bool from_start);
+  /// For a group that has no members of the broker's. Returns whether any position has moved.
+  bool store(const wire::StorePositionsT& request);
   /// Stores all of one partition's state, and syncs it in this round.
   void save(const std::string& group, TopicKey topic, std::uint32_t partition);
 
@@ -65,7 +68,7 @@ class GroupPositions {
 
  private:
   using Groups = std::map<std::string, Group>;
-  void store(const std::string& group, const wire::PositionT& position);
+  bool store(const std::string& group, const wire::PositionT& position);
   [[nodiscard]] std::uint64_t lag_of(const Group& group, const User& user) const;
   std::vector<std::int64_t> waiting_since(const Topic& topic,
                                           std::vector<StoredPosition>& positions);

@@ -43,7 +43,8 @@ pages.group = async ({ name, topic, member }) => {
     bounded("Partitions", [
       ["Topic", "text", one => one.topic],
       ["Partition", "number", one => count(one.partition)], ...lagColumns,
-      ["Position", "number", one => link(count(one.position), "topic", { name: one.topic, partition: one.partition, from: one.position })],
+      ["Position", "number", one => (one.position === null ? h("span", { class: "faint" }, "no position") :
+        link(count(one.position), "topic", { name: one.topic, partition: one.partition, from: one.position }))],
       ["End", "number", one => count(one.end_offset)],
       ["Member", "text", one => label(one.member)]], chosen, one => one.topic + " " + one.partition)];
 };

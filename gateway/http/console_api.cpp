@@ -50,7 +50,7 @@ Async<Response> show_summary(Call& call) {
                               {"committed_bytes", totals.committed_bytes},
                               {"may_monitor", user.may_monitor()}};
   if (user.may_monitor()) {
-    const async::Admin::Trouble trouble = co_await call.services.clients.admin.trouble();
+    const async::Admin::Trouble trouble = co_await call.admin().trouble();
     summary["trouble"] = escape(trouble.storing);
     summary["cold_trouble"] = escape(trouble.cold);
   }
@@ -138,7 +138,7 @@ Async<Response> show_group(Call& call) {
   for (const GroupPartition& one : group.partitions) {
     partitions.push_back({{"topic", one.topic},
                           {"partition", one.partition},
-                          {"position", one.position},
+                          {"position", json_forms::position_of(one)},
                           {"end_offset", one.end_offset},
                           {"lag", one.lag},
                           {"missed", one.missed},

@@ -99,6 +99,8 @@ Async<> add_groups(Exposition& out, async::Admin& admin) {
       out.family("group_lag_records", "gauge", "Stored records ahead of the group's positions.");
   Family& missed = out.family("group_missed_records_total", "counter",
                               "Records that were deleted before the group had acked them.");
+  Family& unplaced = out.family("group_partitions_without_position", "gauge",
+                                "Partitions in which the group has no position, and so no lag.");
   Family& lag_time = out.family("group_lag_seconds", "gauge",
                                 "Age of the oldest record that the group has not acked.");
   Family& since_ack = out.family("group_member_since_ack_seconds", "gauge",
@@ -109,10 +111,12 @@ Async<> add_groups(Exposition& out, async::Admin& admin) {
   const auto add = [&](const GroupInfo& group) -> Async<bool> {
     const std::string name = label("group", group.name);
     std::map<std::string_view, GroupPartition> sums;
+    std::map<std::string_view, std::size_t> without_position;
     std::map<std::string_view, Duration> lag_by_member;
     for (const GroupPartition& partition : group.partitions) {
       lag_by_member[partition.member] =
           std::max(lag_by_member[partition.member], partition.lag_time);
+      if (!partition.has_position) ++without_position[partition.topic];
       sums[partition.topic].lag += partition.lag;
       sums[partition.topic].missed += partition.missed;
       sums[partition.topic].lag_time = std::max(sums[partition.topic].lag_time, partition.lag_time);
@@ -122,6 +126,7 @@ Async<> add_groups(Exposition& out, async::Admin& admin) {
       lag.sample(sum.lag, labels);
       lag_time.sample(Seconds{sum.lag_time}.count(), labels);
       missed.sample(sum.missed, labels);
+      unplaced.sample(without_position[topic], labels);
     }
     for (const auto& [client, time] : group.readers) {
       if (group.name.starts_with(queue_prefix)) break;

@@ -81,6 +81,7 @@ Status Caller::current_status(const Meanings& meanings) {
 }
 
 Async<Status> Caller::attempt(Async<> work, const Meanings& meanings) {
+  if (turn.is_over()) co_await turn.give_way();
   try {
     co_await std::move(work);
   } catch (const std::exception&) {
@@ -112,6 +113,20 @@ Address Caller::advertised() const {
 std::int32_t Caller::node() const {
   if (!services.options.has_standbys) return the_node;
   return static_cast<std::int32_t>(1 + format::crc32c(advertised().to_string()) % 1'000'000);
+}
+
+Coordinator::Client Caller::as_client() const {
+  return {.id = header.client,
+          .host = '/' + Address::parse(transport.peer()).host,
+          .user = user().name,
+          .former = forgotten_member_};
+}
+
+Code Caller::note_verdict(const std::string& member, Code verdict) {
+  constexpr std::size_t longest_id = 512;
+  if (verdict == Code::unknown_member_id && !member.empty() && member.size() <= longest_id)
+    forgotten_member_ = member;
+  return verdict;
 }
 
 Status check_group(Caller& caller, const std::string& name, std::optional<Right> right) {

@@ -28,6 +28,8 @@ struct Services {
   std::string cluster;
   /// Held while a topic is made or altered, which takes several requests.
   async::Mutex managing;
+  /// For requests while they arrive, so that slow ones cannot use up the memory for fetches.
+  async::MemoryBudget uploads{256_MiB};
   std::shared_ptr<BufferPool> frames = std::make_shared<BufferPool>(8_MiB);
 
   /// The records that have been taken and are not committed yet.
@@ -77,6 +79,11 @@ class Caller final : public gateway::Visitor {
   /// The address that clients are to use.
   [[nodiscard]] Address advertised() const;
   [[nodiscard]] std::int32_t node() const;
+  /// What the coordinator knows it by.
+  [[nodiscard]] Coordinator::Client as_client() const;
+  /// Passes on the coordinator's verdict on a member's request, and notes one that it has
+  /// forgotten.
+  Code note_verdict(const std::string& member, Code verdict);
 
   Services& services;
   gateway::Transport& transport;
@@ -84,12 +91,16 @@ class Caller final : public gateway::Visitor {
   async::Admin admin;
   /// Of the request that is being served.
   RequestHeader header;
+  /// A request with many parts gives way between them.
+  async::Turn turn;
   bool is_java = false;
   /// By topic and partition: the lowest sequence that has failed since the last commit.
   std::map<std::pair<std::string, std::int32_t>, std::int32_t> failed_sequences;
 
  private:
   void on_change_of_user() override;
+
+  std::string forgotten_member_;
 };
 
 inline constexpr std::string_view no_transactions = "Runnel does not offer Kafka's transactions";

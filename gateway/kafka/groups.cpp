@@ -2,7 +2,7 @@
 #include <boost/algorithm/string/predicate.hpp>
 
 #include "gateway/kafka/call.h"
-#include "gateway/net/transport.h"
+#include "kafka/consumer_protocol.h"
 
 namespace runnel::kafka {
 namespace {
@@ -28,7 +28,22 @@ DescribeGroups::Group description_of(const Coordinator& coordinator, const Group
 
 Async<> describe_group(Caller& caller, DescribeGroups::Group& description) {
   const std::optional<GroupInfo> group = co_await caller.admin.find_group(description.name);
-  if (group) description = description_of(caller.services.coordinator, *group);
+  if (!group) co_return;
+  description = description_of(caller.services.coordinator, *group);
+  const TopicFilter filter{caller.user(), TopicFilter::Role::onlooker,
+                           description.protocol_type == consumer_protocol_type};
+  for (DescribeGroups::Member& member : description.members) {
+    filter.filter_subscription(member.metadata, description.protocol);
+    filter.filter_assignment(member.assignment);
+  }
+}
+
+// A leader could not assign the topics that it may not know of in any case.
+void filter_members(const Caller& caller, const JoinGroup& request, JoinGroup::Response& response) {
+  const TopicFilter filter{caller.user(), TopicFilter::Role::member,
+                           request.protocol_type == consumer_protocol_type};
+  for (JoinGroup::Member& member : response.members)
+    filter.filter_subscription(member.metadata, response.protocol);
 }
 
 bool is_chosen(const std::vector<std::string>& filter, const std::string& word) {
@@ -63,13 +78,13 @@ Async<JoinGroup::Response> answer(Caller& caller, const JoinGroup& request) {
   Coordinator& coordinator = caller.services.coordinator;
   Status status = check_group(caller, request.group, Right::read);
   if (status.code == Code::none) {
-    const Coordinator::Client client{
-        caller.header.client, '/' + Address::parse(caller.transport.peer()).host,
-        caller.header.version >= first_to_take_an_id, caller.user().name};
+    Coordinator::Client client = caller.as_client();
+    client.takes_an_id_first = caller.header.version >= first_to_take_an_id;
     const async::Completion<JoinGroup::Response> joined;
     coordinator.join(request, client, async::now(), joined);
     JoinGroup::Response response = co_await joined.result();
-    if (response.error != Code::none) co_return response;
+    if (caller.note_verdict(request.member, response.error) != Code::none) co_return response;
+    filter_members(caller, request, response);
     // It must get no partitions while native members have them.
     status = co_await caller.attempt(confirm_hold(caller.services, request.group), about_a_hold);
     if (status.code == Code::none) co_return response;
@@ -81,16 +96,21 @@ Async<JoinGroup::Response> answer(Caller& caller, const JoinGroup& request) {
 Async<SyncGroup::Response> answer(Caller& caller, const SyncGroup& request) {
   if (const Code error = check_group(caller, request.group, Right::read).code; error != Code::none)
     co_return SyncGroup::Response{.error = error};
+  const bool is_of_consumers = caller.services.coordinator.is_of_consumers(request.group);
   const async::Completion<SyncGroup::Response> synced;
   caller.services.coordinator.sync(request, async::now(), synced);
-  co_return co_await synced.result();
+  SyncGroup::Response response = co_await synced.result();
+  caller.note_verdict(request.member, response.error);
+  // A static member gets the assignment of the one whose place it has taken.
+  const TopicFilter filter{caller.user(), TopicFilter::Role::member, is_of_consumers};
+  filter.filter_assignment(response.assignment);
+  co_return response;
 }
 
 Async<Heartbeat::Response> answer(Caller& caller, const Heartbeat& request) {
-  const Code error = check_group(caller, request.group, Right::read).code;
-  co_return Heartbeat::Response{
-      .error = error != Code::none ? error
-                                   : caller.services.coordinator.heartbeat(request, async::now())};
+  Code error = check_group(caller, request.group, Right::read).code;
+  if (error == Code::none) error = caller.services.coordinator.heartbeat(request, async::now());
+  co_return Heartbeat::Response{.error = caller.note_verdict(request.member, error)};
 }
 
 Async<LeaveGroup::Response> answer(Caller& caller, const LeaveGroup& request) {
@@ -99,9 +119,11 @@ Async<LeaveGroup::Response> answer(Caller& caller, const LeaveGroup& request) {
   if (response.error != Code::none) co_return response;
   if (caller.header.version < first_to_leave_in_numbers)
     response.error = coordinator.leave(request.group, {request.member}, async::now());
-  for (const LeaveGroup::Member& member : request.members)
+  for (const LeaveGroup::Member& member : request.members) {
+    if (caller.turn.is_over()) co_await caller.turn.give_way();
     response.members.push_back(
         {member.id, member.instance, coordinator.leave(request.group, member, async::now())});
+  }
   co_return response;
 }
 

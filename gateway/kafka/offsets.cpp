@@ -46,6 +46,17 @@ Async<> find_offset(Caller& caller, const KnownTopic& topic, std::int64_t time,
   }
 }
 
+/// By topic and partition.
+using Mentions = std::map<std::pair<std::string_view, std::int32_t>, std::size_t>;
+
+Mentions mentions_in(const ListOffsets& request) {
+  Mentions mentions;
+  for (const auto& [name, partitions] : request.topics) {
+    for (const ListOffsets::Partition& wanted : partitions) ++mentions[{name, wanted.index}];
+  }
+  return mentions;
+}
+
 Async<> describe_into(Caller& caller, const std::string& name, KnownTopic& topic) {
   topic = co_await caller.admin.describe_topic(name);
 }
@@ -72,21 +83,29 @@ Async<> delete_before(Caller& caller, const std::string& name,
 }  // namespace
 
 Async<ListOffsets::Response> answer(Caller& caller, const ListOffsets& request) {
+  const Mentions mentions = mentions_in(request);
+  std::set<std::string> starts;
   ListOffsets::Response response;
   for (const auto& [name, partitions] : request.topics) {
-    KnownTopic topic;
-    const Status described =
-        co_await caller.attempt(describe_into(caller, name, topic), about_a_topic);
     auto& outcomes = response.topics.emplace_back(OfTopic<ListOffsets::Outcome>{name}).partitions;
+    KnownTopic topic;
+    std::optional<Status> described;
     for (const ListOffsets::Partition& wanted : partitions) {
       ListOffsets::Outcome& outcome =
-          outcomes.emplace_back(ListOffsets::Outcome{wanted.index, described.code});
-      if (described.code != Code::none) continue;
+          outcomes.emplace_back(ListOffsets::Outcome{wanted.index, Code::invalid_request});
+      // Kafka refuses these too. Otherwise a request could ask for any number of searches.
+      if (mentions.at({name, wanted.index}) > 1) continue;
+      if (!described)
+        described = co_await caller.attempt(describe_into(caller, name, topic), about_a_topic);
+      outcome.error = described->code;
+      if (outcome.error != Code::none) continue;
       const Status found =
           co_await caller.attempt(find_offset(caller, topic, wanted.time, outcome), about_a_topic);
       outcome.error = found.code;
+      if (wanted.time == earliest) starts.insert(name);
     }
   }
+  if (!starts.empty()) caller.services.coordinator.note_starts(caller.as_client(), starts);
   co_return response;
 }
 

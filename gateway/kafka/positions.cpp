@@ -2,6 +2,7 @@
 #include <charconv>
 
 #include "gateway/kafka/call.h"
+#include "kafka/consumer_protocol.h"
 
 namespace runnel::kafka {
 namespace {
@@ -23,6 +24,7 @@ class Storing {
   /// A negative offset stands for none. `status` must stay in place.
   Async<> add(const std::string& name, std::int64_t offset, const std::string& metadata,
               PartitionStatus& status) {
+    if (caller_.turn.is_over()) co_await caller_.turn.give_way();
     try {
       caller_.user().require(Right::read, On::topic, name);
       const std::shared_ptr<OpenTopic> topic = caller_.services.topics.find(name);
@@ -30,12 +32,12 @@ class Storing {
       if (metadata.size() > max_metadata_bytes)
         throw Refusal{Code::offset_metadata_too_large, "it is too long"};
       // The note has the offset too, since Kafka's may lie past the end.
-      request_.positions.push_back(std::make_unique<wire::PositionT>(
+      positions_[{topic->known()->key, status.index}] = std::make_unique<wire::PositionT>(
           wire::PositionT{.topic = topic->known()->key,
                           .partition = static_cast<std::uint32_t>(status.index),
                           .offset = static_cast<Offset>(offset),
                           .note = fmt::format("{} {}", offset, metadata),
-                          .forget = offset < 0}));
+                          .forget = offset < 0});
       waiting_.emplace_back(&name, &status);
     } catch (const std::exception&) {
       const Code error = caller_.current_status(about_a_topic).code;
@@ -47,6 +49,7 @@ class Storing {
   Async<> send(Code objection, const Meanings& meanings) {
     if (objection == Code::none && !waiting_.empty()) {
       request_.group = group_;
+      for (auto& [place, position] : positions_) request_.positions.push_back(std::move(position));
       try {
         co_await caller_.admin.ask(std::move(request_));
       } catch (const Error&) {
@@ -63,6 +66,8 @@ class Storing {
   Caller& caller_;
   const std::string& group_;
   wire::StorePositionsT request_;
+  /// By topic and partition. Only the last of each is sent, since all hold up the broker's commits.
+  std::map<std::pair<std::uint64_t, std::int32_t>, std::unique_ptr<wire::PositionT>> positions_;
   std::vector<std::pair<const std::string*, PartitionStatus*>> waiting_;
 };
 
@@ -108,22 +113,22 @@ std::vector<OfTopic<OffsetFetch::Outcome>> all_positions_in(const wire::GroupT& 
     for (std::int32_t index = 0; index < std::ssize(topic->positions); ++index) {
       if (topic->positioned[index]) outcomes.push_back(position_in(topic.get(), index));
     }
+    if (outcomes.empty()) topics.pop_back();
   }
   return topics;
 }
 
-/// In a rebalance, or if a member's metadata cannot be read, any topic may be.
-bool is_subscribed(const DescribeGroups::Group& group, const std::string& topic) try {
-  return std::ranges::any_of(group.members, [&](const DescribeGroups::Member& member) {
-    Version version = 0;
-    std::vector<std::string> topics;
-    Decoder decode{member.metadata.bytes, 0};
-    decode(version);
-    decode(topics);
-    return std::ranges::count(topics, topic) > 0;
-  });
-} catch (const Malformed&) {
-  return true;
+/// Nothing if any topic may be: in a rebalance, or if a member's metadata cannot be read.
+std::optional<std::set<std::string>> subscribed_in(
+    const std::optional<DescribeGroups::Group>& live) {
+  std::set<std::string> all;
+  if (!live) return all;
+  for (const DescribeGroups::Member& member : live->members) {
+    const auto topics = topics_in(member.metadata);
+    if (!topics) return std::nullopt;
+    all.insert(topics->begin(), topics->end());
+  }
+  return all;
 }
 
 }  // namespace
@@ -140,8 +145,8 @@ Async<OffsetCommit::Response> answer(Caller& caller, const OffsetCommit& request
       co_await storing.add(name, partition.offset, partition.metadata, own);
     }
   }
-  co_await storing.send(caller.services.coordinator.check_commit(request, async::now()),
-                        about_a_commit);
+  const Code verdict = caller.services.coordinator.check_commit(request, async::now());
+  co_await storing.send(caller.note_verdict(request.member, verdict), about_a_commit);
   co_return response;
 }
 
@@ -179,14 +184,18 @@ Async<OffsetDelete::Response> answer(Caller& caller, const OffsetDelete& request
   if (status.code != Code::none) co_return OffsetDelete::Response{.error = status.code};
   const std::optional<DescribeGroups::Group> live =
       caller.services.coordinator.describe(request.group);
-  if (live ? live->protocol_type != "consumer" : stored.members > 0)
+  if (live ? live->protocol_type != consumer_protocol_type : stored.members > 0)
     co_return OffsetDelete::Response{.error = Code::non_empty_group};
   OffsetDelete::Response response{
       .topics = statuses_for(request.topics, Code::group_subscribed_to_topic)};
   Storing storing{caller, request.group};
   const std::string no_metadata;
+  const std::optional<std::set<std::string>> subscribed = subscribed_in(live);
   for (auto& [name, statuses] : response.topics) {
-    if (live && is_subscribed(*live, name)) continue;
+    // Whoever may not read the topic is refused for that, and so learns nothing of it.
+    if (caller.user().may(Right::read, On::topic, name) &&
+        (!subscribed || subscribed->contains(name)))
+      continue;
     for (PartitionStatus& own : statuses) co_await storing.add(name, -1, no_metadata, own);
   }
   co_await storing.send(Code::none, about_a_group);

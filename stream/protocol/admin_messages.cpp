@@ -123,10 +123,13 @@ GroupInfo from_wire(wire::GroupT group) {
       const Offset position = topic->positions[index];
       const Offset end = topic->end_offsets.at(index);
       const std::uint64_t owner = topic->owners.at(index);
+      const bool has_position = topic->positioned.at(index);
+      const Offset first_unread = std::max(position, topic->first_offsets.at(index));
       info.partitions.push_back({topic->name, index, position, end,
-                                 end - std::max(position, topic->first_offsets.at(index)),
+                                 has_position ? end - first_unread : 0,
                                  owner == 0 ? "" : fmt::format("{:016x}", owner),
                                  index < topic->missed.size() ? topic->missed[index] : 0});
+      info.partitions.back().has_position = has_position;
       if (index < topic->waiting_since_ns.size())
         info.partitions.back().lag_time = since(topic->waiting_since_ns[index]);
     }

@@ -1,3 +1,5 @@
+#include <csignal>
+
 #include "tests/support/stream_fixture.h"
 
 namespace runnel::test {
@@ -27,6 +29,52 @@ TEST_F(Operating, GroupShowsWhoItsMembersAreAndWhenTheyLastAcked) {
   EXPECT_GT(acked.described_at - acked.readers.at(0).since_ack, joined.described_at);
   EXPECT_THAT(runnel({"group", "describe", "g"}).out,
               testing::AllOf(HasSubstr("SECONDS SINCE ACK"), HasSubstr(client.name)));
+}
+
+TEST_F(Operating, TimeSinceAnAckOutlastsARestartAndALostConnection) {
+  restart_broker({"--session-timeout", "1s"});
+  store(numbered(0, 2));
+  StreamReader reader = member("busy");
+  read_some(reader, 1);
+  const StreamReader spare = member("spare");
+  const auto last_acks = [this] {
+    const GroupInfo group = admin().describe_group("g");
+    std::map<std::string, Timestamp> times;
+    for (const auto& [client, since_ack] : group.readers)
+      times[client.name] = group.described_at - since_ack;
+    return times;
+  };
+  const Timestamp joined = last_acks().at("busy");
+  ASSERT_TRUE(eventually([&] { return std::chrono::system_clock::now() > joined + 200ms; }));
+  reader.ack();
+  const auto before = last_acks();
+  ASSERT_EQ(before.size(), 2);
+  restart_broker({"--session-timeout", "1s"});
+  ASSERT_TRUE(eventually([&] { return last_acks().size() == 2; }));
+  EXPECT_EQ(last_acks(), before);
+
+  broker->signal(SIGSTOP);
+  const Timestamp given_up = std::chrono::system_clock::now() + 2s;
+  ASSERT_TRUE(eventually([&] { return std::chrono::system_clock::now() > given_up; }));
+  broker->signal(SIGCONT);
+  ASSERT_TRUE(eventually([&] {
+    const auto readers = admin().describe_group("g").readers;
+    return std::ranges::count_if(readers, [&](const GroupMember& one) {
+             return one.client.connected_at > given_up;
+           }) == 2;
+  }));
+  EXPECT_EQ(last_acks(), before);
+}
+
+TEST_F(Operating, PartitionWithNoPositionHasNoLag) {
+  admin().create_topic("t", {.partitions = 2});
+  for (const std::uint32_t partition : {0, 1})
+    writer().write_record({.value = "x", .partition = partition});
+  const GroupInfo group = admin().reset_group("g", From::start(), {.topic = "t", .partition = 0});
+  EXPECT_TRUE(group.partitions.at(0).has_position);
+  EXPECT_FALSE(group.partitions.at(1).has_position);
+  EXPECT_EQ(group.lag(), 1);
+  EXPECT_EQ(group.partitions.at(1).lag_time, 0s);
 }
 
 TEST_F(Operating, LagInTimeIsTheAgeOfTheFirstUnreadRecordAlsoOnceItIsMerged) {

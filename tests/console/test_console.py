@@ -100,6 +100,15 @@ class Console(ServerTest):
         self.column("Partitions", "Position").first.get_by_role("link").click()
         expect(self.column("Records", "Value")).to_have_text(["old"])
 
+    def test_partition_with_no_position_says_so_and_has_no_lag(self):
+        self.runnel("topic", "create", "t", "--partitions", "2")
+        for partition in "01":
+            self.runnel("produce", "t", "--partition", partition, text="x\n")
+        self.runnel("group", "reset", "g", "--topic", "t", "--partition", "0")
+        self.open("group?name=g")
+        expect(self.column("Partitions", "Position")).to_have_text(["0", "no position"])
+        expect(self.column("Partitions", "Lag in records")).to_have_text(["1", "0"])
+
     def test_records_are_paged_paused_and_found_and_the_address_holds_the_view(self):
         self.publish(
             "t", *[{"value": str(n), "timestamp": f"2026-03-01T12:{n:02}:00Z"} for n in range(60)]

@@ -6,7 +6,18 @@ import pytest
 from brokers import Runnel, eventually, own_host, run
 from clients import admin, produce, read, sasl, values
 from confluent_kafka import KafkaError, KafkaException
-from wire import Connection, code_at, fetch, long, short, sized
+from wire import (
+    Connection,
+    Member,
+    assignment,
+    code_at,
+    encode,
+    fetch,
+    long,
+    short,
+    sized,
+    subscription,
+)
 
 RIGHTS = ["read", "write", "manage", "monitor"]
 ANY = set(RIGHTS)
@@ -110,6 +121,45 @@ def test_lists_have_only_what_the_user_may_know(closed):
     for name in ("secret", "missing"):
         error = client.list_topics(name, timeout=90).topics[name].error
         assert error.code() == KafkaError.TOPIC_AUTHORIZATION_FAILED
+
+
+def test_group_shows_no_topic_that_the_user_may_not_know(runnel, connect):
+    for name in ("own", "secret"):
+        runnel.cli("topic", "create", name)
+    token = runnel.add_user("u", "read --topic own --group g", "manage --group g")
+    user = connect()
+    user.sign_in("u", token)
+    other = Member(connect(), subscription("own", "secret", user_data=b"secret"), instance="i")
+    other.join()
+    other.sync((other, assignment("own", "secret")))
+    assert connect().ask(15, 0, ["g"]).count(b"secret") == 3
+    described = user.ask(15, 0, ["g"])
+    assert described.endswith(sized(subscription("own")) + sized(assignment("own")))
+    deletions = [user.ask(47, 0, "g", [(name, [0])]) for name in ("secret", "missing")]
+    assert {code_at(answer, -2) for answer in deletions} == {KafkaError.TOPIC_AUTHORIZATION_FAILED}
+    in_its_place = Member(user, subscription("own"), instance="i")
+    in_its_place.join()
+    assert in_its_place.sync().endswith(sized(assignment("own")))
+
+
+@pytest.mark.parametrize(
+    ("sent", "shown"),
+    [
+        (subscription("own", "secret", user_data=b"secret"), subscription("own")),
+        (subscription("own", user_data=encode([("secret", [0])])), subscription("own")),
+        (b"\0\1" + subscription("own")[2:] + encode([("secret", [0])]), encode(["own"], 0, 0)),
+        (subscription("own", user_data=b"needed"), subscription("own", user_data=b"needed")),
+    ],
+    ids=["subscribed", "once assigned", "owned", "nothing to hide"],
+)
+def test_leader_is_told_of_no_topic_that_its_user_may_not_know(runnel, connect, sent, shown):
+    leader = Member(connect(), subscription(), assignor="sticky")
+    leader.connection.sign_in("u", runnel.add_user("u", "read --topic own --group g"))
+    leader.join()
+    Member(connect(), sent, assignor="sticky").begin_join()
+    eventually(lambda: leader.heartbeat() == KafkaError.REBALANCE_IN_PROGRESS)
+    members = leader.join()
+    assert shown in members and b"secret" not in members
 
 
 def test_anonymous_client_has_the_rights_of_its_user(closed):

@@ -101,3 +101,68 @@ def batch_of(records, codec=0, producer=-1, sequence=-1):
 
 def idempotent_batch(digit):
     return batch_of(b"\x0e\0\0\0\1\2%d\0" % digit, producer=1, sequence=digit)
+
+
+def subscription(*topics, user_data=b""):
+    return encode(short(0), list(topics), sized(user_data))
+
+
+def assignment(*topics):
+    """Partition 0 of each."""
+    return encode(short(0), [(topic, [0]) for topic in topics], sized(b""))
+
+
+class Member:
+    """A member of group g that sends no heartbeat unless it is told to."""
+
+    def __init__(self, connection, metadata, instance=None, assignor="range", session_ms=600_000):
+        self.connection, self.id, self.generation = connection, "", -1
+        self.instance = instance or short(-1)
+        self.offer = ("consumer", [(assignor, sized(metadata))])
+        self.session_ms = session_ms
+
+    def begin_join(self):
+        self.id = self.id or self.take_id()
+        self.send_join()
+
+    def send_join(self):
+        self.connection.send(
+            11, 5, "g", self.session_ms, 600_000, self.id, self.instance, self.offer
+        )
+
+    def take_id(self):
+        if isinstance(self.instance, str):
+            return ""
+        self.send_join()
+        self.end_join()
+        return self.id
+
+    def end_join(self):
+        """Returns the rest of the answer, in which a leader has all subscriptions."""
+        answer = self.connection.receive()
+        (self.generation,) = struct.unpack_from(">i", answer, 6)
+        rest = answer[10:]
+        for _ in ("protocol", "leader", "member"):
+            end = 2 + code_at(rest, 0)
+            self.id, rest = rest[2:end].decode(), rest[end:]
+        return rest
+
+    def join(self):
+        self.begin_join()
+        return self.end_join()
+
+    def sync(self, *assignments):
+        shares = [(member.id, sized(share)) for member, share in assignments]
+        return self.connection.ask(14, 0, "g", self.generation, self.id, shares)
+
+    def heartbeat(self):
+        return code_at(self.connection.ask(12, 0, "g", self.generation, self.id), 0)
+
+    def commit(self, topic, offset):
+        offsets = [(topic, [(0, long(offset), "")])]
+        return code_at(
+            self.connection.ask(8, 2, "g", self.generation, self.id, long(-1), offsets), -2
+        )
+
+    def leave(self):
+        return code_at(self.connection.ask(13, 0, "g", self.id), 0)

@@ -1,6 +1,7 @@
 #include "tests/sim/kafka_group_actor.h"
 
 #include "stream/base/rare_path.h"
+#include "stream/base/rights.h"
 
 namespace runnel::sim {
 namespace {
@@ -8,6 +9,15 @@ namespace {
 using kafka::Code;
 
 constexpr const char* kafka_group = "kafka-group";
+
+kafka::Bytes subscription_to(const std::string& topic) {
+  kafka::Version version = 0;
+  std::vector topics{topic};
+  kafka::Encoder encode{version};
+  encode(version);
+  encode(topics);
+  return {std::string{encode.frame().front().substr(sizeof(std::int32_t))}};
+}
 
 }  // namespace
 
@@ -71,7 +81,8 @@ void KafkaGroupActor::fail(Member& member, Code error) {
   expect(error == Code::unknown_member_id || error == Code::illegal_generation ||
              error == Code::rebalance_in_progress || error == Code::fenced_instance_id,
          "a Kafka member got error {}", raw(error));
-  if (error == Code::unknown_member_id || error == Code::fenced_instance_id) member.id.clear();
+  if (error == Code::unknown_member_id || error == Code::fenced_instance_id)
+    member.former = std::exchange(member.id, {});
   member.step = Step::joining;
 }
 
@@ -79,11 +90,17 @@ void KafkaGroupActor::join(Member& member) {
   member.step = Step::waiting;
   // Generations start again with a group that was empty.
   if (coordinator_.members_of(kafka_group) == 0) generation_ = 0;
-  const kafka::JoinGroup request{
-      kafka_group, 6000,       rebalance_timeout_ms_, member.id, member.instance,
-      "consumer",  {{"range"}}};
+  const kafka::JoinGroup request{kafka_group,
+                                 6000,
+                                 rebalance_timeout_ms_,
+                                 member.id,
+                                 member.instance,
+                                 "consumer",
+                                 {{"range", subscription_to(positions_.topic->topic.info.name)}}};
   coordinator_.join(
-      request, {.takes_an_id_first = one_in(2)}, now(),
+      request,
+      {.takes_an_id_first = one_in(2), .user = std::string{admin_name}, .former = member.former},
+      now(),
       [this, &member, number = ++member.request](const kafka::JoinGroup::Response& response) {
         if (response.generation > generation_) owners_.clear();
         generation_ = std::max(generation_, response.generation);

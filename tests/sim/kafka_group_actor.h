@@ -28,6 +28,7 @@ class KafkaGroupActor final : public Actor {
     enum class Step : std::uint8_t { joining, waiting, syncing, reading, gone };
     kafka::NullableText instance;
     std::string id{};
+    std::string former{};
     std::int32_t generation = -1;
     Step step = Step::joining;
     std::vector<kafka::NamedBytes> assignments{};

@@ -45,7 +45,8 @@ void print_group(const GroupInfo& group, bool json) {
   std::vector<std::vector<std::string>> rows{
       {"TOPIC", "PARTITION", "POSITION", "END", "LAG", "MEMBER", "MISSED", "LAG SECONDS"}};
   for (const GroupPartition& entry : group.partitions) {
-    rows.push_back({entry.topic, std::to_string(entry.partition), std::to_string(entry.position),
+    rows.push_back({entry.topic, std::to_string(entry.partition),
+                    entry.has_position ? std::to_string(entry.position) : "no position",
                     std::to_string(entry.end_offset), std::to_string(entry.lag),
                     entry.member.empty() ? "-" : entry.member, std::to_string(entry.missed),
                     format_seconds(entry.lag_time)});

@@ -12,7 +12,7 @@ namespace runnel {
 struct GroupPartition {
   std::string topic;
   std::uint32_t partition = 0;
-  /// The next offset that the group will read.
+  /// The next offset that the group will read. 0 if it has no position.
   Offset position = 0;
   Offset end_offset = 0;
   /// How many offsets that are still stored lie ahead of the position.
@@ -23,6 +23,9 @@ struct GroupPartition {
   std::uint64_t missed = 0;
   /// How long ago the first record that the group has not acked was committed. 0 with no lag.
   std::chrono::nanoseconds lag_time{};
+  /// False until the group has started in the partition, or a Kafka consumer has committed there.
+  /// It has no lag until then.
+  bool has_position = true;
 };
 
 struct GroupMember {
@@ -36,7 +39,7 @@ struct GroupInfo {
   std::uint32_t members = 0;
   /// In the order of topic names, then of indexes.
   std::vector<GroupPartition> partitions;
-  /// The members, apart from Kafka's consumers.
+  /// The members. Of Kafka's consumers it has the first 1,000.
   std::vector<GroupMember> readers{};
   /// By the broker's clock.
   Timestamp described_at{};
