@@ -202,7 +202,8 @@ TEST_F(Groups, AdminShowsLagAndResetsOnlyAStoppedGroup) {
   member.ack();
   const GroupInfo info = group();
   EXPECT_EQ(info.members, 1);
-  EXPECT_EQ(info.partitions[0].lag, 10);
+  EXPECT_FALSE(info.partitions[0].has_position);
+  EXPECT_EQ(info.partitions[0].lag, 0);
   EXPECT_EQ(info.partitions[0].member, "");
   EXPECT_EQ(info.partitions[1].lag, 6);
   EXPECT_TRUE(fails_with(
