@@ -428,7 +428,8 @@ wire::GroupT BrokerState::describe_group(const wire::DescribeGroupT& request, co
   for (const ClientId reader : readers_of(request.name)) {
     wire::MemberT& member = *group.readers.emplace_back(std::make_unique<wire::MemberT>());
     member.client = std::make_unique<wire::ClientStateT>(wire::ClientStateT{.id = raw(reader)});
-    member.last_ack_ns = members_.last_ack(request.name, reader).time_since_epoch().count();
+    member.last_ack_ns =
+        attendance_.last_ack(request.name, reader).value_or(Timestamp{}).time_since_epoch().count();
   }
   group.members = static_cast<std::uint32_t>(group.readers.size());
   holds_.describe(group);
@@ -495,8 +496,7 @@ void BrokerState::store_positions(ClientId client, const wire::StorePositionsT& 
   subscribers_.require_unclaimed(request.group, client);
   holds_.require_free(request.group, client);
   for (const auto& position : request.positions) current_topic(position->topic);
-  positions_.store(request);
-  holds_.note_commit(request);
+  holds_.store(request);
   for (const auto& position : request.positions) retention_.changed(topic(position->topic));
 }
 
@@ -504,6 +504,7 @@ void BrokerState::delete_group(const std::string& name) {
   require_no_members(name, nobody);
   holds_.require_free(name);
   subscribers_.forget_group(name);
+  attendance_.forget_group(name);
   positions_.forget_group(name);
   retention_.changed_all();
 }
@@ -531,6 +532,7 @@ const Topic& BrokerState::create_topic(const wire::CreateTopicT& request) {
                                       request.creation == wire::Creation::OnFirstUse, request.note);
   if (topics_.all().size() > before) {
     subscribers_.topic_created(topic);
+    holds_.topic_created(topic);
     watchers_.topic_created(topic);
   }
   return topic;
@@ -617,6 +619,7 @@ void BrokerState::tick() {
   users_.tick();
   writers_.tick();
   members_.tick();
+  for (const std::string& group : attendance_.tick()) holds_.settle(group);
   buffered_.tick();
   reaper_.tick();
   sequencer_.tick();

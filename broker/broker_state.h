@@ -107,9 +107,11 @@ class BrokerState {
   BufferedTopics buffered_;
   Notifier notifier_;
   GroupPositions positions_{context_, topics_};
-  GroupMembers members_{context_, topics_, positions_};
+  GroupAttendance attendance_{context_};
+  GroupMembers members_{context_, topics_, positions_, attendance_};
   NamedSubscribers subscribers_{context_, topics_, positions_, members_};
-  GroupHolds holds_{context_, positions_};
+  GroupHolds holds_{context_, topics_, positions_, attendance_,
+                    [this](const Topic& released) { retention_.changed(released); }};
   Evictions evictions_;
   Reaper reaper_;
   Retention retention_;

@@ -192,7 +192,7 @@ void CommitLoop::on_client_joined(const Caller& caller, const wire::ProofT& proo
       .pid = proof.pid};
 }
 
-wire::StatsT CommitLoop::stats() const {
+wire::StatsT CommitLoop::stats(const User& user) const {
   wire::StatsT stats = meters_.report();
   if (damage_.cause) stats.trouble = damage_.cause->what();
   if (ballast_.shortage()) stats.trouble = ballast_.shortage()->what();
@@ -203,6 +203,12 @@ wire::StatsT CommitLoop::stats() const {
       stats.clients.push_back(std::make_unique<wire::ClientStateT>(client));
   }
   state_->add_to(stats);
+  const auto withhold_names = [&user](std::string& trouble) {
+    if (!user.sees_all_topics() && trouble.find("topic '") != std::string::npos)
+      trouble = "a topic is in trouble: a user who may monitor all topics is told which, and why";
+  };
+  withhold_names(stats.trouble);
+  if (stats.cold) withhold_names(stats.cold->trouble);
   return stats;
 }
 
@@ -248,7 +254,7 @@ std::optional<wire::Message> CommitLoop::answer_for_queues(ClientId client, cons
 wire::Message CommitLoop::answer_to(ClientId client, wire::EnvelopeT& request) try {
   const User& user = user_behind(client, request);
   authorize(user, request.body, state_->topics(), config_);
-  if (request.body.AsGetStats() != nullptr) return wire::wrap(stats());
+  if (request.body.AsGetStats() != nullptr) return wire::wrap(stats(user));
   if (request.body.AsConsoleLink() != nullptr)
     return wire::wrap(console_.new_link(sessions_.caller(client)));
   if (const auto* const console = request.body.AsServeConsole()) {

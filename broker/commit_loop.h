@@ -48,7 +48,7 @@ class CommitLoop final : private Rounds, private Sessions::Handler {
   [[nodiscard]] bool is_standing_by() const override { return succession_ && !state_; }
   bool admit(Socket& socket, const Caller& caller, const wire::ProofT& proof) override;
 
-  [[nodiscard]] wire::StatsT stats() const;
+  [[nodiscard]] wire::StatsT stats(const User& user) const;
   [[nodiscard]] const User& user_behind(ClientId client, const wire::EnvelopeT& request) const;
   void record(AuditLog& audit, ClientId client, const wire::EnvelopeT& request,
               std::string_view deed);

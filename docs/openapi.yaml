@@ -758,7 +758,7 @@ components:
       properties:
         topic: {type: string}
         partition: {type: integer, format: int32}
-        position: {type: integer, format: int64}
+        position: {type: [integer, "null"], format: int64, description: "Null, with no lag, until the group has one"}
         end_offset: {type: integer, format: int64}
         lag: {type: integer, format: int64}
         missed: {type: integer, format: int64, description: Deleted before they were acked}

@@ -56,7 +56,7 @@ endif()
 # Those that need only a Python client. ./dev kafka-test runs the rest.
 set(python_with_tools ${PROJECT_SOURCE_DIR}/build/venv/bin/python)
 if(EXISTS ${python_with_tools})
-  foreach(subject access crashes gateway)
+  foreach(subject access crashes gateway members stalls)
     add_test(NAME Kafka.${subject} COMMAND ${python_with_tools} -B -m pytest -q -p no:cacheprovider
              ${CMAKE_CURRENT_SOURCE_DIR}/kafka/test_${subject}.py)
     set_tests_properties(Kafka.${subject} PROPERTIES

@@ -88,6 +88,10 @@ constexpr const char* to_version_3 = R"sql(
   UPDATE segments SET has_remains = 1 WHERE topic IN (SELECT key FROM topics WHERE merged > 0);
   CREATE TABLE claims(number INTEGER PRIMARY KEY, id, owner, answer_ms);
   ALTER TABLE host ADD COLUMN adopting DEFAULT 0;
+  ALTER TABLE slots ADD COLUMN awaited DEFAULT 0;
+  CREATE TABLE members(
+    group_name TEXT, id INTEGER, patience, likeness TEXT, last_ack,
+    PRIMARY KEY (group_name, id)) WITHOUT ROWID;
   PRAGMA user_version = 3;
 )sql";
 
@@ -650,18 +654,20 @@ void Catalog::scan_positions(const std::function<void(const std::string&, TopicK
   TopicKey topic{};
   std::uint32_t partition = 0;
   StoredPosition stored;
-  for (Query rows = database_.query("SELECT * FROM slots"); rows.step();) {
+  for (Query rows = database_.query("SELECT group_name, topic, part, position, positioned, "
+                                    "generation, holder, held, missed, awaited FROM slots");
+       rows.step();) {
     rows.read(group, topic, partition, stored.position, stored.positioned, stored.generation,
-              stored.holder, stored.held, stored.missed);
+              stored.holder, stored.held, stored.missed, stored.awaited);
     visit(group, topic, partition, stored);
   }
 }
 
 void Catalog::save_holder(const std::string& group, TopicKey topic, std::uint32_t partition,
                           const StoredPosition& stored) {
-  write("REPLACE INTO slots VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, NULL)", group, topic, partition,
+  write("REPLACE INTO slots VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, NULL, ?)", group, topic, partition,
         stored.position, stored.positioned, stored.generation, stored.holder, stored.held,
-        stored.missed);
+        stored.missed, stored.awaited);
 }
 
 void Catalog::save_position(const std::string& group, TopicKey topic, std::uint32_t partition,
@@ -678,6 +684,26 @@ void Catalog::delete_group(const std::string& group) {
 
 void Catalog::delete_positions(const std::string& group, TopicKey topic) {
   write("DELETE FROM slots WHERE topic = ? AND group_name = ?", topic, group);
+}
+
+std::vector<std::pair<std::string, StoredMember>> Catalog::members() {
+  std::vector<std::pair<std::string, StoredMember>> all;
+  for (Query rows = database_.query("SELECT * FROM members"); rows.step();) {
+    auto& [group, member] = all.emplace_back();
+    std::int64_t patience_ns = 0;
+    rows.read(group, member.id, patience_ns, member.likeness, member.last_ack);
+    member.patience = std::chrono::nanoseconds{patience_ns};
+  }
+  return all;
+}
+
+void Catalog::save_member(const std::string& group, const StoredMember& member) {
+  write_unsynced("REPLACE INTO members VALUES (?, ?, ?, ?, ?)", group, member.id,
+                 member.patience.count(), member.likeness, member.last_ack);
+}
+
+void Catalog::delete_member(const std::string& group, ClientId id) {
+  write_unsynced("DELETE FROM members WHERE group_name = ? AND id = ?", group, id);
 }
 
 std::vector<StoredPattern> Catalog::patterns() {

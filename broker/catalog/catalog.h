@@ -262,6 +262,13 @@ class Catalog {
   void delete_group(const std::string& group);
   void delete_positions(const std::string& group, TopicKey topic);
 
+  /// Each with its group.
+  std::vector<std::pair<std::string, StoredMember>> members();
+  /// Unsynced.
+  void save_member(const std::string& group, const StoredMember& member);
+  /// Unsynced.
+  void delete_member(const std::string& group, ClientId id);
+
   /// Each named subscriber, or with `shared` each group, with one of its patterns.
   std::vector<StoredPattern> patterns();
   void save_pattern(const StoredPattern& stored);

@@ -62,7 +62,7 @@ std::optional<Catalog::TagPlace> Catalog::forget_tags_before(Timestamp time, con
 
 void Catalog::save_noted_position(const std::string& group, TopicKey topic, std::uint32_t partition,
                                   const StoredPosition& stored, const std::string& note) {
-  write_unsynced("REPLACE INTO slots VALUES (?, ?, ?, ?, ?, 0, 0, 0, ?, ?)", group, topic,
+  write_unsynced("REPLACE INTO slots VALUES (?, ?, ?, ?, ?, 0, 0, 0, ?, ?, 0)", group, topic,
                  partition, stored.position, stored.positioned, stored.missed, as_blob(note));
   require_sync_before_telling();
 }

@@ -298,6 +298,17 @@ struct StoredPattern {
   UserId user{};
 };
 
+/// What is kept of a group's member while it is away.
+struct StoredMember {
+  ClientId id{};
+  /// How long it is expected back.
+  std::chrono::nanoseconds patience{};
+  /// What a gateway's member is known by when it comes back with another id. Empty for any other.
+  std::string likeness{};
+  /// When it last moved a position, or else joined.
+  Timestamp last_ack{};
+};
+
 /// A group's state for one partition.
 struct StoredPosition {
   Offset position = 0;
@@ -310,6 +321,9 @@ struct StoredPosition {
   bool held = false;
   /// Offsets that it has moved past after they were deleted.
   std::uint64_t missed = 0;
+  /// It has no position, but a gateway's member subscribes to it. What is deleted from `position`
+  /// on counts as missed.
+  bool awaited = false;
   /// Not stored: the first unread offset when that was last looked up, and its commit time.
   Offset dated_offset = UINT64_MAX;
   Timestamp dated{};

@@ -94,12 +94,10 @@ void take_next(std::string_view whole, std::string_view& rest, const TakeJson& t
 
 Async<std::string> read_text(Call& call, std::size_t most_unpacked_bytes, Charsets charsets) {
   const bool is_packed = is_gzipped(call.exchange);
-  const std::size_t longest = co_await call.exchange.body_bytes();
   try {
     constexpr auto reading = async::MemoryBudget::Use::reading;
-    const async::MemoryBudget::Share upload =
-        co_await call.services.uploads.reserve(longest, reading);
-    std::string text = co_await call.exchange.read_body();
+    async::MemoryBudget::Share upload{call.services.uploads};
+    std::string text = co_await call.exchange.read_body(upload);
     call.visit->check();
     const std::size_t bytes =
         is_packed ? std::min(most_unpacked_bytes, 1024 * text.size()) : text.size();

@@ -46,6 +46,16 @@ Refusal refusal_of(const error_code& error) {
   return {400, "the request is not valid HTTP: " + error.message()};
 }
 
+/// Beast's own would reserve all that the header announces.
+struct GrowingBody : http::string_body {
+  struct reader : http::string_body::reader {  // NOLINT(readability-identifier-naming)
+    using http::string_body::reader::reader;
+    static void init(const boost::optional<std::uint64_t>& /*length*/, error_code& error) {
+      error = {};
+    }
+  };
+};
+
 class BeastExchange final : public Exchange {
  public:
   explicit BeastExchange(Session& session) : session_{session}, transport_{session.transport} {
@@ -78,17 +88,19 @@ class BeastExchange final : public Exchange {
   }
   [[nodiscard]] bool is_past_the_limit() const override { return session_.is_past_the_limit; }
 
-  Async<std::size_t> body_bytes() override {
+  Async<std::string> read_body(async::MemoryBudget::Share& memory) override {
+    // Most bodies that do not give their length are short too.
     if (parser_.chunked()) co_await read_body_up_to(short_body_bytes);
-    if (parser_.is_done()) co_return parser_.get().body().size();
-    co_return parser_.content_length().value_or(http_limits::body_bytes);
-  }
-
-  Async<std::string> read_body() override {
-    const bool is_long =
-        !parser_.is_done() && parser_.content_length().value_or(SIZE_MAX) > short_body_bytes;
+    const std::size_t longest = parser_.is_done()
+                                    ? parser_.get().body().size()
+                                    : parser_.content_length().value_or(http_limits::body_bytes);
+    const bool is_long = !parser_.is_done() && longest > short_body_bytes;
     if (is_long) session_.input.reserve(64_KiB);
-    co_await read_body_up_to(SIZE_MAX);
+    for (bool has_all = false; !has_all; has_all = parser_.is_done()) {
+      const std::size_t room = co_await memory.grow_towards(longest);
+      parser_.get().body().reserve(room);
+      co_await read_body_up_to(room < longest ? room : SIZE_MAX);
+    }
     if (is_long) session_.input.shrink_to_fit();
     if (counter_) counter_(parser_.get().body().size());
     co_return std::move(parser_.get().body());
@@ -165,6 +177,7 @@ class BeastExchange final : public Exchange {
     const auto has_enough = [&] {
       return parser_.is_done() || parser_.get().body().size() >= bytes;
     };
+    const Stalls::Watch watch{transport_};
     co_await read_until(has_enough, time_for_body_);
     time_for_body_ -= async::now() - start;
   }
@@ -192,6 +205,7 @@ class BeastExchange final : public Exchange {
     if (asio::buffer_size(parts) == 0) co_return;
     const Instant start = async::now();
     transport_.allow(session_.patience(time_for_answer_));
+    const Stalls::Watch watch{transport_};
     error_code error;
     co_await asio::async_write(transport_, parts, asio::redirect_error(asio::use_awaitable, error));
     transport_.lift_deadline();
@@ -218,7 +232,7 @@ class BeastExchange final : public Exchange {
 
   Session& session_;
   Transport& transport_;
-  http::request_parser<http::string_body> parser_;
+  http::request_parser<GrowingBody> parser_;
   State state_ = State::unanswered;
   std::function<void(std::size_t)> counter_;
   /// Time in which it waits for memory does not count.

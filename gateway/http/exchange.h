@@ -30,10 +30,9 @@ class Exchange {
   /// The connection is one too many, and was let in only to be told so.
   [[nodiscard]] virtual bool is_past_the_limit() const = 0;
 
-  /// The most that the body can have. If its length is not given, it reads a little to find out.
-  virtual Async<std::size_t> body_bytes() = 0;
-  /// Reads it only now, so that a request can be refused first. Throws Refusal.
-  virtual Async<std::string> read_body() = 0;
+  /// Reads it only now, so that a request can be refused first. `memory` grows as it arrives.
+  /// Throws Refusal, or broker_unavailable if there is no memory for it.
+  virtual Async<std::string> read_body(async::MemoryBudget::Share& memory) = 0;
 
   // These throw Disconnected, and send no body for HEAD.
 

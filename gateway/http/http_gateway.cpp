@@ -183,9 +183,11 @@ class HttpGateway::Impl {
       services_.visitors = std::make_unique<gateway::Visitors>(client_.connection());
       services_.queues.start();
       services_.queue_calls = queue::CallServer::start(services_.clients, services_.queues);
-      listener_.start([this](gateway::Transport& transport, bool is_past_the_limit) {
-        return serve_connection(transport, handler_, services_.answers, is_past_the_limit);
-      });
+      listener_.start(
+          [this](gateway::Transport& transport, bool is_past_the_limit) {
+            return serve_connection(transport, handler_, services_.answers, is_past_the_limit);
+          },
+          {&services_.clients.memory, &services_.uploads});
     });
   }
   Impl(const Impl&) = delete;

@@ -94,7 +94,7 @@ Async<Response> greet(Call& call) {
 Async<Response> check_health(Call& call) {
   async::Admin::Trouble trouble;
   try {
-    trouble = co_await call.services.clients.admin.trouble();
+    trouble = co_await call.admin().trouble();
   } catch (const Error& error) {
     trouble.storing = error.what();
   }

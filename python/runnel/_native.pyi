@@ -364,8 +364,8 @@ class GroupPartition:
     def partition(self) -> int:
         """The partition's index."""
     @property
-    def position(self) -> int:
-        """The next offset that the group will read."""
+    def position(self) -> int | None:
+        """The next offset that the group will read. None, with no lag, until it has one."""
     @property
     def end_offset(self) -> int:
         """The offset that the next record will get."""

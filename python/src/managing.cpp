@@ -48,7 +48,10 @@ void bind_infos(nb::module_& module) {
   Class<GroupPartition>{module, "GroupPartition"}
       .def_ro("topic", &GroupPartition::topic)
       .def_ro("partition", &GroupPartition::partition)
-      .def_ro("position", &GroupPartition::position)
+      .def_prop_ro("position",
+                   [](const GroupPartition& own) {
+                     return own.has_position ? std::optional{own.position} : std::nullopt;
+                   })
       .def_ro("end_offset", &GroupPartition::end_offset)
       .def_ro("lag", &GroupPartition::lag)
       .def_prop_ro("lag_seconds",

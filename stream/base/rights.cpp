@@ -87,6 +87,12 @@ void KnownUser::require_any(On on, std::string_view subject) const {
     throw lacks("read, write, manage or monitor " + format_subject(on, subject));
 }
 
+bool KnownUser::sees_all_topics() const {
+  return is_admin() || std::ranges::any_of(permissions, [](const Permission& held) {
+           return held.on == On::topic && held.pattern == "*";
+         });
+}
+
 bool KnownUser::may_monitor() const {
   return is_admin() || std::ranges::count(permissions, Right::monitor, &Permission::right) > 0;
 }

@@ -41,6 +41,8 @@ struct KnownUser : UserInfo {
   [[nodiscard]] bool may(Right right, On on, std::string_view subject) const;
   /// Whether it has any right to it, and so may know of it.
   [[nodiscard]] bool sees(On on, std::string_view subject) const;
+  /// Whether it may be shown text in which any topic may be named.
+  [[nodiscard]] bool sees_all_topics() const;
 
   [[nodiscard]] bool may_monitor() const;
 
