@@ -14,11 +14,13 @@ inline std::string bookmark_tag_name(std::string_view name) {
 }
 
 inline wire::TagT bookmark_tag(std::string_view name, std::string value, std::string replaces) {
+  // An empty bookmark is the same as none, so it need not take up one of the topic's for a year.
+  const std::chrono::seconds life = value.empty() ? std::chrono::seconds{1} : bookmark_life;
   return {.name = bookmark_tag_name(name),
           .value = std::move(value),
           .is_checked = true,
           .replaces = std::move(replaces),
-          .life_s = static_cast<std::uint32_t>(bookmark_life.count())};
+          .life_s = static_cast<std::uint32_t>(life.count())};
 }
 
 inline wire::FindTagsT bookmark_request(std::uint64_t topic, std::string_view name) {

@@ -260,8 +260,7 @@ TEST_F(Shipping, BadLineStopsItAtThatLineEachTime) {
   await_count(2);
   EXPECT_THAT(stored(), ElementsAre("one", "two"));
   EXPECT_THAT(lenient->err(), HasSubstr("skipped the line at byte 22"));
-  append(log(".1"), "");
-  EXPECT_TRUE(complains(follow({log(".1")})->finish(), 2, "is a rotated form"));
+  EXPECT_TRUE(complains(follow({"/dev/null"})->finish(), 2, "not a regular file"));
   EXPECT_TRUE(complains(runnel({"produce", "t", "--follow"}), 2, "needs files"));
 }
 

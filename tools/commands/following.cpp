@@ -4,141 +4,145 @@
 #include <runnel/producer.h>
 
 #include "stream/base/environment.h"
-#include "stream/protocol/bookmarks.h"
-#include "stream/protocol/credentials.h"
 #include "tools/cli/line_reader.h"
+#include "tools/follow/follower.h"
 
 namespace runnel::tools {
 namespace {
 
-namespace fs = std::filesystem;
-
 constexpr int idle_pause_ms = 50;
-constexpr std::size_t bytes_per_commit = 8_MiB;
+constexpr int longest_retry_pause_ms = 2000;
 
-std::set<fs::path> paths_to_follow(const std::vector<std::string>& names) {
-  std::set<fs::path> paths;
-  for (const std::string& name : names) {
-    // The last part may be a link that is turned to each new file.
-    const fs::path given = fs::absolute(name).lexically_normal();
-    std::error_code error;
-    const fs::path directory = fs::canonical(given.parent_path(), error);
-    if (error) throw file_error("open", name, error.value());
-    const fs::file_status status = fs::status(given, error);
-    if (!fs::exists(status)) {
-      say(fmt::format("waiting for {} to appear", quote(name)));
-    } else if (!fs::is_regular_file(status)) {
-      throw make_error(ErrorCode::invalid_argument, "cannot follow {}: it is not a regular file",
-                       quote(name));
-    }
-    paths.insert(directory / given.filename());
-  }
-  if (paths.size() > max_bookmarks_per_commit)
-    throw Error{ErrorCode::invalid_argument, "--follow takes at most 1,000 files"};
-  for (const fs::path& original : paths) {
-    for (const fs::path& path : paths) {
-      if (!is_rotated_form(path, original)) continue;
-      throw make_error(ErrorCode::invalid_argument,
-                       "leave out {}: it is a rotated form of {}, whose lines would come twice",
-                       quote(path.native()), quote(original.native()));
-    }
-  }
-  return paths;
+/// Whether waiting can help. A wrong token or a deleted topic needs a person.
+bool may_pass(const Error& error) {
+  using enum ErrorCode;
+  constexpr std::array passing{broker_unavailable, timed_out, disk_full,      io_error, closed,
+                               limit_exceeded,     evicted,   segment_sealed, internal};
+  return std::ranges::count(passing, error.code()) > 0;
+}
+
+/// An open file can be read to its end even if it is removed, so the follower keeps many open.
+void allow_many_open_files() {
+  rlimit files{};
+  ::getrlimit(RLIMIT_NOFILE, &files);
+  files.rlim_cur = files.rlim_max;
+  ::setrlimit(RLIMIT_NOFILE, &files);
 }
 
 /// Commits the files' new lines together with how far that is in each.
-class Shipper {
+class Shipper final : follow::Bookmarks {
  public:
-  Shipper(const Target& target, const Following& following, const LineFormat& format)
-      : following_{following},
+  Shipper(Target target, const Following& following, const LineFormat& format)
+      : target_{std::move(target)},
+        following_{following},
         format_{format},
-        paths_{paths_to_follow(following.files)},
-        writer_{Producer{target.broker, target.client}.open_atomic({following.topic},
-                                                                   following.writer)} {}
-
-  void run() {
-    for (resume(); !interrupted();) {
-      MaybeError bad_line;
-      const bool has_read = gather(bad_line);
-      if (!commit()) continue;
-      if (bad_line) throw Error{*bad_line};
-      if (!has_read) ::poll(nullptr, 0, idle_pause_ms);
-    }
-    writer_.close();
+        follower_{{following.files, following.source.empty() ? host_name() : following.source,
+                   following.bad_lines},
+                  *this,
+                  say} {
+    // It tries again for ever, and notices an interrupt between the tries.
+    target_.client.reconnect_timeout =
+        std::min<std::chrono::milliseconds>(target_.client.reconnect_timeout, 5s);
   }
 
+  void run() {
+    while (!interrupted()) {
+      try {
+        if (!writer_) open();
+        ship();
+      } catch (const Error& error) {
+        recover_from(error);
+      }
+    }
+    // All that it has read is committed, or will be read again, so it need not wait for the broker.
+    if (writer_) std::ignore = failure_of([&] { writer_->close(5s); });
+  }
+
+  [[nodiscard]] bool has_started() const { return has_started_; }
   [[nodiscard]] std::uint64_t committed_records() const { return committed_; }
 
  private:
-  // It is hashed, since the topic's other writers share the names.
-  [[nodiscard]] std::string bookmark_of(const fs::path& path) const {
-    return "file/" + fingerprint_of((following_.source.empty() ? host_name() : following_.source) +
-                                    '\n' + path.native());
+  std::string get(const std::string& name) override { return writer_->bookmark(name); }
+  void set(const std::string& name, const std::string& value) override {
+    writer_->set_bookmark(name, value);
   }
 
-  void resume() {
-    files_.clear();
-    for (const fs::path& path : paths_) {
-      const std::string place = writer_.bookmark(bookmark_of(path));
-      files_.emplace_back(path, place, following_.bad_lines);
-      // A later run must know which files were rotated before the first, even if this ships
-      // nothing.
-      if (place.empty()) writer_.set_bookmark(bookmark_of(path), files_.back().place());
-    }
+  void open() {
+    if (!producer_) producer_.emplace(target_.broker, target_.client);
+    writer_ = producer_->open_atomic({following_.topic}, following_.writer);
+    has_started_ = true;
+    follower_.resume();
   }
 
-  // The files take turns at being first, so that a busy one cannot starve the rest.
-  bool gather(MaybeError& bad_line) {
-    std::size_t bytes = 0;
-    for (std::size_t turns = files_.size(); turns > 0 && bytes < bytes_per_commit && !bad_line;
-         --turns) {
-      FollowedFile& file = files_[next_file_++ % files_.size()];
-      const std::string before = file.place();
-      try {
-        file.read_some(
-            [&](std::string_view line, bool is_first) { bytes += write(line, is_first); });
-      } catch (const Error& error) {
-        bad_line = error;
-      }
-      if (file.place() != before) writer_.set_bookmark(bookmark_of(file.path()), file.place());
-    }
-    return bytes > 0;
+  void ship() {
+    written_ = 0;
+    const bool has_more = follower_.look(std::chrono::steady_clock::now(),
+                                         [this](const follow::Line& line) { write(line); });
+    commit();
+    if (std::exchange(trouble_, std::nullopt)) say("shipping again");
+    retry_pause_ms_ = idle_pause_ms;
+    committed_ += written_;
+    if (written_ > 0 && following_.writer.on_commit) following_.writer.on_commit(committed_);
+    if (!has_more) ::poll(nullptr, 0, idle_pause_ms);
   }
 
-  /// Returns about how much of the commit it takes.
-  std::size_t write(std::string_view line, bool is_first) {
-    if (is_first && format_.is_text()) check_text_file(line, false);
+  void write(const follow::Line& line) {
+    if (line.is_first && format_.is_text()) check_text_file(line.text, false);
     parser_.clear();
-    const std::optional<Record> record = parser_.parse(line);
-    if (!record) return 1;
-    writer_.write_record(following_.topic, *record);
-    ++written_;
-    return format::encoded_size(*record, record->value.size());
-  }
-
-  /// Returns false if it had to go back to the stored places.
-  bool commit() {
-    const std::uint64_t count = std::exchange(written_, 0);
-    try {
-      writer_.commit();
-    } catch (const Error& error) {
-      if (error.code() != ErrorCode::conflict) throw;
-      say("another run has shipped some of these lines, so this one carries on behind them");
-      resume();
-      return false;
+    std::optional<Record> record = parser_.parse(line.text);
+    if (!record) return;
+    if (!line.matched_name.empty()) {
+      headers_.assign(record->headers.begin(), record->headers.end());
+      headers_.push_back({"file", line.matched_name});
+      record->headers = headers_;
     }
-    committed_ += count;
-    if (count > 0 && following_.writer.on_commit) following_.writer.on_commit(committed_);
-    return true;
+    writer_->write_record(following_.topic, *record);
+    ++written_;
   }
 
+  void commit() {
+    for (;;) {
+      const MaybeError failure = failure_of([&] { writer_->commit(); });
+      if (!failure) return;
+      if (failure->outcome() != Outcome::unknown || !may_pass(*failure) || interrupted())
+        throw Error{*failure};
+      wait_out(*failure);
+    }
+  }
+
+  void recover_from(const Error& error) {
+    if (writer_ && error.code() == ErrorCode::conflict) {
+      say("another run has shipped some of these lines, so this one carries on behind them");
+      writer_->abort();
+      follower_.resume();
+      return;
+    }
+    if (!may_pass(error)) throw Error{error};
+    wait_out(error);
+    // The stored places tell what has been committed, whatever has become of this writer.
+    if (writer_) std::ignore = failure_of([&] { writer_->close(1s); });
+    writer_.reset();
+  }
+
+  void wait_out(const Error& error) {
+    if (std::exchange(trouble_, error.code()) != error.code())
+      say(fmt::format("{}; it keeps trying", error.what()));
+    if (!interrupted()) ::poll(nullptr, 0, retry_pause_ms_);
+    retry_pause_ms_ = std::min(2 * retry_pause_ms_, longest_retry_pause_ms);
+  }
+
+  Target target_;
   const Following& following_;
   const LineFormat& format_;
-  const std::set<fs::path> paths_;
-  AtomicWriter writer_;
+  follow::Follower follower_;
+  std::optional<Producer> producer_;
+  std::optional<AtomicWriter> writer_;
   LineParser parser_{format_};
-  std::vector<FollowedFile> files_;
-  std::size_t next_file_ = 0;
+  std::vector<Header> headers_;
+  /// What it has last said that it waits out.
+  std::optional<ErrorCode> trouble_;
+  int retry_pause_ms_ = idle_pause_ms;
+  bool has_started_ = false;
   std::uint64_t written_ = 0;
   std::uint64_t committed_ = 0;
 };
@@ -146,12 +150,14 @@ class Shipper {
 }  // namespace
 
 int follow_files(const Target& target, const Following& following, const LineFormat& format) {
+  allow_many_open_files();
   Shipper shipper{target, following, format};
   catch_interrupts();
   try {
     shipper.run();
     return 0;
   } catch (const Error& error) {
+    if (!shipper.has_started()) throw;
     say(fmt::format("{}; records known to be committed: {}", error.what(),
                     shipper.committed_records()));
     return 1;

@@ -2,9 +2,9 @@
 
 #include <runnel/writer_options.h>
 
-#include "tools/cli/followed_file.h"
 #include "tools/commands/commands.h"
 #include "tools/commands/line_format.h"
+#include "tools/follow/lineage.h"
 
 namespace runnel::tools {
 
@@ -14,7 +14,7 @@ struct Following {
   /// Empty takes the host's name.
   std::string source;
   WriterOptions writer;
-  BadLines bad_lines = BadLines::stop;
+  follow::BadLines bad_lines = follow::BadLines::stop;
 };
 
 /// Runs until it is interrupted or fails, and returns the exit status.

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <deque>
+
 #include "json_forms/draft.h"
 #include "tools/cli/record_options.h"
 

@@ -181,10 +181,11 @@ void check_options(ProduceArguments& arguments) {
 int produce(const Target& target, ProduceArguments& arguments) {
   check_options(arguments);
   if (arguments.follow)
-    return follow_files(target,
-                        {arguments.topic, arguments.files, arguments.source, arguments.writer,
-                         arguments.skip_bad_lines ? BadLines::skip : BadLines::stop},
-                        arguments.format);
+    return follow_files(
+        target,
+        {arguments.topic, arguments.files, arguments.source, arguments.writer,
+         arguments.skip_bad_lines ? follow::BadLines::skip : follow::BadLines::stop},
+        arguments.format);
   if (arguments.files.empty()) arguments.files = {"-"};
   // A mistyped name must not leave the files before it in the topic.
   std::uint64_t total_bytes = 0;
@@ -219,7 +220,7 @@ void define_produce(Command program, Target& target) {
                "Each line is a record as 'consume --json' prints it");
   arguments->format.record.add_to(command);
   command.flag("--follow", arguments->follow,
-               "Follow the files as they grow and rotate, and carry on where the last run ended");
+               "Follow files, directories or quoted patterns, from where the last run ended");
   command.option("--source", "NAME", arguments->source, parse_text,
                  "With --follow: whose place in the files that is (default: this host's name)");
   command.flag("--skip-bad-lines", arguments->skip_bad_lines,

@@ -1,0 +1,142 @@
+#include "stream/base/environment.h"
+#include "tests/support/log_model.h"
+#include "tools/follow/follower.h"
+
+namespace runnel::test {
+namespace {
+
+namespace follow = tools::follow;
+
+/// Runs the real follower on real files. Only the topic and the time are its own, so that a seed
+/// decides where the follower looks, and where it is killed.
+class FollowerRun final : follow::Bookmarks {
+ public:
+  explicit FollowerRun(std::uint64_t seed)
+      : model_{seed, root_.path(), [this](bool is_brief) { pause(is_brief); }} {}
+
+  std::string fault() {
+    start();
+    settle();
+    for (std::size_t steps = 20 + model_.below(60); steps > 0; --steps) model_.step();
+    model_.finish();
+    if (!follower_) start();
+    settle();
+    const std::string fault = model_.fault_of(shipped_);
+    return fault.empty() ? "" : model_.story() + fault;
+  }
+
+ private:
+  std::string get(const std::string& name) override { return stored_[name]; }
+  void set(const std::string& name, const std::string& value) override {
+    EXPECT_LE(name.size() + value.size(), 4_KiB);
+    unsaved_[name] = value;
+  }
+
+  void start() {
+    model_.note("START");
+    follower_.emplace(follow::Follower::Options{model_.operands(), "host"},
+                      static_cast<follow::Bookmarks&>(*this), [this](std::string_view notice) {
+                        model_.note(fmt::format("SAID {}", notice));
+                        model_.hear(notice);
+                      });
+    follower_->resume();
+  }
+
+  void look(std::chrono::milliseconds later, bool is_committed) {
+    Strings lines;
+    follower_->look(now_ += later,
+                    [&](const follow::Line& line) { lines.emplace_back(line.text); });
+    model_.note(fmt::format("LOOK {} ms later: {} lines{}", later.count(), lines.size(),
+                            is_committed ? "" : ", not committed"));
+    for (auto& [name, value] : std::exchange(unsaved_, {})) {
+      if (is_committed) stored_[name] = value;
+    }
+    if (!is_committed) return;
+    for (const std::string& line : lines) model_.see_shipped(line);
+    shipped_.insert(shipped_.end(), lines.begin(), lines.end());
+  }
+
+  void settle() {
+    for (int looks = 0; looks < 8; ++looks) look(3s, true);
+  }
+
+  void pause(bool is_brief) {
+    if (!follower_ && model_.one_in(6)) start();
+    if (!follower_ || model_.one_in(3)) return;
+    const std::size_t choice = model_.below(16);
+    look(model_.one_in(8) && !is_brief ? 6000ms : 300ms, choice > 1);
+    if (choice == 0) follower_->resume();
+    if (choice != 1 && choice != 2) return;
+    model_.note("KILL");
+    follower_.reset();
+  }
+
+  TemporaryDirectory root_{temporary_files(), "runnel-test"};
+  LogModel model_;
+  std::optional<follow::Follower> follower_;
+  follow::Moment now_ = std::chrono::steady_clock::now();
+  std::map<std::string, std::string> stored_;
+  std::map<std::string, std::string> unsaved_;
+  Strings shipped_;
+};
+
+// RUNNEL_FOLLOW_SEED and RUNNEL_FOLLOW_SEEDS choose the first seed and how many there are.
+TEST(FollowerModel, EachLineComesOnceOrItsLossIsNamed) {
+  const std::uint64_t first = std::stoull(environment("RUNNEL_FOLLOW_SEED", "1"));
+  const std::uint64_t count = std::stoull(environment("RUNNEL_FOLLOW_SEEDS", "60"));
+  for (std::uint64_t seed = first; seed < first + count; ++seed) {
+    SCOPED_TRACE(fmt::format("RUNNEL_FOLLOW_SEED={}", seed));
+    const std::string fault = FollowerRun{seed}.fault();
+    EXPECT_TRUE(fault.empty()) << fault;
+  }
+}
+
+using FollowerProcess = StreamTest;
+
+// Here the follower is the real program, which looks and is killed whenever it happens to.
+TEST_F(FollowerProcess, EachLineComesOnceOrItsLossIsNamedThroughKills) {
+  const std::uint64_t first = std::stoull(environment("RUNNEL_FOLLOW_SEED", "1"));
+  const std::uint64_t count = std::stoull(environment("RUNNEL_FOLLOW_SEEDS", "2"));
+  for (std::uint64_t seed = first; seed < first + count; ++seed) {
+    SCOPED_TRACE(fmt::format("RUNNEL_FOLLOW_SEED={}", seed));
+    const std::string topic = fmt::format("t{}", seed);
+    admin().create_topic(topic);
+    LogModel model{seed, scratch() / topic, [](bool) {}};
+    Strings words = model.operands();
+    words.insert(words.begin(), {"produce", topic, "--follow"});
+    std::unique_ptr<Process> follower;
+    const auto catch_up = [&] {
+      model.finish();
+      ASSERT_TRUE(eventually([&] {
+        return std::ranges::count(stored(topic), model.last_line()) > 0;
+      })) << model.story()
+          << follower->err();
+    };
+    for (int runs = 0; runs < 4; ++runs) {
+      model.note("START");
+      follower = std::make_unique<Process>(command(words));
+      for (int rounds = 0; rounds < 3; ++rounds) {
+        catch_up();
+        for (std::size_t steps = model.below(6); steps > 0; --steps) model.step();
+      }
+      for (const std::string& notice : split_lines(follower->kill().err)) {
+        model.note(notice);
+        model.hear(notice);
+      }
+      model.note("KILL");
+      for (std::size_t steps = model.below(10); steps > 0; --steps) model.step();
+    }
+    follower = std::make_unique<Process>(command(words));
+    catch_up();
+    std::string fault;
+    EXPECT_TRUE(eventually([&] {
+      for (const std::string& notice : split_lines(follower->err())) model.hear(notice);
+      fault = model.fault_of(stored(topic));
+      return !fault.starts_with("it lost");
+    }));
+    EXPECT_TRUE(fault.empty()) << model.story() << follower->err() << fault;
+  }
+}
+
+}  // namespace
+}  // namespace runnel::test

@@ -1,0 +1,366 @@
+#include "tools/follow/survey.h"
+
+#include <algorithm>
+#include <ranges>
+
+#include "stream/base/errors.h"
+#include "tools/follow/claims.h"
+#include "tools/follow/missed_files.h"
+
+namespace runnel::tools::follow {
+namespace {
+
+using Role = Mark::Role;
+
+std::uint32_t first_line_of(const Probes& probes) { return probes.empty() ? 0 : probes[0].crc; }
+
+/// A file that was passed over may be a mere neighbour.
+bool is_rotation_of(const Trace& trace, const Mark& mark) {
+  return mark.role != Role::passed || trace.kinship_of(mark.path) >= Kinship::learned;
+}
+
+/// The horizon covers the files that this forgets.
+void forget_old_files(Lineage& lineage) {
+  // While nothing of it is there, its file system may only be unmounted.
+  if (lineage.has_vanished()) return;
+  constexpr std::size_t most_lost = 4;
+  constexpr std::size_t most_plain = 100;
+  constexpr std::size_t most_packed = 4;
+  std::size_t lost = 0;
+  std::size_t plain = 0;
+  std::size_t packed = 0;
+  const auto is_needed = [&](const MarkedFile& file) {
+    const Mark& mark = file.mark;
+    if (mark.is_lost) return !mark.is_blank() && ++lost <= most_lost;
+    if (file.is_followed || mark.modified >= lineage.history.horizon ||
+        (!mark.is_finished && mark.role != Role::passed))
+      return true;
+    return without_packing_suffix(mark.path) == mark.path ? ++plain <= most_plain
+                                                          : ++packed <= most_packed;
+  };
+  for (auto file = lineage.files.end(); file != lineage.files.begin();) {
+    if (!is_needed(*--file)) file = lineage.files.erase(file);
+  }
+}
+
+}  // namespace
+
+void Survey::Outcome::note_kept(const Trace& trace, const Trace::Finding& finding) {
+  if (finding.is_guess) {
+    has_lost_any = true;
+  } else if (is_rotation_of(trace, finding.file->mark)) {
+    has_kept_rotated = true;
+  }
+}
+
+Survey::Survey(Lineages& lineages, Notices& notices, Moment now) : notices_{notices}, now_{now} {
+  for (auto& [name, lineage] : lineages) traces_.emplace_back(lineage, listing_);
+}
+
+bool Survey::is_stale(const Trace& trace) const {
+  return std::ranges::any_of(trace.directories,
+                             [&](const std::string& path) { return listing_.is_stale(path); });
+}
+
+bool Survey::find_files() {
+  const auto may_have_overlooked = [&](const Trace& trace) {
+    const auto is_unfound = [](const Trace::Finding& finding) {
+      return finding.sighting == nullptr && !finding.is_taken && !finding.file->mark.is_lost;
+    };
+    return std::ranges::any_of(trace.findings, is_unfound) && is_stale(trace);
+  };
+  return claim_files(traces_, listing_, notices_) &&
+         std::ranges::none_of(traces_, may_have_overlooked);
+}
+
+void Survey::conclude(Watched& watched) {
+  std::map<const Trace*, Outcome> outcomes;
+  for (Trace& trace : traces_) outcomes[&trace] = apply_findings(trace);
+  for (const Trace& trace : traces_) {
+    for (MarkedFile& file : trace.lineage.files) index_file(trace, file);
+  }
+  for (Trace& trace : traces_) drop_removed_copies(trace);
+  // A pattern may match a rotated file, which belongs to the name that it was written under.
+  for (const bool is_new : {false, true}) {
+    std::vector<Trace*> group;
+    for (Trace& trace : traces_) {
+      if (trace.lineage.is_new == is_new) group.push_back(&trace);
+    }
+    // An original is older than its copy.
+    std::ranges::stable_sort(group, {}, [](const Trace* trace) {
+      const Sighting* const file = trace->named;
+      return file == nullptr ? std::pair<FileTime, std::size_t>{}
+                             : std::pair{file->status.born, file->path.size()};
+    });
+    for (Trace* const trace : group) adopt_named_file(*trace);
+    for (Trace* const trace : group) fill_gap(*trace, outcomes[trace]);
+  }
+  for (Trace& trace : traces_) {
+    if (trace.has_gap && !trace.lineage.is_starting) report_doubtful_files(trace, notices_);
+  }
+  for (Trace& trace : traces_) finish(trace, watched);
+}
+
+// A file that was opened while it was empty may have been a copy, which is compressed by now.
+void Survey::drop_removed_copies(Trace& trace) {
+  for (MarkedFile& file : trace.lineage.files) {
+    if (!file.open_content || file.status.links > 0 || file.mark.offset > 0) continue;
+    const auto is_its_original = [&](const auto& entry) {
+      const auto& [owner, original] = entry.second;
+      return owner != &trace && !original->mark.is_lost &&
+             (owner->kinship_of(file.mark.path) != Kinship::none ||
+              without_packing_suffix(original->mark.path) == file.mark.path) &&
+             is_start_of(*file.open_content, original->content());
+    };
+    const auto [first, last] = by_first_line_.equal_range(first_line_of(file.mark.probes));
+    std::ignore = failure_of([&, from = first, to = last] {
+      file.mark.is_lost = std::any_of(from, to, is_its_original);
+    });
+    if (file.mark.is_lost) file.open_content.reset();
+  }
+}
+
+void Survey::index_file(const Trace& trace, MarkedFile& file) {
+  if (!file.mark.is_lost && file.status.size > 0)
+    by_first_line_.emplace(first_line_of(file.mark.probes), std::pair{&trace, &file});
+}
+
+Survey::Outcome Survey::apply_findings(Trace& trace) {
+  Lineage& lineage = trace.lineage;
+  Outcome outcome;
+  bool is_undisturbed = false;
+  const MarkedFile* holder = nullptr;
+  std::set<const MarkedFile*> dropped;
+  for (const Trace::Finding& finding : trace.findings) {
+    MarkedFile& file = *finding.file;
+    const bool was_current = file.mark.role == Role::current;
+    if (finding.is_taken) {
+      dropped.insert(&file);
+    } else if (finding.sighting == nullptr) {
+      part_with(trace, finding, outcome);
+    } else if (finding.sighting != trace.named) {
+      if (was_current) trace.anchor = finding.sighting;
+      if (was_current) file.mark.role = Role::rotated;
+      outcome.note_kept(trace, finding);
+      attach(trace, finding);
+    } else if (file.mark.is_blank() || file.mark.role == Role::passed) {
+      // It is adopted anew, since what it holds now has not been judged.
+      is_undisturbed = was_current && file.mark.is_up_to_date(trace.named->status);
+      trace.named->is_claimed = false;
+      dropped.insert(&file);
+    } else {
+      is_undisturbed = was_current;
+      attach(trace, finding);
+      file.mark.role = Role::current;
+      holder = &file;
+    }
+  }
+  lineage.files.remove_if([&](const MarkedFile& file) { return dropped.contains(&file); });
+  lineage.files.sort([&](const MarkedFile& one, const MarkedFile& other) {
+    return &one != holder && &other == holder;
+  });
+  trace.has_gap = trace.has_gap || !is_undisturbed || lineage.history.is_search_due;
+  if (trace.anchor != nullptr) learn_from_anchor(trace);
+  return outcome;
+}
+
+void Survey::attach(Trace& trace, const Trace::Finding& finding) {
+  MarkedFile& file = *finding.file;
+  Mark& mark = file.mark;
+  Sighting& sighting = *finding.sighting;
+  if (finding.fit == Fit::shorter) {
+    const bool is_from_before = sighting.status.born != 0 && sighting.status.born <= mark.modified;
+    if (!mark.is_lost && !mark.is_finished && (!is_from_before || mark.size > mark.offset)) {
+      notices_.say(fmt::format(
+          "the file that was {} is cut short or gone, and {} is taken for a copy that lacks its "
+          "end: any lines after its byte {} are not shipped",
+          quote(trace.lineage.name), quote(sighting.path), mark.offset));
+    }
+    try {
+      FileContent content = sighting.open();
+      const std::uint64_t offset = std::min(mark.offset, content.length());
+      mark.tail_crc = checksum_at(content, offset);
+      mark.offset = offset;
+      mark.probes = sighting.probes();
+    } catch (const Unreadable&) {
+      mark.is_lost = true;
+      return;
+    }
+  }
+  if (mark.is_blank() && mark.role != Role::passed)
+    std::ignore = failure_of([&] { mark.probes = sighting.probes(); });
+  if (mark.role == Role::passed || (mark.is_finished && finding.fit == Fit::exact)) {
+    mark.size = sighting.status.size;
+    mark.modified = sighting.status.modified;
+  }
+  file.attach(sighting.path, sighting.status, now_);
+  file.is_followed = sighting.is_followed;
+}
+
+void Survey::part_with(Trace& trace, const Trace::Finding& finding, Outcome& outcome) {
+  MarkedFile& file = *finding.file;
+  Mark& mark = file.mark;
+  const bool was_current = mark.role == Role::current;
+  if (was_current && trace.named != nullptr) mark.role = Role::rotated;
+  if (mark.is_lost) return;
+  file.is_followed = false;
+  const FileStatus held = file.open_content ? file.open_content->status() : FileStatus{};
+  const bool is_news = file.status.links > 0 || !held.is_regular();
+  if (is_news && is_rotation_of(trace, mark)) outcome.has_lost_any = true;
+  // What is open can be read to its end, wherever it is.
+  if (held.is_regular() && !finding.is_overwritten && !mark.is_finished &&
+      file.still_holds_mark()) {
+    file.attach(mark.path, held, now_);
+    mark.role = Role::rotated;
+    return;
+  }
+  file.open_content.reset();
+  mark.is_lost = true;
+  if (mark.is_finished || mark.role == Role::passed) return;
+  if (mark.is_blank()) {
+    outcome.has_lost_blank = outcome.has_lost_blank || was_current || mark.size > 0;
+    return;
+  }
+  // A rotated file that was read to its end is gone in the ordinary course of things.
+  if (!was_current && mark.is_read_to_end) return;
+  outcome.has_named_loss = true;
+  notices_.say(fmt::format(
+      "the file that was {} is gone or cut short: any lines after its byte {} are not shipped",
+      quote(trace.lineage.name), mark.offset));
+}
+
+void Survey::learn_from_anchor(Trace& trace) {
+  // A file that has stayed where it was has lost the name to a link that was turned.
+  if (trace.anchor->path == trace.former_home) return;
+  const std::optional<unsigned> number_before = trace.forms[0].example_number();
+  trace.learn(trace.anchor->path);
+  if (trace.former_home != trace.home) return;
+  // Where each rotation shifts the numbers up, every lower number has had the name since.
+  constexpr unsigned longest_shift = 9;
+  const unsigned number = trace.forms[0].example_number().value_or(0);
+  if (number_before.value_or(1) > 1 || number > longest_shift) return;
+  for (unsigned later = 1; later < number; ++later) {
+    const std::string path = trace.forms[0].with_number(later);
+    if (listing_.has_in_any_form(path) || path == trace.home || is_stale(trace)) continue;
+    notices_.say(fmt::format("{} is missing: any lines of {} that it held are not shipped",
+                             quote(path), quote(trace.lineage.name)));
+  }
+}
+
+/// Two logs may have the same lines, so as a rule the name must show the kinship too.
+bool Survey::is_others_copy(const Trace& trace, Sighting& file, bool under_any_name) {
+  const auto [first, last] = by_first_line_.equal_range(first_line_of(file.probes()));
+  return std::any_of(first, last, [&](const auto& entry) {
+    const auto& [owner, original] = entry.second;
+    if (owner == &trace || !may_start_alike(file.probes(), original->mark.probes)) return false;
+    const bool may_be_its_copy = (under_any_name && !file.probes().empty()) ||
+                                 without_packing_suffix(file.path) == original->mark.path ||
+                                 owner->kinship_of(file.path) >= Kinship::numbered;
+    return may_be_its_copy && is_copy_of(file, *original);
+  });
+}
+
+bool Survey::may_be_copy(const Trace& trace) {
+  Sighting& file = *trace.named;
+  if (file.status.size == 0) return false;
+  // A copy under any name is soon followed by the cut, if it is made for a rotation.
+  constexpr std::uint64_t bytes_copied_per_second = 20_MiB;
+  const std::chrono::seconds time_to_copy{2 + file.status.size / bytes_copied_per_second};
+  const bool is_young =
+      !trace.lineage.is_given && now_ - trace.lineage.surveyed_since < time_to_copy;
+  if (is_others_copy(trace, file, false)) return true;
+  if (const Sighting* const plain = listing_.plain_form_of(file);
+      plain != nullptr && plain->is_followed) {
+    FileContent packed = file.open();
+    FileContent original = plain->open();
+    if (is_start_of(packed, original)) return true;
+  }
+  if (is_young && is_others_copy(trace, file, true)) {
+    is_provisional_ = true;
+    return true;
+  }
+  return file.is_only_begun();
+}
+
+void Survey::adopt_named_file(Trace& trace) {
+  Lineage& lineage = trace.lineage;
+  Sighting* const named = trace.named;
+  lineage.is_waiting = named != nullptr && !named->is_claimed;
+  if (!lineage.is_waiting) return;
+  if (!named->status.is_same_file(lineage.surveyed)) lineage.surveyed_since = now_;
+  try {
+    if (named->packing() == Packing::unsupported) {
+      return notices_.say_once(
+          fmt::format("{} is not shipped: only gzip and zstd can be unpacked", quote(named->path)),
+          named->status.born);
+    }
+    if (may_be_copy(trace)) return;
+    MarkedFile& file = lineage.files.emplace_back(MarkedFile::of(*named, Role::current, now_));
+    index_file(trace, file);
+    lineage.is_waiting = false;
+  } catch (const Moved&) {
+    is_provisional_ = true;
+  } catch (const Unreadable& problem) {
+    notices_.say_once(problem.what(), named->status.born);
+    is_provisional_ = true;
+  }
+}
+
+void Survey::fill_gap(Trace& trace, const Outcome& outcome) {
+  Lineage& lineage = trace.lineage;
+  // A pattern has matched another name's file, or something that is no file.
+  if (lineage.is_new && !lineage.is_given && lineage.current() == nullptr) {
+    trace.has_gap = false;
+    return;
+  }
+  if (lineage.is_starting) {
+    lineage.history.horizon = listing_.directory(directory_of(trace.home)).status.changed;
+  } else if (trace.has_gap) {
+    const std::size_t missed = adopt_missed_files(
+        trace, notices_, now_, [&](Sighting& file) { return is_others_copy(trace, file, false); });
+    for (MarkedFile& file : lineage.files | std::views::reverse | std::views::take(missed + 1))
+      index_file(trace, file);
+    // Rotation removes the oldest files first, so one that is left vouches for all later ones.
+    const bool was_away = now_ - lineage.last_look > quiet_time && trace.named != nullptr;
+    const bool is_trail_broken =
+        outcome.has_lost_any && !outcome.has_kept_rotated && (missed > 0 || was_away);
+    if (!outcome.has_named_loss &&
+        (is_trail_broken ||
+         (outcome.has_lost_blank && (missed == 0 || !outcome.has_kept_rotated)))) {
+      notices_.say(fmt::format(
+          "the files last seen as {} are gone: any lines that were written under that name since, "
+          "in files that are gone too, are not shipped",
+          quote(lineage.name)));
+    }
+  }
+  if (trace.has_gap || lineage.history.is_from_version_2 || lineage.predates_pattern)
+    pass_older_files(trace, now_);
+}
+
+void Survey::finish(Trace& trace, Watched& watched) {
+  Lineage& lineage = trace.lineage;
+  const std::string directory = directory_of(trace.home);
+  // A file that was renamed during the listing may be missing from it.
+  constexpr int most_repeated_searches = 3;
+  const bool repeats =
+      trace.has_gap && lineage.repeated_searches < most_repeated_searches && is_stale(trace);
+  lineage.repeated_searches = repeats ? lineage.repeated_searches + 1 : 0;
+  lineage.history.is_search_due = trace.is_hindered || repeats;
+  is_provisional_ = is_provisional_ || lineage.history.is_search_due;
+  if (!lineage.history.is_search_due) lineage.history.is_from_version_2 = false;
+  lineage.history.home = trace.home;
+  lineage.history.example = trace.example;
+  lineage.surveyed = trace.named != nullptr ? trace.named->status : FileStatus::of(lineage.name);
+  // A file that has come since the listing is for the next survey.
+  if (trace.named == nullptr && lineage.surveyed.is_regular()) lineage.surveyed = {};
+  lineage.surveyed_directory = listing_.directory(directory).status;
+  if (trace.has_gap && trace.named != nullptr) lineage.move_horizon(trace.named->status.changed);
+  // A file can come and be rotated between two looks, and leave no other trace.
+  if (trace.named == nullptr && lineage.is_given)
+    watched.try_emplace(directory, lineage.surveyed_directory);
+  forget_old_files(lineage);
+  lineage.needs_survey = lineage.predates_pattern = lineage.is_starting = false;
+  lineage.is_unsaved = true;
+}
+
+}  // namespace runnel::tools::follow
