@@ -183,7 +183,10 @@ class Claims {
     }
     if (best == nullptr) return;
     take(finding, *best, best_fit);
-    finding.is_guess = fitting > 1 && finding.file->mark.offset < probed_bytes;
+    const Mark& mark = finding.file->mark;
+    const bool fits_successor = trace.named != nullptr && trace.named != best &&
+                                fit(trace, *trace.named, mark) >= Fit::longer;
+    finding.is_guess = mark.offset < probed_bytes && (fitting > 1 || fits_successor);
   }
 
   bool is_better(const Sighting& one, Fit its_fit, const Sighting& other, Fit others_fit,
@@ -201,6 +204,10 @@ class Claims {
         is_asked_for(trace, mark, candidate))
       return false;
     const Kinship kinship = trace.kinship_of(candidate.path);
+    // The files of another release have the same names, and may have the same heading.
+    if (!candidate.path.starts_with(directory_of(mark.path)) && !trace.is_nearby(candidate.path) &&
+        mark.offset < probed_bytes && !finding.file->open_content)
+      return false;
     if (kinship >= Kinship::learned) return true;
     if (mark.is_lost || candidate.is_given || candidate.status.changed < mark.modified ||
         (candidate.status.born != 0 && candidate.status.born < mark.born))
