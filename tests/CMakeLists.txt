@@ -17,7 +17,7 @@ target_compile_options(runnel_tests PRIVATE -O0)
 set_property(SOURCE support/process.cpp PROPERTY COMPILE_DEFINITIONS
   PROGRAM_DIRECTORY="${CMAKE_RUNTIME_OUTPUT_DIRECTORY}" GOLDEN_DIRECTORY="${CMAKE_CURRENT_SOURCE_DIR}/golden")
 target_link_libraries(runnel_tests PRIVATE
-  runnel::broker runnel::gateway runnel::kafka runnel::pubsub runnel::queue runnel_cli GTest::gmock_main rapidcheck SQLite::SQLite3)
+  runnel::broker runnel::gateway runnel::kafka runnel::pubsub runnel::queue runnel_cli runnel_follow PkgConfig::runnel_kafka_codecs GTest::gmock_main rapidcheck SQLite::SQLite3)
 add_dependencies(runnel_tests
   broker-server embedded-bus read-process-write reviews runnel stream-consumer stream-producer test-actor)
 

@@ -70,8 +70,7 @@ bool Follower::is_survey_due(Moment now) {
   if (now >= latest_survey_) return true;
   if (now < next_watch_) return false;
   next_watch_ = now + 100ms + pause_per_quiet_name * std::ssize(watched_);
-  return std::ranges::any_of(
-      watched_, [](const auto& entry) { return FileStatus::of(entry.first) != entry.second; });
+  return has_changed(watched_);
 }
 
 void Follower::survey(Moment now) {

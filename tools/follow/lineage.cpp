@@ -43,7 +43,7 @@ bool Lineage::is_disturbed(const FileStatus& named) {
   if (file->mark.is_blank()) return named != surveyed;
   // Nor can a file that has little but a heading, if it gets the same heading again.
   return file->mark.offset < probed_bytes && named != file->status &&
-         FileStatus::of(directory_of(history.home)) != surveyed_directory;
+         has_changed(surveyed_directories);
 }
 
 bool Lineage::read_some(const Reading& reading) {

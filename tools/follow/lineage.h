@@ -58,9 +58,9 @@ struct Lineage {
   bool is_unsaved = false;
   /// The file that has the name is unreadable, or may be a copy, and has no mark yet.
   bool is_waiting = false;
-  /// What the name led to at the last survey, and the directory of that.
+  /// What the name led to at the last survey, and the directories that a copy may be put in.
   FileStatus surveyed;
-  FileStatus surveyed_directory;
+  Watched surveyed_directories;
   /// Since when the name has led to that file.
   Moment surveyed_since;
   Moment last_look;

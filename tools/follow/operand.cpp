@@ -2,6 +2,8 @@
 
 #include <fnmatch.h>
 
+#include <algorithm>
+
 #include "stream/base/errors.h"
 
 namespace runnel::tools::follow {
@@ -55,6 +57,11 @@ struct PatternWalk {
 };
 
 }  // namespace
+
+bool has_changed(const Watched& watched) {
+  return std::ranges::any_of(
+      watched, [](const auto& entry) { return FileStatus::of(entry.first) != entry.second; });
+}
 
 Operand::Operand(const std::string& given) {
   if (given.empty()) throw Error{ErrorCode::invalid_argument, "cannot follow an empty path"};

@@ -10,6 +10,8 @@ namespace runnel::tools::follow {
 /// Paths whose change calls for a new survey, as they were before the last one read them.
 using Watched = std::map<std::string, FileStatus>;
 
+bool has_changed(const Watched& watched);
+
 /// A file, a directory or a pattern, as it was given. Its links are not resolved.
 class Operand {
  public:

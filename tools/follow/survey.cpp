@@ -353,11 +353,15 @@ void Survey::finish(Trace& trace, Watched& watched) {
   lineage.surveyed = trace.named != nullptr ? trace.named->status : FileStatus::of(lineage.name);
   // A file that has come since the listing is for the next survey.
   if (trace.named == nullptr && lineage.surveyed.is_regular()) lineage.surveyed = {};
-  lineage.surveyed_directory = listing_.directory(directory).status;
+  // A survey that finds the file unchanged does not look into subdirectories.
+  if (!trace.earlier || !trace.earlier->is_up_to_date(lineage.surveyed))
+    lineage.surveyed_directories.clear();
+  for (const std::string& path : trace.directories)
+    lineage.surveyed_directories[path] = listing_.directory(path).status;
   if (trace.has_gap && trace.named != nullptr) lineage.move_horizon(trace.named->status.changed);
   // A file can come and be rotated between two looks, and leave no other trace.
   if (trace.named == nullptr && lineage.is_given)
-    watched.try_emplace(directory, lineage.surveyed_directory);
+    watched.try_emplace(directory, listing_.directory(directory).status);
   forget_old_files(lineage);
   lineage.needs_survey = lineage.predates_pattern = lineage.is_starting = false;
   lineage.is_unsaved = true;
