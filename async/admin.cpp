@@ -169,7 +169,7 @@ Async<BrokerStats> Admin::stats() {
 
 Async<Admin::Trouble> Admin::trouble() {
   const BrokerStats facts = co_await stats();
-  Trouble found{facts.trouble, facts.cold ? facts.cold->trouble : ""};
+  Trouble found{facts.trouble, facts.cold ? facts.cold->trouble : "", facts.rewriting_trouble};
   if (found.storing.empty() && facts.disk_free_bytes < 1_MiB)
     found.storing = "the data directory is full or read-only";
   co_return found;

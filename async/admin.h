@@ -59,6 +59,7 @@ class Admin {
   struct Trouble {
     std::string storing;
     std::string cold;
+    std::string rewriting;
   };
   Async<Trouble> trouble();
 

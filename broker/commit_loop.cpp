@@ -208,6 +208,7 @@ wire::StatsT CommitLoop::stats(const User& user) const {
       trouble = "a topic is in trouble: a user who may monitor all topics is told which, and why";
   };
   withhold_names(stats.trouble);
+  withhold_names(stats.rewriting_trouble);
   if (stats.cold) withhold_names(stats.cold->trouble);
   return stats;
 }

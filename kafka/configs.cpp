@@ -55,7 +55,7 @@ constexpr auto known_configs = std::to_array<Known>({
     {"message.timestamp.difference.max.ms", never, Kind::fixed},
     {"message.timestamp.type", "CreateTime", Kind::fixed},
     {"min.cleanable.dirty.ratio", "0.5", Kind::hint},
-    {"min.compaction.lag.ms", "0", Kind::fixed},
+    {"min.compaction.lag.ms", "0", Kind::mapped},
     {"min.insync.replicas", "1", Kind::fixed},
     {"preallocate", "false", Kind::hint},
     {"remote.storage.enable", "false", Kind::fixed},
@@ -158,6 +158,9 @@ TopicSettings settings_for(const Configs& configs, std::size_t partitions, Durab
     std::ignore = number_of(configs, "delete.retention.ms", 0);
     settings.tombstone_age = milliseconds_of("delete.retention.ms");
   }
+  // With 0, Kafka still spares its newest segment, which Runnel's default stands for.
+  if (number_of(configs, "min.compaction.lag.ms", 0) > 0)
+    settings.compact_after = milliseconds_of("min.compaction.lag.ms");
   if (configs.contains("segment.bytes"))
     settings.segment_bytes =
         std::clamp<std::uint64_t>(number_of(configs, "segment.bytes", 14), 4_KiB, 1024_GiB);
@@ -259,6 +262,8 @@ Configs configs_of(const TopicInfo& topic, std::string_view note) {
   }
   if (meant.tombstone_age != topic.tombstone_age)
     given["delete.retention.ms"] = std::to_string(topic.tombstone_age.count());
+  if (meant.compact_after != topic.compact_after)
+    given["min.compaction.lag.ms"] = std::to_string(std::max(topic.compact_after, 1ms).count());
   if (meant.segment_bytes != topic.segment_bytes)
     given["segment.bytes"] = std::to_string(topic.segment_bytes);
   if (meant.retain_age != topic.retain_age)

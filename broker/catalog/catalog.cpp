@@ -232,7 +232,6 @@ void Catalog::prepare_schema() {
 void Catalog::migrate() {
   std::string steps = version_ < 2 ? to_version_2 : "";
   if (!std::exchange(has_cold_tier_, true)) steps += cold_tier_tables;
-  if (version_ < 3) steps += to_version_3;
   for (const auto& [name, otherwise] : topic_columns()) {
     if (!has_topic_column(name))
       steps += fmt::format("ALTER TABLE topics ADD COLUMN {} DEFAULT {};", name, otherwise);

@@ -5,6 +5,7 @@
 
 #include "broker/common/limits.h"
 #include "broker/log/commit_times.h"
+#include "broker/log/holes_ahead.h"
 #include "stream/base/names.h"
 
 namespace runnel::broker {
@@ -284,6 +285,7 @@ wire::GroupT GroupPositions::describe(const wire::DescribeGroupT& request, const
                           .first_offsets = topic.first_offsets(),
                           .end_offsets = topic.head.ends}));
     if (request.with_times) entry.waiting_since_ns = waiting_since(topic, positions);
+    std::vector<Offset> unread;
     for (const StoredPosition& stored : positions) {
       const auto partition = static_cast<std::uint32_t>(entry.positions.size());
       const Offset floor = topic.first_offset(partition);
@@ -294,7 +296,9 @@ wire::GroupT GroupPositions::describe(const wire::DescribeGroupT& request, const
                              (can_miss(stored) ? floor - std::min(floor, stored.position) : 0));
       entry.positions.push_back(stored.positioned ? stored.position : 0);
       entry.owners.push_back(raw(stored.held ? stored.holder : nobody));
+      unread.push_back(first_unread(topic, partition, stored));
     }
+    entry.holes = holes_ahead(context_, topic, std::move(unread));
   }
   return group;
 }

@@ -55,7 +55,8 @@ async function takePulse() {
     if (broker.summary && !broker.isSilent) rate = { records: perSecond("committed_records"), bytes: perSecond("committed_bytes") };
     Object.assign(broker, { summary, heardAt: now, isSilent: false });
     if (summary.trouble) return "The broker cannot store: " + summary.trouble;
-    return summary.cold_trouble ? "The cold tier has trouble: " + summary.cold_trouble : "";
+    if (summary.cold_trouble) return "The cold tier has trouble: " + summary.cold_trouble;
+    return summary.rewriting_trouble ? "A topic needs repair: " + summary.rewriting_trouble : "";
   } catch (error) {
     if (error.status === 401) throw error;
     Object.assign(broker, { isSilent: true, silentAt: performance.now() });

@@ -72,7 +72,7 @@ pages.topic = async (view, memory) => {
   const isLive = !view.find && view.from === undefined && view.before === undefined;
   const option = (value, text, chosen) => h("option", { value, selected: chosen && "" }, text);
   return () => [titleOf("Topic", topic.name),
-    figures([[topic.compact ? "Offsets" : "Records", count(topic.records)], ["Size", size(topic.bytes)], ...tiersOf(topic),
+    figures([["Records", count(topic.records)], ["Size", size(topic.bytes)], ...tiersOf(topic),
       ["Retention", retentionOf(topic)],
       ["Storage", topic.durability + (topic.compression === "none" ? "" : ", " + topic.compression)], ["Open writers", count(topic.open_writers)]]),
     h("h2", {}, "Records, newest first"),

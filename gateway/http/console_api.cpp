@@ -53,6 +53,7 @@ Async<Response> show_summary(Call& call) {
     const async::Admin::Trouble trouble = co_await call.admin().trouble();
     summary["trouble"] = escape(trouble.storing);
     summary["cold_trouble"] = escape(trouble.cold);
+    summary["rewriting_trouble"] = escape(trouble.rewriting);
   }
   co_return json_response(summary);
 }

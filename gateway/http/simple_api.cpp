@@ -100,8 +100,8 @@ Async<Response> check_health(Call& call) {
   }
   if (!trouble.storing.empty()) co_return plain_text(503, "Healthcheck: " + trouble.storing);
   // A load balancer must not take away a broker that serves writers and live readers.
-  co_return plain_text(
-      200, "Healthcheck: " + (trouble.cold.empty() ? "OK!" : "DEGRADED: " + trouble.cold));
+  const std::string& lesser = trouble.cold.empty() ? trouble.rewriting : trouble.cold;
+  co_return plain_text(200, "Healthcheck: " + (lesser.empty() ? "OK!" : "DEGRADED: " + lesser));
 }
 
 template <Right Needed>

@@ -472,6 +472,8 @@ class Admin(_Client):
         """In the order of their names."""
     def describe_topic(self, name: str) -> TopicInfo:
         """Raises NotFoundError if there is none."""
+    def console_link(self) -> str:
+        """A link that signs one browser in to the console, as this client's user."""
     def compact_topic(self, name: str) -> TopicInfo:
         """Merges small files, compacts by key if that is on, and returns when that is done."""
     def clean_topic(self, name: str) -> None:

@@ -108,6 +108,7 @@ void bind_admin(nb::module_& module) {
   admin.def("__init__", connect<Admin>, "broker"_a = nb::none(), "options"_a)
       .def("create_topic", with_settings(&Admin::create_topic), "name"_a, "settings"_a)
       .def("alter_topic", with_settings(&Admin::alter_topic), "name"_a, "settings"_a)
+      .def("console_link", [](Self self) { return ask(self, &Admin::console_link); })
       .def("list_topics", [](Self self) { return ask(self, &Admin::list_topics); })
       .def("describe_topic", by_name(&Admin::describe_topic), "name"_a)
       .def("compact_topic", by_name(&Admin::compact_topic), "name"_a)

@@ -125,8 +125,9 @@ GroupInfo from_wire(wire::GroupT group) {
       const std::uint64_t owner = topic->owners.at(index);
       const bool has_position = topic->positioned.at(index);
       const Offset first_unread = std::max(position, topic->first_offsets.at(index));
+      const Offset holes = index < topic->holes.size() ? topic->holes[index] : 0;
       info.partitions.push_back({topic->name, index, position, end,
-                                 has_position ? end - first_unread : 0,
+                                 has_position ? end - first_unread - holes : 0,
                                  owner == 0 ? "" : fmt::format("{:016x}", owner),
                                  index < topic->missed.size() ? topic->missed[index] : 0});
       info.partitions.back().has_position = has_position;
@@ -140,6 +141,7 @@ GroupInfo from_wire(wire::GroupT group) {
 BrokerStats from_wire(const wire::StatsT& sent) {
   using std::chrono::nanoseconds;
   BrokerStats stats{.trouble = sent.trouble,
+                    .rewriting_trouble = sent.rewriting_trouble,
                     .connections = sent.connections,
                     .commits_by_time = sent.commits_by_time,
                     .commit_time = nanoseconds{sent.commit_time_ns},

@@ -272,12 +272,14 @@ TEST_F(Compaction, LastRecordOfAPartitionStaysUntilAnotherFollowsIt) {
   EXPECT_TRUE(eventually([&] { return admin().compact_topic("t"), stored() == Strings{"x"}; }));
 }
 
-TEST_F(Compaction, TopicCountsTheRecordsThatAreLeft) {
+TEST_F(Compaction, TopicAndLagCountTheRecordsThatAreLeft) {
+  EXPECT_FALSE(reader({.group = "g", .until = Until::current_end}).has_more_records());
   write_ticks(0, 5000);
   EXPECT_EQ(admin().compact_topic("t").records(), 101);
   write_ticks(5000, 5010);
   restart_broker();
   EXPECT_EQ(admin().describe_topic("t").records(), 111);
+  EXPECT_EQ(admin().describe_group("g").lag(), 111);
   EXPECT_THAT(runnel({"topic", "list"}).out, testing::ContainsRegex("durable +111 "));
   admin().clean_topic("t");
   EXPECT_EQ(admin().describe_topic("t").records(), 0);

@@ -33,6 +33,20 @@ class TopicFeatures(ServerTest):
         self.assertEqual([json.loads(next_event()["data"])["offset"] for _ in offsets], offsets)
         self.assertEqual(next_event()["event"], "caught-up")
 
+    def test_health_check_names_the_damage_that_compaction_goes_around(self):
+        self.call("PUT", "/topics/t", {"compact": True}, 201)
+        self.publish("t", {"key": "a", "value": "sound"})
+        [file] = self.data.glob("topics/*/*.seg")
+        self.stop()
+        file.write_bytes(file.read_bytes().replace(b"sound", b"ROUND"))
+        self.start()
+        self.publish("t", *({"key": "b", "value": str(number)} for number in range(100)))
+        self.call("POST", "/topics/t/compact", status=500)
+        self.assertEqual(self.call("GET", "/topics/t")["records"], 2)
+        health = self.curl("/api/v1.0/healthcheck")
+        self.assertEqual(health.status, 200)
+        self.assertRegex(health.text, f"DEGRADED: .* of topic 't'.*{file.name}")
+
     def test_window_of_event_time_and_an_end(self):
         seconds = [5, 1, 9, 4, 30, 6, 2, 40, 41, 42, 7, 50]
         for second in seconds:

@@ -220,7 +220,7 @@ def test_settings_are_the_same_from_both_sides(runnel):
     [
         {"min.insync.replicas": "2"},
         {"message.timestamp.type": "LogAppendTime"},
-        {"min.compaction.lag.ms": "1000"},
+        {"min.compaction.lag.ms": "-1"},
         {"remote.storage.enable": "true"},
         {"retention.bytes": "1000000"},
     ],
@@ -273,6 +273,16 @@ def test_no_way_leads_to_a_size_for_each_of_several_partitions(runnel):
     refused = "INVALID_CONFIG"
     assert error_of(client.create_partitions([NewPartitions(limited, 2)])) == refused
     assert alter(runnel, make_topic(runnel, 2), "retention.bytes", "1000") == refused
+
+
+def test_least_compaction_lag_is_compact_after_and_zero_keeps_the_default(runnel):
+    topic = make_topic(runnel, cleanup_policy="compact")
+    for lag, compact_after in (("5000", 5000), ("0", 3_600_000)):
+        assert alter(runnel, topic, "min.compaction.lag.ms", lag) is None
+        assert runnel.json("topic", "describe", topic)[0]["compact_after_ms"] == compact_after
+        assert configs_of(runnel, topic)["min.compaction.lag.ms"] == lag
+    runnel.cli("topic", "alter", topic, "--compact-after", "2h")
+    assert configs_of(runnel, topic)["min.compaction.lag.ms"] == "7200000"
 
 
 def test_settings_are_read_as_kafka_reads_them(runnel):

@@ -25,6 +25,11 @@ def test_user_has_just_its_rights(broker):
         admin.grant("bob", "everything", topic="*")
 
 
+def test_console_link_needs_a_broker_that_serves_http(broker):
+    with pytest.raises(runnel.ConflictError, match="HTTP"):
+        runnel.Admin(broker).console_link()
+
+
 def test_tokens_and_limits_change(broker):
     admin = runnel.Admin(broker)
     first = admin.create_user("bob")

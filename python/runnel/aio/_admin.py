@@ -49,6 +49,10 @@ class Admin(Client[_native.Admin]):
         """Raises NotFoundError if there is none."""
         return await self._ask(lambda admin: admin.describe_topic(name))
 
+    async def console_link(self) -> str:
+        """A link that signs one browser in to the console, as this client's user."""
+        return await self._ask(lambda admin: admin.console_link())
+
     async def compact_topic(self, name: str) -> _native.TopicInfo:
         """Merges small files, compacts by key if that is on, and returns when that is done."""
         return await self._offload(

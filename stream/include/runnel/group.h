@@ -15,7 +15,7 @@ struct GroupPartition {
   /// The next offset that the group will read. 0 if it has no position.
   Offset position = 0;
   Offset end_offset = 0;
-  /// How many offsets that are still stored lie ahead of the position.
+  /// How many records that are still stored lie ahead of the position.
   std::uint64_t lag = 0;
   /// Names the member that holds the partition. Empty if none does.
   std::string member;
