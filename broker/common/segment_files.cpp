@@ -2,6 +2,8 @@
 
 #include <runnel/format/segment.h>
 
+#include <algorithm>
+
 namespace runnel::broker {
 namespace {
 
