@@ -144,8 +144,7 @@ class CatalogFile : public StreamTest {
   void restore_what_the_first_release_left() {
     broker->kill();
     fs::remove_all(data());
-    fs::copy(golden_directory() / "version-1-killed", data(),
-             fs::copy_options::recursive);
+    fs::copy(golden_directory() / "version-1-killed", data(), fs::copy_options::recursive);
   }
 
   /// Runs `sql` on the catalog while the broker is stopped.

@@ -44,7 +44,7 @@ def test_libraries_of_unpacked_servers_are_installed_as_those_name_them(tmp_path
         "apt-cache": "echo '  Candidate: 1'",
         "apt-get": '[ "$1" = update ]',
         "dpkg-deb": "echo 'libc6 (>= 2.34), libneeded3, libjs-page, server-common (>= 1)'",
-        "dpkg-query": 'case "$3" in libneeded3|libjs-page|server-common) ;; *) echo installed;; esac',
+        "dpkg-query": 'case "$3" in *needed3|*-page|server-common) ;; *) echo installed;; esac',
         "cmake": "exit 1",
         "sudo": 'exec "$@"',
     }
