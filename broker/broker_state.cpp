@@ -510,7 +510,7 @@ void BrokerState::delete_group(const std::string& name) {
 }
 
 void BrokerState::raise_floor(Topic& topic, LogPoint floor) {
-  positions_.warn_of_missed(topic, floor);
+  positions_.count_missed(topic, floor);
   reaper_.raise_floor(topic, std::move(floor));
   cap_.count(topic);
   notifier_.topic_changed(topic);

@@ -222,6 +222,8 @@ Code Coordinator::objection_to(const JoinGroup& request, const Group& group) con
 
 void Coordinator::join(const JoinGroup& request, const Client& client, Instant now,
                        const Joined& done) {
+  // A pause may come before the first tick.
+  if (!last_tick_) last_tick_ = now;
   Group& group = groups_[request.group];
   if (const Code objection = objection_to(request, group); objection != Code::none) {
     done({.error = objection, .member = request.member});

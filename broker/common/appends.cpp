@@ -77,8 +77,9 @@ void Appends::forget(SegmentId segment) {
   const auto entry = tails_.extract(segment);
   if (!entry) return;
   const Tail& tail = entry.mapped();
-  if ((uncommitted_[tail.owner.user] -= raw(tail.reach) - raw(tail.committed)) == 0)
-    uncommitted_.erase(tail.owner.user);
+  std::uint64_t& bytes = uncommitted_[tail.owner.user];
+  bytes -= raw(tail.reach) - raw(tail.committed);
+  if (bytes == 0) uncommitted_.erase(tail.owner.user);
 }
 
 void Appends::clear() {

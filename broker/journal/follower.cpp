@@ -24,6 +24,11 @@ Error gone_back(std::string_view evidence) {
                     evidence);
 }
 
+void require_same_entry(const Journal::Entry& entry, const Catalog::JournalPlace& place) {
+  if (entry.stamp == place.stamp) return;
+  throw gone_back(fmt::format("its entry {} is not the one that this broker has", entry.position));
+}
+
 }  // namespace
 
 std::optional<Journal::Term> Follower::step(std::optional<Duration> patience) {
@@ -155,9 +160,7 @@ std::uint64_t Follower::catch_up(std::optional<std::uint64_t> durable) {
     const Journal::Entry& first = entries.front();
     const std::uint64_t end = entries.back().position;
     const bool follows_on = place && first.position == place->position;
-    if (follows_on && first.stamp != place->stamp)
-      throw gone_back(
-          fmt::format("its entry {} is not the one that this broker has", first.position));
+    if (follows_on) require_same_entry(first, *place);
     if (follows_on && entries.size() == 1) return end;
     // A copy with an entry that a promotion then loses would take the journal for gone back. Only
     // the last can be such a one, since a leader appends only after all before is durable.
@@ -166,8 +169,8 @@ std::uint64_t Follower::catch_up(std::optional<std::uint64_t> durable) {
       entries = entries.first(entries.size() - 1);
     }
     if (entries.empty()) return end;
+    if (place && !follows_on) rare_path<"journal: a standby is too far behind">();
     if (!follows_on) {
-      if (place) rare_path<"journal: a standby is too far behind">();
       restore(first.position);
       continue;
     }

@@ -26,7 +26,8 @@ const format::BatchContent& StoredBatches::read(SegmentId segment, const PlacedE
                       placed.end_offset(),
                       files_.path_of(topic_id_, segment),
                       placed.extent.file_offset,
-                      std::string{*defect}};
+                      std::string{*defect},
+                      dynamic_cast<const ObjectFile*>(file_.get()) != nullptr};
   throw Error{ErrorCode::damaged, damage.describe()};
 }
 

@@ -4,6 +4,7 @@
 
 #include "broker/directory/catalog_directory.h"
 #include "broker/directory/store_access.h"
+#include "broker/maintenance/backup_erasure.h"
 #include "stream/base/small_files.h"
 #include "stream/protocol/credentials.h"
 
@@ -252,6 +253,7 @@ void BackupRun::finish() {
   fs::rename(draft, path_ / catalog_file);
   disk_.sync_directory(path_);
   cut_backup_to(disk_, path_, &catalog_);
+  erase_replaced_records(disk_, path_, catalog_);
   disk_.remove_now(path_ / backup_under_way_file);
   disk_.sync_directory(path_);
 }

@@ -105,7 +105,8 @@ std::multimap<std::string, ClientId> GroupAttendance::absent_from(const std::str
     if (next->second.last_tick && !next->second.stored.likeness.empty())
       entries.push_back(&next->second);
   }
-  std::ranges::stable_sort(entries, {}, &Entry::last_ack);
+  std::ranges::sort(
+      entries, {}, [](const Entry* entry) { return std::pair{entry->last_ack, entry->stored.id}; });
   std::multimap<std::string, ClientId> absent;
   for (const Entry* entry : entries) absent.emplace(entry->stored.likeness, entry->stored.id);
   return absent;

@@ -5,7 +5,7 @@
 
 #include "broker/common/limits.h"
 #include "broker/log/commit_times.h"
-#include "broker/log/holes_ahead.h"
+#include "broker/log/holes.h"
 #include "stream/base/names.h"
 
 namespace runnel::broker {
@@ -298,7 +298,7 @@ wire::GroupT GroupPositions::describe(const wire::DescribeGroupT& request, const
       entry.owners.push_back(raw(stored.held ? stored.holder : nobody));
       unread.push_back(first_unread(topic, partition, stored));
     }
-    entry.holes = holes_ahead(context_, topic, std::move(unread));
+    entry.holes = holes_between(context_, topic, std::move(unread), topic.head);
   }
   return group;
 }
@@ -317,16 +317,30 @@ std::vector<Offset> GroupPositions::lowest(const Topic& topic) const {
   return lowest;
 }
 
-// Once for each time that it falls behind, or one that has stopped would fill the log.
-void GroupPositions::warn_of_missed(const Topic& topic, const LogPoint& new_floor) const {
-  for (const auto& [name, group] : groups_) {
+// What a group has missed is counted as the offsets that it passes below the floor. So the holes
+// among those are taken off now, while they can still be seen, and the count may wrap until then.
+void GroupPositions::count_missed(const Topic& topic, const LogPoint& new_floor) {
+  for (auto& [name, group] : groups_) {
     const auto found = group.topics.find(topic.key);
     if (found == group.topics.end()) continue;
+    std::vector<StoredPosition>& positions = found->second;
+    std::vector<Offset> firsts = new_floor.ends;
+    for (std::uint32_t partition = 0; partition < firsts.size(); ++partition) {
+      if (can_miss(positions[partition]))
+        firsts[partition] = std::max(positions[partition].position, topic.floor.ends[partition]);
+    }
+    const std::vector<std::uint64_t> holes = holes_between(context_, topic, firsts, new_floor);
     std::uint64_t missed = 0;
-    for (std::size_t partition = 0; partition < new_floor.ends.size(); ++partition) {
-      const StoredPosition& stored = found->second[partition];
-      if (can_miss(stored) && stored.position >= topic.floor.ends[partition])
-        missed += new_floor.ends[partition] - std::min(new_floor.ends[partition], stored.position);
+    for (std::uint32_t partition = 0; partition < firsts.size(); ++partition) {
+      StoredPosition& stored = positions[partition];
+      const std::uint64_t empty = holes.empty() ? 0 : holes[partition];
+      stored.missed -= empty;
+      if (empty > 0) context_.catalog.save_position(name, topic.key, partition, stored);
+      // It is logged once for each time that it falls behind, or one that has stopped would fill
+      // the log.
+      if (stored.position >= topic.floor.ends[partition])
+        missed += new_floor.ends[partition] -
+                  std::min(new_floor.ends[partition], firsts[partition]) - empty;
     }
     if (missed == 0) continue;
     log(LogLevel::warning, "group {} has missed {} records of topic {}: they were deleted unacked",

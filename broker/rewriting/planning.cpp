@@ -101,15 +101,17 @@ std::optional<RewritePlanner::Merge> RewritePlanner::next_merge(FlushIndex wante
                                  bytes < flushes.size() * (copy_rules().flush_bytes / 4);
   const bool has_small_files =
       bytes < closed_files.size() * (segment_bytes() / small_files_per_segment);
+  const bool meets_damage = topic_.has_damage() && first < topic_.damage.end;
   if (has_small_flushes || has_small_files) {
-    take_in_earlier_copies(merge.stretch, bytes);
+    // The copy would end at the damage again, and so get no further.
+    if (!meets_damage) take_in_earlier_copies(merge.stretch, bytes);
     merge.pays = flushes.size() > 1;
   }
   // An object has no holes.
   const auto is_hollow = [this](SegmentId file) { return context_.catalog.is_hollow(file); };
   if (topic_.cold_after > 0s && std::ranges::any_of(closed_files, is_hollow)) merge.pays = true;
   // Only a copy shows whether damage has been repaired.
-  if (topic_.has_damage() && first < topic_.damage.end) merge.pays = true;
+  if (meets_damage) merge.pays = true;
   return merge;
 }
 

@@ -10,6 +10,17 @@
 namespace runnel::gateway {
 namespace {
 
+// Text may have control characters, or be in Latin-1. Both at once are a binary format with no
+// name.
+bool is_binary(std::string_view line) {
+  const auto is_control = [](unsigned char byte) {
+    return byte < ' ' && byte != '\t' && byte != '\r' && byte != '\x1b';
+  };
+  // These are control characters of Latin-1, and msgpack's maps start with them.
+  const bool starts_with_one = line >= "\x81" && line < "\x90";
+  return (starts_with_one || std::ranges::any_of(line, is_control)) && !is_utf8(line);
+}
+
 constexpr std::size_t most_time_fields = 5;
 
 /// Seconds, milliseconds, microseconds or nanoseconds, whichever gives a time before the year 2250.
@@ -99,13 +110,13 @@ void Shipment::add_lines(std::string_view body, bool is_said_to_be_text) {
   try {
     if (body.find('\n') == std::string_view::npos && body.find('\r') < body.size() - 1)
       throw Refusal{400, "the body's lines end in CR alone, and must end in LF or CRLF"};
+    const bool may_be_binary = !is_said_to_be_text && !is_utf8(body);
     for (std::string_view rest = body; !rest.empty();) {
       std::string_view line = rest.substr(0, rest.find('\n'));
       place = line.data();
       rest.remove_prefix(std::min(line.size() + 1, rest.size()));
       if (line.ends_with('\r')) line.remove_suffix(1);
-      // Text may have zeros, or be in Latin-1. Both at once are a binary format with no name.
-      if (!is_said_to_be_text && line.find('\0') != std::string_view::npos && !is_utf8(line))
+      if (may_be_binary && is_binary(line))
         throw Refusal{415, "the body is binary: have the sender use JSON, or say text/plain"};
       if (line.find_first_not_of(" \t") != std::string_view::npos) add(line);
     }

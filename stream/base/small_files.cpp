@@ -17,6 +17,11 @@ void refuse_url(std::string_view what, const std::filesystem::path& path) {
   const std::string_view text = path.native();
   std::size_t colon = text.find(":/");
   if (colon == std::string_view::npos || colon > text.find('/')) colon = text.find("://");
+  // These have no slash: a bucket as rclone names it, and a user's home on another host.
+  if (const std::string_view place = text.substr(0, text.find_first_of(":/"));
+      text.substr(place.size()).starts_with(':') &&
+      (place == "s3" || place.find('@') != std::string_view::npos))
+    colon = place.size();
   if (colon == std::string_view::npos) return;
   throw make_error(
       ErrorCode::invalid_argument, "{} must be a path on this host, and {} starts a URL", what,

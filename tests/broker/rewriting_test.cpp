@@ -285,6 +285,45 @@ TEST_F(Compaction, TopicAndLagCountTheRecordsThatAreLeft) {
   EXPECT_EQ(admin().describe_topic("t").records(), 0);
 }
 
+TEST_F(Compaction, GroupInsideABatchLagsByAndMissesOnlyTheRecordsThatAreLeft) {
+  const auto write_keys = [&](const std::string& prefix, int keys) {
+    StreamWriter out = writer();
+    for (int number = 0; number < 500; ++number)
+      out.write_record({prefix + std::to_string(number % keys), "x"});
+  };
+  write_keys("read ", 500);
+  {
+    StreamReader in = reader({.group = "g", .until = Until::current_end});
+    EXPECT_EQ(read_all(in).size(), 500);
+  }
+  write_keys("unread ", 10);
+  admin().compact_topic("t");
+  EXPECT_EQ(admin().describe_group("g").lag(), 10);
+  admin().clean_topic("t");
+  restart_broker();
+  EXPECT_EQ(admin().describe_group("g").missed(), 10);
+}
+
+TEST_F(Compaction, ErasedValueGoesFromABackupThatIsBroughtUpToDate) {
+  const fs::path backup = scratch() / "backup";
+  StreamWriter out = writer();
+  out.write_record({.key = "erased", .value = "SECRET"});
+  out.commit();
+  back_up_store(data(), backup);
+  out.write_record({.key = "erased", .value = absent});
+  out.commit();
+  admin().compact_topic("t");
+  out.write_record({.key = "later", .value = "x"});
+  out.commit();
+  back_up_store(data(), backup);
+  for (const auto& entry : fs::recursive_directory_iterator{backup / "topics"}) {
+    if (!entry.is_regular_file()) continue;
+    EXPECT_EQ(read_file(entry.path()).find("SECRET"), std::string::npos) << entry.path();
+  }
+  const auto totals = verify_store(backup);
+  EXPECT_EQ(std::tuple(totals.records, totals.problems), std::tuple(2U, 0U));
+}
+
 TEST_F(Compaction, GoesOnAroundDamageAndARepairBringsNoDeletedKeyBack) {
   admin().alter_topic("t", {.tombstone_age = 1ms});
   Producer{address}.publish("t", "deleted", "old value");

@@ -117,7 +117,7 @@ TEST_F(LowLevel, NotificationOfBytesThatWereNeverWrittenIsRefused) {
 }
 
 TEST_F(LowLevel, ReceiptIsOnlyForTheSameBytes) {
-  Client client{address, {}};
+  Client client{address, {.access = Access::direct}};
   const auto writer = producer::register_writer(client, client.find_topic("t"));
   const SegmentId id{client.request<wire::SegmentT>(writer.request<wire::OpenSegmentT>()).id};
   write_file(format::segment_path(data(), writer.topic.info.id, id), std::string(1000, 'x'));

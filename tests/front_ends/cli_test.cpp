@@ -337,6 +337,8 @@ TEST_F(Cli, ConfigFileTakesQuotesCommentsAndAnySpellingOfAName) {
                                     {"catalog = \"\"", "needs a value"},
                                     {"catalog = # none", "needs a value"},
                                     {"catalog = ~/x", "whole path"},
+                                    {"catalog = $HOME/x", "whole path"},
+                                    {"catalog == x", "second ="},
                                     {"catalog = “x”", "curly quotes"},
                                     {"catalog = x\nCATALOG = y", "set twice"},
                                     {"[broker]\ncatalog = x", "section"},

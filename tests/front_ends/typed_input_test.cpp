@@ -43,6 +43,8 @@ TEST_F(TypedInput, UrlIsRefusedWhereverAPathIsTaken) {
        std::vector<Strings>{{cli, "backup", data(), url},
                             {cli, "backup", data(), "s3:/bucket"},
                             {cli, "backup", data(), "me@host:/backups"},
+                            {cli, "backup", data(), "me@host:backups"},
+                            {cli, "backup", data(), "s3:bucket/x"},
                             {cli, "backup", data(), here() / url},
                             {cli, "salvage", data(), url},
                             {cli, "salvage", data(), "new", "--catalog", url},

@@ -115,6 +115,8 @@ class Shipping(ServerTest):
             ("", b"\n\x01a", "Application/X-Protobuf; proto=Logs", [], 415, "not text"),
             ("", b"\xa1aa\x0a", "application/cbor-seq", [], 415, "not text"),
             ("", b"a\n\x92\xd7\x00\x0a", "application/octet-stream", [], 415, "in line 2"),
+            ("", b"\x81\xa1a\x0a", "application/octet-stream", [], 415, "in line 1"),
+            ("", b"\xa1aa\x01\x0a", None, [], 415, "in line 1"),
             ("", gzip.compress(b"line\n")[:-3], None, packed, 400, "not whole gzip"),
             ("", gzip.compress(b"line\n"), None, [], 415, "Content-Encoding: gzip"),
             ("", gzip.compress(bytes(33 << 20)), None, packed, 413, "32 MiB"),

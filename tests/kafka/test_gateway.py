@@ -127,17 +127,12 @@ def test_consumer_passes_what_compaction_has_removed(runnel):
     produce(runnel, topic, [{"key": b"%d" % (n % 3), "value": b"v"} for n in range(9)])
     produce(runnel, topic, [{"key": b"2", "value": None}])
     assert read_to_the_end(runnel, topic) == (list(range(10)), 10)
-    eventually(
-        lambda: (
-            runnel.cli("topic", "compact", topic) is None or len(runnel.json("consume", topic)) == 2
-        )
-    )
-    assert read_to_the_end(runnel, topic) == ([6, 7], 10)
+    for _ in range(3):
+        runnel.cli("topic", "compact", topic)
+    # The tombstone is old, and stays because clients wait for the offset before the end.
+    assert read_to_the_end(runnel, topic) == ([6, 7, 9], 10)
     runnel.restart()
-    with Connection(runnel) as client:
-        # kafka-python 2.0 fails on a batch with no records. This one has the record at offset 7.
-        assert client.ask(1, 4, *fetch(topic, 8)).endswith(b"\x021\x02v\x00")
-    assert read_to_the_end(runnel, topic, 8) == ([], 10)
+    assert read_to_the_end(runnel, topic, 8) == ([9], 10)
 
 
 def test_consumer_passes_offsets_that_a_power_loss_has_skipped(runnel, tmp_path):
@@ -220,7 +215,6 @@ def test_settings_are_the_same_from_both_sides(runnel):
     [
         {"min.insync.replicas": "2"},
         {"message.timestamp.type": "LogAppendTime"},
-        {"min.compaction.lag.ms": "-1"},
         {"remote.storage.enable": "true"},
         {"retention.bytes": "1000000"},
     ],

@@ -26,7 +26,7 @@ def test_user_has_just_its_rights(broker):
 
 
 def test_console_link_needs_a_broker_that_serves_http(broker):
-    with pytest.raises(runnel.ConflictError, match="HTTP"):
+    with pytest.raises(runnel.ConflictError, match="--http"):
         runnel.Admin(broker).console_link()
 
 

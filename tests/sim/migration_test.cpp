@@ -38,6 +38,7 @@ std::pair<std::vector<ValuesByPlace>, std::vector<Offset>> contents(World& world
   for (const auto& state : page.topics) {
     History& topic = world.add_topic(*state);
     topic.holds_copies = true;
+    topic.is_keyed = topic.topic.info.compact;
     records.push_back(read_to_the_end(world, topic)->values);
     for (const std::string group : {"readers", "g"})
       std::ranges::copy(positions_of(world, group, topic), std::back_inserter(positions));

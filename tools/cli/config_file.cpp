@@ -64,7 +64,9 @@ std::string setting_value(const std::string& name, const std::string& text) {
   std::string value = is_quoted ? inside_quotes(name, text) : before_comment(text);
   refuse_invisible(name, value, is_quoted);
   // These would become part of a path, and the broker would start on an empty store.
-  if (value.starts_with('~')) throw bad_setting(name, "starts with ~: write the whole path");
+  if (value.starts_with('~') || value.starts_with('$'))
+    throw bad_setting(name, fmt::format("starts with {}: write the whole path", value[0]));
+  if (text.starts_with('=')) throw bad_setting(name, "has a second =: remove it");
   for (const std::string_view mark : {"“", "”", "„", "‘", "’", "‚", "«", "»"}) {
     if (value.starts_with(mark)) throw bad_setting(name, "is in curly quotes: use straight ones");
   }

@@ -26,7 +26,8 @@ void add_setting_option(Command command, const std::string& flag,
   } else if constexpr (std::is_same_v<Value, std::uint64_t>) {
     add("SIZE", parse_size, setting.least == 0);
   } else {
-    add("TIME", parse_duration, setting.least == 0);
+    // For a time that is set by default, "off" would be taken for "never".
+    add("TIME", parse_duration, TopicRules{}.*setting.value == Value{});
   }
 }
 

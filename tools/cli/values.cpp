@@ -142,6 +142,7 @@ std::string format_size(std::uint64_t bytes) {
 }
 
 std::string format_duration(std::chrono::milliseconds duration) {
+  if (duration.count() == 0) return "0s";
   const auto count = static_cast<std::uint64_t>(duration.count());
   const auto unit =
       std::find_if(time_units.rbegin(), time_units.rend(),

@@ -1,0 +1,12 @@
+#pragma once
+
+#include "broker/catalog/catalog.h"
+#include "stream/io/disk.h"
+
+namespace runnel::broker {
+
+/// Frees the bytes of a backup's compacted topics that its catalog no longer lists. An earlier run
+/// may have copied them before a tombstone erased them in the store.
+void erase_replaced_records(Disk& disk, const std::filesystem::path& backup, Catalog& catalog);
+
+}  // namespace runnel::broker
