@@ -12,7 +12,10 @@ namespace follow = tools::follow;
 class FollowerRun final : follow::Bookmarks {
  public:
   explicit FollowerRun(std::uint64_t seed)
-      : model_{seed, root_.path(), [this](bool is_brief) { pause(is_brief); }} {}
+      : model_{seed, root_.path(), [this](bool is_brief) { pause(is_brief); }} {
+    if (environment("RUNNEL_FOLLOW_REAL_TIMES", "").empty()) follow::use_stamps(&model_.disk());
+  }
+  ~FollowerRun() override { follow::use_stamps(nullptr); }
 
   std::string fault() {
     start();
@@ -44,6 +47,7 @@ class FollowerRun final : follow::Bookmarks {
 
   void look(std::chrono::milliseconds later, bool is_committed) {
     Strings lines;
+    model_.disk().pass(later);
     follower_->look(now_ += later,
                     [&](const follow::Line& line) { lines.emplace_back(line.text); });
     model_.note(fmt::format("LOOK {} ms later: {} lines{}", later.count(), lines.size(),

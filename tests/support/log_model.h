@@ -3,10 +3,10 @@
 #include <zlib.h>
 
 #include <deque>
-#include <fstream>
 #include <map>
 #include <random>
 
+#include "tests/support/log_disk.h"
 #include "tests/support/stream_fixture.h"
 
 namespace runnel::test {
@@ -25,10 +25,6 @@ inline std::string gzipped(std::string bytes) {
   return packed;
 }
 
-inline void append_to(const std::filesystem::path& path, std::string_view text) {
-  std::ofstream{path, std::ios::app} << text;
-}
-
 /// Programs that write and rotate logs in ways drawn from a seed, among files that are no logs of
 /// theirs. It knows which lines a follower must ship, and which it may name as lost.
 class LogModel {
@@ -37,9 +33,12 @@ class LogModel {
  public:
   /// `pause` is called wherever a follower could look, with true in the middle of a copy.
   LogModel(std::uint64_t seed, Path root, std::function<void(bool)> pause)
-      : random_{seed}, root_{std::move(root)}, pause_{std::move(pause)} {
-    create_directories(root_ / "r0/old");
-    create_directory_symlink("r0", root_ / "current");
+      : random_{seed},
+        disk_{seed, seed % 3 * 2 + 1, seed % 4 > 0},
+        root_{std::move(root)},
+        pause_{std::move(pause)} {
+    disk_.make_directories(root_ / "r0/old");
+    disk_.link("r0", root_ / "current");
     note(
         fmt::format("reach {}, names {}, copies {}, packing {}, keeps time {}, kept {}, padded {}, "
                     "heading {}",
@@ -49,7 +48,7 @@ class LogModel {
       Log& log = logs_.emplace_back(Log{.stem = stem});
       if (reach_ != Reach::directory && one_in(2)) {
         start_file(log);
-        append_to(path_of(log), "unwanted, from before the first run\n");
+        disk_.append(path_of(log), "unwanted, from before the first run\n");
         log.lines.clear();
         rotate(log);
         // A pattern knows the older files only of the names that it finds.
@@ -122,7 +121,7 @@ class LogModel {
       if (has_come[number]) continue;
       if (!line.may_be_lost) return fmt::format("it lost line {}", number);
       const auto named = named_up_to_.find(line.stem);
-      if (!line.leaves_no_trace && (named == named_up_to_.end() || named->second <= number))
+      if (named == named_up_to_.end() || named->second <= number)
         return fmt::format("it lost line {} in silence", number);
     }
     return "";
@@ -130,6 +129,7 @@ class LogModel {
 
   [[nodiscard]] const std::string& last_line() const { return written_.back().text; }
   [[nodiscard]] const std::string& story() const { return story_; }
+  LogDisk& disk() { return disk_; }
   std::size_t below(std::size_t end) { return random_() % end; }
   bool one_in(std::size_t count) { return below(count) == 0; }
 
@@ -151,7 +151,6 @@ class LogModel {
     std::string stem;
     bool is_shipped = false;
     bool may_be_lost = false;
-    bool leaves_no_trace = false;
   };
   struct Rotated {
     Path path;
@@ -193,15 +192,14 @@ class LogModel {
   }
 
   void put(Log& log, const std::string& text) {
-    std::fstream file{path_of(log), std::ios::in | std::ios::out};
-    file.seekp(static_cast<std::streamoff>(log.end)) << text;
+    disk_.write_at(path_of(log), log.end, text);
     log.end += text.size();
   }
 
   void start_file(Log& log) {
-    append_to(path_of(log), "");
+    disk_.append(path_of(log), "");
     log.end = 0;
-    if (is_padded_) resize_file(path_of(log), 8_KiB);
+    if (is_padded_) disk_.resize(path_of(log), 8_KiB);
     put(log, heading_);
     headings_ += heading_.empty() ? 0 : 1;
   }
@@ -231,9 +229,9 @@ class LogModel {
 
   void write_in_two(const Path& path, const std::string& bytes) {
     const std::size_t half = below(bytes.size() + 1);
-    append_to(path, bytes.substr(0, half));
+    disk_.append(path, bytes.substr(0, half));
     pause(true);
-    append_to(path, bytes.substr(half));
+    disk_.append(path, bytes.substr(half));
     pause(true);
   }
 
@@ -242,8 +240,8 @@ class LogModel {
     const Path plain = file.path;
     file.path += ".gz";
     write_in_two(file.path, gzipped(read_file(plain)));
-    if (keeps_time_) last_write_time(file.path, last_write_time(plain));
-    remove(plain);
+    if (keeps_time_) disk_.copy_time(plain, file.path);
+    disk_.remove(plain);
   }
 
   void rotate(Log& log) {
@@ -252,16 +250,16 @@ class LogModel {
     for (std::size_t age = log.older.size(); shifts() && age > 0; --age) {
       Path& path = log.older[age - 1].path;
       const Path next = rotated_path(log, age + 1).concat(path.extension() == ".gz" ? ".gz" : "");
-      rename(std::exchange(path, next), next);
+      disk_.rename(std::exchange(path, next), next);
       pause();
     }
     const Path path = rotated_path(log, 1);
     note(fmt::format("{} rotates to {}", log.stem, path.filename().native()));
     if (copies_) {
       write_in_two(path, read_file(path_of(log)));
-      resize_file(path_of(log), 0);
+      disk_.resize(path_of(log), 0);
     } else {
-      rename(path_of(log), path);
+      disk_.rename(path_of(log), path);
     }
     // Rare names are learned from a file that was being read when it was rotated.
     const bool has_rare_names =
@@ -269,10 +267,9 @@ class LogModel {
         (naming_ == Naming::dashed || naming_ == Naming::from_zero || naming_ == Naming::hashed);
     if (kept_ > 100 && !log.lines.empty() && written_[log.lines[0]].is_shipped)
       log.is_form_known = true;
-    // A copy or a compressed form whose name has nothing of the log's cannot be told from any file.
+    // A file whose name has nothing of the log's may be named in place of being shipped.
     for (const std::size_t line : log.lines) {
       const bool is_nameless = naming_ == Naming::any && reach_ != Reach::directory;
-      written_[line].leaves_no_trace = is_nameless && (copies_ || packing_ > 0);
       written_[line].may_be_lost = is_nameless || (has_rare_names && !log.is_form_known);
     }
     log.older.push_front({path, std::exchange(log.lines, {})});
@@ -281,7 +278,7 @@ class LogModel {
     if (packing_ > 0 && log.older.size() >= packing_) pack(log.older[packing_ - 1]);
     if (log.older.size() <= kept_) return;
     note("removes " + log.older.back().path.filename().native());
-    remove(log.older.back().path);
+    disk_.remove(log.older.back().path);
     for (const std::size_t line : log.older.back().lines) written_[line].may_be_lost = true;
     log.older.pop_back();
   }
@@ -289,9 +286,8 @@ class LogModel {
   void turn_link() {
     ++release_;
     note(fmt::format("turns to r{}", release_));
-    create_directories(directory() / "old");
-    create_directory_symlink(directory().filename(), root_ / "next");
-    rename(root_ / "next", root_ / "current");
+    disk_.make_directories(directory() / "old");
+    disk_.link(directory().filename(), root_ / "current");
     for (Log& log : logs_) {
       log = {.stem = log.stem, .is_form_known = log.is_form_known};
       pause();
@@ -308,8 +304,8 @@ class LogModel {
                         "notes"};
     const Path path = directory() / names[below(names.size())];
     note("writes beside: " + path.filename().native());
-    if (exists(path) && one_in(3)) rename(path, Path{path} += ".1");
-    append_to(path, (exists(path) ? "" : heading_) + fmt::format("unwanted {}\n", random_()));
+    if (exists(path) && one_in(3)) disk_.rename(path, Path{path} += ".1");
+    disk_.append(path, (exists(path) ? "" : heading_) + fmt::format("unwanted {}\n", random_()));
   }
 
   std::string draw_heading() {
@@ -323,6 +319,7 @@ class LogModel {
   }
 
   std::mt19937_64 random_;
+  LogDisk disk_;
   Path root_;
   std::function<void(bool)> pause_;
   Reach reach_ = static_cast<Reach>(below(4));

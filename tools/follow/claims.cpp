@@ -69,7 +69,8 @@ class Claims {
       return;
     for (Sighting* const copy : trace.unclaimed()) {
       const Kinship kinship = trace.kinship_of(copy->path);
-      if (kinship == Kinship::none || copy->is_given || is_being_packed(*copy) ||
+      if ((kinship == Kinship::none && trace.forms[0].example_keeps_name()) || copy->is_given ||
+          is_being_packed(*copy) ||
           copy->status.modified <
               std::max(trace.earlier->modified, trace.lineage.history.horizon) ||
           fit(trace, *copy, *trace.earlier) != Fit::longer || is_part_of(*copy, *trace.named))
@@ -175,6 +176,7 @@ class Claims {
       if (candidate->is_claimed || !may_be_copy(trace, finding, *candidate)) continue;
       const Fit found = fit(trace, *candidate, finding.file->mark);
       if (found < least_fit || !may_take(trace, finding, *candidate, found)) continue;
+      if (found == Fit::longer && goes_on_as_another(trace, finding, *candidate)) continue;
       ++fitting;
       if (best != nullptr && !is_better(*candidate, found, *best, best_fit, finding.file->mark))
         continue;
@@ -186,7 +188,34 @@ class Claims {
     const Mark& mark = finding.file->mark;
     const bool fits_successor = trace.named != nullptr && trace.named != best &&
                                 fit(trace, *trace.named, mark) >= Fit::longer;
-    finding.is_guess = mark.offset < probed_bytes && (fitting > 1 || fits_successor);
+    finding.is_guess = mark.offset < probed_bytes &&
+                       (fitting > 1 || fits_successor || is_only_a_heading(trace, mark));
+  }
+
+  /// Whether another file of the name has started with all that `mark` knows.
+  static bool is_only_a_heading(const Trace& trace, const Mark& mark) {
+    return std::ranges::any_of(trace.lineage.files, [&](const MarkedFile& other) {
+      return &other.mark != &mark && other.mark.probes.size() >= mark.probes.size() &&
+             may_start_alike(other.mark.probes, mark.probes);
+    });
+  }
+
+  /// Whether what `candidate` has beyond the mark shows that the two share only a heading.
+  bool goes_on_as_another(Trace& trace, const Finding& finding, const Sighting& candidate) {
+    MarkedFile& file = *finding.file;
+    if (file.mark.offset >= probed_bytes) return false;
+    if (file.mark.role != Mark::Role::current && file.mark.is_read_to_end &&
+        trace.named != nullptr && trace.named != &candidate && is_part_of(candidate, *trace.named))
+      return true;
+    if (file.mark.role == Mark::Role::current || !file.open_content || finding.is_overwritten)
+      return false;
+    // A rotated file that is still open shows all that it ever held.
+    bool has_more = false;
+    attempt(trace, candidate, [&] {
+      FileContent content = candidate.open();
+      has_more = !is_start_of(content, *file.open_content);
+    });
+    return has_more;
   }
 
   bool is_better(const Sighting& one, Fit its_fit, const Sighting& other, Fit others_fit,

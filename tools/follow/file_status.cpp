@@ -9,6 +9,8 @@
 namespace runnel::tools::follow {
 namespace {
 
+thread_local const Stamps* stand_in = nullptr;
+
 FileTime nanoseconds_of(const statx_timestamp& time) {
   // The arithmetic is unsigned, since a file can have any time.
   return static_cast<FileTime>(static_cast<std::uint64_t>(time.tv_sec) * 1'000'000'000 +
@@ -21,19 +23,25 @@ FileStatus status_at(int fd, const char* path, int flags) {
   FileStatus::Kind kind = FileStatus::Kind::other;
   if (S_ISREG(found.stx_mode)) kind = FileStatus::Kind::regular;
   if (S_ISDIR(found.stx_mode)) kind = FileStatus::Kind::directory;
-  return {.kind = kind,
-          .device = makedev(found.stx_dev_major, found.stx_dev_minor),
-          .inode = found.stx_ino,
-          .size = found.stx_size,
-          .links = found.stx_nlink,
-          .born = (found.stx_mask & STATX_BTIME) != 0 ? nanoseconds_of(found.stx_btime) : 0,
-          .modified = nanoseconds_of(found.stx_mtime),
-          .changed = nanoseconds_of(found.stx_ctime)};
+  FileStatus status{
+      .kind = kind,
+      .device = makedev(found.stx_dev_major, found.stx_dev_minor),
+      .inode = found.stx_ino,
+      .size = found.stx_size,
+      .links = found.stx_nlink,
+      .born = (found.stx_mask & STATX_BTIME) != 0 ? nanoseconds_of(found.stx_btime) : 0,
+      .modified = nanoseconds_of(found.stx_mtime),
+      .changed = nanoseconds_of(found.stx_ctime)};
+  if (stand_in != nullptr) stand_in->restamp(status);
+  return status;
 }
 
 }  // namespace
 
+void use_stamps(const Stamps* stamps) { stand_in = stamps; }
+
 FileTime wall_time() {
+  if (stand_in != nullptr) return stand_in->now();
   return std::chrono::nanoseconds{std::chrono::system_clock::now().time_since_epoch()}.count();
 }
 

@@ -40,6 +40,16 @@ struct FileStatus {
   FileTime changed = 0;
 };
 
+/// Stands in for the kernel's inode numbers and times, which no test can choose.
+class Stamps {
+ public:
+  virtual ~Stamps() = default;
+  [[nodiscard]] virtual FileTime now() const = 0;
+  virtual void restamp(FileStatus& status) const = 0;
+};
+/// It holds for the calling thread. With null, the kernel's count again.
+void use_stamps(const Stamps* stamps);
+
 // Paths are plain strings here, since a std::filesystem::path is slow to make by the thousand.
 inline std::string_view file_name_of(std::string_view path) {
   return path.substr(path.rfind('/') + 1);

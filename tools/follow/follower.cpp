@@ -4,6 +4,7 @@
 
 #include "stream/base/errors.h"
 #include "stream/protocol/bookmarks.h"
+#include "tools/follow/former_releases.h"
 
 namespace runnel::tools::follow {
 namespace {
@@ -79,14 +80,15 @@ void Follower::survey(Moment now) {
   bool is_provisional = false;
   std::chrono::nanoseconds effort{};
   for (int attempt = 1;; ++attempt) {
-    const Moment start = std::chrono::steady_clock::now();
+    const FileTime start = wall_time();
     watched.clear();
     gather_names(watched);
     Survey survey{lineages_, notices_, now};
     if (!survey.find_files() && attempt < most_attempts) continue;
     survey.conclude(watched);
     is_provisional = survey.is_provisional();
-    effort = std::chrono::steady_clock::now() - start;
+    effort =
+        std::clamp<std::chrono::nanoseconds>(std::chrono::nanoseconds{wall_time() - start}, 0s, 1s);
     break;
   }
   kept_open_.clear();
@@ -136,6 +138,11 @@ void Follower::gather_names(Watched& watched) {
     lineage.is_starting = lineage.is_new;
   }
   std::erase_if(without_place_, [&](const std::string& name) { return !matched.contains(name); });
+  const auto is_followed = [&](const std::string& path) { return lineages_.contains(path); };
+  for (const auto& [name, lineage] : lineages_) {
+    if (lineage.is_starting || lineage.history.is_from_version_2)
+      report_former_releases(name, *store_, notices_, is_followed);
+  }
 }
 
 void Follower::gather_matches(const Operand& operand, Watched& watched,

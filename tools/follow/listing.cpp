@@ -1,5 +1,6 @@
 #include "tools/follow/listing.h"
 
+#include <algorithm>
 #include <filesystem>
 
 #include "tools/follow/rotated_names.h"
@@ -47,9 +48,11 @@ const Listing::Directory& Listing::directory(const std::string& path) {
       listed.subdirectories.push_back(name + '/');
     } else if (Sighting* const file = add(name)) {
       listed.files.emplace(file_name_of(name), file);
-      listed.unclaimed.push_back(file);
     }
   }
+  // Where files tie, the order in which the file system lists them must not decide.
+  for (const auto& [name, file] : listed.files) listed.unclaimed.push_back(file);
+  std::ranges::sort(listed.subdirectories);
   return listed;
 }
 

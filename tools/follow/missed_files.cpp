@@ -59,7 +59,7 @@ class Judge {
     const auto is_neighbour = [&](std::string_view other) {
       const auto found = neighbours.find(other);
       return found != neighbours.end() && other != name && found->second != trace_.named &&
-             found->second != trace_.anchor;
+             found->second != trace_.anchor && !trace_.is_home(found->second->path);
     };
     for (std::size_t end = name.find_first_of(".-_", 1); end != std::string_view::npos;
          end = name.find_first_of(".-_", end + 1)) {
@@ -89,10 +89,13 @@ class Judge {
     if (is_copied) return Timing::unknown;
     if (trace_.named == nullptr) return Timing::within;
     // A copy is made after its original, and before that is cut short.
-    if (status.born > trace_.named->status.born)
-      return status.modified <= trace_.named->status.modified ? Timing::unknown
-                                                              : Timing::made_after;
-    return status.modified > trace_.named->status.born ? Timing::written_after : Timing::within;
+    const FileStatus& named = trace_.named->status;
+    const bool is_before_cut = status.modified <= named.modified;
+    if (status.born > named.born) return is_before_cut ? Timing::unknown : Timing::made_after;
+    if (status.modified <= named.born) return Timing::within;
+    // The two can be made in one tick of the clock.
+    const bool may_be_copy = status.born == named.born && is_before_cut && !was_renamed(file);
+    return may_be_copy ? Timing::unknown : Timing::written_after;
   }
 
   [[nodiscard]] Verdict weigh(const Sighting& file) const {
@@ -133,9 +136,12 @@ class Judge {
   }
 
   [[nodiscard]] Verdict weigh_stranger(const Sighting& file, Timing timing) const {
+    // A copy or a compressed form can have any name, unless rotation is known to keep the old one.
+    const bool fits = timing == Timing::unknown
+                          ? !trace_.forms[0].example_keeps_name()
+                          : timing == Timing::within && (was_renamed(file) || follows_anchor(file));
     const bool may_be_own = std::ranges::count(trace_.other_releases, &file) > 0 ||
-                            (trace_.is_nearby(file.path) && timing == Timing::within &&
-                             (was_renamed(file) || follows_anchor(file)));
+                            (trace_.is_nearby(file.path) && fits);
     return may_be_own ? Verdict::doubtful : Verdict::unrelated;
   }
 
@@ -235,6 +241,10 @@ void pass_older_files(Trace& trace, Moment now) {
   constexpr std::size_t most_passed = 32;
   const Judge judge{trace};
   Lineage& lineage = trace.lineage;
+  // What was written since the current file was could later pass for a copy of that.
+  FileTime recent = lineage.history.horizon;
+  if (const MarkedFile* const current = lineage.current())
+    recent = std::min(recent, current->mark.modified);
   std::vector<Sighting*> files = trace.unclaimed();
   std::erase_if(files, [&](const Sighting* file) {
     const Kinship kinship = trace.kinship_of(file->path);
@@ -244,7 +254,7 @@ void pass_older_files(Trace& trace, Moment now) {
     if (file->is_followed)
       return !lineage.predates_pattern || !judge.is_old(*file) || kinship < Kinship::learned;
     // A compressed file keeps its time from now on.
-    const bool is_recent = file->status.modified >= lineage.history.horizon;
+    const bool is_recent = file->status.modified >= recent;
     return (!lineage.is_starting && !judge.is_old(*file)) ||
            (has_packing_suffix(*file) && !is_recent);
   });

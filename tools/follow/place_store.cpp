@@ -83,8 +83,13 @@ std::optional<Place> PlaceStore::load_place(const std::string& name) {
   const std::string real =
       std::filesystem::canonical(directory_of(name), is_absent) / file_name_of(name);
   if (!is_absent && real != name) return load_place(real);
-  const std::string bytes = bookmarks_.get(key_of("file", name));
-  return bytes.empty() ? std::nullopt : std::optional{decode_place_of_version_2(bytes)};
+  return load_place_of_version_2(name);
+}
+
+std::optional<Place> PlaceStore::load_place_of_version_2(const std::string& real_path) {
+  const std::string bytes = bookmarks_.get(key_of("file", real_path));
+  if (bytes.empty() || !bookmarks_.get(key_of("place", real_path)).empty()) return std::nullopt;
+  return decode_place_of_version_2(bytes);
 }
 
 std::optional<Matches> PlaceStore::load_matches(const std::string& pattern) {

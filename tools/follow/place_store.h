@@ -22,6 +22,8 @@ class PlaceStore {
       : bookmarks_{bookmarks}, source_{std::move(source)} {}
 
   std::optional<Place> load_place(const std::string& name);
+  /// It is absent too if a later version has taken the path over.
+  std::optional<Place> load_place_of_version_2(const std::string& real_path);
   std::optional<Matches> load_matches(const std::string& pattern);
   /// These return how many bookmarks they have set.
   std::size_t save(const std::string& name, const Place& place);

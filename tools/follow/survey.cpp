@@ -19,6 +19,13 @@ bool is_rotation_of(const Trace& trace, const Mark& mark) {
   return mark.role != Role::passed || trace.kinship_of(mark.path) >= Kinship::learned;
 }
 
+/// A file that still waits for its mark must count as a missed one, if it is rotated first.
+FileTime accounted_until(const Trace& trace) {
+  const FileStatus& named = trace.named->status;
+  if (!trace.lineage.is_waiting) return named.changed;
+  return named.born == 0 ? named.modified : std::min(named.born, named.modified);
+}
+
 /// The horizon covers the files that this forgets.
 void forget_old_files(Lineage& lineage) {
   // While nothing of it is there, its file system may only be unmounted.
@@ -47,7 +54,7 @@ void forget_old_files(Lineage& lineage) {
 
 void Survey::Outcome::note_kept(const Trace& trace, const Trace::Finding& finding) {
   if (finding.is_guess) {
-    has_lost_any = true;
+    has_lost_any = has_guessed = true;
   } else if (is_rotation_of(trace, finding.file->mark)) {
     has_kept_rotated = true;
   }
@@ -321,7 +328,8 @@ void Survey::fill_gap(Trace& trace, const Outcome& outcome) {
     for (MarkedFile& file : lineage.files | std::views::reverse | std::views::take(missed + 1))
       index_file(trace, file);
     // Rotation removes the oldest files first, so one that is left vouches for all later ones.
-    const bool was_away = now_ - lineage.last_look > quiet_time && trace.named != nullptr;
+    const bool was_away =
+        now_ - lineage.last_look > quiet_time && (trace.named != nullptr || outcome.has_guessed);
     const bool is_trail_broken =
         outcome.has_lost_any && !outcome.has_kept_rotated && (missed > 0 || was_away);
     if (!outcome.has_named_loss &&
@@ -358,7 +366,7 @@ void Survey::finish(Trace& trace, Watched& watched) {
     lineage.surveyed_directories.clear();
   for (const std::string& path : trace.directories)
     lineage.surveyed_directories[path] = listing_.directory(path).status;
-  if (trace.has_gap && trace.named != nullptr) lineage.move_horizon(trace.named->status.changed);
+  if (trace.has_gap && trace.named != nullptr) lineage.move_horizon(accounted_until(trace));
   // A file can come and be rotated between two looks, and leave no other trace.
   if (trace.named == nullptr && lineage.is_given)
     watched.try_emplace(directory, listing_.directory(directory).status);

@@ -27,6 +27,7 @@ class Survey {
     void note_kept(const Trace& trace, const Trace::Finding& finding);
 
     bool has_lost_any = false;
+    bool has_guessed = false;
     bool has_kept_rotated = false;
     bool has_named_loss = false;
     bool has_lost_blank = false;

@@ -111,6 +111,8 @@ Kinship Trace::kinship_of(const std::string& path) const {
   return closest;
 }
 
+bool Trace::is_home(const std::string& path) const { return std::ranges::count(homes_, path) > 0; }
+
 bool Trace::is_nearby(const std::string& path) const {
   const auto is_beside = [&](const std::string& one) {
     return directory_of(one) == directory_of(path);

@@ -31,6 +31,8 @@ class Trace {
   void add_subdirectories();
   /// To the closest of the paths that the name has led to since the last survey.
   [[nodiscard]] Kinship kinship_of(const std::string& path) const;
+  /// Whether it is one of those paths.
+  [[nodiscard]] bool is_home(const std::string& path) const;
   /// Whether it lies beside one of those paths, or where rotation puts their files.
   [[nodiscard]] bool is_nearby(const std::string& path) const;
   /// The files in `directories` that no mark accounts for.
