@@ -7,8 +7,8 @@ namespace {
 
 namespace follow = tools::follow;
 
-/// Runs the real follower on real files. Only the topic and the time are its own, so that a seed
-/// decides where the follower looks, and where it is killed.
+/// Runs the real follower on real files. Only the topic, the times and the inodes are its own, so
+/// that a seed decides where the follower looks, and where it is killed.
 class FollowerRun final : follow::Bookmarks {
  public:
   explicit FollowerRun(std::uint64_t seed)
@@ -84,15 +84,36 @@ class FollowerRun final : follow::Bookmarks {
   Strings shipped_;
 };
 
-// RUNNEL_FOLLOW_SEED and RUNNEL_FOLLOW_SEEDS choose the first seed and how many there are.
+void run_seed(std::uint64_t seed) {
+  SCOPED_TRACE(fmt::format("RUNNEL_FOLLOW_SEED={}", seed));
+  const std::string fault = FollowerRun{seed}.fault();
+  EXPECT_TRUE(fault.empty()) << fault;
+}
+
+// RUNNEL_FOLLOW_SEED and RUNNEL_FOLLOW_SEEDS choose the first seed and how many there are. With
+// RUNNEL_FOLLOW_REAL_TIMES the follower sees the kernel's inodes and times, so runs can differ.
 TEST(FollowerModel, EachLineComesOnceOrItsLossIsNamed) {
   const std::uint64_t first = std::stoull(environment("RUNNEL_FOLLOW_SEED", "1"));
   const std::uint64_t count = std::stoull(environment("RUNNEL_FOLLOW_SEEDS", "60"));
-  for (std::uint64_t seed = first; seed < first + count; ++seed) {
-    SCOPED_TRACE(fmt::format("RUNNEL_FOLLOW_SEED={}", seed));
-    const std::string fault = FollowerRun{seed}.fault();
-    EXPECT_TRUE(fault.empty()) << fault;
-  }
+  for (std::uint64_t seed = first; seed < first + count; ++seed) run_seed(seed);
+}
+
+TEST(FollowerModel, FilesThatShareAHeadingAreToldApart) {
+  for (const std::uint64_t seed : {1551, 2024, 2120, 2287, 3282, 5151, 5792, 6212}) run_seed(seed);
+}
+
+TEST(FollowerModel, FileThatIsRotatedBeforeItHasAMarkIsShipped) {
+  for (const std::uint64_t seed : {1110, 1140, 1310, 2030}) run_seed(seed);
+}
+
+TEST(FollowerModel, FileThatIsRenamedInTheTickOfItsLastWriteIsNamed) { run_seed(4997); }
+
+TEST(FollowerModel, CopyThatIsMadeInItsOriginalsTickComesOnce) {
+  for (const std::uint64_t seed : {670, 1928, 3257}) run_seed(seed);
+}
+
+TEST(FollowerModel, RemovalIsNamedWhereNoOlderFileRulesItOut) {
+  for (const std::uint64_t seed : {2680, 3413, 3800, 3848, 4445}) run_seed(seed);
 }
 
 using FollowerProcess = StreamTest;

@@ -52,6 +52,28 @@ class Following : public StreamTest {
   [[nodiscard]] bool says(std::string_view text) const {
     return eventually([&] { return shipper->err().find(text) != std::string::npos; });
   }
+  /// The file must start with the lines "one" and "two", which count as shipped.
+  void store_as_version_2(const std::string& name, const std::string& last_passed) {
+    struct stat older{};
+    struct stat file{};
+    ::stat(at(last_passed).c_str(), &older);
+    ::stat(at(name).c_str(), &file);
+    const struct {
+      std::int64_t horizon;
+      std::uint64_t inode, offset;
+      std::uint32_t head_bytes, head_crc, tail_crc, is_rotated;
+    } place{older.st_mtim.tv_sec * 1'000'000'000 + older.st_mtim.tv_nsec,
+            file.st_ino,
+            8,
+            4,
+            format::crc32c("one\n"),
+            format::crc32c("one\ntwo\n"),
+            0};
+    AtomicWriter writer = Producer{address}.open_atomic({"t"});
+    writer.set_bookmark("file/" + fingerprint_of("here\n" + at(name).native()),
+                        {reinterpret_cast<const char*>(&place), sizeof place});
+    writer.commit();
+  }
 
   std::unique_ptr<Process> shipper;
 };
@@ -229,25 +251,7 @@ TEST_F(Following, CarriesOnFromAPlaceThatVersion2Stored) {
   add("r1/app.log.1", "from before the first run\n");
   add("r1/app.log", "one\ntwo\n");
   link("r1", "current");
-  struct stat older{};
-  struct stat file{};
-  ::stat(at("r1/app.log.1").c_str(), &older);
-  ::stat(at("r1/app.log").c_str(), &file);
-  const struct {
-    std::int64_t horizon;
-    std::uint64_t inode, offset;
-    std::uint32_t head_bytes, head_crc, tail_crc, is_rotated;
-  } place{older.st_mtim.tv_sec * 1'000'000'000 + older.st_mtim.tv_nsec,
-          file.st_ino,
-          8,
-          4,
-          format::crc32c("one\n"),
-          format::crc32c("one\ntwo\n"),
-          0};
-  AtomicWriter writer = Producer{address}.open_atomic({"t"});
-  writer.set_bookmark("file/" + fingerprint_of("here\n" + at("r1/app.log").native()),
-                      {reinterpret_cast<const char*>(&place), sizeof place});
-  writer.commit();
+  store_as_version_2("r1/app.log", "r1/app.log.1");
 
   add("r1/app.log", "three\n");
   pack("r1/app.log.1", "r1/app.log.3.gz");
@@ -260,6 +264,37 @@ TEST_F(Following, CarriesOnFromAPlaceThatVersion2Stored) {
   start({"current/app.log"});
   EXPECT_THAT(shipped(4), ElementsAre("three", "four", "five", "six"));
   EXPECT_THAT(shipper->err(), Not(HasSubstr("not shipped")));
+}
+
+TEST_F(Following, WhatVersion2LeftUnreadBehindATurnedLinkIsNamed) {
+  add("r1/log/app.log", "one\ntwo\n");
+  store_as_version_2("r1/log/app.log", "none");
+  add("r2/log/app.log", "one\ntwo\nunread\n");
+  store_as_version_2("r2/log/app.log", "none");
+  add("r3/log/app.log", "between\n");
+  add("r4/log/app.log", "new\n");
+  link("r4/log", "current");
+  start({"current/app.log"});
+  EXPECT_THAT(shipped(1), ElementsAre("new"));
+  EXPECT_TRUE(says("0.2.0 followed '" + at("r2/log/app.log").native()));
+  EXPECT_TRUE(says("r3/log/app.log' is not shipped"));
+  EXPECT_THAT(shipper->kill().err, Not(HasSubstr("followed '" + at("r1").native())));
+  start({"current/app.log", "r2/log/app.log"});
+  EXPECT_THAT(shipped(2), ElementsAre("new", "unread"));
+}
+
+TEST_F(Following, CompressedRotationWithAnUnrelatedNameIsNamed) {
+  add("app.log", "one\n");
+  start({"app.log"});
+  kill_after(1);
+  add("app.log", "two\n");
+  pack("app.log", "spring.gz");
+  add("app.log", "three\n");
+  pack("app.log", "summer.gz");
+  add("app.log", "four\n");
+  start({"app.log"});
+  EXPECT_THAT(shipped(3), ElementsAre("one", "two", "four"));
+  EXPECT_TRUE(says("summer.gz' is not shipped"));
 }
 
 using FollowingOnASmallDisk = SmallDiskTest;

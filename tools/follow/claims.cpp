@@ -121,6 +121,8 @@ class Claims {
       if (!file.open_content || last->is_overwritten || is_start_of(*file.open_content, successor))
         take(*last, *trace.named, found);
     });
+    last->is_guess = last->sighting != nullptr && !file.open_content &&
+                     is_only_a_heading(trace, file.mark, *trace.named);
   }
 
   [[nodiscard]] bool has_met_move() const { return has_met_move_; }
@@ -171,13 +173,11 @@ class Claims {
               Fit least_fit) {
     Sighting* best = nullptr;
     Fit best_fit = Fit::none;
-    std::size_t fitting = 0;
     for (Sighting* const candidate : candidates) {
       if (candidate->is_claimed || !may_be_copy(trace, finding, *candidate)) continue;
       const Fit found = fit(trace, *candidate, finding.file->mark);
       if (found < least_fit || !may_take(trace, finding, *candidate, found)) continue;
-      if (found == Fit::longer && goes_on_as_another(trace, finding, *candidate)) continue;
-      ++fitting;
+      if (is_lookalike(trace, finding, *candidate, found)) continue;
       if (best != nullptr && !is_better(*candidate, found, *best, best_fit, finding.file->mark))
         continue;
       best = candidate;
@@ -186,24 +186,37 @@ class Claims {
     if (best == nullptr) return;
     take(finding, *best, best_fit);
     const Mark& mark = finding.file->mark;
-    const bool fits_successor = trace.named != nullptr && trace.named != best &&
-                                fit(trace, *trace.named, mark) >= Fit::longer;
-    finding.is_guess = mark.offset < probed_bytes &&
-                       (fitting > 1 || fits_successor || is_only_a_heading(trace, mark));
+    finding.is_guess = is_only_a_heading(trace, mark, *best);
   }
 
-  /// Whether another file of the name has started with all that `mark` knows.
-  static bool is_only_a_heading(const Trace& trace, const Mark& mark) {
-    return std::ranges::any_of(trace.lineage.files, [&](const MarkedFile& other) {
+  /// Whether a file other than `chosen` starts with all that `mark` knows, or has done so.
+  bool is_only_a_heading(Trace& trace, const Mark& mark, const Sighting& chosen) {
+    if (mark.offset >= probed_bytes) return false;
+    const auto has_fitted = [&](const MarkedFile& other) {
       return &other.mark != &mark && other.mark.probes.size() >= mark.probes.size() &&
              may_start_alike(other.mark.probes, mark.probes);
-    });
+    };
+    const auto fits = [&](Sighting* other) {
+      return other != nullptr && other != &chosen && !is_being_packed(*other) &&
+             is_written_since(*other, mark.modified) && fit(trace, *other, mark) >= Fit::longer;
+    };
+    return std::ranges::any_of(trace.lineage.files, has_fitted) || fits(trace.named) ||
+           std::ranges::any_of(trace.unclaimed(), fits);
   }
 
-  /// Whether what `candidate` has beyond the mark shows that the two share only a heading.
-  bool goes_on_as_another(Trace& trace, const Finding& finding, const Sighting& candidate) {
+  /// Whether `candidate`, which fits the mark, may share only a heading with its file.
+  bool is_lookalike(Trace& trace, const Finding& finding, const Sighting& candidate, Fit found) {
     MarkedFile& file = *finding.file;
-    if (file.mark.offset >= probed_bytes) return false;
+    if (file.mark.offset >= probed_bytes || found == Fit::shorter) return false;
+    // With nothing but a heading to go by, the name must speak for it. If not, it is reported.
+    const Kinship kinship = trace.kinship_of(candidate.path);
+    const bool is_stranger = kinship == Kinship::none ||
+                             (kinship == Kinship::loose && !trace.forms[0].example_keeps_name());
+    if (is_stranger && !candidate.is_followed &&
+        without_packing_suffix(candidate.path) != file.mark.path &&
+        is_only_a_heading(trace, file.mark, candidate))
+      return true;
+    if (found == Fit::exact) return false;
     if (file.mark.role != Mark::Role::current && file.mark.is_read_to_end &&
         trace.named != nullptr && trace.named != &candidate && is_part_of(candidate, *trace.named))
       return true;

@@ -48,7 +48,10 @@ class Judge {
 
   /// Such a file is no copy, even if it holds nothing but what another starts with.
   [[nodiscard]] bool is_surely_own_file(const Sighting& file) const {
-    return trace_.forms[0].is_like_example(file.path) && timing_of(file) == Timing::within;
+    const bool may_be_later =
+        trace_.named != nullptr && file.status.born == trace_.named->status.born;
+    return trace_.forms[0].is_like_example(file.path) && timing_of(file) == Timing::within &&
+           !may_be_later;
   }
 
   /// Whether it is named for another file there, as other.log.1 and other-1.log are for other.log.
@@ -136,13 +139,21 @@ class Judge {
   }
 
   [[nodiscard]] Verdict weigh_stranger(const Sighting& file, Timing timing) const {
-    // A copy or a compressed form can have any name, unless rotation is known to keep the old one.
-    const bool fits = timing == Timing::unknown
-                          ? !trace_.forms[0].example_keeps_name()
-                          : timing == Timing::within && (was_renamed(file) || follows_anchor(file));
+    const bool fits = (timing == Timing::within && (was_renamed(file) || follows_anchor(file))) ||
+                      may_hide_its_renaming(file, timing);
     const bool may_be_own = std::ranges::count(trace_.other_releases, &file) > 0 ||
                             (trace_.is_nearby(file.path) && fits);
     return may_be_own ? Verdict::doubtful : Verdict::unrelated;
+  }
+
+  /// A copy or a compressed form shows no renaming, nor does one in the tick of the last write.
+  [[nodiscard]] bool may_hide_its_renaming(const Sighting& file, Timing timing) const {
+    const Lineage& lineage = trace_.lineage;
+    if (trace_.forms[0].example_keeps_name() || (lineage.is_new && !lineage.is_given)) return false;
+    constexpr FileTime time_to_start_anew = 1'000'000'000;
+    return timing == Timing::unknown ||
+           (timing == Timing::within && trace_.named != nullptr &&
+            trace_.named->status.born - file.status.modified < time_to_start_anew);
   }
 
   [[nodiscard]] bool follows_anchor(const Sighting& file) const {

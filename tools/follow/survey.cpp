@@ -54,9 +54,13 @@ void forget_old_files(Lineage& lineage) {
 
 void Survey::Outcome::note_kept(const Trace& trace, const Trace::Finding& finding) {
   if (finding.is_guess) {
-    has_lost_any = has_guessed = true;
+    has_lost_any = true;
   } else if (is_rotation_of(trace, finding.file->mark)) {
-    has_kept_rotated = true;
+    // Rotation in one release removes nothing from another.
+    const std::string& path = finding.sighting->path;
+    const std::string home = trace.home_of(path);
+    has_kept_rotated = has_kept_rotated || !home.empty() || trace.is_nearby(path);
+    if (path != home) vouched_homes.insert(home);
   }
 }
 
@@ -156,7 +160,8 @@ Survey::Outcome Survey::apply_findings(Trace& trace) {
       trace.named->is_claimed = false;
       dropped.insert(&file);
     } else {
-      is_undisturbed = was_current;
+      is_undisturbed = was_current && !finding.is_guess;
+      if (finding.is_guess) outcome.note_kept(trace, finding);
       attach(trace, finding);
       file.mark.role = Role::current;
       holder = &file;
@@ -327,22 +332,34 @@ void Survey::fill_gap(Trace& trace, const Outcome& outcome) {
         trace, notices_, now_, [&](Sighting& file) { return is_others_copy(trace, file, false); });
     for (MarkedFile& file : lineage.files | std::views::reverse | std::views::take(missed + 1))
       index_file(trace, file);
-    // Rotation removes the oldest files first, so one that is left vouches for all later ones.
-    const bool was_away =
-        now_ - lineage.last_look > quiet_time && (trace.named != nullptr || outcome.has_guessed);
-    const bool is_trail_broken =
-        outcome.has_lost_any && !outcome.has_kept_rotated && (missed > 0 || was_away);
-    if (!outcome.has_named_loss &&
-        (is_trail_broken ||
-         (outcome.has_lost_blank && (missed == 0 || !outcome.has_kept_rotated)))) {
-      notices_.say(fmt::format(
-          "the files last seen as {} are gone: any lines that were written under that name since, "
-          "in files that are gone too, are not shipped",
-          quote(lineage.name)));
-    }
+    if (!outcome.has_named_loss) report_broken_trail(trace, outcome, missed);
   }
   if (trace.has_gap || lineage.history.is_from_version_2 || lineage.predates_pattern)
     pass_older_files(trace, now_);
+}
+
+// Rotation removes the oldest files first, so one that is left vouches for all later ones.
+void Survey::report_broken_trail(const Trace& trace, const Outcome& outcome, std::size_t missed) {
+  Lineage& lineage = trace.lineage;
+  const bool was_away = now_ - lineage.last_look > quiet_time;
+  if ((outcome.has_lost_any && !outcome.has_kept_rotated && (missed > 0 || was_away)) ||
+      (outcome.has_lost_blank && (missed == 0 || !outcome.has_kept_rotated))) {
+    return notices_.say(fmt::format(
+        "the files last seen as {} are gone: any lines that were written under that name since, "
+        "in files that are gone too, are not shipped",
+        quote(lineage.name)));
+  }
+  if (!was_away) return;
+  const auto first = std::prev(lineage.files.end(), static_cast<std::ptrdiff_t>(missed) +
+                                                        (lineage.current() != nullptr ? 1 : 0));
+  for (const MarkedFile& file : std::views::counted(first, static_cast<std::ptrdiff_t>(missed))) {
+    const std::string home = trace.home_of(file.mark.path);
+    if (home == file.mark.path || outcome.vouched_homes.contains(home)) continue;
+    return notices_.say(fmt::format(
+        "{} was rotated unseen, and {} is the oldest file left of that: if older ones have been "
+        "removed, their lines are not shipped",
+        quote(lineage.name), quote(file.mark.path)));
+  }
 }
 
 void Survey::finish(Trace& trace, Watched& watched) {

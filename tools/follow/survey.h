@@ -26,8 +26,9 @@ class Survey {
   struct Outcome {
     void note_kept(const Trace& trace, const Trace::Finding& finding);
 
+    /// The homes that have a known rotated file left.
+    std::set<std::string> vouched_homes;
     bool has_lost_any = false;
-    bool has_guessed = false;
     bool has_kept_rotated = false;
     bool has_named_loss = false;
     bool has_lost_blank = false;
@@ -44,6 +45,7 @@ class Survey {
   bool may_be_copy(const Trace& trace);
   void index_file(const Trace& trace, MarkedFile& file);
   void fill_gap(Trace& trace, const Outcome& outcome);
+  void report_broken_trail(const Trace& trace, const Outcome& outcome, std::size_t missed);
   void finish(Trace& trace, Watched& watched);
 
   Notices& notices_;

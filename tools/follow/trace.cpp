@@ -61,9 +61,8 @@ void Trace::note_turned_link() {
 }
 
 void Trace::learn(const std::string& path) {
-  const auto source = std::ranges::find_if(
-      homes_, [&](const std::string& one) { return path.starts_with(directory_of(one)); });
-  const std::string from = source == homes_.end() ? former_home : *source;
+  const std::string source = home_of(path);
+  const std::string& from = source.empty() ? former_home : source;
   example = carried_over(path, from, home);
   forms.clear();
   for (const std::string& one : homes_) {
@@ -112,6 +111,12 @@ Kinship Trace::kinship_of(const std::string& path) const {
 }
 
 bool Trace::is_home(const std::string& path) const { return std::ranges::count(homes_, path) > 0; }
+
+std::string Trace::home_of(const std::string& path) const {
+  const auto found = std::ranges::find_if(
+      homes_, [&](const std::string& one) { return path.starts_with(directory_of(one)); });
+  return found == homes_.end() ? "" : *found;
+}
 
 bool Trace::is_nearby(const std::string& path) const {
   const auto is_beside = [&](const std::string& one) {

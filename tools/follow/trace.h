@@ -33,6 +33,8 @@ class Trace {
   [[nodiscard]] Kinship kinship_of(const std::string& path) const;
   /// Whether it is one of those paths.
   [[nodiscard]] bool is_home(const std::string& path) const;
+  /// Which of those paths it lies beside or below. It is empty if none.
+  [[nodiscard]] std::string home_of(const std::string& path) const;
   /// Whether it lies beside one of those paths, or where rotation puts their files.
   [[nodiscard]] bool is_nearby(const std::string& path) const;
   /// The files in `directories` that no mark accounts for.
