@@ -106,7 +106,9 @@ TEST(FollowerModel, FileThatIsRotatedBeforeItHasAMarkIsShipped) {
   for (const std::uint64_t seed : {1110, 1140, 1310, 2030}) run_seed(seed);
 }
 
-TEST(FollowerModel, FileThatIsRenamedInTheTickOfItsLastWriteIsNamed) { run_seed(4997); }
+TEST(FollowerModel, RotatedFileThatShowsNoRenamingIsNamed) {
+  for (const std::uint64_t seed : {4997, 11445}) run_seed(seed);
+}
 
 TEST(FollowerModel, CopyThatIsMadeInItsOriginalsTickComesOnce) {
   for (const std::uint64_t seed : {670, 1928, 3257}) run_seed(seed);

@@ -149,8 +149,12 @@ class Judge {
   /// A copy or a compressed form shows no renaming, nor does one in the tick of the last write.
   [[nodiscard]] bool may_hide_its_renaming(const Sighting& file, Timing timing) const {
     const Lineage& lineage = trace_.lineage;
-    if (trace_.forms[0].example_keeps_name() || (lineage.is_new && !lineage.is_given)) return false;
+    if (trace_.forms[0].example_keeps_name()) return false;
     constexpr FileTime time_to_start_anew = 1'000'000'000;
+    // A newly matched name has the pattern's horizon, which may lie years back.
+    if (lineage.is_new && !lineage.is_given && trace_.named != nullptr &&
+        trace_.named->status.born - file.status.changed >= time_to_start_anew)
+      return false;
     return timing == Timing::unknown ||
            (timing == Timing::within && trace_.named != nullptr &&
             trace_.named->status.born - file.status.modified < time_to_start_anew);
