@@ -114,6 +114,8 @@ TEST(FollowerModel, CopyThatIsMadeInItsOriginalsTickComesOnce) {
   for (const std::uint64_t seed : {670, 1928, 3257}) run_seed(seed);
 }
 
+TEST(FollowerModel, FileThatIsBeingCompressedComesOnce) { run_seed(20116); }
+
 TEST(FollowerModel, RemovalIsNamedWhereNoOlderFileRulesItOut) {
   for (const std::uint64_t seed : {2680, 3413, 3800, 3848, 4445}) run_seed(seed);
 }

@@ -92,6 +92,14 @@ const Sighting* Listing::plain_form_of(const Sighting& packed) {
   return is_older ? plain : nullptr;
 }
 
+bool Listing::is_packed_from_followed(const Sighting& packed) {
+  const Sighting* const plain = plain_form_of(packed);
+  if (plain == nullptr || !plain->is_followed) return false;
+  FileContent copy = packed.open();
+  FileContent original = plain->open();
+  return is_start_of(copy, original);
+}
+
 bool Listing::has_in_any_form(const std::string& real_path) {
   const auto& files = directory(directory_of(real_path)).files;
   const std::string_view name = file_name_of(real_path);

@@ -44,6 +44,8 @@ class Listing {
   Sighting* at(const std::string& real_path);
   /// The file that a compressed one may be made from, if it is still there.
   const Sighting* plain_form_of(const Sighting& packed);
+  /// Whether it holds nothing but the start of such a file, and that one is followed.
+  bool is_packed_from_followed(const Sighting& packed);
   /// Whether a file is there, compressed or not.
   bool has_in_any_form(const std::string& real_path);
   /// Among the directories that are listed so far.

@@ -198,7 +198,7 @@ std::size_t adopt_missed_files(Trace& trace, Notices& notices, Moment now,
     try {
       if (file->packing() == Packing::unsupported || file->is_only_begun()) continue;
       const auto is_its_original = [&](MarkedFile& other) { return is_copy_of(*file, other); };
-      if (is_others_copy(*file)) continue;
+      if (is_others_copy(*file) || trace.listing.is_packed_from_followed(*file)) continue;
       if (!judge.is_surely_own_file(*file) &&
           (std::ranges::any_of(trace.lineage.files, is_its_original) ||
            std::ranges::any_of(missed, is_its_original)))

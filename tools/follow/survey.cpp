@@ -281,12 +281,7 @@ bool Survey::may_be_copy(const Trace& trace) {
   const bool is_young =
       !trace.lineage.is_given && now_ - trace.lineage.surveyed_since < time_to_copy;
   if (is_others_copy(trace, file, false)) return true;
-  if (const Sighting* const plain = listing_.plain_form_of(file);
-      plain != nullptr && plain->is_followed) {
-    FileContent packed = file.open();
-    FileContent original = plain->open();
-    if (is_start_of(packed, original)) return true;
-  }
+  if (listing_.is_packed_from_followed(file)) return true;
   if (is_young && is_others_copy(trace, file, true)) {
     is_provisional_ = true;
     return true;
