@@ -55,10 +55,19 @@ function(add_mutant name complaint)
   set_target_properties(${name} PROPERTIES
     EXPORT_COMPILE_COMMANDS OFF UNITY_BUILD OFF RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
   target_link_libraries(${name} PRIVATE runnel_sim runnel_sim_main)
-  add_test(NAME Simulation.Catches.${name} COMMAND ${name} --until "${complaint}" 1 20000)
-  set_tests_properties(Simulation.Catches.${name} PROPERTIES
+  if(NOT first_seed_of_${name})
+    set(first_seed_of_${name} 1)
+  endif()
+  add_test(NAME Simulation.Catches.${name} COMMAND ${name} --until "${complaint}" ${first_seed_of_${name}} 20000)
+  set_tests_properties(Simulation.Catches.${name} PROPERTIES TIMEOUT 900
     PASS_REGULAR_EXPRESSION "seed [0-9]+ failed: [^\n]*(${complaint})")
 endfunction()
+
+# About one seed in thousands shows these. A change to what the seeds draw only makes the search longer again.
+set(first_seed_of_floor-forgets-skipped-offsets 4648)
+set(first_seed_of_receipts-go-with-their-topic 2288)
+set(first_seed_of_kafka-old-generation-commits 1702)
+set(first_seed_of_late-upload-is-forgotten 848)
 
 add_mutant(no-data-sync "cannot read offsets|does not have the bytes"
   producer/engine/appender.cpp "if (!must_sync())" "if (true)")
