@@ -38,7 +38,9 @@ std::pair<std::vector<ValuesByPlace>, std::vector<Offset>> contents(World& world
   for (const auto& state : page.topics) {
     History& topic = world.add_topic(*state);
     topic.holds_copies = true;
-    topic.is_keyed = topic.topic.info.compact;
+    records.emplace_back()[{0, topic.topic.info.records()}] = "its count";
+    // The simulation's reader can check the holes only of records that it has written itself.
+    if (topic.topic.info.compact) continue;
     records.push_back(read_to_the_end(world, topic)->values);
     for (const std::string group : {"readers", "g"})
       std::ranges::copy(positions_of(world, group, topic), std::back_inserter(positions));
