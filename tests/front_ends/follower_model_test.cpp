@@ -56,6 +56,7 @@ class FollowerRun final : follow::Bookmarks {
       if (is_committed) stored_[name] = value;
     }
     if (!is_committed) return;
+    model_.see_stored(stored_);
     for (const std::string& line : lines) model_.see_shipped(line);
     shipped_.insert(shipped_.end(), lines.begin(), lines.end());
   }
@@ -118,6 +119,123 @@ TEST(FollowerModel, FileThatIsBeingCompressedComesOnce) { run_seed(20116); }
 
 TEST(FollowerModel, RemovalIsNamedWhereNoOlderFileRulesItOut) {
   for (const std::uint64_t seed : {2680, 3413, 3800, 3848, 4445}) run_seed(seed);
+}
+
+TEST(FollowerModel, RemovalUnderANameWithNoPlaceIsNamedIfItLeavesATrace) {
+  for (const std::uint64_t seed : {11153, 20054, 30372}) run_seed(seed);
+}
+
+/// Runs the real follower on real files, and lets the test say when it looks and is started anew.
+class FollowerSteps : public testing::Test, follow::Bookmarks {
+ protected:
+  [[nodiscard]] std::filesystem::path at(const std::string& name) const {
+    return root_.path() / "logs" / name;
+  }
+  void add(const std::string& name, std::string_view text) const {
+    create_directories(at(name).parent_path());
+    append_to(at(name), text);
+  }
+
+  void start(const std::string& operand) {
+    follower_.emplace(follow::Follower::Options{{at(operand)}, "host"},
+                      static_cast<follow::Bookmarks&>(*this),
+                      [this](std::string_view notice) { said += fmt::format("{}\n", notice); });
+    follower_->resume();
+  }
+  /// The lines that come in so many looks, which are 2 s apart.
+  Strings look(int times = 2) {
+    Strings lines;
+    for (; times > 0; --times)
+      follower_->look(now_ += 2s, [&](const follow::Line& line) { lines.emplace_back(line.text); });
+    return lines;
+  }
+  /// Has `end` do away with job.log's lines, again and again, and expects the same ones each time.
+  void expect_each_run(const std::function<void()>& end) {
+    for (const std::string operand : {"job.log", ""}) {
+      stored_.clear();
+      start(operand);
+      // The follower closes a removed file after a few looks, and may be killed before or after.
+      for (const int looks : {2, 6, 2, 6}) {
+        for (const bool restarts : {false, true}) {
+          SCOPED_TRACE(fmt::format("'{}', {} looks, restarts {}", operand, looks, restarts));
+          add("job.log", "started\nok\n");
+          EXPECT_THAT(look(), ElementsAre("started", "ok"));
+          end();
+          EXPECT_THAT(look(looks), testing::IsEmpty());
+          if (restarts) start(operand);
+        }
+      }
+    }
+  }
+
+  std::string said;
+
+ private:
+  std::string get(const std::string& name) override { return stored_[name]; }
+  void set(const std::string& name, const std::string& value) override { stored_[name] = value; }
+
+  TemporaryDirectory root_{temporary_files(), "runnel-test"};
+  std::optional<follow::Follower> follower_;
+  follow::Moment now_ = std::chrono::steady_clock::now();
+  std::map<std::string, std::string> stored_;
+};
+
+TEST_F(FollowerSteps, SameLinesComeAgainAfterTheFileWasSeenRemoved) {
+  expect_each_run([&] { remove(at("job.log")); });
+}
+
+TEST_F(FollowerSteps, SameLinesComeAgainAfterTheFileWasSeenEmptied) {
+  expect_each_run([&] { resize_file(at("job.log"), 0); });
+}
+
+TEST_F(FollowerSteps, LongerFormIsTheSameFileOnlyIfTheNameWasNeverSeenGone) {
+  add("job.log", "one\n");
+  start("job.log");
+  look();
+  add("next", "one\ntwo\n");
+  rename(at("next"), at("job.log"));
+  EXPECT_THAT(look(), ElementsAre("two"));
+  remove(at("job.log"));
+  look();
+  add("next", "one\ntwo\nthree\n");
+  rename(at("next"), at("job.log"));
+  EXPECT_THAT(look(), ElementsAre("one", "two", "three"));
+}
+
+TEST_F(FollowerSteps, FileThatComesBackWithItsDirectoryIsReadOn) {
+  add("here/job.log", "one\n");
+  start("here/job.log");
+  look();
+  for (const bool restarts : {false, true}) {
+    rename(at("here"), at("away"));
+    if (restarts) start("here/job.log");
+    look(6);
+    rename(at("away"), at("here"));
+    add("here/job.log", "more\n");
+    EXPECT_THAT(look(), ElementsAre("more"));
+  }
+}
+
+TEST_F(FollowerSteps, RotationOfANameThatADirectoryNeverShowedIsNamed) {
+  add("old.log", "one\n");
+  start("");
+  look();
+  // A file's time is coarse, and these must be no older than the first run.
+  const follow::FileTime started = follow::wall_time();
+  ASSERT_TRUE(eventually([&] {
+    add("old.log", "\n");
+    return follow::FileStatus::of(at("old.log")).modified > started;
+  }));
+  add("app.log.1", "two\n");
+  add("app.log", "three\n");
+  add("gone.log.2.gz", gzipped("four\n"));
+  for (const char* name : {"web.log", "web-errors.log", "web.json", "part.1", "part.2"})
+    add(name, fmt::format("{}\n", name));
+  start("");
+  EXPECT_THAT(look(), testing::IsSupersetOf({"two", "three", "four"}));
+  EXPECT_THAT(split_lines(said),
+              testing::UnorderedElementsAre(HasSubstr("/app.log' may have been rotated unseen"),
+                                            HasSubstr("/gone.log' may have been rotated unseen")));
 }
 
 using FollowerProcess = StreamTest;

@@ -90,6 +90,14 @@ class LogModel {
   void see_shipped(const std::string& text) {
     if (text.starts_with("line ")) written_.at(std::stoul(text.substr(5))).is_shipped = true;
   }
+  /// Takes all of the bookmarks that are committed.
+  void see_stored(const std::map<std::string, std::string>& bookmarks) {
+    for (Log& log : logs_) {
+      log.lacks_place = std::ranges::none_of(bookmarks, [&](const auto& bookmark) {
+        return bookmark.second.find('/' + log.stem + extension()) != std::string::npos;
+      });
+    }
+  }
   void note(const std::string& event) { story_ += event + '\n'; }
   /// Takes what the follower has said.
   void hear(std::string_view notice) {
@@ -118,7 +126,7 @@ class LogModel {
     if (headings > headings_) return "it shipped a heading twice";
     for (std::size_t number = 0; number < written_.size(); ++number) {
       const Written& line = written_[number];
-      if (has_come[number]) continue;
+      if (has_come[number] || line.leaves_no_trace) continue;
       if (!line.may_be_lost) return fmt::format("it lost line {}", number);
       const auto named = named_up_to_.find(line.stem);
       if (named == named_up_to_.end() || named->second <= number)
@@ -151,6 +159,7 @@ class LogModel {
     std::string stem;
     bool is_shipped = false;
     bool may_be_lost = false;
+    bool leaves_no_trace = false;
   };
   struct Rotated {
     Path path;
@@ -161,6 +170,7 @@ class LogModel {
     std::size_t end = 0;
     std::size_t rotations = 0;
     bool is_form_known = false;
+    bool lacks_place = false;
     std::vector<std::size_t> lines;
     /// Newest first.
     std::deque<Rotated> older;
@@ -276,10 +286,19 @@ class LogModel {
     pause();
     if (copies_ || !one_in(4)) start_file(log);
     if (packing_ > 0 && log.older.size() >= packing_) pack(log.older[packing_ - 1]);
-    if (log.older.size() <= kept_) return;
+    if (log.older.size() > kept_) remove_oldest(log);
+  }
+
+  void remove_oldest(Log& log) {
     note("removes " + log.older.back().path.filename().native());
     disk_.remove(log.older.back().path);
-    for (const std::size_t line : log.older.back().lines) written_[line].may_be_lost = true;
+    // In a directory, files with unrelated names pass for new logs, unless a place says otherwise.
+    const bool leaves_no_trace =
+        reach_ == Reach::directory && naming_ == Naming::any && log.lacks_place;
+    for (const std::size_t line : log.older.back().lines) {
+      written_[line].may_be_lost = true;
+      written_[line].leaves_no_trace = leaves_no_trace;
+    }
     log.older.pop_back();
   }
 

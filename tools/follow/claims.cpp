@@ -114,6 +114,7 @@ class Claims {
     if (last == trace.findings.rend() || last->sighting != nullptr) return;
     MarkedFile& file = *last->file;
     if (file.mark.role != Mark::Role::current && file.mark.path != trace.home) return;
+    if (was_seen_to_go(trace, file.mark)) return;
     const Fit found = fit(trace, *trace.named, file.mark);
     if (found < Fit::longer) return;
     attempt(trace, *trace.named, [&] {
@@ -130,6 +131,12 @@ class Claims {
  private:
   /// A compressed form may not be whole while the plain one is there.
   bool is_being_packed(const Sighting& file) { return listing_.plain_form_of(file) != nullptr; }
+
+  /// Whether an earlier survey found that its file had left the name, or was cut short. Whatever
+  /// has come under the name since is new, however it starts. A turned link alone is no such thing.
+  static bool was_seen_to_go(const Trace& trace, const Mark& mark) {
+    return mark.is_lost || (mark.role != Mark::Role::current && trace.former_home == trace.home);
+  }
 
   /// A file that was passed over as a precaution is shipped once the user asks for it.
   static bool is_asked_for(const Trace& trace, const Mark& mark, const Sighting& file) {
@@ -244,6 +251,8 @@ class Claims {
     const Mark& mark = finding.file->mark;
     if (!is_written_since(candidate, std::min(mark.born, mark.modified)) ||
         is_asked_for(trace, mark, candidate))
+      return false;
+    if (&candidate == trace.named && mark.path == trace.home && was_seen_to_go(trace, mark))
       return false;
     const Kinship kinship = trace.kinship_of(candidate.path);
     // The files of another release have the same names, and may have the same heading.

@@ -92,6 +92,7 @@ bool Lineage::read_file(MarkedFile& file, const FileStatus& named, const Reading
   if (latest.links == 0 && file.mark.is_finished) {
     file.open_content.reset();
     file.mark.is_lost = true;
+    file.mark.forget_inode();
   }
   return progress == MarkedFile::Progress::has_more;
 } catch (const Moved&) {

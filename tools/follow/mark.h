@@ -37,6 +37,8 @@ struct Mark {
   [[nodiscard]] bool has_inode_of(const FileStatus& status) const {
     return inode == status.inode && (born == status.born || born == 0 || status.born == 0);
   }
+  /// Its file is removed or cut short, so what that inode holds later is never this file.
+  void forget_inode() { inode = 0; }
   [[nodiscard]] bool is_up_to_date(const FileStatus& status) const {
     return size == status.size && modified == status.modified;
   }

@@ -183,9 +183,16 @@ MarkedFile::Progress MarkedFile::read_window(bool is_last_call, bool may_search,
     return is_held ? Progress::at_end : Progress::has_more;
   if (rest.size() > max_record_bytes) return pass_long_line(is_last_call, visit);
   if (!window->ends_data) return Progress::has_more;
+  return read_end(rest, end, window->meets_padding && (may_search || is_last_call), is_last_call,
+                  visit);
+}
 
+/// `rest` is what follows the last whole line, up to `end`, where the file ends or padding starts.
+MarkedFile::Progress MarkedFile::read_end(std::string_view rest, std::uint64_t end,
+                                          bool searches_padding, bool is_last_call,
+                                          const Visit& visit) {
   std::optional<std::uint64_t> next;
-  if (window->meets_padding && (may_search || is_last_call) && !mark.is_finished) {
+  if (searches_padding && !mark.is_finished) {
     next = content().find_data(end, no_end);
     searched_ = status;
     // A program that is writing over the padding has passed its start by now.

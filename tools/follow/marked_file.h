@@ -54,6 +54,8 @@ class MarkedFile {
   struct Window;
 
   Progress read_window(bool is_last_call, bool may_search, const Visit& visit);
+  Progress read_end(std::string_view rest, std::uint64_t end, bool searches_padding,
+                    bool is_last_call, const Visit& visit);
   std::optional<Window> fetch();
   bool check_probes();
   bool visit_lines(std::string_view text, std::size_t start, const Visit& visit);

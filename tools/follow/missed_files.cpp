@@ -169,6 +169,20 @@ class Judge {
   const Trace& trace_;
 };
 
+/// Throws Unreadable.
+MarkedFile as_passed(Sighting& sighting, Moment now) {
+  FileContent content = sighting.open();
+  std::uint64_t length = content.packing() == Packing::plain ? content.length() : 0;
+  // A checksum of padding would fit any padded file.
+  if (length > 0 && content.read(length - 1, 1) == std::string(1, '\0'))
+    length = sighting.probes().empty() ? 0 : sighting.probes().back().end;
+  const std::uint32_t tail_crc = checksum_at(content, length);
+  MarkedFile file = MarkedFile::of(sighting, Mark::Role::passed, now);
+  file.mark.offset = length;
+  file.mark.tail_crc = tail_crc;
+  return file;
+}
+
 }  // namespace
 
 bool is_copy_of(Sighting& file, MarkedFile& original) {
@@ -252,6 +266,38 @@ void report_doubtful_files(Trace& trace, Notices& notices) {
   }
 }
 
+bool shows_rotation(const Sighting& file) {
+  return file.status.changed > file.status.modified || has_packing_suffix(file);
+}
+
+const Sighting* find_matched_rotation(const Trace& trace) {
+  const std::string_view name = file_name_of(trace.home);
+  const std::string_view stem = name.substr(0, name.rfind('.'));
+  const std::string_view extension = name.substr(stem.size());
+  // Such a file is a rotated one itself, or one of a series such as part.1 and part.2.
+  const bool is_numbered = extension.size() > 1 && extension != ".0" &&
+                           extension.find_first_not_of("0123456789", 1) == std::string_view::npos;
+  if (stem.empty() || is_numbered || has_packing_suffix(*trace.named)) return nullptr;
+  const Judge judge{trace};
+  const auto is_rotation = [&](const Sighting& file) {
+    if (&file == trace.named || !file.is_followed || file.is_given || judge.is_old(file))
+      return false;
+    const Kinship kinship = trace.kinship_of(file.path);
+    if (kinship >= Kinship::numbered) return true;
+    // What rotation adds to a name has a digit, unlike what app.json and app-errors.log add.
+    const std::string_view rest = file_name_of(file.path).substr(stem.size());
+    return rest.find_first_of(".-_") == 0 &&
+           rest.find_first_of("0123456789") != std::string_view::npos &&
+           (shows_rotation(file) || rest.starts_with('.')) && !judge.belongs_to_neighbour(file);
+  };
+  const auto& files = trace.listing.directory(directory_of(trace.home)).files;
+  for (auto entry = files.lower_bound(stem); entry != files.end() && entry->first.starts_with(stem);
+       ++entry) {
+    if (is_rotation(*entry->second)) return entry->second;
+  }
+  return nullptr;
+}
+
 void pass_older_files(Trace& trace, Moment now) {
   constexpr std::size_t most_passed = 32;
   const Judge judge{trace};
@@ -280,16 +326,7 @@ void pass_older_files(Trace& trace, Moment now) {
         sighting->status.modified < lineage.history.horizon)
       continue;
     try {
-      FileContent content = sighting->open();
-      std::uint64_t length = content.packing() == Packing::plain ? content.length() : 0;
-      // A checksum of padding would fit any padded file.
-      if (length > 0 && content.read(length - 1, 1) == std::string(1, '\0'))
-        length = sighting->probes().empty() ? 0 : sighting->probes().back().end;
-      const std::uint32_t tail_crc = checksum_at(content, length);
-      Mark& mark =
-          lineage.files.emplace_front(MarkedFile::of(*sighting, Mark::Role::passed, now)).mark;
-      mark.offset = length;
-      mark.tail_crc = tail_crc;
+      lineage.files.push_front(as_passed(*sighting, now));
     } catch (const Unreadable&) {
       continue;
     }

@@ -20,4 +20,11 @@ void report_doubtful_files(Trace& trace, Notices& notices);
 /// look new.
 void pass_older_files(Trace& trace, Moment now);
 
+/// Whether it has been renamed or compressed since it was written.
+bool shows_rotation(const Sighting& file);
+
+/// A file that a pattern has matched under its own name, and that is named like a rotated one of
+/// this name. It is null if there is none. The name must have a file.
+const Sighting* find_matched_rotation(const Trace& trace);
+
 }  // namespace runnel::tools::follow

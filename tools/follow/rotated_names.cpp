@@ -63,6 +63,16 @@ std::string_view without_packing_suffix(std::string_view path) {
   return path;
 }
 
+std::string name_before_numbering(std::string_view path) {
+  path = without_packing_suffix(path);
+  const std::size_t dot = path.find_last_not_of("0123456789");
+  if (dot == std::string_view::npos || path[dot] != '.' || dot + 1 == path.size() ||
+      path.ends_with(".0"))
+    return "";
+  path = path.substr(0, dot);
+  return file_name_of(path).find('.', 1) == std::string_view::npos ? "" : std::string{path};
+}
+
 RotatedNames::RotatedNames(std::string followed, std::string_view example)
     : followed_{std::move(followed)}, stem_end_{stem_end_of(followed_)} {
   // A move to another directory is no part of the change of name.

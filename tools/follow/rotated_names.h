@@ -23,6 +23,9 @@ enum class Kinship : std::uint8_t {
 };
 
 std::string_view without_packing_suffix(std::string_view path);
+/// app.log for app.log.2 and app.log.2.gz. It is empty for a path of any other form, and for
+/// app.log.0, under which some programs write.
+std::string name_before_numbering(std::string_view path);
 
 /// The form of name that rotation gives to the files of one path.
 class RotatedNames {

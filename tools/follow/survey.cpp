@@ -214,6 +214,7 @@ void Survey::part_with(Trace& trace, const Trace::Finding& finding, Outcome& out
   Mark& mark = file.mark;
   const bool was_current = mark.role == Role::current;
   if (was_current && trace.named != nullptr) mark.role = Role::rotated;
+  if (finding.is_overwritten) mark.forget_inode();
   if (mark.is_lost) return;
   file.is_followed = false;
   const FileStatus held = file.open_content ? file.open_content->status() : FileStatus{};
@@ -226,6 +227,7 @@ void Survey::part_with(Trace& trace, const Trace::Finding& finding, Outcome& out
     mark.role = Role::rotated;
     return;
   }
+  if (held.is_regular() && held.links == 0) mark.forget_inode();
   file.open_content.reset();
   mark.is_lost = true;
   if (mark.is_finished || mark.role == Role::passed) return;
@@ -328,6 +330,7 @@ void Survey::fill_gap(Trace& trace, const Outcome& outcome) {
     for (MarkedFile& file : lineage.files | std::views::reverse | std::views::take(missed + 1))
       index_file(trace, file);
     if (!outcome.has_named_loss) report_broken_trail(trace, outcome, missed);
+    if (lineage.is_new && !lineage.is_given && missed == 0) report_unseen_rotation(trace);
   }
   if (trace.has_gap || lineage.history.is_from_version_2 || lineage.predates_pattern)
     pass_older_files(trace, now_);
@@ -355,6 +358,28 @@ void Survey::report_broken_trail(const Trace& trace, const Outcome& outcome, std
         "removed, their lines are not shipped",
         quote(lineage.name), quote(file.mark.path)));
   }
+}
+
+// The rotated files of a name with no place are matched under their own names, not as missed ones.
+void Survey::report_unseen_rotation(const Trace& trace) {
+  const auto report = [&](const std::string& name, const Sighting& rotated) {
+    notices_.say(fmt::format(
+        "{} may have been rotated unseen, as {} suggests: if any of its files have been removed, "
+        "their lines are not shipped",
+        quote(name), quote(rotated.path)));
+  };
+  if (const Sighting* const sibling = find_matched_rotation(trace))
+    return report(trace.lineage.name, *sibling);
+  // The name that it was written under may never have a file again.
+  const std::string origin = name_before_numbering(trace.lineage.name);
+  if (origin.empty() || !shows_rotation(*trace.named)) return;
+  const auto name_of = [](const Trace& one) -> const std::string& { return one.lineage.name; };
+  auto kin = std::ranges::lower_bound(traces_, origin, {}, name_of);
+  if (&*kin != &trace) return;
+  for (; kin != traces_.end() && name_of(*kin).starts_with(origin); ++kin) {
+    if (!kin->lineage.is_new) return;
+  }
+  report(origin, *trace.named);
 }
 
 void Survey::finish(Trace& trace, Watched& watched) {

@@ -46,6 +46,7 @@ class Survey {
   void index_file(const Trace& trace, MarkedFile& file);
   void fill_gap(Trace& trace, const Outcome& outcome);
   void report_broken_trail(const Trace& trace, const Outcome& outcome, std::size_t missed);
+  void report_unseen_rotation(const Trace& trace);
   void finish(Trace& trace, Watched& watched);
 
   Notices& notices_;
