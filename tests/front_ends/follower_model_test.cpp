@@ -188,6 +188,18 @@ TEST_F(FollowerSteps, SameLinesComeAgainAfterTheFileWasSeenEmptied) {
   expect_each_run([&] { resize_file(at("job.log"), 0); });
 }
 
+TEST_F(FollowerSteps, SameLinesComeAgainIfTheirFileIsRotatedBeforeTheNextRun) {
+  add("job.log", "ok\n");
+  start("job.log");
+  look();
+  remove(at("job.log"));
+  look();
+  add("job.log", "ok\n");
+  rename(at("job.log"), at("job.log.1"));
+  start("job.log");
+  EXPECT_THAT(look(), ElementsAre("ok"));
+}
+
 TEST_F(FollowerSteps, LongerFormIsTheSameFileOnlyIfTheNameWasNeverSeenGone) {
   add("job.log", "one\n");
   start("job.log");

@@ -138,6 +138,15 @@ class Claims {
     return mark.is_lost || (mark.role != Mark::Role::current && trace.former_home == trace.home);
   }
 
+  /// Whether `file` has come under the name after the mark's own was seen to leave it. A copy of
+  /// that would have been found then, but a file that was only moved away can be compressed later.
+  static bool is_successor(const Trace& trace, const Mark& mark, const Sighting& file) {
+    if (mark.path != trace.home || !was_seen_to_go(trace, mark)) return false;
+    if (&file == trace.named) return true;
+    const bool is_plain = without_packing_suffix(file.path) == file.path;
+    return !trace.lineage.history.is_search_due && (is_plain || mark.inode == 0);
+  }
+
   /// A file that was passed over as a precaution is shipped once the user asks for it.
   static bool is_asked_for(const Trace& trace, const Mark& mark, const Sighting& file) {
     return mark.role == Mark::Role::passed && file.is_followed &&
@@ -252,8 +261,7 @@ class Claims {
     if (!is_written_since(candidate, std::min(mark.born, mark.modified)) ||
         is_asked_for(trace, mark, candidate))
       return false;
-    if (&candidate == trace.named && mark.path == trace.home && was_seen_to_go(trace, mark))
-      return false;
+    if (is_successor(trace, mark, candidate)) return false;
     const Kinship kinship = trace.kinship_of(candidate.path);
     // The files of another release have the same names, and may have the same heading.
     if (!candidate.path.starts_with(directory_of(mark.path)) && !trace.is_nearby(candidate.path) &&

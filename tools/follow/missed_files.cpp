@@ -11,6 +11,8 @@ bool has_packing_suffix(const Sighting& file) {
   return without_packing_suffix(file.path).size() < file.path.size();
 }
 
+bool was_renamed(const Sighting& file) { return file.status.changed > file.status.modified; }
+
 enum class Verdict : std::uint8_t { unrelated, doubtful, missed };
 
 /// When a file was made and written, against the time in which the name's holder is unknown.
@@ -73,10 +75,6 @@ class Judge {
   }
 
  private:
-  static bool was_renamed(const Sighting& file) {
-    return file.status.changed > file.status.modified;
-  }
-
   [[nodiscard]] Timing timing_of(const Sighting& file) const {
     const FileStatus& status = file.status;
     if (status.born == 0 || has_packing_suffix(file)) return Timing::unknown;
@@ -266,18 +264,13 @@ void report_doubtful_files(Trace& trace, Notices& notices) {
   }
 }
 
-bool shows_rotation(const Sighting& file) {
-  return file.status.changed > file.status.modified || has_packing_suffix(file);
-}
+bool shows_rotation(const Sighting& file) { return was_renamed(file) || has_packing_suffix(file); }
 
 const Sighting* find_matched_rotation(const Trace& trace) {
   const std::string_view name = file_name_of(trace.home);
   const std::string_view stem = name.substr(0, name.rfind('.'));
-  const std::string_view extension = name.substr(stem.size());
   // Such a file is a rotated one itself, or one of a series such as part.1 and part.2.
-  const bool is_numbered = extension.size() > 1 && extension != ".0" &&
-                           extension.find_first_not_of("0123456789", 1) == std::string_view::npos;
-  if (stem.empty() || is_numbered || has_packing_suffix(*trace.named)) return nullptr;
+  if (stem.empty() || ends_in_count(trace.home) || has_packing_suffix(*trace.named)) return nullptr;
   const Judge judge{trace};
   const auto is_rotation = [&](const Sighting& file) {
     if (&file == trace.named || !file.is_followed || file.is_given || judge.is_old(file))

@@ -63,14 +63,16 @@ std::string_view without_packing_suffix(std::string_view path) {
   return path;
 }
 
+bool ends_in_count(std::string_view path) {
+  const std::string_view extension = path.substr(stem_end_of(path));
+  return !extension.empty() && extension != ".0" && is_number(extension.substr(1));
+}
+
 std::string name_before_numbering(std::string_view path) {
   path = without_packing_suffix(path);
-  const std::size_t dot = path.find_last_not_of("0123456789");
-  if (dot == std::string_view::npos || path[dot] != '.' || dot + 1 == path.size() ||
-      path.ends_with(".0"))
-    return "";
-  path = path.substr(0, dot);
-  return file_name_of(path).find('.', 1) == std::string_view::npos ? "" : std::string{path};
+  const std::string_view name = path.substr(0, stem_end_of(path));
+  const bool has_extension = stem_end_of(name) < name.size();
+  return has_extension && ends_in_count(path) ? std::string{name} : "";
 }
 
 RotatedNames::RotatedNames(std::string followed, std::string_view example)

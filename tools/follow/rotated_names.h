@@ -23,8 +23,9 @@ enum class Kinship : std::uint8_t {
 };
 
 std::string_view without_packing_suffix(std::string_view path);
-/// app.log for app.log.2 and app.log.2.gz. It is empty for a path of any other form, and for
-/// app.log.0, under which some programs write.
+/// Whether its extension is a number other than 0. Some programs write to app.log.0.
+bool ends_in_count(std::string_view path);
+/// app.log for app.log.2 and app.log.2.gz. It is empty for a path of any other form.
 std::string name_before_numbering(std::string_view path);
 
 /// The form of name that rotation gives to the files of one path.
