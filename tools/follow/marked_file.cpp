@@ -193,7 +193,8 @@ MarkedFile::Progress MarkedFile::read_end(std::string_view rest, std::uint64_t e
                                           const Visit& visit) {
   std::optional<std::uint64_t> next;
   if (searches_padding && !mark.is_finished) {
-    next = content().find_data(end, no_end);
+    const std::uint64_t padding_start = end;
+    next = content().find_data(padding_start, no_end);
     searched_ = status;
     // A program that is writing over the padding has passed its start by now.
     if (next && content().read(end, 1) != std::string(1, '\0')) return Progress::has_more;
