@@ -146,7 +146,10 @@ TEST_F(DamagedStore, Fault7_FlippedBitInAStoredPositionIsNoticed) {
   broker->signal(SIGTERM);
   broker->finish();
   const std::string catalog = read_file(data() / "catalog.db");
-  flip_bit(data() / "catalog.db", catalog.find("\x12\x34", catalog.rfind("needle")));
+  // The group's name is in other rows too. In this one the position follows it.
+  const std::size_t row = catalog.rfind("needle\x12\x34");
+  ASSERT_NE(row, std::string::npos);
+  flip_bit(data() / "catalog.db", row + 6);
   EXPECT_TRUE(complains(run({program("runnel"), "verify", data()}), 1, "cannot use the catalog"));
   EXPECT_TRUE(refuses_to_start("malformed"));
 }
