@@ -133,7 +133,8 @@ class Crowds(ServerTest):
         self.stop()
         self.start(prefix=["env", "ASAN_OPTIONS=quarantine_size_mb=1"])  # It keeps what is freed.
         self.runnel("produce", "t", text="x" * 30_000_000 + "\n")
+        before = self.status_field("VmRSS:")  # A sanitizer takes memory of its own.
         stalled = [self.send("GET", "/v1/topics/t/records").getresponse() for _ in range(15)]
         self.assertEqual({answer.status for answer in stalled}, {200})
-        self.assertLess(self.status_field("VmRSS:"), 300 << 10)
+        self.assertLess(self.status_field("VmRSS:") - before, 270 << 10)
         self.assertEqual(len(json.load(stalled[-1])["records"][0]["value"]), 30_000_000)
