@@ -158,7 +158,7 @@ TEST_F(Broker, OneInMemoryReservesNextToNothing) {
   const BrokerServer embedded = BrokerServer::in_memory();
   std::uint64_t bytes = 0;
   for (const auto& entry : fs::recursive_directory_iterator{embedded.data_directory()})
-    bytes += entry.is_regular_file() ? entry.file_size() : 0;
+    bytes += entry.is_regular_file() ? size_unless_removed(entry) : 0;
   EXPECT_LT(bytes, 512_KiB);
 }
 

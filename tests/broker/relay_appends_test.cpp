@@ -76,12 +76,6 @@ class RelayAppends : public StreamTest {
     return "";
   }
 
-  [[nodiscard]] std::uint64_t bytes_on_disk() const {
-    std::uint64_t total = 0;
-    for (const auto& file : segment_files()) total += file_size(file);
-    return total;
-  }
-
   std::string token;
   std::optional<RawClient> main;
   std::optional<RawClient> files;

@@ -19,16 +19,6 @@ class Retention : public StreamTest {
     return admin().describe_topic("t").partitions[0].first_offset;
   }
 
-  [[nodiscard]] std::uint64_t disk_use() const {
-    std::uint64_t bytes = 0;
-    std::error_code removed;
-    for (const fs::path& file : segment_files()) {
-      const std::uint64_t size = file_size(file, removed);
-      if (!removed) bytes += size;
-    }
-    return bytes;
-  }
-
   static bool holds_deleted_segment() {
     std::error_code closed;
     return std::ranges::any_of(fs::directory_iterator{"/proc/self/fd"}, [&](const auto& entry) {
@@ -72,7 +62,7 @@ TEST_F(Retention, ByBytesWithInterleavedAndIdleWritersFreesDiskAndCatalog) {
   admin().alter_topic("t", {.retain_bytes = 100_KiB});
   // Each writer has a segment that is partly deleted, and zeros ahead in the one that is open.
   ASSERT_TRUE(
-      eventually([&] { return disk_use() < 100_KiB + 3 * 96_KiB && !holds_deleted_segment(); }));
+      eventually([&] { return bytes_on_disk() < 100_KiB + 3 * 96_KiB && !holds_deleted_segment(); }));
   const TopicInfo topic = admin().describe_topic("t");
   EXPECT_GE(topic.bytes, 100_KiB);
   EXPECT_LT(topic.bytes, 102_KiB);
@@ -128,7 +118,7 @@ TEST_F(Retention, Fault15_ReaderKeepsItsViewsAndIsToldWhatItMissed) {
   const Records held = in.poll(patience, 1);
   const fs::path first_file = segment_files().front();
   admin().alter_topic("t", {.retain_bytes = 10_KiB});
-  ASSERT_TRUE(eventually([&] { return disk_use() < 48_KiB; }));
+  ASSERT_TRUE(eventually([&] { return bytes_on_disk() < 48_KiB; }));
   ASSERT_FALSE(exists(first_file));
   EXPECT_THAT(values_of(held), ElementsAre(values[0]));
 

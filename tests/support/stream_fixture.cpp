@@ -45,6 +45,12 @@ std::size_t last_ack(const Process& producer) {
   return acks.empty() ? 0 : std::stoul(acks.back());
 }
 
+std::uint64_t size_unless_removed(const fs::path& file) {
+  std::error_code removed;
+  const std::uint64_t size = file_size(file, removed);
+  return removed ? 0 : size;
+}
+
 void flip_bit(const fs::path& path, std::uint64_t byte) {
   std::fstream file{path, std::ios::in | std::ios::out | std::ios::binary};
   const int old = file.seekg(static_cast<std::streamoff>(byte)).get();
@@ -126,6 +132,12 @@ std::vector<fs::path> StreamTest::segment_files() const {
   if (removed_meanwhile) return segment_files();
   std::ranges::sort(files, {}, &fs::path::filename);
   return files;
+}
+
+std::uint64_t StreamTest::bytes_on_disk() const {
+  std::uint64_t bytes = 0;
+  for (const fs::path& file : segment_files()) bytes += size_unless_removed(file);
+  return bytes;
 }
 
 Strings StreamTest::command(Strings arguments) const {

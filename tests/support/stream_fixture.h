@@ -24,6 +24,8 @@ Strings values_of(const Records& records);
 void write_all(StreamWriter& writer, const Strings& values);
 /// The last count that `produce --print-acks` has printed.
 std::size_t last_ack(const Process& producer);
+/// 0 if the file is gone, as one that a running broker had a moment ago may be.
+std::uint64_t size_unless_removed(const std::filesystem::path& file);
 void flip_bit(const std::filesystem::path& path, std::uint64_t byte);
 
 /// Whether `call` throws an Error with this code and with `text` in its message.
@@ -49,6 +51,8 @@ class StreamTest : public testing::Test {
   [[nodiscard]] std::filesystem::path data() const { return scratch() / "data"; }
   /// Oldest first.
   [[nodiscard]] std::vector<std::filesystem::path> segment_files() const;
+  /// The size of the segment files.
+  [[nodiscard]] std::uint64_t bytes_on_disk() const;
 
   [[nodiscard]] Strings command(Strings arguments) const;
   Finished runnel(const Strings& arguments, std::string_view input = "") {
