@@ -56,6 +56,12 @@ wire::Message bookmark_alone(std::uint64_t key) {
   return request;
 }
 
+wire::Message subscription_with_files(std::uint64_t key) {
+  wire::Message request = subscription(key, "");
+  request.AsRegisterConsumer()->opens_files = true;
+  return request;
+}
+
 wire::Message queue_call(wire::QueueVerb verb) {
   wire::QueueCallT call;
   call.verb = verb;
@@ -124,6 +130,7 @@ std::vector<Row> rows(std::uint64_t key, const std::string& own_name, Held held)
           {wrap(wire::LocateT{.topic = key}), reads},
           {wrap(wire::FindBatchesT{.topic = key}), reads},
           {subscription(key, ""), reads},
+          {subscription_with_files(key), false},
           {subscription(key, "g"), reads && joins},
           {wrap(wire::FetchT{}), true},
           {wrap(wire::AckT{}), true},
