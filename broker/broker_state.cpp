@@ -130,7 +130,7 @@ wire::Message BrokerState::handle(ClientId client, const User& user, wire::Messa
     case Body::CreateTopic:
       return wrap(describe(create_topic(*request.AsCreateTopic())));
     case Body::DescribeTopic:
-      return wrap(describe(leases_.catch_up(topics_.named(request.AsDescribeTopic()->name))));
+      return wrap(topics_.report(leases_.catch_up(topics_.named(request.AsDescribeTopic()->name))));
     case Body::ListTopics:
       leases_.catch_up_all();
       return wrap(topics_.page(*request.AsListTopics(), user));
@@ -138,7 +138,7 @@ wire::Message BrokerState::handle(ClientId client, const User& user, wire::Messa
       watchers_.watch(client, *request.AsWatchTopics());
       break;
     case Body::AlterTopic:
-      return wrap(describe(alter_topic(*request.AsAlterTopic())));
+      return wrap(topics_.report(alter_topic(*request.AsAlterTopic())));
     case Body::CompactTopic:
       return wrap(compact_topic(*request.AsCompactTopic()));
     case Body::CleanTopic:
@@ -510,7 +510,7 @@ void BrokerState::delete_group(const std::string& name) {
 }
 
 void BrokerState::raise_floor(Topic& topic, LogPoint floor) {
-  positions_.count_missed(topic, floor);
+  positions_.count_missed(topic, floor.ends);
   reaper_.raise_floor(topic, std::move(floor));
   cap_.count(topic);
   notifier_.topic_changed(topic);
@@ -522,7 +522,9 @@ void BrokerState::clean_topic(const wire::CleanTopicT& request) {
     rewriter_.start_over(cleaned);
     return raise_floor(cleaned, cleaned.head);
   }
-  topics_.raise_starts(cleaned, request.starts);
+  std::vector<Offset> starts = raised_starts(cleaned, request.starts);
+  positions_.count_missed(cleaned, starts);
+  topics_.set_starts(cleaned, std::move(starts));
   retention_.changed(cleaned);
 }
 

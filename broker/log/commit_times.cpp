@@ -2,26 +2,23 @@
 
 namespace runnel::broker {
 
-const std::vector<StoredFlush>& CommitTimes::flushes_from(FlushIndex first) {
+const CommitTimes::Interval& CommitTimes::interval_from(FlushIndex first) {
   constexpr std::size_t most_remembered = 16;
-  if (const auto found = flushes_.find(first); found != flushes_.end()) return found->second;
-  if (flushes_.size() == most_remembered) flushes_.clear();
+  if (const auto found = intervals_.find(first); found != intervals_.end()) return found->second;
+  if (intervals_.size() == most_remembered) intervals_.clear();
+  LogPoint end = context_.catalog.checkpoint_after(topic_, first);
   std::vector<StoredFlush> flushes;
-  const FlushIndex end = context_.catalog.checkpoint_after(topic_, first).flush;
   context_.catalog.scan_flushes(topic_, first, [&](const StoredFlush& flush) {
-    return flushes.emplace_back(flush).index + 1 < end;
+    return flushes.emplace_back(flush).index + 1 < end.flush;
   });
-  return flushes_[first] = std::move(flushes);
+  return intervals_[first] = {std::move(flushes), std::move(end.ends)};
 }
 
 // A merged flush can span hours, and only its batches have each record's time.
 Timestamp CommitTimes::within(const StoredFlush& flush, const PlacedExtent& placed, Offset offset) {
   Timestamp time = flush.time - flush.span;
-  if (flush.span < 1s || bytes_read_ >= context_.thresholds.bytes_per_search ||
-      context_.is_cold(flush.segment))
-    return time;
-  bytes_read_ += format::block_bytes + placed.extent.num_bytes + placed.summary.unpacked_bytes;
-  batches_.scan(flush, placed, [&](const FoundRecord& record) {
+  if (flush.span < 1s) return time;
+  looks_.scan(flush, placed, [&](const FoundRecord& record) {
     time = record.commit_time;
     return record.offset < offset;
   });
@@ -29,17 +26,25 @@ Timestamp CommitTimes::within(const StoredFlush& flush, const PlacedExtent& plac
 }
 
 Timestamp CommitTimes::of(std::uint32_t partition, Offset offset) try {
-  const std::vector<StoredFlush>* const flushes = context_.with_history(
-      topic_.key, [&] { return &flushes_from(seeker_.flush_before(partition, offset)); });
-  for (const StoredFlush& flush : *flushes) {
-    const auto placed = std::ranges::lower_bound(
-        flush.extents, partition, {}, [](const PlacedExtent& one) { return one.extent.partition; });
-    if (placed != flush.extents.end() && placed->extent.partition == partition &&
-        placed->end_offset() > offset)
-      return within(flush, *placed, offset);
+  // Compaction or a power loss may have removed the records up to the next checkpoint. If that is
+  // so for several in a row, the time of the last flush before the one that is wanted will do.
+  constexpr int most_intervals = 4;
+  Timestamp before;
+  for (int count = 0; count < most_intervals && offset < topic_.head.ends[partition]; ++count) {
+    const Interval* const interval = context_.with_history(
+        topic_.key, [&] { return &interval_from(seeker_.flush_before(partition, offset)); });
+    for (const StoredFlush& flush : interval->flushes) {
+      const auto placed =
+          std::ranges::lower_bound(flush.extents, partition, {},
+                                   [](const PlacedExtent& one) { return one.extent.partition; });
+      if (placed != flush.extents.end() && placed->extent.partition == partition &&
+          placed->end_offset() > offset)
+        return within(flush, *placed, offset);
+      before = flush.time;
+    }
+    offset = interval->ends[partition];
   }
-  // Compaction or a power loss has removed the record.
-  return flushes->empty() ? Timestamp{} : flushes->back().time;
+  return before;
 } catch (const Error&) {
   return {};
 }

@@ -1,7 +1,7 @@
 #pragma once
 
+#include "broker/log/batch_looks.h"
 #include "broker/log/seek.h"
-#include "broker/log/stored_batches.h"
 
 namespace runnel::broker {
 
@@ -13,22 +13,25 @@ class CommitTimes {
       : context_{context},
         topic_{topic},
         seeker_{context.catalog, topic},
-        batches_{context.local_files(), topic} {}
+        looks_{context, topic} {}
 
   /// Of the first record from `offset` on. The epoch if there is none, or damage hides it.
   Timestamp of(std::uint32_t partition, Offset offset);
 
  private:
-  /// Those up to the next checkpoint.
-  const std::vector<StoredFlush>& flushes_from(FlushIndex first);
+  /// The flushes up to the next checkpoint, and the partitions' ends there.
+  struct Interval {
+    std::vector<StoredFlush> flushes;
+    std::vector<Offset> ends;
+  };
+  const Interval& interval_from(FlushIndex first);
   Timestamp within(const StoredFlush& flush, const PlacedExtent& placed, Offset offset);
 
   Context& context_;
   const Topic& topic_;
   Seeker seeker_;
-  StoredBatches batches_;
-  std::map<FlushIndex, std::vector<StoredFlush>> flushes_;
-  std::uint64_t bytes_read_ = 0;
+  BatchLooks looks_;
+  std::map<FlushIndex, Interval> intervals_;
 };
 
 }  // namespace runnel::broker

@@ -3,6 +3,7 @@
 #include <runnel/pattern.h>
 
 #include "broker/common/limits.h"
+#include "broker/log/holes.h"
 #include "broker/log/seek.h"
 #include "stream/base/durability.h"
 #include "stream/base/names.h"
@@ -193,14 +194,18 @@ Topic& Topics::alter(const std::string& name, const wire::SettingsT& settings,
   return topic;
 }
 
-void Topics::raise_starts(Topic& topic, std::span<const Offset> starts) {
+std::vector<Offset> raised_starts(const Topic& topic, std::span<const Offset> starts) {
   std::vector<Offset> raised = topic.first_offsets();
   for (std::uint32_t partition = 0; partition < starts.size(); ++partition) {
     check_offset(topic, partition, starts[partition]);
     raised[partition] = std::max(raised[partition], starts[partition]);
   }
-  if (raised == topic.first_offsets()) return;
-  topic.starts = std::move(raised);
+  return raised;
+}
+
+void Topics::set_starts(Topic& topic, std::vector<Offset> starts) {
+  if (starts == topic.first_offsets()) return;
+  topic.starts = std::move(starts);
   context_.catalog.save_topic(topic);
 }
 
@@ -242,6 +247,15 @@ void Topics::for_each_match(std::string_view pattern, std::string_view after,
   }
 }
 
+// The holes between the floor and the starts are not among the offsets that the topic shows.
+wire::TopicStateT Topics::report(const Topic& topic) const {
+  wire::TopicStateT state = describe(topic);
+  for (const std::uint64_t hidden :
+       holes_between(context_, topic, topic.floor.ends, state.first_offsets))
+    state.holes -= hidden;
+  return state;
+}
+
 wire::TopicPageT Topics::page(const wire::ListTopicsT& request, const User& user) const {
   const std::string pattern = request.pattern.empty() ? "*" : request.pattern;
   check_pattern(pattern);
@@ -258,7 +272,7 @@ wire::TopicPageT Topics::page(const wire::ListTopicsT& request, const User& user
                          : !user.sees(On::topic, topic.name)))
       return true;
     if (has_room() && topic.name > request.after) {
-      page.topics.push_back(std::make_unique<wire::TopicStateT>(describe(topic)));
+      page.topics.push_back(std::make_unique<wire::TopicStateT>(report(topic)));
       partitions += topic.partitions();
     }
     if (!request.with_totals) return has_room();

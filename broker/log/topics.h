@@ -22,7 +22,7 @@ class Topics {
   Topic& alter(const std::string& name, const wire::SettingsT& settings, const std::string& note,
                const CheckRoom& check_room);
   /// The records before these offsets count as deleted from now on.
-  void raise_starts(Topic& topic, std::span<const Offset> starts);
+  void set_starts(Topic& topic, std::vector<Offset> starts);
   void remove(const Topic& topic);
 
   /// Throws unknown_topic.
@@ -36,6 +36,8 @@ class Topics {
   /// Visits the matching topics whose names come after `after`, in order, while it returns true.
   void for_each_match(std::string_view pattern, std::string_view after,
                       const std::function<bool(const Topic&)>& visit) const;
+  /// Like describe(), but it may read the topic's history to make the count of records exact.
+  [[nodiscard]] wire::TopicStateT report(const Topic& topic) const;
   [[nodiscard]] wire::TopicPageT page(const wire::ListTopicsT& request, const User& user) const;
 
  private:
@@ -49,6 +51,8 @@ class Topics {
 
 /// Throws invalid_argument for one that is out of its range.
 void check_settings(const wire::SettingsT& settings);
+/// The topic's first offsets, each raised to its start. Throws if a start is past the end.
+std::vector<Offset> raised_starts(const Topic& topic, std::span<const Offset> starts);
 wire::TopicStateT describe(const Topic& topic);
 
 }  // namespace runnel::broker

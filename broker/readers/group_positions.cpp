@@ -298,7 +298,7 @@ wire::GroupT GroupPositions::describe(const wire::DescribeGroupT& request, const
       entry.owners.push_back(raw(stored.held ? stored.holder : nobody));
       unread.push_back(first_unread(topic, partition, stored));
     }
-    entry.holes = holes_between(context_, topic, std::move(unread), topic.head);
+    entry.holes = holes_between(context_, topic, std::move(unread), topic.head.ends);
   }
   return group;
 }
@@ -317,30 +317,39 @@ std::vector<Offset> GroupPositions::lowest(const Topic& topic) const {
   return lowest;
 }
 
-// What a group has missed is counted as the offsets that it passes below the floor. So the holes
-// among those are taken off now, while they can still be seen, and the count may wrap until then.
-void GroupPositions::count_missed(const Topic& topic, const LogPoint& new_floor) {
+// What a group has missed is counted as the offsets that it passes below the first stored one. So
+// the holes among those are taken off now, while they can still be seen, and the count may wrap
+// until then.
+void GroupPositions::count_missed(const Topic& topic, std::span<const Offset> new_firsts) {
+  // Counting holes ends the catalog's transaction, so nothing is saved until all are counted.
+  struct Overtaken {
+    const std::string& name;
+    std::vector<StoredPosition>& positions;
+    std::vector<std::uint64_t> holes;
+  };
+  std::vector<Overtaken> overtaken;
   for (auto& [name, group] : groups_) {
     const auto found = group.topics.find(topic.key);
     if (found == group.topics.end()) continue;
-    std::vector<StoredPosition>& positions = found->second;
-    std::vector<Offset> firsts = new_floor.ends;
+    std::vector<Offset> firsts{new_firsts.begin(), new_firsts.end()};
     for (std::uint32_t partition = 0; partition < firsts.size(); ++partition) {
-      if (can_miss(positions[partition]))
-        firsts[partition] = std::max(positions[partition].position, topic.floor.ends[partition]);
+      if (const StoredPosition& stored = found->second[partition]; can_miss(stored))
+        firsts[partition] = std::max(stored.position, topic.first_offset(partition));
     }
-    const std::vector<std::uint64_t> holes = holes_between(context_, topic, firsts, new_floor);
+    overtaken.push_back(
+        {name, found->second, holes_between(context_, topic, std::move(firsts), new_firsts)});
+  }
+  for (const auto& [name, positions, holes] : overtaken) {
     std::uint64_t missed = 0;
-    for (std::uint32_t partition = 0; partition < firsts.size(); ++partition) {
+    for (std::uint32_t partition = 0; partition < positions.size(); ++partition) {
       StoredPosition& stored = positions[partition];
-      const std::uint64_t empty = holes.empty() ? 0 : holes[partition];
-      stored.missed -= empty;
-      if (empty > 0) context_.catalog.save_position(name, topic.key, partition, stored);
-      // It is logged once for each time that it falls behind, or one that has stopped would fill
-      // the log.
-      if (stored.position >= topic.floor.ends[partition])
-        missed += new_floor.ends[partition] -
-                  std::min(new_floor.ends[partition], firsts[partition]) - empty;
+      stored.missed -= holes[partition];
+      if (holes[partition] > 0) context_.catalog.save_position(name, topic.key, partition, stored);
+      // A group is logged once for each time that it falls behind, or one that has stopped would
+      // fill the log.
+      if (can_miss(stored) && stored.position >= topic.first_offset(partition) &&
+          stored.position < new_firsts[partition])
+        missed += new_firsts[partition] - stored.position - holes[partition];
     }
     if (missed == 0) continue;
     log(LogLevel::warning, "group {} has missed {} records of topic {}: they were deleted unacked",

@@ -63,8 +63,8 @@ class GroupPositions {
   wire::GroupT describe(const wire::DescribeGroupT& request, const User& user);
   /// For each partition, the position of the group that is furthest behind. Empty with no group.
   [[nodiscard]] std::vector<Offset> lowest(const Topic& topic) const;
-  /// Call it before the topic's floor rises. It logs the groups that this overtakes.
-  void count_missed(const Topic& topic, const LogPoint& new_floor);
+  /// Call it before the topic's first offsets rise. It logs the groups that this overtakes.
+  void count_missed(const Topic& topic, std::span<const Offset> new_firsts);
 
  private:
   using Groups = std::map<std::string, Group>;

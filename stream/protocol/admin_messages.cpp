@@ -131,7 +131,7 @@ GroupInfo from_wire(wire::GroupT group) {
                                  owner == 0 ? "" : fmt::format("{:016x}", owner),
                                  index < topic->missed.size() ? topic->missed[index] : 0});
       info.partitions.back().has_position = has_position;
-      if (index < topic->waiting_since_ns.size())
+      if (index < topic->waiting_since_ns.size() && info.partitions.back().lag > 0)
         info.partitions.back().lag_time = since(topic->waiting_since_ns[index]);
     }
   }
