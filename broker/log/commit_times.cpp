@@ -44,7 +44,7 @@ Timestamp CommitTimes::of(std::uint32_t partition, Offset offset) try {
     }
     offset = interval->ends[partition];
   }
-  return before;
+  return offset < topic_.head.ends[partition] ? before : Timestamp{};
 } catch (const Error&) {
   return {};
 }

@@ -10,10 +10,7 @@ namespace runnel::broker {
 class CommitTimes {
  public:
   CommitTimes(Context& context, const Topic& topic)
-      : context_{context},
-        topic_{topic},
-        seeker_{context.catalog, topic},
-        looks_{context, topic} {}
+      : context_{context}, topic_{topic}, seeker_{context.catalog, topic}, looks_{context, topic} {}
 
   /// Of the first record from `offset` on. The epoch if there is none, or damage hides it.
   Timestamp of(std::uint32_t partition, Offset offset);

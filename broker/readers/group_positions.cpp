@@ -252,7 +252,8 @@ std::vector<std::int64_t> GroupPositions::waiting_since(const Topic& topic,
     StoredPosition& stored = positions[partition];
     const Offset first = first_unread(topic, partition, stored);
     if (first >= topic.head.ends[partition]) continue;
-    if (std::exchange(stored.dated_offset, first) != first)
+    // An offset that had no record after it may have one by now.
+    if (std::exchange(stored.dated_offset, first) != first || stored.dated == Timestamp{})
       stored.dated = commits.of(partition, first);
     times[partition] = stored.dated.time_since_epoch().count();
   }

@@ -61,8 +61,8 @@ TEST_F(Retention, ByBytesWithInterleavedAndIdleWritersFreesDiskAndCatalog) {
 
   admin().alter_topic("t", {.retain_bytes = 100_KiB});
   // Each writer has a segment that is partly deleted, and zeros ahead in the one that is open.
-  ASSERT_TRUE(
-      eventually([&] { return bytes_on_disk() < 100_KiB + 3 * 96_KiB && !holds_deleted_segment(); }));
+  ASSERT_TRUE(eventually(
+      [&] { return bytes_on_disk() < 100_KiB + 3 * 96_KiB && !holds_deleted_segment(); }));
   const TopicInfo topic = admin().describe_topic("t");
   EXPECT_GE(topic.bytes, 100_KiB);
   EXPECT_LT(topic.bytes, 102_KiB);

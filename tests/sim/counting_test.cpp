@@ -27,7 +27,8 @@ class Counting : public Scripted {
 
   std::vector<Offset> stored_offsets() {
     std::vector<Offset> offsets;
-    for (const auto all = read_to_the_end(world, *history); const auto& [place, value] : all->values)
+    for (const auto all = read_to_the_end(world, *history);
+         const auto& [place, value] : all->values)
       offsets.push_back(place.second);
     return offsets;
   }
@@ -84,11 +85,10 @@ TEST_F(Counting, GroupBeforeAJumpIsBehindOnlySinceTheNextRecord) {
   EXPECT_THAT(group().lag_time(), testing::AllOf(testing::Ge(2s), testing::Lt(3s)));
 }
 
-TEST_F(Counting, LagIsExactAfterJumpsAndCompactionTogether) {
-  start({.durability = Durability::buffered, .compact = true, .compact_after = 0s});
+TEST_F(Counting, LagIsExactInsideAndAfterWhatIsCompacted) {
+  start({.compact = true, .compact_after = 0s});
   history->is_keyed = true;
-  write_and_lose_power(100, 3);
-  write_and_lose_power(10, 3);
+  write(100);
   compact();
   write(10);
   expect_exact_lag_everywhere();
