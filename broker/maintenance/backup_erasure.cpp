@@ -54,9 +54,9 @@ void punch_gaps(File& file, const std::filesystem::path& path, const Gaps& gaps)
 
 }  // namespace
 
-void erase_replaced_records(Disk& disk, const std::filesystem::path& backup, Catalog& catalog) {
+void erase_deleted_records(Disk& disk, const std::filesystem::path& backup, Catalog& catalog) {
   for (const Topic& topic : catalog.topics()) {
-    if (topic.compacted_ends.empty()) continue;
+    if (topic.compacted_ends.empty() && topic.floor.flush == 0) continue;
     for (const auto& [segment, gaps] : gaps_in(catalog, topic)) {
       const auto path = format::segment_path(backup, topic.id, segment);
       if (const auto file = disk.open(path)) punch_gaps(*file, path, gaps);

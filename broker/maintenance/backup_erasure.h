@@ -5,8 +5,8 @@
 
 namespace runnel::broker {
 
-/// Frees the bytes of a backup's compacted topics that its catalog no longer lists. An earlier run
-/// may have copied them before a tombstone erased them in the store.
-void erase_replaced_records(Disk& disk, const std::filesystem::path& backup, Catalog& catalog);
+/// Frees the bytes of a backup that its catalog no longer lists. An earlier run may have copied
+/// them before retention, cleaning or a tombstone deleted them in the store.
+void erase_deleted_records(Disk& disk, const std::filesystem::path& backup, Catalog& catalog);
 
 }  // namespace runnel::broker

@@ -253,7 +253,7 @@ void BackupRun::finish() {
   fs::rename(draft, path_ / catalog_file);
   disk_.sync_directory(path_);
   cut_backup_to(disk_, path_, &catalog_);
-  erase_replaced_records(disk_, path_, catalog_);
+  erase_deleted_records(disk_, path_, catalog_);
   disk_.remove_now(path_ / backup_under_way_file);
   disk_.sync_directory(path_);
 }

@@ -304,6 +304,13 @@ TEST_F(Compaction, GroupInsideABatchLagsByAndMissesOnlyTheRecordsThatAreLeft) {
   EXPECT_EQ(admin().describe_group("g").missed(), 10);
 }
 
+void expect_no_secret_in(const fs::path& backup) {
+  for (const auto& entry : fs::recursive_directory_iterator{backup / "topics"}) {
+    if (!entry.is_regular_file()) continue;
+    EXPECT_EQ(read_file(entry.path()).find("SECRET"), std::string::npos) << entry.path();
+  }
+}
+
 TEST_F(Compaction, ErasedValueGoesFromABackupThatIsBroughtUpToDate) {
   const fs::path backup = scratch() / "backup";
   StreamWriter out = writer();
@@ -316,12 +323,24 @@ TEST_F(Compaction, ErasedValueGoesFromABackupThatIsBroughtUpToDate) {
   out.write_record({.key = "later", .value = "x"});
   out.commit();
   back_up_store(data(), backup);
-  for (const auto& entry : fs::recursive_directory_iterator{backup / "topics"}) {
-    if (!entry.is_regular_file()) continue;
-    EXPECT_EQ(read_file(entry.path()).find("SECRET"), std::string::npos) << entry.path();
-  }
+  expect_no_secret_in(backup);
   const auto totals = verify_store(backup);
   EXPECT_EQ(std::tuple(totals.records, totals.problems), std::tuple(2U, 0U));
+}
+
+TEST_F(Compaction, CleanedValueOfAPlainTopicGoesFromABackupToo) {
+  const fs::path backup = scratch() / "backup";
+  StreamWriter out = Producer{address}.create_topic("plain");
+  out.write_record("SECRET");
+  out.commit();
+  back_up_store(data(), backup);
+  admin().clean_topic("plain");
+  out.write_record("later");
+  out.commit();
+  back_up_store(data(), backup);
+  expect_no_secret_in(backup);
+  const auto totals = verify_store(backup);
+  EXPECT_EQ(std::tuple(totals.records, totals.problems), std::tuple(1U, 0U));
 }
 
 TEST_F(Compaction, GoesOnAroundDamageAndARepairBringsNoDeletedKeyBack) {
