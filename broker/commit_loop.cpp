@@ -6,6 +6,7 @@
 #include "stream/base/logging.h"
 #include "stream/base/names.h"
 #include "stream/protocol/credentials.h"
+#include "stream/protocol/trouble.h"
 
 namespace runnel::broker {
 namespace {
@@ -203,13 +204,10 @@ wire::StatsT CommitLoop::stats(const User& user) const {
       stats.clients.push_back(std::make_unique<wire::ClientStateT>(client));
   }
   state_->add_to(stats);
-  const auto withhold_names = [&user](std::string& trouble) {
-    if (!user.sees_all_topics() && trouble.find("topic '") != std::string::npos)
-      trouble = "a topic is in trouble: a user who may monitor all topics is told which, and why";
-  };
-  withhold_names(stats.trouble);
-  withhold_names(stats.rewriting_trouble);
-  if (stats.cold) withhold_names(stats.cold->trouble);
+  if (user.sees_all_topics()) return stats;
+  withhold_topic(stats.trouble);
+  withhold_topic(stats.rewriting_trouble);
+  if (stats.cold) withhold_topic(stats.cold->trouble);
   return stats;
 }
 

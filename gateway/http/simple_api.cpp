@@ -3,6 +3,7 @@
 
 #include "gateway/http/long_answer.h"
 #include "gateway/http/services.h"
+#include "stream/protocol/trouble.h"
 
 namespace runnel::gateway {
 namespace {
@@ -97,6 +98,10 @@ Async<Response> check_health(Call& call) {
     trouble = co_await call.admin().trouble();
   } catch (const Error& error) {
     trouble.storing = error.what();
+  }
+  if (call.visit->has_no_token()) {
+    for (std::string* const cause : {&trouble.storing, &trouble.cold, &trouble.rewriting})
+      withhold_topic(*cause);
   }
   if (!trouble.storing.empty()) co_return plain_text(503, "Healthcheck: " + trouble.storing);
   // A load balancer must not take away a broker that serves writers and live readers.

@@ -28,6 +28,7 @@ class Visit final : public Visitor {
   void check() const {
     if (refusal_) throw Refusal{*refusal_};
   }
+  [[nodiscard]] bool has_no_token() const { return credential().fingerprint.empty(); }
   /// Until the user is within its bytes a second. Throws Refusal if that is further off than
   /// `patience`. Call it with no share of the memory in hand, which others would wait for.
   Async<> keep_pace(Duration patience);

@@ -46,6 +46,8 @@ class TopicFeatures(ServerTest):
         health = self.curl("/api/v1.0/healthcheck")
         self.assertEqual(health.status, 200)
         self.assertRegex(health.text, f"DEGRADED: .* of topic 't'.*{file.name}")
+        stranger = self.curl("/api/v1.0/healthcheck", token=False)
+        self.assertRegex(stranger.text, "DEGRADED: a topic is in trouble: [^/']*$")
 
     def test_window_of_event_time_and_an_end(self):
         seconds = [5, 1, 9, 4, 30, 6, 2, 40, 41, 42, 7, 50]
