@@ -33,11 +33,11 @@ std::string gunzip(std::string_view packed, std::size_t most) try {
 // Such a body would be cut wherever a byte happens to be a line's end.
 void refuse_binary_type(const Exchange& exchange) {
   constexpr auto binary_marks = std::to_array<std::string_view>(
-      {"msgpack", "messagepack",  "protobuf",   "/proto",      "+proto", "grpc", "cbor",
-       "bson",    "ubjson",       "smile",      "avro",        "thrift", "/ion", "amazon.ion",
-       "parquet", "apache.arrow", "apache.orc", "flatbuffers", "capnp",  "/zip", "zstd",
-       "snappy",  "lz4",          "bzip",       "x-xz",        "x-tar",  "/pdf", "image/",
-       "audio/",  "video/",       "multipart/"});
+      {"msgpack", "messagepack",  "protobuf",   "/proto",      "+proto",     "grpc",  "cbor",
+       "bson",    "ubjson",       "smile",      "avro",        "thrift",     "/ion",  "amazon.ion",
+       "parquet", "apache.arrow", "apache.orc", "flatbuffers", "capnp",      "/zip",  "zstd",
+       "snappy",  "lz4",          "bzip",       "x-xz",        "x-tar",      "/pdf",  "image/",
+       "audio/",  "video/",       "multipart/", "amzn-ion",    "serialized", "pickle"});
   const std::string type = media_type(exchange);
   const auto is_in_type = [&](std::string_view mark) {
     return type.find(mark) != std::string::npos;
@@ -50,7 +50,12 @@ void refuse_binary_type(const Exchange& exchange) {
 
 // Other text would be misread, unless it is all ASCII.
 void check_charset(const Exchange& exchange, std::string_view body, Charsets charsets) {
-  if (has_utf16_mark(body)) throw Refusal{415, "the body is in UTF-16, and must be in UTF-8"};
+  // With no mark, UTF-16 still shows by a zero beside each ASCII character.
+  const bool has_zeros_between = body.size() >= 4 && (body[0] == 0) != (body[1] == 0) &&
+                                 (body[0] == 0) == (body[2] == 0) &&
+                                 (body[1] == 0) == (body[3] == 0);
+  if (has_utf16_mark(body) || has_zeros_between)
+    throw Refusal{415, "the body is in UTF-16, and must be in UTF-8"};
   const std::string_view type = exchange.header("Content-Type");
   const bool names_another = boost::icontains(type, "charset=") &&
                              !boost::icontains(type, "utf-8") && !boost::icontains(type, "utf8");

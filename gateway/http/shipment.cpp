@@ -10,15 +10,24 @@
 namespace runnel::gateway {
 namespace {
 
+// A msgpack map, alone or in an array, starts with its size and then a short key behind its length.
+bool starts_as_msgpack(std::string_view line) {
+  if (line.starts_with('\x80') || (line >= "\x91" && line < "\xa0")) line.remove_prefix(1);
+  if (line < "\x81" || line >= "\x90" || line.substr(1) < "\xa1" || line.substr(1) >= "\xc0")
+    return false;
+  const std::size_t length = static_cast<unsigned char>(line[1]) - 0xa0;
+  const std::string_view key = line.substr(2, length);
+  return key.size() == length &&
+         std::ranges::all_of(key, [](unsigned char byte) { return byte > ' ' && byte < 0x7f; });
+}
+
 // Text may have control characters, or be in Latin-1. Both at once are a binary format with no
 // name.
 bool is_binary(std::string_view line) {
   const auto is_control = [](unsigned char byte) {
     return byte < ' ' && byte != '\t' && byte != '\r' && byte != '\x1b';
   };
-  // These are control characters of Latin-1, and msgpack's maps start with them.
-  const bool starts_with_one = line >= "\x81" && line < "\x90";
-  return (starts_with_one || std::ranges::any_of(line, is_control)) && !is_utf8(line);
+  return (starts_as_msgpack(line) || std::ranges::any_of(line, is_control)) && !is_utf8(line);
 }
 
 constexpr std::size_t most_time_fields = 5;

@@ -122,10 +122,22 @@ class Shipping(ServerTest):
             ("", gzip.compress(bytes(33 << 20)), None, packed, 413, "32 MiB"),
             ("", b"x\n" * 250_001, None, [], 413, "250,000"),
             ("", "line\n".encode("utf-16"), None, [], 415, "UTF-16"),
+            ("", "line\n".encode("utf-16le"), None, [], 415, "UTF-16"),
+            ("", b"\x91\x81\xa3msg\xa2hi", None, [], 415, "in line 1"),
+            ("", b"\n\x01a", "application/x-amzn-ion", [], 415, "not text"),
         ]:
             answer = self.send(f"t/lines{path}", body, kind, *options)
             self.assertEqual((answer.status, cause in answer.text), (status, True), answer.text)
         self.assertEqual(self.call("GET", "/topics"), {"topics": []})
+
+    def test_text_in_an_old_code_page_is_not_taken_for_binary(self):
+        lines = [
+            "„Fehler“".encode("cp1252"),
+            "「エラー」".encode("sjis"),
+            "Ошибка".encode("cp866"),
+        ]
+        self.assertEqual(self.send("t/lines", b"\n".join(lines), None).status, 201)
+        self.assertEqual(self.call("GET", "/topics/t")["records"], 3)
 
     def test_group_reads_all_partitions_and_moves_only_with_an_ack(self):
         self.call("PUT", "/topics/t", {"partitions": 3}, 201)
