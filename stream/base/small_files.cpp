@@ -4,6 +4,9 @@
 #include <runnel/units.h>
 #include <sys/stat.h>
 
+#include <algorithm>
+#include <array>
+#include <boost/algorithm/string/predicate.hpp>
 #include <fstream>
 
 #include "stream/base/descriptor.h"
@@ -17,10 +20,12 @@ void refuse_url(std::string_view what, const std::filesystem::path& path) {
   const std::string_view text = path.native();
   std::size_t colon = text.find(":/");
   if (colon == std::string_view::npos || colon > text.find('/')) colon = text.find("://");
-  // These have no slash: a bucket as rclone names it, and a user's home on another host.
-  if (const std::string_view place = text.substr(0, text.find_first_of(":/"));
-      text.substr(place.size()).starts_with(':') &&
-      (place == "s3" || place.find('@') != std::string_view::npos))
+  // These have no slash: a bucket as rclone or Amazon names it, and a user's home on another host.
+  constexpr std::array remotes{"s3", "gs", "gcs", "r2", "b2", "az", "azure", "arn", "localhost"};
+  const std::string_view place = text.substr(0, text.find_first_of(":/"));
+  const auto is_place = [&](const char* name) { return boost::iequals(place, name); };
+  if (text.substr(place.size()).starts_with(':') &&
+      (std::ranges::any_of(remotes, is_place) || place.find('@') != std::string_view::npos))
     colon = place.size();
   if (colon == std::string_view::npos) return;
   throw make_error(

@@ -59,6 +59,25 @@ std::string before_comment(const std::string& text) {
   return boost::trim_copy(std::string{spaced.begin(), comment});
 }
 
+// These mean something in other programs' files, and here they would become part of a path.
+void refuse_other_syntax(const std::string& name, const std::string& value) {
+  const auto refuse = [&](std::string_view mark) {
+    throw bad_setting(name,
+                      fmt::format("has {} in its value, which has no meaning here: remove it, "
+                                  "or put the value in quotes",
+                                  quote(mark)));
+  };
+  for (const std::string_view mark : {"${", "$(", "/$", " //"}) {
+    if (value.find(mark) != std::string::npos) refuse(mark);
+  }
+  for (const std::string_view mark : {">", "%", "`"}) {
+    if (value.starts_with(mark)) refuse(mark);
+  }
+  for (const std::string_view mark : {";", ",", "\"", "”", "\\"}) {
+    if (value.ends_with(mark)) refuse(mark);
+  }
+}
+
 std::string setting_value(const std::string& name, const std::string& text) {
   const bool is_quoted = text.starts_with('"') || text.starts_with('\'');
   std::string value = is_quoted ? inside_quotes(name, text) : before_comment(text);
@@ -70,6 +89,7 @@ std::string setting_value(const std::string& name, const std::string& text) {
   for (const std::string_view mark : {"“", "”", "„", "‘", "’", "‚", "«", "»"}) {
     if (value.starts_with(mark)) throw bad_setting(name, "is in curly quotes: use straight ones");
   }
+  if (!is_quoted) refuse_other_syntax(name, value);
   return value;
 }
 
