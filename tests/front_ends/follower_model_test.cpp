@@ -1,3 +1,5 @@
+#include <fstream>
+
 #include "stream/base/environment.h"
 #include "tests/support/log_model.h"
 #include "tools/follow/follower.h"
@@ -11,8 +13,9 @@ namespace follow = tools::follow;
 /// that a seed decides where the follower looks, and where it is killed.
 class FollowerRun final : follow::Bookmarks {
  public:
-  explicit FollowerRun(std::uint64_t seed)
-      : model_{seed, root_.path(), [this](bool is_brief) { pause(is_brief); }} {
+  FollowerRun(std::uint64_t seed, bool has_lookout)
+      : model_{seed, root_.path(), [this](bool is_brief) { pause(is_brief); }},
+        has_lookout_{has_lookout} {
     if (environment("RUNNEL_FOLLOW_REAL_TIMES", "").empty()) follow::use_stamps(&model_.disk());
   }
   ~FollowerRun() override { follow::use_stamps(nullptr); }
@@ -61,13 +64,23 @@ class FollowerRun final : follow::Bookmarks {
     shipped_.insert(shipped_.end(), lines.begin(), lines.end());
   }
 
+  void glimpse() {
+    if (!has_lookout_) return;
+    model_.note("GLIMPSE");
+    const Strings operands = model_.operands();
+    follow::KeptFiles kept;
+    follow::keep_files_of({operands.begin(), operands.end()}, kept);
+    follower_->keep(std::move(kept));
+  }
+
   void settle() {
     for (int looks = 0; looks < 8; ++looks) look(3s, true);
   }
 
   void pause(bool is_brief) {
     if (!follower_ && model_.one_in(6)) start();
-    if (!follower_ || model_.one_in(3)) return;
+    if (!follower_) return;
+    if (model_.one_in(3)) return glimpse();
     const std::size_t choice = model_.below(16);
     look(model_.one_in(8) && !is_brief ? 6000ms : 300ms, choice > 1);
     if (choice == 0) follower_->resume();
@@ -78,6 +91,7 @@ class FollowerRun final : follow::Bookmarks {
 
   TemporaryDirectory root_{temporary_files(), "runnel-test"};
   LogModel model_;
+  bool has_lookout_;
   std::optional<follow::Follower> follower_;
   follow::Moment now_ = std::chrono::steady_clock::now();
   std::map<std::string, std::string> stored_;
@@ -85,9 +99,9 @@ class FollowerRun final : follow::Bookmarks {
   Strings shipped_;
 };
 
-void run_seed(std::uint64_t seed) {
+void run_seed(std::uint64_t seed, bool has_lookout = false) {
   SCOPED_TRACE(fmt::format("RUNNEL_FOLLOW_SEED={}", seed));
-  const std::string fault = FollowerRun{seed}.fault();
+  const std::string fault = FollowerRun{seed, has_lookout}.fault();
   EXPECT_TRUE(fault.empty()) << fault;
 }
 
@@ -96,7 +110,7 @@ void run_seed(std::uint64_t seed) {
 TEST(FollowerModel, EachLineComesOnceOrItsLossIsNamed) {
   const std::uint64_t first = std::stoull(environment("RUNNEL_FOLLOW_SEED", "1"));
   const std::uint64_t count = std::stoull(environment("RUNNEL_FOLLOW_SEEDS", "60"));
-  for (std::uint64_t seed = first; seed < first + count; ++seed) run_seed(seed);
+  for (std::uint64_t seed = first; seed < first + count; ++seed) run_seed(seed, seed % 2 == 0);
 }
 
 TEST(FollowerModel, FilesThatShareAHeadingAreToldApart) {
@@ -167,6 +181,19 @@ class FollowerSteps : public testing::Test, follow::Bookmarks {
       }
     }
   }
+  /// Does what the lookout does while the broker is away.
+  void glimpse(const std::string& operand) {
+    follow::KeptFiles kept;
+    follow::keep_files_of({follow::Operand{at(operand)}}, kept);
+    follower_->keep(std::move(kept));
+  }
+  /// Sets the time itself, since a file's own is too coarse to show each change.
+  void overwrite(const std::string& name, std::string_view text) {
+    create_directories(at(name).parent_path());
+    write_file(at(name), text);
+    last_write_time(at(name), std::filesystem::file_time_type::clock::now() + ++overwrites_ * 1s);
+  }
+  void forget_places() { stored_.clear(); }
 
   std::string said;
 
@@ -178,6 +205,7 @@ class FollowerSteps : public testing::Test, follow::Bookmarks {
   std::optional<follow::Follower> follower_;
   follow::Moment now_ = std::chrono::steady_clock::now();
   std::map<std::string, std::string> stored_;
+  int overwrites_ = 0;
 };
 
 TEST_F(FollowerSteps, SameLinesComeAgainAfterTheFileWasSeenRemoved) {
@@ -212,6 +240,99 @@ TEST_F(FollowerSteps, LongerFormIsTheSameFileOnlyIfTheNameWasNeverSeenGone) {
   add("next", "one\ntwo\nthree\n");
   rename(at("next"), at("job.log"));
   EXPECT_THAT(look(), ElementsAre("one", "two", "three"));
+}
+
+TEST_F(FollowerSteps, FileThatDiffersOnlyInItsMiddleIsANewOne) {
+  constexpr int rows = 20'000;
+  int price = 100;
+  const auto prices = [&](int more_rows = 0) {
+    std::string text;
+    ++price;
+    for (int row = 0; row < rows + more_rows; ++row)
+      text += fmt::format("item{:05},{}\n", row, row == rows / 2 ? price : 100);
+    return text;
+  };
+  overwrite("prices", prices());
+  start("prices");
+  EXPECT_EQ(look(4).size(), rows);
+  for (const bool restarts : {false, true}) {
+    for (const bool is_replaced : {false, true}) {
+      SCOPED_TRACE(fmt::format("restarts {}, replaced {}", restarts, is_replaced));
+      const int more_rows = (restarts ? 2 : 0) + (is_replaced ? 1 : 0);
+      overwrite(is_replaced ? "next" : "prices", prices(more_rows));
+      if (is_replaced) rename(at("next"), at("prices"));
+      if (restarts) start("prices");
+      EXPECT_EQ(look(4).size(), rows + more_rows);
+    }
+  }
+}
+
+TEST_F(FollowerSteps, ReplacementWithTheSameLinesIsNamed) {
+  overwrite("job.log", "ok\n");
+  start("job.log");
+  look();
+  overwrite("next", "ok\n");
+  rename(at("next"), at("job.log"));
+  EXPECT_THAT(look(), testing::IsEmpty());
+  EXPECT_THAT(said, HasSubstr("the same lines, which are not shipped again"));
+}
+
+TEST_F(FollowerSteps, RemovedFileIsReadForAsLongAsAProgramWritesToIt) {
+  add("job.log", "one\n");
+  std::ofstream program{at("job.log"), std::ios::app};
+  start("job.log");
+  look();
+  remove(at("job.log"));
+  look(10);
+  add("job.log", "new\n");
+  EXPECT_THAT(look(10), ElementsAre("new"));
+  program << "late\n" << std::flush;
+  EXPECT_THAT(look(), ElementsAre("late"));
+  program.close();
+  look(6);
+  for (const auto& open : std::filesystem::directory_iterator{"/proc/self/fd"}) {
+    std::error_code is_closed;
+    EXPECT_NE(read_symlink(open, is_closed), at("job.log (deleted)"));
+  }
+}
+
+TEST_F(FollowerSteps, ProgramThatWritesOnAfterItsFileWasCompressedIsNamed) {
+  add("job.log", "one\n");
+  const std::ofstream program{at("job.log"), std::ios::app};
+  start("job.log");
+  look();
+  add("job.log.1.gz", gzipped("one\n"));
+  remove(at("job.log"));
+  EXPECT_THAT(look(), testing::IsEmpty());
+  EXPECT_THAT(said, HasSubstr("still writes to the removed file"));
+}
+
+TEST_F(FollowerSteps, FilesThatComeAndGoWhileTheBrokerIsAwayComeOnce) {
+  for (const std::string operand : {"job.log", ""}) {
+    for (const bool resumes : {false, true}) {
+      SCOPED_TRACE(fmt::format("'{}', resumes {}", operand, resumes));
+      remove_all(at(""));
+      forget_places();
+      add("job.log", "heading\none\n");
+      start(operand);
+      look();
+      if (resumes) start(operand);
+      remove(at("job.log"));
+      for (const char* const row : {"two", "three"}) {
+        const std::string name = operand.empty() ? row : operand;
+        add(name, fmt::format("heading\n{}\n", row));
+        glimpse(operand);
+        remove(at(name));
+      }
+      add("job.log", "packed\n");
+      glimpse(operand);
+      add("job.log.1.gz", gzipped("packed\n"));
+      remove(at("job.log"));
+      add("job.log", "last\n");
+      EXPECT_THAT(look(8), testing::UnorderedElementsAre("heading", "two", "heading", "three",
+                                                         "packed", "last"));
+    }
+  }
 }
 
 TEST_F(FollowerSteps, FileThatComesBackWithItsDirectoryIsReadOn) {

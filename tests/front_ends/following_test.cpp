@@ -231,6 +231,39 @@ TEST_F(Following, WaitsForABrokerThatIsAwayAtItsStartAndLater) {
   EXPECT_THAT(shipped(4), ElementsAre("one", "two", "three", "four"));
 }
 
+TEST_F(Following, HoldsAFileThatComesAndGoesWhileTheBrokerIsAway) {
+  add("first", "one\n");
+  start({""});
+  shipped(1);
+  broker->kill();
+  add("second", "two\n");
+  EXPECT_TRUE(says("keeps trying"));
+  add("third", "three\n");
+  const fs::path descriptors = fmt::format("/proc/{}/fd", shipper->pid());
+  EXPECT_TRUE(eventually([&] {
+    return std::ranges::any_of(fs::directory_iterator{descriptors}, [&](const fs::path& open) {
+      std::error_code is_closed;
+      return equivalent(open, at("third"), is_closed);
+    });
+  }));
+  remove(at("third"));
+  start_broker();
+  EXPECT_THAT(shipped(3), UnorderedElementsAre("one", "two", "three"));
+}
+
+TEST_F(Following, ExitsWhenItsBrokerComesBackWithAnotherStore) {
+  add("app.log", "one\n");
+  start({"app.log"}, {"--reconnect-timeout", "100ms"});
+  shipped(1);
+  broker->kill();
+  remove_all(data());
+  start_broker();
+  add("app.log", "two\n");
+  const Finished result = shipper->finish();
+  EXPECT_EQ(result.status, 1);
+  EXPECT_THAT(result.err, HasSubstr("another store"));
+}
+
 TEST_F(Following, LinesThatAreWrittenOverPaddingComeWithoutIt) {
   add("app.log", "");
   resize_file(at("app.log"), 1_MiB);

@@ -4,22 +4,16 @@
 #include <runnel/producer.h>
 
 #include "stream/base/environment.h"
+#include "stream/protocol/store_tie.h"
 #include "tools/cli/line_reader.h"
 #include "tools/follow/follower.h"
+#include "tools/follow/lookout.h"
 
 namespace runnel::tools {
 namespace {
 
 constexpr int idle_pause_ms = 50;
 constexpr int longest_retry_pause_ms = 2000;
-
-/// Whether waiting can help. A wrong token or a deleted topic needs a person.
-bool may_pass(const Error& error) {
-  using enum ErrorCode;
-  constexpr std::array passing{broker_unavailable, timed_out, disk_full,      io_error, closed,
-                               limit_exceeded,     evicted,   segment_sealed, internal};
-  return std::ranges::count(passing, error.code()) > 0;
-}
 
 /// An open file can be read to its end even if it is removed, so the follower keeps many open.
 void allow_many_open_files() {
@@ -39,7 +33,8 @@ class Shipper final : follow::Bookmarks {
         follower_{{following.files, following.source.empty() ? host_name() : following.source,
                    following.bad_lines},
                   *this,
-                  say} {
+                  say},
+        lookout_{following.files} {
     // It tries again for ever, and notices an interrupt between the tries.
     target_.client.reconnect_timeout =
         std::min<std::chrono::milliseconds>(target_.client.reconnect_timeout, 5s);
@@ -67,6 +62,18 @@ class Shipper final : follow::Bookmarks {
     writer_->set_bookmark(name, value);
   }
 
+  /// Whether waiting can help. A wrong token, a deleted topic or a new store needs a person.
+  [[nodiscard]] bool may_pass(const Error& error) const {
+    using enum ErrorCode;
+    constexpr std::array passing{broker_unavailable, timed_out, disk_full,      io_error, closed,
+                                 limit_exceeded,     evicted,   segment_sealed, internal};
+    // Of several brokers, the one that has the right store may come back.
+    const bool has_one_broker = target_.broker.find(',') == std::string::npos;
+    if (has_one_broker && std::string_view{error.what()}.find(another_store) != std::string::npos)
+      return false;
+    return std::ranges::count(passing, error.code()) > 0;
+  }
+
   void open() {
     if (!producer_) producer_.emplace(target_.broker, target_.client);
     writer_ = producer_->open_atomic({following_.topic}, following_.writer);
@@ -76,6 +83,7 @@ class Shipper final : follow::Bookmarks {
 
   void ship() {
     written_ = 0;
+    follower_.keep(lookout_.relieve());
     const bool has_more = follower_.look(std::chrono::steady_clock::now(),
                                          [this](const follow::Line& line) { write(line); });
     commit();
@@ -135,6 +143,7 @@ class Shipper final : follow::Bookmarks {
   const Following& following_;
   const LineFormat& format_;
   follow::Follower follower_;
+  follow::Lookout lookout_;
   std::optional<Producer> producer_;
   std::optional<AtomicWriter> writer_;
   LineParser parser_{format_};

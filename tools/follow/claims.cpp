@@ -172,11 +172,16 @@ class Claims {
   }
 
   bool still_holds(MarkedFile& file, const Sighting& sighting) try {
+    // A growing log cannot be read whole at each look, but a small one can when it is opened.
+    constexpr std::uint64_t most_read_at_opening = 16_MiB;
+    const bool is_suspect = file.mark.is_changed_in_place(sighting.status) ||
+                            (!file.open_content && file.mark.offset <= most_read_at_opening);
+    const Compare compare = is_suspect ? Compare::whole : Compare::ends;
     if (file.open_content && file.status.is_same_file(sighting.status) &&
         file.open_content->packing() == Packing::plain)
-      return fit_of(*file.open_content, file.mark) >= Fit::longer;
+      return fit_of(*file.open_content, file.mark, compare) >= Fit::longer;
     FileContent content = sighting.open();
-    return fit_of(content, file.mark) >= Fit::longer;
+    return fit_of(content, file.mark, compare) >= Fit::longer;
   } catch (const Moved&) {
     has_met_move_ = true;
     return true;
@@ -328,7 +333,7 @@ class Claims {
     attempt(trace, candidate, [&] {
       if (!may_start_alike(candidate.probes(), mark.probes)) return;
       FileContent content = candidate.open();
-      found = fit_of(content, mark);
+      found = fit_of(content, mark, Compare::whole);
     });
     return found;
   }

@@ -164,6 +164,14 @@ std::string FileContent::present_path() const {
   return std::filesystem::read_symlink(fmt::format("/proc/self/fd/{}", fd_.get()), unknown);
 }
 
+// The kernel grants a read lease only on a file that has no writer.
+std::optional<bool> FileContent::has_writer() const {
+  if (::fcntl(fd_.get(), F_SETLEASE, F_RDLCK) != 0)
+    return errno == EAGAIN ? std::optional{true} : std::nullopt;
+  ::fcntl(fd_.get(), F_SETLEASE, F_UNLCK);
+  return false;
+}
+
 // A new descriptor has the lowest number that is free, so its number tells how many are in use.
 bool FileContent::is_one_too_many() const {
   static const std::size_t limit = open_file_limit();

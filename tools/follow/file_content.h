@@ -45,6 +45,8 @@ class FileContent {
   [[nodiscard]] FileStatus status() const { return FileStatus::of(fd_.get()); }
   /// Where the file is now, whatever it was opened as. It is empty if that is not known.
   [[nodiscard]] std::string present_path() const;
+  /// Whether any program has it open for writing. The kernel tells only the file's owner and root.
+  [[nodiscard]] std::optional<bool> has_writer() const;
   /// Whether the process has so many files open that this one should not stay so.
   [[nodiscard]] bool is_one_too_many() const;
 

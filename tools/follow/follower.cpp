@@ -40,8 +40,8 @@ void Follower::resume() {
   for (auto& [name, lineage] : lineages_) {
     for (MarkedFile& file : lineage.files) {
       if (file.open_content)
-        kept_open_.emplace(std::pair{file.mark.inode, file.mark.born},
-                           std::move(*file.open_content));
+        kept_.emplace(std::pair{file.mark.born, file.mark.inode},
+                      KeptFile{name, std::move(*file.open_content)});
     }
   }
   lineages_.clear();
@@ -49,6 +49,11 @@ void Follower::resume() {
   without_place_.clear();
   store_.emplace(bookmarks_, source_);
   earliest_survey_ = latest_survey_ = {};
+}
+
+void Follower::keep(KeptFiles files) {
+  if (!files.empty()) latest_survey_ = {};
+  kept_.merge(files);
 }
 
 bool Follower::look(Moment now, const Ship& ship) {
@@ -83,6 +88,7 @@ void Follower::survey(Moment now) {
     const FileTime start = wall_time();
     watched.clear();
     gather_names(watched);
+    return_kept_files_to_marks();
     Survey survey{lineages_, notices_, now};
     if (!survey.find_files() && attempt < most_attempts) continue;
     survey.conclude(watched);
@@ -91,7 +97,7 @@ void Follower::survey(Moment now) {
         std::clamp<std::chrono::nanoseconds>(std::chrono::nanoseconds{wall_time() - start}, 0s, 1s);
     break;
   }
-  kept_open_.clear();
+  adopt_kept_files(now);
   drop_lineages();
   for (const auto& [path, pattern] : patterns_)
     bookmarks_set_ += store_->save(path, pattern.matches);
@@ -108,14 +114,30 @@ Lineage& Follower::lineage_of(const std::string& name) {
   if (const auto known = lineages_.find(name); known != lineages_.end()) return known->second;
   std::optional<Place> place;
   if (!without_place_.contains(name)) place = store_->load_place(name);
-  Lineage& lineage = lineages_.try_emplace(name, name, std::move(place)).first->second;
-  for (MarkedFile& file : lineage.files) {
-    if (auto kept = kept_open_.extract({file.mark.inode, file.mark.born})) {
-      file.open_content = std::move(kept.mapped());
-      file.status = file.open_content->status();
+  return lineages_.try_emplace(name, name, std::move(place)).first->second;
+}
+
+void Follower::return_kept_files_to_marks() {
+  if (kept_.empty()) return;
+  for (auto& [name, lineage] : lineages_) {
+    for (MarkedFile& file : lineage.files) {
+      auto kept = kept_.extract({file.mark.born, file.mark.inode});
+      if (!kept || file.open_content) continue;
+      file.open_content = std::move(kept.mapped().content);
+      if (!file.status.is_regular()) file.status = file.open_content->status();
     }
   }
-  return lineage;
+}
+
+// The survey has judged the kept files that still have a name.
+void Follower::adopt_kept_files(Moment now) {
+  return_kept_files_to_marks();
+  for (auto next = kept_.begin(); next != kept_.end(); next = kept_.erase(next)) {
+    auto& [name, content] = next->second;
+    if (const FileStatus status = content.status(); status.links > 0 || status.size == 0) continue;
+    Lineage& lineage = lineage_of(name);
+    adopt_removed_file(std::move(content), lineage, lineages_, notices_, now);
+  }
 }
 
 void Follower::gather_names(Watched& watched) {

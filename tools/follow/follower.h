@@ -1,7 +1,7 @@
 #pragma once
 
+#include "tools/follow/kept_files.h"
 #include "tools/follow/place_store.h"
-#include "tools/follow/survey.h"
 
 namespace runnel::tools::follow {
 
@@ -21,6 +21,8 @@ class Follower {
 
   /// Goes back to the stored places. Call it first, and after a look or its commit has failed.
   void resume();
+  /// Takes files that were opened between two looks. Those that are removed are shipped too.
+  void keep(KeptFiles files);
   /// Ships one commit's worth of lines at most. Returns whether more are waiting. Throws what the
   /// bookmarks throw, and invalid_argument once bad lines have stopped every file.
   bool look(Moment now, const Ship& ship);
@@ -36,6 +38,8 @@ class Follower {
   void gather_names(Watched& watched);
   void gather_matches(const Operand& operand, Watched& watched, std::set<std::string>& matched);
   Lineage& lineage_of(const std::string& name);
+  void return_kept_files_to_marks();
+  void adopt_kept_files(Moment now);
   void drop_lineages();
   bool read_lineages(Moment now, const Ship& ship);
   void save(Lineage& lineage);
@@ -51,8 +55,8 @@ class Follower {
   std::map<std::string, Pattern> patterns_;
   /// Matched names that have no stored place, so that the broker is asked once.
   std::set<std::string> without_place_;
-  /// The files that were open before resume(), by inode and birth. Some may have no name any more.
-  std::map<std::pair<std::uint64_t, FileTime>, FileContent> kept_open_;
+  /// The files that were open before resume(), or were handed over since the last survey.
+  KeptFiles kept_;
   Watched watched_;
   /// The name whose turn it is, so that a busy file cannot starve the rest.
   std::string next_name_;

@@ -58,12 +58,25 @@ bool Lineage::read_some(const Reading& reading) {
   for (MarkedFile& file : files) {
     const bool is_recent = from_end-- <= newest_files_watched;
     if (file.mark.is_lost || file.mark.role == Mark::Role::passed) continue;
-    const bool is_watched = is_recent || file.is_followed;
+    const bool is_removed = file.open_content && file.status.links == 0;
+    const bool is_watched = is_recent || file.is_followed || is_removed;
     const bool has_more = (is_watched || !file.mark.is_finished) && read_file(file, named, reading);
+    if (is_removed && !needs_survey) close_if_done(file, reading.now);
     file.rest(is_watched || !file.mark.is_finished);
     if (has_more || needs_survey) return has_more;
   }
   return false;
+}
+
+// A removed file's space on the disk is freed only when it is closed.
+void Lineage::close_if_done(MarkedFile& file, Moment now) {
+  if (!file.open_content || !file.mark.is_finished || file.may_be_written(now) ||
+      !file.mark.is_up_to_date(file.open_content->status()))
+    return;
+  file.open_content.reset();
+  file.mark.is_lost = true;
+  file.mark.forget_inode();
+  is_unsaved = true;
 }
 
 bool Lineage::read_file(MarkedFile& file, const FileStatus& named, const Reading& reading) try {
@@ -87,12 +100,6 @@ bool Lineage::read_file(MarkedFile& file, const FileStatus& named, const Reading
   if (state() != before) {
     is_unsaved = true;
     last_news = reading.now;
-  }
-  // Its space on the disk is freed only when it is closed.
-  if (latest.links == 0 && file.mark.is_finished) {
-    file.open_content.reset();
-    file.mark.is_lost = true;
-    file.mark.forget_inode();
   }
   return progress == MarkedFile::Progress::has_more;
 } catch (const Moved&) {

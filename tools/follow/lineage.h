@@ -72,6 +72,7 @@ struct Lineage {
 
  private:
   bool is_disturbed(const FileStatus& named);
+  void close_if_done(MarkedFile& file, Moment now);
   bool read_file(MarkedFile& file, const FileStatus& named, const Reading& reading);
   bool ship_line(const MarkedFile& file, std::optional<std::string_view> text,
                  const Reading& reading);

@@ -42,6 +42,10 @@ struct Mark {
   [[nodiscard]] bool is_up_to_date(const FileStatus& status) const {
     return size == status.size && modified == status.modified;
   }
+  /// Whether its file, which was read to the last byte, has been written to without growing.
+  [[nodiscard]] bool is_changed_in_place(const FileStatus& status) const {
+    return offset > 0 && size == offset && status.size == offset && modified != status.modified;
+  }
 
   std::uint64_t inode = 0;
   FileTime born = 0;
@@ -50,6 +54,10 @@ struct Mark {
   std::uint64_t offset = 0;
   /// The checksum at `offset`.
   std::uint32_t tail_crc = 0;
+  /// The running checksum of all that lies before `offset`. A file that was passed over has none,
+  /// nor has a mark of version 0.2.0.
+  std::uint32_t whole_crc = 0;
+  bool has_whole_crc = true;
   Role role = Role::current;
   /// No whole line and no part of one was left when it was last read.
   bool is_read_to_end = false;
@@ -66,6 +74,11 @@ struct Mark {
 std::uint32_t checksum_behind(std::string_view bytes);
 std::uint32_t checksum_at(FileContent& content, std::uint64_t place);
 
+/// A running checksum leaves zeros out, so that padding need not be read.
+std::uint32_t running_checksum(std::string_view bytes, std::uint32_t so_far);
+std::uint32_t running_checksum(FileContent& content, std::uint64_t first, std::uint64_t end,
+                               std::uint32_t so_far);
+
 /// The probes of a file that starts with `head`. They thin out from line to line.
 Probes probes_of(std::string_view head);
 /// Whether all of the probes that lie within `head` hold.
@@ -76,9 +89,11 @@ bool may_start_alike(const Probes& one, const Probes& other);
 
 /// How a file's content compares with what a mark knows.
 enum class Fit : std::uint8_t { none, shorter, longer, exact };
-Fit fit_of(FileContent& content, const Mark& mark);
+/// The probes and the last bytes are quick to compare, and the whole takes reading the file.
+enum class Compare : std::uint8_t { ends, whole };
+Fit fit_of(FileContent& content, const Mark& mark, Compare compare = Compare::ends);
 
-/// Whether `original` starts with all of `copy`, to judge by the two ends of that.
+/// Whether `original` starts with all of `copy`, apart from its padding.
 bool is_start_of(FileContent& copy, FileContent& original);
 
 }  // namespace runnel::tools::follow

@@ -88,6 +88,10 @@ void MarkedFile::rest(bool is_wanted) {
   if (!is_wanted || open_content->is_one_too_many()) open_content.reset();
 }
 
+bool MarkedFile::may_be_written(Moment now) const {
+  return open_content && open_content->has_writer().value_or(now - last_growth < removed_file_time);
+}
+
 // Writing through a mapping need not move a file's times.
 bool MarkedFile::may_have_news() const {
   if (mark.is_finished) return is_padded_;
@@ -98,6 +102,10 @@ MarkedFile::Progress MarkedFile::read_lines(const FileStatus& latest, Moment now
                                             const Visit& visit) {
   if (!mark.is_up_to_date(latest)) last_growth = now;
   const bool is_plain = content().packing() == Packing::plain;
+  // An append moves the time before the size, so the size is asked for again.
+  if (is_plain && mark.is_changed_in_place(latest) && content().status().size == latest.size &&
+      fit_of(content(), mark, Compare::whole) < Fit::longer)
+    return Progress::is_changed;
   const bool is_quiet = now - last_growth > quiet_time;
   // Padding can be long, and what is written behind it nearly always makes the file longer.
   const bool may_search = latest.size != searched_.size || (is_quiet && latest != searched_);
@@ -213,6 +221,7 @@ MarkedFile::Progress MarkedFile::read_end(std::string_view rest, std::uint64_t e
 
 /// Returns whether all were taken.
 bool MarkedFile::visit_lines(std::string_view text, std::size_t start, const Visit& visit) {
+  const std::size_t first = start;
   std::size_t end = text.find('\n', start);
   for (std::size_t lines = 0; end != nowhere && lines < most_lines_per_read; ++lines) {
     is_held = !visit(without_leading_zeros(text.substr(start, end - start)));
@@ -222,6 +231,7 @@ bool MarkedFile::visit_lines(std::string_view text, std::size_t start, const Vis
     end = text.find('\n', start);
   }
   mark.tail_crc = checksum_behind(text.substr(0, start));
+  mark.whole_crc = running_checksum(text.substr(first, start - first), mark.whole_crc);
   return end == nowhere;
 }
 
@@ -241,7 +251,9 @@ MarkedFile::Progress MarkedFile::pass_long_line(bool is_last_call, const Visit& 
 }
 
 void MarkedFile::move_to(std::uint64_t offset) {
+  const std::uint32_t whole = running_checksum(content(), mark.offset, offset, mark.whole_crc);
   mark.tail_crc = checksum_at(content(), offset);
+  mark.whole_crc = whole;
   mark.offset = offset;
 }
 

@@ -10,6 +10,9 @@ using Moment = std::chrono::steady_clock::time_point;
 
 /// A program may go on writing to a file for this long after it was renamed.
 inline constexpr std::chrono::seconds quiet_time{5};
+/// A removed file stays open for so long after its last line, where the kernel does not tell
+/// whether a program still writes to it.
+inline constexpr std::chrono::minutes removed_file_time{5};
 
 /// One file of lines that may grow, and how far it is read.
 class MarkedFile {
@@ -39,6 +42,8 @@ class MarkedFile {
   Progress read_lines(const FileStatus& latest, Moment now, const Visit& visit);
   /// Whether a read may find something, although its status is as it was.
   [[nodiscard]] bool may_have_news() const;
+  /// Whether it is open, and a program may have it open too and write more to it.
+  [[nodiscard]] bool may_be_written(Moment now) const;
 
   Mark mark;
   /// As it was last seen. It is absent until the file has been found.

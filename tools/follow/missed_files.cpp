@@ -178,6 +178,7 @@ MarkedFile as_passed(Sighting& sighting, Moment now) {
   MarkedFile file = MarkedFile::of(sighting, Mark::Role::passed, now);
   file.mark.offset = length;
   file.mark.tail_crc = tail_crc;
+  file.mark.has_whole_crc = false;
   return file;
 }
 

@@ -59,8 +59,9 @@ void history_fields(auto& visit, auto& history) {
 }
 
 void mark_fields(auto& visit, auto& mark) {
-  visit(mark.inode, mark.born, mark.modified, mark.size, mark.offset, mark.tail_crc, mark.role,
-        mark.is_read_to_end, mark.is_finished, mark.is_lost, mark.probes, mark.path);
+  visit(mark.inode, mark.born, mark.modified, mark.size, mark.offset, mark.tail_crc, mark.whole_crc,
+        mark.has_whole_crc, mark.role, mark.is_read_to_end, mark.is_finished, mark.is_lost,
+        mark.probes, mark.path);
 }
 
 }  // namespace
@@ -85,6 +86,7 @@ Place decode_place_of_version_2(std::string_view bytes) {
   Place place{.history = {.horizon = reader.next<FileTime>() + 1, .is_from_version_2 = true}};
   while (!reader.bytes.empty()) {
     Mark& mark = place.marks.emplace_back();
+    mark.has_whole_crc = false;
     Probe& head = mark.probes.emplace_back();
     reader(mark.inode, mark.offset, head.end, head.crc, mark.tail_crc);
     // That version kept the marks of rotated files for long after it had read them.

@@ -176,10 +176,31 @@ Survey::Outcome Survey::apply_findings(Trace& trace) {
   return outcome;
 }
 
+// The mark goes over from its own file to one that starts with the same content.
+void Survey::report_change_of_file(const Trace& trace, const Trace::Finding& finding) {
+  const MarkedFile& file = *finding.file;
+  const FileStatus& found = finding.sighting->status;
+  if (file.open_content && file.open_content->status().links == 0 &&
+      file.open_content->has_writer().value_or(false)) {
+    notices_.say(fmt::format(
+        "a program still writes to the removed file that was {}: its later lines are not shipped",
+        quote(trace.lineage.name)));
+  }
+  // A job that writes the same lines each time looks just like rsync with nothing new to copy.
+  if (finding.sighting == trace.named && finding.fit == Fit::exact &&
+      found.modified != file.mark.modified && found.size == file.mark.size) {
+    notices_.say(
+        fmt::format("{} was replaced by a file with the same lines, which are not shipped "
+                    "again",
+                    quote(trace.lineage.name)));
+  }
+}
+
 void Survey::attach(Trace& trace, const Trace::Finding& finding) {
   MarkedFile& file = *finding.file;
   Mark& mark = file.mark;
   Sighting& sighting = *finding.sighting;
+  if (finding.fit != Fit::none) report_change_of_file(trace, finding);
   if (finding.fit == Fit::shorter) {
     const bool is_from_before = sighting.status.born != 0 && sighting.status.born <= mark.modified;
     if (!mark.is_lost && !mark.is_finished && (!is_from_before || mark.size > mark.offset)) {
@@ -191,6 +212,7 @@ void Survey::attach(Trace& trace, const Trace::Finding& finding) {
     try {
       FileContent content = sighting.open();
       const std::uint64_t offset = std::min(mark.offset, content.length());
+      mark.whole_crc = running_checksum(content, 0, offset, 0);
       mark.tail_crc = checksum_at(content, offset);
       mark.offset = offset;
       mark.probes = sighting.probes();
@@ -221,7 +243,8 @@ void Survey::part_with(Trace& trace, const Trace::Finding& finding, Outcome& out
   const bool is_news = file.status.links > 0 || !held.is_regular();
   if (is_news && is_rotation_of(trace, mark)) outcome.has_lost_any = true;
   // What is open can be read to its end, wherever it is.
-  if (held.is_regular() && !finding.is_overwritten && !mark.is_finished &&
+  if (held.is_regular() && !finding.is_overwritten &&
+      (!mark.is_finished || (held.links == 0 && file.may_be_written(now_))) &&
       file.still_holds_mark()) {
     file.attach(mark.path, held, now_);
     mark.role = Role::rotated;
