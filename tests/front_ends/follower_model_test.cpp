@@ -267,14 +267,17 @@ TEST_F(FollowerSteps, FileThatDiffersOnlyInItsMiddleIsANewOne) {
   }
 }
 
-TEST_F(FollowerSteps, ReplacementWithTheSameLinesIsNamed) {
+TEST_F(FollowerSteps, RewritingWithTheSameLinesIsNamed) {
   overwrite("job.log", "ok\n");
   start("job.log");
   look();
-  overwrite("next", "ok\n");
-  rename(at("next"), at("job.log"));
-  EXPECT_THAT(look(), testing::IsEmpty());
-  EXPECT_THAT(said, HasSubstr("the same lines, which are not shipped again"));
+  for (const std::string name : {"job.log", "next"}) {
+    overwrite(name, "ok\n");
+    rename(at(name), at("job.log"));
+    EXPECT_THAT(look(), testing::IsEmpty());
+    EXPECT_THAT(split_lines(std::exchange(said, {})),
+                ElementsAre(HasSubstr("the same lines, which are not shipped again")));
+  }
 }
 
 TEST_F(FollowerSteps, RemovedFileIsReadForAsLongAsAProgramWritesToIt) {

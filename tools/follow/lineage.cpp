@@ -92,10 +92,18 @@ bool Lineage::read_file(MarkedFile& file, const FileStatus& named, const Reading
                       file.mark.probes.size()};
   };
   const auto before = state();
+  const bool is_rewritten = has_name && file.mark.is_changed_in_place(latest);
   const MarkedFile::Progress progress = file.read_lines(
       latest, reading.now, [&](auto text) { return ship_line(file, text, reading); });
   needs_survey = progress == MarkedFile::Progress::is_changed;
   if (needs_survey) return false;
+  // A job that writes the same lines each time looks just like touch, or rsync with nothing new.
+  if (is_rewritten && file.content().status().size == latest.size) {
+    reading.notices.say(fmt::format(
+        "{} was touched or written again with the same lines, which are not shipped again",
+        quote(name)));
+    is_unsaved = true;
+  }
   if (has_name && !file.mark.is_blank()) move_horizon(latest.changed);
   if (state() != before) {
     is_unsaved = true;

@@ -176,31 +176,17 @@ Survey::Outcome Survey::apply_findings(Trace& trace) {
   return outcome;
 }
 
-// The mark goes over from its own file to one that starts with the same content.
-void Survey::report_change_of_file(const Trace& trace, const Trace::Finding& finding) {
-  const MarkedFile& file = *finding.file;
-  const FileStatus& found = finding.sighting->status;
-  if (file.open_content && file.open_content->status().links == 0 &&
+void Survey::attach(Trace& trace, const Trace::Finding& finding) {
+  MarkedFile& file = *finding.file;
+  Mark& mark = file.mark;
+  Sighting& sighting = *finding.sighting;
+  // The mark goes over to a copy, which will never have those lines.
+  if (finding.fit != Fit::none && file.open_content && file.open_content->status().links == 0 &&
       file.open_content->has_writer().value_or(false)) {
     notices_.say(fmt::format(
         "a program still writes to the removed file that was {}: its later lines are not shipped",
         quote(trace.lineage.name)));
   }
-  // A job that writes the same lines each time looks just like rsync with nothing new to copy.
-  if (finding.sighting == trace.named && finding.fit == Fit::exact &&
-      found.modified != file.mark.modified && found.size == file.mark.size) {
-    notices_.say(
-        fmt::format("{} was replaced by a file with the same lines, which are not shipped "
-                    "again",
-                    quote(trace.lineage.name)));
-  }
-}
-
-void Survey::attach(Trace& trace, const Trace::Finding& finding) {
-  MarkedFile& file = *finding.file;
-  Mark& mark = file.mark;
-  Sighting& sighting = *finding.sighting;
-  if (finding.fit != Fit::none) report_change_of_file(trace, finding);
   if (finding.fit == Fit::shorter) {
     const bool is_from_before = sighting.status.born != 0 && sighting.status.born <= mark.modified;
     if (!mark.is_lost && !mark.is_finished && (!is_from_before || mark.size > mark.offset)) {

@@ -36,7 +36,6 @@ class Survey {
 
   [[nodiscard]] bool is_stale(const Trace& trace) const;
   Outcome apply_findings(Trace& trace);
-  void report_change_of_file(const Trace& trace, const Trace::Finding& finding);
   void attach(Trace& trace, const Trace::Finding& finding);
   void part_with(Trace& trace, const Trace::Finding& finding, Outcome& outcome);
   void learn_from_anchor(Trace& trace);
