@@ -139,6 +139,26 @@ TEST(FollowerModel, RemovalUnderANameWithNoPlaceIsNamedIfItLeavesATrace) {
   for (const std::uint64_t seed : {11153, 20054, 30372}) run_seed(seed);
 }
 
+TEST(FollowerModel, RemovalIsNamedThoughTheFileWasLeftEmptyOrWithAHeading) {
+  for (const std::uint64_t seed : {7353, 8206, 14116, 16600}) run_seed(seed, seed % 2 == 0);
+}
+
+TEST(FollowerModel, NeighbourWithTheSameHeadingIsNotTakenForTheCopy) {
+  for (const std::uint64_t seed : {5642, 17723, 27285, 34222}) run_seed(seed, seed % 2 == 0);
+}
+
+TEST(FollowerModel, CopyThatIsSeenBeforeItsFirstLineEndsComesOnce) {
+  for (const std::uint64_t seed : {18015, 24121}) run_seed(seed, seed % 2 == 0);
+}
+
+TEST(FollowerModel, LaterFileIsNotTakenForACutCopyAfterALinkWasTurned) {
+  for (const std::uint64_t seed : {22089, 27736, 49821, 55143}) run_seed(seed, seed % 2 == 0);
+}
+
+TEST(FollowerModel, LiveFileThatIsNumberedZeroIsNoCopyOfARotatedOne) {
+  for (const std::uint64_t seed : {49133, 54615}) run_seed(seed, seed % 2 == 0);
+}
+
 /// Runs the real follower on real files, and lets the test say when it looks and is started anew.
 class FollowerSteps : public testing::Test, follow::Bookmarks {
  protected:

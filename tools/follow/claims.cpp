@@ -71,10 +71,13 @@ class Claims {
       const Kinship kinship = trace.kinship_of(copy->path);
       if ((kinship == Kinship::none && trace.forms[0].example_keeps_name()) || copy->is_given ||
           is_being_packed(*copy) ||
-          copy->status.modified <
-              std::max(trace.earlier->modified, trace.lineage.history.horizon) ||
-          fit(trace, *copy, *trace.earlier) != Fit::longer || is_part_of(*copy, *trace.named))
+          copy->status.modified < std::max(trace.earlier->modified, trace.lineage.history.horizon))
         continue;
+      const Fit found = fit(trace, *copy, *trace.earlier);
+      if (found < Fit::longer) continue;
+      // A copy of the bare heading may be all that is left of several rotations.
+      if (found == Fit::exact && kinship >= Kinship::numbered) trace.has_gap = true;
+      if (found == Fit::exact || is_part_of(*copy, *trace.named)) continue;
       trace.has_gap = true;
       if (kinship < Kinship::numbered) continue;
       trace.named->is_claimed = false;
@@ -238,6 +241,9 @@ class Claims {
         is_only_a_heading(trace, file.mark, candidate))
       return true;
     if (found == Fit::exact) return false;
+    if (kinship < Kinship::numbered && !candidate.is_followed &&
+        has_rival(trace, file.mark, candidate))
+      return true;
     if (file.mark.role != Mark::Role::current && file.mark.is_read_to_end &&
         trace.named != nullptr && trace.named != &candidate && is_part_of(candidate, *trace.named))
       return true;
@@ -250,6 +256,18 @@ class Claims {
       has_more = !is_start_of(content, *file.open_content);
     });
     return has_more;
+  }
+
+  /// Whether a file that is named as well, but in another form, fits the mark too. Rotation gives
+  /// names of one form, so one of the two is a neighbour.
+  bool has_rival(Trace& trace, const Mark& mark, const Sighting& candidate) {
+    const RotatedNames form{trace.home, candidate.path};
+    const Kinship kinship = trace.kinship_of(candidate.path);
+    return std::ranges::any_of(trace.unclaimed(), [&](Sighting* other) {
+      return other != &candidate && other != trace.named && !form.is_like_example(other->path) &&
+             trace.kinship_of(other->path) >= kinship && is_written_since(*other, mark.modified) &&
+             fit(trace, *other, mark) >= Fit::longer;
+    });
   }
 
   bool is_better(const Sighting& one, Fit its_fit, const Sighting& other, Fit others_fit,
@@ -302,6 +320,8 @@ class Claims {
     const Mark& mark = finding.file->mark;
     // The open file has more than this part of it.
     if (finding.file->open_content && !finding.is_overwritten) return false;
+    // A file that the name has led to is a log of its own.
+    if (trace.is_home(candidate.path)) return false;
     const FileStatus& status = candidate.status;
     const bool is_from_before =
         (status.born != 0 && status.born < mark.modified) || status.modified < mark.modified;
@@ -311,9 +331,11 @@ class Claims {
       return mark.role == Mark::Role::rotated && is_from_before && is_end_probed;
     if (is_from_before || !finding.is_overwritten) return is_from_before;
     // Rotation removes the oldest files first, so while an older one is left, so is the copy.
-    const auto is_left = [](const Finding& other) {
+    // One in another release shows nothing of the kind.
+    const auto is_left = [&](const Finding& other) {
       return other.sighting != nullptr && !other.is_guess &&
-             other.file->mark.role == Mark::Role::rotated;
+             other.file->mark.role == Mark::Role::rotated &&
+             trace.home_of(other.sighting->path) == mark.path;
     };
     constexpr FileTime time_to_finish_copy = 1'000'000'000;
     return is_end_probed || std::ranges::any_of(trace.findings, is_left) ||

@@ -133,6 +133,8 @@ Kinship RotatedNames::kinship_in_place(std::string_view path) const {
   const std::string_view extension = followed.substr(stem_end_);
   path = without_packing_suffix(path);
   const bool has_stem = path.starts_with(followed.substr(0, stem_end_));
+  // No rotation moves app.log.1 to app.log.0, which is the live file of such a series.
+  if (has_stem && ends_in_count(followed) && path.substr(stem_end_) == ".0") return Kinship::none;
   std::string_view infix;
   if (has_stem && path.substr(stem_end_).ends_with(extension))
     infix = path.substr(stem_end_, path.size() - followed.size());

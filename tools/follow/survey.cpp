@@ -73,6 +73,10 @@ bool Survey::is_stale(const Trace& trace) const {
                              [&](const std::string& path) { return listing_.is_stale(path); });
 }
 
+bool Survey::was_away(const Lineage& lineage) const {
+  return now_ - lineage.last_look > quiet_time;
+}
+
 bool Survey::find_files() {
   const auto may_have_overlooked = [&](const Trace& trace) {
     const auto is_unfound = [](const Trace::Finding& finding) {
@@ -272,7 +276,11 @@ void Survey::learn_from_anchor(Trace& trace) {
 
 /// Two logs may have the same lines, so as a rule the name must show the kinship too.
 bool Survey::is_others_copy(const Trace& trace, Sighting& file, bool under_any_name) {
-  const auto [first, last] = by_first_line_.equal_range(first_line_of(file.probes()));
+  // A copy that has no whole line yet could be of any file. Under a followed name, it is judged
+  // again when it gets one.
+  const auto [first, last] = file.probes().empty() && &file != trace.named
+                                 ? std::pair{by_first_line_.begin(), by_first_line_.end()}
+                                 : by_first_line_.equal_range(first_line_of(file.probes()));
   return std::any_of(first, last, [&](const auto& entry) {
     const auto& [owner, original] = entry.second;
     if (owner == &trace || !may_start_alike(file.probes(), original->mark.probes)) return false;
@@ -339,7 +347,12 @@ void Survey::fill_gap(Trace& trace, const Outcome& outcome) {
     for (MarkedFile& file : lineage.files | std::views::reverse | std::views::take(missed + 1))
       index_file(trace, file);
     if (!outcome.has_named_loss) report_broken_trail(trace, outcome, missed);
-    if (lineage.is_new && !lineage.is_given && missed == 0) report_unseen_rotation(trace);
+    // An empty file shows no more of what has happened under its name than no file does.
+    const bool was_left_empty = trace.earlier && trace.earlier->is_blank() &&
+                                trace.named != nullptr && !outcome.has_kept_rotated &&
+                                was_away(lineage);
+    if ((lineage.is_new || was_left_empty) && !lineage.is_given && missed == 0)
+      report_unseen_rotation(trace);
   }
   if (trace.has_gap || lineage.history.is_from_version_2 || lineage.predates_pattern)
     pass_older_files(trace, now_);
@@ -348,15 +361,14 @@ void Survey::fill_gap(Trace& trace, const Outcome& outcome) {
 // Rotation removes the oldest files first, so one that is left vouches for all later ones.
 void Survey::report_broken_trail(const Trace& trace, const Outcome& outcome, std::size_t missed) {
   Lineage& lineage = trace.lineage;
-  const bool was_away = now_ - lineage.last_look > quiet_time;
-  if ((outcome.has_lost_any && !outcome.has_kept_rotated && (missed > 0 || was_away)) ||
+  if ((outcome.has_lost_any && !outcome.has_kept_rotated && (missed > 0 || was_away(lineage))) ||
       (outcome.has_lost_blank && (missed == 0 || !outcome.has_kept_rotated))) {
     return notices_.say(fmt::format(
         "the files last seen as {} are gone: any lines that were written under that name since, "
         "in files that are gone too, are not shipped",
         quote(lineage.name)));
   }
-  if (!was_away) return;
+  if (!was_away(lineage)) return;
   const auto first = std::prev(lineage.files.end(), static_cast<std::ptrdiff_t>(missed) +
                                                         (lineage.current() != nullptr ? 1 : 0));
   for (const MarkedFile& file : std::views::counted(first, static_cast<std::ptrdiff_t>(missed))) {

@@ -35,6 +35,7 @@ class Survey {
   };
 
   [[nodiscard]] bool is_stale(const Trace& trace) const;
+  [[nodiscard]] bool was_away(const Lineage& lineage) const;
   Outcome apply_findings(Trace& trace);
   void attach(Trace& trace, const Trace::Finding& finding);
   void part_with(Trace& trace, const Trace::Finding& finding, Outcome& outcome);
