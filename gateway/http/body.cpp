@@ -7,6 +7,7 @@
 #include "json_forms/loose_json.h"
 #include "kafka/status.h"
 #include "kafka/unpacking.h"
+#include "stream/base/text.h"
 
 namespace runnel::gateway {
 namespace {
@@ -48,14 +49,34 @@ void refuse_binary_type(const Exchange& exchange) {
   }
 }
 
+bool is_plain_text(std::string_view text) {
+  const auto is_control = [](unsigned char byte) {
+    return byte < ' ' && byte != '\x1b' && std::isspace(byte) == 0;
+  };
+  return is_utf8(text) && std::ranges::none_of(text, is_control);
+}
+
+// With no mark, UTF-16 and UTF-32 still show by a zero beside each ASCII character. Text may have
+// zeros too, so one beside a line's end counts only if the body does not start as plain text.
+bool has_wide_characters(std::string_view body) {
+  if (body.size() >= 4 && (body[0] == 0) != (body[1] == 0) && (body[0] == 0) == (body[2] == 0) &&
+      (body[1] == 0) == (body[3] == 0))
+    return true;
+  if (body.size() % 2 != 0) return false;
+  for (auto zero = body.find('\0'); zero != std::string_view::npos;
+       zero = body.find('\0', zero + 1)) {
+    if (body[zero ^ 1U] != '\n') continue;
+    // A wide character can start with the byte that ends a narrow line.
+    const std::size_t first_end = body.starts_with('\n') ? zero : body.find('\n');
+    return !is_plain_text(body.substr(0, std::min(first_end, zero - zero % 2)));
+  }
+  return false;
+}
+
 // Other text would be misread, unless it is all ASCII.
 void check_charset(const Exchange& exchange, std::string_view body, Charsets charsets) {
-  // With no mark, UTF-16 still shows by a zero beside each ASCII character.
-  const bool has_zeros_between = body.size() >= 4 && (body[0] == 0) != (body[1] == 0) &&
-                                 (body[0] == 0) == (body[2] == 0) &&
-                                 (body[1] == 0) == (body[3] == 0);
-  if (has_utf16_mark(body) || has_zeros_between)
-    throw Refusal{415, "the body is in UTF-16, and must be in UTF-8"};
+  if (has_utf16_mark(body) || has_wide_characters(body))
+    throw Refusal{415, "the body looks like UTF-16 or UTF-32, and must be text in UTF-8"};
   const std::string_view type = exchange.header("Content-Type");
   const bool names_another = boost::icontains(type, "charset=") &&
                              !boost::icontains(type, "utf-8") && !boost::icontains(type, "utf8");

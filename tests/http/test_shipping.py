@@ -123,6 +123,9 @@ class Shipping(ServerTest):
             ("", b"x\n" * 250_001, None, [], 413, "250,000"),
             ("", "line\n".encode("utf-16"), None, [], 415, "UTF-16"),
             ("", "line\n".encode("utf-16le"), None, [], 415, "UTF-16"),
+            ("", "Привет\nмир\n".encode("utf-16le"), None, [], 415, "UTF-16"),
+            ("", "こんにちは\n世界\n".encode("utf-16be"), "text/plain", [], 415, "UTF-16"),
+            ("", "line\n".encode("utf-32le"), "text/plain", [], 415, "UTF-32"),
             ("", b"\x91\x81\xa3msg\xa2hi", None, [], 415, "in line 1"),
             ("", b"\n\x01a", "application/x-amzn-ion", [], 415, "not text"),
         ]:
@@ -138,6 +141,11 @@ class Shipping(ServerTest):
         ]
         self.assertEqual(self.send("t/lines", b"\n".join(lines), None).status, 201)
         self.assertEqual(self.call("GET", "/topics/t")["records"], 3)
+
+    def test_text_with_a_zero_beside_a_line_end_is_not_taken_for_utf16(self):
+        for body in [b"abcd\0\nefgh\0\n", b"abcd\n\0\0\0efg\n"]:
+            self.assertEqual(self.send("t/lines", body, "text/plain").status, 201)
+        self.assertEqual(self.call("GET", "/topics/t")["records"], 4)
 
     def test_group_reads_all_partitions_and_moves_only_with_an_ack(self):
         self.call("PUT", "/topics/t", {"partitions": 3}, 201)
