@@ -394,6 +394,36 @@ TEST_F(FollowerSteps, RotationOfANameThatADirectoryNeverShowedIsNamed) {
                                             HasSubstr("/gone.log' may have been rotated unseen")));
 }
 
+TEST_F(FollowerSteps, NumberedFileThatRepeatsAnothersStartIsShippedIfNoCutFollows) {
+  add("orders.csv", "sku\nA\nB\n");
+  start("");
+  look();
+  add("orders-2.csv", "sku\nA\n");
+  EXPECT_THAT(look(6), ElementsAre("sku", "A"));
+  EXPECT_EQ(said, "");
+}
+
+TEST_F(FollowerSteps, DatedFileThatRepeatsAnothersStartIsNamedIfNoCutFollows) {
+  add("orders.csv", "sku\nA\nB\n");
+  start("");
+  look();
+  add("orders_20260301.csv", "sku\nA\n");
+  EXPECT_THAT(look(8), testing::IsEmpty());
+  EXPECT_THAT(split_lines(said), ElementsAre(HasSubstr("orders_20260301.csv' is not shipped")));
+}
+
+TEST_F(FollowerSteps, CopyIsPreferredToANumberedNeighbourWithTheSameLines) {
+  add("worker.log", "start\nready\n");
+  start("worker.log");
+  look();
+  add("worker-2.log", "start\nready\n");
+  add("worker.log.1", "start\nready\n");
+  overwrite("worker.log", "new\n");
+  EXPECT_THAT(look(), ElementsAre("new"));
+  add("worker-2.log", "another program's\n");
+  EXPECT_THAT(look(), testing::IsEmpty());
+}
+
 using FollowerProcess = StreamTest;
 
 // Here the follower is the real program, which looks and is killed whenever it happens to.

@@ -134,7 +134,7 @@ class Shipper final : follow::Bookmarks {
 
   void wait_out(const Error& error) {
     if (std::exchange(trouble_, error.code()) != error.code())
-      say(fmt::format("{}; it keeps trying", error.what()));
+      say(fmt::format("{}; the follower keeps trying", error.what()));
     if (!interrupted()) ::poll(nullptr, 0, retry_pause_ms_);
     retry_pause_ms_ = std::min(2 * retry_pause_ms_, longest_retry_pause_ms);
   }

@@ -105,7 +105,11 @@ class Claims {
       return (candidate == trace.named && is_plain) || trace.kinship_of(candidate->path) < least ||
              is_being_packed(*candidate);
     });
+    // Of files that fit equally well, the first is taken.
     std::ranges::sort(candidates, {}, [](const Sighting* file) { return file->status.modified; });
+    std::ranges::stable_partition(candidates, [&](const Sighting* file) {
+      return trace.kinship_of(file->path) >= Kinship::learned;
+    });
     for (Finding* const finding : open) choose(trace, *finding, candidates, least_fit);
   }
 

@@ -274,38 +274,48 @@ void Survey::learn_from_anchor(Trace& trace) {
   }
 }
 
-/// Two logs may have the same lines, so as a rule the name must show the kinship too.
-bool Survey::is_others_copy(const Trace& trace, Sighting& file, bool under_any_name) {
+/// Two logs may have the same lines, so the name must be at least `least` akin too.
+const Trace* Survey::owner_of_original(const Trace& trace, Sighting& file, Kinship least) {
+  if (least == Kinship::none && file.probes().empty()) return nullptr;
   // A copy that has no whole line yet could be of any file. Under a followed name, it is judged
   // again when it gets one.
   const auto [first, last] = file.probes().empty() && &file != trace.named
                                  ? std::pair{by_first_line_.begin(), by_first_line_.end()}
                                  : by_first_line_.equal_range(first_line_of(file.probes()));
-  return std::any_of(first, last, [&](const auto& entry) {
+  const auto found = std::find_if(first, last, [&](const auto& entry) {
     const auto& [owner, original] = entry.second;
     if (owner == &trace || !may_start_alike(file.probes(), original->mark.probes)) return false;
-    const bool may_be_its_copy = (under_any_name && !file.probes().empty()) ||
-                                 without_packing_suffix(file.path) == original->mark.path ||
-                                 owner->kinship_of(file.path) >= Kinship::numbered;
+    const bool may_be_its_copy = without_packing_suffix(file.path) == original->mark.path ||
+                                 owner->kinship_of(file.path) >= least;
     return may_be_its_copy && is_copy_of(file, *original);
   });
+  return found == last ? nullptr : found->second.first;
 }
 
+// A copy that is made for a rotation is soon followed by the cut. The more its name looks like a
+// rotated one, the longer the cut is waited for.
 bool Survey::may_be_copy(const Trace& trace) {
   Sighting& file = *trace.named;
   if (file.status.size == 0) return false;
-  // A copy under any name is soon followed by the cut, if it is made for a rotation.
+  if (listing_.is_packed_from_followed(file)) return true;
   constexpr std::uint64_t bytes_copied_per_second = 20_MiB;
   const std::chrono::seconds time_to_copy{2 + file.status.size / bytes_copied_per_second};
-  const bool is_young =
-      !trace.lineage.is_given && now_ - trace.lineage.surveyed_since < time_to_copy;
-  if (is_others_copy(trace, file, false)) return true;
-  if (listing_.is_packed_from_followed(file)) return true;
-  if (is_young && is_others_copy(trace, file, true)) {
+  const auto waited = now_ - trace.lineage.surveyed_since;
+  Kinship least = Kinship::learned;
+  if (waited < 3 * time_to_copy) least = Kinship::numbered;
+  if (waited < time_to_copy && !trace.lineage.is_given) least = Kinship::none;
+  const Trace* const owner = owner_of_original(trace, file, least);
+  if (owner == nullptr) return file.is_only_begun();
+  if (owner->forms[0].is_like_example(file.path)) return true;
+  if (least < Kinship::learned) {
     is_provisional_ = true;
-    return true;
+  } else {
+    notices_.say_once(fmt::format("{} is not shipped: it is taken for a copy of {}, since it has "
+                                  "no other lines",
+                                  quote(file.path), quote(owner->lineage.name)),
+                      file.status.born);
   }
-  return file.is_only_begun();
+  return true;
 }
 
 void Survey::adopt_named_file(Trace& trace) {
@@ -342,8 +352,9 @@ void Survey::fill_gap(Trace& trace, const Outcome& outcome) {
   if (lineage.is_starting) {
     lineage.history.horizon = listing_.directory(directory_of(trace.home)).status.changed;
   } else if (trace.has_gap) {
-    const std::size_t missed = adopt_missed_files(
-        trace, notices_, now_, [&](Sighting& file) { return is_others_copy(trace, file, false); });
+    const std::size_t missed = adopt_missed_files(trace, notices_, now_, [&](Sighting& file) {
+      return owner_of_original(trace, file, Kinship::numbered) != nullptr;
+    });
     for (MarkedFile& file : lineage.files | std::views::reverse | std::views::take(missed + 1))
       index_file(trace, file);
     if (!outcome.has_named_loss) report_broken_trail(trace, outcome, missed);

@@ -42,7 +42,7 @@ class Survey {
   void learn_from_anchor(Trace& trace);
   void drop_removed_copies(Trace& trace);
   void adopt_named_file(Trace& trace);
-  bool is_others_copy(const Trace& trace, Sighting& file, bool under_any_name);
+  const Trace* owner_of_original(const Trace& trace, Sighting& file, Kinship least);
   bool may_be_copy(const Trace& trace);
   void index_file(const Trace& trace, MarkedFile& file);
   void fill_gap(Trace& trace, const Outcome& outcome);
