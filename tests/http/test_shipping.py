@@ -123,7 +123,7 @@ class Shipping(ServerTest):
             ("", b"x\n" * 250_001, None, [], 413, "250,000"),
             ("", "line\n".encode("utf-16"), None, [], 415, "UTF-16"),
             ("", "line\n".encode("utf-16le"), None, [], 415, "UTF-16"),
-            ("", "Привет\nмир\n".encode("utf-16le"), None, [], 415, "UTF-16"),
+            ("", "Привет\n".encode("utf-16le"), None, [], 415, "UTF-16"),
             ("", "こんにちは\n世界\n".encode("utf-16be"), "text/plain", [], 415, "UTF-16"),
             ("", "line\n".encode("utf-32le"), "text/plain", [], 415, "UTF-32"),
             ("", b"\x91\x81\xa3msg\xa2hi", None, [], 415, "in line 1"),
