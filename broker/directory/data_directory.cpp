@@ -149,15 +149,15 @@ DataDirectory::~DataDirectory() { ::flock(lock_.get(), LOCK_UN); }
 
 // The broker changes the directory's permissions, which must not happen to, say, /tmp.
 void DataDirectory::refuse_foreign_directory(const fs::path& catalog_directory) const {
-  if (fs::exists(path_ / lock_file) || fs::exists(path_ / catalog_file) ||
-      fs::exists(path_ / run_id_file) || fs::exists(path_ / backup_source_file))
-    return;
   for (const auto& entry : fs::directory_iterator{path_}) {
     const fs::path name = entry.path().filename();
     std::error_code missing;
-    if (comes_with_a_volume(name) || name == lock_file ||
-        fs::equivalent(entry.path(), catalog_directory, missing))
+    if (comes_with_a_volume(name) || fs::equivalent(entry.path(), catalog_directory, missing))
       continue;
+    // Another broker may be starting here. It makes its lock first, so these are looked for last.
+    if (fs::exists(path_ / lock_file) || fs::exists(path_ / catalog_file) ||
+        fs::exists(path_ / run_id_file) || fs::exists(path_ / backup_source_file))
+      return;
     throw make_error(ErrorCode::invalid_argument,
                      "{} is neither empty nor a Runnel data directory: it holds {} and no {}",
                      quote(path_.native()), quote(name.native()), catalog_file);

@@ -1,7 +1,9 @@
 #include <runnel/broker_server.h>
 
 #include <csignal>
+#include <thread>
 
+#include "broker/directory/data_directory.h"
 #include "format/wire.h"
 #include "stream/client.h"
 #include "tests/support/raw_socket.h"
@@ -87,6 +89,29 @@ TEST_F(Broker, SaysWhyItCannotStart) {
   fs::permissions(scratch() / "other", fs::perms::none);
   EXPECT_TRUE(complains(start(scratch() / "other", "127.0.0.1:0"), 1, "Permission denied"));
   fs::permissions(scratch() / "other", fs::perms::owner_all);
+}
+
+TEST(SharedDirectory, IsNotRefusedWhileAnotherBrokerFillsIt) {
+  for (int round = 1; round <= 5; ++round) {
+    const TemporaryDirectory root{temporary_files(), "runnel-test"};
+    BrokerOptions options;
+    options.data_directory = root.path() / "data";
+    options.catalog_directory = root.path() / "catalog";
+    options.journal = "postgresql://127.0.0.1/unused";
+    fs::create_directory(options.data_directory);
+    fs::permissions(options.data_directory, fs::perms::owner_all);
+    fs::create_directory(options.catalog_directory);
+    // Links to the catalog's directory are let pass, and make the listing take a while.
+    for (int link = 0; link < 3000; ++link)
+      fs::create_symlink("../catalog", options.data_directory / fmt::format("{:0100}", link));
+    const std::jthread other{[&] {
+      std::this_thread::sleep_for(round * 1ms);
+      write_file(options.data_directory / broker::lock_file, "");
+      std::error_code is_there;
+      fs::create_directory(options.data_directory / "topics", is_there);
+    }};
+    EXPECT_NO_THROW(broker::DataDirectory(options, "")) << "in round " << round;
+  }
 }
 
 TEST_F(Broker, DirectoryIsPrivateUnlessSharedWithItsGroup) {
