@@ -100,12 +100,17 @@ def test_large_native_flush_is_read_from_any_offset_in_small_fetches(runnel):
 
 
 def test_consumer_at_the_end_gets_what_a_later_one_gets(runnel):
+    # A flush could split the records, so they leave as one batch when that is full.
+    batching = {"linger.ms": 200_000, "batch.num.messages": len(AS_KAFKA_HAS_THEM)}
+    producer = Producer(settings(runnel, {"compression.type": "gzip", **batching}))
     runnel.cli("produce", "t", stdin="first\n")
     with Connection(runnel) as early:
         early.ask(1, 4, *fetch("t", 1))
         early.send(1, 4, *fetch("t", 1, wait_ms=300_000))
-        produce(runnel, "t", AS_KAFKA_HAS_THEM, compression_type="gzip", linger_ms=500)
+        for record in AS_KAFKA_HAS_THEM:
+            producer.produce("t", **record)
         at_once = early.receive()
+    assert producer.flush(90) == 0
     runnel.restart()
     with Connection(runnel) as late:
         assert late.ask(1, 4, *fetch("t", 1)) == at_once
