@@ -35,12 +35,13 @@ add_pass(" (relayed)" ${again} RUNNEL_ACCESS=relayed)
 add_pass(" (pwrite)" ${again} RUNNEL_IO=pwrite)
 
 find_package(Python3 REQUIRED)
+set(python_path PYTHONPATH=${CMAKE_CURRENT_SOURCE_DIR}/support)
 file(GLOB http_suites CONFIGURE_DEPENDS http/test_*.py)
 foreach(suite ${http_suites})
   string(REGEX REPLACE ".*/test_(.*)[.]py" [[\1]] subject ${suite})
   add_test(NAME Http.${subject} COMMAND Python3::Interpreter -B -m unittest test_${subject}
            WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR}/http)
-  set_tests_properties(Http.${subject} PROPERTIES ENVIRONMENT RUNNEL_BUILD_TYPE=${CMAKE_BUILD_TYPE} ENVIRONMENT_MODIFICATION
+  set_tests_properties(Http.${subject} PROPERTIES ENVIRONMENT "${python_path};RUNNEL_BUILD_TYPE=${CMAKE_BUILD_TYPE}" ENVIRONMENT_MODIFICATION
     "PATH=path_list_prepend:${CMAKE_RUNTIME_OUTPUT_DIRECTORY};PATH=path_list_append:${PROJECT_SOURCE_DIR}/build/promtool/usr/bin;PATH=path_list_append:${PROJECT_SOURCE_DIR}/build/nginx/usr/sbin")
 endforeach()
 
@@ -48,7 +49,7 @@ if(RUNNEL_BUILD_PYTHON)
   foreach(subject python readme setup)
     add_test(NAME Python.${subject} COMMAND ${Python_EXECUTABLE} -B -m pytest -q -p no:cacheprovider ${CMAKE_CURRENT_SOURCE_DIR}/${subject})
     set_tests_properties(Python.${subject} PROPERTIES
-      ENVIRONMENT "PYTHONPATH=${PROJECT_BINARY_DIR}/python;RUNNEL_BUILD=${PROJECT_BINARY_DIR}"
+      ENVIRONMENT "${python_path}:${PROJECT_BINARY_DIR}/python;RUNNEL_BUILD=${PROJECT_BINARY_DIR}"
       ENVIRONMENT_MODIFICATION PATH=path_list_prepend:${CMAKE_RUNTIME_OUTPUT_DIRECTORY})
   endforeach()
 endif()
@@ -59,27 +60,27 @@ if(EXISTS ${python_with_tools})
   foreach(subject access crashes gateway members stalls)
     add_test(NAME Kafka.${subject} COMMAND ${python_with_tools} -B -m pytest -q -p no:cacheprovider
              ${CMAKE_CURRENT_SOURCE_DIR}/kafka/test_${subject}.py)
-    set_tests_properties(Kafka.${subject} PROPERTIES
+    set_tests_properties(Kafka.${subject} PROPERTIES ENVIRONMENT ${python_path}
       ENVIRONMENT_MODIFICATION PATH=path_list_prepend:${CMAKE_RUNTIME_OUTPUT_DIRECTORY})
   endforeach()
   # The sanitizers see what it asks for in the HTTP tests.
   if(NOT CMAKE_BUILD_TYPE STREQUAL Debug)
     add_test(NAME Console COMMAND ${python_with_tools} -B -m unittest test_console
              WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR}/console)
-    set_tests_properties(Console PROPERTIES COST 100 ENVIRONMENT PYTHONPATH=${CMAKE_CURRENT_SOURCE_DIR}/http
+    set_tests_properties(Console PROPERTIES COST 100 ENVIRONMENT ${python_path}:${CMAKE_CURRENT_SOURCE_DIR}/http
       ENVIRONMENT_MODIFICATION PATH=path_list_prepend:${CMAKE_RUNTIME_OUTPUT_DIRECTORY})
   endif()
   foreach(subject durability refusals take_over)
     add_test(NAME Standby.${subject} COMMAND ${python_with_tools} -B -m pytest -q -p no:cacheprovider
              ${CMAKE_CURRENT_SOURCE_DIR}/standby/test_${subject}.py)
-    set_tests_properties(Standby.${subject} PROPERTIES ENVIRONMENT PYTHONPATH=${PROJECT_SOURCE_DIR}/bench
+    set_tests_properties(Standby.${subject} PROPERTIES ENVIRONMENT ${python_path}
       ENVIRONMENT_MODIFICATION PATH=path_list_prepend:${CMAKE_RUNTIME_OUTPUT_DIRECTORY})
   endforeach()
   set(seaweedfs ${PROJECT_SOURCE_DIR}/build/seaweedfs/bin)
   function(add_upgrade_test subject)
     add_test(NAME Upgrade.${subject} COMMAND ${python_with_tools} -B -m pytest -q -p no:cacheprovider
              ${CMAKE_CURRENT_SOURCE_DIR}/upgrade/test_${subject}.py)
-    set_tests_properties(Upgrade.${subject} PROPERTIES ENVIRONMENT PYTHONPATH=${PROJECT_SOURCE_DIR}/bench:${CMAKE_CURRENT_SOURCE_DIR}/kafka
+    set_tests_properties(Upgrade.${subject} PROPERTIES ENVIRONMENT ${python_path}:${CMAKE_CURRENT_SOURCE_DIR}/kafka
       ENVIRONMENT_MODIFICATION "PATH=path_list_prepend:${CMAKE_RUNTIME_OUTPUT_DIRECTORY};PATH=path_list_append:${seaweedfs}")
   endfunction()
   add_upgrade_test(store)
@@ -94,7 +95,7 @@ if(EXISTS ${python_with_tools})
       list(APPEND chosen -k "every_reader or merged_first or compaction or not_notice or keep_the_broker or kafka or needs_nothing")
     endif()
     add_test(NAME Cold COMMAND ${python_with_tools} -B -m pytest -q -p no:cacheprovider ${CMAKE_CURRENT_SOURCE_DIR}/cold ${chosen})
-    set_tests_properties(Cold PROPERTIES COST 100 TIMEOUT 900 ENVIRONMENT PYTHONPATH=${PROJECT_SOURCE_DIR}/bench:${PROJECT_BINARY_DIR}/python
+    set_tests_properties(Cold PROPERTIES COST 100 TIMEOUT 900 ENVIRONMENT ${python_path}:${PROJECT_BINARY_DIR}/python
       ENVIRONMENT_MODIFICATION "PATH=path_list_prepend:${CMAKE_RUNTIME_OUTPUT_DIRECTORY};PATH=path_list_append:${seaweedfs}")
   endif()
 endif()

@@ -11,9 +11,9 @@ from collections import defaultdict
 from contextlib import closing
 from pathlib import Path
 
-from standby.brokers import Broker, eventually, own_host
-
-from .seaweed import BUCKET, Seaweed
+from harness import eventually, own_host
+from harness.brokers import Broker
+from harness.seaweed import BUCKET, Seaweed
 
 ROUNDS = 5
 RECORDS = 10_000_000

@@ -12,9 +12,9 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 
 import runnel
-
-from .brokers import Broker, eventually, leader_of, own_host
-from .postgres import Postgres, program
+from harness import eventually, own_host
+from harness.brokers import Broker, leader_of
+from harness.postgres import Postgres, program
 
 ROUNDS = 7
 TAKE_OVERS = 3

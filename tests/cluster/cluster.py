@@ -9,7 +9,8 @@ import threading
 import unittest
 from pathlib import Path
 
-from hosts import PATIENCE_SECONDS, MooseFs, eventually, make_hosts, run
+from harness import PATIENCE_SECONDS, eventually, run
+from hosts import MooseFs, make_hosts
 
 PROGRAMS = Path(__file__).parents[2] / "build/bin"
 BROKERS = ["broker", "broker2"]

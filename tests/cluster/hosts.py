@@ -1,22 +1,8 @@
 """Test hosts and MooseFS. It must run in network and mount namespaces of its own."""
 
 import subprocess
-import time
 
-PATIENCE_SECONDS = 120
-
-
-def run(*command):
-    result = subprocess.run([str(word) for word in command], capture_output=True, text=True)
-    assert result.returncode == 0, f"{command}: {result.stdout}{result.stderr}"
-    return result.stdout
-
-
-def eventually(condition, what):
-    deadline = time.monotonic() + PATIENCE_SECONDS
-    while not condition():
-        assert time.monotonic() < deadline, f"still waiting for {what}"
-        time.sleep(0.05)
+from harness import eventually, run
 
 
 class Host:

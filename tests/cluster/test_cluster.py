@@ -4,7 +4,7 @@ import subprocess
 import time
 
 from cluster import CLIENTS, PROGRAMS, ClusterTest, Writer
-from hosts import eventually, run
+from harness import eventually, run
 
 
 class OneBroker(ClusterTest):

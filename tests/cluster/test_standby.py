@@ -6,8 +6,8 @@ import signal
 from contextlib import closing
 
 from cluster import BROKERS, PROGRAMS, ClusterTest, Writer
-from hosts import eventually, run
-from standby.postgres import Postgres
+from harness import eventually, run
+from harness.postgres import Postgres
 
 KAFKA_SETTINGS = {
     "security.protocol": "ssl",

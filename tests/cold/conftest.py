@@ -3,9 +3,9 @@ import signal
 from contextlib import closing
 
 import pytest
-from cold.seaweed import SECRET, Seaweed
+from harness import own_host
+from harness.seaweed import SECRET, Seaweed
 from proxy import Proxy
-from standby.brokers import own_host
 from stores import Store
 
 

@@ -1,18 +1,11 @@
 import json
 import random
-import subprocess
 import urllib.error
 import urllib.request
 
-from cold.seaweed import BUCKET
-from standby.brokers import Broker, eventually
-
-
-def run(*command, stdin="", status=0):
-    words = [str(word) for word in command]
-    done = subprocess.run(words, input=stdin, capture_output=True, text=True, timeout=120)
-    assert done.returncode == status, done.stdout[-999:] + done.stderr
-    return done.stdout if status == 0 else done.stdout + done.stderr
+from harness import eventually, run
+from harness.brokers import Broker
+from harness.seaweed import BUCKET
 
 
 def lines(count, width=40):

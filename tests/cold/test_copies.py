@@ -5,9 +5,9 @@ import signal
 from contextlib import closing
 
 import pytest
-from standby.brokers import eventually, own_host
-from standby.postgres import Postgres
-from stores import in_parts, lines, run
+from harness import eventually, own_host, run
+from harness.postgres import Postgres
+from stores import in_parts, lines
 
 
 def delete_topic_and_wait(store):

@@ -5,10 +5,10 @@ import subprocess
 from contextlib import closing
 
 import pytest
-from cold.seaweed import BUCKET
+from harness import eventually, run
+from harness.seaweed import BUCKET
 from proxy import Proxy, s3_error
-from standby.brokers import eventually
-from stores import lines, run
+from stores import lines
 
 
 @pytest.mark.parametrize(

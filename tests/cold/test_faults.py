@@ -6,9 +6,9 @@ import time
 
 import confluent_kafka
 import pytest
+from harness import eventually, run
 from proxy import Answer, Request, s3_error
-from standby.brokers import eventually
-from stores import in_parts, lines, run
+from stores import in_parts, lines
 
 
 def lose_answer(request):

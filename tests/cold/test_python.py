@@ -1,8 +1,8 @@
 import pytest
 import runnel
-from cold.seaweed import BUCKET
+from harness import eventually
+from harness.seaweed import BUCKET
 from proxy import s3_error
-from standby.brokers import eventually
 
 
 def test_a_broker_in_python_has_a_cold_store(proxy, tmp_path):

@@ -9,9 +9,9 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 import confluent_kafka
-from cold.seaweed import BUCKET, KEY_ID, SECRET
-from standby.brokers import eventually
-from stores import in_parts, lines, run
+from harness import eventually, run
+from harness.seaweed import BUCKET, KEY_ID, SECRET
+from stores import in_parts, lines
 
 
 def read_with_kafka(store, count):

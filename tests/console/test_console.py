@@ -6,8 +6,9 @@ import re
 import signal
 import subprocess
 
+from harness import PATIENCE_SECONDS, eventually
 from playwright.sync_api import expect, sync_playwright
-from server import PATIENCE_SECONDS, ServerTest, eventually
+from server import ServerTest
 
 MARKUP = "<img src=x onerror=\"document.title='taken'\">"
 ODD_NAME = '<b>"\\é/a&b=#?'

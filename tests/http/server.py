@@ -7,25 +7,17 @@ import signal
 import socket
 import subprocess
 import tempfile
-import time
 import unittest
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
+from harness import PATIENCE_SECONDS, eventually
+
 ROOT = Path(__file__).parents[2]
-PATIENCE_SECONDS = 60
 PUBLIC_NAME = "runnel.test"
 ENQUEUE = "/api/v1.0/queue/items/enqueue"
 DEQUEUE = "/api/v1.0/queue/items/dequeue"
-
-
-def eventually(condition):
-    deadline = time.monotonic() + PATIENCE_SECONDS
-    while not (result := condition()):
-        assert time.monotonic() < deadline, "the condition never came to hold"
-        time.sleep(0.02)
-    return result
 
 
 @dataclass

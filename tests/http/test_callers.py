@@ -5,7 +5,8 @@ import shutil
 import socket
 import unittest
 
-from server import DEQUEUE, ENQUEUE, ServerTest, eventually
+from harness import eventually
+from server import DEQUEUE, ENQUEUE, ServerTest
 
 LINE = {"file": "f", "text": "private"}
 needs_root = unittest.skipUnless(

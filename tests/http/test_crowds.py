@@ -9,7 +9,8 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from server import ServerTest, eventually
+from harness import eventually
+from server import ServerTest
 
 POLL = "/v1/topics/t/records?from=0&wait_ms=60000"
 

@@ -2,7 +2,8 @@ import json
 import subprocess
 import sys
 
-from server import PATIENCE_SECONDS, ROOT, ServerTest, eventually
+from harness import PATIENCE_SECONDS, eventually
+from server import ROOT, ServerTest
 
 FILES = {
     "saved.txt": "\ufeffone\r\n\r\ntwo\rthree\0\u2028é".encode(),

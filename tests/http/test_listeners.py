@@ -3,7 +3,8 @@
 import os
 import socket
 
-from server import DEQUEUE, ServerTest, eventually
+from harness import eventually
+from server import DEQUEUE, ServerTest
 
 
 class Listeners(ServerTest):

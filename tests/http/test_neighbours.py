@@ -5,7 +5,8 @@ import select
 import socket
 import unittest.mock
 
-from server import ServerTest, eventually
+from harness import eventually
+from server import ServerTest
 
 
 class Neighbours(ServerTest):

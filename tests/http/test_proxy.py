@@ -7,7 +7,8 @@ import shutil
 import socket
 import subprocess
 
-from server import DEQUEUE, ENQUEUE, PUBLIC_NAME, ROOT, ServerTest, eventually
+from harness import eventually
+from server import DEQUEUE, ENQUEUE, PUBLIC_NAME, ROOT, ServerTest
 
 
 class Proxy(ServerTest):

@@ -5,7 +5,8 @@ import socket
 import subprocess
 import unittest
 
-from server import DEQUEUE, ENQUEUE, ServerTest, eventually
+from harness import eventually
+from server import DEQUEUE, ENQUEUE, ServerTest
 
 
 class Queues(ServerTest):

@@ -6,7 +6,8 @@ import json
 import os
 import subprocess
 
-from server import ROOT, ServerTest, eventually
+from harness import eventually
+from server import ROOT, ServerTest
 
 SYSLOG_NG = ROOT / "build/syslog-ng"
 NOON = "2026-03-01T12:00:00.500000000Z"

@@ -4,7 +4,8 @@ import struct
 from concurrent.futures import ThreadPoolExecutor
 from http.client import HTTPConnection
 
-from server import DEQUEUE, ENQUEUE, ServerTest, eventually
+from harness import eventually
+from server import DEQUEUE, ENQUEUE, ServerTest
 
 HEALTH = "/api/v1.0/healthcheck"
 

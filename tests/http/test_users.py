@@ -4,7 +4,8 @@ import signal
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
 
-from server import DEQUEUE, ENQUEUE, ROOT, ServerTest, eventually
+from harness import eventually
+from server import DEQUEUE, ENQUEUE, ROOT, ServerTest
 
 RIGHTS = ["read", "write", "manage", "monitor"]
 ANY = set(RIGHTS)

@@ -2,7 +2,8 @@ import json
 import re
 import subprocess
 
-from server import ROOT, ServerTest, eventually
+from harness import eventually
+from server import ROOT, ServerTest
 
 ODD_NAME = '<b>"\\é'
 MONITORING = ROOT / "packaging/monitoring"

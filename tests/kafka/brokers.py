@@ -1,41 +1,19 @@
 """The broker-server that is on the PATH, and a real Kafka to hold it against."""
 
 import json
-import os
 import re
 import socket
 import subprocess
-import time
 import uuid
 from pathlib import Path
 
+from harness import PATIENCE_SECONDS, eventually, own_host, run
+
 HERE = Path(__file__).parent
 BUILD = HERE.parents[1] / "build/kafka"
-PATIENCE_SECONDS = 90
 # They start sooner with only the quick compiler.
 JAVA = ["java", "-XX:TieredStopAtLevel=1", "-Xmx512m", "-cp", f"{BUILD}/jars/*:{BUILD}/classes"]
 JAVA += ["-Dorg.slf4j.simpleLogger.defaultLogLevel=warn"]
-
-
-def eventually(condition):
-    deadline = time.monotonic() + PATIENCE_SECONDS
-    while not (result := condition()):
-        assert time.monotonic() < deadline, "the condition never came to hold"
-        time.sleep(0.05)
-    return result
-
-
-def run(*command, stdin="", status=0):
-    words = [str(word) for word in command]
-    done = subprocess.run(words, input=stdin, capture_output=True, text=True, timeout=300)
-    assert done.returncode == status, done.stdout + done.stderr
-    return done.stdout if status == 0 else done.stdout + done.stderr
-
-
-def own_host():
-    """A loopback address of this process's own, where no other test takes a port."""
-    pid = os.getpid()
-    return f"127.{1 + (pid >> 16)}.{(pid >> 8) & 255}.{pid & 255}"
 
 
 def free_address():

@@ -3,9 +3,10 @@
 import time
 from contextlib import closing
 
-from brokers import PATIENCE_SECONDS, eventually, fresh_name
+from brokers import fresh_name
 from confluent_kafka import Consumer, KafkaException, Producer, TopicPartition
 from confluent_kafka.admin import AdminClient, NewTopic
+from harness import PATIENCE_SECONDS, eventually
 
 
 def settings(broker, more):

@@ -3,9 +3,10 @@
 import signal
 
 import pytest
-from brokers import Runnel, eventually, own_host, run
+from brokers import Runnel
 from clients import admin, produce, read, sasl, values
 from confluent_kafka import KafkaError, KafkaException
+from harness import eventually, own_host, run
 from wire import (
     Connection,
     Member,

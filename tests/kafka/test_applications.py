@@ -5,8 +5,9 @@ import sys
 import urllib.error
 import urllib.request
 
-from brokers import HERE, JAVA, eventually, free_address, fresh_name, run, write_properties
+from brokers import HERE, JAVA, free_address, fresh_name, write_properties
 from clients import consumer, make_topic, produce
+from harness import eventually, run
 
 
 def call(address, method, path, body=None):

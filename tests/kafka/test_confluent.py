@@ -3,7 +3,7 @@
 from contextlib import ExitStack
 
 import pytest
-from brokers import eventually, fresh_name
+from brokers import fresh_name
 from clients import (
     admin,
     consumer,
@@ -18,6 +18,7 @@ from clients import (
 )
 from confluent_kafka import ConsumerGroupTopicPartitions, TopicPartition
 from confluent_kafka.admin import NewPartitions, NewTopic
+from harness import eventually
 
 
 def partitions_of(readers):

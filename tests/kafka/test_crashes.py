@@ -6,9 +6,9 @@ import time
 from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
 
-from brokers import eventually
 from clients import consumer, make_topic, settings
 from confluent_kafka import KafkaException, Producer
+from harness import eventually
 
 PRODUCERS = 3
 PARTITIONS = 3

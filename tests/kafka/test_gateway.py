@@ -6,7 +6,7 @@ import socket
 import subprocess
 
 import pytest
-from brokers import Runnel, eventually, run
+from brokers import Runnel
 from clients import (
     admin,
     consumer,
@@ -28,6 +28,7 @@ from confluent_kafka.admin import (
     NewPartitions,
     NewTopic,
 )
+from harness import eventually, run
 from wire import Connection, batch_of, code_at, encode, fetch, idempotent_batch, long, short, sized
 
 AS_KAFKA_HAS_THEM = [

@@ -4,7 +4,8 @@ group, and reads the third with a new member."""
 import sys
 
 import pytest
-from brokers import BUILD, HERE, fresh_name, run
+from brokers import BUILD, HERE, fresh_name
+from harness import run
 
 EXPECTED = "0 a=1 h:x 1000\n1 b=null h:x 2000\n2 c=3 h:x 3000\n"
 

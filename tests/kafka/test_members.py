@@ -4,9 +4,10 @@ import signal
 import time
 
 import pytest
-from brokers import eventually, fresh_name
+from brokers import fresh_name
 from clients import consumer, take
 from confluent_kafka import KafkaError
+from harness import eventually
 from wire import Member, assignment, long, subscription
 
 

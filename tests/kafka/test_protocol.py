@@ -1,6 +1,7 @@
 import difflib
 
-from brokers import JAVA, run
+from brokers import JAVA
+from harness import run
 
 
 def test_every_version_is_answered_as_kafka_answers_it(runnel, kafka):

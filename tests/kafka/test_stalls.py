@@ -4,9 +4,9 @@ import select
 import socket
 import struct
 
-from brokers import eventually
 from clients import produce
 from confluent_kafka import KafkaError
+from harness import eventually
 from wire import code_at, encode, long, short
 
 MIB = 1 << 20

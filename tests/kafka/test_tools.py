@@ -3,8 +3,9 @@
 import json
 
 import pytest
-from brokers import JAVA, eventually, fresh_name, run, write_properties
+from brokers import JAVA, fresh_name, write_properties
 from clients import make_topic
+from harness import eventually, run
 
 
 def tool(broker, name, *words, **options):

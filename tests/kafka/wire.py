@@ -3,7 +3,8 @@
 import socket
 import struct
 
-from brokers import PATIENCE_SECONDS, split
+from brokers import split
+from harness import PATIENCE_SECONDS
 
 CRC_TABLE = list(range(256))
 for _ in range(8):

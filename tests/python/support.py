@@ -1,17 +1,7 @@
 import re
-import time
 from pathlib import Path
 
 import runnel
-
-PATIENCE = 60
-
-
-def eventually(condition):
-    deadline = time.monotonic() + PATIENCE
-    while not condition():
-        assert time.monotonic() < deadline, "the condition never came to hold"
-        time.sleep(0.01)
 
 
 def store(broker, topic, *values, **options):

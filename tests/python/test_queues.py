@@ -11,8 +11,9 @@ from functools import partial
 
 import pytest
 import runnel
+from harness import PATIENCE_SECONDS, eventually
 from runnel import aio
-from support import PATIENCE, documented, eventually
+from support import documented
 
 HOUR = 3600
 
@@ -31,7 +32,7 @@ def add_and_see_it_leased(queues, value="item"):
 
 
 def assert_no_try_is_lost(queues):
-    [item] = queues.take("q", wait=PATIENCE)
+    [item] = queues.take("q", wait=PATIENCE_SECONDS)
     assert item.tries == 1
     queues.ack("q", item)
 
@@ -123,7 +124,7 @@ def test_waiting_takes_need_no_thread_and_cancelled_ones_get_nothing(broker, que
             for take in takes[:-1]:
                 take.cancel()
             await client.add("q", "item")
-            [item] = await asyncio.wait_for(takes[-1], PATIENCE)
+            [item] = await asyncio.wait_for(takes[-1], PATIENCE_SECONDS)
             assert item.tries == 1
 
     asyncio.run(main())
@@ -189,7 +190,7 @@ def test_command_that_is_interrupted_costs_no_try(broker, queues):
         add_and_see_it_leased(queues, "more than a pipe holds" * 50_000)
         assert command.stdout.read(1)
         command.send_signal(signal.SIGINT)
-        assert command.wait(PATIENCE) == 1
+        assert command.wait(PATIENCE_SECONDS) == 1
     assert_no_try_is_lost(queues)
 
 
@@ -197,6 +198,6 @@ def test_command_whose_reader_has_gone_costs_no_try(broker, queues):
     queues.add("q", "item")
     reading, writing = os.pipe()
     os.close(reading)
-    subprocess.run(take_command(broker), stdout=writing, timeout=PATIENCE)
+    subprocess.run(take_command(broker), stdout=writing, timeout=PATIENCE_SECONDS)
     os.close(writing)
     assert_no_try_is_lost(queues)

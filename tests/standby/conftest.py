@@ -3,8 +3,8 @@ import signal
 from contextlib import closing
 
 import pytest
-from standby.brokers import own_host
-from standby.postgres import PASSWORD, Postgres
+from harness import own_host
+from harness.postgres import PASSWORD, Postgres
 from support import Pair
 
 

@@ -4,7 +4,7 @@ import asyncio
 import ssl
 import threading
 
-from support import run
+from harness import run
 
 RECORD_BYTES = 16384
 TLS_REQUEST_BYTES = 8

@@ -3,15 +3,8 @@ import subprocess
 import urllib.error
 import urllib.request
 
-from standby.brokers import Broker, eventually, leader_of
-from standby.postgres import PATIENCE_SECONDS
-
-
-def run(*command, stdin="", status=0):
-    words = [str(word) for word in command]
-    done = subprocess.run(words, input=stdin, capture_output=True, text=True, timeout=120)
-    assert done.returncode == status, done.stdout + done.stderr
-    return done.stdout if status == 0 else done.stdout + done.stderr
+from harness import PATIENCE_SECONDS, eventually, run
+from harness.brokers import Broker, leader_of
 
 
 def lines(first, end):

@@ -4,8 +4,8 @@ import signal
 from contextlib import closing
 
 import pytest
-from standby.brokers import eventually, own_host
-from standby.postgres import Postgres
+from harness import eventually, own_host
+from harness.postgres import Postgres
 from support import Stream
 
 WAITING = "FROM pg_stat_activity WHERE wait_event = 'SyncRep'"

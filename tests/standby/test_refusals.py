@@ -4,9 +4,10 @@ import shutil
 import signal
 
 import pytest
-from standby.brokers import Broker, eventually
-from standby.postgres import PASSWORD
-from support import health, lines, run
+from harness import eventually, run
+from harness.brokers import Broker
+from harness.postgres import PASSWORD
+from support import health, lines
 
 ALONE = ("--session-timeout", "2s")
 

@@ -8,9 +8,9 @@ from contextlib import closing
 
 import pytest
 from confluent_kafka import Consumer, Producer
+from harness import eventually, run
 from pooler import Pooler
-from standby.brokers import eventually
-from support import Stream, health, http, lines, run
+from support import Stream, health, http, lines
 
 
 def hand_over(pair, leader):

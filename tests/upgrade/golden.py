@@ -9,13 +9,12 @@ from contextlib import contextmanager
 from pathlib import Path
 from types import SimpleNamespace
 
-from brokers import run
 from clients import admin, consumer, only
-from cold.seaweed import BUCKET
 from confluent_kafka import TopicPartition
 from confluent_kafka.admin import ConfigResource
-from standby.brokers import Broker, eventually
-from standby.postgres import PATIENCE_SECONDS
+from harness import PATIENCE_SECONDS, eventually, run
+from harness.brokers import Broker
+from harness.seaweed import BUCKET
 from wire import Connection, code_at, idempotent_batch, short, sized
 
 GOLDEN = Path(__file__).parents[1] / "golden"

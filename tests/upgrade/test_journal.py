@@ -5,11 +5,11 @@ import signal
 from contextlib import closing
 
 import pytest
-from brokers import run
-from cold.seaweed import Seaweed
 from golden import COLD_PREFIX, JOURNAL, Node, assert_answers_as_before, journal_options, use_only
-from standby.brokers import eventually, leader_of, own_host
-from standby.postgres import Postgres
+from harness import eventually, own_host, run
+from harness.brokers import leader_of
+from harness.postgres import Postgres
+from harness.seaweed import Seaweed
 
 
 @pytest.fixture(scope="session")

@@ -13,7 +13,6 @@ from pathlib import Path
 from unittest import mock
 
 from clients import admin, consumer, only, produce
-from cold.seaweed import Seaweed
 from confluent_kafka import TopicPartition
 from confluent_kafka.admin import NewTopic
 from golden import (
@@ -26,8 +25,9 @@ from golden import (
     lone_node,
     use_only,
 )
-from standby.brokers import own_host
-from standby.postgres import Postgres
+from harness import own_host
+from harness.postgres import Postgres
+from harness.seaweed import Seaweed
 
 LOG_HEADER_BYTES, LOG_FRAME_BYTES = 32, 1048
 

@@ -1,30 +1,10 @@
 """Brokers on loopback that share a data directory."""
 
-import os
 import signal
 import subprocess
-import time
-from collections.abc import Callable
 from pathlib import Path
-from typing import TypeVar
 
-from .postgres import PATIENCE_SECONDS
-
-T = TypeVar("T")
-
-
-def eventually(condition: Callable[[], T]) -> T:
-    deadline = time.monotonic() + PATIENCE_SECONDS
-    while not (result := condition()):
-        assert time.monotonic() < deadline, "the condition never came to hold"
-        time.sleep(0.01)
-    return result
-
-
-def own_host() -> str:
-    """A loopback address of this process's own, where nothing else takes a port."""
-    pid = os.getpid()
-    return f"127.{1 + (pid >> 16)}.{(pid >> 8) & 255}.{pid & 255}"
+from harness import PATIENCE_SECONDS, eventually, own_host
 
 
 class Broker:

@@ -10,8 +10,9 @@ from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
+from harness import PATIENCE_SECONDS
+
 PASSWORD = "open-sesame-42"
-PATIENCE_SECONDS = 60
 ACCESS_RULES = "local all,replication all trust\nhost all all all password\n"
 
 

@@ -11,7 +11,7 @@ from contextlib import ExitStack
 from pathlib import Path
 from xml.etree import ElementTree
 
-from standby.brokers import eventually
+from harness import eventually
 
 KEY_ID = "runnel"
 SECRET = "open/sesame+42"
