@@ -103,7 +103,8 @@ BrokerState::BrokerState(const Config& config, EventLoop& loop, Rounds& rounds,
         context_, topics_, writers_, objects_,
         Mover::Neighbours{std::bind_front(&Rewriter::has_merged, &rewriter_), needs_files},
         [this, needs_files](const Topic& old, SegmentId segment) {
-          return needs_files() || catalog_.has_flush_from(segment, notifier_.first_held_flush(old));
+          return needs_files() ||
+                 context_.segment_table.has_flush_from(segment, notifier_.first_held_flush(old));
         });
   }
   loop.disk().make_directory(format::topics_directory(config.data_directory));
@@ -115,8 +116,8 @@ BrokerState::BrokerState(const Config& config, EventLoop& loop, Rounds& rounds,
   leases_.end_all();
   for (const auto& [key, recovered] : topics_.all()) cap_.count(recovered);
   catalog_.commit();
-  catalog_.limit_cache(config.thresholds.cached_catalog_pages);
-  catalog_.reserve_space(config.thresholds.reserved_log_bytes);
+  catalog_.database().limit_cache(config.thresholds.cached_catalog_pages);
+  catalog_.database().reserve_space(config.thresholds.reserved_log_bytes);
   log_ = loop.disk().open(config.catalog_directory / catalog_log_file);
   if (!log_) throw file_error("open", config.catalog_directory / catalog_log_file, ENOENT);
 }
@@ -300,7 +301,7 @@ wire::CommittedT BrokerState::notify(ClientId client, const wire::NotifyT& reque
   tags_.save(request, answer.first_offsets, now);
   for (const wire::Move& step : request.moves) move(request.group, step);
   if (!request.moves.empty() || (request.flushes.empty() && !request.tags.empty()))
-    catalog_.require_sync_before_telling();
+    catalog_.require(Sync::before_telling);
   return with_limit();
 }
 
@@ -636,9 +637,12 @@ void BrokerState::tick() {
 void BrokerState::commit() {
   members_.assign_partitions();
   // A sync on this thread ends sooner, but would hold up the commits that need none.
-  if (catalog_.revealed_writes() > catalog_.synced_writes()) {
-    buffered_.are_written() ? rare_path<"commit: it is synced in the background">()
-                            : catalog_.require_sync();
+  if (catalog_.last(Sync::before_telling) > catalog_.synced()) {
+    if (buffered_.are_written()) {
+      rare_path<"commit: it is synced in the background">();
+    } else {
+      catalog_.require(Sync::with_commit);
+    }
   }
   catalog_.commit();
   buffered_.committed();
@@ -650,10 +654,10 @@ bool BrokerState::notify_readers() { return notifier_.pump(); }
 // The kernel reports a failure to every descriptor that was open, so a commit that syncs meanwhile
 // cannot miss it.
 void BrokerState::sync_in_background() {
-  if (catalog_.awaited_writes() <= catalog_.synced_writes() || std::exchange(log_syncing_, true))
+  if (catalog_.last(Sync::background) <= catalog_.synced() || std::exchange(log_syncing_, true))
     return;
-  log_->sync(
-      context_.rounds.in_round([this, writes = catalog_.writes()](const MaybeError& failure) {
+  log_->sync(context_.rounds.in_round(
+      [this, writes = catalog_.last(Sync::none)](const MaybeError& failure) {
         if (failure) throw CatalogFailure{*failure};
         log_syncing_ = false;
         catalog_.note_synced(writes);
@@ -662,7 +666,7 @@ void BrokerState::sync_in_background() {
 
 bool BrokerState::do_chores() {
   sync_in_background();
-  catalog_.fold_log_if_due(context_.config.thresholds.log_pages_per_fold);
+  catalog_.database().fold_log_if_due(context_.config.thresholds.log_pages_per_fold);
   const bool journaling = keeper_ && keeper_->step();
   const bool is_being_read = snapshots_.any() || (keeper_ && keeper_->is_taking_snapshot());
   if (!is_being_read && !reaper_.has_files_to_free() && rewriter_.take_news())
@@ -688,12 +692,12 @@ bool BrokerState::correct_times() {
 void BrokerState::close() {
   leases_.end_all();
   buffered_.sync_all();
-  catalog_.require_sync();
+  catalog_.require(Sync::with_commit);
   commit();
   if (cold_) cold_->close();
   // Closing would do this too, but would not say if it failed.
   try {
-    catalog_.fold_log();
+    catalog_.database().fold_log();
     catalog_.close_cleanly();
   } catch (const CatalogFailure& failure) {
     // All is in the log, which stays.

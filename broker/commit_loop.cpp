@@ -116,13 +116,15 @@ void CommitLoop::finish_round() {
     send_ready();
     more = state_->do_chores() || more;
     send_ready();
+    // A push that a chore has made may wait for that chore's writes.
+    if (!outbox_.is_empty() && !state_->catalog().is_committed()) more = true;
   });
   if (more) work([] {});
 }
 
 void CommitLoop::send_ready() {
-  relay_.permits().appends.note_synced(state_->catalog().synced_writes());
-  for (const Instant arrival : outbox_.send_ready(state_->catalog().synced_writes()))
+  relay_.permits().appends.note_synced(state_->catalog().synced());
+  for (const Instant arrival : outbox_.send_ready(state_->catalog().synced()))
     meters_.commit_answered(loop_.now() - arrival);
 }
 
@@ -130,16 +132,17 @@ void CommitLoop::push(ClientId client, wire::Message message) {
   // Recovery seals segments before anyone is connected.
   if (!is_connected(client)) return;
   outbox_.add(client, {.bytes = wire::encode(0, std::move(message)),
-                       .needs = state_->catalog().revealed_writes(),
+                       .needs = state_->catalog().last(Sync::before_telling),
                        .is_push = true});
 }
 
 void CommitLoop::announce(ClientId client, const Topic& topic, wire::NotificationsT batches) {
-  outbox_.add(client, {.bytes = wire::encode(0, wire::wrap(std::move(batches))),
-                       .needs = topic.buffered ? 0 : state_->catalog().revealed_writes(),
-                       .may_pass = true,
-                       .may_be_passed = true,
-                       .is_push = true});
+  outbox_.add(client,
+              {.bytes = wire::encode(0, wire::wrap(std::move(batches))),
+               .needs = topic.buffered ? SyncPoint{} : state_->catalog().last(Sync::before_telling),
+               .may_pass = true,
+               .may_be_passed = true,
+               .is_push = true});
 }
 
 DiskDone CommitLoop::in_round(DiskDone done) {
@@ -262,10 +265,10 @@ wire::Message CommitLoop::answer_to(ClientId client, wire::EnvelopeT& request) t
   }
   if (auto answer = answer_for_queues(client, user, request)) return std::move(*answer);
   const std::string change = config_.log_changes ? change_in(request.body, state_->topics()) : "";
-  const std::uint64_t writes = state_->catalog().writes();
+  const SyncPoint writes = state_->catalog().last(Sync::none);
   wire::Message answer = state_->handle(client, user, request.body);
   if (!change.empty() &&
-      (state_->catalog().writes() > writes || request.body.AsEvictMember() != nullptr))
+      (state_->catalog().last(Sync::none) > writes || request.body.AsEvictMember() != nullptr))
     record(changes_, client, request, change);
   if (auto* const group = answer.AsGroup()) {
     for (const auto& reader : group->readers) {
@@ -286,18 +289,18 @@ wire::Message CommitLoop::answer_to(ClientId client, wire::EnvelopeT& request) t
 
 Outbox::Frame CommitLoop::frame_for(ClientId client, wire::EnvelopeT& request) {
   const Catalog& catalog = state_->catalog();
-  const std::uint64_t writes = catalog.writes();
+  const SyncPoint writes = catalog.last(Sync::none);
   const Instant arrival = loop_.now();
   wire::Message answer = answer_to(client, request);
-  Outbox::Frame frame{.needs = catalog.revealed_writes(),
-                      .writing_request = catalog.writes() > writes ? request.request : 0};
+  Outbox::Frame frame{.needs = catalog.last(Sync::before_telling),
+                      .writing_request = catalog.last(Sync::none) > writes ? request.request : 0};
   if (answer.AsCommitted() != nullptr) {
     frame.commit_arrival = arrival;
     frame.may_be_passed = true;
     frame.may_pass = state_->is_buffered(*request.body.AsNotify());
-    if (frame.may_pass) frame.needs = 0;
-  } else if (request.body.AsAck() != nullptr && catalog.awaited_writes() > writes) {
-    frame.needs = catalog.writes();
+    if (frame.may_pass) frame.needs = {};
+  } else if (request.body.AsAck() != nullptr && catalog.last(Sync::background) > writes) {
+    frame.needs = catalog.last(Sync::none);
     frame.may_be_passed = true;
   }
   if (request.request == 0 || answer.type == wire::Body::NONE) return frame;
@@ -387,7 +390,7 @@ void CommitLoop::stop() {
   stopped_ = true;
   if (is_standing_by()) outage_.reset();
   guard([this] {
-    state_->catalog().require_sync();
+    state_->catalog().require(Sync::with_commit);
     state_->commit();
     send_ready();
     state_->close();

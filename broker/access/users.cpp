@@ -22,8 +22,8 @@ Verifier new_token_in(const std::unique_ptr<wire::TokenT>& token) {
 }  // namespace
 
 Users::Users(Catalog& catalog, EventLoop& loop, Rounds& rounds)
-    : catalog_{catalog}, loop_{loop}, rounds_{rounds} {
-  for (const User& user : catalog_.users()) by_id_[user.id] = &(by_name_[user.name] = user);
+    : table_{catalog}, loop_{loop}, rounds_{rounds} {
+  for (const User& user : table_.all()) by_id_[user.id] = &(by_name_[user.name] = user);
 }
 
 const User* Users::find(UserId id) const {
@@ -130,7 +130,7 @@ void Users::remove(const std::string& name) {
   if (!removed) return;
   const UserId id = removed.mapped().id;
   by_id_.erase(id);
-  catalog_.delete_user(id);
+  table_.remove(id);
   disconnect(id);
   tell_watchers({{name}});
 }
@@ -164,7 +164,7 @@ const User& Users::end_old_tokens(User user) {
 }
 
 const User& Users::save(User user) {
-  catalog_.save_user(user);
+  table_.save(user);
   User& saved = by_name_[user.name];
   saved = std::move(user);
   by_id_[saved.id] = &saved;

@@ -3,7 +3,7 @@
 #include <map>
 #include <unordered_map>
 
-#include "broker/catalog/catalog.h"
+#include "broker/catalog/user_table.h"
 #include "broker/common/rounds.h"
 
 namespace runnel::broker {
@@ -43,7 +43,7 @@ class Users {
   void disconnect(UserId user);
   void tell_watchers(const KnownUser& user);
 
-  Catalog& catalog_;
+  UserTable table_;
   EventLoop& loop_;
   Rounds& rounds_;
   const User admin_{{{std::string{admin_name}}}, admin_id};

@@ -1,4 +1,5 @@
 #include "broker/catalog/catalog.h"
+#include "broker/catalog/host_table.h"
 #include "stream/base/random.h"
 
 namespace runnel::broker {
@@ -27,13 +28,13 @@ void Catalog::leave_journal() {
   if (!journal_place()) return;
   write("DROP TABLE journal");
   // No witness has seen what other brokers committed.
-  set_witness(0);
+  HostTable{*this}.save_witness(0);
   commit();
 }
 
 void Catalog::replay(std::span<const Journal::Entry> entries) {
   if (!changes_) changes_ = std::make_unique<RowChanges>(database_);
-  begin_write();
+  begin_write(Sync::none);
   for (const Journal::Entry& entry : entries) changes_->replay(entry.changes);
   if (journal_place().value().stamp != entries.back().stamp)
     database_.fail(ErrorCode::damaged, "it does not fit the journal");

@@ -4,6 +4,7 @@
 
 #include "broker/catalog/catalog.h"
 #include "broker/catalog/catalog_image.h"
+#include "broker/common/model.h"
 #include "format/wire.h"
 
 namespace runnel::broker {

@@ -138,6 +138,7 @@ class Database {
   /// Takes disk space for the log ahead of time, if there is any, so that commits go on working
   /// when something else has filled the disk.
   void reserve_space(std::uint64_t bytes);
+  void limit_cache(int pages) { script(fmt::format("PRAGMA cache_size = {}", pages)); }
   /// Copies what is committed into a new file, whose last part is not synced. It fails with a plain
   /// Error.
   void copy_to(const std::filesystem::path& path);

@@ -19,13 +19,13 @@ ClaimKeeper::ClaimKeeper(Context& context, ColdObjects& objects)
       outage_{context.config.tick(), 32 * context.config.tick()} {
   // The broker may open its store many times, and must not drop the claims that were made since.
   const bool adopts_now = cold_.settings.adopts && !cold_.has_adopted;
-  if (adopts_now) context_.catalog.save_adopting(true);
-  adopts_ = context_.catalog.is_adopting();
+  if (adopts_now) table_.save_adopting(true);
+  adopts_ = table_.is_adopting();
   const Instant settled = context_.loop.now() + context_.thresholds.late_request_time;
-  for (StoredClaim& claim : context_.catalog.claims()) {
+  for (StoredClaim& claim : table_.all()) {
     if (adopts_now) {
       claim.owner = cold_.settings.owner;
-      context_.catalog.save_claim(claim);
+      table_.save(claim);
     }
     if (claim.owner == cold_.settings.owner) wait_ = std::max<Duration>(wait_, claim.answer_time);
     known_[claim.key()] = {claim, settled, true};
@@ -148,7 +148,7 @@ void ClaimKeeper::add_claim(ClaimExchange& exchange) {
   const StoredClaim claim{known_.empty() ? 1 : known_.rbegin()->second.claim.number + 1,
                           random_id(), cold_.settings.owner,
                           std::chrono::ceil<std::chrono::milliseconds>(answer_time())};
-  context_.catalog.save_claim(claim);
+  table_.save(claim);
   exchange.key = claim.key();
   known_[exchange.key] = {claim, Instant::max()};
 }
@@ -191,11 +191,11 @@ void ClaimKeeper::settle_claims(const Turn& turn) {
   std::erase_if(known_, [&](const auto& entry) {
     const Known& known = entry.second;
     if (known.claim.owner != cold_.settings.owner || known.settled > turn.began) return false;
-    context_.catalog.forget_claim(known.claim);
+    table_.forget(known.claim);
     return true;
   });
   if (!std::exchange(adopts_, false)) return;
-  context_.catalog.save_adopting(false);
+  table_.save_adopting(false);
   cold_.has_adopted = true;
 }
 

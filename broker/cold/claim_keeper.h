@@ -1,5 +1,6 @@
 #pragma once
 
+#include "broker/catalog/claim_table.h"
 #include "broker/cold/backoff.h"
 #include "broker/cold/claim_exchange.h"
 #include "broker/log/cold_objects.h"
@@ -71,6 +72,7 @@ class ClaimKeeper {
   void settle_objects(Turn& turn);
 
   Context& context_;
+  ClaimTable table_{context_.catalog};
   ColdStore& cold_ = *context_.config.cold;
   ColdObjects& objects_;
   /// By key, and so oldest first.

@@ -49,7 +49,8 @@ void Mover::tick() {
   });
   std::erase_if(stuck_, [this](const auto& entry) {
     const Topic* const topic = topics_.find(entry.second.first);
-    return topic == nullptr || topic->cold_after == 0s || !context_.catalog.is_sealed(entry.first);
+    return topic == nullptr || topic->cold_after == 0s ||
+           !context_.segment_table.is_sealed(entry.first);
   });
   // Nothing is left that could fail again.
   if (moves_.empty() && due_.empty() && !objects_.has_any_leftovers()) outage_.end();
@@ -87,7 +88,7 @@ void Mover::look(Topic& topic) try {
   if (neighbours_.needs_files()) return look_in(topic.key, {});
   const Edge edge = edge_of(topic);
   if (edge.flush < topic.head.flush) look_in(topic.key, edge.wait);
-  for (const SegmentId segment : context_.catalog.open_segments_before(topic.key, edge.flush)) {
+  for (const SegmentId segment : context_.segment_table.open_before(topic.key, edge.flush)) {
     rare_path<"cold: a segment is sealed by age">();
     writers_.seal(segment);
     // A lease that cannot be ended keeps it open.
@@ -102,8 +103,7 @@ void Mover::look(Topic& topic) try {
 bool Mover::begin_moves(Topic& topic, FlushIndex edge) {
   const std::size_t most = context_.thresholds.uploads_at_once;
   bool any_waits = false;
-  for (const auto& segment :
-       context_.catalog.warm_segments(topic.key, edge, most + stuck_.size())) {
+  for (const auto& segment : context_.segment_table.warm(topic.key, edge, most + stuck_.size())) {
     if (const auto stuck = stuck_.find(segment.id);
         objects_.has_leftovers(segment.id) ||
         (stuck != stuck_.end() && stuck->second.second.holds(context_.loop.now()))) {
@@ -114,7 +114,7 @@ bool Mover::begin_moves(Topic& topic, FlushIndex edge) {
     if (moves_.size() == most || !neighbours_.has_merged(topic, segment.last_flush + 1, edge))
       return true;
     topic.merged = std::max(topic.merged, segment.last_flush + 1);
-    context_.catalog.save_merged_point(topic);
+    context_.topic_table.save_merged_point(topic);
     const StoredObject object = objects_.begin(topic, segment);
     moves_[segment.id] = {object,
                           std::make_shared<Upload>(context_.config, context_.loop.disk(), object),
@@ -127,7 +127,7 @@ std::optional<SegmentId> Mover::next_to_move(const Topic& topic) {
   if (topic.cold_after == 0s) return std::nullopt;
   // Later ones may be waiting for the one who asks to merge them.
   const auto waiting =
-      context_.catalog.warm_segments(topic.key, std::min(topic.merged, edge_of(topic).flush), 1);
+      context_.segment_table.warm(topic.key, std::min(topic.merged, edge_of(topic).flush), 1);
   return waiting.empty() ? std::nullopt : std::optional{waiting[0].id};
 }
 
@@ -149,7 +149,7 @@ bool Mover::is_moving(const Topic& topic) const {
 void Mover::advance(Move& move) try {
   const Topic* const topic = topics_.find(move.object.topic_key);
   if (topic == nullptr || topic->cold_after == 0s ||
-      !context_.catalog.is_sealed(move.object.segment)) {
+      !context_.segment_table.is_sealed(move.object.segment)) {
     rare_path<"cold: an upload is no longer wanted">();
     objects_.abandon(move.object);
     return end(move);
@@ -177,7 +177,7 @@ std::vector<StoredFlush> Mover::next_flushes(const Topic& topic, Move& move) {
   std::size_t visited = 0;
   const FlushIndex first = std::max(std::exchange(move.next, move.last + 1), topic.floor.flush);
   context_.with_history(topic.key, [&] {
-    context_.catalog.scan_flushes(topic, first, [&](const StoredFlush& flush) {
+    context_.flush_table.scan(topic, first, [&](const StoredFlush& flush) {
       if (flush.index > move.last) return false;
       if (bytes >= context_.thresholds.cold_part_bytes ||
           ++visited > context_.thresholds.flushes_per_chore) {
@@ -209,7 +209,7 @@ void Mover::fail(const Move& move, const Error& cause) {
   const Duration tick = context_.config.tick();
   if (cause.code() == ErrorCode::cold_store_unavailable) {
     outage_.fail(cause, now);
-  } else if (topic != nullptr && context_.catalog.is_sealed(object.segment)) {
+  } else if (topic != nullptr && context_.segment_table.is_sealed(object.segment)) {
     const Error error =
         make_error(cause.code(), "{} of topic {} stays out of the cold store: {}",
                    format::segment_file_name(object.segment), quote(topic->name), cause.what());

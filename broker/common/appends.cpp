@@ -35,12 +35,12 @@ void Appends::open(SegmentId segment, Owner owner) {
   tails_[segment].owner = std::move(owner);
 }
 
-void Appends::reveal(SegmentId segment, std::uint64_t sequence, std::uint64_t writes) {
-  unsynced_.push_back({segment, sequence, writes});
+void Appends::reveal(SegmentId segment, std::uint64_t sequence, SyncPoint point) {
+  unsynced_.push_back({segment, sequence, point});
 }
 
-void Appends::note_synced(std::uint64_t writes) {
-  for (; !unsynced_.empty() && unsynced_.front().writes <= writes; unsynced_.pop_front()) {
+void Appends::note_synced(SyncPoint point) {
+  for (; !unsynced_.empty() && unsynced_.front().point <= point; unsynced_.pop_front()) {
     const std::lock_guard lock{mutex_};
     if (Tail* const tail = find(unsynced_.front().segment))
       tail->answered_sequence = unsynced_.front().sequence;

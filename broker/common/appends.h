@@ -7,6 +7,7 @@
 #include <unordered_map>
 
 #include "broker/common/model.h"
+#include "broker/common/sync_point.h"
 #include "stream/base/errors.h"
 
 namespace runnel::broker {
@@ -23,14 +24,14 @@ class Appends {
     bool is_buffered = false;
   };
 
-  // For the broker's thread. `writes` counts the catalog's.
+  // For the broker's thread.
 
   void open(SegmentId segment, Owner owner);
-  /// Once `writes` are synced, the segment's writer may know of the segment, and of the commit of
+  /// Once `point` is reached, the segment's writer may know of the segment, and of the commit of
   /// its flush `sequence`.
-  void reveal(SegmentId segment, std::uint64_t sequence, std::uint64_t writes);
-  /// Call it before any answer goes out that waited for them.
-  void note_synced(std::uint64_t writes);
+  void reveal(SegmentId segment, std::uint64_t sequence, SyncPoint point);
+  /// Call it before any answer goes out that waited for `point`.
+  void note_synced(SyncPoint point);
   /// Up to where the file has all that was sent. It may be longer, with zeros. Nothing for a
   /// segment that is not known here, to which the relay adds no more.
   std::optional<FilePosition> written_end(SegmentId segment);
@@ -78,7 +79,7 @@ class Appends {
   struct News {
     SegmentId segment{};
     std::uint64_t sequence = 0;
-    std::uint64_t writes = 0;
+    SyncPoint point{};
   };
 
   Tail* find(SegmentId segment);

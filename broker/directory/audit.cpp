@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <map>
 
+#include "broker/catalog/segment_table.h"
+#include "broker/catalog/topic_table.h"
 #include "stream/base/logging.h"
 #include "stream/io/segment_reader.h"
 
@@ -14,15 +16,15 @@ using Findings = std::vector<std::string>;
 
 void find_unknown_files(Disk& disk, const fs::path& root, Catalog& catalog, Findings& findings,
                         const OnStray& on_stray) {
-  const std::string last = format::segment_file_name(catalog.last_segment());
+  const std::string last = format::segment_file_name(SegmentTable{catalog}.last_id());
   std::map<std::string, TopicKey> keys;
-  for (const auto& folder : catalog.topic_folders()) keys[folder.id.to_string()] = folder.key;
+  for (const auto& folder : TopicTable{catalog}.folders()) keys[folder.id.to_string()] = folder.key;
   for_each_topic_directory(
       disk, root, [&](const fs::path& directory, const std::vector<std::string>& files) {
         std::set<std::string> known;
         const auto key = keys.find(directory.filename());
         if (key != keys.end()) {
-          for (const SegmentId id : catalog.segments_of(key->second))
+          for (const SegmentId id : SegmentTable{catalog}.of_topic(key->second))
             known.insert(format::segment_file_name(id));
         }
         for (const std::string& file : files) {
@@ -39,7 +41,7 @@ void find_unknown_files(Disk& disk, const fs::path& root, Catalog& catalog, Find
 
 // SQLite drops without a word all commits after a damaged one in its log. The flushes that they
 // covered look like an uncommitted tail, except that later headers say they were answered.
-void find_answered_tail(Disk& disk, const fs::path& path, const Catalog::Tail& tail,
+void find_answered_tail(Disk& disk, const fs::path& path, const SegmentTable::Tail& tail,
                         Findings& findings) {
   const auto file = disk.open(path);
   if (!file) return;
@@ -100,7 +102,7 @@ Findings audit_catalog(Disk& disk, const fs::path& data_directory, Catalog& cata
                        const OnStray& on_stray) {
   Findings findings;
   find_unknown_files(disk, data_directory, catalog, findings, on_stray);
-  for (const Catalog::Tail& tail : catalog.durable_tails()) {
+  for (const SegmentTable::Tail& tail : SegmentTable{catalog}.durable_tails()) {
     try {
       find_answered_tail(disk, format::segment_path(data_directory, tail.topic, tail.segment), tail,
                          findings);

@@ -1,5 +1,8 @@
 #include "broker/directory/backup_directory.h"
 
+#include "broker/catalog/object_table.h"
+#include "broker/catalog/segment_table.h"
+#include "broker/catalog/topic_table.h"
 #include "stream/base/small_files.h"
 #include "stream/base/store_files.h"
 #include "stream/io/segment_reader.h"
@@ -29,14 +32,14 @@ void cut_topic_to(Disk& disk, const fs::path& directory, const SegmentEnds& ends
 }  // namespace
 
 SegmentEnds ends_in_backup(Disk& disk, const fs::path& data_directory, Catalog& catalog,
-                           const Topic& topic, const std::vector<Catalog::Tail>& leased) {
-  const auto committed = catalog.committed_ends(topic.key);
+                           const Topic& topic, const std::vector<SegmentTable::Tail>& leased) {
+  const auto committed = SegmentTable{catalog}.committed_ends(topic.key);
   SegmentEnds ends{committed.begin(), committed.end()};
   std::erase_if(ends, [&](const auto& entry) {
-    const std::optional<StoredObject> object = catalog.object_of(entry.first);
+    const std::optional<StoredObject> object = ObjectTable{catalog}.of_segment(entry.first);
     return object && object->is_readable();
   });
-  for (const Catalog::Tail& tail : leased) {
+  for (const SegmentTable::Tail& tail : leased) {
     if (tail.topic != topic.id) continue;
     const auto file = disk.open(format::segment_path(data_directory, topic.id, tail.segment));
     if (!file) continue;
@@ -54,8 +57,8 @@ void cut_backup_to(Disk& disk, const fs::path& directory, Catalog* catalog) {
   const std::vector<std::string> names = disk.list(topics);
   std::set<std::string> unknown{names.begin(), names.end()};
   if (catalog != nullptr) {
-    const std::vector<Catalog::Tail> leased = catalog->leased_tails();
-    for (const Topic& topic : catalog->topics()) {
+    const std::vector<SegmentTable::Tail> leased = SegmentTable{*catalog}.leased_tails();
+    for (const Topic& topic : TopicTable{*catalog}.all()) {
       unknown.erase(topic.id.to_string());
       cut_topic_to(disk, format::topic_directory(directory, topic.id),
                    ends_in_backup(disk, directory, *catalog, topic, leased));

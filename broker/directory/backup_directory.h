@@ -2,7 +2,7 @@
 
 #include <map>
 
-#include "broker/catalog/catalog.h"
+#include "broker/catalog/segment_table.h"
 #include "stream/io/disk.h"
 
 // A backup is a data directory that later runs add to. Its catalog says what belongs to it, and is
@@ -22,7 +22,7 @@ using SegmentEnds = std::map<SegmentId, FilePosition>;
 /// on the backup takes in what was committed under a lease, as it would on the original.
 SegmentEnds ends_in_backup(Disk& disk, const std::filesystem::path& data_directory,
                            Catalog& catalog, const Topic& topic,
-                           const std::vector<Catalog::Tail>& leased);
+                           const std::vector<SegmentTable::Tail>& leased);
 
 /// Removes the files and bytes that `catalog` does not name: all, if it is null.
 void cut_backup_to(Disk& disk, const std::filesystem::path& directory, Catalog* catalog);

@@ -175,7 +175,7 @@ std::uint64_t Follower::catch_up(std::optional<std::uint64_t> durable) {
       continue;
     }
     if (entries.size() > 1) copy_.value().replay(entries.subspan(1));
-    copy_.value().fold_log_if_due(config_.thresholds.log_pages_per_fold);
+    copy_.value().database().fold_log_if_due(config_.thresholds.log_pages_per_fold);
     if (excerpt.entries.size() < most) return end;
   }
 }

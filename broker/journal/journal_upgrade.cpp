@@ -19,7 +19,7 @@ void write_migrated_image(const Config& config, Disk& disk, Catalog& copy, std::
   Catalog draft{path, config.sqlite_vfs, path};
   draft.migrate();
   draft.skip_in_journal_to(position);
-  draft.fold_log();
+  draft.database().fold_log();
   write_image(disk, draft.database(), image);
 }
 

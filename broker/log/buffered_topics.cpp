@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "broker/catalog/host_table.h"
 #include "broker/common/limits.h"
 #include "stream/base/logging.h"
 #include "stream/base/random.h"
@@ -34,7 +35,7 @@ void BufferedTopics::recover() {
     const bool lease_is_in_doubt = topic.lease != 0 && !lease_holder_lives(topic);
     // A writer on another host outlives the page cache, and may yet announce bytes that are gone.
     if (topic.reserved != 0 || topic.open_writers > 0) {
-      for (const SegmentId segment : context_.catalog.segments_of(key)) writers_.seal(segment);
+      for (const SegmentId segment : context_.segment_table.of_topic(key)) writers_.seal(segment);
     }
     drop_what_was_lost(topic, (commits_may_be_lost || lease_is_in_doubt) && topic.reserved != 0);
     if (topic.reserved != 0) at_risk_.insert(key);
@@ -43,7 +44,7 @@ void BufferedTopics::recover() {
   Witness& witness = *context_.config.witness;
   witness.id = random_id();
   witness.note({});
-  context_.catalog.set_witness(witness.id);
+  HostTable{context_.catalog}.save_witness(witness.id);
 }
 
 // No witness sees the commits under a lease. But no page cache is lost while their writer listens.
@@ -55,7 +56,7 @@ bool BufferedTopics::lease_holder_lives(const Topic& topic) const {
 
 bool BufferedTopics::witness_agrees() {
   const Witness& witness = *context_.config.witness;
-  if (witness.id == 0 || witness.id != context_.catalog.witness()) return false;
+  if (witness.id == 0 || witness.id != HostTable{context_.catalog}.witness()) return false;
   const Witness::Commit last = witness.last();
   const Topic* const topic = topics_.find(last.topic);
   const bool agrees =
@@ -83,7 +84,7 @@ void BufferedTopics::committed() {
 
 void BufferedTopics::note_unverified(const Topic& topic) {
   if (topic.synced < topic.head.flush)
-    context_.catalog.add_unverified_range(topic.key, topic.synced, topic.head.flush);
+    context_.topic_table.add_unverified_range(topic.key, topic.synced, topic.head.flush);
 }
 
 void BufferedTopics::drop_what_was_lost(Topic& topic, bool commits_may_be_lost) {
@@ -92,7 +93,7 @@ void BufferedTopics::drop_what_was_lost(Topic& topic, bool commits_may_be_lost) 
   const std::vector<StoredFlush> lost = find_lost_flushes(topic);
   for (const StoredFlush& flush : lost) {
     rare_path<"buffered: a flush is dropped">();
-    context_.catalog.drop_flush(topic.key, flush);
+    context_.flush_table.drop(topic.key, flush);
     topic.head.bytes -= flush.bytes();
     topic.head.holes += flush.records();
   }
@@ -106,10 +107,10 @@ void BufferedTopics::drop_what_was_lost(Topic& topic, bool commits_may_be_lost) 
     log(LogLevel::warning,
         "buffered topic {} was not synced when its machine or its disk went down; flushes lost: {}",
         quote(topic.name), lost.size());
-    context_.catalog.add_checkpoint(topic.key, topic.head);
+    context_.flush_table.add_checkpoint(topic.key, topic.head);
   }
   if (std::exchange(topic.synced, topic.head.flush) != topic.head.flush || commits_may_be_lost)
-    context_.catalog.save_topic(topic);
+    context_.topic_table.save(topic);
 }
 
 // Each doubt is settled for good, since the bytes are synced and then read from the disk itself.
@@ -132,16 +133,14 @@ std::vector<StoredFlush> BufferedTopics::find_lost_flushes(const Topic& topic) {
       return SegmentReader{*file}.read(flush.segment, placed.extent).has_value();
     });
   };
-  for (const auto& range : context_.catalog.take_unverified_ranges(topic.key)) {
+  for (const auto& range : context_.topic_table.take_unverified_ranges(topic.key)) {
     // There a writer syncs before it notifies, and this host may not see its bytes yet.
     if (context_.config.shared_file_system) break;
     const FlushIndex end = range.second;
-    context_.catalog.scan_flushes(topic, std::max(range.first, next),
-                                  [&](const StoredFlush& flush) {
-                                    if (flush.index < end && !is_intact(flush))
-                                      lost.push_back(flush);
-                                    return flush.index < end;
-                                  });
+    context_.flush_table.scan(topic, std::max(range.first, next), [&](const StoredFlush& flush) {
+      if (flush.index < end && !is_intact(flush)) lost.push_back(flush);
+      return flush.index < end;
+    });
     next = std::max(next, end);
   }
   return lost;
@@ -156,7 +155,7 @@ void BufferedTopics::tick() {
     if (topic->synced < topic->head.flush || topic->open_writers > 0) return false;
     // With nothing at risk, a power loss need not make this topic's offsets jump.
     topic->reserved = 0;
-    context_.catalog.save_topic(*topic);
+    context_.topic_table.save(*topic);
     return true;
   });
   start_jobs();
@@ -168,7 +167,7 @@ void BufferedTopics::start_jobs() {
     waiting_.pop_front();
     if (topic == nullptr) continue;
     continue_job({topic->key, topic->head.flush,
-                  context_.catalog.segments_flushed_since(topic->key, topic->synced)});
+                  context_.segment_table.flushed_since(topic->key, topic->synced)});
   }
 }
 
@@ -204,7 +203,7 @@ void BufferedTopics::continue_job(Job job) {
     return;
   }
   topic->synced = job.head;
-  context_.catalog.save_synced_point(*topic);
+  context_.topic_table.save_synced_point(*topic);
 }
 
 void BufferedTopics::sync_all() {
@@ -213,14 +212,14 @@ void BufferedTopics::sync_all() {
     if (topic == nullptr) continue;
     // A sync that is under way could be the one that gets to hear of a failure.
     if (running_ > 0) note_unverified(*topic);
-    for (const SegmentId segment : context_.catalog.segments_flushed_since(key, topic->synced)) {
+    for (const SegmentId segment : context_.segment_table.flushed_since(key, topic->synced)) {
       const auto file = open_if_allowed(context_.loop.disk(), context_.path_of(*topic, segment));
       if (file && *file) (*file)->sync_now();
       if (running_ > 0) writers_.seal(segment);
     }
     topic->synced = topic->head.flush;
     if (topic->lease == 0) topic->reserved = 0;
-    context_.catalog.save_topic(*topic);
+    context_.topic_table.save(*topic);
   }
 }
 

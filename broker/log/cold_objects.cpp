@@ -13,7 +13,7 @@ constexpr int suspects_per_round = 16;
 ColdObjects::ColdObjects(Context& context, Topics& topics,
                          std::function<void(const Topic&)> changed)
     : context_{context}, topics_{topics}, changed_{std::move(changed)} {
-  std::vector<StoredObject> objects = context_.catalog.objects();
+  std::vector<StoredObject> objects = context_.object_table.all();
   check_location(objects);
   if (cold_ == nullptr) {
     for (const auto& [key, topic] : topics_.all()) {
@@ -38,7 +38,7 @@ ColdObjects::ColdObjects(Context& context, Topics& topics,
 
 // Looking in the wrong place would report all as damaged, and take all deletions for done.
 void ColdObjects::check_location(std::vector<StoredObject>& objects) {
-  const std::string known = context_.catalog.cold_location();
+  const std::string known = context_.object_table.location();
   if (cold_ != nullptr && cold_->settings.location == known) return;
   const bool adopts = cold_ != nullptr && cold_->settings.adopts;
   if (!adopts && std::ranges::any_of(objects, &StoredObject::is_readable)) {
@@ -48,13 +48,13 @@ void ColdObjects::check_location(std::vector<StoredObject>& objects) {
   }
   if (cold_ == nullptr) return;
   if (adopts) require_moved(objects);
-  context_.catalog.save_cold_location(cold_->settings.location);
+  context_.object_table.save_location(cold_->settings.location);
   if (adopts || objects.empty()) return;
   log(LogLevel::warning, "up to {} objects that are not needed stay in {}", objects.size(), known);
   for (StoredObject& object : std::exchange(objects, {})) {
     object.state = ObjectState::unneeded;
-    context_.catalog.save_object(object);
-    context_.catalog.forget_object(object.id);
+    context_.object_table.save(object);
+    context_.object_table.forget(object.id);
   }
 }
 
@@ -96,14 +96,14 @@ void ColdObjects::mark_all(const std::vector<StoredObject>& objects) const {
 void ColdObjects::take_up(StoredObject& object) {
   if (const std::uint64_t owner = cold_->settings.owner;
       cold_->settings.adopts && std::exchange(object.owner, owner) != owner)
-    context_.catalog.save_object(object);
+    context_.object_table.save(object);
   if (object.is_readable()) return enter(object);
   if (object.is_doomed()) return queue_for_deletion(object, released);
   // If the catalog has lost its last commits, the object is all that is left.
   const auto path =
       format::segment_path(context_.config.data_directory, object.topic, object.segment);
   const std::vector<std::string> files = context_.loop.disk().list(path.parent_path());
-  if (!context_.catalog.is_sealed(object.segment) ||
+  if (!context_.segment_table.is_sealed(object.segment) ||
       std::ranges::count(files, path.filename().native()) > 0) {
     rare_path<"cold: a start finds an unfinished upload">();
     // If this store is a snapshot, its original may have finished that upload.
@@ -113,13 +113,13 @@ void ColdObjects::take_up(StoredObject& object) {
   verify(object);
 }
 
-StoredObject ColdObjects::begin(const Topic& topic, const Catalog::WarmSegment& segment) {
+StoredObject ColdObjects::begin(const Topic& topic, const SegmentTable::Warm& segment) {
   const StoredObject object{{random_id(), topic.id, segment.id, raw(segment.end)},
                             topic.key,
                             0,
                             ObjectState::uploading,
                             cold_->settings.owner};
-  context_.catalog.save_object(object);
+  context_.object_table.save(object);
   needed_.insert(object.id);
   uploads_[segment.id] = false;
   return object;
@@ -136,13 +136,13 @@ void ColdObjects::accept(StoredObject object, std::pair<FlushIndex, FlushIndex> 
 void ColdObjects::recount(StoredObject& object, std::pair<FlushIndex, FlushIndex> flushes) try {
   const Topic& topic = topics_.at(object.topic_key);
   context_.with_history(topic.key, [&] {
-    Catalog& catalog = context_.catalog;
     const FlushIndex floor = topic.floor.flush;
-    const std::uint64_t unpruned = catalog.bytes_in(topic, object.segment, 0, floor);
+    const std::uint64_t unpruned = context_.flush_table.bytes_in(topic, object.segment, 0, floor);
     if (unpruned == 0 && !uploads_.at(object.segment)) return;
     rare_path<"cold: an object is counted again">();
-    object.live_bytes = unpruned + catalog.bytes_in(topic, object.segment,
-                                                    std::max(flushes.first, floor), flushes.second);
+    object.live_bytes =
+        unpruned + context_.flush_table.bytes_in(topic, object.segment,
+                                                 std::max(flushes.first, floor), flushes.second);
   });
 } catch (const Error&) {
   // It is damage in the catalog, which has been reported.
@@ -151,7 +151,7 @@ void ColdObjects::recount(StoredObject& object, std::pair<FlushIndex, FlushIndex
 
 void ColdObjects::verify(StoredObject& object) {
   object.state = ObjectState::verified;
-  context_.catalog.save_object(object);
+  context_.object_table.save(object);
   enter(object);
 }
 
@@ -171,7 +171,7 @@ void ColdObjects::abandon(StoredObject object) {
 
 void ColdObjects::doom(StoredObject& object, ObjectState state, std::deque<StoredObject>& queue) {
   object.state = state;
-  context_.catalog.save_object(object);
+  context_.object_table.save(object);
   needed_.erase(object.id);
   queue_for_deletion(object, queue);
 }
@@ -192,7 +192,7 @@ bool ColdObjects::stop_awaiting(const StoredObject& object) {
 void ColdObjects::forget(const StoredObject& object) {
   // A mark that stays names nothing that a salvage could find.
   std::ignore = failure_of([&] { marks_.remove(object); });
-  context_.catalog.forget_object(object.id);
+  context_.object_table.forget(object.id);
 }
 
 bool ColdObjects::drop_dead_segments() {
@@ -201,8 +201,8 @@ bool ColdObjects::drop_dead_segments() {
     const std::pair<TopicKey, SegmentId> suspect = suspects_.extract(suspects_.begin()).value();
     if (topics_.find(suspect.first) == nullptr) continue;
     try {
-      if (!context_.with_history(suspect.first,
-                                 [&] { return context_.catalog.drop_if_dead(suspect.second); }))
+      if (!context_.with_history(
+              suspect.first, [&] { return context_.segment_table.drop_if_dead(suspect.second); }))
         continue;
       rare_path<"cold: an object has no flush left">();
       any = true;
@@ -222,14 +222,14 @@ void ColdObjects::add_bytes(TopicKey key, std::uint64_t difference) {
 }
 
 std::optional<StoredObject> ColdObjects::readable_object_of(SegmentId segment) {
-  return context_.is_cold(segment) ? context_.catalog.object_of(segment) : std::nullopt;
+  return context_.is_cold(segment) ? context_.object_table.of_segment(segment) : std::nullopt;
 }
 
 void ColdObjects::file_removed(SegmentId segment) {
   std::optional<StoredObject> object = readable_object_of(segment);
   if (!object) return;
   object->state = ObjectState::alone;
-  context_.catalog.save_object(*object);
+  context_.object_table.save(*object);
 }
 
 void ColdObjects::shrink(Topic& topic, const BytesBySegment& bytes) {
@@ -240,7 +240,7 @@ void ColdObjects::shrink(Topic& topic, const BytesBySegment& bytes) {
     suspects_.emplace(topic.key, segment);
     const std::uint64_t gone = std::min(count, object->live_bytes);
     object->live_bytes -= gone;
-    context_.catalog.save_live_bytes(*object);
+    context_.object_table.save_live_bytes(*object);
     add_bytes(topic.key, -gone);
   }
 }

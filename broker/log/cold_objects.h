@@ -2,6 +2,7 @@
 
 #include <deque>
 
+#include "broker/catalog/segment_table.h"
 #include "broker/common/object_marks.h"
 #include "broker/log/topics.h"
 
@@ -15,7 +16,7 @@ class ColdObjects {
   ColdObjects(Context& context, Topics& topics, std::function<void(const Topic&)> changed);
 
   /// The upload must wait for the next commit.
-  StoredObject begin(const Topic& topic, const Catalog::WarmSegment& segment);
+  StoredObject begin(const Topic& topic, const SegmentTable::Warm& segment);
   /// Its `live_bytes` must be those of the flushes that were checked. None of its flushes lies
   /// outside `flushes`, but for deleted ones.
   void accept(StoredObject object, std::pair<FlushIndex, FlushIndex> flushes);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "broker/catalog/host_table.h"
 #include "stream/base/rare_path.h"
 
 namespace runnel::broker {
@@ -14,12 +15,12 @@ constexpr std::chrono::sys_days first_plausible_day{std::chrono::year{2026} / 1 
 
 void CommitClock::start(Timestamp latest) {
   const Timestamp wall = loop_.wall_time();
-  const ClockLeap leap = catalog_.clock_leap();
+  const ClockLeap leap = HostTable{catalog_}.clock_leap();
   stepped_at_ = loop_.now();
   believed_ = wall_ = skew_of(wall);
   if (wall < leap.to) latest = leap.from;
   leap_is_stored_ = leap.to != Timestamp{} && wall >= leap.to && wall < leap.to + probation_;
-  if (!leap_is_stored_ && leap.to != Timestamp{}) catalog_.save_clock_leap({});
+  if (!leap_is_stored_ && leap.to != Timestamp{}) HostTable{catalog_}.save_clock_leap({});
   if (leap_is_stored_) {
     rare_path<"clock: a start during a doubted leap">();
     believed_ -= leap.to - leap.from;
@@ -64,7 +65,8 @@ void CommitClock::look() {
   const bool leaps = wall_ > believed_;
   if (std::exchange(leap_is_stored_, leaps) != leaps ||
       (leaps && std::chrono::abs(change) > tolerance))
-    catalog_.save_clock_leap(leaps ? ClockLeap{time_on(believed_), time_on(wall_)} : ClockLeap{});
+    HostTable{catalog_}.save_clock_leap(leaps ? ClockLeap{time_on(believed_), time_on(wall_)}
+                                              : ClockLeap{});
 }
 
 }  // namespace runnel::broker

@@ -6,9 +6,9 @@ const CommitTimes::Interval& CommitTimes::interval_from(FlushIndex first) {
   constexpr std::size_t most_remembered = 16;
   if (const auto found = intervals_.find(first); found != intervals_.end()) return found->second;
   if (intervals_.size() == most_remembered) intervals_.clear();
-  LogPoint end = context_.catalog.checkpoint_after(topic_, first);
+  LogPoint end = context_.flush_table.checkpoint_after(topic_, first);
   std::vector<StoredFlush> flushes;
-  context_.catalog.scan_flushes(topic_, first, [&](const StoredFlush& flush) {
+  context_.flush_table.scan(topic_, first, [&](const StoredFlush& flush) {
     return flushes.emplace_back(flush).index + 1 < end.flush;
   });
   return intervals_[first] = {std::move(flushes), std::move(end.ends)};

@@ -1,7 +1,11 @@
 #pragma once
 
 #include "broker/access/users.h"
-#include "broker/catalog/catalog.h"
+#include "broker/catalog/flush_table.h"
+#include "broker/catalog/object_table.h"
+#include "broker/catalog/segment_table.h"
+#include "broker/catalog/topic_table.h"
+#include "broker/catalog/writer_table.h"
 #include "broker/common/config.h"
 #include "broker/common/segment_permits.h"
 #include "broker/log/commit_clock.h"
@@ -40,6 +44,12 @@ struct Context {
   const Users& users;
   ColdSearches& cold_searches;
   const Thresholds& thresholds = config.thresholds;
+  // The tables that several parts use. A part holds those that are its own.
+  FlushTable flush_table{catalog};
+  ObjectTable object_table{catalog};
+  SegmentTable segment_table{catalog};
+  TopicTable topic_table{catalog};
+  WriterTable writer_table{catalog};
 
   /// Runs `work` on a topic's older flushes, which start-up has not read. Damage there undoes its
   /// writes and throws Error, so that it reaches nobody else. What came before is committed first,

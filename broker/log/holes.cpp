@@ -37,7 +37,7 @@ class HoleCount {
       return std::ranges::all_of(open_, [&](auto one) { return point.ends[one] <= next_[one]; });
     });
     while (goes_on() && from.holes != topic_.head.holes) {
-      LogPoint to = context_.catalog.checkpoint_after(topic_, from.flush);
+      LogPoint to = context_.flush_table.checkpoint_after(topic_, from.flush);
       ++rows_seen_;
       const bool has_holes = to.holes != from.holes;
       if (!has_holes) {
@@ -57,7 +57,7 @@ class HoleCount {
 
   // The result says whether the count goes on after those flushes.
   bool pass_flushes(FlushIndex first, FlushIndex end) {
-    context_.catalog.scan_flushes(topic_, first, [&](const StoredFlush& flush) {
+    context_.flush_table.scan(topic_, first, [&](const StoredFlush& flush) {
       if (flush.index >= end) return false;
       for (const PlacedExtent& placed : flush.extents) {
         const std::uint32_t partition = placed.extent.partition;

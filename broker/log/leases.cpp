@@ -90,7 +90,7 @@ wire::LeaseT Leases::grant(ClientId client, const wire::TakeLeaseT& request) {
       context_.permits.is_relayed(client))
     throw Error{ErrorCode::conflict, "this writer cannot have a lease now"};
   writer.role = WriterRole::lease_holder;
-  context_.catalog.save_writer(writer);
+  context_.writer_table.save(writer);
   topic.lease = ++last_lease_;
   leased_.insert(topic.key);
   changed_(topic);
@@ -98,7 +98,7 @@ wire::LeaseT Leases::grant(ClientId client, const wire::TakeLeaseT& request) {
           .end_offsets = topic.head.ends,
           .offset_limit = topic.offset_limit(),
           .open_segment = writer.open_segments.empty() ? 0 : raw(*writer.open_segments.rbegin()),
-          .last_segment = raw(context_.catalog.last_segment())};
+          .last_segment = raw(context_.segment_table.last_id())};
 }
 
 // A failure makes the broker open its store anew, which gets over most. One that lasts through that
@@ -138,7 +138,7 @@ MaybeError Leases::end(Writer& writer) {
   });
   if (failure) return failure;
   writer.role = WriterRole::exclusive;
-  context_.catalog.save_writer(writer);
+  context_.writer_table.save(writer);
   topic.lease = 0;
   leased_.erase(topic.key);
   inherited_.erase(topic.key);

@@ -13,13 +13,13 @@ constexpr std::int64_t most_ticks_between_retries = 64;
 
 Reaper::Reaper(Context& context, Topics& topics, Writers& writers, ColdObjects& objects)
     : context_{context}, topics_{topics}, writers_{writers}, objects_{objects} {
-  for (const auto& folder : context_.catalog.topic_folders()) {
+  for (const auto& folder : context_.topic_table.folders()) {
     if (folder.deleted) directories_[folder.key] = folder.id;
     const Topic* const topic = topics_.find(folder.key);
     if (topic == nullptr || topic->floor.flush > 0) to_prune_.insert(folder.key);
     if (topic == nullptr || (topic->floor.flush == 0 && topic->merged == 0)) continue;
     // A hole is not synced.
-    for (const auto& [segment, end] : context_.catalog.partly_deleted_segments(folder.key))
+    for (const auto& [segment, end] : context_.segment_table.partly_deleted(folder.key))
       free_part(*topic, {segment, format::first_batch_position, end});
   }
 }
@@ -38,12 +38,11 @@ void Reaper::raise_floor(Topic& topic, LogPoint floor) {
           "a topic's floor never falls, and never passes its end");
   require(floor.flush < topic.head.flush || floor.ends == topic.head.ends, "ends never fall");
   topic.floor = std::move(floor);
-  context_.catalog.save_topic(topic);
+  context_.topic_table.save(topic);
   // Sealing lets the file go once the floor has passed it, however slow or idle its writer is.
-  for (const SegmentId segment :
-       context_.catalog.open_segments_before(topic.key, topic.floor.flush))
+  for (const SegmentId segment : context_.segment_table.open_before(topic.key, topic.floor.flush))
     writers_.seal(segment);
-  context_.catalog.mark_deleting(topic);
+  context_.segment_table.mark_deleting(topic);
   to_prune_.insert(topic.key);
   wake();
 }
@@ -83,7 +82,7 @@ bool Reaper::step(bool may_touch_files) {
 }
 
 void Reaper::list_deleting() {
-  for (const auto& [topic, segment] : context_.catalog.deleting_segments()) {
+  for (const auto& [topic, segment] : context_.segment_table.all_deleting()) {
     if (stuck_files_.contains(segment)) continue;
     if (batches_.empty() || batches_.back().topic != topic ||
         batches_.back().segments.size() == context_.thresholds.files_per_removal)
@@ -101,7 +100,7 @@ void Reaper::remove_files(const Batch& batch) {
     for (const SegmentId id : batch.segments) {
       if (removed) {
         objects_.segment_gone(id);
-        context_.catalog.forget_segment(id);
+        context_.segment_table.forget(id);
       } else if (batch.segments.size() > 1) {
         batches_.push_back({batch.topic, {id}});
       } else {
@@ -139,8 +138,8 @@ void Reaper::remove_directory() {
 }
 
 void Reaper::forget_topic(TopicKey topic) {
-  for (const SegmentId id : context_.catalog.segments_of(topic)) objects_.segment_gone(id);
-  if (!unprunable_.contains(topic)) context_.catalog.forget_topic(topic);
+  for (const SegmentId id : context_.segment_table.of_topic(topic)) objects_.segment_gone(id);
+  if (!unprunable_.contains(topic)) context_.topic_table.forget(topic);
 }
 
 void Reaper::prune_rows() {
@@ -148,10 +147,10 @@ void Reaper::prune_rows() {
   Topic* const topic = topics_.find(key);
   const FlushIndex floor =
       topic != nullptr ? topic->floor.flush : std::numeric_limits<FlushIndex>::max();
-  Catalog::Pruned pruned;
+  FlushTable::Pruned pruned;
   try {
     pruned = context_.with_history(key, [&] {
-      return context_.catalog.prune_flushes(key, floor, context_.thresholds.flushes_per_chore);
+      return context_.flush_table.prune(key, floor, context_.thresholds.flushes_per_chore);
     });
   } catch (const Error&) {
     unprunable_.insert(key);

@@ -90,7 +90,7 @@ LogPoint Retention::find_floor(const Topic& topic, Timestamp expired, std::size_
         return is_old_or_spare(point.time, point.bytes) ||
                (!acked.empty() && std::ranges::equal(point.ends, acked, std::less_equal{}));
       });
-  context_.catalog.scan_flushes(topic, floor.flush, [&](const StoredFlush& flush) {
+  context_.flush_table.scan(topic, floor.flush, [&](const StoredFlush& flush) {
     const bool goes = is_old_or_spare(flush.time, floor.bytes + flush.bytes()) ||
                       (!acked.empty() && std::ranges::all_of(flush.extents, is_acked));
     if (!goes && topic.retain_age > 0s)
@@ -98,7 +98,7 @@ LogPoint Retention::find_floor(const Topic& topic, Timestamp expired, std::size_
     if (goes) floor.pass(flush);
     return goes && ++passed < context_.thresholds.flushes_per_chore;
   });
-  return passed == 0 ? floor : context_.catalog.point_at(topic, floor.flush);
+  return passed == 0 ? floor : context_.flush_table.point_at(topic, floor.flush);
 }
 
 }  // namespace runnel::broker

@@ -2,6 +2,7 @@
 
 #include <numeric>
 
+#include "broker/catalog/flush_table.h"
 #include "broker/log/time_search.h"
 
 namespace runnel::broker {
@@ -17,7 +18,8 @@ const LogPoint& Seeker::last_checkpoint_where(const std::function<bool(const Log
   FlushIndex high = topic_.head.flush + 1;
   while (low < high) {
     const FlushIndex middle = low + (high - low) / 2;
-    if (!seen_.contains(middle)) seen_.emplace(middle, catalog_.checkpoint_before(topic_, middle));
+    if (!seen_.contains(middle))
+      seen_.emplace(middle, FlushTable{catalog_}.checkpoint_before(topic_, middle));
     const LogPoint& point = seen_.at(middle);
     if (holds(point)) {
       best = &point;
@@ -40,7 +42,7 @@ Seeker::Edge Seeker::first_flush_after(Timestamp time) {
   Edge edge{topic_.head.flush};
   const LogPoint& before =
       last_checkpoint_where([&](const LogPoint& point) { return point.time <= time; });
-  catalog_.scan_flushes(topic_, before.flush, [&](const StoredFlush& flush) {
+  FlushTable{catalog_}.scan(topic_, before.flush, [&](const StoredFlush& flush) {
     if (flush.time > time) edge = {flush.index, flush.time};
     return flush.time <= time;
   });

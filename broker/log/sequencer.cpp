@@ -78,7 +78,7 @@ std::optional<std::vector<Offset>> Sequencer::earlier_answer(ClientId client,
                                                              const wire::FlushT& flush) {
   const Writer& writer = writers_.at(client, TopicKey{flush.topic}, WriterId{flush.writer});
   if (flush.sequence >= writer.next_sequence) return std::nullopt;
-  auto receipt = context_.catalog.receipt(writer.id, flush.sequence);
+  auto receipt = context_.writer_table.receipt(writer.id, flush.sequence);
   if (!receipt || receipt->offsets.size() != flush.extents.size() ||
       (receipt->fingerprint != 0 && receipt->fingerprint != fingerprint_of(flush))) {
     throw refusal("sequence {} was used before, for another flush", flush.sequence);
@@ -154,24 +154,25 @@ std::vector<Offset> Sequencer::commit(ClientId client, const wire::FlushT& flush
   writer.next_sequence = flush.sequence + 1;
 
   Catalog& catalog = context_.catalog;
-  catalog.add_flush(topic.key, stored);
-  catalog.extend_segment(segment, stored.index);
+  context_.flush_table.add(topic.key, stored);
+  context_.segment_table.extend(segment, stored.index);
   const bool may_move = writer.role == WriterRole::lease_holder;
-  catalog.add_receipt(writer.id, flush.sequence, {offsets, may_move ? 0 : fingerprint_of(flush)},
-                      flush.answered_sequence);
+  context_.writer_table.add_receipt(writer.id, flush.sequence,
+                                    {offsets, may_move ? 0 : fingerprint_of(flush)},
+                                    flush.answered_sequence);
   if (topic.head.flush % context_.thresholds.flushes_per_checkpoint == 0)
-    catalog.add_checkpoint(topic.key, topic.head);
+    context_.flush_table.add_checkpoint(topic.key, topic.head);
   if (topic.buffered) {
     reserve_offsets(topic, highest);
     require(highest <= topic.reserved, "a buffered topic's offsets are reserved");
   } else {
-    catalog.require_sync_before_telling();
+    catalog.require(Sync::before_telling);
   }
   Appends& appends = context_.permits.appends;
   appends.commit(segment.id, segment.end);
   if (!topic.buffered && context_.permits.is_relayed(client)) {
     for (const SegmentId open : writer.open_segments)
-      appends.reveal(open, flush.sequence, catalog.revealed_writes());
+      appends.reveal(open, flush.sequence, catalog.last(Sync::before_telling));
   }
   writers_.seal_before(writer, segment.id);
   return offsets;
@@ -203,13 +204,13 @@ Topic* Sequencer::correct_times() {
     const auto is_past = [&](const LogPoint& point) { return point.time <= now; };
     const FlushIndex first = Seeker{context_.catalog, *topic}.last_checkpoint_where(is_past).flush;
     const FlushIndex end =
-        context_.catalog.checkpoint_after(*topic, first + context_.thresholds.flushes_per_chore)
+        context_.flush_table.checkpoint_after(*topic, first + context_.thresholds.flushes_per_chore)
             .flush;
-    context_.catalog.cap_times(topic->key, first, end, now);
+    context_.flush_table.cap_times(topic->key, first, end, now);
     return end;
   });
   topic->floor.time = std::min(topic->floor.time, now);
-  context_.catalog.save_topic(*topic);
+  context_.topic_table.save(*topic);
   if (last < topic->head.flush) {
     ahead_.insert(topic->key);
   } else {
@@ -223,7 +224,7 @@ Topic* Sequencer::correct_times() {
 void Sequencer::reserve_offsets(Topic& topic, Offset needed) {
   if (needed <= topic.reserved) return;
   topic.reserved = std::ranges::max(topic.head.ends) + context_.thresholds.offsets_per_reservation;
-  context_.catalog.save_topic(topic);
+  context_.topic_table.save(topic);
 }
 
 }  // namespace runnel::broker

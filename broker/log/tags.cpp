@@ -19,7 +19,7 @@ TopicKey topic_of_tags(const wire::NotifyT& request) {
 }  // namespace
 
 bool TagStore::check_replacement(const Topic& topic, const wire::TagT& tag, bool may_be_a_repeat) {
-  const std::optional<Tag> stored = context_.catalog.find_tag(topic.key, tag.name);
+  const std::optional<Tag> stored = table_.find(topic.key, tag.name);
   if ((stored ? stored->value : "") == tag.replaces) return !stored;
   if (may_be_a_repeat && stored && stored->value == tag.value) return false;
   rare_path<"commit: its bookmark has been moved">();
@@ -44,10 +44,9 @@ void TagStore::check(ClientId client, const wire::NotifyT& request) {
     }
   }
   if (new_bookmarks == 0) return;
-  limits::check(
-      "bookmarks in a topic",
-      context_.catalog.count_tags(topic.key, std::string{bookmark_prefix}) + new_bookmarks,
-      limits::bookmarks_per_topic);
+  limits::check("bookmarks in a topic",
+                table_.count(topic.key, std::string{bookmark_prefix}) + new_bookmarks,
+                limits::bookmarks_per_topic);
 }
 
 void TagStore::save(const wire::NotifyT& request, const std::vector<Offset>& offsets,
@@ -62,10 +61,9 @@ void TagStore::save(const wire::NotifyT& request, const std::vector<Offset>& off
     const Duration life = tag->life_s == 0
                               ? usual_tag_life
                               : std::min(std::chrono::seconds{tag->life_s}, bookmark_life);
-    context_.catalog.save_tag(
-        topic_of_tags(request),
-        {tag->name, tag->value, has_offset ? offsets.at(extent - extents.begin()) : 0},
-        now + life - usual_tag_life);
+    table_.save(topic_of_tags(request),
+                {tag->name, tag->value, has_offset ? offsets.at(extent - extents.begin()) : 0},
+                now + life - usual_tag_life);
   }
 }
 
@@ -80,10 +78,9 @@ wire::TagsT TagStore::find(ClientId client, const wire::FindTagsT& request) {
     }
   }
   std::vector<Tag> tags;
-  if (request.names.empty())
-    tags = context_.catalog.find_tags(topic.key, request.prefix, request.first);
+  if (request.names.empty()) tags = table_.find_all(topic.key, request.prefix, request.first);
   for (const std::string& name : request.names) {
-    if (auto tag = context_.catalog.find_tag(topic.key, name)) tags.push_back(std::move(*tag));
+    if (auto tag = table_.find(topic.key, name)) tags.push_back(std::move(*tag));
   }
   wire::TagsT found;
   for (const auto& [name, value, offset] : tags) {
@@ -95,9 +92,9 @@ wire::TagsT TagStore::find(ClientId client, const wire::FindTagsT& request) {
 
 void TagStore::tick() {
   if (context_.loop.now() < next_sweep_) return;
-  const auto rest = context_.catalog.forget_tags_before(
-      context_.clock.for_age(usual_tag_life) - usual_tag_life, swept_up_to_, tags_per_sweep);
-  swept_up_to_ = rest.value_or(Catalog::TagPlace{});
+  const auto rest = table_.forget_before(context_.clock.for_age(usual_tag_life) - usual_tag_life,
+                                         swept_up_to_, tags_per_sweep);
+  swept_up_to_ = rest.value_or(TagTable::Place{});
   if (!rest) next_sweep_ = context_.loop.now() + 10min;
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "broker/catalog/tag_table.h"
 #include "broker/log/writers.h"
 
 namespace runnel::broker {
@@ -23,10 +24,11 @@ class TagStore {
   bool check_replacement(const Topic& topic, const wire::TagT& tag, bool may_be_a_repeat);
 
   Context& context_;
+  TagTable table_{context_.catalog};
   Topics& topics_;
   Writers& writers_;
   Instant next_sweep_;
-  Catalog::TagPlace swept_up_to_;
+  TagTable::Place swept_up_to_;
 };
 
 }  // namespace runnel::broker

@@ -42,15 +42,14 @@ std::optional<Offset> TimeSearch::run(ColdSearches::Search search, const StoredF
 std::vector<Offset> TimeSearch::committed_since() {
   std::optional<StoredFlush> around;
   std::vector<Offset> offsets = context_.with_history(topic_.key, [&] {
-    Catalog& catalog = context_.catalog;
     const auto is_earlier = [&](const LogPoint& point) { return point.time < time_; };
-    FlushIndex first = Seeker{catalog, topic_}.last_checkpoint_where(is_earlier).flush;
-    catalog.scan_flushes(topic_, first, [&](const StoredFlush& flush) {
+    FlushIndex first = Seeker{context_.catalog, topic_}.last_checkpoint_where(is_earlier).flush;
+    context_.flush_table.scan(topic_, first, [&](const StoredFlush& flush) {
       if (flush.time < time_) first = flush.index + 1;
       if (flush.time >= time_ && flush.time - flush.span < time_) around = flush;
       return flush.time < time_;
     });
-    return catalog.point_at(topic_, first).ends;
+    return context_.flush_table.point_at(topic_, first).ends;
   });
   if (!around) return offsets;
   rare_path<"seeking: the time falls into a merged flush">();
@@ -71,7 +70,7 @@ std::vector<Offset> TimeSearch::happened_since(const std::vector<std::uint32_t>&
       if (point.ends[partition] < topic_.head.ends[partition]) unfound.insert(partition);
     }
     std::size_t left = context_.thresholds.flushes_per_search;
-    context_.catalog.scan_flushes(topic_, point.flush, [&](const StoredFlush& flush) {
+    context_.flush_table.scan(topic_, point.flush, [&](const StoredFlush& flush) {
       for (const PlacedExtent& placed : flush.extents) {
         if (!unfound.contains(placed.extent.partition)) continue;
         if (const std::optional<Offset> found = first_event_in(flush, placed)) {

@@ -102,7 +102,7 @@ void check_settings(const wire::SettingsT& settings) {
 }
 
 Topics::Topics(Context& context) : context_{context} {
-  for (Topic& topic : context_.catalog.topics()) insert(std::move(topic));
+  for (Topic& topic : context_.topic_table.all()) insert(std::move(topic));
 }
 
 void Topics::count_holes_of_older_formats() {
@@ -110,7 +110,10 @@ void Topics::count_holes_of_older_formats() {
     if (topic.holes_are_counted || (!topic.buffered && topic.compacted_ends.empty())) continue;
     // Damage in its history is reported from there, and leaves the count too high.
     std::ignore = failure_of([&, &old = topic] {
-      context_.with_history(old.key, [&] { context_.catalog.count_holes(old); });
+      context_.with_history(old.key, [&] {
+        context_.flush_table.count_holes(old);
+        context_.topic_table.save(old);
+      });
     });
   }
 }
@@ -162,7 +165,7 @@ Topic& Topics::create(const std::string& name, const wire::SettingsT& settings, 
   if (topic.compact) check_compaction(topic);
   topic.floor.ends.resize(partitions);
   topic.head = topic.floor;
-  context_.catalog.save_topic(topic);
+  context_.topic_table.save(topic);
   return insert(std::move(topic));
 }
 
@@ -190,7 +193,7 @@ Topic& Topics::alter(const std::string& name, const wire::SettingsT& settings,
   }
   apply(topic, settings);
   if (!note.empty()) topic.note = note;
-  context_.catalog.save_topic(topic);
+  context_.topic_table.save(topic);
   return topic;
 }
 
@@ -206,12 +209,12 @@ std::vector<Offset> raised_starts(const Topic& topic, std::span<const Offset> st
 void Topics::set_starts(Topic& topic, std::vector<Offset> starts) {
   if (starts == topic.first_offsets()) return;
   topic.starts = std::move(starts);
-  context_.catalog.save_topic(topic);
+  context_.topic_table.save(topic);
 }
 
 void Topics::remove(const Topic& topic) {
   const TopicKey key = topic.key;
-  context_.catalog.delete_topic(key);
+  context_.topic_table.mark_deleted(key);
   partitions_ -= topic.partitions();
   by_name_.erase(topic.name);
   by_key_.erase(key);

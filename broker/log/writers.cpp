@@ -26,7 +26,7 @@ Writers::Writers(Context& context, Topics& topics, std::function<void(Topic&)> c
       topics_{topics},
       changed_{std::move(changed)},
       end_lease_{std::move(end_lease)} {
-  for (const Writer& writer : context_.catalog.writers()) {
+  for (const Writer& writer : context_.writer_table.all()) {
     writers_[writer.id] = writer;
     Topic* const topic = topics_.find(writer.topic);
     if (writer.lost()) lost_.emplace(writer.lost_at, writer.id);
@@ -35,7 +35,7 @@ Writers::Writers(Context& context, Topics& topics, std::function<void(Topic&)> c
         topic != nullptr)
       topic->exclusive_writer = writer.id;
   }
-  for (const OpenSegment& segment : context_.catalog.open_segments()) {
+  for (const OpenSegment& segment : context_.segment_table.all_open()) {
     segments_[segment.id] = segment;
     writers_.at(segment.writer).open_segments.insert(segment.id);
   }
@@ -65,13 +65,13 @@ void Writers::add(ClientId client, const User& user, Topic& topic,
     topic.exclusive_writer = id;
   }
   const WriterRole role = exclusive ? WriterRole::exclusive : WriterRole::shared;
-  context_.catalog.save_writer(
+  context_.writer_table.save(
       writers_[id] = {
           .id = id, .topic = topic.key, .client = client, .role = role, .user = user.id});
   if (topic.open_writers++ == 0 && (!topic.had_writer || topic.lost_writers > 0)) {
     topic.had_writer = true;
     topic.lost_writers = 0;
-    context_.catalog.save_topic(topic);
+    context_.topic_table.save(topic);
   }
 }
 
@@ -121,7 +121,7 @@ void Writers::fence(Topic& topic, Writer& writer) {
   }
   if (topic.exclusive_writer == writer.id) topic.exclusive_writer.reset();
   writer.role = WriterRole::fenced;
-  context_.catalog.save_writer(writer);
+  context_.writer_table.save(writer);
   context_.rounds.push(writer.client, wire::wrap(wire::FencedT{.writer = raw(writer.id)}));
 }
 
@@ -176,13 +176,13 @@ SegmentId Writers::open_segment(Writer& writer) {
   }
   take_back(writer);
   if (writer.open_segments.size() >= max_open_segments) seal(*writer.open_segments.begin());
-  const SegmentId id = context_.catalog.add_segment(topic.key, writer.id);
+  const SegmentId id = context_.segment_table.add(topic.key, writer.id);
   segments_[id] = {.id = id, .topic = topic.key, .writer = writer.id};
   writer.open_segments.insert(id);
   if (!context_.permits.is_relayed(writer.client)) return id;
   Appends& appends = context_.permits.appends;
   appends.open(id, {writer.user, topic.id, topic.name, topic.buffered});
-  appends.reveal(id, writer.next_sequence - 1, context_.catalog.writes());
+  appends.reveal(id, writer.next_sequence - 1, context_.catalog.last(Sync::none));
   context_.permits.allow_create(writer.client, topic.id, id);
   return id;
 }
@@ -208,7 +208,7 @@ void Writers::seal_unleased(SegmentId id) {
   writer.open_segments.erase(id);
   context_.permits.revoke_create(writer.client, id);
   context_.permits.appends.seal(id);
-  context_.catalog.seal_segment(id);
+  context_.segment_table.seal(id);
   context_.rounds.push(writer.client, wire::wrap(wire::SealedT{.segment = raw(id)}));
   newly_sealed_.push_back({segment.mapped(), writer.user});
   if (Topic* const topic = topics_.find(writer.topic)) changed_(*topic);
@@ -291,7 +291,7 @@ void Writers::give_up(Writer& writer) {
   ticks_away_.erase(writer.id);
   seal_all(writer);
   lost_.emplace(writer.lost_at = context_.clock.for_commit(), writer.id);
-  context_.catalog.save_writer(writer);
+  context_.writer_table.save(writer);
   Topic* const topic = topics_.find(writer.topic);
   if (topic == nullptr) return;
   log(LogLevel::warning,
@@ -299,7 +299,7 @@ void Writers::give_up(Writer& writer) {
       quote(topic->name));
   count_out(*topic);
   ++topic->lost_writers;
-  context_.catalog.save_topic(*topic);
+  context_.topic_table.save(*topic);
   changed_(*topic);
 }
 
@@ -307,12 +307,12 @@ void Writers::take_back(Writer& writer) {
   if (!writer.lost() || writer.role == WriterRole::fenced) return;
   rare_path<"writers: one that was given up on returns">();
   lost_.erase({std::exchange(writer.lost_at, {}), writer.id});
-  context_.catalog.save_writer(writer);
+  context_.writer_table.save(writer);
   Topic* const topic = topics_.find(writer.topic);
   if (topic == nullptr) return;
   ++topic->open_writers;
   if (topic->lost_writers > 0) --topic->lost_writers;
-  context_.catalog.save_topic(*topic);
+  context_.topic_table.save(*topic);
 }
 
 void Writers::forget(Writer& writer) {
@@ -322,7 +322,7 @@ void Writers::forget(Writer& writer) {
   if (topic != nullptr && writer.role != WriterRole::shared)
     remove_lease_name(context_.loop.disk(),
                       lease_path(context_.config.data_directory, topic->id, id));
-  context_.catalog.forget_writer(id);
+  context_.writer_table.forget(id);
   lost_.erase({writer.lost_at, id});
   ticks_away_.erase(id);
   failures_.erase(id);

@@ -2,6 +2,9 @@
 
 #include <fcntl.h>
 
+#include "broker/catalog/flush_table.h"
+#include "broker/catalog/segment_table.h"
+#include "broker/catalog/topic_table.h"
 #include "stream/base/descriptor.h"
 #include "stream/io/segment_reader.h"
 
@@ -19,11 +22,12 @@ std::map<SegmentId, Gaps> gaps_in(Catalog& catalog, const Topic& topic) {
     if (last < first) gaps[segment].emplace_back(last, first);
     last = end;
   };
-  catalog.scan_flushes(topic, topic.floor.flush, [&](const StoredFlush& flush) {
+  FlushTable{catalog}.scan(topic, topic.floor.flush, [&](const StoredFlush& flush) {
     pass(flush.segment, flush.extents.front().extent.file_offset, flush.end());
     return true;
   });
-  for (const auto& [segment, end] : catalog.committed_ends(topic.key)) pass(segment, end, end);
+  for (const auto& [segment, end] : SegmentTable{catalog}.committed_ends(topic.key))
+    pass(segment, end, end);
   return gaps;
 }
 
@@ -55,7 +59,7 @@ void punch_gaps(File& file, const std::filesystem::path& path, const Gaps& gaps)
 }  // namespace
 
 void erase_deleted_records(Disk& disk, const std::filesystem::path& backup, Catalog& catalog) {
-  for (const Topic& topic : catalog.topics()) {
+  for (const Topic& topic : TopicTable{catalog}.all()) {
     if (topic.compacted_ends.empty() && topic.floor.flush == 0) continue;
     for (const auto& [segment, gaps] : gaps_in(catalog, topic)) {
       const auto path = format::segment_path(backup, topic.id, segment);

@@ -2,6 +2,10 @@
 
 #include <fstream>
 
+#include "broker/catalog/flush_table.h"
+#include "broker/catalog/object_table.h"
+#include "broker/catalog/segment_table.h"
+#include "broker/catalog/topic_table.h"
 #include "broker/directory/catalog_directory.h"
 #include "broker/directory/store_access.h"
 #include "broker/maintenance/backup_erasure.h"
@@ -22,18 +26,18 @@ constexpr std::string_view damage_file = "backup-damage";
 
 /// Whether a flush of `topic` lies in bytes that held another one in `earlier`.
 bool has_other_flushes(Catalog& catalog, const Topic& topic, Catalog& earlier, const Topic& old) {
-  const auto committed = earlier.committed_ends(old.key);
+  const auto committed = SegmentTable{earlier}.committed_ends(old.key);
   const SegmentEnds ends{committed.begin(), committed.end()};
   const auto is_same_batch = [](const PlacedExtent& one, const PlacedExtent& other) {
     return one.extent.file_offset == other.extent.file_offset &&
            one.extent.num_bytes == other.extent.num_bytes && one.summary == other.summary;
   };
   bool differs = false;
-  catalog.scan_flushes(topic, topic.floor.flush, [&](const StoredFlush& flush) {
+  FlushTable{catalog}.scan(topic, topic.floor.flush, [&](const StoredFlush& flush) {
     const auto end = ends.find(flush.segment);
     if (end == ends.end() || flush.extents.front().extent.file_offset >= end->second) return true;
     differs = true;
-    earlier.scan_flushes(old, flush.index, [&](const StoredFlush& known) {
+    FlushTable{earlier}.scan(old, flush.index, [&](const StoredFlush& known) {
       differs = known.index != flush.index || known.segment != flush.segment ||
                 !std::ranges::equal(known.extents, flush.extents, is_same_batch);
       return false;
@@ -76,11 +80,12 @@ void BackupRun::note_kind(ColdRecords cold) {
 
 std::uint64_t BackupRun::fetch_cold(SegmentFiles files, const Task& on_progress) {
   std::uint64_t bytes = 0;
-  for (const StoredObject& object : catalog_.objects()) {
+  for (const StoredObject& object : ObjectTable{catalog_}.all()) {
     const auto known = already_copied_.find(object.segment);
     const FilePosition first = known == already_copied_.end() ? FilePosition{} : known->second;
     // Bytes in doubt are written over only by ones that have been found sound.
-    if (!object.is_readable() || !catalog_.is_sealed(object.segment) || raw(first) >= object.size ||
+    if (!object.is_readable() || !SegmentTable{catalog_}.is_sealed(object.segment) ||
+        raw(first) >= object.size ||
         (known != already_copied_.end() && already_sound_.at(object.segment) < first))
       continue;
     const auto source = files.open(object.topic, object.segment);
@@ -137,8 +142,8 @@ void BackupRun::take_up_earlier_run() {
   disk_.sync_directory(path_);
   cut_backup_to(disk_, path_, earlier ? &*earlier : nullptr);
   if (!earlier) return;
-  for (const Topic& topic : earlier->topics()) {
-    for (const auto& [segment, end] : earlier->committed_ends(topic.key)) {
+  for (const Topic& topic : TopicTable{*earlier}.all()) {
+    for (const auto& [segment, end] : SegmentTable{*earlier}.committed_ends(topic.key)) {
       // One that was missing or short then is copied again.
       const auto file = disk_.open(format::segment_path(path_, topic.id, segment));
       if (file && file->size_now() >= raw(end)) already_copied_[segment] = end;
@@ -155,15 +160,15 @@ void BackupRun::take_up_earlier_run() {
 // A store that was rolled back gives other bytes the names that the backup has for its own.
 void BackupRun::refuse_older_store(Catalog& earlier) {
   std::map<TopicKey, Topic> before;
-  for (Topic& topic : earlier.topics()) before.emplace(topic.key, std::move(topic));
+  for (Topic& topic : TopicTable{earlier}.all()) before.emplace(topic.key, std::move(topic));
   const auto has_gone_back = [&](const Topic& topic) {
     const auto old = before.find(topic.key);
     return old != before.end() && old->second.id == topic.id &&
            ((!topic.buffered && old->second.head.flush > topic.head.flush) ||
             has_other_flushes(catalog_, topic, earlier, old->second));
   };
-  if (earlier.last_segment() > catalog_.last_segment() ||
-      std::ranges::any_of(catalog_.topics(), has_gone_back)) {
+  if (SegmentTable{earlier}.last_id() > SegmentTable{catalog_}.last_id() ||
+      std::ranges::any_of(TopicTable{catalog_}.all(), has_gone_back)) {
     throw make_error(ErrorCode::conflict,
                      "the backup in {} has records that {} has lost: name a new directory",
                      quote(path_.native()), quote(source_.native()));
@@ -186,8 +191,8 @@ void BackupRun::note_damage(const SegmentEnds& damage) const {
 std::uint64_t BackupRun::copy_segments(SegmentFiles files, const SegmentEnds& damage,
                                        const Task& on_progress) {
   std::uint64_t bytes = 0;
-  const std::vector<Catalog::Tail> leased = catalog_.leased_tails();
-  for (const Topic& topic : catalog_.topics()) {
+  const std::vector<SegmentTable::Tail> leased = SegmentTable{catalog_}.leased_tails();
+  for (const Topic& topic : TopicTable{catalog_}.all()) {
     const std::uint64_t before = bytes;
     disk_.make_directory(format::topic_directory(path_, topic.id));
     for (const auto& [segment, end] : ends_in_backup(disk_, source_, catalog_, topic, leased)) {
@@ -247,7 +252,7 @@ void BackupRun::finish() {
   disk_.remove_now(draft);
   const auto file = disk_.create(draft);
   match_store_access(draft, path_);
-  catalog_.copy_to(draft);
+  catalog_.database().copy_to(draft);
   file->sync_now();
   disk_.remove_now(path_ / catalog_log_file);
   fs::rename(draft, path_ / catalog_file);

@@ -3,6 +3,10 @@
 #include <map>
 #include <thread>
 
+#include "broker/catalog/flush_table.h"
+#include "broker/catalog/object_table.h"
+#include "broker/catalog/segment_table.h"
+#include "broker/catalog/topic_table.h"
 #include "broker/directory/audit.h"
 #include "broker/maintenance/backup_run.h"
 #include "broker/maintenance/store_view.h"
@@ -38,7 +42,7 @@ class StoreChecker {
     if (!snapshot_.is_live() && !fs::exists(root_ / backup_under_way_file)) {
       for (const std::string& finding : audit_catalog(disk_, root_, catalog_)) report(finding);
     }
-    const std::vector<Topic> topics = catalog_.topics();
+    const std::vector<Topic> topics = TopicTable{catalog_}.all();
     for (const Topic& topic : topics) totals_.expected_bytes += topic.stored_bytes();
     for (const Topic& topic : topics) check_topic(topic);
     return totals_;
@@ -53,7 +57,7 @@ class StoreChecker {
     std::vector<Offset> next = topic.floor.ends;
     file_segment_ = {};
     headers_checked_.clear();
-    catalog_.scan_flushes(topic, topic.floor.flush, [&](const StoredFlush& flush) {
+    FlushTable{catalog_}.scan(topic, topic.floor.flush, [&](const StoredFlush& flush) {
       for (const PlacedExtent& placed : flush.extents) {
         const Offset expected = std::exchange(next[placed.extent.partition], placed.end_offset());
         const bool may_skip =
@@ -174,8 +178,8 @@ class StoreChecker {
 
 // A broker drops them soon after its start, but the store may have none, or one of 0.2.0.
 void leave_out_dead_objects(Catalog& snapshot) {
-  for (const StoredObject& object : snapshot.objects()) {
-    if (object.is_readable()) snapshot.drop_if_dead(object.segment);
+  for (const StoredObject& object : ObjectTable{snapshot}.all()) {
+    if (object.is_readable()) SegmentTable{snapshot}.drop_if_dead(object.segment);
   }
   snapshot.commit();
 }
@@ -222,7 +226,7 @@ ScanTotals back_up_store(const std::filesystem::path& data_directory,
         cold == ColdRecords::copied ? run.fetch_cold(snapshot.segment_files(), report_progress) : 0;
     broker::SegmentEnds passed_over = run.already_sound();
     if (cold == ColdRecords::left_out) {
-      for (const broker::StoredObject& object : snapshot.catalog().objects()) {
+      for (const broker::StoredObject& object : broker::ObjectTable{snapshot.catalog()}.all()) {
         if (object.is_readable()) passed_over[object.segment] = FilePosition{object.size};
       }
     }
@@ -230,7 +234,7 @@ ScanTotals back_up_store(const std::filesystem::path& data_directory,
         disk,      data_directory,         snapshot,
         callbacks, std::move(passed_over), std::bind_front(&broker::BackupRun::open_fetched, &run)};
     totals = checker.run();
-    if (cold == ColdRecords::copied) snapshot.catalog().forget_all_objects();
+    if (cold == ColdRecords::copied) broker::ObjectTable{snapshot.catalog()}.forget_all();
     totals.copied_bytes =
         fetched + run.copy_segments(snapshot.segment_files(), checker.damage(), report_progress);
     snapshot.check_still_held();

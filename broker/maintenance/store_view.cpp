@@ -5,6 +5,7 @@
 
 #include <fstream>
 
+#include "broker/catalog/object_table.h"
 #include "broker/common/thresholds.h"
 #include "broker/directory/audit.h"
 #include "broker/directory/catalog_directory.h"
@@ -42,7 +43,7 @@ StoreView::StoreView(Disk& disk, fs::path data_directory)
   catalog_.emplace(scratch_.path() / catalog_file, "", catalog_directory / catalog_file);
   // A backup is a store of its own.
   if (is_live()) catalog_->leave_journal();
-  for (const StoredObject& object : catalog_->objects()) {
+  for (const StoredObject& object : ObjectTable{*catalog_}.all()) {
     if (object.is_readable()) objects_.add(object);
   }
 }
@@ -58,7 +59,7 @@ fs::path StoreView::place_of(const Uuid& topic, SegmentId segment) {
   const std::optional<ColdObject> object = objects_.find(segment);
   fs::path file = format::segment_path(data_directory_, topic, segment);
   if (!object || fs::exists(file)) return file;
-  return catalog_->cold_location() + '/' + object->key();
+  return ObjectTable{*catalog_}.location() + '/' + object->key();
 }
 
 std::shared_ptr<ReadableFile> StoreView::open_cold(SegmentId segment) {
@@ -74,7 +75,7 @@ std::shared_ptr<ReadableFile> StoreView::open_cold(SegmentId segment) {
     return std::make_shared<ObjectFile>(std::move(fetch), block_bytes);
   }
   if (!cold_) {
-    const std::string location = catalog_->cold_location();
+    const std::string location = ObjectTable{*catalog_}.location();
     const MaybeError failure = failure_of(
         [&] { cold_.emplace(S3Store::open(S3Target::of(location)), ColdStore::Settings{}); });
     if (failure) {

@@ -12,7 +12,7 @@ void Outbox::add(ClientId client, Frame frame) {
   queue.frames.push_back(std::move(frame));
 }
 
-std::vector<Instant> Outbox::send_ready(std::uint64_t synced_writes) {
+std::vector<Instant> Outbox::send_ready(SyncPoint synced) {
   std::vector<Instant> answered;
   std::vector<std::pair<ClientId, std::string>> only_answers;
   for (auto& [client, queue] : queues_) {
@@ -21,7 +21,7 @@ std::vector<Instant> Outbox::send_ready(std::uint64_t synced_writes) {
     bool may_be_passed = true;
     for (Frame& frame : std::exchange(queue.frames, {})) {
       const bool passes = !queue.frames.empty();
-      if (frame.needs > synced_writes || (passes && !(frame.may_pass && may_be_passed))) {
+      if (frame.needs > synced || (passes && !(frame.may_pass && may_be_passed))) {
         may_be_passed = may_be_passed && frame.may_be_passed;
         queue.frames.push_back(std::move(frame));
         continue;

@@ -3,6 +3,7 @@
 #include <deque>
 #include <map>
 
+#include "broker/common/sync_point.h"
 #include "broker/net/sessions.h"
 
 namespace runnel::broker {
@@ -13,8 +14,8 @@ class Outbox {
  public:
   struct Frame {
     std::string bytes;
-    /// How many of the catalog's writes must be synced first.
-    std::uint64_t needs = 0;
+    /// It is sent once this is reached.
+    SyncPoint needs{};
     /// One that may pass goes ahead of those that wait, if they all may be passed.
     bool may_pass = false;
     bool may_be_passed = false;
@@ -29,10 +30,11 @@ class Outbox {
 
   /// Drops it if the client has gone, or has too much unread.
   void add(ClientId client, Frame frame);
-  /// Sends what `synced_writes` allow. Returns the arrivals of the commits that it has answered.
-  std::vector<Instant> send_ready(std::uint64_t synced_writes);
+  /// Sends what `synced` allows. Returns the arrivals of the commits that it has answered.
+  std::vector<Instant> send_ready(SyncPoint synced);
   /// Sends `failure` in place of each answer to a request that wrote, and drops all else.
   void fail(const wire::FailureT& failure);
+  [[nodiscard]] bool is_empty() const { return queues_.empty(); }
   void forget(ClientId client) { queues_.erase(client); }
   void clear() { queues_.clear(); }
 

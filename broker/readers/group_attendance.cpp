@@ -12,7 +12,7 @@ constexpr Duration precision_of_stored_acks = 100ms;
 }  // namespace
 
 GroupAttendance::GroupAttendance(Context& context) : context_{context} {
-  for (const auto& [group, stored] : context_.catalog.members()) {
+  for (const auto& [group, stored] : table_.all()) {
     members_.try_emplace({group, stored.id}, Entry{stored, stored.last_ack});
     note_absence(group, stored.id);
   }
@@ -21,7 +21,7 @@ GroupAttendance::GroupAttendance(Context& context) : context_{context} {
 void GroupAttendance::arrive(const std::string& group, StoredMember member) {
   if (come_back(group, member, nobody)) return;
   member.last_ack = context_.loop.wall_time();
-  context_.catalog.save_member(group, member);
+  table_.save(group, member);
   members_.try_emplace({group, member.id}, Entry{member, member.last_ack});
 }
 
@@ -34,7 +34,7 @@ bool GroupAttendance::come_back(const std::string& group, StoredMember member, C
   if (before == members_.end()) return false;
   member.last_ack = before->second.last_ack;
   if (before->second.last_tick) forget(group, former);
-  context_.catalog.save_member(group, member);
+  table_.save(group, member);
   members_.try_emplace({group, member.id}, Entry{member, member.last_ack});
   return true;
 }
@@ -46,7 +46,7 @@ void GroupAttendance::note_ack(const std::string& group, ClientId id) {
   entry.last_ack = context_.loop.wall_time();
   if (std::chrono::abs(entry.last_ack - entry.stored.last_ack) < precision_of_stored_acks) return;
   entry.stored.last_ack = entry.last_ack;
-  context_.catalog.save_member(group, entry.stored);
+  table_.save(group, entry.stored);
 }
 
 void GroupAttendance::note_absence(const std::string& group, ClientId id) {
@@ -66,7 +66,7 @@ void GroupAttendance::forget(const std::string& group, ClientId id) {
   auto removed = members_.extract({group, id});
   if (!removed) return;
   end_absence(removed.key(), removed.mapped());
-  context_.catalog.delete_member(group, id);
+  table_.remove(group, id);
 }
 
 void GroupAttendance::forget_group(const std::string& group) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "broker/catalog/member_table.h"
 #include "broker/log/context.h"
 
 namespace runnel::broker {
@@ -41,6 +42,7 @@ class GroupAttendance {
   void end_absence(const Key& key, Entry& entry);
 
   Context& context_;
+  MemberTable table_{context_.catalog};
   std::map<Key, Entry> members_;
   /// Those that are away, by their last tick.
   std::set<std::pair<std::int64_t, Key>> absent_;

@@ -34,8 +34,8 @@ bool can_miss(const StoredPosition& stored) { return stored.positioned || stored
 
 GroupPositions::GroupPositions(Context& context, Topics& topics)
     : context_{context}, topics_{topics} {
-  context_.catalog.scan_positions([&](const std::string& group, TopicKey topic,
-                                      std::uint32_t partition, const StoredPosition& stored) {
+  table_.scan([&](const std::string& group, TopicKey topic, std::uint32_t partition,
+                  const StoredPosition& stored) {
     find_or_add(group, topics_.at(topic)).at(partition) = stored;
   });
 }
@@ -117,7 +117,7 @@ void GroupPositions::reset(const wire::ResetGroupT& request, bool as_progress) {
     if (as_progress && is_placed(request.name, topic, chosen)) {
       for (const std::uint32_t partition : chosen)
         move(request.name, topic, partition, offsets[index][partition]);
-      context_.catalog.require_sync();
+      context_.catalog.require(Sync::with_commit);
     } else {
       place(request.name, topic, chosen, offsets[index]);
     }
@@ -128,7 +128,7 @@ void GroupPositions::move(const std::string& group, const Topic& topic, std::uin
                           Offset to) {
   StoredPosition& stored = find(group, topic.key)->at(partition);
   advance(stored, to, topic.first_offset(partition));
-  context_.catalog.save_position(group, topic.key, partition, stored);
+  table_.save_position(group, topic.key, partition, stored);
 }
 
 void GroupPositions::await(const std::string& group, const Topic& topic, bool from_start) {
@@ -169,19 +169,19 @@ bool GroupPositions::store(const std::string& group, const wire::PositionT& posi
   const bool moves = !position.forget && (!stored.positioned || stored.position != to);
   // Idle members send the same every few seconds.
   if (!position.forget && !moves &&
-      context_.catalog.position_note(group, topic.key, partition) == position.note)
+      table_.position_note(group, topic.key, partition) == position.note)
     return false;
   if (can_miss(stored)) advance(stored, to, topic.first_offset(partition));
   stored = position.forget
                ? StoredPosition{}
                : StoredPosition{.position = to, .positioned = true, .missed = stored.missed};
-  context_.catalog.save_noted_position(group, topic.key, partition, stored, position.note);
+  table_.save_noted_position(group, topic.key, partition, stored, position.note);
   if (position.forget && std::ranges::none_of(positions, can_miss)) forget(group, topic.key);
   return moves;
 }
 
 void GroupPositions::save(const std::string& group, TopicKey topic, std::uint32_t partition) {
-  context_.catalog.save_holder(group, topic, partition, find(group, topic)->at(partition));
+  table_.save_holder(group, topic, partition, find(group, topic)->at(partition));
 }
 
 void GroupPositions::set_pinned(const std::string& group, Pin pin, bool pinned) {
@@ -198,14 +198,14 @@ GroupPositions::Groups::iterator GroupPositions::drop(Groups::iterator group, To
 void GroupPositions::forget(const std::string& group, TopicKey topic) {
   if (find(group, topic) == nullptr) return;
   drop(groups_.find(group), topic);
-  context_.catalog.delete_positions(group, topic);
+  table_.delete_positions(group, topic);
 }
 
 void GroupPositions::forget_group(const std::string& group) {
   const auto removed = groups_.extract(group);
   if (!removed) return;
   for (const auto& [topic, positions] : removed.mapped().topics) count_ -= positions.size();
-  context_.catalog.delete_group(group);
+  table_.delete_group(group);
 }
 
 void GroupPositions::forget_topic(TopicKey topic) {
@@ -291,8 +291,7 @@ wire::GroupT GroupPositions::describe(const wire::DescribeGroupT& request, const
       const auto partition = static_cast<std::uint32_t>(entry.positions.size());
       const Offset floor = topic.first_offset(partition);
       entry.positioned.push_back(stored.positioned);
-      if (request.with_notes)
-        entry.notes.push_back(context_.catalog.position_note(name, key, partition));
+      if (request.with_notes) entry.notes.push_back(table_.position_note(name, key, partition));
       entry.missed.push_back(stored.missed +
                              (can_miss(stored) ? floor - std::min(floor, stored.position) : 0));
       entry.positions.push_back(stored.positioned ? stored.position : 0);
@@ -345,7 +344,7 @@ void GroupPositions::count_missed(const Topic& topic, std::span<const Offset> ne
     for (std::uint32_t partition = 0; partition < positions.size(); ++partition) {
       StoredPosition& stored = positions[partition];
       stored.missed -= holes[partition];
-      if (holes[partition] > 0) context_.catalog.save_position(name, topic.key, partition, stored);
+      if (holes[partition] > 0) table_.save_position(name, topic.key, partition, stored);
       // A group is logged once for each time that it falls behind, or one that has stopped would
       // fill the log.
       if (can_miss(stored) && stored.position >= topic.first_offset(partition) &&

@@ -2,6 +2,7 @@
 
 #include <bitset>
 
+#include "broker/catalog/position_table.h"
 #include "broker/log/topics.h"
 
 namespace runnel::broker {
@@ -76,6 +77,7 @@ class GroupPositions {
   Groups::iterator drop(Groups::iterator group, TopicKey topic);
 
   Context& context_;
+  PositionTable table_{context_.catalog};
   Topics& topics_;
   Groups groups_;
   std::size_t count_ = 0;

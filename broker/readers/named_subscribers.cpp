@@ -9,7 +9,7 @@ namespace runnel::broker {
 NamedSubscribers::NamedSubscribers(Context& context, Topics& topics, GroupPositions& positions,
                                    GroupMembers& members)
     : context_{context}, topics_{topics}, positions_{positions}, members_{members} {
-  for (const StoredPattern& stored : context_.catalog.patterns()) {
+  for (const StoredPattern& stored : table_.all()) {
     Subscriber& subscriber = find_or_add(stored.group);
     subscriber.patterns[stored.pattern] = stored.user;
     subscriber.shared = stored.shared;
@@ -100,7 +100,7 @@ void NamedSubscribers::add_pattern(ClientId client, const User& user,
     if (const auto known = patterns.find(request.pattern); known != patterns.end()) {
       // An administrator who looks in does not take it from its user.
       if (!user.is_admin() && std::exchange(known->second, user.id) != user.id)
-        context_.catalog.save_pattern({name, request.pattern, shared, user.id});
+        table_.save({name, request.pattern, shared, user.id});
       return;
     }
     limits::check("patterns for one reader", patterns.size() + 1, max_patterns_per_reader);
@@ -124,7 +124,7 @@ void NamedSubscribers::add_pattern(ClientId client, const User& user,
   subscriber.patterns[request.pattern] = user.id;
   subscriber.shared = shared;
   ++pattern_count_;
-  context_.catalog.save_pattern({name, request.pattern, shared, user.id});
+  table_.save({name, request.pattern, shared, user.id});
 }
 
 void NamedSubscribers::remove_pattern(ClientId client, const std::string& pattern) {
@@ -132,7 +132,7 @@ void NamedSubscribers::remove_pattern(ClientId client, const std::string& patter
   std::map<std::string, UserId>& patterns = subscribers_.at(name).patterns;
   if (patterns.erase(pattern) == 0) return;
   --pattern_count_;
-  context_.catalog.remove_pattern(name, pattern);
+  table_.remove(name, pattern);
   topics_.for_each_match(pattern, "", [&](const Topic& topic) {
     const auto matches = [&](const auto& kept) { return topic_matches(kept.first, topic.name); };
     if (std::ranges::any_of(patterns, matches)) return true;

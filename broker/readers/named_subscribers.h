@@ -1,5 +1,6 @@
 #pragma once
 
+#include "broker/catalog/pattern_table.h"
 #include "broker/readers/group_members.h"
 
 namespace runnel::broker {
@@ -40,6 +41,7 @@ class NamedSubscribers {
   Subscriber& find_or_add(const std::string& name);
 
   Context& context_;
+  PatternTable table_{context_.catalog};
   Topics& topics_;
   GroupPositions& positions_;
   GroupMembers& members_;

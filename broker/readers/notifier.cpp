@@ -41,7 +41,7 @@ class Notifier::NotifyScan {
                        items_.size() < context.thresholds.notifications_per_scan;
     };
     try {
-      context.with_history(topic_.key, [&] { context.catalog.scan_flushes(topic_, first, visit); });
+      context.with_history(topic_.key, [&] { context.flush_table.scan(topic_, first, visit); });
     } catch (const Error&) {
       return pass_damage(context, reached);
     }
@@ -53,7 +53,7 @@ class Notifier::NotifyScan {
     LogPoint next;
     try {
       next = context.with_history(
-          topic_.key, [&] { return context.catalog.checkpoint_after(topic_, damaged); });
+          topic_.key, [&] { return context.flush_table.checkpoint_after(topic_, damaged); });
     } catch (const Error&) {
       next = topic_.head;
     }

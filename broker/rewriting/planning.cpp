@@ -38,7 +38,7 @@ SegmentCopy::Rules RewritePlanner::copy_rules(bool are_compacted) const {
 Stretch RewritePlanner::stretch_from(FlushIndex first, FlushIndex limit) {
   Stretch stretch{first, limit};
   std::uint64_t bytes = 0;
-  context_.catalog.scan_flushes(topic_, first, [&](const StoredFlush& flush) {
+  context_.flush_table.scan(topic_, first, [&](const StoredFlush& flush) {
     if (flush.index >= limit) return false;
     if (bytes >= segment_bytes() ||
         stretch.flushes.size() >= context_.thresholds.flushes_per_rewrite) {
@@ -71,7 +71,7 @@ void RewritePlanner::end_between_objects(Stretch& stretch) const {
   const auto others = std::find_if(stretch.flushes.rbegin(), stretch.flushes.rend(),
                                    [&](const StoredFlush& flush) { return flush.segment != last; });
   if (others == stretch.flushes.rend() || !context_.is_cold(last) ||
-      !context_.catalog.has_flush_from(last, stretch.end))
+      !context_.segment_table.has_flush_from(last, stretch.end))
     return;
   stretch.end = others->index + 1;
   stretch.flushes.erase(others.base(), stretch.flushes.end());
@@ -108,7 +108,7 @@ std::optional<RewritePlanner::Merge> RewritePlanner::next_merge(FlushIndex wante
     merge.pays = flushes.size() > 1;
   }
   // An object has no holes.
-  const auto is_hollow = [this](SegmentId file) { return context_.catalog.is_hollow(file); };
+  const auto is_hollow = [this](SegmentId file) { return context_.segment_table.is_hollow(file); };
   if (topic_.cold_after > 0s && std::ranges::any_of(closed_files, is_hollow)) merge.pays = true;
   // Only a copy shows whether damage has been repaired.
   if (meets_damage) merge.pays = true;
@@ -117,7 +117,7 @@ std::optional<RewritePlanner::Merge> RewritePlanner::next_merge(FlushIndex wante
 
 // Only while each is not much larger than the rest, so that a record is copied few times.
 void RewritePlanner::take_in_earlier_copies(Stretch& stretch, std::uint64_t bytes) {
-  while (const auto earlier = context_.catalog.rewritten_up_to(topic_.key, stretch.first)) {
+  while (const auto earlier = context_.segment_table.rewritten_up_to(topic_.key, stretch.first)) {
     const auto [first, size] = *earlier;
     if (first < topic_.floor.flush || size > 2 * bytes + format::block_bytes ||
         size + bytes > segment_bytes() / 2)
@@ -161,17 +161,17 @@ bool RewritePlanner::is_worth_compacting(FlushIndex limit) {
   if (has_old_tombstones()) return true;
   const FlushIndex first = std::max(topic_.compacted, topic_.floor.flush);
   if (first >= limit) return false;
-  const LogPoint edge = context_.catalog.point_at(topic_, first);
-  const std::uint64_t new_bytes = context_.catalog.point_at(topic_, limit).bytes - edge.bytes;
+  const LogPoint edge = context_.flush_table.point_at(topic_, first);
+  const std::uint64_t new_bytes = context_.flush_table.point_at(topic_, limit).bytes - edge.bytes;
   const Duration longest = context_.thresholds.longest_uncompacted;
   return new_bytes > 0 && (2 * new_bytes >= edge.bytes - topic_.floor.bytes ||
                            edge.time <= context_.clock.for_age(longest) - longest);
 }
 
-std::vector<Catalog::SegmentBounds> RewritePlanner::objects_to_sweep() const {
+std::vector<SegmentTable::Bounds> RewritePlanner::objects_to_sweep() const {
   if (!topic_.compact || !context_.config.cold) return {};
-  std::vector<Catalog::SegmentBounds> objects = context_.catalog.objects_with_remains(topic_);
-  std::erase_if(objects, [this](const Catalog::SegmentBounds& object) {
+  std::vector<SegmentTable::Bounds> objects = context_.segment_table.cold_with_remains(topic_);
+  std::erase_if(objects, [this](const SegmentTable::Bounds& object) {
     return topic_.has_damage() && object.first < topic_.damage.end &&
            object.end > topic_.damage.first;
   });

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "broker/catalog/segment_table.h"
 #include "broker/log/writers.h"
 #include "broker/rewriting/segment_copy.h"
 
@@ -33,7 +34,7 @@ class RewritePlanner {
   FlushIndex compaction_limit();
   bool is_worth_compacting(FlushIndex limit);
   /// The objects that keep replaced records, apart from those that damage may hold in place.
-  [[nodiscard]] std::vector<Catalog::SegmentBounds> objects_to_sweep() const;
+  [[nodiscard]] std::vector<SegmentTable::Bounds> objects_to_sweep() const;
   /// `are_compacted` is for flushes that no later compaction has to wait for.
   [[nodiscard]] SegmentCopy::Rules copy_rules(bool are_compacted = false) const;
   [[nodiscard]] bool is_due_to_go_cold(const Stretch& stretch) const;

@@ -25,7 +25,7 @@ Rewriter::Rewriter(Context& context, Topics& topics, Writers& writers, Reaper& r
       reaper_{reaper},
       objects_{objects},
       neighbours_{std::move(neighbours)} {
-  context_.catalog.drop_all_drafts();
+  context_.segment_table.drop_all_drafts();
   for (const auto& [key, topic] : topics_.all()) {
     if (topic.compact ||
         topic.merged + context_.thresholds.least_flushes_to_merge <= topic.head.flush)
@@ -170,7 +170,7 @@ void Rewriter::begin_merge(Topic& topic, bool is_asked_for) {
     plan_copy(topic, std::move(merge->stretch));
   } else {
     topic.merged = merge->stretch.end;
-    context_.catalog.save_merged_point(topic);
+    context_.topic_table.save_merged_point(topic);
     make_due(topic.key);
   }
 }
@@ -231,7 +231,7 @@ bool Rewriter::can_stay_cold(const SegmentCopy& copy) {
   const std::vector<format::Replaced> parts = parts_of_segments(copy.stretch().flushes);
   return !copy.has_left_out_any() && !parts.empty() &&
          std::ranges::all_of(parts, [this](const format::Replaced& part) {
-           return context_.is_cold(part.segment) && context_.catalog.is_whole(part.segment);
+           return context_.is_cold(part.segment) && context_.segment_table.is_whole(part.segment);
          });
 }
 
@@ -240,7 +240,7 @@ void Rewriter::note_damage(Topic& topic, const KnownDamage& found) {
   const bool is_news = !topic.has_damage();
   if (is_news) topic.damage = {};
   topic.damage.add(found);
-  context_.catalog.save_topic(topic);
+  context_.topic_table.save(topic);
   damaged_.insert(topic.key);
   if (is_news) log(LogLevel::error, "{}", gone_around_damage(topic).what());
 }
@@ -253,7 +253,7 @@ void Rewriter::note_sound(Topic& topic, const Stretch& stretch) {
   // Later records and tombstones may have its keys, and have not had the chance to replace it.
   topic.compacted = std::min(topic.compacted, stretch.first);
   topic.tombstones_before = 0;
-  context_.catalog.save_topic(topic);
+  context_.topic_table.save(topic);
   if (auto& pass = work_.value().pass) pass->found_repair = true;
 }
 
@@ -277,7 +277,7 @@ void Rewriter::advance_pass(Topic& topic, Pass& pass) {
   RewritePlanner planner{context_, writers_, topic};
   Stretch stretch = context_.with_history(topic.key, [&] {
     if (pass.mapped_ends.empty())
-      pass.mapped_ends = context_.catalog.point_at(topic, pass.mapped).ends;
+      pass.mapped_ends = context_.flush_table.point_at(topic, pass.mapped).ends;
     Stretch most = planner.stretch_from(pass.copied, limit);
     planner.end_between_objects(most);
     return most;
@@ -291,7 +291,8 @@ void Rewriter::advance_pass(Topic& topic, Pass& pass) {
 
 bool Rewriter::begin_sweep(const Topic& topic, Pass& pass) {
   for (const auto& object : RewritePlanner{context_, writers_, topic}.objects_to_sweep()) {
-    if (!pass.swept.insert(object.id).second || context_.catalog.drop_if_dead(object.id)) continue;
+    if (!pass.swept.insert(object.id).second || context_.segment_table.drop_if_dead(object.id))
+      continue;
     rare_path<"compaction: an object is swept">();
     pass.copied = object.first;
     pass.sweep_end = object.end;
@@ -346,7 +347,7 @@ void Rewriter::finish_pass(Topic& topic, const Pass& pass) {
     topic.tombstones_before = pass.has_tombstones ? pass.mapped : 0;
     topic.tombstones_since = context_.clock.for_commit();
   }
-  context_.catalog.save_topic(topic);
+  context_.topic_table.save(topic);
   // Unasked, a topic that is written fast would otherwise be compacted without a pause.
   if (work_.value().is_asked_for || pass.found_repair ||
       pass.keys->bytes() >= context_.thresholds.key_map_bytes)
@@ -356,7 +357,7 @@ void Rewriter::finish_pass(Topic& topic, const Pass& pass) {
 
 void Rewriter::plan_copy(Topic& topic, Stretch stretch) {
   work_.value().planned = std::move(stretch);
-  work_.value().draft = context_.catalog.add_draft(topic.key);
+  work_.value().draft = context_.segment_table.add_draft(topic.key);
   topic.is_being_copied = true;
 }
 
@@ -366,8 +367,8 @@ void Rewriter::swap_in(Topic& topic) {
   require(topic.floor.flush <= copy.stretch().first, "only flushes that exist are replaced");
   require_room(topic, copy);
   const auto spare = context_.with_history(topic.key, [&] {
-    return context_.catalog.replace(topic, copy.stretch(), copy.result(),
-                                    context_.thresholds.flushes_per_recount);
+    return context_.flush_table.replace(topic, copy.stretch(), copy.result(),
+                                        context_.thresholds.flushes_per_recount);
   });
   topic.merged = std::max(topic.merged, copy.stretch().end);
   if (work.pass) {
@@ -377,7 +378,7 @@ void Rewriter::swap_in(Topic& topic) {
       topic.compacted_ends[partition] =
           std::max(topic.compacted_ends[partition], work.pass->mapped_ends[partition]);
   }
-  context_.catalog.save_topic(topic);
+  context_.topic_table.save(topic);
   BytesBySegment replaced;
   for (const StoredFlush& flush : copy.stretch().flushes) replaced[flush.segment] += flush.bytes();
   objects_.shrink(topic, replaced);
@@ -396,7 +397,7 @@ void Rewriter::swap_in(Topic& topic) {
 
 void Rewriter::end_copy() {
   Work& work = work_.value();
-  if (work.draft) context_.catalog.drop_draft(*std::exchange(work.draft, {}));
+  if (work.draft) context_.segment_table.drop_draft(*std::exchange(work.draft, {}));
   work.copy.reset();
   Topic* const topic = topics_.find(work.topic);
   if (topic != nullptr) topic->is_being_copied = false;
@@ -429,7 +430,7 @@ void Rewriter::fail(Topic& topic, const Error& error) {
   if (error.code() == ErrorCode::damaged && watched.failures > 1 && work_ && !work_->pass &&
       !work_->is_asked_for && work_->copy) {
     topic.merged = work_->copy->stretch().end;
-    context_.catalog.save_merged_point(topic);
+    context_.topic_table.save_merged_point(topic);
   }
   end_work();
 }

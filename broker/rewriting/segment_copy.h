@@ -1,6 +1,6 @@
 #pragma once
 
-#include "broker/catalog/catalog.h"
+#include "broker/catalog/flush_table.h"
 #include "broker/log/stored_batches.h"
 #include "broker/rewriting/key_map.h"
 
@@ -36,7 +36,7 @@ class SegmentCopy {
   [[nodiscard]] bool is_done() const { return done_; }
 
   [[nodiscard]] const Stretch& stretch() const { return stretch_; }
-  [[nodiscard]] const Catalog::Copy& result() const { return result_; }
+  [[nodiscard]] const FlushTable::Copy& result() const { return result_; }
   [[nodiscard]] const KnownDamage& damage() const { return damage_; }
   /// Of those that may go later.
   [[nodiscard]] bool has_tombstones() const { return has_tombstones_; }
@@ -76,7 +76,7 @@ class SegmentCopy {
   std::map<std::uint32_t, NewBatch> batches_;
   std::uint64_t gathered_bytes_ = 0;
 
-  Catalog::Copy result_;
+  FlushTable::Copy result_;
   KnownDamage damage_;
   bool has_tombstones_ = false;
   bool has_left_out_any_ = false;

@@ -4,6 +4,7 @@
 #include <csignal>
 #include <set>
 
+#include "broker/catalog/schema.h"
 #include "broker/catalog/sqlite.h"
 #include "tests/support/small_disk.h"
 #include "tests/support/system_calls.h"
@@ -182,8 +183,9 @@ TEST_F(DamagedStore, NewerFormatIsRefusedClearly) {
   broker->signal(SIGTERM);
   broker->finish();
   runnel::broker::Database{data() / "catalog.db", "", {}}.script(
-      "PRAGMA user_version = 4; PRAGMA wal_checkpoint");
-  EXPECT_TRUE(refuses_to_start("format version 4, and this Runnel reads up to 3"));
+      "PRAGMA user_version = 999; PRAGMA wal_checkpoint");
+  EXPECT_TRUE(refuses_to_start(fmt::format("format version 999, and this Runnel reads up to {};",
+                                           runnel::broker::migrations().size())));
 }
 
 using Ballast = StreamTest;

@@ -76,8 +76,8 @@ add_mutant(no-directory-sync "the file is missing|was lost from|does not have th
 add_mutant(no-catalog-sync "lost|deleted|older than the segments|two records|the next is"
   broker/catalog/catalog.cpp "    database_.sync_log()" "    (void)0")
 add_mutant(told-before-the-background-sync "lost|deleted|older than the segments|two records|the next is"
-  broker/commit_loop.cpp "topic.buffered ? 0 :" "true ? 0 :"
-  broker/commit_loop.cpp "if (frame.may_pass) frame.needs = 0" "frame.needs = 0")
+  broker/commit_loop.cpp "topic.buffered ? SyncPoint{}" "true ? SyncPoint{}"
+  broker/commit_loop.cpp "if (frame.may_pass) frame.needs = {}" "frame.needs = {}")
 add_mutant(no-duplicate-check "is repeated|is not a copy"
   broker/log/sequencer.cpp "flush.sequence >= writer.next_sequence" "true"
   broker/log/sequencer.cpp "flush.sequence != writer.next_sequence" "flush.sequence > writer.next_sequence"
@@ -89,7 +89,7 @@ add_mutant(receipts-go-with-their-topic "was reported as failed|was lost from|th
   broker/log/sequencer.cpp "receipt->fingerprint != 0" "false")
 add_mutant(floor-forgets-skipped-offsets "the end of|names two records|is past the end|cannot be found"
   broker/log/retention.cpp "return is_old_or_spare(point.time, point.bytes) ||" "return false &&"
-  broker/log/retention.cpp "passed == 0 ? floor : context_.catalog.point_at(topic, floor.flush)"
+  broker/log/retention.cpp "passed == 0 ? floor : context_.flush_table.point_at(topic, floor.flush)"
                        "floor.flush == topic.head.flush ? topic.head : floor")
 add_mutant(damage-drops-everyone "is stuck: it has no error"
   broker/readers/notifier.cpp "catch (const Error&) {\n      return pass_damage" "catch (const Error& error) {\n      throw CatalogFailure{error}, pass_damage"
@@ -134,4 +134,4 @@ add_mutant(late-upload-is-forgotten "left objects behind"
 add_mutant(lost-claim-goes-unnoticed "has lost its files"
   broker/cold/claim_keeper.cpp "key.empty() || key != key_" "true")
 add_mutant(forgetting-is-not-stored "is back"
-  broker/catalog/catalog.cpp "write(\"DELETE FROM slots WHERE topic = ? AND group_name = ?\", topic, group)" "(void)0")
+  broker/catalog/position_table.cpp "catalog_.write(\"DELETE FROM slots WHERE topic = ? AND group_name = ?\", topic, group)" "(void)0")

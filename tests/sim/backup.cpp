@@ -2,6 +2,9 @@
 
 #include <fstream>
 
+#include "broker/catalog/flush_table.h"
+#include "broker/catalog/object_table.h"
+#include "broker/catalog/topic_table.h"
 #include "broker/log/stored_batches.h"
 #include "stream/base/temporary_directory.h"
 
@@ -14,18 +17,19 @@ MaybeError read_all(Disk& disk, broker::ColdStore* cold, const std::string& imag
   const std::filesystem::path path = scratch.path() / broker::catalog_file;
   std::ofstream{path, std::ios::binary} << image;
   broker::Catalog catalog{path, "", path};
-  for (const broker::StoredObject& object : catalog.objects()) {
+  for (const broker::StoredObject& object : broker::ObjectTable{catalog}.all()) {
     if (object.is_readable()) cold->index.add(object);
   }
-  for (const broker::Topic& topic : catalog.topics()) {
+  for (const broker::Topic& topic : broker::TopicTable{catalog}.all()) {
     // A failed sync may have taken any of its bytes.
     if (topic.buffered) continue;
     broker::StoredBatches batches{{disk, "/data", broker::objects_in(cold, 4_KiB)}, topic};
-    catalog.scan_flushes(topic, topic.floor.flush, [&](const broker::StoredFlush& flush) {
-      for (const broker::PlacedExtent& placed : flush.extents)
-        batches.scan(flush, placed, [](const broker::FoundRecord&) { return false; });
-      return true;
-    });
+    broker::FlushTable{catalog}.scan(
+        topic, topic.floor.flush, [&](const broker::StoredFlush& flush) {
+          for (const broker::PlacedExtent& placed : flush.extents)
+            batches.scan(flush, placed, [](const broker::FoundRecord&) { return false; });
+          return true;
+        });
   }
   return std::nullopt;
 } catch (const broker::CatalogFailure& failure) {

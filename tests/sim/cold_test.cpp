@@ -1,4 +1,5 @@
 // When objects are deleted, and when they stay for a copy of the store.
+#include "broker/common/claims.h"
 #include "tests/sim/scripted_fixture.h"
 #include "tests/sim/twin.h"
 

@@ -1,0 +1,50 @@
+#include "broker/catalog/writer_table.h"
+
+namespace runnel::broker {
+
+std::vector<Writer> WriterTable::all() const {
+  std::vector<Writer> writers;
+  Query rows = catalog_.query(
+      "SELECT *, 1 + ifnull((SELECT max(sequence) FROM receipts WHERE writer = id), 0) FROM "
+      "writers");
+  while (rows.step()) {
+    Writer& writer = writers.emplace_back();
+    rows.read(writer.id, writer.topic, writer.client, writer.lost_at, writer.role, writer.user,
+              writer.next_sequence);
+  }
+  return writers;
+}
+
+void WriterTable::save(const Writer& writer) const {
+  catalog_.write("REPLACE INTO writers VALUES (?, ?, ?, ?, ?, ?)", writer.id, writer.topic,
+                 writer.client, writer.lost_at, writer.role, writer.user);
+}
+
+void WriterTable::forget(WriterId writer) const {
+  catalog_.write("DELETE FROM writers WHERE id = ?", writer);
+  catalog_.write("DELETE FROM receipts WHERE writer = ?", writer);
+  catalog_.write(
+      "UPDATE segments SET state = 'deleting' WHERE state = 'sealed' AND writer = ? AND last_flush "
+      "IS NULL",
+      writer);
+}
+
+void WriterTable::add_receipt(WriterId writer, std::uint64_t sequence, const Receipt& receipt,
+                              std::uint64_t answered) const {
+  catalog_.write(Sync::none, "DELETE FROM receipts WHERE writer = ? AND sequence <= ?", writer,
+                 answered);
+  catalog_.write(Sync::none, "INSERT INTO receipts VALUES (?, ?, ?, ?)", writer, sequence,
+                 receipt.offsets, receipt.fingerprint);
+}
+
+std::optional<Receipt> WriterTable::receipt(WriterId writer, std::uint64_t sequence) const {
+  Query rows =
+      catalog_.query("SELECT offsets, fingerprint FROM receipts WHERE writer = ? AND sequence = ?",
+                     writer, sequence);
+  if (!rows.step()) return std::nullopt;
+  Receipt receipt;
+  rows.read(receipt.offsets, receipt.fingerprint);
+  return receipt;
+}
+
+}  // namespace runnel::broker
