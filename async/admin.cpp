@@ -5,7 +5,7 @@
 namespace runnel::async {
 
 Admin Admin::on_behalf_of(const std::string& user, const std::string& address) const {
-  Admin acting{client_};
+  Admin acting{connection_};
   acting.behalf_ = {.user = user, .address = address};
   return acting;
 }
@@ -46,7 +46,7 @@ Async<> Admin::compact_topic(std::string_view name, Waiter& waiter) {
     const wire::CompactingT progress = co_await ask<wire::CompactingT>(request);
     if (progress.done) co_return;
     request.goal = progress.goal;
-    co_await waiter.sleep_until(now() + compaction_poll_interval);
+    co_await waiter.sleep_for(compaction_poll_interval);
   }
 }
 
@@ -161,8 +161,8 @@ Async<BrokerStats> Admin::stats() {
   const wire::StatsT sent = co_await ask<wire::StatsT>(request);
   BrokerStats stats = from_wire(sent);
   const Completion<> measured;
-  client_.loop().offload([&stats, info = connection_.info()] { measure_disk(info, stats); },
-                         measured);
+  connection_.loop().offload([&stats, info = connection_.info()] { measure_disk(info, stats); },
+                             measured);
   co_await measured.result();
   co_return stats;
 }

@@ -3,8 +3,8 @@
 #include <runnel/admin.h>
 
 #include "async/waiting.h"
-#include "stream/client.h"
 #include "stream/protocol/admin_messages.h"
+#include "stream/protocol/connection.h"
 
 namespace runnel::async {
 
@@ -19,7 +19,7 @@ Async<Reply> call(Connection& connection, Request request, const wire::BehalfT* 
 /// What runnel::Admin does, without blocking.
 class Admin {
  public:
-  explicit Admin(Client& client) : client_{client}, connection_{client.connection()} {}
+  explicit Admin(Connection& connection) : connection_{connection} {}
   /// One that has only this user's rights and view, and whose changes are logged as that user's.
   [[nodiscard]] Admin on_behalf_of(const std::string& user, const std::string& address) const;
 
@@ -67,7 +67,6 @@ class Admin {
   template <class Request>
   Async<KnownTopic> ask_for_topic(Request request);
 
-  Client& client_;
   Connection& connection_;
   std::optional<wire::BehalfT> behalf_;
 };

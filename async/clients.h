@@ -1,7 +1,5 @@
 #pragma once
 
-#include <boost/asio/io_context.hpp>
-
 #include "async/admin.h"
 #include "async/producer.h"
 #include "async/shared_reads.h"
@@ -9,14 +7,9 @@
 
 namespace runnel::async {
 
-/// What a gateway needs of the broker, over one connection. It is used on that client's loop.
+/// What a gateway needs of the broker, over one connection. It is used on that connection's loop.
 struct Clients {
-  explicit Clients(Client& client)
-      : executor{client.loop().context().get_executor()},
-        connection{client.connection()},
-        admin{client} {
-    client.loop().run([this] { connection.observe(tails); });
-  }
+  explicit Clients(Connection& to_broker) : connection{to_broker} {}
 
   Async<> close() {
     co_await producer.close();
@@ -25,10 +18,10 @@ struct Clients {
     if (connection.connected()) co_await call(connection, ping);
   }
 
-  boost::asio::any_io_executor executor;
   Connection& connection;
+  EventLoop& loop = connection.loop();
   MemoryBudget memory{384_MiB};
-  Admin admin;
+  Admin admin{connection};
   Producer producer{connection, admin};
   SharedReads reads{connection, memory};
   std::shared_ptr<TopicTails> tails = std::make_shared<TopicTails>(connection);

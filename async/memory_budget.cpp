@@ -1,7 +1,5 @@
 #include "async/memory_budget.h"
 
-#include <boost/asio/this_coro.hpp>
-
 namespace runnel::async {
 namespace {
 
@@ -53,7 +51,8 @@ void MemoryBudget::Share::grow_to(std::size_t bytes) {
 
 Async<std::size_t> MemoryBudget::Share::grow_towards(std::size_t whole) {
   MemoryBudget& budget = *budget_;
-  const Instant deadline = now() + longest_wait;
+  const EventLoop& loop = co_await this_loop();
+  const Instant deadline = loop.now() + longest_wait;
   while (true) {
     const std::size_t first_step = budget.is_tight() ? least_first_step : usual_first_step;
     const std::size_t room = std::min(whole, std::max(2 * bytes_, first_step));
@@ -66,8 +65,8 @@ Async<std::size_t> MemoryBudget::Share::grow_towards(std::size_t whole) {
       is_overdrawn_ = true;
       co_return whole;
     }
-    if (now() >= deadline) throw shortage();
-    Waiter waiter{co_await boost::asio::this_coro::executor};
+    if (loop.now() >= deadline) throw shortage();
+    Waiter waiter;
     co_await budget.growing_.wait(waiter, deadline);
   }
 }
@@ -83,11 +82,13 @@ Async<MemoryBudget::Share> MemoryBudget::reserve(std::size_t bytes, Use use) {
     used_ += share.bytes_ = bytes;
     co_return share;
   }
-  Waiter waiter{co_await boost::asio::this_coro::executor};
-  const auto place = line.requests.insert(line.requests.end(), Request{bytes, &share, &waiter});
-  co_await waiter.sleep_until(now() + longest_wait);
+  Request request;
+  request.bytes = bytes;
+  request.share = &share;
+  line.requests.push_back(request);
+  co_await request.waiter.sleep_for(longest_wait);
   if (share.bytes_ > 0) co_return share;
-  line.requests.erase(place);
+  request.unlink();
   grant_waiting();
   throw shortage();
 }
@@ -97,7 +98,7 @@ void MemoryBudget::grant_waiting() noexcept {
     auto& [ceiling, requests] = *line;
     for (; !requests.empty() && used_ + requests.front().bytes <= ceiling; requests.pop_front()) {
       used_ += requests.front().share->bytes_ = requests.front().bytes;
-      requests.front().waiter->wake();
+      requests.front().waiter.wake();
     }
   }
   growing_.notify_all();

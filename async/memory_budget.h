@@ -58,15 +58,15 @@ class MemoryBudget {
   Async<Share> reserve(std::size_t bytes, Use use);
 
  private:
-  struct Request {
-    std::size_t bytes;
-    Share* share;
-    Waiter* waiter;
+  struct Request : Link {
+    std::size_t bytes = 0;
+    Share* share = nullptr;
+    Waiter waiter;
   };
   struct Line {
     /// A request in this line is granted only if the use stays under this.
     std::size_t ceiling;
-    std::list<Request> requests;
+    LinkedList<Request> requests{};
   };
 
   Line& line_for(std::size_t bytes, Use use);

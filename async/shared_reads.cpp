@@ -2,8 +2,6 @@
 
 #include <runnel/format/segment.h>
 
-#include <boost/asio/this_coro.hpp>
-
 #include "async/admin.h"
 #include "stream/base/buffer.h"
 #include "stream/base/invariant.h"
@@ -91,8 +89,8 @@ class SharedReads::Load {
   Async<> read_patiently() {
     const Duration patience =
         connection_.info().shared_file_system ? connection_.options().visibility_timeout : 0ms;
-    const Instant deadline = deadline_after(patience);
-    Waiter waiter{co_await boost::asio::this_coro::executor};
+    const Instant deadline = connection_.loop().deadline_after(patience);
+    Waiter waiter;
     std::optional<std::pair<std::uint64_t, std::uint64_t>> failed_before;
     for (Duration pause{};; pause = std::min<Duration>(2 * pause + 1ms, longest_retry_pause)) {
       std::vector<wire::Notification> items = co_await locate();
@@ -105,9 +103,9 @@ class SharedReads::Load {
       const MaybeError failure =
           co_await read(first_within(items, budget_.fair_share()), pause > 0ms);
       if (!failure || fetched.end_offset > wanted_.first) co_return;
-      if (std::exchange(failed_before, place()) == place() && now() >= deadline)
+      if (std::exchange(failed_before, place()) == place() && connection_.loop().now() >= deadline)
         throw Error{*failure};
-      co_await waiter.sleep_until(now() + pause);
+      co_await waiter.sleep_for(pause);
     }
   }
 

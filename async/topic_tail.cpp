@@ -107,6 +107,8 @@ void TopicTail::wake_all() {
 }
 
 std::shared_ptr<TopicTail> TopicTails::follow(const KnownTopic& topic) {
+  // The constructor cannot do this, because it may run on another thread than the loop's.
+  if (last_subscription_ == 0) connection_.observe(weak_from_this());
   std::shared_ptr<TopicTail> tail = tails_.find_or_make(topic.key, *this, topic);
   tail->grow_to(topic.partitions());
   for (const PartitionInfo& partition : topic.info.partitions)

@@ -64,7 +64,8 @@ class TopicTail : public std::enable_shared_from_this<TopicTail> {
 };
 
 /// The tails of the topics that someone follows now.
-class TopicTails final : public Connection::Observer {
+class TopicTails final : public Connection::Observer,
+                         public std::enable_shared_from_this<TopicTails> {
  public:
   explicit TopicTails(Connection& connection) : connection_{connection} {}
 

@@ -1,39 +1,47 @@
 #pragma once
 
-#include <boost/asio/any_io_executor.hpp>
-#include <boost/asio/awaitable.hpp>
-#include <boost/asio/steady_timer.hpp>
-#include <list>
+#include <boost/intrusive/list.hpp>
 
-#include "stream/io/event_loop.h"
+#include "async/coroutine.h"
 
 // How coroutines wait for each other. They all run on one loop's thread, so nothing here locks.
-//
-// GCC 12 miscompiles a temporary that is brace-initialised, or a lambda that captures by value,
-// inside a co_await expression. Give such a value a name first.
-#ifndef __clang__
-// In a unity build, GCC 12 gives this warning for every coroutine that has a lambda.
-#pragma GCC diagnostic ignored "-Wsubobject-linkage"
-#endif
-
-namespace runnel {
-
-template <class T = void>
-using Async = boost::asio::awaitable<T>;
-
-}  // namespace runnel
-
 namespace runnel::async {
 
-inline Instant now() { return std::chrono::steady_clock::now(); }
+/// A list that does not own its members. A member leaves it by being destroyed, so the two may end
+/// in either order.
+using Link =
+    boost::intrusive::list_base_hook<boost::intrusive::link_mode<boost::intrusive::auto_unlink>>;
+template <class Member>
+using LinkedList = boost::intrusive::list<Member, boost::intrusive::constant_time_size<false>>;
 
-/// One coroutine's sleep, which others can end.
+/// One coroutine's sleep, which others can end. The sleeper resumes in a later task of the loop,
+/// never inside the call that wakes it.
 class Waiter {
  public:
-  explicit Waiter(const boost::asio::any_io_executor& executor) : timer_{executor} {}
+  class [[nodiscard]] Sleep {
+   public:
+    Sleep(Waiter& waiter, Instant deadline) : waiter_{&waiter}, deadline_{deadline} {}
+    [[nodiscard]] bool await_ready() const { return waiter_->cancelled_; }
+    template <class Promise>
+    void await_suspend(std::coroutine_handle<Promise> sleeper) {
+      waiter_->begin_sleep(*sleeper.promise().loop, sleeper, deadline_);
+    }
+    void await_resume() const {}
 
-  Async<> sleep_until(Instant deadline);
-  void wake() { timer_.cancel(); }
+   private:
+    Waiter* waiter_;
+    Instant deadline_;
+  };
+
+  Waiter() = default;
+  Waiter(const Waiter&) = delete;
+  Waiter& operator=(const Waiter&) = delete;
+  ~Waiter() = default;
+
+  Sleep sleep_until(Instant deadline) { return {*this, deadline}; }
+  Async<> sleep_for(Duration time);
+  /// Does nothing if nobody sleeps.
+  void wake();
   /// Nobody wants the result any more. Every later sleep ends at once too.
   void cancel() {
     cancelled_ = true;
@@ -42,59 +50,62 @@ class Waiter {
   [[nodiscard]] bool cancelled() const { return cancelled_; }
 
  private:
-  boost::asio::steady_timer timer_;
+  void begin_sleep(EventLoop& loop, std::coroutine_handle<> sleeper, Instant deadline);
+  void set_timer();
+  void on_timer();
+
+  EventLoop* loop_ = nullptr;
+  std::coroutine_handle<> sleeper_;
+  Instant deadline_;
+  std::unique_ptr<Timer> timer_;
+  Instant timer_due_ = Instant::max();
   bool cancelled_ = false;
 };
 
 /// A coroutine's time on the thread. Work that may go on for long without a wait gives way when
-/// that is over, so that the others are served in between.
+/// its turn is over, so that the others are served in between.
 class Turn {
  public:
-  [[nodiscard]] bool is_over() const { return now() >= end_; }
+  explicit Turn(EventLoop& loop) : loop_{loop} { begin(); }
+
+  void begin() { end_ = loop_.now() + length; }
+  [[nodiscard]] bool is_over() const { return loop_.now() >= end_; }
   /// Lets all that is ready run, and begins the next turn.
   Async<> give_way();
 
  private:
   static constexpr std::chrono::milliseconds length{2};
 
-  Instant end_ = now() + length;
+  EventLoop& loop_;
+  Instant end_;
 };
 
 /// A condition variable. Those who wait are woken in their order.
 class WaitList {
-  struct Place {
-    Waiter* waiter;
-    /// The list of the ticket's own that takes this place back.
-    std::list<Place>* home;
-  };
-
  public:
-  /// For as long as it lives, the waiter is in the list. One waiter may be in several.
-  class Ticket {
+  /// Keeps the waiter in the list until it is notified, or the ticket ends. One waiter may be in
+  /// several lists.
+  class Ticket : public Link {
    public:
-    Ticket(WaitList& list, Waiter& waiter)
-        : list_{list}, place_{list.waiting_.insert(list.waiting_.end(), Place{&waiter, &home_})} {}
+    Ticket(WaitList& list, Waiter& waiter) : waiter_{waiter} { list.tickets_.push_back(*this); }
     Ticket(const Ticket&) = delete;
     Ticket& operator=(const Ticket&) = delete;
-    ~Ticket() {
-      if (home_.empty()) list_.waiting_.erase(place_);
-    }
+    ~Ticket() = default;
 
    private:
-    WaitList& list_;
-    std::list<Place> home_;
-    std::list<Place>::iterator place_;
+    friend class WaitList;
+    Waiter& waiter_;
   };
 
   Async<> wait();
-  /// Until it is notified, the deadline comes, or `waiter` is woken in another way.
+  /// Waits until the list is notified, the deadline comes, or `waiter` is woken in another way.
   Async<> wait(Waiter& waiter, Instant deadline);
   void notify_one();
   void notify_all();
-  [[nodiscard]] bool empty() const { return waiting_.empty(); }
+  [[nodiscard]] bool empty() const { return tickets_.empty(); }
 
  private:
-  std::list<Place> waiting_;
+  LinkedList<Ticket> tickets_;
 };
 
 /// For work that must not interleave with its like, though it waits on the way.
@@ -142,19 +153,37 @@ class Completion {
   std::shared_ptr<State> state_ = std::make_shared<State>();
 };
 
-/// Coroutines that run by themselves, and that an orderly stop waits for.
+/// Owns coroutines that run by themselves, and that an orderly stop waits for.
 class TaskGroup {
  public:
-  explicit TaskGroup(boost::asio::any_io_executor executor) : executor_{std::move(executor)} {}
+  explicit TaskGroup(EventLoop& loop) : loop_{loop} {}
+  TaskGroup(const TaskGroup&) = delete;
+  TaskGroup& operator=(const TaskGroup&) = delete;
+  /// Destroys the tasks that have not ended. That is safe only if the loop will run nothing more,
+  /// and while all that the tasks refer to still exists.
+  ~TaskGroup();
 
-  /// What it throws is logged.
-  void spawn(Async<> task);
+  /// Is given what the task threw, or null. It may destroy the group.
+  using Ended = std::function<void(std::exception_ptr failure)>;
+  /// Runs the task at once, up to its first wait. Without `ended`, what it throws is logged.
+  void spawn(Async<> task, Ended ended = {});
   Async<> join();
 
  private:
-  boost::asio::any_io_executor executor_;
-  std::size_t running_ = 0;
-  WaitList ended_;
+  struct Root;
+  struct Running : Link {
+    std::coroutine_handle<> frame;
+  };
+
+  static Root run(TaskGroup& group, Async<> task, Ended ended);
+
+  EventLoop& loop_;
+  LinkedList<Running> running_;
+  WaitList all_ended_;
 };
+
+/// For another thread than the loop's. Runs `task` on the loop, waits for it, and throws what it
+/// threw.
+void run_and_wait(EventLoop& loop, Async<> task);
 
 }  // namespace runnel::async

@@ -10,10 +10,14 @@ function(runnel_internal target)
   add_dependencies(${target} runnel_wire_schema)
 endfunction()
 
-# The library runnel::<name>, of every source under this folder. Public headers are in its include/.
+# The library runnel::<name>, of every source under this folder, or under the given ones. Public headers are in its include/.
 function(runnel_library name)
   set(target runnel_${name})
-  file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
+  set(patterns *.cpp)
+  if(ARGN)
+    list(TRANSFORM ARGN APPEND /*.cpp OUTPUT_VARIABLE patterns)
+  endif()
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${patterns})
   add_library(${target} STATIC ${sources})
   add_library(runnel::${name} ALIAS ${target})
   runnel_internal(${target})

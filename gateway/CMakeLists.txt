@@ -12,7 +12,16 @@ file(GLOB console_files console/*)
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${console_files} ${PROJECT_SOURCE_DIR}/docs/openapi.yaml)
 configure_file(http/assets.cpp.in assets.cpp @ONLY)
 
-runnel_library(gateway)
+# Kafka's part is a library of its own, so that the simulation need not build HTTP.
+runnel_library(gateway_net net)
+target_link_libraries(runnel_gateway_net PUBLIC runnel::async PRIVATE OpenSSL::SSL)
+
+runnel_library(kafka kafka)
+runnel_replaceable(kafka/coordinator.cpp kafka/topic_writer.cpp)
+target_link_libraries(runnel_kafka PUBLIC runnel::gateway_net
+  PRIVATE PkgConfig::runnel_codecs PkgConfig::runnel_kafka_codecs OpenSSL::SSL)
+
+runnel_library(gateway http udp)
 target_sources(runnel_gateway PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/assets.cpp)
 target_link_libraries(runnel_gateway PUBLIC runnel::consumer runnel::producer
   PRIVATE runnel::kafka runnel::queue runnel::json_forms Boost::json Boost::url OpenSSL::SSL)

@@ -2,11 +2,9 @@
 
 #include <runnel/queues.h>
 
-#include <boost/asio/co_spawn.hpp>
-#include <boost/asio/use_future.hpp>
-
 #include "stream/base/logging.h"
 #include "stream/base/rights.h"
+#include "stream/client.h"
 
 namespace runnel {
 namespace queue {
@@ -61,7 +59,7 @@ void CallServer::on_push(wire::Message& message) {
   wire::QueueCallT* const call = message.AsQueueCall();
   if (call == nullptr || closing_) return;
   if (call->verb != wire::QueueVerb::Cancel || !call->leases.empty()) {
-    const auto waiter = waiters_[call->ticket] = std::make_shared<async::Waiter>(clients_.executor);
+    const auto waiter = waiters_[call->ticket] = std::make_shared<async::Waiter>();
     tasks_.spawn(answer(std::move(*call), waiter));
   } else if (const auto found = waiters_.find(call->ticket); found != waiters_.end()) {
     found->second->cancel();
@@ -190,9 +188,7 @@ class QueueServer::Impl {
   Impl& operator=(const Impl&) = delete;
 
   ~Impl() {
-    close_or_log("the queues", [this] {
-      boost::asio::co_spawn(clients_.executor, close(), boost::asio::use_future).get();
-    });
+    close_or_log("the queues", [this] { async::run_and_wait(client_.loop(), close()); });
     client_.loop().stop();
   }
 
@@ -204,7 +200,7 @@ class QueueServer::Impl {
   }
 
   Client client_;
-  async::Clients clients_{client_};
+  async::Clients clients_{client_.connection()};
   queue::Queues queues_{clients_};
   std::shared_ptr<queue::CallServer> calls_;
 };

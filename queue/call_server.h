@@ -11,7 +11,7 @@ class CallServer final : public Connection::Observer {
   /// Call it on the loop.
   static std::shared_ptr<CallServer> start(async::Clients& clients, Queues& queues);
   CallServer(async::Clients& clients, Queues& queues)
-      : clients_{clients}, queues_{queues}, tasks_{clients.executor} {}
+      : clients_{clients}, queues_{queues}, tasks_{clients.loop} {}
 
   /// Ends the waits, and lets the other calls finish.
   Async<> close();

@@ -6,7 +6,9 @@
 
 namespace runnel::queue {
 
-inline Moment this_moment() { return {async::now(), std::chrono::system_clock::now()}; }
+inline Moment this_moment() {
+  return {std::chrono::steady_clock::now(), std::chrono::system_clock::now()};
+}
 
 /// Adds the items that need more than their records stored: an id, a delay, or the place of their
 /// dead letter. That goes into tags of the same commit, so a crash cannot part the two.

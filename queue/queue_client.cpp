@@ -1,11 +1,10 @@
 #include <runnel/queues.h>
 
-#include <boost/asio/co_spawn.hpp>
-
 #include "queue/calls.h"
 #include "queue/queue_journal.h"
 #include "queue/takes.h"
 #include "stream/base/logging.h"
+#include "stream/client.h"
 
 namespace runnel {
 namespace {
@@ -82,8 +81,7 @@ class QueueClient::Impl {
       takes_.close();
     });
     const auto join = [this](const auto& done) {
-      boost::asio::co_spawn(clients_.executor, takes_.join(),
-                            [done](const std::exception_ptr&) { done(std::monostate{}); });
+      closing_.spawn(takes_.join(), [done](const std::exception_ptr&) { done(std::monostate{}); });
     };
     const MaybeError late =
         failure_of([&] { client_.loop().await<std::monostate>(join, deadline_after(timeout)); });
@@ -98,8 +96,9 @@ class QueueClient::Impl {
 
  private:
   Client client_;
-  async::Clients clients_{client_};
+  async::Clients clients_{client_.connection()};
   queue::Takes takes_{clients_};
+  async::TaskGroup closing_{client_.loop()};
   std::atomic<bool> closed_ = false;
 };
 

@@ -61,12 +61,13 @@ Async<> Queues::await_creation(const QueueTopics& topics, Instant deadline, asyn
   if (place->queue) co_return;
   for (bool is_first_look = true; !place->queue; is_first_look = false) {
     // Any producer can make its topic, and nothing tells of that.
-    if (is_first_look || async::now() >= place->next_look) {
-      place->next_look = async::now() + creation_poll_interval;
+    if (is_first_look || std::chrono::steady_clock::now() >= place->next_look) {
+      place->next_look = std::chrono::steady_clock::now() + creation_poll_interval;
       const std::optional<KnownTopic> items = co_await clients_.admin.find_topic(topics.items);
       if (items) break;
     }
-    if (async::now() >= deadline || waiter.cancelled()) throw no_such_queue(topics);
+    if (std::chrono::steady_clock::now() >= deadline || waiter.cancelled())
+      throw no_such_queue(topics);
     co_await place->expectant.wait(waiter, std::min(deadline, place->next_look));
   }
 }

@@ -9,7 +9,7 @@ namespace runnel::queue {
 /// that is needed and missing is unknown_topic.
 class Queues {
  public:
-  explicit Queues(async::Clients& clients) : clients_{clients}, tasks_{clients.executor} {}
+  explicit Queues(async::Clients& clients) : clients_{clients}, tasks_{clients.loop} {}
   /// Opens those that have items, so that their leases run out with or without requests.
   void start() { tasks_.spawn(open_existing()); }
 

@@ -96,9 +96,11 @@ Async<std::vector<QueueItem>> Takes::fetch(std::shared_ptr<Take> take) {
       if (!taken.leases.empty()) items = co_await read_items(*take, taken);
     } catch (const Error& error) {
       if (take->leases.empty() && has_lost_server(clients_.connection, &error)) continue;
-      if (error.code() != ErrorCode::unknown_topic || async::now() >= take->deadline) throw;
+      if (error.code() != ErrorCode::unknown_topic ||
+          std::chrono::steady_clock::now() >= take->deadline)
+        throw;
     }
-    if (!items.empty() || async::now() >= take->deadline) break;
+    if (!items.empty() || std::chrono::steady_clock::now() >= take->deadline) break;
   }
   co_return items;
 }
@@ -107,8 +109,9 @@ void Takes::ask(const std::shared_ptr<Take>& take) {
   wire::QueueCallT call = take->call(wire::QueueVerb::Take);
   call.count = take->options.count;
   call.time_ms = take->options.lease.count();
-  call.wait_ms =
-      std::chrono::ceil<std::chrono::milliseconds>(take->deadline - async::now()).count();
+  call.wait_ms = std::chrono::ceil<std::chrono::milliseconds>(take->deadline -
+                                                              std::chrono::steady_clock::now())
+                     .count();
   const auto answered = [this, take](Result<wire::QueueAnswerT> answer) {
     take->request.reset();
     if (answer.error() == nullptr) take->leases = answer.value().leases;

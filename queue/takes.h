@@ -11,7 +11,7 @@ namespace runnel::queue {
 /// A client's takes. They wait on its loop, and give back the items that no caller collects.
 class Takes {
  public:
-  explicit Takes(async::Clients& clients) : clients_{clients}, tasks_{clients.executor} {}
+  explicit Takes(async::Clients& clients) : clients_{clients}, tasks_{clients.loop} {}
 
   /// Any thread may call this one. The others run on the loop.
   std::shared_ptr<TakeOutcome> begin(std::string_view queue, const TakeOptions& options,

@@ -6,7 +6,7 @@
 namespace runnel::queue {
 namespace {
 
-using async::now;
+Instant now() { return std::chrono::steady_clock::now(); }
 using Verdict = QueueState::Verdict;
 
 constexpr auto chore_interval = 500ms;
@@ -26,8 +26,7 @@ WorkQueue::WorkQueue(async::Clients& clients, const QueueTopics& topics,
       intake_{clients, items_->topic(), intake_events()},
       tail_{clients.tails->follow(items_->topic())},
       journal_{clients, topics},
-      codec_{items_->topic().info.id},
-      watcher_{clients.executor} {
+      codec_{items_->topic().info.id} {
   state_.raise_floor(
       std::max(items_->stored_floor(), items_->topic().info.partitions[0].first_offset));
 }

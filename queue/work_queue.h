@@ -100,7 +100,7 @@ class WorkQueue {
   async::Mutex reading_;
   async::WaitList takers_;
   async::Waiter watcher_;
-  Instant last_use_ = async::now();
+  Instant last_use_ = std::chrono::steady_clock::now();
 
   /// The disk had no room for the journal's last record.
   bool journal_behind_ = false;

@@ -4,9 +4,9 @@
 #include <boost/algorithm/string/predicate.hpp>
 
 #include "gateway/http/services.h"
+#include "gateway/kafka/wire/status.h"
+#include "gateway/kafka/wire/unpacking.h"
 #include "json_forms/loose_json.h"
-#include "kafka/status.h"
-#include "kafka/unpacking.h"
 #include "stream/base/text.h"
 
 namespace runnel::gateway {

@@ -3,8 +3,6 @@
 #include <fmt/chrono.h>
 
 #include <boost/asio/read.hpp>
-#include <boost/asio/redirect_error.hpp>
-#include <boost/asio/use_awaitable.hpp>
 #include <boost/asio/write.hpp>
 #include <boost/beast/core/buffers_suffix.hpp>
 #include <boost/beast/core/flat_buffer.hpp>
@@ -173,13 +171,13 @@ class BeastExchange final : public Exchange {
         beast::iequals(header("Expect"), "100-continue"))
       co_await send("HTTP/1.1 100 Continue\r\n\r\n");
     parser_.eager(true);
-    const Instant start = async::now();
+    const Instant start = transport_.loop().now();
     const auto has_enough = [&] {
       return parser_.is_done() || parser_.get().body().size() >= bytes;
     };
     const Stalls::Watch watch{transport_};
     co_await read_until(has_enough, time_for_body_);
-    time_for_body_ -= async::now() - start;
+    time_for_body_ -= transport_.loop().now() - start;
   }
 
   template <class Condition>
@@ -188,8 +186,7 @@ class BeastExchange final : public Exchange {
     error_code error;
     std::size_t bytes = 0;
     while (!error && !has_enough()) {
-      bytes += co_await http::async_read_some(transport_, session_.input, parser_,
-                                              asio::redirect_error(asio::use_awaitable, error));
+      bytes += co_await http::async_read_some(transport_, session_.input, parser_, noting(error));
     }
     transport_.lift_deadline();
     if (error && transport_.is_stopping()) throw Refusal{503, "the server is stopping"};
@@ -203,13 +200,13 @@ class BeastExchange final : public Exchange {
     beast::buffers_suffix parts{whole};
     parts.consume(transport_.write_at_once(whole));
     if (asio::buffer_size(parts) == 0) co_return;
-    const Instant start = async::now();
+    const Instant start = transport_.loop().now();
     transport_.allow(session_.patience(time_for_answer_));
     const Stalls::Watch watch{transport_};
     error_code error;
-    co_await asio::async_write(transport_, parts, asio::redirect_error(asio::use_awaitable, error));
+    co_await asio::async_write(transport_, parts, noting(error));
     transport_.lift_deadline();
-    time_for_answer_ -= async::now() - start;
+    time_for_answer_ -= transport_.loop().now() - start;
     if (error || time_for_answer_ <= 0s) throw Disconnected{};
   }
 
@@ -254,8 +251,7 @@ Async<bool> await_request(Session& session, Duration patience) {
     session.input.consume(text.find_first_not_of("\r\n"));
     if (session.input.size() > 0) co_return true;
     const std::size_t bytes = co_await asio::async_read(
-        session.transport, session.input.prepare(1_KiB), asio::transfer_at_least(1),
-        asio::redirect_error(asio::use_awaitable, error));
+        session.transport, session.input.prepare(1_KiB), asio::transfer_at_least(1), noting(error));
     session.input.commit(bytes);
   }
   co_return false;

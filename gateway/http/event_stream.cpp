@@ -144,7 +144,7 @@ class EventStream {
       for (const auto& [partition, offset] : places_) {
         if (offset < tail->end(partition)) co_await send_next(partition, tail->end(partition));
       }
-      if (async::now() < beat) continue;
+      if (call_.services.clients.loop.now() < beat) continue;
       call_.exchange.renew_time_for_answer();
       co_await call_.exchange.stream(":\n\n");
       beat = deadline_after(heartbeat_interval);

@@ -1,7 +1,5 @@
 #include <runnel/http_gateway.h>
 
-#include <boost/asio/co_spawn.hpp>
-#include <boost/asio/use_future.hpp>
 #include <boost/url/parse.hpp>
 
 #include "gateway/http/changes.h"
@@ -10,6 +8,7 @@
 #include "gateway/http/services.h"
 #include "gateway/net/listener.h"
 #include "stream/base/logging.h"
+#include "stream/client.h"
 
 namespace runnel {
 namespace gateway {
@@ -167,10 +166,10 @@ class HttpGateway::Impl {
       : options_{options},
         tls_{gateway::checked_tls(options)},
         client_{broker, gateway::gateway_options(client, "HTTP")},
-        services_{.clients = async::Clients{client_},
+        services_{.clients = async::Clients{client_.connection()},
                   .guard = {Address::parse(options.listen).is_loopback(), tls_.has_value()},
                   .udp_counts = options.udp_counts},
-        listener_{client_.loop().context(), Address::parse(options.listen), tls_},
+        listener_{client_.loop(), Address::parse(options.listen), tls_},
         address_{listener_.address().to_string()} {
     // By the host that it was given, which is the one that a certificate would name.
     const Address named{Address::parse(options.listen).host, listener_.address().port};
@@ -194,9 +193,7 @@ class HttpGateway::Impl {
   Impl& operator=(const Impl&) = delete;
 
   ~Impl() {
-    close_or_log("the HTTP gateway", [this] {
-      boost::asio::co_spawn(services_.clients.executor, close(), boost::asio::use_future).get();
-    });
+    close_or_log("the HTTP gateway", [this] { async::run_and_wait(client_.loop(), close()); });
     client_.loop().stop();
   }
 

@@ -1,8 +1,5 @@
 #include <runnel/http_gateway.h>
 
-#include <boost/asio/co_spawn.hpp>
-#include <boost/asio/use_future.hpp>
-
 #include "gateway/http/connection.h"
 #include "gateway/net/listener.h"
 #include "stream/base/logging.h"
@@ -14,7 +11,7 @@ class HttpStandby::Impl {
  public:
   Impl(const HttpOptions& options, std::function<std::string()> reason)
       : reason_{std::move(reason)},
-        listener_{loop_->context(), Address::parse(options.listen),
+        listener_{*loop_, Address::parse(options.listen),
                   server_tls(Address::parse(options.listen), options.tls_certificate,
                              options.tls_key, options.no_tls)},
         address_{listener_.address().to_string()} {
@@ -28,9 +25,7 @@ class HttpStandby::Impl {
   Impl& operator=(const Impl&) = delete;
 
   ~Impl() {
-    close_or_log("the HTTP standby", [this] {
-      boost::asio::co_spawn(loop_->context(), listener_.close(), boost::asio::use_future).get();
-    });
+    close_or_log("the HTTP standby", [this] { async::run_and_wait(*loop_, listener_.close()); });
     loop_->stop();
   }
 

@@ -82,7 +82,8 @@ class Page {
       for (const auto& [partition, offset] : places) {
         if (offset < tail->end(partition)) unread.push_back(partition);
       }
-      if (!unread.empty() || async::now() >= deadline_ || call_.exchange.waiter().cancelled())
+      if (!unread.empty() || call_.services.clients.loop.now() >= deadline_ ||
+          call_.exchange.waiter().cancelled())
         break;
       co_await tail->wait(places, call_.exchange.waiter(), deadline_);
     }
@@ -92,12 +93,12 @@ class Page {
   }
 
   Async<> await_more() {
-    if (async::now() >= deadline_) co_return;
+    if (call_.services.clients.loop.now() >= deadline_) co_return;
     const auto tail = call_.services.clients.tails->follow(topic_);
     const async::Places place{{wanted_.partition, wanted_.first}};
     async::Waiter& waiter = call_.exchange.waiter();
-    while (tail->end(wanted_.partition) <= wanted_.first && async::now() < deadline_ &&
-           !waiter.cancelled())
+    while (tail->end(wanted_.partition) <= wanted_.first &&
+           call_.services.clients.loop.now() < deadline_ && !waiter.cancelled())
       co_await tail->wait(place, waiter, deadline_);
     wanted_.end = std::max(wanted_.end, tail->end(wanted_.partition));
   }

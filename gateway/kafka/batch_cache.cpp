@@ -1,6 +1,6 @@
 #include "gateway/kafka/batch_cache.h"
 
-#include "kafka/record_batch.h"
+#include "gateway/kafka/wire/record_batch.h"
 
 namespace runnel::kafka {
 namespace {

@@ -92,8 +92,8 @@ Async<Status> Caller::attempt(Async<> work, const Meanings& meanings) {
 
 Async<> Caller::keep_pace(Instant deadline) {
   async::Waiter& waiter = transport.waiter();
-  while (delay() > Duration{} && async::now() < deadline && !waiter.cancelled())
-    co_await waiter.sleep_until(std::min(deadline, async::now() + delay()));
+  while (delay() > Duration{} && loop().now() < deadline && !waiter.cancelled())
+    co_await waiter.sleep_until(std::min(deadline, loop().now() + delay()));
 }
 
 // A name may be what the certificate has.

@@ -3,10 +3,11 @@
 #include <runnel/kafka_gateway.h>
 
 #include "gateway/kafka/batch_cache.h"
+#include "gateway/kafka/coordinator.h"
 #include "gateway/kafka/open_topics.h"
+#include "gateway/kafka/wire/messages.h"
 #include "gateway/net/visitors.h"
-#include "kafka/coordinator.h"
-#include "kafka/messages.h"
+#include "stream/client.h"
 
 namespace runnel::gateway {
 class Transport;
@@ -92,7 +93,7 @@ class Caller final : public gateway::Visitor {
   /// Of the request that is being served.
   RequestHeader header;
   /// A request with many parts gives way between them.
-  async::Turn turn;
+  async::Turn turn{loop()};
   bool is_java = false;
   /// By topic and partition: the lowest sequence that has failed since the last commit.
   std::map<std::pair<std::string, std::int32_t>, std::int32_t> failed_sequences;

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "gateway/kafka/call.h"
-#include "kafka/sasl.h"
+#include "gateway/kafka/sasl.h"
 
 namespace runnel::kafka {
 

@@ -1,4 +1,6 @@
 // Fetch, with its long poll.
+#include <list>
+
 #include "gateway/kafka/call.h"
 #include "gateway/net/transport.h"
 
@@ -18,9 +20,9 @@ constexpr Duration longest_cold_pause = 32ms;
 constexpr std::size_t cold_step_bytes = 4_MiB;
 
 // It may be a little early, so that one turn of the loop ends many idle polls.
-Instant end_of_poll(std::int32_t wait_ms) {
+Instant end_of_poll(Instant now, std::int32_t wait_ms) {
   const Duration wait = std::clamp<Duration>(1ms * wait_ms, 0ms, longest_poll);
-  const Instant end = async::now() + wait;
+  const Instant end = now + wait;
   return wait < 400ms ? end : end - end.time_since_epoch() % 32ms;
 }
 
@@ -28,7 +30,7 @@ class Fetching {
  public:
   Fetching(Caller& caller, const Fetch& request)
       : caller_{caller},
-        deadline_{end_of_poll(request.max_wait_ms)},
+        deadline_{end_of_poll(caller.loop().now(), request.max_wait_ms)},
         least_{static_cast<std::size_t>(std::max(request.min_bytes, 0))},
         most_{std::min<std::size_t>(std::max(request.max_bytes, 0), most_fetched_bytes)} {
     response_.topics.reserve(request.topics.size());
@@ -102,14 +104,14 @@ class Fetching {
   using ColdParts = std::multimap<Timestamp, Part*>;
 
   [[nodiscard]] bool is_over() const {
-    return is_due_ || bytes_ >= least_ || async::now() >= deadline_ ||
+    return is_due_ || bytes_ >= least_ || caller_.loop().now() >= deadline_ ||
            caller_.transport.waiter().cancelled() ||
            (bytes_ > 0 && caller_.services.clients.memory.is_tight());
   }
 
   // An empty answer in time keeps the client from giving up on the connection.
   Async<> keep_pace() {
-    co_await caller_.keep_pace(std::max(deadline_, deadline_after(100ms)));
+    co_await caller_.keep_pace(std::max(deadline_, caller_.loop().deadline_after(100ms)));
     is_due_ = is_held_back_ = caller_.delay() > Duration{};
     most_ = std::min<std::size_t>(most_, caller_.user().max_bytes_per_second);
   }
@@ -274,7 +276,8 @@ class Fetching {
     gateway::Transport& transport = caller_.transport;
     if (awaits_cold_) {
       cold_pause_ = std::min(2 * cold_pause_, longest_cold_pause);
-      co_await transport.waiter().sleep_until(std::min(deadline_, async::now() + cold_pause_));
+      co_await transport.waiter().sleep_until(
+          std::min(deadline_, caller_.loop().now() + cold_pause_));
       co_return;
     }
     std::list<async::WaitList::Ticket> tickets;
@@ -284,8 +287,9 @@ class Fetching {
       if (list == nullptr) co_return;
       tickets.emplace_back(*list, transport.waiter());
     }
-    if (deadline_ - async::now() > watched_poll) transport.begin_waiting();
-    const Instant next_look = bytes_ > 0 ? deadline_after(longest_sleep_with_records) : deadline_;
+    if (deadline_ - caller_.loop().now() > watched_poll) transport.begin_waiting();
+    const Instant next_look =
+        bytes_ > 0 ? caller_.loop().deadline_after(longest_sleep_with_records) : deadline_;
     co_await transport.waiter().sleep_until(std::min(deadline_, next_look));
     transport.stop_waiting();
   }

@@ -1,8 +1,5 @@
 #include "gateway/kafka/frames.h"
 
-#include <boost/asio/redirect_error.hpp>
-#include <boost/asio/use_awaitable.hpp>
-
 namespace runnel::kafka {
 
 namespace asio = boost::asio;
@@ -12,8 +9,8 @@ Async<> Frames::fill(std::size_t bytes) {
     const std::size_t kept = unread_.size();
     if (kept > 0) std::memmove(ahead_.data(), unread_.data(), kept);
     boost::system::error_code error;
-    const std::size_t count = co_await transport_.async_read_some(
-        asio::buffer(ahead_) + kept, asio::redirect_error(asio::use_awaitable, error));
+    const std::size_t count =
+        co_await transport_.async_read_some(asio::buffer(ahead_) + kept, gateway::noting(error));
     if (error) throw HungUp{};
     unread_ = {ahead_.data(), kept + count};
   }
@@ -50,8 +47,7 @@ Async<> Frames::fill_large(std::size_t filled, bool is_the_rest) {
         asio::buffer(large_->data(), large_->size()) + filled,
         asio::buffer(ahead_, is_the_rest ? ahead_.size() : 0)};
     boost::system::error_code error;
-    filled +=
-        co_await transport_.async_read_some(room, asio::redirect_error(asio::use_awaitable, error));
+    filled += co_await transport_.async_read_some(room, gateway::noting(error));
     if (error) throw HungUp{};
   }
   unread_ = {ahead_.data(), filled - large_->size()};
@@ -75,8 +71,7 @@ Async<> Frames::send(std::span<const std::string_view> parts) {
     rest.front() += sent;
     if (!watch) watch.emplace(transport_);
     boost::system::error_code error;
-    sent = co_await transport_.async_write_some(rest,
-                                                asio::redirect_error(asio::use_awaitable, error));
+    sent = co_await transport_.async_write_some(rest, gateway::noting(error));
     if (error) throw HungUp{};
   }
 }

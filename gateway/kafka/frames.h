@@ -1,8 +1,8 @@
 #pragma once
 
 #include "async/memory_budget.h"
+#include "gateway/kafka/wire/codec.h"
 #include "gateway/net/transport.h"
-#include "kafka/codec.h"
 #include "stream/base/buffer.h"
 
 namespace runnel::kafka {

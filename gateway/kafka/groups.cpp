@@ -2,7 +2,7 @@
 #include <boost/algorithm/string/predicate.hpp>
 
 #include "gateway/kafka/call.h"
-#include "kafka/consumer_protocol.h"
+#include "gateway/kafka/wire/consumer_protocol.h"
 
 namespace runnel::kafka {
 namespace {
@@ -81,14 +81,14 @@ Async<JoinGroup::Response> answer(Caller& caller, const JoinGroup& request) {
     Coordinator::Client client = caller.as_client();
     client.takes_an_id_first = caller.header.version >= first_to_take_an_id;
     const async::Completion<JoinGroup::Response> joined;
-    coordinator.join(request, client, async::now(), joined);
+    coordinator.join(request, client, caller.loop().now(), joined);
     JoinGroup::Response response = co_await joined.result();
     if (caller.note_verdict(request.member, response.error) != Code::none) co_return response;
     filter_members(caller, request, response);
     // It must get no partitions while native members have them.
     status = co_await caller.attempt(confirm_hold(caller.services, request.group), about_a_hold);
     if (status.code == Code::none) co_return response;
-    coordinator.leave(request.group, {response.member, request.instance}, async::now());
+    coordinator.leave(request.group, {response.member, request.instance}, caller.loop().now());
   }
   co_return JoinGroup::Response{.error = status.code, .member = request.member};
 }
@@ -98,7 +98,7 @@ Async<SyncGroup::Response> answer(Caller& caller, const SyncGroup& request) {
     co_return SyncGroup::Response{.error = error};
   const bool is_of_consumers = caller.services.coordinator.is_of_consumers(request.group);
   const async::Completion<SyncGroup::Response> synced;
-  caller.services.coordinator.sync(request, async::now(), synced);
+  caller.services.coordinator.sync(request, caller.loop().now(), synced);
   SyncGroup::Response response = co_await synced.result();
   caller.note_verdict(request.member, response.error);
   // A static member gets the assignment of the one whose place it has taken.
@@ -109,7 +109,8 @@ Async<SyncGroup::Response> answer(Caller& caller, const SyncGroup& request) {
 
 Async<Heartbeat::Response> answer(Caller& caller, const Heartbeat& request) {
   Code error = check_group(caller, request.group, Right::read).code;
-  if (error == Code::none) error = caller.services.coordinator.heartbeat(request, async::now());
+  if (error == Code::none)
+    error = caller.services.coordinator.heartbeat(request, caller.loop().now());
   co_return Heartbeat::Response{.error = caller.note_verdict(request.member, error)};
 }
 
@@ -118,11 +119,11 @@ Async<LeaveGroup::Response> answer(Caller& caller, const LeaveGroup& request) {
   LeaveGroup::Response response{.error = check_group(caller, request.group, Right::read).code};
   if (response.error != Code::none) co_return response;
   if (caller.header.version < first_to_leave_in_numbers)
-    response.error = coordinator.leave(request.group, {request.member}, async::now());
+    response.error = coordinator.leave(request.group, {request.member}, caller.loop().now());
   for (const LeaveGroup::Member& member : request.members) {
     if (caller.turn.is_over()) co_await caller.turn.give_way();
-    response.members.push_back(
-        {member.id, member.instance, coordinator.leave(request.group, member, async::now())});
+    response.members.push_back({member.id, member.instance,
+                                coordinator.leave(request.group, member, caller.loop().now())});
   }
   co_return response;
 }

@@ -1,9 +1,5 @@
 #include <runnel/kafka_gateway.h>
 
-#include <boost/asio/co_spawn.hpp>
-#include <boost/asio/io_context.hpp>
-#include <boost/asio/use_future.hpp>
-
 #include "gateway/kafka/session.h"
 #include "gateway/net/listener.h"
 #include "stream/base/logging.h"
@@ -46,7 +42,7 @@ KafkaOptions checked(KafkaOptions options) {
 
 Services::Services(Client& client, const KafkaOptions& given)
     : options{checked(given)},
-      clients{client},
+      clients{client.connection()},
       coordinator{
           [this](wire::HoldGroupT hold) { clients.connection.tell(wire::wrap(std::move(hold))); }},
       cluster{cluster_id_of(client.info().data_directory)} {}
@@ -60,7 +56,7 @@ class KafkaGateway::Impl {
                         options.no_tls)},
         client_{broker, gateway::gateway_options(client, "Kafka")},
         services_{client_, options},
-        listener_{client_.loop().context(), Address::parse(options.listen), tls_},
+        listener_{client_.loop(), Address::parse(options.listen), tls_},
         address_{listener_.address().to_string()} {
     client_.loop().run([this] {
       services_.visitors = std::make_unique<gateway::Visitors>(client_.connection());
@@ -74,9 +70,7 @@ class KafkaGateway::Impl {
   Impl& operator=(const Impl&) = delete;
 
   ~Impl() {
-    close_or_log("the Kafka gateway", [this] {
-      boost::asio::co_spawn(services_.clients.executor, close(), boost::asio::use_future).get();
-    });
+    close_or_log("the Kafka gateway", [this] { async::run_and_wait(client_.loop(), close()); });
     client_.loop().stop();
   }
 
@@ -91,8 +85,8 @@ class KafkaGateway::Impl {
  private:
   Async<> tick() {
     for (std::uint64_t count = 1; !ticker_.cancelled(); ++count) {
-      co_await ticker_.sleep_until(deadline_after(kafka::tick_interval));
-      services_.coordinator.tick(async::now());
+      co_await ticker_.sleep_for(kafka::tick_interval);
+      services_.coordinator.tick(client_.loop().now());
       if (count % kafka::ticks_per_sweep != 0) continue;
       services_.topics.sweep();
       services_.batches.sweep();
@@ -116,8 +110,8 @@ class KafkaGateway::Impl {
   kafka::Services services_;
   const std::shared_ptr<kafka::HoldKeeper> holds_ =
       std::make_shared<kafka::HoldKeeper>(services_.coordinator);
-  async::Waiter ticker_{services_.clients.executor};
-  async::TaskGroup tasks_{services_.clients.executor};
+  async::Waiter ticker_;
+  async::TaskGroup tasks_{services_.clients.loop};
   gateway::Listener listener_;
   const std::string address_;
 };
@@ -129,9 +123,9 @@ KafkaGateway::~KafkaGateway() = default;
 
 void KafkaGateway::check(const KafkaOptions& options) {
   const Address address = Address::parse(kafka::checked(options).listen);
-  boost::asio::io_context context;
+  const auto loop = LoopThread::start(IoBackend::pwrite);
   const gateway::Listener listener{
-      context, address,
+      *loop, address,
       server_tls(address, options.tls_certificate, options.tls_key, options.no_tls)};
 }
 

@@ -51,7 +51,7 @@ void OpenTopic::learn(const KnownTopic& topic) {
 }
 
 Async<std::shared_ptr<TopicWriter>> OpenTopic::writer() {
-  written_at_ = async::now();
+  written_at_ = clients_.loop.now();
   if (has_writer()) co_return writer_;
   const async::Mutex::Lock lock = co_await opening_.lock();
   while (!has_writer()) {
@@ -95,7 +95,7 @@ void OpenTopics::sweep() {
   const bool are_too_many = std::cmp_greater(
       std::ranges::count_if(topics_, [](const auto& entry) { return entry.second->has_writer(); }),
       std::min(usual_most_writers, open_file_limit() / 8));
-  const Instant long_ago = async::now() - (are_too_many ? 0s : idle_writer_time);
+  const Instant long_ago = clients_.loop.now() - (are_too_many ? 0s : idle_writer_time);
   std::erase_if(topics_, [&](const auto& entry) {
     OpenTopic& topic = *entry.second;
     if (topic.written_at_ < long_ago) topic.close_writer();

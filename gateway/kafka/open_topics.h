@@ -1,8 +1,8 @@
 #pragma once
 
 #include "async/clients.h"
-#include "kafka/configs.h"
-#include "kafka/topic_writer.h"
+#include "gateway/kafka/configs.h"
+#include "gateway/kafka/topic_writer.h"
 
 namespace runnel::kafka {
 

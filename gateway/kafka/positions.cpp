@@ -2,7 +2,7 @@
 #include <charconv>
 
 #include "gateway/kafka/call.h"
-#include "kafka/consumer_protocol.h"
+#include "gateway/kafka/wire/consumer_protocol.h"
 
 namespace runnel::kafka {
 namespace {
@@ -145,7 +145,7 @@ Async<OffsetCommit::Response> answer(Caller& caller, const OffsetCommit& request
       co_await storing.add(name, partition.offset, partition.metadata, own);
     }
   }
-  const Code verdict = caller.services.coordinator.check_commit(request, async::now());
+  const Code verdict = caller.services.coordinator.check_commit(request, caller.loop().now());
   co_await storing.send(caller.note_verdict(request.member, verdict), about_a_commit);
   co_return response;
 }

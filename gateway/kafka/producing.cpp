@@ -104,7 +104,7 @@ class Delivery {
       settle(size);
       throw;
     }
-    if (is_new && size <= largest_offered_bytes && async::now() < topic.followed_until)
+    if (is_new && size <= largest_offered_bytes && caller_.loop().now() < topic.followed_until)
       *copy = batch.for_consumers();
     return std::nullopt;
   }

@@ -35,7 +35,7 @@ class Session {
         transport_{transport},
         frames_{transport, services.uploads, *services.frames},
         entrance_{services, transport},
-        tasks_{services.clients.executor} {}
+        tasks_{services.clients.loop} {}
 
   Async<> run() {
     try {
@@ -121,7 +121,7 @@ class Session {
     if (Caller* const caller = entrance_.caller()) {
       caller->header = header_;
       caller->is_java = is_java_;
-      caller->turn = {};
+      caller->turn.begin();
       transport_.lift_deadline();
     }
     if constexpr (std::is_same_v<Request, Produce>) {

@@ -1,8 +1,6 @@
 #include "gateway/net/listener.h"
 
-#include <boost/asio/redirect_error.hpp>
 #include <boost/asio/ssl/context.hpp>
-#include <boost/asio/use_awaitable.hpp>
 #include <set>
 
 #include "gateway/net/transport.h"
@@ -18,11 +16,11 @@ using asio::ip::tcp;
 
 class Listener::Impl {
  public:
-  Impl(asio::io_context& context, const Address& wanted, const std::optional<Tls>& tls)
-      : acceptors_{listen_on_each(context, wanted)},
+  Impl(LoopThread& loop, const Address& wanted, const std::optional<Tls>& tls)
+      : loop_{loop},
+        acceptors_{listen_on_each(loop.context(), wanted)},
         address_{address_of(acceptors_.front().local_endpoint())},
-        stalls_{context.get_executor()},
-        tasks_{context.get_executor()} {
+        tasks_{loop} {
     if (tls) use(*tls);
   }
 
@@ -58,7 +56,7 @@ class Listener::Impl {
   using Transports = std::set<std::shared_ptr<Transport>>;
 
   Async<> accept(tcp::acceptor& acceptor) {
-    async::Waiter sleeper{acceptor.get_executor()};
+    async::Waiter sleeper;
     while (acceptor.is_open()) {
       if (served_.size() >= max_served_ && past_the_limit_.size() >= max_served_ / 16 + 1) {
         // The kernel keeps the others in line.
@@ -66,8 +64,7 @@ class Listener::Impl {
         continue;
       }
       boost::system::error_code error;
-      tcp::socket socket =
-          co_await acceptor.async_accept(asio::redirect_error(asio::use_awaitable, error));
+      tcp::socket socket = co_await acceptor.async_accept(noting(error));
       if (!acceptor.is_open()) break;
       if (!error) {
         take(std::move(socket));
@@ -75,14 +72,14 @@ class Listener::Impl {
       }
       // Most likely out of descriptors, where trying again at once would spin.
       log(LogLevel::warning, "cannot accept a connection: {}", error.message());
-      co_await sleeper.sleep_until(async::now() + 250ms);
+      co_await sleeper.sleep_for(250ms);
     }
   }
 
   void take(tcp::socket socket) {
     close_on_exec(socket.native_handle());
     const auto transport =
-        std::make_shared<Transport>(std::move(socket), tls_ ? &*tls_ : nullptr, stalls_);
+        std::make_shared<Transport>(loop_, std::move(socket), tls_ ? &*tls_ : nullptr, stalls_);
     Transports& kind = served_.size() < max_served_ ? served_ : past_the_limit_;
     kind.insert(transport);
     tasks_.spawn(attend(transport, kind));
@@ -98,6 +95,7 @@ class Listener::Impl {
     room_.notify_all();
   }
 
+  EventLoop& loop_;
   std::vector<tcp::acceptor> acceptors_;
   const Address address_;
   std::optional<asio::ssl::context> tls_;
@@ -111,8 +109,8 @@ class Listener::Impl {
   async::TaskGroup tasks_;
 };
 
-Listener::Listener(asio::io_context& context, const Address& address, const std::optional<Tls>& tls)
-    : impl_{std::make_unique<Impl>(context, address, tls)} {}
+Listener::Listener(LoopThread& loop, const Address& address, const std::optional<Tls>& tls)
+    : impl_{std::make_unique<Impl>(loop, address, tls)} {}
 Listener::~Listener() = default;
 Address Listener::address() const { return impl_->address(); }
 void Listener::start(Serve serve, Stalls::Budgets budgets) {

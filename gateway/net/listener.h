@@ -2,10 +2,7 @@
 
 #include "gateway/net/stalls.h"
 #include "stream/io/tls.h"
-
-namespace boost::asio {
-class io_context;  // NOLINT(readability-identifier-naming)
-}
+#include "stream/os/loop_thread.h"
 
 namespace runnel::gateway {
 
@@ -16,7 +13,7 @@ class Listener {
   static constexpr std::size_t max_connections = 16'384;
 
   /// Listens, or throws. Nothing is accepted until start().
-  Listener(boost::asio::io_context& context, const Address& address, const std::optional<Tls>& tls);
+  Listener(LoopThread& loop, const Address& address, const std::optional<Tls>& tls);
   ~Listener();
 
   [[nodiscard]] Address address() const;

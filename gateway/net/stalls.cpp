@@ -25,7 +25,7 @@ Async<> Stalls::run(Budgets budgets) {
   while (!sleeper_.cancelled()) {
     is_idle_ = waits_.empty();
     if (is_idle_) co_await sleeper_.sleep_until(Instant::max());
-    co_await sleeper_.sleep_until(deadline_after(time_between_looks));
+    co_await sleeper_.sleep_for(time_between_looks);
     look(std::ranges::any_of(budgets, &async::MemoryBudget::is_short));
   }
 }

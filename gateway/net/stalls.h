@@ -1,5 +1,7 @@
 #pragma once
 
+#include <list>
+
 #include "async/memory_budget.h"
 
 namespace runnel::gateway {
@@ -29,8 +31,6 @@ class Stalls {
     Stalls& stalls_;
     std::list<Wait>::iterator place_;
   };
-
-  explicit Stalls(const boost::asio::any_io_executor& executor) : sleeper_{executor} {}
 
   using Budgets = std::vector<const async::MemoryBudget*>;
   /// Until stop(). The connections draw on `budgets`.

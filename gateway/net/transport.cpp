@@ -5,9 +5,6 @@
 #include <runnel/units.h>
 #include <sys/ioctl.h>
 
-#include <boost/asio/redirect_error.hpp>
-#include <boost/asio/use_awaitable.hpp>
-
 #include "gateway/net/peer_user.h"
 #include "stream/os/tcp_socket.h"
 
@@ -34,11 +31,11 @@ bool has_event(int fd, short events) {
 
 }  // namespace
 
-Transport::Transport(Socket socket, asio::ssl::context* tls, Stalls& stalls)
-    : socket_{std::move(socket)},
+Transport::Transport(EventLoop& loop, Socket socket, asio::ssl::context* tls, Stalls& stalls)
+    : loop_{loop},
+      socket_{std::move(socket)},
       stalls_{stalls},
       alarm_{get_executor(), Instant::max()},
-      waiter_{get_executor()},
       next_look_{get_executor()} {
   error_code already_closed;
   std::ignore = socket_.set_option(asio::ip::tcp::no_delay{true}, already_closed);
@@ -61,7 +58,7 @@ void Transport::set_alarm(Instant time) {
   alarm_.async_wait([weak = weak_from_this()](error_code error) {
     const auto self = weak.lock();
     if (error || !self) return;
-    if (self->deadline_ > async::now()) return self->set_alarm(self->deadline_);
+    if (self->deadline_ > self->loop_.now()) return self->set_alarm(self->deadline_);
     std::ignore = self->socket_.cancel(error);
     // It may have come between two steps of a read.
     self->set_alarm(deadline_after(100ms));
@@ -70,9 +67,7 @@ void Transport::set_alarm(Instant time) {
 
 Async<bool> Transport::shake_hands() {
   error_code error;
-  if (tls_)
-    co_await tls_->async_handshake(asio::ssl::stream_base::server,
-                                   asio::redirect_error(asio::use_awaitable, error));
+  if (tls_) co_await tls_->async_handshake(asio::ssl::stream_base::server, noting(error));
   co_return !error;
 }
 
@@ -80,7 +75,7 @@ Async<bool> Transport::shake_hands() {
 Async<Receipt> Transport::await_acks(Duration time) {
   const int fd = socket_.native_handle();
   const Instant deadline = deadline_after(time);
-  const auto sleeper = std::make_shared<async::Waiter>(get_executor());
+  const auto sleeper = std::make_shared<async::Waiter>();
   // The client's next request brings the ack, and must not wait for the end of a pause.
   socket_.async_wait(Socket::wait_read, [sleeper](error_code) { sleeper->wake(); });
   for (Duration pause = 50us;; pause = std::min<Duration>(2 * pause, 5ms)) {
@@ -96,14 +91,14 @@ Async<Receipt> Transport::await_acks(Duration time) {
       if (cause == EPIPE) co_return Receipt::missed;
       co_return cause == ECONNRESET&& loopback_ ? Receipt::confirmed : Receipt::unknown;
     }
-    if (async::now() >= std::min(deadline, last_deadline_)) co_return Receipt::unknown;
-    co_await sleeper->sleep_until(async::now() + pause);
+    if (loop_.now() >= std::min(deadline, last_deadline_)) co_return Receipt::unknown;
+    co_await sleeper->sleep_until(loop_.now() + pause);
   }
 }
 
 Async<> Transport::finish(Duration longest) {
   error_code error;
-  auto noting_errors = asio::redirect_error(asio::use_awaitable, error);
+  auto noting_errors = noting(error);
   const Instant deadline = deadline_after(longest);
   if (tls_) {
     // So that it sends its closing alert, and does not wait for the client's.
@@ -113,7 +108,7 @@ Async<> Transport::finish(Duration longest) {
   }
   std::ignore = socket_.shutdown(Socket::shutdown_send, error);
   static thread_local std::array<char, 64_KiB> unwanted;
-  while (!error && async::now() < std::min(deadline, last_deadline_)) {
+  while (!error && loop_.now() < std::min(deadline, last_deadline_)) {
     allow(std::min<Duration>(longest_silence_at_the_end, longest));
     co_await socket_.async_read_some(asio::buffer(unwanted), noting_errors);
   }
@@ -164,7 +159,7 @@ void Transport::watch_for_hang_up() {
 
 void Transport::stop() {
   last_deadline_ = deadline_after(time_after_a_stop);
-  if (deadline_ != Instant::max()) allow(deadline_ - async::now());
+  if (deadline_ != Instant::max()) allow(deadline_ - loop_.now());
   waiter_.cancel();
   ::shutdown(socket_.native_handle(), SHUT_RD);
 }

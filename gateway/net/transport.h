@@ -2,8 +2,10 @@
 
 #include <boost/asio/ip/tcp.hpp>
 #include <boost/asio/ssl/stream.hpp>
+#include <boost/asio/steady_timer.hpp>
 
 #include "async/waiting.h"
+#include "gateway/net/noting.h"
 #include "gateway/net/receipt.h"
 #include "gateway/net/stalls.h"
 
@@ -15,7 +17,7 @@ class Transport : public std::enable_shared_from_this<Transport> {
   using Socket = boost::asio::ip::tcp::socket;
   using executor_type = Socket::executor_type;  // NOLINT(readability-identifier-naming)
 
-  Transport(Socket socket, boost::asio::ssl::context* tls, Stalls& stalls);
+  Transport(EventLoop& loop, Socket socket, boost::asio::ssl::context* tls, Stalls& stalls);
 
   // What Asio and Beast ask of a stream.
   executor_type get_executor() { return socket_.get_executor(); }
@@ -51,6 +53,7 @@ class Transport : public std::enable_shared_from_this<Transport> {
   /// Closing with input unread would reset the connection, and could take the answer with it.
   Async<> finish(Duration longest);
 
+  [[nodiscard]] EventLoop& loop() const { return loop_; }
   [[nodiscard]] Stalls& stalls() const { return stalls_; }
   /// Those that have arrived, and those that the peer has acked.
   std::uint64_t bytes_moved();
@@ -76,6 +79,7 @@ class Transport : public std::enable_shared_from_this<Transport> {
   void set_alarm(Instant time);
   void watch_for_hang_up();
 
+  EventLoop& loop_;
   Socket socket_;
   Stalls& stalls_;
   std::unique_ptr<boost::asio::ssl::stream<Socket&>> tls_;

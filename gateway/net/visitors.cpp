@@ -68,7 +68,7 @@ void Visitor::spend(std::size_t bytes) {
   if (!has_a_pace()) return;
   const std::size_t covered = std::min(bytes, spent_ahead_);
   spent_ahead_ -= covered;
-  presence_->pace.backlog(async::now(), user_->max_bytes_per_second);
+  presence_->pace.backlog(loop().now(), user_->max_bytes_per_second);
   presence_->pace.spend(bytes - covered);
 }
 

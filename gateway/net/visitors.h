@@ -55,6 +55,7 @@ class Visitor {
   Visitor& operator=(const Visitor&) = delete;
   virtual ~Visitor();
 
+  [[nodiscard]] EventLoop& loop() const { return all_.connection_.loop(); }
   [[nodiscard]] const KnownUser& user() const { return *user_; }
   [[nodiscard]] const Credential& credential() const { return credential_; }
 
@@ -63,7 +64,7 @@ class Visitor {
   /// For bytes that spend() will be told of later.
   void spend_ahead(std::size_t bytes);
   /// How long until the user is within its bytes a second.
-  Duration delay() { return presence_->pace.delay(async::now(), user_->max_bytes_per_second); }
+  Duration delay() { return presence_->pace.delay(loop().now(), user_->max_bytes_per_second); }
   /// Held while one of the user's visitors reads, and does not know yet how much that will be.
   Async<async::Mutex::Lock> lock_reading() { return presence_->reading.lock(); }
 

@@ -1,42 +1,42 @@
 #include "python/src/loop_publisher.h"
 
-#include <boost/asio/co_spawn.hpp>
-
 #include "async/producer.h"
 #include "stream/base/logging.h"
+#include "stream/client.h"
 
 namespace runnel::python {
 
-/// Each of its coroutines keeps it alive.
 struct LoopPublisher::Engine {
-  explicit Engine(Client& client)
-      : admin{client},
-        producer{client.connection(), admin},
-        calls{client.loop().context().get_executor()} {}
+  explicit Engine(Connection& connection)
+      : admin{connection},
+        producer{connection, admin},
+        calls{connection.loop()},
+        closing{connection.loop()} {}
 
-  static Async<> publish(std::shared_ptr<Engine> self, std::string topic,
-                         std::shared_ptr<Copied> copy, std::shared_ptr<Mailbox::Reply> reply) {
+  Async<> publish(std::string topic, std::shared_ptr<Copied> copy,
+                  std::shared_ptr<Mailbox::Reply> reply) {
     try {
       const std::span<const Record> one{&copy->record, 1};
-      const std::vector<RecordPosition> positions = co_await self->producer.produce(topic, one);
+      const std::vector<RecordPosition> positions = co_await producer.produce(topic, one);
       reply->send(nullptr, positions.at(0));
     } catch (const Error& error) {
       reply->send(&error);
     }
   }
 
-  static Async<> close(std::shared_ptr<Engine> self) {
-    co_await self->calls.join();
-    co_await self->producer.close();
+  Async<> close() {
+    co_await calls.join();
+    co_await producer.close();
   }
 
   async::Admin admin;
   async::Producer producer;
   async::TaskGroup calls;
+  async::TaskGroup closing;
 };
 
 LoopPublisher::LoopPublisher(const Producer& producer)
-    : client_{client_of(producer)}, engine_{std::make_shared<Engine>(*client_)} {}
+    : client_{client_of(producer)}, engine_{std::make_shared<Engine>(client_->connection())} {}
 
 LoopPublisher::~LoopPublisher() {
   close_or_log("a producer", [this] { close(no_timeout); });
@@ -47,18 +47,23 @@ void LoopPublisher::begin(const std::string& topic, std::shared_ptr<Copied> reco
   if (is_closed_) throw Error{ErrorCode::closed, "the producer is closed"};
   client_->loop().post(
       [engine = engine_, topic, record = std::move(record), reply = std::move(reply)] {
-        engine->calls.spawn(Engine::publish(engine, topic, record, reply));
+        engine->calls.spawn(engine->publish(topic, record, reply));
       });
 }
 
 void LoopPublisher::close(std::chrono::nanoseconds timeout) {
   if (!engine_ || std::exchange(is_closed_, true)) return;
-  client_->loop().await<std::monostate>(
-      [engine = engine_, &loop = client_->loop()](const auto& done) {
-        boost::asio::co_spawn(loop.context(), Engine::close(engine),
-                              [done](const std::exception_ptr&) { done(std::monostate{}); });
-      },
-      deadline_after(timeout));
+  const auto begin_closing = [engine = engine_](const auto& done) {
+    engine->closing.spawn(engine->close(),
+                          [done](const std::exception_ptr&) { done(std::monostate{}); });
+  };
+  try {
+    client_->loop().await<std::monostate>(begin_closing, deadline_after(timeout));
+  } catch (const Error&) {
+    // The engine's coroutines go on after the time-out, so the loop keeps it until the loop ends.
+    client_->loop().after(std::chrono::years{100}, [engine = engine_] {});
+    throw;
+  }
 }
 
 }  // namespace runnel::python

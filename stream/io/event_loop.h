@@ -49,6 +49,14 @@ class Socket {
   [[nodiscard]] virtual std::string peer() const = 0;
 };
 
+/// Runs one task on the loop at a time that can be changed. Destroying it cancels that.
+class Timer {
+ public:
+  virtual ~Timer() = default;
+  /// Replaces the time that was set before, if that has not come yet.
+  virtual void set(Instant time) = 0;
+};
+
 /// Only the clocks, post(), lend_thread() and after() may be used from other threads than the
 /// loop's own.
 class EventLoop {
@@ -57,11 +65,17 @@ class EventLoop {
 
   [[nodiscard]] virtual Instant now() const = 0;
   [[nodiscard]] virtual Timestamp wall_time() const = 0;
+  /// As the free function, by this loop's clock.
+  [[nodiscard]] Instant deadline_after(Duration timeout) const {
+    return now() + std::min<Duration>(timeout, std::chrono::years{100});
+  }
   virtual void post(Task task) = 0;
   /// Like post(), but if the loop is idle, the caller runs the task and what follows from it in the
   /// loop's place, which saves waking another thread. It must hold no lock that they need.
   virtual void lend_thread(Task task, Lending lending) = 0;
   virtual void after(Duration delay, Task task) = 0;
+  /// For a time that is likely to be cancelled. The timer must not outlive the loop.
+  virtual std::unique_ptr<Timer> make_timer(Task task) = 0;
   /// Runs `work` on a helper thread, then `done` on the loop. It must not throw, and may make the
   /// disk's blocking calls on files that nothing else uses.
   virtual void offload(Task work, Task done) = 0;

@@ -52,6 +52,25 @@ void log_unexpected(const std::exception& error) {
   log(LogLevel::error, "unexpected failure on the I/O thread: {}", error.what());
 }
 
+class AsioTimer final : public Timer {
+ public:
+  AsioTimer(asio::io_context& context, Task task)
+      : timer_{context}, task_{std::make_shared<Task>(std::move(task))} {}
+
+  // Asio cannot cancel a handler that it has queued already, so the handler checks for itself.
+  void set(Instant time) override {
+    timer_.expires_at(time);
+    timer_.async_wait(in_turn([this, time, weak = std::weak_ptr{task_}](error_code cancelled) {
+      const std::shared_ptr<Task> task = weak.lock();
+      if (task && !cancelled && timer_.expiry() == time) (*task)();
+    }));
+  }
+
+ private:
+  asio::steady_timer timer_;
+  std::shared_ptr<Task> task_;
+};
+
 class AsioLoop final : public LoopThread {
  public:
   explicit AsioLoop(IoBackend backend) {
@@ -113,6 +132,10 @@ class AsioLoop final : public LoopThread {
     asio::steady_timer& waiting = *timer;
     waiting.async_wait(
         in_turn([timer = std::move(timer), task = std::move(task)](error_code) { task(); }));
+  }
+
+  std::unique_ptr<Timer> make_timer(Task task) override {
+    return std::make_unique<AsioTimer>(context_, std::move(task));
   }
 
   void offload(Task work, Task done) override {

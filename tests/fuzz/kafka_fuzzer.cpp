@@ -2,9 +2,9 @@
 
 #include <cstdlib>
 
-#include "kafka/messages.h"
-#include "kafka/record_batch.h"
-#include "kafka/sasl.h"
+#include "gateway/kafka/sasl.h"
+#include "gateway/kafka/wire/messages.h"
+#include "gateway/kafka/wire/record_batch.h"
 
 namespace {
 

@@ -119,9 +119,9 @@ add_mutant(merging-changes-times "has changed|has moved"
 add_mutant(revoked-reader-stays-connected "has no right to"
   broker/commit_loop.cpp "sessions_.close_those_of(chosen)" "(void)0")
 add_mutant(kafka-tags-are-not-stored "is repeated|was refused"
-  kafka/topic_writer.cpp "round.tags.push_back(" "if (false) round.tags.push_back(")
+  gateway/kafka/topic_writer.cpp "round.tags.push_back(" "if (false) round.tags.push_back(")
 add_mutant(kafka-old-generation-commits "does not own"
-  kafka/coordinator.cpp "request.generation != group.generation" "false")
+  gateway/kafka/coordinator.cpp "request.generation != group.generation" "false")
 add_mutant(deposed-leader-commits "lost|two records|is repeated|is past the end"
   broker/journal/journal_keeper.cpp "journal_.append(term_.epoch, entry)" "journal_.append(term_.epoch, entry) || true")
 add_mutant(bookmark-is-not-compared "is repeated"

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "kafka/coordinator.h"
+#include "gateway/kafka/coordinator.h"
 #include "tests/sim/actor.h"
 
 namespace runnel::sim {

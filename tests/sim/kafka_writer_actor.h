@@ -1,6 +1,6 @@
 #pragma once
 
-#include "kafka/topic_writer.h"
+#include "gateway/kafka/topic_writer.h"
 #include "tests/sim/actor.h"
 
 namespace runnel::sim {

@@ -20,6 +20,23 @@ std::vector<Address> broker_addresses(const Machine& machine) {
   return {address_of(first), address_of(1 - first)};
 }
 
+class SimulatedTimer final : public Timer {
+ public:
+  SimulatedTimer(EventLoop& loop, Task task) : loop_{loop}, task_{std::move(task)} {}
+
+  void set(Instant time) override {
+    pending_ = std::make_shared<Task>(task_);
+    loop_.after(std::max(time, loop_.now()) - loop_.now(), [weak = std::weak_ptr{pending_}] {
+      if (const auto task = weak.lock()) (*task)();
+    });
+  }
+
+ private:
+  EventLoop& loop_;
+  const Task task_;
+  std::shared_ptr<Task> pending_;
+};
+
 }  // namespace
 
 Process::Process(Machine& machine, bool remote)
@@ -38,6 +55,10 @@ Timestamp Process::wall_time() const {
 
 void Process::after(Duration delay, Task task) {
   machine_.scheduler.at(life, delay, std::move(task));
+}
+
+std::unique_ptr<Timer> Process::make_timer(Task task) {
+  return std::make_unique<SimulatedTimer>(*this, std::move(task));
 }
 
 void Process::connect(const Address& address,

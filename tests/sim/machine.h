@@ -42,6 +42,7 @@ class Process : public EventLoop {
     one_in(4) ? post(std::move(task)) : task();
   }
   void after(Duration delay, Task task) override;
+  std::unique_ptr<Timer> make_timer(Task task) override;
   void offload(Task work, Task done) override {
     after(up_to(one_in(20) ? 50ms : 1ms), [this, work = std::move(work), done = std::move(done)] {
       work();

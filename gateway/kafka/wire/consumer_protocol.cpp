@@ -1,4 +1,4 @@
-#include "kafka/consumer_protocol.h"
+#include "gateway/kafka/wire/consumer_protocol.h"
 
 #include <algorithm>
 

@@ -1,9 +1,9 @@
 #pragma once
 
-#include "kafka/group_messages.h"
-#include "kafka/record_messages.h"
-#include "kafka/session_messages.h"
-#include "kafka/topic_messages.h"
+#include "gateway/kafka/wire/group_messages.h"
+#include "gateway/kafka/wire/record_messages.h"
+#include "gateway/kafka/wire/session_messages.h"
+#include "gateway/kafka/wire/topic_messages.h"
 
 namespace runnel::kafka {
 

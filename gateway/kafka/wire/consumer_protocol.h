@@ -1,6 +1,6 @@
 #pragma once
 
-#include "kafka/api.h"
+#include "gateway/kafka/wire/api.h"
 #include "stream/base/rights.h"
 
 // What the members of a group of consumers tell each other, inside the bytes that they pass

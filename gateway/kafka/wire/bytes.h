@@ -5,7 +5,7 @@
 #include <boost/endian/conversion.hpp>
 #include <string>
 
-#include "kafka/status.h"
+#include "gateway/kafka/wire/status.h"
 
 // Kafka's numbers: big-endian, or of variable length.
 namespace runnel::kafka {

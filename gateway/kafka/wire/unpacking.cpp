@@ -1,4 +1,4 @@
-#include "kafka/unpacking.h"
+#include "gateway/kafka/wire/unpacking.h"
 
 #include <lz4frame.h>
 #include <runnel/units.h>
@@ -6,7 +6,7 @@
 #include <zlib.h>
 #include <zstd.h>
 
-#include "kafka/bytes.h"
+#include "gateway/kafka/wire/bytes.h"
 
 namespace runnel::kafka {
 namespace {

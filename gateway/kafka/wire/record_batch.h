@@ -2,8 +2,8 @@
 
 #include <runnel/records.h>
 
-#include "kafka/bytes.h"
-#include "kafka/unpacking.h"
+#include "gateway/kafka/wire/bytes.h"
+#include "gateway/kafka/wire/unpacking.h"
 
 // Kafka's record batches of version 2, to and from Runnel's records.
 namespace runnel::kafka {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "kafka/api.h"
+#include "gateway/kafka/wire/api.h"
 
 // The messages with which a client gets in, and finds its way.
 namespace runnel::kafka {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "kafka/codec.h"
+#include "gateway/kafka/wire/codec.h"
 
 // What all messages have in common. Each request has its `api`, and its Response inside it.
 namespace runnel::kafka {

@@ -1,4 +1,4 @@
-#include "kafka/record_batch.h"
+#include "gateway/kafka/wire/record_batch.h"
 
 #include <runnel/format/batch.h>
 

@@ -4,7 +4,7 @@
 #include <set>
 
 #include "format/wire.h"
-#include "kafka/group_messages.h"
+#include "gateway/kafka/wire/group_messages.h"
 #include "stream/io/event_loop.h"
 
 namespace runnel::kafka {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "kafka/record_batch.h"
+#include "gateway/kafka/wire/record_batch.h"
 #include "producer/engine/atomic_commit.h"
 
 namespace runnel::kafka {

@@ -1,8 +1,8 @@
-#include "kafka/coordinator.h"
+#include "gateway/kafka/coordinator.h"
 
 #include <algorithm>
 
-#include "kafka/consumer_protocol.h"
+#include "gateway/kafka/wire/consumer_protocol.h"
 #include "stream/base/random.h"
 #include "stream/base/rare_path.h"
 

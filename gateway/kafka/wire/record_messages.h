@@ -1,6 +1,6 @@
 #pragma once
 
-#include "kafka/api.h"
+#include "gateway/kafka/wire/api.h"
 
 // The messages that write, read and find records.
 namespace runnel::kafka {

@@ -1,6 +1,6 @@
-#include "kafka/sasl.h"
+#include "gateway/kafka/sasl.h"
 
-#include "kafka/status.h"
+#include "gateway/kafka/wire/status.h"
 #include "stream/base/base64.h"
 #include "stream/protocol/credentials.h"
 

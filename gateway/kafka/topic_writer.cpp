@@ -1,4 +1,4 @@
-#include "kafka/topic_writer.h"
+#include "gateway/kafka/topic_writer.h"
 
 #include "stream/base/rare_path.h"
 

@@ -5,7 +5,7 @@
 #include <memory>
 #include <vector>
 
-#include "kafka/bytes.h"
+#include "gateway/kafka/wire/bytes.h"
 
 // A message lists its fields once, in a function `fields`, each with the versions that have it.
 // Decoder and Encoder both walk that list.

@@ -1,4 +1,4 @@
-#include "kafka/configs.h"
+#include "gateway/kafka/configs.h"
 
 #include <fmt/ranges.h>
 

@@ -4,7 +4,7 @@
 
 #include <map>
 
-#include "kafka/topic_messages.h"
+#include "gateway/kafka/wire/topic_messages.h"
 
 // Kafka's settings of a topic, and what they are in Runnel.
 namespace runnel::kafka {
