@@ -14,7 +14,7 @@ Async<std::unique_ptr<AtomicWriter>> AtomicWriter::open(Connection& connection,
     writer->writers_.push_back(std::move(identity));
     writer->batch_.add_topic(topic.info);
   }
-  writer->engine_ = producer::AtomicCommit::start(connection, writer->writers_, std::nullopt);
+  writer->engine_ = producer::AtomicCommitter::start(connection, writer->writers_, std::nullopt);
   co_return writer;
 }
 
@@ -25,20 +25,18 @@ AtomicWriter::~AtomicWriter() {
 }
 
 Async<std::vector<Offset>> AtomicWriter::commit(std::vector<wire::TagT> tags) {
-  const Completion<producer::AtomicCommit::Verdict> settled;
+  const Completion<producer::AtomicCommitter::Verdict> settled;
   engine_->commit(batch_.take(), {}, settled, std::move(tags));
-  const producer::AtomicCommit::Verdict verdict = co_await settled.result();
-  unsettled_ = verdict.pending;
+  const producer::AtomicCommitter::Verdict verdict = co_await settled.result();
+  unsettled_ = verdict.is_pending();
   if (verdict.failure) throw Error{*verdict.failure};
   co_return verdict.first_offsets;
 }
 
 Async<> AtomicWriter::finish() {
-  for (std::size_t index = 0; index < writers_.size(); ++index) {
-    const Completion<> finished;
-    engine_->finish(index, finished);
-    co_await finished.result();
-  }
+  const Completion<> finished;
+  engine_->finish(finished);
+  co_await finished.result();
 }
 
 }  // namespace runnel::async

@@ -2,7 +2,7 @@
 
 #include "async/waiting.h"
 #include "producer/engine/atomic_batch.h"
-#include "producer/engine/atomic_commit.h"
+#include "producer/engine/atomic_committer.h"
 
 namespace runnel::async {
 
@@ -33,7 +33,7 @@ class AtomicWriter {
   Connection& connection_;
   producer::AtomicBatch batch_;
   std::vector<producer::WriterIdentity> writers_;
-  std::shared_ptr<producer::AtomicCommit> engine_;
+  std::shared_ptr<producer::AtomicCommitter> engine_;
   bool unsettled_ = false;
 };
 

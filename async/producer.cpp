@@ -9,13 +9,30 @@ namespace {
 
 constexpr std::size_t max_writers = 1024;
 
-Async<std::monostate> progress_of(producer::FlushCommitter& writer) {
-  const Completion<> progressed;
-  writer.after_progress(progressed);
-  return progressed.result();
-}
+/// What has become of one call's bundles. Their results come in order.
+struct Tally {
+  std::vector<RecordPosition> positions;
+  MaybeError failure;
+  std::size_t unsettled = 0;
+  WaitList settled;
+
+  void add(Result<producer::FlushCommitter::BundlePositions>& stored, std::size_t records) {
+    if (!failure) failure = stored.status();
+    for (std::size_t index = 0; !failure && index < records; ++index)
+      positions.push_back(stored.value()[index]);
+    if (--unsettled == 0) settled.notify_all();
+  }
+};
 
 }  // namespace
+
+Async<> room_for_bundle(producer::FlushCommitter& writer) {
+  while (!writer.write_buffer().has_room_for_bundle()) {
+    const Completion<> progressed;
+    writer.after_progress(progressed);
+    co_await progressed.result();
+  }
+}
 
 Producer::Producer(Connection& connection, Admin& admin)
     : admin_{admin},
@@ -35,16 +52,33 @@ Async<Producer::Writer> Producer::renewed(const Writer& writer) {
   return opened.result();
 }
 
+Async<Producer::Writer> Producer::writer_of(const KnownTopic& topic) {
+  while (true) {
+    const Completion<Writer> opened;
+    cache_->open(topic, opened);
+    Writer writer = co_await opened.result();
+    if (writer->identity().topic.key == topic.key) co_return writer;
+    // Either the caller's topic or the writer's has been deleted, and another has its name.
+    const Error deleted = naming_topic({ErrorCode::topic_deleted, ""}, topic.info.name);
+    const std::optional<KnownTopic> current = co_await admin_.find_topic(topic.info.name);
+    if (!current || current->key != topic.key) throw Error{deleted};
+    cache_->drop(writer, deleted);
+  }
+}
+
 Async<std::vector<RecordPosition>> Producer::produce(const std::string& topic,
                                                      std::span<const Record> records) {
   const std::uint64_t number = ++calls_;
-  // The writer may date from before a deletion, which is no concern of this call.
+  // The writer may be for a topic of this name that has been deleted. The call then makes a new
+  // one.
   for (bool may_retry = true;; may_retry = false) {
     std::optional<Line::Place> place{std::in_place, lines_.find_or_make(topic), number};
-    Writer writer = co_await writer_of(topic);
-    if (producer::WriterCache::lacks_partition(writer, records)) writer = co_await renewed(writer);
     try {
-      co_return co_await write(std::move(writer), records, place);
+      Writer writer = co_await writer_of(topic);
+      if (producer::WriterCache::lacks_partition(writer, records))
+        writer = co_await renewed(writer);
+      std::vector<Bundle> bundles = divide(writer, records, writer->write_buffer().flush_bytes());
+      co_return co_await write(std::move(writer), std::move(bundles), place);
     } catch (const Error& error) {
       if (!may_retry || error.code() != ErrorCode::topic_deleted) throw;
     }
@@ -54,47 +88,69 @@ Async<std::vector<RecordPosition>> Producer::produce(const std::string& topic,
 Async<std::vector<RecordPosition>> Producer::produce(const KnownTopic& topic,
                                                      std::span<const Record> records) {
   std::optional<Line::Place> place{std::in_place, lines_.find_or_make(topic.info.name), ++calls_};
-  Writer writer = co_await writer_of(topic.info.name);
-  while (writer->identity().topic.key != topic.key) {
-    const Error deleted = naming_topic({ErrorCode::topic_deleted, ""}, topic.info.name);
-    const std::optional<KnownTopic> current = co_await admin_.find_topic(topic.info.name);
-    if (!current || current->key != topic.key) throw Error{deleted};
-    cache_->drop(writer, deleted);
-    writer = co_await writer_of(topic.info.name);
-  }
-  co_return co_await write(std::move(writer), records, place);
+  Writer writer = co_await writer_of(topic);
+  std::vector<Bundle> bundles = divide(writer, records, writer->write_buffer().flush_bytes());
+  co_return co_await write(std::move(writer), std::move(bundles), place);
 }
 
-Async<std::vector<RecordPosition>> Producer::write(Writer writer, std::span<const Record> records,
+Async<std::vector<RecordPosition>> Producer::produce_together(
+    const KnownTopic& topic, std::span<const Record> records,
+    std::vector<producer::RecordTag> tags) {
+  for (const producer::RecordTag& tag : tags) {
+    if (tag.record >= records.size())
+      throw Error{ErrorCode::invalid_argument, "a tag must name a record of its call"};
+  }
+  std::optional<Line::Place> place{std::in_place, lines_.find_or_make(topic.info.name), ++calls_};
+  Writer writer = co_await writer_of(topic);
+  std::vector<Bundle> bundles = divide(writer, records, SIZE_MAX);
+  if (!bundles.empty()) bundles[0].tags = std::move(tags);
+  co_return co_await write(std::move(writer), std::move(bundles), place);
+}
+
+std::vector<Producer::Bundle> Producer::divide(const Writer& writer,
+                                               std::span<const Record> records, std::size_t bytes) {
+  std::vector<Bundle> bundles;
+  while (!records.empty()) {
+    Bundle& bundle = bundles.emplace_back();
+    std::size_t count = 0;
+    while (count < records.size() && bundle.bytes < bytes)
+      bundle.bytes += writer->write_buffer().check(records[count++]);
+    bundle.records = records.first(count);
+    records = records.subspan(count);
+  }
+  return bundles;
+}
+
+Async<std::vector<RecordPosition>> Producer::write(Writer writer, std::vector<Bundle> bundles,
                                                    std::optional<Line::Place>& place) {
-  producer::WriteBuffer& write_buffer = writer->write_buffer();
-  for (const Record& record : records) write_buffer.check(record);
   while (!place->is_first()) co_await place->wait();
-  std::vector<std::future<RecordPosition>> taken;
-  std::vector<RecordPosition> positions;
+  const auto tally = std::make_shared<Tally>();
+  std::size_t given = 0;
+  for (const Bundle& bundle : bundles) given += bundle.records.size();
+  tally->positions.reserve(given);
+  std::size_t taken = 0;
+  MaybeError refusal;
   try {
-    while (taken.size() < records.size()) {
-      auto position = write_buffer.write_tracked(
-          records[taken.size()], taken.size() + 1 == records.size(), producer::WhenFull::refuse);
-      if (position.valid()) {
-        taken.push_back(std::move(position));
-      } else {
-        co_await progress_of(*writer);
-      }
-    }
-    place.reset();
-    for (auto& position : taken) {
-      while (position.wait_for(0s) != std::future_status::ready) co_await progress_of(*writer);
-      positions.push_back(position.get());
+    for (Bundle& bundle : bundles) {
+      if (!writer->write_buffer().has_room_for_bundle()) co_await room_for_bundle(*writer);
+      const std::span<const Record> records = bundle.records;
+      writer->write_bundle(
+          [records](const auto& take) { std::ranges::for_each(records, take); }, bundle.bytes,
+          std::move(bundle.tags),
+          [tally, count = records.size()](auto stored) { tally->add(stored, count); });
+      ++tally->unsettled;
+      taken += records.size();
     }
   } catch (const Error& error) {
-    cache_->drop(writer, error);
-    const bool none_is_stored =
-        taken.empty() || (positions.empty() && error.outcome() == Outcome::failed);
-    if (none_is_stored || records.size() == 1) throw;
-    throw PartialWrite{error, taken.size(), records.size()};
+    refusal = error;
   }
-  co_return positions;
+  place.reset();
+  while (tally->unsettled > 0) co_await tally->settled.wait();
+  const MaybeError& failure = tally->failure ? tally->failure : refusal;
+  if (!failure) co_return std::move(tally->positions);
+  const bool none_is_stored = tally->positions.empty() && failure->outcome() == Outcome::failed;
+  if (none_is_stored || given == 1) throw Error{*failure};
+  throw PartialWrite{*failure, taken, given};
 }
 
 Async<> Producer::close() {

@@ -2,15 +2,14 @@
 
 #include <algorithm>
 
-#include "producer/engine/atomic_batch.h"
-#include "producer/engine/atomic_commit.h"
+#include "producer/engine/atomic_committer.h"
 #include "producer/registering.h"
 #include "stream/base/logging.h"
 #include "stream/protocol/bookmarks.h"
 
 namespace runnel {
 
-using producer::AtomicCommit;
+using producer::AtomicCommitter;
 
 class AtomicWriter::Impl {
  public:
@@ -21,9 +20,11 @@ class AtomicWriter::Impl {
   Impl(const Impl&) = delete;
   Impl& operator=(const Impl&) = delete;
   ~Impl() {
-    // With a commit unsettled the broker is most likely away.
-    close_or_log("an atomic writer",
-                 [this] { unsettled_ ? deregister_soon() : close(no_timeout); });
+    // If a commit is unsettled, the broker is most likely away, so its answer is not awaited.
+    close_or_log("an atomic writer", [this] {
+      if (unsettled_) return deregister_soon();
+      close(no_timeout);
+    });
     client_->loop().post([engine = std::move(engine_)] {});
   }
 
@@ -32,8 +33,9 @@ class AtomicWriter::Impl {
       batch_.add_topic(topic.info);
       writers_.push_back(producer::register_writer(*client_, std::move(topic)));
     }
-    client_->loop().run(
-        [this] { engine_ = AtomicCommit::start(client_->connection(), writers_, segment_bytes_); });
+    client_->loop().run([this] {
+      engine_ = AtomicCommitter::start(client_->connection(), writers_, segment_bytes_);
+    });
   }
 
   void write(std::string_view topic, const Record& record) {
@@ -59,10 +61,10 @@ class AtomicWriter::Impl {
   void begin_commit(GroupProgress progress, Task when_ready) {
     if (begun_.valid()) throw Error{ErrorCode::invalid_argument, "a commit has been begun already"};
     const Start start = starter(std::move(progress));
-    const auto verdict = std::make_shared<std::promise<AtomicCommit::Verdict>>();
+    const auto verdict = std::make_shared<std::promise<AtomicCommitter::Verdict>>();
     begun_ = verdict->get_future();
     client_->loop().post([start, verdict, when_ready = std::move(when_ready)] {
-      start([verdict, when_ready](const AtomicCommit::Verdict& given) {
+      start([verdict, when_ready](const AtomicCommitter::Verdict& given) {
         verdict->set_value(given);
         if (when_ready) when_ready();
       });
@@ -71,9 +73,10 @@ class AtomicWriter::Impl {
 
   void commit(GroupProgress progress) {
     const auto verdict =
-        begun_.valid() ? begun_.get()
-                       : client_->loop().await<AtomicCommit::Verdict>(starter(std::move(progress)));
-    if (!verdict.pending) {
+        begun_.valid()
+            ? begun_.get()
+            : client_->loop().await<AtomicCommitter::Verdict>(starter(std::move(progress)));
+    if (!verdict.is_pending()) {
       settle_bookmarks(!verdict.failure);
       const auto settle = std::exchange(unsettled_, std::nullopt).value().settle;
       if (settle) settle(!verdict.failure);
@@ -91,10 +94,10 @@ class AtomicWriter::Impl {
     if (std::exchange(closed_, true)) return;
     const Instant deadline = deadline_after(timeout);
     try {
-      for (std::size_t index = 0; engine_ && index < writers_.size(); ++index) {
+      if (engine_) {
         client_->loop().await<std::monostate>(
-            [engine = engine_, index](const auto& done) {
-              engine->finish(index, [done] { done(std::monostate{}); });
+            [engine = engine_](const auto& done) {
+              engine->finish([done] { done(std::monostate{}); });
             },
             deadline);
       }
@@ -107,7 +110,7 @@ class AtomicWriter::Impl {
   }
 
  private:
-  using Start = std::function<void(const AtomicCommit::Done&)>;
+  using Start = std::function<void(const AtomicCommitter::Done&)>;
 
   void deregister_soon() {
     for (const auto& writer : writers_)
@@ -163,12 +166,12 @@ class AtomicWriter::Impl {
   std::shared_ptr<Client> client_;
   std::optional<std::uint64_t> segment_bytes_;
   producer::AtomicBatch batch_;
-  std::shared_ptr<AtomicCommit> engine_;
+  std::shared_ptr<AtomicCommitter> engine_;
   std::vector<producer::WriterIdentity> writers_;
   std::optional<GroupProgress> unsettled_;
   std::map<std::string, std::string> known_bookmarks_;
   std::map<std::string, std::string> new_bookmarks_;
-  std::future<AtomicCommit::Verdict> begun_;
+  std::future<AtomicCommitter::Verdict> begun_;
   bool closed_ = false;
 };
 

@@ -8,9 +8,10 @@
 namespace runnel {
 namespace {
 
-constexpr std::size_t max_atomic_topics = 64;
+constexpr std::size_t max_atomic_topics = producer::CommitPipeline::max_topics;
 
-// A writer may have a segment size of its own, so that one only applies to a topic that is new.
+// A writer may have a segment size of its own. So that option sets the size of a new topic, and
+// need not match an existing topic's.
 KnownTopic create_for_writer(Client& client, std::string_view name, const WriterOptions& options,
                              Creation creation) {
   producer::check_options(options);
@@ -24,7 +25,7 @@ KnownTopic create_for_writer(Client& client, std::string_view name, const Writer
 }
 
 std::shared_ptr<Client> connect(std::string_view broker, const ClientOptions& options) {
-  // Ahead of the client's thread, which would make it slow.
+  // The first call registers the process for membarrier, which is slow once it has a second thread.
   std::ignore = OwnerGate::is_available();
   return std::make_shared<Client>(broker, options);
 }
@@ -42,8 +43,7 @@ StreamWriter Producer::open_writer(const std::shared_ptr<Client>& client, KnownT
       producer::register_writer(*client, std::move(topic), options);
   std::shared_ptr<producer::FlushCommitter> committer;
   client->loop().run([&] {
-    committer =
-        producer::FlushCommitter::start(client->loop(), client->connection(), identity, options);
+    committer = producer::FlushCommitter::start(client->connection(), identity, options);
   });
   return {client, std::move(committer)};
 }

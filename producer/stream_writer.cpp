@@ -143,7 +143,8 @@ void StreamWriter::commit_async(OnDone done) {
 void StreamWriter::commit() { std::ignore = commit_for(std::chrono::nanoseconds::max()); }
 
 bool StreamWriter::commit_for(std::chrono::nanoseconds timeout) {
-  // No time-out could end a sync.
+  // A thread cannot be called back from a sync, so one with a time-out must not make the sync
+  // itself.
   const std::shared_future<void> done = write_buffer().commit(
       timeout == std::chrono::nanoseconds::max() ? Lending::for_one_sync : Lending::briefly);
   if (done.wait_until(deadline_after(timeout)) != std::future_status::ready) return false;

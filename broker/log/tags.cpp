@@ -8,12 +8,22 @@
 namespace runnel::broker {
 namespace {
 
-// The stored time is this long before a tag ends, whatever its life.
+// The catalog has one time for each tag, which is this long before the tag ends. So one query finds
+// all that have ended, whatever their lives.
 constexpr Duration usual_tag_life = std::chrono::weeks{1};
 constexpr std::size_t tags_per_sweep = 20'000;
 
 TopicKey topic_of_tags(const wire::NotifyT& request) {
   return TopicKey{request.flushes.empty() ? request.topic : request.flushes[0]->topic};
+}
+
+/// The index of the first flush's batch for this partition, if it has one.
+std::optional<std::size_t> batch_of(const wire::NotifyT& request, std::uint32_t partition) {
+  if (request.flushes.empty()) return std::nullopt;
+  const std::vector<wire::Extent>& extents = request.flushes[0]->extents;
+  const auto found = std::ranges::lower_bound(extents, partition, {}, &wire::Extent::partition);
+  if (found == extents.end() || found->partition() != partition) return std::nullopt;
+  return found - extents.begin();
 }
 
 }  // namespace
@@ -29,11 +39,15 @@ bool TagStore::check_replacement(const Topic& topic, const wire::TagT& tag, bool
 
 void TagStore::check(ClientId client, const wire::NotifyT& request) {
   const Topic& topic = topics_.at(topic_of_tags(request));
-  // Without a flush there is no sequence to tell a repeat by, and no harm in one.
+  // A commit with no flush has no sequence number, so a repeat of it cannot be recognised. It is
+  // taken again if its tags have their new values already, which changes nothing.
   const bool has_flush = !request.flushes.empty();
   std::size_t new_bookmarks = 0;
   for (const auto& tag : request.tags) {
     limits::check("bytes in a bookmark", tag->name.size() + tag->value.size(), limits::note_bytes);
+    if (const auto batch = batch_of(request, tag->partition);
+        batch && tag->offset >= request.flushes[0]->extents[*batch].new_records())
+      throw Error{ErrorCode::bad_notification, "a tag names a record that its commit lacks"};
     if (tag->is_checked) {
       if (check_replacement(topic, *tag, !has_flush) && tag->name.starts_with(bookmark_prefix))
         ++new_bookmarks;
@@ -51,25 +65,22 @@ void TagStore::check(ClientId client, const wire::NotifyT& request) {
 
 void TagStore::save(const wire::NotifyT& request, const std::vector<Offset>& offsets,
                     Timestamp now) {
-  std::span<const wire::Extent> extents;
-  if (!request.flushes.empty()) extents = request.flushes[0]->extents;
   for (const auto& tag : request.tags) {
-    const auto extent =
-        std::ranges::lower_bound(extents, tag->partition, {}, &wire::Extent::partition);
-    const bool has_offset = extent != extents.end() && extent->partition() == tag->partition;
-    if (!has_offset && !tag->is_checked) continue;
+    const std::optional<std::size_t> batch = batch_of(request, tag->partition);
+    if (!batch && !tag->is_checked) continue;
     const Duration life = tag->life_s == 0
                               ? usual_tag_life
                               : std::min(std::chrono::seconds{tag->life_s}, bookmark_life);
     table_.save(topic_of_tags(request),
-                {tag->name, tag->value, has_offset ? offsets.at(extent - extents.begin()) : 0},
+                {tag->name, tag->value, batch ? offsets.at(*batch) + tag->offset : 0},
                 now + life - usual_tag_life);
   }
 }
 
 wire::TagsT TagStore::find(ClientId client, const wire::FindTagsT& request) {
   Topic& topic = topics_.at(TopicKey{request.topic});
-  // The last commit of a gateway that has died may still be on its way.
+  // The last commit of a gateway that has died may still be on its way. If it were taken after this
+  // answer, the asker would not know of it, so the other writers lose their right to set tags.
   if (request.writer != 0) {
     const Writer& asker = writers_.at(client, topic.key, WriterId{request.writer});
     if (asker.may_tag && topic.tagging_writer != asker.id) {

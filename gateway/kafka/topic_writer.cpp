@@ -19,7 +19,7 @@ std::string tag_prefix(std::int64_t producer, std::uint32_t partition) {
 TopicWriter::TopicWriter(Connection& connection, producer::WriterIdentity identity)
     : connection_{connection},
       identity_{std::move(identity)},
-      engine_{producer::AtomicCommit::start(connection, {identity_}, std::nullopt)},
+      engine_{producer::AtomicCommitter::start(connection, {identity_}, std::nullopt)},
       filling_{connection.loop(), {.buffer_bytes = usual_round_bytes}} {
   filling_.add_topic(identity_.topic.info);
 }
@@ -91,7 +91,7 @@ TopicWriter::Taken* TopicWriter::judge(const Recent& recent, const IncomingBatch
 bool TopicWriter::write(std::uint32_t partition, const IncomingBatch& batch, bool follows_a_failure,
                         const Done& done) {
   if (failure_) throw with_outcome(*failure_, Outcome::failed);
-  if (batch.stored_bytes() > producer::AtomicBatch::max_bytes)
+  if (batch.stored_bytes() > producer::Flush::max_bytes)
     throw Refusal{Code::message_too_large, "the batch's records take more than 128 MiB"};
   const Stamp& stamp = batch.stamp();
   Recent* const recent = stamp.producer < 0 ? nullptr : &producers_.at({stamp.producer, partition});
@@ -149,7 +149,7 @@ void TopicWriter::commit_next() {
       rounds_.front().tags);
 }
 
-void TopicWriter::settle(const producer::AtomicCommit::Verdict& verdict) {
+void TopicWriter::settle(const producer::AtomicCommitter::Verdict& verdict) {
   if (verdict.failure) {
     rare_path<"kafka: a commit fails">();
     failure_ = verdict.failure;
@@ -178,7 +178,7 @@ void TopicWriter::settle(const producer::AtomicCommit::Verdict& verdict) {
 void TopicWriter::close(const Task& done) {
   if (failure_) return done();
   failure_.emplace(ErrorCode::closed, "the topic's writer has been closed");
-  engine_->finish(0, [self = shared_from_this(), done] {
+  engine_->finish([self = shared_from_this(), done] {
     self->connection_.deregister(self->identity_.farewell(), [done](const MaybeError&) { done(); });
   });
 }

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "gateway/kafka/wire/record_batch.h"
-#include "producer/engine/atomic_commit.h"
+#include "producer/engine/atomic_committer.h"
 
 namespace runnel::kafka {
 
@@ -73,11 +73,11 @@ class TopicWriter : public std::enable_shared_from_this<TopicWriter> {
   Round& round_with_room(std::size_t bytes);
   void cut();
   void commit_next();
-  void settle(const producer::AtomicCommit::Verdict& verdict);
+  void settle(const producer::AtomicCommitter::Verdict& verdict);
 
   Connection& connection_;
   const producer::WriterIdentity identity_;
-  std::shared_ptr<producer::AtomicCommit> engine_;
+  std::shared_ptr<producer::AtomicCommitter> engine_;
   producer::AtomicBatch filling_;
   std::deque<Round> rounds_;
   std::map<Source, Recent> producers_;

@@ -8,7 +8,7 @@ namespace runnel::producer {
 namespace {
 
 // Writes into recycled pages are several times faster than into a page cache that keeps growing.
-// What stays cached covers a reader that is a little behind.
+// So a writer frees the cache behind itself, but leaves enough for a reader that lags a little.
 constexpr std::uint64_t cached_tail_bytes = 128_MiB;
 constexpr std::uint64_t release_step_bytes = 8_MiB;
 
@@ -76,10 +76,11 @@ void Appender::release_cache(Segment& segment, FilePosition committed) {
 
 void Appender::rewrite_all() { requeue_from(0); }
 
-void Appender::discard() {
-  if (entries_.empty()) return;
+std::shared_ptr<Flush> Appender::drop_oldest() {
   requeue_from(0);
-  entries_.clear();
+  std::shared_ptr<Flush> flush = entries_.front()->flush;
+  entries_.pop_front();
+  return flush;
 }
 
 void Appender::write_closing_mark(const Task& done) {
@@ -125,7 +126,8 @@ void Appender::submit(const std::shared_ptr<QueuedFlush>& entry, std::uint64_t s
   FilePosition position = current_->end;
   std::size_t size = entry->flush->packed_bytes();
   RoomSource rooms;
-  // Only whole blocks can pass by the page cache, which a flush that is not synced must not.
+  // A large flush is padded to whole blocks, so that it can bypass the page cache. Those of a
+  // buffered topic stay in the page cache, since their commits must not wait for the disk.
   const FilePosition blocks_end = format::next_block(format::next_block(position) + size);
   if (size >= connection_.loop().thresholds.large_flush_bytes && !identity_.buffered() &&
       current_->has_room_up_to(blocks_end)) {
@@ -181,7 +183,7 @@ void Appender::create_segment(const wire::SegmentT& granted) {
   current_ = segment;
 }
 
-// Other hosts see only what is synced.
+// On a shared file system even a buffered topic is synced, because other hosts see nothing sooner.
 bool Appender::must_sync() const {
   return !identity_.buffered() || connection_.info().shared_file_system;
 }
@@ -221,7 +223,7 @@ DiskDone Appender::on_disk(const std::shared_ptr<Segment>& segment,
     rare_path<"writer: a segment is abandoned">();
     segment->abandoned = true;
     self->requeue_from(self->stored());
-    // The relay lost the file with its connection, which a new segment makes good.
+    // The relay closes a file when its connection is lost. Going on in a new segment is enough.
     if (failure->code() == ErrorCode::not_granted) return self->events_.progress();
     self->events_.failure(*failure);
   };

@@ -13,9 +13,9 @@ namespace runnel::producer {
 class Appender : public std::enable_shared_from_this<Appender> {
  public:
   struct Events {
-    /// Something finished, so advance() or a notification may be due.
+    /// An operation has finished, so advance() or a notification may be due.
     Task progress;
-    /// Nothing more is written until the next advance().
+    /// An operation has failed. Nothing more is written until the next advance().
     std::function<void(const Error&)> failure;
   };
 
@@ -43,14 +43,16 @@ class Appender : public std::enable_shared_from_this<Appender> {
   /// Adds a stored flush to a notification.
   void describe(std::size_t index, wire::NotifyT& notify) const;
 
-  /// The oldest flush is committed.
+  [[nodiscard]] const Flush& oldest() const { return *entries_.front()->flush; }
+  /// Removes the oldest flush, which is committed.
   std::shared_ptr<Flush> pop();
-  /// The oldest flush is refused, as its segment is sealed: all go into a new segment.
+  /// Writes all flushes again into a new segment, because the broker has sealed the oldest one's.
   void rewrite_all();
-  /// Drops the flushes, none of which is committed. Their sequence numbers are used again.
-  void discard();
-  /// For a writer that closes. An empty batch after its last one shows, with no catalog, that the
-  /// last one was committed. It is a courtesy: `done` runs whether or not it could be written.
+  /// Removes the oldest flush, which is not committed. The broker takes no gap in a segment or in
+  /// a sequence, so the others go into a new segment, each with the number of the one before it.
+  std::shared_ptr<Flush> drop_oldest();
+  /// For a writer that closes. It appends an empty batch, which shows even without the catalog that
+  /// the last flush was committed. `done` runs whether or not that could be written.
   void write_closing_mark(const Task& done);
   /// Appends no more to this segment, or to whichever is current, and so lets go of its file.
   void retire(std::optional<SegmentId> segment);
@@ -65,11 +67,11 @@ class Appender : public std::enable_shared_from_this<Appender> {
     FilePosition released{};
     bool header_written = false;
     bool syncing = false;
-    /// Never written, synced or trusted again: after a failed sync the kernel may drop the bytes
-    /// and let the next one succeed.
+    /// An abandoned segment is never written, synced or trusted again. After a failed sync, the
+    /// kernel may drop the bytes and let the next sync succeed.
     bool abandoned = false;
 
-    /// With the closing mark.
+    /// Whether the closing mark would still fit after `position`.
     [[nodiscard]] bool has_room_up_to(FilePosition position) const {
       return raw(position) + sizeof(format::BatchHeader) <= capacity;
     }

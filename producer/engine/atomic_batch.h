@@ -11,8 +11,6 @@ namespace runnel::producer {
 /// The records of the next atomic commit: one flush for each of its topics.
 class AtomicBatch {
  public:
-  static constexpr std::uint64_t max_bytes = 128_MiB;
-
   AtomicBatch(EventLoop& loop, const WriterOptions& options)
       : loop_{loop}, options_{options}, pool_{std::make_shared<BufferPool>(options.buffer_bytes)} {}
 
@@ -29,7 +27,7 @@ class AtomicBatch {
   void write(std::size_t topic, const Record& record) {
     auto& [router, flush] = parts_.at(topic);
     const Router::Route route = router.route(record, record.value.size());
-    if (bytes_ + route.encoded_bytes > max_bytes)
+    if (bytes_ + route.encoded_bytes > Flush::max_bytes)
       throw Error{ErrorCode::limit_exceeded,
                   "an atomic commit holds at most 128 MiB: commit sooner"};
     if (!flush)

@@ -1,5 +1,6 @@
 #include "producer/engine/flush.h"
 
+#include <algorithm>
 #include <utility>
 
 #include "format/packing.h"
@@ -29,7 +30,7 @@ std::shared_ptr<Flush> Flush::copy_kept(BufferPool& pool) const {
 void Flush::pack(BufferPool& pool) {
   pool_ = pool.shared_from_this();
   if (runs_.size() == 1) {
-    // Already one batch, with room for its header in front.
+    // The records form one batch already, and the buffer has room for its header in front.
     extents_.push_back({runs_[0].partition, runs_[0].records, header_bytes + record_bytes_, {}});
   } else {
     std::vector<Run> totals;
@@ -94,17 +95,40 @@ void Flush::sort_into(char* batches, const Buffer& filled) const {
   }
 }
 
-std::vector<RecordPosition> Flush::positions(const std::vector<Offset>& first_offsets) const {
+RecordPosition FlushPositions::operator[](std::uint64_t record) const {
+  const auto after =
+      std::ranges::upper_bound(runs_, record, {}, [](const auto& run) { return run.first; });
+  const auto& [first, position] = *std::prev(after);
+  return {position.partition, position.offset + (record - first)};
+}
+
+FlushPositions Flush::positions(const std::vector<Offset>& first_offsets) const {
   std::vector<Offset> next(extents_.back().partition + 1);
   for (std::size_t index = 0; index < extents_.size(); ++index)
     next[extents_[index].partition] = first_offsets.at(index);
-  std::vector<RecordPosition> result;
-  result.reserve(records_);
-  for (const Run& run : runs_) {
-    for (std::uint32_t count = 0; count < run.records; ++count)
-      result.push_back({run.partition, next[run.partition]++});
+  FlushPositions result;
+  result.runs_.reserve(runs_.size());
+  for (std::uint64_t record = 0; const Run& run : runs_) {
+    result.runs_.emplace_back(record, RecordPosition{run.partition, next[run.partition]});
+    record += run.records;
+    next[run.partition] += run.records;
   }
   return result;
+}
+
+std::vector<wire::TagT> Flush::take_tags() {
+  if (tags_.empty()) return {};
+  // A tag's offset counts from the start of its batch. The broker adds the batch's first offset.
+  const FlushPositions in_batch = positions(std::vector<Offset>(extents_.size()));
+  std::vector<wire::TagT> tags;
+  tags.reserve(tags_.size());
+  for (auto& [record, tag] : std::exchange(tags_, {})) {
+    const RecordPosition position = in_batch[record];
+    tag.partition = position.partition;
+    tag.offset = position.offset;
+    tags.push_back(std::move(tag));
+  }
+  return tags;
 }
 
 void Flush::lay_out(std::size_t size, const RoomSource& rooms) {

@@ -3,17 +3,37 @@
 #include <runnel/format/batch.h>
 #include <runnel/writer_options.h>
 
-#include <future>
-
 #include "format/summary.h"
+#include "format/wire.h"
 #include "stream/base/buffer.h"
 #include "stream/io/disk.h"
 
 namespace runnel::producer {
 
+/// A tag that is committed together with a record. The broker stores that record's offset with it.
+struct RecordTag {
+  /// The record's index in its bundle or flush.
+  std::size_t record = 0;
+  wire::TagT tag;
+};
+
+/// Where the records of a flush were committed, by the order in which they were written.
+class FlushPositions {
+ public:
+  RecordPosition operator[](std::uint64_t record) const;
+
+ private:
+  friend class Flush;
+  /// For each run of records with one partition, the index and the position of its first record.
+  std::vector<std::pair<std::uint64_t, RecordPosition>> runs_;
+};
+
 /// Records that are written with one write and committed with one notification.
 class Flush {
  public:
+  /// The most that its records may take, and those of all the flushes of one commit.
+  static constexpr std::uint64_t max_bytes = 128_MiB;
+
   Flush(std::shared_ptr<Buffer> buffer, Timestamp time);
 
   // While it fills, records lie in the order written, whatever their partitions.
@@ -21,12 +41,12 @@ class Flush {
   /// Room for one encoded record, which must then be kept or dropped.
   char* extend(std::size_t bytes) {
     char* const room = buffer_->extend(bytes);
-    // Another core last had this memory.
+    // The I/O thread last used this memory, on another core, so it is fetched ahead.
     __builtin_prefetch(room + 1024, 1);
     __builtin_prefetch(room + 1088, 1);
     return room;
   }
-  /// All that it holds, with any such room last.
+  /// All the bytes so far. They end with the room from extend(), if that is still open.
   [[nodiscard]] std::span<const char> bytes() const { return buffer_->span(); }
   void drop(std::size_t bytes) { buffer_->truncate(buffer_->size() - bytes); }
   void accept_record(std::uint32_t partition, std::size_t bytes) {
@@ -42,6 +62,15 @@ class Flush {
   /// Call it if any record has a timestamp of its own.
   void note_event_time() { has_event_times_ = true; }
   void set_time(Timestamp time) { time_ = time; }
+
+  void add_tag(RecordTag tag) {
+    has_checked_tags_ = has_checked_tags_ || tag.tag.is_checked;
+    tags_.push_back(std::move(tag));
+  }
+  /// Whether the broker may refuse this flush because of a tag.
+  [[nodiscard]] bool has_checked_tags() const { return has_checked_tags_; }
+  /// Removes the tags of a packed flush, and returns them in the form that the broker takes.
+  std::vector<wire::TagT> take_tags();
 
   [[nodiscard]] std::uint64_t records() const { return records_; }
   [[nodiscard]] std::size_t record_bytes() const { return record_bytes_; }
@@ -61,9 +90,8 @@ class Flush {
   [[nodiscard]] const std::vector<format::Extent>& extents() const { return extents_; }
   [[nodiscard]] const std::vector<format::Summary>& summaries() const { return summaries_; }
 
-  /// Each record's place, in the order written, given the first offset of each extent.
-  [[nodiscard]] std::vector<RecordPosition> positions(
-      const std::vector<Offset>& first_offsets) const;
+  /// `first_offsets` has the offset of each extent's first record.
+  [[nodiscard]] FlushPositions positions(const std::vector<Offset>& first_offsets) const;
 
  private:
   struct Run {
@@ -76,7 +104,7 @@ class Flush {
   void lay_out(std::size_t size, const RoomSource& rooms);
   void sort_into(char* batches, const Buffer& filled) const;
 
-  /// Until it is placed.
+  /// The records in the order written. It is null once the flush is placed.
   std::shared_ptr<Buffer> buffer_;
   std::shared_ptr<BufferPool> pool_;
   Timestamp time_;
@@ -86,6 +114,8 @@ class Flush {
   std::vector<format::Extent> extents_;
   std::vector<format::Summary> summaries_;
   std::size_t packed_bytes_ = 0;
+  std::vector<RecordTag> tags_;
+  bool has_checked_tags_ = false;
   bool has_event_times_ = false;
   Compression codec_ = Compression::none;
   Room placed_;

@@ -28,162 +28,108 @@ void check_options(const WriterOptions& options) {
   require(options.partitioner != nullptr, "the partitioner is empty");
 }
 
-FlushCommitter::FlushCommitter(Connection& connection, WriterIdentity identity,
-                               const WriterOptions& options)
-    : connection_{connection}, identity_{std::move(identity)}, on_commit_{options.on_commit} {}
-
-std::shared_ptr<FlushCommitter> FlushCommitter::start(EventLoop& loop, Connection& connection,
+std::shared_ptr<FlushCommitter> FlushCommitter::start(Connection& connection,
                                                       WriterIdentity identity,
                                                       const WriterOptions& options,
                                                       std::shared_ptr<BufferPool> pool) {
-  std::shared_ptr<FlushCommitter> committer{
-      new FlushCommitter{connection, std::move(identity), options}};
-  const std::weak_ptr weak = committer->self_ = committer;
-  const Task advance = [weak] {
-    if (const auto self = weak.lock()) self->advance();
+  auto committer = std::make_shared<FlushCommitter>(connection, std::move(identity), options);
+  EventLoop& loop = connection.loop();
+  const std::weak_ptr weak = committer;
+  const Task progress = [weak] {
+    if (const auto self = weak.lock()) self->on_progress();
   };
   const Task interval_passed = [weak] {
     if (const auto self = weak.lock()) self->write_buffer().interval_passed();
   };
-  // on_commit is promised the I/O thread.
+  // The on_commit callback must run on the I/O thread, so no other thread may take that one's
+  // place.
   std::function<void(Lending)> lend;
-  if (!options.on_commit) lend = [&loop, advance](Lending how) { loop.lend_thread(advance, how); };
+  if (!options.on_commit)
+    lend = [&loop, progress](Lending how) { loop.lend_thread(progress, how); };
   committer->write_buffer_ = std::make_unique<WriteBuffer>(
-      loop, committer->identity_.topic.info, options,
+      loop, committer->identity().topic.info, options,
       WriteBuffer::Wakers{
-          [&loop, advance] { loop.post(advance); }, lend,
+          [&loop, progress] { loop.post(progress); }, lend,
           [&loop, interval_passed](Duration delay) { loop.after(delay, interval_passed); }},
       pool ? std::move(pool) : std::make_shared<BufferPool>(options.buffer_bytes));
-  const auto append_failed = [weak](const Error& error) {
-    const auto self = weak.lock();
-    if (!self) return;
-    // Flushes that were stored before it may have been committed. Under a lease, so may any.
-    const bool in_doubt = self->appender_->stored() > 0 || self->lease_;
-    self->fail(in_doubt ? with_outcome(error, Outcome::unknown) : error);
-  };
-  committer->appender_ =
-      std::make_shared<Appender>(connection, committer->identity_, options.segment_bytes,
-                                 Appender::Events{advance, append_failed});
-  if (options.excludes_others())
-    committer->lease_ = std::make_shared<TopicLease>(connection, committer->identity_);
-  connection.observe(committer);
-  committer->refresh();
+  committer->open(options);
   return committer;
 }
 
+std::weak_ptr<FlushCommitter> FlushCommitter::weak_self() {
+  return std::static_pointer_cast<FlushCommitter>(shared_from_this());
+}
+
 void FlushCommitter::finish(const Task& done) {
-  if (leased_ > 0 && !write_buffer_->stalled()) {
-    return after_progress([&loop = connection_.loop(), weak = self_, done] {
-      loop.post([weak, done] {
-        if (const auto self = weak.lock()) self->finish(done);
-      });
+  if (!is_ahead_of_broker() || write_buffer_->stalled()) return CommitPipeline::finish(done);
+  after_progress([&loop = connection().loop(), weak = weak_self(), done] {
+    loop.post([weak, done] {
+      if (const auto self = weak.lock()) self->finish(done);
     });
-  }
-  appender_->write_closing_mark(done);
-}
-
-void FlushCommitter::on_connected() {
-  // A Sealed may have been missed, and an open descriptor would keep a deleted file on the disk.
-  appender_->retire(std::nullopt);
-  refresh();
-}
-
-void FlushCommitter::refresh() {
-  refresh_topic(connection_, identity_.topic, [weak = self_](const KnownTopic& topic) {
-    if (const auto self = weak.lock()) self->follow(topic.info);
   });
 }
 
-void FlushCommitter::follow(const TopicInfo& topic) {
-  write_buffer_->follow(topic);
-  appender_->set_compression(topic.compression);
+void FlushCommitter::on_altered(std::size_t /*topic*/, const TopicInfo& info) {
+  write_buffer_->follow(info);
 }
 
-void FlushCommitter::on_push(wire::Message& message) {
-  if (const auto topic = alteration_in(message); topic && topic->key == identity_.topic.key)
-    follow(topic->info);
-  if (const auto* sealed = message.AsSealed()) appender_->retire(SegmentId{sealed->segment});
-  // With flushes under way, their answers tell which of them came in time.
-  const auto* const fenced = message.AsFenced();
-  if (fenced != nullptr && WriterId{fenced->writer} == identity_.writer && appender_->size() == 0)
-    fail(fenced_from(identity_.topic.info.name));
-}
-
-void FlushCommitter::advance() {
+void FlushCommitter::on_progress() {
   if (write_buffer_->stalled()) return;
-  appender_->advance();
-  commit_under_lease();
-  notify_stored();
+  advance();
+  const Appender& file = appender(0);
   for (const auto& flush :
-       write_buffer_->take(appender_->stored() == appender_->size(), appender_->rooms_to_fill())) {
-    if (appender_->size() >= wire::max_unanswered_flushes)
-      return fail(broken_invariant("a writer has at most 32 flushes unanswered"));
+       write_buffer_->take(file.stored() == file.size(), file.rooms_to_fill())) {
+    if (unanswered() >= wire::max_unanswered_flushes)
+      return fail(broken_invariant("a writer has at most 32 flushes unanswered"), true);
     flush->pack(write_buffer_->pool());
-    appender_->add(flush);
-    appender_->advance();
+    add({&flush, 1}, flush->take_tags());
   }
 }
 
-void FlushCommitter::commit_under_lease() {
-  for (; lease_ && leased_ < appender_->stored(); ++leased_) {
-    const auto [flush, segment, sequence] = appender_->stored_at(leased_);
-    const auto first_offsets = lease_->commit(flush, segment, sequence);
-    if (!first_offsets) return;
-    report_commit(flush, *first_offsets);
-  }
+void FlushCommitter::on_answered(const Flush& flush) {
+  write_buffer_->answered(flush);
+  // Otherwise on_committed() follows at once, and reports the progress.
+  if (is_ahead_of_broker()) report_progress();
 }
 
-void FlushCommitter::notify_stored() {
-  while (notified_.size() < appender_->stored()) {
-    wire::NotifyT notify;
-    appender_->describe(notified_.size(), notify);
-    const auto answered = [weak = self_, epoch = epoch_](Result<wire::CommittedT> answer) {
-      const auto self = weak.lock();
-      if (self && self->epoch_ == epoch) self->on_answer(answer);
-    };
-    notified_.push_back(connection_.call<wire::CommittedT>(std::move(notify), answered));
-  }
-}
-
-void FlushCommitter::on_answer(Result<wire::CommittedT>& answer) {
-  if (const Error* error = answer.error()) {
-    ++epoch_;
-    // Resent after a reconnect, one of these could be next in sequence by then, and be committed at
-    // a place that this writer has left.
-    for (const Connection::RequestId request : std::exchange(notified_, {}))
-      connection_.withdraw(request);
-    const bool in_doubt = doubt_.remains_after(*error);
-    // Any other failure may hide a commit, so those flushes are announced again where they are.
-    if (error->code() != ErrorCode::segment_sealed)
-      return fail(in_doubt ? with_outcome(*error, Outcome::unknown) : *error);
-    rare_path<"writer: its flushes are written again">();
-    appender_->rewrite_all();
-    return advance();
-  }
-  notified_.pop_front();
-  if (notified_.empty()) doubt_.clear();
-  const std::shared_ptr<Flush> flush = appender_->pop();
-  if (answer.value().first_offsets.size() != flush->extents().size())
-    return fail(broken_invariant("a commit's answer has an offset for each batch"));
-  if (lease_) lease_->answered(*flush, appender_->answered(), answer.value());
-  write_buffer_->answered(*flush);
-  if (leased_ == 0) {
-    report_commit(*flush, answer.value().first_offsets);
-  } else {
-    --leased_;
+void FlushCommitter::on_committed(const Flush* flush, const std::vector<Offset>& first_offsets) {
+  const std::uint64_t start = std::exchange(settled_, settled_ + flush->records());
+  // The callback comes first, so that it has run by the time commit() returns.
+  if (on_commit_) on_commit_(settled_);
+  write_buffer_->committed(*flush, first_offsets);
+  if (!bundles_.empty()) {
+    const FlushPositions positions = flush->positions(first_offsets);
+    while (const auto bundle = take_settled_bundle())
+      bundle->done(BundlePositions{&positions, bundle->first - start});
   }
   report_progress();
 }
 
-void FlushCommitter::report_commit(const Flush& flush, const std::vector<Offset>& first_offsets) {
-  reported_ += flush.records();
-  // First, so that it has run by the time commit() returns.
-  if (on_commit_) on_commit_(reported_);
-  write_buffer_->committed(flush, first_offsets);
+void FlushCommitter::on_failure(const Error& error) {
+  if (error.code() != ErrorCode::conflict || unanswered() == 0 ||
+      !appender(0).oldest().has_checked_tags())
+    return fail(error, is_fatal(error.code()) || !bundles_.empty());
+  const std::shared_ptr<Flush> flush = drop_oldest();
+  settled_ += flush->records();
+  write_buffer_->dropped(*flush);
+  while (const auto bundle = take_settled_bundle()) bundle->done(error);
+  report_progress();
+  on_progress();
 }
 
-void FlushCommitter::fail(const Error& error) {
-  write_buffer_->fail(naming_topic(error, identity_.topic.info.name), is_fatal(error.code()));
+std::optional<FlushCommitter::AwaitedBundle> FlushCommitter::take_settled_bundle() {
+  if (bundles_.empty() || bundles_.front().first >= settled_) return std::nullopt;
+  AwaitedBundle oldest = std::move(bundles_.front());
+  bundles_.pop_front();
+  return oldest;
+}
+
+void FlushCommitter::fail(const Error& error, bool fatal) {
+  const Error named =
+      with_outcome(naming_topic(error, identity().topic.info.name), error.outcome());
+  write_buffer_->fail(named, fatal);
+  for (const AwaitedBundle& bundle : std::exchange(bundles_, {})) bundle.done(named);
+  if (fatal && awaiting_death_) std::exchange(awaiting_death_, nullptr)();
   report_progress();
 }
 

@@ -13,7 +13,8 @@ namespace runnel::producer {
 /// Checks a record, and decides its partition.
 class Router {
  public:
-  /// It fits a register. One in memory would wait behind the stores of the record before it.
+  /// A route fits in a register. If it were passed in memory, reading it would have to wait for the
+  /// stores that copy the previous record.
   struct Route {
     static constexpr std::uint32_t anywhere = UINT32_MAX;
     std::uint32_t encoded_bytes = 0;
@@ -51,7 +52,7 @@ class Router {
     stay_bytes_ += route.encoded_bytes;
     return loads_.top().partition;
   }
-  /// A new flush starts new batches anyway.
+  /// Ends the stay with one partition. That costs nothing when a new flush begins.
   void move_on();
 
  private:

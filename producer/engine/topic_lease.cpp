@@ -58,7 +58,8 @@ void TopicLease::answered(const Flush& flush, std::uint64_t sequence,
   if (!offer_->stands()) terms_.reset();
 }
 
-// The name comes first, so that a lease that the broker has ended can never seem to stand.
+// The writer makes the lease's name before it asks. If it made the name afterwards, the broker
+// could end the lease in between, and the name would stand for a lease that is over.
 void TopicLease::ask() {
   EventLoop& loop = connection_.loop();
   const ConnectionInfo& info = connection_.info();

@@ -29,7 +29,7 @@ class TopicLease : public std::enable_shared_from_this<TopicLease> {
   const WriterIdentity& identity_;
   std::shared_ptr<SharedMemory> tail_;
   std::shared_ptr<Offer> offer_;
-  /// Kept up to date: `sequence` is the next flush's.
+  /// The terms move on with each commit, so their `sequence` is that of the next flush.
   std::optional<wire::LeaseT> terms_;
   std::uint64_t answered_ = 0;
   bool asking_ = false;

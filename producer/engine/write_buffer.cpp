@@ -8,12 +8,24 @@
 namespace runnel::producer {
 namespace {
 
-// Flushes this small keep a segment close to its size, as it only rolls between them.
+// A segment rolls only between flushes, so small flushes keep it close to its size.
 constexpr std::uint64_t least_flushes_per_segment = 4;
-// The I/O thread needs the lock too.
+// A long run of records gives up the lock now and then, because the I/O thread needs it too.
 constexpr std::size_t most_records_per_lock = 256;
-// The ring stops for all of its writers when it comes round to a flush that is still being filled.
+// When the ring comes round to a flush that is still being filled, none of its writers can use it.
+// So a flush is filled there only if it will be cut within this time.
 constexpr Duration longest_stay_in_ring = 20ms;
+
+// The tags of a commit go in one message, together with the list of its batches.
+constexpr std::size_t most_tag_bytes = wire::max_frame_bytes - 2_MiB;
+
+// At least what the tag takes in a notification.
+std::size_t size_of(const wire::TagT& tag) {
+  constexpr std::size_t overhead = 96;
+  if (tag.name.size() + tag.value.size() > 4_KiB)
+    throw Error{ErrorCode::limit_exceeded, "a tag has at most 4 KiB"};
+  return overhead + tag.name.size() + tag.value.size() + tag.replaces.size();
+}
 
 std::size_t flush_threshold(const TopicInfo& topic, const WriterOptions& options) {
   return std::min(options.flush_bytes,
@@ -38,9 +50,7 @@ WriteBuffer::WriteBuffer(EventLoop& loop, const TopicInfo& topic, const WriterOp
   const auto append_within_allowance = [&] {
     if (route.encoded_bytes > allowance_.bytes_left) return false;
     allowance_.bytes_left -= route.encoded_bytes;
-    format::encode_record(filling_->extend(route.encoded_bytes), record);
-    if (record.timestamp) filling_->note_event_time();
-    filling_->accept_record(router_.pick_partition(route), route.encoded_bytes);
+    encode(record, route);
     return true;
   };
   return gate_.pass(append_within_allowance) || write_with_lock(record, route, when_full);
@@ -53,7 +63,8 @@ WriteBuffer::WriteBuffer(EventLoop& loop, const TopicInfo& topic, const WriterOp
   append(record, route);
   if (filling_ && !due_ && unanswered_bytes_ < buffer_bytes_ &&
       gate_.try_to_open(loop_.thresholds.writes_before_owning)) {
-    // The record that fills the flush or the buffer needs the lock.
+    // The allowance ends short of the record that fills the flush or the buffer, since that one
+    // needs the lock.
     allowance_ = {
         std::min(flush_bytes_ - filling_->record_bytes() - 1, buffer_bytes_ - unanswered_bytes_),
         filling_->records(), filling_->record_bytes()};
@@ -104,6 +115,45 @@ std::future<RecordPosition> WriteBuffer::write_tracked(const Record& record, boo
   return tracked_.emplace_back(written_ - 1, std::promise<RecordPosition>{}).second.get_future();
 }
 
+bool WriteBuffer::has_room_for_bundle() {
+  const std::lock_guard lock{mutex_};
+  end_allowance();
+  if (failure_) report_or_resume(Outcome::failed);
+  // The last bundle may pass the limit. A large one would otherwise wait for ever among small ones.
+  return has_room(1);
+}
+
+Flush& WriteBuffer::begin_bundle(std::size_t bytes, std::vector<RecordTag> tags) {
+  if (bytes > Flush::max_bytes)
+    throw Error{ErrorCode::limit_exceeded, "one commit holds at most 128 MiB"};
+  std::size_t tag_bytes = 0;
+  bool has_checked_tags = false;
+  for (const auto& [record, tag] : tags) {
+    tag_bytes += size_of(tag);
+    has_checked_tags = has_checked_tags || tag.is_checked;
+  }
+  if (tag_bytes > most_tag_bytes)
+    throw Error{ErrorCode::limit_exceeded, "the tags of one commit take at most 14 MiB"};
+  if (filling_ &&
+      (filling_->record_bytes() + bytes > usual_room() || tag_bytes_ + tag_bytes > most_tag_bytes ||
+       filling_->has_checked_tags() != has_checked_tags))
+    cut();
+  if (!filling_) filling_ = std::make_shared<Flush>(new_buffer(), loop_.wall_time());
+  for (auto& [record, tag] : tags)
+    filling_->add_tag({filling_->records() + record, std::move(tag)});
+  tag_bytes_ += tag_bytes;
+  return *filling_;
+}
+
+std::uint64_t WriteBuffer::end_bundle(std::uint64_t records, std::size_t bytes) {
+  unanswered_bytes_ += bytes;
+  const bool must_wake = mark_due();
+  const bool is_cut = filling_->record_bytes() >= flush_bytes_ && may_cut();
+  if (is_cut) cut();
+  if (must_wake || is_cut) wakers_.now();
+  return std::exchange(written_, written_ + records);
+}
+
 void WriteBuffer::append(const Record& record, Router::Route route) {
   format::encode_record(extend(route.encoded_bytes), record);
   if (record.timestamp) filling_->note_event_time();
@@ -125,7 +175,7 @@ void WriteBuffer::end_claim(bool publish) {
   const std::lock_guard lock{mutex_};
   const Claimed claim = std::exchange(claim_, std::nullopt).value();
   if (!publish && !claim.left_in) filling_->drop(claim.bytes);
-  // No timer would ever make an empty flush give back its memory.
+  // An empty flush has no timer and would never be cut, so its memory is given back here.
   if (!publish && filling_ && filling_->records() == 0) filling_.reset();
   if (publish && claim.left_in)
     std::memcpy(extend(claim.bytes), claim.left_in->bytes().last(claim.bytes).data(), claim.bytes);
@@ -172,9 +222,11 @@ void WriteBuffer::refuse_inside_claim() const {
   }
 }
 
+// The last record of a flush usually ends past the threshold, so a flush gets some more room.
+std::size_t WriteBuffer::usual_room() const { return flush_bytes_ + flush_bytes_ / 8; }
+
 [[gnu::noinline]] std::shared_ptr<Buffer> WriteBuffer::new_buffer() {
-  // The last record of a flush mostly passes the threshold.
-  const FilePosition end = format::next_block(FilePosition{flush_bytes_ + flush_bytes_ / 8});
+  const FilePosition end = format::next_block(FilePosition{usual_room()});
   const bool will_fill_soon = last_was_full_ && flush_interval_ <= longest_stay_in_ring;
   Room room = rooms_ && will_fill_soon ? rooms_(raw(end)) : Room{};
   if (!room.keeper) return pool_->take(0, flush_bytes_);
@@ -191,7 +243,8 @@ void WriteBuffer::accept_record(std::uint32_t partition, std::size_t bytes) {
   filling_->accept_record(partition, bytes);
   ++written_;
   unanswered_bytes_ += bytes;
-  // Not when its room was taken: a claim may have been held for long.
+  // A flush gets its time from its first record, and not from when a claim took room in it, which
+  // may have been long ago.
   if (filling_->records() == 1) filling_->set_time(loop_.wall_time());
   if (filling_->record_bytes() >= flush_bytes_) {
     due_ = true;
@@ -221,6 +274,7 @@ void WriteBuffer::cut() {
   complete_.push_back(std::move(filling_));
   ++unanswered_flushes_;
   router_.move_on();
+  tag_bytes_ = 0;
   due_ = false;
 }
 
@@ -240,9 +294,13 @@ std::shared_future<void> WriteBuffer::commit(std::optional<Lending> lending) {
   const bool lends = wake && lending && wakers_.here &&
                      written_ - committed_ == filling_->records() &&
                      filling_->record_bytes() <= loop_.thresholds.small_flush_bytes;
-  // Otherwise the I/O thread would wake only to wait for the lock.
+  // The lock goes first, or the I/O thread would wake only to wait for it.
   lock.unlock();
-  if (wake) lends ? wakers_.here(*lending) : wakers_.now();
+  if (lends) {
+    wakers_.here(*lending);
+  } else if (wake) {
+    wakers_.now();
+  }
   return done;
 }
 
@@ -307,7 +365,7 @@ void WriteBuffer::resolve_tracked(const Flush& flush, const std::vector<Offset>&
     return !tracked_.empty() && tracked_.front().first < committed_ + flush.records();
   };
   if (!is_in_flush()) return;
-  const std::vector<RecordPosition> positions = flush.positions(first_offsets);
+  const FlushPositions positions = flush.positions(first_offsets);
   for (; is_in_flush(); tracked_.pop_front()) {
     tracked_.front().second.set_value(positions[tracked_.front().first - committed_]);
   }
@@ -338,11 +396,17 @@ void WriteBuffer::committed(const Flush& flush, const std::vector<Offset>& first
   for (std::promise<void>& promise : reached) promise.set_value();
 }
 
+void WriteBuffer::dropped(const Flush& flush) {
+  answered(flush);
+  // The flush has only bundles, so no tracked record needs its offsets.
+  committed(flush, {});
+}
+
 void WriteBuffer::fail(const Error& error, bool fatal) {
   const std::lock_guard lock{mutex_};
   if (fatal_) return;
   end_allowance();
-  // Records that stay pending may yet be committed.
+  // Unless the failure is fatal, the writer keeps its records and may yet commit them.
   failure_ = fatal ? error : with_outcome(error, Outcome::unknown);
   fatal_ = fatal;
   reported_ = false;

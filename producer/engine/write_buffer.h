@@ -2,6 +2,7 @@
 
 #include <condition_variable>
 #include <deque>
+#include <future>
 #include <thread>
 
 #include "producer/engine/flush.h"
@@ -20,7 +21,7 @@ class WriteBuffer {
   struct Wakers {
     /// take() may have something new.
     Task now;
-    /// The same, from a thread that can do the work itself. It may be empty.
+    /// Like `now`, but the calling thread offers to do the work itself. It may be empty.
     std::function<void(Lending)> here;
     /// Call interval_passed() after this long.
     std::function<void(Duration)> after;
@@ -31,9 +32,9 @@ class WriteBuffer {
 
   // For application threads.
 
-  /// Throws what writing this record would, whatever the writer's state.
-  void check(const Record& record) const {
-    std::ignore = router_.route(record, record.value.size());
+  /// Throws what writing this record would, whatever the writer's state. Returns its stored size.
+  std::size_t check(const Record& record) const {  // NOLINT(modernize-use-nodiscard)
+    return router_.route(record, record.value.size()).encoded_bytes;
   }
   [[nodiscard]] std::uint32_t partitions() const { return router_.partitions(); }
   bool write(const Record& record, WhenFull when_full);
@@ -60,7 +61,28 @@ class WriteBuffer {
   [[nodiscard]] bool has_uncommitted() const;
   [[nodiscard]] std::uint64_t committed_records() const;
 
-  // For the I/O thread.
+  // For the I/O thread. A *bundle* is some records and their tags, which go into one flush and so
+  // into one commit. Bundles with checked tags share flushes only with each other, so that a
+  // refusal takes no other records with it. A writer that has any must take only bundles.
+
+  /// A bundle of about this size fills a flush.
+  [[nodiscard]] std::size_t flush_bytes() const { return flush_bytes_; }
+  /// Whether a bundle, of any size, may be written now. Throws if the writer has failed.
+  bool has_room_for_bundle();
+  /// Starts the commit of a bundle whose records have passed check() and take `bytes` together.
+  /// `for_each` calls its argument with each of them. Returns how many records came before them.
+  /// Throws, and takes nothing, if the records or the tags are too large for one commit.
+  template <class ForEach>
+  std::uint64_t write_bundle(const ForEach& for_each, std::size_t bytes,
+                             std::vector<RecordTag> tags) {
+    const std::lock_guard lock{mutex_};
+    Flush& flush = begin_bundle(bytes, std::move(tags));
+    const std::uint64_t records_before = flush.records();
+    const std::size_t bytes_before = flush.record_bytes();
+    for_each(
+        [&](const Record& record) { encode(record, router_.route(record, record.value.size())); });
+    return end_bundle(flush.records() - records_before, flush.record_bytes() - bytes_before);
+  }
 
   /// The flushes that are complete. One that is merely due is cut only if the disk is idle, so
   /// that the commits which arrive during one sync share the next. Later ones are filled in
@@ -71,11 +93,13 @@ class WriteBuffer {
   void interval_passed();
   /// The broker has answered the oldest flush, so its memory no longer counts.
   void answered(const Flush& flush);
-  /// The oldest flush that was not committed is now. Under a lease that comes before its answer.
+  /// The next flush is committed. Under a lease, this comes before its answer.
   void committed(const Flush& flush, const std::vector<Offset>& first_offsets);
+  /// The broker has refused the oldest flush for a checked tag, and the writer goes on without it.
+  void dropped(const Flush& flush);
   /// Fails the awaited commits and the next call. A fatal error fails every later call.
   void fail(const Error& error, bool fatal);
-  /// From a failure until the application has heard of it and called again.
+  /// True from a failure until the application has heard of it and called again.
   [[nodiscard]] bool stalled() const;
   BufferPool& pool() { return *pool_; }
 
@@ -90,7 +114,7 @@ class WriteBuffer {
     std::uint32_t partition = 0;
     std::size_t bytes = 0;
     bool has_event_time = false;
-    /// Keeps its memory, once the records ahead of it have gone on without it.
+    /// If the records ahead of the claim have been cut off, the old flush that has its memory.
     std::shared_ptr<Flush> left_in;
   };
 
@@ -101,6 +125,15 @@ class WriteBuffer {
     std::size_t counted_bytes = 0;
   };
 
+  /// Adds a record to the flush that is being filled, and leaves the totals as they are.
+  void encode(const Record& record, Router::Route route) {
+    format::encode_record(filling_->extend(route.encoded_bytes), record);
+    if (record.timestamp) filling_->note_event_time();
+    filling_->accept_record(router_.pick_partition(route), route.encoded_bytes);
+  }
+  Flush& begin_bundle(std::size_t bytes, std::vector<RecordTag> tags);
+  std::uint64_t end_bundle(std::uint64_t records, std::size_t bytes);
+  [[nodiscard]] std::size_t usual_room() const;
   bool write_with_lock(const Record& record, Router::Route route, WhenFull when_full);
   void end_allowance();
   void resolve_tracked(const Flush& flush, const std::vector<Offset>& first_offsets);
@@ -131,6 +164,8 @@ class WriteBuffer {
   OwnerGate gate_;
   Allowance allowance_;
   std::shared_ptr<Flush> filling_;
+  /// The most that the tags of `filling_` take in a notification.
+  std::size_t tag_bytes_ = 0;
   RoomSource rooms_;
   bool last_was_full_ = false;
   Instant filling_since_;

@@ -8,7 +8,7 @@
 namespace runnel::producer {
 namespace {
 
-// Another thread that lets go of a writer does not say so.
+// The cache is not told when another thread lets go of a writer, so it has to look.
 constexpr Duration room_poll_interval = 2ms;
 
 bool has_work_under_way(FlushCommitter& writer) {
@@ -26,15 +26,25 @@ WriterCache::Writer WriterCache::find(std::string_view topic) {
 }
 
 void WriterCache::open(const std::string& topic, Opened done) {
-  if (const Writer writer = find(topic)) return done(writer);
-  check_name("topic", topic);
+  open(topic, nullptr, std::move(done));
+}
+
+void WriterCache::open(const KnownTopic& topic, Opened done) {
+  open(topic.info.name, &topic, std::move(done));
+}
+
+void WriterCache::open(const std::string& name, const KnownTopic* topic, Opened done) {
+  if (const Writer writer = find(name)) return done(writer);
+  check_name("topic", name);
   std::unique_lock lock{mutex_};
-  const auto dead = writers_.extract(topic);
+  const auto dead = writers_.extract(name);
   lock.unlock();
   if (dead) retire(dead.mapped().writer);
-  wanted_[topic].push_back(std::move(done));
-  if (wanted_[topic].size() > 1) return;
-  waiting_for_room_.push_back(topic);
+  Wanted& wanted = wanted_[name];
+  wanted.waiting.push_back(std::move(done));
+  if (wanted.waiting.size() > 1) return;
+  if (topic != nullptr) wanted.topic = *topic;
+  waiting_for_room_.push_back(name);
   if (!awaits_room_) open_waiting();
 }
 
@@ -45,7 +55,8 @@ void WriterCache::open_waiting() {
   if (awaits_room_) later(room_poll_interval, &WriterCache::open_waiting);
 }
 
-// Only a writer with nothing under way goes, so its topic's next one cannot overtake its records.
+// A writer is closed only if it has nothing under way. Otherwise the next writer of its topic could
+// overtake its records.
 bool WriterCache::make_room() {
   std::unique_lock lock{mutex_};
   if (writers_.size() + wanted_.size() - waiting_for_room_.size() < options_.max_writers)
@@ -71,6 +82,8 @@ void WriterCache::start_opening(const std::string& topic) {
   const auto finish = [weak = weak_from_this(), topic](Result<WriterIdentity> registered) {
     if (const auto self = weak.lock()) self->finish_opening(topic, std::move(registered));
   };
+  if (const std::optional<KnownTopic>& known = wanted_.at(topic).topic)
+    return register_writer(connection_, *known, finish);
   connection_.call<wire::TopicStateT>(
       create_request(topic, {}, Creation::on_first_use),
       [&connection = connection_, finish](Result<wire::TopicStateT> made) {
@@ -80,21 +93,21 @@ void WriterCache::start_opening(const std::string& topic) {
 }
 
 void WriterCache::finish_opening(const std::string& topic, Result<WriterIdentity> registered) {
-  const std::vector<Opened> waiting = std::move(wanted_.extract(topic).mapped());
+  const std::vector<Opened> waiting = std::move(wanted_.extract(topic).mapped().waiting);
   if (const Error* error = registered.error()) {
     for (const Opened& done : waiting) done(*error);
     return;
   }
   EventLoop& loop = connection_.loop();
-  Writer owner =
-      FlushCommitter::start(loop, connection_, registered.value(), options_.writer, pool_);
+  Writer owner = FlushCommitter::start(connection_, registered.value(), options_.writer, pool_);
   FlushCommitter* const committer = owner.get();
-  // It must end on the loop, whichever thread is the last to hold it.
+  // A writer must be destroyed on the loop, whichever thread is the last to hold it.
   const Writer writer{committer, [&loop, cache = weak_from_this(),
                                   owner = std::move(owner)](FlushCommitter*) mutable {
                         Writer last = std::move(owner);
                         if (!cache.expired()) loop.post([last = std::move(last)] {});
                       }};
+  writer->after_death(task_for(writer, &WriterCache::retire_if_cached));
   {
     const std::lock_guard lock{mutex_};
     writers_[topic] = {writer, loop.now()};
@@ -119,7 +132,7 @@ void WriterCache::renew(const Writer& writer, Opened done) {
     const Error* const error = found.error();
     if (error != nullptr && error->code() != ErrorCode::unknown_topic) return done(*error);
     if (error == nullptr && found.value().key == known.key) {
-      writer->follow(from_wire(found.value()).info);
+      writer->follow(from_wire(found.value()));
       return done(writer);
     }
     self->drop(writer, naming_topic({ErrorCode::topic_deleted, ""}, known.info.name));
@@ -130,14 +143,19 @@ void WriterCache::renew(const Writer& writer, Opened done) {
 }
 
 void WriterCache::drop(const Writer& writer, const Error& cause) {
-  const std::lock_guard lock{mutex_};
+  const Error failure = with_outcome(cause, Outcome::unknown);
+  writer->write_buffer().fail(failure, true);
+  // Only the loop may tell those who wait there. The writer's death then has it retired.
+  connection_.loop().post([writer, failure] { writer->fail(failure, true); });
+}
+
+void WriterCache::retire_if_cached(const Writer& writer) {
+  std::unique_lock lock{mutex_};
   const auto found = writers_.find(writer->identity().topic.info.name);
   if (found == writers_.end() || found->second.writer != writer) return;
   writers_.erase(found);
-  writer->write_buffer().fail(with_outcome(cause, Outcome::unknown), true);
-  connection_.loop().post([weak = weak_from_this(), writer] {
-    if (const auto self = weak.lock()) self->retire(writer);
-  });
+  lock.unlock();
+  retire(writer);
 }
 
 void WriterCache::close_idle() {
@@ -174,7 +192,7 @@ void WriterCache::finish_retiring(const Writer& writer) {
     return writer->after_progress(task_for(writer, &WriterCache::finish_retiring));
   if (!writer->write_buffer().stalled())
     return writer->finish(task_for(writer, &WriterCache::say_farewell));
-  // Its callers have heard of the failure, and should not wait for it a second time.
+  // The writer's callers have heard of its failure, and should not wait for it a second time.
   connection_.deregister(writer->identity().farewell(writer->write_buffer().has_uncommitted()));
   task_for(writer, &WriterCache::forget)();
 }
@@ -197,7 +215,9 @@ Task WriterCache::task_for(const Writer& writer, void (WriterCache::*step)(const
   return
       [&loop = connection_.loop(), cache = weak_from_this(), weak = std::weak_ptr{writer}, step] {
         loop.post([cache, weak, step] {
-          if (const auto self = cache.lock()) std::invoke(step, *self, weak.lock());
+          const auto self = cache.lock();
+          const Writer held = weak.lock();
+          if (self && held) std::invoke(step, *self, held);
         });
       };
 }

@@ -25,7 +25,7 @@ struct WriterIdentity {
             .take_over = options.take_over};
   }
 
-  /// `abandoned` says that it gives up records.
+  /// `abandoned` says that the writer gives up records that it has not committed.
   [[nodiscard]] wire::DeregisterProducerT farewell(bool abandoned = false) const {
     return {.topic = topic.key, .writer = raw(writer), .abandoned = abandoned};
   }
@@ -54,18 +54,6 @@ struct WriterIdentity {
     notify.flushes.push_back(std::move(flush));
   }
 };
-
-/// Tells `follow` how the topic is now, unless it has gone. For a writer that may have missed an
-/// alteration: before it was registered, or while it was away. Call it on the loop.
-inline void refresh_topic(Connection& connection, const KnownTopic& topic,
-                          std::function<void(const KnownTopic&)> follow) {
-  connection.call<wire::TopicStateT>(
-      wire::DescribeTopicT{.name = topic.info.name},
-      [key = topic.key, follow = std::move(follow)](Result<wire::TopicStateT> answer) {
-        if (answer.error() == nullptr && answer.value().key == key)
-          follow(from_wire(answer.value()));
-      });
-}
 
 /// Call it on the loop.
 inline void register_writer(Connection& connection, KnownTopic topic,

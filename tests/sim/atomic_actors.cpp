@@ -1,16 +1,18 @@
 #include "tests/sim/atomic_actors.h"
 
+#include "stream/protocol/bookmarks.h"
+
 namespace runnel::sim {
 
 void AtomicSession::registered(const producer::WriterIdentity& identity) {
   writers_.push_back(identity);
   if (writers_.size() == flushes_.size())
-    engine_ = producer::AtomicCommit::start(process_.connection, writers_, std::nullopt);
+    engine_ = producer::AtomicCommitter::start(process_.connection, writers_, std::nullopt);
 }
 
-bool AtomicSession::ready() {
-  if (settled_ && !awaiting_verdict_) engine_->retry(on_verdict());
-  return engine_ && !settled_;
+bool AtomicSession::ready(std::size_t most) {
+  if (std::exchange(must_retry_, false)) engine_->retry(on_verdict());
+  return engine_ && unsettled_.size() < most;
 }
 
 void AtomicSession::write(std::size_t topic, std::uint32_t partition, const Record& record) {
@@ -27,18 +29,21 @@ void AtomicSession::commit(const GroupProgress& progress, Settled settled,
   for (const auto& flush : flushes_) {
     if (flush) flush->pack(*pool_);
   }
-  settled_ = std::move(settled);
+  unsettled_.push_back(std::move(settled));
   engine_->commit(flushes_, progress, on_verdict(), std::move(tags));
   std::ranges::fill(flushes_, nullptr);
 }
 
-producer::AtomicCommit::Done AtomicSession::on_verdict() {
-  awaiting_verdict_ = true;
-  return [this](const producer::AtomicCommit::Verdict& verdict) {
+producer::AtomicCommitter::Done AtomicSession::on_verdict() {
+  return [this](const producer::AtomicCommitter::Verdict& verdict) {
     process_.post([this, verdict] {
-      awaiting_verdict_ = false;
       first_offsets_ = verdict.first_offsets;
-      if (!verdict.pending) std::exchange(settled_, nullptr)(verdict.failure);
+      must_retry_ = verdict.is_pending();
+      if (!must_retry_) {
+        const Settled settled = std::move(unsettled_.front());
+        unsettled_.pop_front();
+        settled(verdict.failure);
+      }
       if (verdict.failure) note_(*verdict.failure);
     });
   };
@@ -53,6 +58,7 @@ AtomicActor::AtomicActor(World& home, const std::vector<History*>& topics)
 }
 
 bool AtomicActor::expects(const Error& error) const {
+  if (error.code() == ErrorCode::conflict) return true;
   return comes_of_deletion(error) &&
          std::ranges::any_of(topics_, [](const auto& topic) { return topic.first->doomed; });
 }
@@ -64,7 +70,8 @@ void AtomicActor::note(const Error& error) {
 }
 
 bool AtomicActor::act() {
-  if (!session_.ready() || commits_left_ == 0) return !idle() && connection.connected();
+  if (!session_.ready(most_under_way_) || commits_left_ == 0)
+    return !idle() && connection.connected();
   --commits_left_;
   CommitHistory& commit = world.commits.emplace_back();
   for (std::size_t index = 0; index < topics_.size(); ++index) {
@@ -79,11 +86,17 @@ bool AtomicActor::act() {
     }
   }
   if (commit.parts.empty()) return true;
-  session_.commit({}, [&commit](const MaybeError& failure) {
-    if (failure && failure->outcome() == Outcome::unknown) return;
+  const bool must_fail = one_in(12);
+  std::vector<wire::TagT> tags;
+  if (must_fail) tags.push_back(bookmark_tag("atomic", "new", "never stored"));
+  const auto settled = [&commit, must_fail](const MaybeError& failure) {
+    expect(failure || !must_fail, "a commit was taken in spite of its bookmark");
+    expect(must_fail || !failure || failure->code() != ErrorCode::conflict,
+           "a commit was refused for the bookmark of another");
     for (const auto& [topic, writer, number] : commit.parts)
       topic->told(writer, number, failure ? Fate::refused : Fate::committed);
-  });
+  };
+  session_.commit({}, settled, std::move(tags));
   return true;
 }
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "producer/engine/atomic_commit.h"
+#include "producer/engine/atomic_committer.h"
 #include "tests/sim/reader_actor.h"
 
 namespace runnel::sim {
@@ -17,30 +17,30 @@ class AtomicSession {
 
   /// Call it once for each topic, in their order.
   void registered(const producer::WriterIdentity& identity);
-  /// Whether it can take a new commit. If the last one's outcome is unknown, it asks again.
-  bool ready();
-  [[nodiscard]] bool committing() const { return settled_ != nullptr; }
+  /// Whether fewer than `most` commits are unsettled. If an outcome is unknown, it asks again.
+  bool ready(std::size_t most = 1);
+  [[nodiscard]] bool committing() const { return !unsettled_.empty(); }
   void write(std::size_t topic, std::uint32_t partition, const Record& record);
   void commit(const GroupProgress& progress, Settled settled, std::vector<wire::TagT> tags = {});
   /// Of the last commit that was taken.
   [[nodiscard]] Offset first_offset() const { return first_offsets_.at(0); }
 
  private:
-  producer::AtomicCommit::Done on_verdict();
+  producer::AtomicCommitter::Done on_verdict();
 
   ClientProcess& process_;
   std::vector<producer::WriterIdentity> writers_;
-  std::shared_ptr<producer::AtomicCommit> engine_;
+  std::shared_ptr<producer::AtomicCommitter> engine_;
   std::shared_ptr<BufferPool> pool_ = std::make_shared<BufferPool>(0);
   std::vector<std::shared_ptr<producer::Flush>> flushes_;
   std::function<void(const Error&)> note_;
   std::vector<Offset> first_offsets_;
-  Settled settled_;
-  bool awaiting_verdict_ = false;
+  std::deque<Settled> unsettled_;
+  bool must_retry_ = false;
 };
 
 /// Commits records of its own to several topics at once, and carries on without those that are
-/// deleted.
+/// deleted. It may have several commits under way, and gives some a bookmark that is out of date.
 class AtomicActor final : public Actor {
  public:
   AtomicActor(World& home, const std::vector<History*>& topics);
@@ -56,6 +56,7 @@ class AtomicActor final : public Actor {
   /// With its number as a writer of each.
   std::vector<std::pair<History*, std::size_t>> topics_;
   AtomicSession session_;
+  const std::size_t most_under_way_ = one_in(2) ? 1 : 2 + below(5);
   std::uint64_t commits_left_ = 0;
   bool knows_of_deletion_ = false;
 };

@@ -56,7 +56,10 @@ std::unique_ptr<Actor> Cast::make_writer() {
                               .buffer_bytes = one_in(3) ? 1 + below(3_KiB) : 16_KiB,
                               .exclusive = world_.has_exclusive_writers && one_in(2),
                               .take_over = world_.has_exclusive_writers && one_in(3)};
-  return std::make_unique<WriterActor>(world_, *topics[below(topics.size())], options, one_in(3));
+  History& topic = *topics[below(topics.size())];
+  if (!options.excludes_others() && one_in(4))
+    return std::make_unique<BundleActor>(world_, topic, options);
+  return std::make_unique<WriterActor>(world_, topic, options, one_in(3));
 }
 
 std::unique_ptr<Actor> Cast::make_atomic_writer() {

@@ -301,8 +301,8 @@ TEST_F(Scripted, Fault13_AtomicCommitStaysUnknownWhileTheBrokerTurnsEveryoneAway
   ClientProcess client{machine};
   const producer::WriterIdentity identity{history->topic};
   client.connection.call(identity.request<wire::RegisterProducerT>(), [](const auto&) {});
-  const auto atomic = producer::AtomicCommit::start(client.connection, {identity}, {});
-  std::optional<producer::AtomicCommit::Verdict> verdict;
+  const auto atomic = producer::AtomicCommitter::start(client.connection, {identity}, {});
+  std::optional<producer::AtomicCommitter::Verdict> verdict;
   const auto note = [&](const auto& given) { verdict = given; };
   const auto next_verdict = [&] {
     machine.run_until([&] { return verdict.has_value(); });
@@ -328,9 +328,9 @@ TEST_F(Scripted, Fault13_AtomicCommitStaysUnknownWhileTheBrokerTurnsEveryoneAway
     socket->send(std::string{wire::preamble} +
                  wire::encode(0, wire::wrap(to_wire(Error{ErrorCode::disk_full, "full"}))));
   });
-  EXPECT_TRUE(next_verdict().pending);
+  EXPECT_TRUE(next_verdict().is_pending());
   atomic->retry(note);
-  ASSERT_TRUE(next_verdict().pending);
+  ASSERT_TRUE(next_verdict().is_pending());
   ASSERT_FALSE(machine.start_broker());
   atomic->retry(note);
   EXPECT_FALSE(next_verdict().failure);

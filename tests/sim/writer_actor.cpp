@@ -1,6 +1,7 @@
 #include "tests/sim/writer_actor.h"
 
 #include "stream/base/rare_path.h"
+#include "stream/protocol/bookmarks.h"
 
 namespace runnel::sim {
 
@@ -17,7 +18,7 @@ WriterActor::WriterActor(World& home, History& history, WriterOptions options, b
   register_writer(
       history.topic,
       [this, options](const producer::WriterIdentity& identity) {
-        committer_ = producer::FlushCommitter::start(*this, connection, identity, options);
+        committer_ = producer::FlushCommitter::start(connection, identity, options);
       },
       options);
 }
@@ -126,6 +127,94 @@ void WriterActor::close() {
       answer.error() != nullptr ? exit(*answer.error()) : exit();
     });
   });
+}
+
+BundleActor::BundleActor(World& home, History& history, const WriterOptions& options)
+    : Actor{home}, history_{history}, id_{history.add_writer()} {
+  register_writer(history.topic, [this, options](const producer::WriterIdentity& identity) {
+    committer_ = producer::FlushCommitter::start(connection, identity, options);
+  });
+}
+
+void BundleActor::note(const Error& error) {
+  Actor::note(error);
+  exit();
+}
+
+bool BundleActor::act() {
+  if (!committer_ || idle()) return false;
+  for (std::uint64_t burst = below(5); burst > 0 && history_.written(id_) < goal_ &&
+                                       committer_->write_buffer().has_room_for_bundle();
+       --burst)
+    write_bundle();
+  return connection.connected();
+}
+
+std::string BundleActor::bookmark_of(const Bundle& bundle) const {
+  return fmt::format("{}/{}", id_, bundle.first);
+}
+
+void BundleActor::write_bundle() {
+  Bundle bundle{history_.written(id_), std::min(1 + below(5), goal_ - history_.written(id_))};
+  std::vector<std::unique_ptr<Draft>> drafts;
+  std::size_t bytes = 0;
+  while (drafts.size() < bundle.records) {
+    drafts.push_back(history_.draft(id_, bundle.first + drafts.size()));
+    bytes += committer_->write_buffer().check(drafts.back()->record);
+  }
+  std::vector<producer::RecordTag> tags;
+  if (!one_in(3)) {
+    bundle.marked = below(bundle.records);
+    bundle.must_fail = one_in(10);
+    tags.push_back({*bundle.marked, bookmark_tag(bookmark_of(bundle), "set",
+                                                 bundle.must_fail ? "never stored" : "")});
+  }
+  const auto for_each = [&](const auto& take) {
+    for (const auto& draft : drafts) take(draft->record);
+  };
+  const auto done = [this, bundle](Result<producer::FlushCommitter::BundlePositions> stored) {
+    if (const Error* error = stored.error())
+      return post([this, bundle, failure = *error] { hear_of_failure(bundle, failure); });
+    std::vector<RecordPosition> positions;
+    while (positions.size() < bundle.records) positions.push_back(stored.value()[positions.size()]);
+    post([this, bundle, positions] { hear_of_commit(bundle, positions); });
+  };
+  committer_->write_bundle(for_each, bytes, std::move(tags), done);
+  for (std::size_t count = 0; count < bundle.records; ++count) history_.wrote(id_);
+  ++under_way_;
+}
+
+void BundleActor::hear_of_commit(const Bundle& bundle,
+                                 const std::vector<RecordPosition>& positions) {
+  --under_way_;
+  expect(!bundle.must_fail, "a commit was taken in spite of its bookmark");
+  for (std::size_t index = 0; index < bundle.records; ++index) {
+    history_.saw(positions[index], history_.value_of(id_, bundle.first + index));
+    history_.told(id_, bundle.first + index, Fate::committed);
+  }
+  if (!bundle.marked || history_.buffered()) return;
+  const auto compare = [this,
+                        offset = positions[*bundle.marked].offset](Result<wire::TagsT> found) {
+    if (const Error* error = found.error()) return exit(*error);
+    const auto& tags = found.value().tags;
+    post([is_right = tags.size() == 1 && tags[0]->offset == offset] {
+      expect(is_right, "a tag was lost, or does not have the offset of its record");
+    });
+  };
+  connection.call<wire::TagsT>(bookmark_request(history_.topic.key, bookmark_of(bundle)), compare);
+}
+
+void BundleActor::hear_of_failure(const Bundle& bundle, const Error& error) {
+  --under_way_;
+  // A power loss can undo a buffered commit, which the broker then refuses when it is resent. A
+  // reader may have had its records by then.
+  for (std::size_t index = 0;
+       index < bundle.records && error.outcome() == Outcome::failed && !history_.buffered();
+       ++index)
+    history_.told(id_, bundle.first + index, Fate::refused);
+  if (error.code() != ErrorCode::conflict) return note(error);
+  expect(bundle.marked.has_value(), "a commit was refused for the bookmark of another");
+  expect(error.outcome() == Outcome::failed, "a commit that a bookmark refused may be stored");
 }
 
 }  // namespace runnel::sim

@@ -43,4 +43,41 @@ class WriterActor final : public Actor {
   bool let_go_ = false;
 };
 
+/// Writes bundles as the gateways do, with many under way. Some have a bookmark on one of their
+/// records, and some of those bookmarks are out of date, so that their commits are refused.
+class BundleActor final : public Actor {
+ public:
+  BundleActor(World& home, History& history, const WriterOptions& options);
+
+  void write(std::uint64_t more) override { goal_ += more; }
+  [[nodiscard]] bool idle() const override {
+    return history_.written(id_) == goal_ && under_way_ == 0;
+  }
+
+ private:
+  struct Bundle {
+    std::uint64_t first = 0;
+    std::size_t records = 0;
+    /// The index of the record that has the bookmark.
+    std::optional<std::size_t> marked;
+    bool must_fail = false;
+  };
+
+  bool act() override;
+  [[nodiscard]] bool expects(const Error& error) const override {
+    return history_.doomed && comes_of_deletion(error);
+  }
+  void note(const Error& error) override;
+  void write_bundle();
+  void hear_of_commit(const Bundle& bundle, const std::vector<RecordPosition>& positions);
+  void hear_of_failure(const Bundle& bundle, const Error& error);
+  [[nodiscard]] std::string bookmark_of(const Bundle& bundle) const;
+
+  History& history_;
+  std::size_t id_;
+  std::shared_ptr<producer::FlushCommitter> committer_;
+  std::uint64_t goal_ = 0;
+  std::size_t under_way_ = 0;
+};
+
 }  // namespace runnel::sim
