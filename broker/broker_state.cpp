@@ -122,7 +122,14 @@ BrokerState::BrokerState(const Config& config, EventLoop& loop, Rounds& rounds,
   if (!log_) throw file_error("open", config.catalog_directory / catalog_log_file, ENOENT);
 }
 
-wire::Message BrokerState::handle(ClientId client, const User& user, wire::Message& request) {
+Answer BrokerState::handle(ClientId client, const User& user, wire::Message& request) {
+  // These two are frequent, and so wait for just their own writes.
+  if (const auto* const commit = request.AsNotify()) return notify(client, *commit);
+  if (const auto* const progress = request.AsAck()) return ack(client, *progress);
+  return once_durable(route(client, user, request));
+}
+
+wire::Message BrokerState::route(ClientId client, const User& user, wire::Message& request) {
   using wire::Body;
   using wire::wrap;
   switch (request.type) {
@@ -165,8 +172,6 @@ wire::Message BrokerState::handle(ClientId client, const User& user, wire::Messa
       if (!has_room_for_lease(topic(request.AsTakeLease()->topic)))
         throw Error{ErrorCode::conflict, "the store is too near its cap for a lease"};
       return wrap(leases_.grant(client, *request.AsTakeLease()));
-    case Body::Notify:
-      return wrap(notify(client, *request.AsNotify()));
     case Body::FindTags:
       return wrap(tags_.find(client, *request.AsFindTags()));
     case Body::Locate:
@@ -180,9 +185,6 @@ wire::Message BrokerState::handle(ClientId client, const User& user, wire::Messa
       if (const auto key = notifier_.topic_of(client, request.AsFetch()->subscription))
         std::ignore = leases_.try_to_catch_up(topics_.at(*key));
       notifier_.fetch(client, *request.AsFetch());
-      break;
-    case Body::Ack:
-      ack(client, *request.AsAck());
       break;
     case Body::FindBatches:
       return wrap(notifier_.find(client, current_topic(request.AsFindBatches()->topic),
@@ -268,19 +270,18 @@ wire::SegmentT BrokerState::open_segment(ClientId client, const wire::OpenSegmen
       .segment_bytes = target.segment_bytes};
 }
 
-wire::CommittedT BrokerState::notify(ClientId client, const wire::NotifyT& request) {
+Answer BrokerState::notify(ClientId client, const wire::NotifyT& request) {
   wire::CommittedT answer;
   const auto add = [&answer](const std::vector<Offset>& offsets) {
     answer.first_offsets.insert(answer.first_offsets.end(), offsets.begin(), offsets.end());
   };
-  const auto with_limit = [&] {
-    const Topic* const target = first_topic_of(request);
+  const Topic* const target = first_topic_of(request);
+  const auto committed_at = [&](SyncPoint point) {
     answer.offset_limit = target != nullptr && target->lease != 0 ? target->offset_limit() : 0;
-    return std::move(answer);
+    return Answer{wire::wrap(std::move(answer)), point, Order::loose};
   };
-  // What is committed under a lease cannot be refused.
-  if (const Topic* const target = first_topic_of(request);
-      target != nullptr && target->lease != 0 && !has_room_for_lease(*target))
+  // A commit under a lease cannot be refused, so the lease must end before the store is full.
+  if (target != nullptr && target->lease != 0 && !has_room_for_lease(*target))
     writers_.end_lease_of(*target);
   std::size_t repeats = 0;
   for (const auto& flush : request.flushes) {
@@ -289,20 +290,27 @@ wire::CommittedT BrokerState::notify(ClientId client, const wire::NotifyT& reque
       ++repeats;
     }
   }
-  if (repeats > 0 && repeats == request.flushes.size()) return with_limit();
+  if (repeats > 0 && repeats == request.flushes.size()) {
+    // The first attempt may not be durable yet, and its topic may have been deleted since.
+    const bool is_buffered = target != nullptr && target->buffered;
+    return committed_at(is_buffered ? target->head_point : catalog_.last(Sync::before_telling));
+  }
 
   catch_up_to(request.moves);
   check_whole(client, request);
   const Timestamp now = clock_.for_commit();
+  SyncPoint point = request.flushes.empty() ? catalog_.last(Sync::before_telling) : SyncPoint{};
   for (const auto& flush : request.flushes) {
     add(sequencer_.commit(client, *flush, now));
-    flushed(topic(flush->topic));
+    const Topic& grown = topic(flush->topic);
+    point = grown.head_point;
+    flushed(grown);
   }
   tags_.save(request, answer.first_offsets, now);
   for (const wire::Move& step : request.moves) move(request.group, step);
   if (!request.moves.empty() || (request.flushes.empty() && !request.tags.empty()))
-    catalog_.require(Sync::before_telling);
-  return with_limit();
+    point = catalog_.require(Sync::before_telling);
+  return committed_at(point);
 }
 
 bool BrokerState::is_read_only() const {
@@ -342,11 +350,6 @@ const Topic* BrokerState::first_topic_of(const wire::NotifyT& request) {
   return request.flushes.empty() ? nullptr : topics_.find(TopicKey{request.flushes[0]->topic});
 }
 
-bool BrokerState::is_buffered(const wire::NotifyT& request) {
-  const Topic* const target = first_topic_of(request);
-  return target != nullptr && target->buffered;
-}
-
 void BrokerState::check_whole(ClientId client, const wire::NotifyT& request) {
   // Without a flush there is no sequence to tell a repeat by, and no harm in one.
   for (const wire::Move& step : request.moves)
@@ -371,9 +374,10 @@ void BrokerState::check_whole(ClientId client, const wire::NotifyT& request) {
   for (const auto& flush : request.flushes) cap_.require_room(topic(flush->topic), bytes);
 }
 
-void BrokerState::move(const std::string& group, const wire::Move& move) {
-  members_.apply_move(group, move);
+SyncPoint BrokerState::move(const std::string& group, const wire::Move& move) {
+  const SyncPoint point = members_.apply_move(group, move);
   retention_.changed(topic(move.topic()));
+  return point;
 }
 
 wire::LocatedT BrokerState::subscribe(ClientId client, const wire::RegisterConsumerT& request) {
@@ -401,19 +405,21 @@ void BrokerState::unsubscribe(ClientId client, std::uint32_t subscription) {
 }
 
 // Unlike the other requests, an ack stores the positions that it can before it refuses the rest.
-void BrokerState::ack(ClientId client, const wire::AckT& request) {
+Answer BrokerState::ack(ClientId client, const wire::AckT& request) {
   for (const wire::Credit& credit : request.credits) notifier_.credit(client, credit);
   catch_up_to(request.moves);
-  MaybeError refusal;
+  Answer answer = once_durable(wire::wrap(wire::DoneT{}));
   for (const wire::Move& step : request.moves) {
     try {
       members_.check_move(request.group, step);
-      move(request.group, step);
+      // The position is synced in the background, and only this answer waits for that.
+      answer.after = move(request.group, step);
+      answer.order = Order::loose;
     } catch (const Error& error) {
-      refusal = error;
+      answer.message = wire::wrap(to_wire(error));
     }
   }
-  if (refusal) throw Error{*refusal};
+  return answer;
 }
 
 std::set<ClientId> BrokerState::readers_of(const std::string& group) const {
@@ -636,7 +642,8 @@ void BrokerState::tick() {
 
 void BrokerState::commit() {
   members_.assign_partitions();
-  // A sync on this thread ends sooner, but would hold up the commits that need none.
+  // A sync on this thread ends sooner than one in the background. But it would hold up the commits
+  // of buffered topics, which need none.
   if (catalog_.last(Sync::before_telling) > catalog_.synced()) {
     if (buffered_.are_written()) {
       rare_path<"commit: it is synced in the background">();

@@ -2,6 +2,7 @@
 
 #include "broker/catalog/snapshots.h"
 #include "broker/cold/cold_tier.h"
+#include "broker/common/answer.h"
 #include "broker/directory/ballast.h"
 #include "broker/journal/journal_keeper.h"
 #include "broker/log/buffered_topics.h"
@@ -32,18 +33,22 @@ class BrokerState {
 
   /// For a request that authorize() has passed. Returns the answer, or throws the refusal, having
   /// changed nothing.
-  wire::Message handle(ClientId client, const User& user, wire::Message& request);
+  Answer handle(ClientId client, const User& user, wire::Message& request);
+  /// For a message that may show anything in the store. It waits for all writes so far that no
+  /// client may learn of before they are durable.
+  [[nodiscard]] Answer once_durable(wire::Message message) const {
+    return {std::move(message), catalog_.last(Sync::before_telling)};
+  }
   Users& users() { return users_; }
   Topics& topics() { return topics_; }
   Catalog& catalog() { return catalog_; }
-  /// Whether a commit that was taken is one that waits for no sync.
-  bool is_buffered(const wire::NotifyT& request);
   /// Fills in what each client writes and reads, and how the cold store is.
   void add_to(wire::StatsT& stats) const;
   void client_gone(ClientId client);
   void tick();
 
-  /// Commits this round's changes. Those that are not durable yet hold back what reveals them.
+  /// Commits this round's changes. Their sync may be left to do_chores(), which starts it in the
+  /// background.
   void commit();
   // These may only see what is committed. They return whether they need another round.
   bool notify_readers();
@@ -52,7 +57,8 @@ class BrokerState {
   void close();
 
  private:
-  wire::CommittedT notify(ClientId client, const wire::NotifyT& request);
+  wire::Message route(ClientId client, const User& user, wire::Message& request);
+  Answer notify(ClientId client, const wire::NotifyT& request);
   void flushed(const Topic& topic);
   /// Its settings or its times have changed.
   void reconsider(const Topic& topic);
@@ -61,12 +67,12 @@ class BrokerState {
   bool correct_times();
   const Topic* first_topic_of(const wire::NotifyT& request);
   void check_whole(ClientId client, const wire::NotifyT& request);
-  void move(const std::string& group, const wire::Move& move);
+  SyncPoint move(const std::string& group, const wire::Move& move);
   wire::SegmentT open_segment(ClientId client, const wire::OpenSegmentT& request);
   wire::LocatedT subscribe(ClientId client, const wire::RegisterConsumerT& request);
 
   void unsubscribe(ClientId client, std::uint32_t subscription);
-  void ack(ClientId client, const wire::AckT& request);
+  Answer ack(ClientId client, const wire::AckT& request);
   [[nodiscard]] std::set<ClientId> readers_of(const std::string& group) const;
   wire::GroupT describe_group(const wire::DescribeGroupT& request, const User& user);
   void evict(const wire::EvictMemberT& request);

@@ -132,17 +132,15 @@ void CommitLoop::push(ClientId client, wire::Message message) {
   // Recovery seals segments before anyone is connected.
   if (!is_connected(client)) return;
   outbox_.add(client, {.bytes = wire::encode(0, std::move(message)),
-                       .needs = state_->catalog().last(Sync::before_telling),
+                       .after = state_->catalog().last(Sync::before_telling),
                        .is_push = true});
 }
 
 void CommitLoop::announce(ClientId client, const Topic& topic, wire::NotificationsT batches) {
-  outbox_.add(client,
-              {.bytes = wire::encode(0, wire::wrap(std::move(batches))),
-               .needs = topic.buffered ? SyncPoint{} : state_->catalog().last(Sync::before_telling),
-               .may_pass = true,
-               .may_be_passed = true,
-               .is_push = true});
+  outbox_.add(client, {.bytes = wire::encode(0, wire::wrap(std::move(batches))),
+                       .after = topic.head_point,
+                       .order = Order::loose,
+                       .is_push = true});
 }
 
 DiskDone CommitLoop::in_round(DiskDone done) {
@@ -253,24 +251,25 @@ std::optional<wire::Message> CommitLoop::answer_for_queues(ClientId client, cons
   return wire::wrap(wire::DoneT{});
 }
 
-wire::Message CommitLoop::answer_to(ClientId client, wire::EnvelopeT& request) try {
+Answer CommitLoop::answer_to(ClientId client, wire::EnvelopeT& request) try {
   const User& user = user_behind(client, request);
   authorize(user, request.body, state_->topics(), config_);
-  if (request.body.AsGetStats() != nullptr) return wire::wrap(stats(user));
+  if (request.body.AsGetStats() != nullptr) return state_->once_durable(wire::wrap(stats(user)));
   if (request.body.AsConsoleLink() != nullptr)
-    return wire::wrap(console_.new_link(sessions_.caller(client)));
+    return {wire::wrap(console_.new_link(sessions_.caller(client)))};
   if (const auto* const console = request.body.AsServeConsole()) {
     console_.serve(client, *console);
-    return wire::wrap(wire::DoneT{});
+    return {wire::wrap(wire::DoneT{})};
   }
-  if (auto answer = answer_for_queues(client, user, request)) return std::move(*answer);
+  if (auto answer = answer_for_queues(client, user, request))
+    return state_->once_durable(std::move(*answer));
   const std::string change = config_.log_changes ? change_in(request.body, state_->topics()) : "";
   const SyncPoint writes = state_->catalog().last(Sync::none);
-  wire::Message answer = state_->handle(client, user, request.body);
+  Answer answer = state_->handle(client, user, request.body);
   if (!change.empty() &&
       (state_->catalog().last(Sync::none) > writes || request.body.AsEvictMember() != nullptr))
     record(changes_, client, request, change);
-  if (auto* const group = answer.AsGroup()) {
+  if (auto* const group = answer.message.AsGroup()) {
     for (const auto& reader : group->readers) {
       const auto known = clients_.find(ClientId{reader->client->id});
       if (known != clients_.end()) *reader->client = known->second;
@@ -280,31 +279,28 @@ wire::Message CommitLoop::answer_to(ClientId client, wire::EnvelopeT& request) t
 } catch (const Error& error) {
   if (error.code() == ErrorCode::access_denied)
     record(refusals_, client, request, fmt::format("was refused: {}", error.what()));
+  return state_->once_durable(wire::wrap(to_wire(error)));
+}
+
+void CommitLoop::count_refusal(ErrorCode code) {
   // Asking after a topic, a group or a user is how clients learn that there is none.
-  if (error.code() != ErrorCode::unknown_topic && error.code() != ErrorCode::unknown_group &&
-      error.code() != ErrorCode::unknown_user && error.code() != ErrorCode::not_fetched)
+  if (code != ErrorCode::unknown_topic && code != ErrorCode::unknown_group &&
+      code != ErrorCode::unknown_user && code != ErrorCode::not_fetched)
     meters_.request_refused();
-  return wire::wrap(to_wire(error));
 }
 
 Outbox::Frame CommitLoop::frame_for(ClientId client, wire::EnvelopeT& request) {
   const Catalog& catalog = state_->catalog();
-  const SyncPoint writes = catalog.last(Sync::none);
+  const SyncPoint before = catalog.last(Sync::none);
   const Instant arrival = loop_.now();
-  wire::Message answer = answer_to(client, request);
-  Outbox::Frame frame{.needs = catalog.last(Sync::before_telling),
-                      .writing_request = catalog.last(Sync::none) > writes ? request.request : 0};
-  if (answer.AsCommitted() != nullptr) {
-    frame.commit_arrival = arrival;
-    frame.may_be_passed = true;
-    frame.may_pass = state_->is_buffered(*request.body.AsNotify());
-    if (frame.may_pass) frame.needs = {};
-  } else if (request.body.AsAck() != nullptr && catalog.last(Sync::background) > writes) {
-    frame.needs = catalog.last(Sync::none);
-    frame.may_be_passed = true;
-  }
-  if (request.request == 0 || answer.type == wire::Body::NONE) return frame;
-  frame.bytes = wire::encode(request.request, std::move(answer));
+  Answer answer = answer_to(client, request);
+  Outbox::Frame frame{.after = answer.after, .order = answer.order};
+  if (catalog.last(Sync::none) > before) frame.writing_request = request.request;
+  if (answer.message.AsCommitted() != nullptr) frame.commit_arrival = arrival;
+  if (const auto* const failure = answer.message.AsFailure())
+    count_refusal(from_wire(*failure).code());
+  if (request.request == 0 || answer.message.type == wire::Body::NONE) return frame;
+  frame.bytes = wire::encode(request.request, std::move(answer.message));
   if (frame.bytes.size() > wire::max_frame_bytes) {
     const Error too_large{ErrorCode::limit_exceeded,
                           "the answer is over the limit of 16 MiB for a message"};

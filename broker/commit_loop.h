@@ -56,8 +56,9 @@ class CommitLoop final : private Rounds, private Sessions::Handler {
   /// Nothing if the request is not about work queues.
   std::optional<wire::Message> answer_for_queues(ClientId client, const User& user,
                                                  wire::EnvelopeT& request);
-  /// Empty if the answer comes later.
-  wire::Message answer_to(ClientId client, wire::EnvelopeT& request);
+  /// Its message is empty if the answer comes later.
+  Answer answer_to(ClientId client, wire::EnvelopeT& request);
+  void count_refusal(ErrorCode code);
   Outbox::Frame frame_for(ClientId client, wire::EnvelopeT& request);
   void open_state(Journal::Term* term = nullptr);
   MaybeError lead(Journal::Term& term);

@@ -24,9 +24,10 @@ void PositionTable::save_holder(const std::string& group, TopicKey topic, std::u
                  stored.held, stored.missed, stored.awaited);
 }
 
-void PositionTable::save_position(const std::string& group, TopicKey topic, std::uint32_t partition,
-                                  const StoredPosition& stored) const {
-  catalog_.write(
+SyncPoint PositionTable::save_position(const std::string& group, TopicKey topic,
+                                       std::uint32_t partition,
+                                       const StoredPosition& stored) const {
+  return catalog_.write(
       Sync::background,
       "UPDATE slots SET position = ?, missed = ? WHERE topic = ? AND group_name = ? AND part = ?",
       stored.position, stored.missed, topic, group, partition);

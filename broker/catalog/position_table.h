@@ -15,8 +15,8 @@ class PositionTable : Table {
   void save_holder(const std::string& group, TopicKey topic, std::uint32_t partition,
                    const StoredPosition& stored) const;
   /// Sync::background.
-  void save_position(const std::string& group, TopicKey topic, std::uint32_t partition,
-                     const StoredPosition& stored) const;
+  SyncPoint save_position(const std::string& group, TopicKey topic, std::uint32_t partition,
+                          const StoredPosition& stored) const;
   /// Sync::before_telling. save_holder() drops the note.
   void save_noted_position(const std::string& group, TopicKey topic, std::uint32_t partition,
                            const StoredPosition& stored, const std::string& note) const;

@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "broker/common/cold_store.h"
+#include "broker/common/sync_point.h"
 #include "format/rewritten.h"
 #include "format/summary.h"
 #include "stream/base/rights.h"
@@ -183,6 +184,8 @@ struct Topic : TopicRules {
 
   // Derived at start-up, not stored.
   LogPoint head;
+  /// Once this is reached, clients may learn of all flushes up to `head`.
+  SyncPoint head_point{};
   /// Of the flushes in objects. It falls a moment after the floor has risen.
   std::uint64_t bytes_in_objects = 0;
   /// Retention waits meanwhile.

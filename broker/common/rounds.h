@@ -11,9 +11,9 @@ class Rounds {
  public:
   virtual ~Rounds() = default;
 
-  /// Sends `message` once this round has committed.
+  /// Sends `message` once all is durable that it might show.
   virtual void push(ClientId client, wire::Message message) = 0;
-  /// The same for a reader's notifications. Those of a buffered topic wait for no other's sync.
+  /// Sends a reader's notifications once the topic's `head_point` is reached.
   virtual void announce(ClientId client, const Topic& topic, wire::NotificationsT batches) = 0;
   /// Makes `done` part of a round when the disk calls it, or drops it if the store was reopened.
   virtual DiskDone in_round(DiskDone done) = 0;

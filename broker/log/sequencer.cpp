@@ -165,14 +165,16 @@ std::vector<Offset> Sequencer::commit(ClientId client, const wire::FlushT& flush
   if (topic.buffered) {
     reserve_offsets(topic, highest);
     require(highest <= topic.reserved, "a buffered topic's offsets are reserved");
+    // Only the reservation of its offsets must be durable, which this round's commit sees to.
+    topic.head_point = catalog.last(Sync::with_commit);
   } else {
-    catalog.require(Sync::before_telling);
+    topic.head_point = catalog.require(Sync::before_telling);
   }
   Appends& appends = context_.permits.appends;
   appends.commit(segment.id, segment.end);
   if (!topic.buffered && context_.permits.is_relayed(client)) {
     for (const SegmentId open : writer.open_segments)
-      appends.reveal(open, flush.sequence, catalog.last(Sync::before_telling));
+      appends.reveal(open, flush.sequence, topic.head_point);
   }
   writers_.seal_before(writer, segment.id);
   return offsets;

@@ -8,6 +8,11 @@ void Outbox::add(ClientId client, Frame frame) {
   const auto found = queues_.find(client);
   if (!sessions_.has_room(client, found == queues_.end() ? 0 : found->second.bytes)) return;
   Queue& queue = queues_[client];
+  // A frame keeps its place by waiting at least as long as those that it may not pass.
+  frame.after =
+      std::max(frame.after, frame.order == Order::strict ? queue.last : queue.last_strict);
+  queue.last = std::max(queue.last, frame.after);
+  if (frame.order == Order::strict) queue.last_strict = frame.after;
   queue.bytes += frame.bytes.size();
   queue.frames.push_back(std::move(frame));
 }
@@ -18,21 +23,19 @@ std::vector<Instant> Outbox::send_ready(SyncPoint synced) {
   for (auto& [client, queue] : queues_) {
     std::string ready;
     bool has_push = false;
-    bool may_be_passed = true;
     for (Frame& frame : std::exchange(queue.frames, {})) {
-      const bool passes = !queue.frames.empty();
-      if (frame.needs > synced || (passes && !(frame.may_pass && may_be_passed))) {
-        may_be_passed = may_be_passed && frame.may_be_passed;
+      if (frame.after > synced) {
         queue.frames.push_back(std::move(frame));
         continue;
       }
-      if (passes) rare_path<"broker: a frame passes one that waits for a sync">();
+      if (!queue.frames.empty()) rare_path<"broker: a frame passes one that waits for a sync">();
       ready += frame.bytes;
       has_push = has_push || frame.is_push;
       if (frame.commit_arrival) answered.push_back(*frame.commit_arrival);
     }
     queue.bytes -= ready.size();
-    // Readers first: they have further to go, and each send takes the time to wake a process.
+    // Each send takes the time to wake a process. Readers are served first, because they must still
+    // read the records that they hear of.
     if (has_push) sessions_.send(client, ready);
     if (!has_push && !ready.empty()) only_answers.emplace_back(client, std::move(ready));
   }

@@ -1,24 +1,19 @@
 #pragma once
 
-#include <deque>
 #include <map>
 
-#include "broker/common/sync_point.h"
+#include "broker/common/answer.h"
 #include "broker/net/sessions.h"
 
 namespace runnel::broker {
 
-/// Holds each answer and push until the writes to the catalog that it reveals are durable. A
-/// client's frames keep their order, except where one is marked as not needing that.
+/// Holds each answer and push until its sync point is reached.
 class Outbox {
  public:
   struct Frame {
     std::string bytes;
-    /// It is sent once this is reached.
-    SyncPoint needs{};
-    /// One that may pass goes ahead of those that wait, if they all may be passed.
-    bool may_pass = false;
-    bool may_be_passed = false;
+    SyncPoint after{};
+    Order order = Order::strict;
     bool is_push = false;
     /// The request that it answers, if that wrote to the catalog.
     std::uint64_t writing_request = 0;
@@ -28,7 +23,7 @@ class Outbox {
 
   explicit Outbox(Sessions& sessions) : sessions_{sessions} {}
 
-  /// Drops it if the client has gone, or has too much unread.
+  /// Drops the frame if the client has gone, or has too much unread.
   void add(ClientId client, Frame frame);
   /// Sends what `synced` allows. Returns the arrivals of the commits that it has answered.
   std::vector<Instant> send_ready(SyncPoint synced);
@@ -40,8 +35,11 @@ class Outbox {
 
  private:
   struct Queue {
-    std::deque<Frame> frames;
+    std::vector<Frame> frames;
     std::size_t bytes = 0;
+    /// The latest point that any of the frames waits for, and that any strict one does.
+    SyncPoint last{};
+    SyncPoint last_strict{};
   };
 
   Sessions& sessions_;

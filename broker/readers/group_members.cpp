@@ -180,11 +180,11 @@ void GroupMembers::check_atomic_move(const std::string& group, const wire::Move&
   }
 }
 
-void GroupMembers::apply_move(const std::string& group, const wire::Move& move) {
+SyncPoint GroupMembers::apply_move(const std::string& group, const wire::Move& move) {
   const Topic& topic = topics_.at(TopicKey{move.topic()});
   StoredPosition& stored = *find_position(group, move);
   if (stored.position != move.to()) attendance_.note_ack(group, stored.holder);
-  positions_.move(group, topic, move.partition(), move.to());
+  const SyncPoint point = positions_.move(group, topic, move.partition(), move.to());
   if (move.release()) {
     rare_path<"groups: a partition is handed over">();
     stored.held = false;
@@ -193,10 +193,11 @@ void GroupMembers::apply_move(const std::string& group, const wire::Move& move) 
   const auto found = groups_.find(group);
   const bool has_standby = found != groups_.end() && found->second.topics.contains(topic.key) &&
                            found->second.topics.at(topic.key).has_standby;
-  if (!move.release() && !has_standby) return;
+  if (!move.release() && !has_standby) return point;
   // Another member hears of it, so it cannot wait for a sync in the background.
   positions_.save(group, topic.key, move.partition());
   to_announce_[group].insert(topic.key);
+  return point;
 }
 
 void GroupMembers::tick() {

@@ -37,7 +37,7 @@ class GroupMembers {
   /// `may_repeat` can have been stored already.
   void check_atomic_move(const std::string& group, const wire::Move& move, bool may_repeat);
   /// Stores a move that check_move() has passed.
-  void apply_move(const std::string& group, const wire::Move& move);
+  SyncPoint apply_move(const std::string& group, const wire::Move& move);
 
   /// Hands out free partitions and tells members what changed. Runs before each commit.
   void assign_partitions();

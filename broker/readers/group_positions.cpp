@@ -124,11 +124,11 @@ void GroupPositions::reset(const wire::ResetGroupT& request, bool as_progress) {
   }
 }
 
-void GroupPositions::move(const std::string& group, const Topic& topic, std::uint32_t partition,
-                          Offset to) {
+SyncPoint GroupPositions::move(const std::string& group, const Topic& topic,
+                               std::uint32_t partition, Offset to) {
   StoredPosition& stored = find(group, topic.key)->at(partition);
   advance(stored, to, topic.first_offset(partition));
-  table_.save_position(group, topic.key, partition, stored);
+  return table_.save_position(group, topic.key, partition, stored);
 }
 
 void GroupPositions::await(const std::string& group, const Topic& topic, bool from_start) {

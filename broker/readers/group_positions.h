@@ -44,7 +44,7 @@ class GroupPositions {
   /// It clears the count of missed records, unless it is the progress of the group's own reader.
   void reset(const wire::ResetGroupT& request, bool as_progress);
   /// Moves a position that exists. It is synced soon.
-  void move(const std::string& group, const Topic& topic, std::uint32_t partition, Offset to);
+  SyncPoint move(const std::string& group, const Topic& topic, std::uint32_t partition, Offset to);
   /// Has the group hold back the topic's partitions in which it has no position, and count what it
   /// misses there: of all stored records, or only of those that come from now on.
   void await(const std::string& group, const Topic& topic, bool from_start);

@@ -76,8 +76,8 @@ add_mutant(no-directory-sync "the file is missing|was lost from|does not have th
 add_mutant(no-catalog-sync "lost|deleted|older than the segments|two records|the next is"
   broker/catalog/catalog.cpp "    database_.sync_log()" "    (void)0")
 add_mutant(told-before-the-background-sync "lost|deleted|older than the segments|two records|the next is"
-  broker/commit_loop.cpp "topic.buffered ? SyncPoint{}" "true ? SyncPoint{}"
-  broker/commit_loop.cpp "if (frame.may_pass) frame.needs = {}" "frame.needs = {}")
+  broker/commit_loop.cpp ".after = topic.head_point" ".after = {}"
+  broker/commit_loop.cpp ".after = answer.after" ".after = answer.message.AsCommitted() ? SyncPoint{} : answer.after")
 add_mutant(no-duplicate-check "is repeated|is not a copy"
   broker/log/sequencer.cpp "flush.sequence >= writer.next_sequence" "true"
   broker/log/sequencer.cpp "flush.sequence != writer.next_sequence" "flush.sequence > writer.next_sequence"
