@@ -1,5 +1,5 @@
 runnel_library(producer)
-runnel_replaceable(engine/appender.cpp engine/write_buffer.cpp)
+runnel_replaceable(engine/appender.cpp engine/flush.cpp engine/write_buffer.cpp)
 target_link_libraries(runnel_producer PUBLIC runnel::stream)
 
 # Without it, a prefetch for writing only reads. Processors that lack the instruction pass over it.

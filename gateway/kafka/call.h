@@ -4,7 +4,7 @@
 
 #include "gateway/kafka/batch_cache.h"
 #include "gateway/kafka/coordinator.h"
-#include "gateway/kafka/open_topics.h"
+#include "gateway/kafka/topic_cache.h"
 #include "gateway/kafka/wire/messages.h"
 #include "gateway/net/visitors.h"
 #include "stream/client.h"
@@ -23,7 +23,7 @@ struct Services {
   const KafkaOptions options;
   async::Clients clients;
   std::unique_ptr<gateway::Visitors> visitors;
-  OpenTopics topics{clients};
+  TopicCache topics{clients};
   BatchCache batches{clients};
   Coordinator coordinator;
   std::string cluster;

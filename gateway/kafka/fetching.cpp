@@ -133,7 +133,7 @@ class Fetching {
     if (trusts_news &&
         std::ranges::any_of(source.parts, [&](const Part& part) { return source.is_behind(part); }))
       co_return;
-    const std::shared_ptr<OpenTopic> topic = caller_.services.topics.find(source.name);
+    const std::shared_ptr<CachedTopic> topic = caller_.services.topics.find(source.name);
     const bool is_quiet = topic->tail() && topic->tail()->is_quiet_at(source.places());
     if (!is_quiet || topic->tail()->partitions() > topic->known()->partitions())
       co_await topic->refresh();

@@ -99,10 +99,7 @@ class KafkaGateway::Impl {
     services_.coordinator.close();
     co_await listener_.close();
     co_await tasks_.join();
-    co_await services_.topics.close();
-    // Its answer comes after those to the farewells that nobody waits for.
-    const wire::PingT ping;
-    if (client_.connection().connected()) co_await async::call(client_.connection(), ping);
+    co_await services_.clients.close();
   }
 
   const std::optional<Tls> tls_;

@@ -64,7 +64,7 @@ Async<> describe_into(Caller& caller, const std::string& name, KnownTopic& topic
 Async<> delete_before(Caller& caller, const std::string& name,
                       const DeleteRecords::Partition& wanted, DeleteRecords::Outcome& outcome) {
   caller.user().require(Right::manage, On::topic, name);
-  const std::shared_ptr<OpenTopic> open = caller.services.topics.find(name);
+  const std::shared_ptr<CachedTopic> open = caller.services.topics.find(name);
   co_await open->refresh();
   co_await open->require(wanted.index);
   const std::shared_ptr<const KnownTopic> topic = open->known();

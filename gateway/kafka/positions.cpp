@@ -27,7 +27,7 @@ class Storing {
     if (caller_.turn.is_over()) co_await caller_.turn.give_way();
     try {
       caller_.user().require(Right::read, On::topic, name);
-      const std::shared_ptr<OpenTopic> topic = caller_.services.topics.find(name);
+      const std::shared_ptr<CachedTopic> topic = caller_.services.topics.find(name);
       co_await topic->require(status.index);
       if (metadata.size() > max_metadata_bytes)
         throw Refusal{Code::offset_metadata_too_large, "it is too long"};

@@ -36,7 +36,7 @@ class Delivery {
   [[nodiscard]] Async<> begin(std::string_view bytes) const {
     Services::Intake& intake = caller_.services.intake;
     caller_.user().require(Right::write, On::topic, name_);
-    const std::shared_ptr<OpenTopic> topic = caller_.services.topics.find(name_);
+    const std::shared_ptr<CachedTopic> topic = caller_.services.topics.find(name_);
     co_await topic->require(outcome_.index);
     if (bytes.size() > topic->max_batch_bytes()) {
       throw Refusal{Code::message_too_large,
@@ -47,11 +47,13 @@ class Delivery {
         static_cast<std::int64_t>(topic->known()->info.partitions[outcome_.index].first_offset);
     while (true) {
       while (intake.bytes >= max_intake_bytes) co_await intake.room.wait();
-      const std::shared_ptr<TopicWriter> writer = co_await topic->writer();
-      const std::optional<Stamp> unknown = hand_over(*topic, *writer, bytes);
+      const Sequences::Writer writer = co_await topic->writer();
+      if (!writer->write_buffer().has_room_for_bundle()) co_await async::room_for_bundle(*writer);
+      Sequences& sequences = topic->sequences_of(writer);
+      const std::optional<Stamp> unknown = hand_over(*topic, sequences, bytes);
       if (!unknown) co_return;
       const async::Completion<> recalled;
-      writer->recall(*unknown, outcome_.index, recalled);
+      sequences.recall(*unknown, outcome_.index, recalled);
       co_await recalled.result();
     }
   }
@@ -59,11 +61,12 @@ class Delivery {
   void fail(Status status) const {
     outcome_.error = status.code;
     outcome_.message = std::move(status.message);
-    // No client sends these again.
+    // No client sends a batch again after these errors, so later batches cannot overtake it.
     if (sequence_ < 0 || status.code == Code::message_too_large ||
         status.code == Code::invalid_record || status.code == Code::topic_authorization_failed)
       return;
-    // A new connection starts with the first batch that is not acked.
+    // If there is no room to note the failure, the connection is closed. The client then starts
+    // again with its first batch that is not acked, which keeps the order too.
     if (caller_.failed_sequences.size() == most_failures_noted) return caller_.transport.stop();
     std::int32_t& lowest =
         caller_.failed_sequences.try_emplace({name_, outcome_.index}, sequence_).first->second;
@@ -78,28 +81,31 @@ class Delivery {
   }
 
   /// Returns the stamp of a producer that must be recalled first, having taken nothing.
-  std::optional<Stamp> hand_over(const OpenTopic& topic, TopicWriter& writer,
+  std::optional<Stamp> hand_over(const CachedTopic& topic, Sequences& sequences,
                                  std::string_view bytes) const {
     Services::Intake& intake = caller_.services.intake;
     if (intake.unpacked.capacity() > kept_unpacking_bytes) intake.unpacked = {};
     const IncomingBatch batch{bytes, intake.unpacked};
-    if (!writer.knows(batch.stamp(), outcome_.index)) return batch.stamp();
+    if (!sequences.knows(batch.stamp(), outcome_.index)) return batch.stamp();
     const std::size_t size = batch.stored_bytes();
     intake.bytes += size;
     ++receipt_->uncommitted;
     const auto copy = std::make_shared<std::string>();
     const auto done = [*this, size, copy, known = topic.known(),
                        count = batch.size()](Result<Offset> first) {
-      first.error() != nullptr ? fail(status_of(*first.error(), about_a_batch))
-                               : succeed(first.value());
-      if (first.error() == nullptr && !copy->empty())
-        caller_.services.batches.offer(*known, outcome_.index, first.value(), first.value() + count,
-                                       std::move(*copy));
+      if (const Error* error = first.error()) {
+        fail(status_of(*error, about_a_batch));
+      } else {
+        succeed(first.value());
+        if (!copy->empty())
+          caller_.services.batches.offer(*known, outcome_.index, first.value(),
+                                         first.value() + count, std::move(*copy));
+      }
       settle(size);
     };
     bool is_new = false;
     try {
-      is_new = writer.write(outcome_.index, batch, follows_a_failure(), done);
+      is_new = sequences.write(outcome_.index, batch, follows_a_failure(), done);
     } catch (...) {
       settle(size);
       throw;
@@ -132,7 +138,7 @@ class Delivery {
 Async<std::shared_ptr<Receipt>> take(Caller& caller, const Produce& request) {
   const auto receipt =
       std::make_shared<Receipt>(Receipt{.header = caller.header, .is_wanted = request.acks != 0});
-  // The outcomes must stay in place.
+  // Each delivery refers to its outcome, so the vectors must not grow later.
   receipt->response.topics.reserve(request.topics.size());
   for (const auto& [name, partitions] : request.topics) {
     OfTopic<Produce::Outcome>& outcomes = receipt->response.topics.emplace_back();
@@ -156,7 +162,7 @@ Async<std::shared_ptr<Receipt>> take(Caller& caller, const Produce& request) {
   co_return receipt;
 }
 
-// Nobody can guess another's id, and the gateway need not store those that it has given out.
+// Ids are random, so that nobody can guess another producer's and the gateway need not store them.
 Async<InitProducerId::Response> answer(Caller& /*caller*/, const InitProducerId& request) {
   InitProducerId::Response response;
   if (request.transaction) {

@@ -11,7 +11,7 @@ add_library(runnel_sim_main OBJECT main.cpp)
 runnel_internal(runnel_sim_main)
 target_link_libraries(runnel_sim_main PRIVATE runnel_sim)
 
-add_executable(runnel_sim_tests clock_test.cpp cold_test.cpp counting_test.cpp meetings_test.cpp migration_test.cpp rewriting_test.cpp scripted_test.cpp)
+add_executable(runnel_sim_tests bundles_test.cpp clock_test.cpp cold_test.cpp counting_test.cpp meetings_test.cpp migration_test.cpp rewriting_test.cpp scripted_test.cpp)
 set_property(SOURCE migration_test.cpp PROPERTY COMPILE_DEFINITIONS GOLDEN_DIRECTORY="${PROJECT_SOURCE_DIR}/tests/golden")
 runnel_internal(runnel_sim_tests)
 target_compile_options(runnel_sim_tests PRIVATE -O0)
@@ -119,13 +119,15 @@ add_mutant(merging-changes-times "has changed|has moved"
 add_mutant(revoked-reader-stays-connected "has no right to"
   broker/commit_loop.cpp "sessions_.close_those_of(chosen)" "(void)0")
 add_mutant(kafka-tags-are-not-stored "is repeated|was refused"
-  gateway/kafka/topic_writer.cpp "round.tags.push_back(" "if (false) round.tags.push_back(")
+  gateway/kafka/sequences.cpp "  tags.push_back(" "  if (false) tags.push_back(")
 add_mutant(kafka-old-generation-commits "does not own"
   gateway/kafka/coordinator.cpp "request.generation != group.generation" "false")
 add_mutant(deposed-leader-commits "lost|two records|is repeated|is past the end"
   broker/journal/journal_keeper.cpp "journal_.append(term_.epoch, entry)" "journal_.append(term_.epoch, entry) || true")
 add_mutant(bookmark-is-not-compared "is repeated"
   broker/log/tags.cpp "(stored ? stored->value : \"\") == tag.replaces" "true")
+add_mutant(tag-forgets-its-record "does not have the offset of its record"
+  producer/engine/flush.cpp "tag.offset = position.offset" "tag.offset = 0")
 add_mutant(object-is-not-checked "cannot read offsets|has lost its files|cannot be found"
   broker/cold/upload.cpp "!reader.read(object_.segment, placed.extent)" "true"
   broker/cold/upload.cpp "read_back_checksum_ != sent_checksum_" "false")

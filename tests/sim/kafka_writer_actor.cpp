@@ -12,12 +12,6 @@ KafkaWriterActor::KafkaWriterActor(World& home, KafkaProducers& producers)
   lose_connections();
 }
 
-KafkaWriterActor::~KafkaWriterActor() {
-  for (const auto& weak : all_writers_) {
-    if (const auto writer = weak.lock()) writer->abandon();
-  }
-}
-
 void KafkaWriterActor::write(std::uint64_t more) {
   const auto producer = producers_.first_id + static_cast<std::int64_t>(below(2));
   const auto known = producers_.lanes.lower_bound({producer, 0});
@@ -77,7 +71,8 @@ void KafkaWriterActor::lose_connections() {
 }
 
 void KafkaWriterActor::surprise() {
-  if (writer_ && writer_->is_idle() && !is_waiting_) std::exchange(writer_, nullptr)->close([] {});
+  if (!writer_ || writer_->write_buffer().has_uncommitted() || is_waiting_) return;
+  connection.deregister(std::exchange(writer_, nullptr)->identity().farewell());
 }
 
 bool KafkaWriterActor::idle() const {
@@ -88,12 +83,14 @@ bool KafkaWriterActor::idle() const {
 bool KafkaWriterActor::act() {
   if (idle() || is_waiting_) return !idle();
   if (one_in(20)) lose_connections();
-  if (!writer_ || writer_->is_closed()) {
+  if (!writer_ || writer_->write_buffer().is_dead()) {
+    if (writer_) connection.deregister(std::exchange(writer_, nullptr)->identity().farewell(true));
     is_waiting_ = true;
     lose_connections();
     register_writer(topic_.topic, [this](const producer::WriterIdentity& identity) {
-      writer_ = std::make_shared<kafka::TopicWriter>(connection, identity);
-      all_writers_.emplace_back(writer_);
+      writer_ =
+          producer::FlushCommitter::start(connection, identity, {.flush_bytes = 1 + below(900)});
+      sequences_ = std::make_shared<kafka::Sequences>(connection, writer_);
       is_waiting_ = false;
     });
     return true;
@@ -106,24 +103,27 @@ bool KafkaWriterActor::act() {
 }
 
 void KafkaWriterActor::send(Lane& lane, std::uint32_t partition) {
-  if (!writer_->knows(lane.stamp, partition)) {
+  if (!writer_->write_buffer().has_room_for_bundle()) return;
+  if (!sequences_->knows(lane.stamp, partition)) {
     is_waiting_ = true;
-    return writer_->recall(lane.stamp, partition, [this](const Result<std::monostate>& recalled) {
-      is_waiting_ = false;
-      if (const Error* error = recalled.error()) exit(*error);
-    });
+    return sequences_->recall(lane.stamp, partition,
+                              [this](const Result<std::monostate>& recalled) {
+                                is_waiting_ = false;
+                                if (const Error* error = recalled.error()) exit(*error);
+                              });
   }
   const std::shared_ptr<KafkaProducers::Batch> batch = lane.unacked[lane.sent++];
   Buffer room;
   try {
-    writer_->write(partition, kafka::IncomingBatch{batch->bytes, room}, false,
-                   [=, this, &lane, number = connection_number_](Result<Offset> first) {
-                     if (const Error* error = first.error()) {
-                       one_in(2) ? exit(*error) : post([this, failure = *error] { note(failure); });
-                     } else if (alive() && number == connection_number_) {
-                       hear(lane, partition, *batch, first.value());
-                     }
-                   });
+    sequences_->write(partition, kafka::IncomingBatch{batch->bytes, room}, false,
+                      [=, this, &lane, number = connection_number_](Result<Offset> first) {
+                        if (const Error* error = first.error()) {
+                          one_in(2) ? exit(*error)
+                                    : post([this, failure = *error] { note(failure); });
+                        } else if (alive() && number == connection_number_) {
+                          hear(lane, partition, *batch, first.value());
+                        }
+                      });
   } catch (const kafka::Refusal& refusal) {
     violate("an idempotent producer's batch was refused: {}", refusal.what());
   }

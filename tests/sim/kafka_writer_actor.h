@@ -1,6 +1,6 @@
 #pragma once
 
-#include "gateway/kafka/topic_writer.h"
+#include "gateway/kafka/sequences.h"
 #include "tests/sim/actor.h"
 
 namespace runnel::sim {
@@ -32,9 +32,6 @@ struct KafkaProducers {
 class KafkaWriterActor final : public Actor {
  public:
   KafkaWriterActor(World& home, KafkaProducers& producers);
-  KafkaWriterActor(const KafkaWriterActor&) = delete;
-  KafkaWriterActor& operator=(const KafkaWriterActor&) = delete;
-  ~KafkaWriterActor() override;
 
   void write(std::uint64_t more) override;
   void surprise() override;
@@ -53,8 +50,8 @@ class KafkaWriterActor final : public Actor {
 
   KafkaProducers& producers_;
   History& topic_;
-  std::shared_ptr<kafka::TopicWriter> writer_;
-  std::vector<std::weak_ptr<kafka::TopicWriter>> all_writers_;
+  kafka::Sequences::Writer writer_;
+  std::shared_ptr<kafka::Sequences> sequences_;
   bool is_waiting_ = false;
   /// Answers on an earlier one are lost.
   std::uint64_t connection_number_ = 0;

@@ -2,20 +2,21 @@
 
 #include "async/clients.h"
 #include "gateway/kafka/configs.h"
-#include "gateway/kafka/topic_writer.h"
+#include "gateway/kafka/sequences.h"
 
 namespace runnel::kafka {
 
 /// What the gateway knows of the topic of one name, so that most requests need not ask the broker.
-class OpenTopic {
+class CachedTopic {
  public:
-  OpenTopic(async::Clients& clients, std::string name)
+  CachedTopic(async::Clients& clients, std::string name)
       : clients_{clients}, name_{std::move(name)} {}
 
-  /// Asks the broker, together with all who call meanwhile. Throws unknown_topic.
+  /// Asks the broker. Calls that overlap share a request, if it is sent after they began. Throws
+  /// unknown_topic.
   Async<> refresh();
-  /// Asks only if it has not been described, or seems to lack the partition. Throws Refusal if it
-  /// does.
+  /// Throws Refusal unless the topic has the partition. It asks the broker only if the topic has
+  /// not been described, or seems to lack the partition.
   Async<> require(std::int32_t partition);
   void learn(const KnownTopic& topic);
 
@@ -23,18 +24,18 @@ class OpenTopic {
   [[nodiscard]] const std::shared_ptr<const KnownTopic>& known() const { return known_; }
   [[nodiscard]] const std::shared_ptr<async::TopicTail>& tail() const { return tail_; }
   [[nodiscard]] std::size_t max_batch_bytes() const { return max_batch_bytes_; }
-  /// One that is not closed.
-  Async<std::shared_ptr<TopicWriter>> writer();
+  /// The gateway's writer of the topic, which it opens if there is none that works.
+  Async<Sequences::Writer> writer();
+  /// The sequences that belong to a writer which writer() gave, and which has not failed since.
+  Sequences& sequences_of(const Sequences::Writer& writer);
 
-  /// Until then, a consumer counts as being at the end of a partition.
+  /// Until this time some consumer is taken to be waiting at the end of a partition, so it pays to
+  /// keep new batches for it.
   Instant followed_until;
 
  private:
-  friend class OpenTopics;
+  friend class TopicCache;
   [[nodiscard]] bool has_partition(std::int32_t index) const;
-  [[nodiscard]] bool has_writer() const { return writer_ && !writer_->is_closed(); }
-  /// Unless it is busy.
-  void close_writer(const Task& done = [] {});
 
   async::Clients& clients_;
   const std::string name_;
@@ -45,30 +46,26 @@ class OpenTopic {
   async::Mutex describing_;
   std::uint64_t descriptions_begun_ = 0;
   std::uint64_t last_description_ = 0;
-  async::Mutex opening_;
-  std::shared_ptr<TopicWriter> writer_;
-  Instant written_at_;
+  std::shared_ptr<Sequences> sequences_;
   bool is_used_ = true;
 };
 
-class OpenTopics {
+class TopicCache {
  public:
-  explicit OpenTopics(async::Clients& clients) : clients_{clients} {}
+  explicit TopicCache(async::Clients& clients) : clients_{clients} {}
 
-  /// Whether or not there is such a topic.
-  std::shared_ptr<OpenTopic> find(const std::string& name);
+  /// The entry for this name, whether or not there is such a topic.
+  std::shared_ptr<CachedTopic> find(const std::string& name);
   /// Tells the entry for this topic, if there is one.
   void learn(const KnownTopic& topic);
-  /// It may have been deleted.
+  /// The topic may have been deleted, so the next request for it asks the broker.
   void doubt(const std::string& name);
-  /// Closes idle writers, and forgets the topics that were not used since the last call.
+  /// Forgets the topics that were not used since the last call.
   void sweep();
-  /// Call it when no commit is under way.
-  Async<> close();
 
  private:
   async::Clients& clients_;
-  std::unordered_map<std::string, std::shared_ptr<OpenTopic>> topics_;
+  std::unordered_map<std::string, std::shared_ptr<CachedTopic>> topics_;
 };
 
 }  // namespace runnel::kafka
