@@ -9,18 +9,22 @@ namespace runnel::async {
 
 /// What a gateway needs of the broker, over one connection. It is used on that connection's loop.
 struct Clients {
-  explicit Clients(Connection& to_broker) : connection{to_broker} {}
+  static constexpr std::size_t usual_memory_bytes = 384_MiB;
+
+  explicit Clients(Connection& to_broker, std::size_t memory_bytes = usual_memory_bytes)
+      : connection{to_broker}, memory{memory_bytes} {}
 
   Async<> close() {
     co_await producer.close();
-    // Its answer comes after those to the farewells that nobody waits for.
+    // Nobody waits for the farewells of writers and subscriptions. The broker answers in order, so
+    // it has dealt with them all once it has answered this.
     const wire::PingT ping;
     if (connection.connected()) co_await call(connection, ping);
   }
 
   Connection& connection;
   EventLoop& loop = connection.loop();
-  MemoryBudget memory{384_MiB};
+  MemoryBudget memory;
   Admin admin{connection};
   Producer producer{connection, admin};
   SharedReads reads{connection, memory};

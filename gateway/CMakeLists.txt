@@ -14,12 +14,12 @@ configure_file(http/assets.cpp.in assets.cpp @ONLY)
 
 # Kafka's part is a library of its own, so that the simulation need not build HTTP.
 runnel_library(gateway_net net)
-target_link_libraries(runnel_gateway_net PUBLIC runnel::async PRIVATE OpenSSL::SSL)
+target_link_libraries(runnel_gateway_net PUBLIC runnel::async)
 
 runnel_library(kafka kafka)
 runnel_replaceable(kafka/coordinator.cpp kafka/sequences.cpp)
 target_link_libraries(runnel_kafka PUBLIC runnel::gateway_net
-  PRIVATE PkgConfig::runnel_codecs PkgConfig::runnel_kafka_codecs OpenSSL::SSL)
+  PRIVATE PkgConfig::runnel_codecs PkgConfig::runnel_kafka_codecs)
 
 runnel_library(gateway http udp)
 target_sources(runnel_gateway PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/assets.cpp)

@@ -2,12 +2,9 @@
 
 #include <fmt/chrono.h>
 
-#include <boost/asio/read.hpp>
-#include <boost/asio/write.hpp>
-#include <boost/beast/core/buffers_suffix.hpp>
 #include <boost/beast/core/flat_buffer.hpp>
+#include <boost/beast/core/read_size.hpp>
 #include <boost/beast/http/parser.hpp>
-#include <boost/beast/http/read.hpp>
 #include <boost/beast/http/string_body.hpp>
 #include <boost/url/parse.hpp>
 
@@ -16,13 +13,13 @@
 namespace runnel::gateway {
 namespace {
 
-namespace asio = boost::asio;
 namespace beast = boost::beast;
 namespace http = beast::http;
 using boost::system::error_code;
 
 constexpr auto time_past_the_limit = 1s;
 constexpr std::size_t short_body_bytes = 16_KiB;
+constexpr std::size_t bytes_per_write = 64_KiB;
 
 struct Session {
   Transport& transport;
@@ -34,10 +31,17 @@ struct Session {
   [[nodiscard]] Duration patience(Duration usual) const {
     return is_past_the_limit ? time_past_the_limit : usual;
   }
+
+  /// Adds up to `most` bytes to the input, and returns whether any came.
+  Async<bool> read(std::size_t most) {
+    const std::span<char> room{static_cast<char*>(input.prepare(most).data()), most};
+    const std::size_t bytes = co_await transport.read(room);
+    input.commit(bytes);
+    co_return bytes > 0;
+  }
 };
 
 Refusal refusal_of(const error_code& error) {
-  if (error == asio::error::operation_aborted) return {408, "the request took too long to arrive"};
   if (error == http::error::body_limit) return {413, "the body is over the limit of 8 MiB"};
   if (error == http::error::header_limit || error == http::error::buffer_overflow)
     return {431, "the headers are over the limit of 16 KiB"};
@@ -79,7 +83,9 @@ class BeastExchange final : public Exchange {
   [[nodiscard]] std::string_view header(std::string_view name) const override {
     return parser_.get()[name];
   }
-  [[nodiscard]] std::optional<uid_t> local_user() const override { return transport_.local_user(); }
+  [[nodiscard]] std::optional<uid_t> local_user() const override {
+    return transport_.socket().local_user();
+  }
   [[nodiscard]] const std::string& peer() const override { return transport_.peer(); }
   void count_bytes(std::function<void(std::size_t)> counter) override {
     counter_ = std::move(counter);
@@ -139,10 +145,10 @@ class BeastExchange final : public Exchange {
       co_await send("0\r\n\r\n");
   }
 
-  Async<Receipt> await_receipt() override {
-    const Receipt receipt = co_await transport_.await_acks(http_limits::transfer_time);
-    keep_alive_ = keep_alive_ && receipt == Receipt::confirmed;
-    co_return receipt;
+  Async<Arrival> await_arrival() override {
+    const Arrival arrival = co_await transport_.await_arrival(http_limits::transfer_time);
+    keep_alive_ = keep_alive_ && arrival == Arrival::confirmed;
+    co_return arrival;
   }
 
   async::Waiter& waiter() override { return transport_.begin_waiting(); }
@@ -186,28 +192,40 @@ class BeastExchange final : public Exchange {
     error_code error;
     std::size_t bytes = 0;
     while (!error && !has_enough()) {
-      bytes += co_await http::async_read_some(transport_, session_.input, parser_, noting(error));
+      error = http::error::need_more;
+      if (session_.input.size() > 0) {
+        const std::size_t parsed = parser_.put(session_.input.data(), error);
+        session_.input.consume(parsed);
+        bytes += parsed;
+      }
+      if (error == http::error::need_more) error = co_await read_more();
     }
+    const bool is_overdue = error == http::error::partial_message && transport_.is_overdue();
     transport_.lift_deadline();
     if (error && transport_.is_stopping()) throw Refusal{503, "the server is stopping"};
+    if (is_overdue) throw Refusal{408, "the request took too long to arrive"};
     if (error) throw refusal_of(error);
     co_return bytes;
   }
 
+  Async<error_code> read_more() {
+    const std::size_t room = beast::read_size(session_.input, 64_KiB);
+    if (room == 0) co_return http::error::buffer_overflow;
+    const bool has_come = co_await session_.read(room);
+    co_return has_come ? error_code{} : http::error::partial_message;
+  }
+
   Async<> send(std::string_view first, std::string_view second = {}, std::string_view third = {}) {
-    const std::array whole{asio::buffer(first), asio::buffer(second), asio::buffer(third)};
-    if (counter_) counter_(asio::buffer_size(whole));
-    beast::buffers_suffix parts{whole};
-    parts.consume(transport_.write_at_once(whole));
-    if (asio::buffer_size(parts) == 0) co_return;
+    if (counter_) counter_(first.size() + second.size() + third.size());
+    std::array whole{first, second, third};
+    const Transport::Parts rest = transport_.write_at_once(whole);
+    if (rest.empty()) co_return;
     const Instant start = transport_.loop().now();
     transport_.allow(session_.patience(time_for_answer_));
-    const Stalls::Watch watch{transport_};
-    error_code error;
-    co_await asio::async_write(transport_, parts, noting(error));
+    const bool is_sent = co_await transport_.write(rest, bytes_per_write);
     transport_.lift_deadline();
     time_for_answer_ -= transport_.loop().now() - start;
-    if (error || time_for_answer_ <= 0s) throw Disconnected{};
+    if (!is_sent || time_for_answer_ <= 0s) throw Disconnected{};
   }
 
   std::string head_of(const Response& response, bool has_clear_end) {
@@ -244,15 +262,13 @@ class BeastExchange final : public Exchange {
 
 Async<bool> await_request(Session& session, Duration patience) {
   session.transport.allow(session.patience(patience));
-  for (error_code error; !error;) {
+  for (bool has_come = true; has_come;) {
     // Some clients send a line end behind a body (RFC 9112, 2.2).
     const std::string_view text{static_cast<const char*>(session.input.data().data()),
                                 session.input.size()};
     session.input.consume(text.find_first_not_of("\r\n"));
     if (session.input.size() > 0) co_return true;
-    const std::size_t bytes = co_await asio::async_read(
-        session.transport, session.input.prepare(1_KiB), asio::transfer_at_least(1), noting(error));
-    session.input.commit(bytes);
+    has_come = co_await session.read(1_KiB);
   }
   co_return false;
 }

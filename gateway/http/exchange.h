@@ -4,7 +4,7 @@
 
 #include "async/memory_budget.h"
 #include "gateway/http/response.h"
-#include "gateway/net/receipt.h"
+#include "stream/io/pulled_socket.h"
 
 namespace runnel::gateway {
 
@@ -46,7 +46,7 @@ class Exchange {
   virtual void renew_time_for_answer() = 0;
 
   /// Waits until the client's host has confirmed all that was sent, and says whether it did.
-  virtual Async<Receipt> await_receipt() = 0;
+  virtual Async<Arrival> await_arrival() = 0;
   /// For a long wait. It is cancelled when the client hangs up, or the server stops.
   virtual async::Waiter& waiter() = 0;
 };

@@ -9,6 +9,7 @@
 #include "gateway/net/listener.h"
 #include "stream/base/logging.h"
 #include "stream/client.h"
+#include "stream/os/tcp_acceptor.h"
 
 namespace runnel {
 namespace gateway {
@@ -169,7 +170,8 @@ class HttpGateway::Impl {
         services_{.clients = async::Clients{client_.connection()},
                   .guard = {Address::parse(options.listen).is_loopback(), tls_.has_value()},
                   .udp_counts = options.udp_counts},
-        listener_{client_.loop(), Address::parse(options.listen), tls_},
+        listener_{client_.loop(), open_acceptors(client_.loop(), Address::parse(options.listen)),
+                  tls_},
         address_{listener_.address().to_string()} {
     // By the host that it was given, which is the one that a certificate would name.
     const Address named{Address::parse(options.listen).host, listener_.address().port};

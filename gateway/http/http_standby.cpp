@@ -3,7 +3,7 @@
 #include "gateway/http/connection.h"
 #include "gateway/net/listener.h"
 #include "stream/base/logging.h"
-#include "stream/os/loop_thread.h"
+#include "stream/os/tcp_acceptor.h"
 
 namespace runnel {
 
@@ -11,7 +11,7 @@ class HttpStandby::Impl {
  public:
   Impl(const HttpOptions& options, std::function<std::string()> reason)
       : reason_{std::move(reason)},
-        listener_{*loop_, Address::parse(options.listen),
+        listener_{*loop_, open_acceptors(*loop_, Address::parse(options.listen)),
                   server_tls(Address::parse(options.listen), options.tls_certificate,
                              options.tls_key, options.no_tls)},
         address_{listener_.address().to_string()} {

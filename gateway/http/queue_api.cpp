@@ -111,11 +111,11 @@ Async<Response> take_items(Call& call) {
     failure = std::current_exception();
   }
   taken.clear();
-  Receipt receipt = Receipt::missed;
-  if (!failure && !leases.empty()) receipt = co_await call.exchange.await_receipt();
+  Arrival arrival = Arrival::missed;
+  if (!failure && !leases.empty()) arrival = co_await call.exchange.await_arrival();
   // In doubt the leases stand, since some proxies reset a connection once they have the answer.
   const QueueState::Settlement undone{QueueState::Verdict::give_back};
-  if (receipt == Receipt::missed && !leases.empty())
+  if (arrival == Arrival::missed && !leases.empty())
     co_await call.services.queues.settle(call.name, leases, undone);
   if (failure) std::rethrow_exception(failure);
   co_return already_sent();

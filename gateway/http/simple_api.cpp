@@ -54,8 +54,8 @@ Async<bool> send_line(Call& call, std::string_view value, std::uint64_t left) {
   }
   answer.add("}");
   co_await answer.finish();
-  const Receipt receipt = co_await call.exchange.await_receipt();
-  co_return receipt == Receipt::confirmed;
+  const Arrival arrival = co_await call.exchange.await_arrival();
+  co_return arrival == Arrival::confirmed;
 }
 
 Async<Response> dequeue_line(Call& call) {

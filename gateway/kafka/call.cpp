@@ -1,5 +1,6 @@
 #include "gateway/kafka/call.h"
 
+#include <arpa/inet.h>
 #include <runnel/format/batch.h>
 
 #include "gateway/net/transport.h"
@@ -46,6 +47,12 @@ Code code_of(const Error& error, const Meanings& meanings) {
   }
 }
 
+// No host name has a colon, and every IPv6 address does.
+bool is_ip_address(const std::string& host) {
+  in_addr parsed{};
+  return host.find(':') != std::string::npos || ::inet_pton(AF_INET, host.c_str(), &parsed) == 1;
+}
+
 }  // namespace
 
 Status status_of(const Error& error, const Meanings& meanings) {
@@ -53,7 +60,7 @@ Status status_of(const Error& error, const Meanings& meanings) {
 }
 
 Caller::Caller(Services& all, gateway::Transport& connection, gateway::Credential credential)
-    : Visitor{*all.visitors, std::move(credential)},
+    : Visitor{all.visitors, std::move(credential)},
       services{all},
       transport{connection},
       admin{all.clients.admin.on_behalf_of(Visitor::credential().user, connection.peer())} {
@@ -99,11 +106,9 @@ Async<> Caller::keep_pace(Instant deadline) {
 // A name may be what the certificate has.
 Address Caller::advertised() const {
   if (!services.options.advertise.empty()) return Address::parse(services.options.advertise);
-  Address address = transport.local_address();
-  boost::system::error_code is_a_name;
+  Address address = transport.socket().local_address();
   const std::string host = Address::parse(services.options.listen).host;
-  boost::asio::ip::make_address(host, is_a_name);
-  if (is_a_name) address.host = host;
+  if (!is_ip_address(host)) address.host = host;
   if (constexpr std::string_view mapped = "::ffff:"; address.host.starts_with(mapped))
     address.host.erase(0, mapped.size());
   return address;

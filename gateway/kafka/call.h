@@ -7,7 +7,6 @@
 #include "gateway/kafka/topic_cache.h"
 #include "gateway/kafka/wire/messages.h"
 #include "gateway/net/visitors.h"
-#include "stream/client.h"
 
 namespace runnel::gateway {
 class Transport;
@@ -16,13 +15,22 @@ class Transport;
 // What the handlers of requests work with.
 namespace runnel::kafka {
 
+struct Settings {
+  KafkaOptions options;
+  /// The id that clients know the store by.
+  std::string cluster;
+  /// The budgets for answers, and for requests that are arriving.
+  std::size_t memory_bytes = async::Clients::usual_memory_bytes;
+  std::size_t upload_bytes = 256_MiB;
+};
+
 /// What all connections share.
 struct Services {
-  Services(Client& client, const KafkaOptions& given);
+  Services(Connection& connection, const Settings& settings);
 
   const KafkaOptions options;
   async::Clients clients;
-  std::unique_ptr<gateway::Visitors> visitors;
+  gateway::Visitors visitors;
   TopicCache topics{clients};
   BatchCache batches{clients};
   Coordinator coordinator;
@@ -30,7 +38,7 @@ struct Services {
   /// Held while a topic is made or altered, which takes several requests.
   async::Mutex managing;
   /// For requests while they arrive, so that slow ones cannot use up the memory for fetches.
-  async::MemoryBudget uploads{256_MiB};
+  async::MemoryBudget uploads;
   std::shared_ptr<BufferPool> frames = std::make_shared<BufferPool>(8_MiB);
 
   /// The records that have been taken and are not committed yet.

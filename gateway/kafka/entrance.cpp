@@ -38,7 +38,7 @@ Async<std::string> Entrance::step(std::string_view message) {
   Sasl& sasl = *sasl_;
   sasl.take(message);
   UserWatch::User user;
-  if (is_user_name(sasl.user())) user = co_await services_.visitors->look_up(sasl.user());
+  if (is_user_name(sasl.user())) user = co_await services_.visitors.look_up(sasl.user());
   std::string reply = sasl.answer(user ? user->tokens : std::vector<Verifier>{});
   if (sasl.fingerprint().empty()) co_return reply;
   caller_ = std::make_unique<Caller>(services_, transport_,
@@ -57,7 +57,7 @@ Async<> Entrance::admit_anonymously() {
                   "--kafka-anonymous USER",
                   services_.options.tls_key.empty() ? "SASL_PLAINTEXT" : "SASL_SSL"};
   }
-  co_await services_.visitors->look_up(user);
+  co_await services_.visitors.look_up(user);
   caller_ = std::make_unique<Caller>(services_, transport_, gateway::Credential{user});
 }
 

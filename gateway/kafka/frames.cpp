@@ -2,16 +2,12 @@
 
 namespace runnel::kafka {
 
-namespace asio = boost::asio;
-
 Async<> Frames::fill(std::size_t bytes) {
   while (unread_.size() < bytes) {
     const std::size_t kept = unread_.size();
     if (kept > 0) std::memmove(ahead_.data(), unread_.data(), kept);
-    boost::system::error_code error;
-    const std::size_t count =
-        co_await transport_.async_read_some(asio::buffer(ahead_) + kept, gateway::noting(error));
-    if (error) throw HungUp{};
+    const std::size_t count = co_await transport_.read(std::span(ahead_).subspan(kept));
+    if (count == 0) throw HungUp{};
     unread_ = {ahead_.data(), kept + count};
   }
 }
@@ -42,13 +38,12 @@ Async<std::string_view> Frames::read(const Start& start) {
 
 Async<> Frames::fill_large(std::size_t filled, bool is_the_rest) {
   const gateway::Stalls::Watch watch{transport_};
-  while (filled < large_->size()) {
-    const std::array<asio::mutable_buffer, 2> room{
-        asio::buffer(large_->data(), large_->size()) + filled,
-        asio::buffer(ahead_, is_the_rest ? ahead_.size() : 0)};
-    boost::system::error_code error;
-    filled += co_await transport_.async_read_some(room, gateway::noting(error));
-    if (error) throw HungUp{};
+  const std::span<char> frame{large_->data(), large_->size()};
+  const std::span<char> beyond{ahead_.data(), is_the_rest ? ahead_.size() : 0};
+  while (filled < frame.size()) {
+    const std::size_t count = co_await transport_.read(frame.subspan(filled), beyond);
+    if (count == 0) throw HungUp{};
+    filled += count;
   }
   unread_ = {ahead_.data(), filled - large_->size()};
 }
@@ -58,22 +53,11 @@ void Frames::release() {
   share_.shrink_to(0);
 }
 
-Async<> Frames::send(std::span<const std::string_view> parts) {
-  std::vector<asio::const_buffer> buffers;
-  buffers.reserve(parts.size());
-  for (const std::string_view part : parts) buffers.emplace_back(part.data(), part.size());
-  auto rest = std::span{buffers};
-  std::optional<gateway::Stalls::Watch> watch;
-  for (std::size_t sent = transport_.write_at_once(buffers);;) {
-    for (; !rest.empty() && sent >= rest.front().size(); rest = rest.subspan(1))
-      sent -= rest.front().size();
-    if (rest.empty()) co_return;
-    rest.front() += sent;
-    if (!watch) watch.emplace(transport_);
-    boost::system::error_code error;
-    sent = co_await transport_.async_write_some(rest, gateway::noting(error));
-    if (error) throw HungUp{};
-  }
+Async<> Frames::send(gateway::Transport::Parts parts) {
+  const gateway::Transport::Parts rest = transport_.write_at_once(parts);
+  if (rest.empty()) co_return;
+  const bool is_sent = co_await transport_.write(rest);
+  if (!is_sent) throw HungUp{};
 }
 
 }  // namespace runnel::kafka

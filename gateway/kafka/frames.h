@@ -29,7 +29,7 @@ class Frames {
   /// Whether the frame has memory of its own.
   [[nodiscard]] bool is_large() const { return large_ != nullptr; }
 
-  Async<> send(std::span<const std::string_view> parts);
+  Async<> send(gateway::Transport::Parts parts);
 
  private:
   static constexpr std::size_t size_bytes = sizeof(std::uint32_t);

@@ -1,5 +1,7 @@
 #include "gateway/kafka/session.h"
 
+#include <deque>
+
 #include "gateway/kafka/entrance.h"
 #include "gateway/kafka/frames.h"
 
@@ -67,8 +69,8 @@ class Session {
 
   void refuse(std::string_view why) {
     const Caller* const caller = entrance_.caller();
-    services_.visitors->refusals.add(caller != nullptr ? caller->user().name : "",
-                                     transport_.peer(), fmt::format("was refused: {}", why));
+    services_.visitors.refusals.add(caller != nullptr ? caller->user().name : "", transport_.peer(),
+                                    fmt::format("was refused: {}", why));
   }
 
   Async<> serve_next() {
@@ -168,14 +170,14 @@ class Session {
     if (response.error != Code::none) co_return;
     std::array<char, sizeof(std::int32_t)> size{};
     put_number(size.data(), static_cast<std::int32_t>(response.reply.bytes.size()));
-    const std::array<std::string_view, 2> parts{std::string_view{size.data(), size.size()},
-                                                response.reply.bytes};
+    std::array<std::string_view, 2> parts{std::string_view{size.data(), size.size()},
+                                          response.reply.bytes};
     co_await frames_.send(parts);
   }
 
   Async<> send(Encoder& encoded) {
     if (entrance_.caller() != nullptr) transport_.allow(transfer_time);
-    const std::vector<std::string_view> parts = encoded.frame();
+    std::vector<std::string_view> parts = encoded.frame();
     co_await frames_.send(parts);
   }
 
@@ -194,7 +196,7 @@ class Session {
       std::string bytes;
       for (; !receipts_.empty() && receipts_.front()->uncommitted == 0; receipts_.pop_front())
         add_answer(*receipts_.front(), bytes);
-      const std::array<std::string_view, 1> parts{bytes};
+      std::array<std::string_view, 1> parts{bytes};
       try {
         if (!bytes.empty()) co_await frames_.send(parts);
       } catch (const HungUp&) {
@@ -241,8 +243,8 @@ class Session {
 Async<> serve_connection(Services& services, gateway::Transport& transport,
                          bool is_past_the_limit) {
   if (is_past_the_limit) {
-    services.visitors->refusals.add(
-        "", transport.peer(), "was refused: the Kafka gateway is at its limit of connections");
+    services.visitors.refusals.add("", transport.peer(),
+                                   "was refused: the Kafka gateway is at its limit of connections");
     co_return;
   }
   Session session{services, transport};

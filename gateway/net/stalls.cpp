@@ -2,6 +2,8 @@
 
 #include <runnel/units.h>
 
+#include <algorithm>
+
 #include "gateway/net/transport.h"
 #include "stream/base/logging.h"
 
@@ -34,7 +36,7 @@ void Stalls::look(bool is_memory_short) {
   std::size_t cut = 0;
   const Transport* example = nullptr;
   for (Wait& wait : waits_) {
-    const std::uint64_t moved = wait.transport->bytes_moved();
+    const std::uint64_t moved = wait.transport->socket().bytes_moved();
     if (!wait.moved || moved >= *wait.moved + least_headway_bytes) {
       wait = {wait.transport, moved};
     } else if (++wait.looks_since >= looks_of_a_stall && is_memory_short) {

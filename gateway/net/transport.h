@@ -1,96 +1,79 @@
 #pragma once
 
-#include <boost/asio/ip/tcp.hpp>
-#include <boost/asio/ssl/stream.hpp>
-#include <boost/asio/steady_timer.hpp>
-
 #include "async/waiting.h"
-#include "gateway/net/noting.h"
-#include "gateway/net/receipt.h"
 #include "gateway/net/stalls.h"
+#include "stream/io/pulled_socket.h"
 
 namespace runnel::gateway {
 
 /// One client's connection, with TLS or without, and the time that it is allowed.
-class Transport : public std::enable_shared_from_this<Transport> {
+class Transport : public async::Link {
  public:
-  using Socket = boost::asio::ip::tcp::socket;
-  using executor_type = Socket::executor_type;  // NOLINT(readability-identifier-naming)
+  /// The pieces of what is to be sent. Writing takes bytes off their fronts.
+  using Parts = std::span<std::string_view>;
 
-  Transport(EventLoop& loop, Socket socket, boost::asio::ssl::context* tls, Stalls& stalls);
-
-  // What Asio and Beast ask of a stream.
-  executor_type get_executor() { return socket_.get_executor(); }
-  template <class Buffers, class Handler>
-  auto async_read_some(const Buffers& buffers, Handler&& handler) {
-    if (tls_) return tls_->async_read_some(buffers, std::forward<Handler>(handler));
-    return socket_.async_read_some(buffers, std::forward<Handler>(handler));
-  }
-  template <class Buffers, class Handler>
-  auto async_write_some(const Buffers& buffers, Handler&& handler) {
-    if (tls_) return tls_->async_write_some(buffers, std::forward<Handler>(handler));
-    return socket_.async_write_some(buffers, std::forward<Handler>(handler));
-  }
-
-  /// Returns how much it wrote, with no turn of the loop. It leaves anything long to a write that
-  /// lets other connections go in between.
-  template <class Buffers>
-  std::size_t write_at_once(const Buffers& buffers) {
-    constexpr std::size_t most = 4096;
-    if (tls_ || boost::asio::buffer_size(buffers) > most) return 0;
-    boost::system::error_code seen_by_the_next_write;
-    return socket_.write_some(buffers, seen_by_the_next_write);
-  }
-
-  /// Reads and writes that go on for longer than this end with operation_aborted.
-  void allow(Duration time);
-  void lift_deadline() { deadline_ = Instant::max(); }
+  Transport(EventLoop& loop, std::shared_ptr<PulledSocket> socket, std::optional<Tls> tls,
+            Stalls& stalls);
+  Transport(const Transport&) = delete;
+  Transport& operator=(const Transport&) = delete;
+  ~Transport() = default;
 
   /// Returns whether it succeeded.
   Async<bool> shake_hands();
+  /// Fills `first` before `second`, and returns how many bytes came. That is 0 if the connection
+  /// has ended or is overdue.
+  Async<std::size_t> read(std::span<char> first, std::span<char> second = {});
+  /// Sends a short message with no turn of the loop, and returns what is left for write(). A long
+  /// one is left whole, so that other connections get their turns in between.
+  Parts write_at_once(Parts parts);
+  /// Returns whether all was sent. Other connections get a turn after each `step_bytes`.
+  Async<bool> write(Parts parts, std::size_t step_bytes = SIZE_MAX);
   /// Waits at most this long for the peer to ack all that was written.
-  Async<Receipt> await_acks(Duration time);
-  /// Closing with input unread would reset the connection, and could take the answer with it.
+  Async<Arrival> await_arrival(Duration time);
+  /// Ends the output, and discards input until the peer closes or `longest` is over. Closing with
+  /// input unread would reset the connection, which could take the last answer with it.
   Async<> finish(Duration longest);
+
+  /// Reads and writes that go on for longer than this fail.
+  void allow(Duration time);
+  void lift_deadline() { deadline_ = Instant::max(); }
+  [[nodiscard]] bool is_overdue() const { return loop_.now() >= deadline_; }
 
   [[nodiscard]] EventLoop& loop() const { return loop_; }
   [[nodiscard]] Stalls& stalls() const { return stalls_; }
-  /// Those that have arrived, and those that the peer has acked.
-  std::uint64_t bytes_moved();
-  /// Ends reads and writes at once.
-  void cut_off();
-
+  [[nodiscard]] PulledSocket& socket() const { return *socket_; }
   [[nodiscard]] const std::string& peer() const { return peer_; }
-  [[nodiscard]] Address local_address() const;
-  /// Whether nobody on the way can read it.
-  [[nodiscard]] bool is_private() const { return loopback_ || tls_; }
-  /// The account of a peer on loopback, if the kernel says.
-  std::optional<uid_t> local_user();
-  /// It is cancelled by stop().
+  /// Whether nobody on the way can read the connection's bytes.
+  [[nodiscard]] bool is_private() const { return tls_ || socket_->is_loopback(); }
+
+  /// For a request's waits. stop() cancels it.
   async::Waiter& waiter() { return waiter_; }
-  /// The same, and until stop_waiting() also if the peer hangs up.
+  /// The same waiter, which until stop_waiting() is also cancelled if the peer hangs up.
   async::Waiter& begin_waiting();
   void stop_waiting() { is_waiting_ = false; }
   /// Ends waits and reads, and leaves an answer a short time to finish.
   void stop();
+  /// Ends waits, reads and writes at once.
+  void cut_off();
   [[nodiscard]] bool is_stopping() const { return last_deadline_ != Instant::max(); }
 
  private:
   void set_alarm(Instant time);
-  void watch_for_hang_up();
+  void on_alarm();
+  void look_for_hang_up();
 
   EventLoop& loop_;
-  Socket socket_;
+  const std::shared_ptr<PulledSocket> socket_;
+  const std::optional<Tls> tls_;
   Stalls& stalls_;
-  std::unique_ptr<boost::asio::ssl::stream<Socket&>> tls_;
-  std::string peer_;
-  bool loopback_ = false;
-  std::optional<uid_t> local_user_;
+  const std::string peer_;
   Instant deadline_ = Instant::max();
+  /// Set by stop(). No deadline is later than this.
   Instant last_deadline_ = Instant::max();
-  boost::asio::steady_timer alarm_;
+  const std::unique_ptr<Timer> alarm_;
+  Instant alarm_due_ = Instant::max();
   async::Waiter waiter_;
-  boost::asio::steady_timer next_look_;
+  std::unique_ptr<Timer> next_look_;
   bool is_waiting_ = false;
   bool is_watching_ = false;
 };

@@ -42,7 +42,7 @@ Credential Visitors::administrator() const {
 }
 
 Visitor::~Visitor() {
-  if (presence_ != nullptr) presence_->visitors.erase(this);
+  if (place_) presence_->visitors.erase(*place_);
 }
 
 bool Visitor::renew() {
@@ -60,7 +60,7 @@ std::optional<std::string> Visitor::enter() {
     return fmt::format("user {} is at its limit of {} connections", quote(user_->name),
                        user_->max_connections);
   }
-  presence_->visitors.insert(this);
+  place_ = presence_->visitors.insert(presence_->visitors.end(), this);
   return std::nullopt;
 }
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <set>
+#include <list>
 
 #include "async/waiting.h"
 #include "stream/io/audit_log.h"
@@ -34,7 +34,7 @@ class Visitors {
  private:
   friend class Visitor;
   struct Presence {
-    std::set<Visitor*> visitors;
+    std::list<Visitor*> visitors;
     Pace pace;
     async::Mutex reading;
   };
@@ -83,6 +83,8 @@ class Visitor {
   const Credential credential_;
   UserWatch::User user_;
   Visitors::Presence* presence_ = nullptr;
+  /// Its entry in the presence, once it has been let in.
+  std::optional<std::list<Visitor*>::iterator> place_;
   std::size_t spent_ahead_ = 0;
 };
 

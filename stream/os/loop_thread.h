@@ -20,7 +20,7 @@ class LoopThread : public EventLoop {
 
   /// Waits for file operations under way and ends the thread. No task or callback runs afterwards.
   virtual void stop() = 0;
-  /// For the gateways, which use Asio's own sockets.
+  /// For the code beside this that makes sockets of its own.
   virtual boost::asio::io_context& context() = 0;
   /// Runs `task` on the loop each time the eventfd is signalled.
   virtual void watch_eventfd(int fd, Task task) = 0;

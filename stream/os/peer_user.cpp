@@ -1,4 +1,4 @@
-#include "gateway/net/peer_user.h"
+#include "stream/os/peer_user.h"
 
 #include <linux/inet_diag.h>
 #include <linux/netlink.h>
@@ -10,7 +10,7 @@
 
 #include "stream/base/descriptor.h"
 
-namespace runnel::gateway {
+namespace runnel {
 namespace {
 
 union SocketAddress {
@@ -73,4 +73,4 @@ std::optional<uid_t> peer_user(int fd) {
   return answer.body.idiag_uid;
 }
 
-}  // namespace runnel::gateway
+}  // namespace runnel

@@ -4,10 +4,10 @@
 
 #include <optional>
 
-namespace runnel::gateway {
+namespace runnel {
 
 /// The user who owns the other end of a TCP connection. Nothing unless a process in this network
 /// namespace has that end open.
 std::optional<uid_t> peer_user(int fd);
 
-}  // namespace runnel::gateway
+}  // namespace runnel
