@@ -38,6 +38,14 @@ Catalog& make_ready(Catalog& catalog, const Config& config, Disk& disk, const Jo
   return catalog;
 }
 
+// Catching up reads a segment, and may sync it. A writer's own requests do not ask for a topic's
+// end.
+bool needs_current_ends(wire::Body request) {
+  using enum wire::Body;
+  return request != OpenSegment && request != TakeLease && request != RegisterProducer &&
+         request != DeregisterProducer && request != FindTags;
+}
+
 template <class T>
 const T& required(const std::unique_ptr<T>& field) {
   if (!field) throw Error{ErrorCode::protocol, "the request is incomplete"};
@@ -58,55 +66,16 @@ BrokerState::BrokerState(const Config& config, EventLoop& loop, Rounds& rounds,
              config.thresholds.clock_probation},
       users_{catalog_, loop, rounds},
       cold_searches_{config, loop, rounds},
-      context_{config, loop, catalog_, rounds, permits, clock_, damage, users_, cold_searches_},
-      topics_{context_},
-      writers_{context_, topics_,
-               [this](const Topic& changed) {
-                 notifier_.topic_changed(changed);
-                 reaper_.wake();
-               },
-               [this](Writer& writer) { return leases_.end(writer); }},
-      sequencer_{context_, topics_, writers_},
-      leases_{context_,
-              topics_,
-              writers_,
-              sequencer_,
-              [this](const Topic& grown) { flushed(grown); },
-              [this](const Topic& changed) { notifier_.topic_changed(changed); }},
-      buffered_{context_, topics_, writers_},
-      notifier_{context_},
-      reaper_{context_, topics_, writers_, objects_},
-      retention_{
-          context_, topics_, [this](const Topic& read) { return positions_.lowest(read); },
-          [this](Topic& trimmed, LogPoint floor) { raise_floor(trimmed, std::move(floor)); }},
-      rewriter_{
-          context_,
-          topics_,
-          writers_,
-          reaper_,
-          objects_,
-          {[this] {
-             // Each of these would keep the old files beside the new ones, or needs the room.
-             return snapshots_.any() || ballast_.shortage() || is_read_only();
-           },
-           std::bind_front(&Notifier::first_held_flush, &notifier_),
-           [this](const Topic* copied) {
-             retention_.copy_ended();
-             if (copied != nullptr) cap_.count(*copied);
-             if (copied != nullptr && cold_) cold_->mover().changed(*copied);
-           },
-           [this](const Topic& compacted) { return cold_ && cold_->awaits_uploads(compacted); },
-           [this](const Topic& compacted) { return cap_.room_for(compacted); }}} {
-  if (config.cold) {
-    const auto needs_files = [this] { return snapshots_.any() || is_read_only(); };
-    cold_.emplace(
-        context_, topics_, writers_, objects_,
-        Mover::Neighbours{std::bind_front(&Rewriter::has_merged, &rewriter_), needs_files},
-        [this, needs_files](const Topic& old, SegmentId segment) {
-          return needs_files() ||
-                 context_.segment_table.has_flush_from(segment, notifier_.first_held_flush(old));
-        });
-  }
+      scheduler_{loop, config.tick(),
+                 [&loop, &rounds](Duration wait) {
+                   loop.after(wait,
+                              [wake = rounds.in_round([](const MaybeError&) {})] { wake({}); });
+                 }},
+      context_{config, loop,   catalog_,       rounds,     permits, clock_,
+               damage, users_, cold_searches_, scheduler_, *this} {
+  if (config.cold) cold_.emplace(context_, topics_, writers_, objects_);
+  listen_for_readers();
+  topics_.on({TopicChange::rewritten}, [this](const Topic&) { shrinking_.at_once(); });
   loop.disk().make_directory(format::topics_directory(config.data_directory));
   loop.disk().sync_directory(config.data_directory);
   if (config.catalog_directory != config.data_directory)
@@ -122,8 +91,25 @@ BrokerState::BrokerState(const Config& config, EventLoop& loop, Rounds& rounds,
   if (!log_) throw file_error("open", config.catalog_directory / catalog_log_file, ENOENT);
 }
 
+void BrokerState::listen_for_readers() {
+  using enum TopicChange;
+  topics_.on({flushed, writers_changed, floor_raised},
+             [this](const Topic& topic) { notifier_.topic_changed(topic); });
+  topics_.on({created}, [this](const Topic& topic) {
+    subscribers_.topic_created(topic);
+    holds_.topic_created(topic);
+    watchers_.topic_created(topic);
+  });
+  topics_.on({deleting}, [this](const Topic& topic) {
+    notifier_.cancel_topic(topic);
+    members_.forget_topic(topic.key);
+    positions_.forget_topic(topic.key);
+  });
+}
+
 Answer BrokerState::handle(ClientId client, const User& user, wire::Message& request) {
-  // These two are frequent, and so wait for just their own writes.
+  // These two are frequent. So they wait for just their own writes, and catch up with a lease only
+  // for a position that lies past a topic's end.
   if (const auto* const commit = request.AsNotify()) return notify(client, *commit);
   if (const auto* const progress = request.AsAck()) return ack(client, *progress);
   return once_durable(route(client, user, request));
@@ -132,15 +118,20 @@ Answer BrokerState::handle(ClientId client, const User& user, wire::Message& req
 wire::Message BrokerState::route(ClientId client, const User& user, wire::Message& request) {
   using wire::Body;
   using wire::wrap;
+  std::optional<Topics::CatchingUp> catching_up;
+  if (needs_current_ends(request.type)) catching_up.emplace(topics_);
   switch (request.type) {
     case Body::Ping:
       break;
-    case Body::CreateTopic:
-      return wrap(describe(create_topic(*request.AsCreateTopic())));
+    case Body::CreateTopic: {
+      const auto& wanted = *request.AsCreateTopic();
+      return wrap(
+          describe(topics_.create(wanted.name, required(wanted.settings),
+                                  wanted.creation == wire::Creation::OnFirstUse, wanted.note)));
+    }
     case Body::DescribeTopic:
-      return wrap(topics_.report(leases_.catch_up(topics_.named(request.AsDescribeTopic()->name))));
+      return wrap(topics_.report(topics_.named(request.AsDescribeTopic()->name)));
     case Body::ListTopics:
-      leases_.catch_up_all();
       return wrap(topics_.page(*request.AsListTopics(), user));
     case Body::WatchTopics:
       watchers_.watch(client, *request.AsWatchTopics());
@@ -175,27 +166,26 @@ wire::Message BrokerState::route(ClientId client, const User& user, wire::Messag
     case Body::FindTags:
       return wrap(tags_.find(client, *request.AsFindTags()));
     case Body::Locate:
-      return wrap(locate(context_, current_topic(request.AsLocate()->topic), *request.AsLocate()));
+      return wrap(locate(context_, topic(request.AsLocate()->topic), *request.AsLocate()));
     case Body::RegisterConsumer:
       return wrap(subscribe(client, *request.AsRegisterConsumer()));
     case Body::DeregisterConsumer:
       unsubscribe(client, request.AsDeregisterConsumer()->subscription);
       break;
     case Body::Fetch:
+      // The notifier keeps its own pointer to the topic, which only a look-up makes current.
       if (const auto key = notifier_.topic_of(client, request.AsFetch()->subscription))
-        std::ignore = leases_.try_to_catch_up(topics_.at(*key));
+        std::ignore = topics_.find(*key);
       notifier_.fetch(client, *request.AsFetch());
       break;
     case Body::FindBatches:
-      return wrap(notifier_.find(client, current_topic(request.AsFindBatches()->topic),
-                                 *request.AsFindBatches()));
+      return wrap(
+          notifier_.find(client, topic(request.AsFindBatches()->topic), *request.AsFindBatches()));
     case Body::ListGroups:
       return wrap(positions_.page(*request.AsListGroups(), user));
     case Body::DescribeGroup:
-      leases_.catch_up_all();
       return wrap(describe_group(*request.AsDescribeGroup(), user));
     case Body::ResetGroup:
-      leases_.catch_up_all();
       reset_group(client, *request.AsResetGroup());
       break;
     case Body::EvictMember:
@@ -222,12 +212,11 @@ wire::Message BrokerState::route(ClientId client, const User& user, wire::Messag
       break;
     }
     case Body::AddPattern:
-      leases_.catch_up_all();
       subscribers_.add_pattern(client, user, *request.AsAddPattern());
       break;
     case Body::RemovePattern:
       subscribers_.remove_pattern(client, request.AsRemovePattern()->pattern);
-      retention_.changed_all();
+      retention_.look_at_all();
       break;
     case Body::TakeSnapshot:
       leases_.catch_up_all();
@@ -261,8 +250,8 @@ wire::Message BrokerState::route(ClientId client, const User& user, wire::Messag
 
 wire::SegmentT BrokerState::open_segment(ClientId client, const wire::OpenSegmentT& request) {
   const Topic& target = topic(request.topic);
-  // A write to the catalog would fail, and end the service to readers too.
-  if (is_read_only()) throw file_error("write to", context_.config.catalog_directory, EROFS);
+  if (context_.is_read_only())
+    throw file_error("write to", context_.config.catalog_directory, EROFS);
   ballast_.require();
   cap_.require_room(target, 0);
   return {
@@ -302,9 +291,7 @@ Answer BrokerState::notify(ClientId client, const wire::NotifyT& request) {
   SyncPoint point = request.flushes.empty() ? catalog_.last(Sync::before_telling) : SyncPoint{};
   for (const auto& flush : request.flushes) {
     add(sequencer_.commit(client, *flush, now));
-    const Topic& grown = topic(flush->topic);
-    point = grown.head_point;
-    flushed(grown);
+    point = topic(flush->topic).head_point;
   }
   tags_.save(request, answer.first_offsets, now);
   for (const wire::Move& step : request.moves) move(request.group, step);
@@ -313,36 +300,18 @@ Answer BrokerState::notify(ClientId client, const wire::NotifyT& request) {
   return committed_at(point);
 }
 
-bool BrokerState::is_read_only() const {
-  return context_.loop.disk().is_read_only(context_.config.catalog_directory);
-}
-
 bool BrokerState::has_room_for_lease(const Topic& topic) const {
   return cap_.admits(topic, (wire::max_unanswered_flushes + 1) * wire::max_leased_flush_bytes);
-}
-
-void BrokerState::flushed(const Topic& topic) {
-  cap_.count(topic);
-  rewriter_.changed(topic);
-  if (topic.buffered) buffered_.flushed(topic);
-  notifier_.topic_changed(topic);
-  retention_.changed(topic);
-  if (cold_) cold_->mover().flushed(topic);
-}
-
-void BrokerState::reconsider(const Topic& topic) {
-  retention_.changed(topic);
-  rewriter_.start_over(topic);
-  if (cold_) cold_->mover().changed(topic);
 }
 
 // A reader may have had records from a writer's tail before the broker has heard of them.
 void BrokerState::catch_up_to(const std::vector<wire::Move>& moves) {
   for (const wire::Move& step : moves) {
     Topic* const read = topics_.find(TopicKey{step.topic()});
-    if (read != nullptr && step.partition() < read->partitions() &&
-        step.to() > read->head.ends[step.partition()])
-      leases_.catch_up(*read);
+    if (read == nullptr || step.partition() >= read->partitions() ||
+        step.to() <= read->head.ends[step.partition()])
+      continue;
+    if (const MaybeError failure = leases_.catch_up(*read)) throw Error{*failure};
   }
 }
 
@@ -376,13 +345,13 @@ void BrokerState::check_whole(ClientId client, const wire::NotifyT& request) {
 
 SyncPoint BrokerState::move(const std::string& group, const wire::Move& move) {
   const SyncPoint point = members_.apply_move(group, move);
-  retention_.changed(topic(move.topic()));
+  topics_.publish(TopicChange::positions_moved, topic(move.topic()));
   return point;
 }
 
 wire::LocatedT BrokerState::subscribe(ClientId client, const wire::RegisterConsumerT& request) {
   const wire::LocateT& start = required(request.start);
-  const Topic& source = current_topic(start.topic);
+  Topic& source = topic(start.topic);
   // A stored position comes first, even where the start that is asked for does not exist.
   const bool resumes =
       positions_.is_placed(request.group, source, chosen_partitions(source, start));
@@ -395,7 +364,7 @@ wire::LocatedT BrokerState::subscribe(ClientId client, const wire::RegisterConsu
   notifier_.subscribe(client, source, request);
   if (!request.group.empty()) {
     members_.join(request.group, client, request.subscription, source, start, located.offsets);
-    retention_.changed(source);
+    topics_.publish(TopicChange::positions_moved, source);
   }
   return located;
 }
@@ -463,7 +432,7 @@ void BrokerState::evict(const wire::EvictMemberT& request) {
 }
 
 void BrokerState::forget_topic(const wire::ForgetTopicT& request) {
-  const Topic& unread = topic(request.topic);
+  Topic& unread = topic(request.topic);
   holds_.require_free(request.group);
   if (members_.has_any(request.group, unread.key) ||
       subscribers_.holder_of(request.group) != nobody) {
@@ -472,7 +441,7 @@ void BrokerState::forget_topic(const wire::ForgetTopicT& request) {
   }
   members_.forget(request.group, unread.key);
   positions_.forget(request.group, unread.key);
-  retention_.changed(unread);
+  topics_.publish(TopicChange::positions_moved, unread);
 }
 
 void BrokerState::require_no_members(const std::string& group, ClientId client) const {
@@ -487,7 +456,8 @@ void BrokerState::reset_group(ClientId client, const wire::ResetGroupT& request)
   require_no_members(request.name, client);
   holds_.require_free(request.name);
   positions_.reset(request, subscribers_.holder_of(request.name) == client);
-  for (const auto& target : request.targets) retention_.changed(topic(target->topic));
+  for (const auto& target : request.targets)
+    topics_.publish(TopicChange::positions_moved, topic(target->topic));
 }
 
 void BrokerState::hold_group(ClientId client, const wire::HoldGroupT& request) {
@@ -502,9 +472,9 @@ void BrokerState::store_positions(ClientId client, const wire::StorePositionsT& 
   require_no_members(request.group, nobody);
   subscribers_.require_unclaimed(request.group, client);
   holds_.require_free(request.group, client);
-  for (const auto& position : request.positions) current_topic(position->topic);
   holds_.store(request);
-  for (const auto& position : request.positions) retention_.changed(topic(position->topic));
+  for (const auto& position : request.positions)
+    topics_.publish(TopicChange::positions_moved, topic(position->topic));
 }
 
 void BrokerState::delete_group(const std::string& name) {
@@ -513,42 +483,23 @@ void BrokerState::delete_group(const std::string& name) {
   subscribers_.forget_group(name);
   attendance_.forget_group(name);
   positions_.forget_group(name);
-  retention_.changed_all();
-}
-
-void BrokerState::raise_floor(Topic& topic, LogPoint floor) {
-  positions_.count_missed(topic, floor.ends);
-  reaper_.raise_floor(topic, std::move(floor));
-  cap_.count(topic);
-  notifier_.topic_changed(topic);
+  retention_.look_at_all();
 }
 
 void BrokerState::clean_topic(const wire::CleanTopicT& request) {
-  Topic& cleaned = current_topic(request.topic);
+  Topic& cleaned = topic(request.topic);
   if (request.starts.empty()) {
     rewriter_.start_over(cleaned);
-    return raise_floor(cleaned, cleaned.head);
+    retention_.raise_floor(cleaned, cleaned.head);
+    return;
   }
   std::vector<Offset> starts = raised_starts(cleaned, request.starts);
   positions_.count_missed(cleaned, starts);
   topics_.set_starts(cleaned, std::move(starts));
-  retention_.changed(cleaned);
-}
-
-const Topic& BrokerState::create_topic(const wire::CreateTopicT& request) {
-  const std::size_t before = topics_.all().size();
-  const Topic& topic = topics_.create(request.name, required(request.settings),
-                                      request.creation == wire::Creation::OnFirstUse, request.note);
-  if (topics_.all().size() > before) {
-    subscribers_.topic_created(topic);
-    holds_.topic_created(topic);
-    watchers_.topic_created(topic);
-  }
-  return topic;
 }
 
 const Topic& BrokerState::alter_topic(const wire::AlterTopicT& request) {
-  const std::uint32_t before = leases_.catch_up(topics_.named(request.name)).partitions();
+  const std::uint32_t before = topics_.named(request.name).partitions();
   const Topic& altered = topics_.alter(request.name, required(request.settings), request.note,
                                        [this](const Topic& growing, std::uint32_t added) {
                                          notifier_.check_growth(growing, added);
@@ -559,7 +510,6 @@ const Topic& BrokerState::alter_topic(const wire::AlterTopicT& request) {
     positions_.topic_grown(altered, before);
     members_.topic_grown(altered);
   }
-  reconsider(altered);
   std::set<ClientId> clients = writers_.clients_of(altered.key);
   clients.merge(notifier_.clients_of(altered));
   wire::TopicAlteredT news;
@@ -569,7 +519,7 @@ const Topic& BrokerState::alter_topic(const wire::AlterTopicT& request) {
 }
 
 wire::CompactingT BrokerState::compact_topic(const wire::CompactTopicT& request) {
-  Topic& target = current_topic(request.topic);
+  Topic& target = topic(request.topic);
   const FlushIndex goal =
       request.goal == 0 ? target.head.flush : std::min(request.goal, target.head.flush);
   const bool rewritten = rewriter_.hurry(target, goal, request.goal == 0);
@@ -581,16 +531,9 @@ wire::CompactingT BrokerState::compact_topic(const wire::CompactTopicT& request)
 }
 
 void BrokerState::delete_topic(TopicKey key) {
-  const Topic* const doomed = topics_.find(key);
+  Topic* const doomed = topics_.find(key);
   if (doomed == nullptr) return;
   writers_.end_lease_of(*doomed);
-  notifier_.cancel_topic(*doomed);
-  members_.forget_topic(key);
-  positions_.forget_topic(key);
-  writers_.topic_deleted(key);
-  buffered_.deleting(*doomed);
-  reaper_.topic_deleted(*doomed);
-  cap_.forget(key);
   topics_.remove(*doomed);
 }
 
@@ -624,6 +567,7 @@ void BrokerState::client_gone(ClientId client) {
 }
 
 void BrokerState::tick() {
+  scheduler_.tick();
   if (keeper_) keeper_->tick();
   users_.tick();
   writers_.tick();
@@ -632,10 +576,8 @@ void BrokerState::tick() {
   buffered_.tick();
   reaper_.tick();
   sequencer_.tick();
-  tags_.tick();
   retention_.tick();
   notifier_.tick();
-  rewriter_.tick();
   cold_searches_.tick();
   if (cold_) cold_->tick();
 }
@@ -675,25 +617,16 @@ bool BrokerState::do_chores() {
   sync_in_background();
   catalog_.database().fold_log_if_due(context_.config.thresholds.log_pages_per_fold);
   const bool journaling = keeper_ && keeper_->step();
-  const bool is_being_read = snapshots_.any() || (keeper_ && keeper_->is_taking_snapshot());
-  if (!is_being_read && !reaper_.has_files_to_free() && rewriter_.take_news())
-    catalog_.shrink_if_sparse();
   const bool reaping = reaper_.step(!snapshots_.any() && !context_.permits.creation_under_way());
-  const bool correcting = correct_times();
-  // Last, because they mark segments as deleting, which must be committed before the reaper looks.
-  const bool cooling = cold_ && cold_->step();
-  const bool trimming = retention_.step();
-  return rewriter_.step() || cooling || trimming || reaping || correcting || journaling;
+  if (cold_) cold_->step();
+  if (!catalog_.is_committed()) commit();
+  return scheduler_.run() || reaping || journaling;
 }
 
-bool BrokerState::correct_times() {
-  if (!sequencer_.has_times_to_correct()) return false;
-  try {
-    if (const Topic* const corrected = sequencer_.correct_times()) reconsider(*corrected);
-  } catch (const Error& damage) {
-    log(LogLevel::error, "cannot correct commit times: {}", damage.what());
-  }
-  return true;
+// Shrinking moves the pages that a snapshot is reading, and more pages may be about to come free.
+bool BrokerState::may_shrink_catalog() const {
+  return !snapshots_.any() && !(keeper_ && keeper_->is_taking_snapshot()) &&
+         !reaper_.has_files_to_free() && rewriter_.is_idle();
 }
 
 void BrokerState::close() {

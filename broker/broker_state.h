@@ -24,7 +24,7 @@ namespace runnel::broker {
 
 /// The catalog and all that is derived from it, and the routing of requests to its parts. After a
 /// CatalogFailure it must be destroyed and opened anew.
-class BrokerState {
+class BrokerState final : private UpperParts {
  public:
   /// Opens the catalog, checks it against the segments, and recovers. `term` is null unless there
   /// is a journal.
@@ -57,14 +57,27 @@ class BrokerState {
   void close();
 
  private:
+  std::vector<Offset> acked(const Topic& topic) override { return positions_.lowest(topic); }
+  void count_missed(const Topic& topic, std::span<const Offset> starts) override {
+    positions_.count_missed(topic, starts);
+  }
+  FlushIndex first_held_flush(const Topic& topic) override {
+    return notifier_.first_held_flush(topic);
+  }
+  bool is_being_backed_up() override { return snapshots_.any(); }
+  bool is_short_of_room() override { return ballast_.shortage().has_value(); }
+  bool awaits_uploads(const Topic& topic) override { return cold_ && cold_->awaits_uploads(topic); }
+  bool has_merged(const Topic& topic, FlushIndex goal, FlushIndex limit) override {
+    return rewriter_.has_merged(topic, goal, limit);
+  }
+
+  /// Has the parts for readers hear of the changes to topics.
+  void listen_for_readers();
+  [[nodiscard]] bool may_shrink_catalog() const;
   wire::Message route(ClientId client, const User& user, wire::Message& request);
   Answer notify(ClientId client, const wire::NotifyT& request);
-  void flushed(const Topic& topic);
-  /// Its settings or its times have changed.
-  void reconsider(const Topic& topic);
   void catch_up_to(const std::vector<wire::Move>& moves);
   void sync_in_background();
-  bool correct_times();
   const Topic* first_topic_of(const wire::NotifyT& request);
   void check_whole(ClientId client, const wire::NotifyT& request);
   SyncPoint move(const std::string& group, const wire::Move& move);
@@ -83,18 +96,13 @@ class BrokerState {
   void hold_group(ClientId client, const wire::HoldGroupT& request);
   void store_positions(ClientId client, const wire::StorePositionsT& request);
   void delete_group(const std::string& name);
-  void raise_floor(Topic& topic, LogPoint floor);
   void clean_topic(const wire::CleanTopicT& request);
-  const Topic& create_topic(const wire::CreateTopicT& request);
   const Topic& alter_topic(const wire::AlterTopicT& request);
   wire::CompactingT compact_topic(const wire::CompactTopicT& request);
   void delete_topic(TopicKey key);
   const User& change_rights(const wire::ChangeRightsT& request);
-  [[nodiscard]] bool is_read_only() const;
   [[nodiscard]] bool has_room_for_lease(const Topic& topic) const;
   Topic& topic(std::uint64_t key) { return topics_.at(TopicKey{key}); }
-  /// For a request that depends on the topic's end.
-  Topic& current_topic(std::uint64_t key) { return leases_.catch_up(topic(key)); }
 
   const Ballast& ballast_;
   Catalog catalog_;
@@ -102,29 +110,34 @@ class BrokerState {
   CommitClock clock_;
   Users users_;
   ColdSearches cold_searches_;
+  Scheduler scheduler_;
   Context context_;
-  Topics topics_;
+  Topics topics_{context_};
   StoreCap cap_{context_, topics_};
-  ColdObjects objects_{context_, topics_, [this](const Topic& moved) { cap_.count(moved); }};
-  Writers writers_;
-  Sequencer sequencer_;
+  ColdObjects objects_{context_, topics_};
+  Writers writers_{context_, topics_};
+  Sequencer sequencer_{context_, topics_, writers_};
   TagStore tags_{context_, topics_, writers_};
-  Leases leases_;
-  BufferedTopics buffered_;
-  Notifier notifier_;
+  Leases leases_{context_, topics_, writers_, sequencer_};
+  BufferedTopics buffered_{context_, topics_, writers_};
+  Notifier notifier_{context_};
   GroupPositions positions_{context_, topics_};
   GroupAttendance attendance_{context_};
   GroupMembers members_{context_, topics_, positions_, attendance_};
   NamedSubscribers subscribers_{context_, topics_, positions_, members_};
-  GroupHolds holds_{context_, topics_, positions_, attendance_,
-                    [this](const Topic& released) { retention_.changed(released); }};
+  GroupHolds holds_{context_, topics_, positions_, attendance_, [this](const Topic& released) {
+                      topics_.publish(TopicChange::positions_moved, topics_.at(released.key));
+                    }};
   Evictions evictions_;
-  Reaper reaper_;
-  Retention retention_;
+  Reaper reaper_{context_, topics_, writers_, objects_};
+  Retention retention_{context_, topics_, writers_};
   Snapshots snapshots_;
-  Rewriter rewriter_;
+  Rewriter rewriter_{context_, topics_, writers_, reaper_, objects_, cap_};
   std::optional<ColdTier> cold_;
   Watchers watchers_{context_};
+  Chore<> shrinking_{scheduler_,
+                     [this](OnlyKey) { catalog_.shrink_if_sparse(); },
+                     {.may_run = [this] { return may_shrink_catalog(); }}};
   std::shared_ptr<File> log_;
   bool log_syncing_ = false;
 };

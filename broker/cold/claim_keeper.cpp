@@ -16,7 +16,11 @@ constexpr Duration least_answer_time = 2s;
 ClaimKeeper::ClaimKeeper(Context& context, ColdObjects& objects)
     : context_{context},
       objects_{objects},
-      outage_{context.config.tick(), 32 * context.config.tick()} {
+      turns_{context.scheduler,
+             [this](OnlyKey) { begin_turn(); },
+             {.ends_later = true,
+
+              .may_run = [this] { return !turn_; }}} {
   // The broker may open its store many times, and must not drop the claims that were made since.
   const bool adopts_now = cold_.settings.adopts && !cold_.has_adopted;
   if (adopts_now) table_.save_adopting(true);
@@ -32,15 +36,11 @@ ClaimKeeper::ClaimKeeper(Context& context, ColdObjects& objects)
   }
   take_released();
   has_news_ = adopts_ || !known_.empty() || !objects_.needed().empty() || !waiting_.empty();
-  begins_now_ = has_news_;
+  if (has_news_) turns_.at_once();
 }
 
 Duration ClaimKeeper::answer_time() const {
   return std::max(least_answer_time, ticks_to_answer * context_.config.tick());
-}
-
-bool ClaimKeeper::is_read_only() const {
-  return context_.loop.disk().is_read_only(context_.config.catalog_directory);
 }
 
 void ClaimKeeper::take_released() {
@@ -53,7 +53,7 @@ std::optional<StoredObject> ClaimKeeper::next_to_delete() {
   if (context_.loop.now() > cleared_until_) {
     for (; !cleared_.empty(); cleared_.pop_front())
       waiting_.push_back({cleared_.front(), Instant{}});
-    begins_now_ = true;
+    turns_.at_once();
     return std::nullopt;
   }
   const StoredObject first = cleared_.front();
@@ -66,14 +66,15 @@ void ClaimKeeper::hurry(TopicKey topic) {
   for (Waiting& waiting : waiting_) {
     if (waiting.object.topic_key != topic || waiting.is_shared) continue;
     waiting.due = Instant{};
-    begins_now_ = begins_now_ || is_due(waiting);
+    if (is_due(waiting)) turns_.at_once();
   }
 }
 
 void ClaimKeeper::found_missing(const std::string& key) {
   if (key.empty() || key != key_ || turn_) return;
   rare_path<"cold: a claim is found gone">();
-  has_news_ = begins_now_ = looks_for_copies_ = true;
+  has_news_ = looks_for_copies_ = true;
+  turns_.at_once();
 }
 
 void ClaimKeeper::lost_contact() { answered_by_.reset(); }
@@ -100,21 +101,20 @@ void ClaimKeeper::tick() {
   ++ticks_;
   take_released();
   has_news_ = objects_.take_news() || has_news_;
-  begins_now_ = begins_now_ || (!turn_ && is_turn_wanted());
+  if (!turn_ && is_turn_wanted()) turns_.at_once();
 }
 
-bool ClaimKeeper::step() {
-  if (turn_ && !std::exchange(turn_->is_sent, true)) {
+void ClaimKeeper::begin_turn() {
+  // If the turn is still wanted, the next tick asks for it again.
+  if (context_.is_read_only()) return;
+  prepare();
+  // A claim that is in the bucket and not in the catalog would pass for that of a copy.
+  context_.scheduler.after_sync([this] {
     cold_.offload(
         context_.loop, ObjectStore::Lane::chores,
-        [exchange = turn_->exchange, &cold = cold_] { exchange->run(cold); },
+        [exchange = turn_.value().exchange, &cold = cold_] { exchange->run(cold); },
         context_.rounds.in_round(std::bind_front(&ClaimKeeper::finish, this)));
-  }
-  if (turn_ || !std::exchange(begins_now_, false)) return false;
-  // A failed write to the catalog would stop readers too. The next tick tries again.
-  if (outage_.holds(context_.loop.now()) || is_read_only()) return false;
-  prepare();
-  return true;
+  });
 }
 
 void ClaimKeeper::prepare() {
@@ -160,16 +160,18 @@ void ClaimKeeper::finish(const MaybeError& failure) {
   if (const std::string& key = turn.exchange->key; !key.empty())
     known_.at(key).settled = now + context_.thresholds.late_request_time;
   if (failure) {
-    outage_.fail(*failure, now);
+    turns_.fail(*failure);
+    if (failure->code() == ErrorCode::damaged) damaged_claim_ = failure;
     lost_contact();
     has_news_ = true;
     for (const std::vector<Waiting>* taken : {&turn.fresh, &turn.due})
       waiting_.insert(waiting_.end(), taken->begin(), taken->end());
     return;
   }
-  outage_.end();
+  turns_.succeed();
   settle_claims(turn);
   settle_objects(turn);
+  if (!turn.exchange->sought.empty() || waiting_.empty()) damaged_claim_.reset();
   looks_for_copies_ = false;
   if (const std::size_t count = turn.exchange->shared.size();
       count > 0 && !std::exchange(has_named_copies_, true)) {
@@ -219,7 +221,7 @@ void ClaimKeeper::settle_objects(Turn& turn) {
 }
 
 void ClaimKeeper::close() {
-  if (objects_.needed().empty() || is_read_only()) return;
+  if (objects_.needed().empty() || context_.is_read_only()) return;
   if (turn_) {
     for (const std::vector<Waiting>* taken : {&turn_->fresh, &turn_->due})
       waiting_.insert(waiting_.end(), taken->begin(), taken->end());

@@ -1,7 +1,6 @@
 #pragma once
 
 #include "broker/catalog/claim_table.h"
-#include "broker/cold/backoff.h"
 #include "broker/cold/claim_exchange.h"
 #include "broker/log/cold_objects.h"
 
@@ -28,12 +27,12 @@ class ClaimKeeper {
   void found_missing(const std::string& key);
   /// Copies may not reach the bucket either, so they get their time to answer anew.
   void lost_contact();
-  void try_again_now() { outage_.cut_short(); }
-  [[nodiscard]] const MaybeError& trouble() const { return outage_.failure(); }
+  void try_again_now() { turns_.retry_now(); }
+  [[nodiscard]] MaybeError trouble() const {
+    return turns_.trouble() ? turns_.trouble() : damaged_claim_;
+  }
 
   void tick();
-  /// What it changes must be committed before the next. Returns whether it needs another round.
-  bool step();
   /// Leaves a claim that no earlier snapshot knows. It commits, and blocks for a moment.
   void close();
 
@@ -57,14 +56,13 @@ class ClaimKeeper {
     Instant began;
     std::vector<Waiting> fresh;
     std::vector<Waiting> due;
-    bool is_sent = false;
   };
 
   void take_released();
   [[nodiscard]] bool is_due(const Waiting& waiting) const;
   [[nodiscard]] bool is_turn_wanted() const;
-  [[nodiscard]] bool is_read_only() const;
   [[nodiscard]] Duration answer_time() const;
+  void begin_turn();
   void prepare();
   void add_claim(ClaimExchange& exchange);
   void finish(const MaybeError& failure);
@@ -86,12 +84,13 @@ class ClaimKeeper {
   std::optional<Instant> answered_by_;
   /// The longest that this broker, or one before it, takes to answer.
   Duration wait_ = answer_time();
-  Backoff outage_;
+  Chore<> turns_;
+  /// Only a turn that seeks objects reads the claims of others, and so can tell that this is over.
+  MaybeError damaged_claim_;
   /// Since the last turn began.
   std::int64_t ticks_ = 0;
   bool adopts_ = false;
   bool has_news_ = false;
-  bool begins_now_ = false;
   /// Whether a copy may have appeared, which the log should then name.
   bool looks_for_copies_ = true;
   bool has_named_copies_ = false;

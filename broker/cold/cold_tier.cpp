@@ -94,10 +94,4 @@ void ColdTier::probed(const std::string& key, MaybeError failure, bool had_faile
   probe_failure_ = std::move(failure);
 }
 
-bool ColdTier::step() {
-  janitor_.step();
-  const bool claiming = claims_.step();
-  return mover_.step(!probe_failure_ || cold_.failed_read()) || claiming;
-}
-
 }  // namespace runnel::broker

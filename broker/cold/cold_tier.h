@@ -8,15 +8,14 @@ namespace runnel::broker {
 /// The chores of a broker that has a cold store, and whether that store works.
 class ColdTier {
  public:
-  ColdTier(Context& context, Topics& topics, Writers& writers, ColdObjects& objects,
-           const Mover::Neighbours& neighbours, Janitor::NeedsFile needs_file)
+  ColdTier(Context& context, Topics& topics, Writers& writers, ColdObjects& objects)
       : context_{context},
         objects_{objects},
-        mover_{context, topics, writers, objects, neighbours},
+        mover_{context, topics, writers, objects,
+               [this] { return !probe_failure_ || cold_.failed_read(); }},
         claims_{context, objects},
-        janitor_{context, topics, objects, claims_, std::move(needs_file)} {}
+        janitor_{context, topics, objects, claims_} {}
 
-  Mover& mover() { return mover_; }
   /// Whether segments of the topic are on their way out. Throws if they are stuck on the disk.
   bool awaits_uploads(const Topic& topic);
   /// Whether objects of the topic wait to be deleted, apart from those that a copy of the store
@@ -28,9 +27,7 @@ class ColdTier {
   [[nodiscard]] wire::ColdStatsT stats() const;
 
   void tick();
-  /// What it and ColdObjects have changed must be committed. Returns whether it needs another
-  /// round.
-  bool step();
+  void step() { janitor_.step(); }
   /// For a clean stop. It commits.
   void close() { claims_.close(); }
 

@@ -13,13 +13,11 @@ StoredObject take_first(std::deque<StoredObject>& objects) {
 
 }  // namespace
 
-Janitor::Janitor(Context& context, Topics& topics, ColdObjects& objects, ClaimKeeper& claims,
-                 NeedsFile needs_file)
+Janitor::Janitor(Context& context, Topics& topics, ColdObjects& objects, ClaimKeeper& claims)
     : context_{context},
       topics_{topics},
       objects_{objects},
       claims_{claims},
-      needs_file_{std::move(needs_file)},
       removals_{{}, {}},
       deletions_{context.config.tick(), 32 * context.config.tick()} {}
 
@@ -37,7 +35,11 @@ void Janitor::step() {
     const StoredObject object = take_first(objects_.with_files);
     const Topic* const topic = topics_.find(object.topic_key);
     if (topic == nullptr || !context_.is_cold(object.segment)) continue;
-    needs_file_(*topic, object.segment) ? put_off_.push_back(object) : remove_file(object);
+    context_.upper.is_being_backed_up() || context_.is_read_only() ||
+            context_.segment_table.has_flush_from(object.segment,
+                                                  context_.upper.first_held_flush(*topic))
+        ? put_off_.push_back(object)
+        : remove_file(object);
   }
   if (is_deleting_ || deletions_.holds(context_.loop.now())) return;
   // In this order, since an upload whose deletion fails again and again must hold up no other.

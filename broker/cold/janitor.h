@@ -1,6 +1,5 @@
 #pragma once
 
-#include "broker/cold/backoff.h"
 #include "broker/cold/claim_keeper.h"
 
 namespace runnel::broker {
@@ -9,11 +8,7 @@ namespace runnel::broker {
 /// only afterwards, so a crash leaves work that the next start finds.
 class Janitor {
  public:
-  /// Whether someone may yet open the segment's file.
-  using NeedsFile = std::function<bool(const Topic&, SegmentId)>;
-
-  Janitor(Context& context, Topics& topics, ColdObjects& objects, ClaimKeeper& claims,
-          NeedsFile needs_file);
+  Janitor(Context& context, Topics& topics, ColdObjects& objects, ClaimKeeper& claims);
 
   [[nodiscard]] const MaybeError& deletion_failure() const { return deletions_.failure(); }
   [[nodiscard]] MaybeError trouble() const {
@@ -33,7 +28,6 @@ class Janitor {
   Topics& topics_;
   ColdObjects& objects_;
   ClaimKeeper& claims_;
-  NeedsFile needs_file_;
   /// Files that wait for the next tick.
   std::vector<StoredObject> put_off_;
   /// Abandoned objects, by when they are deleted once more.

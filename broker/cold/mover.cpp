@@ -5,35 +5,43 @@
 namespace runnel::broker {
 namespace {
 
-// So a record moves at most that part of its age late.
+// A record moves late by at most this part of `cold_after`.
 constexpr int looks_per_age = 16;
 
 }  // namespace
 
 Mover::Mover(Context& context, Topics& topics, Writers& writers, ColdObjects& objects,
-             Neighbours neighbours)
+             std::function<bool()> is_reachable)
     : context_{context},
       topics_{topics},
       writers_{writers},
       objects_{objects},
-      neighbours_{std::move(neighbours)},
+      is_reachable_{std::move(is_reachable)},
+      looks_{
+          context.scheduler,
+          std::bind_front(&Mover::look, this),
+          {.longest_pause = 10 * context.config.tick(), .may_run = [this] { return may_begin(); }}},
       outage_{context.config.tick(), 32 * context.config.tick()} {
-  for (const auto& [key, topic] : topics_.all()) changed(topic);
+  using enum TopicChange;
+  topics_.on({flushed}, [this](const Topic& topic) {
+    if (topic.cold_after > 0s) looks_.in(topic.cold_after, topic.key);
+  });
+  topics_.on({altered, times_corrected, copy_ended}, std::bind_front(&Mover::look_now, this));
+  topics_.on({deleting}, [this](const Topic& topic) { looks_.cancel(topic.key); });
+  for (const auto& [key, topic] : topics_.all()) look_now(topic);
 }
 
-void Mover::flushed(const Topic& topic) {
-  if (topic.cold_after > 0s && !next_look_.contains(topic.key))
-    look_in(topic.key, topic.cold_after);
+void Mover::look_now(const Topic& topic) {
+  if (topic.cold_after > 0s) looks_.at_once(topic.key);
 }
 
-void Mover::changed(const Topic& topic) {
-  if (topic.cold_after > 0s && queued_.insert(topic.key).second) due_.push_back(topic.key);
+bool Mover::may_begin() const {
+  return is_reachable_() && !outage_.holds(context_.loop.now()) &&
+         moves_.size() < context_.thresholds.uploads_at_once;
 }
 
-void Mover::look_in(TopicKey topic, Duration wait) {
-  const Instant time = context_.loop.now() + wait;
-  Instant& next = next_look_.try_emplace(topic, time).first->second;
-  next = std::min(next, time);
+bool Mover::must_keep_files() const {
+  return context_.upper.is_being_backed_up() || context_.is_read_only();
 }
 
 MaybeError Mover::trouble() const {
@@ -42,35 +50,13 @@ MaybeError Mover::trouble() const {
 }
 
 void Mover::tick() {
-  std::erase_if(next_look_, [this, now = context_.loop.now()](const auto& entry) {
-    if (entry.second > now) return false;
-    if (const Topic* const topic = topics_.find(entry.first)) changed(*topic);
-    return true;
-  });
   std::erase_if(stuck_, [this](const auto& entry) {
     const Topic* const topic = topics_.find(entry.second.first);
     return topic == nullptr || topic->cold_after == 0s ||
            !context_.segment_table.is_sealed(entry.first);
   });
   // Nothing is left that could fail again.
-  if (moves_.empty() && due_.empty() && !objects_.has_any_leftovers()) outage_.end();
-}
-
-bool Mover::step(bool may_begin) {
-  const std::size_t moves_before = moves_.size();
-  for (auto next = moves_.begin(); next != moves_.end();) {
-    if (Move& move = (next++)->second; !move.is_busy) advance(move);
-  }
-  const bool any_has_ended = moves_.size() < moves_before;
-  const bool looks = may_begin && !due_.empty() && !outage_.holds(context_.loop.now()) &&
-                     moves_.size() < context_.thresholds.uploads_at_once;
-  if (looks) {
-    Topic* const topic = topics_.find(due_.front());
-    queued_.erase(due_.front());
-    due_.pop_front();
-    if (topic != nullptr && topic->cold_after > 0s) look(*topic);
-  }
-  return looks || any_has_ended;
+  if (moves_.empty() && !looks_.has_due_work() && !objects_.has_any_leftovers()) outage_.end();
 }
 
 Mover::Edge Mover::edge_of(const Topic& topic) {
@@ -84,20 +70,22 @@ Mover::Edge Mover::edge_of(const Topic& topic) {
   return topic.buffered && topic.synced < edge.flush ? Edge{topic.synced} : edge;
 }
 
-void Mover::look(Topic& topic) try {
-  if (neighbours_.needs_files()) return look_in(topic.key, {});
+void Mover::look(TopicKey key) {
+  Topic& topic = topics_.at(key);
+  if (topic.cold_after == 0s) return;
+  if (must_keep_files()) {
+    looks_.soon(key);
+    return;
+  }
   const Edge edge = edge_of(topic);
-  if (edge.flush < topic.head.flush) look_in(topic.key, edge.wait);
+  if (edge.flush < topic.head.flush) looks_.in(edge.wait, key);
   for (const SegmentId segment : context_.segment_table.open_before(topic.key, edge.flush)) {
     rare_path<"cold: a segment is sealed by age">();
     writers_.seal(segment);
-    // A lease that cannot be ended keeps it open.
-    look_in(topic.key, {});
+    // The segment stays open if its writer's lease cannot be ended.
+    looks_.soon(key);
   }
-  if (begin_moves(topic, edge.flush)) look_in(topic.key, {});
-} catch (const Error&) {
-  // It is damage in the catalog, which has been reported.
-  look_in(topic.key, 10 * context_.config.tick());
+  if (begin_moves(topic, edge.flush)) looks_.soon(key);
 }
 
 bool Mover::begin_moves(Topic& topic, FlushIndex edge) {
@@ -111,14 +99,16 @@ bool Mover::begin_moves(Topic& topic, FlushIndex edge) {
       continue;
     }
     // Small flushes would fill the catalog for good, and small files make many requests.
-    if (moves_.size() == most || !neighbours_.has_merged(topic, segment.last_flush + 1, edge))
+    if (moves_.size() == most || !context_.upper.has_merged(topic, segment.last_flush + 1, edge))
       return true;
     topic.merged = std::max(topic.merged, segment.last_flush + 1);
     context_.topic_table.save_merged_point(topic);
     const StoredObject object = objects_.begin(topic, segment);
-    moves_[segment.id] = {object,
-                          std::make_shared<Upload>(context_.config, context_.loop.disk(), object),
-                          segment.first_flush, segment.last_flush};
+    Move& move = moves_[segment.id] = {
+        object, std::make_shared<Upload>(context_.config, context_.loop.disk(), object),
+        segment.first_flush, segment.last_flush};
+    // An object without a row would never be deleted.
+    context_.scheduler.after_sync([this, &move] { advance(move); });
   }
   return any_waits;
 }
@@ -132,7 +122,7 @@ std::optional<SegmentId> Mover::next_to_move(const Topic& topic) {
 }
 
 MaybeError Mover::obstacle_to(SegmentId segment) const {
-  if (neighbours_.needs_files()) {
+  if (must_keep_files()) {
     return Error{
         ErrorCode::conflict,
         "its cold records would stay on the disk, since nothing moves while a backup runs"};
@@ -193,12 +183,15 @@ std::vector<StoredFlush> Mover::next_flushes(const Topic& topic, Move& move) {
 }
 
 void Mover::run(Move& move, Task work) {
-  move.is_busy = true;
+  const auto done = [this, &move](const MaybeError& failure) {
+    if (failure) {
+      fail(move, *failure);
+    } else {
+      context_.scheduler.after_sync([this, &move] { advance(move); });
+    }
+  };
   context_.config.cold->offload(context_.loop, ObjectStore::Lane::uploading, std::move(work),
-                                context_.rounds.in_round([this, &move](const MaybeError& failure) {
-                                  move.is_busy = false;
-                                  if (failure) fail(move, *failure);
-                                }));
+                                context_.rounds.in_round(done));
 }
 
 void Mover::fail(const Move& move, const Error& cause) {
@@ -221,7 +214,7 @@ void Mover::fail(const Move& move, const Error& cause) {
 }
 
 void Mover::end(const Move& move) {
-  if (const Topic* const topic = topics_.find(move.object.topic_key)) changed(*topic);
+  if (const Topic* const topic = topics_.find(move.object.topic_key)) look_now(*topic);
   moves_.erase(SegmentId{move.object.segment});
 }
 

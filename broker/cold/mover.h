@@ -1,6 +1,5 @@
 #pragma once
 
-#include "broker/cold/backoff.h"
 #include "broker/cold/upload.h"
 #include "broker/log/cold_objects.h"
 #include "broker/log/writers.h"
@@ -11,21 +10,11 @@ namespace runnel::broker {
 /// topics where something may have come of age.
 class Mover {
  public:
-  struct Neighbours {
-    /// As Rewriter::has_merged().
-    std::function<bool(const Topic&, FlushIndex goal, FlushIndex limit)> has_merged;
-    /// Whether all files must stay, as during a backup.
-    std::function<bool()> needs_files;
-  };
-
+  /// No upload begins while `is_reachable` says that the cold store is not.
   Mover(Context& context, Topics& topics, Writers& writers, ColdObjects& objects,
-        Neighbours neighbours);
+        std::function<bool()> is_reachable);
 
-  /// The topic has new flushes.
-  void flushed(const Topic& topic);
-  /// It has other settings, segments or times.
-  void changed(const Topic& topic);
-  /// The first that waits for nothing but its turn.
+  /// The topic's first segment that waits for nothing but its turn to be uploaded.
   std::optional<SegmentId> next_to_move(const Topic& topic);
   [[nodiscard]] MaybeError obstacle_to(SegmentId segment) const;
   [[nodiscard]] bool is_moving(const Topic& topic) const;
@@ -33,8 +22,6 @@ class Mover {
   [[nodiscard]] MaybeError trouble() const;
 
   void tick();
-  /// What it changes must be committed before the next. Returns whether it needs another round.
-  bool step(bool may_begin);
 
  private:
   struct Move {
@@ -44,7 +31,6 @@ class Mover {
     FlushIndex last = 0;
     /// The first flush that is left to check.
     FlushIndex next = first;
-    bool is_busy = false;
   };
   /// The first flush that is too young, and in how long it no longer is.
   struct Edge {
@@ -53,8 +39,10 @@ class Mover {
   };
 
   Edge edge_of(const Topic& topic);
-  void look_in(TopicKey topic, Duration wait);
-  void look(Topic& topic);
+  void look_now(const Topic& topic);
+  [[nodiscard]] bool may_begin() const;
+  [[nodiscard]] bool must_keep_files() const;
+  void look(TopicKey key);
   /// Returns whether any segment has to wait.
   bool begin_moves(Topic& topic, FlushIndex edge);
   void advance(Move& move);
@@ -67,13 +55,11 @@ class Mover {
   Topics& topics_;
   Writers& writers_;
   ColdObjects& objects_;
-  Neighbours neighbours_;
-  std::unordered_map<TopicKey, Instant> next_look_;
-  std::deque<TopicKey> due_;
-  std::set<TopicKey> queued_;
+  std::function<bool()> is_reachable_;
+  Chore<TopicKey> looks_;
   std::map<SegmentId, Move> moves_;
   Backoff outage_;
-  /// Those that have failed by a fault of their own, and hold up no other.
+  /// The segments whose uploads have failed by a fault of their own. They hold up no other.
   std::map<SegmentId, std::pair<TopicKey, Backoff>> stuck_;
 };
 

@@ -194,6 +194,8 @@ struct Topic : TopicRules {
   std::optional<WriterId> exclusive_writer;
   /// Tells one lease of that writer from the next. 0 while it has none.
   std::uint64_t lease = 0;
+  /// The last request for which Topics has caught up with that lease.
+  std::uint64_t caught_up_in = 0;
   bool has_directory = false;
   /// The last to look at its tags.
   WriterId tagging_writer{};

@@ -26,6 +26,12 @@ std::optional<std::shared_ptr<File>> open_if_allowed(Disk& disk,
 
 }  // namespace
 
+BufferedTopics::BufferedTopics(Context& context, Topics& topics, Writers& writers)
+    : context_{context}, topics_{topics}, writers_{writers} {
+  topics_.on({TopicChange::flushed}, std::bind_front(&BufferedTopics::flushed, this));
+  topics_.on({TopicChange::deleting}, std::bind_front(&BufferedTopics::deleting, this));
+}
+
 void BufferedTopics::recover() {
   // Once a journal has an entry, it has every commit.
   const auto place = context_.catalog.journal_place();
@@ -66,6 +72,7 @@ bool BufferedTopics::witness_agrees() {
 }
 
 void BufferedTopics::flushed(const Topic& topic) {
+  if (!topic.buffered) return;
   at_risk_.insert(topic.key);
   unwitnessed_ = {topic.key, topic.head.flush};
 }

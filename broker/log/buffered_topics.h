@@ -10,14 +10,10 @@ namespace runnel::broker {
 /// live, and finds out after a crash what did not reach the disk.
 class BufferedTopics {
  public:
-  BufferedTopics(Context& context, Topics& topics, Writers& writers)
-      : context_{context}, topics_{topics}, writers_{writers} {}
+  BufferedTopics(Context& context, Topics& topics, Writers& writers);
 
   /// Run at start-up.
   void recover();
-  /// The topic has a new flush.
-  void flushed(const Topic& topic);
-  void deleting(const Topic& topic);
   /// The round is committed, and nobody has heard of it yet.
   void committed();
   /// Whether any has a writer that has committed, or had one a moment ago.
@@ -34,6 +30,8 @@ class BufferedTopics {
     std::vector<SegmentId> segments;
   };
 
+  void flushed(const Topic& topic);
+  void deleting(const Topic& topic);
   void note_unverified(const Topic& topic);
   [[nodiscard]] bool lease_holder_lives(const Topic& topic) const;
   [[nodiscard]] bool witness_agrees();

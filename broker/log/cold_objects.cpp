@@ -10,9 +10,7 @@ constexpr int suspects_per_round = 16;
 
 }  // namespace
 
-ColdObjects::ColdObjects(Context& context, Topics& topics,
-                         std::function<void(const Topic&)> changed)
-    : context_{context}, topics_{topics}, changed_{std::move(changed)} {
+ColdObjects::ColdObjects(Context& context, Topics& topics) : context_{context}, topics_{topics} {
   std::vector<StoredObject> objects = context_.object_table.all();
   check_location(objects);
   if (cold_ == nullptr) {
@@ -218,7 +216,7 @@ void ColdObjects::add_bytes(TopicKey key, std::uint64_t difference) {
   Topic* const topic = topics_.find(key);
   if (topic == nullptr) return;
   topic->bytes_in_objects += difference;
-  changed_(*topic);
+  topics_.publish(TopicChange::cold_bytes_changed, *topic);
 }
 
 std::optional<StoredObject> ColdObjects::readable_object_of(SegmentId segment) {

@@ -11,9 +11,8 @@ namespace runnel::broker {
 /// Keeps the catalog, the index and the topics' totals in step as objects come and go.
 class ColdObjects {
  public:
-  /// Throws if the catalog has objects that this broker could not reach. `changed` hears of a topic
-  /// whose cold bytes have changed.
-  ColdObjects(Context& context, Topics& topics, std::function<void(const Topic&)> changed);
+  /// Throws if the catalog has objects that this broker could not reach.
+  ColdObjects(Context& context, Topics& topics);
 
   /// The upload must wait for the next commit.
   StoredObject begin(const Topic& topic, const SegmentTable::Warm& segment);
@@ -76,7 +75,6 @@ class ColdObjects {
 
   Context& context_;
   Topics& topics_;
-  std::function<void(const Topic&)> changed_;
   std::vector<TopicKey> stranded_;
   ColdStore* const cold_ = context_.config.cold.get();
   ObjectMarks marks_{context_.loop.disk(), context_.config.data_directory};

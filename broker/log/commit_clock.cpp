@@ -49,7 +49,7 @@ void CommitClock::look() {
   wall_ += change;
   if (std::chrono::abs(change) > tolerance) {
     stepped_at_ = loop_.now();
-    has_stepped_ = true;
+    ++steps_;
   } else {
     believed_ += change;
     earliest_ += change;
@@ -59,7 +59,7 @@ void CommitClock::look() {
   if (has_lasted || std::chrono::abs(wall_ - believed_) <= tolerance) {
     believed_ = wall_;
     // With no step, the doubt was about time that really passed while the broker was down.
-    earliest_ = has_stepped_ ? std::min(earliest_, wall_) : wall_;
+    earliest_ = steps_ > 0 ? std::min(earliest_, wall_) : wall_;
   }
   // The next broker would otherwise take the times that are stored meanwhile for proof.
   const bool leaps = wall_ > believed_;

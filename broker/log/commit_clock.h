@@ -25,6 +25,9 @@ class CommitClock {
   /// The time by which to tell whether something is `age` old.
   Timestamp for_age(Duration age);
 
+  /// How often the wall clock has been seen to step.
+  [[nodiscard]] std::uint64_t steps() const { return steps_; }
+
  private:
   [[nodiscard]] Duration skew_of(Timestamp time) const {
     return time.time_since_epoch() - loop_.now().time_since_epoch();
@@ -43,7 +46,7 @@ class CommitClock {
   /// The earliest of the scales that have been believed.
   Duration earliest_{};
   Instant stepped_at_;
-  bool has_stepped_ = false;
+  std::uint64_t steps_ = 0;
   bool leap_is_stored_ = false;
 };
 

@@ -7,6 +7,7 @@
 #include "broker/catalog/topic_table.h"
 #include "broker/catalog/writer_table.h"
 #include "broker/common/config.h"
+#include "broker/common/scheduler.h"
 #include "broker/common/segment_permits.h"
 #include "broker/log/commit_clock.h"
 #include "stream/base/invariant.h"
@@ -32,6 +33,28 @@ inline void require(bool holds, std::string_view rule) {
   if (!holds) throw CatalogFailure{broken_invariant(rule)};
 }
 
+/// What the chores need of the parts above and beside them, which their folders cannot include.
+class UpperParts {
+ public:
+  virtual ~UpperParts() = default;
+
+  /// For each partition, how far every group has acked. Empty if no group reads the topic.
+  virtual std::vector<Offset> acked(const Topic& topic) = 0;
+  /// The records before these offsets are about to be deleted, whether or not groups have read
+  /// them.
+  virtual void count_missed(const Topic& topic, std::span<const Offset> starts) = 0;
+  /// The first flush whose file a reader has been told of, and may still open.
+  virtual FlushIndex first_held_flush(const Topic& topic) = 0;
+  /// Whether a backup or a check reads a snapshot of the catalog, and needs all that it names.
+  virtual bool is_being_backed_up() = 0;
+  virtual bool is_short_of_room() = 0;
+  /// Whether segments of the topic are on their way to the cold store. Throws if they are stuck.
+  virtual bool awaits_uploads(const Topic& topic) = 0;
+  /// Whether the flushes below `goal` are as merged as they will get. If not, those below `limit`
+  /// are merged soon.
+  virtual bool has_merged(const Topic& topic, FlushIndex goal, FlushIndex limit) = 0;
+};
+
 /// What every part of the store works with.
 struct Context {
   const Config& config;
@@ -43,6 +66,8 @@ struct Context {
   CatalogDamage& damage;
   const Users& users;
   ColdSearches& cold_searches;
+  Scheduler& scheduler;
+  UpperParts& upper;
   const Thresholds& thresholds = config.thresholds;
   // The tables that several parts use. A part holds those that are its own.
   FlushTable flush_table{catalog};
@@ -69,6 +94,10 @@ struct Context {
     }
   }
 
+  /// A write to a read-only catalog would fail, and end the service to readers too.
+  [[nodiscard]] bool is_read_only() const {
+    return loop.disk().is_read_only(config.catalog_directory);
+  }
   [[nodiscard]] bool is_cold(SegmentId segment) const {
     return config.cold && config.cold->index.find(segment);
   }

@@ -62,14 +62,10 @@ void find_flushes(const std::shared_ptr<File>& file, const OpenSegment& segment,
 
 }  // namespace
 
-Leases::Leases(Context& context, Topics& topics, Writers& writers, Sequencer& sequencer,
-               Heard flushed, Heard changed)
-    : context_{context},
-      topics_{topics},
-      writers_{writers},
-      sequencer_{sequencer},
-      flushed_{std::move(flushed)},
-      changed_{std::move(changed)} {
+Leases::Leases(Context& context, Topics& topics, Writers& writers, Sequencer& sequencer)
+    : context_{context}, topics_{topics}, writers_{writers}, sequencer_{sequencer} {
+  topics_.catch_up_with(std::bind_front(&Leases::catch_up, this));
+  writers_.end_leases_with(std::bind_front(&Leases::end, this));
   for (auto& [key, topic] : topics_.all()) {
     if (!topic.exclusive_writer || holder_of(topic).role != WriterRole::lease_holder) continue;
     topic.lease = ++last_lease_;
@@ -93,7 +89,7 @@ wire::LeaseT Leases::grant(ClientId client, const wire::TakeLeaseT& request) {
   context_.writer_table.save(writer);
   topic.lease = ++last_lease_;
   leased_.insert(topic.key);
-  changed_(topic);
+  topics_.publish(TopicChange::writers_changed, topic);
   return {.sequence = writer.next_sequence,
           .end_offsets = topic.head.ends,
           .offset_limit = topic.offset_limit(),
@@ -113,18 +109,13 @@ MaybeError Leases::attempt(const Topic& topic, const Task& work) try {
   return error;
 }
 
-Topic& Leases::catch_up(Topic& topic) {
-  if (const MaybeError failure = try_to_catch_up(topic)) throw Error{*failure};
-  return topic;
-}
-
-MaybeError Leases::try_to_catch_up(Topic& topic) {
+MaybeError Leases::catch_up(Topic& topic) {
   if (topic.lease == 0) return std::nullopt;
   return attempt(topic, [&] { take_in(topic, holder_of(topic)); });
 }
 
 void Leases::catch_up_all() {
-  for (const TopicKey key : leased_) std::ignore = try_to_catch_up(topics_.at(key));
+  for (const TopicKey key : leased_) std::ignore = catch_up(topics_.at(key));
 }
 
 MaybeError Leases::end(Writer& writer) {
@@ -142,7 +133,7 @@ MaybeError Leases::end(Writer& writer) {
   topic.lease = 0;
   leased_.erase(topic.key);
   inherited_.erase(topic.key);
-  changed_(topic);
+  topics_.publish(TopicChange::writers_changed, topic);
   return std::nullopt;
 }
 
@@ -172,7 +163,6 @@ void Leases::take_in(Topic& topic, Writer& writer) {
       break;
     rare_path<"lease: the broker takes in a flush from the segment">();
     sequencer_.commit(writer.client, each.flush, context_.clock.for_commit());
-    flushed_(topic);
   }
 }
 

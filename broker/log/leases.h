@@ -8,16 +8,12 @@ namespace runnel::broker {
 /// told of. Any flush that is found whole is committed, and its writer later gets the receipt.
 class Leases {
  public:
-  /// `flushed` hears of a topic that has new flushes, and `changed` of one whose lease has changed.
-  using Heard = std::function<void(const Topic&)>;
-  Leases(Context& context, Topics& topics, Writers& writers, Sequencer& sequencer, Heard flushed,
-         Heard changed);
+  Leases(Context& context, Topics& topics, Writers& writers, Sequencer& sequencer);
 
   wire::LeaseT grant(ClientId client, const wire::TakeLeaseT& request);
-  /// Makes the topic's end cover every commit that has returned.
-  Topic& catch_up(Topic& topic);
-  /// The same for a request that is not to fail for one topic's sake.
-  MaybeError try_to_catch_up(Topic& topic);
+  /// Makes the topic's end cover every commit that has returned. A request that looks a topic up
+  /// under Topics::CatchingUp needs neither of these.
+  [[nodiscard]] MaybeError catch_up(Topic& topic);
   void catch_up_all();
   /// Afterwards the writer commits only through the broker. If it fails, the lease stays.
   [[nodiscard]] MaybeError end(Writer& writer);
@@ -32,8 +28,6 @@ class Leases {
   Topics& topics_;
   Writers& writers_;
   Sequencer& sequencer_;
-  Heard flushed_;
-  Heard changed_;
   std::set<TopicKey> leased_;
   /// Those from before the store was opened, with whether a failure has been logged.
   std::map<TopicKey, bool> inherited_;

@@ -13,6 +13,11 @@ constexpr std::int64_t most_ticks_between_retries = 64;
 
 Reaper::Reaper(Context& context, Topics& topics, Writers& writers, ColdObjects& objects)
     : context_{context}, topics_{topics}, writers_{writers}, objects_{objects} {
+  using enum TopicChange;
+  topics_.on({deleting}, [this](const Topic& topic) { directories_[topic.key] = topic.id; });
+  topics_.on({floor_raised, deleting}, [this](const Topic& topic) { to_prune_.insert(topic.key); });
+  topics_.on({writers_changed, floor_raised, copy_ended, deleting},
+             [this](const Topic&) { wake(); });
   for (const auto& folder : context_.topic_table.folders()) {
     if (folder.deleted) directories_[folder.key] = folder.id;
     const Topic* const topic = topics_.find(folder.key);
@@ -28,29 +33,6 @@ void Reaper::free_part(const Topic& topic, const format::Replaced& part) {
   if (context_.is_cold(part.segment)) return;
   Hole& hole = holes_[{part.segment, part.first}];
   hole = {context_.path_of(topic, part.segment), std::max(hole.end, part.end)};
-}
-
-void Reaper::raise_floor(Topic& topic, LogPoint floor) {
-  const auto ascend = [](const LogPoint& low, const LogPoint& high) {
-    return low.flush <= high.flush && std::ranges::equal(low.ends, high.ends, std::less_equal{});
-  };
-  require(ascend(topic.floor, floor) && ascend(floor, topic.head),
-          "a topic's floor never falls, and never passes its end");
-  require(floor.flush < topic.head.flush || floor.ends == topic.head.ends, "ends never fall");
-  topic.floor = std::move(floor);
-  context_.topic_table.save(topic);
-  // Sealing lets the file go once the floor has passed it, however slow or idle its writer is.
-  for (const SegmentId segment : context_.segment_table.open_before(topic.key, topic.floor.flush))
-    writers_.seal(segment);
-  context_.segment_table.mark_deleting(topic);
-  to_prune_.insert(topic.key);
-  wake();
-}
-
-void Reaper::topic_deleted(const Topic& topic) {
-  directories_[topic.key] = topic.id;
-  to_prune_.insert(topic.key);
-  wake();
 }
 
 void Reaper::tick() {

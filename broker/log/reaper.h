@@ -14,10 +14,6 @@ class Reaper {
  public:
   Reaper(Context& context, Topics& topics, Writers& writers, ColdObjects& objects);
 
-  /// Removes all of the topic before `floor`.
-  void raise_floor(Topic& topic, LogPoint floor);
-  /// Call before the topic is removed.
-  void topic_deleted(const Topic& topic);
   /// Frees bytes that a copy has replaced, once that is committed.
   void free_part(const Topic& topic, const format::Replaced& part);
   /// Whether it has files to free, besides those that it cannot.

@@ -7,74 +7,77 @@
 namespace runnel::broker {
 namespace {
 
-constexpr int topics_per_step = 16;
+bool has_retention(const Topic& topic) {
+  return topic.retain_bytes > 0 || topic.retain_age > 0s || topic.retain_until_acked ||
+         !topic.starts.empty();
+}
 
 }  // namespace
 
-Retention::Retention(Context& context, Topics& topics, Acked acked, RaiseFloor raise_floor)
+Retention::Retention(Context& context, Topics& topics, Writers& writers)
     : context_{context},
       topics_{topics},
-      acked_{std::move(acked)},
-      raise_floor_{std::move(raise_floor)} {
-  changed_all();
-}
-
-void Retention::changed(const Topic& topic) {
-  if (topic.retain_bytes > 0 || topic.retain_age > 0s || topic.retain_until_acked ||
-      !topic.starts.empty())
-    next_look_[topic.key] = Timestamp::min();
-}
-
-void Retention::changed_all() {
-  for (const auto& [key, topic] : topics_.all()) changed(topic);
-}
-
-void Retention::copy_ended() {
-  due_.merge(held_);
-  held_.clear();
-}
-
-void Retention::tick() {
-  const Timestamp now = context_.loop.wall_time();
-  std::erase_if(next_look_, [&](const auto& entry) {
-    if (entry.second <= now) due_.insert(entry.first);
-    return entry.second <= now;
+      writers_{writers},
+      // A look fails at damage in the catalog, over which a later checkpoint can carry the floor.
+      looks_{context.scheduler,
+             std::bind_front(&Retention::trim, this),
+             {.per_round = 16, .longest_pause = 10 * context.config.tick()}} {
+  using enum TopicChange;
+  topics_.on({flushed, altered, times_corrected, positions_moved},
+             std::bind_front(&Retention::look_soon, this));
+  // The next copy may begin in a moment, and would hold retention up again.
+  topics_.on({copy_ended}, [this](const Topic& topic) {
+    if (has_retention(topic)) looks_.at_once(topic.key);
   });
+  topics_.on({deleting}, [this](const Topic& topic) { looks_.cancel(topic.key); });
+  look_at_all();
 }
 
-bool Retention::step() {
-  if (due_.empty()) return false;
-  for (int count = 0; count < topics_per_step && !due_.empty(); ++count) {
-    Topic* const topic = topics_.find(*due_.begin());
-    if (topic != nullptr && topic->is_being_copied) {
-      held_.insert(topic->key);
-    } else if (topic != nullptr && trim(*topic)) {
-      break;
-    }
-    due_.erase(due_.begin());
-  }
-  return true;
+void Retention::look_soon(const Topic& topic) {
+  if (has_retention(topic)) looks_.soon(topic.key);
 }
 
-bool Retention::trim(Topic& topic) {
+void Retention::look_at_all() {
+  for (const auto& [key, topic] : topics_.all()) look_soon(topic);
+}
+
+// The waits for records to expire were worked out from the wall clock as it was before its step.
+void Retention::tick() {
+  if (std::exchange(clock_steps_, context_.clock.steps()) != context_.clock.steps()) look_at_all();
+}
+
+void Retention::trim(TopicKey key) {
+  Topic& topic = topics_.at(key);
+  if (topic.is_being_copied) return;
   const Duration age = topic.retain_age;
   const Timestamp expired = age > 0s ? context_.clock.for_age(age) - age : Timestamp::min();
   std::size_t passed = 0;
-  LogPoint floor;
-  try {
-    floor = context_.with_history(topic.key, [&] { return find_floor(topic, expired, passed); });
-  } catch (const Error&) {
-    // A later checkpoint will carry the floor over the damage.
-    next_look_.try_emplace(topic.key, context_.loop.wall_time() + 10 * context_.config.tick());
-    return false;
-  }
-  if (floor.flush > topic.floor.flush) raise_floor_(topic, std::move(floor));
-  return passed == context_.thresholds.flushes_per_chore;
+  LogPoint floor = context_.with_history(key, [&] { return find_floor(topic, expired, passed); });
+  if (floor.flush > topic.floor.flush) raise_floor(topic, std::move(floor));
+  if (passed == context_.thresholds.flushes_per_chore) looks_.at_once(key);
+}
+
+void Retention::raise_floor(Topic& topic, LogPoint floor) {
+  const auto ascend = [](const LogPoint& low, const LogPoint& high) {
+    return low.flush <= high.flush && std::ranges::equal(low.ends, high.ends, std::less_equal{});
+  };
+  require(ascend(topic.floor, floor) && ascend(floor, topic.head),
+          "a topic's floor never falls, and never passes its end");
+  require(floor.flush < topic.head.flush || floor.ends == topic.head.ends, "ends never fall");
+  context_.upper.count_missed(topic, floor.ends);
+  topic.floor = std::move(floor);
+  context_.topic_table.save(topic);
+  // Sealing lets the file go once the floor has passed it, however slow or idle its writer is.
+  for (const SegmentId segment : context_.segment_table.open_before(topic.key, topic.floor.flush))
+    writers_.seal(segment);
+  context_.segment_table.mark_deleting(topic);
+  topics_.publish(TopicChange::floor_raised, topic);
 }
 
 LogPoint Retention::find_floor(const Topic& topic, Timestamp expired, std::size_t& passed) {
-  std::vector<Offset> acked = topic.retain_until_acked ? acked_(topic) : std::vector<Offset>{};
-  // What counts as deleted goes as if it were acked.
+  std::vector<Offset> acked;
+  if (topic.retain_until_acked) acked = context_.upper.acked(topic);
+  // The records before the topic's starts count as deleted, so they go as if they were acked.
   if (!topic.starts.empty()) acked.resize(topic.partitions());
   for (std::size_t partition = 0; partition < topic.starts.size(); ++partition)
     acked[partition] = std::max(acked[partition], topic.starts[partition]);
@@ -93,8 +96,11 @@ LogPoint Retention::find_floor(const Topic& topic, Timestamp expired, std::size_
   context_.flush_table.scan(topic, floor.flush, [&](const StoredFlush& flush) {
     const bool goes = is_old_or_spare(flush.time, floor.bytes + flush.bytes()) ||
                       (!acked.empty() && std::ranges::all_of(flush.extents, is_acked));
-    if (!goes && topic.retain_age > 0s)
-      next_look_.try_emplace(topic.key, flush.time + topic.retain_age);
+    if (!goes && topic.retain_age > 0s) {
+      // A flush that stays only because the wall clock is in doubt gets a look at each tick.
+      const Duration lived = context_.loop.wall_time() - flush.time;
+      looks_.in(topic.retain_age - std::max(lived, Duration{}), topic.key);
+    }
     if (goes) floor.pass(flush);
     return goes && ++passed < context_.thresholds.flushes_per_chore;
   });

@@ -177,6 +177,7 @@ std::vector<Offset> Sequencer::commit(ClientId client, const wire::FlushT& flush
       appends.reveal(open, flush.sequence, topic.head_point);
   }
   writers_.seal_before(writer, segment.id);
+  topics_.publish(TopicChange::flushed, topic);
   return offsets;
 } catch (const CatalogFailure& failure) {
   // Each retry would cost all clients their connections again.
@@ -191,15 +192,14 @@ void Sequencer::tick() {
   if (latest_ <= now + CommitClock::tolerance) return;
   latest_ = now;
   for (const auto& [key, topic] : topics_.all()) {
-    if (topic.head.time > now) ahead_.insert(key);
+    if (topic.head.time > now) corrections_.at_once(key);
   }
 }
 
-// Oldest first, so that the times ascend at every step.
-Topic* Sequencer::correct_times() {
-  Topic* const topic = ahead_.empty() ? nullptr : topics_.find(*ahead_.begin());
-  if (!ahead_.empty()) ahead_.erase(ahead_.begin());
-  if (topic == nullptr) return nullptr;
+// The oldest flushes are corrected first, so that the times ascend at every step.
+void Sequencer::correct_times(TopicKey key) {
+  Topic* const topic = topics_.find(key);
+  if (topic == nullptr) return;
   rare_path<"clock: times in the future are corrected">();
   const Timestamp now = context_.clock.for_commit();
   const FlushIndex last = context_.with_history(topic->key, [&] {
@@ -214,11 +214,11 @@ Topic* Sequencer::correct_times() {
   topic->floor.time = std::min(topic->floor.time, now);
   context_.topic_table.save(*topic);
   if (last < topic->head.flush) {
-    ahead_.insert(topic->key);
+    corrections_.at_once(key);
   } else {
     topic->head.time = std::min(topic->head.time, now);
   }
-  return topic;
+  topics_.publish(TopicChange::times_corrected, *topic);
 }
 
 // A buffered commit can be lost after readers saw it, so its offsets come from a synced

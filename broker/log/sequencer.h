@@ -18,12 +18,11 @@ class Sequencer {
 
   /// Looks for times that a wrong clock has put in the future.
   void tick();
-  [[nodiscard]] bool has_times_to_correct() const { return !ahead_.empty(); }
-  /// Brings some of one topic's down to now, and returns that topic if it still exists.
-  Topic* correct_times();
 
  private:
   void check_written(const Topic& topic, SegmentId segment, const format::Extent& last);
+  /// Brings some of the topic's commit times down to now.
+  void correct_times(TopicKey key);
   void reserve_offsets(Topic& topic, Offset needed);
 
   Context& context_;
@@ -32,7 +31,7 @@ class Sequencer {
   /// Kept open until the next tick.
   std::pair<SegmentId, std::shared_ptr<File>> last_checked_;
   Timestamp latest_{};
-  std::set<TopicKey> ahead_;
+  Chore<TopicKey> corrections_{context_.scheduler, [this](TopicKey key) { correct_times(key); }};
 };
 
 }  // namespace runnel::broker

@@ -12,7 +12,12 @@ constexpr std::uint64_t most_size_per_room = 19;
 
 StoreCap::StoreCap(Context& context, Topics& topics)
     : appends_{context.permits.appends}, max_bytes_{context.config.max_bytes} {
-  if (max_bytes_ > 0) appends_.set_cap(max_bytes_, 0);
+  if (max_bytes_ == 0) return;
+  appends_.set_cap(max_bytes_, 0);
+  using enum TopicChange;
+  topics.on({flushed, floor_raised, rewritten, cold_bytes_changed},
+            std::bind_front(&StoreCap::count, this));
+  topics.on({deleting}, std::bind_front(&StoreCap::forget, this));
   for (const auto& [key, topic] : topics.all()) count(topic);
 }
 
@@ -22,10 +27,10 @@ void StoreCap::count(const Topic& topic) {
   appends_.set_cap(max_bytes_, total_);
 }
 
-void StoreCap::forget(TopicKey topic) {
-  if (const auto size = sizes_.extract(topic))
+void StoreCap::forget(const Topic& topic) {
+  if (const auto size = sizes_.extract(topic.key))
     appends_.set_cap(max_bytes_, total_ -= size.mapped());
-  refused_.erase(topic);
+  refused_.erase(topic.key);
 }
 
 std::uint64_t StoreCap::room_for(const Topic& topic) const {
@@ -44,7 +49,10 @@ bool StoreCap::admits(const Topic& topic, std::uint64_t bytes) const {
 void StoreCap::require_room(const Topic& topic, std::uint64_t bytes) {
   const auto before = refused_.find(topic.key);
   if (bytes == 0 && before != refused_.end()) bytes = before->second;
-  if (admits(topic, bytes)) return void(refused_.erase(topic.key));
+  if (admits(topic, bytes)) {
+    refused_.erase(topic.key);
+    return;
+  }
   rare_path<"cap: a topic is refused">();
   const Error refusal = make_error(
       ErrorCode::disk_full,

@@ -10,9 +10,8 @@ class StoreCap {
  public:
   StoreCap(Context& context, Topics& topics);
 
-  /// The topic's size has changed.
+  /// For a change of size that no TopicChange tells of.
   void count(const Topic& topic);
-  void forget(TopicKey topic);
 
   /// By how many bytes the topic may grow.
   [[nodiscard]] std::uint64_t room_for(const Topic& topic) const;
@@ -21,6 +20,8 @@ class StoreCap {
   void require_room(const Topic& topic, std::uint64_t bytes);
 
  private:
+  void forget(const Topic& topic);
+
   Appends& appends_;
   std::uint64_t max_bytes_;
   std::uint64_t total_ = 0;

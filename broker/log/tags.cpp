@@ -101,12 +101,11 @@ wire::TagsT TagStore::find(ClientId client, const wire::FindTagsT& request) {
   return found;
 }
 
-void TagStore::tick() {
-  if (context_.loop.now() < next_sweep_) return;
+void TagStore::sweep() {
   const auto rest = table_.forget_before(context_.clock.for_age(usual_tag_life) - usual_tag_life,
                                          swept_up_to_, tags_per_sweep);
   swept_up_to_ = rest.value_or(TagTable::Place{});
-  if (!rest) next_sweep_ = context_.loop.now() + 10min;
+  sweeps_.in(rest ? 0min : 10min);
 }
 
 }  // namespace runnel::broker

@@ -108,14 +108,20 @@ Topics::Topics(Context& context) : context_{context} {
 void Topics::count_holes_of_older_formats() {
   for (auto& [key, topic] : by_key_) {
     if (topic.holes_are_counted || (!topic.buffered && topic.compacted_ends.empty())) continue;
-    // Damage in its history is reported from there, and leaves the count too high.
-    std::ignore = failure_of([&, &old = topic] {
-      context_.with_history(old.key, [&] {
+    try {
+      context_.with_history(key, [&, &old = topic] {
         context_.flush_table.count_holes(old);
         context_.topic_table.save(old);
       });
-    });
+    } catch (const Error&) {
+      // with_history() has reported the damage, which only leaves the count of records too high.
+      continue;
+    }
   }
+}
+
+void Topics::on(std::initializer_list<TopicChange> changes, const Listener& listener) {
+  for (const TopicChange change : changes) listeners_.at(raw(change)).push_back(listener);
 }
 
 Topic& Topics::insert(Topic topic) {
@@ -166,7 +172,9 @@ Topic& Topics::create(const std::string& name, const wire::SettingsT& settings, 
   topic.floor.ends.resize(partitions);
   topic.head = topic.floor;
   context_.topic_table.save(topic);
-  return insert(std::move(topic));
+  Topic& created = insert(std::move(topic));
+  publish(TopicChange::created, created);
+  return created;
 }
 
 Topic& Topics::alter(const std::string& name, const wire::SettingsT& settings,
@@ -194,6 +202,7 @@ Topic& Topics::alter(const std::string& name, const wire::SettingsT& settings,
   apply(topic, settings);
   if (!note.empty()) topic.note = note;
   context_.topic_table.save(topic);
+  publish(TopicChange::altered, topic);
   return topic;
 }
 
@@ -210,9 +219,11 @@ void Topics::set_starts(Topic& topic, std::vector<Offset> starts) {
   if (starts == topic.first_offsets()) return;
   topic.starts = std::move(starts);
   context_.topic_table.save(topic);
+  publish(TopicChange::positions_moved, topic);
 }
 
-void Topics::remove(const Topic& topic) {
+void Topics::remove(Topic& topic) {
+  publish(TopicChange::deleting, topic);
   const TopicKey key = topic.key;
   context_.topic_table.mark_deleted(key);
   partitions_ -= topic.partitions();
@@ -220,33 +231,47 @@ void Topics::remove(const Topic& topic) {
   by_key_.erase(key);
 }
 
+MaybeError Topics::catch_up(Topic& topic) {
+  if (topic.lease == 0 || request_ == 0 || topic.caught_up_in == request_) return std::nullopt;
+  // This is set first, because taking flushes in looks the topic up again.
+  topic.caught_up_in = request_;
+  MaybeError failure = take_in_(topic);
+  if (failure) topic.caught_up_in = 0;
+  return failure;
+}
+
 Topic& Topics::named(const std::string& name) {
   const auto found = by_name_.find(name);
   if (found == by_name_.end()) {
     throw make_error(ErrorCode::unknown_topic, "there is no topic {}", quote(name));
   }
-  return *found->second;
+  return at(found->second->key);
 }
 
 Topic* Topics::find(TopicKey key) {
   const auto found = by_key_.find(key);
-  return found == by_key_.end() ? nullptr : &found->second;
+  if (found == by_key_.end()) return nullptr;
+  std::ignore = catch_up(found->second);
+  return &found->second;
 }
 
 Topic& Topics::at(TopicKey key) {
-  Topic* const topic = find(key);
-  if (topic == nullptr) throw Error{ErrorCode::topic_deleted, "the topic was deleted"};
-  return *topic;
+  const auto found = by_key_.find(key);
+  if (found == by_key_.end()) throw Error{ErrorCode::topic_deleted, "the topic was deleted"};
+  if (const MaybeError failure = catch_up(found->second)) throw Error{*failure};
+  return found->second;
 }
 
 void Topics::for_each_match(std::string_view pattern, std::string_view after,
-                            const std::function<bool(const Topic&)>& visit) const {
+                            const std::function<bool(const Topic&)>& visit) {
   // The levels before the first wildcard, without their last '/', since a '*' may match no level.
   std::string_view prefix = pattern.substr(0, pattern.find_first_of("+*"));
   if (prefix.ends_with('/')) prefix.remove_suffix(1);
   for (auto next = after < prefix ? by_name_.lower_bound(prefix) : by_name_.upper_bound(after);
        next != by_name_.end() && next->first.starts_with(prefix); ++next) {
-    if (topic_matches(pattern, next->first) && !visit(*next->second)) return;
+    if (!topic_matches(pattern, next->first)) continue;
+    std::ignore = catch_up(*next->second);
+    if (!visit(*next->second)) return;
   }
 }
 
@@ -259,7 +284,7 @@ wire::TopicStateT Topics::report(const Topic& topic) const {
   return state;
 }
 
-wire::TopicPageT Topics::page(const wire::ListTopicsT& request, const User& user) const {
+wire::TopicPageT Topics::page(const wire::ListTopicsT& request, const User& user) {
   const std::string pattern = request.pattern.empty() ? "*" : request.pattern;
   check_pattern(pattern);
   wire::TopicPageT page;

@@ -20,12 +20,8 @@ void remove_lease_name(Disk& disk, const std::filesystem::path& path) try {
 
 }  // namespace
 
-Writers::Writers(Context& context, Topics& topics, std::function<void(Topic&)> changed,
-                 std::function<MaybeError(Writer&)> end_lease)
-    : context_{context},
-      topics_{topics},
-      changed_{std::move(changed)},
-      end_lease_{std::move(end_lease)} {
+Writers::Writers(Context& context, Topics& topics) : context_{context}, topics_{topics} {
+  topics_.on({TopicChange::deleting}, std::bind_front(&Writers::topic_deleted, this));
   for (const Writer& writer : context_.writer_table.all()) {
     writers_[writer.id] = writer;
     Topic* const topic = topics_.find(writer.topic);
@@ -211,7 +207,8 @@ void Writers::seal_unleased(SegmentId id) {
   context_.segment_table.seal(id);
   context_.rounds.push(writer.client, wire::wrap(wire::SealedT{.segment = raw(id)}));
   newly_sealed_.push_back({segment.mapped(), writer.user});
-  if (Topic* const topic = topics_.find(writer.topic)) changed_(*topic);
+  if (Topic* const topic = topics_.find(writer.topic))
+    topics_.publish(TopicChange::writers_changed, *topic);
 }
 
 void Writers::committed() {
@@ -300,7 +297,7 @@ void Writers::give_up(Writer& writer) {
   count_out(*topic);
   ++topic->lost_writers;
   context_.topic_table.save(*topic);
-  changed_(*topic);
+  topics_.publish(TopicChange::writers_changed, *topic);
 }
 
 void Writers::take_back(Writer& writer) {
@@ -329,12 +326,13 @@ void Writers::forget(Writer& writer) {
   writers_.erase(id);
   if (topic == nullptr) return;
   if (topic->exclusive_writer == id) topic->exclusive_writer.reset();
-  changed_(*topic);
+  topics_.publish(TopicChange::writers_changed, *topic);
 }
 
-void Writers::topic_deleted(TopicKey topic) {
+// The writers stay until they close, so that they can learn what became of their last flushes.
+void Writers::topic_deleted(const Topic& topic) {
   for (auto& [id, writer] : writers_) {
-    if (writer.topic == topic) seal_all(writer);
+    if (writer.topic == topic.key) seal_all(writer);
   }
 }
 

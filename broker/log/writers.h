@@ -7,10 +7,11 @@ namespace runnel::broker {
 /// Who is writing, and into which segments.
 class Writers {
  public:
-  /// `changed` hears of a topic whose writers or sealed segments have changed.
+  Writers(Context& context, Topics& topics);
   /// `end_lease` runs before a writer loses a segment that it may still be using.
-  Writers(Context& context, Topics& topics, std::function<void(Topic&)> changed,
-          std::function<MaybeError(Writer&)> end_lease);
+  void end_leases_with(std::function<MaybeError(Writer&)> end_lease) {
+    end_lease_ = std::move(end_lease);
+  }
 
   void add(ClientId client, const User& user, Topic& topic, const wire::RegisterProducerT& request);
   /// `abandoned` says that the writer gave up records that it had not committed.
@@ -43,16 +44,14 @@ class Writers {
   [[nodiscard]] std::unordered_map<ClientId, std::uint32_t> count_by_client() const;
   [[nodiscard]] std::set<ClientId> clients_of(TopicKey topic) const;
 
-  /// Gives up on writers whose client stays away or may no longer write, and takes back those that
-  /// return.
   /// Since when the longest absent one has been given up on. Zero if there is none.
   [[nodiscard]] Timestamp first_loss() const {
     return lost_.empty() ? Timestamp{} : lost_.begin()->first;
   }
 
+  /// Gives up on writers whose client stays away or may no longer write, and takes back those that
+  /// return.
   void tick();
-  /// Its writers stay until they close, so that they can learn what became of their last flushes.
-  void topic_deleted(TopicKey topic);
 
  private:
   struct SealedSegment {
@@ -61,6 +60,7 @@ class Writers {
   };
 
   static void count_out(Topic& topic);
+  void topic_deleted(const Topic& topic);
   void refuse_rival(const Topic& topic, bool exclusive) const;
   void check_take_over(const User& user, const Topic& topic) const;
   [[nodiscard]] bool has_lost_its_right(const Writer& writer) const;
@@ -74,7 +74,6 @@ class Writers {
 
   Context& context_;
   Topics& topics_;
-  std::function<void(Topic&)> changed_;
   std::function<MaybeError(Writer&)> end_lease_;
   std::unordered_map<WriterId, Writer> writers_;
   /// Those that were given up on or fenced, oldest first.

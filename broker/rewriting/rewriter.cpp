@@ -4,11 +4,6 @@
 #include "stream/base/logging.h"
 
 namespace runnel::broker {
-namespace {
-
-constexpr int longest_backoff_shift = 6;
-
-}  // namespace
 
 Error gone_around_damage(const Topic& topic) {
   return make_error(ErrorCode::damaged,
@@ -18,60 +13,70 @@ Error gone_around_damage(const Topic& topic) {
 }
 
 Rewriter::Rewriter(Context& context, Topics& topics, Writers& writers, Reaper& reaper,
-                   ColdObjects& objects, Neighbours neighbours)
+                   ColdObjects& objects, const StoreCap& cap)
     : context_{context},
       topics_{topics},
       writers_{writers},
       reaper_{reaper},
       objects_{objects},
-      neighbours_{std::move(neighbours)} {
+      cap_{cap},
+      looks_{context.scheduler,
+             std::bind_front(&Rewriter::look, this),
+             {.ends_later = true,
+              .first_pause = context.thresholds.rewrite_interval,
+              .longest_pause = 64 * context.thresholds.rewrite_interval,
+              .may_run = [this] { return !work_; }}},
+      steps_{context.scheduler, [this](OnlyKey) { step(); }, {.may_run = [this] {
+               return !is_waiting_;
+             }}} {
+  using enum TopicChange;
+  topics_.on({flushed}, std::bind_front(&Rewriter::look_later, this));
+  topics_.on({altered, times_corrected}, std::bind_front(&Rewriter::start_over, this));
+  topics_.on({deleting}, std::bind_front(&Rewriter::forget, this));
+  // A pass may be waiting for this upload.
+  topics_.on({cold_bytes_changed}, [this](const Topic& topic) {
+    if (work_ && work_->topic == topic.key) steps_.at_once();
+  });
   context_.segment_table.drop_all_drafts();
   for (const auto& [key, topic] : topics_.all()) {
     if (topic.compact ||
         topic.merged + context_.thresholds.least_flushes_to_merge <= topic.head.flush)
-      watch(key);
+      look_later(topic);
     if (topic.has_damage()) damaged_.insert(key);
   }
 }
 
-std::int64_t Rewriter::ticks_between_looks() const {
-  return 1 + context_.thresholds.rewrite_interval / context_.config.tick();
+void Rewriter::look_later(const Topic& topic) {
+  looks_.in(context_.thresholds.rewrite_interval, topic.key);
 }
-
-Rewriter::Watch& Rewriter::watch(TopicKey topic) {
-  const auto [entry, fresh] = watches_.try_emplace(topic);
-  if (fresh) entry->second.ticks_left = ticks_between_looks();
-  return entry->second;
-}
-
-void Rewriter::make_due(TopicKey topic) {
-  if (!std::exchange(watch(topic).is_due, true)) due_.push_back(topic);
-}
-
-void Rewriter::changed(const Topic& topic) { watch(topic.key); }
 
 void Rewriter::start_over(const Topic& topic) {
-  watch(topic.key);
-  if (work_ && work_->topic == topic.key) work_->is_void = true;
+  look_later(topic);
+  if (!work_ || work_->topic != topic.key) return;
+  work_->is_void = true;
+  steps_.at_once();
+}
+
+void Rewriter::forget(const Topic& topic) {
+  start_over(topic);
+  looks_.cancel(topic.key);
+  wishes_.erase(topic.key);
+  damaged_.erase(topic.key);
+  failing_.erase(topic.key);
+}
+
+// A backup would keep the old files beside the new ones, and otherwise there is no room for a copy.
+bool Rewriter::must_wait() const {
+  return context_.upper.is_being_backed_up() || context_.upper.is_short_of_room() ||
+         context_.is_read_only();
 }
 
 std::string Rewriter::trouble() const {
   for (const TopicKey key : damaged_) {
-    const Topic* const topic = topics_.find(key);
-    if (topic != nullptr && topic->has_damage()) return gone_around_damage(*topic).what();
+    if (const Topic& topic = topics_.at(key); topic.has_damage())
+      return gone_around_damage(topic).what();
   }
-  for (const auto& [key, error] : failing_) {
-    if (topics_.find(key) != nullptr) return error.what();
-  }
-  return {};
-}
-
-void Rewriter::tick() {
-  for (auto& [key, watched] : watches_) {
-    if (--watched.ticks_left > 0) continue;
-    watched.ticks_left = ticks_between_looks();
-    make_due(key);
-  }
+  return failing_.empty() ? "" : failing_.begin()->second.what();
 }
 
 bool Rewriter::has_reached(const Topic& topic, FlushIndex goal) {
@@ -90,52 +95,58 @@ bool Rewriter::hurry(Topic& topic, FlushIndex goal, bool first_call) {
     start_over(topic);
   }
   if (has_reached(topic, goal)) return true;
-  Watch& watched = watch(topic.key);
-  if (const MaybeError failure = std::exchange(watched.failure, {}); failure && !first_call)
+  Wish& wish = wishes_[topic.key];
+  if (const MaybeError failure = std::exchange(wish.failure, {}); failure && !first_call)
     throw Error{*failure};
-  watched.goal = std::max(watched.goal, goal);
-  make_due(topic.key);
+  wish.goal = std::max(wish.goal, goal);
+  looks_.hurry(topic.key);
   return false;
 }
 
 bool Rewriter::has_merged(const Topic& topic, FlushIndex goal, FlushIndex limit) {
   if (std::max(topic.merged, topic.floor.flush) >= goal) return true;
-  Watch& watched = watch(topic.key);
-  if (watched.failures > 1 || neighbours_.must_wait()) return true;
-  watched.merge_limit = limit;
-  make_due(topic.key);
+  if (looks_.failures(topic.key) > 1 || must_wait()) return true;
+  wishes_[topic.key].merge_limit = limit;
+  looks_.hurry(topic.key);
   return false;
 }
 
-bool Rewriter::step() {
-  if (helper_is_busy_ || (!work_ && due_.empty())) return false;
-  const TopicKey key = work_ ? work_->topic : due_.front();
-  if (!work_) {
-    due_.pop_front();
-    watch(key).is_due = false;
-  }
-  Topic* const topic = topics_.find(key);
-  if (topic == nullptr || (work_ && work_->is_void)) {
-    if (work_) rare_path<"rewriting: its work is dropped">();
-    end_work();
-    if (topic == nullptr && !watch(key).is_due) watches_.erase(key);
-    return true;
-  }
+void Rewriter::look(TopicKey key) {
+  Topic& topic = topics_.at(key);
+  look_later(topic);
   try {
-    if (work_ && work_->pass && work_->pass->awaits_uploads && neighbours_.awaits_uploads(*topic))
-      return false;
-    work_ ? advance(*topic) : begin(*topic);
+    begin(topic);
   } catch (const Error& error) {
-    fail(*topic, error);
+    fail(topic, error);
   }
-  return !helper_is_busy_;
+  if (work_) steps_.at_once();
+}
+
+void Rewriter::step() {
+  if (!work_) return;
+  if (work_->is_void) {
+    rare_path<"rewriting: its work is dropped">();
+    end_work();
+    return;
+  }
+  Topic& topic = topics_.at(work_->topic);
+  try {
+    if (work_->pass && work_->pass->awaits_uploads && context_.upper.awaits_uploads(topic)) {
+      steps_.soon();
+      return;
+    }
+    advance(topic);
+  } catch (const Error& error) {
+    fail(topic, error);
+  }
+  if (work_) steps_.at_once();
 }
 
 void Rewriter::begin(Topic& topic) {
-  Watch& watched = watch(topic.key);
-  const bool is_asked_for = watched.goal > 0 && !has_reached(topic, watched.goal);
-  if (!is_asked_for) watched.goal = 0;
-  if (!is_asked_for && neighbours_.must_wait()) return;
+  Wish& wish = wishes_[topic.key];
+  const bool is_asked_for = wish.goal > 0 && !has_reached(topic, wish.goal);
+  if (!is_asked_for) wish.goal = 0;
+  if (!is_asked_for && must_wait()) return;
   std::optional<Pass> pass;
   if (topic.compact)
     pass = context_.with_history(topic.key, [&] { return plan_pass(topic, is_asked_for); });
@@ -156,14 +167,17 @@ std::optional<Rewriter::Pass> Rewriter::plan_pass(const Topic& topic, bool is_as
 }
 
 void Rewriter::begin_merge(Topic& topic, bool is_asked_for) {
-  const FlushIndex wanted = is_asked_for ? topic.head.flush : watch(topic.key).merge_limit;
-  const FlushIndex limit = is_asked_for ? topic.head.flush : neighbours_.first_held_flush(topic);
+  const FlushIndex wanted = is_asked_for ? topic.head.flush : wishes_[topic.key].merge_limit;
+  const FlushIndex limit = is_asked_for ? topic.head.flush : context_.upper.first_held_flush(topic);
   auto merge = context_.with_history(topic.key, [&] {
     return RewritePlanner{context_, writers_, topic}.next_merge(wanted, limit);
   });
   if (!merge) {
     const bool awaits_a_sync = topic.buffered && topic.synced < topic.head.flush;
-    if (!topic.compact && !awaits_a_sync && limit == topic.head.flush) watches_.erase(topic.key);
+    if (!topic.compact && !awaits_a_sync && limit == topic.head.flush) {
+      looks_.cancel(topic.key);
+      wishes_.erase(topic.key);
+    }
     failing_.erase(topic.key);
   } else if (merge->pays) {
     work_ = Work{topic.key, is_asked_for};
@@ -171,7 +185,7 @@ void Rewriter::begin_merge(Topic& topic, bool is_asked_for) {
   } else {
     topic.merged = merge->stretch.end;
     context_.topic_table.save_merged_point(topic);
-    make_due(topic.key);
+    looks_.hurry(topic.key);
   }
 }
 
@@ -195,7 +209,7 @@ void Rewriter::advance(Topic& topic) {
   }
   if (!work.copy->is_done()) return on_helper([copy = work.copy] { copy->step(); }, [] {});
   if (!work.pass && !work.is_asked_for &&
-      (neighbours_.must_wait() || work.copy->stretch().end > neighbours_.first_held_flush(topic)))
+      (must_wait() || work.copy->stretch().end > context_.upper.first_held_flush(topic)))
     return end_work();
   note_sound(topic, work.copy->stretch());
   note_damage(topic, work.copy->damage());
@@ -214,7 +228,7 @@ void Rewriter::require_room(const Topic& topic, const SegmentCopy& copy) const {
     if (!is_cold) added -= std::min(added, flush.bytes());
   }
   if (!has_cold) return;
-  std::uint64_t room = neighbours_.room_for(topic);
+  std::uint64_t room = cap_.room_for(topic);
   // If this copy stays on the disk, so will the others.
   if (!RewritePlanner{context_, writers_, topic}.is_due_to_go_cold(copy.stretch())) {
     added = topic.cold_bytes();
@@ -284,8 +298,8 @@ void Rewriter::advance_pass(Topic& topic, Pass& pass) {
   });
   // The disk need not hold all of a cold topic, so it comes back one copy at a time. Half of the
   // room stays for writers.
-  const bool has_cold = planner.limit_cold_bytes(stretch, neighbours_.room_for(topic) / 2) > 0;
-  pass.awaits_uploads = has_cold && neighbours_.awaits_uploads(topic);
+  const bool has_cold = planner.limit_cold_bytes(stretch, cap_.room_for(topic) / 2) > 0;
+  pass.awaits_uploads = has_cold && context_.upper.awaits_uploads(topic);
   if (!pass.awaits_uploads) plan_copy(topic, std::move(stretch));
 }
 
@@ -324,7 +338,9 @@ void Rewriter::map_keys(Topic& topic, const Pass& pass) {
           damage->add({flush.index, flush.index + 1, error.what()});
         }
       }
-      if (is_full()) return void(stretch->end = flush.index + 1);
+      if (!is_full()) continue;
+      stretch->end = flush.index + 1;
+      break;
     }
   };
   topic.is_being_copied = true;
@@ -351,7 +367,7 @@ void Rewriter::finish_pass(Topic& topic, const Pass& pass) {
   // Unasked, a topic that is written fast would otherwise be compacted without a pause.
   if (work_.value().is_asked_for || pass.found_repair ||
       pass.keys->bytes() >= context_.thresholds.key_map_bytes)
-    make_due(topic.key);
+    looks_.hurry(topic.key);
   end_work();
 }
 
@@ -359,6 +375,9 @@ void Rewriter::plan_copy(Topic& topic, Stretch stretch) {
   work_.value().planned = std::move(stretch);
   work_.value().draft = context_.segment_table.add_draft(topic.key);
   topic.is_being_copied = true;
+  // The check at start refuses a store that has a file of which the catalog does not know.
+  is_waiting_ = true;
+  context_.scheduler.after_sync([this] { is_waiting_ = false; });
 }
 
 void Rewriter::swap_in(Topic& topic) {
@@ -383,7 +402,7 @@ void Rewriter::swap_in(Topic& topic) {
   for (const StoredFlush& flush : copy.stretch().flushes) replaced[flush.segment] += flush.bytes();
   objects_.shrink(topic, replaced);
   for (const format::Replaced& part : spare) reaper_.free_part(topic, part);
-  has_news_ = true;
+  topics_.publish(TopicChange::rewritten, topic);
   work.draft.reset();
   if (work.pass) return pass_copied(work);
   succeed(topic);
@@ -391,7 +410,7 @@ void Rewriter::swap_in(Topic& topic) {
   // What was committed meanwhile can wait for the next look, unless there is a backlog.
   if (work.is_asked_for || copy.damage().any() ||
       topic.head.flush - topic.merged >= context_.thresholds.flushes_per_rewrite)
-    make_due(topic.key);
+    looks_.hurry(topic.key);
   end_work();
 }
 
@@ -400,9 +419,9 @@ void Rewriter::end_copy() {
   if (work.draft) context_.segment_table.drop_draft(*std::exchange(work.draft, {}));
   work.copy.reset();
   Topic* const topic = topics_.find(work.topic);
-  if (topic != nullptr) topic->is_being_copied = false;
-  reaper_.wake();
-  neighbours_.copy_ended(topic);
+  if (topic == nullptr) return;
+  topic->is_being_copied = false;
+  topics_.publish(TopicChange::copy_ended, *topic);
 }
 
 void Rewriter::end_work() {
@@ -411,7 +430,7 @@ void Rewriter::end_work() {
 }
 
 void Rewriter::succeed(const Topic& topic) {
-  watch(topic.key).failures = 0;
+  looks_.succeed(topic.key);
   failing_.erase(topic.key);
 }
 
@@ -419,15 +438,15 @@ void Rewriter::fail(Topic& topic, const Error& error) {
   rare_path<"rewriting: it fails">();
   const Error named = make_error(error.code(), "cannot merge or compact topic {}: {}",
                                  quote(topic.name), error.what());
-  log(LogLevel::warning, "{}", named.what());
-  Watch& watched = watch(topic.key);
-  watched.ticks_left = ticks_between_looks() << std::min(watched.failures++, longest_backoff_shift);
-  watched.failure = error;
-  watched.goal = 0;
-  if (error.code() == ErrorCode::io_error && watched.failures > 1)
+  looks_.fail(named, topic.key);
+  const bool is_repeated = looks_.failures(topic.key) > 1;
+  Wish& wish = wishes_[topic.key];
+  wish.failure = error;
+  wish.goal = 0;
+  if (error.code() == ErrorCode::io_error && is_repeated)
     failing_.insert_or_assign(topic.key, named);
   // Damage in the catalog must not keep all later flushes from being merged.
-  if (error.code() == ErrorCode::damaged && watched.failures > 1 && work_ && !work_->pass &&
+  if (error.code() == ErrorCode::damaged && is_repeated && work_ && !work_->pass &&
       !work_->is_asked_for && work_->copy) {
     topic.merged = work_->copy->stretch().end;
     context_.topic_table.save_merged_point(topic);
@@ -436,14 +455,17 @@ void Rewriter::fail(Topic& topic, const Error& error) {
 }
 
 void Rewriter::on_helper(Task work, Task then) {
-  helper_is_busy_ = true;
+  is_waiting_ = true;
   const auto failure = std::make_shared<MaybeError>();
   const DiskDone done =
       context_.rounds.in_round([this, then = std::move(then)](const MaybeError& error) {
-        helper_is_busy_ = false;
-        Topic* const topic = topics_.find(work_.value().topic);
-        if (topic == nullptr || work_.value().is_void) return;
-        error ? fail(*topic, *error) : then();
+        is_waiting_ = false;
+        if (work_.value().is_void) return;
+        if (error) {
+          fail(topics_.at(work_.value().topic), *error);
+        } else {
+          then();
+        }
       });
   context_.loop.offload([work = std::move(work), failure] { *failure = failure_of(work); },
                         [done, failure] { done(*failure); });

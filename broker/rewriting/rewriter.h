@@ -1,8 +1,7 @@
 #pragma once
 
-#include <deque>
-
 #include "broker/log/reaper.h"
+#include "broker/log/store_cap.h"
 #include "broker/rewriting/planning.h"
 
 namespace runnel::broker {
@@ -15,25 +14,10 @@ Error gone_around_damage(const Topic& topic);
 /// only a draft, which the next start deletes.
 class Rewriter {
  public:
-  struct Neighbours {
-    /// Whether work that nobody has asked for must wait.
-    std::function<bool()> must_wait;
-    /// As Notifier::first_held_flush().
-    std::function<FlushIndex(const Topic&)> first_held_flush;
-    /// A copy is over, in one way or another. The topic is null if it was deleted.
-    std::function<void(const Topic*)> copy_ended;
-    /// As ColdTier::awaits_uploads().
-    std::function<bool(const Topic&)> awaits_uploads;
-    /// As StoreCap::room_for().
-    std::function<std::uint64_t(const Topic&)> room_for;
-  };
-
   Rewriter(Context& context, Topics& topics, Writers& writers, Reaper& reaper, ColdObjects& objects,
-           Neighbours neighbours);
+           const StoreCap& cap);
 
-  /// The topic has new flushes.
-  void changed(const Topic& topic);
-  /// What is under way rests on flushes or settings that have changed.
+  /// Drops the topic's work that is under way, because its flushes or settings have changed.
   void start_over(const Topic& topic);
   /// Has the flushes below `goal` rewritten at once. Returns whether they are, or throws why not.
   /// The first call has damaged flushes tried again.
@@ -41,22 +25,16 @@ class Rewriter {
   /// Returns whether the flushes below `goal` are as merged as they will get. If not, it has those
   /// below `limit` merged soon.
   bool has_merged(const Topic& topic, FlushIndex goal, FlushIndex limit);
-  /// Whether it has rewritten anything since the last call, and has now nothing under way.
-  bool take_news() { return !work_ && due_.empty() && std::exchange(has_news_, false); }
+  [[nodiscard]] bool is_idle() const { return !work_ && !looks_.has_due_work(); }
   /// As BrokerStats::rewriting_trouble.
   [[nodiscard]] std::string trouble() const;
 
-  void tick();
-  /// Call it last in a round. Returns whether it needs another.
-  bool step();
-
  private:
-  struct Watch {
-    std::int64_t ticks_left = 0;
-    bool is_due = false;
-    int failures = 0;
-    /// Of those who wait for it.
+  /// What others wait for in a topic.
+  struct Wish {
+    /// A client has asked for the flushes below it to be rewritten.
     FlushIndex goal = 0;
+    /// Why that has failed, until the client has been told.
     MaybeError failure;
     /// The flushes below it are about to go cold.
     FlushIndex merge_limit = 0;
@@ -90,11 +68,14 @@ class Rewriter {
     bool is_void = false;
   };
 
-  Watch& watch(TopicKey topic);
-  void make_due(TopicKey topic);
-  [[nodiscard]] std::int64_t ticks_between_looks() const;
+  void look_later(const Topic& topic);
+  void forget(const Topic& topic);
+  /// Whether work that nobody has asked for must wait.
+  [[nodiscard]] bool must_wait() const;
   bool has_reached(const Topic& topic, FlushIndex goal);
 
+  void look(TopicKey key);
+  void step();
   void begin(Topic& topic);
   std::optional<Pass> plan_pass(const Topic& topic, bool is_asked_for);
   void begin_merge(Topic& topic, bool is_asked_for);
@@ -122,16 +103,18 @@ class Rewriter {
   Writers& writers_;
   Reaper& reaper_;
   ColdObjects& objects_;
-  Neighbours neighbours_;
-  std::unordered_map<TopicKey, Watch> watches_;
-  std::deque<TopicKey> due_;
+  const StoreCap& cap_;
+  /// A look decides whether a topic needs work, and begins it. The steps then carry that out.
+  Chore<TopicKey> looks_;
+  Chore<> steps_;
+  std::unordered_map<TopicKey, Wish> wishes_;
   /// Those that have had damage.
   std::set<TopicKey> damaged_;
   /// Those whose last tries have all ended in an error of the disk.
   std::map<TopicKey, Error> failing_;
   std::optional<Work> work_;
-  bool helper_is_busy_ = false;
-  bool has_news_ = false;
+  /// The work waits for the helper thread, or for the sync of its draft.
+  bool is_waiting_ = false;
 };
 
 }  // namespace runnel::broker

@@ -128,8 +128,11 @@ TEST_F(ColdTopic, DamagedClaimOfAnotherStoreStopsDeletionsAndIsNamed) {
   machine.s3.objects[claim] = "twelve bytes";
   delete_topic();
   EXPECT_TRUE(object_stays());
-  EXPECT_THAT(machine.request<wire::StatsT>(wire::GetStatsT{}).value().cold->trouble,
-              testing::HasSubstr(claim + " is damaged"));
+  for (int look = 0; look < 40; ++look) {
+    machine.run_for(250ms);
+    ASSERT_THAT(machine.request<wire::StatsT>(wire::GetStatsT{}).value().cold->trouble,
+                testing::HasSubstr(claim + " is damaged"));
+  }
   machine.s3.objects.erase(claim);
   EXPECT_TRUE(bucket_empties());
 }

@@ -5,7 +5,7 @@
 
 namespace runnel::broker {
 
-/// A failure that is being waited out, for twice as long each time.
+/// Failures in a row, after each of which the pause doubles. Only the first is logged.
 class Backoff {
  public:
   Backoff(Duration first, Duration longest) : first_{first}, longest_{longest} {}
@@ -15,22 +15,25 @@ class Backoff {
     pause_ = failure_ ? std::min(2 * pause_, longest_) : first_;
     until_ = now + pause_;
     failure_ = error;
+    ++count_;
   }
-  void end() {
-    failure_.reset();
-    cut_short();
-  }
-  void cut_short() { until_ = {}; }
+  void end() { *this = {first_, longest_}; }
+  /// Ends this pause. The next one is still twice as long.
+  void cut_short() { until_ = Instant::min(); }
 
+  [[nodiscard]] Instant until() const { return until_; }
   [[nodiscard]] bool holds(Instant now) const { return now < until_; }
+  /// The latest.
   [[nodiscard]] const MaybeError& failure() const { return failure_; }
+  [[nodiscard]] std::uint64_t count() const { return count_; }
 
  private:
   Duration first_;
   Duration longest_;
   Duration pause_{};
-  Instant until_;
+  Instant until_ = Instant::min();
   MaybeError failure_;
+  std::uint64_t count_ = 0;
 };
 
 }  // namespace runnel::broker
