@@ -73,7 +73,7 @@ BrokerState::BrokerState(const Config& config, EventLoop& loop, Rounds& rounds,
                  }},
       context_{config, loop,   catalog_,       rounds,     permits, clock_,
                damage, users_, cold_searches_, scheduler_, *this} {
-  if (config.cold) cold_.emplace(context_, topics_, writers_, objects_);
+  if (config.cold) cold_.emplace(context_, topics_, writers_, objects_, collector_);
   listen_for_readers();
   topics_.on({TopicChange::rewritten}, [this](const Topic&) { shrinking_.at_once(); });
   loop.disk().make_directory(format::topics_directory(config.data_directory));
@@ -523,7 +523,7 @@ wire::CompactingT BrokerState::compact_topic(const wire::CompactTopicT& request)
   const FlushIndex goal =
       request.goal == 0 ? target.head.flush : std::min(request.goal, target.head.flush);
   const bool rewritten = rewriter_.hurry(target, goal, request.goal == 0);
-  if (!rewritten || (!snapshots_.any() && reaper_.has_files_to_free())) return {.goal = goal};
+  if (!rewritten || (!snapshots_.any() && collector_.has_files_to_free())) return {.goal = goal};
   if (cold_) cold_->hurry_deletions(target);
   if (cold_ && cold_->awaits_deletions(target)) return {.goal = goal};
   if (target.has_damage()) throw gone_around_damage(target);
@@ -574,7 +574,6 @@ void BrokerState::tick() {
   members_.tick();
   for (const std::string& group : attendance_.tick()) holds_.settle(group);
   buffered_.tick();
-  reaper_.tick();
   sequencer_.tick();
   retention_.tick();
   notifier_.tick();
@@ -617,16 +616,14 @@ bool BrokerState::do_chores() {
   sync_in_background();
   catalog_.database().fold_log_if_due(context_.config.thresholds.log_pages_per_fold);
   const bool journaling = keeper_ && keeper_->step();
-  const bool reaping = reaper_.step(!snapshots_.any() && !context_.permits.creation_under_way());
-  if (cold_) cold_->step();
-  if (!catalog_.is_committed()) commit();
-  return scheduler_.run() || reaping || journaling;
+  require(catalog_.is_committed(), "chores begin after the sync");
+  return scheduler_.run() || journaling;
 }
 
 // Shrinking moves the pages that a snapshot is reading, and more pages may be about to come free.
 bool BrokerState::may_shrink_catalog() const {
   return !snapshots_.any() && !(keeper_ && keeper_->is_taking_snapshot()) &&
-         !reaper_.has_files_to_free() && rewriter_.is_idle();
+         !collector_.has_files_to_free() && rewriter_.is_idle();
 }
 
 void BrokerState::close() {

@@ -7,8 +7,8 @@
 #include "broker/journal/journal_keeper.h"
 #include "broker/log/buffered_topics.h"
 #include "broker/log/cold_searches.h"
+#include "broker/log/collector.h"
 #include "broker/log/leases.h"
-#include "broker/log/reaper.h"
 #include "broker/log/retention.h"
 #include "broker/log/sequencer.h"
 #include "broker/log/store_cap.h"
@@ -129,10 +129,10 @@ class BrokerState final : private UpperParts {
                       topics_.publish(TopicChange::positions_moved, topics_.at(released.key));
                     }};
   Evictions evictions_;
-  Reaper reaper_{context_, topics_, writers_, objects_};
+  Collector collector_{context_, topics_, objects_};
   Retention retention_{context_, topics_, writers_};
   Snapshots snapshots_;
-  Rewriter rewriter_{context_, topics_, writers_, reaper_, objects_, cap_};
+  Rewriter rewriter_{context_, topics_, writers_, collector_, objects_, cap_};
   std::optional<ColdTier> cold_;
   Watchers watchers_{context_};
   Chore<> shrinking_{scheduler_,

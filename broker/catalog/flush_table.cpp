@@ -3,8 +3,6 @@
 #include <algorithm>
 #include <limits>
 
-#include "broker/catalog/segment_table.h"
-
 namespace runnel::broker {
 namespace {
 
@@ -143,9 +141,8 @@ std::uint64_t FlushTable::bytes_in(const Topic& topic, SegmentId segment, FlushI
   return bytes;
 }
 
-std::vector<format::Replaced> FlushTable::replace(Topic& topic, const Stretch& old,
-                                                  const Copy& copy,
-                                                  std::uint64_t flushes_per_recount) const {
+void FlushTable::replace(Topic& topic, const Stretch& old, const Copy& copy,
+                         std::uint64_t flushes_per_recount) const {
   LogPoint after = point_at(topic, old.end);
   after.flush = old.end;
   catalog_.write("DELETE FROM flushes WHERE topic = ? AND flush >= ? AND flush < ?", topic.key,
@@ -154,12 +151,6 @@ std::vector<format::Replaced> FlushTable::replace(Topic& topic, const Stretch& o
                  old.first, old.end);
   for (const StoredFlush& flush : copy.flushes) add(topic.key, flush);
   add_checkpoint(topic.key, after);
-
-  const std::vector<format::Replaced> spare = SegmentTable{catalog_}.release(topic, old);
-  catalog_.write(
-      "UPDATE segments SET end_position = ?, first_flush = ?, last_flush = ? WHERE id = ?",
-      copy.end, old.first, old.end - 1, copy.draft);
-  if (copy.flushes.empty()) SegmentTable{catalog_}.drop_draft(copy.draft);
 
   // Only the differences between totals matter. So the checkpoints after the stretch can be
   // lowered, or those before it raised, and the second is chosen when many come after it.
@@ -181,7 +172,6 @@ std::vector<format::Replaced> FlushTable::replace(Topic& topic, const Stretch& o
     topic.floor.bytes += saved;
     topic.floor.holes -= removed;
   }
-  return spare;
 }
 
 void FlushTable::add_checkpoint(TopicKey topic, const LogPoint& point) const {

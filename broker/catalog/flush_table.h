@@ -41,10 +41,9 @@ class FlushTable : Table {
     std::vector<StoredFlush> flushes;
   };
   /// Puts a copy in the place of a stretch, and changes the totals in `topic`, which the caller
-  /// must save. Returns the parts that are no longer needed of the segments that stay.
-  [[nodiscard]] std::vector<format::Replaced> replace(Topic& topic, const Stretch& old,
-                                                      const Copy& copy,
-                                                      std::uint64_t flushes_per_recount) const;
+  /// must save.
+  void replace(Topic& topic, const Stretch& old, const Copy& copy,
+               std::uint64_t flushes_per_recount) const;
 
   /// Sync::none.
   void add_checkpoint(TopicKey topic, const LogPoint& point) const;

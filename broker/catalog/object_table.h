@@ -12,7 +12,7 @@ class ObjectTable : Table {
   using Table::Table;
 
   [[nodiscard]] std::vector<StoredObject> all() const;
-  /// The segment's object that is being uploaded, or is verified.
+  /// The object that the segment's row names.
   [[nodiscard]] std::optional<StoredObject> of_segment(SegmentId segment) const;
   void save(const StoredObject& object) const;
   /// Sync::none.

@@ -107,12 +107,35 @@ constexpr const char* holes_claims_and_members = R"sql(
     PRIMARY KEY (group_name, id)) WITHOUT ROWID;
 )sql";
 
+// The old column has to go, because its constraint allows only three states. Writer 0 is the
+// broker. An object's state was 0 uploading, 1 verified, 2 without a file, 3 abandoned or 4
+// unneeded.
+constexpr const char* one_state_for_a_segment = R"sql(
+  DROP INDEX segments_by_topic;
+  DROP INDEX segments_by_state;
+  DROP INDEX warm_segments;
+  ALTER TABLE segments RENAME COLUMN state TO old_state;
+  ALTER TABLE segments ADD COLUMN state TEXT;
+  UPDATE segments SET state = CASE
+    WHEN old_state != 'sealed' THEN old_state
+    WHEN last_flush IS NULL THEN iif(writer = 0, 'draft', 'empty')
+    ELSE CASE (SELECT objects.state FROM objects WHERE objects.id = object)
+      WHEN 0 THEN 'uploading' WHEN 1 THEN 'uploaded' WHEN 2 THEN 'cold' ELSE 'sealed' END END;
+  ALTER TABLE segments DROP COLUMN old_state;
+  CREATE INDEX segments_by_topic ON segments(topic, state);
+  CREATE INDEX segments_by_state ON segments(state, writer);
+  CREATE INDEX warm_segments ON segments(topic, last_flush) WHERE state = 'sealed';
+  ALTER TABLE objects RENAME COLUMN state TO finished;
+  UPDATE objects SET finished = finished IN (1, 2, 4);
+)sql";
+
 // Add a step at the end, and never change one that has been released.
 constexpr std::array steps{
     Migration{.version = 1, .sql = format_1},
     Migration{.version = 2, .sql = format_2},
     Migration{.version = 3, .code = add_cold_tier},
     Migration{.version = 4, .sql = holes_claims_and_members},
+    Migration{.version = 5, .sql = one_state_for_a_segment},
 };
 
 constexpr bool are_numbered_in_order() {

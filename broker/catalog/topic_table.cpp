@@ -106,7 +106,6 @@ void TopicTable::mark_deleted(TopicKey topic) const {
   catalog_.write("DELETE FROM slots WHERE topic = ?", topic);
   catalog_.write("DELETE FROM doubts WHERE topic = ?", topic);
   catalog_.write("DELETE FROM tags WHERE topic = ?", topic);
-  catalog_.write("UPDATE segments SET state = 'deleting' WHERE topic = ?", topic);
 }
 
 std::vector<TopicTable::Folder> TopicTable::folders() const {
@@ -119,7 +118,6 @@ std::vector<TopicTable::Folder> TopicTable::folders() const {
 }
 
 void TopicTable::forget(TopicKey topic) const {
-  catalog_.write(Sync::none, "DELETE FROM segments WHERE topic = ?", topic);
   catalog_.write(Sync::none, "DELETE FROM topics WHERE key = ?", topic);
 }
 

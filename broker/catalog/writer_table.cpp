@@ -23,10 +23,6 @@ void WriterTable::save(const Writer& writer) const {
 void WriterTable::forget(WriterId writer) const {
   catalog_.write("DELETE FROM writers WHERE id = ?", writer);
   catalog_.write("DELETE FROM receipts WHERE writer = ?", writer);
-  catalog_.write(
-      "UPDATE segments SET state = 'deleting' WHERE state = 'sealed' AND writer = ? AND last_flush "
-      "IS NULL",
-      writer);
 }
 
 void WriterTable::add_receipt(WriterId writer, std::uint64_t sequence, const Receipt& receipt,

@@ -12,7 +12,6 @@ class WriterTable : Table {
 
   [[nodiscard]] std::vector<Writer> all() const;
   void save(const Writer& writer) const;
-  /// Also marks the writer's empty segments as deleting, since it can no longer create their files.
   void forget(WriterId writer) const;
   /// Sync::none. Also drops the writer's receipts up to the sequence `answered`.
   void add_receipt(WriterId writer, std::uint64_t sequence, const Receipt& receipt,

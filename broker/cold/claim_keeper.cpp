@@ -13,9 +13,10 @@ constexpr Duration least_answer_time = 2s;
 
 }  // namespace
 
-ClaimKeeper::ClaimKeeper(Context& context, ColdObjects& objects)
+ClaimKeeper::ClaimKeeper(Context& context, ColdObjects& objects, Task on_cleared)
     : context_{context},
       objects_{objects},
+      on_cleared_{std::move(on_cleared)},
       turns_{context.scheduler,
              [this](OnlyKey) { begin_turn(); },
              {.ends_later = true,
@@ -216,6 +217,7 @@ void ClaimKeeper::settle_objects(Turn& turn) {
       waiting_.push_back(waiting);
     } else {
       cleared_.push_back(waiting.object);
+      on_cleared_();
     }
   }
 }

@@ -15,7 +15,8 @@ namespace runnel::broker {
 /// made. The snapshot's broker removes that claim as its own, and waits for the original to notice.
 class ClaimKeeper {
  public:
-  ClaimKeeper(Context& context, ColdObjects& objects);
+  /// `on_cleared` runs when next_to_delete() has something new.
+  ClaimKeeper(Context& context, ColdObjects& objects, Task on_cleared);
 
   /// One that no other store has claimed when the bucket was last asked, a moment ago.
   std::optional<StoredObject> next_to_delete();
@@ -27,7 +28,7 @@ class ClaimKeeper {
   void found_missing(const std::string& key);
   /// Copies may not reach the bucket either, so they get their time to answer anew.
   void lost_contact();
-  void try_again_now() { turns_.retry_now(); }
+  void retry_now() { turns_.retry_now(); }
   [[nodiscard]] MaybeError trouble() const {
     return turns_.trouble() ? turns_.trouble() : damaged_claim_;
   }
@@ -73,6 +74,7 @@ class ClaimKeeper {
   ClaimTable table_{context_.catalog};
   ColdStore& cold_ = *context_.config.cold;
   ColdObjects& objects_;
+  Task on_cleared_;
   /// By key, and so oldest first.
   std::map<std::string, Known> known_;
   std::string key_;

@@ -14,7 +14,8 @@ MaybeError ColdTier::trouble() const {
   if (cold_.is_slow() || (is_probing_ && ticks_ * context_.config.tick() >= slow_answer))
     return cold_.slowness();
   if (mover_.trouble()) return mover_.trouble();
-  return janitor_.trouble() ? janitor_.trouble() : claims_.trouble();
+  if (janitor_.trouble()) return janitor_.trouble();
+  return collector_.cold_trouble() ? collector_.cold_trouble() : claims_.trouble();
 }
 
 bool ColdTier::awaits_uploads(const Topic& topic) {
@@ -28,7 +29,7 @@ bool ColdTier::awaits_uploads(const Topic& topic) {
 }
 
 MaybeError ColdTier::obstacle_to_deletions() const {
-  return claims_.trouble() ? claims_.trouble() : janitor_.deletion_failure();
+  return claims_.trouble() ? claims_.trouble() : janitor_.trouble();
 }
 
 bool ColdTier::awaits_deletions(const Topic& topic) const {
@@ -52,7 +53,6 @@ wire::ColdStatsT ColdTier::stats() const {
 void ColdTier::tick() {
   mover_.tick();
   claims_.tick();
-  janitor_.tick();
   if (const bool is_slow = cold_.is_slow(); std::exchange(was_slow_, is_slow) != is_slow && is_slow)
     log(LogLevel::warning, "{}", cold_.slowness().what());
   if (++ticks_ >= ticks_between_probes && !is_probing_) probe();
@@ -87,9 +87,9 @@ void ColdTier::probed(const std::string& key, MaybeError failure, bool had_faile
   if (!failure && had_failed) cold_.forget_failed_read();
   if (!failure && probe_failure_) {
     log(LogLevel::info, "the cold store answers again");
-    mover_.try_again_now();
-    claims_.try_again_now();
-    janitor_.try_again_now();
+    mover_.retry_now();
+    claims_.retry_now();
+    janitor_.retry_now();
   }
   probe_failure_ = std::move(failure);
 }

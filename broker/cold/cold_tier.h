@@ -2,24 +2,27 @@
 
 #include "broker/cold/janitor.h"
 #include "broker/cold/mover.h"
+#include "broker/log/collector.h"
 
 namespace runnel::broker {
 
 /// The chores of a broker that has a cold store, and whether that store works.
 class ColdTier {
  public:
-  ColdTier(Context& context, Topics& topics, Writers& writers, ColdObjects& objects)
+  ColdTier(Context& context, Topics& topics, Writers& writers, ColdObjects& objects,
+           const Collector& collector)
       : context_{context},
         objects_{objects},
-        mover_{context, topics, writers, objects,
-               [this] { return !probe_failure_ || cold_.failed_read(); }},
-        claims_{context, objects},
-        janitor_{context, topics, objects, claims_} {}
+        collector_{collector},
+        claims_{context, objects, [this] { janitor_.wake(); }},
+        janitor_{context, objects, claims_},
+        mover_{context, topics,   writers,
+               objects, janitor_, [this] { return !probe_failure_ || cold_.failed_read(); }} {}
 
   /// Whether segments of the topic are on their way out. Throws if they are stuck on the disk.
   bool awaits_uploads(const Topic& topic);
   /// Whether objects of the topic wait to be deleted, apart from those that a copy of the store
-  /// needs. They are known once the Reaper has no files to free. Throws if the cold store fails.
+  /// needs. They are known once the Collector has no files to free. Throws if the cold store fails.
   [[nodiscard]] bool awaits_deletions(const Topic& topic) const;
   /// Deletes those at once, or as soon as the copies of the store have had their time to answer
   /// after a start or an outage.
@@ -27,7 +30,6 @@ class ColdTier {
   [[nodiscard]] wire::ColdStatsT stats() const;
 
   void tick();
-  void step() { janitor_.step(); }
   /// For a clean stop. It commits.
   void close() { claims_.close(); }
 
@@ -40,9 +42,10 @@ class ColdTier {
   Context& context_;
   ColdStore& cold_ = *context_.config.cold;
   ColdObjects& objects_;
-  Mover mover_;
+  const Collector& collector_;
   ClaimKeeper claims_;
   Janitor janitor_;
+  Mover mover_;
   MaybeError probe_failure_;
   bool was_slow_ = false;
   bool is_probing_ = false;

@@ -4,37 +4,35 @@
 
 namespace runnel::broker {
 
-/// Deletes the files whose objects are verified, and the objects that are not needed. A row changes
-/// only afterwards, so a crash leaves work that the next start finds.
+/// Deletes the objects that no store needs. An object's row goes only afterwards, so a start finds
+/// what a crash has left.
 class Janitor {
  public:
-  Janitor(Context& context, Topics& topics, ColdObjects& objects, ClaimKeeper& claims);
+  Janitor(Context& context, ColdObjects& objects, ClaimKeeper& claims);
 
-  [[nodiscard]] const MaybeError& deletion_failure() const { return deletions_.failure(); }
+  /// The claims have cleared some objects.
+  void wake() { cleared_.at_once(); }
+  /// For an upload that this broker has seen fail, and which no copy of the store can need.
+  void delete_failed(const StoredObject& object);
   [[nodiscard]] MaybeError trouble() const {
-    return deletions_.failure() ? deletions_.failure() : removals_.failure();
+    return cleared_.trouble() ? cleared_.trouble() : unfinished_.trouble();
   }
-  void try_again_now() { deletions_.cut_short(); }
-
-  void tick();
-  /// All that ColdObjects has changed must be committed.
-  void step();
+  void retry_now();
 
  private:
-  void remove_file(const StoredObject& object);
+  void delete_next_cleared();
   void delete_object(const StoredObject& object);
+  void finished_one_ended(const StoredObject& object, const MaybeError& failure);
+  void unfinished_one_ended(const StoredObject& object, const MaybeError& failure);
 
   Context& context_;
-  Topics& topics_;
   ColdObjects& objects_;
   ClaimKeeper& claims_;
-  /// Files that wait for the next tick.
-  std::vector<StoredObject> put_off_;
-  /// Abandoned objects, by when they are deleted once more.
-  std::multimap<Instant, StoredObject> watched_;
-  Backoff removals_;
-  Backoff deletions_;
-  bool is_removing_ = false;
+  Chore<> cleared_;
+  /// By the id of the object. Each has its own pause, so one that cannot be deleted holds up no
+  /// other.
+  Chore<std::uint64_t> unfinished_;
+  std::map<std::uint64_t, StoredObject> unfinished_objects_;
   bool is_deleting_ = false;
 };
 

@@ -11,11 +11,12 @@ constexpr int looks_per_age = 16;
 }  // namespace
 
 Mover::Mover(Context& context, Topics& topics, Writers& writers, ColdObjects& objects,
-             std::function<bool()> is_reachable)
+             Janitor& janitor, std::function<bool()> is_reachable)
     : context_{context},
       topics_{topics},
       writers_{writers},
       objects_{objects},
+      janitor_{janitor},
       is_reachable_{std::move(is_reachable)},
       looks_{
           context.scheduler,
@@ -141,8 +142,7 @@ void Mover::advance(Move& move) try {
   if (topic == nullptr || topic->cold_after == 0s ||
       !context_.segment_table.is_sealed(move.object.segment)) {
     rare_path<"cold: an upload is no longer wanted">();
-    objects_.abandon(move.object);
-    return end(move);
+    return abandon(move);
   }
   if (!move.upload->is_sent()) return run(move, [upload = move.upload] { upload->send_part(); });
   if (move.next <= move.last) {
@@ -209,7 +209,12 @@ void Mover::fail(const Move& move, const Error& cause) {
     stuck_.try_emplace(object.segment, topic->key, Backoff{2 * tick, 4096 * tick})
         .first->second.second.fail(error, now);
   }
-  objects_.abandon(object);
+  abandon(move);
+}
+
+void Mover::abandon(const Move& move) {
+  objects_.abandon(move.object);
+  janitor_.delete_failed(move.object);
   end(move);
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "broker/cold/janitor.h"
 #include "broker/cold/upload.h"
 #include "broker/log/cold_objects.h"
 #include "broker/log/writers.h"
@@ -11,14 +12,14 @@ namespace runnel::broker {
 class Mover {
  public:
   /// No upload begins while `is_reachable` says that the cold store is not.
-  Mover(Context& context, Topics& topics, Writers& writers, ColdObjects& objects,
+  Mover(Context& context, Topics& topics, Writers& writers, ColdObjects& objects, Janitor& janitor,
         std::function<bool()> is_reachable);
 
   /// The topic's first segment that waits for nothing but its turn to be uploaded.
   std::optional<SegmentId> next_to_move(const Topic& topic);
   [[nodiscard]] MaybeError obstacle_to(SegmentId segment) const;
   [[nodiscard]] bool is_moving(const Topic& topic) const;
-  void try_again_now() { outage_.cut_short(); }
+  void retry_now() { outage_.cut_short(); }
   [[nodiscard]] MaybeError trouble() const;
 
   void tick();
@@ -49,12 +50,14 @@ class Mover {
   std::vector<StoredFlush> next_flushes(const Topic& topic, Move& move);
   void run(Move& move, Task work);
   void fail(const Move& move, const Error& cause);
+  void abandon(const Move& move);
   void end(const Move& move);
 
   Context& context_;
   Topics& topics_;
   Writers& writers_;
   ColdObjects& objects_;
+  Janitor& janitor_;
   std::function<bool()> is_reachable_;
   Chore<TopicKey> looks_;
   std::map<SegmentId, Move> moves_;

@@ -271,27 +271,17 @@ struct OpenSegment {
   FilePosition end = format::first_batch_position;
 };
 
-/// The values are stored.
-enum class ObjectState : std::uint8_t {
-  uploading,
-  /// The segment's file may still be there.
-  verified,
-  alone,
-  // These are to be deleted.
-  /// Its upload has failed, and a request of it may still be on its way.
-  abandoned,
-  unneeded,
-};
-
 struct StoredObject : ColdObject {
   TopicKey topic_key{};
   /// Of the flushes that are neither deleted nor replaced.
   std::uint64_t live_bytes = 0;
-  ObjectState state = ObjectState::uploading;
+  /// Whether its upload has ended well. Until then a request for it may be on its way.
+  bool is_finished = false;
   std::uint64_t owner = 0;
+  /// Whether its segment's row names it. Otherwise it is to be deleted. This is not stored.
+  bool is_needed = true;
 
-  [[nodiscard]] bool is_doomed() const { return state >= ObjectState::abandoned; }
-  [[nodiscard]] bool is_readable() const { return state != ObjectState::uploading && !is_doomed(); }
+  [[nodiscard]] bool is_readable() const { return is_needed && is_finished; }
 };
 
 /// A group follows it for this user, and so only into the topics which that user may read.

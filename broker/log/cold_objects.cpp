@@ -4,11 +4,6 @@
 #include "stream/base/random.h"
 
 namespace runnel::broker {
-namespace {
-
-constexpr int suspects_per_round = 16;
-
-}  // namespace
 
 ColdObjects::ColdObjects(Context& context, Topics& topics) : context_{context}, topics_{topics} {
   std::vector<StoredObject> objects = context_.object_table.all();
@@ -34,7 +29,8 @@ ColdObjects::ColdObjects(Context& context, Topics& topics) : context_{context}, 
       borrowed, cold_->settings.location);
 }
 
-// Looking in the wrong place would report all as damaged, and take all deletions for done.
+// A broker that looked in the wrong place would report every object as damaged, and would take
+// every deletion for done.
 void ColdObjects::check_location(std::vector<StoredObject>& objects) {
   const std::string known = context_.object_table.location();
   if (cold_ != nullptr && cold_->settings.location == known) return;
@@ -49,14 +45,14 @@ void ColdObjects::check_location(std::vector<StoredObject>& objects) {
   context_.object_table.save_location(cold_->settings.location);
   if (adopts || objects.empty()) return;
   log(LogLevel::warning, "up to {} objects that are not needed stay in {}", objects.size(), known);
-  for (StoredObject& object : std::exchange(objects, {})) {
-    object.state = ObjectState::unneeded;
-    context_.object_table.save(object);
+  for (const StoredObject& object : std::exchange(objects, {})) {
+    if (object.is_needed) context_.segment_table.abandon_upload(object);
     context_.object_table.forget(object.id);
   }
 }
 
-// Any one may have been lost, or deleted by the original of a backup.
+// Several objects are tried, since any one may have been lost, or deleted by the original of a
+// backup.
 void ColdObjects::require_moved(const std::vector<StoredObject>& objects) {
   constexpr int most_tries = 16;
   int tries = 0;
@@ -95,29 +91,39 @@ void ColdObjects::take_up(StoredObject& object) {
   if (const std::uint64_t owner = cold_->settings.owner;
       cold_->settings.adopts && std::exchange(object.owner, owner) != owner)
     context_.object_table.save(object);
-  if (object.is_readable()) return enter(object);
-  if (object.is_doomed()) return queue_for_deletion(object, released);
-  // If the catalog has lost its last commits, the object is all that is left.
-  const auto path =
-      format::segment_path(context_.config.data_directory, object.topic, object.segment);
-  const std::vector<std::string> files = context_.loop.disk().list(path.parent_path());
-  if (!context_.segment_table.is_sealed(object.segment) ||
-      std::ranges::count(files, path.filename().native()) > 0) {
-    rare_path<"cold: a start finds an unfinished upload">();
-    // If this store is a snapshot, its original may have finished that upload.
-    return doom(object, ObjectState::abandoned, released);
+  if (object.is_readable()) {
+    enter(object);
+    return;
   }
-  object.live_bytes = object.size;
-  verify(object);
+  if (object.is_needed) {
+    // A missing file shows that the upload had ended well, and that the catalog has lost its last
+    // commits. The object is then all that is left.
+    const auto path =
+        format::segment_path(context_.config.data_directory, object.topic, object.segment);
+    const std::vector<std::string> files = context_.loop.disk().list(path.parent_path());
+    if (context_.segment_table.is_sealed(object.segment) &&
+        std::ranges::count(files, path.filename().native()) == 0) {
+      object.live_bytes = object.size;
+      verify(object);
+      return;
+    }
+    rare_path<"cold: a start finds an unfinished upload">();
+    context_.segment_table.abandon_upload(object);
+    object.is_needed = false;
+  }
+  // Even an unfinished one goes past the claims: this store may be a snapshot, and its original may
+  // have finished the upload.
+  if (await_deletion(object)) released.push_back(object);
 }
 
 StoredObject ColdObjects::begin(const Topic& topic, const SegmentTable::Warm& segment) {
   const StoredObject object{{random_id(), topic.id, segment.id, raw(segment.end)},
                             topic.key,
                             0,
-                            ObjectState::uploading,
+                            false,
                             cold_->settings.owner};
   context_.object_table.save(object);
+  context_.segment_table.begin_upload(object);
   needed_.insert(object.id);
   uploads_[segment.id] = false;
   return object;
@@ -143,12 +149,13 @@ void ColdObjects::recount(StoredObject& object, std::pair<FlushIndex, FlushIndex
                                                  std::max(flushes.first, floor), flushes.second);
   });
 } catch (const Error&) {
-  // It is damage in the catalog, which has been reported.
+  // with_history() has reported the damage in the catalog. A count that is too high does no harm.
   object.live_bytes = object.size;
 }
 
 void ColdObjects::verify(StoredObject& object) {
-  object.state = ObjectState::verified;
+  object.is_finished = true;
+  context_.segment_table.change(object.segment, SegmentState::uploaded);
   context_.object_table.save(object);
   enter(object);
 }
@@ -156,30 +163,24 @@ void ColdObjects::verify(StoredObject& object) {
 void ColdObjects::enter(const StoredObject& object) {
   cold_->index.add(object);
   needed_.insert(object.id);
-  suspects_.emplace(object.topic_key, object.segment);
+  checks_.at_once(object.segment);
   has_news_ = true;
   add_bytes(object.topic_key, object.live_bytes);
-  if (object.state == ObjectState::verified) with_files.push_back(object);
 }
 
-void ColdObjects::abandon(StoredObject object) {
+void ColdObjects::abandon(const StoredObject& object) {
   uploads_.erase(object.segment);
-  doom(object, ObjectState::abandoned, failed);
+  context_.segment_table.abandon_upload(object);
+  await_deletion(object);
 }
 
-void ColdObjects::doom(StoredObject& object, ObjectState state, std::deque<StoredObject>& queue) {
-  object.state = state;
-  context_.object_table.save(object);
+// The row of another store's object stays, in case this store adopts it later.
+bool ColdObjects::await_deletion(const StoredObject& object) {
   needed_.erase(object.id);
-  queue_for_deletion(object, queue);
-}
-
-// The row of another's object stays, in case this store adopts it later.
-void ColdObjects::queue_for_deletion(const StoredObject& object, std::deque<StoredObject>& queue) {
-  if (object.owner != cold_->settings.owner) return;
-  queue.push_back(object);
+  if (object.owner != cold_->settings.owner) return false;
   awaited_.emplace(object.topic_key, object.id);
-  if (object.state == ObjectState::abandoned) leftovers_.emplace(object.segment, object.id);
+  if (!object.is_finished) leftovers_.emplace(object.segment, object.id);
+  return true;
 }
 
 bool ColdObjects::stop_awaiting(const StoredObject& object) {
@@ -188,28 +189,16 @@ bool ColdObjects::stop_awaiting(const StoredObject& object) {
 }
 
 void ColdObjects::forget(const StoredObject& object) {
-  // A mark that stays names nothing that a salvage could find.
+  // A mark that cannot be removed does no harm, since a salvage finds no object for it.
   std::ignore = failure_of([&] { marks_.remove(object); });
   context_.object_table.forget(object.id);
 }
 
-bool ColdObjects::drop_dead_segments() {
-  bool any = false;
-  for (int count = 0; count < suspects_per_round && !suspects_.empty(); ++count) {
-    const std::pair<TopicKey, SegmentId> suspect = suspects_.extract(suspects_.begin()).value();
-    if (topics_.find(suspect.first) == nullptr) continue;
-    try {
-      if (!context_.with_history(
-              suspect.first, [&] { return context_.segment_table.drop_if_dead(suspect.second); }))
-        continue;
-      rare_path<"cold: an object has no flush left">();
-      any = true;
-    } catch (const Error&) {
-      // It is damage in the catalog, which has been reported.
-      continue;
-    }
-  }
-  return any;
+void ColdObjects::drop_if_dead(SegmentId segment) {
+  const std::optional<StoredObject> object = readable_object_of(segment);
+  if (object && context_.with_history(object->topic_key,
+                                      [&] { return context_.segment_table.drop_if_dead(segment); }))
+    rare_path<"cold: an object has no flush left">();
 }
 
 void ColdObjects::add_bytes(TopicKey key, std::uint64_t difference) {
@@ -223,19 +212,12 @@ std::optional<StoredObject> ColdObjects::readable_object_of(SegmentId segment) {
   return context_.is_cold(segment) ? context_.object_table.of_segment(segment) : std::nullopt;
 }
 
-void ColdObjects::file_removed(SegmentId segment) {
-  std::optional<StoredObject> object = readable_object_of(segment);
-  if (!object) return;
-  object->state = ObjectState::alone;
-  context_.object_table.save(*object);
-}
-
 void ColdObjects::shrink(Topic& topic, const BytesBySegment& bytes) {
   for (const auto& [segment, count] : bytes) {
     if (const auto upload = uploads_.find(segment); upload != uploads_.end()) upload->second = true;
     std::optional<StoredObject> object = readable_object_of(segment);
     if (!object) continue;
-    suspects_.emplace(topic.key, segment);
+    checks_.at_once(segment);
     const std::uint64_t gone = std::min(count, object->live_bytes);
     object->live_bytes -= gone;
     context_.object_table.save_live_bytes(*object);
@@ -243,13 +225,16 @@ void ColdObjects::shrink(Topic& topic, const BytesBySegment& bytes) {
   }
 }
 
-void ColdObjects::segment_gone(SegmentId segment) {
-  std::optional<StoredObject> object = readable_object_of(segment);
+void ColdObjects::release_object_of(SegmentId segment) {
+  const std::optional<StoredObject> object = readable_object_of(segment);
   if (!object) return;
   has_news_ = true;
   cold_->index.remove(*object);
   add_bytes(object->topic_key, -object->live_bytes);
-  doom(*object, ObjectState::unneeded, released);
+  // The claims that follow must not leave out an object which a crash could give back to its
+  // segment.
+  context_.catalog.require(Sync::with_commit);
+  if (await_deletion(*object)) released.push_back(*object);
 }
 
 }  // namespace runnel::broker

@@ -14,29 +14,32 @@ class ColdObjects {
   /// Throws if the catalog has objects that this broker could not reach.
   ColdObjects(Context& context, Topics& topics);
 
-  /// The upload must wait for the next commit.
+  /// Gives the object its row, which must be synced before the upload starts.
   StoredObject begin(const Topic& topic, const SegmentTable::Warm& segment);
-  /// Its `live_bytes` must be those of the flushes that were checked. None of its flushes lies
-  /// outside `flushes`, but for deleted ones.
+  /// The upload has passed its check. `live_bytes` must be the size of the flushes that were
+  /// checked, and `flushes` must enclose all of the segment's flushes that are not deleted.
   void accept(StoredObject object, std::pair<FlushIndex, FlushIndex> flushes);
-  void abandon(StoredObject object);
-  void file_removed(SegmentId segment);
+  /// The upload has failed. The caller must have the object deleted.
+  void abandon(const StoredObject& object);
   /// These bytes of flushes were deleted or replaced.
   void shrink(Topic& topic, const BytesBySegment& bytes);
-  /// Call it before the segment is forgotten.
-  void segment_gone(SegmentId segment);
-  /// The object is deleted.
+  /// Leaves the mark by which a salvage knows the object of an uploaded segment. It may throw.
+  void mark_object_of(SegmentId segment) const { marks_.add(cold_->index.find(segment).value()); }
+  /// Call it before a segment is forgotten.
+  void release_object_of(SegmentId segment);
+  /// The object has been deleted.
   void forget(const StoredObject& object);
-  /// Marks some of the cold segments that have no flush left as deleting. Returns whether it has.
-  bool drop_dead_segments();
-  [[nodiscard]] bool may_have_dead_segments() const { return !suspects_.empty(); }
+  /// Whether cold segments are yet to be checked for having no flush left.
+  [[nodiscard]] bool may_have_dead_segments() const { return checks_.has_due_work(); }
 
-  /// Until those are deleted, each new upload could add another copy.
+  /// Whether failed uploads of the segment are yet to be deleted. The next upload waits for that,
+  /// or each could leave another copy behind.
   [[nodiscard]] bool has_leftovers(SegmentId segment) const {
     return leftovers_.lower_bound({segment, 0}) != leftovers_.upper_bound({segment, UINT64_MAX});
   }
   [[nodiscard]] bool has_any_leftovers() const { return !leftovers_.empty(); }
-  /// Whether objects of the topic are to be deleted, and neither are so yet nor stay for a copy.
+  /// Whether objects of the topic are yet to be deleted. Those that a copy of the store needs do
+  /// not count.
   [[nodiscard]] bool awaits_deletions(TopicKey topic) const {
     return awaited_.lower_bound({topic, 0}) != awaited_.upper_bound({topic, UINT64_MAX});
   }
@@ -48,16 +51,10 @@ class ColdObjects {
   [[nodiscard]] const std::set<std::uint64_t>& needed() const { return needed_; }
   /// Whether readable ones have come or gone since the last call.
   bool take_news() { return std::exchange(has_news_, false); }
-  [[nodiscard]] const ObjectMarks& marks() const { return marks_; }
   /// For a broker with no cold store: what to say if a topic should have one, or else nothing.
   [[nodiscard]] std::string complaint() const;
 
-  // Work for others, which must wait for the next commit.
-
-  std::deque<StoredObject> with_files;
-  /// No store can need these: this broker has seen their uploads fail.
-  std::deque<StoredObject> failed;
-  /// This store does not need these, but a copy of it may.
+  /// The objects that this store no longer needs, and a copy of it may. The ClaimKeeper takes them.
   std::deque<StoredObject> released;
 
  private:
@@ -68,8 +65,9 @@ class ColdObjects {
   void recount(StoredObject& object, std::pair<FlushIndex, FlushIndex> flushes);
   void verify(StoredObject& object);
   void enter(const StoredObject& object);
-  void doom(StoredObject& object, ObjectState state, std::deque<StoredObject>& queue);
-  void queue_for_deletion(const StoredObject& object, std::deque<StoredObject>& queue);
+  void drop_if_dead(SegmentId segment);
+  /// Returns false for an object that another store owns, which must stay.
+  bool await_deletion(const StoredObject& object);
   void add_bytes(TopicKey key, std::uint64_t difference);
   std::optional<StoredObject> readable_object_of(SegmentId segment);
 
@@ -81,8 +79,9 @@ class ColdObjects {
   std::set<std::uint64_t> needed_;
   /// The segments that are being uploaded, and whether they have lost flushes meanwhile.
   std::map<SegmentId, bool> uploads_;
-  /// Cold segments that may have no flush left.
-  std::set<std::pair<TopicKey, SegmentId>> suspects_;
+  /// For the cold segments that may have no flush left.
+  Chore<SegmentId> checks_{
+      context_.scheduler, std::bind_front(&ColdObjects::drop_if_dead, this), {.per_round = 16}};
   /// With their ids: the objects that are to be deleted, and the abandoned ones among them.
   std::set<std::pair<TopicKey, std::uint64_t>> awaited_;
   std::set<std::pair<SegmentId, std::uint64_t>> leftovers_;

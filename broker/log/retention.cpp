@@ -70,7 +70,7 @@ void Retention::raise_floor(Topic& topic, LogPoint floor) {
   // Sealing lets the file go once the floor has passed it, however slow or idle its writer is.
   for (const SegmentId segment : context_.segment_table.open_before(topic.key, topic.floor.flush))
     writers_.seal(segment);
-  context_.segment_table.mark_deleting(topic);
+  context_.segment_table.drop_emptied(topic);
   topics_.publish(TopicChange::floor_raised, topic);
 }
 

@@ -226,6 +226,7 @@ void Topics::remove(Topic& topic) {
   publish(TopicChange::deleting, topic);
   const TopicKey key = topic.key;
   context_.topic_table.mark_deleted(key);
+  context_.segment_table.drop_all_of(key);
   partitions_ -= topic.partitions();
   by_name_.erase(topic.name);
   by_key_.erase(key);

@@ -320,6 +320,7 @@ void Writers::forget(Writer& writer) {
     remove_lease_name(context_.loop.disk(),
                       lease_path(context_.config.data_directory, topic->id, id));
   context_.writer_table.forget(id);
+  context_.segment_table.drop_empty_of(id);
   lost_.erase({writer.lost_at, id});
   ticks_away_.erase(id);
   failures_.erase(id);

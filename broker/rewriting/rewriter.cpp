@@ -12,12 +12,12 @@ Error gone_around_damage(const Topic& topic) {
                     topic.damage.description);
 }
 
-Rewriter::Rewriter(Context& context, Topics& topics, Writers& writers, Reaper& reaper,
+Rewriter::Rewriter(Context& context, Topics& topics, Writers& writers, Collector& collector,
                    ColdObjects& objects, const StoreCap& cap)
     : context_{context},
       topics_{topics},
       writers_{writers},
-      reaper_{reaper},
+      collector_{collector},
       objects_{objects},
       cap_{cap},
       looks_{context.scheduler,
@@ -386,8 +386,9 @@ void Rewriter::swap_in(Topic& topic) {
   require(topic.floor.flush <= copy.stretch().first, "only flushes that exist are replaced");
   require_room(topic, copy);
   const auto spare = context_.with_history(topic.key, [&] {
-    return context_.flush_table.replace(topic, copy.stretch(), copy.result(),
-                                        context_.thresholds.flushes_per_recount);
+    context_.flush_table.replace(topic, copy.stretch(), copy.result(),
+                                 context_.thresholds.flushes_per_recount);
+    return context_.segment_table.replace(topic, copy.stretch(), copy.result());
   });
   topic.merged = std::max(topic.merged, copy.stretch().end);
   if (work.pass) {
@@ -401,7 +402,7 @@ void Rewriter::swap_in(Topic& topic) {
   BytesBySegment replaced;
   for (const StoredFlush& flush : copy.stretch().flushes) replaced[flush.segment] += flush.bytes();
   objects_.shrink(topic, replaced);
-  for (const format::Replaced& part : spare) reaper_.free_part(topic, part);
+  for (const format::Replaced& part : spare) collector_.free_part(topic, part);
   topics_.publish(TopicChange::rewritten, topic);
   work.draft.reset();
   if (work.pass) return pass_copied(work);

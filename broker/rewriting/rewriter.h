@@ -1,6 +1,6 @@
 #pragma once
 
-#include "broker/log/reaper.h"
+#include "broker/log/collector.h"
 #include "broker/log/store_cap.h"
 #include "broker/rewriting/planning.h"
 
@@ -14,8 +14,8 @@ Error gone_around_damage(const Topic& topic);
 /// only a draft, which the next start deletes.
 class Rewriter {
  public:
-  Rewriter(Context& context, Topics& topics, Writers& writers, Reaper& reaper, ColdObjects& objects,
-           const StoreCap& cap);
+  Rewriter(Context& context, Topics& topics, Writers& writers, Collector& collector,
+           ColdObjects& objects, const StoreCap& cap);
 
   /// Drops the topic's work that is under way, because its flushes or settings have changed.
   void start_over(const Topic& topic);
@@ -101,7 +101,7 @@ class Rewriter {
   Context& context_;
   Topics& topics_;
   Writers& writers_;
-  Reaper& reaper_;
+  Collector& collector_;
   ColdObjects& objects_;
   const StoreCap& cap_;
   /// A look decides whether a topic needs work, and begins it. The steps then carry that out.

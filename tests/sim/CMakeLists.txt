@@ -132,7 +132,7 @@ add_mutant(object-is-not-checked "cannot read offsets|has lost its files|cannot 
   broker/cold/upload.cpp "!reader.read(object_.segment, placed.extent)" "true"
   broker/cold/upload.cpp "read_back_checksum_ != sent_checksum_" "false")
 add_mutant(late-upload-is-forgotten "left objects behind"
-  broker/cold/janitor.cpp "watched_.emplace(" "(void)std::pair(")
+  broker/cold/janitor.cpp "if (objects_.stop_awaiting(object))" "if (objects_.stop_awaiting(object) && false)")
 add_mutant(lost-claim-goes-unnoticed "has lost its files"
   broker/cold/claim_keeper.cpp "key.empty() || key != key_" "true")
 add_mutant(forgetting-is-not-stored "is back"
