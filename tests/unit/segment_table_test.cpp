@@ -44,7 +44,7 @@ class SegmentsOfFormat2 : public testing::Test {
     return ids;
   }
 
-  TemporaryDirectory directory;
+  TemporaryDirectory directory{temporary_files(), "runnel-test"};
   std::optional<Catalog> catalog;
 };
 
