@@ -7,7 +7,9 @@
 namespace runnel::async {
 namespace {
 
-constexpr std::size_t max_writers = 1024;
+producer::WriterCache::Options cache_options(const IoThresholds& thresholds) {
+  return {std::min(thresholds.cached_writers, open_file_limit() / 8), thresholds.idle_writer_time};
+}
 
 /// What has become of one call's bundles. Their results come in order.
 struct Tally {
@@ -37,8 +39,7 @@ Async<> room_for_bundle(producer::FlushCommitter& writer) {
 Producer::Producer(Connection& connection, Admin& admin)
     : admin_{admin},
       cache_{std::make_shared<producer::WriterCache>(
-          connection,
-          producer::WriterCache::Options{std::min(max_writers, open_file_limit() / 8), 60s})} {}
+          connection, cache_options(connection.loop().thresholds))} {}
 
 Async<Producer::Writer> Producer::writer_of(const std::string& topic) {
   const Completion<Writer> opened;

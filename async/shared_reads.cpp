@@ -1,33 +1,17 @@
 #include "async/shared_reads.h"
 
-#include <runnel/format/segment.h>
-
-#include "async/admin.h"
-#include "stream/base/buffer.h"
-#include "stream/base/invariant.h"
+#include "consumer/engine/loader.h"
 
 namespace runnel::async {
 namespace {
 
-// Also the bound on the files that one fetch has open.
+using consumer::Loader;
+using consumer::NotifiedBatch;
+
 constexpr std::size_t reads_at_once = 8;
-constexpr std::size_t first_located = 16;
-constexpr std::size_t most_passed_at_once = 4096;
-constexpr Duration longest_retry_pause = 256ms;
 
 std::size_t stored_bytes(const wire::Notification& item) {
   return item.content() == wire::Content::Batch ? item.extent().num_bytes() : 0;
-}
-
-/// The same offsets, with nothing to read.
-wire::Notification as_passed(const wire::Notification& item) {
-  return {{},    0,  item.first_offset(),   item.end_offset(), 0, 0, wire::Content::Compacted,
-          false, {}, item.compacted_up_to()};
-}
-
-bool lies_behind(const wire::Notification& next, const wire::Notification& last) {
-  return stored_bytes(next) > 0 && stored_bytes(last) > 0 && next.segment() == last.segment() &&
-         next.extent().file_offset() == last.extent().file_offset() + stored_bytes(last);
 }
 
 bool is_about_the_cold_store(const Error& error) {
@@ -35,7 +19,7 @@ bool is_about_the_cold_store(const Error& error) {
          error.code() == ErrorCode::not_fetched;
 }
 
-/// As many as take about so much memory, and at least one batch.
+/// The first items that take about `most_bytes` of memory. They include at least one batch.
 std::span<const wire::Notification> first_within(std::span<const wire::Notification> items,
                                                  std::size_t most_bytes) {
   std::size_t count = 0;
@@ -44,26 +28,16 @@ std::span<const wire::Notification> first_within(std::span<const wire::Notificat
   return items.first(count);
 }
 
-}  // namespace
-
-class SharedReads::Load {
+/// Work that the first of its callers does, while the others wait for it.
+class SharedWork {
  public:
-  Load(SharedReads& reads, const KnownTopic& topic, const Wanted& wanted)
-      : connection_{reads.connection_},
-        budget_{reads.budget_},
-        key_{topic.key},
-        id_{topic.info.id},
-        name_{std::make_shared<PartitionName>(PartitionName{
-            topic.info.name, wanted.partition, topic.info.partition_id(wanted.partition)})},
-        wanted_{wanted} {}
-
-  /// The first to call it does the work.
-  Async<> complete() {
+  /// Throws to each caller what the work threw. Only the first caller's `work` is run.
+  Async<> complete(Async<> work, const std::string& topic) {
     if (!std::exchange(begun_, true)) {
       try {
-        co_await read_patiently();
+        co_await std::move(work);
       } catch (const Error& error) {
-        failure_ = naming_topic(error, name_->topic);
+        failure_ = naming_topic(error, topic);
       } catch (const std::exception& error) {
         failure_.emplace(ErrorCode::internal, error.what());
       }
@@ -74,80 +48,64 @@ class SharedReads::Load {
     if (failure_) throw Error{*failure_};
   }
 
+ private:
+  bool begun_ = false;
+  bool done_ = false;
+  MaybeError failure_;
+  WaitList waiting_;
+};
+
+}  // namespace
+
+struct SharedReads::Locating {
+  Async<> run(Connection& connection, std::uint64_t topic, std::span<const Wanted> wanted) {
+    found = co_await find_batches(connection, topic, wanted);
+  }
+
+  SharedWork work;
+  std::vector<Notifications> found;
+};
+
+class SharedReads::Load {
+ public:
+  Load(SharedReads& reads, const KnownTopic& topic, const Wanted& wanted)
+      : reads_{reads},
+        key_{topic.key},
+        id_{topic.info.id},
+        name_{std::make_shared<PartitionName>(PartitionName{
+            topic.info.name, wanted.partition, topic.info.partition_id(wanted.partition)})},
+        wanted_{wanted} {}
+
+  Async<> complete(Notifications located) {
+    return work_.complete(run(std::move(located)), name_->topic);
+  }
+
   Fetched fetched;
 
  private:
-  /// Neighbouring batches of one file, which one read brings.
-  struct Run {
-    std::span<const wire::Notification> items;
-    std::span<char> bytes;
-    Completion<Result<std::size_t>> read;
-  };
-
-  // The broker may have deleted or replaced a batch since it was located, which it then says. On a
-  // shared file system its notification may also have overtaken its bytes.
-  Async<> read_patiently() {
-    const Duration patience =
-        connection_.info().shared_file_system ? connection_.options().visibility_timeout : 0ms;
-    const Instant deadline = connection_.loop().deadline_after(patience);
-    Waiter waiter;
-    std::optional<std::pair<std::uint64_t, std::uint64_t>> failed_before;
-    for (Duration pause{};; pause = std::min<Duration>(2 * pause + 1ms, longest_retry_pause)) {
-      std::vector<wire::Notification> items = co_await locate();
-      const auto place = [&] {
-        return std::pair{items[0].segment(), items[0].extent().file_offset()};
-      };
-      // A second try waits for its fetch, or one who polls would never learn of a missing object.
-      if (std::ranges::any_of(items, &wire::Notification::is_cold) && failed_before != place())
-        co_await keep_to_what_is_near(items);
-      const MaybeError failure =
-          co_await read(first_within(items, budget_.fair_share()), pause > 0ms);
-      if (!failure || fetched.end_offset > wanted_.first) co_return;
-      if (std::exchange(failed_before, place()) == place() && connection_.loop().now() >= deadline)
-        throw Error{*failure};
-      co_await waiter.sleep_for(pause);
-    }
-  }
-
-  Async<std::vector<wire::Notification>> locate() {
-    std::vector<wire::Notification> items;
-    std::size_t records = 0;
-    std::size_t bytes = 0;
-    std::size_t passed = 0;
-    const auto wants_more = [&] {
-      return records < wanted_.records && bytes < wanted_.bytes && passed < most_passed_at_once;
-    };
-    wire::FindBatchesT request{
-        .topic = key_, .partition = wanted_.partition, .offset = wanted_.first};
-    while (request.offset < wanted_.end && wants_more()) {
-      // It grows, since the broker reads a row of its catalog for each and few may be enough.
-      const std::size_t step =
-          std::clamp<std::size_t>(2 * items.size(), first_located, wire::max_credit);
-      request.count =
-          static_cast<std::uint32_t>(std::min(std::max(wanted_.records - records, passed), step));
-      const wire::NotificationsT found = co_await call<wire::NotificationsT>(connection_, request);
-      if (found.items.empty())
-        throw broken_invariant("every offset before the end has a notification");
-      for (const wire::Notification& item : found.items) {
-        if (!wants_more()) break;
-        if (consumer::can_be_passed(item, wanted_.window)) {
-          items.push_back(as_passed(item));
-          ++passed;
-        } else {
-          items.push_back(item);
-          records += std::min<std::uint64_t>(item.extent().new_records(),
-                                             item.end_offset() - request.offset);
-          bytes += memory_of(item);
-        }
-        request.offset = item.end_offset();
+  Async<> run(Notifications items) {
+    for (;; items.clear()) {
+      if (items.empty()) {
+        const std::span<const Wanted> alone{&wanted_, 1};
+        std::vector<Notifications> found = co_await find_batches(reads_.connection_, key_, alone);
+        items = std::move(found[0]);
       }
+      // A second try goes straight to the read, which waits for the cold store. A caller that only
+      // polls would otherwise never learn that an object is missing.
+      const consumer::BatchPlace place{items.at(0).segment(), items[0].extent().file_offset()};
+      if (std::ranges::any_of(items, &wire::Notification::is_cold) && rechecked_ != place)
+        co_await keep_to_what_is_near(items);
+      std::vector<NotifiedBatch> batches =
+          co_await load(first_within(items, reads_.budget_.fair_share()));
+      const NotifiedBatch* const failed = gather(batches);
+      if (failed == nullptr || fetched.end_offset > wanted_.first) co_return;
+      if (!failed->is_worth_asking_again(rechecked_)) throw Error{*failed->failure};
     }
-    co_return items;
   }
 
-  // Before any memory is taken, which live readers would otherwise wait for. Only the first batch
-  // is worth waiting for.
-  Async<> keep_to_what_is_near(std::vector<wire::Notification>& items) {
+  // Waits for the cold store before any memory is taken, which live readers would otherwise have to
+  // wait for. It waits only for the first batch, and cuts `items` short where later ones are late.
+  Async<> keep_to_what_is_near(Notifications& items) {
     auto first = std::ranges::find_if(items, stored_bytes);
     for (bool is_first = true; first != items.end(); is_first = false) {
       const std::uint64_t start = first->extent().file_offset();
@@ -159,8 +117,9 @@ class SharedReads::Load {
       });
       const Completion<MaybeError> ready;
       const SegmentName name{id_, SegmentId{first->segment()}};
-      connection_.segments().await(name, FilePosition{start}, end_of(*std::prev(next)) - start,
-                                   is_first && wanted_.may_wait_for_cold, ready);
+      reads_.connection_.segments().await(name, FilePosition{start},
+                                          end_of(*std::prev(next)) - start,
+                                          is_first && wanted_.may_wait_for_cold, ready);
       const MaybeError failure = co_await ready.result();
       if (failure && !is_first) {
         items.erase(first, items.end());
@@ -171,108 +130,91 @@ class SharedReads::Load {
     }
   }
 
-  Async<MaybeError> read(std::span<const wire::Notification> items, bool afresh) {
+  Async<std::vector<NotifiedBatch>> load(std::span<const wire::Notification> items) {
     fetched = {.end_offset = wanted_.first};
-    std::size_t stored = 0;
-    for (const wire::Notification& item : items) {
-      stored += stored_bytes(item);
+    std::vector<NotifiedBatch> batches;
+    batches.reserve(items.size());
+    std::vector<Loader::Order> orders;
+    orders.reserve(items.size());
+    const Instant now = reads_.connection_.loop().now();
+    for (Offset next = wanted_.first; const wire::Notification& item : items) {
+      const Batch batch{.partition = name_, .first_offset = next, .end_offset = item.end_offset()};
+      next = item.end_offset();
+      batches.push_back({.notification = item, .batch = batch, .announced_at = now});
+      NotifiedBatch& added = batches.back();
+      if (item.content() == wire::Content::Damaged) added.failure = consumer::catalog_damage(batch);
+      if (item.content() == wire::Content::Batch)
+        orders.push_back({added, id_, rechecked_ == added.place(), batches.size() - 1});
       fetched.bytes += memory_of(item);
     }
-    buffer_ = {};
     share_.shrink_to(0);
-    share_ = co_await budget_.reserve(fetched.bytes + items.size() * sizeof(Gap),
-                                      MemoryBudget::Use::reading);
-    std::span<char> room{buffer_.extend(stored), stored};
-    MaybeError failure;
-    while (!items.empty() && !failure) {
-      std::vector<Run> runs;
-      while (!items.empty() && runs.size() < reads_at_once)
-        runs.push_back(start_run(items, room, afresh));
-      // Each is awaited even after a failure, since it writes into the buffer.
-      for (const Run& run : runs) {
-        Result<std::size_t> filled = co_await run.read.result();
-        if (!failure) failure = add_parts(run, filled);
-      }
-    }
-    co_return failure;
+    share_ = co_await reads_.budget_.reserve(fetched.bytes + items.size() * sizeof(Gap),
+                                             MemoryBudget::Use::reading);
+    // Each stretch has a loader of its own, so that a slow read holds up no other caller.
+    const Loader::Options options{.reads_at_once = reads_at_once, .window = wanted_.window};
+    const auto loader = std::make_shared<Loader>(reads_.connection_, options, reads_.pool_);
+    std::size_t left = orders.size();
+    Waiter waiter;
+    loader->load(std::move(orders), [&](std::span<Loader::Order> loaded) {
+      for (Loader::Order& order : loaded) batches[order.index] = std::move(order.wanted);
+      left -= loaded.size();
+      if (left == 0) waiter.wake();
+    });
+    while (left > 0) co_await waiter.sleep_until(Instant::max());
+    co_return batches;
   }
 
-  Run start_run(std::span<const wire::Notification>& items, std::span<char>& room, bool afresh) {
-    std::size_t count = 1;
-    std::size_t bytes = stored_bytes(items[0]);
-    for (; count < items.size() && lies_behind(items[count], items[count - 1]); ++count)
-      bytes += stored_bytes(items[count]);
-    Run run{items.first(count), room.first(bytes)};
-    items = items.subspan(count);
-    room = room.subspan(bytes);
-    const auto done = [read = run.read](Result<std::size_t> filled) { read(std::move(filled)); };
-    if (bytes == 0) {
-      done(bytes);
-    } else {
-      connection_.segments().read({id_, SegmentId{run.items[0].segment()}},
-                                  FilePosition{run.items[0].extent().file_offset()}, run.bytes,
-                                  afresh, done);
-    }
-    return run;
-  }
-
-  MaybeError add_parts(const Run& run, Result<std::size_t>& filled) {
-    const std::filesystem::path path = format::segment_path(connection_.info().data_directory, id_,
-                                                            SegmentId{run.items[0].segment()});
-    std::string_view rest{run.bytes.data(), filled.error() == nullptr ? filled.value() : 0};
-    for (const wire::Notification& item : run.items) {
-      Batch batch{
-          .partition = name_, .first_offset = fetched.end_offset, .end_offset = item.end_offset()};
-      if (item.content() == wire::Content::Damaged) return consumer::catalog_damage(batch);
-      if (const Error* error = filled.error())
-        return consumer::unreadable(batch, item, path, *error);
+  /// Moves the batches into `fetched`, up to the first that has failed. Returns that one, or null.
+  const NotifiedBatch* gather(std::vector<NotifiedBatch>& batches) {
+    for (NotifiedBatch& loaded : batches) {
+      if (loaded.failure) return &loaded;
+      const wire::Notification& item = loaded.notification;
       if (item.content() == wire::Content::Batch) {
-        const std::string_view bytes = rest.substr(0, stored_bytes(item));
-        rest.remove_prefix(bytes.size());
-        if (MaybeError defect = consumer::open_batch(batch, item, bytes, path, wanted_.window))
-          return defect;
-        if (!batch.empty()) fetched.parts.emplace_back(std::move(batch));
+        if (!loaded.batch.empty()) fetched.parts.emplace_back(std::move(loaded.batch));
       } else if (item.content() != wire::Content::Compacted) {
-        fetched.parts.emplace_back(consumer::gap_of(batch, item.content()));
+        fetched.parts.emplace_back(consumer::gap_of(loaded.batch, item.content()));
       }
       fetched.end_offset = item.end_offset();
       fetched.compacted_up_to = item.compacted_up_to();
     }
-    return std::nullopt;
+    return nullptr;
   }
 
-  Connection& connection_;
-  MemoryBudget& budget_;
+  SharedReads& reads_;
   const std::uint64_t key_;
   const Uuid id_;
   const std::shared_ptr<const PartitionName> name_;
   const Wanted wanted_;
+  SharedWork work_;
   MemoryBudget::Share share_;
-  Buffer buffer_;
-  bool begun_ = false;
-  bool done_ = false;
-  MaybeError failure_;
-  WaitList waiting_;
+  std::optional<consumer::BatchPlace> rechecked_;
 };
 
-Async<std::optional<Timestamp>> SharedReads::time_if_cold(const KnownTopic& topic,
-                                                          std::uint32_t partition, Offset offset) {
-  // A gap may come first.
-  const wire::FindBatchesT request{
-      .topic = topic.key, .partition = partition, .offset = offset, .count = 2};
-  const wire::NotificationsT found = co_await call<wire::NotificationsT>(connection_, request);
-  const auto batch = std::ranges::find_if(found.items, stored_bytes);
-  if (batch == found.items.end() || !batch->is_cold()) co_return std::nullopt;
-  co_return Timestamp{std::chrono::nanoseconds{batch->commit_time_ns()}};
+SharedReads::Key SharedReads::key_of(const KnownTopic& topic, const Wanted& wanted) {
+  return {wanted, std::max(wanted.first, topic.info.partitions.at(wanted.partition).first_offset)};
+}
+
+Async<std::vector<Notifications>> SharedReads::locate(const KnownTopic& topic,
+                                                      std::vector<Wanted> wanted) {
+  std::pair<std::uint64_t, std::vector<Key>> key;
+  key.first = topic.key;
+  for (const Wanted& each : wanted) key.second.push_back(key_of(topic, each));
+  const std::shared_ptr<Locating> locating = locatings_.find_or_make(key);
+  co_await locating->work.complete(locating->run(connection_, topic.key, wanted), topic.info.name);
+  co_return locating->found;
 }
 
 Async<std::shared_ptr<const Fetched>> SharedReads::fetch(const KnownTopic& topic,
                                                          const Wanted& wanted) {
-  const Offset floor =
-      std::max(wanted.first, topic.info.partitions.at(wanted.partition).first_offset);
+  return fetch(topic, wanted, {});
+}
+
+Async<std::shared_ptr<const Fetched>> SharedReads::fetch(const KnownTopic& topic,
+                                                         const Wanted& wanted,
+                                                         Notifications located) {
   const std::shared_ptr<Load> load =
-      loads_.find_or_make({topic.key, floor, wanted}, *this, topic, wanted);
-  co_await load->complete();
+      loads_.find_or_make({topic.key, key_of(topic, wanted)}, *this, topic, wanted);
+  co_await load->complete(std::move(located));
   co_return std::shared_ptr<const Fetched>{load, &load->fetched};
 }
 

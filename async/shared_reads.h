@@ -5,15 +5,15 @@
 
 #include <any>
 
+#include "async/batch_search.h"
 #include "async/memory_budget.h"
 #include "async/shared_by_key.h"
-#include "consumer/engine/notified_batch.h"
-#include "stream/protocol/connection.h"
+#include "stream/base/buffer.h"
 
 namespace runnel::async {
 
-/// A stretch of one partition: its records and the gaps between them, in order. No batch is
-/// empty, so it may have no part at all.
+/// What was read of a stretch: its records and the gaps between them, in order. Empty batches are
+/// left out, so it may have no part at all.
 struct Fetched {
   std::vector<std::variant<Batch, Gap>> parts;
   Offset end_offset = 0;
@@ -28,38 +28,35 @@ struct Fetched {
 /// at the same time share one read and its memory.
 class SharedReads {
  public:
-  struct Wanted {
-    std::uint32_t partition = 0;
-    Offset first = 0;
-    /// The partition is known to go this far, which is past `first`.
-    Offset end = 0;
-    /// It stops with the batch that reaches either of these, or sooner if memory is short.
-    std::size_t records = 0;
-    std::size_t bytes = 0;
-    consumer::EventWindow window{};
-    /// Otherwise a cold batch that has yet to be fetched fails with not_fetched.
-    bool may_wait_for_cold = true;
-
-    auto operator<=>(const Wanted&) const = default;
-  };
+  using Wanted = Stretch;
 
   SharedReads(Connection& connection, MemoryBudget& budget)
       : connection_{connection}, budget_{budget} {}
 
-  /// It stops before a batch that cannot be read, and throws if that is the first.
+  /// Reads a stretch, or less of it if memory is short. It stops before a batch that cannot be
+  /// read, and throws if that is the first. `located` is what locate() gave for it, if anything.
   Async<std::shared_ptr<const Fetched>> fetch(const KnownTopic& topic, const Wanted& wanted);
-  /// When the next batch from `offset` on was committed, if it is in the cold store.
-  Async<std::optional<Timestamp>> time_if_cold(const KnownTopic& topic, std::uint32_t partition,
-                                               Offset offset);
+  Async<std::shared_ptr<const Fetched>> fetch(const KnownTopic& topic, const Wanted& wanted,
+                                              Notifications located);
+  /// Finds several stretches at once, which saves each fetch() a request of its own.
+  Async<std::vector<Notifications>> locate(const KnownTopic& topic, std::vector<Wanted> wanted);
 
  private:
   class Load;
+  struct Locating;
+  /// A stretch, and the first offset in it that its caller knows not to be deleted. So a caller
+  /// that has heard of a deletion does not share in what was begun before it.
+  using Key = std::pair<Wanted, Offset>;
+
+  static Key key_of(const KnownTopic& topic, const Wanted& wanted);
 
   Connection& connection_;
   MemoryBudget& budget_;
-  /// By the topic's key and first offset too, so that a caller that knows of a deletion does not
-  /// get what was read before it.
-  SharedByKey<std::tuple<std::uint64_t, Offset, Wanted>, Load> loads_;
+  /// It keeps no spare memory, which the budget would not count.
+  const std::shared_ptr<BufferPool> pool_ = std::make_shared<BufferPool>(0);
+  /// Both are by the topic's key too.
+  SharedByKey<std::pair<std::uint64_t, Key>, Load> loads_;
+  SharedByKey<std::pair<std::uint64_t, std::vector<Key>>, Locating> locatings_;
 };
 
 }  // namespace runnel::async

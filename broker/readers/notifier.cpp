@@ -238,13 +238,34 @@ void Notifier::permit(ClientId client, const Topic& topic, const wire::Notificat
 
 wire::NotificationsT Notifier::find(ClientId client, const Topic& topic,
                                     const wire::FindBatchesT& request) {
+  // The answer must fit one message, however many partitions there are.
+  constexpr std::size_t most_notifications = 16'384;
+  const wire::Cursor alone{request.offset, request.partition, 0, request.count};
+  const std::span asked =
+      request.cursors.empty() ? std::span{&alone, 1} : std::span{request.cursors};
+  limits::check("cursors in a request", asked.size(), topic.partitions());
+  const auto share = static_cast<std::uint32_t>(1 + most_notifications / asked.size());
   Feed once{&topic, false, std::vector<Cursor>(topic.partitions())};
-  set_cursors(once, std::array{wire::Cursor{request.offset, request.partition, 0, request.count}});
+  set_cursors(once, asked);
+  // Cursors share a scan only if they start at the same checkpoint. One scan for all would also
+  // read the flushes that lie between them.
+  std::map<FlushIndex, std::vector<std::pair<Cursor*, std::uint32_t>>> credits_by_start;
+  for (Cursor& cursor : once.cursors) {
+    if (cursor.credit > 0)
+      credits_by_start[cursor.flush].emplace_back(&cursor, std::exchange(cursor.credit, 0));
+  }
   wire::NotificationsT found;
-  for (bool more = true; more && found.items.empty();) {
-    NotifyScan scan{once};
-    found.items = scan.run(context_);
-    more = scan.unfinished();
+  for (const auto& [start, credits] : credits_by_start) {
+    for (const auto& [cursor, credit] : credits) cursor->credit = std::min(credit, share);
+    for (bool more = true; more;) {
+      NotifyScan scan{once};
+      for (const wire::Notification& item : scan.run(context_)) {
+        found.items.push_back(item);
+        // Another scan is worth its time only for the cursors that have got nothing yet.
+        once.cursors[item.extent().partition()].credit = 0;
+      }
+      more = scan.unfinished();
+    }
   }
   permit(client, topic, found);
   return found;

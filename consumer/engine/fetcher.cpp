@@ -34,8 +34,8 @@ std::shared_ptr<Fetcher> Fetcher::start(EventLoop& loop, Connection& connection,
   Fetcher* const self = fetcher.get();
   const auto under_lock = fetcher->locked<const Task&>([](const Task& change) { change(); });
   if (mode == Mode::read_files) {
-    fetcher->read_ahead_ = std::make_unique<ReadAhead>(loop, connection, fetcher->options_,
-                                                       fetcher->changed_, under_lock);
+    fetcher->read_ahead_ =
+        std::make_unique<ReadAhead>(connection, fetcher->options_, fetcher->changed_, under_lock);
   }
   const auto on_released = [self](PartitionState& state) {
     self->subscriptions_.at(state.subscription).drop(state);

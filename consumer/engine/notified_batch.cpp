@@ -2,6 +2,7 @@
 
 #include "format/rewritten.h"
 #include "stream/base/damage.h"
+#include "stream/base/rare_path.h"
 
 namespace runnel::consumer {
 namespace {
@@ -54,6 +55,19 @@ EventWindow EventWindow::between(std::optional<From> from, std::optional<From> t
   if (to && to->kind == From::Kind::event_time)
     window.latest = std::max(to->as_time(), Timestamp::min() + 1ns) - 1ns;
   return window;
+}
+
+bool NotifiedBatch::is_worth_asking_again(std::optional<BatchPlace>& rechecked) const {
+  if (!failure || notification.content() != wire::Content::Batch) return false;
+  // The relay's permit for a file ends with its connection, and a new notification renews it.
+  const bool lacks_a_permit = failure->code() == ErrorCode::not_granted;
+  // The broker deletes or replaces a batch before it frees the bytes. So a batch is only damaged if
+  // the broker names the same place for it a second time.
+  if (!lacks_a_permit &&
+      (failure->code() != ErrorCode::damaged || std::exchange(rechecked, place()) == place()))
+    return false;
+  rare_path<"reader: it asks again for a batch that it cannot read">();
+  return true;
 }
 
 MaybeError open_batch(Batch& batch, const wire::Notification& notification, std::string_view bytes,

@@ -7,29 +7,15 @@
 #include <limits>
 #include <utility>
 
-#include "stream/io/event_loop.h"
-#include "stream/protocol/messages.h"
+#include "consumer/engine/notified_batch.h"
 
 namespace runnel::consumer {
 
-/// One notification, on its way to the application.
-struct PendingBatch {
+/// One notification, on its way to the application. Its `batch` has the records that are not handed
+/// out yet.
+struct PendingBatch : NotifiedBatch {
   enum class Stage : std::uint8_t { announced, loading, ready, gap, failed };
-
-  wire::Notification notification;
   Stage stage = Stage::announced;
-  /// The records that are not handed out yet. Their memory is set once they are loaded.
-  Batch batch;
-  /// Why it is a gap, or why it failed.
-  MaybeError failure;
-  /// The relay no longer lets this reader have the file, until it is announced again.
-  bool ungranted = false;
-  Instant announced_at;
-
-  /// Its segment, and its position there.
-  [[nodiscard]] std::pair<std::uint64_t, std::uint64_t> place() const {
-    return {notification.segment(), notification.extent().file_offset()};
-  }
 };
 
 /// The batches of a partition that are on their way from the broker to the application.
@@ -44,7 +30,7 @@ struct FetchWindow {
   /// How many notifications that cursor may still send.
   std::uint32_t credit = 0;
   /// The place of a batch that could not be read, about which the broker was asked again.
-  std::optional<std::pair<std::uint64_t, std::uint64_t>> rechecked;
+  std::optional<BatchPlace> rechecked;
   /// No record before it is taken from a writer's tail, which may have some that were deleted
   /// since.
   Offset known_end = 0;

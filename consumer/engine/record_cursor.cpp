@@ -122,11 +122,7 @@ std::optional<Gap> RecordCursor::pass_obstacle(PartitionState& state) {
   }
   const bool is_batch = pending->notification.content() == wire::Content::Batch;
   const bool damaged = pending->failure && pending->failure->code() == ErrorCode::damaged;
-  if (pending->ungranted ||
-      (is_batch && damaged &&
-       std::exchange(state.window.rechecked, pending->place()) != pending->place())) {
-    rare_path<"reader: it asks again for a batch that it cannot read">();
-    // The broker deletes or replaces a batch before it frees its bytes, which a new cursor shows.
+  if (pending->is_worth_asking_again(state.window.rechecked)) {
     state.restart_at(state.progress.delivered);
     return std::nullopt;
   }

@@ -37,18 +37,22 @@ std::shared_ptr<const BatchCache::Entry> BatchCache::look_up(const Source& sourc
   return suits ? entry : nullptr;
 }
 
-Async<BatchCache::Found> BatchCache::find(const KnownTopic& topic, const Wanted& wanted) {
+async::Stretch BatchCache::stretch_for(const Wanted& wanted) {
+  return {.partition = wanted.partition,
+          .first = wanted.offset,
+          .end = wanted.end,
+          .records = UINT32_MAX,
+          .bytes = std::clamp(wanted.bytes, usual_batch_bytes, most_bytes_read_at_once),
+          .may_wait_for_cold = false};
+}
+
+Async<BatchCache::Found> BatchCache::find(const KnownTopic& topic, const Wanted& wanted,
+                                          async::Notifications located) {
   const Source source = source_of(topic, wanted.partition);
   if (const auto batch = look_up(source, wanted)) co_return Found{batch, batch->end};
-  const async::SharedReads::Wanted stretch{
-      .partition = wanted.partition,
-      .first = wanted.offset,
-      .end = wanted.end,
-      .records = UINT32_MAX,
-      .bytes = std::clamp(wanted.bytes, usual_batch_bytes, most_bytes_read_at_once),
-      .may_wait_for_cold = false};
-  const auto fetched = co_await clients_.reads.fetch(topic, stretch);
-  // Another consumer has shared the read.
+  const async::Stretch stretch = stretch_for(wanted);
+  const auto fetched = co_await clients_.reads.fetch(topic, stretch, std::move(located));
+  // Another consumer may have shared the read, and converted it already.
   if (const auto batch = look_up(source, wanted)) co_return Found{batch, batch->end};
   co_return convert(source, wanted.offset, *fetched);
 }
@@ -59,7 +63,7 @@ BatchCache::Found BatchCache::convert(const Source& source, Offset first,
   std::optional<OutgoingBatch> open;
   Offset reached = first;
   std::size_t rest = fetched.bytes;
-  // It takes in the offsets after its last record that have none, so that consumers pass them.
+  // A batch is stretched over any hole after its last record, so that consumers pass the hole.
   const auto finish = [&](Offset next) {
     const Offset end = open->reaches(next - 1) ? next : reached;
     rest -= std::min(rest, open->bytes());

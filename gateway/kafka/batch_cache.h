@@ -32,12 +32,21 @@ class BatchCache {
 
   explicit BatchCache(async::Clients& clients) : clients_{clients} {}
 
-  /// Throws Refusal if the offset has been deleted.
-  Async<Found> find(const KnownTopic& topic, const Wanted& wanted);
-  /// For a batch that has just been committed, so that it need not be read.
+  /// What find() reads if it does not have the batch.
+  static async::Stretch stretch_for(const Wanted& wanted);
+  [[nodiscard]] bool has(const KnownTopic& topic, const Wanted& wanted) const {
+    return look_up(source_of(topic, wanted.partition), wanted) != nullptr;
+  }
+  /// `located` says where that stretch is, or is empty. Throws Refusal if the offset has been
+  /// deleted.
+  Async<Found> find(const KnownTopic& topic, const Wanted& wanted, async::Notifications located);
+  Async<Found> find(const KnownTopic& topic, const Wanted& wanted) {
+    return find(topic, wanted, {});
+  }
+  /// Keeps a batch that has just been committed, so that it need not be read.
   void offer(const KnownTopic& topic, std::uint32_t partition, Offset first, Offset end,
              std::string bytes);
-  /// Drops what was there at the last call already.
+  /// Drops the batches that were already there at the last call.
   void sweep();
 
  private:

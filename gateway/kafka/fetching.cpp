@@ -9,7 +9,7 @@ namespace {
 
 constexpr std::size_t most_fetched_bytes = 16_MiB;
 constexpr Duration longest_poll = 5min;
-// A shorter wait ends before a peer that has gone matters.
+// Only a poll that is longer than this watches whether its peer has gone.
 constexpr Duration watched_poll = 2s;
 constexpr Meanings about_a_fetch{.damaged = Code::corrupt_message,
                                  .unavailable = Code::storage_error};
@@ -19,7 +19,7 @@ constexpr Duration longest_cold_pause = 32ms;
 // About how far through its topic one turn takes a cold partition.
 constexpr std::size_t cold_step_bytes = 4_MiB;
 
-// It may be a little early, so that one turn of the loop ends many idle polls.
+// A long poll may end a little early, so that one turn of the loop ends many idle polls.
 Instant end_of_poll(Instant now, std::int32_t wait_ms) {
   const Duration wait = std::clamp<Duration>(1ms * wait_ms, 0ms, longest_poll);
   const Instant end = now + wait;
@@ -73,6 +73,8 @@ class Fetching {
     Offset next;
     std::size_t room;
     bool is_cold = false;
+    /// Where its next records are, if they were located together with another partition's.
+    async::Notifications located{};
 
     [[nodiscard]] std::uint32_t index() const { return outcome->index; }
     [[nodiscard]] bool is_sound() const { return outcome->error == Code::none; }
@@ -126,8 +128,8 @@ class Fetching {
     for (Part& part : source.parts) fail(part, error);
   }
 
-  // Some consumers stop at the end that they are told, so it must be the present one. So is the one
-  // that has just been heard of.
+  // Some consumers stop at the end offset that they are told, so that must be up to date. The
+  // broker is asked for it, unless the topic is quiet or its news has just woken this poll.
   Async<> look_at(Source& source, bool trusts_news) {
     caller_.user().require(Right::read, On::topic, source.name);
     if (trusts_news &&
@@ -157,12 +159,16 @@ class Fetching {
     awaits_cold_ = false;
     for (Source& source : sources_) {
       ColdParts cold;
+      std::vector<Part*> behind;
       const bool may_drift = source.may_drift();
       for (Part& part : source.parts) {
         part.is_cold = false;
-        if (may_drift && source.is_behind(part)) co_await add_if_cold(cold, source, part);
+        part.located.clear();
+        if (may_drift && source.is_behind(part)) behind.push_back(&part);
       }
-      // Clients move those that were served to the back. One that waits must not lend its turn.
+      if (may_drift) co_await add_those_that_are_cold(cold, source, behind);
+      // The cold partitions are served at the place of the one that is furthest behind. Clients
+      // move the partitions that got records to the back, so that one comes first sooner or later.
       const Part* const earliest = cold.empty() ? nullptr : cold.begin()->second;
       for (Part& part : source.parts) {
         if (&part == earliest) co_await collect_in_step(source, cold);
@@ -171,8 +177,9 @@ class Fetching {
     }
   }
 
-  // An object has all partitions. Those that drifted apart would each fetch it again.
-  Async<> collect_in_step(const Source& source, ColdParts& cold) {
+  // A cold object has the records of all partitions. If they drifted apart, each of them would
+  // fetch it again, so the one that is furthest behind is served first.
+  Async<> collect_in_step(Source& source, ColdParts& cold) {
     const std::size_t share = cold_step_bytes / source.known->partitions();
     while (!cold.empty()) {
       Part& earliest = *cold.extract(cold.begin()).mapped();
@@ -180,37 +187,87 @@ class Fetching {
       co_await try_to_collect(source, earliest, share);
       if (!source.is_behind(earliest)) continue;
       if (earliest.next <= before) break;
-      co_await add_if_cold(cold, source, earliest);
+      const std::vector<Part*> served{&earliest};
+      co_await add_those_that_are_cold(cold, source, served);
     }
   }
 
-  Async<> add_if_cold(ColdParts& cold, const Source& source, Part& part) {
+  Async<> add_those_that_are_cold(ColdParts& cold, const Source& source,
+                                  const std::vector<Part*>& parts) {
+    std::vector<async::Stretch> next_batches;
+    next_batches.reserve(parts.size());
+    for (const Part* part : parts)
+      next_batches.push_back({part->index(), part->next, source.tail->end(part->index()), 1, 1});
     try {
-      const std::optional<Timestamp> time = co_await caller_.services.clients.reads.time_if_cold(
-          *source.known, part.index(), part.next);
-      if (!time) co_return;
-      part.is_cold = true;
-      cold.emplace(*time, &part);
+      const std::vector<async::Notifications> found =
+          co_await caller_.services.clients.reads.locate(*source.known, std::move(next_batches));
+      for (std::size_t index = 0; index < parts.size(); ++index) {
+        // Any gaps come ahead of the batch.
+        const wire::Notification& batch = found[index].back();
+        if (!batch.is_cold()) continue;
+        parts[index]->is_cold = true;
+        cold.emplace(Timestamp{std::chrono::nanoseconds{batch.commit_time_ns()}}, parts[index]);
+      }
     } catch (const std::exception&) {
-      stop_at_failure(part);
+      for (Part* part : parts) stop_at_failure(*part);
     }
   }
 
-  Async<> try_to_collect(const Source& source, Part& part, std::size_t share) {
+  [[nodiscard]] static BatchCache::Wanted wanted_by(const Source& source, const Part& part,
+                                                    std::size_t share) {
+    return {part.index(), part.next, source.tail->end(part.index()), std::min(part.room, share),
+            part.is_empty()};
+  }
+
+  // One request finds the records of `first` and of the later partitions that need a read. It
+  // leaves out those that will probably not fit the answer, going by the topic's mean record size.
+  Async<> locate_from(Source& source, Part& first) {
+    const TopicInfo& topic = source.known->info;
+    const std::uint64_t record_bytes =
+        1 + topic.bytes / std::max<std::uint64_t>(topic.records(), 1);
+    const std::size_t most = std::min(most_, caller_.services.clients.memory.fair_share());
+    std::vector<Part*> parts;
+    std::vector<async::Stretch> stretches;
+    std::size_t expected = bytes_;
+    for (Part& part : std::span{source.parts}.subspan(&first - source.parts.data())) {
+      if (expected >= most) break;
+      if (part.is_cold || !part.located.empty() || !source.is_behind(part)) continue;
+      const BatchCache::Wanted wanted = wanted_by(source, part, most_);
+      expected +=
+          std::min(wanted.bytes / record_bytes + 1, wanted.end - wanted.offset) * record_bytes;
+      if (caller_.services.batches.has(*source.known, wanted)) continue;
+      parts.push_back(&part);
+      stretches.push_back(BatchCache::stretch_for(wanted));
+    }
+    // A single stretch is found as part of its read.
+    if (parts.size() < 2) co_return;
+    std::vector<async::Notifications> found =
+        co_await caller_.services.clients.reads.locate(*source.known, std::move(stretches));
+    for (std::size_t index = 0; index < parts.size(); ++index)
+      parts[index]->located = std::move(found[index]);
+  }
+
+  Async<> try_to_collect(Source& source, Part& part, std::size_t share) {
     if (caller_.turn.is_over()) co_await caller_.turn.give_way();
     try {
       co_await collect(source, part, share);
     } catch (const Error& error) {
-      error.code() == ErrorCode::not_fetched ? put_off(part) : stop_at_failure(part);
+      if (error.code() == ErrorCode::not_fetched) {
+        put_off(part);
+      } else {
+        stop_at_failure(part);
+      }
     } catch (const std::exception&) {
       stop_at_failure(part);
     }
   }
 
-  // What was read before it is sent, and the next request meets the error.
+  // If the partition has records in this answer, they are sent, and the next request meets the
+  // error.
   void stop_at_failure(Part& part) {
     const Code error = caller_.current_status(about_a_fetch).code;
-    part.is_empty() ? fail(part, error) : void(is_due_ = true);
+    if (part.is_empty()) fail(part, error);
+    is_due_ = true;
   }
 
   // A partition that waits for the cold store must not hold up the others.
@@ -219,15 +276,21 @@ class Fetching {
     if (part.is_empty()) part.next = part.asked;
   }
 
-  Async<> collect(const Source& source, Part& part, std::size_t share) {
+  Async<> collect(Source& source, Part& part, std::size_t share) {
     const Offset end = source.tail->end(part.index());
     for (const std::size_t before = bytes_; part.next < end && bytes_ - before <= share;) {
       if (bytes_ > 0 &&
           (is_full_ || part.room == 0 || bytes_ >= caller_.services.clients.memory.fair_share()))
         break;
-      const BatchCache::Wanted wanted{part.index(), part.next, end, std::min(part.room, share),
-                                      part.is_empty()};
-      const BatchCache::Found found = co_await caller_.services.batches.find(*source.known, wanted);
+      BatchCache& batches = caller_.services.batches;
+      BatchCache::Wanted wanted = wanted_by(source, part, share);
+      wanted.end = end;
+      if (!part.is_cold && part.located.empty() && source.parts.size() > 1 &&
+          !batches.has(*source.known, wanted))
+        co_await locate_from(source, part);
+      async::Notifications located = std::exchange(part.located, {});
+      const BatchCache::Found found =
+          co_await batches.find(*source.known, wanted, std::move(located));
       if (found.batch && !add(part, found.batch)) break;
       part.next = found.end;
     }

@@ -10,6 +10,10 @@ struct IoThresholds {
   /// How many records in a row make a thread a writer's owner, which needs no lock.
   std::size_t writes_before_owning = 256;
 
+  /// A gateway keeps at most so many writers open, and closes one that has been idle for this long.
+  std::size_t cached_writers = 1024;
+  std::chrono::nanoseconds idle_writer_time = std::chrono::seconds{60};
+
   /// A larger flush is compressed by a helper thread.
   std::size_t compressed_inline_bytes = 8_KiB;
 

@@ -337,7 +337,11 @@ class Run {
         return ask<wire::LocatedT>(std::move(*place()));
       case 4:
         return ask<wire::NotificationsT>(wire::FindBatchesT{
-            .topic = topic(), .partition = few(), .offset = small(), .count = few()});
+            .topic = topic(),
+            .partition = few(),
+            .offset = small(),
+            .count = few(),
+            .cursors = choose_.some(2, [&] { return wire::Cursor{small(), few(), 0, few()}; })});
       case 1:
         return ask(wire::DeregisterConsumerT{.subscription = few()});
       case 2:

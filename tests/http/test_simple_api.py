@@ -84,7 +84,8 @@ class SimpleApi(ServerTest):
         filler = self.fill_disk()
         self.assertEqual(self.curl(HEALTH).status, 503)
         detail = self.enqueue("x" * 100_000).json["detail"]
-        self.assertRegex(detail, "No space.*may still take effect")
+        # The record never reached its segment, so the answer leaves no doubt that it is not stored.
+        self.assertRegex(detail, "No space left on device$")
         self.assertEqual(self.dequeue().json, processed(0, "f", "before"))
         filler.unlink()
         eventually(lambda: self.curl(HEALTH).status == 200)

@@ -75,6 +75,7 @@ std::unique_ptr<Actor> Cast::make_reader() {
   options.skip_damage = one_in(3);
   if (topics.empty() || one_in(3))
     return std::make_unique<ReaderActor>(world_, some_pattern(), options);
+  if (one_in(3)) return std::make_unique<SamplerActor>(world_, *topics[below(topics.size())]);
   if (one_in(4)) options.until = Until::writers_closed;
   return std::make_unique<ReaderActor>(world_, *topics[below(topics.size())], options);
 }

@@ -220,6 +220,66 @@ bool ReaderActor::has_caught_up(const TopicInfo& stored) const {
          }) == std::ssize(stored.partitions);
 }
 
+bool SamplerActor::act() {
+  for (const Sample& sample : std::exchange(samples_, {})) check(sample);
+  if (!busy_ && !topic_.seen().empty() && one_in(3)) tasks_.spawn(sample(some_stretches()));
+  return false;
+}
+
+std::vector<async::Stretch> SamplerActor::some_stretches() const {
+  std::vector<async::Stretch> stretches;
+  const ValuesByPlace& seen = topic_.seen();
+  for (std::uint64_t count = 1 + below(4); count > 0; --count) {
+    const auto [partition, offset] =
+        std::next(seen.begin(), static_cast<long>(below(seen.size())))->first;
+    const Offset end = std::prev(seen.lower_bound({partition + 1, 0}))->first.second + 1;
+    if (partition < topic_.topic.partitions())
+      stretches.push_back({partition, offset, end, 1 + below(40), 1 + below(4_KiB)});
+  }
+  return stretches;
+}
+
+Async<> SamplerActor::sample(std::vector<async::Stretch> stretches) {
+  busy_ = true;
+  try {
+    std::vector<async::Notifications> located(stretches.size());
+    if (!one_in(3)) located = co_await reads_.locate(topic_.topic, stretches);
+    async::Waiter pause;
+    if (one_in(2)) co_await pause.sleep_for(up_to(1s));
+    for (std::size_t index = 0; index < stretches.size(); ++index) {
+      auto fetched =
+          co_await reads_.fetch(topic_.topic, stretches[index], std::move(located[index]));
+      samples_.push_back({stretches[index], std::move(fetched)});
+    }
+  } catch (const Error& error) {
+    exit(error);
+    co_return;
+  }
+  busy_ = false;
+}
+
+void SamplerActor::check(const Sample& sample) {
+  rare_path<"simulation: a client reads at an offset">();
+  Offset next = sample.wanted.first;
+  expect(sample.fetched->end_offset > next, "a read at an offset has got nowhere");
+  const auto pass_on_to = [&](Offset first, Offset end) {
+    if (first != next) topic_.saw_hole(sample.wanted.partition, next, first);
+    next = end;
+  };
+  for (const auto& part : sample.fetched->parts) {
+    if (const Gap* gap = std::get_if<Gap>(&part)) {
+      topic_.saw_gap(*gap);
+      pass_on_to(gap->first_offset, gap->end_offset);
+      continue;
+    }
+    for (Batch batch = std::get<Batch>(part); !batch.empty(); batch.pop_front()) {
+      topic_.saw(batch.view(batch.next, batch.first_offset));
+      pass_on_to(batch.first_offset, batch.first_offset + 1);
+    }
+  }
+  pass_on_to(sample.fetched->end_offset, sample.fetched->end_offset);
+}
+
 std::unique_ptr<ReaderActor> read_to_the_end(World& world, const History& topic,
                                              ReaderOptions options) {
   options.until = Until::current_end;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "async/shared_reads.h"
 #include "consumer/engine/discovery.h"
 #include "consumer/engine/record_cursor.h"
 #include "tests/sim/actor.h"
@@ -57,6 +58,34 @@ class ReaderActor : public Actor {
   bool subscribed_ = false;
   bool busy_ = false;
   std::map<std::shared_ptr<consumer::PartitionState>, Offset> next_;
+};
+
+/// Reads at offsets that others have seen, as the gateways do. It locates stretches of several
+/// partitions at once, and may take so long to read them that their bytes have moved.
+class SamplerActor final : public Actor {
+ public:
+  SamplerActor(World& home, History& topic) : Actor{home}, topic_{topic} {}
+
+ private:
+  struct Sample {
+    async::Stretch wanted;
+    std::shared_ptr<const async::Fetched> fetched;
+  };
+
+  bool act() override;
+  [[nodiscard]] bool expects(const Error& error) const override {
+    return topic_.doomed && comes_of_deletion(error);
+  }
+  [[nodiscard]] std::vector<async::Stretch> some_stretches() const;
+  Async<> sample(std::vector<async::Stretch> stretches);
+  void check(const Sample& sample);
+
+  History& topic_;
+  async::MemoryBudget memory_{384_MiB};
+  async::SharedReads reads_{connection, memory_};
+  std::vector<Sample> samples_;
+  bool busy_ = false;
+  async::TaskGroup tasks_{*this};
 };
 
 /// Reads a whole topic with a new reader, and returns that reader once it has ended or failed.
