@@ -6,7 +6,7 @@ namespace runnel::broker {
 namespace {
 
 constexpr int most_listings = 16;
-// It has room for far more objects than a broker has memory for.
+// A claim of this size lists far more objects than a broker has memory for.
 constexpr std::uint64_t largest_claim = 256_MiB;
 
 }  // namespace

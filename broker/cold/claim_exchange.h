@@ -13,14 +13,15 @@ struct ClaimExchange {
   /// It blocks and throws, and needs nothing of the broker, so another thread calls it.
   void run(const ColdStore& cold);
 
-  /// Empty if the store needs no object.
+  /// The key of the new claim. It is empty if the store needs no object.
   std::string key;
   ObjectIds needed;
   /// All claims that the catalog knows. Those with the value true are to be removed.
   std::map<std::string, bool> known;
-  /// The objects to look for in the claims that it does not know. With none, those are not read.
+  /// The objects to look for in the claims that the catalog does not know. If this is empty, those
+  /// claims are not read.
   ObjectIds sought;
-  /// Whether the claims that have any of them are removed.
+  /// Whether to remove the claims that name any object in `sought`.
   bool adopts = false;
 
   // The outcome.
@@ -30,7 +31,7 @@ struct ClaimExchange {
   std::set<std::uint64_t> shared;
 
  private:
-  /// Returns false if it has gone since it was listed.
+  /// Returns false if the claim has gone since it was listed.
   bool read(const ColdStore& cold, const std::string& other, std::uint64_t size);
   void remove(const ColdStore& cold, const std::string& old);
 };

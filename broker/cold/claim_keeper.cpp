@@ -7,7 +7,8 @@ namespace {
 
 constexpr std::int64_t least_ticks_between_turns = 3;
 constexpr std::int64_t most_ticks_between_turns = 60;
-// A probe finds the claim gone within five ticks, and the rest is for the requests.
+// How long a broker may take to replace a claim that was removed. A probe finds it gone within five
+// ticks, and the rest is for the requests.
 constexpr std::int64_t ticks_to_answer = 12;
 constexpr Duration least_answer_time = 2s;
 
@@ -132,7 +133,8 @@ void ClaimKeeper::prepare() {
       turn.due.push_back(waiting);
       continue;
     }
-    // The original whose claim this store has removed may need it, and has not answered yet.
+    // The object stays in this store's claim for now. This store may be a snapshot that has removed
+    // its original's claim, and the original has not answered yet.
     if (!waiting.is_shared) exchange.needed.push_back(waiting.object.id);
     (waiting.due ? waiting_ : turn.fresh).push_back(waiting);
   }
@@ -205,7 +207,8 @@ void ClaimKeeper::settle_claims(const Turn& turn) {
 void ClaimKeeper::settle_objects(Turn& turn) {
   const Instant now = context_.loop.now();
   for (const Waiting& waiting : turn.fresh) waiting_.push_back({waiting.object, now + wait_});
-  // What an earlier turn has cleared was not looked for in this one.
+  // Objects that an earlier turn has cleared were not sought in this one, so their time is not
+  // extended.
   if (cleared_.empty()) cleared_until_ = now + wait_;
   for (Waiting& waiting : turn.due) {
     waiting.is_shared = turn.exchange->shared.contains(waiting.object.id);

@@ -18,15 +18,16 @@ class ClaimKeeper {
   /// `on_cleared` runs when next_to_delete() has something new.
   ClaimKeeper(Context& context, ColdObjects& objects, Task on_cleared);
 
-  /// One that no other store has claimed when the bucket was last asked, a moment ago.
+  /// A released object that no other store claimed when the bucket was last asked, a moment ago.
   std::optional<StoredObject> next_to_delete();
   /// Spares the topic's objects their own wait, but not the one that follows a start or an outage.
   void hurry(TopicKey topic);
 
-  /// Of the claim that should be in the bucket. Empty if there is none.
+  /// The key of the claim that should be in the bucket. Empty if there is none.
   [[nodiscard]] const std::string& key() const { return key_; }
   void found_missing(const std::string& key);
-  /// Copies may not reach the bucket either, so they get their time to answer anew.
+  /// The bucket cannot be reached. Copies of the store may not reach it either, so they get their
+  /// time to answer anew.
   void lost_contact();
   void retry_now() { turns_.retry_now(); }
   [[nodiscard]] MaybeError trouble() const {
@@ -40,14 +41,14 @@ class ClaimKeeper {
  private:
   struct Known {
     StoredClaim claim;
-    /// From then on no request can bring it back.
+    /// From this time on, no late request can put the claim back into the bucket.
     Instant settled;
     /// It was made before this start, so another broker may still count it as its own.
     bool is_inherited = false;
   };
   struct Waiting {
     StoredObject object;
-    /// It is set by the first exchange after its release.
+    /// When the object may be deleted. The first exchange after its release sets this.
     std::optional<Instant> due{};
     bool is_shared = false;
   };
@@ -82,14 +83,15 @@ class ClaimKeeper {
   std::vector<Waiting> waiting_;
   std::deque<StoredObject> cleared_;
   Instant cleared_until_;
-  /// Each copy that runs has had the time to show itself by then.
+  /// By this time each running copy of the store has been able to make its claim.
   std::optional<Instant> answered_by_;
-  /// The longest that this broker, or one before it, takes to answer.
+  /// The longest that this broker, or an earlier one of this store, takes to replace a claim that
+  /// has gone.
   Duration wait_ = answer_time();
   Chore<> turns_;
   /// Only a turn that seeks objects reads the claims of others, and so can tell that this is over.
   MaybeError damaged_claim_;
-  /// Since the last turn began.
+  /// The ticks since the last turn began.
   std::int64_t ticks_ = 0;
   bool adopts_ = false;
   bool has_news_ = false;

@@ -58,8 +58,9 @@ void ColdTier::tick() {
   if (++ticks_ >= ticks_between_probes && !is_probing_) probe();
 }
 
-// It asks for what a reader could not get, or else for the store's claim, or else for an object
-// that does not exist. That shows that a missing object can be told from a refusal.
+// A probe asks for what a reader could not get, or else for the store's claim, or else for an
+// object that does not exist. The last shows whether the cold store tells a missing object from a
+// refusal.
 void ColdTier::probe() {
   is_probing_ = true;
   ticks_ = 0;

@@ -24,8 +24,8 @@ class ColdTier {
   /// Whether objects of the topic wait to be deleted, apart from those that a copy of the store
   /// needs. They are known once the Collector has no files to free. Throws if the cold store fails.
   [[nodiscard]] bool awaits_deletions(const Topic& topic) const;
-  /// Deletes those at once, or as soon as the copies of the store have had their time to answer
-  /// after a start or an outage.
+  /// Has the topic's released objects deleted at once, or as soon as the copies of the store have
+  /// had their time to answer after a start or an outage.
   void hurry_deletions(const Topic& topic) { claims_.hurry(topic.key); }
   [[nodiscard]] wire::ColdStatsT stats() const;
 
@@ -49,7 +49,7 @@ class ColdTier {
   MaybeError probe_failure_;
   bool was_slow_ = false;
   bool is_probing_ = false;
-  /// Since the last probe began.
+  /// The ticks since the last probe began.
   std::int64_t ticks_ = INT32_MAX;
 };
 

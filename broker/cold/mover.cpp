@@ -56,7 +56,7 @@ void Mover::tick() {
     return topic == nullptr || topic->cold_after == 0s ||
            !context_.segment_table.is_sealed(entry.first);
   });
-  // Nothing is left that could fail again.
+  // With nothing left to upload, no success would ever end the outage.
   if (moves_.empty() && !looks_.has_due_work() && !objects_.has_any_leftovers()) outage_.end();
 }
 
@@ -99,7 +99,8 @@ bool Mover::begin_moves(Topic& topic, FlushIndex edge) {
       any_waits = true;
       continue;
     }
-    // Small flushes would fill the catalog for good, and small files make many requests.
+    // A segment is merged before it goes, since small flushes would fill the catalog for good, and
+    // small objects cost many requests.
     if (moves_.size() == most || !context_.upper.has_merged(topic, segment.last_flush + 1, edge))
       return true;
     topic.merged = std::max(topic.merged, segment.last_flush + 1);
@@ -116,7 +117,8 @@ bool Mover::begin_moves(Topic& topic, FlushIndex edge) {
 
 std::optional<SegmentId> Mover::next_to_move(const Topic& topic) {
   if (topic.cold_after == 0s) return std::nullopt;
-  // Later ones may be waiting for the one who asks to merge them.
+  // Only merged segments count. The others wait for the Rewriter, which is the caller, and both
+  // would wait for ever.
   const auto waiting =
       context_.segment_table.warm(topic.key, std::min(topic.merged, edge_of(topic).flush), 1);
   return waiting.empty() ? std::nullopt : std::optional{waiting[0].id};

@@ -33,7 +33,7 @@ class Mover {
     /// The first flush that is left to check.
     FlushIndex next = first;
   };
-  /// The first flush that is too young, and in how long it no longer is.
+  /// The first flush that is too young to go cold, and the time until it is old enough.
   struct Edge {
     FlushIndex flush = 0;
     Duration wait{};

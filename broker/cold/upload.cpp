@@ -8,7 +8,8 @@ namespace runnel::broker {
 namespace {
 
 constexpr std::uint64_t most_parts = 10'000;
-// Writers' syncs wait behind each read, and behind all that the page cache would read ahead.
+// The file is read in small pieces and past the page cache, because writers' syncs wait behind each
+// read and its read-ahead.
 constexpr std::size_t bytes_per_read = 128_KiB;
 constexpr const char* other_bytes = "the cold store gives back other bytes than it was given";
 
@@ -71,14 +72,15 @@ void Upload::send_part() {
     if (tags_.size() * part_bytes_ < object_.size) return;
     rare_path<"cold: an object is joined from parts">();
     store.complete_upload(key, upload_, tags_);
-    // A beginning whose answer was lost has left another.
+    // If the answer to an earlier try of begin_upload() was lost, that try has left an upload open.
     store.abort_uploads(key);
   }
   is_sent_ = true;
 }
 
 std::size_t Upload::read_back(FilePosition position, std::span<char> block) {
-  // Also the blocks before it in which no batch is wanted.
+  // The checksum needs every byte, so this also fetches the earlier blocks in which no batch was
+  // wanted.
   for (std::uint64_t first = std::min(read_back_bytes_, raw(position));; first += block.size()) {
     const std::size_t count = cold_.objects->get(object_.key(), first, block);
     if (first == read_back_bytes_) {
@@ -92,7 +94,8 @@ std::size_t Upload::read_back(FilePosition position, std::span<char> block) {
 void Upload::check_the_rest() {
   copy_->read_now(FilePosition{object_.size - 1}, 1);
   if (read_back_checksum_ != sent_checksum_) throw Error{ErrorCode::damaged, other_bytes};
-  // A full disk must not keep the file from going. The janitor then tries again.
+  // A full disk must not keep the file from going, so a failure is ignored. The Collector adds the
+  // mark once the file has made room.
   std::ignore = failure_of([this] { marks_.add(object_); });
 }
 

@@ -14,9 +14,10 @@ class Upload {
 
   void send_part();
   [[nodiscard]] bool is_sent() const { return is_sent_; }
-  /// Throws unless the object has each of their batches, whole.
+  /// Throws unless the object has each batch of these flushes, whole.
   void check(std::span<const StoredFlush> flushes);
-  /// Throws unless it has every byte as it was sent. A salvage needs those outside the batches.
+  /// Throws unless the object has every byte as it was sent. A salvage also needs the bytes outside
+  /// the batches.
   void check_the_rest();
 
  private:

@@ -7,7 +7,8 @@
 namespace runnel::broker {
 namespace {
 
-// One writer can have half of it under way, in 32 flushes of the largest size.
+// The limit for one user. It is twice what one writer has under way with 32 flushes of the largest
+// size.
 constexpr std::uint64_t most_uncommitted_bytes = 4_GiB;
 // A writer learns of the cap from a commit, so the flushes that it has under way may lie past it.
 constexpr std::uint64_t least_bytes_past_cap = 64_MiB;
@@ -118,8 +119,8 @@ FilePosition Appends::begin(SegmentId segment, const Write& write) {
                      "the relay only appends, and segment {} ends at byte {}, not at {}",
                      raw(segment), raw(tail.submitted), raw(write.position));
   }
-  // With this code, a writer whose record looks like such a header by chance takes a new segment,
-  // where it no longer does.
+  // A record may look like such a header by chance. This error makes its writer take a new segment,
+  // and the record then no longer fits its place.
   if (write.answered_sequence > tail.answered_sequence) {
     throw make_error(ErrorCode::not_granted,
                      "the bytes say that flush {} is committed, and it is not",

@@ -32,13 +32,13 @@ class Appends {
   void reveal(SegmentId segment, std::uint64_t sequence, SyncPoint point);
   /// Call it before any answer goes out that waited for `point`.
   void note_synced(SyncPoint point);
-  /// Up to where the file has all that was sent. It may be longer, with zeros. Nothing for a
-  /// segment that is not known here, to which the relay adds no more.
+  /// The position up to which the file has all that was sent. The file may be longer, with zeros.
+  /// The result is empty for a segment that is not known here, to which the relay adds no more.
   std::optional<FilePosition> written_end(SegmentId segment);
   void commit(SegmentId segment, FilePosition end);
   void seal(SegmentId segment);
   bool is_being_written(SegmentId segment);
-  /// What the sealed segment had past its commits has been cut off.
+  /// Call it once the bytes past the commits of a sealed segment have been cut off.
   void forget(SegmentId segment);
   void clear();
   void set_cap(std::uint64_t max_bytes, std::uint64_t stored_bytes);
@@ -51,7 +51,7 @@ class Appends {
   struct Write {
     FilePosition position{};
     std::uint64_t bytes = 0;
-    /// By how much the file would like to be longer than that.
+    /// How many bytes the writer would like to have allocated behind the write.
     std::uint64_t ahead = 0;
     /// The latest flush that the bytes say was committed.
     std::uint64_t answered_sequence = 0;
@@ -63,7 +63,8 @@ class Appends {
  private:
   struct Tail {
     Owner owner;
-    /// Nothing until the segment's own row is durable.
+    /// The last flush whose commit the writer may know of. It is empty until the segment's own row
+    /// is durable.
     std::optional<std::uint64_t> answered_sequence;
     FilePosition committed{};
     FilePosition submitted{};

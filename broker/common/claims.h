@@ -16,9 +16,10 @@ using ObjectIds = std::vector<std::uint64_t>;
 /// The catalog has this row before the claim is sent. So a claim that a catalog does not know is
 /// from another store, or from a copy of this one that has run since the two parted.
 struct StoredClaim {
-  /// It rises, so that a listing which misses a claim that was just replaced finds its successor.
+  /// The number rises with each claim, so that a listing which misses a claim that was just
+  /// replaced finds its successor.
   std::uint64_t number = 0;
-  /// It is random, since copies count alike.
+  /// The id is random, since two copies of a store would reach the same numbers.
   std::uint64_t id = 0;
   std::uint64_t owner = 0;
   /// How long its broker may take to make another one when this one is removed.
@@ -29,7 +30,7 @@ struct StoredClaim {
 
 bool is_claim_key(std::string_view key);
 std::string encode_claim(const ObjectIds& objects);
-/// Nothing if it is damaged.
+/// Gives nothing if the claim is damaged.
 std::optional<ObjectIds> decode_claim(std::string_view bytes);
 
 }  // namespace runnel::broker

@@ -13,13 +13,13 @@ namespace runnel::broker {
 
 /// A copy of a segment's committed bytes.
 struct ColdObject {
-  /// It is random, so no two uploads ever have one key, whichever stores they come from.
+  /// The id is random, so no two uploads ever have one key, whichever stores they come from.
   std::uint64_t id = 0;
   Uuid topic;
   SegmentId segment{};
   std::uint64_t size = 0;
 
-  /// Its segment and its id, from a name() or from a file with the last part of a key().
+  /// Reads the segment and the id from a name() or from a file with the last part of a key().
   static std::optional<ColdObject> named(std::string_view name);
   static std::optional<ColdObject> in_file(const std::filesystem::path& path) {
     return named(path.stem().native());
@@ -37,7 +37,7 @@ class ColdIndex {
   void clear();
 
   [[nodiscard]] std::optional<ColdObject> find(SegmentId segment) const;
-  /// That of the topic's next segment.
+  /// The object of the topic's next cold segment.
   [[nodiscard]] std::optional<ColdObject> after(const ColdObject& object) const;
   [[nodiscard]] std::size_t size() const;
 
@@ -53,9 +53,10 @@ class ColdStore {
   struct Settings {
     /// s3://BUCKET/PREFIX
     std::string location;
-    /// Tells this data directory from a copy of its files. Only its own objects are ever deleted.
+    /// A number that a copy of the data directory does not share. A broker deletes only the objects
+    /// that have its number.
     std::uint64_t owner = 0;
-    /// All objects that the catalog names become its own, at `location`.
+    /// Whether this store takes over all objects that its catalog names, which are at `location`.
     bool adopts = false;
     std::uint64_t cache_bytes = 256_MiB;
   };
@@ -72,7 +73,7 @@ class ColdStore {
   /// As ObjectStore::get(), and counted.
   std::size_t fetch(const ColdObject& object, FilePosition position, std::span<char> bytes);
 
-  /// The latest fetch that the store has not served, until it is found to do so again.
+  /// The latest fetch that has failed. It is kept until a probe finds that object readable again.
   [[nodiscard]] std::optional<FailedRead> failed_read() const;
   void forget_failed_read();
   /// Whether a fetch takes seconds, or has just done so.

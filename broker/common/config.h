@@ -29,7 +29,7 @@ struct Config {
   /// 0 is no cap.
   std::uint64_t max_bytes = 0;
   bool log_changes = false;
-  /// Null if there is none.
+  /// Null if the broker has no cold store.
   std::shared_ptr<ColdStore> cold{};
   /// Whether a broker with this run id has served the store before. It may be empty.
   std::function<bool(std::string_view)> has_had_run{};
@@ -48,7 +48,7 @@ struct Config {
     return std::min<Duration>(session_timeout / 8, std::chrono::seconds{1});
   }
   [[nodiscard]] std::int64_t ticks_per_session() const { return session_timeout / tick(); }
-  /// Both tiers, and so not for the broker's own thread.
+  /// These may wait for the cold store, so the broker's own thread must not read through them.
   [[nodiscard]] SegmentFiles segment_files(Disk& disk) const {
     return {disk, data_directory, objects_in(cold.get(), thresholds.cold_block_bytes)};
   }

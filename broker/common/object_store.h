@@ -12,7 +12,7 @@ class ObjectStore {
  public:
   virtual ~ObjectStore() = default;
 
-  /// Each has threads of its own, so that none waits for another.
+  /// Each lane has threads of its own, so that none waits for another.
   enum class Lane : std::uint8_t { reading, uploading, chores };
   virtual void run(Lane lane, Task work) = 0;
   /// For a broker that stops. It returns when `work` has ended, and makes all calls fail if that
@@ -23,7 +23,7 @@ class ObjectStore {
   /// is no such object.
   virtual std::size_t get(const std::string& key, std::uint64_t first, std::span<char> bytes) = 0;
   virtual void put(const std::string& key, std::string_view bytes) = 0;
-  /// Succeeds if it is missing.
+  /// Succeeds if the object is missing.
   virtual void remove(const std::string& key) = 0;
   /// The sizes of the objects whose keys start with `prefix`, by key.
   virtual std::map<std::string, std::uint64_t> list(const std::string& prefix) = 0;

@@ -37,7 +37,8 @@ std::shared_ptr<ReadableFile> SegmentFiles::open(const Uuid& topic, SegmentId se
     objects_.splice(objects_.begin(), objects_, known);
     return known->second;
   }
-  // In this order, since a file goes only once its object is known.
+  // The file is tried first. It is unlinked only once its object is in the index, so one of the two
+  // is always found.
   std::shared_ptr<ReadableFile> file = disk_.open(path_of(topic, segment));
   if (file || !open_object_) return file;
   file = open_object_(segment);

@@ -33,7 +33,7 @@ class SegmentFiles {
   SegmentFiles(Disk& disk, std::filesystem::path data_directory, OpenObject open_object = {})
       : disk_{disk}, root_{std::move(data_directory)}, open_object_{std::move(open_object)} {}
 
-  /// Null if it is in neither.
+  /// Null if the segment is in neither tier.
   std::shared_ptr<ReadableFile> open(const Uuid& topic, SegmentId segment);
   [[nodiscard]] std::filesystem::path path_of(const Uuid& topic, SegmentId segment) const;
 
@@ -41,13 +41,14 @@ class SegmentFiles {
   Disk& disk_;
   std::filesystem::path root_;
   OpenObject open_object_;
-  /// Latest first. The flushes of several writers take turns.
+  /// The objects that were used last, latest first. One would not do, since the flushes of several
+  /// writers alternate.
   std::list<std::pair<SegmentId, std::shared_ptr<ReadableFile>>> objects_;
 };
 
 std::shared_ptr<ReadableFile> open_object(ColdStore& cold, const ColdObject& object,
                                           std::size_t block_bytes);
-/// Those in its index. `cold` may be null.
+/// Opens the objects that are in the index of `cold`, which may be null.
 SegmentFiles::OpenObject objects_in(ColdStore* cold, std::size_t block_bytes);
 
 }  // namespace runnel::broker

@@ -3,7 +3,8 @@
 namespace runnel::broker {
 namespace {
 
-// A reader that has lost a grant asks for its notifications again.
+// Beyond this a client loses all its permits to read. A reader that needs one then asks for its
+// notifications again.
 constexpr std::size_t max_readable_segments = 16'384;
 
 }  // namespace

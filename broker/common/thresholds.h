@@ -8,7 +8,7 @@ namespace runnel::broker {
 
 /// The sizes at which the broker changes course. The simulation scales them down to reach them.
 struct Thresholds {
-  /// Twice the size at which the catalog's log is folded into the database.
+  /// The ballast is twice the size at which the catalog's log is folded into the database.
   std::uint64_t ballast_bytes = 8_MiB;
   std::uint64_t reserved_log_bytes = 6_MiB;
   int log_pages_per_fold = 4000;
@@ -39,7 +39,8 @@ struct Thresholds {
   std::size_t flushes_per_rewrite = 4096;
   std::uint64_t bytes_per_rewrite = 64_MiB;
   std::size_t key_map_bytes = 128_MiB;
-  /// With more flushes than this after a rewrite, the totals before it change in place of theirs.
+  /// If more flushes than this follow a rewritten stretch, the checkpoints before it are adjusted,
+  /// and not those after it.
   std::uint64_t flushes_per_recount = 1 << 16;
 
   // What one search by event time may take. It then gives a place that is early enough.
@@ -54,12 +55,13 @@ struct Thresholds {
   /// How long a request that has failed may still take effect.
   std::chrono::nanoseconds late_request_time = std::chrono::minutes{10};
 
-  /// Or the catalog's size, if that is more.
+  /// A snapshot is taken after this many bytes of entries, or after the catalog's size if that is
+  /// more.
   std::uint64_t journal_bytes_per_snapshot = 16_MiB;
   std::size_t entries_per_read = 500;
   std::size_t entries_per_trim = 1000;
 
-  /// Open, or given up on.
+  /// The most writers that the broker knows, whether they are open or were given up on.
   std::size_t writers = 200'000;
   /// How long a writer that was given up on can still come back and learn what was committed.
   std::chrono::nanoseconds lost_writer_memory = std::chrono::days{7};

@@ -14,7 +14,7 @@ struct Witness {
   struct Commit {
     TopicKey topic{};
     FlushIndex flushes = 0;
-    /// The topic may be missing for a good reason.
+    /// The topic has been deleted since, so a catalog that lacks it has lost nothing.
     bool deleted = false;
   };
 
@@ -26,7 +26,8 @@ struct Witness {
   }
   [[nodiscard]] Commit last() const { return commits.at(current.load() % 2); }
 
-  /// Random, and 0 in fresh memory. The catalog names the witness that it was last used with.
+  /// A random number, or 0 in fresh memory. The catalog names the witness that it was last used
+  /// with.
   std::uint64_t id = 0;
   std::array<Commit, 2> commits{};
   std::atomic<std::uint32_t> current = 0;

@@ -13,7 +13,8 @@
 namespace runnel::broker {
 namespace {
 
-/// Nothing for another user's file. That is for its readers to report, and stops nobody else.
+/// Gives nothing for a file that the broker may not open. Such a file's readers report it, and it
+/// must not stop the broker.
 std::optional<std::shared_ptr<File>> open_if_allowed(Disk& disk,
                                                      const std::filesystem::path& path) {
   try {
@@ -53,7 +54,8 @@ void BufferedTopics::recover() {
   HostTable{context_.catalog}.save_witness(witness.id);
 }
 
-// No witness sees the commits under a lease. But no page cache is lost while their writer listens.
+// The witness does not see commits under a lease. But if their writer still listens at its socket,
+// the host has not restarted, and the page cache is whole.
 bool BufferedTopics::lease_holder_lives(const Topic& topic) const {
   return context_.loop.ask_for_view(
       lease_path(context_.config.data_directory, topic.id, topic.exclusive_writer.value()),
@@ -95,7 +97,8 @@ void BufferedTopics::note_unverified(const Topic& topic) {
 }
 
 void BufferedTopics::drop_what_was_lost(Topic& topic, bool commits_may_be_lost) {
-  // The last broker may have died just as a sync failed, and then no later one will say so.
+  // The last broker may have died just as a sync failed. No later sync would report that, so all
+  // that was unsynced is checked.
   note_unverified(topic);
   const std::vector<StoredFlush> lost = find_lost_flushes(topic);
   for (const StoredFlush& flush : lost) {
@@ -120,7 +123,8 @@ void BufferedTopics::drop_what_was_lost(Topic& topic, bool commits_may_be_lost) 
     context_.topic_table.save(topic);
 }
 
-// Each doubt is settled for good, since the bytes are synced and then read from the disk itself.
+// The bytes are synced and then read past the page cache, so a flush that passes never needs
+// another check.
 std::vector<StoredFlush> BufferedTopics::find_lost_flushes(const Topic& topic) {
   std::vector<StoredFlush> lost;
   FlushIndex next = topic.floor.flush;
@@ -141,7 +145,8 @@ std::vector<StoredFlush> BufferedTopics::find_lost_flushes(const Topic& topic) {
     });
   };
   for (const auto& range : context_.topic_table.take_unverified_ranges(topic.key)) {
-    // There a writer syncs before it notifies, and this host may not see its bytes yet.
+    // On a shared file system a writer syncs before it notifies, and this host may not see its
+    // bytes yet.
     if (context_.config.shared_file_system) break;
     const FlushIndex end = range.second;
     context_.flush_table.scan(topic, std::max(range.first, next), [&](const StoredFlush& flush) {
@@ -200,7 +205,8 @@ void BufferedTopics::continue_job(Job job) {
       if (const Topic* const hit = topics_.find(job.topic); failure && hit != nullptr) {
         rare_path<"buffered: a sync fails">();
         log(LogLevel::error, "{}", failure->what());
-        // In this order: ending a lease takes in flushes that the sync has covered too.
+        // The failure is reported first. That ends the lease and takes in more flushes, which are
+        // in doubt too.
         writers_.report_failure(segment, *failure);
         note_unverified(*hit);
       }
@@ -217,7 +223,8 @@ void BufferedTopics::sync_all() {
   for (const TopicKey key : at_risk_) {
     Topic* const topic = topics_.find(key);
     if (topic == nullptr) continue;
-    // A sync that is under way could be the one that gets to hear of a failure.
+    // The kernel reports a failure only once, and could report it to the sync that is still under
+    // way.
     if (running_ > 0) note_unverified(*topic);
     for (const SegmentId segment : context_.segment_table.flushed_since(key, topic->synced)) {
       const auto file = open_if_allowed(context_.loop.disk(), context_.path_of(*topic, segment));

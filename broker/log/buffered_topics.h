@@ -16,10 +16,10 @@ class BufferedTopics {
   void recover();
   /// The round is committed, and nobody has heard of it yet.
   void committed();
-  /// Whether any has a writer that has committed, or had one a moment ago.
+  /// Whether any buffered topic has a writer that has committed, or had one a moment ago.
   [[nodiscard]] bool are_written() const { return !at_risk_.empty(); }
   void tick();
-  /// For a clean stop. Blocks.
+  /// Syncs all that is at risk, for a clean stop. It blocks.
   void sync_all();
 
  private:

@@ -49,7 +49,7 @@ class ColdObjects {
 
   /// The ids of the objects that are readable or being uploaded, whoever owns them.
   [[nodiscard]] const std::set<std::uint64_t>& needed() const { return needed_; }
-  /// Whether readable ones have come or gone since the last call.
+  /// Whether readable objects have come or gone since the last call.
   bool take_news() { return std::exchange(has_news_, false); }
   /// For a broker with no cold store: what to say if a topic should have one, or else nothing.
   [[nodiscard]] std::string complaint() const;
@@ -82,7 +82,8 @@ class ColdObjects {
   /// For the cold segments that may have no flush left.
   Chore<SegmentId> checks_{
       context_.scheduler, std::bind_front(&ColdObjects::drop_if_dead, this), {.per_round = 16}};
-  /// With their ids: the objects that are to be deleted, and the abandoned ones among them.
+  /// The ids of the objects that are to be deleted, by topic, and of the unfinished ones among
+  /// them, by segment.
   std::set<std::pair<TopicKey, std::uint64_t>> awaited_;
   std::set<std::pair<SegmentId, std::uint64_t>> leftovers_;
   bool has_news_ = false;

@@ -40,7 +40,7 @@ std::shared_ptr<ColdSearches::Entry> ColdSearches::start(Search search, const To
   return entry;
 }
 
-// A failure that nobody has come for would be stale for the next who asks.
+// A failure is forgotten sooner than a result, because the next client to ask should get a new try.
 void ColdSearches::tick() {
   std::erase_if(entries_, [this](const auto& one) {
     Entry& entry = *one.second;

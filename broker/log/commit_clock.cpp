@@ -40,7 +40,7 @@ Timestamp CommitClock::for_commit() {
 
 Timestamp CommitClock::for_age(Duration age) {
   look();
-  // By then, all that has its time from before the step is old enough in any case.
+  // Once `age` has passed since the step, all that was stored before it is old enough on any clock.
   return time_on(loop_.now() - stepped_at_ >= age ? wall_ : std::min(earliest_, wall_));
 }
 
@@ -58,10 +58,12 @@ void CommitClock::look() {
       loop_.now() - stepped_at_ >= probation_ && time_on(wall_) >= first_plausible_day;
   if (has_lasted || std::chrono::abs(wall_ - believed_) <= tolerance) {
     believed_ = wall_;
-    // With no step, the doubt was about time that really passed while the broker was down.
+    // If the clock has never stepped, the gap at the start was time that really passed while the
+    // broker was down.
     earliest_ = steps_ > 0 ? std::min(earliest_, wall_) : wall_;
   }
-  // The next broker would otherwise take the times that are stored meanwhile for proof.
+  // A doubted leap is stored. Otherwise the next start would take the commit times of the meantime
+  // as proof that the clock was right.
   const bool leaps = wall_ > believed_;
   if (std::exchange(leap_is_stored_, leaps) != leaps ||
       (leaps && std::chrono::abs(change) > tolerance))

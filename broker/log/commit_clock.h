@@ -10,7 +10,7 @@ namespace runnel::broker {
 /// time scale is held as its skew: the time on it, less the steady clock's.
 class CommitClock {
  public:
-  /// A smaller step is drift.
+  /// A step of the wall clock that is smaller than this counts as drift, and is believed at once.
   static constexpr Duration tolerance = std::chrono::seconds{1};
 
   CommitClock(const EventLoop& loop, Catalog& catalog, Duration probation)
@@ -19,7 +19,8 @@ class CommitClock {
   /// `latest` is the time of the store's last commit.
   void start(Timestamp latest);
 
-  /// Never earlier than the truth, if either the believed time or the wall clock is right.
+  /// The time to store with a commit: the later of the believed time and the wall clock. So no
+  /// record looks older than it is, as long as one of them is right.
   Timestamp for_commit();
 
   /// The time by which to tell whether something is `age` old.

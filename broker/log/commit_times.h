@@ -12,7 +12,8 @@ class CommitTimes {
   CommitTimes(Context& context, const Topic& topic)
       : context_{context}, topic_{topic}, seeker_{context.catalog, topic}, looks_{context, topic} {}
 
-  /// Of the first record from `offset` on. The epoch if there is none, or damage hides it.
+  /// The commit time of the first record from `offset` on. It is zero if there is no such record,
+  /// or if damage hides it.
   Timestamp of(std::uint32_t partition, Offset offset);
 
  private:

@@ -21,10 +21,10 @@ class ColdSearches;
 
 /// What has been found damaged in the catalog. It outlasts a reopening of the store.
 struct CatalogDamage {
-  /// The latest.
+  /// The latest damage that was met.
   MaybeError cause;
   std::set<TopicKey> topics;
-  /// Those that cannot even be added to.
+  /// The topics whose damage keeps new flushes out too.
   std::set<TopicKey> unwritable;
 };
 

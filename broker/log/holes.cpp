@@ -55,7 +55,7 @@ class HoleCount {
     }
   }
 
-  // The result says whether the count goes on after those flushes.
+  // Returns whether the count must go on after those flushes.
   bool pass_flushes(FlushIndex first, FlushIndex end) {
     context_.flush_table.scan(topic_, first, [&](const StoredFlush& flush) {
       if (flush.index >= end) return false;
@@ -72,7 +72,7 @@ class HoleCount {
     return goes_on();
   }
 
-  // The result is the number of offsets that the partition's place has passed.
+  // Returns how many offsets the partition's place has moved.
   std::uint64_t move_up(std::uint32_t partition, Offset to) {
     to = std::clamp(to, next_[partition], ends_[partition]);
     if (to == ends_[partition]) open_.erase(partition);
@@ -117,7 +117,7 @@ std::vector<std::uint64_t> holes_between(Context& context, const Topic& topic,
   if (topic.head.holes == topic.floor.holes) return std::vector<std::uint64_t>(ends.size());
   return HoleCount{context, topic, std::move(firsts), ends}.run();
 } catch (const Error&) {
-  // The error is damage in the catalog, which has been reported.
+  // with_history() has reported the damage in the catalog, and the count may be too low.
   return std::vector<std::uint64_t>(ends.size());
 }
 

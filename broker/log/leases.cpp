@@ -97,8 +97,8 @@ wire::LeaseT Leases::grant(ClientId client, const wire::TakeLeaseT& request) {
           .last_segment = raw(context_.segment_table.last_id())};
 }
 
-// A failure makes the broker open its store anew, which gets over most. One that lasts through that
-// is left to its topic.
+// A first failure makes the broker open its store anew, which cures most. If the same lease fails
+// after that, only the requests about its topic fail.
 MaybeError Leases::attempt(const Topic& topic, const Task& work) try {
   work();
   return std::nullopt;
@@ -148,7 +148,8 @@ void Leases::take_in(Topic& topic, Writer& writer) {
       find_flushes(file, *writers_.find_segment(id), topic.partitions(), writer.next_sequence,
                    found);
   }
-  // The writer may not have synced them, or its sync may have failed: only the disk can tell.
+  // The writer may not have synced these flushes, or its sync may have failed. So they are synced
+  // here, and read again from the disk.
   std::set<std::shared_ptr<File>> synced;
   for (const auto& [sequence, each] : found) {
     if (topic.buffered || !synced.insert(each.file).second) continue;

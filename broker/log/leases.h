@@ -29,7 +29,8 @@ class Leases {
   Writers& writers_;
   Sequencer& sequencer_;
   std::set<TopicKey> leased_;
-  /// Those from before the store was opened, with whether a failure has been logged.
+  /// The leases from before the store was opened, each with whether a failure has been logged for
+  /// it.
   std::map<TopicKey, bool> inherited_;
   std::uint64_t last_lease_ = 0;
 };

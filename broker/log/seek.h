@@ -21,7 +21,8 @@ class Seeker {
   };
   /// The first flush that was committed after `time`, or the topic's end.
   Edge first_flush_after(Timestamp time);
-  /// The floor if there is none. `holds` must be true up to some point, and false from there on.
+  /// `holds` must be true up to some checkpoint, and false from there on. If it is true for none,
+  /// the result is the floor.
   const LogPoint& last_checkpoint_where(const std::function<bool(const LogPoint&)>& holds);
 
  private:
@@ -36,9 +37,10 @@ std::vector<std::uint32_t> chosen_partitions(const Topic& topic, const wire::Loc
 /// Throws out_of_range if the offset is past the partition's end.
 void check_offset(const Topic& topic, std::uint32_t partition, Offset offset);
 
-/// Call it before the request has written anything.
+/// Finds the offsets at which a reader starts. It may end the catalog's transaction, so call it
+/// before the request has written anything.
 wire::LocatedT locate(Context& context, const Topic& topic, const wire::LocateT& request);
-/// The same for where a stream ends, which is never past the topic's end.
+/// Finds the offsets at which a reader ends, which are never past the topic's end.
 std::vector<Offset> locate_end(Context& context, const Topic& topic, const wire::LocateT& request);
 
 }  // namespace runnel::broker

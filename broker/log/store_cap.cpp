@@ -5,7 +5,8 @@
 namespace runnel::broker {
 namespace {
 
-// So one topic alone gets 95% of the cap.
+// A topic may be at most this many times the size of the free room. So one topic alone gets 95% of
+// the cap.
 constexpr std::uint64_t most_size_per_room = 19;
 
 }  // namespace
@@ -59,7 +60,8 @@ void StoreCap::require_room(const Topic& topic, std::uint64_t bytes) {
       "topic {} takes no more: it has {} bytes, and the store {} of its cap of {}. Delete records, "
       "or raise the broker's cap",
       quote(topic.name), topic.local_bytes(), total_, max_bytes_);
-  // One flush that could never fit says nothing of the next.
+  // The remembered size is bounded by the topic's own, so that one huge flush does not lock a small
+  // topic out.
   if (refused_.insert_or_assign(topic.key, std::min(bytes, topic.local_bytes())).second)
     log(LogLevel::warning, "{}", refusal.what());
   throw Error{refusal};

@@ -11,7 +11,7 @@ struct FoundRecord {
   std::string_view bytes;
   Offset offset = 0;
   Timestamp commit_time;
-  /// Its event time, unless it has one of its own.
+  /// The record's event time, unless the record carries one of its own.
   Timestamp batch_time;
 };
 

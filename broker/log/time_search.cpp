@@ -27,7 +27,8 @@ std::optional<Offset> first_event_since(StoredBatches& batches, const StoredFlus
   return found;
 } catch (const Error& error) {
   if (error.code() == ErrorCode::cold_store_unavailable) throw;
-  // It is for the reader to report.
+  // A seek does not fail for a batch that cannot be read. The reader meets it there, and reports
+  // it.
   return placed.first_offset;
 }
 

@@ -14,8 +14,8 @@ class TimeSearch {
 
   /// The first offsets that were committed at that time or later.
   std::vector<Offset> committed_since();
-  /// The first whose event time is that or later. It may give an earlier one if the search is long,
-  /// or a batch cannot be read.
+  /// The first offsets whose event time is that time or later. It may give earlier offsets if the
+  /// search is long, or a batch cannot be read.
   std::vector<Offset> happened_since(const std::vector<std::uint32_t>& partitions);
 
  private:

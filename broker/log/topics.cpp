@@ -165,7 +165,8 @@ Topic& Topics::create(const std::string& name, const wire::SettingsT& settings, 
               .buffered = settings.buffered.value_or(defaults->buffered.value_or(false))};
   topic.note = note;
   apply(topic, *defaults);
-  // A table would lose each key that has not changed for a while.
+  // With the default retention, a compacted topic would lose each key that has not changed for a
+  // while.
   if (settings.compact.value_or(false)) apply(topic, {.retain_bytes = 0, .retain_ms = 0});
   apply(topic, settings);
   if (topic.compact) check_compaction(topic);
@@ -265,7 +266,8 @@ Topic& Topics::at(TopicKey key) {
 
 void Topics::for_each_match(std::string_view pattern, std::string_view after,
                             const std::function<bool(const Topic&)>& visit) {
-  // The levels before the first wildcard, without their last '/', since a '*' may match no level.
+  // All matches start with the levels before the first wildcard. The prefix is without their last
+  // '/', since a '*' may match no level.
   std::string_view prefix = pattern.substr(0, pattern.find_first_of("+*"));
   if (prefix.ends_with('/')) prefix.remove_suffix(1);
   for (auto next = after < prefix ? by_name_.lower_bound(prefix) : by_name_.upper_bound(after);

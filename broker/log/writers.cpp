@@ -11,7 +11,8 @@ namespace {
 // A writer has a segment for each unanswered flush at most, and abandons some when its disk fails.
 constexpr std::size_t max_open_segments = 4 * wire::max_unanswered_flushes;
 
-// A writer may have offered its tail again after its last lease.
+// A writer may have made the name again after its last lease ended. A name that cannot be removed
+// does no harm.
 void remove_lease_name(Disk& disk, const std::filesystem::path& path) try {
   disk.remove_now(path);
 } catch (const Error& error) {
@@ -52,7 +53,7 @@ void Writers::add(ClientId client, const User& user, Topic& topic,
     forget(writers_.at(lost_.begin()->second));
   }
   limits::check("writers", writers_.size() + 1, context_.thresholds.writers);
-  // Also those that were given up on, which could otherwise come back.
+  // Writers that were given up on are fenced too, or they could come back.
   if (topic.exclusive_writer) fence(topic, writers_.at(*topic.exclusive_writer));
   if (exclusive) {
     for (auto& [other, writer] : writers_) {
@@ -107,7 +108,8 @@ bool Writers::has_lost_its_right(const Writer& writer) const {
   return topic != nullptr && !context_.users.may(writer.user, Right::write, *topic);
 }
 
-// It stays until it closes, so that it can learn what became of its last flushes.
+// A fenced writer stays known until it closes, so that it can learn what became of its last
+// flushes.
 void Writers::fence(Topic& topic, Writer& writer) {
   rare_path<"writers: one is fenced">();
   seal_all(writer);

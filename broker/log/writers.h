@@ -29,13 +29,14 @@ class Writers {
   OpenSegment* find_segment(SegmentId id);
   /// Takes no more flushes for the segment, and tells its writer, unless a lease cannot be ended.
   void seal(SegmentId id);
-  /// The same for those before `current`, to which their writer never goes back.
+  /// Seals the writer's segments before `current`, since it never goes back to them.
   void seal_before(Writer& writer, SegmentId current);
-  /// The seals so far are durable.
+  /// Call it after each commit. It tidies the files of the segments whose seals are now durable.
   void committed();
   /// Fails the next flush of the writer of this segment, if it is still open.
   void report_failure(SegmentId id, const Error& error);
-  /// Throws if it is fenced, and once what report_failure() was given.
+  /// Throws if the writer is fenced. It also throws, once, the error that report_failure() was
+  /// given.
   void check_failure(const Writer& writer);
   [[nodiscard]] bool has_failure(const Writer& writer) const {
     return failures_.contains(writer.id);
@@ -44,7 +45,7 @@ class Writers {
   [[nodiscard]] std::unordered_map<ClientId, std::uint32_t> count_by_client() const;
   [[nodiscard]] std::set<ClientId> clients_of(TopicKey topic) const;
 
-  /// Since when the longest absent one has been given up on. Zero if there is none.
+  /// When the broker gave up on the writer that has been away the longest. Zero if there is none.
   [[nodiscard]] Timestamp first_loss() const {
     return lost_.empty() ? Timestamp{} : lost_.begin()->first;
   }
@@ -76,7 +77,7 @@ class Writers {
   Topics& topics_;
   std::function<MaybeError(Writer&)> end_lease_;
   std::unordered_map<WriterId, Writer> writers_;
-  /// Those that were given up on or fenced, oldest first.
+  /// The writers that were given up on or fenced, oldest first.
   std::set<std::pair<Timestamp, WriterId>> lost_;
   std::unordered_map<SegmentId, OpenSegment> segments_;
   std::vector<SealedSegment> newly_sealed_;

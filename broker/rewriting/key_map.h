@@ -18,15 +18,16 @@ class KeyMap {
   [[nodiscard]] bool is_superseded(std::uint32_t partition, std::string_view key,
                                    Offset offset) const;
   enum class Part : std::uint8_t { slot, entry };
-  /// The entry is found through the slot, so ask for that some time before.
+  /// Starts to load a part into the processor's cache. An entry is found through its slot, so
+  /// prefetch the slot some time before the entry.
   void prefetch(Part part, std::uint32_t partition, std::string_view key) const;
-  /// The most memory that it takes, up to and through its next growth.
+  /// The most memory that the map takes until its next growth has ended.
   [[nodiscard]] std::size_t bytes() const {
     return entry_bytes_ + 3 * slots_.size() * sizeof(Slot);
   }
 
  private:
-  /// Its key follows it.
+  /// The key's bytes follow this in memory.
   struct Entry {
     Offset offset = 0;
     std::uint32_t partition = 0;

@@ -107,7 +107,8 @@ std::optional<RewritePlanner::Merge> RewritePlanner::next_merge(FlushIndex wante
     if (!meets_damage) take_in_earlier_copies(merge.stretch, bytes);
     merge.pays = flushes.size() > 1;
   }
-  // An object has no holes.
+  // A file that is mostly a hole is merged before it goes cold, because its object would store the
+  // hole as zeros.
   const auto is_hollow = [this](SegmentId file) { return context_.segment_table.is_hollow(file); };
   if (topic_.cold_after > 0s && std::ranges::any_of(closed_files, is_hollow)) merge.pays = true;
   // Only a copy shows whether damage has been repaired.
@@ -115,7 +116,8 @@ std::optional<RewritePlanner::Merge> RewritePlanner::next_merge(FlushIndex wante
   return merge;
 }
 
-// Only while each is not much larger than the rest, so that a record is copied few times.
+// An earlier copy is taken in only if it is at most twice the size of the rest. So a record is
+// copied a few times, and a topic has a few files.
 void RewritePlanner::take_in_earlier_copies(Stretch& stretch, std::uint64_t bytes) {
   while (const auto earlier = context_.segment_table.rewritten_up_to(topic_.key, stretch.first)) {
     const auto [first, size] = *earlier;
@@ -131,7 +133,8 @@ void RewritePlanner::take_in_earlier_copies(Stretch& stretch, std::uint64_t byte
   }
 }
 
-// Joined to newer records again and again, it would never get old enough.
+// A stretch that is due must be left alone. If it were joined to newer records again and again, it
+// would never be old enough to go cold.
 bool RewritePlanner::is_due_to_go_cold(const Stretch& stretch) const {
   const Duration age = topic_.cold_after;
   if (age == 0s || stretch.flushes.empty()) return false;
@@ -156,7 +159,8 @@ FlushIndex RewritePlanner::compaction_limit() {
       .flush;
 }
 
-// A pass copies all that is compacted already, so it waits for half as much that is not.
+// A pass also copies all that is compacted already, so it waits until the new bytes are half as
+// many.
 bool RewritePlanner::is_worth_compacting(FlushIndex limit) {
   if (has_old_tombstones()) return true;
   const FlushIndex first = std::max(topic_.compacted, topic_.floor.flush);

@@ -191,7 +191,7 @@ void Rewriter::begin_merge(Topic& topic, bool is_asked_for) {
 
 void Rewriter::advance(Topic& topic) {
   Work& work = work_.value();
-  // All other topics wait for this one.
+  // A pass gives up on a slow cold store, because all other topics wait for it.
   if (const auto& cold = context_.config.cold;
       work.pass && topic.cold_bytes() > 0 && cold->is_slow())
     throw cold->slowness();
@@ -229,7 +229,8 @@ void Rewriter::require_room(const Topic& topic, const SegmentCopy& copy) const {
   }
   if (!has_cold) return;
   std::uint64_t room = cap_.room_for(topic);
-  // If this copy stays on the disk, so will the others.
+  // If this copy is too young to go cold again, so are the pass's later ones, and the disk must
+  // hold them all.
   if (!RewritePlanner{context_, writers_, topic}.is_due_to_go_cold(copy.stretch())) {
     added = topic.cold_bytes();
     room /= 2;
@@ -264,7 +265,8 @@ void Rewriter::note_sound(Topic& topic, const Stretch& stretch) {
   if (!topic.has_damage() || damaged < stretch.first || damaged >= stretch.end) return;
   rare_path<"rewriting: damage has been repaired">();
   topic.damage.first = stretch.end;
-  // Later records and tombstones may have its keys, and have not had the chance to replace it.
+  // Later records and tombstones may have the keys of the repaired flush, so compaction starts
+  // again from there.
   topic.compacted = std::min(topic.compacted, stretch.first);
   topic.tombstones_before = 0;
   context_.topic_table.save(topic);
@@ -364,7 +366,8 @@ void Rewriter::finish_pass(Topic& topic, const Pass& pass) {
     topic.tombstones_since = context_.clock.for_commit();
   }
   context_.topic_table.save(topic);
-  // Unasked, a topic that is written fast would otherwise be compacted without a pause.
+  // Other passes wait for the next look, or a topic that is written fast would be compacted without
+  // a pause.
   if (work_.value().is_asked_for || pass.found_repair ||
       pass.keys->bytes() >= context_.thresholds.key_map_bytes)
     looks_.hurry(topic.key);

@@ -6,7 +6,7 @@
 
 namespace runnel::broker {
 
-/// For a topic that has_damage().
+/// What to tell the operator of a topic that has_damage().
 Error gone_around_damage(const Topic& topic);
 
 /// Merges and compacts topics, one at a time. A helper thread copies a stretch of flushes into a
@@ -51,7 +51,7 @@ class Rewriter {
     bool has_tombstones = false;
     /// Its next stretch has cold flushes, and the last copy has yet to leave the disk.
     bool awaits_uploads = false;
-    /// Of the object that is being swept.
+    /// The end of the flushes of the object that is being swept.
     std::optional<FlushIndex> sweep_end;
     std::set<SegmentId> swept;
     /// It has found a flush repaired, whose keys no pass has seen. So another must follow.
@@ -95,7 +95,7 @@ class Rewriter {
   void end_work();
   void succeed(const Topic& topic);
   void fail(Topic& topic, const Error& error);
-  /// `work` may throw.
+  /// Runs `work`, which may throw, on a helper thread, and `then` if it has not.
   void on_helper(Task work, Task then);
 
   Context& context_;
@@ -108,9 +108,9 @@ class Rewriter {
   Chore<TopicKey> looks_;
   Chore<> steps_;
   std::unordered_map<TopicKey, Wish> wishes_;
-  /// Those that have had damage.
+  /// The topics that have had damage.
   std::set<TopicKey> damaged_;
-  /// Those whose last tries have all ended in an error of the disk.
+  /// The topics whose last tries have all ended in an error of the disk.
   std::map<TopicKey, Error> failing_;
   std::optional<Work> work_;
   /// The work waits for the helper thread, or for the sync of its draft.

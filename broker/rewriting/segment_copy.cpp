@@ -17,7 +17,8 @@ std::string header_of_copy(const Topic& topic, SegmentId draft) {
       topic.name);
 }
 
-/// For a record that has no time of its own. The time comes first among what follows the value.
+/// Appends a record that has no time of its own, and gives it `time`. That is the first field after
+/// the value.
 void append_with_time(std::string& out, std::string_view record, Timestamp time) {
   const std::size_t value_end =
       format::record_prefix_bytes + format::load<std::uint32_t>(record.data());
@@ -62,7 +63,8 @@ void SegmentCopy::step() {
   }
   done_ = next_ == sources.size();
   if (done_) write_flush();
-  // With each step, since other syncs on the same disk would wait behind a long one.
+  // The copy is synced at each step, since other syncs on the same disk would wait behind one long
+  // sync.
   if (done_ || result_.end != end_before) file_->sync_now();
   if (done_) disk_.sync_directory(path_.parent_path());
 }

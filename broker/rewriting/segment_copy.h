@@ -13,16 +13,17 @@ class SegmentCopy {
  public:
   struct Rules {
     std::uint64_t flush_bytes = 0;
-    /// Of the commit times in one flush, since retention deletes it as a whole.
+    /// How far apart the commit times in one flush may be. Retention deletes a flush as a whole.
     std::chrono::nanoseconds longest_span{};
-    /// No flush is made from both sides of it, or the tombstones below it would start to age anew.
+    /// No new flush joins flushes from both sides of this index, or the tombstones below it would
+    /// start to age anew.
     FlushIndex boundary = 0;
-    /// With it, records that it shows to be superseded are left out.
+    /// If this is set, the records that it shows to be superseded are left out.
     std::shared_ptr<const KeyMap> keys;
     /// Tombstones below this flush are left out too.
     FlushIndex tombstones_before = 0;
-    /// Of the partitions. The last record of each stays, since readers that wait to see the offset
-    /// before the end, as Kafka's do, would otherwise wait for ever.
+    /// The partitions' ends. The last record of each stays, since readers that wait to see the
+    /// offset before the end, as Kafka's do, would otherwise wait for ever.
     std::vector<Offset> ends{};
   };
 
@@ -32,13 +33,13 @@ class SegmentCopy {
 
   /// Copies about one flush's worth. Throws if it cannot.
   void step();
-  /// Then all of it is durable.
+  /// Once this is true, all of the copy is durable.
   [[nodiscard]] bool is_done() const { return done_; }
 
   [[nodiscard]] const Stretch& stretch() const { return stretch_; }
   [[nodiscard]] const FlushTable::Copy& result() const { return result_; }
   [[nodiscard]] const KnownDamage& damage() const { return damage_; }
-  /// Of those that may go later.
+  /// Whether the copy has kept tombstones that a later pass may remove.
   [[nodiscard]] bool has_tombstones() const { return has_tombstones_; }
   [[nodiscard]] bool has_left_out_any() const { return has_left_out_any_; }
 
