@@ -6,8 +6,9 @@
 
 namespace runnel::broker {
 
-/// Copies a segment into its object, and reads that back. Its calls block and throw, and need
-/// nothing of the broker, so other threads make them, one at a time.
+/// Copies a segment into its object, and reads that back. A hash of what was sent would not notice
+/// a file that was read wrongly, nor a store that ignores the hash. Its calls block and throw, and
+/// need nothing of the broker, so other threads make them, one at a time.
 class Upload {
  public:
   Upload(const Config& config, Disk& disk, const ColdObject& object);

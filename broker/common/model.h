@@ -22,7 +22,8 @@ enum class TopicKey : std::uint64_t {};
 enum class ClientId : std::uint64_t {};
 inline constexpr ClientId nobody{};
 
-/// It is random and never leaves the broker, so a later user of the same name inherits nothing.
+/// A user's id is random and never leaves the broker, so a later user of the same name inherits
+/// nothing.
 enum class UserId : std::uint64_t {};
 inline constexpr UserId admin_id{};
 
@@ -53,7 +54,8 @@ struct PlacedExtent {
   }
 };
 
-/// One that the broker has made out of several has the index and the time of the last of them.
+/// A flush that the broker has merged out of several has the index and the time of the last of
+/// them.
 struct StoredFlush {
   FlushIndex index = 0;
   SegmentId segment{};
@@ -133,7 +135,7 @@ struct LogPoint {
 struct KnownDamage {
   FlushIndex first = 0;
   FlushIndex end = 0;
-  /// Of the one that was found last.
+  /// What is wrong with the flush that was found last.
   std::string description{};
 
   [[nodiscard]] bool any() const { return first < end; }
@@ -150,7 +152,7 @@ struct Topic : TopicRules {
   Uuid id;
   std::string name;
   bool buffered = false;
-  /// Everything before it has been removed.
+  /// Everything before the floor has been deleted.
   LogPoint floor;
 
   /// Buffered topics: the flushes below it are on stable storage.
@@ -179,16 +181,16 @@ struct Topic : TopicRules {
   std::vector<Offset> starts;
   std::string note;
   KnownDamage damage;
-  /// Format 2 did not count them.
+  /// False for a topic of format 2 whose `holes` are yet to be counted.
   bool holes_are_counted = true;
 
   // Derived at start-up, not stored.
   LogPoint head;
   /// Once this is reached, clients may learn of all flushes up to `head`.
   SyncPoint head_point{};
-  /// Of the flushes in objects. It falls a moment after the floor has risen.
+  /// The size of the flushes in objects. It falls a moment after the floor has risen.
   std::uint64_t bytes_in_objects = 0;
-  /// Retention waits meanwhile.
+  /// Whether the Rewriter is reading its flushes. Retention waits meanwhile.
   bool is_being_copied = false;
   std::uint32_t open_writers = 0;
   std::optional<WriterId> exclusive_writer;
@@ -247,7 +249,8 @@ struct Writer {
 /// How a flush was answered.
 struct Receipt {
   std::vector<Offset> offsets;
-  /// Of the place of the flush's bytes. Receipts of format 1 have 0, and those under a lease.
+  /// A hash of where the flush's bytes are. It is 0 in receipts of format 1, and in those under a
+  /// lease.
   std::uint64_t fingerprint = 0;
 };
 
@@ -273,7 +276,7 @@ struct OpenSegment {
 
 struct StoredObject : ColdObject {
   TopicKey topic_key{};
-  /// Of the flushes that are neither deleted nor replaced.
+  /// The size of its flushes that are neither deleted nor replaced.
   std::uint64_t live_bytes = 0;
   /// Whether its upload has ended well. Until then a request for it may be on its way.
   bool is_finished = false;

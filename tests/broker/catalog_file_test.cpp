@@ -8,6 +8,7 @@
 
 #include "broker/catalog/catalog.h"
 #include "broker/catalog/checksummed_vfs.h"
+#include "broker/catalog/topic_table.h"
 #include "stream/client.h"
 #include "tests/support/stream_fixture.h"
 #include "tests/support/system_calls.h"
@@ -243,7 +244,7 @@ TEST_F(CatalogFile, SnapshotStandsStillWhileItsToolStallsAndTheLogIsFolded) {
   runnel::broker::Catalog copy{scratch() / "image.db", "", {}};
   copy.check_integrity();
   Strings topics;
-  for (const auto& topic : copy.topics())
+  for (const auto& topic : broker::TopicTable{copy}.all())
     topics.push_back(fmt::format("{} {}", topic.name, topic.head.ends.at(0)));
   EXPECT_THAT(topics, testing::UnorderedElementsAre("t 200", "u 200"));
 }
