@@ -17,7 +17,7 @@ runnel_library(gateway_net net)
 target_link_libraries(runnel_gateway_net PUBLIC runnel::async)
 
 runnel_library(kafka kafka)
-runnel_replaceable(kafka/coordinator.cpp kafka/sequences.cpp)
+runnel_replaceable(kafka/coordinator.cpp kafka/fetching.cpp kafka/positions.cpp kafka/sequences.cpp)
 target_link_libraries(runnel_kafka PUBLIC runnel::gateway_net
   PRIVATE PkgConfig::runnel_codecs PkgConfig::runnel_kafka_codecs)
 

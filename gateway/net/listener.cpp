@@ -56,13 +56,15 @@ Async<> Listener::attend(std::shared_ptr<PulledSocket> socket) {
   const bool is_past_the_limit = served_ >= max_served_;
   std::size_t& count = is_past_the_limit ? past_the_limit_ : served_;
   ++count;
+  std::exception_ptr failure;
   try {
     co_await serve_(transport, is_past_the_limit);
-  } catch (const std::exception& error) {
-    log(LogLevel::error, "a connection failed: {}", escape(error.what()));
+  } catch (const std::exception&) {
+    failure = std::current_exception();
   }
   --count;
   room_.notify_all();
+  if (failure) std::rethrow_exception(failure);
 }
 
 }  // namespace runnel::gateway

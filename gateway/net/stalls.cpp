@@ -6,6 +6,7 @@
 
 #include "gateway/net/transport.h"
 #include "stream/base/logging.h"
+#include "stream/base/rare_path.h"
 
 namespace runnel::gateway {
 namespace {
@@ -40,6 +41,7 @@ void Stalls::look(bool is_memory_short) {
     if (!wait.moved || moved >= *wait.moved + least_headway_bytes) {
       wait = {wait.transport, moved};
     } else if (++wait.looks_since >= looks_of_a_stall && is_memory_short) {
+      rare_path<"gateway: a stalled connection is cut off">();
       wait.transport->cut_off();
       example = wait.transport;
       ++cut;

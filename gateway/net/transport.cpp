@@ -21,7 +21,8 @@ class Transfer : public std::suspend_always {
       caller.resume();
     });
   }
-  [[nodiscard]] std::optional<std::size_t> await_resume() const { return bytes_; }
+  // NOLINTNEXTLINE(modernize-use-nodiscard): a caller need not care how a transfer has ended.
+  std::optional<std::size_t> await_resume() const { return bytes_; }
 
  private:
   const Start* start_;

@@ -1,7 +1,8 @@
 add_library(runnel_sim OBJECT
   machine.cpp network.cpp scheduler.cpp sim_disk.cpp sim_journal.cpp sim_memory.cpp sim_objects.cpp sqlite_vfs.cpp storage.cpp history.cpp world.cpp
   actor.cpp atomic_actors.cpp reader_actor.cpp writer_actor.cpp audits.cpp backup.cpp cast.cpp faults.cpp operator.cpp scenario.cpp
-  gateway_actor.cpp idle_group.cpp kafka_group_actor.cpp kafka_writer_actor.cpp queue_actor.cpp shipper_actor.cpp twin.cpp user_keeper.cpp
+  async_actor.cpp kafka_client.cpp kafka_connection.cpp kafka_consumer.cpp kafka_group_history.cpp kafka_host.cpp kafka_member.cpp kafka_producer.cpp sim_acceptor.cpp
+  idle_group.cpp queue_actor.cpp shipper_actor.cpp twin.cpp user_keeper.cpp
   ${PROJECT_SOURCE_DIR}/queue/item_tags.cpp ${PROJECT_SOURCE_DIR}/queue/journal_codec.cpp ${PROJECT_SOURCE_DIR}/queue/queue_state.cpp)
 runnel_internal(runnel_sim)
 target_include_directories(runnel_sim PUBLIC ${PROJECT_SOURCE_DIR}/queue/include)
@@ -66,7 +67,6 @@ endfunction()
 # About one seed in thousands shows these. A change to what the seeds draw only makes the search longer again.
 set(first_seed_of_floor-forgets-skipped-offsets 4648)
 set(first_seed_of_receipts-go-with-their-topic 2288)
-set(first_seed_of_kafka-old-generation-commits 1702)
 set(first_seed_of_late-upload-is-forgotten 848)
 
 add_mutant(no-data-sync "cannot read offsets|does not have the bytes"
@@ -122,6 +122,10 @@ add_mutant(kafka-tags-are-not-stored "is repeated|was refused"
   gateway/kafka/sequences.cpp "  tags.push_back(" "  if (false) tags.push_back(")
 add_mutant(kafka-old-generation-commits "does not own"
   gateway/kafka/coordinator.cpp "request.generation != group.generation" "false")
+add_mutant(kafka-fetch-skips-a-batch "unannounced|skipped"
+  gateway/kafka/fetching.cpp "if (found.batch && !add(part, found.batch)) break" "if (found.batch) add(part, found.batch)")
+add_mutant(kafka-position-is-acked-early "position of a Kafka group was lost|Kafka group was lost"
+  gateway/kafka/positions.cpp "co_await caller_.admin.ask(" "(void)caller_.admin.ask(")
 add_mutant(deposed-leader-commits "lost|two records|is repeated|is past the end"
   broker/journal/journal_keeper.cpp "journal_.append(term_.epoch, entry)" "journal_.append(term_.epoch, entry) || true")
 add_mutant(bookmark-is-not-compared "is repeated"

@@ -13,6 +13,15 @@ Actor::Actor(World& home, AsAdministrator)
   post([this] { turn(); });
 }
 
+Actor::Actor(World& home, BesideBroker place) : ClientProcess{home.machine, place}, world{home} {
+  post([this] { turn(); });
+}
+
+Actor::Actor(World& home, OnAnotherHost)
+    : ClientProcess{home.machine, home.machine.relayed_token}, world{home} {
+  post([this] { turn(); });
+}
+
 void Actor::turn() {
   bool busy = false;
   try {

@@ -15,6 +15,10 @@ class Actor : public ClientProcess {
  public:
   explicit Actor(World& home);
   Actor(World& home, AsAdministrator);
+  Actor(World& home, BesideBroker place);
+  /// It lives through the machine's power losses.
+  struct OnAnotherHost {};
+  Actor(World& home, OnAnotherHost);
 
   [[nodiscard]] bool alive() const { return life->alive; }
   /// Gives it more records to write, if it writes any.

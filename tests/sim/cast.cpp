@@ -2,9 +2,11 @@
 
 #include <runnel/pattern.h>
 
+#include "tests/sim/async_actor.h"
 #include "tests/sim/atomic_actors.h"
 #include "tests/sim/audits.h"
-#include "tests/sim/gateway_actor.h"
+#include "tests/sim/kafka_member.h"
+#include "tests/sim/kafka_producer.h"
 #include "tests/sim/writer_actor.h"
 
 namespace runnel::sim {
@@ -148,7 +150,7 @@ void Cast::add_gateway(Operator& topics) {
   std::vector<History*> own;
   for (const char* name : {"gateway/0", "gateway/1", "gateway/2"})
     topics.never_delete(*own.emplace_back(topics.create(name, topics.some_settings())));
-  add(1, [this, own] { return std::make_unique<GatewayActor>(world_, own); });
+  add(1, [this, own] { return std::make_unique<AsyncActor>(world_, own); });
 }
 
 void Cast::add_shippers(Operator& topics) {
@@ -163,19 +165,43 @@ void Cast::add_shippers(Operator& topics) {
 }
 
 void Cast::add_kafka(Operator& topics) {
+  const auto setup = std::make_shared<const KafkaSetup>();
+  for (std::size_t broker = 0; broker < (world_.machine.plans_journal ? 2 : 1); ++broker)
+    add(1, [this, setup, broker] { return std::make_unique<KafkaHost>(world_, *setup, broker); });
+  const auto make = [&](const std::string& name, const TopicSettings& settings) -> History& {
+    History* const topic = topics.create(name, settings);
+    topics.never_delete(*topic);
+    return *topic;
+  };
+  const auto add_consumers = [&](std::uint64_t count, History& topic) {
+    add(count,
+        [this, setup, &topic] { return std::make_unique<KafkaConsumer>(world_, *setup, topic); });
+  };
+
   TopicSettings settings = topics.some_settings();
   settings.durability = Durability::durable;
-  History* const written = kafka_producers_.topic = topics.create("kafka/written", settings);
-  topics.never_delete(*written);
-  add(1, [this] { return std::make_unique<KafkaWriterActor>(world_, kafka_producers_); });
-  if (one_in(2)) return;
-  History* const read = kafka_positions_.topic =
-      topics.create("kafka/read", {.partitions = 1 + below(4)});
-  topics.keep_whole(*read);
-  topics.never_delete(*read);
-  add(1, [this] { return std::make_unique<KafkaGroupActor>(world_, kafka_positions_); });
-  audits_.emplace_back([this] { audit_kafka_positions(world_, kafka_positions_); });
-  add_writer_of(*read);
+  History& written = make("kafka/written", settings);
+  add(1 + below(2),
+      [this, setup, &written] { return std::make_unique<KafkaProducer>(world_, *setup, written); });
+  add_consumers(below(3), written);
+  if (one_in(2)) {
+    History& native = make("kafka/native", topics.some_settings());
+    add_consumers(1, native);
+    add_writer_of(native);
+    return;
+  }
+
+  History& read = make("kafka/read", {.partitions = 1 + below(4)});
+  topics.keep_whole(read);
+  const std::size_t members = 1 + below(3);
+  const auto group = std::make_shared<KafkaGroupHistory>(world_, read, members);
+  for (std::size_t role = 0; role < members; ++role) {
+    add(1, [this, setup, group, role, is_static = one_in(2)] {
+      return std::make_unique<KafkaMember>(world_, *setup, *group, role, is_static);
+    });
+  }
+  audits_.emplace_back([group] { group->audit(); });
+  add_writer_of(read);
 }
 
 void Cast::add_writer_of(History& topic) {

@@ -1,7 +1,5 @@
 #pragma once
 
-#include "tests/sim/kafka_group_actor.h"
-#include "tests/sim/kafka_writer_actor.h"
 #include "tests/sim/operator.h"
 #include "tests/sim/queue_actor.h"
 #include "tests/sim/shipper_actor.h"
@@ -48,8 +46,6 @@ class Cast {
   World& world_;
   std::optional<QueueHistory> queue_;
   Shipping shipping_;
-  KafkaProducers kafka_producers_;
-  KafkaPositions kafka_positions_;
   std::vector<Role> roles_;
   std::map<std::string, std::function<bool(const History&)>> groups_;
   std::vector<Task> audits_;

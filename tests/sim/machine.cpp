@@ -20,6 +20,11 @@ std::vector<Address> broker_addresses(const Machine& machine) {
   return {address_of(first), address_of(1 - first)};
 }
 
+// A gateway logs an exception that none of its handlers has expected, and goes on.
+bool reports_a_bug(std::string_view message) {
+  return message.starts_with(bug_prefix) || message.starts_with("a task of the gateway failed");
+}
+
 class SimulatedTimer final : public Timer {
  public:
   SimulatedTimer(EventLoop& loop, Task task) : loop_{loop}, task_{std::move(task)} {}
@@ -86,11 +91,14 @@ ClientProcess::ClientProcess(Machine& machine, const std::string& token_of_a_use
     : ClientProcess{machine, true, token_of_a_user} {}
 ClientProcess::ClientProcess(Machine& machine, AsAdministrator)
     : ClientProcess{machine, machine.relays(), ""} {}
+ClientProcess::ClientProcess(Machine& machine, BesideBroker place)
+    : ClientProcess{machine, false, "", {address_of(place.broker)}} {}
 
-ClientProcess::ClientProcess(Machine& machine, bool relayed, const std::string& token)
+ClientProcess::ClientProcess(Machine& machine, bool relayed, const std::string& token,
+                             std::vector<Address> brokers)
     : Process{machine, relayed},
       connection{*this,
-                 broker_addresses(machine),
+                 brokers.empty() ? broker_addresses(machine) : std::move(brokers),
                  {.reconnect_timeout = 2s,
                   .access = relayed ? Access::relayed : Access::direct,
                   .token = relayed && !token.empty() ? token : std::string{token_file}}} {}
@@ -101,7 +109,7 @@ Machine::Machine(std::uint64_t seed) {
   ::unsetenv("RUNNEL_ABORT_ON_BUG");  // NOLINT(concurrency-mt-unsafe): there is one thread.
   const bool verbose = ::secure_getenv("RUNNEL_SIM_LOG") != nullptr;
   set_log_handler([this, verbose](LogLevel, std::string_view message) {
-    if (message.starts_with(bug_prefix)) bug_ = message;
+    if (reports_a_bug(message)) bug_ = message;
     if (verbose) std::cerr << scheduler.now() / 1ms << " ms: " << message << '\n';
   });
   Process installer{*this};
@@ -133,6 +141,11 @@ bool Machine::broker_runs() const {
 bool Machine::has_leader() const {
   return std::ranges::any_of(
       brokers_, [](const auto& broker) { return broker && broker->life->alive && broker->leads; });
+}
+
+Owner Machine::life_if_leading(std::size_t broker) const {
+  const auto& process = brokers_.at(broker);
+  return process && process->life->alive && process->leads ? process->life : nullptr;
 }
 
 Duration Machine::longest_pause_of_a_broker() const {

@@ -75,10 +75,16 @@ class ClientProcess : public Process {
   ClientProcess(Machine& machine, const std::string& token_of_a_user);
   struct AsAdministrator {};
   ClientProcess(Machine& machine, AsAdministrator);
+  /// It has direct access, and knows only this broker's address.
+  struct BesideBroker {
+    std::size_t broker;
+  };
+  ClientProcess(Machine& machine, BesideBroker place);
   Connection connection;
 
  private:
-  ClientProcess(Machine& machine, bool relayed, const std::string& token);
+  ClientProcess(Machine& machine, bool relayed, const std::string& token,
+                std::vector<Address> brokers = {});
 };
 
 class Machine {
@@ -101,6 +107,8 @@ class Machine {
   /// Kills a broker, whose catalog is then gone.
   void lose_catalog();
   [[nodiscard]] bool has_leader() const;
+  /// Null unless this broker runs and believes that it leads.
+  [[nodiscard]] Owner life_if_leading(std::size_t broker) const;
   [[nodiscard]] Duration longest_pause_of_a_broker() const;
   [[nodiscard]] std::string catalog_directory(std::size_t broker) const;
   [[nodiscard]] std::size_t brokers() const { return uses_journal ? 2 : 1; }

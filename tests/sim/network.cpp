@@ -24,7 +24,16 @@ class Network::End final : public Socket, public std::enable_shared_from_this<En
 
   void close() override {
     closed = true;
+    stop_writing();
+  }
+
+  void stop_writing() const {
     if (const auto far = other.lock(); far && !far->deaf) far->hang_up(false);
+  }
+
+  [[nodiscard]] std::size_t in_flight() const {
+    const auto far = other.lock();
+    return far ? far->arriving_.size() : 0;
   }
 
   std::shared_ptr<Socket> move_to(EventLoop& /*loop*/) override {
@@ -99,6 +108,12 @@ void Network::connect(const Owner& owner, std::uint16_t port,
     done(std::shared_ptr<Socket>{client});
   });
 }
+
+std::size_t Network::in_flight(const Socket& socket) {
+  return dynamic_cast<const End&>(socket).in_flight();
+}
+
+void Network::stop_writing(Socket& socket) { dynamic_cast<End&>(socket).stop_writing(); }
 
 void Network::for_some(bool all, const std::function<void(End&, End&)>& fault) {
   for (const auto& [client, server] : links_) {

@@ -4,7 +4,7 @@
 
 namespace runnel::sim {
 
-/// Connections to the brokers. Bytes arrive in order, late and in pieces, or never.
+/// Connections to the brokers and gateways. Bytes arrive in order, late and in pieces, or never.
 class Network {
  public:
   using Accept = std::function<void(std::shared_ptr<Socket>)>;
@@ -16,9 +16,14 @@ class Network {
   /// Closes the sockets of processes that have died, as the kernel does.
   void close_orphans();
 
+  /// How many of the bytes that were sent on one of its sockets the peer has yet to take.
+  static std::size_t in_flight(const Socket& socket);
+  /// The peer sees the end of its input, and may still send.
+  static void stop_writing(Socket& socket);
+
   /// Each hits about half of the connections, or all of them.
   void cut(bool all = false);
-  /// From now on the broker's bytes vanish, while the client's still arrive.
+  /// From now on the server's bytes vanish, while the client's still arrive.
   void lose_answers(bool all = false);
 
  private:
