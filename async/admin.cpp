@@ -38,7 +38,8 @@ Async<std::optional<KnownTopic>> Admin::find_topic(std::string_view name) {
   co_return std::nullopt;
 }
 
-// These go by key, so that a request that is resent cannot hit a new topic of the same name.
+// The calls below name the topic by its key, so that a request that is resent cannot hit a new
+// topic of the same name.
 
 Async<> Admin::compact_topic(std::string_view name, Waiter& waiter) {
   const KnownTopic topic = co_await describe_topic(name);

@@ -20,7 +20,8 @@ Async<Reply> call(Connection& connection, Request request, const wire::BehalfT* 
 class Admin {
  public:
   explicit Admin(Connection& connection) : connection_{connection} {}
-  /// One that has only this user's rights and view, and whose changes are logged as that user's.
+  /// Returns an Admin that has only this user's rights and view, and whose changes are logged as
+  /// that user's.
   [[nodiscard]] Admin on_behalf_of(const std::string& user, const std::string& address) const;
 
   template <class Reply = wire::DoneT, class Request>
@@ -42,7 +43,7 @@ class Admin {
   /// page of them at a time.
   Async<> for_each_topic(std::string name, std::function<Async<bool>(const TopicInfo&)> visit);
 
-  /// Asks for all of its pages.
+  /// Asks for all pages of the group's description, and joins them.
   Async<wire::GroupT> read_group(wire::DescribeGroupT request);
   Async<GroupInfo> describe_group(std::string_view name);
   Async<std::optional<GroupInfo>> find_group(std::string_view name);
@@ -51,7 +52,7 @@ class Admin {
   Async<> evict_member(std::string_view group, std::string_view member);
   Async<> forget_topic(std::string_view group, std::string_view topic);
   Async<std::vector<std::string>> groups_after(std::string_view name);
-  /// As for topics. It holds one group at a time.
+  /// Visits groups as for_each_topic() visits topics, and holds one group at a time.
   Async<> for_each_group(std::string name, std::function<Async<bool>(const GroupInfo&)> visit);
 
   Async<BrokerStats> stats();

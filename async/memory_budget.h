@@ -11,10 +11,11 @@ class MemoryBudget {
  public:
   static constexpr std::chrono::seconds longest_wait{30};
 
-  /// What is read can take only a part of the total, so that it can always be sent on.
+  /// Reads may take only a part of the total, so that there is always memory left to send what was
+  /// read.
   enum class Use : std::uint8_t { reading, sending };
 
-  /// Its bytes come back when it ends.
+  /// A part of the budget, which is given back when the share is destroyed.
   class Share {
    public:
     Share() = default;
@@ -27,11 +28,12 @@ class MemoryBudget {
     ~Share() { shrink_to(0); }
 
     void shrink_to(std::size_t bytes) noexcept;
-    /// For memory that cannot wait. Throws broker_unavailable if there is too little left.
+    /// Grows the share without waiting. Throws broker_unavailable if there is too little left.
     void grow_to(std::size_t bytes);
-    /// For a request that is arriving, and is said to have `whole` bytes. Returns the room that it
-    /// has now, which it fills before it calls again. So one that stalls holds little more than it
-    /// has sent. Throws broker_unavailable after the longest wait.
+    /// Grows the share by one step for a request that is arriving and has announced `whole` bytes.
+    /// Returns the size of the share, which the caller fills before it calls again, so a request
+    /// that stalls holds little more than it has sent. Throws broker_unavailable after the longest
+    /// wait.
     Async<std::size_t> grow_towards(std::size_t whole);
 
    private:
@@ -43,7 +45,8 @@ class MemoryBudget {
 
   explicit MemoryBudget(std::size_t total_bytes);
 
-  /// Whoever holds a share should then let go of it before it waits for more.
+  /// Whether over half is in use. The holder of a share should then let go of it before it waits
+  /// for more.
   [[nodiscard]] bool is_tight() const { return used_ > sending_.ceiling / 2; }
 
   /// Whether anyone waits for memory, or is about to.
@@ -74,12 +77,13 @@ class MemoryBudget {
 
   std::size_t used_ = 0;
   Line sending_;
-  /// Each size has a line and some room of its own, so that larger requests never hold it up.
+  /// Each size of request has a line and some room of its own, so that large requests never hold up
+  /// small ones.
   Line small_;
   Line medium_;
   Line large_;
-  /// Requests that have partly arrived could all wait for each other's memory. So one of them at a
-  /// time goes on outside the budget.
+  /// Requests that have partly arrived could all wait for each other's memory for ever. To prevent
+  /// that, one of them at a time may go on outside the budget.
   bool has_overdraft_ = false;
   WaitList growing_;
 };

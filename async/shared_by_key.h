@@ -6,7 +6,8 @@
 
 namespace runnel::async {
 
-/// At most one object for each key, for as long as anyone holds it. This must outlive them.
+/// Keeps at most one object for each key, for as long as anyone holds it. It must outlive the
+/// objects.
 template <class Key, class T>
 class SharedByKey {
  public:

@@ -28,7 +28,8 @@ WaitList* TopicTail::prepare_wait(const Places& places) {
     raise_end(partition, offset);
     is_behind = is_behind || offset < end(partition);
   }
-  // Also for a reader that is behind on one partition, which would otherwise not hear of the rest.
+  // A reader that is behind on one partition subscribes too, or it would not hear of commits to the
+  // others.
   if (state_ == State::unregistered) subscribe();
   if (state_ == State::registered) watch(places);
   if (is_behind) return nullptr;
@@ -116,7 +117,8 @@ std::shared_ptr<TopicTail> TopicTails::follow(const KnownTopic& topic) {
   return tail;
 }
 
-// One that is still registering has its request sent again, or fails by its answer.
+// A tail that is still registering is left alone. The connection sends its request again, or
+// answers it with the failure.
 void TopicTails::lose_all(const MaybeError& failure) {
   for (const auto& [subscription, tail] : by_subscription_) {
     if (tail->state_ == TopicTail::State::registered) tail->lose_subscription(failure);

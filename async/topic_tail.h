@@ -13,8 +13,8 @@ using Places = std::map<std::uint32_t, Offset>;
 
 class TopicTails;
 
-/// Knows where a topic ends, and wakes those who wait there. They all share one subscription, which
-/// is told of a commit only if someone has waited for it.
+/// Knows where a topic ends, and wakes those who wait there. They share one subscription, and the
+/// broker tells it of a commit only if someone has waited for that commit.
 class TopicTail : public std::enable_shared_from_this<TopicTail> {
  public:
   TopicTail(TopicTails& all, const KnownTopic& topic);
@@ -22,14 +22,15 @@ class TopicTail : public std::enable_shared_from_this<TopicTail> {
   TopicTail& operator=(const TopicTail&) = delete;
   ~TopicTail();
 
-  /// The topic has at least so many.
+  /// The topic has at least this many partitions.
   [[nodiscard]] std::size_t partitions() const { return partitions_.size(); }
   /// The partition goes at least this far.
   [[nodiscard]] Offset end(std::uint32_t partition) const { return partitions_.at(partition).end; }
-  /// Until end() is past one of the places, which the topic must have reached. It may return
+  /// Waits until end() is past one of the places, which the topic must have reached. It may return
   /// sooner. Throws if the topic is deleted or the broker is away.
   Async<> wait(const Places& places, Waiter& waiter, Instant deadline);
-  /// For one who waits on several topics: the list that wait() would use, or null if it would not.
+  /// Does what wait() does before it sleeps, for a caller that waits on several topics. Returns the
+  /// list to wait in, or null if there is something to read already.
   WaitList* prepare_wait(const Places& places);
   /// Whether each of the places is at its partition's end, and a commit there would be heard of.
   [[nodiscard]] bool is_quiet_at(const Places& places) const;
@@ -69,7 +70,7 @@ class TopicTails final : public Connection::Observer,
  public:
   explicit TopicTails(Connection& connection) : connection_{connection} {}
 
-  /// Its ends are at least those of `topic`.
+  /// Returns the topic's tail, whose ends are at least those in `topic`.
   std::shared_ptr<TopicTail> follow(const KnownTopic& topic);
 
   void on_connected() override { lose_all({}); }

@@ -31,7 +31,8 @@ std::string gunzip(std::string_view packed, std::size_t most) try {
   throw Refusal{413, fmt::format("the body unpacks to more than the limit of {} MiB", most >> 20)};
 }
 
-// Such a body would be cut wherever a byte happens to be a line's end.
+// A binary body is refused, because it would be cut into records wherever a byte happens to be a
+// line feed.
 void refuse_binary_type(const Exchange& exchange) {
   constexpr auto binary_marks = std::to_array<std::string_view>(
       {"msgpack", "messagepack",  "protobuf",   "/proto",      "+proto",     "grpc",  "cbor",
@@ -56,8 +57,9 @@ bool is_plain_text(std::string_view text) {
   return is_utf8(text) && std::ranges::none_of(text, is_control);
 }
 
-// With no mark, UTF-16 and UTF-32 still show by a zero beside each ASCII character. Text may have
-// zeros too, so one beside a line's end counts only if the body does not start as plain text.
+// Without a byte-order mark, UTF-16 and UTF-32 still show by a zero byte beside each ASCII
+// character. Plain text may have zeros too, so a zero beside a line feed counts only if the body
+// does not start as plain text.
 bool has_wide_characters(std::string_view body) {
   if (body.size() >= 4 && (body[0] == 0) != (body[1] == 0) && (body[0] == 0) == (body[2] == 0) &&
       (body[1] == 0) == (body[3] == 0))
@@ -73,7 +75,7 @@ bool has_wide_characters(std::string_view body) {
   return false;
 }
 
-// Other text would be misread, unless it is all ASCII.
+// Text in another character set is refused, because it would be misread unless it is all ASCII.
 void check_charset(const Exchange& exchange, std::string_view body, Charsets charsets) {
   if (has_utf16_mark(body) || has_wide_characters(body))
     throw Refusal{415, "the body looks like UTF-16 or UTF-32, and must be text in UTF-8"};
@@ -87,8 +89,8 @@ void check_charset(const Exchange& exchange, std::string_view body, Charsets cha
     throw Refusal{415, "the body's charset must be UTF-8"};
 }
 
-/// Beside the parsed JSON there are the records that are made of it, and the writer's copy of
-/// those.
+/// A body takes memory for its parsed JSON, for the records that are made of that, and for the
+/// writer's copy of those.
 std::size_t memory_for(std::size_t text_bytes, std::size_t made_bytes) {
   return 2 * (text_bytes + made_bytes);
 }
@@ -127,7 +129,8 @@ Async<std::string> read_text(Call& call, std::size_t most_unpacked_bytes, Charse
     call.visit->check();
     const std::size_t bytes =
         is_packed ? std::min(most_unpacked_bytes, 1024 * text.size()) : text.size();
-    // Enough for the most records that a request may have. JSON that is denser takes more later.
+    // This is enough for the most records that a request may have. If the JSON is denser than that,
+    // the share grows later.
     call.memory = co_await call.services.clients.memory.reserve(
         memory_for(bytes, std::min(16 * bytes, bytes + 4_MiB)), reading);
     if (is_packed && !text.empty()) {

@@ -6,7 +6,8 @@ namespace runnel::gateway {
 
 enum class Charsets : std::uint8_t {
   utf8,
-  /// Also those in which ASCII is itself, for bytes that are stored as they come.
+  /// Also any character set that encodes ASCII as ASCII does. This is for bytes that are stored as
+  /// they come.
   like_ascii,
 };
 

@@ -17,7 +17,7 @@ struct Call {
   /// What stands for {} in the route's path, decoded.
   std::string name;
   std::map<std::string, std::string, std::less<>> query;
-  /// What its body takes, with the copies that are made of it.
+  /// The memory for the request's body, and for the copies that are made of it.
   async::MemoryBudget::Share memory;
   // These are set before its route runs.
   std::unique_ptr<Visit> visit;
@@ -30,7 +30,7 @@ struct Call {
   Async<Fields> fields();
   /// The same for the query, in which digits are numbers.
   [[nodiscard]] Fields parameters() const;
-  /// As it was given, or empty.
+  /// A parameter of the query as it was given, or empty if it is absent.
   [[nodiscard]] std::string text_parameter(std::string_view key) const;
 };
 

@@ -5,7 +5,7 @@
 namespace runnel::gateway {
 namespace {
 
-// The tags of all parts must fit a header.
+// The tags of all parts must fit into one request header.
 constexpr std::size_t most_parts = 64;
 constexpr std::size_t least_rows_per_part = 8;
 constexpr std::size_t least_bytes_to_split = 8_KiB;

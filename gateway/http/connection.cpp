@@ -25,7 +25,7 @@ struct Session {
   Transport& transport;
   StatusCounts& answers;
   bool is_past_the_limit = false;
-  /// It also bounds the lines between chunks.
+  /// The buffer's limit also bounds the lines between a body's chunks.
   beast::flat_buffer input{http_limits::header_bytes + 64_KiB};
 
   [[nodiscard]] Duration patience(Duration usual) const {
@@ -48,7 +48,7 @@ Refusal refusal_of(const error_code& error) {
   return {400, "the request is not valid HTTP: " + error.message()};
 }
 
-/// Beast's own would reserve all that the header announces.
+/// Beast's string_body would reserve all that the header announces, before any of it has arrived.
 struct GrowingBody : http::string_body {
   struct reader : http::string_body::reader {  // NOLINT(readability-identifier-naming)
     using http::string_body::reader::reader;
@@ -93,7 +93,8 @@ class BeastExchange final : public Exchange {
   [[nodiscard]] bool is_past_the_limit() const override { return session_.is_past_the_limit; }
 
   Async<std::string> read_body(async::MemoryBudget::Share& memory) override {
-    // Most bodies that do not give their length are short too.
+    // Most chunked bodies are short. Reading their start first spares them a share of the memory
+    // for the largest body.
     if (parser_.chunked()) co_await read_body_up_to(short_body_bytes);
     const std::size_t longest = parser_.is_done()
                                     ? parser_.get().body().size()
@@ -250,9 +251,10 @@ class BeastExchange final : public Exchange {
   http::request_parser<GrowingBody> parser_;
   State state_ = State::unanswered;
   std::function<void(std::size_t)> counter_;
-  /// Time in which it waits for memory does not count.
+  /// The time that is left for the body. Waiting for memory does not count against it.
   Duration time_for_body_ = http_limits::transfer_time;
-  /// For all its pieces together, since the answer holds memory until the last is taken.
+  /// The time that is left for all pieces of the answer together, since the answer holds memory
+  /// until the client has taken the last.
   Duration time_for_answer_ = http_limits::transfer_time;
   bool body_is_begun_ = false;
   bool sound_ = false;

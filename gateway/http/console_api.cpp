@@ -12,7 +12,8 @@ namespace runnel::gateway {
 namespace {
 
 constexpr std::uint32_t rows_per_page = 50;
-// The broker ranks by records, which is quick, and these are then ranked by time.
+// The broker ranks groups by their lag in records, which is quick. This many of the worst are then
+// ranked by their lag in time.
 constexpr std::uint32_t most_ranked_groups = 200;
 
 Async<Response> show_console(Call& /*call*/) { co_return console_response(200); }
@@ -58,7 +59,7 @@ Async<Response> show_summary(Call& call) {
   co_return json_response(summary);
 }
 
-/// Cuts off the row that only shows that there are more.
+/// One row more than a page is asked for, to learn whether there are more. This cuts that row off.
 Response page_of(const wire::TopicPageT& page, boost::json::array rows) {
   // The broker ends a page early if its topics have very many partitions.
   std::size_t partitions = 0;

@@ -40,7 +40,8 @@ class Previews {
     while (found_.size() > previews_per_page) end_ = found_.extract(std::prev(found_.end())).key();
   }
 
-  // The steps grow, since records may be huge, and compaction may have left few of them.
+  // The steps start small, since records may be huge. They grow, since compaction may have left few
+  // records in a long range.
   Async<> fill_backwards(Offset before, Offset floor) {
     first_ = end_ = before;
     for (Offset step = 1; first_ > floor && has_room(); step *= 2) {

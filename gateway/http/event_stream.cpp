@@ -11,7 +11,7 @@ namespace {
 using async::Places;
 
 constexpr auto heartbeat_interval = 15s;
-// An event's id has an offset for each, and must fit a header.
+// An event's id has an offset for each partition, and must fit into a request header.
 constexpr std::size_t max_followed_partitions = 256;
 constexpr std::size_t records_per_turn = 1000;
 constexpr std::size_t bytes_per_turn = 256_KiB;
@@ -48,7 +48,7 @@ bool resume(Places& places, const TopicInfo& topic, std::string_view last_id) {
   return true;
 }
 
-/// Events that all streams at the same places send alike.
+/// The text of some events, which every stream that is at the same places can send unchanged.
 struct SharedEvents {
   Places before;
   Places after;
@@ -68,7 +68,8 @@ class EventStream {
     const bool replaced = !last_id.empty() && !resume(places_, topic_.info, last_id);
     co_await call_.exchange.begin_stream("text/event-stream");
     if (call_.exchange.method() == "HEAD") co_return;
-    // Either way an id goes first, so that a client that reconnects at once misses nothing.
+    // The stream begins with an id in both cases, so that a client that reconnects at once misses
+    // nothing.
     std::string text = id_line() + '\n';
     if (replaced) {
       text = event("replaced", boost::json::object{{"message",
@@ -94,7 +95,8 @@ class EventStream {
     const Fields query = call_.parameters();
     query.allow_only({"partition", "from", "event_from", "event_to", "mark", "group"});
     window_ = window_in(query);
-    // Last-Event-ID overrides it, and the topic may have been made again since it was chosen.
+    // Last-Event-ID overrides the query's start. That start is then not even located, since the
+    // topic may have been made again and no longer have it.
     const From chosen = start_in(query, From::end());
     const From from = call_.exchange.header("Last-Event-ID").empty() ? chosen : From::start();
     const auto only = query.number("partition", 0, UINT32_MAX);
@@ -169,7 +171,8 @@ class EventStream {
     co_await call_.exchange.stream(events->text.bytes);
   }
 
-  /// Returns the end of the events, having sent the rest if they are long.
+  /// Turns what was fetched into events. If they are long it sends most of them itself. Returns the
+  /// text that is still to be sent.
   Async<std::shared_ptr<SharedEvents>> render(const async::Fetched& fetched, Offset& next) {
     const auto events = std::make_shared<SharedEvents>();
     events->before = places_;
@@ -213,7 +216,8 @@ class EventStream {
   consumer::EventWindow window_;
   bool follows_all_ = false;
   Places places_;
-  /// Where it will have caught up, until it has said so or if it is not to.
+  /// The places at which the stream sends its event "caught-up". Empty once it has, or if the
+  /// client did not ask for that.
   Places goals_;
 };
 

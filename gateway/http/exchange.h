@@ -21,7 +21,8 @@ class Exchange {
   [[nodiscard]] virtual std::string_view target() const = 0;
   /// Empty if there is none.
   [[nodiscard]] virtual std::string_view header(std::string_view name) const = 0;
-  /// Whose socket the request came from. Nothing unless a process of this host has it open.
+  /// The account that owns the client's socket. Nothing unless a process on this host has that
+  /// socket open.
   [[nodiscard]] virtual std::optional<uid_t> local_user() const = 0;
   /// HOST:PORT.
   [[nodiscard]] virtual const std::string& peer() const = 0;
@@ -30,8 +31,8 @@ class Exchange {
   /// The connection is one too many, and was let in only to be told so.
   [[nodiscard]] virtual bool is_past_the_limit() const = 0;
 
-  /// Reads it only now, so that a request can be refused first. `memory` grows as it arrives.
-  /// Throws Refusal, or broker_unavailable if there is no memory for it.
+  /// The body is read only when this is called, so that a request can be refused first. `memory`
+  /// grows as it arrives. Throws Refusal, or broker_unavailable if there is no memory for it.
   virtual Async<std::string> read_body(async::MemoryBudget::Share& memory) = 0;
 
   // These throw Disconnected, and send no body for HEAD.
@@ -42,7 +43,7 @@ class Exchange {
   virtual Async<> begin_stream(std::string_view type) = 0;
   virtual Async<> stream(std::string_view bytes) = 0;
   virtual Async<> end_stream() = 0;
-  /// For a stream with no end: the client has the whole time again, for what comes next.
+  /// Gives the client the whole time limit again, which a stream with no end needs.
   virtual void renew_time_for_answer() = 0;
 
   /// Waits until the client's host has confirmed all that was sent, and says whether it did.

@@ -91,7 +91,7 @@ void to_join(const KnownUser& user, const std::string& group) {
 }  // namespace
 
 Async<async::Places> places_of_group(Call& call, const KnownTopic& topic, From from) {
-  // It may store positions, which a browser's key must not.
+  // This may store positions, so it needs a token. A browser's key allows only reading.
   std::ignore = call.services.guard.identify(call.exchange, Needs::token,
                                              call.services.visitors->administrator());
   wire::DescribeGroupT request = describe_group_request(call.text_parameter("group"));

@@ -42,7 +42,8 @@ void check_own_user(const Exchange& exchange) {
   const auto refusal = [](std::string_view why) {
     return Refusal{401, fmt::format("{}: send a token as 'Authorization: Bearer TOKEN'", why)};
   };
-  // A proxy calls for others, whichever user it runs as.
+  // A request through a proxy is someone else's, so the account that the proxy runs as proves
+  // nothing.
   for (const std::string_view name : {"Forwarded", "Via", "X-Forwarded-For", "X-Forwarded-Host",
                                       "X-Forwarded-Proto", "X-Real-IP"}) {
     if (!exchange.header(name).empty()) throw refusal("this request came through a proxy");
@@ -58,12 +59,14 @@ void check_own_user(const Exchange& exchange) {
 void Guard::check_browser(const Exchange& exchange) {
   const std::string_view site = exchange.header("Sec-Fetch-Site");
   if (!site.empty() && site != "same-origin" && site != "none") throw foreign_page();
-  // A browser that loads an address on a guess would take an item, or use up a link.
+  // A browser's prefetch would take a queue's item, or use up a sign-in link, without its user's
+  // asking.
   if (!exchange.header("Sec-Purpose").empty()) throw Refusal{403, "prefetching is refused"};
 }
 
-// Only for a request with no secret. A page from elsewhere has none to send, and behind a proxy
-// this server does not know its own name.
+// This is checked only for a request that shows no token or key. A foreign page has none to send,
+// so the others need no check. They could not have one either, since behind a proxy this server
+// does not know its own name.
 void Guard::check_origin(const Exchange& exchange) const {
   const std::string host = lower(exchange.header("Host"));
   // A foreign name that resolves to loopback would make its pages count as this server's own.

@@ -27,10 +27,10 @@ class Guard {
  public:
   Guard(bool loopback, bool tls) : loopback_{loopback}, tls_{tls} {}
 
-  /// Throws Refusal for what a browser says that its user did not ask for.
+  /// Throws Refusal if a browser marks the request as one that its user did not ask for.
   static void check_browser(const Exchange& exchange);
-  /// Throws Refusal if it shows nothing that the route takes. Whether a token is valid is left
-  /// open.
+  /// Throws Refusal if the request shows no credential that the route accepts. It does not check
+  /// whether a token is valid.
   [[nodiscard]] Credential identify(const Exchange& exchange, Needs needs,
                                     const Credential& administrator) const;
 
@@ -39,9 +39,9 @@ class Guard {
   /// A link for a browser that reaches this server as `host`. The browser may then look at what
   /// `holder` may, for as long as its token lasts.
   std::string new_link(std::string_view host, const Credential& holder);
-  /// One for a browser that reaches it the way that this request did.
+  /// The same, for a browser that reaches this server as this request did.
   std::string new_link(const Exchange& exchange, const Credential& holder);
-  /// For a link that the broker has made.
+  /// Accepts the code of a link that the broker has made.
   void expect_code(std::string code, const Credential& holder);
   /// Uses up a link's code, and sends the browser on with its cookie and key.
   Response sign_in(const Exchange& exchange, std::string_view code);
@@ -61,7 +61,7 @@ class Guard {
   std::map<std::string, Credential> holders_;
   /// Those fingerprints, oldest first.
   std::map<std::string, std::deque<std::string>> keys_by_user_;
-  /// Of the links that are not used yet, oldest first.
+  /// The codes of the links that are not used yet, oldest first.
   std::deque<std::pair<std::string, Credential>> codes_;
 };
 

@@ -46,7 +46,8 @@ unsigned status_of(ErrorCode code) {
   }
 }
 
-// A status below 500 says that nothing was stored. What went into a deleted topic is gone with it.
+// A status below 500 promises that nothing was stored, so an unknown outcome becomes 503. A deleted
+// topic is the exception, since whatever went into it is gone too.
 unsigned status_of(const Error& error) {
   const unsigned status = status_of(error.code());
   const bool may_take_effect =
@@ -116,7 +117,8 @@ Credential identify(const Call& call, Needs needs) try {
   throw;
 }
 
-// A person is looking, who needs to be told how to sign in.
+// A refusal is answered with the console's page too, because a person is looking who needs to be
+// told how to sign in.
 Response enter_console(Call& call) try {
   const auto url = boost::urls::parse_origin_form(call.exchange.target());
   if (const auto code = url->params().find("code"); code != url->params().end()) {
@@ -153,7 +155,8 @@ Async<Response> handle(Services& services, const Routes& routes, Exchange& excha
   } catch (const Error& error) {
     response = error_response(status_of(error), explain(error));
   }
-  // Here, while the call's share of the memory still covers it.
+  // The response is sent here and not by the caller, so that the call's share of the memory covers
+  // it until it has gone.
   co_await exchange.respond(std::move(response));
   co_return already_sent();
 }
@@ -173,7 +176,8 @@ class HttpGateway::Impl {
         listener_{client_.loop(), open_acceptors(client_.loop(), Address::parse(options.listen)),
                   tls_},
         address_{listener_.address().to_string()} {
-    // By the host that it was given, which is the one that a certificate would name.
+    // The console is offered under the host name in the options, since that is the one that a
+    // certificate would name.
     const Address named{Address::parse(options.listen).host, listener_.address().port};
     console_ = std::make_shared<gateway::ConsoleOffer>(
         client_.connection(), services_.guard,

@@ -8,7 +8,8 @@
 namespace runnel::gateway {
 namespace {
 
-// In JSON a byte can grow to six. It is a multiple of 3, so that pieces of base64 join up.
+// Bytes are encoded in small pieces, since in JSON one byte can grow to six. The size is a multiple
+// of 3, so that pieces of base64 join up.
 constexpr std::size_t bytes_at_once = 6_KiB;
 
 std::size_t size_of(std::optional<std::string_view> key, std::string_view value,
@@ -88,7 +89,8 @@ Async<> LongAnswer::flush() {
   text_.clear();
 }
 
-// A client that is slow to take it then holds no more of the budget than it must.
+// The share is cut down to the text, so that a client that is slow to take the text holds no more
+// of the budget than it must.
 LongAnswer::Text LongAnswer::take_rest() {
   memory_.shrink_to(text_.capacity());
   return {std::move(text_), std::move(memory_)};

@@ -12,12 +12,12 @@ class LongAnswer {
   static Async<LongAnswer> open(Call& call, bool begun = false);
 
   void add(std::string_view text) { text_ += text; }
-  /// A string's bytes, under `name` or `name`_base64.
+  /// Adds a field: under `name` if the bytes are text, or else under `name`_base64.
   Async<> add_field(std::string_view name, std::string_view bytes);
-  /// The object that has `fields` and this content.
+  /// Adds a record as an object, which has `fields` and this content.
   Async<> add_record(boost::json::object fields, std::optional<std::string_view> key,
                      std::string_view value, HeadersView headers);
-  /// In pieces, if it is long.
+  /// Adds text as it is, and sends it in pieces if it is long.
   Async<> add_verbatim(std::string_view text);
 
   [[nodiscard]] bool is_full() const { return text_.size() >= piece_bytes; }

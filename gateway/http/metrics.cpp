@@ -7,7 +7,7 @@
 namespace runnel::gateway {
 namespace {
 
-/// A family's samples must stand together, so each gathers its own text.
+/// Prometheus wants the samples of a family to stand together, so each family gathers its own text.
 class Family {
  public:
   Family(std::string_view name, std::string_view type, std::string_view help)
@@ -61,7 +61,7 @@ std::uint64_t committed_records(const TopicInfo& topic) {
   return records;
 }
 
-// Names hold no line ends.
+// Line feeds need no escaping here, since no name can have one.
 std::string label(std::string_view name, std::string_view value) {
   std::string text = fmt::format("{}=\"", name);
   for (const char character : value) {

@@ -9,7 +9,8 @@ namespace {
 
 Async<std::vector<RecordPosition>> store_records(Call& call, std::span<const Record> records) {
   async::Producer& producer = call.services.clients.producer;
-  // The writers are shared, and would make the topic in nobody's name.
+  // The topic is made in the caller's name here. The shared writer would make it with the gateway's
+  // own rights.
   const TopicSettings defaults;
   if (!producer.has_writer(call.name))
     co_await call.admin().create_topic(call.name, defaults, Creation::on_first_use);
@@ -46,7 +47,7 @@ Async<Response> publish_records(Call& call) {
 }
 
 Async<Response> publish_lines(Call& call) {
-  // With its position and the promise of that.
+  // About what a record takes in memory beside its bytes, with its position.
   constexpr std::size_t bytes_per_record = 160;
   Shipment shipment{call};
   const std::string text =

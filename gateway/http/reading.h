@@ -45,7 +45,8 @@ inline consumer::EventWindow window_in(const Fields& query) {
   return consumer::EventWindow::between(bound("event_from"), bound("event_to"));
 }
 
-/// Within the caller's rate. Of those who wait together, only one goes ahead on the same allowance.
+/// Reads within the user's limit on bytes a second. The user's reads go one at a time, so that
+/// several cannot spend the same allowance.
 inline Async<std::shared_ptr<const async::Fetched>> fetch_at_its_pace(
     Call& call, const KnownTopic& topic, const async::SharedReads::Wanted& wanted,
     Duration patience) {

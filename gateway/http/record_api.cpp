@@ -28,7 +28,7 @@ class Page {
     if (query.find("to") != nullptr) to_ = place_in(query, "to", From::end());
   }
 
-  /// Until it has a record, or the time to wait is over.
+  /// Reads until the page has a record, or the time to wait is over.
   Async<> fill() {
     co_await find_places();
     const auto is_batch = [](const auto& part) { return std::holds_alternative<Batch>(part); };

@@ -14,7 +14,8 @@ struct Services {
   std::shared_ptr<queue::CallServer> queue_calls{};
   Guard guard;
   std::unique_ptr<Visitors> visitors{};
-  /// For bodies while they arrive, so that slow uploads cannot use up the memory for all else.
+  /// Bodies that are still arriving have a budget of their own, so that slow uploads cannot use up
+  /// the memory for all else.
   async::MemoryBudget uploads{128_MiB};
   std::function<UdpCounts()> udp_counts;
   StatusCounts answers{};

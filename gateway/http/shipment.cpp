@@ -21,8 +21,8 @@ bool starts_as_msgpack(std::string_view line) {
          std::ranges::all_of(key, [](unsigned char byte) { return byte > ' ' && byte < 0x7f; });
 }
 
-// Text may have control characters, or be in Latin-1. Both at once are a binary format with no
-// name.
+// Text may have control characters, or may be in Latin-1. A line that has both traits is taken for
+// some binary format.
 bool is_binary(std::string_view line) {
   const auto is_control = [](unsigned char byte) {
     return byte < ' ' && byte != '\t' && byte != '\r' && byte != '\x1b';
@@ -39,13 +39,14 @@ std::optional<Timestamp> since_1970(const boost::json::value& number) {
   for (const std::int64_t unit : {1'000'000'000, 1'000'000, 1000, 1}) {
     if (size < 0 || size * static_cast<double>(unit) >= last_second * 1e9) continue;
     if (number.is_int64()) return Timestamp{Duration{number.get_int64() * unit}};
-    // A double holds no more than microseconds of today.
+    // A double cannot hold today's time more finely than in microseconds, so the rest is rounded
+    // off.
     return Timestamp{1us * std::llround(size * static_cast<double>(unit) / 1000)};
   }
   return std::nullopt;
 }
 
-/// Null for what no parser reads, and for what is too long to be a time or a sensible key.
+/// Returns null if the text is not JSON, or is too long to be a time or a sensible key.
 boost::json::value parsed_or_null(std::string_view written) {
   boost::system::error_code is_unreadable;
   if (written.size() > 64_KiB) return nullptr;
@@ -64,7 +65,8 @@ std::optional<Timestamp> event_time_in(std::string_view written) try {
   return std::nullopt;
 }
 
-/// As null, or as NaN or a number past all measure, which some programs write for no number.
+/// Whether the field is written as null, as NaN or as a number out of range. Some programs write
+/// those when they have no time.
 bool is_no_time(std::string_view written) {
   return written.find_first_of("\"[{") != 0 && parsed_or_null(written).is_null();
 }
@@ -72,7 +74,8 @@ bool is_no_time(std::string_view written) {
 std::string key_in(std::string_view written) {
   if (written.starts_with('"')) return json_forms::unquote(written);
   const boost::json::value value = parsed_or_null(written);
-  // A double would make one key of many long whole numbers.
+  // A long whole number is kept as it was written, since rounding it to a double would give many
+  // such numbers the same key.
   const bool is_rounded =
       value.is_double() && written.find_first_of(".eE") == std::string_view::npos;
   return value.is_null() || is_rounded ? std::string{written} : boost::json::serialize(value);
@@ -156,7 +159,8 @@ std::optional<Timestamp> Shipment::time_in(std::span<const std::string_view> val
   for (const std::string_view written : values) {
     if (written.empty()) continue;
     const std::optional<Timestamp> time = event_time_in(written);
-    // A field that nobody named may be a duration, so it counts only from the year 2001 on.
+    // A field that the request did not name may hold a duration, so its value counts as a time only
+    // from the year 2001 on.
     if (time && (names_time_field_ || time->time_since_epoch() >= 1'000'000'000s)) return time;
     if (names_time_field_ && !is_no_time(written)) {
       throw Refusal{400, fmt::format("{} of record {} is not a time such as 2026-03-01T14:30:00Z, "

@@ -33,7 +33,8 @@ Async<Response> enqueue_line(Call& call) {
   co_return Response{200, "application/json", up_to_the_item(added.ready) + line + "}\n"};
 }
 
-// The topic can also be written to in other ways.
+// Whether the item has the form that this API stores. Other clients may have written anything to
+// the topic.
 bool is_line(std::string_view value) try {
   std::size_t memory_bytes = 0;
   const boost::json::value item = parse_json(value, memory_bytes);
@@ -70,7 +71,8 @@ Response simple_failure(unsigned status, std::string_view why) {
       {{"message", "There was an error processing your request"}, {"detail", escape(why)}}, status);
 }
 
-/// Its clients know one form of error, and one status for what is wrong with a request's content.
+/// The clients of this API know one form of error, and one status for whatever is wrong with a
+/// request's content.
 template <Async<Response> (*Run)(Call&)>
 Async<Response> in_simple_form(Call& call) {
   try {
@@ -85,7 +87,8 @@ Async<Response> in_simple_form(Call& call) {
 }
 
 Async<Response> greet(Call& call) {
-  // Java asks for HTML first, whatever its program wants.
+  // Java's HTTP client asks for HTML by default, so the Accept header alone does not show a
+  // browser.
   const bool browser = call.exchange.header("Accept").starts_with("text/html") &&
                        !call.exchange.header("User-Agent").starts_with("Java/");
   if (browser) co_return Response{.status = 303, .headers = {{"Location", "/console"}}};
@@ -104,7 +107,8 @@ Async<Response> check_health(Call& call) {
       withhold_topic(*cause);
   }
   if (!trouble.storing.empty()) co_return plain_text(503, "Healthcheck: " + trouble.storing);
-  // A load balancer must not take away a broker that serves writers and live readers.
+  // Lesser trouble still gives 200, since a load balancer must not take away a broker that serves
+  // writers and live readers.
   const std::string& lesser = trouble.cold.empty() ? trouble.rewriting : trouble.cold;
   co_return plain_text(200, "Healthcheck: " + (lesser.empty() ? "OK!" : "DEGRADED: " + lesser));
 }

@@ -95,7 +95,8 @@ Async<Response> delete_user(Call& call) {
   co_return no_content();
 }
 
-// Early, since making a token costs this thread some time.
+// The broker checks this right too. The gateway checks it first, since making a token costs this
+// thread some time.
 void to_manage_users(const KnownUser& user, const std::string& /*name*/) {
   user.require_admin("manage users");
 }

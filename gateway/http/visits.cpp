@@ -51,7 +51,7 @@ Async<> Visit::keep_pace(Duration patience) {
     }
     async::Waiter& waiter = exchange_.waiter();
     if (waiter.cancelled()) throw Refusal{503, "the server is stopping"};
-    // The limit may be raised meanwhile.
+    // The sleep is short, because the user's limit may be raised meanwhile.
     co_await waiter.sleep_for(std::min<Duration>(rest, 1s));
   }
 }

@@ -29,10 +29,11 @@ class Visit final : public Visitor {
     if (refusal_) throw Refusal{*refusal_};
   }
   [[nodiscard]] bool has_no_token() const { return credential().fingerprint.empty(); }
-  /// Until the user is within its bytes a second. Throws Refusal if that is further off than
-  /// `patience`. Call it with no share of the memory in hand, which others would wait for.
+  /// Waits until the user is within its bytes a second. Throws Refusal if that is further off than
+  /// `patience`. Call it with no share of the memory in hand, since others would wait for that
+  /// share.
   Async<> keep_pace(Duration patience);
-  /// The same, and then holds the user's other reads back.
+  /// Waits in the same way, and returns a lock that holds the user's other reads back.
   Async<async::Mutex::Lock> take_turn(Duration patience);
 
  private:

@@ -79,7 +79,7 @@ Status Caller::current_status(const Meanings& meanings) {
   } catch (const Refusal& refusal) {
     return {refusal.code, refusal.what()};
   } catch (const Error& error) {
-    // Clients ask for what does not exist all the time.
+    // Clients ask for topics and groups that do not exist all the time, so that is not logged.
     if (error.code() != ErrorCode::unknown_topic && error.code() != ErrorCode::unknown_group &&
         error.code() != ErrorCode::topic_deleted)
       log_refusal(transport.peer(), error.what());
@@ -103,7 +103,8 @@ Async<> Caller::keep_pace(Instant deadline) {
     co_await waiter.sleep_until(std::min(deadline, loop().now() + delay()));
 }
 
-// A name may be what the certificate has.
+// If the gateway listens on a host name, clients are sent to that name, since the certificate may
+// not cover its address.
 Address Caller::advertised() const {
   if (!services.options.advertise.empty()) return Address::parse(services.options.advertise);
   Address address = transport.socket().local_address();
@@ -114,7 +115,8 @@ Address Caller::advertised() const {
   return address;
 }
 
-// A client that saw one node move to a standby would forget where it has been.
+// Each broker has a node id of its own, because a client that saw one node move to a standby's
+// address would forget the old address.
 std::int32_t Caller::node() const {
   if (!services.options.has_standbys) return the_node;
   return static_cast<std::int32_t>(1 + format::crc32c(advertised().to_string()) % 1'000'000);

@@ -35,9 +35,10 @@ struct Services {
   BatchCache batches{clients};
   Coordinator coordinator;
   std::string cluster;
-  /// Held while a topic is made or altered, which takes several requests.
+  /// Held while a topic is made or altered, since that takes several requests to the broker.
   async::Mutex managing;
-  /// For requests while they arrive, so that slow ones cannot use up the memory for fetches.
+  /// Requests that are still arriving have a budget of their own, so that slow ones cannot use up
+  /// the memory for fetches.
   async::MemoryBudget uploads;
   std::shared_ptr<BufferPool> frames = std::make_shared<BufferPool>(8_MiB);
 
@@ -45,7 +46,7 @@ struct Services {
   struct Intake {
     std::size_t bytes = 0;
     async::WaitList room;
-    /// For one compressed batch at a time.
+    /// The room into which one compressed batch at a time is unpacked.
     Buffer unpacked;
   } intake;
 };
@@ -56,7 +57,7 @@ struct Status {
   NullableText message{};
 };
 
-/// What Runnel's errors mean in one kind of request, where that differs.
+/// The codes of Kafka's for those errors of Runnel's whose meaning depends on the kind of request.
 struct Meanings {
   Code access_denied = Code::topic_authorization_failed;
   Code invalid_name = Code::invalid_topic;
@@ -79,26 +80,28 @@ class Caller final : public gateway::Visitor {
   /// Throws Refusal unless the user may come in.
   Caller(Services& all, gateway::Transport& connection, gateway::Credential credential);
 
-  /// Runs `work`, and logs it if it is refused for a reason that Kafka's code does not give.
+  /// Runs `work`, and turns what it throws into a status.
   Async<Status> attempt(Async<> work, const Meanings& meanings);
-  /// Call it in a catch block.
+  /// The status for the exception that is being handled. Runnel's errors are logged too, since
+  /// Kafka's code loses their cause.
   Status current_status(const Meanings& meanings);
-  /// Until the user is within its bytes a second, or the connection is closing.
+  /// Waits until the user is within its bytes a second, the deadline comes, or the connection is
+  /// closing.
   Async<> keep_pace(Instant deadline);
   /// The address that clients are to use.
   [[nodiscard]] Address advertised() const;
   [[nodiscard]] std::int32_t node() const;
-  /// What the coordinator knows it by.
+  /// The names under which the coordinator knows this connection.
   [[nodiscard]] Coordinator::Client as_client() const;
-  /// Passes on the coordinator's verdict on a member's request, and notes one that it has
-  /// forgotten.
+  /// Returns `verdict`. If that says that the member is unknown, its id is kept, so that the next
+  /// join on this connection can name whom it succeeds.
   Code note_verdict(const std::string& member, Code verdict);
 
   Services& services;
   gateway::Transport& transport;
-  /// It has this user's rights.
+  /// Asks the broker with this user's rights.
   async::Admin admin;
-  /// Of the request that is being served.
+  /// The header of the request that is being served.
   RequestHeader header;
   /// A request with many parts gives way between them.
   async::Turn turn{loop()};
@@ -124,7 +127,8 @@ struct Receipt {
   async::WaitList committed;
 };
 
-/// It does not wait for the commits, so that the next request can share them.
+/// Hands the batches to their writers. It does not wait for the commits, so that the next request
+/// can share them.
 Async<std::shared_ptr<Receipt>> take(Caller& caller, const Produce& request);
 
 Async<InitProducerId::Response> answer(Caller& caller, const InitProducerId& request);
@@ -155,7 +159,8 @@ Async<OffsetCommit::Response> answer(Caller& caller, const OffsetCommit& request
 Async<OffsetFetch::Response> answer(Caller& caller, const OffsetFetch& request);
 Async<OffsetDelete::Response> answer(Caller& caller, const OffsetDelete& request);
 
-/// What stands against the caller's use of a group. With no `right`, any will do.
+/// Says why the user may not use the group, if that is so. Without a `right`, any right on the
+/// group will do.
 Status check_group(Caller& caller, const std::string& name, std::optional<Right> right);
 
 }  // namespace runnel::kafka

@@ -20,9 +20,9 @@ constexpr std::size_t max_value_bytes = 255;
 
 enum class Kind : std::uint8_t {
   mapped,
-  /// It changes nothing that a client can see.
+  /// The setting is accepted and ignored, since it changes nothing that a client can see.
   hint,
-  /// Runnel always behaves as the default says, and can do no other.
+  /// Only the setting's default is accepted, since Runnel always behaves that way.
   fixed,
 };
 struct Known {
@@ -158,7 +158,8 @@ TopicSettings settings_for(const Configs& configs, std::size_t partitions, Durab
     std::ignore = number_of(configs, "delete.retention.ms", 0);
     settings.tombstone_age = milliseconds_of("delete.retention.ms");
   }
-  // With 0, Kafka still spares its newest segment, which Runnel's default stands for.
+  // With a lag of 0 Kafka still spares its newest segment. Runnel's default lag does the same job,
+  // so it stays.
   if (number_of(configs, "min.compaction.lag.ms", 0) > 0)
     settings.compact_after = milliseconds_of("min.compaction.lag.ms");
   if (configs.contains("segment.bytes"))
@@ -168,7 +169,7 @@ TopicSettings settings_for(const Configs& configs, std::size_t partitions, Durab
     settings.retain_age =
         number_of(configs, "retention.ms", -1) < 0 ? 0ms : milliseconds_of("retention.ms");
   if (configs.contains("retention.bytes")) {
-    // Kafka's is for each partition.
+    // Kafka's limit is for each partition, and Runnel's is for the whole topic.
     const std::int64_t bytes = number_of(configs, "retention.bytes", INT64_MIN);
     settings.retain_bytes =
         bytes < 0 ? 0 : std::clamp<std::uint64_t>(bytes, 1, 1024 * 1024_GiB) * partitions;
@@ -231,8 +232,8 @@ std::string to_note(const Configs& configs) {
   return note;
 }
 
-// What stays as it is goes unsent, since Kafka's form of it may be rounded. So does each setting
-// that Kafka cannot express, which has its default on both sides.
+// A setting that does not change is not sent, since Kafka's form of it may be rounded. Nor is a
+// setting that Kafka cannot express, because it has its default in both `before` and `after`.
 TopicSettings changes_for(const Configs& before, const Configs& after, const TopicInfo& topic) {
   const TopicSettings old = all_settings_for(before, topic);
   TopicSettings settings = all_settings_for(after, topic);

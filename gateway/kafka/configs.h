@@ -9,27 +9,28 @@
 // Kafka's settings of a topic, and what they are in Runnel.
 namespace runnel::kafka {
 
-/// By Kafka's names. Only those that are not at their defaults.
+/// The settings that are not at their defaults, by Kafka's names.
 using Configs = std::map<std::string, std::string>;
 
-/// The form in which they are kept with the topic. It is never empty.
+/// The text that is stored as the topic's note. It is never empty.
 std::string to_note(const Configs& configs);
-/// What Kafka clients have set. Where the topic's own settings differ, those count.
+/// What Kafka's clients have set, according to the note. Where the topic's own settings differ from
+/// the note, they override it.
 Configs configs_of(const TopicInfo& topic, std::string_view note);
 /// The broker's defaults, for a topic with so many partitions.
 Configs configs_of(const TopicSettings& defaults, std::size_t partitions);
 /// Throws Refusal if `configs` limit the size of each of several partitions.
 void refuse_size_for_each(const Configs& configs, std::size_t partitions);
-/// Throws Refusal for one that is not valid, or that Runnel would not honour. What `configs` leave
-/// out is absent.
+/// Turns Kafka's settings into Runnel's, and leaves out what `configs` leave out. Throws Refusal
+/// for a setting that is not valid, or that Runnel would not honour.
 TopicSettings settings_for(const Configs& configs, std::size_t partitions, Durability durability);
 /// The same for a topic that has `before`. What is left out goes back to its default.
 TopicSettings changes_for(const Configs& before, const Configs& after, const TopicInfo& topic);
 
 void apply(Configs& configs, const IncrementalAlterConfigs::Change& change);
-/// With the defaults.
+/// Lists every setting, with its default where `configs` have none.
 std::vector<DescribeConfigs::Entry> describe(const Configs& configs);
-/// Those of the broker that tools ask for.
+/// The settings of a broker that Kafka's tools ask for.
 std::vector<DescribeConfigs::Entry> describe_broker(const TopicSettings& defaults,
                                                     bool auto_create);
 /// The most that one batch from a producer may have, as it is sent.

@@ -18,7 +18,7 @@ constexpr std::size_t max_members = 10'000;
 constexpr std::size_t max_protocols = 32;
 constexpr Duration time_to_use_an_id = 1min;
 constexpr std::size_t longest_name = 255;
-// So many fit into a message to the broker.
+// This many topics of interest fit into one message to the broker.
 constexpr std::size_t most_interests = 30'000;
 constexpr std::size_t bytes_per_topic = 128;
 // Clients wait up to 10 s between their attempts to connect, and must then join.
@@ -118,7 +118,7 @@ std::string Coordinator::Group::choose_protocol() const {
 std::vector<std::unique_ptr<wire::InterestT>> Coordinator::Group::interests() const {
   std::map<std::pair<std::string_view, std::string_view>, bool> by_topic_and_user;
   for (const Member* last = nullptr; const auto& [id, member] : members) {
-    // Most members are like the one before.
+    // Most members have the same topics as the one before, and add nothing.
     if (last != nullptr && last->client.user == member.client.user && last->topics == member.topics)
       continue;
     last = &member;
@@ -222,7 +222,8 @@ Code Coordinator::objection_to(const JoinGroup& request, const Group& group) con
 
 void Coordinator::join(const JoinGroup& request, const Client& client, Instant now,
                        const Joined& done) {
-  // A pause may come before the first tick.
+  // The process may be paused before the first tick, which must then have an earlier time to
+  // compare with.
   if (!last_tick_) last_tick_ = now;
   Group& group = groups_[request.group];
   if (const Code objection = objection_to(request, group); objection != Code::none) {
@@ -265,13 +266,15 @@ void Coordinator::admit(Group& group, const JoinGroup& request, const Client& cl
   bytes_ += member.bytes();
   group.protocol_type = request.protocol_type;
 
-  // A leader joins again to ask for a rebalance, and any other if it has missed its answer.
+  // A leader that joins again asks for a rebalance. Any other member that joins again unchanged has
+  // only missed its answer, and gets it again.
   const bool keeps_its_place =
       replaced.empty() ? !is_new && is_unchanged &&
                              (group.state == State::syncing ||
                               (group.state == State::stable && id != group.leader))
                        : group.state == State::stable && group.choose_protocol() == group.protocol;
-  // One that replaces the leader is not told so, since its assignments would not be used.
+  // A static member that replaces the leader is not told that it leads, since the assignments that
+  // it made would not be used.
   if (keeps_its_place) done(group.result_for(id));
   if (!replaced.empty() && group.leader == replaced) group.leader = id;
   if (keeps_its_place) return;
@@ -369,7 +372,8 @@ void Coordinator::tick(Instant now) {
   for (auto next = groups_.begin(); next != groups_.end();) {
     auto& [name, group] = *next++;
     const std::size_t before = group.members.size();
-    // A heartbeat that has waited out the pause can keep a member for one more session.
+    // A heartbeat that was sent during the pause is read only now, and can keep a dead member for
+    // one more session. So the excuse lasts for two.
     if (has_paused) excused_until_ = std::max(excused_until_, now + 2 * group.longest_session());
     group.expire(now);
     for (const auto& [id, member] : group.members) bytes_ += member.bytes();

@@ -16,8 +16,8 @@ class Coordinator {
   struct Client {
     std::string id;
     std::string host;
-    /// It can be told to come back with an id, so that a join whose answer is lost leaves no
-    /// member.
+    /// The client can be told to join again with an id. A first join whose answer is lost then
+    /// leaves no member behind.
     bool takes_an_id_first = false;
     std::string user{};
     /// The id under which it was a member until the coordinator no longer knew it, or empty.
@@ -25,7 +25,7 @@ class Coordinator {
   };
   using Joined = std::function<void(JoinGroup::Response)>;
   using Synced = std::function<void(SyncGroup::Response)>;
-  /// Gets the hold_of() a group whose members may have changed.
+  /// Is called with the hold_of() a group whenever its members may have changed.
   using Counted = std::function<void(wire::HoldGroupT hold)>;
 
   explicit Coordinator(Counted counted) : counted_{std::move(counted)} {}
@@ -38,7 +38,8 @@ class Coordinator {
   Code leave(const std::string& name, const LeaveGroup::Member& leaving, Instant now);
   /// Whether these positions may be stored now.
   Code check_commit(const OffsetCommit& request, Instant now);
-  /// The client has asked where these topics start, as a member does that is to read all of them.
+  /// The client has asked for the first offsets of these topics. A member does that when it is
+  /// going to read them from the start, so retention must wait for it.
   void note_starts(const Client& client, const std::set<std::string>& topics);
   /// Drops silent members, and ends rebalances that have taken too long.
   void tick(Instant now);
@@ -47,9 +48,9 @@ class Coordinator {
 
   [[nodiscard]] std::size_t members_of(const std::string& name) const;
   [[nodiscard]] bool is_of_consumers(const std::string& name) const;
-  /// What tells the broker of the group's members.
+  /// The message that tells the broker of the group's members.
   [[nodiscard]] wire::HoldGroupT hold_of(const std::string& name) const;
-  /// What the broker knows a member by.
+  /// The number by which the broker knows a member.
   static std::uint64_t number_of(const std::string& member);
   /// Nothing if it has no members.
   [[nodiscard]] std::optional<DescribeGroups::Group> describe(const std::string& name) const;
@@ -63,11 +64,12 @@ class Coordinator {
     Duration session_timeout{};
     Duration rebalance_timeout{};
     std::vector<NamedBytes> protocols;
-    /// Those that it subscribes to or was assigned, each with whether it has asked for its start.
+    /// The topics that it subscribes to or was assigned, each with whether it has asked for the
+    /// first offsets.
     std::map<std::string, bool> topics;
     Bytes assignment;
     Instant heard_at;
-    /// Set while it waits.
+    /// Each is set while the member waits for the answer to that request.
     Joined joined;
     Synced synced;
 
@@ -84,7 +86,7 @@ class Coordinator {
     std::string protocol;
     std::string leader;
     std::map<std::string, Member> members;
-    /// Of joining or of syncing.
+    /// When the current round of joining or of syncing is cut short.
     Instant deadline;
 
     /// The id of the member that is this instance, or empty.
@@ -105,17 +107,20 @@ class Coordinator {
   [[nodiscard]] Code objection_to(const JoinGroup& request, const Group& group) const;
   void admit(Group& group, const JoinGroup& request, const Client& client, Instant now,
              const Joined& done);
-  /// Counts it as heard from, if it is of the group's current generation.
+  /// Checks the request's member and generation, and renews the member's session if both are
+  /// current.
   template <class Request>
   Code hear(const Request& request, Instant now);
-  /// With `has_left`, whoever is gone from the group has said so.
+  /// Tells the broker of the group's members. `has_left` says that a member has left on purpose,
+  /// and so will not return.
   void changed(const std::string& name, bool has_left = false);
 
   Counted counted_;
   std::map<std::string, Group> groups_;
-  /// Ids that were handed out, until when they can be used.
+  /// The ids that were handed out for a second join, each with the time until which it can be used.
   std::map<std::string, Instant> promised_;
-  /// Counted at each tick, and raised in between.
+  /// The memory that all groups take. It is counted afresh at each tick, and only raised in
+  /// between.
   std::size_t bytes_ = 0;
   std::optional<Instant> last_tick_;
   /// Until then, a member's silence may be due to a pause of this process.

@@ -11,16 +11,17 @@ class Entrance {
   Entrance(Services& services, gateway::Transport& transport)
       : services_{services}, transport_{transport} {}
 
-  /// Null until someone is in.
+  /// Null until a user has signed in, or has been admitted anonymously.
   [[nodiscard]] Caller* caller() const { return caller_.get(); }
-  /// After a handshake of version 0, SASL's messages come with nothing around them.
+  /// After a handshake of version 0, SASL's messages come bare, with no request header.
   [[nodiscard]] bool expects_bare_message() const { return sasl_ && is_bare_; }
   /// Set once the client has been refused, and the connection must end.
   [[nodiscard]] const NullableText& refusal() const { return refusal_; }
 
   SaslHandshake::Response answer(const SaslHandshake& request, Version version);
   Async<SaslAuthenticate::Response> answer(const SaslAuthenticate& request);
-  /// For a client that asks for more before it is in. Throws Refusal.
+  /// Admits a client that makes another request before it has signed in, as the anonymous user.
+  /// Throws Refusal if there is none.
   Async<> admit_anonymously();
 
  private:

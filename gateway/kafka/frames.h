@@ -18,7 +18,7 @@ class Frames {
 
   struct Start {
     std::uint32_t size = 0;
-    /// If it is a request.
+    /// The kind of request. It means nothing in a bare SASL message.
     std::int16_t key = 0;
   };
   /// Lets go of the last frame, and waits for the next one to begin.
@@ -35,12 +35,13 @@ class Frames {
   static constexpr std::size_t size_bytes = sizeof(std::uint32_t);
 
   Async<> fill(std::size_t bytes);
-  /// Fills the large frame's buffer from `filled` on. If that `is_the_rest`, it may read ahead.
+  /// Fills the large frame's buffer from `filled` on. If the buffer reaches to the frame's end,
+  /// which `is_the_rest` says, it may read the start of the next frame too.
   Async<> fill_large(std::size_t filled, bool is_the_rest);
 
   gateway::Transport& transport_;
   BufferPool& pool_;
-  /// Most frames fit here.
+  /// Input is read into this buffer, and most frames fit it. A larger frame gets `large_`.
   std::array<char, 2_KiB> ahead_{};
   std::string_view unread_;
   std::shared_ptr<Buffer> large_;

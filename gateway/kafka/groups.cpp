@@ -18,7 +18,7 @@ Async<> confirm_hold(Services& services, const std::string& group) {
   co_await services.clients.admin.ask(std::move(request));
 }
 
-/// Native members make it stable, and are not listed.
+/// A group that has native members is shown as stable, but those members are not listed.
 DescribeGroups::Group description_of(const Coordinator& coordinator, const GroupInfo& group) {
   return coordinator.describe(group.name)
       .value_or(DescribeGroups::Group{.name = group.name,
@@ -38,7 +38,8 @@ Async<> describe_group(Caller& caller, DescribeGroups::Group& description) {
   }
 }
 
-// A leader could not assign the topics that it may not know of in any case.
+// The leader is not shown topics that its user may not know of. It could not have assigned them
+// anyway.
 void filter_members(const Caller& caller, const JoinGroup& request, JoinGroup::Response& response) {
   const TopicFilter filter{caller.user(), TopicFilter::Role::member,
                            request.protocol_type == consumer_protocol_type};
@@ -60,7 +61,8 @@ Async<> delete_group(Caller& caller, const std::string& name) {
 }  // namespace
 
 Async<FindCoordinator::Response> answer(Caller& caller, const FindCoordinator& request) {
-  // Each of these ends its client at once, and only this one makes Java show the message.
+  // Either code makes a client give up at once. Java's client shows the message only with
+  // `unsupported_version`.
   const Code final =
       caller.is_java ? Code::unsupported_version : Code::transactional_id_authorization_failed;
   const Status status = request.is_for_transactions
@@ -85,7 +87,8 @@ Async<JoinGroup::Response> answer(Caller& caller, const JoinGroup& request) {
     JoinGroup::Response response = co_await joined.result();
     if (caller.note_verdict(request.member, response.error) != Code::none) co_return response;
     filter_members(caller, request, response);
-    // It must get no partitions while native members have them.
+    // The member must get no partitions while native members have them, so the broker has to
+    // confirm the hold first.
     status = co_await caller.attempt(confirm_hold(caller.services, request.group), about_a_hold);
     if (status.code == Code::none) co_return response;
     coordinator.leave(request.group, {response.member, request.instance}, caller.loop().now());
@@ -101,7 +104,7 @@ Async<SyncGroup::Response> answer(Caller& caller, const SyncGroup& request) {
   caller.services.coordinator.sync(request, caller.loop().now(), synced);
   SyncGroup::Response response = co_await synced.result();
   caller.note_verdict(request.member, response.error);
-  // A static member gets the assignment of the one whose place it has taken.
+  // A static member inherits the assignment of its predecessor, which may have been another user's.
   const TopicFilter filter{caller.user(), TopicFilter::Role::member, is_of_consumers};
   filter.filter_assignment(response.assignment);
   co_return response;

@@ -7,7 +7,8 @@ namespace {
 constexpr std::int64_t latest = -1;
 constexpr std::int64_t earliest = -2;
 
-/// The broker's answer may be too early, and does not give the record's time.
+/// The broker locates a time only roughly, and does not give the record's own time. So this reads
+/// on from there to the first record that is late enough.
 Async<> find_time(Caller& caller, const KnownTopic& topic, Timestamp time,
                   ListOffsets::Outcome& outcome) {
   const auto partition = static_cast<std::uint32_t>(outcome.index);
@@ -93,7 +94,8 @@ Async<ListOffsets::Response> answer(Caller& caller, const ListOffsets& request) 
     for (const ListOffsets::Partition& wanted : partitions) {
       ListOffsets::Outcome& outcome =
           outcomes.emplace_back(ListOffsets::Outcome{wanted.index, Code::invalid_request});
-      // Kafka refuses these too. Otherwise a request could ask for any number of searches.
+      // A partition that is named twice is refused, as Kafka does. Otherwise one request could ask
+      // for any number of searches.
       if (mentions.at({name, wanted.index}) > 1) continue;
       if (!described)
         described = co_await caller.attempt(describe_into(caller, name, topic), about_a_topic);

@@ -8,7 +8,8 @@ namespace runnel::kafka {
 namespace {
 
 constexpr std::size_t max_metadata_bytes = 4096;
-// That makes a member join again, and so hear that native members have the group.
+// A conflict is reported as an unknown member. The member then joins again, and learns there that
+// native members have the group.
 constexpr Meanings about_a_commit{.access_denied = Code::group_authorization_failed,
                                   .conflict = Code::unknown_member_id,
                                   .unavailable = Code::coordinator_not_available};
@@ -31,7 +32,8 @@ class Storing {
       co_await topic->require(status.index);
       if (metadata.size() > max_metadata_bytes)
         throw Refusal{Code::offset_metadata_too_large, "it is too long"};
-      // The note has the offset too, since Kafka's may lie past the end.
+      // Kafka allows an offset past the partition's end, and the broker does not. So the note keeps
+      // the offset as it was sent.
       positions_[{topic->known()->key, status.index}] = std::make_unique<wire::PositionT>(
           wire::PositionT{.topic = topic->known()->key,
                           .partition = static_cast<std::uint32_t>(status.index),
@@ -45,7 +47,8 @@ class Storing {
     }
   }
 
-  /// It sends before it waits, so nothing comes between the caller's check and the broker.
+  /// The request is sent before this first waits, so no rebalance can come between the
+  /// coordinator's check and the broker.
   Async<> send(Code objection, const Meanings& meanings) {
     if (objection == Code::none && !waiting_.empty()) {
       request_.group = group_;
@@ -66,7 +69,8 @@ class Storing {
   Caller& caller_;
   const std::string& group_;
   wire::StorePositionsT request_;
-  /// By topic and partition. Only the last of each is sent, since all hold up the broker's commits.
+  /// By topic and partition. Of several positions for one partition only the last is sent, since
+  /// storing each one takes time from the broker's commits.
   std::map<std::pair<std::uint64_t, std::int32_t>, std::unique_ptr<wire::PositionT>> positions_;
   std::vector<std::pair<const std::string*, PartitionStatus*>> waiting_;
 };
@@ -118,7 +122,8 @@ std::vector<OfTopic<OffsetFetch::Outcome>> all_positions_in(const wire::GroupT& 
   return topics;
 }
 
-/// Nothing if any topic may be: in a rebalance, or if a member's metadata cannot be read.
+/// The topics that the members subscribe to. Nothing if that is not known: in a rebalance, or if a
+/// member's metadata cannot be read.
 std::optional<std::set<std::string>> subscribed_in(
     const std::optional<DescribeGroups::Group>& live) {
   std::set<std::string> all;
@@ -192,7 +197,8 @@ Async<OffsetDelete::Response> answer(Caller& caller, const OffsetDelete& request
   const std::string no_metadata;
   const std::optional<std::set<std::string>> subscribed = subscribed_in(live);
   for (auto& [name, statuses] : response.topics) {
-    // Whoever may not read the topic is refused for that, and so learns nothing of it.
+    // A user who may not read the topic is refused for that reason, and so does not learn whether
+    // the group subscribes to it.
     if (caller.user().may(Right::read, On::topic, name) &&
         (!subscribed || subscribed->contains(name)))
       continue;

@@ -18,7 +18,7 @@ class Sasl {
   [[nodiscard]] const std::string& user() const { return user_; }
   /// The answer to that message. With no tokens it behaves as if the password were wrong.
   std::string answer(const std::vector<Verifier>& tokens);
-  /// That of the token which the client has shown. Empty until it has.
+  /// The fingerprint of the token that the client has proved to have. Empty until then.
   [[nodiscard]] const std::string& fingerprint() const { return fingerprint_; }
 
  private:

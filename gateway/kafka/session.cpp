@@ -43,7 +43,7 @@ class Session {
     try {
       transport_.allow(time_to_enter);
       if (!co_await transport_.shake_hands()) {
-        // A probe that only connects ends here too.
+        // A probe that connects and hangs up fails the handshake too, and is logged like this.
         if (!transport_.is_stopping())
           refuse(
               "its TLS handshake failed: a Kafka client needs security.protocol=SASL_SSL or SSL, "
@@ -99,7 +99,8 @@ class Session {
     co_await (this->*server_of_request())(decode.rest());
   }
 
-  // Kafka has no answer that says "no such request", and closes the connection too.
+  // Kafka's protocol has no answer that says "no such request", so the connection is closed, as
+  // Kafka does.
   [[nodiscard]] Serve server_of_request() const {
     Serve found = nullptr;
     for_each_request([&]<class Request> {
@@ -131,7 +132,8 @@ class Session {
       frames_.release();
       co_await queue(std::move(receipt));
     } else {
-      // Only batches refer to their frame.
+      // Only a Produce refers to the bytes of its frame, so any other request can give them back
+      // before it waits.
       frames_.release();
       co_await tasks_.join();
       typename Request::Response response = co_await respond(request);
@@ -214,7 +216,8 @@ class Session {
       for (const std::string_view part : encoded.frame()) bytes += part;
       return;
     }
-    // With acks=0, only a closed connection tells the producer.
+    // With acks=0 there is no answer, so closing the connection is the only way to tell the
+    // producer of a failure.
     for (const auto& [name, outcomes] : receipt.response.topics) {
       for (const Produce::Outcome& outcome : outcomes) {
         if (outcome.error == Code::none || transport_.is_stopping()) continue;

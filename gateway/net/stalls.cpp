@@ -11,7 +11,8 @@
 namespace runnel::gateway {
 namespace {
 
-// Looks are counted, and no clock is read, so a stall of this thread is not held against a peer.
+// A stall is measured by counting looks and not by the clock, so that a pause of this thread is not
+// held against a peer.
 constexpr Duration time_between_looks = 250ms;
 constexpr int looks_of_a_stall = 12;
 constexpr std::uint64_t least_headway_bytes = 64_KiB;

@@ -8,8 +8,9 @@ namespace runnel::gateway {
 
 class Transport;
 
-/// The connections that wait for their peers, in mid-request or with an answer unread. While memory
-/// is short it cuts off those that have stalled, since they hold what the others need.
+/// Watches the connections that wait for their peers, in the middle of a request or with an answer
+/// unread. While memory is short it cuts off those that have stalled, since they hold memory that
+/// the others need.
 class Stalls {
   struct Wait {
     Transport* transport;
@@ -19,7 +20,7 @@ class Stalls {
   };
 
  public:
-  /// For as long as it lives, the connection waits for its peer.
+  /// Marks a connection as waiting for its peer, for as long as the watch lives.
   class Watch {
    public:
     explicit Watch(Transport& transport);
@@ -33,7 +34,7 @@ class Stalls {
   };
 
   using Budgets = std::vector<const async::MemoryBudget*>;
-  /// Until stop(). The connections draw on `budgets`.
+  /// Runs until stop(). `budgets` are those that the connections take their memory from.
   Async<> run(Budgets budgets);
   void stop() { sleeper_.cancel(); }
 

@@ -11,7 +11,8 @@ ClientOptions gateway_options(ClientOptions options, std::string_view kind) {
       admin_name)
     throw make_error(ErrorCode::invalid_argument,
                      "the {} gateway needs the store's token, not a user's", kind);
-  // A caller would rather have an error than wait for the usual time.
+  // A gateway's clients retry by themselves, so a quick error serves them better than a long wait
+  // for the broker.
   options.reconnect_timeout = 2s;
   options.name = fmt::format("{} gateway", kind);
   return options;

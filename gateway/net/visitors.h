@@ -9,14 +9,15 @@
 
 namespace runnel::gateway {
 
-/// Whom a caller says that it is.
+/// The user that a client claims to be.
 struct Credential {
   std::string user{admin_name};
-  /// Of its token. Empty for a caller that needs none.
+  /// The fingerprint of its token. Empty for a client that needs none.
   std::string fingerprint{};
 };
 
-/// The gateway acts for its callers, so these must name the store's token. `kind` is for the error.
+/// Returns the options for a gateway's connection to the broker. A gateway acts for other users, so
+/// this throws unless they name the store's token. `kind` names the gateway.
 ClientOptions gateway_options(ClientOptions options, std::string_view kind);
 
 class Visitor;
@@ -26,7 +27,8 @@ class Visitors {
  public:
   explicit Visitors(Connection& connection);
 
-  /// Finds out about a user that it does not know yet, or may know wrongly. Null if there is none.
+  /// Asks the broker about a user that is not known yet, or whose copy may be stale. Returns null
+  /// if there is no such user.
   Async<UserWatch::User> look_up(const std::string& user);
   /// The credential of the store's current token.
   [[nodiscard]] Credential administrator() const;
@@ -61,17 +63,19 @@ class Visitor {
 
   [[nodiscard]] bool has_a_pace() const { return user_->max_bytes_per_second > 0; }
   void spend(std::size_t bytes);
-  /// For bytes that spend() will be told of later.
+  /// Charges bytes now that spend() will be told of later, and will then not charge again.
   void spend_ahead(std::size_t bytes);
   /// How long until the user is within its bytes a second.
   Duration delay() { return presence_->pace.delay(loop().now(), user_->max_bytes_per_second); }
-  /// Held while one of the user's visitors reads, and does not know yet how much that will be.
+  /// A visitor holds this lock while it reads, because it does not know yet how many bytes to
+  /// charge to the user.
   Async<async::Mutex::Lock> lock_reading() { return presence_->reading.lock(); }
 
  protected:
-  /// Takes on the user as it is now. Returns false if the credential is not valid.
+  /// Takes a fresh copy of the user. Returns false if the credential is no longer valid.
   bool renew();
-  /// Call it once, after renew(). Returns why there is no room, if that is so.
+  /// Counts the visitor towards its user's connections, or returns why there is no room. Call it
+  /// once, after renew().
   std::optional<std::string> enter();
   void log_refusal(std::string_view address, std::string_view why);
 

@@ -90,7 +90,7 @@ DatagramStore::Batches DatagramStore::commit(Batches batches) {
       try {
         step(write, current->first, current->second);
       } catch (const Error& error) {
-        // A large batch is committed in parts.
+        // A large batch is committed in parts, so some of it may be stored despite the error.
         const std::uint64_t stored =
             write.writer ? write.writer->write_buffer().committed_records() - write.committed_before
                          : 0;

@@ -12,7 +12,8 @@ namespace runnel::gateway {
 /// Holds datagrams to the rights and the rate of one user, as those are at each moment.
 class SenderRights {
  public:
-  /// It must outlive the client's last task.
+  /// Holds the senders to the user of this name from now on. This object must outlive the client's
+  /// last task.
   void follow(Client& client, const std::string& name) {
     check_user_name(name);
     client.loop()
@@ -51,7 +52,7 @@ class SenderRights {
  private:
   std::shared_ptr<UserWatch> watch_;
   std::mutex mutex_;
-  /// Null if it follows none.
+  /// Null if the gateway was given no user.
   UserWatch::User user_;
   Pace pace_;
 };

@@ -26,7 +26,7 @@ std::vector<ip::udp::socket> bind_udp(boost::asio::io_context& context, const Ad
     ip::udp::socket socket{context, at.protocol()};
     close_on_exec(socket.native_handle());
     socket.set_option(ip::udp::socket::receive_buffer_size{udp_buffer_bytes});
-    // With privileges, this goes past net.core.rmem_max.
+    // A privileged process gets a buffer larger than net.core.rmem_max this way.
     ::setsockopt(socket.native_handle(), SOL_SOCKET, SO_RCVBUFFORCE, &udp_buffer_bytes,
                  sizeof udp_buffer_bytes);
     socket.non_blocking(true);
@@ -84,7 +84,7 @@ class UdpGateway::Impl {
 
   ~Impl() {
     loop_->stop();
-    // Bounded, since senders may go on.
+    // What has arrived is still stored, but only up to a bound, since the senders may never stop.
     for (Inlet& inlet : inlets_) {
       receive(inlet.socket, udp_buffer_bytes / 256);
       count_overflows(inlet);

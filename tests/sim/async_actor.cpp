@@ -4,8 +4,7 @@
 
 namespace runnel::sim {
 
-AsyncActor::AsyncActor(World& home, const std::vector<History*>& topics)
-    : Actor{home} {
+AsyncActor::AsyncActor(World& home, const std::vector<History*>& topics) : Actor{home} {
   thresholds.cached_writers = 1 + below(2);
   thresholds.idle_writer_time = up_to(2s);
   clients_ = std::make_unique<async::Clients>(connection);

@@ -131,7 +131,8 @@ class Encoder {
     if (version_ >= first && version_ <= last) write(field);
   }
 
-  /// All that was written, after its size. It is good for as long as this encoder stays in place.
+  /// The parts of the frame: its size, and then all that was written. They are valid until the
+  /// encoder is moved or destroyed.
   std::vector<std::string_view> frame() {
     put_number(own_.data(), static_cast<std::int32_t>(size() - sizeof(std::int32_t)));
     std::vector<std::string_view> parts;
@@ -205,7 +206,7 @@ class Encoder {
   Version version_;
   bool flexible_;
   std::string own_ = std::string(sizeof(std::int32_t), '\0');
-  /// Each with its place in `own_`.
+  /// The batches, which are not copied, each with the place in `own_` where it belongs.
   std::vector<std::pair<std::size_t, Batches::Piece>> inserted_;
   std::size_t inserted_bytes_ = 0;
 };

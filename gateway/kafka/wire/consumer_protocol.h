@@ -17,8 +17,9 @@ std::vector<OfTopic<std::int32_t>> shares_in(const Bytes& assignment);
 /// Takes the topics that a user may not know of out of subscriptions and assignments.
 class TopicFilter {
  public:
-  /// An assignor's own data, and all that is not a consumer's, may name any topic. An onlooker does
-  /// not get those. A member needs them, and loses them only where they are seen to name one.
+  /// An assignor's own data, and the bytes of a group that is not one of consumers, may name any
+  /// topic. An onlooker never gets such bytes. A member needs them, so they are withheld from it
+  /// only where they are seen to name a hidden topic.
   enum class Role : std::uint8_t { onlooker, member };
 
   TopicFilter(const KnownUser& user, Role role, bool is_of_consumers)

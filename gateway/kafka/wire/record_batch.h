@@ -22,7 +22,7 @@ inline std::int64_t to_milliseconds(Timestamp time) {
   return std::chrono::floor<std::chrono::milliseconds>(time).time_since_epoch().count();
 }
 
-/// Of a batch that has not been checked. Negative if it has none.
+/// The first sequence of a batch that has not been checked yet. Negative if it has none.
 std::int32_t first_sequence_in(std::string_view batch);
 
 /// A batch from a producer, all of which is sound.
@@ -37,10 +37,10 @@ class IncomingBatch {
   [[nodiscard]] std::size_t stored_bytes() const { return stored_bytes_; }
   [[nodiscard]] bool lacks_a_key() const { return lacks_a_key_; }
 
-  /// As a consumer would get it from the store, but at offset 0.
+  /// Encodes the batch as a consumer would get it from the store, but at offset 0.
   [[nodiscard]] std::string for_consumers() const;
 
-  /// Each record is good until the next.
+  /// Each record that `visit` gets is valid only during that call.
   template <class Visit>
   void for_each(const Visit& visit) const {
     std::vector<Header> headers;

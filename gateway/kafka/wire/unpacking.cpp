@@ -71,7 +71,8 @@ void unpack_lz4(std::string_view packed, Buffer& room, std::size_t most) {
   });
 }
 
-// The library refuses a window of over 128 MiB, and touches only what it fills.
+// No bound on the window is set here: libzstd refuses one of over 128 MiB, and touches only the
+// memory that it fills.
 void unpack_zstd(std::string_view packed, Buffer& room, std::size_t most) {
   const std::unique_ptr<ZSTD_DCtx, decltype(&ZSTD_freeDCtx)> context{ZSTD_createDCtx(),
                                                                      ZSTD_freeDCtx};
