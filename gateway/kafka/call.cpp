@@ -59,7 +59,7 @@ Status status_of(const Error& error, const Meanings& meanings) {
   return {code_of(error, meanings), error.what()};
 }
 
-Caller::Caller(Services& all, gateway::Transport& connection, gateway::Credential credential)
+Requester::Requester(Services& all, gateway::Transport& connection, gateway::Credential credential)
     : Visitor{all.visitors, std::move(credential)},
       services{all},
       transport{connection},
@@ -71,9 +71,9 @@ Caller::Caller(Services& all, gateway::Transport& connection, gateway::Credentia
     throw Refusal{Code::sasl_authentication_failed, "{}", *objection};
 }
 
-void Caller::on_change_of_user() { renew() ? transport.waiter().wake() : transport.stop(); }
+void Requester::on_change_of_user() { renew() ? transport.waiter().wake() : transport.stop(); }
 
-Status Caller::current_status(const Meanings& meanings) {
+Status Requester::current_status(const Meanings& meanings) {
   try {
     throw;
   } catch (const Refusal& refusal) {
@@ -87,7 +87,7 @@ Status Caller::current_status(const Meanings& meanings) {
   }
 }
 
-Async<Status> Caller::attempt(Async<> work, const Meanings& meanings) {
+Async<Status> Requester::attempt(Async<> work, const Meanings& meanings) {
   if (turn.is_over()) co_await turn.give_way();
   try {
     co_await std::move(work);
@@ -97,7 +97,7 @@ Async<Status> Caller::attempt(Async<> work, const Meanings& meanings) {
   co_return Status{};
 }
 
-Async<> Caller::keep_pace(Instant deadline) {
+Async<> Requester::keep_pace(Instant deadline) {
   async::Waiter& waiter = transport.waiter();
   while (delay() > Duration{} && loop().now() < deadline && !waiter.cancelled())
     co_await waiter.sleep_until(std::min(deadline, loop().now() + delay()));
@@ -105,7 +105,7 @@ Async<> Caller::keep_pace(Instant deadline) {
 
 // If the gateway listens on a host name, clients are sent to that name, since the certificate may
 // not cover its address.
-Address Caller::advertised() const {
+Address Requester::advertised() const {
   if (!services.options.advertise.empty()) return Address::parse(services.options.advertise);
   Address address = transport.socket().local_address();
   const std::string host = Address::parse(services.options.listen).host;
@@ -117,32 +117,32 @@ Address Caller::advertised() const {
 
 // Each broker has a node id of its own, because a client that saw one node move to a standby's
 // address would forget the old address.
-std::int32_t Caller::node() const {
+std::int32_t Requester::node() const {
   if (!services.options.has_standbys) return the_node;
   return static_cast<std::int32_t>(1 + format::crc32c(advertised().to_string()) % 1'000'000);
 }
 
-Coordinator::Client Caller::as_client() const {
+Coordinator::Client Requester::as_client() const {
   return {.id = header.client,
           .host = '/' + Address::parse(transport.peer()).host,
           .user = user().name,
           .former = forgotten_member_};
 }
 
-Code Caller::note_verdict(const std::string& member, Code verdict) {
+Code Requester::note_verdict(const std::string& member, Code verdict) {
   constexpr std::size_t longest_id = 512;
   if (verdict == Code::unknown_member_id && !member.empty() && member.size() <= longest_id)
     forgotten_member_ = member;
   return verdict;
 }
 
-Status check_group(Caller& caller, const std::string& name, std::optional<Right> right) {
+Status check_group(Requester& requester, const std::string& name, std::optional<Right> right) {
   try {
     check_name("group", name);
-    right ? caller.user().require(*right, On::group, name)
-          : caller.user().require_any(On::group, name);
+    right ? requester.user().require(*right, On::group, name)
+          : requester.user().require_any(On::group, name);
   } catch (const Error&) {
-    return caller.current_status(about_a_group);
+    return requester.current_status(about_a_group);
   }
   return {};
 }

@@ -75,10 +75,10 @@ inline constexpr Meanings about_a_group{.access_denied = Code::group_authorizati
 Status status_of(const Error& error, const Meanings& meanings);
 
 /// A connection whose user is known. It is closed if that user loses its token.
-class Caller final : public gateway::Visitor {
+class Requester final : public gateway::Visitor {
  public:
   /// Throws Refusal unless the user may come in.
-  Caller(Services& all, gateway::Transport& connection, gateway::Credential credential);
+  Requester(Services& all, gateway::Transport& connection, gateway::Credential credential);
 
   /// Runs `work`, and turns what it throws into a status.
   Async<Status> attempt(Async<> work, const Meanings& meanings);
@@ -117,8 +117,8 @@ class Caller final : public gateway::Visitor {
 
 inline constexpr std::string_view no_transactions = "Runnel does not offer Kafka's transactions";
 
-/// A Produce whose batches have been taken.
-struct Receipt {
+/// The answer to a Produce, which is sent once all of its batches are committed or have failed.
+struct PendingAnswer {
   RequestHeader header;
   Produce::Response response;
   bool is_wanted = true;
@@ -129,38 +129,38 @@ struct Receipt {
 
 /// Hands the batches to their writers. It does not wait for the commits, so that the next request
 /// can share them.
-Async<std::shared_ptr<Receipt>> take(Caller& caller, const Produce& request);
+Async<std::shared_ptr<PendingAnswer>> take(Requester& requester, const Produce& request);
 
-Async<InitProducerId::Response> answer(Caller& caller, const InitProducerId& request);
-Async<Fetch::Response> answer(Caller& caller, const Fetch& request);
-Async<ListOffsets::Response> answer(Caller& caller, const ListOffsets& request);
+Async<InitProducerId::Response> answer(Requester& requester, const InitProducerId& request);
+Async<Fetch::Response> answer(Requester& requester, const Fetch& request);
+Async<ListOffsets::Response> answer(Requester& requester, const ListOffsets& request);
 
-Async<Metadata::Response> answer(Caller& caller, const Metadata& request);
-Async<CreateTopics::Response> answer(Caller& caller, const CreateTopics& request);
-Async<DeleteTopics::Response> answer(Caller& caller, const DeleteTopics& request);
-Async<CreatePartitions::Response> answer(Caller& caller, const CreatePartitions& request);
-Async<DeleteRecords::Response> answer(Caller& caller, const DeleteRecords& request);
+Async<Metadata::Response> answer(Requester& requester, const Metadata& request);
+Async<CreateTopics::Response> answer(Requester& requester, const CreateTopics& request);
+Async<DeleteTopics::Response> answer(Requester& requester, const DeleteTopics& request);
+Async<CreatePartitions::Response> answer(Requester& requester, const CreatePartitions& request);
+Async<DeleteRecords::Response> answer(Requester& requester, const DeleteRecords& request);
 
-Async<DescribeConfigs::Response> answer(Caller& caller, const DescribeConfigs& request);
-Async<AlterConfigs::Response> answer(Caller& caller, const AlterConfigs& request);
-Async<IncrementalAlterConfigs::Response> answer(Caller& caller,
+Async<DescribeConfigs::Response> answer(Requester& requester, const DescribeConfigs& request);
+Async<AlterConfigs::Response> answer(Requester& requester, const AlterConfigs& request);
+Async<IncrementalAlterConfigs::Response> answer(Requester& requester,
                                                 const IncrementalAlterConfigs& request);
 
-Async<FindCoordinator::Response> answer(Caller& caller, const FindCoordinator& request);
-Async<JoinGroup::Response> answer(Caller& caller, const JoinGroup& request);
-Async<SyncGroup::Response> answer(Caller& caller, const SyncGroup& request);
-Async<Heartbeat::Response> answer(Caller& caller, const Heartbeat& request);
-Async<LeaveGroup::Response> answer(Caller& caller, const LeaveGroup& request);
-Async<ListGroups::Response> answer(Caller& caller, const ListGroups& request);
-Async<DescribeGroups::Response> answer(Caller& caller, const DescribeGroups& request);
-Async<DeleteGroups::Response> answer(Caller& caller, const DeleteGroups& request);
+Async<FindCoordinator::Response> answer(Requester& requester, const FindCoordinator& request);
+Async<JoinGroup::Response> answer(Requester& requester, const JoinGroup& request);
+Async<SyncGroup::Response> answer(Requester& requester, const SyncGroup& request);
+Async<Heartbeat::Response> answer(Requester& requester, const Heartbeat& request);
+Async<LeaveGroup::Response> answer(Requester& requester, const LeaveGroup& request);
+Async<ListGroups::Response> answer(Requester& requester, const ListGroups& request);
+Async<DescribeGroups::Response> answer(Requester& requester, const DescribeGroups& request);
+Async<DeleteGroups::Response> answer(Requester& requester, const DeleteGroups& request);
 
-Async<OffsetCommit::Response> answer(Caller& caller, const OffsetCommit& request);
-Async<OffsetFetch::Response> answer(Caller& caller, const OffsetFetch& request);
-Async<OffsetDelete::Response> answer(Caller& caller, const OffsetDelete& request);
+Async<OffsetCommit::Response> answer(Requester& requester, const OffsetCommit& request);
+Async<OffsetFetch::Response> answer(Requester& requester, const OffsetFetch& request);
+Async<OffsetDelete::Response> answer(Requester& requester, const OffsetDelete& request);
 
 /// Says why the user may not use the group, if that is so. Without a `right`, any right on the
 /// group will do.
-Status check_group(Caller& caller, const std::string& name, std::optional<Right> right);
+Status check_group(Requester& requester, const std::string& name, std::optional<Right> right);
 
 }  // namespace runnel::kafka

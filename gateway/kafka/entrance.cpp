@@ -7,7 +7,7 @@ namespace runnel::kafka {
 SaslHandshake::Response Entrance::answer(const SaslHandshake& request, Version version) {
   SaslHandshake::Response response{.mechanisms = {std::string{Sasl::scram}}};
   if (transport_.is_private()) response.mechanisms.emplace_back(Sasl::plain);
-  if (caller_ || sasl_) {
+  if (requester_ || sasl_) {
     response.error = Code::illegal_sasl_state;
     refusal_ = "it began SASL too late, or twice";
   } else if (std::ranges::count(response.mechanisms, request.mechanism) == 0) {
@@ -41,8 +41,8 @@ Async<std::string> Entrance::step(std::string_view message) {
   if (is_user_name(sasl.user())) user = co_await services_.visitors.look_up(sasl.user());
   std::string reply = sasl.answer(user ? user->tokens : std::vector<Verifier>{});
   if (sasl.fingerprint().empty()) co_return reply;
-  caller_ = std::make_unique<Caller>(services_, transport_,
-                                     gateway::Credential{sasl.user(), sasl.fingerprint()});
+  requester_ = std::make_unique<Requester>(services_, transport_,
+                                           gateway::Credential{sasl.user(), sasl.fingerprint()});
   sasl_.reset();
   co_return reply;
 }
@@ -58,7 +58,7 @@ Async<> Entrance::admit_anonymously() {
                   services_.options.tls_key.empty() ? "SASL_PLAINTEXT" : "SASL_SSL"};
   }
   co_await services_.visitors.look_up(user);
-  caller_ = std::make_unique<Caller>(services_, transport_, gateway::Credential{user});
+  requester_ = std::make_unique<Requester>(services_, transport_, gateway::Credential{user});
 }
 
 }  // namespace runnel::kafka

@@ -12,7 +12,7 @@ class Entrance {
       : services_{services}, transport_{transport} {}
 
   /// Null until a user has signed in, or has been admitted anonymously.
-  [[nodiscard]] Caller* caller() const { return caller_.get(); }
+  [[nodiscard]] Requester* requester() const { return requester_.get(); }
   /// After a handshake of version 0, SASL's messages come bare, with no request header.
   [[nodiscard]] bool expects_bare_message() const { return sasl_ && is_bare_; }
   /// Set once the client has been refused, and the connection must end.
@@ -31,7 +31,7 @@ class Entrance {
   gateway::Transport& transport_;
   std::optional<Sasl> sasl_;
   bool is_bare_ = false;
-  std::unique_ptr<Caller> caller_;
+  std::unique_ptr<Requester> requester_;
   NullableText refusal_;
 };
 

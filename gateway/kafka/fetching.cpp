@@ -28,9 +28,9 @@ Instant end_of_poll(Instant now, std::int32_t wait_ms) {
 
 class Fetching {
  public:
-  Fetching(Caller& caller, const Fetch& request)
-      : caller_{caller},
-        deadline_{end_of_poll(caller.loop().now(), request.max_wait_ms)},
+  Fetching(Requester& requester, const Fetch& request)
+      : requester_{requester},
+        deadline_{end_of_poll(requester.loop().now(), request.max_wait_ms)},
         least_{static_cast<std::size_t>(std::max(request.min_bytes, 0))},
         most_{std::min<std::size_t>(std::max(request.max_bytes, 0), most_fetched_bytes)} {
     response_.topics.reserve(request.topics.size());
@@ -48,10 +48,10 @@ class Fetching {
   }
 
   Async<Fetch::Response> run() {
-    if (caller_.has_a_pace()) co_await keep_pace();
+    if (requester_.has_a_pace()) co_await keep_pace();
     for (bool is_woken = false;; is_woken = true) {
       for (Source& source : sources_) {
-        if (caller_.turn.is_over()) co_await caller_.turn.give_way();
+        if (requester_.turn.is_over()) co_await requester_.turn.give_way();
         try {
           co_await look_at(source, is_woken && bytes_ == 0);
         } catch (const std::exception&) {
@@ -106,16 +106,16 @@ class Fetching {
   using ColdParts = std::multimap<Timestamp, Part*>;
 
   [[nodiscard]] bool is_over() const {
-    return is_due_ || bytes_ >= least_ || caller_.loop().now() >= deadline_ ||
-           caller_.transport.waiter().cancelled() ||
-           (bytes_ > 0 && caller_.services.clients.memory.is_tight());
+    return is_due_ || bytes_ >= least_ || requester_.loop().now() >= deadline_ ||
+           requester_.transport.waiter().cancelled() ||
+           (bytes_ > 0 && requester_.services.clients.memory.is_tight());
   }
 
   // An empty answer in time keeps the client from giving up on the connection.
   Async<> keep_pace() {
-    co_await caller_.keep_pace(std::max(deadline_, caller_.loop().deadline_after(100ms)));
-    is_due_ = is_held_back_ = caller_.delay() > Duration{};
-    most_ = std::min<std::size_t>(most_, caller_.user().max_bytes_per_second);
+    co_await requester_.keep_pace(std::max(deadline_, requester_.loop().deadline_after(100ms)));
+    is_due_ = is_held_back_ = requester_.delay() > Duration{};
+    most_ = std::min<std::size_t>(most_, requester_.user().max_bytes_per_second);
   }
 
   void fail(Part& part, Code error) {
@@ -124,18 +124,18 @@ class Fetching {
   }
 
   void fail(Source& source) {
-    const Code error = caller_.current_status(about_a_fetch).code;
+    const Code error = requester_.current_status(about_a_fetch).code;
     for (Part& part : source.parts) fail(part, error);
   }
 
   // Some consumers stop at the end offset that they are told, so that must be up to date. The
   // broker is asked for it, unless the topic is quiet or its news has just woken this poll.
   Async<> look_at(Source& source, bool trusts_news) {
-    caller_.user().require(Right::read, On::topic, source.name);
+    requester_.user().require(Right::read, On::topic, source.name);
     if (trusts_news &&
         std::ranges::any_of(source.parts, [&](const Part& part) { return source.is_behind(part); }))
       co_return;
-    const std::shared_ptr<CachedTopic> topic = caller_.services.topics.find(source.name);
+    const std::shared_ptr<CachedTopic> topic = requester_.services.topics.find(source.name);
     const bool is_quiet = topic->tail() && topic->tail()->is_quiet_at(source.places());
     if (!is_quiet || topic->tail()->partitions() > topic->known()->partitions())
       co_await topic->refresh();
@@ -200,7 +200,7 @@ class Fetching {
       next_batches.push_back({part->index(), part->next, source.tail->end(part->index()), 1, 1});
     try {
       const std::vector<async::Notifications> found =
-          co_await caller_.services.clients.reads.locate(*source.known, std::move(next_batches));
+          co_await requester_.services.clients.reads.locate(*source.known, std::move(next_batches));
       for (std::size_t index = 0; index < parts.size(); ++index) {
         // Any gaps come ahead of the batch.
         const wire::Notification& batch = found[index].back();
@@ -225,7 +225,7 @@ class Fetching {
     const TopicInfo& topic = source.known->info;
     const std::uint64_t record_bytes =
         1 + topic.bytes / std::max<std::uint64_t>(topic.records(), 1);
-    const std::size_t most = std::min(most_, caller_.services.clients.memory.fair_share());
+    const std::size_t most = std::min(most_, requester_.services.clients.memory.fair_share());
     std::vector<Part*> parts;
     std::vector<async::Stretch> stretches;
     std::size_t expected = bytes_;
@@ -235,20 +235,20 @@ class Fetching {
       const BatchCache::Wanted wanted = wanted_by(source, part, most_);
       expected +=
           std::min(wanted.bytes / record_bytes + 1, wanted.end - wanted.offset) * record_bytes;
-      if (caller_.services.batches.has(*source.known, wanted)) continue;
+      if (requester_.services.batches.has(*source.known, wanted)) continue;
       parts.push_back(&part);
       stretches.push_back(BatchCache::stretch_for(wanted));
     }
     // A single stretch is found as part of its read.
     if (parts.size() < 2) co_return;
     std::vector<async::Notifications> found =
-        co_await caller_.services.clients.reads.locate(*source.known, std::move(stretches));
+        co_await requester_.services.clients.reads.locate(*source.known, std::move(stretches));
     for (std::size_t index = 0; index < parts.size(); ++index)
       parts[index]->located = std::move(found[index]);
   }
 
   Async<> try_to_collect(Source& source, Part& part, std::size_t share) {
-    if (caller_.turn.is_over()) co_await caller_.turn.give_way();
+    if (requester_.turn.is_over()) co_await requester_.turn.give_way();
     try {
       co_await collect(source, part, share);
     } catch (const Error& error) {
@@ -265,7 +265,7 @@ class Fetching {
   // If the partition has records in this answer, they are sent, and the next request meets the
   // error.
   void stop_at_failure(Part& part) {
-    const Code error = caller_.current_status(about_a_fetch).code;
+    const Code error = requester_.current_status(about_a_fetch).code;
     if (part.is_empty()) fail(part, error);
     is_due_ = true;
   }
@@ -280,9 +280,9 @@ class Fetching {
     const Offset end = source.tail->end(part.index());
     for (const std::size_t before = bytes_; part.next < end && bytes_ - before <= share;) {
       if (bytes_ > 0 &&
-          (is_full_ || part.room == 0 || bytes_ >= caller_.services.clients.memory.fair_share()))
+          (is_full_ || part.room == 0 || bytes_ >= requester_.services.clients.memory.fair_share()))
         break;
-      BatchCache& batches = caller_.services.batches;
+      BatchCache& batches = requester_.services.batches;
       BatchCache::Wanted wanted = wanted_by(source, part, share);
       wanted.end = end;
       if (!part.is_cold && part.located.empty() && source.parts.size() > 1 &&
@@ -308,17 +308,17 @@ class Fetching {
       BatchCache::Wanted wanted{part.index(), part.asked - back, part.asked, part.room, true};
       while (wanted.offset < part.asked) {
         const BatchCache::Found found =
-            co_await caller_.services.batches.find(*source.known, wanted);
+            co_await requester_.services.batches.find(*source.known, wanted);
         if (found.batch) last = found.batch;
         wanted.offset = found.end;
       }
     }
     auto bridge = std::make_shared<BatchCache::Entry>(
         BatchCache::Entry{.bytes = last ? last->bytes : "",
-                          .share = async::MemoryBudget::Share{caller_.services.clients.memory}});
+                          .share = async::MemoryBudget::Share{requester_.services.clients.memory}});
     if (!last || !OutgoingBatch::stretch(bridge->bytes, part.next)) {
       // Only a batch with no records is left to do it, which the oldest clients cannot read.
-      if (caller_.header.version == Fetch::api.first) co_return;
+      if (requester_.header.version == Fetch::api.first) co_return;
       bridge->bytes = OutgoingBatch{part.next - 1, 0}.finish(part.next);
     }
     if (!add(part, bridge)) part.next = part.asked;
@@ -336,11 +336,11 @@ class Fetching {
   }
 
   Async<> wait() {
-    gateway::Transport& transport = caller_.transport;
+    gateway::Transport& transport = requester_.transport;
     if (awaits_cold_) {
       cold_pause_ = std::min(2 * cold_pause_, longest_cold_pause);
       co_await transport.waiter().sleep_until(
-          std::min(deadline_, caller_.loop().now() + cold_pause_));
+          std::min(deadline_, requester_.loop().now() + cold_pause_));
       co_return;
     }
     std::list<async::WaitList::Ticket> tickets;
@@ -350,9 +350,9 @@ class Fetching {
       if (list == nullptr) co_return;
       tickets.emplace_back(*list, transport.waiter());
     }
-    if (deadline_ - caller_.loop().now() > watched_poll) transport.begin_waiting();
+    if (deadline_ - requester_.loop().now() > watched_poll) transport.begin_waiting();
     const Instant next_look =
-        bytes_ > 0 ? caller_.loop().deadline_after(longest_sleep_with_records) : deadline_;
+        bytes_ > 0 ? requester_.loop().deadline_after(longest_sleep_with_records) : deadline_;
     co_await transport.waiter().sleep_until(std::min(deadline_, next_look));
     transport.stop_waiting();
   }
@@ -368,7 +368,7 @@ class Fetching {
     }
   }
 
-  Caller& caller_;
+  Requester& requester_;
   const Instant deadline_;
   const std::size_t least_;
   std::size_t most_;
@@ -395,10 +395,10 @@ Fetch::Response too_old(const Fetch& request) {
 
 }  // namespace
 
-Async<Fetch::Response> answer(Caller& caller, const Fetch& request) {
-  if (caller.header.version < Fetch::api.first) co_return too_old(request);
+Async<Fetch::Response> answer(Requester& requester, const Fetch& request) {
+  if (requester.header.version < Fetch::api.first) co_return too_old(request);
   if (request.session != 0) co_return Fetch::Response{.error = Code::fetch_session_id_not_found};
-  Fetching fetching{caller, request};
+  Fetching fetching{requester, request};
   co_return co_await fetching.run();
 }
 

@@ -9,18 +9,18 @@ constexpr std::int64_t earliest = -2;
 
 /// The broker locates a time only roughly, and does not give the record's own time. So this reads
 /// on from there to the first record that is late enough.
-Async<> find_time(Caller& caller, const KnownTopic& topic, Timestamp time,
+Async<> find_time(Requester& requester, const KnownTopic& topic, Timestamp time,
                   ListOffsets::Outcome& outcome) {
   const auto partition = static_cast<std::uint32_t>(outcome.index);
-  caller.user().require(Right::read, On::topic, topic.info.name);
+  requester.user().require(Right::read, On::topic, topic.info.name);
   async::SharedReads::Wanted wanted{.partition = partition,
                                     .end = topic.info.partitions[partition].end_offset,
                                     .records = 1,
                                     .bytes = 1_MiB,
                                     .window = {.earliest = time}};
-  wanted.first = co_await caller.admin.locate(topic, partition, From::event_time(time));
+  wanted.first = co_await requester.admin.locate(topic, partition, From::event_time(time));
   while (wanted.first < wanted.end) {
-    const auto fetched = co_await caller.services.clients.reads.fetch(topic, wanted);
+    const auto fetched = co_await requester.services.clients.reads.fetch(topic, wanted);
     for (const auto& part : fetched->parts) {
       const Batch* const batch = std::get_if<Batch>(&part);
       if (batch == nullptr) continue;
@@ -32,7 +32,7 @@ Async<> find_time(Caller& caller, const KnownTopic& topic, Timestamp time,
   }
 }
 
-Async<> find_offset(Caller& caller, const KnownTopic& topic, std::int64_t time,
+Async<> find_offset(Requester& requester, const KnownTopic& topic, std::int64_t time,
                     ListOffsets::Outcome& outcome) {
   if (outcome.index < 0 || std::cmp_greater_equal(outcome.index, topic.partitions()))
     throw Refusal{Code::unknown_topic_or_partition, "there is no such partition"};
@@ -43,7 +43,7 @@ Async<> find_offset(Caller& caller, const KnownTopic& topic, std::int64_t time,
   } else if (time < 0) {
     throw Refusal{Code::unsupported_version, "a time cannot be negative"};
   } else if (const std::optional<Timestamp> since = from_milliseconds(time)) {
-    co_await find_time(caller, topic, *since, outcome);
+    co_await find_time(requester, topic, *since, outcome);
   }
 }
 
@@ -58,14 +58,14 @@ Mentions mentions_in(const ListOffsets& request) {
   return mentions;
 }
 
-Async<> describe_into(Caller& caller, const std::string& name, KnownTopic& topic) {
-  topic = co_await caller.admin.describe_topic(name);
+Async<> describe_into(Requester& requester, const std::string& name, KnownTopic& topic) {
+  topic = co_await requester.admin.describe_topic(name);
 }
 
-Async<> delete_before(Caller& caller, const std::string& name,
+Async<> delete_before(Requester& requester, const std::string& name,
                       const DeleteRecords::Partition& wanted, DeleteRecords::Outcome& outcome) {
-  caller.user().require(Right::manage, On::topic, name);
-  const std::shared_ptr<CachedTopic> open = caller.services.topics.find(name);
+  requester.user().require(Right::manage, On::topic, name);
+  const std::shared_ptr<CachedTopic> open = requester.services.topics.find(name);
   co_await open->refresh();
   co_await open->require(wanted.index);
   const std::shared_ptr<const KnownTopic> topic = open->known();
@@ -77,13 +77,13 @@ Async<> delete_before(Caller& caller, const std::string& name,
   const Offset start = request.starts.back() =
       wanted.offset == latest ? range.end_offset : wanted.offset;
   if (start > range.end_offset) throw Refusal{Code::offset_out_of_range, "that is past the end"};
-  co_await caller.admin.ask(request);
+  co_await requester.admin.ask(request);
   outcome.first_offset = static_cast<std::int64_t>(std::max(start, range.first_offset));
 }
 
 }  // namespace
 
-Async<ListOffsets::Response> answer(Caller& caller, const ListOffsets& request) {
+Async<ListOffsets::Response> answer(Requester& requester, const ListOffsets& request) {
   const Mentions mentions = mentions_in(request);
   std::set<std::string> starts;
   ListOffsets::Response response;
@@ -98,27 +98,28 @@ Async<ListOffsets::Response> answer(Caller& caller, const ListOffsets& request) 
       // for any number of searches.
       if (mentions.at({name, wanted.index}) > 1) continue;
       if (!described)
-        described = co_await caller.attempt(describe_into(caller, name, topic), about_a_topic);
+        described =
+            co_await requester.attempt(describe_into(requester, name, topic), about_a_topic);
       outcome.error = described->code;
       if (outcome.error != Code::none) continue;
-      const Status found =
-          co_await caller.attempt(find_offset(caller, topic, wanted.time, outcome), about_a_topic);
+      const Status found = co_await requester.attempt(
+          find_offset(requester, topic, wanted.time, outcome), about_a_topic);
       outcome.error = found.code;
       if (wanted.time == earliest) starts.insert(name);
     }
   }
-  if (!starts.empty()) caller.services.coordinator.note_starts(caller.as_client(), starts);
+  if (!starts.empty()) requester.services.coordinator.note_starts(requester.as_client(), starts);
   co_return response;
 }
 
-Async<DeleteRecords::Response> answer(Caller& caller, const DeleteRecords& request) {
+Async<DeleteRecords::Response> answer(Requester& requester, const DeleteRecords& request) {
   DeleteRecords::Response response;
   for (const auto& [name, partitions] : request.topics) {
     auto& outcomes = response.topics.emplace_back(OfTopic<DeleteRecords::Outcome>{name}).partitions;
     for (const DeleteRecords::Partition& wanted : partitions) {
       DeleteRecords::Outcome& outcome = outcomes.emplace_back(DeleteRecords::Outcome{wanted.index});
-      const Status deleted =
-          co_await caller.attempt(delete_before(caller, name, wanted, outcome), about_a_topic);
+      const Status deleted = co_await requester.attempt(
+          delete_before(requester, name, wanted, outcome), about_a_topic);
       outcome.error = deleted.code;
     }
   }

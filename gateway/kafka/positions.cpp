@@ -17,18 +17,18 @@ constexpr Meanings about_a_commit{.access_denied = Code::group_authorization_fai
 /// Positions on their way to the broker, each with the place for its answer.
 class Storing {
  public:
-  Storing(Caller& caller, const std::string& group, const std::string& member = "")
-      : caller_{caller}, group_{group} {
+  Storing(Requester& requester, const std::string& group, const std::string& member = "")
+      : requester_{requester}, group_{group} {
     request_.member = Coordinator::number_of(member);
   }
 
   /// A negative offset stands for none. `status` must stay in place.
   Async<> add(const std::string& name, std::int64_t offset, const std::string& metadata,
               PartitionStatus& status) {
-    if (caller_.turn.is_over()) co_await caller_.turn.give_way();
+    if (requester_.turn.is_over()) co_await requester_.turn.give_way();
     try {
-      caller_.user().require(Right::read, On::topic, name);
-      const std::shared_ptr<CachedTopic> topic = caller_.services.topics.find(name);
+      requester_.user().require(Right::read, On::topic, name);
+      const std::shared_ptr<CachedTopic> topic = requester_.services.topics.find(name);
       co_await topic->require(status.index);
       if (metadata.size() > max_metadata_bytes)
         throw Refusal{Code::offset_metadata_too_large, "it is too long"};
@@ -42,7 +42,7 @@ class Storing {
                           .forget = offset < 0});
       waiting_.emplace_back(&name, &status);
     } catch (const std::exception&) {
-      const Code error = caller_.current_status(about_a_topic).code;
+      const Code error = requester_.current_status(about_a_topic).code;
       status.error = error == Code::request_timed_out ? Code::coordinator_not_available : error;
     }
   }
@@ -54,19 +54,19 @@ class Storing {
       request_.group = group_;
       for (auto& [place, position] : positions_) request_.positions.push_back(std::move(position));
       try {
-        co_await caller_.admin.ask(std::move(request_));
+        co_await requester_.admin.ask(std::move(request_));
       } catch (const Error&) {
-        objection = caller_.current_status(meanings).code;
+        objection = requester_.current_status(meanings).code;
       }
     }
     for (const auto& [name, status] : waiting_) {
-      if (objection == Code::unknown_topic_or_partition) caller_.services.topics.doubt(*name);
+      if (objection == Code::unknown_topic_or_partition) requester_.services.topics.doubt(*name);
       status->error = objection;
     }
   }
 
  private:
-  Caller& caller_;
+  Requester& requester_;
   const std::string& group_;
   wire::StorePositionsT request_;
   /// By topic and partition. Of several positions for one partition only the last is sent, since
@@ -103,11 +103,11 @@ OffsetFetch::Outcome position_in(const wire::GroupTopicT* topic, std::int32_t in
   return outcome;
 }
 
-Async<> read_positions(Caller& caller, const std::string& name, wire::GroupT& group) {
+Async<> read_positions(Requester& requester, const std::string& name, wire::GroupT& group) {
   wire::DescribeGroupT request = describe_group_request(name);
   request.with_notes = true;
   request.with_times = false;
-  group = co_await caller.admin.read_group(request);
+  group = co_await requester.admin.read_group(request);
 }
 
 std::vector<OfTopic<OffsetFetch::Outcome>> all_positions_in(const wire::GroupT& group) {
@@ -138,11 +138,11 @@ std::optional<std::set<std::string>> subscribed_in(
 
 }  // namespace
 
-Async<OffsetCommit::Response> answer(Caller& caller, const OffsetCommit& request) {
-  const Code refusal = check_group(caller, request.group, Right::read).code;
+Async<OffsetCommit::Response> answer(Requester& requester, const OffsetCommit& request) {
+  const Code refusal = check_group(requester, request.group, Right::read).code;
   OffsetCommit::Response response{.topics = statuses_for(request.topics, refusal)};
   if (refusal != Code::none) co_return response;
-  Storing storing{caller, request.group, request.member};
+  Storing storing{requester, request.group, request.member};
   for (auto statuses = response.topics.begin(); const auto& [name, partitions] : request.topics) {
     for (auto status = (statuses++)->partitions.begin();
          const OffsetCommit::Partition& partition : partitions) {
@@ -150,15 +150,15 @@ Async<OffsetCommit::Response> answer(Caller& caller, const OffsetCommit& request
       co_await storing.add(name, partition.offset, partition.metadata, own);
     }
   }
-  const Code verdict = caller.services.coordinator.check_commit(request, caller.loop().now());
-  co_await storing.send(caller.note_verdict(request.member, verdict), about_a_commit);
+  const Code verdict = requester.services.coordinator.check_commit(request, requester.loop().now());
+  co_await storing.send(requester.note_verdict(request.member, verdict), about_a_commit);
   co_return response;
 }
 
-Async<OffsetFetch::Response> answer(Caller& caller, const OffsetFetch& request) {
+Async<OffsetFetch::Response> answer(Requester& requester, const OffsetFetch& request) {
   wire::GroupT group;
   const Status status =
-      co_await caller.attempt(read_positions(caller, request.group, group), about_a_group);
+      co_await requester.attempt(read_positions(requester, request.group, group), about_a_group);
   OffsetFetch::Response response{.error = status.code == Code::group_id_not_found ? Code::none
                                                                                   : status.code};
   if (!request.topics) {
@@ -170,7 +170,7 @@ Async<OffsetFetch::Response> answer(Caller& caller, const OffsetFetch& request) 
   for (std::set<std::pair<std::string_view, std::int32_t>> seen;
        const auto& [name, partitions] : *request.topics) {
     auto& outcomes = response.topics.emplace_back(OfTopic<OffsetFetch::Outcome>{name}).partitions;
-    const Code error = response.error != Code::none || caller.user().sees(On::topic, name)
+    const Code error = response.error != Code::none || requester.user().sees(On::topic, name)
                            ? response.error
                            : Code::topic_authorization_failed;
     for (const std::int32_t index : partitions) {
@@ -181,25 +181,26 @@ Async<OffsetFetch::Response> answer(Caller& caller, const OffsetFetch& request) 
   co_return response;
 }
 
-Async<OffsetDelete::Response> answer(Caller& caller, const OffsetDelete& request) {
-  Status status = check_group(caller, request.group, Right::manage);
+Async<OffsetDelete::Response> answer(Requester& requester, const OffsetDelete& request) {
+  Status status = check_group(requester, request.group, Right::manage);
   wire::GroupT stored;
   if (status.code == Code::none)
-    status = co_await caller.attempt(read_positions(caller, request.group, stored), about_a_group);
+    status =
+        co_await requester.attempt(read_positions(requester, request.group, stored), about_a_group);
   if (status.code != Code::none) co_return OffsetDelete::Response{.error = status.code};
   const std::optional<DescribeGroups::Group> live =
-      caller.services.coordinator.describe(request.group);
+      requester.services.coordinator.describe(request.group);
   if (live ? live->protocol_type != consumer_protocol_type : stored.members > 0)
     co_return OffsetDelete::Response{.error = Code::non_empty_group};
   OffsetDelete::Response response{
       .topics = statuses_for(request.topics, Code::group_subscribed_to_topic)};
-  Storing storing{caller, request.group};
+  Storing storing{requester, request.group};
   const std::string no_metadata;
   const std::optional<std::set<std::string>> subscribed = subscribed_in(live);
   for (auto& [name, statuses] : response.topics) {
     // A user who may not read the topic is refused for that reason, and so does not learn whether
     // the group subscribes to it.
-    if (caller.user().may(Right::read, On::topic, name) &&
+    if (requester.user().may(Right::read, On::topic, name) &&
         (!subscribed || subscribed->contains(name)))
       continue;
     for (PartitionStatus& own : statuses) co_await storing.add(name, -1, no_metadata, own);

@@ -22,21 +22,21 @@ void check_produce(const Produce& request, Version version) {
     throw Refusal{Code::invalid_required_acks, "acks must be 0, 1 or all"};
 }
 
-/// One batch on its way into a partition. It refers only to what its receipt keeps.
+/// One batch on its way into a partition. It refers only to what its pending answer keeps.
 class Delivery {
  public:
-  Delivery(Caller& caller, std::shared_ptr<Receipt> receipt, const std::string& name,
+  Delivery(Requester& requester, std::shared_ptr<PendingAnswer> pending, const std::string& name,
            Produce::Outcome& outcome, std::int32_t sequence)
-      : caller_{caller},
-        receipt_{std::move(receipt)},
+      : requester_{requester},
+        pending_{std::move(pending)},
         name_{name},
         outcome_{outcome},
         sequence_{sequence} {}
 
   [[nodiscard]] Async<> begin(std::string_view bytes) const {
-    Services::Intake& intake = caller_.services.intake;
-    caller_.user().require(Right::write, On::topic, name_);
-    const std::shared_ptr<CachedTopic> topic = caller_.services.topics.find(name_);
+    Services::Intake& intake = requester_.services.intake;
+    requester_.user().require(Right::write, On::topic, name_);
+    const std::shared_ptr<CachedTopic> topic = requester_.services.topics.find(name_);
     co_await topic->require(outcome_.index);
     if (bytes.size() > topic->max_batch_bytes()) {
       throw Refusal{Code::message_too_large,
@@ -67,15 +67,16 @@ class Delivery {
       return;
     // If there is no room to note the failure, the connection is closed. The client then starts
     // again with its first batch that is not acked, which keeps the order too.
-    if (caller_.failed_sequences.size() == most_failures_noted) return caller_.transport.stop();
+    if (requester_.failed_sequences.size() == most_failures_noted)
+      return requester_.transport.stop();
     std::int32_t& lowest =
-        caller_.failed_sequences.try_emplace({name_, outcome_.index}, sequence_).first->second;
+        requester_.failed_sequences.try_emplace({name_, outcome_.index}, sequence_).first->second;
     lowest = std::min(lowest, sequence_);
   }
 
  private:
   [[nodiscard]] bool follows_a_failure() const {
-    const auto& failed = caller_.failed_sequences;
+    const auto& failed = requester_.failed_sequences;
     const auto found = failed.empty() ? failed.end() : failed.find({name_, outcome_.index});
     return found != failed.end() && found->second < sequence_;
   }
@@ -83,13 +84,13 @@ class Delivery {
   /// Returns the stamp of a producer that must be recalled first, having taken nothing.
   std::optional<Stamp> hand_over(const CachedTopic& topic, Sequences& sequences,
                                  std::string_view bytes) const {
-    Services::Intake& intake = caller_.services.intake;
+    Services::Intake& intake = requester_.services.intake;
     if (intake.unpacked.capacity() > kept_unpacking_bytes) intake.unpacked = {};
     const IncomingBatch batch{bytes, intake.unpacked};
     if (!sequences.knows(batch.stamp(), outcome_.index)) return batch.stamp();
     const std::size_t size = batch.stored_bytes();
     intake.bytes += size;
-    ++receipt_->uncommitted;
+    ++pending_->uncommitted;
     const auto copy = std::make_shared<std::string>();
     const auto done = [*this, size, copy, known = topic.known(),
                        count = batch.size()](Result<Offset> first) {
@@ -98,8 +99,8 @@ class Delivery {
       } else {
         succeed(first.value());
         if (!copy->empty())
-          caller_.services.batches.offer(*known, outcome_.index, first.value(),
-                                         first.value() + count, std::move(*copy));
+          requester_.services.batches.offer(*known, outcome_.index, first.value(),
+                                            first.value() + count, std::move(*copy));
       }
       settle(size);
     };
@@ -110,24 +111,25 @@ class Delivery {
       settle(size);
       throw;
     }
-    if (is_new && size <= largest_offered_bytes && caller_.loop().now() < topic.followed_until)
+    if (is_new && size <= largest_offered_bytes && requester_.loop().now() < topic.followed_until)
       *copy = batch.for_consumers();
     return std::nullopt;
   }
 
   void succeed(Offset first) const {
     outcome_.offset = static_cast<std::int64_t>(first);
-    if (!caller_.failed_sequences.empty()) caller_.failed_sequences.erase({name_, outcome_.index});
+    if (!requester_.failed_sequences.empty())
+      requester_.failed_sequences.erase({name_, outcome_.index});
   }
 
   void settle(std::size_t size) const {
-    caller_.services.intake.bytes -= size;
-    caller_.services.intake.room.notify_all();
-    if (--receipt_->uncommitted == 0) receipt_->committed.notify_all();
+    requester_.services.intake.bytes -= size;
+    requester_.services.intake.room.notify_all();
+    if (--pending_->uncommitted == 0) pending_->committed.notify_all();
   }
 
-  Caller& caller_;
-  std::shared_ptr<Receipt> receipt_;
+  Requester& requester_;
+  std::shared_ptr<PendingAnswer> pending_;
   const std::string& name_;
   Produce::Outcome& outcome_;
   std::int32_t sequence_;
@@ -135,35 +137,35 @@ class Delivery {
 
 }  // namespace
 
-Async<std::shared_ptr<Receipt>> take(Caller& caller, const Produce& request) {
-  const auto receipt =
-      std::make_shared<Receipt>(Receipt{.header = caller.header, .is_wanted = request.acks != 0});
+Async<std::shared_ptr<PendingAnswer>> take(Requester& requester, const Produce& request) {
+  const auto pending = std::make_shared<PendingAnswer>(
+      PendingAnswer{.header = requester.header, .is_wanted = request.acks != 0});
   // Each delivery refers to its outcome, so the vectors must not grow later.
-  receipt->response.topics.reserve(request.topics.size());
+  pending->response.topics.reserve(request.topics.size());
   for (const auto& [name, partitions] : request.topics) {
-    OfTopic<Produce::Outcome>& outcomes = receipt->response.topics.emplace_back();
+    OfTopic<Produce::Outcome>& outcomes = pending->response.topics.emplace_back();
     outcomes.name = name;
     outcomes.partitions.reserve(partitions.size());
-    receipt->partitions += partitions.size();
+    pending->partitions += partitions.size();
     for (const Produce::Partition& partition : partitions) {
-      if (caller.turn.is_over()) co_await caller.turn.give_way();
+      if (requester.turn.is_over()) co_await requester.turn.give_way();
       Produce::Outcome& outcome = outcomes.partitions.emplace_back();
       outcome.index = partition.index;
       const std::string_view bytes = partition.batches.pieces.at(0).bytes;
-      const Delivery delivery{caller, receipt, outcomes.name, outcome, first_sequence_in(bytes)};
+      const Delivery delivery{requester, pending, outcomes.name, outcome, first_sequence_in(bytes)};
       try {
-        check_produce(request, caller.header.version);
+        check_produce(request, requester.header.version);
         co_await delivery.begin(bytes);
       } catch (const std::exception&) {
-        delivery.fail(caller.current_status(about_a_batch));
+        delivery.fail(requester.current_status(about_a_batch));
       }
     }
   }
-  co_return receipt;
+  co_return pending;
 }
 
 // Ids are random, so that nobody can guess another producer's and the gateway need not store them.
-Async<InitProducerId::Response> answer(Caller& /*caller*/, const InitProducerId& request) {
+Async<InitProducerId::Response> answer(Requester& /*requester*/, const InitProducerId& request) {
   InitProducerId::Response response;
   if (request.transaction) {
     response.error = Code::transactional_id_authorization_failed;

@@ -68,28 +68,28 @@ class Session {
   using Serve = Async<> (Session::*)(std::string_view body);
 
   void refuse(std::string_view why) {
-    const Caller* const caller = entrance_.caller();
-    services_.visitors.refusals.add(caller != nullptr ? caller->user().name : "", transport_.peer(),
-                                    fmt::format("was refused: {}", why));
+    const Requester* const requester = entrance_.requester();
+    services_.visitors.refusals.add(requester != nullptr ? requester->user().name : "",
+                                    transport_.peer(), fmt::format("was refused: {}", why));
   }
 
   Async<> serve_next() {
     const bool may_stay =
-        entrance_.caller() != nullptr || !services_.options.anonymous_user.empty();
+        entrance_.requester() != nullptr || !services_.options.anonymous_user.empty();
     if (may_stay) transport_.allow(idle_time);
     const Frames::Start start = co_await frames_.peek();
     if (start.size > max_request_bytes)
       throw Malformed{"it has more than 100 MiB, or is another protocol, such as TLS or HTTP"};
-    if (entrance_.caller() == nullptr && !entrance_.expects_bare_message() &&
+    if (entrance_.requester() == nullptr && !entrance_.expects_bare_message() &&
         !is_for_entering(start.key))
       co_await entrance_.admit_anonymously();
-    Caller* const caller = entrance_.caller();
-    if (caller == nullptr && start.size > max_bytes_before_entry)
+    Requester* const requester = entrance_.requester();
+    if (requester == nullptr && start.size > max_bytes_before_entry)
       throw Malformed{"it is too long for SASL"};
-    if (caller != nullptr && caller->has_a_pace() && start.key == Produce::api.key) {
+    if (requester != nullptr && requester->has_a_pace() && start.key == Produce::api.key) {
       transport_.lift_deadline();
-      co_await caller->keep_pace(Instant::max());
-      caller->spend(start.size);
+      co_await requester->keep_pace(Instant::max());
+      requester->spend(start.size);
     }
     if (may_stay) transport_.allow(transfer_time);
     const std::string_view frame = co_await frames_.read(start);
@@ -121,16 +121,16 @@ class Session {
     async::MemoryBudget::Share memory{services_.clients.memory};
     const std::size_t decoded_bytes = decode_request(body, header_.version, request);
     if (frames_.is_large()) memory.grow_to(decoded_bytes);
-    if (Caller* const caller = entrance_.caller()) {
-      caller->header = header_;
-      caller->is_java = is_java_;
-      caller->turn.begin();
+    if (Requester* const requester = entrance_.requester()) {
+      requester->header = header_;
+      requester->is_java = is_java_;
+      requester->turn.begin();
       transport_.lift_deadline();
     }
     if constexpr (std::is_same_v<Request, Produce>) {
-      std::shared_ptr<Receipt> receipt = co_await take(*entrance_.caller(), request);
+      std::shared_ptr<PendingAnswer> pending = co_await take(*entrance_.requester(), request);
       frames_.release();
-      co_await queue(std::move(receipt));
+      co_await queue(std::move(pending));
     } else {
       // Only a Produce refers to the bytes of its frame, so any other request can give them back
       // before it waits.
@@ -138,14 +138,14 @@ class Session {
       co_await tasks_.join();
       typename Request::Response response = co_await respond(request);
       Encoder encoded = encode_response<Request>(header_, response);
-      if (std::is_same_v<Request, Fetch>) entrance_.caller()->spend(encoded.size());
+      if (std::is_same_v<Request, Fetch>) entrance_.requester()->spend(encoded.size());
       co_await send(encoded);
     }
   }
 
   template <class Request>
   Async<typename Request::Response> respond(const Request& request) {
-    return answer(*entrance_.caller(), request);
+    return answer(*entrance_.requester(), request);
   }
   Async<ApiVersions::Response> respond(const ApiVersions& request) {
     is_java_ = request.software == "apache-kafka-java";
@@ -178,26 +178,26 @@ class Session {
   }
 
   Async<> send(Encoder& encoded) {
-    if (entrance_.caller() != nullptr) transport_.allow(transfer_time);
+    if (entrance_.requester() != nullptr) transport_.allow(transfer_time);
     std::vector<std::string_view> parts = encoded.frame();
     co_await frames_.send(parts);
   }
 
-  Async<> queue(std::shared_ptr<Receipt> receipt) {
-    unanswered_ += 1 + receipt->partitions;
-    receipts_.push_back(std::move(receipt));
-    if (!std::exchange(is_sending_receipts_, true)) tasks_.spawn(send_receipts());
+  Async<> queue(std::shared_ptr<PendingAnswer> pending) {
+    unanswered_ += 1 + pending->partitions;
+    pending_.push_back(std::move(pending));
+    if (!std::exchange(is_sending_, true)) tasks_.spawn(send_pending());
     transport_.allow(transfer_time);
     while (unanswered_ > most_unanswered_batches) co_await answered_.wait();
   }
 
-  Async<> send_receipts() {
-    while (!receipts_.empty()) {
-      const std::shared_ptr<Receipt> first = receipts_.front();
+  Async<> send_pending() {
+    while (!pending_.empty()) {
+      const std::shared_ptr<PendingAnswer> first = pending_.front();
       while (first->uncommitted > 0) co_await first->committed.wait();
       std::string bytes;
-      for (; !receipts_.empty() && receipts_.front()->uncommitted == 0; receipts_.pop_front())
-        add_answer(*receipts_.front(), bytes);
+      for (; !pending_.empty() && pending_.front()->uncommitted == 0; pending_.pop_front())
+        add_answer(*pending_.front(), bytes);
       std::array<std::string_view, 1> parts{bytes};
       try {
         if (!bytes.empty()) co_await frames_.send(parts);
@@ -206,19 +206,19 @@ class Session {
       }
       answered_.notify_all();
     }
-    is_sending_receipts_ = false;
+    is_sending_ = false;
   }
 
-  void add_answer(Receipt& receipt, std::string& bytes) {
-    unanswered_ -= 1 + receipt.partitions;
-    if (receipt.is_wanted) {
-      Encoder encoded = encode_response<Produce>(receipt.header, receipt.response);
+  void add_answer(PendingAnswer& pending, std::string& bytes) {
+    unanswered_ -= 1 + pending.partitions;
+    if (pending.is_wanted) {
+      Encoder encoded = encode_response<Produce>(pending.header, pending.response);
       for (const std::string_view part : encoded.frame()) bytes += part;
       return;
     }
     // With acks=0 there is no answer, so closing the connection is the only way to tell the
     // producer of a failure.
-    for (const auto& [name, outcomes] : receipt.response.topics) {
+    for (const auto& [name, outcomes] : pending.response.topics) {
       for (const Produce::Outcome& outcome : outcomes) {
         if (outcome.error == Code::none || transport_.is_stopping()) continue;
         refuse(
@@ -234,9 +234,9 @@ class Session {
   Entrance entrance_;
   RequestHeader header_;
   bool is_java_ = false;
-  std::deque<std::shared_ptr<Receipt>> receipts_;
+  std::deque<std::shared_ptr<PendingAnswer>> pending_;
   std::size_t unanswered_ = 0;
-  bool is_sending_receipts_ = false;
+  bool is_sending_ = false;
   async::WaitList answered_;
   async::TaskGroup tasks_;
 };

@@ -40,18 +40,18 @@ void add_partitions(Metadata::Topic& entry, const TopicInfo& topic, std::int32_t
   }
 }
 
-Async<> describe_or_make(Caller& caller, Metadata::Topic& entry, bool may_create) {
-  std::optional<KnownTopic> topic = co_await caller.admin.find_topic(entry.name);
+Async<> describe_or_make(Requester& requester, Metadata::Topic& entry, bool may_create) {
+  std::optional<KnownTopic> topic = co_await requester.admin.find_topic(entry.name);
   if (!topic) {
-    caller.services.topics.doubt(entry.name);
+    requester.services.topics.doubt(entry.name);
     check_new_name(entry.name);
-    if (!may_create || !caller.user().may(Right::write, On::topic, entry.name))
+    if (!may_create || !requester.user().may(Right::write, On::topic, entry.name))
       throw Refusal{Code::unknown_topic_or_partition, "there is no such topic"};
     const TopicSettings defaults;
-    topic = co_await caller.admin.create_topic(entry.name, defaults, Creation::on_first_use);
+    topic = co_await requester.admin.create_topic(entry.name, defaults, Creation::on_first_use);
   }
-  caller.services.topics.learn(*topic);
-  add_partitions(entry, topic->info, caller.node());
+  requester.services.topics.learn(*topic);
+  add_partitions(entry, topic->info, requester.node());
 }
 
 Configs configs_in(const CreateTopics::Topic& wanted) {
@@ -77,31 +77,33 @@ std::optional<std::uint32_t> partitions_in(const CreateTopics::Topic& wanted) {
   return count;
 }
 
-Async<> create_topic(Caller& caller, const CreateTopics::Topic& wanted, bool only_validate) {
-  caller.user().require(Right::manage, On::topic, wanted.name);
+Async<> create_topic(Requester& requester, const CreateTopics::Topic& wanted, bool only_validate) {
+  requester.user().require(Right::manage, On::topic, wanted.name);
   check_new_name(wanted.name);
-  const async::Mutex::Lock lock = co_await caller.services.managing.lock();
-  const std::optional<KnownTopic> existing = co_await caller.admin.find_topic(wanted.name);
+  const async::Mutex::Lock lock = co_await requester.services.managing.lock();
+  const std::optional<KnownTopic> existing = co_await requester.admin.find_topic(wanted.name);
   if (existing)
     throw Refusal{Code::topic_already_exists, "Topic {} already exists.", quote(wanted.name)};
   const std::optional<std::uint32_t> partitions = partitions_in(wanted);
   const Configs configs = configs_in(wanted);
   const std::uint32_t count =
-      partitions.value_or(caller.services.options.topic_defaults.partitions.value_or(1));
+      partitions.value_or(requester.services.options.topic_defaults.partitions.value_or(1));
   refuse_size_for_each(configs, count);
   TopicSettings settings = settings_for(configs, count, Durability::durable);
   settings.partitions = settings.retain_bytes > 0U ? count : partitions;
   if (only_validate) co_return;
   wire::CreateTopicT request = create_request(wanted.name, settings, Creation::asked_for);
   request.note = to_note(configs);
-  const wire::TopicStateT state = co_await caller.admin.ask<wire::TopicStateT>(std::move(request));
-  caller.services.topics.learn(from_wire(state));
+  const wire::TopicStateT state =
+      co_await requester.admin.ask<wire::TopicStateT>(std::move(request));
+  requester.services.topics.learn(from_wire(state));
 }
 
-Async<> grow_topic(Caller& caller, const CreatePartitions::Topic& wanted, bool only_validate) {
-  caller.user().require(Right::manage, On::topic, wanted.name);
-  const async::Mutex::Lock lock = co_await caller.services.managing.lock();
-  const KnownTopic topic = co_await caller.admin.describe_topic(wanted.name);
+Async<> grow_topic(Requester& requester, const CreatePartitions::Topic& wanted,
+                   bool only_validate) {
+  requester.user().require(Right::manage, On::topic, wanted.name);
+  const async::Mutex::Lock lock = co_await requester.services.managing.lock();
+  const KnownTopic topic = co_await requester.admin.describe_topic(wanted.name);
   if (std::cmp_less_equal(wanted.partitions, topic.partitions()))
     throw Refusal{Code::invalid_partitions, "the topic has {} partitions already",
                   topic.partitions()};
@@ -116,44 +118,44 @@ Async<> grow_topic(Caller& caller, const CreatePartitions::Topic& wanted, bool o
   const TopicSettings settings{
       .partitions = wanted.partitions,
       .retain_bytes = settings_for(configs, wanted.partitions, topic.info.durability).retain_bytes};
-  if (!only_validate) co_await caller.admin.alter_topic(wanted.name, settings);
+  if (!only_validate) co_await requester.admin.alter_topic(wanted.name, settings);
 }
 
-Async<> delete_topic(Caller& caller, const std::string& name) {
-  co_await caller.admin.delete_topic(name);
-  caller.services.topics.doubt(name);
+Async<> delete_topic(Requester& requester, const std::string& name) {
+  co_await requester.admin.delete_topic(name);
+  requester.services.topics.doubt(name);
 }
 
 }  // namespace
 
-Async<Metadata::Response> answer(Caller& caller, const Metadata& request) {
-  const Address address = caller.advertised();
-  const std::int32_t node = caller.node();
+Async<Metadata::Response> answer(Requester& requester, const Metadata& request) {
+  const Address address = requester.advertised();
+  const std::int32_t node = requester.node();
   Metadata::Response response{
       .brokers = {{.node = node, .host = address.host, .port = address.port}},
-      .cluster = caller.services.cluster,
+      .cluster = requester.services.cluster,
       .controller = node};
-  if (!request.topics || (caller.header.version == 0 && request.topics->empty())) {
+  if (!request.topics || (requester.header.version == 0 && request.topics->empty())) {
     const auto add = [&](const TopicInfo& topic) -> Async<bool> {
       add_partitions(response.topics.emplace_back(Metadata::Topic{.name = topic.name}), topic,
                      node);
       co_return true;
     };
     const std::string from_the_first;
-    co_await caller.admin.for_each_topic(from_the_first, add);
+    co_await requester.admin.for_each_topic(from_the_first, add);
     co_return response;
   }
   for (std::set<std::string_view> seen; const std::string& name : *request.topics) {
     if (!seen.insert(name).second) continue;
     Metadata::Topic& entry = response.topics.emplace_back(Metadata::Topic{.name = name});
-    const Status status = co_await caller.attempt(
-        describe_or_make(caller, entry, request.may_create), about_metadata);
+    const Status status = co_await requester.attempt(
+        describe_or_make(requester, entry, request.may_create), about_metadata);
     entry.error = status.code;
   }
   co_return response;
 }
 
-Async<CreateTopics::Response> answer(Caller& caller, const CreateTopics& request) {
+Async<CreateTopics::Response> answer(Requester& requester, const CreateTopics& request) {
   std::map<std::string_view, std::size_t> mentions;
   for (const CreateTopics::Topic& wanted : request.topics) ++mentions[wanted.name];
   CreateTopics::Response response;
@@ -161,27 +163,27 @@ Async<CreateTopics::Response> answer(Caller& caller, const CreateTopics& request
     const std::size_t count = std::exchange(mentions[wanted.name], 0);
     Status status{Code::invalid_request, "the request names the topic twice"};
     if (count == 1)
-      status = co_await caller.attempt(create_topic(caller, wanted, request.only_validate),
-                                       about_a_new_topic);
+      status = co_await requester.attempt(create_topic(requester, wanted, request.only_validate),
+                                          about_a_new_topic);
     if (count > 0) response.topics.push_back({wanted.name, status.code, status.message});
   }
   co_return response;
 }
 
-Async<CreatePartitions::Response> answer(Caller& caller, const CreatePartitions& request) {
+Async<CreatePartitions::Response> answer(Requester& requester, const CreatePartitions& request) {
   CreatePartitions::Response response;
   for (const CreatePartitions::Topic& wanted : request.topics) {
-    const Status status = co_await caller.attempt(grow_topic(caller, wanted, request.only_validate),
-                                                  about_more_partitions);
+    const Status status = co_await requester.attempt(
+        grow_topic(requester, wanted, request.only_validate), about_more_partitions);
     response.topics.push_back({wanted.name, status.code, status.message});
   }
   co_return response;
 }
 
-Async<DeleteTopics::Response> answer(Caller& caller, const DeleteTopics& request) {
+Async<DeleteTopics::Response> answer(Requester& requester, const DeleteTopics& request) {
   DeleteTopics::Response response;
   for (const std::string& name : request.topics) {
-    const Status status = co_await caller.attempt(delete_topic(caller, name), about_a_topic);
+    const Status status = co_await requester.attempt(delete_topic(requester, name), about_a_topic);
     response.topics.push_back({name, status.code});
   }
   co_return response;
