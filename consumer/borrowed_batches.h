@@ -12,7 +12,7 @@ namespace runnel::consumer {
 /// Temporary files with cold batches, for a program that opens files itself.
 class BorrowedBatches {
  public:
-  /// Gives a file that has the batch where its segment has it.
+  /// Returns a temporary file that has the batch at the same position as its segment.
   std::filesystem::path fetch(Client& client, const Uuid& topic,
                               const BatchNotification& notification);
   /// Removes the partition's files up to this one's.

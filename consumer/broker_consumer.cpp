@@ -23,8 +23,9 @@ struct BrokerConsumer::Impl : consumer::ReaderSession {
   consumer::BorrowedBatches borrowed;
   Instant asked_at = std::chrono::steady_clock::now();
 
-  // The broker keeps a batch in its place only for a while after it has told of it. Pausing drops
-  // the notifications that have waited here, so each one that is handed out has half of that left.
+  // The broker keeps a batch in its place only for wire::file_hold after it has sent the
+  // notification. Pausing drops those that have waited here, so each one that is handed out has
+  // half of that left.
   void renew_notifications() {
     const Instant now = std::chrono::steady_clock::now();
     if (now - asked_at < wire::file_hold / 2 || cursor().ended()) return;
@@ -50,17 +51,17 @@ std::optional<BatchNotification> BrokerConsumer::receive_notification(
     std::chrono::nanoseconds timeout) {
   impl_->renew_notifications();
   consumer::RecordCursor& cursor = impl_->cursor();
-  if (!cursor.lease_next(deadline_after(timeout))) return std::nullopt;
-  consumer::RecordCursor::Lease& lease = cursor.lease();
-  const wire::Notification& source = lease.pending->notification;
+  if (!cursor.borrow_next(deadline_after(timeout))) return std::nullopt;
+  consumer::RecordCursor::Loan& loan = cursor.loan();
+  const wire::Notification& source = loan.pending->notification;
   const SegmentId segment{source.segment()};
-  const Uuid& topic = lease.state->topic->info.id;
+  const Uuid& topic = loan.state->topic->info.id;
   const ConnectionInfo info = impl_->client().info();
   BatchNotification notification{format::segment_path(info.data_directory, topic, segment),
                                  segment,
                                  from_wire(source.extent()),
                                  source.first_offset(),
-                                 lease.batch.first_offset,
+                                 loan.batch.first_offset,
                                  Timestamp{std::chrono::nanoseconds{source.commit_time_ns()}},
                                  source.end_offset()};
   MaybeError failure;
@@ -68,10 +69,11 @@ std::optional<BatchNotification> BrokerConsumer::receive_notification(
     failure = failure_of(
         [&] { notification.path = impl_->borrowed.fetch(impl_->client(), topic, notification); });
   }
-  // A batch that is nowhere is for the program to find missing. Any other comes again.
+  // If the batch is not in the cold store either, the program gets the notification and finds the
+  // file missing. After any other failure, the next call tries the batch again.
   const bool comes_again = failure && failure->code() != ErrorCode::damaged;
-  if (!comes_again) lease.batch.first_offset = lease.batch.end_offset;
-  cursor.end_lease();
+  if (!comes_again) loan.batch.first_offset = loan.batch.end_offset;
+  cursor.end_loan();
   if (comes_again) throw Error{*failure};
   return notification;
 }

@@ -37,7 +37,8 @@ ReaderSession::ReaderSession(std::string_view broker, const ClientOptions& clien
       cursor_{std::make_shared<RecordCursor>(start_fetcher(client_, options, mode))},
       discovery_{std::make_shared<Discovery>(client_.connection(),
                                              cursor_->fetcher().shared_from_this())} {
-  // After the fetcher, so that a new connection claims the subscriber's id before it joins topics.
+  // The latest observer hears of a new connection first. So discovery is added after the fetcher,
+  // and claims the subscriber's id before the fetcher joins any topic.
   client_.loop().run([this] { client_.connection().observe(discovery_); });
 }
 
@@ -117,7 +118,7 @@ void ReaderSession::unsubscribe(const std::string& topic) {
 
 void ReaderSession::leave(const std::function<bool(const Subscription&)>& chosen,
                           Instant deadline) {
-  cursor_->end_lease();
+  cursor_->end_loan();
   await([this, chosen](const Fetcher::Done& done) { cursor_->fetcher().unsubscribe(chosen, done); },
         deadline);
 }
@@ -128,7 +129,8 @@ void ReaderSession::close(Duration timeout) {
   client_.loop().run([this] { discovery_->stop(); });
   leave([](const Subscription&) { return true; }, deadline);
   if (!is_named()) return;
-  // So that the id is free when this returns. Without a connection it already is.
+  // The release is awaited, so that the id is free when this returns. Without a connection it
+  // already is.
   await(
       [this](const Fetcher::Done& done) {
         if (!client_.connection().connected()) return done(std::monostate{});

@@ -47,19 +47,19 @@ bool StreamReader::has_more_records() { return wait_for_record(Duration::max());
 
 bool StreamReader::wait_for_record(std::chrono::nanoseconds timeout) {
   RecordCursor& cursor = impl_->cursor();
-  RecordCursor::Lease& lease = cursor.lease();
-  if (lease.batch.empty() || (!impl_->promised && cursor.fetcher().wakeup().is_interrupted())) {
+  RecordCursor::Loan& loan = cursor.loan();
+  if (loan.batch.empty() || (!impl_->promised && cursor.fetcher().wakeup().is_interrupted())) {
     impl_->promised = false;
-    if (!cursor.lease_next(deadline_after(timeout))) return false;
+    if (!cursor.borrow_next(deadline_after(timeout))) return false;
   }
-  lease.finished_with = lease.batch.first_offset;
+  loan.finished_with = loan.batch.first_offset;
   return impl_->promised = true;
 }
 
 RecordView StreamReader::read_record() {
   if (!has_more_records()) throw Error{ErrorCode::closed, "the stream has ended"};
   impl_->promised = false;
-  Batch& batch = impl_->cursor().lease().batch;
+  Batch& batch = impl_->cursor().loan().batch;
   if (impl_->viewed.memory != batch.memory || impl_->viewed.partition != batch.partition)
     impl_->viewed = batch;
   const RecordView record = batch.view(batch.next, batch.first_offset);
@@ -83,14 +83,14 @@ Records StreamReader::collect(const consumer::PartitionFilter& filter,
   RecordCursor& cursor = impl_->cursor();
   impl_->promised = false;
   Records records;
-  if (!cursor.lease_next(deadline_after(timeout), filter)) return records;
+  if (!cursor.borrow_next(deadline_after(timeout), filter)) return records;
   // Read-ahead refills while this runs, so the bytes need a bound of their own.
   std::uint64_t bytes = 0;
   do {
-    Batch& source = cursor.lease().batch;
+    Batch& source = cursor.loan().batch;
     Batch& taken = records.batches_.emplace_back(source);
     const std::size_t room = max_records - records.size_;
-    if (source.size() <= room && source.end_offset == cursor.lease().pending->batch.end_offset) {
+    if (source.size() <= room && source.end_offset == cursor.loan().pending->batch.end_offset) {
       source.first_offset = source.end_offset;
       source.offsets = {};
     } else {
@@ -98,10 +98,10 @@ Records StreamReader::collect(const consumer::PartitionFilter& filter,
       taken.end_offset = source.first_offset;
     }
     records.size_ += taken.size();
-    bytes += memory_of(cursor.lease().pending->notification);
+    bytes += memory_of(cursor.loan().pending->notification);
   } while (records.size_ < max_records && bytes < cursor.fetcher().options().read_ahead_bytes &&
-           cursor.lease_another(filter));
-  cursor.end_lease();
+           cursor.borrow_another(filter));
+  cursor.end_loan();
   return records;
 }
 

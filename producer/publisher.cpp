@@ -12,7 +12,7 @@ Publisher::Publisher(std::shared_ptr<Client> client, WriterCache::Options option
 
 Publisher::~Publisher() {
   close_or_log("a producer", [this] { close(no_timeout); });
-  // Callbacks on the I/O thread may be using its writers.
+  // The cache is destroyed on the I/O thread, whose callbacks may still be using its writers.
   client_->loop().post([cache = std::move(cache_)] {});
 }
 

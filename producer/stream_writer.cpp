@@ -89,7 +89,7 @@ StreamWriter::~StreamWriter() {
       client_->deregister_soon(committer_->identity().farewell(write_buffer().has_uncommitted()));
     });
   }
-  // Callbacks on the I/O thread may be using it.
+  // The committer is destroyed on the I/O thread, whose callbacks may still be using it.
   client_->loop().post([committer = std::move(committer_)] {});
 }
 

@@ -45,7 +45,8 @@ void Discovery::add(const std::string& pattern, From from, const Fetcher::Done& 
   if (!patterns_.try_emplace(pattern, false).second) return done(std::monostate{});
   const auto searched = [this, pattern, done, connections = connections_](const auto& result) {
     patterns_[pattern] = true;
-    // A topic that was made during the gap may be on a page that had gone by.
+    // The connection was lost during the listing. A topic that was made meanwhile may belong on a
+    // page that was listed before.
     if (connections != connections_ && is_live()) {
       fetcher_->loop().post([this, pattern] { search(pattern, From::start(), in_background()); });
     }
@@ -64,7 +65,8 @@ void Discovery::add(const std::string& pattern, From from, const Fetcher::Done& 
   });
 }
 
-// The broker then gives the reader a position in each matching topic that is made while it is away.
+// Once the broker has stored a pattern, it gives the reader a position in each matching topic that
+// is made while the reader is away.
 void Discovery::store(const std::string& pattern, From from, const Fetcher::Done& done) {
   const ReaderOptions& options = fetcher_->options();
   const bool named = !options.subscriber.empty();
@@ -163,7 +165,7 @@ Fetcher::Done Discovery::in_background() const {
     if (!failure || !connection_.connected() || failure->outcome() == Outcome::unknown) return;
     if (failure->code() == ErrorCode::out_of_range)
       return log(LogLevel::warning, "passing over a new topic: {}", failure->what());
-    // This may be running under the fetcher's lock.
+    // The failure is posted, because this may be running under the fetcher's lock.
     fetcher_->loop().post([this, failure] { fetcher_->fail(*failure, false); });
   };
 }

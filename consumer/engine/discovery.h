@@ -15,7 +15,7 @@ class Discovery final : public Connection::Observer {
   /// broker has stored already stays, also if its topic may not be read now.
   void add(const std::string& pattern, From from, const Fetcher::Done& done,
            bool is_stored = false);
-  /// The fetcher keeps its topics until it is told otherwise. Returns whether it had the pattern.
+  /// Drops a pattern, but not the subscriptions that came of it. Returns whether it was there.
   bool remove(const std::string& pattern);
   void stop();
   [[nodiscard]] std::vector<std::string> patterns() const;
@@ -37,7 +37,7 @@ class Discovery final : public Connection::Observer {
 
   Connection& connection_;
   std::shared_ptr<Fetcher> fetcher_;
-  /// With whether the first search is over, so that any topic that turns up is a later one.
+  /// For each pattern, whether its first search is over. Any topic that turns up then is a new one.
   std::map<std::string, bool> patterns_;
   std::uint64_t connections_ = 0;
   bool claims_ = false;

@@ -11,7 +11,7 @@ Fetcher::Fetcher(EventLoop& loop, Connection& connection, ReaderOptions options)
   if (options_.to) options_.until = Until::current_end;
 }
 
-// Wraps a callback, which then runs under the lock, and is followed by whatever it made possible.
+// Wraps a callback so that it runs under the lock, and then wakes both of the reader's threads.
 template <class... Args>
 std::function<void(Args...)> Fetcher::locked(
     std::type_identity_t<std::function<void(Args...)>> change) {
@@ -22,7 +22,7 @@ std::function<void(Args...)> Fetcher::locked(
     change(std::forward<Args>(args)...);
     self->wakeup_.wake_poller();
     self->schedule_advance();
-    // Otherwise the application would wake only to wait for the lock.
+    // The lock goes first, or the application would wake only to wait for it.
     lock.unlock();
     self->wakeup_.wake_sleeper();
   };
@@ -134,7 +134,8 @@ void Fetcher::never_end() {
 
 void Fetcher::fail(const Error& error, bool for_good) {
   const auto guard = lock();
-  (for_good ? lasting_failure_ : failure_) = error;
+  MaybeError& failure = for_good ? lasting_failure_ : failure_;
+  failure = error;
   wakeup_.interrupt();
   wakeup_.wake();
 }
@@ -285,7 +286,7 @@ bool Fetcher::take_from_tails() {
 }
 
 bool Fetcher::wait(std::unique_lock<std::mutex>& lock, Instant deadline) {
-  // The I/O thread may drop a tail meanwhile.
+  // The tails are copied, because the I/O thread may drop one during the wait.
   const auto kept = tails_;
   std::vector<WatchedFutex> watched;
   watched.reserve(kept.size() + 1);
@@ -339,7 +340,8 @@ void Fetcher::advance() {
   PartitionStates changed;
   while (!changed_.for_fetcher.empty()) changed.push_back(changed_.for_fetcher.pop_front());
   if (read_ahead_) read_ahead_->fill(changed);
-  // A new connection counts as a change to every partition.
+  // Nothing is lost by stopping here, since the next connection counts as a change to every
+  // partition.
   if (!connection_.connected()) return;
   std::erase_if(changed, [](const auto& state) { return state->is(Ownership::gone); });
   ask_for_more(changed);

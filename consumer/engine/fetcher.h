@@ -40,17 +40,17 @@ class Fetcher final : public Connection::Observer, public std::enable_shared_fro
 
   [[nodiscard]] std::unique_lock<std::mutex> lock() { return std::unique_lock{mutex_}; }
   EventLoop& loop() { return loop_; }
-  /// Their `until` needs the lock, or the loop.
+  /// Their `until` can change, so read that only with the lock or on the loop.
   [[nodiscard]] const ReaderOptions& options() const { return options_; }
   Wakeup& wakeup() { return wakeup_; }
 
   // On any thread, with the lock.
 
   void schedule_advance(const std::shared_ptr<PartitionState>& state);
-  /// The same for a batch that is being handed out or is done with. If nothing else hangs on that,
-  /// it does not wake the I/O thread, which would delay the batch.
+  /// Like schedule_advance(), for a batch that is being handed out or is done with. It wakes the
+  /// I/O thread only if something depends on that, because the wake-up delays the application.
   void note_handing_out(const std::shared_ptr<PartitionState>& state, const PendingBatch& pending);
-  /// The application has found nothing, so such changes cannot wait any longer.
+  /// Wakes the I/O thread for what note_handing_out() has put off. Call it when nothing is ready.
   void advance_if_due();
   /// Queues what exclusive writers on this host have committed. Returns whether there was any.
   bool take_from_tails();
@@ -68,9 +68,9 @@ class Fetcher final : public Connection::Observer, public std::enable_shared_fro
   }
   /// Partitions that were taken away without a hand-over. The application clears it.
   PartitionStates& lost() { return lost_; }
-  /// Of the reader, or of a subscription that it still has.
+  /// A failure that has ended the reader, or one of its subscriptions.
   [[nodiscard]] const MaybeError& lasting_failure() const;
-  /// A failure in the background, once.
+  /// Returns a failure that happened in the background, and forgets it.
   MaybeError take_failure();
   /// The broker could not be reached, and nothing has been tried since.
   [[nodiscard]] bool offline() const { return offline_; }
@@ -109,7 +109,7 @@ class Fetcher final : public Connection::Observer, public std::enable_shared_fro
   std::map<std::uint32_t, std::shared_ptr<TailReader>> tails_;
   std::uint32_t last_subscription_ = 0;
   std::map<std::string, std::uint32_t, std::less<>> by_name_;
-  /// Those that the broker has ended.
+  /// The subscriptions that the broker has ended.
   std::set<std::uint32_t> failed_;
   /// All subscriptions' partitions, listed when they are asked for.
   std::optional<PartitionStates> states_;

@@ -25,17 +25,17 @@ struct FetchWindow {
   Offset expected = 0;
   /// Batches up to here came from a writer's tail, ahead of their notifications.
   Offset from_tail = 0;
-  /// Names the broker's cursor. 0 until one has been asked for.
+  /// Tells the notifications of the current cursor from older ones. It is 0 until a cursor is set.
   std::uint32_t epoch = 0;
   /// How many notifications that cursor may still send.
   std::uint32_t credit = 0;
   /// The place of a batch that could not be read, about which the broker was asked again.
   std::optional<BatchPlace> rechecked;
-  /// No record before it is taken from a writer's tail, which may have some that were deleted
-  /// since.
+  /// Records before this offset are not taken from a writer's tail, because the tail may still have
+  /// some that have been deleted.
   Offset known_end = 0;
-  /// As read-ahead last saw it: the memory that counts against the budget, and how many of the
-  /// first batches need no read.
+  /// Read-ahead's last count of the memory that its budget covers, and of the leading batches that
+  /// need no further read.
   std::uint64_t held_bytes = 0;
   std::size_t loaded = 0;
   bool paused = false;
@@ -45,20 +45,20 @@ struct FetchWindow {
 
 /// How far the application has got in a partition.
 struct ReadProgress {
-  /// The first offset that it has not been given.
+  /// The first offset that the application has not been given.
   Offset delivered = 0;
   /// The position that should be stored, and the one that the broker has confirmed.
   Offset processed = 0;
   Offset stored = 0;
   /// Where the stream ends.
   Offset limit = std::numeric_limits<Offset>::max();
-  /// From here on it has caught up.
+  /// The application has caught up once it has been given all before this offset.
   Offset goal = 0;
-  /// It is walking through the window's first batch.
-  bool leased = false;
-  /// It has had records that no stored position covers.
+  /// The application is walking through the window's first batch.
+  bool on_loan = false;
+  /// The application has had records that no stored position covers.
   bool unacked = false;
-  /// A seek went behind `processed`, so the next ack may too.
+  /// A seek has gone back past `processed`, so the next ack may move the position back too.
   bool moved_back = false;
 };
 
@@ -67,7 +67,7 @@ enum class Ownership : std::uint8_t {
   held,
   /// The broker wants it for another member.
   revoked,
-  /// The application has acked since then, so it does not need more records in order to.
+  /// The application has acked since it was revoked, so it is given no more of its records.
   draining,
   /// Its last position is on its way to the broker.
   releasing,
@@ -83,9 +83,9 @@ struct PartitionState {
   FetchWindow window;
   ReadProgress progress;
   Ownership ownership = Ownership::held;
-  /// Under which the broker gave it to this member.
+  /// The generation in which the broker gave the partition to this member.
   std::uint64_t generation = 0;
-  /// By Turn: whether it is in that queue.
+  /// For each Turn, whether the partition is in that queue.
   std::array<bool, 3> queued{};
 
   [[nodiscard]] bool is(Ownership state) const { return ownership == state; }
@@ -101,8 +101,8 @@ using PartitionStates = std::vector<std::shared_ptr<PartitionState>>;
 
 enum class Turn : std::uint8_t { review, load, offer };
 
-/// Partitions that wait for their turn, each at most once. Work goes by these, so that its
-/// cost does not grow with the partitions in which nothing happens.
+/// Partitions that wait for their turn, each at most once. The reader works only through such
+/// queues, so partitions in which nothing happens cost it nothing.
 template <Turn Kind>
 class PartitionQueue {
  public:

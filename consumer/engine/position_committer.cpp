@@ -6,7 +6,7 @@ namespace runnel::consumer {
 namespace {
 
 bool awaits_automatic_ack(const std::shared_ptr<PartitionState>& state) {
-  return state->progress.leased || state->progress.processed != state->progress.stored;
+  return state->progress.on_loan || state->progress.processed != state->progress.stored;
 }
 
 }  // namespace
@@ -25,7 +25,7 @@ void PositionCommitter::review(const PartitionStates& changed) {
   const AckMode mode = reader_.options.ack_mode;
   std::vector<PartitionMove> moves;
   for (const auto& state : changed) {
-    if (!state->is(Ownership::held) && state->progress.leased && !is_open(*state, mode))
+    if (!state->is(Ownership::held) && state->progress.on_loan && !is_open(*state, mode))
       reader_.wakeup.interrupt();
     if (!can_release(*state, mode)) continue;
     state->ownership = Ownership::releasing;
@@ -43,7 +43,8 @@ void PositionCommitter::review(const PartitionStates& changed) {
 
 void PositionCommitter::on_timer() {
   timer_running_ = false;
-  // An application in the middle of a batch has got further than its partition shows.
+  // An application in the middle of a batch has got further than its partition shows. The interrupt
+  // makes it report how far.
   reader_.wakeup.interrupt();
   for (const auto& state : reader_.states()) {
     if (awaits_automatic_ack(state)) reader_.changed.add(state);

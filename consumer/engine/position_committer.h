@@ -28,7 +28,7 @@ class PositionCommitter {
 
   /// Stores all processed positions. `done` runs under the lock.
   void store_all(const Done& done);
-  /// Releases those that are ready for it, and sees that automatic positions get stored.
+  /// Gives back the partitions that are ready to go, and sees that automatic positions get stored.
   void review(const PartitionStates& changed);
   /// Whether progress gets stored with no further review().
   [[nodiscard]] bool will_look_again() const {
@@ -37,7 +37,7 @@ class PositionCommitter {
   }
   [[nodiscard]] bool is_idle() const { return under_way_ == 0; }
 
-  /// An eviction or a deletion reaches the application by a message of its own.
+  /// Whether the broker also pushes this failure, so that it need not be reported from here.
   static bool comes_by_push(const Error& error) {
     return error.code() == ErrorCode::evicted || error.code() == ErrorCode::topic_deleted;
   }

@@ -28,7 +28,7 @@ bool is_open(const PartitionState& state, AckMode mode) {
 }
 
 bool can_release(const PartitionState& state, AckMode mode) {
-  if (state.progress.leased || !(state.is(Ownership::revoked) || state.is(Ownership::draining)))
+  if (state.progress.on_loan || !(state.is(Ownership::revoked) || state.is(Ownership::draining)))
     return false;
   return mode == AckMode::manual ? !state.progress.unacked
                                  : state.progress.processed == state.progress.delivered;

@@ -67,7 +67,8 @@ std::vector<ReadAhead::Pick> ReadAhead::choose(const PartitionStates& changed) {
     if (state->window.wanted && state->window.loaded == 0) pick_next(state, picks);
     if (state->window.loaded < state->window.queue.size()) turns_.push_back(state);
   }
-  // Waiting for a good part of the budget lets the batches of one flush share a read.
+  // Loading resumes only once a quarter of the budget is free, so that the batches of one flush are
+  // picked together and share a read.
   if (held_bytes_ > budget_bytes_ - budget_bytes_ / 4) return picks;
   while (!turns_.empty() && held_bytes_ < budget_bytes_) {
     const std::shared_ptr<PartitionState> state = turns_.pop_front();

@@ -20,37 +20,37 @@ Gap describe_gap(const PendingBatch& pending) {
 }  // namespace
 
 void RecordCursor::note_progress() {
-  if (!lease_.state || lease_.state->progress.delivered == lease_.batch.first_offset) return;
-  lease_.state->progress.delivered = lease_.batch.first_offset;
-  lease_.state->progress.unacked = true;
-  // The stream's end may have cut the lease short, and may yet move.
-  Batch& rest = lease_.pending->batch;
+  if (!loan_.state || loan_.state->progress.delivered == loan_.batch.first_offset) return;
+  loan_.state->progress.delivered = loan_.batch.first_offset;
+  loan_.state->progress.unacked = true;
+  // The stream's end may have cut the loan short, and may yet move.
+  Batch& rest = loan_.pending->batch;
   const Offset end = rest.end_offset;
-  rest = lease_.batch;
+  rest = loan_.batch;
   rest.end_offset = end;
   if (!rest.offsets.empty()) rest.first_offset = std::min(rest.offsets.front(), end);
-  if (touched_.empty() || touched_.back() != lease_.state) touched_.push_back(lease_.state);
+  if (touched_.empty() || touched_.back() != loan_.state) touched_.push_back(loan_.state);
 }
 
-void RecordCursor::return_lease() {
-  if (!lease_.state) return;
+void RecordCursor::return_loan() {
+  if (!loan_.state) return;
   note_progress();
-  PartitionState& state = *lease_.state;
+  PartitionState& state = *loan_.state;
   if (fetcher_->options().ack_mode == AckMode::automatic)
-    state.progress.processed = std::max(state.progress.processed, lease_.finished_with);
-  state.progress.leased = false;
-  if (lease_.pending->batch.empty() && !state.window.queue.empty()) state.window.queue.pop_front();
-  const Lease ended = std::exchange(lease_, {});
+    state.progress.processed = std::max(state.progress.processed, loan_.finished_with);
+  state.progress.on_loan = false;
+  if (loan_.pending->batch.empty() && !state.window.queue.empty()) state.window.queue.pop_front();
+  const Loan ended = std::exchange(loan_, {});
   fetcher_->note_handing_out(ended.state, *ended.pending);
 }
 
-void RecordCursor::end_lease() {
+void RecordCursor::end_loan() {
   const auto lock = fetcher_->lock();
-  return_lease();
+  return_loan();
 }
 
 void RecordCursor::finish_previous_read() {
-  return_lease();
+  return_loan();
   fetcher_->wakeup().clear_interrupt();
   if (fetcher_->options().ack_mode == AckMode::automatic) {
     for (const auto& state : touched_) {
@@ -59,7 +59,7 @@ void RecordCursor::finish_previous_read() {
     }
     fetcher_->lost().clear();
   } else {
-    // One is enough to have the next atomic commit refused.
+    // One lost partition is kept in any case, so that the broker refuses the next atomic commit.
     const std::shared_ptr<PartitionState> witness =
         fetcher_->lost().empty() ? nullptr : fetcher_->lost().back();
     std::erase_if(fetcher_->lost(),
@@ -94,14 +94,14 @@ std::shared_ptr<PartitionState> RecordCursor::next_partition(const PartitionFilt
   return nullptr;
 }
 
-void RecordCursor::begin_lease(const std::shared_ptr<PartitionState>& state) {
-  state->progress.leased = true;
+void RecordCursor::begin_loan(const std::shared_ptr<PartitionState>& state) {
+  state->progress.on_loan = true;
   state->window.wanted = false;
   state->window.rechecked.reset();
-  lease_ = {state, state->window.queue.front(), state->window.queue.front()->batch};
-  lease_.batch.end_offset = std::min(lease_.batch.end_offset, state->progress.limit);
-  // So that the ack timer runs.
-  if (!fetcher_->options().group.empty()) fetcher_->note_handing_out(state, *lease_.pending);
+  loan_ = {state, state->window.queue.front(), state->window.queue.front()->batch};
+  loan_.batch.end_offset = std::min(loan_.batch.end_offset, state->progress.limit);
+  // The fetcher must hear of the loan, so that it starts the ack timer.
+  if (!fetcher_->options().group.empty()) fetcher_->note_handing_out(state, *loan_.pending);
 }
 
 bool RecordCursor::has_record_first(const PartitionState& state) {
@@ -110,7 +110,7 @@ bool RecordCursor::has_record_first(const PartitionState& state) {
          first.batch.first_offset < state.progress.limit;
 }
 
-// The partition's first batch has nothing for this reader, is a gap, or could not be read.
+// Deals with a first batch that has nothing for this reader, is a gap, or could not be read.
 std::optional<Gap> RecordCursor::pass_obstacle(PartitionState& state) {
   const std::shared_ptr<PendingBatch> pending = state.window.queue.front();
   if (pending->stage == PendingBatch::Stage::ready) {
@@ -128,9 +128,10 @@ std::optional<Gap> RecordCursor::pass_obstacle(PartitionState& state) {
   }
   state.window.rechecked.reset();
   if (pending->failure && (!fetcher_->options().skip_damage || !damaged)) {
-    // The next call reads it again: the cause may pass, or be repaired.
+    // The next call reads the batch again, since the cause may pass or be repaired.
     pending->stage = PendingBatch::Stage::announced;
-    // The batches behind it have met the same outage.
+    // Damage in the catalog needs a new notification. An outage of the cold store has failed the
+    // later batches too, so all are asked for again.
     if (!is_batch || pending->failure->code() == ErrorCode::cold_store_unavailable)
       state.restart_at(state.progress.delivered);
     throw Error{*std::exchange(pending->failure, std::nullopt)};
@@ -144,7 +145,7 @@ void RecordCursor::check_failures() {
   if (fetcher_->lasting_failure()) throw Error{*fetcher_->lasting_failure()};
 }
 
-bool RecordCursor::lease_next(Instant deadline, const PartitionFilter& filter) {
+bool RecordCursor::borrow_next(Instant deadline, const PartitionFilter& filter) {
   auto lock = fetcher_->lock();
   finish_previous_read();
   for (bool in_time = true;;) {
@@ -152,7 +153,7 @@ bool RecordCursor::lease_next(Instant deadline, const PartitionFilter& filter) {
     check_failures();
     if (const std::shared_ptr<PartitionState> state = next_partition(filter)) {
       if (has_record_first(*state)) {
-        begin_lease(state);
+        begin_loan(state);
         return true;
       }
       fetcher_->schedule_advance(state);
@@ -179,16 +180,17 @@ bool RecordCursor::lease_next(Instant deadline, const PartitionFilter& filter) {
   }
 }
 
-bool RecordCursor::lease_another(const PartitionFilter& filter) {
+bool RecordCursor::borrow_another(const PartitionFilter& filter) {
   const auto lock = fetcher_->lock();
-  return_lease();
+  return_loan();
   if (has_unannounced_assignment()) return false;
   const std::shared_ptr<PartitionState> state = next_partition(filter);
   if (!state || !has_record_first(*state)) {
-    if (state) fetcher_->offers().push_front(state);  // A gap or a failure opens the next call.
+    if (state)
+      fetcher_->offers().push_front(state);  // The next call reports the gap or the failure.
     return false;
   }
-  begin_lease(state);
+  begin_loan(state);
   return true;
 }
 
@@ -196,14 +198,16 @@ bool RecordCursor::all_ended() {
   if (fetcher_->options().until == Until::never) return false;
   const auto& all = fetcher_->subscriptions();
   const auto is_unended = [](const auto& pending) { return !pending.second.ended(); };
-  // The search goes on from where the last one stopped, or each would pass all that have ended.
+  // The search goes on from where the last one stopped, so that it need not pass all the
+  // subscriptions that have ended each time.
   auto unended = std::find_if(all.lower_bound(unended_), all.end(), is_unended);
   if (unended == all.end()) unended = std::ranges::find_if(all, is_unended);
   if (unended != all.end()) {
     unended_ = unended->first;
     return false;
   }
-  // A member with no share stands by: ending would pass for "all is read", and it may yet inherit.
+  // A member with no partition does not end before its group does. The application would take the
+  // end to mean that all is read, and the member may yet be given another's partitions.
   return !fetcher_->states().empty() ||
          std::ranges::all_of(all, [](const auto& pending) { return pending.second.group_ended(); });
 }
@@ -211,7 +215,7 @@ bool RecordCursor::all_ended() {
 bool RecordCursor::ended() {
   const auto lock = fetcher_->lock();
   // Only a read that finds nothing shows that the application is done with the last records.
-  return !lease_.state && touched_.empty() && all_ended();
+  return !loan_.state && touched_.empty() && all_ended();
 }
 
 bool RecordCursor::has_caught_up() {

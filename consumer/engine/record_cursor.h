@@ -17,31 +17,32 @@ struct PartitionFilter {
 class RecordCursor : public std::enable_shared_from_this<RecordCursor> {
  public:
   /// The first batch of a partition, lent out to be walked through without the lock.
-  struct Lease {
+  struct Loan {
     std::shared_ptr<PartitionState> state;
     std::shared_ptr<PendingBatch> pending;
     /// The application pops records from this.
     Batch batch;
-    /// The application has come back from the records before this offset.
+    /// The application is done with the records before this offset.
     Offset finished_with = 0;
   };
 
   explicit RecordCursor(std::shared_ptr<Fetcher> fetcher) : fetcher_{std::move(fetcher)} {}
 
-  /// The application has come back: it is done with all it had. Waits for the next batch and
-  /// returns whether there is one. Gaps and failures are reported from here.
-  bool lease_next(Instant deadline, const PartitionFilter& filter = {});
+  /// Waits for the next batch, and returns whether there is one. The call shows that the
+  /// application is done with all that it had before. Gaps and failures are reported from here.
+  bool borrow_next(Instant deadline, const PartitionFilter& filter = {});
   /// Moves to a further batch if one is ready now, as part of the same call by the application.
-  bool lease_another(const PartitionFilter& filter);
-  Lease& lease() { return lease_; }
-  /// Notes how far the application has got in the lease, and ends it.
-  void end_lease();
+  bool borrow_another(const PartitionFilter& filter);
+  Loan& loan() { return loan_; }
+  /// Notes how far the application has got in the loan, and ends it.
+  void end_loan();
 
   [[nodiscard]] bool ended();
   [[nodiscard]] bool has_caught_up();
   [[nodiscard]] bool writer_was_lost() const;
 
-  /// Makes all that was handed out the position to store. Throws if some of it was evicted.
+  /// Asks for a position to be stored after all that was handed out. Throws if a partition was
+  /// taken away before its records were acked.
   void mark_processed();
   void mark_processed(std::string_view topic, std::uint32_t partition, Offset position);
 
@@ -60,12 +61,12 @@ class RecordCursor : public std::enable_shared_from_this<RecordCursor> {
  private:
   PartitionStates states_of(std::string_view topic, std::optional<std::uint32_t> partition);
   void note_progress();
-  void return_lease();
+  void return_loan();
   void finish_previous_read();
   std::shared_ptr<PartitionState> next_partition(const PartitionFilter& filter);
   [[nodiscard]] bool has_ready_batch(const PartitionState& state) const;
   static bool has_record_first(const PartitionState& state);
-  void begin_lease(const std::shared_ptr<PartitionState>& state);
+  void begin_loan(const std::shared_ptr<PartitionState>& state);
   std::optional<Gap> pass_obstacle(PartitionState& state);
   [[nodiscard]] bool has_unannounced_assignment() const {
     return fetcher_->options().on_assignment && announced_assignment_ != fetcher_->assignments();
@@ -77,7 +78,7 @@ class RecordCursor : public std::enable_shared_from_this<RecordCursor> {
   void require_group() const;
 
   std::shared_ptr<Fetcher> fetcher_;
-  Lease lease_;
+  Loan loan_;
   /// The subscription that was last found not to have ended.
   std::uint32_t unended_ = 0;
   /// The partitions that moved since the application last came back.

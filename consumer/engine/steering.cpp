@@ -31,7 +31,7 @@ wire::LocateT RecordCursor::plan_seek(std::string_view topic,
 void RecordCursor::seek(std::string_view topic, const wire::LocateT& plan,
                         const wire::LocatedT& located) {
   const auto lock = fetcher_->lock();
-  return_lease();
+  return_loan();
   for (const std::uint32_t partition : plan.partitions) {
     for (const auto& state : states_of(topic, partition)) {
       state->restart_at(located.offsets.at(partition));
@@ -45,9 +45,9 @@ void RecordCursor::seek(std::string_view topic, const wire::LocateT& plan,
 void RecordCursor::set_paused(std::string_view topic, std::optional<std::uint32_t> partition,
                               bool paused) {
   const auto lock = fetcher_->lock();
-  return_lease();
+  return_loan();
   for (const auto& state : states_of(topic, partition)) {
-    // What was read ahead for it would otherwise sit in memory.
+    // A paused partition drops what was read ahead, which would otherwise sit in memory.
     if (paused && !state->window.paused) state->restart_at(state->progress.delivered);
     state->window.paused = paused;
     fetcher_->schedule_advance(state);
@@ -95,7 +95,7 @@ void RecordCursor::announce_assignment(std::unique_lock<std::mutex>& lock) {
 void RecordCursor::rewind() {
   require_group();
   const auto lock = fetcher_->lock();
-  return_lease();
+  return_loan();
   touched_.clear();
   fetcher_->lost().clear();
   for (const auto& state : fetcher_->states()) {
@@ -117,15 +117,17 @@ GroupProgress RecordCursor::progress() {
   note_progress();
   check_failures();
   std::vector<PartitionMove> moves;
-  // PartitionStates that were lost are in it too, so that the broker refuses what was made from
+  // Partitions that were lost are included, so that the broker refuses output that was made from
   // their records.
   for (const auto& state : fetcher_->lost()) moves.push_back({state, state->progress.delivered});
   for (const auto& state : fetcher_->states()) {
-    // With nothing read, one partition still has to show that this member is not evicted.
+    // Even if nothing was read, one partition is included, so that the broker checks that this
+    // member has not been evicted.
     if (state->is(Ownership::releasing) || (state->progress.delivered == state->progress.stored &&
                                             !state->progress.unacked && !moves.empty()))
       continue;
-    state->progress.unacked = true;  // It is not handed over while the commit is under way.
+    // This keeps the partition from being handed over while the commit is under way.
+    state->progress.unacked = true;
     fetcher_->schedule_advance(state);
     moves.push_back({state, state->progress.delivered});
   }

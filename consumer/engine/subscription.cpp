@@ -165,7 +165,9 @@ MaybeError Subscription::receive(const wire::NotificationsT& notifications, Inst
   return std::nullopt;
 }
 
-// A key that has lost its record before the reader's end has a later one, perhaps past that end.
+// If compaction has removed a record before the reader's end, its key has a later record, perhaps
+// past that end. So the end moves on as far as the compaction looked, or the reader would miss the
+// key.
 void Subscription::allow_for_compaction(PartitionState& state,
                                         const wire::Notification& notification) {
   if (options_.to) return;
@@ -190,7 +192,7 @@ bool Subscription::take_from(TailReader& tail) {
         entry->first_offset < std::max(window.expected, window.known_end) ||
         window.expected >= found->second->progress.limit)
       continue;
-    // What comes before it is on its way from the broker.
+    // The batches before this one are on their way from the broker, and must be queued first.
     if (entry->first_offset > window.expected) break;
     const auto pending = std::make_shared<PendingBatch>();
     const Offset end = entry->first_offset + header.record_count;

@@ -40,7 +40,8 @@ class Subscription {
   void forget_end();
   void drop(PartitionState& state);
 
-  /// The cursor to set or the credit to add, which count as sent.
+  /// Adds the partition's new cursor to `fetch`, or more credit to `ack`. The caller must send
+  /// them.
   void ask_for_more(PartitionState& state, wire::FetchT& fetch, wire::AckT& ack);
 
   [[nodiscard]] bool ended() const;
@@ -54,7 +55,7 @@ class Subscription {
   bool named = false;
   /// Set when the broker has ended it.
   MaybeError failure;
-  /// Kept here, since a group member's partitions come and go.
+  /// The paused partitions are listed here, since a group member's partitions come and go.
   std::set<std::uint32_t> paused;
   /// Those that are added later are paused too.
   bool is_all_paused = false;
@@ -69,11 +70,11 @@ class Subscription {
   std::shared_ptr<const KnownTopic> topic_;
   From from_;
   const ReaderOptions& options_;
-  /// What a batch is when it is announced: ready, for a reader that does not read files.
+  /// The stage of a new batch. For a reader that does not read the files, that is `ready`.
   PendingBatch::Stage first_state_;
   ChangedPartitions& changed_;
   bool started_ = false;
-  /// Empty while the end is not known.
+  /// Where the stream ends in each partition. It is empty while that is not known.
   std::vector<Offset> limits_;
   /// The ends as they stood at the start.
   std::vector<Offset> goals_;

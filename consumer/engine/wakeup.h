@@ -30,7 +30,7 @@ class Wakeup {
   void wake_poller() {
     if (event_ && !std::exchange(readable_, true)) ::eventfd_write(event_.get(), 1);
   }
-  /// Asks it to come back before the end of its batch.
+  /// Asks the application to call the reader again before the end of its batch.
   void interrupt() { interrupted_ = true; }
 
   /// Lets go of the lock until it is woken, or any of `others` changes. Returns false at the

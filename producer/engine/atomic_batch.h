@@ -19,11 +19,6 @@ class AtomicBatch {
   /// The topic has been altered.
   void follow(std::size_t topic, const TopicInfo& info) { parts_.at(topic).router.follow(info); }
 
-  /// Throws if write() would refuse the record for what it is.
-  void check(std::size_t topic, const Record& record) const {
-    std::ignore = parts_.at(topic).router.route(record, record.value.size());
-  }
-
   void write(std::size_t topic, const Record& record) {
     auto& [router, flush] = parts_.at(topic);
     const Router::Route route = router.route(record, record.value.size());

@@ -87,9 +87,9 @@ bool ReaderActor::act() {
 
 std::size_t ReaderActor::read(std::size_t most) {
   std::size_t count = 0;
-  for (bool more = cursor->lease_next(Instant{}); more;
-       more = count < most && cursor->lease_another({})) {
-    auto& [state, pending, batch, finished_with] = cursor->lease();
+  for (bool more = cursor->borrow_next(Instant{}); more;
+       more = count < most && cursor->borrow_another({})) {
+    auto& [state, pending, batch, finished_with] = cursor->loan();
     History& history = world.history_of(state->topic->info.id);
     expect(!options().on_assignment || options().ack_mode == AckMode::manual ||
                announced_.contains(state->name->id),
@@ -105,7 +105,7 @@ std::size_t ReaderActor::read(std::size_t most) {
       use(record);
     }
   }
-  cursor->end_lease();
+  cursor->end_loan();
   return count;
 }
 

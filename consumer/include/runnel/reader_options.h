@@ -46,7 +46,7 @@ struct Gap {
 
 struct AssignmentChange {
   std::vector<PartitionName> gained;
-  /// One that has been with another member meanwhile is in both lists.
+  /// A partition that has gone to another member and come back is in both lists.
   std::vector<PartitionName> lost;
 };
 
@@ -56,7 +56,7 @@ struct ReaderOptions {
   /// In place of a group: an id under which the broker keeps this reader's subscriptions and its
   /// place. One reader at a time may have it.
   std::string subscriber{};
-  /// Where to start. A group's stored position, if it has one, comes first.
+  /// Where to start. A group's stored position overrides this.
   From from = From::start();
   Until until = Until::writers_closed;
   /// Empty means all of them.

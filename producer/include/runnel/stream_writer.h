@@ -77,7 +77,7 @@ class StreamWriter {
   /// The same, but it stops where it would have to wait. Returns how many it took.
   [[nodiscard]] std::size_t try_write_records(std::span<const Record> records);
 
-  /// Throws what writing this record would for what it is, and writes nothing.
+  /// Throws if this record is one that the writer would refuse. It writes nothing.
   void check(const Record& record) const;
 
   /// Like write_record(). The future gets the record's partition and offset once it is committed.
