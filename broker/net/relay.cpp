@@ -61,17 +61,17 @@ bool Relay::may_begin(ClientId client, const wire::EnvelopeT& request) {
       request.body.AsAwaitSegment() != nullptr)
     return true;
   const std::shared_ptr<RelaySession>& line = line_of(client);
-  if (line->lease) return true;
+  if (line->allotment) return true;
   // Before it takes room, which others would otherwise wait for.
   if (!keeps_pace(line, bytes)) return false;
-  line->lease = room_->take(line->account, wire::relay_cost(bytes),
-                            [this, weak = std::weak_ptr{line}](RelayRoom::Lease lease) {
-                              const auto asker = weak.lock();
-                              if (!asker) return;
-                              asker->lease = std::move(lease);
-                              sessions_.resume(asker->client);
-                            });
-  return line->lease != nullptr;
+  line->allotment = room_->take(line->account, wire::relay_cost(bytes),
+                                [this, weak = std::weak_ptr{line}](RelayRoom::Allotment allotment) {
+                                  const auto asker = weak.lock();
+                                  if (!asker) return;
+                                  asker->allotment = std::move(allotment);
+                                  sessions_.resume(asker->client);
+                                });
+  return line->allotment != nullptr;
 }
 
 bool Relay::keeps_pace(const std::shared_ptr<RelaySession>& line, std::uint64_t bytes) {
@@ -107,7 +107,7 @@ void Relay::on_request(ClientId client, wire::EnvelopeT& request) {
       found->second.file->release_cache(FilePosition{release->position}, release->bytes);
     return;
   }
-  const Answer answer = answer_to(line, request.request, std::exchange(line->lease, nullptr));
+  const Answer answer = answer_to(line, request.request, std::exchange(line->allotment, nullptr));
   try {
     if (const auto* reading = request.body.AsReadSegment()) return read(*line, *reading, answer);
     if (const auto* waiting = request.body.AsAwaitSegment()) return await(line, *waiting, answer);
@@ -123,15 +123,15 @@ void Relay::on_request(ClientId client, wire::EnvelopeT& request) {
   }
 }
 
-// The lease lasts until the disk is done and the kernel has taken the whole answer.
+// The allotment lasts until the disk is done and the kernel has taken the whole answer.
 Relay::Answer Relay::answer_to(const std::shared_ptr<RelaySession>& line, std::uint64_t request,
-                               RelayRoom::Lease lease) {
+                               RelayRoom::Allotment allotment) {
   struct Outgoing {
-    RelayRoom::Lease lease;
+    RelayRoom::Allotment allotment;
     std::string frame;
     std::shared_ptr<Buffer> payload;
   };
-  return [this, weak = std::weak_ptr{line}, request, lease = std::move(lease)](
+  return [this, weak = std::weak_ptr{line}, request, allotment = std::move(allotment)](
              Result<std::size_t> count, const std::shared_ptr<Buffer>& payload) {
     const auto asker = weak.lock();
     if (!asker) return;
@@ -141,7 +141,7 @@ Relay::Answer Relay::answer_to(const std::shared_ptr<RelaySession>& line, std::u
                                 ? wire::wrap(to_wire(*error))
                                 : wire::wrap(wire::TransferredT{.bytes = count.value()});
     const auto outgoing = std::make_shared<Outgoing>(
-        Outgoing{lease, wire::encode(request, std::move(message), size), payload});
+        Outgoing{allotment, wire::encode(request, std::move(message), size), payload});
     sessions_.send(asker->client, outgoing->frame, outgoing);
     if (size > 0) sessions_.send(asker->client, {payload->data(), size}, outgoing);
   };

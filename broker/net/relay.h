@@ -38,7 +38,7 @@ class Relay final : private Sessions::Handler {
     std::unordered_map<SegmentId, OpenFile> files;
     std::shared_ptr<RelayRoom::Account> account = std::make_shared<RelayRoom::Account>();
     /// The room and the payload of the request that is arriving.
-    RelayRoom::Lease lease;
+    RelayRoom::Allotment allotment;
     std::shared_ptr<Buffer> incoming;
     std::size_t cold_waits = 0;
   };
@@ -53,7 +53,7 @@ class Relay final : private Sessions::Handler {
   /// Otherwise it has the line asked again later.
   bool keeps_pace(const std::shared_ptr<RelaySession>& line, std::uint64_t bytes);
   Answer answer_to(const std::shared_ptr<RelaySession>& line, std::uint64_t request,
-                   RelayRoom::Lease lease);
+                   RelayRoom::Allotment allotment);
   static OpenFile& open_file(RelaySession& line, SegmentId segment);
   void create(RelaySession& line, SegmentId segment, std::uint64_t capacity);
   void write(RelaySession& line, const wire::WriteSegmentT& request,
@@ -73,7 +73,7 @@ class Relay final : private Sessions::Handler {
   Sessions sessions_;
   std::unordered_map<ClientId, std::shared_ptr<RelaySession>> lines_;
   std::unordered_map<UserId, Pace> paces_;
-  /// Last, so that leases which end with the relay wake nobody.
+  /// Last, so that allotments which end with the relay wake nobody.
   std::shared_ptr<RelayRoom> room_;
 };
 

@@ -16,13 +16,13 @@ class RelayRoom : public std::enable_shared_from_this<RelayRoom> {
     std::size_t bytes = 0;
   };
   /// The room comes back when the last copy goes, which must be on the loop's thread.
-  using Lease = std::shared_ptr<const void>;
-  using Granted = std::function<void(Lease)>;
+  using Allotment = std::shared_ptr<const void>;
+  using Granted = std::function<void(Allotment)>;
 
   RelayRoom(EventLoop& loop, std::size_t capacity) : loop_{loop}, capacity_{capacity} {}
 
-  /// Returns the lease, or null if `granted` will get it later.
-  Lease take(const std::shared_ptr<Account>& account, std::size_t bytes, Granted granted) {
+  /// Returns the allotment, or null if `granted` will get it later.
+  Allotment take(const std::shared_ptr<Account>& account, std::size_t bytes, Granted granted) {
     if (waiting_.empty() && fits(*account, bytes)) return lend(account, bytes);
     waiting_.push_back({account, bytes, std::move(granted)});
     serve_soon();
@@ -41,7 +41,7 @@ class RelayRoom : public std::enable_shared_from_this<RelayRoom> {
     return account.bytes + bytes <= wire::relay_window_bytes && lent_ + bytes <= capacity_ / 2;
   }
 
-  Lease lend(const std::shared_ptr<Account>& account, std::size_t bytes) {
+  Allotment lend(const std::shared_ptr<Account>& account, std::size_t bytes) {
     account->bytes += bytes;
     lent_ += bytes;
     return {account.get(), [weak = weak_from_this(), account, bytes](const void*) {
@@ -59,7 +59,7 @@ class RelayRoom : public std::enable_shared_from_this<RelayRoom> {
 
   void serve() {
     serving_soon_ = false;
-    std::vector<std::pair<Granted, Lease>> served;
+    std::vector<std::pair<Granted, Allotment>> served;
     for (auto wish = waiting_.begin(); wish != waiting_.end();) {
       if (fits(*wish->account, wish->bytes)) {
         served.emplace_back(std::move(wish->granted), lend(wish->account, wish->bytes));
@@ -71,7 +71,7 @@ class RelayRoom : public std::enable_shared_from_this<RelayRoom> {
         ++wish;
       }
     }
-    for (auto& [granted, lease] : served) granted(std::move(lease));
+    for (auto& [granted, allotment] : served) granted(std::move(allotment));
   }
 
   EventLoop& loop_;

@@ -145,22 +145,22 @@ TEST(RelayRoom, LargeWishIsNotPassedByLaterOnesAndHalfIsKeptForThoseWithNone) {
   const auto loop = LoopThread::start(IoBackend::pwrite);
   const auto room = std::make_shared<RelayRoom>(*loop, 100);
   std::map<char, std::shared_ptr<RelayRoom::Account>> accounts;
-  std::multimap<char, RelayRoom::Lease> leases;
+  std::multimap<char, RelayRoom::Allotment> allotments;
   const auto holders_after = [&](const Task& step) {
     return loop->await<std::string>([&](const auto& done) {
       step();
       // Behind whatever the step has posted.
-      loop->post([&leases, done] {
+      loop->post([&allotments, done] {
         std::string holders;
-        for (const auto& [who, lease] : leases) holders += who;
+        for (const auto& [who, allotment] : allotments) holders += who;
         done(holders);
       });
     });
   };
   const auto ask = [&](char who, std::size_t bytes) {
     return holders_after([&] {
-      const auto keep = [&leases, who](const RelayRoom::Lease& lease) {
-        if (lease) leases.emplace(who, lease);
+      const auto keep = [&allotments, who](const RelayRoom::Allotment& allotment) {
+        if (allotment) allotments.emplace(who, allotment);
       };
       if (!accounts[who]) accounts[who] = std::make_shared<RelayRoom::Account>();
       keep(room->take(accounts[who], bytes, keep));
@@ -171,8 +171,8 @@ TEST(RelayRoom, LargeWishIsNotPassedByLaterOnesAndHalfIsKeptForThoseWithNone) {
   EXPECT_EQ(ask('b', 30), "ab");
   EXPECT_EQ(ask('c', 50), "ab");
   EXPECT_EQ(ask('d', 1), "ab");
-  EXPECT_EQ(holders_after([&] { leases.erase('a'); }), "abc");
-  EXPECT_EQ(holders_after([&] { leases.erase('b'); }), "acd");
+  EXPECT_EQ(holders_after([&] { allotments.erase('a'); }), "abc");
+  EXPECT_EQ(holders_after([&] { allotments.erase('b'); }), "acd");
   loop->stop();
 }
 
