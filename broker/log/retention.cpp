@@ -47,8 +47,9 @@ void Retention::tick() {
 }
 
 void Retention::trim(TopicKey key) {
-  Topic& topic = topics_.at(key);
-  if (topic.is_being_copied) return;
+  Topic* const found = topics_.find(key);
+  if (found == nullptr || found->is_being_copied) return;
+  Topic& topic = *found;
   const Duration age = topic.retain_age;
   const Timestamp expired = age > 0s ? context_.clock.for_age(age) - age : Timestamp::min();
   std::size_t passed = 0;
