@@ -1,5 +1,6 @@
 #include "broker/broker_state.h"
 
+#include "broker/catalog/journal_table.h"
 #include "broker/directory/audit.h"
 #include "broker/log/seek.h"
 #include "stream/base/names.h"
@@ -13,15 +14,15 @@ Catalog open_catalog(const Config& config, Disk& disk) {
   require_mounted(disk, config.data_directory);
   check_catalog_exists(disk, config.data_directory, config.catalog_directory);
   const auto path = config.catalog_directory / catalog_file;
-  return Catalog{path, config.sqlite_vfs, path};
+  return Catalog{path, config.sqlite_vfs, path, config.later_migrations};
 }
 
 // A catalog that fails the audit is left as it is, in whatever version.
 Catalog& make_ready(Catalog& catalog, const Config& config, Disk& disk, const Journal::Term* term) {
-  if (!config.journal && catalog.journal_place())
+  if (!config.journal && JournalTable{catalog}.place())
     throw copy_from_another_journal(config.catalog_directory);
-  // It could find nothing, and a shared file system may hold up reads of a file for minutes when
-  // the host that was writing it has vanished.
+  // The audit could find nothing after an unbroken term. It is skipped because a shared file system
+  // may hold up reads of a file for minutes when the host that was writing it has vanished.
   if (term != nullptr && term->is_unbroken) return catalog;
   std::vector<std::filesystem::path> strays;
   const std::vector<std::string> findings = audit_catalog(

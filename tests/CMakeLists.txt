@@ -70,7 +70,11 @@ if(EXISTS ${python_with_tools})
     set_tests_properties(Console PROPERTIES COST 100 ENVIRONMENT ${python_path}:${CMAKE_CURRENT_SOURCE_DIR}/http
       ENVIRONMENT_MODIFICATION PATH=path_list_prepend:${CMAKE_RUNTIME_OUTPUT_DIRECTORY})
   endif()
-  foreach(subject durability refusals take_over)
+  add_executable(broker-server-next standby/next_version.cpp $<TARGET_OBJECTS:broker-server>)
+  runnel_internal(broker-server-next)
+  get_target_property(server_libraries broker-server LINK_LIBRARIES)
+  target_link_libraries(broker-server-next PRIVATE ${server_libraries})
+  foreach(subject durability refusals rolling_upgrade take_over)
     add_test(NAME Standby.${subject} COMMAND ${python_with_tools} -B -m pytest -q -p no:cacheprovider
              ${CMAKE_CURRENT_SOURCE_DIR}/standby/test_${subject}.py)
     set_tests_properties(Standby.${subject} PROPERTIES ENVIRONMENT ${python_path}

@@ -18,8 +18,8 @@ constexpr std::int64_t pages_copied_in_no_time = 1024;
 }  // namespace
 
 Catalog::Catalog(const std::filesystem::path& path, const std::string& vfs,
-                 const std::filesystem::path& shown_path)
-    : database_{path, vfs, shown_path} {
+                 const std::filesystem::path& shown_path, std::vector<std::string> later_migrations)
+    : later_migrations_{std::move(later_migrations)}, database_{path, vfs, shown_path} {
   // Exclusive mode needs no shared-memory file, and does not depend on locks that the closing of
   // some other descriptor in the process would drop. With NORMAL, SQLite syncs only when it folds
   // the log, and commit() makes all other syncs.
@@ -44,11 +44,11 @@ void Catalog::prepare_schema() {
   if (number("PRAGMA application_id") != application_id)
     fail_as_damaged("it is not a Runnel catalog");
   const std::int64_t version = number("PRAGMA user_version");
-  if (version < 1 || version > std::ssize(migrations())) {
+  if (version < 1 || version > latest_version()) {
     database_.fail(
         ErrorCode::unsupported_version,
         fmt::format("it has format version {}, and this Runnel reads up to {}; upgrade Runnel",
-                    version, migrations().size()));
+                    version, latest_version()));
   }
   version_ = static_cast<std::uint32_t>(version);
   // The checksums cover only pages of this size.
@@ -56,18 +56,28 @@ void Catalog::prepare_schema() {
   database_.script("PRAGMA journal_mode = WAL; SELECT count(*) FROM host;");
 }
 
-void Catalog::migrate() {
-  for (const Migration& step : migrations().subspan(version_)) {
-    begin_write(Sync::with_commit);
-    database_.script(step.sql);
-    if (step.code != nullptr) step.code(*this);
-    database_.script(fmt::format("PRAGMA user_version = {}", step.version));
-    version_ = step.version;
-  }
-  if (!is_committed()) commit();
+std::uint32_t Catalog::latest_version() const {
+  return static_cast<std::uint32_t>(migrations().size() + later_migrations_.size());
 }
 
-std::uint64_t Catalog::layout() { return migrations().size() * 1000; }
+void Catalog::migrate() {
+  if (version_ == latest_version()) return;
+  migrate_to(latest_version());
+  commit();
+}
+
+void Catalog::migrate_to(std::uint32_t version) {
+  begin_write(Sync::with_commit);
+  for (; version_ < version; ++version_) {
+    const Migration step =
+        version_ < migrations().size()
+            ? migrations()[version_]
+            : Migration{.sql = later_migrations_.at(version_ - migrations().size()).c_str()};
+    database_.script(step.sql);
+    if (step.code != nullptr) step.code(*this);
+  }
+  database_.script(fmt::format("PRAGMA user_version = {}", version));
+}
 
 bool Catalog::has_table(const std::string& name) {
   return !column<int>("SELECT 1 FROM sqlite_master WHERE name = ?", name).empty();
@@ -98,19 +108,19 @@ bool Catalog::is_committed() const {
 }
 
 void Catalog::end_transaction() {
-  journal_transaction();
+  if (keeper_ != nullptr) keeper_->keep_changes();
   if (database_.in_transaction()) query("COMMIT").step();
 }
 
 void Catalog::roll_back() {
-  if (changes_) changes_->drop();
+  if (keeper_ != nullptr) keeper_->drop_changes();
   if (database_.in_transaction()) query("ROLLBACK").step();
 }
 
 void Catalog::commit() {
   if (keeper_ != nullptr) {
     // Even an answer that changes nothing must not come from a deposed leader.
-    if (!journal_transaction()) keeper_->confirm();
+    if (!keeper_->keep_changes()) keeper_->confirm();
     note_synced(last(Sync::none));
   }
   end_transaction();

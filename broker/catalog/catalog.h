@@ -1,10 +1,8 @@
 #pragma once
 
 #include <array>
-#include <set>
 
-#include "broker/catalog/row_changes.h"
-#include "broker/common/journal.h"
+#include "broker/catalog/sqlite.h"
 #include "broker/common/sync_point.h"
 
 namespace runnel::broker {
@@ -30,15 +28,19 @@ enum class Sync : std::uint8_t {
 class Catalog {
  public:
   /// Opens the catalog, or makes an empty one. All that it holds is then durable.
-  /// Messages name it `shown_path`, which for a copy is the original.
+  /// Messages name it `shown_path`, which for a copy is the original. Config explains
+  /// `later_migrations`.
   Catalog(const std::filesystem::path& path, const std::string& vfs,
-          const std::filesystem::path& shown_path);
+          const std::filesystem::path& shown_path, std::vector<std::string> later_migrations = {});
 
   /// The number of the last migration that it has had.
   [[nodiscard]] std::uint32_t version() const { return version_; }
-  /// Takes the migrations that it lacks, and commits. Until then only topics, flushes, segments and
-  /// objects can be read.
+  [[nodiscard]] std::uint32_t latest_version() const;
+  /// Takes all migrations that it lacks, in one transaction, and commits. Until then only topics,
+  /// flushes, segments and objects can be read.
   void migrate();
+  /// Takes those up to `version`, and leaves the transaction open. It must have no keeper.
+  void migrate_to(std::uint32_t version);
   bool has_table(const std::string& name);
   bool has_column(const std::string& table, const std::string& name);
 
@@ -79,8 +81,8 @@ class Catalog {
   }
   /// For a write that the caller then makes with query().
   SyncPoint begin_write(Sync sync);
-  /// Gives a lasting address to a statement that was put together at run time.
-  const char* keep_sql(const std::string& sql) { return made_sql_.insert(sql).first->c_str(); }
+  /// Makes a statement that was put together at run time outlive its use.
+  const char* keep_sql(const std::string& sql) { return database_.keep_sql(sql); }
   [[noreturn]] void fail_as_damaged(std::string_view reason) const;
 
   // Transactions and durability.
@@ -109,43 +111,24 @@ class Catalog {
   /// Lets the log be folded into the database when the catalog closes.
   void close_cleanly() { database_.fold_log_on_close(true); }
 
-  // A catalog that is a copy of what a journal holds.
-
-  struct JournalPlace {
-    std::string id;
-    std::uint64_t position = 0;
-    std::uint64_t stamp = 0;
-  };
-  /// Rises with each change to the tables' columns, which all copies must have alike.
-  static std::uint64_t layout();
-  std::optional<JournalPlace> journal_place();
-  void join_journal(const std::string& id);
-  /// For the snapshot that a journal starts again from. It keeps the stamp, and commits.
-  void skip_in_journal_to(std::uint64_t position);
-  void leave_journal();
-  /// Commits them, unsynced.
-  void replay(std::span<const Journal::Entry> entries);
-  /// Each throws CatalogFailure unless this broker still leads.
+  /// Makes transactions durable in the place of a sync, by putting them into a journal.
   class Keeper {
    public:
     virtual ~Keeper() = default;
-    [[nodiscard]] virtual std::uint64_t position() const = 0;
-    virtual void append(const Journal::Entry& entry) = 0;
+    /// Runs just before a transaction commits. Returns false if that has changed nothing.
+    virtual bool keep_changes() = 0;
+    virtual void drop_changes() = 0;
+    /// Throws CatalogFailure unless this broker still leads, as keep_changes() does too.
     virtual void confirm() = 0;
   };
-  /// From now on `keeper` makes each transaction durable, in place of a sync, and has a say in each
-  /// commit().
-  void keep_in(Keeper& keeper);
+  void keep_in(Keeper& keeper) { keeper_ = &keeper; }
 
  private:
   void prepare_schema();
-  /// Returns whether it has changed anything.
-  bool journal_transaction();
 
-  std::set<std::string> made_sql_;
+  std::vector<std::string> later_migrations_;
   Database database_;
   Keeper* keeper_ = nullptr;
-  std::unique_ptr<RowChanges> changes_;
   std::uint32_t version_ = 0;
   /// One for each level of Sync.
   std::array<SyncPoint, 4> last_{};

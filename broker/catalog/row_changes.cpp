@@ -31,17 +31,18 @@ RowChanges::RowChanges(Database& database) : database_{database} {
     conditions[name].push_back(rows.get<std::string>(2) + " = ?");
   }
   for (auto& [name, table] : tables_) {
-    table.put_sql = fmt::format("REPLACE INTO {} VALUES ({})", name,
-                                fmt::join(std::vector<char>(table.columns.size(), '?'), ", "));
-    table.delete_sql = fmt::format("DELETE FROM {} WHERE {} RETURNING 1", name,
-                                   fmt::join(conditions[name], " AND "));
+    table.put_sql = database_.keep_sql(
+        fmt::format("REPLACE INTO {} VALUES ({})", name,
+                    fmt::join(std::vector<char>(table.columns.size(), '?'), ", ")));
+    table.delete_sql = database_.keep_sql(fmt::format("DELETE FROM {} WHERE {} RETURNING 1", name,
+                                                      fmt::join(conditions[name], " AND ")));
   }
 }
 
 RowChanges::~RowChanges() { sqlite3_preupdate_hook(database_.connection(), nullptr, nullptr); }
 
-// The session extension does this too, but prepares statements for each table of each transaction,
-// which takes longer than all the rest of a small commit.
+// SQLite's session extension does this too, but prepares statements for each table of each
+// transaction, which takes longer than all the rest of a small commit.
 void RowChanges::start_recording() {
   sqlite3_preupdate_hook(
       database_.connection(),
@@ -103,7 +104,7 @@ void RowChanges::replay(std::string_view changes) {
     if (found == tables_.end()) fail_to_fit();
     changes.remove_prefix(1);
     const Table& table = found->second;
-    Query query = database_.query((is_put ? table.put_sql : table.delete_sql).c_str());
+    Query query = database_.query(is_put ? table.put_sql : table.delete_sql);
     for (int index = 0; index < std::ssize(is_put ? table.columns : table.key_columns); ++index)
       bind_next(query, index + 1, changes);
     if (!query.step() && !is_put) fail_to_fit();
@@ -112,12 +113,17 @@ void RowChanges::replay(std::string_view changes) {
 
 void RowChanges::bind_next(Query& query, int index, std::string_view& rest) {
   const char type = take_bytes(rest, 1)[0];
-  if (type == SQLITE_NULL) return query.bind(index, std::span<const char>{});
-  if (type == SQLITE_INTEGER)
-    return query.bind(index, format::load<std::int64_t>(take_bytes(rest, 8).data()));
-  const std::string_view bytes =
-      take_bytes(rest, format::load<std::uint32_t>(take_bytes(rest, 4).data()));
-  type == SQLITE_TEXT ? query.bind(index, bytes) : query.bind(index, std::span{bytes});
+  if (type == SQLITE_NULL) {
+    query.bind(index, std::span<const char>{});
+  } else if (type == SQLITE_INTEGER) {
+    query.bind(index, format::load<std::int64_t>(take_bytes(rest, 8).data()));
+  } else if (const std::string_view bytes =
+                 take_bytes(rest, format::load<std::uint32_t>(take_bytes(rest, 4).data()));
+             type == SQLITE_TEXT) {
+    query.bind(index, bytes);
+  } else {
+    query.bind(index, std::span{bytes});
+  }
 }
 
 std::string_view RowChanges::take_bytes(std::string_view& rest, std::size_t count) {

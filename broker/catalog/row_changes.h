@@ -7,7 +7,8 @@
 namespace runnel::broker {
 
 /// The rows that a transaction puts and deletes, as bytes, in the form that docs/format.md gives.
-/// It must go before its database does. Every failure is a CatalogFailure.
+/// It knows the tables as they were when it was made, and must be destroyed before its database.
+/// Every failure is a CatalogFailure.
 class RowChanges {
  public:
   explicit RowChanges(Database& database);
@@ -27,8 +28,8 @@ class RowChanges {
   struct Table {
     std::vector<int> columns;
     std::vector<int> key_columns;
-    std::string put_sql;
-    std::string delete_sql;
+    const char* put_sql = nullptr;
+    const char* delete_sql = nullptr;
   };
 
   void record(int operation, std::string_view name);

@@ -6,6 +6,7 @@
 #include <functional>
 #include <list>
 #include <memory>
+#include <set>
 #include <unordered_map>
 #include <vector>
 
@@ -123,6 +124,9 @@ class Database {
     return result;
   }
 
+  /// Gives a lasting address to a statement that was put together at run time.
+  const char* keep_sql(const std::string& sql) { return made_sql_.insert(sql).first->c_str(); }
+
   [[nodiscard]] sqlite3* connection() const { return connection_.get(); }
   [[nodiscard]] bool in_transaction() const;
   [[nodiscard]] std::int64_t last_row_id() const;
@@ -178,6 +182,7 @@ class Database {
   bool tried_early_fold_ = false;
   std::uint64_t reserved_log_bytes_ = 0;
   FoldWatchers fold_watchers_;
+  std::set<std::string> made_sql_;
   std::unique_ptr<sqlite3, Close> connection_;
   std::unordered_map<const char*, std::unique_ptr<sqlite3_stmt, Close>> statements_;
 };

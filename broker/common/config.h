@@ -34,6 +34,10 @@ struct Config {
   /// Whether a broker with this run id has served the store before. It may be empty.
   std::function<bool(std::string_view)> has_had_run{};
 
+  /// The SQL of migrations that follow the catalog's own. The simulation plays a later version of
+  /// Runnel with them.
+  std::vector<std::string> later_migrations{};
+
   /// The rest is for a broker that has a journal.
   std::shared_ptr<Journal> journal{};
   /// Whether this broker may start an empty journal from its own catalog.

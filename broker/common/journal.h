@@ -23,21 +23,22 @@ class Journal {
   };
 
   struct Excerpt {
-    /// Of the catalog that the journal's entries and snapshots are of.
-    std::uint64_t layout = 0;
+    /// The catalog's version after the journal's last entry.
+    std::uint32_t version = 0;
     std::vector<Entry> entries;
-    /// The journal's last entry may be one whose append has failed, and that a replica lacks.
+    /// PostgreSQL has replicas, so the last entry may be one that they lack, and whose append has
+    /// failed.
     bool may_lose_last = false;
   };
 
   /// What a leader knows of the journal.
   struct Term {
     std::uint64_t epoch = 0;
-    /// Of the last entry.
+    /// The position of the last entry.
     std::uint64_t position = 0;
-    /// Of the latest whole snapshot.
+    /// The position of the latest whole snapshot.
     std::uint64_t snapshot = 0;
-    /// The size of the entries after that.
+    /// The size of the entries after that snapshot.
     std::uint64_t backlog_bytes = 0;
     /// This broker saw an earlier leader append, and has had the same connection since. So the
     /// journal cannot have gone back.
@@ -47,9 +48,6 @@ class Journal {
   static constexpr std::uint64_t entry_overhead_bytes = 100;
 
   virtual ~Journal() = default;
-
-  /// The layout that this broker's own version gives a catalog. Later versions have higher ones.
-  [[nodiscard]] virtual std::uint64_t own_layout() const = 0;
 
   /// Connects if need be, and refuses a journal that could lose a commit. Returns the id that it
   /// shares with its store, or nothing while it is empty.
@@ -64,7 +62,7 @@ class Journal {
   virtual void set_patience(Duration patience) = 0;
   virtual void disconnect() = 0;
 
-  virtual void create(const std::string& id) = 0;
+  virtual void create(const std::string& id, std::uint32_t version) = 0;
   virtual void destroy() = 0;
   /// After this, no append of an earlier epoch can succeed, even one that is under way.
   virtual Term raise_epoch() = 0;
@@ -74,9 +72,9 @@ class Journal {
   [[nodiscard]] virtual bool is_current(std::uint64_t epoch) = 0;
   [[nodiscard]] virtual bool append(std::uint64_t epoch, const Entry& entry) = 0;
   [[nodiscard]] virtual bool note_snapshot(std::uint64_t epoch, std::uint64_t position) = 0;
-  /// In one step, puts `first` in the place of all entries, and makes own_layout() the journal's.
-  /// There must be a snapshot at `first`.
-  [[nodiscard]] virtual bool start_again(std::uint64_t epoch, const Entry& first) = 0;
+  /// Appends the entry and raises the journal's version, both or neither.
+  [[nodiscard]] virtual bool append_migration(std::uint64_t epoch, const Entry& entry,
+                                              std::uint32_t version) = 0;
 
   /// Deletes up to `most` of the oldest entries before `position`. Returns how many.
   virtual std::size_t trim(std::uint64_t position, std::size_t most) = 0;

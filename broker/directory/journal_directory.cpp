@@ -1,7 +1,5 @@
 #include "broker/directory/journal_directory.h"
 
-#include <fnmatch.h>
-
 #include <algorithm>
 #include <charconv>
 
@@ -11,14 +9,8 @@
 namespace runnel::broker {
 namespace {
 
-constexpr std::string_view any_mark = "*.reached";
-
-// An upgrade that was cut short leaves a snapshot that does not fit the journal. Runnel 0.2.0 would
-// take it, if its name ended as that version's own do.
-std::string snapshot_suffix(std::uint64_t layout) {
-  constexpr std::uint64_t first_named_layout = 3000;
-  return layout < first_named_layout ? ".snapshot" : fmt::format(".snapshot-{}", layout);
-}
+constexpr std::string_view mark_suffix = ".reached";
+constexpr std::string_view snapshot_suffix = ".snapshot";
 
 }  // namespace
 
@@ -41,11 +33,11 @@ void JournalDirectory::make() {
 }
 
 std::vector<std::pair<std::uint64_t, std::string>> JournalDirectory::files(
-    std::string_view pattern) const {
+    std::string_view suffix) const {
   std::vector<std::pair<std::uint64_t, std::string>> found;
   for (const std::string& name : disk_.list(path_)) {
     std::uint64_t position = 0;
-    if (::fnmatch(std::string{pattern}.c_str(), name.c_str(), 0) == 0 &&
+    if (name.ends_with(suffix) &&
         std::from_chars(name.data(), name.data() + name.size(), position).ec == std::errc{})
       found.emplace_back(position, name);
   }
@@ -54,42 +46,39 @@ std::vector<std::pair<std::uint64_t, std::string>> JournalDirectory::files(
 }
 
 std::optional<std::uint64_t> JournalDirectory::reached() const {
-  const auto marks = files(any_mark);
+  const auto marks = files(mark_suffix);
   return marks.empty() ? std::nullopt : std::optional{marks.front().first};
 }
 
 void JournalDirectory::mark(std::uint64_t position) try {
   if (reached() >= position) return;
-  disk_.create(path_ / fmt::format("{}.reached", position));
+  disk_.create(path_ / fmt::format("{}{}", position, mark_suffix));
   disk_.sync_directory(path_);
-  remove_before(position, any_mark);
+  remove_before(position, mark_suffix);
 } catch (const Error& error) {
   log(LogLevel::warning, "{}", error.what());
 }
 
-std::filesystem::path JournalDirectory::new_snapshot(std::uint64_t position,
-                                                     std::uint64_t layout) const {
-  return path_ / fmt::format("{}-{:x}{}", position, random_id(), snapshot_suffix(layout));
+std::filesystem::path JournalDirectory::new_snapshot(std::uint64_t position) const {
+  return path_ / fmt::format("{}-{:x}{}", position, random_id(), snapshot_suffix);
 }
 
-std::vector<std::filesystem::path> JournalDirectory::snapshots_from(std::uint64_t position,
-                                                                    std::uint64_t layout) const {
+std::vector<std::filesystem::path> JournalDirectory::snapshots_from(std::uint64_t position) const {
   std::vector<std::filesystem::path> paths;
-  for (const auto& [at, name] : files("*" + snapshot_suffix(layout))) {
+  for (const auto& [at, name] : files(snapshot_suffix)) {
     if (at >= position) paths.push_back(path_ / name);
   }
   return paths;
 }
 
-void JournalDirectory::remove_snapshots_before(std::uint64_t position,
-                                               std::optional<std::uint64_t> layout) try {
-  remove_before(position, layout ? "*" + snapshot_suffix(*layout) : "*.snapshot*");
+void JournalDirectory::remove_snapshots_before(std::uint64_t position) try {
+  remove_before(position, snapshot_suffix);
 } catch (const Error& error) {
   log(LogLevel::warning, "{}", error.what());
 }
 
-void JournalDirectory::remove_before(std::uint64_t position, std::string_view pattern) {
-  for (const auto& [at, name] : files(pattern)) {
+void JournalDirectory::remove_before(std::uint64_t position, std::string_view suffix) {
+  for (const auto& [at, name] : files(suffix)) {
     if (at < position) disk_.remove_now(path_ / name);
   }
 }

@@ -20,23 +20,21 @@ class JournalDirectory {
 
   /// The highest mark. There is none until a broker has led.
   [[nodiscard]] std::optional<std::uint64_t> reached() const;
-  /// Removes the lower ones. A failure is only logged, since just a leader can make room on a full
-  /// disk.
+  /// Also removes the lower marks. A failure is only logged: a broker must be able to lead on a
+  /// full disk, because only a leader can make room.
   void mark(std::uint64_t position);
 
-  [[nodiscard]] std::filesystem::path new_snapshot(std::uint64_t position,
-                                                   std::uint64_t layout) const;
-  /// Those at `position` or later, finished or not, with the latest first.
-  [[nodiscard]] std::vector<std::filesystem::path> snapshots_from(std::uint64_t position,
-                                                                  std::uint64_t layout) const;
-  /// With no `layout`, it removes those of every layout. A failure is only logged.
-  void remove_snapshots_before(std::uint64_t position, std::optional<std::uint64_t> layout = {});
+  [[nodiscard]] std::filesystem::path new_snapshot(std::uint64_t position) const;
+  /// The snapshots at `position` or later, finished or not, with the latest first.
+  [[nodiscard]] std::vector<std::filesystem::path> snapshots_from(std::uint64_t position) const;
+  /// A failure is only logged.
+  void remove_snapshots_before(std::uint64_t position);
 
  private:
-  void remove_before(std::uint64_t position, std::string_view pattern);
-  /// Those whose names match a shell pattern, with the highest position first.
+  void remove_before(std::uint64_t position, std::string_view suffix);
+  /// The files whose names have that suffix, with the highest position first.
   [[nodiscard]] std::vector<std::pair<std::uint64_t, std::string>> files(
-      std::string_view pattern) const;
+      std::string_view suffix) const;
 
   Disk& disk_;
   std::filesystem::path path_;

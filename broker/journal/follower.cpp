@@ -2,9 +2,10 @@
 
 #include <algorithm>
 
+#include "broker/catalog/schema.h"
 #include "broker/directory/audit.h"
 #include "broker/journal/image_file.h"
-#include "broker/journal/journal_upgrade.h"
+#include "broker/journal/replay.h"
 #include "stream/base/logging.h"
 #include "stream/base/random.h"
 #include "stream/base/rare_path.h"
@@ -24,7 +25,7 @@ Error gone_back(std::string_view evidence) {
                     evidence);
 }
 
-void require_same_entry(const Journal::Entry& entry, const Catalog::JournalPlace& place) {
+void require_same_entry(const Journal::Entry& entry, const JournalPlace& place) {
   if (entry.stamp == place.stamp) return;
   throw gone_back(fmt::format("its entry {} is not the one that this broker has", entry.position));
 }
@@ -66,12 +67,7 @@ std::optional<Journal::Term> Follower::follow(std::optional<Duration> patience) 
   require_mounted(disk_, config_.data_directory);
   catch_up();
   Journal::Term term = begin_term();
-  if (layout_ < journal_.own_layout()) {
-    upgrade(term, *patience);
-    const bool is_unbroken = term.is_unbroken;
-    term = begin_term();
-    term.is_unbroken = is_unbroken;
-  }
+  if (copy_.value().version() < copy_.value().latest_version()) upgrade(term, *patience);
   copy_.reset();
   found_at_.reset();
   return term;
@@ -90,15 +86,25 @@ Journal::Term Follower::begin_term() {
   return term;
 }
 
-// The copy is then behind the journal's start, and is made anew as any standby's is.
-void Follower::upgrade(const Journal::Term& term, Duration patience) {
-  // The time doubles with each attempt. One long time would keep the others waiting, should this
-  // host die meanwhile.
+// The migration runs here before the journal hears of it, so one that fails leaves the journal to
+// the older version. It commits here only afterwards, so this copy is never ahead of the journal.
+void Follower::upgrade(Journal::Term& term, Duration patience) {
+  // The lock must outlast the migration, so its time-out doubles with each attempt. A long one from
+  // the start would keep the other brokers waiting if this host died meanwhile.
   time_for_upgrade_ = std::max(patience, std::min(2 * time_for_upgrade_, most_time_for_upgrade));
   journal_.set_patience(time_for_upgrade_);
-  // A journal that has gone back can still be restored, as long as nothing is built on it.
-  if (!term.is_unbroken) audit(copy_.value());
-  upgrade_journal(config_, disk_, copy_.value(), term);
+  Catalog& copy = copy_.value();
+  // A journal that has gone back can still be restored, as long as nothing is appended to it.
+  if (!term.is_unbroken) audit(copy);
+  const Journal::Entry entry = migration_entry(term.position + 1, copy.latest_version());
+  replay(copy, {&entry, 1});
+  if (!journal_.append_migration(term.epoch, entry, copy.version()))
+    throw Error{ErrorCode::broker_unavailable, "another broker has taken the lead first"};
+  copy.end_transaction();
+  term.position = entry.position;
+  term.backlog_bytes += entry.changes.size() + Journal::entry_overhead_bytes;
+  rare_path<"journal: it is upgraded">();
+  log(LogLevel::info, "the journal is now of format {}", copy.version());
 }
 
 void Follower::audit(Catalog& catalog) {
@@ -107,7 +113,8 @@ void Follower::audit(Catalog& catalog) {
 }
 
 bool Follower::find_journal(std::optional<Duration> patience) {
-  // Before the journal is asked, since another broker may be starting it just now.
+  // The marks are read before the journal is asked, since another broker may be starting it just
+  // now.
   const bool was_led = std::ranges::any_of(
       JournalDirectory::ids(disk_, config_.data_directory), [&](const auto& id) {
         return JournalDirectory{disk_, config_.data_directory, id}.reached().has_value();
@@ -132,13 +139,13 @@ bool Follower::find_journal(std::optional<Duration> patience) {
   return true;
 }
 
-// The directory comes first, since it keeps a broker with no journal out. Each step can be
-// repeated.
+// The journal's directory is made first, since it keeps out a broker that has no journal. After a
+// crash, each step can be repeated.
 void Follower::begin_journal() {
   check_catalog_exists(disk_, config_.data_directory, config_.catalog_directory);
-  Catalog catalog{copy_path(), config_.sqlite_vfs, copy_path()};
+  Catalog catalog{copy_path(), config_.sqlite_vfs, copy_path(), config_.later_migrations};
   const std::vector<std::string> ids = JournalDirectory::ids(disk_, config_.data_directory);
-  const auto place = catalog.journal_place();
+  const auto place = JournalTable{catalog}.place();
   if (place && (place->position > 0 || std::ranges::count(ids, place->id) == 0))
     throw copy_from_another_journal(config_.catalog_directory);
   audit(catalog);
@@ -146,14 +153,14 @@ void Follower::begin_journal() {
   id_ = ids.empty() ? random_uuid().to_string() : ids.front();
   directory().make();
   directory().remove_snapshots_before(1);
-  catalog.join_journal(id_);
-  write_image(disk_, catalog.database(), directory().new_snapshot(0, journal_.own_layout()));
-  journal_.create(id_);
+  JournalTable{catalog}.join(id_);
+  write_image(disk_, catalog.database(), directory().new_snapshot(0));
+  journal_.create(id_, catalog.version());
 }
 
 std::uint64_t Follower::catch_up(std::optional<std::uint64_t> durable) {
   while (true) {
-    const std::optional<Catalog::JournalPlace> place = open_copy();
+    const std::optional<JournalPlace> place = open_copy();
     const std::size_t most = place ? config_.thresholds.entries_per_read + 1 : 2;
     const Journal::Excerpt excerpt = read_from(place ? place->position : 0, most);
     std::span entries{excerpt.entries};
@@ -162,8 +169,9 @@ std::uint64_t Follower::catch_up(std::optional<std::uint64_t> durable) {
     const bool follows_on = place && first.position == place->position;
     if (follows_on) require_same_entry(first, *place);
     if (follows_on && entries.size() == 1) return end;
-    // A copy with an entry that a promotion then loses would take the journal for gone back. Only
-    // the last can be such a one, since a leader appends only after all before is durable.
+    // PostgreSQL shows a commit whose wait for the replica was cancelled, and a promotion may then
+    // lose it. A copy that had that entry would take the journal for gone back. Only the last entry
+    // can be such a one, since a leader appends only once all earlier ones are durable.
     if (excerpt.may_lose_last && durable < end && directory().reached() < end) {
       rare_path<"journal: its last entry is held back">();
       entries = entries.first(entries.size() - 1);
@@ -174,32 +182,35 @@ std::uint64_t Follower::catch_up(std::optional<std::uint64_t> durable) {
       restore(first.position);
       continue;
     }
-    if (entries.size() > 1) copy_.value().replay(entries.subspan(1));
-    copy_.value().database().fold_log_if_due(config_.thresholds.log_pages_per_fold);
+    Catalog& copy = copy_.value();
+    if (entries.size() > 1) replay(copy, entries.subspan(1));
+    copy.end_transaction();
+    copy.database().fold_log_if_due(config_.thresholds.log_pages_per_fold);
     if (excerpt.entries.size() < most) return end;
   }
 }
 
 Journal::Excerpt Follower::read_from(std::uint64_t position, std::size_t most) {
   Journal::Excerpt excerpt = journal_.read(position, most);
-  if (excerpt.layout > journal_.own_layout()) {
+  const std::size_t latest = migrations().size() + config_.later_migrations.size();
+  if (excerpt.version > latest) {
     rare_path<"journal: a broker of an older version is refused">();
     throw make_error(ErrorCode::unsupported_version,
                      "the journal is of format {}, and this Runnel of {}: upgrade this broker",
-                     excerpt.layout, journal_.own_layout());
+                     excerpt.version, latest);
   }
   if (excerpt.entries.empty())
     throw gone_back(fmt::format("it lacks entry {}, which this broker has", position));
-  layout_ = excerpt.layout;
   return excerpt;
 }
 
-std::optional<Catalog::JournalPlace> Follower::open_copy() {
-  if (copy_) return copy_->journal_place();
+std::optional<JournalPlace> Follower::open_copy() {
+  if (copy_) return JournalTable{*copy_}.place();
   if (const auto file = disk_.open(copy_path()); !file || file->size_now() == 0)
     return std::nullopt;
-  Catalog& copy = copy_.emplace(copy_path(), config_.sqlite_vfs, copy_path());
-  std::optional<Catalog::JournalPlace> place = copy.journal_place();
+  Catalog& copy =
+      copy_.emplace(copy_path(), config_.sqlite_vfs, copy_path(), config_.later_migrations);
+  std::optional<JournalPlace> place = JournalTable{copy}.place();
   if (!place || place->id != id_) throw copy_from_another_journal(config_.catalog_directory);
   label_copy();
   if (is_in_doubt_) copy.check_integrity();
@@ -217,8 +228,7 @@ void Follower::label_copy() {
 void Follower::restore(std::uint64_t least_position) {
   std::string why = "there is none";
   label_copy();
-  for (const std::filesystem::path& snapshot :
-       directory().snapshots_from(least_position, layout_)) {
+  for (const std::filesystem::path& snapshot : directory().snapshots_from(least_position)) {
     discard_copy();
     try {
       return copy_image(disk_, snapshot, copy_path());
@@ -233,7 +243,6 @@ void Follower::restore(std::uint64_t least_position) {
 void Follower::discard_copy() {
   copy_.reset();
   remove_catalog(disk_, copy_path());
-  remove_upgrade_draft(config_, disk_);
 }
 
 void Follower::mark(std::uint64_t position) { directory().mark(position); }

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "broker/catalog/catalog.h"
+#include "broker/catalog/journal_table.h"
 #include "broker/common/config.h"
 #include "broker/directory/journal_directory.h"
 
@@ -13,7 +13,7 @@ class Follower {
   Follower(Config config, Disk& disk) : config_{std::move(config)}, disk_{disk} {}
 
   /// Catches up. Given a `patience` for the lock, it also tries to lead. If that succeeds, the copy
-  /// is whole and closed, and it and the journal have this broker's own layout.
+  /// is whole and closed, and it and the journal have this broker's latest version.
   std::optional<Journal::Term> step(std::optional<Duration> patience);
   /// Has the next step read all of the copy, and make it anew if it is damaged.
   void doubt_copy() { is_in_doubt_ = true; }
@@ -25,15 +25,15 @@ class Follower {
   bool find_journal(std::optional<Duration> patience);
   void begin_journal();
   Journal::Term begin_term();
-  void upgrade(const Journal::Term& term, Duration patience);
+  void upgrade(Journal::Term& term, Duration patience);
   void audit(Catalog& catalog);
   /// Returns the position of the journal's last entry. The copy may lack that one, unless the
   /// journal is known to be `durable` up to there.
   std::uint64_t catch_up(std::optional<std::uint64_t> durable = std::nullopt);
-  /// It has an entry at least.
+  /// Throws unless there is at least one entry, and this broker knows the journal's version.
   Journal::Excerpt read_from(std::uint64_t position, std::size_t most);
   /// Returns nothing if there is no copy.
-  std::optional<Catalog::JournalPlace> open_copy();
+  std::optional<JournalPlace> open_copy();
   void restore(std::uint64_t least_position);
   void label_copy();
   void discard_copy();
@@ -51,8 +51,6 @@ class Follower {
   Journal& journal_ = *config_.journal;
   std::string id_;
   std::optional<Catalog> copy_;
-  /// The journal's, at the last read. The copy has it too, and so is not migrated.
-  std::uint64_t layout_ = 0;
   Duration time_for_upgrade_{};
   /// Where the journal ended when the present connection was made.
   std::optional<std::uint64_t> found_at_;

@@ -1,6 +1,8 @@
 #include "broker/journal/journal_keeper.h"
 
+#include "broker/catalog/journal_table.h"
 #include "stream/base/logging.h"
+#include "stream/base/random.h"
 #include "stream/base/rare_path.h"
 #include "stream/io/segments.h"
 
@@ -27,15 +29,16 @@ JournalKeeper::JournalKeeper(const Config& config, EventLoop& loop, Rounds& roun
       catalog_{catalog},
       journal_{*config.journal},
       term_{term},
-      directory_{loop.disk(), config.data_directory, catalog.journal_place().value().id} {
-  if (catalog_.journal_place().value().position != term_.position)
+      directory_{loop.disk(), config.data_directory, JournalTable{catalog}.place().value().id} {
+  if (JournalTable{catalog_}.place().value().position != term_.position)
     throw Error{ErrorCode::io_error, "this broker's copy of the catalog has just lost commits"};
+  changes_.start_recording();
   catalog_.keep_in(*this);
   confirm();
   directory_.mark(marked_);
 }
 
-// Now and then, since a leader that is killed leaves no mark at its end.
+// A leader marks its progress now and then, because one that is killed leaves no mark at its end.
 void JournalKeeper::mark() {
   ticks_since_mark_ = 0;
   marked_ = term_.position;
@@ -43,10 +46,17 @@ void JournalKeeper::mark() {
       [directory = directory_, position = marked_]() mutable { directory.mark(position); }, [] {});
 }
 
-void JournalKeeper::append(const Journal::Entry& entry) {
+// The journal gets a transaction before SQLite commits it, so this copy is never ahead of the
+// journal.
+bool JournalKeeper::keep_changes() {
+  if (!changes_.any()) return false;
+  Journal::Entry entry{.position = term_.position + 1, .stamp = random_id()};
+  JournalTable{catalog_}.advance(entry.position, entry.stamp);
+  entry.changes = changes_.take();
   require_current([&] { return journal_.append(term_.epoch, entry); });
   term_.position = entry.position;
   term_.backlog_bytes += entry.changes.size() + Journal::entry_overhead_bytes;
+  return true;
 }
 
 void JournalKeeper::confirm() {
@@ -54,13 +64,14 @@ void JournalKeeper::confirm() {
 }
 
 void JournalKeeper::tick() {
-  // Another broker may still have it.
+  // A leader that has lost the shared file system resigns, since another broker may still have it.
   require_mounted(loop_.disk(), config_.data_directory);
   if (ticks_to_retry_ > 0) --ticks_to_retry_;
   ++ticks_since_mark_;
 }
 
-// So snapshots cost no more than the journal does, however large the catalog is.
+// A snapshot waits until the entries since the last one are as large as the catalog. So snapshots
+// never cost more than the journal does.
 bool JournalKeeper::is_snapshot_due() {
   return !snapshot_ && ticks_to_retry_ == 0 &&
          term_.backlog_bytes >= config_.thresholds.journal_bytes_per_snapshot &&
@@ -73,7 +84,10 @@ bool JournalKeeper::step() {
   if (!trim_before_) return false;
   const std::size_t most = config_.thresholds.entries_per_trim;
   std::size_t trimmed = 0;
-  require_current([&] { return trimmed = journal_.trim(*trim_before_, most), true; });
+  require_current([&] {
+    trimmed = journal_.trim(*trim_before_, most);
+    return true;
+  });
   if (trimmed == most) return true;
   directory_.remove_snapshots_before(*std::exchange(trim_before_, std::nullopt));
   return false;
@@ -85,7 +99,7 @@ void JournalKeeper::begin_snapshot() {
   } catch (const Error& error) {
     return give_up_snapshot(error);
   }
-  snapshot_->path = directory_.new_snapshot(term_.position, journal_.own_layout());
+  snapshot_->path = directory_.new_snapshot(term_.position);
   snapshot_->file = std::make_shared<ImageFile>(loop_.disk(), snapshot_->path);
   write_next_part();
 }
@@ -102,12 +116,23 @@ void JournalKeeper::write_next_part() {
   const bool is_last = part.empty();
   const auto failure = std::make_shared<MaybeError>();
   const DiskDone done = rounds_.in_round([this, is_last](const MaybeError& error) {
-    if (error) return give_up_snapshot(*error);
-    is_last ? finish_snapshot() : write_next_part();
+    if (error) {
+      give_up_snapshot(*error);
+    } else if (is_last) {
+      finish_snapshot();
+    } else {
+      write_next_part();
+    }
   });
   loop_.offload(
       [file = snapshot.file, part = std::move(part), failure] {
-        *failure = failure_of([&] { part.empty() ? file->finish() : file->add(part); });
+        *failure = failure_of([&] {
+          if (part.empty()) {
+            file->finish();
+          } else {
+            file->add(part);
+          }
+        });
       },
       [done, failure] { done(*failure); });
 }
@@ -124,7 +149,7 @@ void JournalKeeper::finish_snapshot() {
 }
 
 void JournalKeeper::give_up_snapshot(const Error& cause) {
-  // The broker then makes its copy anew.
+  // Damage ends the term, after which the broker makes its copy anew.
   if (cause.code() == ErrorCode::damaged) throw CatalogFailure{cause};
   log(LogLevel::error, "the journal grows, since no snapshot can be taken: {}", cause.what());
   ticks_to_retry_ = ticks_between_failed_snapshots;

@@ -2,6 +2,7 @@
 
 #include "broker/catalog/catalog.h"
 #include "broker/catalog/catalog_image.h"
+#include "broker/catalog/row_changes.h"
 #include "broker/common/config.h"
 #include "broker/common/rounds.h"
 #include "broker/directory/journal_directory.h"
@@ -34,8 +35,8 @@ class JournalKeeper final : private Catalog::Keeper {
     std::uint64_t written = 0;
   };
 
-  [[nodiscard]] std::uint64_t position() const override { return term_.position; }
-  void append(const Journal::Entry& entry) override;
+  bool keep_changes() override;
+  void drop_changes() override { changes_.drop(); }
   void confirm() override;
 
   [[nodiscard]] bool is_snapshot_due();
@@ -49,6 +50,7 @@ class JournalKeeper final : private Catalog::Keeper {
   EventLoop& loop_;
   Rounds& rounds_;
   Catalog& catalog_;
+  RowChanges changes_{catalog_.database()};
   Journal& journal_;
   Journal::Term& term_;
   JournalDirectory directory_;

@@ -12,8 +12,8 @@ namespace {
 void make_catalog_stand_alone(const Config& config, Disk& disk) {
   const std::filesystem::path path = config.catalog_directory / catalog_file;
   if (!disk.open(path)) throw file_error("open", path, ENOENT);
-  Catalog catalog{path, config.sqlite_vfs, path};
-  const auto place = catalog.journal_place();
+  Catalog catalog{path, config.sqlite_vfs, path, config.later_migrations};
+  const auto place = JournalTable{catalog}.place();
   for (const std::string& id : JournalDirectory::ids(disk, config.data_directory)) {
     const auto reached = JournalDirectory{disk, config.data_directory, id}.reached();
     if (!reached) continue;
@@ -26,7 +26,7 @@ void make_catalog_stand_alone(const Config& config, Disk& disk) {
   }
   const std::vector<std::string> findings = audit_catalog(disk, config.data_directory, catalog);
   if (!findings.empty()) throw stale_catalog(findings.front());
-  catalog.leave_journal();
+  JournalTable{catalog}.leave();
 }
 
 }  // namespace
@@ -36,7 +36,7 @@ void leave_journal(const Config& config, Disk& disk) try {
   if (config.journal && !Follower{config, disk}.step(1h))
     throw Error{ErrorCode::directory_in_use, "another broker leads: stop all others first"};
   make_catalog_stand_alone(config, disk);
-  // In one step, so that no broker finds half of it.
+  // The directory is renamed before it is removed, so that no broker finds half of it.
   const std::filesystem::path removed = config.data_directory / "journal.old";
   std::filesystem::remove_all(removed);
   std::filesystem::rename(config.data_directory / journal_directory, removed);

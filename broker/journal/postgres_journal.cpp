@@ -3,11 +3,14 @@
 #include <algorithm>
 #include <array>
 
-#include "broker/catalog/catalog.h"
 #include "broker/journal/postgres_connection.h"
 
 namespace runnel::broker {
 namespace {
+
+/// The column `format` is the catalog's version times this. Runnel 0.2.0 added its count of a
+/// topic's columns.
+constexpr std::uint64_t formats_per_version = 1000;
 
 /// With one of these off, only the storage under PostgreSQL can keep its commits safe.
 constexpr std::array<std::string_view, 2> storage_settings{"fsync", "full_page_writes"};
@@ -66,8 +69,6 @@ class PostgresJournal final : public Journal {
     PostgresConnection::check_url(url_);
   }
 
-  [[nodiscard]] std::uint64_t own_layout() const override { return layout_; }
-
   std::optional<std::string> id() override {
     if (!connection_) connection_.emplace(url_, timeout_);
     const auto facts =
@@ -86,8 +87,8 @@ class PostgresJournal final : public Journal {
     return run("SELECT id FROM runnel_head").bytes();
   }
 
-  // In one statement, so that the layout is that of the entries. Where no replica is waited for,
-  // an entry that can be seen is durable.
+  // This is one statement, so that no entry is of a later version than the one that it returns.
+  // Where PostgreSQL waits for no replica, an entry that can be seen is durable.
   Excerpt read(std::uint64_t position, std::size_t most) override {
     const auto rows = run(R"sql(
       SELECT format, current_setting('synchronous_standby_names') <> '', position, stamp, changes
@@ -96,7 +97,8 @@ class PostgresJournal final : public Journal {
         FROM runnel_entries WHERE position >= $1 ORDER BY position LIMIT $2) entries ON true
       ORDER BY position)sql",
                           position, most);
-    Excerpt excerpt{.layout = rows.number(0, 0), .may_lose_last = rows.number(0, 1) != 0};
+    Excerpt excerpt{.version = static_cast<std::uint32_t>(rows.number(0, 0) / formats_per_version),
+                    .may_lose_last = rows.number(0, 1) != 0};
     if (rows.bytes(0, 2).empty()) return excerpt;
     excerpt.entries.reserve(rows.size());
     for (int row = 0; row < rows.size(); ++row)
@@ -104,7 +106,7 @@ class PostgresJournal final : public Journal {
     return excerpt;
   }
 
-  // In one statement, so that the lock is never held with no time-out.
+  // This is one statement, so that the lock is never held with no time-out.
   bool try_to_lock(Duration patience) override {
     return run("SELECT set_config('idle_session_timeout', $1, false), "
                "set_config('idle_in_transaction_session_timeout', $1, false), "
@@ -114,18 +116,18 @@ class PostgresJournal final : public Journal {
                .size() > 0;
   }
 
-  // A session gets the lock that it holds.
+  // A session that holds the lock is granted it again, so this only sets the time-outs.
   void set_patience(Duration patience) override { try_to_lock(patience); }
 
   void disconnect() override { connection_.reset(); }
 
-  void create(const std::string& id) override {
+  void create(const std::string& id, std::uint32_t version) override {
     run("BEGIN");
     run("CREATE TABLE runnel_head(id text PRIMARY KEY, format bigint NOT NULL, "
         "epoch bigint NOT NULL, snapshot bigint NOT NULL)");
     run("CREATE TABLE runnel_entries(position bigint PRIMARY KEY, stamp bigint NOT NULL, "
         "changes bytea NOT NULL)");
-    run("INSERT INTO runnel_head VALUES ($1, $2, 0, 0)", id, layout_);
+    run("INSERT INTO runnel_head VALUES ($1, $2, 0, 0)", id, version * formats_per_version);
     run("INSERT INTO runnel_entries VALUES (0, 0, '')");
     require_no_flaw(run("SELECT " + flaw_sql_));
     run("COMMIT");
@@ -160,13 +162,13 @@ class PostgresJournal final : public Journal {
                .changed() > 0;
   }
 
-  bool start_again(std::uint64_t epoch, const Entry& first) override {
+  bool append_migration(std::uint64_t epoch, const Entry& entry, std::uint32_t version) override {
     const std::string sql = fmt::format(R"sql(
-      WITH head AS (UPDATE runnel_head SET snapshot = $2, format = $4 WHERE {} RETURNING snapshot),
-           gone AS (DELETE FROM runnel_entries WHERE EXISTS (SELECT FROM head))
-      INSERT INTO runnel_entries SELECT snapshot, $3::bigint, '' FROM head)sql",
+      WITH head AS (UPDATE runnel_head SET format = $5 WHERE {} RETURNING id)
+      INSERT INTO runnel_entries SELECT $2::bigint, $3::bigint, $4::bytea FROM head)sql",
                                         may_write_sql_);
-    return run(sql, epoch, first.position, first.stamp, layout_).changed() > 0;
+    const std::uint64_t format = version * formats_per_version;
+    return run(sql, epoch, entry.position, entry.stamp, entry.changes, format).changed() > 0;
   }
 
   std::size_t trim(std::uint64_t position, std::size_t most) override {
@@ -177,12 +179,12 @@ class PostgresJournal final : public Journal {
   }
 
  private:
-  /// The first column is the flaw.
+  /// `rows` must have the value of flaw_sql() in its first column.
   static void require_no_flaw(const PostgresConnection::Rows& rows) {
     if (const std::string flaw = rows.bytes(); !flaw.empty()) throw refusal_of(flaw);
   }
 
-  // It never connects again by itself: the lock has gone with the old connection.
+  // This never connects again by itself, because the lock has gone with the old connection.
   template <class... Args>
   PostgresConnection::Rows run(const std::string& sql, const Args&... args) {
     if (!connection_) throw Error{ErrorCode::broker_unavailable, "the journal is not connected"};
@@ -191,7 +193,6 @@ class PostgresJournal final : public Journal {
 
   const std::string url_;
   const Duration timeout_;
-  const std::uint64_t layout_ = Catalog::layout();
   const std::string flaw_sql_;
   const std::string may_write_sql_ = fmt::format("epoch = $1 AND {} IS NULL", flaw_sql_);
   const std::string is_current_sql_ = "SELECT FROM runnel_head WHERE " + may_write_sql_;

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "broker/catalog/host_table.h"
+#include "broker/catalog/journal_table.h"
 #include "broker/common/limits.h"
 #include "stream/base/logging.h"
 #include "stream/base/random.h"
@@ -35,7 +36,7 @@ BufferedTopics::BufferedTopics(Context& context, Topics& topics, Writers& writer
 
 void BufferedTopics::recover() {
   // Once a journal has an entry, it has every commit.
-  const auto place = context_.catalog.journal_place();
+  const auto place = JournalTable{context_.catalog}.place();
   const bool commits_may_be_lost = (!place || place->stamp == 0) && !witness_agrees();
   for (auto& [key, topic] : topics_.all()) {
     if (!topic.buffered) continue;

@@ -5,6 +5,7 @@
 
 #include <fstream>
 
+#include "broker/catalog/journal_table.h"
 #include "broker/catalog/object_table.h"
 #include "broker/common/thresholds.h"
 #include "broker/directory/audit.h"
@@ -42,7 +43,7 @@ StoreView::StoreView(Disk& disk, fs::path data_directory)
   }
   catalog_.emplace(scratch_.path() / catalog_file, "", catalog_directory / catalog_file);
   // A backup is a store of its own.
-  if (is_live()) catalog_->leave_journal();
+  if (is_live()) JournalTable{*catalog_}.leave();
   for (const StoredObject& object : ObjectTable{*catalog_}.all()) {
     if (object.is_readable()) objects_.add(object);
   }

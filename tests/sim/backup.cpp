@@ -11,12 +11,13 @@
 namespace runnel::sim {
 namespace {
 
-MaybeError read_all(Disk& disk, broker::ColdStore* cold, const std::string& image) try {
+MaybeError read_all(Disk& disk, broker::ColdStore* cold, const std::string& image,
+                    const std::vector<std::string>& later_migrations) try {
   // The simulated file system is the broker's alone, as far as SQLite goes.
   const TemporaryDirectory scratch{"/dev/shm", "runnel-sim"};
   const std::filesystem::path path = scratch.path() / broker::catalog_file;
   std::ofstream{path, std::ios::binary} << image;
-  broker::Catalog catalog{path, "", path};
+  broker::Catalog catalog{path, "", path, later_migrations};
   for (const broker::StoredObject& object : broker::ObjectTable{catalog}.all()) {
     if (object.is_readable()) cold->index.add(object);
   }
@@ -55,9 +56,9 @@ void check_backup(World& world, const Task& meanwhile) {
     if (!is_held || part.value().bytes.empty()) break;
     image += part.value().bytes;
   }
-  const MaybeError damage =
-      is_held ? read_all(tool.disk(), machine.cold_store_for(tool.life).get(), image)
-              : MaybeError{};
+  const MaybeError damage = is_held ? read_all(tool.disk(), machine.cold_store_for(tool.life).get(),
+                                               image, machine.later_migrations)
+                                    : MaybeError{};
   const bool is_excused = damage && world.explains(*damage);
   if (is_held && part_at(INT64_MAX).error() == nullptr) {
     rare_path<"simulation: a backup is read">();

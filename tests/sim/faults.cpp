@@ -116,8 +116,8 @@ std::vector<Faults::Kind> Faults::all_journal_kinds() {
     });
   };
   // The other broker runs on in the old version, until the healing.
-  const auto upgrade = [this, &journal] {
-    journal.release_new_version();
+  const auto upgrade = [this] {
+    machine_.release_new_version();
     versions_differ_ = true;
     machine_.kill(machine_.broker_life());
     revive_broker();

@@ -169,6 +169,15 @@ std::shared_ptr<broker::ColdStore> Machine::cold_store_for(const Owner& process)
       broker::ColdStore::Settings{"s3://bucket", 1, false, cold_cache_bytes});
 }
 
+// The new column makes each row of a topic wider, so a copy that lacks the step cannot follow.
+void Machine::release_new_version() {
+  later_migrations.push_back(
+      fmt::format("ALTER TABLE topics ADD COLUMN later_{0} DEFAULT {0};"
+                  "CREATE TABLE later_{0}(key INTEGER PRIMARY KEY, floor_flush);"
+                  "INSERT INTO later_{0} SELECT key, floor_flush FROM topics;",
+                  later_migrations.size()));
+}
+
 MaybeError Machine::start_broker() {
   settle();
   if (!uses_journal) return start(0);
@@ -203,6 +212,7 @@ MaybeError Machine::start(std::size_t index) {
         .auto_create = auto_create,
         .max_bytes = max_bytes,
         .cold = cold_store_for(process.life),
+        .later_migrations = later_migrations,
         .journal = uses_journal ? journal.client_for(process.life) : nullptr,
         .has_the_catalog = index == 0,
         .report_standing = [&process](const Standing& now) { process.leads = now.reason.empty(); }};

@@ -98,6 +98,8 @@ class Machine {
 
   /// Starts each that does not run. Returns why one did not start, if one did not.
   MaybeError start_broker();
+  /// The brokers that start from now on have one more migration.
+  void release_new_version();
   /// Whether all do.
   [[nodiscard]] bool broker_runs() const;
   /// These two mostly take the one that leads.
@@ -157,6 +159,7 @@ class Machine {
   std::uint64_t cold_cache_bytes = 0;
   /// Then clients know two addresses, and the catalog is apart from the segments.
   bool plans_journal = false;
+  std::vector<std::string> later_migrations;
   bool uses_journal = false;
   bool shared_file_system = false;
   broker::Thresholds thresholds;

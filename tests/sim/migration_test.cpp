@@ -95,7 +95,8 @@ class OldJournal {
       std::int64_t stamp = 0;
       std::string text;
       if (std::ranges::count(line, '\t') == 3) {
-        row >> tables.id.emplace() >> tables.layout >> tables.epoch >> tables.snapshot;
+        row >> tables.id.emplace() >> tables.version >> tables.epoch >> tables.snapshot;
+        tables.version /= 1000;
       } else if (std::uint64_t position = 0; row >> position >> stamp >> text) {
         tables.entries.push_back({position, static_cast<std::uint64_t>(stamp),
                                   boost::algorithm::unhex(text.substr(text.find('x') + 1))});
@@ -113,22 +114,31 @@ class OldJournal {
         .data_directory = "/data",
         .catalog_directory = fmt::format("/catalog{}", index),
         .sqlite_vfs = mount_for_sqlite(machine.storage, process.life, index),
+        .later_migrations = machine.later_migrations,
         .journal = machine.journal.client_for(process.life)};
     EXPECT_EQ(broker::Follower(config, process.disk()).step(patience).has_value(),
               patience.has_value());
     machine.storage.before_change = nullptr;
-    const fs::path path = config.catalog_directory / broker::catalog_file;
-    broker::Catalog copy{path, config.sqlite_vfs, path};
-    return rows_of(copy.database());
-  } catch (const Error&) {
+    return rows_in(index, config.sqlite_vfs);
+  } catch (const Error& error) {
     machine.storage.before_change = nullptr;
+    last_failure = error.what();
     return "";
   }
 
+  std::string rows_of_copy(std::size_t index) {
+    const Process process{machine};
+    return rows_in(index, mount_for_sqlite(machine.storage, process.life, index));
+  }
+
+  std::string last_failure;
   Machine machine;
 
  private:
-  static std::string rows_of(broker::Database& database) {
+  [[nodiscard]] std::string rows_in(std::size_t index, const std::string& vfs) const {
+    const fs::path path = fs::path{fmt::format("/catalog{}", index)} / broker::catalog_file;
+    broker::Catalog copy{path, vfs, path, machine.later_migrations};
+    broker::Database& database = copy.database();
     std::list<std::string> statements{"PRAGMA user_version"};
     for (auto columns = database.query(
              "SELECT printf('SELECT quote(%s) FROM %s', c.name, t.name) FROM sqlite_master t, "
@@ -165,6 +175,66 @@ TEST(JournalUpgrade, LeavesTheOldJournalOrTheNewAtAPowerLossAtAnyStep) {
       ASSERT_EQ(journal.step(index, 1s), after) << "step " << step;
   }
   EXPECT_EQ(outcomes, (std::set{before, after}));
+}
+
+TEST(JournalUpgrade, LeavesTheOldJournalOrTheNewWhicheverCallToItFails) {
+  const std::string before = OldJournal{0}.step(0, std::nullopt);
+  const std::string after = OldJournal{0}.step(0, 1s);
+  std::set<std::string> outcomes;
+  // A call fails before or after it takes effect, as the seed decides.
+  constexpr std::size_t seeds_for_each_call = 8;
+  for (std::size_t seed = 0;; ++seed) {
+    OldJournal journal{seed};
+    std::size_t calls = 0;
+    journal.machine.journal.fails = [&](const Life&) {
+      return calls++ == seed / seeds_for_each_call;
+    };
+    if (journal.step(0, 1s) == after) break;
+    journal.machine.journal.fails = nullptr;
+    outcomes.insert(journal.step(1, std::nullopt));
+    for (const std::size_t index : {1, 0}) ASSERT_EQ(journal.step(index, 1s), after) << seed;
+  }
+  EXPECT_EQ(outcomes, (std::set{before, after}));
+}
+
+TEST(JournalUpgrade, StandbyReplaysSeveralUpgradesFromAnyCopyDespiteAPowerLossAtAnyStep) {
+  for (std::size_t step = 0;; ++step) {
+    OldJournal journal{step};
+    // Broker 0 has a copy of version 2, and broker 1 has none, and so starts from the snapshot.
+    const std::size_t standby = step % 2;
+    ASSERT_NE(journal.step(1 - standby, 1s), "");
+    journal.machine.release_new_version();
+    const std::string upgraded = journal.step(1 - standby, 1s);
+    ASSERT_THAT(upgraded, testing::HasSubstr("FROM later_0"));
+    journal.machine.storage.before_change = [&journal,
+                                             left = std::make_shared<std::size_t>(step / 2)] {
+      if ((*left)-- == 0) journal.machine.lose_power();
+    };
+    if (journal.step(standby, std::nullopt) == upgraded && standby == 1) break;
+    ASSERT_EQ(journal.step(standby, std::nullopt), upgraded) << "step " << step;
+  }
+}
+
+TEST(JournalUpgrade, BrokerThatIsTooOldChangesNeitherItsCopyNorTheJournal) {
+  OldJournal journal{0};
+  const std::string known = journal.step(0, 1s);
+  journal.machine.release_new_version();
+  const std::string upgraded = journal.step(1, 1s);
+  const auto later = std::exchange(journal.machine.later_migrations, {});
+  EXPECT_EQ(journal.step(0, 1s), "");
+  EXPECT_THAT(journal.last_failure, testing::EndsWith("upgrade this broker"));
+  EXPECT_EQ(journal.rows_of_copy(0), known);
+  journal.machine.later_migrations = later;
+  EXPECT_EQ(journal.step(0, 1s), upgraded);
+}
+
+TEST(JournalUpgrade, MigrationThatFailsLeavesTheJournalToTheOlderVersion) {
+  OldJournal journal{0};
+  const std::string known = journal.step(0, 1s);
+  journal.machine.later_migrations = {"DELETE FROM flushes; UPDATE host SET only = 1;"};
+  EXPECT_EQ(journal.step(0, 1s), "");
+  journal.machine.later_migrations.clear();
+  for (const std::size_t index : {0, 1}) EXPECT_EQ(journal.step(index, 1s), known);
 }
 
 }  // namespace

@@ -1,6 +1,5 @@
 #include "tests/sim/sim_journal.h"
 
-#include "broker/catalog/catalog.h"
 #include "stream/base/rare_path.h"
 
 namespace runnel::sim {
@@ -9,8 +8,6 @@ class JournalServer::Client final : public broker::Journal,
                                     public std::enable_shared_from_this<Client> {
  public:
   Client(JournalServer& server, Owner life) : server_{server}, life_{std::move(life)} {}
-
-  [[nodiscard]] std::uint64_t own_layout() const override { return layout_; }
 
   std::optional<std::string> id() override {
     is_connected_ = true;
@@ -26,7 +23,7 @@ class JournalServer::Client final : public broker::Journal,
            at < tables_.entries.size() && found.size() < most; ++at)
         found.push_back(tables_.entries[at]);
       if (!found.empty() && found[0].position == position) found[0].changes.clear();
-      return Excerpt{tables_.layout, std::move(found), server_.has_replica_};
+      return Excerpt{tables_.version, std::move(found), server_.has_replica_};
     });
   }
 
@@ -49,10 +46,10 @@ class JournalServer::Client final : public broker::Journal,
     if (server_.holder_.lock().get() == this) server_.drop_lock();
   }
 
-  void create(const std::string& id) override {
+  void create(const std::string& id, std::uint32_t version) override {
     change([&] {
       if (tables_.id) throw away();
-      tables_.layout = layout_;
+      tables_.version = version;
       tables_.entries.emplace_back();
       return tables_.id = id;
     });
@@ -76,18 +73,15 @@ class JournalServer::Client final : public broker::Journal,
   }
 
   bool append(std::uint64_t epoch, const Entry& entry) override {
-    return change_now_or_late([&tables = tables_, epoch, entry] {
-      const bool fits =
-          epoch == tables.epoch && entry.position == tables.entries.back().position + 1;
-      if (fits) tables.entries.push_back(entry);
-      return fits;
-    });
+    return append_migration(epoch, entry, 0);
   }
 
-  bool start_again(std::uint64_t epoch, const Entry& first) override {
-    return change_now_or_late([&tables = tables_, layout = layout_, epoch, first] {
-      if (epoch != tables.epoch) return false;
-      tables = {tables.id, layout, epoch, first.position, {first}};
+  bool append_migration(std::uint64_t epoch, const Entry& entry, std::uint32_t version) override {
+    return change_now_or_late([&tables = tables_, epoch, entry, version] {
+      if (epoch != tables.epoch || entry.position != tables.entries.back().position + 1)
+        return false;
+      tables.entries.push_back(entry);
+      tables.version = std::max(tables.version, version);
       return true;
     });
   }
@@ -152,16 +146,12 @@ class JournalServer::Client final : public broker::Journal,
 
   JournalServer& server_;
   Tables& tables_ = server_.tables_;
-  const std::uint64_t layout_ = server_.newest_layout_;
   std::uint64_t promotions_ = 0;
   Owner life_;
   bool is_connected_ = false;
   Duration last_heard_{};
   Duration patience_{};
 };
-
-JournalServer::JournalServer(const Scheduler& scheduler)
-    : scheduler_{scheduler}, newest_layout_{broker::Catalog::layout()} {}
 
 void JournalServer::stall_replica() {
   has_replica_ = true;

@@ -13,13 +13,13 @@ class JournalServer {
  public:
   struct Tables {
     std::optional<std::string> id;
-    std::uint64_t layout = 0;
+    std::uint32_t version = 0;
     std::uint64_t epoch = 0;
     std::uint64_t snapshot = 0;
     std::deque<broker::Journal::Entry> entries;
   };
 
-  explicit JournalServer(const Scheduler& scheduler);
+  explicit JournalServer(const Scheduler& scheduler) : scheduler_{scheduler} {}
 
   std::shared_ptr<broker::Journal> client_for(Owner broker);
   void load(Tables tables) { tables_ = std::move(tables); }
@@ -34,14 +34,11 @@ class JournalServer {
   void resume_replica() { stalled_replica_.reset(); }
   /// The changes since the replica stalled are lost, and so are all connections.
   void promote_replica();
-  /// The brokers that start from now on are of a version with a higher layout.
-  void release_new_version() { ++newest_layout_; }
 
  private:
   class Client;
 
   const Scheduler& scheduler_;
-  std::uint64_t newest_layout_;
   Tables tables_;
   bool has_replica_ = false;
   std::optional<Tables> stalled_replica_;

@@ -16,6 +16,7 @@ class Broker:
         self.address, self.http, self.kafka = (
             f"{own_host()}:{port + number}" for port in (7450, 8080, 9092)
         )
+        self.program = "broker-server"
         self.options = options
         self._output = root / f"output{number}"
         self._log = root / f"log{number}"
@@ -24,7 +25,7 @@ class Broker:
     def command(self, *options: str) -> list[str]:
         place = ["--data", str(self.data), "--catalog", str(self.catalog)]
         ports = ["--listen", self.address, "--http", self.http, "--kafka", self.kafka]
-        return ["broker-server", *place, *ports, *options]
+        return [self.program, *place, *ports, *options]
 
     def launch(self, *options: str) -> None:
         with self._output.open("w") as output, self._log.open("a") as log:

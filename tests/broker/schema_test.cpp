@@ -1,0 +1,60 @@
+// The catalog's migrations, with no broker.
+#include "broker/catalog/schema.h"
+
+#include "broker/catalog/catalog.h"
+#include "stream/base/temporary_directory.h"
+#include "stream/base/topic_settings.h"
+#include "tests/support/stream_fixture.h"
+
+namespace runnel::test {
+namespace {
+
+class Schema : public testing::Test {
+ protected:
+  TemporaryDirectory directory{temporary_files(), "runnel-schema"};
+  runnel::broker::Catalog catalog{directory.path() / "new.db", "", {}};
+};
+
+std::vector<std::string> all_columns_of(runnel::broker::Catalog& catalog) {
+  return catalog.column<std::string>(
+      "SELECT printf('%s.%s %s %d %s', t.name, c.name, c.type, c.pk, ifnull(c.dflt_value, 'NULL')) "
+      "FROM sqlite_master t, pragma_table_info(t.name) c "
+      "WHERE t.type = 'table' AND t.name != 'journal' ORDER BY t.name, c.cid");
+}
+
+TEST_F(Schema, EachTopicSettingHasAColumnWhoseDefaultIsThatOfTheSetting) {
+  const auto first_columns =
+      catalog.column<std::string>("SELECT name FROM pragma_table_info('topics')");
+  catalog.migrate();
+  for_each_topic_setting([&](const auto& setting) {
+    if (std::ranges::count(first_columns, setting.stored_name) > 0) return;
+    const std::string number = std::to_string(setting.to_number(TopicRules{}.*setting.value));
+    EXPECT_THAT(catalog.column<std::string>(
+                    "SELECT dflt_value FROM pragma_table_info('topics') WHERE name = ?",
+                    std::string{setting.stored_name}),
+                testing::ElementsAre(number))
+        << "add a step to broker/catalog/schema.cpp: ALTER TABLE topics ADD COLUMN "
+        << setting.stored_name << " DEFAULT " << number;
+  });
+}
+
+TEST_F(Schema, EachTableHasThePrimaryKeyThatAJournalNeeds) {
+  catalog.migrate();
+  EXPECT_THAT(
+      catalog.column<std::string>(
+          "SELECT name FROM sqlite_master t WHERE type = 'table' AND name != 'sqlite_sequence' "
+          "AND NOT EXISTS (SELECT 1 FROM pragma_table_info(t.name) WHERE pk > 0)"),
+      testing::IsEmpty());
+}
+
+// A journal's entries name no columns, so their order must be the same in every copy.
+TEST_F(Schema, ReleasedStepsGiveTheColumnsThatTheReleaseHad) {
+  const std::filesystem::path path = directory.path() / "released.db";
+  std::filesystem::copy_file(golden_directory() / "version-2-journal/catalog0/catalog.db", path);
+  runnel::broker::Catalog released{path, "", path};
+  catalog.migrate_to(3);
+  EXPECT_EQ(all_columns_of(catalog), all_columns_of(released));
+}
+
+}  // namespace
+}  // namespace runnel::test
