@@ -75,7 +75,6 @@ BrokerState::BrokerState(const Config& config, EventLoop& loop, Rounds& rounds,
       context_{config, loop,   catalog_,       rounds,     permits, clock_,
                damage, users_, cold_searches_, scheduler_, *this} {
   if (config.cold) cold_.emplace(context_, topics_, writers_, objects_, collector_);
-  listen_for_readers();
   topics_.on({TopicChange::rewritten}, [this](const Topic&) { shrinking_.at_once(); });
   loop.disk().make_directory(format::topics_directory(config.data_directory));
   loop.disk().sync_directory(config.data_directory);
@@ -90,22 +89,6 @@ BrokerState::BrokerState(const Config& config, EventLoop& loop, Rounds& rounds,
   catalog_.database().reserve_space(config.thresholds.reserved_log_bytes);
   log_ = loop.disk().open(config.catalog_directory / catalog_log_file);
   if (!log_) throw file_error("open", config.catalog_directory / catalog_log_file, ENOENT);
-}
-
-void BrokerState::listen_for_readers() {
-  using enum TopicChange;
-  topics_.on({flushed, writers_changed, floor_raised},
-             [this](const Topic& topic) { notifier_.topic_changed(topic); });
-  topics_.on({created}, [this](const Topic& topic) {
-    subscribers_.topic_created(topic);
-    holds_.topic_created(topic);
-    watchers_.topic_created(topic);
-  });
-  topics_.on({deleting}, [this](const Topic& topic) {
-    notifier_.cancel_topic(topic);
-    members_.forget_topic(topic.key);
-    positions_.forget_topic(topic.key);
-  });
 }
 
 Answer BrokerState::handle(ClientId client, const User& user, wire::Message& request) {
@@ -187,7 +170,7 @@ wire::Message BrokerState::route(ClientId client, const User& user, wire::Messag
     case Body::DescribeGroup:
       return wrap(describe_group(*request.AsDescribeGroup(), user));
     case Body::ResetGroup:
-      reset_group(client, *request.AsResetGroup());
+      positions_.reset(client, *request.AsResetGroup());
       break;
     case Body::EvictMember:
       evict(*request.AsEvictMember());
@@ -196,10 +179,10 @@ wire::Message BrokerState::route(ClientId client, const User& user, wire::Messag
       forget_topic(*request.AsForgetTopic());
       break;
     case Body::HoldGroup:
-      hold_group(client, *request.AsHoldGroup());
+      holds_.set(client, *request.AsHoldGroup());
       break;
     case Body::StorePositions:
-      store_positions(client, *request.AsStorePositions());
+      holds_.store(client, *request.AsStorePositions());
       break;
     case Body::DeleteGroup:
       delete_group(request.AsDeleteGroup()->name);
@@ -217,7 +200,6 @@ wire::Message BrokerState::route(ClientId client, const User& user, wire::Messag
       break;
     case Body::RemovePattern:
       subscribers_.remove_pattern(client, request.AsRemovePattern()->pattern);
-      retention_.look_at_all();
       break;
     case Body::TakeSnapshot:
       leases_.catch_up_all();
@@ -295,9 +277,10 @@ Answer BrokerState::notify(ClientId client, const wire::NotifyT& request) {
     point = topic(flush->topic).head_point;
   }
   tags_.save(request, answer.first_offsets, now);
-  for (const wire::Move& step : request.moves) move(request.group, step);
-  if (!request.moves.empty() || (request.flushes.empty() && !request.tags.empty()))
+  if (request.flushes.empty() && !request.tags.empty())
     point = catalog_.require(Sync::before_telling);
+  for (const wire::Move& step : request.moves)
+    point = members_.apply(request.group, step, Sync::before_telling);
   return committed_at(point);
 }
 
@@ -321,9 +304,14 @@ const Topic* BrokerState::first_topic_of(const wire::NotifyT& request) {
 }
 
 void BrokerState::check_whole(ClientId client, const wire::NotifyT& request) {
-  // Without a flush there is no sequence to tell a repeat by, and no harm in one.
-  for (const wire::Move& step : request.moves)
-    members_.check_atomic_move(request.group, step, request.flushes.empty());
+  for (const wire::Move& step : request.moves) {
+    Move move = members_.move_in(step);
+    move.from = step.from();
+    // A commit with no flush has no sequence by which a repeat is known, and a repeat of it is
+    // harmless.
+    move.may_repeat = request.flushes.empty();
+    positions_.check(request.group, move);
+  }
   const bool atomic = request.flushes.size() > 1 || !request.moves.empty();
   std::set<std::uint64_t> writers;
   for (const auto& flush : request.flushes) {
@@ -344,29 +332,20 @@ void BrokerState::check_whole(ClientId client, const wire::NotifyT& request) {
   for (const auto& flush : request.flushes) cap_.require_room(topic(flush->topic), bytes);
 }
 
-SyncPoint BrokerState::move(const std::string& group, const wire::Move& move) {
-  const SyncPoint point = members_.apply_move(group, move);
-  topics_.publish(TopicChange::positions_moved, topic(move.topic()));
-  return point;
-}
-
 wire::LocatedT BrokerState::subscribe(ClientId client, const wire::RegisterConsumerT& request) {
   const wire::LocateT& start = required(request.start);
   Topic& source = topic(start.topic);
-  // A stored position comes first, even where the start that is asked for does not exist.
+  // The group's stored positions override the start that is asked for, which then need not exist.
   const bool resumes =
       positions_.is_placed(request.group, source, chosen_partitions(source, start));
   wire::LocatedT located = locate(context_, source, resumes ? wire::LocateT{} : start);
   if (request.end) located.end_offsets = locate_end(context_, source, *request.end);
   evictions_.require_welcome(request.group, client);
-  subscribers_.require_unclaimed(request.group, client);
-  holds_.require_free(request.group);
+  positions_.require_open_to(request.group, Party::members, client);
   if (!request.group.empty()) positions_.check_room(request.group, source);
   notifier_.subscribe(client, source, request);
-  if (!request.group.empty()) {
+  if (!request.group.empty())
     members_.join(request.group, client, request.subscription, source, start, located.offsets);
-    topics_.publish(TopicChange::positions_moved, source);
-  }
   return located;
 }
 
@@ -381,9 +360,8 @@ Answer BrokerState::ack(ClientId client, const wire::AckT& request) {
   Answer answer = once_durable(wire::wrap(wire::DoneT{}));
   for (const wire::Move& step : request.moves) {
     try {
-      members_.check_move(request.group, step);
-      // The position is synced in the background, and only this answer waits for that.
-      answer.after = move(request.group, step);
+      positions_.check(request.group, members_.move_in(step));
+      answer.after = members_.apply(request.group, step, Sync::background);
       answer.order = Order::loose;
     } catch (const Error& error) {
       answer.message = wire::wrap(to_wire(error));
@@ -420,8 +398,10 @@ void BrokerState::evict(const wire::EvictMemberT& request) {
                      "the member of group {} serves its queue, and cannot be evicted",
                      quote(request.group));
   }
-  // A Kafka consumer would only join again.
-  holds_.require_free(request.group);
+  // A Kafka consumer would only join again, and the broker is no member of its own groups.
+  if (const GroupOwner owner = positions_.owner_of(request.group);
+      owner.party == Party::gateway || owner.party == Party::broker)
+    throw owner.refusal(request.group);
   if (!readers_of(request.group).contains(member)) return;
   rare_path<"groups: an operator evicts a member">();
   evictions_.add(request.group, member);
@@ -433,58 +413,23 @@ void BrokerState::evict(const wire::EvictMemberT& request) {
 }
 
 void BrokerState::forget_topic(const wire::ForgetTopicT& request) {
-  Topic& unread = topic(request.topic);
-  holds_.require_free(request.group);
-  if (members_.has_any(request.group, unread.key) ||
-      subscribers_.holder_of(request.group) != nobody) {
+  const Topic& unread = topic(request.topic);
+  // Members that read only other topics may stay.
+  if (positions_.owner_of(request.group).party != Party::members)
+    positions_.require_open_to(request.group, Party::administrator);
+  if (members_.has_any(request.group, unread.key)) {
     throw make_error(ErrorCode::conflict, "a member of group {} is reading topic {}: stop it first",
                      quote(request.group), quote(unread.name));
   }
   members_.forget(request.group, unread.key);
   positions_.forget(request.group, unread.key);
-  topics_.publish(TopicChange::positions_moved, unread);
-}
-
-void BrokerState::require_no_members(const std::string& group, ClientId client) const {
-  const std::set<ClientId> readers = readers_of(group);
-  if (readers.empty() || (readers == std::set{client} && members_.of(group).empty())) return;
-  throw make_error(ErrorCode::conflict,
-                   "group {} is being read by {} of its members: stop them first", quote(group),
-                   readers.size());
-}
-
-void BrokerState::reset_group(ClientId client, const wire::ResetGroupT& request) {
-  require_no_members(request.name, client);
-  holds_.require_free(request.name);
-  positions_.reset(request, subscribers_.holder_of(request.name) == client);
-  for (const auto& target : request.targets)
-    topics_.publish(TopicChange::positions_moved, topic(target->topic));
-}
-
-void BrokerState::hold_group(ClientId client, const wire::HoldGroupT& request) {
-  if (request.members > 0) {
-    require_no_members(request.name, nobody);
-    subscribers_.require_unclaimed(request.name, client);
-  }
-  holds_.set(client, request);
-}
-
-void BrokerState::store_positions(ClientId client, const wire::StorePositionsT& request) {
-  require_no_members(request.group, nobody);
-  subscribers_.require_unclaimed(request.group, client);
-  holds_.require_free(request.group, client);
-  holds_.store(request);
-  for (const auto& position : request.positions)
-    topics_.publish(TopicChange::positions_moved, topic(position->topic));
 }
 
 void BrokerState::delete_group(const std::string& name) {
-  require_no_members(name, nobody);
-  holds_.require_free(name);
+  positions_.require_open_to(name, Party::administrator);
   subscribers_.forget_group(name);
   attendance_.forget_group(name);
   positions_.forget_group(name);
-  retention_.look_at_all();
 }
 
 void BrokerState::clean_topic(const wire::CleanTopicT& request) {

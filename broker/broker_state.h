@@ -71,8 +71,6 @@ class BrokerState final : private UpperParts {
     return rewriter_.has_merged(topic, goal, limit);
   }
 
-  /// Has the parts for readers hear of the changes to topics.
-  void listen_for_readers();
   [[nodiscard]] bool may_shrink_catalog() const;
   wire::Message route(ClientId client, const User& user, wire::Message& request);
   Answer notify(ClientId client, const wire::NotifyT& request);
@@ -80,7 +78,6 @@ class BrokerState final : private UpperParts {
   void sync_in_background();
   const Topic* first_topic_of(const wire::NotifyT& request);
   void check_whole(ClientId client, const wire::NotifyT& request);
-  SyncPoint move(const std::string& group, const wire::Move& move);
   wire::SegmentT open_segment(ClientId client, const wire::OpenSegmentT& request);
   wire::LocatedT subscribe(ClientId client, const wire::RegisterConsumerT& request);
 
@@ -90,11 +87,6 @@ class BrokerState final : private UpperParts {
   wire::GroupT describe_group(const wire::DescribeGroupT& request, const User& user);
   void evict(const wire::EvictMemberT& request);
   void forget_topic(const wire::ForgetTopicT& request);
-  /// The client may hold the name of a subscriber, as long as it does not read as that.
-  void require_no_members(const std::string& group, ClientId client) const;
-  void reset_group(ClientId client, const wire::ResetGroupT& request);
-  void hold_group(ClientId client, const wire::HoldGroupT& request);
-  void store_positions(ClientId client, const wire::StorePositionsT& request);
   void delete_group(const std::string& name);
   void clean_topic(const wire::CleanTopicT& request);
   const Topic& alter_topic(const wire::AlterTopicT& request);
@@ -120,21 +112,19 @@ class BrokerState final : private UpperParts {
   TagStore tags_{context_, topics_, writers_};
   Leases leases_{context_, topics_, writers_, sequencer_};
   BufferedTopics buffered_{context_, topics_, writers_};
-  Notifier notifier_{context_};
+  Notifier notifier_{context_, topics_};
   GroupPositions positions_{context_, topics_};
   GroupAttendance attendance_{context_};
   GroupMembers members_{context_, topics_, positions_, attendance_};
   NamedSubscribers subscribers_{context_, topics_, positions_, members_};
-  GroupHolds holds_{context_, topics_, positions_, attendance_, [this](const Topic& released) {
-                      topics_.publish(TopicChange::positions_moved, topics_.at(released.key));
-                    }};
+  GroupHolds holds_{context_, topics_, positions_, attendance_};
   Evictions evictions_;
   Collector collector_{context_, topics_, objects_};
   Retention retention_{context_, topics_, writers_};
   Snapshots snapshots_;
   Rewriter rewriter_{context_, topics_, writers_, collector_, objects_, cap_};
   std::optional<ColdTier> cold_;
-  Watchers watchers_{context_};
+  Watchers watchers_{context_, topics_};
   Chore<> shrinking_{scheduler_,
                      [this](OnlyKey) { catalog_.shrink_if_sparse(); },
                      {.may_run = [this] { return may_shrink_catalog(); }}};

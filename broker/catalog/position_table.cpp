@@ -17,36 +17,32 @@ void PositionTable::scan(const std::function<void(const std::string&, TopicKey, 
   }
 }
 
-void PositionTable::save_holder(const std::string& group, TopicKey topic, std::uint32_t partition,
-                                const StoredPosition& stored) const {
-  catalog_.write("REPLACE INTO slots VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, NULL, ?)", group, topic,
-                 partition, stored.position, stored.positioned, stored.generation, stored.holder,
-                 stored.held, stored.missed, stored.awaited);
+SyncPoint PositionTable::save(Sync sync, const std::string& group, TopicKey topic,
+                              std::uint32_t partition, const StoredPosition& stored,
+                              const PositionNote& note) const {
+  return catalog_.write(sync, "REPLACE INTO slots VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+                        group, topic, partition, stored.position, stored.positioned,
+                        stored.generation, stored.holder, stored.held, stored.missed,
+                        as_blob(note.text), stored.awaited, note.past_end);
 }
 
-SyncPoint PositionTable::save_position(const std::string& group, TopicKey topic,
+SyncPoint PositionTable::save_progress(Sync sync, const std::string& group, TopicKey topic,
                                        std::uint32_t partition,
                                        const StoredPosition& stored) const {
   return catalog_.write(
-      Sync::background,
+      sync,
       "UPDATE slots SET position = ?, missed = ? WHERE topic = ? AND group_name = ? AND part = ?",
       stored.position, stored.missed, topic, group, partition);
 }
 
-void PositionTable::save_noted_position(const std::string& group, TopicKey topic,
-                                        std::uint32_t partition, const StoredPosition& stored,
-                                        const std::string& note) const {
-  catalog_.write(Sync::before_telling,
-                 "REPLACE INTO slots VALUES (?, ?, ?, ?, ?, 0, 0, 0, ?, ?, 0)", group, topic,
-                 partition, stored.position, stored.positioned, stored.missed, as_blob(note));
-}
-
-std::string PositionTable::position_note(const std::string& group, TopicKey topic,
-                                         std::uint32_t partition) const {
-  Query row =
-      catalog_.query("SELECT note FROM slots WHERE topic = ? AND group_name = ? AND part = ?",
-                     topic, group, partition);
-  return row.step() ? row.get<std::string>() : "";
+PositionNote PositionTable::note(const std::string& group, TopicKey topic,
+                                 std::uint32_t partition) const {
+  Query row = catalog_.query(
+      "SELECT note, past_end FROM slots WHERE topic = ? AND group_name = ? AND part = ?", topic,
+      group, partition);
+  PositionNote found;
+  if (row.step()) row.read(found.text, found.past_end);
+  return found;
 }
 
 void PositionTable::delete_group(const std::string& group) const {

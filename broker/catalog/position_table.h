@@ -5,6 +5,16 @@
 
 namespace runnel::broker {
 
+/// What a gateway keeps with a position. The broker does not read the text.
+struct PositionNote {
+  std::string text;
+  /// Kafka's clients may commit an offset past a partition's end. The position is then that end,
+  /// and this is the rest of the offset.
+  std::uint64_t past_end = 0;
+
+  bool operator==(const PositionNote&) const = default;
+};
+
 /// Each group's position in each partition, and the member that has the partition.
 class PositionTable : Table {
  public:
@@ -12,16 +22,17 @@ class PositionTable : Table {
 
   void scan(const std::function<void(const std::string& group, TopicKey, std::uint32_t partition,
                                      const StoredPosition&)>& visit) const;
-  void save_holder(const std::string& group, TopicKey topic, std::uint32_t partition,
-                   const StoredPosition& stored) const;
-  /// Sync::background.
-  SyncPoint save_position(const std::string& group, TopicKey topic, std::uint32_t partition,
-                          const StoredPosition& stored) const;
-  /// Sync::before_telling. save_holder() drops the note.
-  void save_noted_position(const std::string& group, TopicKey topic, std::uint32_t partition,
-                           const StoredPosition& stored, const std::string& note) const;
-  [[nodiscard]] std::string position_note(const std::string& group, TopicKey topic,
-                                          std::uint32_t partition) const;
+  // NOLINTBEGIN(modernize-use-nodiscard): a sync point matters only to one who answers.
+  SyncPoint save(Sync sync, const std::string& group, TopicKey topic, std::uint32_t partition,
+                 const StoredPosition& stored, const PositionNote& note = {}) const;
+  /// Saves only the position and the count of missed records, in a row that exists. That is
+  /// quicker.
+  SyncPoint save_progress(Sync sync, const std::string& group, TopicKey topic,
+                          std::uint32_t partition, const StoredPosition& stored) const;
+  // NOLINTEND(modernize-use-nodiscard)
+  [[nodiscard]] PositionNote note(const std::string& group, TopicKey topic,
+                                  std::uint32_t partition) const;
+  /// Also deletes the group's patterns.
   void delete_group(const std::string& group) const;
   void delete_positions(const std::string& group, TopicKey topic) const;
 };

@@ -129,6 +129,15 @@ constexpr const char* one_state_for_a_segment = R"sql(
   UPDATE objects SET finished = finished IN (1, 2, 4);
 )sql";
 
+// The note of a position that Kafka's gateway had stored began with the offset and a space.
+constexpr const char* offsets_out_of_notes = R"sql(
+  ALTER TABLE slots ADD COLUMN past_end DEFAULT 0;
+  UPDATE slots SET
+    past_end = iif(positioned, CAST(substr(note, 1, instr(note, x'20') - 1) AS INTEGER) - position, 0),
+    note = substr(note, instr(note, x'20') + 1)
+  WHERE instr(note, x'20') > 0;
+)sql";
+
 // Add a step at the end, and never change one that has been released.
 constexpr std::array steps{
     Migration{.version = 1, .sql = format_1},
@@ -136,6 +145,7 @@ constexpr std::array steps{
     Migration{.version = 3, .code = add_cold_tier},
     Migration{.version = 4, .sql = holes_claims_and_members},
     Migration{.version = 5, .sql = one_state_for_a_segment},
+    Migration{.version = 6, .sql = offsets_out_of_notes},
 };
 
 constexpr bool are_numbered_in_order() {

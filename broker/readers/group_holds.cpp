@@ -2,14 +2,18 @@
 
 #include <algorithm>
 
+#include "stream/base/names.h"
+
 namespace runnel::broker {
 
-void GroupHolds::require_free(const std::string& group, ClientId client) const {
-  const auto found = holds_.find(group);
-  if (found == holds_.end() || found->second.client == client) return;
-  throw make_error(ErrorCode::conflict,
-                   "group {} is being read by {} Kafka consumers: stop them first", quote(group),
-                   found->second.count);
+GroupHolds::GroupHolds(Context& context, Topics& topics, GroupPositions& positions,
+                       GroupAttendance& attendance)
+    : context_{context}, topics_{topics}, positions_{positions}, attendance_{attendance} {
+  topics_.on({TopicChange::created}, [this](const Topic& topic) {
+    for (const auto& [group, hold] : holds_) {
+      if (hold.interests.contains(topic.name)) settle(group);
+    }
+  });
 }
 
 std::map<TopicKey, bool> GroupHolds::topics_in(const Interests& interests) {
@@ -34,14 +38,17 @@ void GroupHolds::check_room(const std::string& group, const Interests& interests
 }
 
 void GroupHolds::set(ClientId client, const wire::HoldGroupT& request) {
-  require_free(request.name, client);
+  // A gateway may say that it has no members after others have taken the group.
+  if (request.members > 0 || holds_.contains(request.name))
+    positions_.require_open_to(request.name, Party::gateway, client);
   Interests interests;
   for (const auto& interest : request.interests) interests.emplace(interest->topic, *interest);
-  if (request.members > 0) check_room(request.name, interests);
-  positions_.set_pinned(request.name, GroupPositions::Pin::hold, request.members > 0);
+  if (request.members > 0) {
+    check_room(request.name, interests);
+    positions_.set_owner(request.name, Party::gateway, client);
+    positions_.set_readers(request.name, request.members);
+  }
   Hold& hold = holds_[request.name];
-  hold.client = client;
-  hold.count = request.members;
   hold.interests = std::move(interests);
   hold.owners.clear();
   for (const auto& share : request.shares) {
@@ -49,8 +56,20 @@ void GroupHolds::set(ClientId client, const wire::HoldGroupT& request) {
       hold.owners[{share->topic, partition}] = share->member;
   }
   list_members(hold, request);
-  request.members > 0 ? take_attendance(request) : void(holds_.erase(request.name));
+  if (request.members > 0) {
+    take_attendance(request);
+  } else {
+    release(request.name);
+  }
   settle(request.name);
+}
+
+void GroupHolds::release(const std::string& group) {
+  if (positions_.owner_of(group).party == Party::gateway) {
+    positions_.set_readers(group, 0);
+    positions_.set_owner(group, Party::members);
+  }
+  holds_.erase(holds_.find(group));
 }
 
 void GroupHolds::list_members(Hold& hold, const wire::HoldGroupT& request) {
@@ -61,8 +80,11 @@ void GroupHolds::list_members(Hold& hold, const wire::HoldGroupT& request) {
     hold.listed.try_emplace(member->id, *member);
   }
   for (const auto& [id, member] : before) {
-    request.may_return ? attendance_.note_absence(request.name, ClientId{id})
-                       : attendance_.forget(request.name, ClientId{id});
+    if (request.may_return) {
+      attendance_.note_absence(request.name, ClientId{id});
+    } else {
+      attendance_.forget(request.name, ClientId{id});
+    }
   }
 }
 
@@ -84,7 +106,8 @@ void GroupHolds::take_attendance(const wire::HoldGroupT& request) {
     if (alike != end) {
       attendance_.come_back(request.name, member, absent.extract(alike).mapped());
     } else if (!request.is_joining) {
-      // Until the rebalance has ended, the member that it was may still be listed.
+      // A stranger is not noted during a rebalance, since the member that it was may still be
+      // listed.
       attendance_.arrive(request.name, member);
     }
   }
@@ -106,29 +129,38 @@ void GroupHolds::settle(const std::string& group) {
     if (!read.contains(key) && std::ranges::none_of(positions, &StoredPosition::positioned))
       unread.push_back(key);
   }
-  for (const TopicKey key : unread) {
-    positions_.forget(group, key);
-    released_(topics_.at(key));
-  }
+  for (const TopicKey key : unread) positions_.forget(group, key);
 }
 
-void GroupHolds::topic_created(const Topic& topic) {
-  for (const auto& [group, hold] : holds_) {
-    if (hold.interests.contains(topic.name)) settle(group);
+void GroupHolds::store(ClientId client, const wire::StorePositionsT& request) {
+  positions_.require_open_to(request.group, Party::gateway, client);
+  std::vector<Move> moves;
+  std::vector<std::pair<const Topic*, std::uint32_t>> cleared;
+  for (const auto& position : request.positions) {
+    Topic& topic = topics_.at(TopicKey{position->topic});
+    check_partition(topic.name, position->partition, topic.partitions());
+    if (position->forget) {
+      cleared.emplace_back(&topic, position->partition);
+    } else {
+      moves.push_back({.topic = topic,
+                       .partition = position->partition,
+                       .to = position->offset,
+                       .by = Party::gateway,
+                       .client = client,
+                       .note = position->note});
+    }
   }
-}
-
-void GroupHolds::store(const wire::StorePositionsT& request) {
-  if (positions_.store(request)) attendance_.note_ack(request.group, ClientId{request.member});
-  if (std::ranges::any_of(request.positions, [](const auto& position) { return position->forget; }))
-    settle(request.group);
+  if (positions_.move_all(request.group, moves, Sync::before_telling).is_new)
+    attendance_.note_ack(request.group, ClientId{request.member});
+  for (const auto& [topic, partition] : cleared) positions_.clear(request.group, *topic, partition);
+  if (!cleared.empty()) settle(request.group);
 }
 
 void GroupHolds::describe(wire::GroupT& group) const {
   const auto found = holds_.find(group.name);
   if (found == holds_.end()) return;
   const Hold& hold = found->second;
-  group.members += hold.count;
+  group.members += positions_.owner_of(group.name).readers;
   for (const auto& [id, member] : hold.listed) {
     wire::MemberT& entry = *group.readers.emplace_back(std::make_unique<wire::MemberT>());
     entry.client = std::make_unique<wire::ClientStateT>(member);
@@ -146,11 +178,10 @@ void GroupHolds::describe(wire::GroupT& group) const {
 void GroupHolds::client_gone(ClientId client) {
   for (auto next = holds_.begin(); next != holds_.end();) {
     const auto hold = next++;
-    if (hold->second.client != client) continue;
+    if (positions_.owner_of(hold->first).client != client) continue;
     for (const auto& [id, member] : hold->second.listed)
       attendance_.note_absence(hold->first, ClientId{id});
-    positions_.set_pinned(hold->first, GroupPositions::Pin::hold, false);
-    holds_.erase(hold);
+    release(hold->first);
   }
 }
 

@@ -9,23 +9,15 @@ namespace runnel::broker {
 /// group reads the topics that they subscribe to, whether or not it has stored a position there.
 class GroupHolds {
  public:
-  /// `released` hears of each topic that a group no longer holds back.
   GroupHolds(Context& context, Topics& topics, GroupPositions& positions,
-             GroupAttendance& attendance, std::function<void(const Topic&)> released)
-      : context_{context},
-        topics_{topics},
-        positions_{positions},
-        attendance_{attendance},
-        released_{std::move(released)} {}
+             GroupAttendance& attendance);
 
-  /// Throws `conflict` if another client holds the group.
-  void require_free(const std::string& group, ClientId client = nobody) const;
+  /// Makes the client the group's owner, or with no members ends that.
   void set(ClientId client, const wire::HoldGroupT& request);
-  /// Stores the positions, and notes who has moved them.
-  void store(const wire::StorePositionsT& request);
+  /// Moves the positions, and notes which member has done so.
+  void store(ClientId client, const wire::StorePositionsT& request);
   /// Adds the members, and the partitions' owners.
   void describe(wire::GroupT& group) const;
-  void topic_created(const Topic& topic);
   void client_gone(ClientId client);
   /// Has the group await its members' topics. Unless one of them is away, it also drops the other
   /// topics in which it has no position.
@@ -35,8 +27,6 @@ class GroupHolds {
   /// By topic.
   using Interests = std::multimap<std::string, wire::InterestT>;
   struct Hold {
-    ClientId client{};
-    std::uint32_t count = 0;
     std::map<std::uint64_t, wire::ClientStateT> listed;
     std::map<std::pair<std::string, std::uint32_t>, std::uint64_t> owners;
     Interests interests;
@@ -48,12 +38,12 @@ class GroupHolds {
   void check_room(const std::string& group, const Interests& interests);
   void list_members(Hold& hold, const wire::HoldGroupT& request);
   void take_attendance(const wire::HoldGroupT& request);
+  void release(const std::string& group);
 
   Context& context_;
   Topics& topics_;
   GroupPositions& positions_;
   GroupAttendance& attendance_;
-  std::function<void(const Topic&)> released_;
   std::map<std::string, Hold> holds_;
 };
 

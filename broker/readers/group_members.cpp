@@ -11,18 +11,29 @@ constexpr Duration patience_with_readers = 1h;
 
 }  // namespace
 
+GroupMembers::GroupMembers(Context& context, Topics& topics, GroupPositions& positions,
+                           GroupAttendance& attendance)
+    : context_{context}, topics_{topics}, positions_{positions}, attendance_{attendance} {
+  topics_.on({TopicChange::deleting}, [this](const Topic& topic) {
+    for (const auto& [name, group] : groups_) forget(name, topic.key);
+  });
+}
+
 void GroupMembers::note_change(const std::string& group, TopicKey topic) {
   groups_[group].members_changed.insert(topic);
   to_announce_[group].insert(topic);
 }
 
 void GroupMembers::join(const std::string& group, ClientId client, std::uint32_t subscription,
-                        const Topic& topic, const wire::LocateT& choice,
+                        Topic& topic, const wire::LocateT& choice,
                         const std::vector<Offset>& start) {
   if (!memberships_.try_emplace({client, topic.key}, group).second) return;
   note_change(group, topic.key);
   std::vector<StoredPosition>& positions = positions_.find_or_add(group, topic);
-  Member& member = groups_[group].topics[topic.key].members[client] = {
+  Group& joined = groups_[group];
+  ++joined.topic_counts[client];
+  positions_.set_readers(group, joined.topic_counts.size());
+  Member& member = joined.topics[topic.key].members[client] = {
       subscription, std::vector<bool>(topic.partitions()), choice.partitions.empty()};
   attendance_.arrive(group, {client, patience_with_readers});
   for (const std::uint32_t partition : chosen_partitions(topic, choice)) {
@@ -36,6 +47,7 @@ void GroupMembers::join(const std::string& group, ClientId client, std::uint32_t
     stored.held = returns;
     positions_.save(group, topic.key, partition);
   }
+  topics_.publish(TopicChange::positions_moved, topic);
 }
 
 void GroupMembers::topic_grown(const Topic& topic) {
@@ -48,18 +60,20 @@ void GroupMembers::topic_grown(const Topic& topic) {
   }
 }
 
-void GroupMembers::Group::remove_member(SharedTopic& topic, ClientId client) {
+void GroupMembers::remove_member(const std::string& name, SharedTopic& topic, ClientId client) {
   const auto member = topic.members.extract(client);
   if (!member) return;
-  totals[client] -= member.mapped().share;
-  if (totals[client] == 0) totals.erase(client);
+  Group& group = groups_.at(name);
+  group.totals[client] -= member.mapped().share;
+  if (group.totals[client] == 0) group.totals.erase(client);
+  if (--group.topic_counts[client] == 0) group.topic_counts.erase(client);
+  positions_.set_readers(name, group.topic_counts.size());
 }
 
 void GroupMembers::drop_member(const std::string& name, TopicKey topic, ClientId client,
                                bool may_return) {
   note_change(name, topic);
-  Group& group = groups_.at(name);
-  group.remove_member(group.topics[topic], client);
+  remove_member(name, groups_.at(name).topics[topic], client);
   std::vector<StoredPosition>& positions = *positions_.find(name, topic);
   for (std::uint32_t partition = 0; partition < positions.size(); ++partition) {
     StoredPosition& stored = positions[partition];
@@ -100,22 +114,16 @@ void GroupMembers::forget(const std::string& group, TopicKey topic) {
   while (removed && !removed.mapped().members.empty()) {
     const ClientId member = removed.mapped().members.begin()->first;
     memberships_.erase({member, topic});
+    remove_member(group, removed.mapped(), member);
     note_leaving(group, member);
-    found->second.remove_member(removed.mapped(), member);
   }
   if (removed) note_change(group, topic);
-}
-
-void GroupMembers::forget_topic(TopicKey topic) {
-  for (const auto& [name, group] : groups_) forget(name, topic);
 }
 
 std::set<ClientId> GroupMembers::of(const std::string& group) const {
   std::set<ClientId> members;
   if (const auto found = groups_.find(group); found != groups_.end()) {
-    for (const auto& [topic, shared] : found->second.topics) {
-      for (const auto& [client, member] : shared.members) members.insert(client);
-    }
+    for (const auto& [client, count] : found->second.topic_counts) members.insert(client);
   }
   return members;
 }
@@ -139,53 +147,23 @@ std::map<TopicKey, std::uint32_t> GroupMembers::subscriptions_of(const std::stri
 }
 
 void GroupMembers::note_leaving(const std::string& group, ClientId client) {
-  for (auto next = memberships_.lower_bound({client, TopicKey{}});
-       next != memberships_.end() && next->first.first == client; ++next) {
-    if (next->second == group) return;
-  }
-  attendance_.forget(group, client);
+  if (!groups_.at(group).topic_counts.contains(client)) attendance_.forget(group, client);
 }
 
-StoredPosition* GroupMembers::find_position(const std::string& group, const wire::Move& move) {
-  std::vector<StoredPosition>* const positions = positions_.find(group, TopicKey{move.topic()});
-  return positions == nullptr ? nullptr : &positions->at(move.partition());
+Move GroupMembers::move_in(const wire::Move& request) const {
+  return {.topic = topics_.at(TopicKey{request.topic()}),
+          .partition = request.partition(),
+          .to = request.to(),
+          .generation = request.generation()};
 }
 
-void GroupMembers::check_move(const std::string& group, const wire::Move& move) {
-  const Topic& topic = topics_.at(TopicKey{move.topic()});
-  check_offset(topic, move.partition(), move.to());
-  const StoredPosition* const stored = find_position(group, move);
-  if (stored == nullptr || !stored->held || stored->generation != move.generation()) {
-    rare_path<"groups: an evicted member's position is refused">();
-    throw make_error(ErrorCode::evicted,
-                     "this member of group {} no longer holds partition {} of topic {}",
-                     quote(group), move.partition(), quote(topic.name));
-  }
-}
-
-void GroupMembers::check_atomic_move(const std::string& group, const wire::Move& move,
-                                     bool may_repeat) {
-  const Topic& topic = topics_.at(TopicKey{move.topic()});
-  check_partition(topic.name, move.partition(), topic.partitions());
-  const StoredPosition* const stored = find_position(group, move);
-  if (may_repeat && stored != nullptr && stored->position == move.to() &&
-      stored->generation == move.generation())
-    return;
-  check_move(group, move);
-  if (stored->position != move.from()) {
-    throw make_error(
-        ErrorCode::conflict,
-        "group {} is at offset {} of partition {} of topic {}, and the commit starts from {}",
-        quote(group), stored->position, move.partition(), quote(topic.name), move.from());
-  }
-}
-
-SyncPoint GroupMembers::apply_move(const std::string& group, const wire::Move& move) {
-  const Topic& topic = topics_.at(TopicKey{move.topic()});
-  StoredPosition& stored = *find_position(group, move);
-  if (stored.position != move.to()) attendance_.note_ack(group, stored.holder);
-  const SyncPoint point = positions_.move(group, topic, move.partition(), move.to());
-  if (move.release()) {
+SyncPoint GroupMembers::apply(const std::string& group, const wire::Move& request, Sync sync) {
+  const Move move = move_in(request);
+  const Topic& topic = move.topic;
+  const auto [point, is_new] = positions_.apply(group, move, sync);
+  StoredPosition& stored = positions_.find(group, topic.key)->at(move.partition);
+  if (is_new) attendance_.note_ack(group, stored.holder);
+  if (request.release()) {
     rare_path<"groups: a partition is handed over">();
     stored.held = false;
     stored.holder = nobody;
@@ -193,9 +171,9 @@ SyncPoint GroupMembers::apply_move(const std::string& group, const wire::Move& m
   const auto found = groups_.find(group);
   const bool has_standby = found != groups_.end() && found->second.topics.contains(topic.key) &&
                            found->second.topics.at(topic.key).has_standby;
-  if (!move.release() && !has_standby) return point;
-  // Another member hears of it, so it cannot wait for a sync in the background.
-  positions_.save(group, topic.key, move.partition());
+  if (!request.release() && !has_standby) return point;
+  // Another member will be told of this position, so it is synced in this round.
+  positions_.save(group, topic.key, move.partition);
   to_announce_[group].insert(topic.key);
   return point;
 }

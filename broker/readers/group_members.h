@@ -10,12 +10,11 @@ namespace runnel::broker {
 class GroupMembers {
  public:
   GroupMembers(Context& context, Topics& topics, GroupPositions& positions,
-               GroupAttendance& attendance)
-      : context_{context}, topics_{topics}, positions_{positions}, attendance_{attendance} {}
+               GroupAttendance& attendance);
 
   /// `start` is where the group begins in the partitions of `choice` that it has never read.
-  void join(const std::string& group, ClientId client, std::uint32_t subscription,
-            const Topic& topic, const wire::LocateT& choice, const std::vector<Offset>& start);
+  void join(const std::string& group, ClientId client, std::uint32_t subscription, Topic& topic,
+            const wire::LocateT& choice, const std::vector<Offset>& start);
   /// Call it once the groups have positions in the new partitions.
   void topic_grown(const Topic& topic);
   void leave(ClientId client, TopicKey topic);
@@ -23,21 +22,18 @@ class GroupMembers {
   void client_gone(ClientId client);
   /// Takes the group's partitions from all other clients, also from those that are away.
   void evict_all_but(const std::string& group, ClientId client);
-  /// Call these before the positions are forgotten.
+  /// Drops the group's members in that topic, whose positions the caller is about to forget.
   void forget(const std::string& group, TopicKey topic);
-  void forget_topic(TopicKey topic);
   [[nodiscard]] std::set<ClientId> of(const std::string& group) const;
   [[nodiscard]] bool has_any(const std::string& group, TopicKey topic) const;
   [[nodiscard]] std::map<TopicKey, std::uint32_t> subscriptions_of(const std::string& group,
                                                                    ClientId client) const;
 
-  /// Throws evicted unless the partition is still held in the move's generation.
-  void check_move(const std::string& group, const wire::Move& move);
-  /// Also throws unless the stored position is the one that the move starts from. A move that
-  /// `may_repeat` can have been stored already.
-  void check_atomic_move(const std::string& group, const wire::Move& move, bool may_repeat);
-  /// Stores a move that check_move() has passed.
-  SyncPoint apply_move(const std::string& group, const wire::Move& move);
+  /// What a member's request asks of GroupPositions. Throws topic_deleted.
+  [[nodiscard]] Move move_in(const wire::Move& request) const;
+  /// Stores a move that GroupPositions::check() has passed, and gives the partition back if it says
+  /// so.
+  SyncPoint apply(const std::string& group, const wire::Move& request, Sync sync);
 
   /// Hands out free partitions and tells members what changed. Runs before each commit.
   void assign_partitions();
@@ -53,31 +49,33 @@ class GroupMembers {
   };
   struct Member {
     std::uint32_t subscription = 0;
-    /// Those that it is willing to take.
+    /// The partitions that the member is willing to take.
     std::vector<bool> partitions;
-    /// Also those that are added later.
+    /// It also takes the partitions that are added later.
     bool takes_any = false;
     std::optional<LastAssignment> told;
-    /// How many of them it should have.
+    /// How many partitions it should have.
     std::size_t share = 0;
   };
   struct SharedTopic {
     std::map<ClientId, Member> members;
     /// Who should have each partition.
     std::vector<ClientId> targets;
+    /// Some member has no partition, and is told the positions so that it can tell when the group
+    /// is done.
     bool has_standby = false;
   };
   struct Group {
-    /// Those that have members, or had until this round.
+    /// The topics that have members, or had until this round.
     std::map<TopicKey, SharedTopic> topics;
     std::set<TopicKey> members_changed;
     /// Each member's shares, summed.
     Totals totals;
-
-    void remove_member(SharedTopic& topic, ClientId client);
+    /// How many of the topics each member reads.
+    std::map<ClientId, std::size_t> topic_counts;
   };
 
-  StoredPosition* find_position(const std::string& group, const wire::Move& move);
+  void remove_member(const std::string& name, SharedTopic& topic, ClientId client);
   /// Ends the client's attendance, unless it reads another topic for the group.
   void note_leaving(const std::string& group, ClientId client);
   void note_change(const std::string& group, TopicKey topic);

@@ -6,6 +6,7 @@
 #include "broker/common/limits.h"
 #include "broker/log/commit_times.h"
 #include "broker/log/holes.h"
+#include "broker/log/seek.h"
 #include "stream/base/names.h"
 
 namespace runnel::broker {
@@ -38,6 +39,108 @@ GroupPositions::GroupPositions(Context& context, Topics& topics)
                   const StoredPosition& stored) {
     find_or_add(group, topics_.at(topic)).at(partition) = stored;
   });
+  topics_.on({TopicChange::deleting}, [this](const Topic& topic) { forget_topic(topic); });
+}
+
+GroupOwner GroupPositions::owner_of(const std::string& group) const {
+  const auto found = groups_.find(group);
+  return found == groups_.end() ? GroupOwner{} : found->second.owner;
+}
+
+void GroupPositions::set_owner(const std::string& group, Party party, ClientId client) {
+  const auto entry = groups_.try_emplace(group).first;
+  entry->second.owner.party = party;
+  entry->second.owner.client = client;
+  drop_if_unused(entry);
+}
+
+void GroupPositions::set_readers(const std::string& group, std::size_t readers) {
+  const auto entry = groups_.try_emplace(group).first;
+  entry->second.owner.readers = static_cast<std::uint32_t>(readers);
+  drop_if_unused(entry);
+}
+
+void GroupPositions::set_has_patterns(const std::string& group, bool has_patterns) {
+  const auto entry = groups_.try_emplace(group).first;
+  entry->second.has_patterns = has_patterns;
+  drop_if_unused(entry);
+}
+
+// A member is fenced by its generation and not by the group's owner, because it may ack on a new
+// connection before it has joined again.
+void GroupPositions::check(const std::string& group, const Move& move) {
+  const Topic& topic = move.topic;
+  check_partition(topic.name, move.partition, topic.partitions());
+  if (move.by != Party::members) {
+    require_open_to(group, move.by, move.client);
+    limits::check("bytes in a note", move.note.size(), limits::note_bytes);
+    return;
+  }
+  const std::vector<StoredPosition>* const positions = find(group, topic.key);
+  const StoredPosition stored =
+      positions != nullptr ? positions->at(move.partition) : StoredPosition{};
+  const bool is_current = stored.positioned && stored.generation == move.generation;
+  if (move.may_repeat && is_current && stored.position == move.to) return;
+  check_offset(topic, move.partition, move.to);
+  if (!is_current || !stored.held) {
+    rare_path<"groups: an evicted member's position is refused">();
+    throw make_error(ErrorCode::evicted,
+                     "this member of group {} no longer holds partition {} of topic {}",
+                     quote(group), move.partition, quote(topic.name));
+  }
+  if (move.from && stored.position != *move.from) {
+    throw make_error(
+        ErrorCode::conflict,
+        "group {} is at offset {} of partition {} of topic {}, and the commit starts from {}",
+        quote(group), stored.position, move.partition, quote(topic.name), *move.from);
+  }
+}
+
+GroupPositions::Moved GroupPositions::apply(const std::string& group, const Move& move, Sync sync) {
+  Topic& topic = move.topic;
+  const std::uint32_t partition = move.partition;
+  StoredPosition& stored = find_or_add(group, topic)[partition];
+  const Offset to = std::min(move.to, topic.head.ends[partition]);
+  Moved moved{.is_new = !stored.positioned || stored.position != to};
+  if (move.by == Party::administrator) stored = {};
+  if (can_miss(stored)) advance(stored, to, topic.first_offset(partition));
+  if (move.by == Party::members) {
+    moved.point = table_.save_progress(sync, group, topic.key, partition, stored);
+  } else {
+    const PositionNote note{std::string{move.note}, move.to - to};
+    // Kafka's idle members send the same position every few seconds.
+    if (stored.positioned && !moved.is_new && table_.note(group, topic.key, partition) == note)
+      return {context_.catalog.last(sync)};
+    stored = {.position = to, .positioned = true, .missed = stored.missed};
+    moved.point = table_.save(sync, group, topic.key, partition, stored, note);
+  }
+  topics_.publish(TopicChange::positions_moved, topic);
+  return moved;
+}
+
+GroupPositions::Moved GroupPositions::move_all(const std::string& group,
+                                               std::span<const Move> moves, Sync sync) {
+  std::set<TopicKey> added;
+  std::size_t more = 0;
+  for (const Move& move : moves) {
+    check(group, move);
+    if (find(group, move.topic.key) == nullptr && added.insert(move.topic.key).second)
+      more += move.topic.partitions();
+  }
+  check_room(group, more);
+  Moved all;
+  for (const Move& move : moves) {
+    const Moved one = apply(group, move, sync);
+    all = {std::max(all.point, one.point), all.is_new || one.is_new};
+  }
+  return all;
+}
+
+SyncPoint GroupPositions::move_for_broker(const Topic& topic, Offset to, Sync sync) {
+  const Move move{.topic = *topics_.find(topic.key), .to = to, .by = Party::broker};
+  const SyncPoint point = move_all(topic.name, {&move, 1}, sync).point;
+  set_owner(topic.name, Party::broker);
+  return point;
 }
 
 void GroupPositions::check_room(const std::string& group, std::size_t more) const {
@@ -97,38 +200,25 @@ bool GroupPositions::is_placed(const std::string& group, const Topic& topic,
 void GroupPositions::place(const std::string& group, const Topic& topic,
                            const std::vector<std::uint32_t>& partitions,
                            const std::vector<Offset>& offsets) {
-  std::vector<StoredPosition>& positions = find_or_add(group, topic);
-  for (const std::uint32_t partition : partitions) {
-    positions[partition] = {.position = offsets[partition], .positioned = true};
-    save(group, topic.key, partition);
-  }
+  Topic& placed = *topics_.find(topic.key);
+  for (const std::uint32_t partition : partitions)
+    apply(group, {placed, partition, offsets[partition], Party::administrator}, Sync::with_commit);
 }
 
-void GroupPositions::reset(const wire::ResetGroupT& request, bool as_progress) {
-  std::vector<std::vector<Offset>> offsets;
+void GroupPositions::reset(ClientId client, const wire::ResetGroupT& request) {
+  const GroupOwner owner = owner_of(request.name);
+  const Party by = owner.party == Party::subscriber && owner.client == client && owner.readers == 0
+                       ? Party::subscriber
+                       : Party::administrator;
+  require_open_to(request.name, by, client);
+  std::vector<Move> moves;
   for (const auto& target : request.targets) {
-    const Topic& topic = topics_.at(TopicKey{target->topic});
-    check_room(request.name, topic);
-    offsets.push_back(locate(context_, topic, *target).offsets);
+    Topic& topic = topics_.at(TopicKey{target->topic});
+    const std::vector<Offset> offsets = locate(context_, topic, *target).offsets;
+    for (const std::uint32_t partition : chosen_partitions(topic, *target))
+      moves.push_back({topic, partition, offsets[partition], by, client});
   }
-  for (std::size_t index = 0; index < offsets.size(); ++index) {
-    const Topic& topic = topics_.at(TopicKey{request.targets[index]->topic});
-    const std::vector<std::uint32_t> chosen = chosen_partitions(topic, *request.targets[index]);
-    if (as_progress && is_placed(request.name, topic, chosen)) {
-      for (const std::uint32_t partition : chosen)
-        move(request.name, topic, partition, offsets[index][partition]);
-      context_.catalog.require(Sync::with_commit);
-    } else {
-      place(request.name, topic, chosen, offsets[index]);
-    }
-  }
-}
-
-SyncPoint GroupPositions::move(const std::string& group, const Topic& topic,
-                               std::uint32_t partition, Offset to) {
-  StoredPosition& stored = find(group, topic.key)->at(partition);
-  advance(stored, to, topic.first_offset(partition));
-  return table_.save_position(group, topic.key, partition, stored);
+  move_all(request.name, moves, Sync::with_commit);
 }
 
 void GroupPositions::await(const std::string& group, const Topic& topic, bool from_start) {
@@ -143,79 +233,60 @@ void GroupPositions::await(const std::string& group, const Topic& topic, bool fr
   }
 }
 
-bool GroupPositions::store(const wire::StorePositionsT& request) {
-  std::set<const Topic*> added;
-  std::size_t more = 0;
-  for (const auto& position : request.positions) {
-    const Topic& topic = topics_.at(TopicKey{position->topic});
-    check_partition(topic.name, position->partition, topic.partitions());
-    limits::check("bytes in a note", position->note.size(), limits::note_bytes);
-    if (find(request.group, topic.key) == nullptr && added.insert(&topic).second)
-      more += topic.partitions();
-  }
-  check_room(request.group, more);
-  bool has_moved = false;
-  for (const auto& position : request.positions)
-    has_moved = store(request.group, *position) || has_moved;
-  return has_moved;
-}
-
-bool GroupPositions::store(const std::string& group, const wire::PositionT& position) {
-  const Topic& topic = topics_.at(TopicKey{position.topic});
-  const std::uint32_t partition = position.partition;
-  std::vector<StoredPosition>& positions = find_or_add(group, topic);
-  StoredPosition& stored = positions[partition];
-  const Offset to = std::min(position.offset, topic.head.ends[partition]);
-  const bool moves = !position.forget && (!stored.positioned || stored.position != to);
-  // Idle members send the same every few seconds.
-  if (!position.forget && !moves &&
-      table_.position_note(group, topic.key, partition) == position.note)
-    return false;
-  if (can_miss(stored)) advance(stored, to, topic.first_offset(partition));
-  stored = position.forget
-               ? StoredPosition{}
-               : StoredPosition{.position = to, .positioned = true, .missed = stored.missed};
-  table_.save_noted_position(group, topic.key, partition, stored, position.note);
-  if (position.forget && std::ranges::none_of(positions, can_miss)) forget(group, topic.key);
-  return moves;
-}
-
 void GroupPositions::save(const std::string& group, TopicKey topic, std::uint32_t partition) {
-  table_.save_holder(group, topic, partition, find(group, topic)->at(partition));
+  table_.save(Sync::with_commit, group, topic, partition, find(group, topic)->at(partition));
 }
 
-void GroupPositions::set_pinned(const std::string& group, Pin pin, bool pinned) {
-  groups_[group].pins[raw(pin)] = pinned;
-  drop(groups_.find(group), TopicKey{});
+void GroupPositions::note_change(TopicKey topic) {
+  topics_.publish(TopicChange::positions_moved, *topics_.find(topic));
+}
+
+void GroupPositions::clear(const std::string& group, const Topic& topic, std::uint32_t partition) {
+  std::vector<StoredPosition>* const positions = find(group, topic.key);
+  if (positions == nullptr) return;
+  positions->at(partition) = {};
+  table_.save(Sync::before_telling, group, topic.key, partition, {});
+  if (std::ranges::none_of(*positions, can_miss)) forget(group, topic.key);
 }
 
 GroupPositions::Groups::iterator GroupPositions::drop(Groups::iterator group, TopicKey topic) {
-  auto& [topics, pins] = group->second;
-  if (const auto removed = topics.extract(topic)) count_ -= removed.mapped().size();
-  return topics.empty() && pins.none() ? groups_.erase(group) : std::next(group);
+  if (const auto removed = group->second.topics.extract(topic)) count_ -= removed.mapped().size();
+  return drop_if_unused(group);
+}
+
+GroupPositions::Groups::iterator GroupPositions::drop_if_unused(Groups::iterator group) {
+  const auto& [topics, owner, has_patterns] = group->second;
+  return topics.empty() && owner.is_nobody() && !has_patterns ? groups_.erase(group)
+                                                              : std::next(group);
 }
 
 void GroupPositions::forget(const std::string& group, TopicKey topic) {
   if (find(group, topic) == nullptr) return;
   drop(groups_.find(group), topic);
   table_.delete_positions(group, topic);
+  note_change(topic);
 }
 
 void GroupPositions::forget_group(const std::string& group) {
   const auto removed = groups_.extract(group);
   if (!removed) return;
-  for (const auto& [topic, positions] : removed.mapped().topics) count_ -= positions.size();
   table_.delete_group(group);
+  for (const auto& [topic, positions] : removed.mapped().topics) {
+    count_ -= positions.size();
+    note_change(topic);
+  }
 }
 
-void GroupPositions::forget_topic(TopicKey topic) {
-  for (auto next = groups_.begin(); next != groups_.end();) next = drop(next, topic);
+// The topic takes its rows with it.
+void GroupPositions::forget_topic(const Topic& topic) {
+  if (owner_of(topic.name).party == Party::broker) set_owner(topic.name, Party::members);
+  for (auto next = groups_.begin(); next != groups_.end();) next = drop(next, topic.key);
 }
 
 std::uint64_t GroupPositions::lag_of(const Group& group, const User& user) const {
   std::uint64_t lag = 0;
   for (const auto& [key, positions] : group.topics) {
-    const Topic& topic = topics_.at(key);
+    const Topic& topic = *topics_.find(key);
     if (!user.sees(On::topic, topic.name)) continue;
     for (std::uint32_t partition = 0; partition < positions.size(); ++partition)
       lag += topic.head.ends[partition] - first_unread(topic, partition, positions[partition]);
@@ -229,7 +300,7 @@ wire::GroupPageT GroupPositions::page(const wire::ListGroupsT& request, const Us
        next != groups_.end() && (request.worst > 0 || found.size() < groups_per_page); ++next) {
     const auto& [name, group] = *next;
     if (!user.sees(On::group, name) || !mentions(name, request.containing)) continue;
-    // A queue's group says no more than its queue does.
+    // A queue's backlog is shown with the queue, so its group is not among the worst.
     if (request.worst > 0 && name.starts_with(queue_prefix)) continue;
     found.emplace_back(request.worst > 0 ? lag_of(group, user) : 0, &name);
   }
@@ -252,7 +323,7 @@ std::vector<std::int64_t> GroupPositions::waiting_since(const Topic& topic,
     StoredPosition& stored = positions[partition];
     const Offset first = first_unread(topic, partition, stored);
     if (first >= topic.head.ends[partition]) continue;
-    // An offset that had no record after it may have one by now.
+    // The time is looked up again if none was found before, since a record may have come since.
     if (std::exchange(stored.dated_offset, first) != first || stored.dated == Timestamp{})
       stored.dated = commits.of(partition, first);
     times[partition] = stored.dated.time_since_epoch().count();
@@ -267,7 +338,7 @@ wire::GroupT GroupPositions::describe(const wire::DescribeGroupT& request, const
     throw make_error(ErrorCode::unknown_group, "there is no group {}", quote(name));
   wire::GroupT group;
   group.name = name;
-  // A page is small, since dating its positions holds up commits.
+  // A page is small, since looking up the commit times of its positions holds up commits.
   constexpr std::size_t partitions_per_page = 2000;
   std::size_t partitions = 0;
   auto& topics = found->second.topics;
@@ -278,7 +349,7 @@ wire::GroupT GroupPositions::describe(const wire::DescribeGroupT& request, const
       group.next = raw(key);
       break;
     }
-    const Topic& topic = topics_.at(key);
+    const Topic& topic = *topics_.find(key);
     if (!user.sees(On::topic, topic.name)) continue;
     partitions += positions.size();
     wire::GroupTopicT& entry = *group.topics.emplace_back(std::make_unique<wire::GroupTopicT>(
@@ -291,7 +362,11 @@ wire::GroupT GroupPositions::describe(const wire::DescribeGroupT& request, const
       const auto partition = static_cast<std::uint32_t>(entry.positions.size());
       const Offset floor = topic.first_offset(partition);
       entry.positioned.push_back(stored.positioned);
-      if (request.with_notes) entry.notes.push_back(table_.position_note(name, key, partition));
+      if (request.with_notes) {
+        PositionNote note = table_.note(name, key, partition);
+        entry.notes.push_back(std::move(note.text));
+        entry.past_ends.push_back(note.past_end);
+      }
       entry.missed.push_back(stored.missed +
                              (can_miss(stored) ? floor - std::min(floor, stored.position) : 0));
       entry.positions.push_back(stored.positioned ? stored.position : 0);
@@ -317,9 +392,9 @@ std::vector<Offset> GroupPositions::lowest(const Topic& topic) const {
   return lowest;
 }
 
-// What a group has missed is counted as the offsets that it passes below the first stored one. So
-// the holes among those are taken off now, while they can still be seen, and the count may wrap
-// until then.
+// advance() counts as missed each deleted offset that a group passes, and some of those never had a
+// record. They are subtracted now, while their flushes can still be read. The unsigned count may
+// wrap until the group has passed them.
 void GroupPositions::count_missed(const Topic& topic, std::span<const Offset> new_firsts) {
   // Counting holes ends the catalog's transaction, so nothing is saved until all are counted.
   struct Overtaken {
@@ -344,9 +419,10 @@ void GroupPositions::count_missed(const Topic& topic, std::span<const Offset> ne
     for (std::uint32_t partition = 0; partition < positions.size(); ++partition) {
       StoredPosition& stored = positions[partition];
       stored.missed -= holes[partition];
-      if (holes[partition] > 0) table_.save_position(name, topic.key, partition, stored);
-      // A group is logged once for each time that it falls behind, or one that has stopped would
-      // fill the log.
+      if (holes[partition] > 0)
+        table_.save_progress(Sync::background, name, topic.key, partition, stored);
+      // A group is logged only at the moment when it falls behind. Otherwise one that has stopped
+      // would fill the log.
       if (can_miss(stored) && stored.position >= topic.first_offset(partition) &&
           stored.position < new_firsts[partition])
         missed += new_firsts[partition] - stored.position - holes[partition];

@@ -1,28 +1,73 @@
 #pragma once
 
-#include <bitset>
-
 #include "broker/catalog/position_table.h"
 #include "broker/log/topics.h"
+#include "broker/readers/group_owner.h"
 
 namespace runnel::broker {
 
-/// Where each group is in each partition that it reads. It knows nothing of members.
+/// A new position for a group in one partition, and who asks for it.
+struct Move {
+  Topic& topic;
+  std::uint32_t partition = 0;
+  Offset to = 0;
+  Party by = Party::members;
+  /// The connection of a subscriber or a gateway.
+  ClientId client = nobody;
+  /// A member must name the generation in which it holds the partition.
+  std::uint64_t generation = 0;
+  /// The position that a member's atomic commit starts from.
+  std::optional<Offset> from{};
+  /// The move passes if it has been stored already.
+  bool may_repeat = false;
+  /// A gateway's. It stays until the next move, or until a member takes the partition.
+  std::string_view note{};
+};
+
+/// Who owns each group, and where the group is in each partition that it reads.
 class GroupPositions {
  public:
-  /// What makes a group exist even with no position.
-  enum class Pin : std::uint8_t { subscriber, hold };
+  /// It exists while it has positions, patterns or an owner.
   struct Group {
     /// By topic, and then by partition.
     std::map<TopicKey, std::vector<StoredPosition>> topics;
-    std::bitset<2> pins;
+    GroupOwner owner;
+    bool has_patterns = false;
   };
 
   GroupPositions(Context& context, Topics& topics);
 
+  [[nodiscard]] GroupOwner owner_of(const std::string& group) const;
+  /// Throws `conflict` if the group's owner keeps that party out.
+  void require_open_to(const std::string& group, Party party, ClientId client = nobody) const {
+    owner_of(group).require_open_to(group, party, client);
+  }
+  /// Leaves the count of readers as it is.
+  void set_owner(const std::string& group, Party party, ClientId client = nobody);
+  void set_readers(const std::string& group, std::size_t readers);
+  void set_has_patterns(const std::string& group, bool has_patterns);
+
+  /// The fence that every move must pass. Throws `evicted` if a member no longer holds the
+  /// partition, and `conflict` if the group is another's, or is not at `from`.
+  void check(const std::string& group, const Move& move);
+  struct Moved {
+    SyncPoint point{};
+    /// False if the group was there already.
+    bool is_new = false;
+  };
+  /// Stores a move that check() has passed. Any but a member's takes the partition from its holder,
+  /// and an administrator's also clears the count of missed records.
+  Moved apply(const std::string& group, const Move& move, Sync sync);
+  /// Checks all, and that there is room for them, and then applies all.
+  Moved move_all(const std::string& group, std::span<const Move> moves, Sync sync);
+  /// Moves the group that has the topic's name, in its first partition, and makes the broker its
+  /// owner until the topic is deleted. The owner is not stored, so call this for each such topic at
+  /// the start. It writes nothing if the group is there already. Throws as move_all() does.
+  SyncPoint move_for_broker(const Topic& topic, Offset to, Sync sync = Sync::background);
+
   /// Throws unless the group may exist, and may have `more` positions than it has.
   void check_room(const std::string& group, std::size_t more) const;
-  /// The same for positions in this topic.
+  /// Throws unless the group has positions in this topic, or there is room for them.
   void check_room(const std::string& group, const Topic& topic) const;
   [[nodiscard]] bool has_room(const Topic& topic) const;
   /// Throws unless there is room for so many more partitions.
@@ -41,26 +86,20 @@ class GroupPositions {
   /// Starts the group afresh in these partitions. `offsets` has an entry for all of the topic's.
   void place(const std::string& group, const Topic& topic,
              const std::vector<std::uint32_t>& partitions, const std::vector<Offset>& offsets);
-  /// It clears the count of missed records, unless it is the progress of the group's own reader.
-  void reset(const wire::ResetGroupT& request, bool as_progress);
-  /// Moves a position that exists. It is synced soon.
-  SyncPoint move(const std::string& group, const Topic& topic, std::uint32_t partition, Offset to);
+  void reset(ClientId client, const wire::ResetGroupT& request);
   /// Has the group hold back the topic's partitions in which it has no position, and count what it
   /// misses there: of all stored records, or only of those that come from now on.
   void await(const std::string& group, const Topic& topic, bool from_start);
-  /// For a group that has no members of the broker's. Returns whether any position has moved.
-  bool store(const wire::StorePositionsT& request);
-  /// Stores all of one partition's state, and syncs it in this round.
+  /// Stores who holds the partition, with Sync::with_commit.
   void save(const std::string& group, TopicKey topic, std::uint32_t partition);
 
-  void set_pinned(const std::string& group, Pin pin, bool pinned);
+  /// The group has no position in this partition any more.
+  void clear(const std::string& group, const Topic& topic, std::uint32_t partition);
   void forget(const std::string& group, TopicKey topic);
   void forget_group(const std::string& group);
-  /// For a topic that is deleted, which takes its rows with it.
-  void forget_topic(TopicKey topic);
 
   [[nodiscard]] wire::GroupPageT page(const wire::ListGroupsT& request, const User& user) const;
-  /// A page of all but the members, and the topics that the user may not know of.
+  /// One page of the group's topics that the user may know of. The caller adds the members.
   wire::GroupT describe(const wire::DescribeGroupT& request, const User& user);
   /// For each partition, the position of the group that is furthest behind. Empty with no group.
   [[nodiscard]] std::vector<Offset> lowest(const Topic& topic) const;
@@ -69,12 +108,14 @@ class GroupPositions {
 
  private:
   using Groups = std::map<std::string, Group>;
-  bool store(const std::string& group, const wire::PositionT& position);
+  void forget_topic(const Topic& topic);
+  void note_change(TopicKey topic);
   [[nodiscard]] std::uint64_t lag_of(const Group& group, const User& user) const;
   std::vector<std::int64_t> waiting_since(const Topic& topic,
                                           std::vector<StoredPosition>& positions);
-  /// Returns the next group.
+  /// These return the next group.
   Groups::iterator drop(Groups::iterator group, TopicKey topic);
+  Groups::iterator drop_if_unused(Groups::iterator group);
 
   Context& context_;
   PositionTable table_{context_.catalog};

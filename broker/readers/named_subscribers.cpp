@@ -10,37 +10,32 @@ NamedSubscribers::NamedSubscribers(Context& context, Topics& topics, GroupPositi
                                    GroupMembers& members)
     : context_{context}, topics_{topics}, positions_{positions}, members_{members} {
   for (const StoredPattern& stored : table_.all()) {
-    Subscriber& subscriber = find_or_add(stored.group);
-    subscriber.patterns[stored.pattern] = stored.user;
-    subscriber.shared = stored.shared;
+    patterns_[stored.group][stored.pattern] = stored.user;
+    positions_.set_has_patterns(stored.group, true);
+    if (!stored.shared) positions_.set_owner(stored.group, Party::subscriber);
     ++pattern_count_;
   }
+  topics_.on({TopicChange::created}, [this](const Topic& topic) { topic_created(topic); });
 }
 
-NamedSubscribers::Subscriber& NamedSubscribers::find_or_add(const std::string& name) {
-  positions_.set_pinned(name, GroupPositions::Pin::subscriber, true);
-  return subscribers_[name];
+const NamedSubscribers::Patterns& NamedSubscribers::patterns_of(const std::string& name) const {
+  static const Patterns none;
+  const auto found = patterns_.find(name);
+  return found == patterns_.end() ? none : found->second;
 }
 
 ClientId NamedSubscribers::holder_of(const std::string& name) const {
-  const auto found = subscribers_.find(name);
-  return found == subscribers_.end() ? nobody : found->second.holder;
+  const GroupOwner owner = positions_.owner_of(name);
+  return owner.party == Party::subscriber ? owner.client : nobody;
 }
 
-void NamedSubscribers::require_unclaimed(const std::string& name, ClientId client) const {
-  const auto found = subscribers_.find(name);
-  if (found == subscribers_.end() || found->second.shared || found->second.holder == client) return;
-  throw make_error(ErrorCode::conflict, "{} is a named subscriber's id, not a group to join",
-                   quote(name));
-}
-
-// A grant of its very name hands a subscriber over, and a wildcard does not.
+// To take over another user's subscriber, a user needs a right on its exact name. A wildcard is not
+// enough.
 void NamedSubscribers::require_own(const std::string& name, const User& user) const {
-  const auto found = subscribers_.find(name);
-  if (found == subscribers_.end() || found->second.shared || user.is_admin() ||
+  if (positions_.owner_of(name).party != Party::subscriber || user.is_admin() ||
       std::ranges::count(user.permissions, Permission{Right::read, On::group, name}) > 0)
     return;
-  for (const auto& [pattern, owner] : found->second.patterns) {
+  for (const auto& [pattern, owner] : patterns_of(name)) {
     if (owner != user.id) {
       throw user.lacks(fmt::format(
           "read group {} by that very name, which another user's subscriber needs", quote(name)));
@@ -55,15 +50,14 @@ wire::PatternsT NamedSubscribers::claim(const std::string& name, ClientId client
   positions_.check_room(name, 0);
   if (holder_of(name) != nobody && holder_of(name) != client)
     throw make_error(ErrorCode::conflict, "subscriber {} is already connected", quote(name));
-  if (subscribers_.contains(name) ? subscribers_.at(name).shared : positions_.all().contains(name))
+  if (positions_.all().contains(name) && positions_.owner_of(name).party != Party::subscriber)
     throw make_error(ErrorCode::conflict, "{} is a group's name: choose another id", quote(name));
-  Subscriber& subscriber = find_or_add(name);
-  subscriber.holder = client;
+  positions_.set_owner(name, Party::subscriber, client);
   claims_.emplace(client, name);
-  // After a restart its partitions would otherwise wait for a connection that is now refused.
+  // After a restart, the subscriber's partitions would otherwise wait for its former connection.
   members_.evict_all_but(name, client);
   wire::PatternsT answer;
-  for (const auto& [pattern, owner] : subscriber.patterns) answer.patterns.push_back(pattern);
+  for (const auto& [pattern, owner] : patterns_of(name)) answer.patterns.push_back(pattern);
   return answer;
 }
 
@@ -71,11 +65,9 @@ void NamedSubscribers::release(ClientId client, const std::string& name) {
   for (auto next = claims_.lower_bound({client, name});
        next != claims_.end() && next->first == client && (name.empty() || next->second == name);
        next = claims_.erase(next)) {
-    Subscriber& subscriber = subscribers_.at(next->second);
-    subscriber.holder = nobody;
-    if (!subscriber.patterns.empty()) continue;
-    subscribers_.erase(next->second);
-    positions_.set_pinned(next->second, GroupPositions::Pin::subscriber, false);
+    // Only its patterns keep a subscriber's name for it while it is away.
+    positions_.set_owner(next->second,
+                         patterns_.contains(next->second) ? Party::subscriber : Party::members);
   }
 }
 
@@ -86,19 +78,20 @@ std::string NamedSubscribers::claim_of(ClientId client) const {
   return found->second;
 }
 
-// A subscriber's positions are stored with the pattern, so that any topic that has none is a later
-// one. A group's members choose their partitions, and so place it in those that exist as they join.
+// A subscriber gets its positions in the matching topics together with the pattern, so a topic in
+// which it has none was made later. A group gets them only when its members join, because they
+// choose their partitions.
 void NamedSubscribers::add_pattern(ClientId client, const User& user,
                                    const wire::AddPatternT& request) {
   const std::string name = request.group.empty() ? claim_of(client) : request.group;
   const bool shared = holder_of(name) != client;
   check_pattern(request.pattern);
-  require_unclaimed(name, client);
+  positions_.require_open_to(name, Party::members, client);
   positions_.check_room(name, 0);
-  if (const auto found = subscribers_.find(name); found != subscribers_.end()) {
-    std::map<std::string, UserId>& patterns = found->second.patterns;
+  if (const auto found = patterns_.find(name); found != patterns_.end()) {
+    Patterns& patterns = found->second;
     if (const auto known = patterns.find(request.pattern); known != patterns.end()) {
-      // An administrator who looks in does not take it from its user.
+      // The pattern passes to the latest user who asks for it, unless that is the administrator.
       if (!user.is_admin() && std::exchange(known->second, user.id) != user.id)
         table_.save({name, request.pattern, shared, user.id});
       return;
@@ -120,45 +113,46 @@ void NamedSubscribers::add_pattern(ClientId client, const User& user,
   if (!shared) topics_.for_each_match(request.pattern, "", plan_start);
   for (const auto& [topic, offsets] : starts)
     positions_.place(name, *topic, chosen_partitions(*topic, start), offsets);
-  Subscriber& subscriber = find_or_add(name);
-  subscriber.patterns[request.pattern] = user.id;
-  subscriber.shared = shared;
+  patterns_[name][request.pattern] = user.id;
+  positions_.set_has_patterns(name, true);
   ++pattern_count_;
   table_.save({name, request.pattern, shared, user.id});
 }
 
 void NamedSubscribers::remove_pattern(ClientId client, const std::string& pattern) {
   const std::string name = claim_of(client);
-  std::map<std::string, UserId>& patterns = subscribers_.at(name).patterns;
-  if (patterns.erase(pattern) == 0) return;
+  const auto found = patterns_.find(name);
+  if (found == patterns_.end() || found->second.erase(pattern) == 0) return;
+  if (found->second.empty()) {
+    patterns_.erase(found);
+    positions_.set_has_patterns(name, false);
+  }
   --pattern_count_;
   table_.remove(name, pattern);
   topics_.for_each_match(pattern, "", [&](const Topic& topic) {
     const auto matches = [&](const auto& kept) { return topic_matches(kept.first, topic.name); };
-    if (std::ranges::any_of(patterns, matches)) return true;
+    if (std::ranges::any_of(patterns_of(name), matches)) return true;
     members_.forget(name, topic.key);
     positions_.forget(name, topic.key);
     return true;
   });
 }
 
-// With a position from the start, the topic counts in the group's lag and in retention.
+// The groups get a position at once, so that the new topic counts in their lag and in retention.
 void NamedSubscribers::topic_created(const Topic& topic) {
   const auto takes_it_in = [&](const auto& stored) {
     return topic_matches(stored.first, topic.name) &&
            context_.users.may(stored.second, Right::read, topic);
   };
-  for (const auto& [name, subscriber] : subscribers_) {
-    if (!positions_.has_room(topic) || std::ranges::none_of(subscriber.patterns, takes_it_in))
-      continue;
+  for (const auto& [name, patterns] : patterns_) {
+    if (!positions_.has_room(topic) || std::ranges::none_of(patterns, takes_it_in)) continue;
     rare_path<"groups: a stored pattern takes in a new topic">();
     positions_.place(name, topic, chosen_partitions(topic, {}), topic.head.ends);
   }
 }
 
 void NamedSubscribers::forget_group(const std::string& name) {
-  if (const auto removed = subscribers_.extract(name))
-    pattern_count_ -= removed.mapped().patterns.size();
+  if (const auto removed = patterns_.extract(name)) pattern_count_ -= removed.mapped().size();
 }
 
 }  // namespace runnel::broker

@@ -18,35 +18,28 @@ class NamedSubscribers {
   void release(ClientId client, const std::string& name = "");
   /// The client that has claimed the name, or nobody.
   [[nodiscard]] ClientId holder_of(const std::string& name) const;
-  /// Throws `conflict` if the group is a named subscriber other than this client.
-  void require_unclaimed(const std::string& name, ClientId client) const;
 
   void add_pattern(ClientId client, const User& user, const wire::AddPatternT& request);
   void remove_pattern(ClientId client, const std::string& pattern);
-  void topic_created(const Topic& topic);
   /// For a group that is deleted, which takes its rows with it.
   void forget_group(const std::string& name);
 
  private:
-  struct Subscriber {
-    /// Each with the user that it is followed for.
-    std::map<std::string, UserId> patterns;
-    /// The patterns are those of a group's members, not of a named subscriber.
-    bool shared = false;
-    ClientId holder = nobody;
-  };
+  /// Each pattern has the user that it is followed for.
+  using Patterns = std::map<std::string, UserId>;
 
+  [[nodiscard]] const Patterns& patterns_of(const std::string& name) const;
   [[nodiscard]] std::string claim_of(ClientId client) const;
   void require_own(const std::string& name, const User& user) const;
-  Subscriber& find_or_add(const std::string& name);
+  void topic_created(const Topic& topic);
 
   Context& context_;
   PatternTable table_{context_.catalog};
   Topics& topics_;
   GroupPositions& positions_;
   GroupMembers& members_;
-  /// Each has a holder or a pattern.
-  std::map<std::string, Subscriber> subscribers_;
+  /// By group. None is empty.
+  std::map<std::string, Patterns> patterns_;
   std::set<std::pair<ClientId, std::string>> claims_;
   std::size_t pattern_count_ = 0;
 };

@@ -124,6 +124,13 @@ class Notifier::NotifyScan {
   std::size_t hungry_ = 0;
 };
 
+Notifier::Notifier(Context& context, Topics& topics) : context_{context} {
+  using enum TopicChange;
+  topics.on({flushed, writers_changed, floor_raised},
+            [this](const Topic& topic) { topic_changed(topic); });
+  topics.on({deleting}, [this](const Topic& topic) { cancel_topic(topic); });
+}
+
 void Notifier::subscribe(ClientId client, const Topic& topic,
                          const wire::RegisterConsumerT& request) {
   const Key key{client, request.subscription};

@@ -8,7 +8,7 @@ namespace runnel::broker {
 /// behind it is, and a partition's credit is its own, so a full one holds up no other.
 class Notifier {
  public:
-  explicit Notifier(Context& context) : context_{context} {}
+  Notifier(Context& context, Topics& topics);
 
   void subscribe(ClientId client, const Topic& topic, const wire::RegisterConsumerT& request);
   /// Returns the topic of the subscription, if there was one.

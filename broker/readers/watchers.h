@@ -9,7 +9,9 @@ namespace runnel::broker {
 /// Tells readers that have patterns of the topics that are made, or that they may now read.
 class Watchers {
  public:
-  explicit Watchers(Context& context) : context_{context} {}
+  Watchers(Context& context, Topics& topics) : context_{context} {
+    topics.on({TopicChange::created}, [this](const Topic& topic) { topic_created(topic); });
+  }
 
   void watch(ClientId client, const wire::WatchTopicsT& request) {
     std::set<std::string>& patterns = patterns_[client];

@@ -205,12 +205,28 @@ Configs configs_of(const TopicSettings& defaults, std::size_t partitions) {
 
 namespace {
 
-TopicSettings all_settings_for(const Configs& configs, const TopicInfo& topic) {
-  TopicSettings settings = settings_for(configs, topic.partitions.size(), topic.durability);
+/// What `configs` leave out has Runnel's default.
+TopicRules rules_for(const Configs& configs, std::size_t partitions, Durability durability) {
+  const TopicSettings settings = settings_for(configs, partitions, durability);
+  TopicRules rules;
   for_each_topic_setting([&](const auto& setting) {
-    if (!(settings.*setting.wanted)) settings.*setting.wanted = TopicRules{}.*setting.value;
+    rules.*setting.value = (settings.*setting.wanted).value_or(rules.*setting.value);
   });
-  return settings;
+  return rules;
+}
+
+/// Kafka's form of each setting that both have, except for the cleanup policy.
+Configs spelled(const TopicRules& rules, std::size_t partitions) {
+  const bool compresses = rules.compression != Compression::none;
+  return {
+      {"compression.type",
+       compresses ? std::string{format_compression(rules.compression)} : "producer"},
+      {"delete.retention.ms", std::to_string(rules.tombstone_age.count())},
+      {"min.compaction.lag.ms", std::to_string(std::max(rules.compact_after, 1ms).count())},
+      {"retention.bytes",
+       rules.retain_bytes > 0 ? std::to_string((rules.retain_bytes - 1) / partitions + 1) : "-1"},
+      {"retention.ms", rules.retain_age > 0ms ? std::to_string(rules.retain_age.count()) : "-1"},
+      {"segment.bytes", std::to_string(rules.segment_bytes)}};
 }
 
 Configs from_note(std::string_view note) {
@@ -226,19 +242,30 @@ Configs from_note(std::string_view note) {
 
 }  // namespace
 
-std::string to_note(const Configs& configs) {
+std::string to_note(const Configs& configs, std::size_t partitions) {
+  // These come back from configs_of() without a note. One that is set to its default would not.
+  Configs implied = spelled(rules_for(configs, partitions, Durability::durable), partitions);
+  const Configs defaults = spelled({}, partitions);
+  std::erase_if(implied,
+                [&](const auto& config) { return config.second == defaults.at(config.first); });
+  implied["cleanup.policy"] = "compact";
   std::string note = "kafka";
-  for (const auto& [name, value] : configs) note += fmt::format("\n{}={}", name, value);
+  for (const auto& config : configs) {
+    if (std::ranges::count(implied, config) == 0)
+      note += fmt::format("\n{}={}", config.first, config.second);
+  }
   return note;
 }
 
 // A setting that does not change is not sent, since Kafka's form of it may be rounded. Nor is a
 // setting that Kafka cannot express, because it has its default in both `before` and `after`.
 TopicSettings changes_for(const Configs& before, const Configs& after, const TopicInfo& topic) {
-  const TopicSettings old = all_settings_for(before, topic);
-  TopicSettings settings = all_settings_for(after, topic);
+  const TopicRules old = rules_for(before, topic.partitions.size(), topic.durability);
+  const TopicRules wanted = rules_for(after, topic.partitions.size(), topic.durability);
+  TopicSettings settings;
   for_each_topic_setting([&](const auto& setting) {
-    if (settings.*setting.wanted == old.*setting.wanted) (settings.*setting.wanted).reset();
+    if (wanted.*setting.value != old.*setting.value)
+      settings.*setting.wanted = wanted.*setting.value;
   });
   // The broker turns compaction on only if it is told what becomes of the retention.
   if (settings.compact == true) {
@@ -256,40 +283,35 @@ Configs configs_of(const TopicInfo& topic, std::string_view note) {
     const char* const compacting = retains ? "compact,delete" : "compact";
     given["cleanup.policy"] = topic.compact ? compacting : "delete";
   }
-  const TopicSettings meant = all_settings_for(given, topic);
-  if (meant.compression != topic.compression) {
-    given["compression.type"] =
-        topic.compression == Compression::none ? "producer" : format_compression(topic.compression);
-  }
-  if (meant.tombstone_age != topic.tombstone_age)
-    given["delete.retention.ms"] = std::to_string(topic.tombstone_age.count());
-  if (meant.compact_after != topic.compact_after)
-    given["min.compaction.lag.ms"] = std::to_string(std::max(topic.compact_after, 1ms).count());
-  if (meant.segment_bytes != topic.segment_bytes)
-    given["segment.bytes"] = std::to_string(topic.segment_bytes);
-  if (meant.retain_age != topic.retain_age)
-    given["retention.ms"] =
-        topic.retain_age > 0ms ? std::to_string(topic.retain_age.count()) : "-1";
-  if (meant.retain_bytes != topic.retain_bytes) {
-    given["retention.bytes"] =
-        topic.retain_bytes > 0
-            ? std::to_string((topic.retain_bytes - 1) / topic.partitions.size() + 1)
-            : "-1";
+  const std::size_t partitions = topic.partitions.size();
+  const Configs meant = spelled(rules_for(given, partitions, topic.durability), partitions);
+  for (const auto& [name, value] : spelled(topic, partitions)) {
+    if (meant.at(name) != value) given[name] = value;
   }
   return given;
 }
 
 void apply(Configs& configs, const IncrementalAlterConfigs::Change& change) {
   std::ignore = known(change.name);
-  if (change.operation == ConfigOperation::remove) return void(configs.erase(change.name));
+  if (change.operation == ConfigOperation::remove) {
+    configs.erase(change.name);
+    return;
+  }
   if (!change.value) throw Refusal{Code::invalid_request, "{} has no value", change.name};
-  if (change.operation == ConfigOperation::set) return void(configs[change.name] = *change.value);
+  if (change.operation == ConfigOperation::set) {
+    configs[change.name] = *change.value;
+    return;
+  }
   if (change.name != "cleanup.policy")
     throw Refusal{Code::invalid_config, "{} is not a list", change.name};
   std::set<std::string> words = words_in(text_of(configs, change.name));
-  for (const std::string& word : words_in(*change.value))
-    change.operation == ConfigOperation::append ? void(words.insert(word))
-                                                : void(words.erase(word));
+  for (const std::string& word : words_in(*change.value)) {
+    if (change.operation == ConfigOperation::append) {
+      words.insert(word);
+    } else {
+      words.erase(word);
+    }
+  }
   configs[change.name] = fmt::format("{}", fmt::join(words, ","));
 }
 

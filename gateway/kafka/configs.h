@@ -12,10 +12,12 @@ namespace runnel::kafka {
 /// The settings that are not at their defaults, by Kafka's names.
 using Configs = std::map<std::string, std::string>;
 
-/// The text that is stored as the topic's note. It is never empty.
-std::string to_note(const Configs& configs);
-/// What Kafka's clients have set, according to the note. Where the topic's own settings differ from
-/// the note, they override it.
+/// The note for a topic that gets `configs`. It has only those that cannot be read off the topic's
+/// own settings: the ones that Runnel lacks, and spellings such as `gzip` for zstd. It is never
+/// empty.
+std::string to_note(const Configs& configs, std::size_t partitions);
+/// The topic's settings as Kafka names them, with its note's. A spelling in the note counts only
+/// while it still means what the topic has.
 Configs configs_of(const TopicInfo& topic, std::string_view note);
 /// The broker's defaults, for a topic with so many partitions.
 Configs configs_of(const TopicSettings& defaults, std::size_t partitions);

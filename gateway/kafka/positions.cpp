@@ -1,6 +1,4 @@
 // Storing, fetching and deleting a group's positions.
-#include <charconv>
-
 #include "gateway/kafka/call.h"
 #include "gateway/kafka/wire/consumer_protocol.h"
 
@@ -32,13 +30,11 @@ class Storing {
       co_await topic->require(status.index);
       if (metadata.size() > max_metadata_bytes)
         throw Refusal{Code::offset_metadata_too_large, "it is too long"};
-      // Kafka allows an offset past the partition's end, and the broker does not. So the note keeps
-      // the offset as it was sent.
       positions_[{topic->known()->key, status.index}] = std::make_unique<wire::PositionT>(
           wire::PositionT{.topic = topic->known()->key,
                           .partition = static_cast<std::uint32_t>(status.index),
                           .offset = static_cast<Offset>(offset),
-                          .note = fmt::format("{} {}", offset, metadata),
+                          .note = metadata,
                           .forget = offset < 0});
       waiting_.emplace_back(&name, &status);
     } catch (const std::exception&) {
@@ -94,12 +90,8 @@ OffsetFetch::Outcome position_in(const wire::GroupTopicT* topic, std::int32_t in
   if (topic == nullptr || index < 0 || index >= std::ssize(topic->positions) ||
       !topic->positioned[index])
     return outcome;
-  outcome.offset = static_cast<std::int64_t>(topic->positions[index]);
-  const std::string& note = topic->notes[index];
-  if (const std::size_t space = note.find(' '); space != std::string::npos) {
-    std::from_chars(note.data(), &note[space], outcome.offset);
-    outcome.metadata = note.substr(space + 1);
-  }
+  outcome.offset = static_cast<std::int64_t>(topic->positions[index] + topic->past_ends[index]);
+  outcome.metadata = topic->notes[index];
   return outcome;
 }
 

@@ -55,7 +55,7 @@ Async<> alter_resource(Requester& requester, const Resource& wanted, bool only_v
     if (before.contains(setting.first)) after.insert(setting);
   }
   wire::AlterTopicT request = alter_request(wanted.name, changes_for(before, after, topic.info));
-  request.note = to_note(after);
+  request.note = to_note(after, topic.partitions());
   if (only_validate) co_return;
   const wire::TopicStateT state =
       co_await requester.admin.ask<wire::TopicStateT>(std::move(request));

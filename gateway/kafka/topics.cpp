@@ -93,7 +93,7 @@ Async<> create_topic(Requester& requester, const CreateTopics::Topic& wanted, bo
   settings.partitions = settings.retain_bytes > 0U ? count : partitions;
   if (only_validate) co_return;
   wire::CreateTopicT request = create_request(wanted.name, settings, Creation::asked_for);
-  request.note = to_note(configs);
+  request.note = to_note(configs, count);
   const wire::TopicStateT state =
       co_await requester.admin.ask<wire::TopicStateT>(std::move(request));
   requester.services.topics.learn(from_wire(state));

@@ -1,7 +1,7 @@
 // The catalog's migrations, with no broker.
 #include "broker/catalog/schema.h"
 
-#include "broker/catalog/catalog.h"
+#include "broker/catalog/position_table.h"
 #include "stream/base/temporary_directory.h"
 #include "stream/base/topic_settings.h"
 #include "tests/support/stream_fixture.h"
@@ -54,6 +54,28 @@ TEST_F(Schema, ReleasedStepsGiveTheColumnsThatTheReleaseHad) {
   runnel::broker::Catalog released{path, "", path};
   catalog.migrate_to(3);
   EXPECT_EQ(all_columns_of(catalog), all_columns_of(released));
+}
+
+TEST_F(Schema, KafkaOffsetOfVersion2IsTakenOutOfItsNote) {
+  using runnel::broker::PositionNote;
+  const std::string metadata{"two words\0\xff", 11};
+  const std::vector<std::pair<std::string, PositionNote>> notes{
+      {"7 " + metadata, {metadata, 0}},
+      {"99 ", {"", 92}},
+      {"9223372036854775807 x", {"x", INT64_MAX - 7}},
+      {"", {}}};
+  catalog.migrate_to(2);
+  for (std::uint32_t partition = 0; partition < notes.size(); ++partition) {
+    catalog.write("INSERT INTO slots VALUES ('g', 1, ?, 7, 1, 0, 0, 0, 0, ?)", partition,
+                  std::span<const char>{notes[partition].first});
+  }
+  catalog.migrate();
+  for (std::uint32_t partition = 0; partition < notes.size(); ++partition) {
+    EXPECT_EQ(
+        runnel::broker::PositionTable{catalog}.note("g", runnel::broker::TopicKey{1}, partition),
+        notes[partition].second)
+        << partition;
+  }
 }
 
 }  // namespace

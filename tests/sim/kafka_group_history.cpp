@@ -74,9 +74,9 @@ void KafkaGroupHistory::audit() const {
   const wire::GroupTopicT& stored = *group.value().topics[0];
   for (const auto& [partition, horizon] : before) {
     expect(stored.positioned.at(partition), "a stored position of a Kafka group was lost");
-    const std::string& note = stored.notes.at(partition);
-    const std::size_t space = note.find(' ');
-    const Offset position = saw_stored(before, partition, std::stoll(note), note.substr(space + 1));
+    const auto offset =
+        static_cast<std::int64_t>(stored.positions[partition] + stored.past_ends.at(partition));
+    const Offset position = saw_stored(before, partition, offset, stored.notes.at(partition));
     expect(stored.positions[partition] >= position, "a stored position of a Kafka group was lost");
     expect(stored.positions[partition] <= stored.end_offsets[partition],
            "a Kafka group's position is past the end");
