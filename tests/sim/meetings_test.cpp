@@ -34,6 +34,64 @@ TEST_F(Meeting, AtomicCommitIsReportedStoredWhenItsAnswerIsLostAndATopicDeleted)
   EXPECT_EQ(state().records(), 3);
 }
 
+TEST_F(Meeting, CommitGoesAheadOfAnAnswerOnlyIfItSharesATopicWithTheOneBefore) {
+  start();
+  History& other = add_topic("other");
+  ClientProcess client{machine};
+  AtomicSession session{client, 2, [](const Error&) {}};
+  for (const History* topic : {history, &other}) {
+    const producer::WriterIdentity identity{topic->topic};
+    client.connection.call(identity.request<wire::RegisterProducerT>(), [](const auto&) {});
+    session.registered(identity);
+  }
+  const auto commit = [&](std::size_t topic) {
+    session.write(topic, 0, {.value = "v"});
+    session.commit({}, [](const MaybeError& failure) { EXPECT_FALSE(failure); });
+  };
+  const auto records = [&] {
+    return std::pair{state().records(), describe(world, other).records()};
+  };
+  const auto settle = [&] { return machine.run_until([&] { return session.ready(); }); };
+  commit(0);
+  commit(1);
+  ASSERT_TRUE(settle());
+
+  // The broker takes the first two, but their answers are lost. Nothing would keep it from taking
+  // the third after refusing them.
+  machine.network.lose_answers(true);
+  for (const std::size_t topic : {0, 0, 1}) commit(topic);
+  machine.run_for(200ms);
+  EXPECT_THAT(records(), testing::Pair(3, 1));
+  ASSERT_TRUE(settle());
+  EXPECT_THAT(records(), testing::Pair(3, 2));
+}
+
+TEST_F(Meeting, OneSearchFindsPartitionsThatLieManyScansApart) {
+  machine.thresholds.flushes_per_checkpoint = 8;
+  machine.thresholds.flushes_per_scan = 3;
+  start({.partitions = 4});
+  write(200);
+  const TopicInfo topic = state();
+  const auto end_of = [&](std::uint32_t partition) {
+    return topic.partitions[partition].end_offset;
+  };
+  wire::FindBatchesT request{
+      .topic = history->topic.key,
+      .cursors = {{end_of(3) - 1, 3, 0, 5}, {0, 0, 0, 2}, {1, 1, 0, 1}, {end_of(2), 2, 0, 5}}};
+  std::map<std::uint32_t, std::vector<Offset>> found;
+  auto answer = machine.request<wire::NotificationsT>(request);
+  for (const wire::Notification& item : answer.value().items)
+    found[item.extent().partition()].push_back(item.first_offset());
+  EXPECT_THAT(found[0], testing::AnyOf(testing::ElementsAre(0), testing::ElementsAre(0, 1)));
+  EXPECT_THAT(found[1], testing::ElementsAre(1));
+  EXPECT_THAT(found[2], testing::IsEmpty());
+  EXPECT_THAT(found[3], testing::ElementsAre(end_of(3) - 1));
+
+  request.cursors.push_back(request.cursors[0]);
+  EXPECT_EQ(machine.request<wire::NotificationsT>(request).status().value().code(),
+            ErrorCode::limit_exceeded);
+}
+
 TEST_F(Meeting, BufferedCommitIsAnsweredAndReadWhileADurableOneIsBeingSynced) {
   start();
   write(1);
