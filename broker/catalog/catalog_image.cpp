@@ -11,7 +11,7 @@ namespace {
 // Reading this many holds up a round about as long as a sync does.
 constexpr std::int64_t pages_per_part = 1024;
 
-// Only the open file is left, so not even a crash leaves it behind.
+// The file's directory is removed at once, so not even a crash leaves the file behind.
 Descriptor nameless_file() {
   const TemporaryDirectory directory{temporary_files(), "runnel-snapshot"};
   const std::filesystem::path path = directory.path() / "pages";

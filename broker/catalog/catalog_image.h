@@ -28,9 +28,9 @@ class CatalogImage {
 
   Database& database_;
   Database::FoldWatchers::iterator watcher_;
-  /// Sparse, with each page at its own position.
+  /// A sparse file, with each kept page at its own position.
   Descriptor kept_pages_;
-  /// One for each page of the image.
+  /// It has an entry for each page of the image.
   std::vector<bool> is_kept_;
   std::int64_t next_page_ = 0;
   MaybeError failure_;

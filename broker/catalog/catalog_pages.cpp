@@ -8,7 +8,7 @@ namespace {
 
 constexpr int content_bytes = page_bytes - page_checksum_bytes;
 
-// The page's number is in it, so that a page in the wrong place fails too.
+// The page's number is part of the checksum, so that a page in the wrong place fails too.
 std::uint64_t page_checksum(const char* page, std::int64_t index) {
   return static_cast<std::uint64_t>(index) << 32 | format::crc32c({page, content_bytes});
 }

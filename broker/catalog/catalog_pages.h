@@ -8,13 +8,13 @@
 // https://sqlite.org/fileformat2.html#walformat specifies. No I/O.
 namespace runnel::broker {
 
-/// Small, because each commit writes three whole pages for a few dozen bytes.
+/// Pages are small, because each commit writes three whole pages for a few dozen bytes.
 inline constexpr int page_bytes = 1024;
 
 /// A database must leave this much of each page unused.
 inline constexpr int page_checksum_bytes = 8;
 
-/// SQLite puts its locks there, and never writes it.
+/// SQLite puts its locks in this page, and never writes it.
 inline constexpr std::int64_t lock_page = (1 << 30) / page_bytes;
 
 using Page = std::array<char, page_bytes>;
@@ -29,7 +29,7 @@ using RunningSum = std::array<std::uint32_t, 2>;
 
 struct LogHeader {
   std::array<char, 16> unused;
-  /// Frames with another one are left from before the log last started over.
+  /// Frames with another salt are left from before the log last started over.
   Salt salt;
   RunningSum sum;
 };

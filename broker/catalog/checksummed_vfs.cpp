@@ -16,7 +16,8 @@ constexpr int database_header_bytes = 100;
 constexpr std::int64_t frame_bytes = sizeof(LogFrame);
 constexpr std::int64_t frame_header_bytes = offsetof(LogFrame, page);
 
-// Each begins with SQLite's own struct, so a pointer to that is a pointer to the whole.
+// Each of these structs begins with SQLite's own struct, so a pointer to that is a pointer to the
+// whole.
 struct LayeredVfs {
   sqlite3_vfs vfs;
   sqlite3_vfs* base;
@@ -79,7 +80,8 @@ int write_database(sqlite3_file* file, const void* bytes, int size, sqlite3_int6
   return write_unchanged(*file, page, position);
 }
 
-// SQLite moves a frame's page apart from its header, except to check or make the frame's own sum.
+// SQLite reads and writes a frame's page apart from its header, so the size and the position
+// identify a page. It takes a whole frame only to check or make the frame's own sum.
 bool is_logged_page(int size, std::int64_t position) {
   return size == page_bytes && position % frame_bytes == sizeof(LogHeader) + frame_header_bytes;
 }
@@ -166,7 +168,7 @@ int write_unchanged(sqlite3_file& file, std::span<const char> bytes, std::int64_
 }
 
 const char* checksummed_vfs(const std::string& base) {
-  // Never destroyed, since SQLite keeps pointers into it.
+  // The map is never destroyed, since SQLite keeps pointers into it.
   static auto& registered = *new std::map<std::string, LayeredVfs>;
   static std::mutex mutex;
   const std::lock_guard lock{mutex};

@@ -12,7 +12,8 @@ namespace {
 
 // A broker that was just killed may hold its lock a moment longer.
 constexpr int lock_wait_ms = 1000;
-// A broker's syncs on the same disk would wait behind one long sync of a whole copy.
+// A copy is synced in parts, because a broker's syncs on the same disk would wait behind one long
+// one.
 constexpr int copied_pages_per_sync = 4096;
 
 template <class T>
@@ -79,7 +80,7 @@ Database::Database(const std::filesystem::path& path, const std::string& vfs,
   check(result);
   check(sqlite3_busy_timeout(connection, lock_wait_ms));
   fold_log_on_close(false);
-  // It takes effect when a database is made.
+  // The room for each page's checksum is reserved only when a database is made.
   int reserved = page_checksum_bytes;
   check(sqlite3_file_control(connection, "main", SQLITE_FCNTL_RESERVE_BYTES, &reserved));
   sqlite3_wal_hook(
@@ -187,7 +188,8 @@ void Database::read_file(std::int64_t first_page, std::span<char> pages) {
 void Database::fold_log_if_due(int log_pages) {
   if (log_pages_ >= log_pages) return fold_log();
   if (!log_has_unsealed_pages_ || std::exchange(tried_early_fold_, true)) return;
-  // Apart from the fold, because a failed sync of the log must never be passed over.
+  // The log is synced before the fold, whose failure may be ignored below. A failed sync must never
+  // be.
   sync_log();
   try {
     fold(SQLITE_CHECKPOINT_PASSIVE);
@@ -201,7 +203,7 @@ void Database::fold_log_if_due(int log_pages) {
 
 void Database::fold_log() {
   if (!log_has_unsealed_pages_) return fold(SQLITE_CHECKPOINT_PASSIVE);
-  // A log that is only folded stays valid until the next commit.
+  // The log is cut to nothing, because a log that is only folded would be read again after a crash.
   fold(SQLITE_CHECKPOINT_TRUNCATE);
   sync_log();
   log_has_unsealed_pages_ = false;

@@ -132,8 +132,8 @@ class Database {
   [[nodiscard]] std::int64_t last_row_id() const;
   /// Syncs the write-ahead log, whether or not anything was just written to it.
   void sync_log();
-  /// Takes up the log that was there at opening, and writes it over itself. After a failed sync the
-  /// kernel calls its pages clean, and a later sync would pass them by.
+  /// Reads the log that was there at opening, and writes it over itself. After a failed sync the
+  /// kernel marks the log's pages as clean, so a later sync would otherwise skip them.
   void rewrite_log();
   /// Folds the log into the database if it has grown long. SQLite would do that by itself, but
   /// would swallow a failed sync.
@@ -146,7 +146,8 @@ class Database {
   /// Copies what is committed into a new file, whose last part is not synced. It fails with a plain
   /// Error.
   void copy_to(const std::filesystem::path& path);
-  /// Whether closing folds the log into the database. That would destroy the evidence of damage.
+  /// Sets whether closing folds the log into the database. It is off at first, because folding
+  /// after a failure would destroy the evidence of damage.
   void fold_log_on_close(bool enabled);
 
   // The files as they are, for CatalogImage.
@@ -177,7 +178,8 @@ class Database {
   std::filesystem::path path_;
   /// The committed frames that are not folded yet.
   int log_pages_ = 0;
-  /// Version 0.1.0 left such logs. They would spoil the database if another SQLite folded them.
+  /// Version 0.1.0 left logs whose pages have no checksums. They would spoil the database if
+  /// another program folded them.
   bool log_has_unsealed_pages_ = false;
   bool tried_early_fold_ = false;
   std::uint64_t reserved_log_bytes_ = 0;

@@ -17,7 +17,7 @@ class TopicTable : Table {
   void save_synced_point(const Topic& topic) const;
   /// Sync::none.
   void save_merged_point(const Topic& topic) const;
-  /// Drops the topic's name, positions and tags, and marks all of its segments as deleting.
+  /// Drops the topic's name, positions and tags. Its row stays until its files have gone.
   void mark_deleted(TopicKey topic) const;
 
   struct Folder {

@@ -39,8 +39,9 @@ void find_unknown_files(Disk& disk, const fs::path& root, Catalog& catalog, Find
       });
 }
 
-// SQLite drops without a word all commits after a damaged one in its log. The flushes that they
-// covered look like an uncommitted tail, except that later headers say they were answered.
+// SQLite silently drops all commits after a damaged one in its log. The flushes of those commits
+// then look like an uncommitted tail. But each batch header names the writer's last answered flush,
+// so a later header gives them away.
 void find_answered_tail(Disk& disk, const fs::path& path, const SegmentTable::Tail& tail,
                         Findings& findings) {
   const auto file = disk.open(path);
@@ -88,7 +89,8 @@ void for_each_topic_directory(
 
 void check_catalog_exists(Disk& disk, const fs::path& data_directory,
                           const fs::path& catalog_directory) {
-  // SQLite deletes the log of a database whose file is missing or empty, so look before it does.
+  // SQLite deletes the log of a database whose file is missing or empty, so this looks before
+  // SQLite opens it.
   const auto catalog = disk.open(catalog_directory / catalog_file);
   if (catalog && !catalog->read_now({}, 1).empty()) return;
   for_each_topic_directory(disk, data_directory, [&](const fs::path& directory, const auto&) {

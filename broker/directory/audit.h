@@ -3,7 +3,7 @@
 #include "broker/catalog/catalog.h"
 #include "stream/io/disk.h"
 
-// Checks that the catalog has not lost commits. They change nothing.
+// These functions check that the catalog has not lost commits. They change nothing.
 namespace runnel::broker {
 
 /// Throws `damaged` if the directory holds segments and no catalog. Call it before opening one.

@@ -82,7 +82,7 @@ void turn_backup_into_store(Disk& disk, const fs::path& data_directory,
     Catalog catalog{path, "", path};
     cut_backup_to(disk, data_directory, &catalog);
   }
-  // Its history parts from the original's here, so it needs an id of its own.
+  // From now on the restored store has a history of its own, so it must not keep the original's id.
   for (const std::string_view name :
        {backup_under_way_file, backup_without_cold_file, store_id_file, backup_source_file}) {
     disk.remove_now(data_directory / name);

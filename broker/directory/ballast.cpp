@@ -26,7 +26,8 @@ void Ballast::give_up() {
 void Ballast::try_to_hold() {
   if (!shortage_) return;
   try {
-    // Without the margin the very next commit could fail again.
+    // The ballast is taken only if as much again is free. Otherwise the next commit could fail at
+    // once.
     allocate(2 * bytes_);
     allocate(bytes_);
     shortage_.reset();

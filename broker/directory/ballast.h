@@ -6,8 +6,8 @@ namespace runnel::broker {
 
 inline constexpr std::string_view ballast_file = "ballast";
 
-/// Disk space that is kept in order to be given up: on a full disk even a deletion must first be
-/// written to the catalog. While it is given up, the broker takes nothing new.
+/// A file that the broker removes when the disk is full, because even a deletion must first be
+/// written to the catalog. Until it has the file back, the broker takes no new records.
 class Ballast {
  public:
   Ballast(Disk& disk, const std::filesystem::path& catalog_directory, std::uint64_t bytes)

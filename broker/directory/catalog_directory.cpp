@@ -16,7 +16,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
-/// In the data directory, if the catalog is elsewhere. It holds the path.
+/// If the catalog is elsewhere, this file in the data directory holds its directory's path.
 constexpr std::string_view pointer_file = "catalog-directory";
 
 void keep_note(const fs::path& path, const std::string& text, const fs::path& data_directory) {
@@ -140,7 +140,7 @@ void pair_directories(const fs::path& data_directory, const fs::path& catalog_di
     try {
       return keep_note(data_directory / store_id_file, id, data_directory);
     } catch (const Error& error) {
-      // Only a running broker can delete topics, and so make room.
+      // The broker must start even on a full disk, since only a running broker can delete topics.
       if (error.code() != ErrorCode::disk_full) throw;
       return log(LogLevel::warning, "{}", error.what());
     }

@@ -19,8 +19,9 @@ std::uint64_t cold_owner(const std::filesystem::path& data_directory, bool share
   match_store_access(path, data_directory);
   sync_path(path);
   sync_path(data_directory);
-  // The hosts of a shared file system may see it at other paths, and not all learn a file's birth.
-  // Elsewhere the path tells a snapshot that is mounted beside its original.
+  // The path is part of the number, so that a snapshot which is mounted beside its original gets
+  // another. A shared file system uses neither the path nor the time of birth, because its hosts
+  // may mount it at different paths, and some cannot read that time.
   const statx_timestamp time =
       shared_file_system || (facts.stx_mask & STATX_BTIME) == 0 ? facts.stx_mtime : facts.stx_btime;
   const std::string digits = sign(

@@ -5,7 +5,8 @@
 
 namespace runnel::broker {
 
-/// It is empty. What counts is which file it is, since no copied file is the same one.
+/// An empty file. A copy of the store gets a new inode for it, which is how the broker notices the
+/// copy.
 inline constexpr std::string_view cold_owner_file = "cold-owner";
 
 /// A number that tells this data directory from a copy of its files, even if the original has never

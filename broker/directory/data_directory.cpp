@@ -47,7 +47,8 @@ bool try_to_lock(const Descriptor& file, const fs::path& path, int kind) {
   return true;
 }
 
-// A power loss during the first start may leave zeros, which anyone could guess.
+// A power loss during the first start may leave zeros in the file. They count as no secret, since
+// anyone could guess them.
 std::string stored_secret(const fs::path& path) {
   const std::string stored = read_small_file(path).value_or("");
   return stored.find('\0') == std::string::npos ? stored : "";
@@ -87,7 +88,8 @@ DataDirectory::DataDirectory(const BrokerOptions& options, const std::string& to
     return;
   }
   lock_catalog();
-  // The file shows that the directory is mounted. What it holds is for a leader to write.
+  // A standby makes the run id's file, whose presence later shows that the directory is still
+  // mounted. Only a leader writes to it.
   const fs::path run_id = path_ / run_id_file;
   if (!Descriptor{::open(run_id.c_str(), O_RDONLY | O_CREAT | O_CLOEXEC, S_IRUSR | S_IWUSR)})
     throw file_error("create", run_id, errno);
@@ -107,10 +109,12 @@ void DataDirectory::claim(const std::string& token) {
   check_store_token(token_);
   store_token();
   runs_ = RunHistory{path_};
-  // Runnel 0.2.0 kept no history, and its clients know it by this.
+  // Runnel 0.2.0 kept no history of runs. Its last run is added here, since clients know the store
+  // by that.
   const std::string last_run = stored_secret(path_ / run_id_file);
   if (!last_run.empty()) remember_run(last_run);
-  // Brokers with a journal keep one run id, which a deposed leader could otherwise write over.
+  // Brokers with a journal all keep the first run id. If each term made a new one, a deposed leader
+  // could write over that of its successor.
   run_id_ = is_shared_ ? last_run : "";
   if (run_id_.empty()) overwrite(run_id_file, run_id_ = random_secret());
   remember_run(run_id_);
@@ -119,14 +123,14 @@ void DataDirectory::claim(const std::string& token) {
 void DataDirectory::remember_run(const std::string& run_id) try {
   runs_.add(run_id);
 } catch (const Error& error) {
-  // Only a running broker can make room. The next start finds the run in its own file.
+  // The broker must start even on a full disk. The next start adds this run from the run id's file.
   if (error.code() != ErrorCode::disk_full) throw;
 }
 
 void DataDirectory::store_token() const {
   if (read_small_file(path_ / token_file) != token_) overwrite(token_file, token_);
   match_store_access(path_ / token_file, path_);
-  // Clients on other hosts keep copies of it.
+  // The token must survive a power loss, since clients on other hosts keep copies of it.
   sync_path(path_ / token_file);
 }
 
@@ -144,7 +148,7 @@ bool DataDirectory::change_token(const std::string& token) {
   return token_ != before;
 }
 
-// Closing would not do it while a forked child has the descriptor too.
+// Closing the descriptor would not release the lock while a forked child has it too.
 DataDirectory::~DataDirectory() { ::flock(lock_.get(), LOCK_UN); }
 
 // The broker changes the directory's permissions, which must not happen to, say, /tmp.
@@ -154,7 +158,8 @@ void DataDirectory::refuse_foreign_directory(const fs::path& catalog_directory) 
     std::error_code missing;
     if (comes_with_a_volume(name) || fs::equivalent(entry.path(), catalog_directory, missing))
       continue;
-    // Another broker may be starting here. It makes its lock first, so these are looked for last.
+    // Another broker may be starting here. It makes its lock file before any other, so the lock is
+    // looked for only after a strange file has been seen.
     if (fs::exists(path_ / lock_file) || fs::exists(path_ / catalog_file) ||
         fs::exists(path_ / run_id_file) || fs::exists(path_ / backup_source_file))
       return;
@@ -174,7 +179,8 @@ void DataDirectory::lock() {
                      quote(path_.native()));
   }
   if (is_shared_) return;
-  // The length shows remove_abandoned_stores() that the lock has been taken, and needs no space.
+  // The lock file gets a length of 1, which tells remove_abandoned_stores() that a broker has had
+  // the lock. Unlike a write, that needs no disk space.
   if (::ftruncate(lock_.get(), 1) != 0) throw file_error("write", path, errno);
 }
 
@@ -189,12 +195,13 @@ void DataDirectory::lock_catalog() {
   }
 }
 
-// A client that reads one half-way is refused, and tries again.
+// The file is written in place, which works on a full disk. A client that reads it half-written is
+// refused, and tries again.
 void DataDirectory::overwrite(std::string_view name, std::string_view text) const {
   try {
     overwrite_file(path_ / name, text, S_IRUSR | S_IWUSR);
   } catch (const Error& error) {
-    // A file system that copies on write needs room even for this.
+    // A file system that copies on write needs room even to overwrite, so the ballast is given up.
     if (error.code() != ErrorCode::disk_full ||
         ::unlink((catalog_path_ / ballast_file).c_str()) != 0)
       throw;
@@ -209,7 +216,7 @@ void DataDirectory::announce(std::string address) const {
   try {
     overwrite(address_file, address);
   } catch (const Error& error) {
-    // Only a running broker can delete topics, and so make room.
+    // The broker must start even on a full disk, since only a running broker can delete topics.
     if (error.code() != ErrorCode::disk_full) throw;
     if (listens)
       log(LogLevel::warning, "{}: verify and backup cannot find this broker", error.what());
@@ -259,7 +266,7 @@ void remove_abandoned_stores(const fs::path& parent, std::string_view prefix) {
     if (!entry.path().filename().native().starts_with(prefix)) continue;
     const Descriptor lock{
         ::open((entry.path() / lock_file).c_str(), O_RDONLY | O_NONBLOCK | O_CLOEXEC)};
-    // One that is empty belongs to a broker that is still starting.
+    // An empty lock file belongs to a broker that is still starting.
     if (struct stat facts{}; lock && ::fstat(lock.get(), &facts) == 0 &&
                              facts.st_uid == ::geteuid() && facts.st_size > 0 &&
                              ::flock(lock.get(), LOCK_EX | LOCK_NB) == 0)

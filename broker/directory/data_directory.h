@@ -10,14 +10,14 @@
 
 namespace runnel::broker {
 
-/// A broker holds a flock on it, which only brokers with a journal share. Locks are mandatory on
-/// SMB, so no other descriptor may read or write it.
+/// A running broker holds a flock on this file, which only brokers with a journal share. Locks are
+/// mandatory on SMB, so no other descriptor may read or write it.
 inline constexpr std::string_view lock_file = "broker.lock";
 
 /// Where the broker that holds the lock listens.
 inline constexpr std::string_view address_file = "broker.address";
 
-/// Is there while a salvage fills the directory.
+/// This file exists while a salvage fills the directory.
 inline constexpr std::string_view unfinished_file = "unfinished";
 void refuse_unfinished(const std::filesystem::path& data_directory);
 
@@ -35,7 +35,7 @@ class DataDirectory {
   [[nodiscard]] const std::filesystem::path& catalog_path() const { return catalog_path_; }
   [[nodiscard]] const std::string& token() const { return token_; }
   [[nodiscard]] const std::string& run_id() const { return run_id_; }
-  /// From claim() on.
+  /// It knows the runs only once claim() has been called.
   [[nodiscard]] bool has_had_run(std::string_view run_id) const { return runs_.has(run_id); }
 
   /// Throws unless `token` is empty, or fit to be the store's.
@@ -43,7 +43,7 @@ class DataDirectory {
   /// Sets the token and the run id. An empty `token` keeps the directory's, or makes one.
   void claim(const std::string& token);
   /// Takes `token`, or if that is empty what the directory's own file now holds. Returns whether
-  /// that is another one. If it throws, the old one stays, also in the file.
+  /// the token has changed. If it throws, the old token stays, also in the file.
   bool change_token(const std::string& token);
   /// Tells maintenance tools where the broker listens.
   void announce(std::string address) const;

@@ -32,7 +32,7 @@ void RunHistory::add(std::string_view run_id) {
   const bool is_first = runs_.empty();
   const auto [run, is_new] = runs_.emplace(run_id.substr(0, kept_digits));
   if (!is_new) return;
-  // The line's end comes first, so that what a crash has left cannot run into this one.
+  // The newline goes in front, so that a half-written line from a crash cannot join this one.
   const std::string line = '\n' + *run;
   const Descriptor file{
       ::open(path_.c_str(), O_WRONLY | O_APPEND | O_CREAT | O_CLOEXEC, S_IRUSR | S_IWUSR)};

@@ -17,7 +17,8 @@ class RunHistory {
   explicit RunHistory(const std::filesystem::path& data_directory);
 
   [[nodiscard]] bool has(std::string_view run_id) const;
-  /// Durably. If it throws, only this object has the run.
+  /// Appends the run to the file, and syncs that. If it throws, the run is still known until the
+  /// broker stops.
   void add(std::string_view run_id);
 
  private:

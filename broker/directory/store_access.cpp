@@ -64,7 +64,8 @@ void set_store_access(const fs::path& data_directory, bool shared) {
   const bool is_new = !fs::exists(topics);
   const bool was_private =
       (fs::status(data_directory).permissions() & perms::group_all) == perms::none;
-  // Root could close the root of a volume, but would lock out the owner of the store in it.
+  // The data directory may be the root of a volume that belongs to another user than the store.
+  // Making that private would lock out the store's owner.
   if (is_new || facts_of(topics).st_uid == facts_of(data_directory).st_uid)
     try_to_set_mode(data_directory, wanted);
   make_directories(topics);
@@ -78,7 +79,8 @@ void match_store_access(const fs::path& file, const fs::path& data_directory) {
   const struct stat model = facts_of(format::topics_directory(data_directory));
   try_to_set_mode(file, static_cast<fs::perms>(S_IRUSR | S_IWUSR | (model.st_mode & S_IRGRP)));
   hand_over(file, model);
-  // A catalog's own directory need not have the store's group. Only a member may make this change.
+  // A catalog's own directory need not have the store's group. The group is changed only where it
+  // differs, since only one of its members may do that.
   if (facts_of(file).st_gid != model.st_gid)
     std::ignore = ::lchown(file.c_str(), static_cast<uid_t>(-1), model.st_gid);
 }

@@ -9,7 +9,8 @@ namespace runnel::broker {
 /// Throws, and says what to do, unless this user can make files in `directory`.
 void require_writable(const std::filesystem::path& directory);
 
-/// Throws, and says what to do, if every user can write to `directory` and that cannot be ended.
+/// Throws, and says what to do, if every user can write to `directory` and this user cannot change
+/// that.
 void refuse_public_directory(const std::filesystem::path& directory);
 
 /// Makes `topics` if it is missing, and makes the store private to its owner, or shares it with

@@ -14,7 +14,8 @@ WitnessFile::WitnessFile(const std::filesystem::path& catalog_directory) {
   if (::stat(catalog_directory.c_str(), &facts) != 0) return;
   name_ = fmt::format("/runnel-witness-{}-{}-{}", ::geteuid(), facts.st_dev, facts.st_ino);
   const Descriptor file{::shm_open(name_.c_str(), O_RDWR | O_CREAT, S_IRUSR | S_IWUSR)};
-  // Anyone can make a file there. Allocating it keeps a full /dev/shm from raising SIGBUS.
+  // The file's owner is checked, because anyone can make a file in /dev/shm. Its space is allocated
+  // now, so that a full /dev/shm cannot raise SIGBUS later.
   if (!file || ::fstat(file.get(), &facts) != 0 || facts.st_uid != ::geteuid() ||
       ::posix_fallocate(file.get(), 0, sizeof(Witness)) != 0)
     return;

@@ -17,7 +17,7 @@ class WitnessFile {
   ~WitnessFile();
 
   Witness& witness() { return *witness_; }
-  /// For when nothing is at risk any more.
+  /// Call it after a clean stop, when no commit can be lost any more.
   void remove() const;
 
  private:

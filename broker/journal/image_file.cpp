@@ -19,7 +19,7 @@ void ImageFile::add(std::string_view pages) {
   }
   file_->write_now(end_, pages);
   end_ = end_ + pages.size();
-  // Commits on the same disk would wait behind one long sync.
+  // Each part is synced at once, because commits on the same disk would wait behind one long sync.
   file_->sync_now();
 }
 
@@ -44,7 +44,8 @@ void write_image(Disk& disk, Database& database, const std::filesystem::path& pa
   throw;
 }
 
-// The database goes first: without its log it could be torn, and still pass for whole.
+// The database is removed before its log. Without the log it could be torn, and still pass for
+// whole.
 void remove_catalog(Disk& disk, const std::filesystem::path& path) {
   for (const char* const suffix : {"", "-wal"}) {
     disk.remove_now(path.native() + suffix);

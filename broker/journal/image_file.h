@@ -29,7 +29,7 @@ void write_image(Disk& disk, Database& database, const std::filesystem::path& pa
 /// Removes a catalog's file and its log, durably.
 void remove_catalog(Disk& disk, const std::filesystem::path& path);
 
-/// Copies a finished one. Throws `damaged` if it is missing, unfinished or fails a checksum.
+/// Copies a finished image. Throws `damaged` if it is missing, unfinished or fails a checksum.
 void copy_image(Disk& disk, const std::filesystem::path& from, const std::filesystem::path& to);
 
 }  // namespace runnel::broker

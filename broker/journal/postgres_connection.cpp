@@ -20,8 +20,8 @@ Error journal_error(std::string_view message) {
                     escape(message.substr(0, message.find('\n'))));
 }
 
-// PostgreSQL reports such a commit as a success, with a warning whose text depends on its language
-// and whose code is that of any warning.
+// If a commit's wait for the replica is cancelled, PostgreSQL reports success and a warning. That
+// warning's text depends on the server's language, and its code is that of any warning.
 bool says_that_a_replica_may_lack_the_commit(const pg_result* notice) {
   const auto field = [notice](int code, std::string_view otherwise) {
     const char* const text = PQresultErrorField(notice, code);
@@ -55,8 +55,9 @@ std::uint64_t PostgresConnection::Rows::number(int row, int column) const {
 void PostgresConnection::Rows::Clear::operator()(pg_result* result) const { PQclear(result); }
 void PostgresConnection::Finish::operator()(pg_conn* connection) const { PQfinish(connection); }
 
-// libpq's own complaints quote the URL. Those about a host or a database would quote the part of
-// a password that comes after an @ or a /.
+// The URL is checked here so that no message shows a password. libpq quotes a URL that it cannot
+// parse, and it takes the part of a password after an @ or a / for the name of a host or a
+// database.
 void PostgresConnection::check_url(const std::string& url) {
   const std::unique_ptr<PQconninfoOption, decltype(&PQconninfoFree)> options{
       PQconninfoParse(url.c_str(), nullptr), PQconninfoFree};
@@ -73,7 +74,7 @@ void PostgresConnection::check_url(const std::string& url) {
 
 PostgresConnection::PostgresConnection(const std::string& url, Duration timeout)
     : timeout_{timeout} {
-  // What the URL says comes last, and so counts.
+  // The URL comes last, so that its parameters override these defaults.
   const std::array<const char*, 5> names{"connect_timeout", "target_session_attrs",
                                          "fallback_application_name", "dbname", nullptr};
   const std::array<const char*, 5> values{"3", "read-write", "runnel", url.c_str(), nullptr};
@@ -86,7 +87,7 @@ PostgresConnection::PostgresConnection(const std::string& url, Duration timeout)
         static_cast<PostgresConnection*>(self)->take_notice(notice);
       },
       this);
-  // With a higher level, PostgreSQL would keep that warning to itself.
+  // With a higher level, PostgreSQL would not send the warning that a replica may lack a commit.
   run("SET client_min_messages = warning");
 }
 
@@ -124,7 +125,8 @@ PostgresConnection::Rows PostgresConnection::run_with(const std::string& sql,
                                           sizes.data(), formats.data(), binary_format));
 }
 
-// The commit comes after the statement's result, and only the end of the results shows it.
+// PostgreSQL sends a statement's result before it commits, so this reads on to the end of the
+// results.
 PostgresConnection::Rows PostgresConnection::await_answer(int sent) {
   pg_conn* const connection = connection_.get();
   Duration silence{};
@@ -146,8 +148,9 @@ PostgresConnection::Rows PostgresConnection::await_answer(int sent) {
   }
 }
 
-// libpq may leave the end of a decrypted record unread, and the socket shows nothing of that.
-// OpenSSL says when it holds some. With GSSAPI there is no asking, so libpq reads now and then.
+// libpq may leave the end of a decrypted record unread, and polling the socket would then wait for
+// ever. OpenSSL can be asked whether it holds such bytes. GSSAPI cannot, so with it the wait is cut
+// short now and then.
 void PostgresConnection::await_input(bool has_output, Duration& silence) {
   pg_conn* const connection = connection_.get();
   const auto* const tls = static_cast<const SSL*>(PQsslStruct(connection, "OpenSSL"));

@@ -20,11 +20,11 @@ class PostgresConnection {
    public:
     explicit Rows(pg_result* result) : result_{result} {}
     [[nodiscard]] int size() const;
-    /// How many the statement changed.
+    /// How many rows the statement changed.
     [[nodiscard]] std::uint64_t changed() const;
-    /// Of a text or a bytea. Empty for NULL.
+    /// The value of a text or a bytea. Empty for NULL.
     [[nodiscard]] std::string bytes(int row = 0, int column = 0) const;
-    /// Of a bigint or a boolean.
+    /// The value of a bigint or a boolean.
     [[nodiscard]] std::uint64_t number(int row = 0, int column = 0) const;
 
    private:
@@ -63,7 +63,7 @@ class PostgresConnection {
   Duration timeout_;
   MaybeError doubt_;
   std::unique_ptr<pg_conn, Finish> connection_;
-  /// A statement's name is its place here.
+  /// A prepared statement is named after its index in this list.
   std::vector<std::string> prepared_;
 };
 

@@ -87,7 +87,7 @@ MaybeError Succession::lead(const Journal::Term& term) {
 
 void Succession::end_term() {
   if (!term_) return;
-  // Before the lock goes, so that the next leader finds it.
+  // The mark is made before the lock is released, so that the next leader finds it.
   follower_->mark(term_->position);
   config_.journal->disconnect();
   term_.reset();
@@ -99,7 +99,7 @@ void Succession::resign(const Error& cause) {
   last_trouble_ = cause.what();
   note_trouble(cause);
   step_after({});
-  // By then another broker may lead, though this one cannot find out.
+  // After the grace the gateways stop, since another broker may lead without this one knowing.
   loop_.after(tenure_grace, [this, epoch = last_epoch_] {
     if (!term_ && last_epoch_ == epoch && !stopped_) report(true, standing_.reason);
   });
@@ -109,8 +109,9 @@ void Succession::note_trouble(const Error& cause) {
   if (std::exchange(last_trouble_, cause.what()) != cause.what())
     log(LogLevel::error, "{}", cause.what());
   if (cause.code() == ErrorCode::disk_full) ballast_.give_up();
-  // When the journal comes back, the last leader goes first: it has the latest mark to leave, and
-  // its gateways are still up. One with trouble of its own goes last.
+  // When the journal comes back after an outage, the last leader should get the lock: it knows best
+  // how far the journal came, and its gateways are still up. So a standby holds back for a moment,
+  // and so does a broker with trouble of its own.
   const bool is_away = cause.code() == ErrorCode::broker_unavailable && !ballast_.shortage();
   if (!is_away || standing_.tenure == 0) holds_back_until_ = loop_.now() + 3 * retry_interval;
   report(false, is_away ? "standing by: it cannot use its journal, and its log says why"

@@ -16,11 +16,12 @@ class Succession {
 
   /// Takes the first step on this thread. Throws what waiting would not cure.
   void start();
-  /// The store has failed, and is closed.
+  /// Ends the term, after the store has failed and has been closed.
   void resign(const Error& cause);
   void stop();
 
-  /// For clients. They have not proved themselves yet, so the details are only in the log.
+  /// What a client is told while this broker stands by. The client has not shown its token yet, so
+  /// the details are only in the log.
   [[nodiscard]] Error refusal() const {
     return {ErrorCode::broker_unavailable, "the broker is " + standing_.reason};
   }
@@ -40,7 +41,7 @@ class Succession {
   EventLoop& loop_;
   Ballast& ballast_;
   Open open_;
-  /// Shared with a step that is under way.
+  /// A step that is under way on the helper thread keeps it alive.
   std::shared_ptr<Follower> follower_;
   std::optional<Journal::Term> term_;
   Standing standing_;
@@ -48,7 +49,7 @@ class Succession {
   std::uint64_t last_epoch_ = 0;
   /// How long opening the store may take. It doubles whenever that was not enough.
   Duration patience_;
-  /// Until then it leaves the lead to others.
+  /// Until this time the broker leaves the lead to others.
   Instant holds_back_until_;
   std::string last_trouble_;
   bool stopped_ = false;

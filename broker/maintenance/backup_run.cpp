@@ -47,7 +47,7 @@ bool has_other_flushes(Catalog& catalog, const Topic& topic, Catalog& earlier, c
   return differs;
 }
 
-// An object is found missing only when it is read.
+// Opening an object asks nothing of S3, so only a read shows that it is missing.
 bool is_missing(ReadableFile& file, FilePosition position) try {
   file.read_now(position, 1);
   return false;
@@ -83,7 +83,8 @@ std::uint64_t BackupRun::fetch_cold(SegmentFiles files, const Task& on_progress)
   for (const StoredObject& object : ObjectTable{catalog_}.all()) {
     const auto known = already_copied_.find(object.segment);
     const FilePosition first = known == already_copied_.end() ? FilePosition{} : known->second;
-    // Bytes in doubt are written over only by ones that have been found sound.
+    // A segment whose earlier copy is damaged is left to copy_segments(), which replaces bytes only
+    // after the new ones have been verified.
     if (!object.is_readable() || !SegmentTable{catalog_}.is_sealed(object.segment) ||
         raw(first) >= object.size ||
         (known != already_copied_.end() && already_sound_.at(object.segment) < first))
@@ -126,7 +127,7 @@ void BackupRun::take_destination(const fs::path& destination) {
               .emplace(BrokerOptions{.data_directory = destination},
                        token.empty() ? "" : given_token(token))
               .path();
-  // A broker may have had it until the lock was taken.
+  // A broker may have turned the backup into a store just before this took the lock.
   if (!fs::exists(note))
     throw make_error(ErrorCode::invalid_argument, "{} is not empty", quote(destination.native()));
   match_store_access(note, path_);
@@ -144,7 +145,7 @@ void BackupRun::take_up_earlier_run() {
   if (!earlier) return;
   for (const Topic& topic : TopicTable{*earlier}.all()) {
     for (const auto& [segment, end] : SegmentTable{*earlier}.committed_ends(topic.key)) {
-      // One that was missing or short then is copied again.
+      // A segment that the earlier run left missing or short is copied again.
       const auto file = disk_.open(format::segment_path(path_, topic.id, segment));
       if (file && file->size_now() >= raw(end)) already_copied_[segment] = end;
     }
@@ -157,7 +158,8 @@ void BackupRun::take_up_earlier_run() {
   }
 }
 
-// A store that was rolled back gives other bytes the names that the backup has for its own.
+// A store that was rolled back reuses segment ids and positions for other bytes. Adding to the
+// backup would then mix two histories.
 void BackupRun::refuse_older_store(Catalog& earlier) {
   std::map<TopicKey, Topic> before;
   for (Topic& topic : TopicTable{earlier}.all()) before.emplace(topic.key, std::move(topic));
@@ -196,20 +198,21 @@ std::uint64_t BackupRun::copy_segments(SegmentFiles files, const SegmentEnds& da
     const std::uint64_t before = bytes;
     disk_.make_directory(format::topic_directory(path_, topic.id));
     for (const auto& [segment, end] : ends_in_backup(disk_, source_, catalog_, topic, leased)) {
-      // Bytes are written over only by ones that have just been found sound.
+      // Damaged bytes in the backup are replaced only if the original has just passed its check.
       const SegmentEnds& kept = damage.contains(segment) ? already_copied_ : already_sound_;
       const auto known = kept.find(segment);
       const FilePosition first = known == kept.end() ? FilePosition{} : known->second;
       if (first >= end || fetched_.contains(segment)) continue;
       const auto source = files.open(topic.id, segment);
-      if (!source || is_missing(*source, first)) continue;  // Verifying has said so.
+      if (!source || is_missing(*source, first)) continue;  // The check has reported it.
       bytes += copy_segment(*source, format::segment_path(path_, topic.id, segment), first, end);
       on_progress();
     }
     if (bytes > before) disk_.sync_directory(format::topic_directory(path_, topic.id));
   }
   disk_.sync_directory(format::topics_directory(path_));
-  // Until it is copied again, a segment is in doubt from its first damage on.
+  // Each segment's first damage is noted, so that a later run checks and copies it again from
+  // there.
   SegmentEnds doubts = damage;
   for (auto& [segment, position] : doubts) {
     if (already_sound_.contains(segment) &&

@@ -8,8 +8,8 @@
 
 namespace runnel::broker {
 
-/// Brings a backup up to one state of its store's catalog. Until finish(), the backup stands for
-/// what it did before.
+/// Brings a backup up to one state of its store's catalog. Until finish(), the backup still
+/// restores to the state of its last run.
 class BackupRun {
  public:
   /// Throws unless `destination` is missing, empty or an earlier backup of `source`.
@@ -21,9 +21,10 @@ class BackupRun {
   /// Copies what is new of the cold segments, so that they are downloaded once, and the copies are
   /// what is verified. Returns the bytes copied.
   std::uint64_t fetch_cold(SegmentFiles files, const Task& on_progress);
-  /// Null unless that has copied it.
+  /// Null unless fetch_cold() has copied the segment.
   [[nodiscard]] std::shared_ptr<ReadableFile> open_fetched(SegmentId segment) const;
-  /// `damage` has where the rest of each segment first fails its check. Returns the bytes copied.
+  /// `damage` has the position at which each damaged segment first fails its check. Returns the
+  /// bytes copied.
   std::uint64_t copy_segments(SegmentFiles files, const SegmentEnds& damage,
                               const Task& on_progress);
   void finish();

@@ -48,7 +48,7 @@ class StoreChecker {
     return totals_;
   }
 
-  /// Where it begins, in each segment that has any.
+  /// Where the damage begins in each damaged segment.
   [[nodiscard]] const SegmentEnds& damage() const { return damage_; }
 
  private:
@@ -87,7 +87,7 @@ class StoreChecker {
     try {
       why = defect_of(topic, segment, placed);
     } catch (const Error& error) {
-      // These say nothing of the records.
+      // An outage is not damage, so it ends the check.
       if (error.code() == ErrorCode::cold_store_unavailable ||
           error.code() == ErrorCode::broker_unavailable)
         throw;
@@ -167,7 +167,7 @@ class StoreChecker {
   SegmentEnds passed_over_;
   SegmentEnds damage_;
   ScanTotals totals_;
-  /// Until then, what another host wrote may still be on its way.
+  /// Until this time, bytes that another host wrote may not be visible here yet.
   Instant all_visible_at_;
   SegmentId file_segment_{};
   std::shared_ptr<ReadableFile> file_;
@@ -176,7 +176,8 @@ class StoreChecker {
   std::map<std::uint32_t, Damage> open_ranges_;
 };
 
-// A broker drops them soon after its start, but the store may have none, or one of 0.2.0.
+// A broker drops the objects that have no records left soon after its start. But the store may have
+// no running broker, or one of 0.2.0, which kept them.
 void leave_out_dead_objects(Catalog& snapshot) {
   for (const StoredObject& object : ObjectTable{snapshot}.all()) {
     if (object.is_readable()) SegmentTable{snapshot}.drop_if_dead(object.segment);

@@ -46,7 +46,8 @@ std::optional<Inventory> only_claim(Disk& disk, const fs::path& folder,
   return found;
 }
 
-// One store never gives a segment's number out twice.
+// A store never uses a segment id twice, so two objects with the same id and different headers are
+// of different stores.
 void require_one_store(Disk& disk, const TopicFiles& topics) {
   std::map<SegmentId, std::pair<format::SegmentHeader, fs::path>> seen;
   for (const std::vector<fs::path>& files : topics) {

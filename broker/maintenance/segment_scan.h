@@ -13,10 +13,10 @@ namespace runnel::broker {
 /// What a topic's segment files say of themselves, with no catalog.
 struct TopicScan {
   struct FoundBatch {
-    /// Into `files`.
+    /// An index into `files`.
     std::size_t file = 0;
     format::BatchHeader header;
-    /// Known only for one that the broker has rewritten.
+    /// This is known only for a batch that the broker has rewritten.
     Offset first_offset = 0;
   };
   struct FoundWriter {
@@ -27,11 +27,11 @@ struct TopicScan {
   };
 
   std::vector<std::filesystem::path> files;
-  /// From any segment whose header is sound.
+  /// It is taken from any segment whose header is sound.
   std::optional<format::SegmentHeader> header;
   std::uint32_t partitions = 1;
   Compression compression = Compression::none;
-  /// Without the flushes that a rewritten one stands for.
+  /// This leaves out the flushes that a rewritten one has replaced.
   std::map<WriterId, FoundWriter> writers;
   /// By partition and then by offset. Two of them may have the same records.
   std::vector<FoundBatch> rewritten;

@@ -42,7 +42,7 @@ StoreView::StoreView(Disk& disk, fs::path data_directory)
     }
   }
   catalog_.emplace(scratch_.path() / catalog_file, "", catalog_directory / catalog_file);
-  // A backup is a store of its own.
+  // The snapshot may become a backup, which is a store of its own with no journal.
   if (is_live()) JournalTable{*catalog_}.leave();
   for (const StoredObject& object : ObjectTable{*catalog_}.all()) {
     if (object.is_readable()) objects_.add(object);
@@ -68,7 +68,7 @@ std::shared_ptr<ReadableFile> StoreView::open_cold(SegmentId segment) {
   if (!object) return nullptr;
   const std::size_t block_bytes = Thresholds{}.cold_block_bytes;
   if (client_) {
-    // What the broker has cached says nothing of the object.
+    // The first read passes by the broker's cache, because the point is to check the object itself.
     auto fetch = [this, name = SegmentName{object->topic, segment}, afresh = true](
                      FilePosition position, std::span<char> bytes) mutable {
       return client_->read(name, position, bytes, std::exchange(afresh, false));

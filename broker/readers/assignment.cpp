@@ -54,7 +54,8 @@ class TopicBalancer {
   struct Member {
     ClientId id;
     const std::vector<bool>* willing;
-    /// The latest first: passing on a partition that has only just come costs no further move.
+    /// The partition that it got last is the first to be passed on, since one that has only just
+    /// come costs no further move.
     std::vector<std::uint32_t> owned;
   };
 

@@ -11,20 +11,20 @@ class GroupAttendance {
  public:
   explicit GroupAttendance(Context& context);
 
-  /// A member that it knows keeps its time. Any other starts from now.
+  /// A known member keeps the time of its last ack. For a new one that time is now.
   void arrive(const std::string& group, StoredMember member);
-  /// The same for one that was `former` until it had to join anew. Returns false, and does nothing,
-  /// if it knows neither of them.
+  /// Notes the return of a known member, or of one whose id was `former` until it had to join anew.
+  /// Returns false, and does nothing, if neither id is known.
   bool come_back(const std::string& group, StoredMember member, ClientId former);
   void note_ack(const std::string& group, ClientId id);
-  /// It is forgotten unless it comes back within its patience.
+  /// The member is forgotten unless it comes back within its patience.
   void note_absence(const std::string& group, ClientId id);
   void forget(const std::string& group, ClientId id);
   void forget_group(const std::string& group);
   /// Forgets those that have stayed away, and returns their groups.
   std::set<std::string> tick();
 
-  /// When it last moved a position, or else joined. Nothing for one that it does not know.
+  /// When the member last moved a position, or else joined. Nothing for an unknown member.
   [[nodiscard]] std::optional<Timestamp> last_ack(const std::string& group, ClientId id) const;
   /// The members of a gateway that are away, by their likeness, and then with the earliest ack
   /// first.
@@ -35,7 +35,7 @@ class GroupAttendance {
   struct Entry {
     StoredMember stored;
     Timestamp last_ack;
-    /// Set while it is away.
+    /// While the member is away, the last tick at which it is still expected.
     std::optional<std::int64_t> last_tick{};
   };
 
@@ -44,7 +44,7 @@ class GroupAttendance {
   Context& context_;
   MemberTable table_{context_.catalog};
   std::map<Key, Entry> members_;
-  /// Those that are away, by their last tick.
+  /// The members that are away, by their last tick.
   std::set<std::pair<std::int64_t, Key>> absent_;
   std::int64_t ticks_ = 0;
 };

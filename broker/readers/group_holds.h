@@ -19,8 +19,8 @@ class GroupHolds {
   /// Adds the members, and the partitions' owners.
   void describe(wire::GroupT& group) const;
   void client_gone(ClientId client);
-  /// Has the group await its members' topics. Unless one of them is away, it also drops the other
-  /// topics in which it has no position.
+  /// Makes the group hold back the topics that its members subscribe to. Unless a member is away,
+  /// it also lets go of each other topic in which it has no position.
   void settle(const std::string& group);
 
  private:

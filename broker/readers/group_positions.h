@@ -20,7 +20,7 @@ struct Move {
   std::optional<Offset> from{};
   /// The move passes if it has been stored already.
   bool may_repeat = false;
-  /// A gateway's. It stays until the next move, or until a member takes the partition.
+  /// A gateway's note stays until the next move, or until a member takes the partition.
   std::string_view note{};
 };
 
@@ -87,8 +87,9 @@ class GroupPositions {
   void place(const std::string& group, const Topic& topic,
              const std::vector<std::uint32_t>& partitions, const std::vector<Offset>& offsets);
   void reset(ClientId client, const wire::ResetGroupT& request);
-  /// Has the group hold back the topic's partitions in which it has no position, and count what it
-  /// misses there: of all stored records, or only of those that come from now on.
+  /// Makes the group hold back the topic's partitions in which it has no position. Records that are
+  /// deleted there count as missed: with `from_start` all that are stored, and otherwise those that
+  /// come from now on.
   void await(const std::string& group, const Topic& topic, bool from_start);
   /// Stores who holds the partition, with Sync::with_commit.
   void save(const std::string& group, TopicKey topic, std::uint32_t partition);

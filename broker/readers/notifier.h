@@ -63,8 +63,8 @@ class Notifier {
     bool opens_files = false;
     /// The topic's lease, as the reader last heard of it.
     std::uint64_t lease = 0;
-    /// The first flush that it was told of in this period of Thresholds::file_hold, and in the
-    /// last.
+    /// The first flush that the reader was told of in the present period of Thresholds::file_hold,
+    /// and in the period before.
     FlushIndex told_now = UINT64_MAX;
     FlushIndex told_before = UINT64_MAX;
   };
