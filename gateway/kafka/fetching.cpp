@@ -3,6 +3,7 @@
 
 #include "gateway/kafka/call.h"
 #include "gateway/net/transport.h"
+#include "stream/base/rare_path.h"
 
 namespace runnel::kafka {
 namespace {
@@ -241,6 +242,7 @@ class Fetching {
     }
     // A single stretch is found as part of its read.
     if (parts.size() < 2) co_return;
+    rare_path<"kafka: one request locates several partitions">();
     std::vector<async::Notifications> found =
         co_await requester_.services.clients.reads.locate(*source.known, std::move(stretches));
     for (std::size_t index = 0; index < parts.size(); ++index)

@@ -143,8 +143,9 @@ void BundleActor::note(const Error& error) {
 
 bool BundleActor::act() {
   if (!committer_ || idle()) return false;
-  for (std::uint64_t burst = below(5); burst > 0 && history_.written(id_) < goal_ &&
-                                       committer_->write_buffer().has_room_for_bundle();
+  for (std::uint64_t burst = below(is_hasty_ ? 200 : 5);
+       burst > 0 && history_.written(id_) < goal_ &&
+       committer_->write_buffer().has_room_for_bundle();
        --burst)
     write_bundle();
   return connection.connected();
@@ -155,7 +156,8 @@ std::string BundleActor::bookmark_of(const Bundle& bundle) const {
 }
 
 void BundleActor::write_bundle() {
-  Bundle bundle{history_.written(id_), std::min(1 + below(5), goal_ - history_.written(id_))};
+  Bundle bundle{history_.written(id_),
+                std::min(is_hasty_ ? 1 : 1 + below(5), goal_ - history_.written(id_))};
   std::vector<std::unique_ptr<Draft>> drafts;
   std::size_t bytes = 0;
   while (drafts.size() < bundle.records) {

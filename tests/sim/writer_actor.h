@@ -77,6 +77,8 @@ class BundleActor final : public Actor {
   std::size_t id_;
   std::shared_ptr<producer::FlushCommitter> committer_;
   std::uint64_t goal_ = 0;
+  /// A hasty one writes so many small bundles at once that they fill the pipeline.
+  const bool is_hasty_ = one_in(3);
   std::size_t under_way_ = 0;
 };
 
