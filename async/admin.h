@@ -24,9 +24,12 @@ class Admin {
   /// that user's.
   [[nodiscard]] Admin on_behalf_of(const std::string& user, const std::string& address) const;
 
+  /// Null unless it acts for a user.
+  [[nodiscard]] const wire::BehalfT* behalf() const { return behalf_ ? &*behalf_ : nullptr; }
+
   template <class Reply = wire::DoneT, class Request>
   Async<Reply> ask(Request request) {
-    return call<Reply>(connection_, std::move(request), behalf_ ? &*behalf_ : nullptr);
+    return call<Reply>(connection_, std::move(request), behalf());
   }
 
   Async<KnownTopic> create_topic(std::string_view name, const TopicSettings& settings,

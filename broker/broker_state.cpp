@@ -84,24 +84,26 @@ BrokerState::BrokerState(const Config& config, EventLoop& loop, Rounds& rounds,
   topics_.count_holes_of_older_formats();
   leases_.end_all();
   for (const auto& [key, recovered] : topics_.all()) cap_.count(recovered);
-  catalog_.commit();
+  queues_.recover();
+  commit();
   catalog_.database().limit_cache(config.thresholds.cached_catalog_pages);
   catalog_.database().reserve_space(config.thresholds.reserved_log_bytes);
   log_ = loop.disk().open(config.catalog_directory / catalog_log_file);
   if (!log_) throw file_error("open", config.catalog_directory / catalog_log_file, ENOENT);
 }
 
-Answer BrokerState::handle(ClientId client, const User& user, wire::Message& request) {
+Answer BrokerState::handle(const Asker& asker, const User& user, wire::Message& request) {
   // These two are frequent. So they wait for just their own writes, and catch up with a lease only
   // for a position that lies past a topic's end.
-  if (const auto* const commit = request.AsNotify()) return notify(client, *commit);
-  if (const auto* const progress = request.AsAck()) return ack(client, *progress);
-  return once_durable(route(client, user, request));
+  if (const auto* const commit = request.AsNotify()) return notify(asker.client, *commit);
+  if (const auto* const progress = request.AsAck()) return ack(asker.client, *progress);
+  return once_durable(route(asker, user, request));
 }
 
-wire::Message BrokerState::route(ClientId client, const User& user, wire::Message& request) {
+wire::Message BrokerState::route(const Asker& asker, const User& user, wire::Message& request) {
   using wire::Body;
   using wire::wrap;
+  const ClientId client = asker.client;
   std::optional<Topics::CatchingUp> catching_up;
   if (needs_current_ends(request.type)) catching_up.emplace(topics_);
   switch (request.type) {
@@ -201,6 +203,23 @@ wire::Message BrokerState::route(ClientId client, const User& user, wire::Messag
     case Body::RemovePattern:
       subscribers_.remove_pattern(client, request.AsRemovePattern()->pattern);
       break;
+    case Body::OpenQueue:
+      return wrap(queues_.open(*request.AsOpenQueue()));
+    case Body::DescribeQueue:
+      return wrap(queues_.describe(request.AsDescribeQueue()->queue));
+    case Body::ListItems:
+      return wrap(queues_.list(*request.AsListItems()));
+    case Body::TakeItems:
+      queues_.takers().add(asker, user.id, *request.AsTakeItems());
+      return {};
+    case Body::EndWait:
+      queues_.takers().end_wait(client, *request.AsEndWait());
+      break;
+    case Body::SettleItems:
+      return queues_.settle(asker, *request.AsSettleItems());
+    case Body::Redrive:
+      queues_.redrive(asker, *request.AsRedrive());
+      return {};
     case Body::TakeSnapshot:
       leases_.catch_up_all();
       commit();
@@ -270,6 +289,7 @@ Answer BrokerState::notify(ClientId client, const wire::NotifyT& request) {
 
   catch_up_to(request.moves);
   check_whole(client, request);
+  queues_.check_delays(request);
   const Timestamp now = clock_.for_commit();
   SyncPoint point = request.flushes.empty() ? catalog_.last(Sync::before_telling) : SyncPoint{};
   for (const auto& flush : request.flushes) {
@@ -277,6 +297,7 @@ Answer BrokerState::notify(ClientId client, const wire::NotifyT& request) {
     point = topic(flush->topic).head_point;
   }
   tags_.save(request, answer.first_offsets, now);
+  queues_.apply_delays(request, answer.first_offsets);
   if (request.flushes.empty() && !request.tags.empty())
     point = catalog_.require(Sync::before_telling);
   for (const wire::Move& step : request.moves)
@@ -393,11 +414,6 @@ wire::GroupT BrokerState::describe_group(const wire::DescribeGroupT& request, co
 
 void BrokerState::evict(const wire::EvictMemberT& request) {
   const ClientId member{request.member};
-  if (request.group.starts_with(queue_prefix) && subscribers_.holder_of(request.group) == member) {
-    throw make_error(ErrorCode::conflict,
-                     "the member of group {} serves its queue, and cannot be evicted",
-                     quote(request.group));
-  }
   // A Kafka consumer would only join again, and the broker is no member of its own groups.
   if (const GroupOwner owner = positions_.owner_of(request.group);
       owner.party == Party::gateway || owner.party == Party::broker)
@@ -508,6 +524,7 @@ void BrokerState::client_gone(ClientId client) {
   subscribers_.release(client);
   holds_.client_gone(client);
   watchers_.client_gone(client);
+  queues_.client_gone(client);
   snapshots_.release(client);
   users_.leave(client);
 }

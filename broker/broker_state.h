@@ -13,6 +13,7 @@
 #include "broker/log/sequencer.h"
 #include "broker/log/store_cap.h"
 #include "broker/log/tags.h"
+#include "broker/queues/queues.h"
 #include "broker/readers/evictions.h"
 #include "broker/readers/group_holds.h"
 #include "broker/readers/named_subscribers.h"
@@ -32,8 +33,8 @@ class BrokerState final : private UpperParts {
               const Ballast& ballast, CatalogDamage& damage, Journal::Term* term);
 
   /// For a request that authorize() has passed. Returns the answer, or throws the refusal, having
-  /// changed nothing.
-  Answer handle(ClientId client, const User& user, wire::Message& request);
+  /// changed nothing. An answer with no message is given later.
+  Answer handle(const Asker& asker, const User& user, wire::Message& request);
   /// For a message that may show anything in the store. It waits for all writes so far that no
   /// client may learn of before they are durable.
   [[nodiscard]] Answer once_durable(wire::Message message) const {
@@ -47,6 +48,8 @@ class BrokerState final : private UpperParts {
   void client_gone(ClientId client);
   void tick();
 
+  /// Hands out items to the takes that wait. Call it last before commit().
+  void serve_takes() { queues_.takers().serve(); }
   /// Commits this round's changes. Their sync may be left to do_chores(), which starts it in the
   /// background.
   void commit();
@@ -72,7 +75,7 @@ class BrokerState final : private UpperParts {
   }
 
   [[nodiscard]] bool may_shrink_catalog() const;
-  wire::Message route(ClientId client, const User& user, wire::Message& request);
+  wire::Message route(const Asker& asker, const User& user, wire::Message& request);
   Answer notify(ClientId client, const wire::NotifyT& request);
   void catch_up_to(const std::vector<wire::Move>& moves);
   void sync_in_background();
@@ -125,6 +128,9 @@ class BrokerState final : private UpperParts {
   Rewriter rewriter_{context_, topics_, writers_, collector_, objects_, cap_};
   std::optional<ColdTier> cold_;
   Watchers watchers_{context_, topics_};
+  Queues queues_{context_, topics_, positions_, [this](wire::Message request) {
+                   return handle({the_broker}, *users_.find(admin_id), request).message;
+                 }};
   Chore<> shrinking_{scheduler_,
                      [this](OnlyKey) { catalog_.shrink_if_sparse(); },
                      {.may_run = [this] { return may_shrink_catalog(); }}};

@@ -111,6 +111,7 @@ void CommitLoop::finish_round() {
   round_open_ = false;
   bool more = false;
   guard([&] {
+    state_->serve_takes();
     state_->commit();
     more = state_->notify_readers();
     send_ready();
@@ -134,6 +135,13 @@ void CommitLoop::push(ClientId client, wire::Message message) {
   outbox_.add(client, {.bytes = wire::encode(0, std::move(message)),
                        .after = state_->catalog().last(Sync::before_telling),
                        .is_push = true});
+}
+
+void CommitLoop::answer(const Asker& asker, wire::Message message) {
+  if (asker.request == 0) return;
+  if (const auto* const failure = message.AsFailure()) count_refusal(from_wire(*failure).code());
+  outbox_.add(asker.client, {.bytes = wire::encode(asker.request, std::move(message)),
+                             .after = state_->catalog().last(Sync::before_telling)});
 }
 
 void CommitLoop::announce(ClientId client, const Topic& topic, wire::NotificationsT batches) {
@@ -234,23 +242,6 @@ void CommitLoop::pass_to(ClientId client, std::uint64_t request, wire::Message m
   outbox_.add(client, {.bytes = wire::encode(request, std::move(message))});
 }
 
-std::optional<wire::Message> CommitLoop::answer_for_queues(ClientId client, const User& user,
-                                                           wire::EnvelopeT& request) {
-  if (auto* const call = request.body.AsQueueCall()) {
-    queues_.call(client, request.request, user, clients_.at(client).address, std::move(*call));
-    return wire::Message{};
-  }
-  if (auto* const answer = request.body.AsQueueAnswer()) {
-    queues_.answer(client, std::move(*answer));
-  } else if (request.body.AsServeQueues() != nullptr) {
-    queues_.serve(client);
-    sessions_.leave_uncounted(client);
-  } else {
-    return std::nullopt;
-  }
-  return wire::wrap(wire::DoneT{});
-}
-
 Answer CommitLoop::answer_to(ClientId client, wire::EnvelopeT& request) try {
   const User& user = user_behind(client, request);
   authorize(user, request.body, state_->topics(), config_);
@@ -261,11 +252,9 @@ Answer CommitLoop::answer_to(ClientId client, wire::EnvelopeT& request) try {
     console_.serve(client, *console);
     return {wire::wrap(wire::DoneT{})};
   }
-  if (auto answer = answer_for_queues(client, user, request))
-    return state_->once_durable(std::move(*answer));
   const std::string change = config_.log_changes ? change_in(request.body, state_->topics()) : "";
   const SyncPoint writes = state_->catalog().last(Sync::none);
-  Answer answer = state_->handle(client, user, request.body);
+  Answer answer = state_->handle({client, request.request}, user, request.body);
   if (!change.empty() &&
       (state_->catalog().last(Sync::none) > writes || request.body.AsEvictMember() != nullptr))
     record(changes_, client, request, change);
@@ -326,7 +315,6 @@ void CommitLoop::on_client_gone(ClientId client) {
   outbox_.forget(client);
   relay_.permits().leave(client);
   clients_.erase(client);
-  queues_.client_gone(client);
   console_.client_gone(client);
   work([&] { state_->client_gone(client); });
 }
@@ -350,7 +338,6 @@ void CommitLoop::fail(const Error& error) {
   sessions_.close_all();
   relay_.permits().clear();
   clients_.clear();
-  queues_.clear();
   console_.clear();
   meters_.catalog_failed();
   state_.reset();
@@ -369,7 +356,6 @@ void CommitLoop::tick() {
   loop_.after(config_.tick(), [this] { tick(); });
   reopened_this_tick_ = false;
   sessions_.tick();
-  queues_.tick();
   if (!state_ && !succession_) open_state();
   ballast_.try_to_hold();
   work([this] { state_->tick(); });

@@ -8,7 +8,6 @@
 #include "broker/meters.h"
 #include "broker/net/console_desk.h"
 #include "broker/net/outbox.h"
-#include "broker/net/queue_desk.h"
 #include "stream/io/audit_log.h"
 
 namespace runnel::broker {
@@ -37,6 +36,7 @@ class CommitLoop final : private Rounds, private Sessions::Handler {
 
  private:
   void push(ClientId client, wire::Message message) override;
+  void answer(const Asker& asker, wire::Message message) override;
   void announce(ClientId client, const Topic& topic, wire::NotificationsT batches) override;
   DiskDone in_round(DiskDone done) override;
   [[nodiscard]] bool is_connected(ClientId client) const override;
@@ -53,9 +53,6 @@ class CommitLoop final : private Rounds, private Sessions::Handler {
   void record(AuditLog& audit, ClientId client, const wire::EnvelopeT& request,
               std::string_view deed);
   void pass_to(ClientId client, std::uint64_t request, wire::Message message);
-  /// Nothing if the request is not about work queues.
-  std::optional<wire::Message> answer_for_queues(ClientId client, const User& user,
-                                                 wire::EnvelopeT& request);
   /// Its message is empty if the answer comes later.
   Answer answer_to(ClientId client, wire::EnvelopeT& request);
   void count_refusal(ErrorCode code);
@@ -74,7 +71,6 @@ class CommitLoop final : private Rounds, private Sessions::Handler {
   Relay& relay_;
   Sessions sessions_;
   Outbox outbox_{sessions_};
-  QueueDesk queues_{config_, loop_, std::bind_front(&CommitLoop::pass_to, this)};
   ConsoleDesk console_{std::bind_front(&CommitLoop::pass_to, this)};
   Ballast ballast_;
   CatalogDamage damage_;

@@ -5,6 +5,7 @@
 #include "stream/base/names.h"
 #include "stream/base/topic_settings.h"
 #include "stream/protocol/bookmarks.h"
+#include "stream/protocol/queue_messages.h"
 #include "stream/protocol/user_messages.h"
 
 namespace runnel::broker {
@@ -33,6 +34,7 @@ class Rules {
       case Body::Fetch:
       case Body::RemovePattern:
       case Body::ConsoleLink:
+      case Body::EndWait:
         return;
 
       case Body::DescribeTopic:
@@ -82,19 +84,35 @@ class Rules {
       case Body::DeleteGroup:
         return user_.require(manage, On::group, request.AsDeleteGroup()->name);
 
+      case Body::OpenQueue:
+        return user_.require(request.AsOpenQueue()->alters ? manage : write, On::topic,
+                             items_of(*request.AsOpenQueue()));
+      case Body::DescribeQueue:
+        return user_.require_any(On::topic, items_of(*request.AsDescribeQueue()));
+      case Body::ListItems:
+        return user_.require_any(On::topic, items_of(*request.AsListItems()));
+      case Body::TakeItems:
+        return user_.require(read, On::topic, items_of(*request.AsTakeItems()));
+      case Body::SettleItems:
+        return user_.require(read, On::topic, items_of(*request.AsSettleItems()));
+      case Body::Redrive:
+        return user_.require(manage, On::topic, items_of(*request.AsRedrive()));
+      case Body::ServeQueues:
+      case Body::QueueCall:
+      case Body::QueueAnswer:
+        throw Error{
+            ErrorCode::unsupported_version,
+            "this broker cannot serve the queue client of Runnel 0.2.0: upgrade the client"};
+
       case Body::GetStats:
         return user_.require_monitor();
       case Body::EvictMember:
         return user_.require(manage, On::group, request.AsEvictMember()->group);
       case Body::ForgetTopic:
         return user_.require(manage, On::group, request.AsForgetTopic()->group);
-      case Body::QueueCall:
-        return on_queue(*request.AsQueueCall());
       case Body::FindTags:
         return find_tags(*request.AsFindTags());
       case Body::ServeConsole:
-      case Body::ServeQueues:
-      case Body::QueueAnswer:
       case Body::HoldGroup:
         return user_.require_admin("be a gateway");
       case Body::TakeLease:
@@ -152,6 +170,10 @@ class Rules {
       case Body::Transferred:
       case Body::User:
       case Body::UserPage:
+      case Body::QueueState:
+      case Body::TakenItems:
+      case Body::Redriven:
+      case Body::ItemPage:
         break;
     }
     throw make_error(ErrorCode::protocol, "{} is not a request", wire::EnumNameBody(request.type));
@@ -171,28 +193,46 @@ class Rules {
 
   static bool is_bookmark(const std::string& tag) { return tag.starts_with(bookmark_prefix); }
 
+  static bool is_dedup_id(const std::string& tag) { return tag.starts_with(queue::id_tag_prefix); }
+
+  // A user's tags are a few bookmarks, or those of the items that it adds to a queue.
   void set_tags(const wire::NotifyT& request) const {
-    if (request.flushes.empty() && !request.tags.empty()) on_topic(Right::write, request.topic);
-    const auto is_own = [](const auto& tag) { return tag->is_checked && is_bookmark(tag->name); };
-    if (request.tags.size() > max_bookmarks_per_commit ||
-        !std::ranges::all_of(request.tags, is_own))
+    if (request.tags.empty()) return;
+    if (request.flushes.empty()) on_topic(Right::write, request.topic);
+    const Topic* const topic =
+        request.flushes.empty() ? nullptr : topics_.find(TopicKey{request.flushes[0]->topic});
+    // The commit to a topic that has been deleted may be a repeat, which is answered as before.
+    const bool adds_items = !request.flushes.empty() && !request.flushes[0]->extents.empty() &&
+                            (topic == nullptr || topic->name.starts_with(queue_prefix));
+    const std::size_t items = adds_items ? request.flushes[0]->extents[0].new_records() : 0;
+    std::size_t bookmarks = 0;
+    std::size_t ids = 0;
+    std::size_t delays = 0;
+    for (const auto& tag : request.tags) {
+      if (tag->name == queue::delay_tag_name) ++delays;
+      if (tag->is_checked && is_bookmark(tag->name)) ++bookmarks;
+      if (tag->is_checked && is_dedup_id(tag->name) && tag->replaces.empty() &&
+          tag->life_s == queue::limits::dedup_id_life.count())
+        ++ids;
+    }
+    if (bookmarks + ids + delays < request.tags.size() || bookmarks > max_bookmarks_per_commit ||
+        std::max(ids, delays) > items)
       user_.require_admin("be a gateway");
   }
 
   void find_tags(const wire::FindTagsT& request) const {
-    if (request.writer != 0 || request.names.size() != 1 || !is_bookmark(request.names[0]))
+    const bool asks_for_a_bookmark = request.names.size() == 1 && is_bookmark(request.names[0]);
+    const bool asks_for_ids = !request.names.empty() &&
+                              request.names.size() <= queue::limits::items_per_add &&
+                              std::ranges::all_of(request.names, is_dedup_id);
+    if (request.writer != 0 || !(asks_for_a_bookmark || asks_for_ids))
       user_.require_admin("be a gateway");
     on_topic(Right::write, request.topic);
   }
 
-  void on_queue(const wire::QueueCallT& call) const {
-    using enum wire::QueueVerb;
-    const std::string items = std::string{queue_prefix} + call.queue;
-    if (call.verb == Describe) return user_.require_any(On::topic, items);
-    if (call.verb == Add) return user_.require(Right::write, On::topic, items);
-    const bool works = call.verb == Take || call.verb == Ack || call.verb == Release ||
-                       call.verb == Reject || call.verb == Extend || call.verb == Cancel;
-    user_.require(works ? Right::read : Right::manage, On::topic, items);
+  template <class Request>
+  static std::string items_of(const Request& request) {
+    return std::string{queue_prefix} + request.queue;
   }
 
   void join(const std::string& group) const {

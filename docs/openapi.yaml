@@ -337,6 +337,33 @@ paths:
         default: {$ref: "#/components/responses/Error"}
   /v1/queues/{name}/items:
     parameters: [{$ref: "#/components/parameters/name"}]
+    get:
+      summary: List the items that are not done, and take none
+      description: Those that wait come first, oldest first, and then the leased and the delayed ones, by when that ends.
+      parameters:
+        - {name: state, in: query, schema: {type: string, enum: [waiting, leased, delayed]}}
+        - {name: limit, in: query, schema: {type: integer, minimum: 1, maximum: 10000, default: 1000}}
+      responses:
+        "200":
+          description: The first items
+          content:
+            application/json:
+              schema:
+                type: object
+                properties:
+                  items:
+                    type: array
+                    items:
+                      type: object
+                      properties:
+                        id: {type: integer, format: int64}
+                        state: {type: string, enum: [waiting, leased, delayed]}
+                        tries: {type: integer}
+                        until: {type: string, format: date-time, nullable: true, description: When its lease or its delay ends}
+        "400": {$ref: "#/components/responses/Invalid"}
+        "401": {$ref: "#/components/responses/Unauthorized"}
+        "404": {$ref: "#/components/responses/Missing"}
+        default: {$ref: "#/components/responses/Error"}
     post:
       summary: Add items, and make the queue if it is missing
       requestBody: {required: true, content: {application/json: {schema: {$ref: "#/components/schemas/Addition"}}}}

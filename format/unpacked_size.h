@@ -25,7 +25,9 @@ class UnpackedSize {
                   CompactTopic, Compacting, User, UserPage, ListUsers, DeleteUser, DescribeUser,
                   AddUser, AlterUser, RotateToken, ChangeRights, FindTags, Tags, HoldGroup,
                   StorePositions, EvictMember, ForgetTopic, ServeQueues, QueueCall, QueueAnswer,
-                  AwaitSegment, ServeConsole, ConsoleLink>(envelope);
+                  AwaitSegment, ServeConsole, ConsoleLink, OpenQueue, DescribeQueue, QueueState,
+                  TakeItems, EndWait, TakenItems, SettleItems, Redrive, Redriven, ListItems,
+                  ItemPage>(envelope);
   }
 
  private:

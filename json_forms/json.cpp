@@ -4,6 +4,7 @@
 
 #include "stream/base/base64.h"
 #include "stream/base/durability.h"
+#include "stream/base/item_states.h"
 #include "stream/base/names.h"
 #include "stream/base/rights.h"
 #include "stream/base/text.h"
@@ -134,6 +135,13 @@ boost::json::value to_json(const ClientInfo& client) {
           {"connected_at", format_time(client.connected_at)},
           {"writers", client.writers},
           {"subscriptions", client.subscriptions}};
+}
+
+boost::json::value to_json(const ListedItem& item) {
+  return {{"id", item.id},
+          {"state", queue::format_item_state(item.state)},
+          {"tries", item.tries},
+          {"until", item.until ? boost::json::value(format_time(*item.until)) : nullptr}};
 }
 
 boost::json::value to_json(const QueueInfo& queue) {

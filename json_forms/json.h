@@ -35,6 +35,7 @@ boost::json::value to_json(const GroupInfo& group);
 boost::json::value position_of(const GroupPartition& partition);
 boost::json::value to_json(const ClientInfo& client);
 boost::json::value to_json(const QueueInfo& queue);
+boost::json::value to_json(const ListedItem& item);
 boost::json::value to_json(const UserInfo& user);
 
 }  // namespace runnel::json_forms

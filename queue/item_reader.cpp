@@ -5,46 +5,78 @@
 namespace runnel::queue {
 namespace {
 
-constexpr std::size_t read_ahead_items = 1000;
-constexpr std::size_t read_ahead_bytes = 256_KiB;
+constexpr std::size_t bytes_ahead = 256_KiB;
+constexpr std::size_t most_kept = 64;
+constexpr Duration keeping_time = 1s;
+// The other's read may be waiting for the cold store.
+constexpr Duration longest_wait_for_another = 100ms;
 
 }  // namespace
 
-std::optional<StoredItem> ItemReader::find_in_memory(Offset item) {
-  if (!fetched_) return std::nullopt;
-  if (item < cursor_.first_offset || item >= cursor_.end_offset) {
+std::optional<StoredItem> ItemReader::Stretch::find(Offset item) {
+  if (!fetched) return std::nullopt;
+  if (item < cursor.first_offset || item >= cursor.end_offset) {
     const auto holds_it = [item](const auto& part) {
       const Batch* const batch = std::get_if<Batch>(&part);
       return batch != nullptr && batch->first_offset <= item && item < batch->end_offset;
     };
-    const auto found = std::ranges::find_if(fetched_->parts, holds_it);
-    if (found == fetched_->parts.end()) return std::nullopt;
-    cursor_ = std::get<Batch>(*found);
+    const auto found = std::ranges::find_if(fetched->parts, holds_it);
+    if (found == fetched->parts.end()) return std::nullopt;
+    cursor = std::get<Batch>(*found);
   }
-  while (cursor_.first_offset < item) cursor_.pop_front();
-  fetched_was_used_ = true;
-  return StoredItem{item + 1 == fetched_->end_offset ? std::exchange(fetched_, nullptr) : fetched_,
-                    cursor_.next};
+  while (cursor.first_offset < item) cursor.pop_front();
+  return StoredItem{fetched, cursor.next};
 }
 
-Async<StoredItem> ItemReader::read(Offset item, Offset end) {
-  std::optional<StoredItem> found = find_in_memory(item);
-  if (!found) {
-    // An item that comes again lies apart from the rest.
-    const bool is_behind = item < cursor_.first_offset;
-    const async::SharedReads::Wanted wanted{0, item, end, is_behind ? 1 : read_ahead_items,
-                                            read_ahead_bytes};
-    fetched_.reset();
-    fetched_ = co_await reads_.fetch(topic_, wanted);
-    cursor_ = {};
-    found = find_in_memory(item);
-  }
-  if (!found) throw items_deleted();
-  co_return std::move(*found);
+std::optional<StoredItem> ItemReader::find_kept(std::uint64_t topic, Offset item) {
+  const auto kept = kept_->find(topic);
+  if (kept == kept_->end()) return std::nullopt;
+  std::optional<StoredItem> found = kept->second.find(item);
+  if (item + 1 >= kept->second.fetched->end_offset) kept_->erase(kept);
+  return found;
 }
 
-void ItemReader::drop_unused_memory() {
-  if (!std::exchange(fetched_was_used_, false)) fetched_.reset();
+Async<std::optional<StoredItem>> ItemReader::read(const KnownTopic& topic, Offset item,
+                                                  std::size_t ahead, Stretch& last) {
+  std::optional<StoredItem> found = last.find(item);
+  if (!found) found = find_kept(topic.key, item);
+  if (found) co_return found;
+
+  // Many takers are often served from one batch at once, and should not each read all of it.
+  const std::shared_ptr<Loading> loading = loadings_.find_or_make(topic.key);
+  const Instant patience = clients_.loop.now() + longest_wait_for_another;
+  while (loading->is_under_way && clients_.loop.now() < patience) {
+    async::Waiter waiter;
+    co_await loading->ended.wait(waiter, patience);
+    found = find_kept(topic.key, item);
+    if (found) co_return found;
+  }
+  const async::SharedReads::Wanted wanted{0, item, topic.info.partitions.at(0).end_offset, ahead,
+                                          bytes_ahead};
+  last = {};
+  loading->is_under_way = true;
+  std::exception_ptr failure;
+  try {
+    last.fetched = co_await clients_.reads.fetch(topic, wanted);
+    if (item + 1 < last.fetched->end_offset) keep(topic.key, last);
+  } catch (const std::exception&) {
+    failure = std::current_exception();
+  }
+  loading->is_under_way = false;
+  loading->ended.notify_all();
+  if (failure) std::rethrow_exception(failure);
+  co_return last.find(item);
+}
+
+void ItemReader::keep(std::uint64_t topic, const Stretch& stretch) {
+  if (kept_->size() == most_kept || clients_.memory.is_tight()) return;
+  (*kept_)[topic] = stretch;
+  clients_.loop.after(
+      keeping_time, [all = std::weak_ptr{kept_}, topic, fetched = std::weak_ptr{stretch.fetched}] {
+        const std::shared_ptr<Kept> kept = all.lock();
+        if (kept && kept->contains(topic) && kept->at(topic).fetched == fetched.lock())
+          kept->erase(topic);
+      });
 }
 
 }  // namespace runnel::queue

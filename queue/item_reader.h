@@ -1,12 +1,8 @@
 #pragma once
 
-#include "async/shared_reads.h"
+#include "async/clients.h"
 
 namespace runnel::queue {
-
-inline Error items_deleted() {
-  return {ErrorCode::topic_deleted, "the queue's items were deleted"};
-}
 
 /// An item's record, with the stretch of its topic that keeps it in memory.
 struct StoredItem {
@@ -16,27 +12,40 @@ struct StoredItem {
   [[nodiscard]] format::StoredRecord fields() const { return format::decode_record(record); }
 };
 
-/// Reads single items of one queue. It is quickest for items in ascending order.
+/// Reads single items. It keeps the last stretch of a few queues for a moment, since a batch of
+/// thousands of items is often taken one by one.
 class ItemReader {
  public:
-  ItemReader(async::SharedReads& reads, KnownTopic topic)
-      : reads_{reads}, topic_{std::move(topic)} {}
+  /// What was read last of one topic.
+  struct Stretch {
+    std::shared_ptr<const async::Fetched> fetched;
+    /// The rest of the batch of the item that was found last, from that item on.
+    Batch cursor{};
 
-  [[nodiscard]] const KnownTopic& topic() const { return topic_; }
-  /// One call at a time. `end` is past the item.
-  Async<StoredItem> read(Offset item, Offset end);
-  /// Frees what was read ahead, unless it has been used since the last call.
-  void drop_unused_memory();
+    std::optional<StoredItem> find(Offset item);
+  };
+
+  explicit ItemReader(async::Clients& clients) : clients_{clients} {}
+
+  /// Nothing if the item has been deleted. It looks in `last` first, and leaves there what it has
+  /// read, which is up to `ahead` items.
+  Async<std::optional<StoredItem>> read(const KnownTopic& topic, Offset item, std::size_t ahead,
+                                        Stretch& last);
 
  private:
-  std::optional<StoredItem> find_in_memory(Offset item);
+  using Kept = std::map<std::uint64_t, Stretch>;
+  struct Loading {
+    async::WaitList ended;
+    bool is_under_way = false;
+  };
 
-  async::SharedReads& reads_;
-  const KnownTopic topic_;
-  std::shared_ptr<const async::Fetched> fetched_;
-  /// The rest of the batch of the item that was read last, from that item on.
-  Batch cursor_;
-  bool fetched_was_used_ = false;
+  std::optional<StoredItem> find_kept(std::uint64_t topic, Offset item);
+  void keep(std::uint64_t topic, const Stretch& stretch);
+
+  async::Clients& clients_;
+  /// By the topic's key.
+  std::shared_ptr<Kept> kept_ = std::make_shared<Kept>();
+  async::SharedByKey<std::uint64_t, Loading> loadings_;
 };
 
 }  // namespace runnel::queue

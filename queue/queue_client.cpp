@@ -1,57 +1,35 @@
 #include <runnel/queues.h>
 
-#include "queue/calls.h"
-#include "queue/queue_journal.h"
-#include "queue/takes.h"
+#include "queue/queues.h"
+#include "queue/take_outcome.h"
 #include "stream/base/logging.h"
 #include "stream/client.h"
 
 namespace runnel {
 namespace {
 
-using wire::QueueVerb;
+using queue::Queues;
+using wire::Verdict;
 
-wire::QueueCallT call_of(QueueVerb verb, std::string_view queue,
-                         const QueueClient::Leases& leases = {}) {
-  check_name("queue", queue);
-  queue::limits::require(leases.size() <= queue::limits::items_per_add,
-                         "one call has at most 10,000 leases");
-  wire::QueueCallT call;
-  call.verb = verb;
-  call.queue = queue;
-  for (const std::string& text : leases) {
-    const queue::Lease lease = queue::parse_lease(text);
-    call.leases.emplace_back(lease.item, lease.secret, 0);
-  }
-  return call;
+Error client_closed() { return {ErrorCode::closed, "the queue client is closed"}; }
+
+/// With memory of its own, which any thread may free at any time.
+QueueItem copy_of(const queue::TakenItem& item) {
+  const char* const record = item.content.record;
+  const auto bytes = std::make_shared<std::vector<char>>(record, format::next_record(record));
+  const format::StoredRecord fields = format::decode_record(bytes->data());
+  return {item.lease.item(),
+          queue::format_lease(item.lease),
+          item.lease.tries(),
+          fields.value,
+          fields.key,
+          HeadersView{fields.packed_headers},
+          bytes};
 }
 
-std::unique_ptr<wire::QueueItemT> item_to_wire(const NewItem& item) {
-  queue::limits::require(
-      !is_absent(item.record.value) && !item.record.timestamp && !item.record.partition,
-      "an item has a value, and no time or partition");
-  auto sent = std::make_unique<wire::QueueItemT>();
-  sent->value = item.record.value;
-  sent->key = item.record.key.value_or("");
-  sent->has_key = item.record.key.has_value();
-  sent->dedup_id = item.dedup_id;
-  sent->delay_ms = item.delay.count();
-  for (const auto& [name, value] : item.record.headers) {
-    sent->headers.push_back(std::make_unique<wire::QueueHeaderT>(wire::QueueHeaderT{
-        .name = std::string{name}, .value = std::string{value}, .is_absent = is_absent(value)}));
-  }
-  return sent;
-}
-
-QueueInfo info_of(std::string_view queue, const wire::QueueAnswerT& answer) {
-  using std::chrono::milliseconds;
-  return {{answer.max_tries, milliseconds{answer.backoff_ms}, milliseconds{answer.max_backoff_ms}},
-          std::string{queue},
-          answer.ready,
-          answer.leased,
-          answer.delayed,
-          answer.dead,
-          answer.floor};
+template <class T>
+Async<> keep(Async<T> call, T& result) {
+  result = co_await std::move(call);
 }
 
 }  // namespace
@@ -66,40 +44,103 @@ class QueueClient::Impl {
     client_.loop().stop();
   }
 
-  wire::QueueAnswerT ask(const wire::QueueCallT& call, bool may_be_resent = true) {
-    return client_.loop().await<wire::QueueAnswerT>([&](const auto& done) {
-      if (closed_) throw queue::client_closed();
-      queue::send_call(client_.connection(), call, may_be_resent, done);
-    });
+  Queues& queues() { return queues_; }
+  async::Admin& admin() { return clients_.admin; }
+
+  /// Runs the call on the loop, and waits for it.
+  void run(Async<> call) { async::run_and_wait(client_.loop(), unless_closed(std::move(call))); }
+  template <class T>
+  T run(Async<T> call) {
+    T result{};
+    run(keep(std::move(call), result));
+    return result;
   }
 
-  queue::Takes& takes() { return takes_; }
+  void settle(wire::SettleItemsT request, std::string_view queue, const Leases& leases) {
+    request.queue = queue;
+    std::ranges::transform(leases, std::back_inserter(request.leases), queue::parse_lease);
+    run(Queues::settle(admin(), std::move(request)));
+  }
+
+  std::shared_ptr<queue::TakeOutcome> begin_take(std::string_view queue, const TakeOptions& options,
+                                                 Task when_ready) {
+    const auto take = std::make_shared<Take>();
+    take->queue = queue;
+    take->options = {
+        options.count, options.lease,
+        deadline_after(std::min<std::chrono::milliseconds>(options.wait, std::chrono::years{100}))};
+    const auto decided = [this, take](bool is_collected) {
+      client_.loop().post([take, is_collected] {
+        take->is_collected = is_collected;
+        take->waiter.cancel();
+      });
+    };
+    const auto outcome = std::make_shared<queue::TakeOutcome>(std::move(when_ready), decided);
+    client_.loop().post([this, take, outcome] { takes_.spawn(serve(take, outcome)); });
+    return outcome;
+  }
 
   void close(std::chrono::nanoseconds timeout) {
-    client_.loop().run([this] {
-      closed_ = true;
-      takes_.close();
-    });
-    const auto join = [this](const auto& done) {
-      closing_.spawn(takes_.join(), [done](const std::exception_ptr&) { done(std::monostate{}); });
+    const auto finish = [this](const auto& done) {
+      if (std::exchange(closed_, true)) return done(std::monostate{});
+      for (queue::TakeOutcome* const outcome : undecided_) outcome->abandon(client_closed());
+      closing_.spawn(wind_down(), [done](const std::exception_ptr&) { done(std::monostate{}); });
     };
     const MaybeError late =
-        failure_of([&] { client_.loop().await<std::monostate>(join, deadline_after(timeout)); });
-    client_.loop().run([this] { client_.connection().hang_up(queue::client_closed()); });
+        failure_of([&] { client_.loop().await<std::monostate>(finish, deadline_after(timeout)); });
+    client_.loop().run([this] { client_.connection().hang_up(client_closed()); });
     if (late) throw Error{*late};
   }
 
-  wire::TopicPageT list(const wire::ListTopicsT& request) {
-    if (closed_) throw queue::client_closed();
-    return client_.request<wire::TopicPageT>(request);
+ private:
+  struct Take {
+    std::string queue;
+    queue::Taking options;
+    /// It is cancelled once the caller has collected the outcome or abandoned it.
+    async::Waiter waiter;
+    bool is_collected = false;
+  };
+
+  Async<> unless_closed(Async<> call) const {
+    if (closed_) throw client_closed();
+    co_await std::move(call);
   }
 
- private:
+  Async<> serve(std::shared_ptr<Take> take, std::shared_ptr<queue::TakeOutcome> outcome) {
+    if (closed_) outcome->abandon(client_closed());
+    if (closed_ || take->waiter.cancelled()) co_return;
+    undecided_.insert(outcome.get());
+    std::vector<wire::QueueLease> leases;
+    try {
+      const queue::Taken taken =
+          co_await queues_.take(admin(), take->queue, take->options, take->waiter);
+      leases = taken.leases();
+      std::vector<QueueItem> items;
+      std::ranges::transform(taken.items, std::back_inserter(items), copy_of);
+      outcome->offer(std::move(items));
+    } catch (const Error& error) {
+      outcome->offer(error);
+    } catch (const std::exception& error) {
+      outcome->offer(Error{ErrorCode::internal, error.what()});
+    }
+    while (!take->waiter.cancelled()) co_await take->waiter.sleep_until(Instant::max());
+    undecided_.erase(outcome.get());
+    if (!take->is_collected) co_await queues_.give_back(take->queue, std::move(leases));
+  }
+
+  Async<> wind_down() {
+    co_await takes_.join();
+    // Its writers' segments are whole as they are, so a broker that is away is not waited for.
+    if (client_.connection().connected()) co_await clients_.close();
+  }
+
   Client client_;
   async::Clients clients_{client_.connection()};
-  queue::Takes takes_{clients_};
+  Queues queues_{clients_};
+  std::set<queue::TakeOutcome*> undecided_;
+  async::TaskGroup takes_{client_.loop()};
   async::TaskGroup closing_{client_.loop()};
-  std::atomic<bool> closed_ = false;
+  bool closed_ = false;
 };
 
 PendingTake& PendingTake::operator=(PendingTake&& other) noexcept {
@@ -128,13 +169,7 @@ QueueClient::~QueueClient() = default;
 void QueueClient::close(std::chrono::nanoseconds timeout) { impl_->close(timeout); }
 
 std::vector<Offset> QueueClient::add(std::string_view queue, std::span<const NewItem> items) {
-  queue::limits::check(items);
-  wire::QueueCallT call = call_of(QueueVerb::Add, queue);
-  std::ranges::transform(items, std::back_inserter(call.items), item_to_wire);
-  return impl_
-      ->ask(call,
-            std::ranges::none_of(items, [](const NewItem& item) { return item.dedup_id.empty(); }))
-      .ids;
+  return impl_->run(impl_->queues().add(impl_->admin(), queue, items));
 }
 
 std::vector<QueueItem> QueueClient::take(std::string_view queue, const TakeOptions& options,
@@ -149,69 +184,63 @@ PendingTake QueueClient::begin_take(std::string_view queue, const TakeOptions& o
                                     std::function<void()> when_ready) {
   queue::limits::require(options.wait >= 0ms, "the time to wait must not be negative");
   check_name("queue", queue);
-  return PendingTake{impl_->takes().begin(queue, options, std::move(when_ready))};
+  return PendingTake{impl_->begin_take(queue, options, std::move(when_ready))};
 }
 
 void QueueClient::give_back(std::string_view queue, const Leases& leases) {
-  impl_->ask(call_of(QueueVerb::Cancel, queue, leases));
+  impl_->settle({.verdict = Verdict::GiveBack}, queue, leases);
 }
 
 void QueueClient::ack(std::string_view queue, const Leases& leases) {
-  impl_->ask(call_of(QueueVerb::Ack, queue, leases));
+  impl_->settle({.verdict = Verdict::Ack}, queue, leases);
 }
 
 void QueueClient::release(std::string_view queue, const Leases& leases,
                           std::optional<std::chrono::milliseconds> delay) {
-  wire::QueueCallT call = call_of(QueueVerb::Release, queue, leases);
-  if (delay) call.time_ms = delay->count();
-  impl_->ask(call);
+  wire::SettleItemsT request{.verdict = Verdict::Release};
+  if (delay) request.time_ms = delay->count();
+  impl_->settle(std::move(request), queue, leases);
 }
 
 void QueueClient::reject(std::string_view queue, const Leases& leases, std::string_view reason) {
-  wire::QueueCallT call = call_of(QueueVerb::Reject, queue, leases);
-  call.reason = reason;
-  impl_->ask(call);
+  impl_->settle({.verdict = Verdict::Reject, .reason = std::string{reason}}, queue, leases);
 }
 
 void QueueClient::extend(std::string_view queue, const Leases& leases,
                          std::chrono::milliseconds lease) {
-  wire::QueueCallT call = call_of(QueueVerb::Extend, queue, leases);
-  call.time_ms = lease.count();
-  impl_->ask(call);
+  impl_->settle({.verdict = Verdict::Extend, .time_ms = lease.count()}, queue, leases);
 }
 
 QueueInfo QueueClient::create(std::string_view queue, const QueueSettings& settings) {
-  wire::QueueCallT call = call_of(QueueVerb::Create, queue);
-  call.max_tries = settings.max_tries;
-  if (settings.backoff) call.backoff_ms = settings.backoff->count();
-  if (settings.max_backoff) call.max_backoff_ms = settings.max_backoff->count();
-  return info_of(queue, impl_->ask(call));
+  return impl_->run(Queues::create(impl_->admin(), queue, settings));
 }
 
 QueueInfo QueueClient::describe(std::string_view queue) {
-  return info_of(queue, impl_->ask(call_of(QueueVerb::Describe, queue)));
+  return impl_->run(Queues::describe(impl_->admin(), queue));
+}
+
+std::vector<ListedItem> QueueClient::items(std::string_view queue, std::optional<ItemState> state,
+                                           std::size_t most) {
+  return impl_->run(Queues::list_items(impl_->admin(), queue, state, most));
 }
 
 std::vector<std::string> QueueClient::list() {
   std::vector<std::string> names;
-  for (wire::ListTopicsT request{.after = std::string{queue_prefix},
-                                 .pattern = std::string{queue_prefix} + '*'};
-       ;) {
-    const auto page = impl_->list(request);
-    if (page.topics.empty()) return names;
-    for (const auto& topic : page.topics) names.push_back(topic->name.substr(queue_prefix.size()));
-    request.after = page.topics.back()->name;
-  }
+  const auto add = [&names](std::string_view name) -> Async<bool> {
+    names.emplace_back(name);
+    co_return true;
+  };
+  impl_->run(Queues::for_each_name(impl_->admin(), "", add));
+  return names;
 }
 
 std::uint64_t QueueClient::redrive(std::string_view queue, std::uint64_t most) {
-  wire::QueueCallT call = call_of(QueueVerb::Redrive, queue);
-  call.count = most;
-  return impl_->ask(call, false).count;
+  const async::Waiter never_cancelled;
+  return impl_->run(impl_->queues().redrive(impl_->admin(), queue, most, never_cancelled));
 }
 
 void QueueClient::remove(std::string_view queue) {
-  impl_->ask(call_of(QueueVerb::Remove, queue), false);
+  impl_->run(Queues::remove(impl_->admin(), queue));
 }
 
 }  // namespace runnel

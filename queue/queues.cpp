@@ -1,188 +1,240 @@
 #include "queue/queues.h"
 
+#include "stream/base/item_states.h"
 #include "stream/base/logging.h"
-#include "stream/base/names.h"
 
 namespace runnel::queue {
 namespace {
 
-// Each holds files open, and asks after its topic twice a second.
-constexpr std::size_t max_open_queues = 1000;
-constexpr auto creation_poll_interval = 250ms;
-constexpr std::size_t max_queue_name_bytes = 240;
+using std::chrono::milliseconds;
 
-QueueTopics topics_of(std::string_view name) {
-  check_name("queue", name);
-  if (name.size() > max_queue_name_bytes)
-    throw Error{ErrorCode::invalid_name, "a queue's name has at most 240 bytes"};
-  return QueueTopics{name};
+// Of a queue whose items are on their first try, and so are likely to be taken in their order.
+constexpr std::size_t least_items_ahead = 32;
+
+/// Throws invalid_name.
+std::string checked(std::string_view queue) {
+  return items_topic(queue).substr(queue_prefix.size());
 }
 
-Error no_such_queue(const QueueTopics& topics) {
-  return {ErrorCode::unknown_topic,
-          "there is no queue " + quote(topics.items.substr(queue_prefix.size()))};
+QueueInfo info_of(std::string_view queue, const wire::QueueStateT& state) {
+  return {{state.max_tries, milliseconds{state.backoff_ms}, milliseconds{state.max_backoff_ms}},
+          std::string{queue},
+          state.ready,
+          state.leased,
+          state.delayed,
+          state.dead,
+          state.floor};
 }
 
 }  // namespace
 
-Async<> Queues::Place::close() {
-  const std::shared_ptr<WorkQueue> closing = std::exchange(queue, nullptr);
-  if (closing) co_await closing->close();
+std::string format_lease(const wire::QueueLease& lease) {
+  return fmt::format("{}-{}", lease.item(), lease.secret());
 }
 
-// The work runs again if the queue turns out to be closed or deleted under it.
-template <class Work>
-std::invoke_result_t<Work, WorkQueue&> Queues::use(async::Admin& caller, std::string_view name,
-                                                   IfMissing if_missing, Work work) {
-  const QueueTopics topics = topics_of(name);
-  for (int retries_left = 2;; --retries_left) {
-    const std::shared_ptr<WorkQueue> queue = co_await open(caller, topics, if_missing);
+wire::QueueLease parse_lease(std::string_view text) {
+  const std::size_t dash = std::min(text.find('-'), text.size());
+  const auto item = whole_number(text.substr(0, dash));
+  const auto secret = whole_number(text.substr(std::min(dash + 1, text.size())));
+  if (!item || !secret) throw Error{ErrorCode::invalid_argument, quote(text) + " is not a lease"};
+  return {*item, *secret, 0};
+}
+
+std::vector<wire::QueueLease> Taken::leases() const {
+  std::vector<wire::QueueLease> all;
+  std::ranges::transform(items, std::back_inserter(all), &TakenItem::lease);
+  return all;
+}
+
+Async<Taken> Queues::take(async::Admin& caller, std::string_view queue, Taking options,
+                          async::Waiter& waiter) {
+  limits::check_take(options.count);
+  if (options.lease) limits::check_lease(*options.lease);
+  std::set<Offset> unreadable;
+  // It asks again if all that it got was damaged or deleted.
+  for (;;) {
+    const wire::TakenItemsT leased = co_await lease(caller, queue, options, waiter);
+    Taken taken;
+    if (leased.leases.empty()) co_return taken;
+    taken.items = co_await read(queue, leased, unreadable);
+    taken.ready = leased.ready;
+    if (!taken.items.empty() || waiter.cancelled()) co_return taken;
+  }
+}
+
+// The deadline is the client's to keep, so that it holds when the request is sent again.
+Async<wire::TakenItemsT> Queues::lease(async::Admin& caller, std::string_view queue,
+                                       const Taking& options, async::Waiter& waiter) {
+  struct Call {
+    std::optional<Result<wire::TakenItemsT>> answer;
+    async::WaitList answered;
+  };
+  const auto call = std::make_shared<Call>();
+  const auto keep_answer = [call](Result<wire::TakenItemsT> answer) {
+    call->answer.emplace(std::move(answer));
+    call->answered.notify_all();
+  };
+  const bool waits = clients_.loop.now() < options.deadline;
+  const wire::TakeItemsT take{.queue = checked(queue),
+                              .count = static_cast<std::uint32_t>(options.count),
+                              .lease_ms = options.lease.value_or(0ms).count(),
+                              .waits = waits};
+  Connection& connection = clients_.connection;
+  const Connection::RequestId request =
+      connection.call<wire::TakenItemsT>(take, keep_answer, {}, caller.behalf());
+  const auto end_wait = [&](bool takes_none) {
+    connection.call(wire::EndWaitT{.request = request, .takes_none = takes_none},
+                    [](const auto&) {});
+  };
+
+  for (Instant deadline = waits ? options.deadline : Instant::max();
+       !call->answer && !waiter.cancelled();) {
+    co_await call->answered.wait(waiter, deadline);
+    if (call->answer || clients_.loop.now() < deadline) continue;
+    deadline = Instant::max();
+    end_wait(false);
+  }
+  if (!call->answer) {
+    // The broker ends the takes of a connection that is lost.
+    connection.withdraw(request);
+    if (!connection.connected()) co_return wire::TakenItemsT{};
+    connection.never_resend(request);
+    end_wait(!options.outlasts_cancelling);
+    while (!call->answer) co_await call->answered.wait();
+  }
+  co_return std::move(call->answer->value());
+}
+
+Async<std::vector<TakenItem>> Queues::read(std::string_view queue, const wire::TakenItemsT& leased,
+                                           std::set<Offset>& unreadable) {
+  const KnownTopic topic = from_wire(*leased.topic);
+  std::vector<TakenItem> items;
+  ItemReader::Stretch last;
+  std::exception_ptr failure;
+  wire::SettleItemsT damaged{.queue = std::string{queue}, .verdict = wire::Verdict::Unreadable};
+  for (std::size_t index = 0; index < leased.leases.size() && !failure; ++index) {
+    const wire::QueueLease& lease = leased.leases[index];
+    const std::size_t left = leased.leases.size() - index;
+    const bool is_dense = leased.leases.back().item() - lease.item() < 2 * left;
+    const std::size_t ahead =
+        std::max(is_dense ? left : 1, lease.tries() <= 1 ? least_items_ahead : 1);
     try {
-      co_return co_await work(*queue);
+      std::optional<StoredItem> item = co_await reader_.read(topic, lease.item(), ahead, last);
+      // Otherwise the queue was emptied, or the lease has run out and another taker is done with
+      // it.
+      if (item) items.push_back({lease, std::move(*item)});
     } catch (const Error& error) {
-      const bool passes =
-          error.code() == ErrorCode::closed || error.code() == ErrorCode::topic_deleted;
-      const bool may_have_worked =
-          error.outcome() == Outcome::unknown && error.code() == ErrorCode::closed;
-      if (retries_left == 0 || !passes || may_have_worked) throw;
+      // One that comes again is sound to the broker, so the fault lies with this host.
+      if (error.code() == ErrorCode::damaged && unreadable.insert(lease.item()).second) {
+        damaged.leases.push_back(lease);
+      } else if (error.code() != ErrorCode::topic_deleted) {
+        failure = std::current_exception();
+      }
     }
   }
-}
-
-Async<AddedItems> Queues::add(async::Admin& caller, std::string_view name,
-                              std::span<const NewItem> items) {
-  limits::check(items);
-  return use(caller, name, IfMissing::create,
-             [items](WorkQueue& queue) { return queue.add(items); });
-}
-
-Async<> Queues::await_creation(const QueueTopics& topics, Instant deadline, async::Waiter& waiter) {
-  const std::shared_ptr<Place> place = places_.find_or_make(topics.items);
-  if (place->queue) co_return;
-  for (bool is_first_look = true; !place->queue; is_first_look = false) {
-    // Any producer can make its topic, and nothing tells of that.
-    if (is_first_look || std::chrono::steady_clock::now() >= place->next_look) {
-      place->next_look = std::chrono::steady_clock::now() + creation_poll_interval;
-      const std::optional<KnownTopic> items = co_await clients_.admin.find_topic(topics.items);
-      if (items) break;
-    }
-    if (std::chrono::steady_clock::now() >= deadline || waiter.cancelled())
-      throw no_such_queue(topics);
-    co_await place->expectant.wait(waiter, std::min(deadline, place->next_look));
+  if (failure) {
+    items.clear();
+    co_await give_back(queue, leased.leases);
+    std::rethrow_exception(failure);
   }
-}
-
-Async<std::vector<TakenItem>> Queues::take(std::string_view name, Taking options,
-                                           async::Waiter& waiter) {
-  limits::require(options.count >= 1 && options.count <= limits::items_per_take,
-                  "one call takes from 1 to 1,000 items");
-  limits::check_lease(options.lease);
-  const QueueTopics topics = topics_of(name);
-  co_await await_creation(topics, options.deadline, waiter);
-  const auto take_some = [&](WorkQueue& queue) { return queue.take(options, waiter); };
-  co_return co_await use(clients_.admin, name, IfMissing::refuse, take_some);
-}
-
-Async<bool> Queues::hand_over(std::string_view name, const Recipient& recipient) {
-  const auto give = [&](WorkQueue& queue) { return queue.hand_over(recipient); };
   try {
-    co_return co_await use(clients_.admin, name, IfMissing::refuse, give);
+    if (!damaged.leases.empty()) co_await settle(clients_.admin, std::move(damaged));
   } catch (const Error& error) {
-    if (error.code() != ErrorCode::unknown_topic) throw;
+    // They come again when their leases have run out, and the sound items must not wait for that.
+    log(LogLevel::warning, "cannot report damaged items of queue {}: {}", quote(queue),
+        error.what());
   }
-  co_return false;
+  co_return items;
 }
 
-Async<QueueInfo> Queues::with_dead_letters(std::string_view name, QueueInfo info) {
-  const QueueTopics topics{name};
-  const std::optional<KnownTopic> letters = co_await clients_.admin.find_topic(topics.dead);
-  info.name = name;
-  info.dead = letters ? letters->info.records() : 0;
-  co_return info;
+Async<> Queues::settle(async::Admin& caller, wire::SettleItemsT request) {
+  items_topic(request.queue);
+  limits::check_settling(request.leases.size(), request.reason);
+  co_await caller.ask(std::move(request));
 }
 
-Async<QueueInfo> Queues::create(async::Admin& caller, std::string_view name,
+Async<> Queues::give_back(std::string_view queue, std::vector<wire::QueueLease> leases) {
+  if (leases.empty()) co_return;
+  wire::SettleItemsT request{
+      .queue = std::string{queue}, .verdict = wire::Verdict::GiveBack, .leases = std::move(leases)};
+  try {
+    co_await settle(clients_.admin, std::move(request));
+  } catch (const Error& error) {
+    if (error.code() == ErrorCode::unknown_topic) co_return;
+    log(LogLevel::warning, "items of queue {} that nobody got may stay on lease: {}", quote(queue),
+        error.what());
+  }
+}
+
+Async<QueueInfo> Queues::create(async::Admin& caller, std::string_view queue,
                                 QueueSettings settings) {
   limits::check(settings);
-  const auto alter = [&](WorkQueue& queue) { return queue.describe(settings); };
-  QueueInfo info = co_await use(caller, name, IfMissing::create_as_asked, alter);
-  co_return co_await with_dead_letters(name, std::move(info));
-}
-
-Async<QueueInfo> Queues::describe(std::string_view name) {
-  const QueueTopics topics = topics_of(name);
-  // Opening it would change the settings of a topic that nobody has used as a queue yet.
-  const std::optional<KnownTopic> state = co_await clients_.admin.find_topic(topics.state);
-  QueueInfo info;
-  if (state) {
-    const auto count = [](WorkQueue& queue) { return queue.describe({}); };
-    info = co_await use(clients_.admin, name, IfMissing::refuse, count);
-  } else {
-    const KnownTopic items = co_await require_exists(topics);
-    info.ready = items.info.records();
-    info.floor = items.info.partitions[0].first_offset;
-  }
-  co_return co_await with_dead_letters(name, std::move(info));
-}
-
-Async<KnownTopic> Queues::topic_of(std::string_view name) {
-  const auto topic = [](WorkQueue& queue) -> Async<KnownTopic> { co_return queue.topic(); };
-  return use(clients_.admin, name, IfMissing::refuse, topic);
-}
-
-Async<> Queues::settle(std::string_view name, std::span<const Lease> leases,
-                       const QueueState::Settlement& settlement) {
-  limits::check_delay(settlement.delay.value_or(0ms));
-  limits::require(settlement.reason.size() <= limits::reason_bytes, "a reason has at most 1 KiB");
-  return use(clients_.admin, name, IfMissing::refuse,
-             [leases, &settlement](WorkQueue& queue) { return queue.settle(leases, settlement); });
-}
-
-Async<> Queues::extend(std::string_view name, std::span<const Lease> leases,
-                       std::chrono::milliseconds lease) {
-  limits::check_lease(lease);
-  return use(clients_.admin, name, IfMissing::refuse,
-             [leases, lease](WorkQueue& queue) { return queue.extend(leases, lease); });
-}
-
-Async<std::uint64_t> Queues::redrive(std::string_view name, std::uint64_t most,
-                                     const async::Waiter& caller) {
-  return use(clients_.admin, name, IfMissing::refuse,
-             [most, &caller](WorkQueue& queue) { return queue.redrive(most, caller); });
-}
-
-Async<std::shared_ptr<WorkQueue>> Queues::open(async::Admin& caller, const QueueTopics& topics,
-                                               IfMissing if_missing) {
-  const std::shared_ptr<Place> place = places_.find_or_make(topics.items);
-  const auto is_open = [&] { return place->queue && place->queue->is_open(); };
-  if (is_open()) co_return place->queue;
-  const async::Mutex::Lock lock = co_await place->mutex.lock();
-  if (is_open()) co_return place->queue;
-  co_await place->close();
-  if (if_missing == IfMissing::refuse) co_await require_exists(topics);
-  if (places_.size() > max_open_queues)
-    throw Error{ErrorCode::limit_exceeded, "1000 queues are in use, which is the limit"};
-  const Creation creation =
-      if_missing == IfMissing::create_as_asked ? Creation::asked_for : Creation::on_first_use;
-  const std::optional<KnownTopic> existing = co_await clients_.admin.find_topic(topics.items);
+  const std::string topic = items_topic(queue);
   const TopicSettings defaults;
-  if (!existing) co_await caller.create_topic(topics.items, defaults, creation);
-  place->queue = co_await WorkQueue::open(clients_, topics);
-  tasks_.spawn(watch(place, place->queue));
-  place->expectant.notify_all();
-  co_return place->queue;
+  co_await caller.create_topic(topic, defaults);
+  wire::OpenQueueT request{.queue = std::string{queue}, .alters = true};
+  request.max_tries = settings.max_tries;
+  if (settings.backoff) request.backoff_ms = settings.backoff->count();
+  if (settings.max_backoff) request.max_backoff_ms = settings.max_backoff->count();
+  const wire::QueueStateT state = co_await caller.ask<wire::QueueStateT>(std::move(request));
+  co_return info_of(queue, state);
 }
 
-Async<> Queues::watch(std::shared_ptr<Place> place, std::shared_ptr<WorkQueue> queue) {
-  co_await queue->watch();
-  const async::Mutex::Lock lock = co_await place->mutex.lock();
-  if (place->queue == queue) co_await place->close();
+Async<QueueInfo> Queues::describe(async::Admin& caller, std::string_view queue) {
+  const wire::DescribeQueueT request{.queue = checked(queue)};
+  const wire::QueueStateT state = co_await caller.ask<wire::QueueStateT>(request);
+  co_return info_of(queue, state);
 }
 
-Async<KnownTopic> Queues::require_exists(const QueueTopics& topics) {
-  const std::optional<KnownTopic> items = co_await clients_.admin.find_topic(topics.items);
-  if (!items) throw no_such_queue(topics);
-  co_return *items;
+Async<std::vector<ListedItem>> Queues::list_items(async::Admin& caller, std::string_view queue,
+                                                  std::optional<ItemState> state,
+                                                  std::size_t most) {
+  std::vector<ListedItem> items;
+  for (const ItemState listed : item_states) {
+    if (state.value_or(listed) != listed) continue;
+    wire::ListItemsT request{.queue = checked(queue), .state = raw(listed)};
+    do {
+      request.most =
+          static_cast<std::uint32_t>(std::min(most - items.size(), limits::items_per_page));
+      const wire::ItemPageT page = co_await caller.ask<wire::ItemPageT>(request);
+      for (const wire::ItemRow& row : page.items) {
+        ListedItem& item = items.emplace_back(ListedItem{row.item(), listed, row.tries()});
+        if (row.until_ns() != 0) item.until = Timestamp{Duration{row.until_ns()}};
+      }
+      if (page.items.size() < request.most) break;
+      request.due = page.due;
+      request.first = page.next;
+    } while (items.size() < most);
+  }
+  co_return items;
+}
+
+Async<std::uint64_t> Queues::redrive(async::Admin& caller, std::string_view queue,
+                                     std::uint64_t most, const async::Waiter& waiter) {
+  wire::RedriveT request{.queue = checked(queue), .count = most};
+  do {
+    const async::Completion<wire::RedrivenT> answered;
+    // Sent twice, it could move more letters than were asked for.
+    clients_.connection.never_resend(
+        clients_.connection.call<wire::RedrivenT>(request, answered, {}, caller.behalf()));
+    try {
+      wire::RedrivenT step = co_await answered.result();
+      request.count -= step.count;
+      request.ends = std::move(step.ends);
+    } catch (const Error& error) {
+      throw request.count < most ? with_outcome(error, Outcome::unknown) : error;
+    }
+  } while (request.count > 0 && !request.ends.empty() && !waiter.cancelled());
+  co_return most - request.count;
+}
+
+Async<> Queues::remove(async::Admin& caller, std::string_view queue) {
+  const std::string topic = items_topic(queue);
+  try {
+    co_await caller.delete_topic(topic);
+  } catch (const Error& error) {
+    throw error.code() == ErrorCode::unknown_topic ? no_such_queue(queue) : error;
+  }
 }
 
 Async<> Queues::for_each_name(async::Admin& caller, std::string_view name,
@@ -191,45 +243,7 @@ Async<> Queues::for_each_name(async::Admin& caller, std::string_view name,
     if (!topic.name.starts_with(queue_prefix)) co_return false;
     co_return co_await visit(std::string_view{topic.name}.substr(queue_prefix.size()));
   };
-  const QueueTopics after{name};
-  co_await caller.for_each_topic(after.items, visit_topic);
-}
-
-Async<> Queues::remove(async::Admin& caller, std::string_view name) {
-  const QueueTopics topics = topics_of(name);
-  const std::shared_ptr<Place> place = places_.find_or_make(topics.items);
-  const async::Mutex::Lock lock = co_await place->mutex.lock();
-  co_await require_exists(topics);
-  co_await place->close();
-  co_await caller.delete_topic(topics.items);
-  const std::optional<KnownTopic> state = co_await clients_.admin.find_topic(topics.state);
-  if (state) co_await clients_.admin.delete_topic(topics.state);
-  const std::optional<GroupInfo> group = co_await clients_.admin.find_group(topics.items);
-  if (group) co_await clients_.admin.delete_group(topics.items);
-}
-
-Async<> Queues::open_existing() {
-  const auto open_if_unfinished = [&](const GroupInfo& group) -> Async<bool> {
-    if (closing_ || !group.name.starts_with(queue_prefix)) co_return false;
-    const QueueTopics topics{group.name.substr(queue_prefix.size())};
-    try {
-      if (group.lag() > 0) co_await open(clients_.admin, topics, IfMissing::refuse);
-    } catch (const Error& error) {
-      log(LogLevel::warning, "cannot open {}: {}", quote(group.name), error.what());
-    }
-    co_return places_.size() < max_open_queues / 2;
-  };
-  const std::string first{queue_prefix};
-  co_await clients_.admin.for_each_group(first, open_if_unfinished);
-}
-
-Async<> Queues::close() {
-  closing_ = true;
-  for (const std::shared_ptr<Place>& place : places_.all()) {
-    const async::Mutex::Lock lock = co_await place->mutex.lock();
-    co_await place->close();
-  }
-  co_await tasks_.join();
+  co_await caller.for_each_topic(std::string{queue_prefix}.append(name), visit_topic);
 }
 
 }  // namespace runnel::queue

@@ -1,80 +1,83 @@
 #pragma once
 
-#include "queue/work_queue.h"
+#include "queue/adding.h"
+#include "queue/item_reader.h"
+#include "stream/protocol/queue_messages.h"
 
 namespace runnel::queue {
 
-/// The work queues of a store, by name. It opens them on demand, and closes those that are idle or
-/// have failed. The calls are those of WorkQueue, and their arguments must outlive them. A queue
-/// that is needed and missing is unknown_topic.
+/// "ITEM-SECRET", both in decimal.
+std::string format_lease(const wire::QueueLease& lease);
+/// Throws invalid_argument.
+wire::QueueLease parse_lease(std::string_view text);
+
+struct TakenItem {
+  wire::QueueLease lease;
+  StoredItem content;
+};
+
+struct Taken {
+  std::vector<TakenItem> items;
+  /// How many were still ready.
+  std::uint64_t ready = 0;
+
+  [[nodiscard]] std::vector<wire::QueueLease> leases() const;
+};
+
+struct Taking {
+  std::size_t count = 1;
+  /// With none, the items are held while this client stays connected, and lose no try.
+  std::optional<std::chrono::milliseconds> lease{};
+  /// Until when it waits for the queue and for a first item.
+  Instant deadline{};
+  /// Whether a take whose waiter is cancelled still wants the items that are ready.
+  bool outlasts_cancelling = false;
+};
+
+/// The calls on a broker's queues, for every front end. The broker checks the rights of `caller`.
+/// The arguments of a call must outlive it. A queue that is needed and missing is unknown_topic.
 class Queues {
  public:
-  explicit Queues(async::Clients& clients) : clients_{clients}, tasks_{clients.loop} {}
-  /// Opens those that have items, so that their leases run out with or without requests.
-  void start() { tasks_.spawn(open_existing()); }
+  explicit Queues(async::Clients& clients) : clients_{clients} {}
 
-  // These two make a missing queue, if `caller` may make its topic.
-  Async<AddedItems> add(async::Admin& caller, std::string_view name,
-                        std::span<const NewItem> items);
-  Async<QueueInfo> create(async::Admin& caller, std::string_view name, QueueSettings settings);
+  /// As Adding::add().
+  Async<std::vector<Offset>> add(async::Admin& caller, std::string_view queue,
+                                 std::span<const NewItem> items) {
+    return adding_.add(caller, queue, items);
+  }
+  /// It stops waiting once `waiter` is cancelled, but may then return items all the same. An item
+  /// that cannot be read goes to the dead letters if it is damaged, and otherwise fails the call.
+  Async<Taken> take(async::Admin& caller, std::string_view queue, Taking options,
+                    async::Waiter& waiter);
+  static Async<> settle(async::Admin& caller, wire::SettleItemsT request);
+  /// Undoes the take of items that no worker has seen. A failure is only logged.
+  Async<> give_back(std::string_view queue, std::vector<wire::QueueLease> leases);
 
-  /// It waits for a missing queue as it would for an item, since a worker may start first.
-  Async<std::vector<TakenItem>> take(std::string_view name, Taking options, async::Waiter& waiter);
-  /// A missing queue is an empty one.
-  Async<bool> hand_over(std::string_view name, const Recipient& recipient);
-  Async<QueueInfo> describe(std::string_view name);
-  /// The topic of its items.
-  Async<KnownTopic> topic_of(std::string_view name);
-  Async<> settle(std::string_view name, std::span<const Lease> leases,
-                 const QueueState::Settlement& settlement);
-  Async<> extend(std::string_view name, std::span<const Lease> leases,
-                 std::chrono::milliseconds lease);
-  Async<std::uint64_t> redrive(std::string_view name, std::uint64_t most,
-                               const async::Waiter& caller);
+  static Async<QueueInfo> create(async::Admin& caller, std::string_view queue,
+                                 QueueSettings settings);
+  static Async<QueueInfo> describe(async::Admin& caller, std::string_view queue);
+  /// The first `most` in that state, or else in any.
+  static Async<std::vector<ListedItem>> list_items(async::Admin& caller, std::string_view queue,
+                                                   std::optional<ItemState> state,
+                                                   std::size_t most);
+  /// It stops early once `waiter` is cancelled.
+  Async<std::uint64_t> redrive(async::Admin& caller, std::string_view queue, std::uint64_t most,
+                               const async::Waiter& waiter);
   /// Its dead letters stay.
-  Async<> remove(async::Admin& caller, std::string_view name);
+  static Async<> remove(async::Admin& caller, std::string_view queue);
   /// Visits the queues whose names come after `name`, until `visit` returns false.
   static Async<> for_each_name(async::Admin& caller, std::string_view name,
                                std::function<Async<bool>(std::string_view)> visit);
 
-  /// It must finish before this is destroyed, and no call may be under way or follow.
-  Async<> close();
-
  private:
-  enum class IfMissing : std::uint8_t {
-    /// Even if the broker makes no topics on first use.
-    create_as_asked,
-    create,
-    refuse
-  };
-  /// One queue's place. Its mutex is held while the queue opens, closes or is deleted, so that it
-  /// has let go of its group before it opens again.
-  struct Place {
-    async::Mutex mutex;
-    std::shared_ptr<WorkQueue> queue;
-    /// Takers that wait for the queue to be made, and when the next of them should look for it.
-    async::WaitList expectant;
-    Instant next_look;
-
-    Async<> close();
-  };
-
-  template <class Work>
-  std::invoke_result_t<Work, WorkQueue&> use(async::Admin& caller, std::string_view name,
-                                             IfMissing if_missing, Work work);
-  Async<std::shared_ptr<WorkQueue>> open(async::Admin& caller, const QueueTopics& topics,
-                                         IfMissing if_missing);
-  static Async<> watch(std::shared_ptr<Place> place, std::shared_ptr<WorkQueue> queue);
-  Async<KnownTopic> require_exists(const QueueTopics& topics);
-  Async<> await_creation(const QueueTopics& topics, Instant deadline, async::Waiter& waiter);
-  Async<QueueInfo> with_dead_letters(std::string_view name, QueueInfo info);
-  Async<> open_existing();
+  Async<wire::TakenItemsT> lease(async::Admin& caller, std::string_view queue,
+                                 const Taking& options, async::Waiter& waiter);
+  Async<std::vector<TakenItem>> read(std::string_view queue, const wire::TakenItemsT& leased,
+                                     std::set<Offset>& unreadable);
 
   async::Clients& clients_;
-  /// By the name of the items' topic.
-  async::SharedByKey<std::string, Place> places_;
-  async::TaskGroup tasks_;
-  bool closing_ = false;
+  Adding adding_{clients_};
+  ItemReader reader_{clients_};
 };
 
 }  // namespace runnel::queue

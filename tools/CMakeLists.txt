@@ -15,7 +15,7 @@ target_link_libraries(runnel_follow PUBLIC runnel::producer PRIVATE PkgConfig::r
 
 add_executable(broker-server broker_main.cpp front_ends.cpp)
 runnel_internal(broker-server)
-target_link_libraries(broker-server PRIVATE runnel_cli runnel::broker runnel::gateway runnel::queue)
+target_link_libraries(broker-server PRIVATE runnel_cli runnel::broker runnel::gateway)
 
 file(GLOB store_commands CONFIGURE_DEPENDS store/*.cpp)
 add_executable(runnel-store store_main.cpp ${store_commands})

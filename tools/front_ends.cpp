@@ -73,8 +73,6 @@ void FrontEnds::start() {
                                     ? http_->console_link()
                                     : console_url(!options_.http.tls_key.empty(), http_->address());
     addresses += "HTTP on " + http_->address() + "\nconsole on " + console + '\n';
-  } else {
-    queues_.emplace(broker, client);
   }
   announce(addresses);
 }
@@ -102,7 +100,6 @@ void FrontEnds::stop() {
   // Side by side, since each may wait for a broker that has gone.
   const std::jthread stopping_kafka{[this] { kafka_.reset(); }};
   http_.reset();
-  queues_.reset();
   udp_.reset();
 }
 

@@ -3,7 +3,6 @@
 #include <runnel/broker_server.h>
 #include <runnel/http_gateway.h>
 #include <runnel/kafka_gateway.h>
-#include <runnel/queues.h>
 
 #include <optional>
 
@@ -44,7 +43,6 @@ class FrontEnds {
   std::optional<KafkaGateway> kafka_;
   std::optional<HttpGateway> http_;
   /// Unless the HTTP gateway does its job.
-  std::optional<QueueServer> queues_;
   std::optional<HttpStandby> http_standby_;
 };
 

@@ -31,6 +31,9 @@ void measure_topics(Server& server);
 void measure_history(Server& server);
 void measure_udp_burst(Server& server);
 
+void measure_delayed_items(Server& server);
+void measure_many_queues(Server& server);
+
 void measure_small_commits(Server& server);
 void measure_small_files(Server& server);
 void measure_compaction(Server& server);

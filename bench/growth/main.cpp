@@ -13,6 +13,8 @@ int main(int argc, char** argv) try {
       {"connections", measure_connections},
       {"topics", measure_topics},
       {"history", measure_history},
+      {"queue-delays", measure_delayed_items},
+      {"queue-names", measure_many_queues},
       {"rewrite-commits", measure_small_commits},
       {"rewrite-files", measure_small_files},
       {"rewrite-keys", measure_compaction},

@@ -138,6 +138,16 @@ constexpr const char* offsets_out_of_notes = R"sql(
   WHERE instr(note, x'20') > 0;
 )sql";
 
+// The queues of older formats are in files, which only a leader may read, so its start moves them.
+constexpr const char* queues = R"sql(
+  CREATE TABLE queues(
+    topic INTEGER PRIMARY KEY, max_tries, backoff_ms, max_backoff_ms, fresh, counts BLOB, time, wall_time);
+  CREATE TABLE queue_items(
+    topic INTEGER, end_item INTEGER, size, stage INTEGER, tries, secret, due INTEGER, reason BLOB,
+    PRIMARY KEY (topic, end_item)) WITHOUT ROWID;
+  CREATE INDEX queue_items_by_time ON queue_items(topic, stage, due);
+)sql";
+
 // Add a step at the end, and never change one that has been released.
 constexpr std::array steps{
     Migration{.version = 1, .sql = format_1},
@@ -146,6 +156,7 @@ constexpr std::array steps{
     Migration{.version = 4, .sql = holes_claims_and_members},
     Migration{.version = 5, .sql = one_state_for_a_segment},
     Migration{.version = 6, .sql = offsets_out_of_notes},
+    Migration{.version = 7, .sql = queues},
 };
 
 constexpr bool are_numbered_in_order() {

@@ -21,6 +21,8 @@ namespace runnel::broker {
 enum class TopicKey : std::uint64_t {};
 enum class ClientId : std::uint64_t {};
 inline constexpr ClientId nobody{};
+/// The broker is a client of its own when it writes dead letters. Other ids are random.
+inline constexpr ClientId the_broker{1};
 
 /// A user's id is random and never leaves the broker, so a later user of the same name inherits
 /// nothing.

@@ -22,6 +22,7 @@ struct Thresholds {
   std::size_t flushes_per_scan = 512;
   std::size_t notifications_per_scan = 4096;
   std::size_t flushes_per_chore = 2048;
+  std::size_t runs_per_chore = 512;
   std::size_t files_per_removal = 256;
   std::size_t topics_per_page = 1000;
   /// A group with more topics than this rebalances only those whose members have changed.
@@ -42,6 +43,10 @@ struct Thresholds {
   /// If more flushes than this follow a rewritten stretch, the checkpoints before it are adjusted,
   /// and not those after it.
   std::uint64_t flushes_per_recount = 1 << 16;
+
+  // What one copy to or from a queue's dead letters takes. The last batch may go past the bytes.
+  std::uint64_t letters_per_trip = 10'000;
+  std::uint64_t bytes_per_trip = 8_MiB;
 
   // What one search by event time may take. It then gives a place that is early enough.
   std::size_t flushes_per_search = 50'000;

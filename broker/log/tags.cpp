@@ -4,6 +4,7 @@
 
 #include "broker/common/limits.h"
 #include "stream/protocol/bookmarks.h"
+#include "stream/protocol/queue_messages.h"
 
 namespace runnel::broker {
 namespace {
@@ -44,6 +45,7 @@ void TagStore::check(ClientId client, const wire::NotifyT& request) {
   const bool has_flush = !request.flushes.empty();
   std::size_t new_bookmarks = 0;
   for (const auto& tag : request.tags) {
+    if (tag->name == queue::delay_tag_name) continue;
     limits::check("bytes in a bookmark", tag->name.size() + tag->value.size(), limits::note_bytes);
     if (const auto batch = batch_of(request, tag->partition);
         batch && tag->offset >= request.flushes[0]->extents[*batch].new_records())
@@ -67,7 +69,7 @@ void TagStore::save(const wire::NotifyT& request, const std::vector<Offset>& off
                     Timestamp now) {
   for (const auto& tag : request.tags) {
     const std::optional<std::size_t> batch = batch_of(request, tag->partition);
-    if (!batch && !tag->is_checked) continue;
+    if ((!batch && !tag->is_checked) || tag->name == queue::delay_tag_name) continue;
     const Duration life = tag->life_s == 0
                               ? usual_tag_life
                               : std::min(std::chrono::seconds{tag->life_s}, bookmark_life);

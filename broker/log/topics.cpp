@@ -64,16 +64,8 @@ void refuse_default_retention(const Topic& topic, const wire::SettingsT& setting
   }
 }
 
-void check_cold_store(const std::string& name, const wire::SettingsT& settings,
-                      const Config& config) {
-  if (settings.cold_after_ms.value_or(0) == 0) return;
-  if (name.starts_with(internal_topic_prefix)) {
-    throw make_error(
-        ErrorCode::invalid_argument,
-        "topic {} must stay on the disk: its queue would stop whenever the cold store does",
-        quote(name));
-  }
-  if (!config.cold) {
+void check_cold_store(const wire::SettingsT& settings, const Config& config) {
+  if (settings.cold_after_ms.value_or(0) > 0 && !config.cold) {
     throw Error{ErrorCode::invalid_argument,
                 "no record can move to a cold store, since the broker has none: start it with "
                 "--cold-store"};
@@ -152,7 +144,7 @@ Topic& Topics::create(const std::string& name, const wire::SettingsT& settings, 
                      "there is no topic {}, and this broker makes none on first use: create it",
                      quote(name));
   }
-  check_cold_store(name, settings, context_.config);
+  check_cold_store(settings, context_.config);
   // A queue's items must not expire, and must lie in one partition.
   const auto defaults =
       to_wire(belongs_to_a_queue(name) ? TopicSettings{} : context_.config.topic_defaults);
@@ -184,7 +176,7 @@ Topic& Topics::alter(const std::string& name, const wire::SettingsT& settings,
   limits::check("bytes in a note", note.size(), limits::note_bytes);
   check_settings(settings);
   check_durability(topic, settings);
-  check_cold_store(name, settings, context_.config);
+  check_cold_store(settings, context_.config);
   const bool compact = settings.compact.value_or(topic.compact);
   if (compact) check_compaction(topic);
   if (compact && !topic.compact)

@@ -271,7 +271,7 @@ void Writers::tick() {
     if (has_lost_its_right(writer)) {
       rare_path<"writers: one has lost its right">();
       if (!writer.lost()) give_up(writer);
-    } else if (context_.rounds.is_connected(writer.client)) {
+    } else if (writer.client == the_broker || context_.rounds.is_connected(writer.client)) {
       ticks_away_.erase(id);
       take_back(writer);
     } else if (!writer.lost() && ++ticks_away_[id] > context_.config.ticks_per_session() &&

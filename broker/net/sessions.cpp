@@ -177,9 +177,7 @@ void Sessions::admit(std::uint64_t id, Session& session, const wire::ProofT& pro
     sessions_.erase(id);
     return;
   }
-  if (client != uncounted_)
-    limits::check("connections", by_client_.size() - by_client_.count(uncounted_) + 1,
-                  config_.max_connections);
+  limits::check("connections", by_client_.size() + 1, config_.max_connections);
   const Caller& caller = session.caller;
   std::uint64_t& count = counts_by_user_[caller.user];
   if (caller.max_connections > 0 && count >= caller.max_connections) {

@@ -52,8 +52,6 @@ class Sessions {
   /// Whether a client may be given more, when `held_bytes` wait for it outside its socket. Once
   /// that is false, nothing more is sent to it or taken from it, and the next tick closes it.
   bool has_room(ClientId client, std::size_t held_bytes);
-  /// For the broker's own server of queues, which must not use up what its clients were allowed.
-  void leave_uncounted(ClientId client) { uncounted_ = client; }
   [[nodiscard]] bool is_connected(ClientId client) const { return by_client_.contains(client); }
   [[nodiscard]] std::string peer(ClientId client) const {
     return sessions_.at(by_client_.at(client)).socket->peer();
@@ -109,7 +107,6 @@ class Sessions {
   std::unordered_map<std::uint64_t, Session> sessions_;
   std::unordered_map<ClientId, std::uint64_t> by_client_;
   std::unordered_map<UserId, std::uint64_t> counts_by_user_;
-  ClientId uncounted_ = nobody;
   std::uint64_t last_id_ = 0;
   int refusals_this_tick_ = 0;
   std::uint64_t refusals_ = 0;

@@ -90,7 +90,7 @@ Async<Response> show_queues(Call& call) {
   for (const auto& topic : page.topics) {
     const std::string name = topic->name.substr(queue_prefix.size());
     try {
-      const QueueInfo info = co_await call.services.queues.describe(name);
+      const QueueInfo info = co_await queue::Queues::describe(call.admin(), name);
       rows.push_back(json_forms::to_json(info));
     } catch (const Error& error) {
       rows.push_back({{"name", name}, {"error", escape(error.what())}});

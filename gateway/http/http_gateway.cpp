@@ -186,8 +186,6 @@ class HttpGateway::Impl {
       client_.connection().observe(console_);
       console_->on_connected();
       services_.visitors = std::make_unique<gateway::Visitors>(client_.connection());
-      services_.queues.start();
-      services_.queue_calls = queue::CallServer::start(services_.clients, services_.queues);
       listener_.start(
           [this](gateway::Transport& transport, bool is_past_the_limit) {
             return serve_connection(transport, handler_, services_.answers, is_past_the_limit);
@@ -220,8 +218,6 @@ class HttpGateway::Impl {
  private:
   Async<> close() {
     co_await listener_.close();
-    co_await services_.queue_calls->close();
-    co_await services_.queues.close();
     co_await services_.clients.close();
   }
 

@@ -129,7 +129,6 @@ Async<> add_groups(Exposition& out, async::Admin& admin) {
       unplaced.sample(without_position[topic], labels);
     }
     for (const auto& [client, time] : group.readers) {
-      if (group.name.starts_with(queue_prefix)) break;
       const std::string labels =
           fmt::format("{},{},{},{}", name, label("member", client.id), label("client", client.name),
                       label("host", client.host));

@@ -3,7 +3,7 @@
 #include <runnel/http_gateway.h>
 
 #include "gateway/http/call.h"
-#include "queue/call_server.h"
+#include "queue/queues.h"
 
 namespace runnel::gateway {
 
@@ -11,7 +11,8 @@ namespace runnel::gateway {
 struct Services {
   async::Clients clients;
   queue::Queues queues{clients};
-  std::shared_ptr<queue::CallServer> queue_calls{};
+  /// The question about the simple queue's size that is under way.
+  std::optional<async::Completion<wire::QueueStateT>> simple_counts{};
   Guard guard;
   std::unique_ptr<Visitors> visitors{};
   /// Bodies that are still arriving have a budget of their own, so that slow uploads cannot use up

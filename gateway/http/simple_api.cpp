@@ -3,6 +3,7 @@
 
 #include "gateway/http/long_answer.h"
 #include "gateway/http/services.h"
+#include "stream/base/logging.h"
 #include "stream/protocol/trouble.h"
 
 namespace runnel::gateway {
@@ -25,12 +26,33 @@ std::string line_of(const Fields& fields) {
                           {"text", fields.required_text("text")}});
 }
 
+/// Asks for the queue's counts, unless that question is under way already.
+async::Completion<wire::QueueStateT> ask_for_counts(Services& services) {
+  if (services.simple_counts) return *services.simple_counts;
+  services.clients.connection.call<wire::QueueStateT>(
+      wire::DescribeQueueT{.queue = std::string{simple_queue}},
+      [&services](Result<wire::QueueStateT> answer) {
+        std::exchange(services.simple_counts, {}).value()(std::move(answer));
+      });
+  return services.simple_counts.emplace();
+}
+
 Async<Response> enqueue_line(Call& call) {
   const std::string line = line_of(co_await call.fields());
   const std::array items{NewItem{{.value = line}}};
-  const queue::AddedItems added =
+  // Asked afterwards, the broker's answer would wait for the sync of the next callers' items.
+  const async::Completion<wire::QueueStateT> earlier = ask_for_counts(call.services);
+  const std::vector<Offset> ids =
       co_await call.services.queues.add(call.admin(), simple_queue, items);
-  co_return Response{200, "application/json", up_to_the_item(added.ready) + line + "}\n"};
+  wire::QueueStateT counts;
+  try {
+    counts = co_await earlier.result();
+  } catch (const Error& error) {
+    // A queue that was missing has only the items that were added since.
+    if (error.code() != ErrorCode::unknown_topic) throw with_outcome(error, Outcome::unknown);
+  }
+  const std::uint64_t size = counts.ready + std::max(ids[0] + 1, counts.end) - counts.end;
+  co_return Response{200, "application/json", up_to_the_item(size) + line + "}\n"};
 }
 
 // Whether the item has the form that this API stores. Other clients may have written anything to
@@ -60,9 +82,32 @@ Async<bool> send_line(Call& call, std::string_view value, std::uint64_t left) {
 }
 
 Async<Response> dequeue_line(Call& call) {
-  const queue::Recipient recipient = std::bind_front(send_line, std::ref(call));
-  if (!co_await call.services.queues.hand_over(simple_queue, recipient))
-    throw Refusal{400, "the queue is empty"};
+  queue::Queues& queues = call.services.queues;
+  const queue::Taking holding{.outlasts_cancelling = true};
+  queue::Taken held;
+  try {
+    held = co_await queues.take(call.admin(), simple_queue, holding, call.exchange.waiter());
+  } catch (const Error& error) {
+    if (error.code() != ErrorCode::unknown_topic) throw;
+  }
+  if (held.items.empty()) throw Refusal{400, "the queue is empty"};
+  wire::SettleItemsT ack{.queue = std::string{simple_queue}, .leases = held.leases()};
+  std::exception_ptr failure;
+  bool is_done = false;
+  try {
+    is_done = co_await send_line(call, held.items[0].content.fields().value, held.ready);
+  } catch (const std::exception&) {
+    failure = std::current_exception();
+  }
+  try {
+    if (is_done) co_await queue::Queues::settle(call.services.clients.admin, ack);
+  } catch (const Error& error) {
+    log(LogLevel::error, "item {} of the simple queue was handed out and may come again: {}",
+        ack.leases[0].item(), error.what());
+    is_done = false;
+  }
+  if (!is_done) co_await queues.give_back(simple_queue, std::move(ack.leases));
+  if (failure) std::rethrow_exception(failure);
   co_return already_sent();
 }
 
@@ -115,7 +160,7 @@ Async<Response> check_health(Call& call) {
 
 template <Right Needed>
 void on_simple_queue(const KnownUser& user, const std::string& /*name*/) {
-  user.require(Needed, On::topic, queue::QueueTopics{simple_queue}.items);
+  user.require(Needed, On::topic, queue::items_topic(simple_queue));
 }
 
 }  // namespace

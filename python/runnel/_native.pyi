@@ -11,6 +11,7 @@ __version__: str
 
 _Time: TypeAlias = float | timedelta
 _Partitions: TypeAlias = list[tuple[str, int]]
+_ItemState: TypeAlias = Literal["waiting", "leased", "delayed"]
 _Leases: TypeAlias = QueueItem | str | Iterable[QueueItem | str]
 _Bytes: TypeAlias = Buffer | str
 _Headers: TypeAlias = Mapping[str, _Bytes | None] | Sequence[tuple[_Bytes, _Bytes | None]]
@@ -554,6 +555,22 @@ class QueueItem:
     def headers(self) -> tuple[tuple[bytes, bytes | None], ...]:
         """Names and values, in the order given."""
 
+class ListedItem:
+    """An item that is not done. Its record is at offset `id` of the queue's topic."""
+
+    @property
+    def id(self) -> int:
+        """Its number in the queue."""
+    @property
+    def state(self) -> _ItemState:
+        """Whether it waits for a taker, for the end of its lease, or for that of its delay."""
+    @property
+    def tries(self) -> int:
+        """How often it has been handed out."""
+    @property
+    def until(self) -> datetime | None:
+        """When its lease or its delay ends."""
+
 class QueueInfo:
     """A queue's counts and settings."""
 
@@ -635,6 +652,10 @@ class QueueClient(_Client):
         """Makes the queue if it is missing, and gives it these settings."""
     def describe(self, queue: str) -> QueueInfo:
         """Raises NotFoundError if there is none."""
+    def items(
+        self, queue: str, state: _ItemState | None = None, count: int = 1000
+    ) -> list[ListedItem]:
+        """Lists up to `count` items that are not done, and takes none."""
     def names(self) -> list[str]:
         """Those of all queues, in order."""
     def redrive(self, queue: str, count: int | None = None) -> int:

@@ -23,6 +23,9 @@ void bind_writing(nb::module_& module);
 void bind_queues(nb::module_& module);
 void bind_mailbox(nb::module_& module);
 
+/// None for no time.
+nb::object as_datetime(const std::optional<Timestamp>& time);
+
 nb::object exception_of(const Error& error);
 /// Makes `error` Python's pending exception.
 void set_error(const Error& error);
@@ -52,24 +55,6 @@ template <class Client, class Method, class... Args>
 auto ask(const Handle<Client>& client, Method method, Args... args) {
   return interruptibly(std::bind_front(method, client.share(), std::move(args)...));
 }
-
-/// A broker in this process, with the server of its queues.
-class EmbeddedBroker {
- public:
-  explicit EmbeddedBroker(BrokerServer started)
-      : server{std::move(started)},
-        queues_{std::in_place, server.local_address(), server.local_options()} {}
-
-  void stop() {
-    queues_.reset();
-    server.stop();
-  }
-
-  BrokerServer server;
-
- private:
-  std::optional<QueueServer> queues_;
-};
 
 /// The constructor of a client class.
 template <class Client>

@@ -131,28 +131,27 @@ void bind_admin(nb::module_& module) {
           "event_time"_a = false);
 }
 
-void start_broker(Handle<EmbeddedBroker>* self,
-                  const std::optional<std::filesystem::path>& directory, const std::string& listen,
-                  const nb::kwargs& keywords) {
+void start_broker(Handle<BrokerServer>* self, const std::optional<std::filesystem::path>& directory,
+                  const std::string& listen, const nb::kwargs& keywords) {
   if (!directory && (listen != "127.0.0.1:0" || !keywords.empty()))
     throw Error{ErrorCode::invalid_argument,
                 "a broker in memory picks its own port, and takes no options"};
   BrokerOptions options = broker_options_of(keywords);
   options.data_directory = directory.value_or("");
   options.listen = listen;
-  new (self) Handle<EmbeddedBroker>{interruptibly([directory, options] {
-    return EmbeddedBroker{directory ? BrokerServer{options} : BrokerServer::in_memory()};
+  new (self) Handle<BrokerServer>{interruptibly([directory, options] {
+    return directory ? BrokerServer{options} : BrokerServer::in_memory();
   })};
 }
 
 }  // namespace
 
 void bind_managing(nb::module_& module) {
-  closing_class<EmbeddedBroker>(module, "Broker")
+  closing_class<BrokerServer>(module, "Broker")
       .def("__init__", start_broker, "data_directory"_a = nb::none(), "listen"_a = "127.0.0.1:0",
            "options"_a)
       .def_prop_ro("address",
-                   [](const Handle<EmbeddedBroker>& self) { return self.get().server.address(); });
+                   [](const Handle<BrokerServer>& self) { return self.get().address(); });
   bind_infos(module);
   bind_admin(module);
 }

@@ -70,9 +70,9 @@ std::string script_name() {
 
 Destination destination_of(nb::handle broker, const nb::kwargs& keywords) {
   Destination to;
-  if (nb::isinstance<Handle<EmbeddedBroker>>(broker)) {
-    const std::shared_ptr embedded = nb::cast<Handle<EmbeddedBroker>&>(broker).share();
-    to = {embedded->server.local_address(), embedded->server.local_options(), embedded};
+  if (nb::isinstance<Handle<BrokerServer>>(broker)) {
+    const std::shared_ptr embedded = nb::cast<Handle<BrokerServer>&>(broker).share();
+    to = {embedded->local_address(), embedded->local_options(), embedded};
     // It may be a user's, who is relayed.
     if (keywords.contains("token") || keywords.contains("token_file"))
       to.options.access = Access::automatic;

@@ -2,6 +2,7 @@
 #include "python/src/lent_record.h"
 #include "python/src/mailbox.h"
 #include "python/src/record.h"
+#include "stream/base/item_states.h"
 
 namespace runnel::python {
 namespace {
@@ -100,6 +101,18 @@ void bind_queue_types(nb::module_& module) {
         return nb::str{"<QueueItem {}, try {}, value={!r}>"}.format(item.id, item.tries,
                                                                     bytes_of(item.value));
       });
+  Class<ListedItem>{module, "ListedItem"}
+      .def_ro("id", &ListedItem::id)
+      .def_prop_ro(
+          "state",
+          [](const ListedItem& item) { return std::string{queue::format_item_state(item.state)}; })
+      .def_ro("tries", &ListedItem::tries)
+      .def_prop_ro("until", [](const ListedItem& item) { return as_datetime(item.until); })
+      .plain()
+      .def("__repr__", [](const ListedItem& item) {
+        return fmt::format("<ListedItem {}, {}, {} tries>", item.id,
+                           queue::format_item_state(item.state), item.tries);
+      });
   Class<PendingTake>{module, "_Take"}
       .def("get", &PendingTake::get)
       .def("cancel", &PendingTake::cancel);
@@ -173,6 +186,14 @@ void bind_queues(nb::module_& module) {
           "describe",
           [](Queues self, Name queue) { return ask(self, &QueueClient::describe, queue); },
           "queue"_a)
+      .def(
+          "items",
+          [](Queues self, Name name, const std::optional<std::string>& state, std::size_t count) {
+            return ask(self, &QueueClient::items, name,
+                       state ? std::optional{queue::parse_item_state(*state)} : std::nullopt,
+                       count);
+          },
+          "queue"_a, "state"_a = nb::none(), "count"_a = 1000)
       .def("names", [](Queues self) { return ask(self, &QueueClient::list); })
       .def(
           "redrive",

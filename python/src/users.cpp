@@ -10,14 +10,6 @@ using namespace nb::literals;
 using Limit = std::optional<std::uint64_t>;
 using Pattern = std::optional<std::string>;
 
-nb::object as_datetime(const std::optional<Timestamp>& time) {
-  if (!time) return nb::none();
-  const nb::module_ datetime = nb::module_::import_("datetime");
-  return datetime.attr("datetime")
-      .attr("fromtimestamp")(std::chrono::duration<double>{time->time_since_epoch()}.count(),
-                             datetime.attr("timezone").attr("utc"));
-}
-
 void bind_user_info(nb::module_& module) {
   Class<Permission>{module, "Permission"}
       .def_prop_ro("right",
@@ -47,6 +39,14 @@ void bind_user_info(nb::module_& module) {
 }
 
 }  // namespace
+
+nb::object as_datetime(const std::optional<Timestamp>& time) {
+  if (!time) return nb::none();
+  const nb::module_ datetime = nb::module_::import_("datetime");
+  return datetime.attr("datetime")
+      .attr("fromtimestamp")(std::chrono::duration<double>{time->time_since_epoch()}.count(),
+                             datetime.attr("timezone").attr("utc"));
+}
 
 void bind_users(nb::module_& module, Class<Handle<Admin>>& admin) {
   using Self = const Handle<Admin>&;

@@ -13,14 +13,11 @@ namespace runnel {
 inline constexpr std::size_t max_client_name_bytes = 128;
 inline constexpr std::size_t max_patterns_per_reader = 10'000;
 
-/// Runnel's own topics, which only a pattern that starts with this takes in.
-inline constexpr std::string_view internal_topic_prefix = "queue-state/";
 inline constexpr std::string_view queue_prefix = "queues/";
 inline constexpr std::string_view dead_letter_prefix = "dead-letters/";
 
 inline bool belongs_to_a_queue(std::string_view topic) {
-  return topic.starts_with(queue_prefix) || topic.starts_with(internal_topic_prefix) ||
-         topic.starts_with(dead_letter_prefix);
+  return topic.starts_with(queue_prefix) || topic.starts_with(dead_letter_prefix);
 }
 
 /// Throws invalid_name unless `name` may name a topic or a group. `kind` says which, for the

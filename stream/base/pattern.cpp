@@ -20,8 +20,6 @@ struct Levels {
 }  // namespace
 
 bool topic_matches(std::string_view pattern, std::string_view topic) {
-  if (topic.starts_with(internal_topic_prefix) && !pattern.starts_with(internal_topic_prefix))
-    return false;
   Levels wanted{pattern};
   Levels given{topic};
   // Only the last `*` need ever take more: whatever an earlier one could take, it can too.

@@ -62,11 +62,10 @@ wire::Message subscription_with_files(std::uint64_t key) {
   return request;
 }
 
-wire::Message queue_call(wire::QueueVerb verb) {
-  wire::QueueCallT call;
-  call.verb = verb;
-  call.queue = "q";
-  return wrap(std::move(call));
+wire::Message with_tag(wire::Message request, wire::TagT tag) {
+  request.AsNotify()->flushes[0]->extents.emplace_back(0, 1, 0, 0);
+  request.AsNotify()->tags.push_back(std::make_unique<wire::TagT>(std::move(tag)));
+  return request;
 }
 
 wire::Message stored_position(std::uint64_t key) {
@@ -109,19 +108,19 @@ std::vector<Row> rows(std::uint64_t key, const std::string& own_name, Held held)
           {wrap(wire::FindTagsT{.topic = key, .names = {"kafka/producer/1/0/0"}}), false},
           {wrap(wire::ConsoleLinkT{}), true},
           {wrap(wire::ServeConsoleT{}), false},
-          {wrap(wire::ServeQueuesT{}), false},
-          {wrap(wire::QueueAnswerT{}), false},
-          {queue_call(wire::QueueVerb::Describe), held.topic.has_value()},
-          {queue_call(wire::QueueVerb::Create), manages},
-          {queue_call(wire::QueueVerb::Add), writes},
-          {queue_call(wire::QueueVerb::Take), reads},
-          {queue_call(wire::QueueVerb::Ack), reads},
-          {queue_call(wire::QueueVerb::Release), reads},
-          {queue_call(wire::QueueVerb::Reject), reads},
-          {queue_call(wire::QueueVerb::Extend), reads},
-          {queue_call(wire::QueueVerb::Cancel), reads},
-          {queue_call(wire::QueueVerb::Redrive), manages},
-          {queue_call(wire::QueueVerb::Remove), manages},
+          {wrap(wire::OpenQueueT{.queue = "q"}), writes},
+          {wrap(wire::OpenQueueT{.queue = "q", .alters = true}), manages},
+          {wrap(wire::DescribeQueueT{.queue = "q"}), held.topic.has_value()},
+          {wrap(wire::ListItemsT{.queue = "q"}), held.topic.has_value()},
+          {wrap(wire::TakeItemsT{.queue = "q", .count = 1}), reads},
+          {wrap(wire::EndWaitT{}), true},
+          {wrap(wire::SettleItemsT{.queue = "q"}), reads},
+          {wrap(wire::RedriveT{.queue = "q"}), manages},
+          {wrap(wire::FindTagsT{.topic = key, .names = {"queue/id/a", "queue/id/b"}}), writes},
+          {with_tag(commit(key, true, false), {.name = "queue/delay"}), false},
+          {wrap(wire::ServeQueuesT{}), true},
+          {wrap(wire::QueueCallT{}), true},
+          {wrap(wire::QueueAnswerT{}), true},
           {wrap(wire::EvictMemberT{.group = "g", .member = 1}), held.group == Right::manage},
           {wrap(wire::ForgetTopicT{.group = "g", .topic = key}), held.group == Right::manage},
           {wrap(wire::HoldGroupT{}), false},

@@ -3,6 +3,7 @@
 
 #include <future>
 
+#include "tests/support/raw_client.h"
 #include "tests/support/stream_fixture.h"
 
 namespace runnel::test {
@@ -33,6 +34,24 @@ class Queues : public StreamTest {
   static std::array<std::uint64_t, 4> counts(QueueClient& queues) {
     const QueueInfo info = queues.describe("q");
     return {info.ready, info.leased, info.delayed, info.dead};
+  }
+
+  [[nodiscard]] Strings reasons() const {
+    Strings all;
+    StreamReader letters = reader({.until = Until::current_end}, "dead-letters/q");
+    while (letters.has_more_records())
+      all.emplace_back((*letters.read_record().headers.begin()).value);
+    return all;
+  }
+
+  /// Flips a bit of this text in that topic's files.
+  void damage(std::string_view topic, std::string_view text) const {
+    const std::string folder = admin().describe_topic(topic).id.to_string();
+    for (const std::filesystem::path& file : segment_files()) {
+      const std::size_t place = read_file(file).find(text);
+      if (file.parent_path().filename() == folder && place != std::string::npos)
+        flip_bit(file, place);
+    }
   }
 };
 
@@ -75,7 +94,7 @@ TEST_F(Queues, ClosingEndsAWaitWhichThenTakesNothing) {
       std::async(std::launch::async, [&] { return waiting.take("q", {.wait = patience}); });
   waiting.close();
   EXPECT_TRUE(fails_with(ErrorCode::closed, [&] { taken.get(); }));
-  ASSERT_TRUE(eventually([&] { return admin().stats().connections == 2; }));
+  ASSERT_TRUE(eventually([&] { return admin().stats().connections == 1; }));
   QueueClient queues = client();
   queues.add("q", item("one"));
   EXPECT_THAT(drain(queues), ElementsAre("one"));
@@ -123,7 +142,7 @@ TEST_F(Queues, BrokerGivesBackWhatItLeasesToATakerThatHasGone) {
   const PendingTake unanswered = taker.begin_take("q", {.lease = 1h});
   EXPECT_TRUE(fails_with(ErrorCode::timed_out, [&] { taker.close(10ms); }));
   broker->resume();
-  ASSERT_TRUE(eventually([&] { return admin().stats().connections == 3; }));
+  ASSERT_TRUE(eventually([&] { return admin().stats().connections == 2; }));
   EXPECT_EQ(queues.take("q", {.wait = patience}).at(0).tries, 1);
 }
 
@@ -237,6 +256,162 @@ TEST_F(Queues, RedriveThatIsKilledOnItsWayRepeatsAndLosesNothing) {
   EXPECT_EQ(drain(queues), letters);
 }
 
+TEST_F(Queues, DamagedItemBecomesALetterThatSaysSoAndTheRestGoOn) {
+  QueueClient queues = client();
+  for (const std::string& value : numbered(0, 4)) queues.add("q", item(value));
+  damage("queues/q", "record 1");
+  EXPECT_EQ(queues.take("q").at(0).value, "record 0");
+  EXPECT_EQ(queues.take("q").at(0).value, "record 2");
+  EXPECT_THAT(drain(queues), ElementsAre("record 3"));
+  EXPECT_THAT(reasons(),
+              ElementsAre(testing::AllOf(testing::StartsWith("damaged: "), HasSubstr("checksum"))));
+  // The letter has no value that could be put back.
+  EXPECT_EQ(queues.redrive("q"), 0);
+  EXPECT_THAT(counts(queues), ElementsAre(0, 2, 0, 1));
+}
+
+TEST_F(Queues, DamagedLetterStopsNoRedrive) {
+  QueueClient queues = client();
+  for (const std::string& value : numbered(0, 3)) {
+    queues.add("q", item(value));
+    queues.reject("q", {queues.take("q").at(0).lease});
+  }
+  damage("dead-letters/q", "record 1");
+  EXPECT_EQ(queues.redrive("q"), 2);
+  EXPECT_THAT(drain(queues), ElementsAre("record 0", "record 2"));
+  EXPECT_THAT(reasons(), ElementsAre(testing::StartsWith("damaged: ")));
+}
+
+TEST_F(Queues, ItemThatOnlyItsTakerCannotReadStaysInTheQueue) {
+  QueueClient queues = client();
+  queues.add("q", item("sound"));
+  const std::filesystem::path copy = scratch() / "copy";
+  std::filesystem::copy(data(), copy, std::filesystem::copy_options::recursive);
+  const std::filesystem::path file = copy / segment_files().at(0).lexically_relative(data());
+  flip_bit(file, read_file(file).find("sound"));
+  QueueClient misled{address, {.data_directory = copy, .access = Access::direct}};
+  EXPECT_TRUE(fails_with(ErrorCode::damaged, [&] { misled.take("q"); }));
+  EXPECT_THAT(counts(queues), ElementsAre(1, 0, 0, 0));
+  EXPECT_EQ(queues.take("q").at(0).tries, 1);
+}
+
+TEST_F(Queues, EachLetterSaysWhyItsItemDied) {
+  QueueClient queues = client();
+  queues.create("q", {.max_tries = 1});
+  queues.add("q", std::array{item("a"), item("b"), item("c")});
+  queues.reject("q", {queues.take("q").at(0).lease});
+  queues.release("q", {queues.take("q").at(0).lease});
+  queues.take("q", {.lease = 1ms});
+  ASSERT_TRUE(eventually([&] { return admin().describe_topic("dead-letters/q").records() == 3; }));
+  EXPECT_THAT(reasons(), ElementsAre("rejected", "out of tries: it was released",
+                                     "out of tries: its lease ran out"));
+}
+
+TEST_F(Queues, WriterCannotDeleteLettersWithABookmark) {
+  QueueClient queues = client();
+  queues.add("q", item("one"));
+  queues.reject("q", {queues.take("q").at(0).lease});
+  AtomicWriter writer = Producer{address}.open_atomic({"queues/q"});
+  const std::string name =
+      "redrive/" + admin().describe_topic("dead-letters/q").partition_id(0).to_string();
+  std::ignore = writer.bookmark(name);
+  writer.set_bookmark(name, "1");
+  writer.commit();
+  restart_broker();
+  EXPECT_THAT(counts(queues), ElementsAre(0, 0, 0, 1));
+  EXPECT_EQ(queues.redrive("q"), 1);
+}
+
+TEST_F(Queues, OverAThousandAreInUseAndListed) {
+  QueueClient queues = client();
+  const Strings names = numbered(0, 1050, "q");
+  std::vector<PendingTake> takes;
+  for (const std::string& name : names) takes.push_back(queues.begin_take(name, {.wait = 1h}));
+  for (const std::string& name : names) queues.create(name);
+  queues.add(names.back(), item("one"));
+  EXPECT_EQ(takes.back().get().at(0).value, "one");
+  EXPECT_EQ(split_lines(runnel({"queue", "list"}).out).size(), 1 + names.size());
+}
+
+TEST_F(Queues, OneUsersWaitingTakesAreBoundedAndHoldUpNoOther) {
+  const std::string token = admin().create_user("greedy");
+  admin().grant("greedy", Right::read, {.topic = "queues/empty"});
+  RawClient greedy{address, token};
+  std::string takes;
+  for (std::uint64_t request = 1; request <= 100'001; ++request)
+    takes += wire::encode(
+        request,
+        wire::wrap(wire::TakeItemsT{.queue = "empty", .count = 1, .lease_ms = 1, .waits = true}));
+  greedy.socket.send(takes);
+  EXPECT_THAT(greedy.next_answer().AsFailure()->message,
+              HasSubstr("100000 waiting takes of one user"));
+  QueueClient queues = client();
+  queues.add("q", item("one"));
+  EXPECT_THAT(drain(queues), ElementsAre("one"));
+}
+
+TEST_F(Queues, OverAHundredThousandItemsAreDelayedAndListedByState) {
+  QueueClient queues = client();
+  std::vector<NewItem> items;
+  // No two neighbours have the same delay.
+  while (items.size() < 10'000) items.push_back(item("later", "", 1h + 1min * (items.size() % 7)));
+  for (int call = 0; call < 11; ++call) queues.add("q", items);
+  queues.add("q", std::array{item("leased"), item("waiting"), item("soon", "", 10min)});
+  queues.take("q", {.lease = 1h});
+  restart_broker();
+  EXPECT_THAT(counts(queues), ElementsAre(1, 1, 110'001, 0));
+
+  const std::vector<ListedItem> delayed = queues.items("q", ItemState::delayed, SIZE_MAX);
+  ASSERT_EQ(delayed.size(), 110'001);
+  EXPECT_EQ(delayed[0].id, 110'002);
+  std::set<Offset> ids;
+  for (const ListedItem& listed : delayed) ids.insert(listed.id);
+  EXPECT_EQ(ids.size(), delayed.size());
+  const Finished first = runnel({"queue", "items", "q", "--count", "3"});
+  EXPECT_THAT(split_lines(first.out),
+              ElementsAre(testing::MatchesRegex("ID +STATE +TRIES +UNTIL"),
+                          testing::MatchesRegex("110001 +waiting +0 +-"),
+                          testing::MatchesRegex("110000 +leased +1 +2.*Z"),
+                          testing::MatchesRegex("110002 +delayed +0 +2.*Z")));
+  EXPECT_THAT(first.err, HasSubstr("the first 3 items"));
+  EXPECT_THAT(runnel({"queue", "items", "q", "--state", "waiting", "--json"}).out,
+              HasSubstr(R"([{"id":110001,"state":"waiting","tries":0,"until":null}])"));
+  EXPECT_TRUE(complains(runnel({"queue", "items", "q", "--state", "dead"}), 2, "is not a state"));
+  queues.remove("q");
+  queues.add("q", item("new"));
+  EXPECT_THAT(counts(queues), ElementsAre(1, 0, 0, 0));
+}
+
+TEST_F(Queues, SameIdsFromSeveralClientsAtOnceAreAddedOnce) {
+  const Strings values = numbered(0, 100);
+  QueueClient shared = client();
+  shared.create("q");
+  const auto add_all = [&](bool has_own_client) {
+    std::optional<QueueClient> own;
+    QueueClient& queues = has_own_client ? own.emplace(client()) : shared;
+    std::vector<Offset> ids;
+    for (const std::string& value : values) ids.push_back(queues.add("q", item(value, value)));
+    return ids;
+  };
+  std::vector<std::future<std::vector<Offset>>> adders;
+  for (const bool has_own_client : {false, false, true, true})
+    adders.push_back(std::async(std::launch::async, add_all, has_own_client));
+  const std::vector<Offset> ids = adders[0].get();
+  for (auto& adder : std::span{adders}.subspan(1)) EXPECT_EQ(adder.get(), ids);
+  EXPECT_EQ(drain(shared), values);
+}
+
+TEST_F(Queues, NobodyElseCanMoveTheirGroup) {
+  QueueClient queues = client();
+  queues.add("q", item("one"));
+  restart_broker();
+  EXPECT_TRUE(
+      fails_with(ErrorCode::conflict, [&] { admin().reset_group("queues/q", From::end()); }));
+  EXPECT_TRUE(fails_with(ErrorCode::conflict, [&] { admin().delete_group("queues/q"); }));
+  EXPECT_EQ(runnel({"consume", "queues/q", "--group", "queues/q"}).status, 1);
+  EXPECT_THAT(drain(queues), ElementsAre("one"));
+}
+
 TEST_F(Queues, ItemLargerThanAnyMessageIsTaken) {
   store({std::string(17 << 20, 'x')}, {}, "queues/q");
   EXPECT_EQ(client().take("q").at(0).value.size(), 17 << 20);
@@ -294,14 +469,10 @@ TEST_F(Queues, CommandLineDoesItAll) {
   EXPECT_TRUE(complains(runnel({"queue", "take", "q"}), 1, "there is no queue 'q'"));
 }
 
-TEST(QueueServer, ServesABrokerInThisProcessWhichOtherwiseSaysWhatItLacks) {
+TEST(EmbeddedBroker, ServesQueuesByItself) {
   const TemporaryDirectory scratch{std::filesystem::temp_directory_path(), "runnel-test"};
   const BrokerServer broker{{.data_directory = scratch.path() / "data", .listen = "127.0.0.1:0"}};
-  QueueClient queues{broker.local_address(), broker.local_options()};
-  EXPECT_TRUE(fails_with(
-      ErrorCode::broker_unavailable, [&] { queues.create("q"); }, "needs a QueueServer"));
-  const QueueServer server{broker.local_address(), broker.local_options()};
-  EXPECT_EQ(queues.create("q").max_tries, 5);
+  EXPECT_EQ(QueueClient(broker.local_address(), broker.local_options()).create("q").max_tries, 5);
 }
 
 }  // namespace

@@ -32,16 +32,6 @@ TEST_F(Wildcard, GroupThatBeganAtTheStartReadsALaterTopicWhereverItIsToldToStart
   }
 }
 
-TEST_F(Wildcard, InternalTopicsAreLeftOutUnlessNamed) {
-  store({"record"}, {}, "jobs");
-  store({"journal"}, {}, "queue-state/jobs");
-  EXPECT_THAT(stored("*"), ElementsAre("record"));
-  EXPECT_THAT(stored("+/jobs"), IsEmpty());
-  EXPECT_EQ(admin().list_topics().size(), 1);
-  EXPECT_THAT(stored("queue-state/*"), ElementsAre("journal"));
-  EXPECT_THAT(stored("queue-state/jobs"), ElementsAre("journal"));
-}
-
 TEST_F(Wildcard, TooManyPatternsAreRefusedBeforeAnyIsStored) {
   EXPECT_TRUE(fails_with(
       ErrorCode::limit_exceeded,

@@ -350,3 +350,23 @@ def test_bad_settings_are_refused(new_store, monkeypatch):
     assert "AWS_ACCESS_KEY_ID" in store.refusal(*store.options)
     store.start(*store.plain_options)
     assert "--cold-store" in store.cli("topic", "create", "t", "--cold-after", "1d", status=2)
+
+
+def test_rejecting_a_cold_item_needs_no_cold_store(store, proxy):
+    def take():
+        return store.cli("queue", "take", "jobs", "--lease", "1h").split()[0]
+
+    store.cli("queue", "add", "jobs", "old")
+    old = take()
+    store.cool("queues/jobs")
+    store.await_cold("queues/jobs")
+    store.cli("topic", "alter", "queues/jobs", "--cold-after", "off")
+    store.cli("queue", "add", "jobs", "acked", "rejected")
+    proxy.rule = lambda request: s3_error(503, "SlowDown")
+    store.restart()
+    store.cli("queue", "reject", "jobs", old)
+    store.cli("queue", "ack", "jobs", take())
+    store.cli("queue", "reject", "jobs", take())
+    assert store.cli("consume", "dead-letters/jobs") == "rejected\n"
+    proxy.heal()
+    eventually(lambda: store.cli("consume", "dead-letters/jobs") == "rejected\nold\n")

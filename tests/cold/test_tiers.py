@@ -211,12 +211,6 @@ def test_the_cap_counts_only_the_disk(store):
     assert len(text) > 1 << 20 and store.cli("consume", "t") == text
 
 
-def test_a_queue_keeps_its_state_on_the_disk(store):
-    store.cli("queue", "add", "jobs", "one")
-    refusal = store.cli("topic", "alter", "queue-state/jobs", "--cold-after", "1s", status=2)
-    assert "must stay on the disk" in refusal
-
-
 def test_a_damaged_or_missing_object_is_damage(store, s3):
     store.write_cold(lines(100))
     [key] = store.objects()

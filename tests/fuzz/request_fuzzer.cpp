@@ -161,21 +161,40 @@ class Run {
   }
 
   void use_queues() {
-    switch (choose_.below(4)) {
+    const std::string queue = choose_.rarely() ? name() : "q";
+    const auto time = [this] { return static_cast<std::int64_t>(small()); };
+    switch (choose_.below(8)) {
       case 0:
-        return ask(wire::ServeQueuesT{});
-      case 1: {
-        wire::QueueAnswerT answer;
-        answer.ticket = small();
-        return ask(std::move(answer));
-      }
+        ask<wire::TopicStateT>(create_request("queues/q", {}));
+        return ask<wire::QueueStateT>(wire::OpenQueueT{
+            .queue = queue, .alters = true, .max_tries = few(), .backoff_ms = time()});
+      case 1:
+        return ask<wire::QueueStateT>(wire::DescribeQueueT{.queue = queue});
       case 2:
         return ask<wire::TagsT>(bookmark_request(topic(), name()));
+      case 3:
+        return ask<wire::TakenItemsT>(
+            wire::TakeItemsT{
+                .queue = queue, .count = few(), .lease_ms = time(), .waits = choose_.rarely()},
+            [this](const wire::TakenItemsT& taken) { leases_ = taken.leases; });
+      case 4:
+        return ask(wire::EndWaitT{.request = small(), .takes_none = choose_.rarely()});
+      case 5:
+        return ask<wire::RedrivenT>(wire::RedriveT{
+            .queue = queue, .count = small(), .ends = std::vector(choose_.below(3), small())});
+      case 6:
+        return ask<wire::ItemPageT>(wire::ListItemsT{.queue = queue,
+                                                     .state = static_cast<std::uint8_t>(few()),
+                                                     .most = few(),
+                                                     .due = time(),
+                                                     .first = small()});
       default:
-        wire::QueueCallT call;
-        call.verb = wire::QueueVerb{choose_.about(static_cast<std::uint8_t>(choose_.below(11)))};
-        call.queue = name();
-        return ask<wire::QueueAnswerT>(std::move(call));
+        if (choose_.rarely()) leases_.emplace_back(small(), small(), 0);
+        return ask(wire::SettleItemsT{
+            .queue = queue,
+            .verdict = wire::Verdict{static_cast<std::uint8_t>(choose_.below(7))},
+            .leases = leases_,
+            .time_ms = time()});
     }
   }
 
@@ -449,6 +468,7 @@ class Run {
   std::array<std::unique_ptr<Peer>, 3> peers_;
   /// The one whose turn it is.
   Peer* peer_ = nullptr;
+  std::vector<wire::QueueLease> leases_;
   int unanswered_ = 0;
   std::vector<std::uint64_t> keys_;
   std::map<std::uint64_t, Uuid> ids_;

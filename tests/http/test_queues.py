@@ -134,6 +134,21 @@ class Queues(ServerTest):
             [queue[name] for name in ("ready", "leased", "delayed", "dead")], [0, 1, 2, 0]
         )
 
+    def test_items_are_listed_by_state(self):
+        self.add("leased", "waiting")
+        self.call("POST", "/queues/q/items", {"value": "later", "delay_ms": 600_000}, 201)
+        self.take(lease_ms=600_000)
+        listed = self.call("GET", "/queues/q/items")["items"]
+        self.assertEqual(
+            [(item["id"], item["state"], item["tries"], bool(item["until"])) for item in listed],
+            [(1, "waiting", 0, False), (0, "leased", 1, True), (2, "delayed", 0, True)],
+        )
+        for query, ids in (("state=delayed", [2]), ("limit=2", [1, 0])):
+            listed = self.call("GET", f"/queues/q/items?{query}")["items"]
+            self.assertEqual([item["id"] for item in listed], ids)
+        self.call("GET", "/queues/q/items?state=dead", status=400)
+        self.call("GET", "/queues/other/items", status=404)
+
     def drain(self):
         ids = []
         while items := self.take(count=1000):
@@ -188,7 +203,8 @@ class Queues(ServerTest):
         letters = self.call("GET", "/topics/dead-letters%2Fq/records")["records"]
         self.assertEqual(len(letters), 2)
         for number, letter in enumerate(letters):
-            added = [{"name": "id", "value": str(number)}, {"name": "tries", "value": "1"}]
+            added = {"reason": "rejected", "id": str(number), "tries": "1"}
+            added = [{"name": name, "value": value} for name, value in added.items()]
             self.assertEqual(letter | whole | {"headers": added + headers}, letter)
 
     def test_queue_is_drained_on_a_full_disk_which_frees_its_space(self):
@@ -225,18 +241,16 @@ class Queues(ServerTest):
         self.assertEqual(self.runnel("consume", "dead-letters/q"), "rejected\n")
         self.settle("ack", leased)
 
-    def test_queue_that_waits_to_be_deleted_holds_up_no_other(self):
+    def test_stalled_dequeue_holds_up_neither_a_deletion_nor_another_queue(self):
         self.curl(ENQUEUE, body={"file": "f", "text": "x" * 7_000_000})
         stalled = self.connect()
         stalled.sendall(f"GET {DEQUEUE} HTTP/1.1\r\n\r\n".encode())
         stalled.recv(1)
-        deleting = self.spawn(self.curl_command("/v1/queues/simple", "-X", "DELETE"))
+        self.call("DELETE", "/queues/simple", status=204)
         for number in range(5):
             self.runnel("produce", "queues/q", text=f"{number}\n")
             self.settle("ack", *self.take(wait_ms=20_000))
-        self.assertIsNone(deleting.poll())
         stalled.close()
-        self.assertEqual(deleting.wait(), 0)
         self.assertEqual(self.call("GET", "/queues")["queues"], ["q"])
 
     def test_long_poll_goes_on_after_the_topic_is_cleaned(self):

@@ -96,7 +96,7 @@ class TopicFeatures(ServerTest):
         shutil.rmtree(self.data)
         shutil.copytree(ROOT / "tests/golden/version-1-queue", self.data)
         self.start()
-        for topic in ("queues%2Fjobs", "queue-state%2Fjobs", "news%2Fa"):
+        for topic in ("queues%2Fjobs", "news%2Fa"):
             self.call("POST", f"/topics/{topic}/compact")
         items = self.call("POST", "/queues/jobs/take", {"count": 10})["items"]
         self.assertEqual(

@@ -41,6 +41,7 @@ TABLE = {
     ("get", "/v1/queues"): (EVERYONE, None),
     ("get", "/v1/queues/{name}"): (ANY, None),
     ("put", "/v1/queues/{name}"): ({"manage"}, None),
+    ("get", "/v1/queues/{name}/items"): (ANY, None),
     ("post", "/v1/queues/{name}/items"): ({"write"}, ITEM),
     ("post", "/v1/queues/{name}/take"): ({"read"}, None),
     ("post", "/v1/queues/{name}/ack"): ({"read"}, LEASE),

@@ -3,7 +3,7 @@ import os
 import pickle
 import pydoc
 import subprocess
-from datetime import timedelta
+from datetime import datetime, timedelta, timezone
 
 import pytest
 import runnel
@@ -129,6 +129,9 @@ def test_queues(broker):
         queues.ack("q", a)
     queues.release("q", b)
     queues.reject("q", c, "why")
+    listed = [(item.id, item.state, item.tries) for item in queues.items("q", "delayed")]
+    assert listed == [(1, "delayed", 1), (3, "delayed", 0)]
+    assert queues.items("q", count=1)[0].until > datetime.now(timezone.utc)
     info = queues.describe("q")
     assert (info.ready, info.leased, info.delayed, info.dead) == (0, 0, 2, 1)
     assert (queues.redrive("q"), queues.names()) == (1, ["q"])

@@ -2,18 +2,16 @@ add_library(runnel_sim OBJECT
   machine.cpp network.cpp scheduler.cpp sim_disk.cpp sim_journal.cpp sim_memory.cpp sim_objects.cpp sqlite_vfs.cpp storage.cpp history.cpp world.cpp
   actor.cpp atomic_actors.cpp reader_actor.cpp writer_actor.cpp audits.cpp backup.cpp cast.cpp faults.cpp operator.cpp scenario.cpp
   async_actor.cpp kafka_client.cpp kafka_connection.cpp kafka_consumer.cpp kafka_group_history.cpp kafka_host.cpp kafka_member.cpp kafka_producer.cpp sim_acceptor.cpp
-  idle_group.cpp queue_actor.cpp shipper_actor.cpp twin.cpp user_keeper.cpp
-  ${PROJECT_SOURCE_DIR}/queue/item_tags.cpp ${PROJECT_SOURCE_DIR}/queue/journal_codec.cpp ${PROJECT_SOURCE_DIR}/queue/queue_state.cpp)
+  idle_group.cpp queue_actor.cpp shipper_actor.cpp twin.cpp user_keeper.cpp)
 runnel_internal(runnel_sim)
-target_include_directories(runnel_sim PUBLIC ${PROJECT_SOURCE_DIR}/queue/include)
-target_link_libraries(runnel_sim PUBLIC runnel::broker runnel::consumer runnel::kafka runnel::producer SQLite::SQLite3)
+target_link_libraries(runnel_sim PUBLIC runnel::broker runnel::consumer runnel::kafka runnel::producer runnel::queue SQLite::SQLite3)
 
 add_library(runnel_sim_main OBJECT main.cpp)
 runnel_internal(runnel_sim_main)
 target_link_libraries(runnel_sim_main PRIVATE runnel_sim)
 
-add_executable(runnel_sim_tests bundles_test.cpp chores_test.cpp clock_test.cpp cold_test.cpp counting_test.cpp meetings_test.cpp migration_test.cpp rewriting_test.cpp scripted_test.cpp)
-set_property(SOURCE migration_test.cpp PROPERTY COMPILE_DEFINITIONS GOLDEN_DIRECTORY="${PROJECT_SOURCE_DIR}/tests/golden")
+add_executable(runnel_sim_tests bundles_test.cpp chores_test.cpp clock_test.cpp cold_test.cpp counting_test.cpp meetings_test.cpp migration_test.cpp queue_migration_test.cpp queue_model_test.cpp rewriting_test.cpp scripted_test.cpp)
+set_property(SOURCE migration_test.cpp queue_migration_test.cpp PROPERTY COMPILE_DEFINITIONS GOLDEN_DIRECTORY="${PROJECT_SOURCE_DIR}/tests/golden")
 runnel_internal(runnel_sim_tests)
 target_compile_options(runnel_sim_tests PRIVATE -O0)
 target_link_libraries(runnel_sim_tests PRIVATE runnel_sim GTest::gmock_main)
@@ -141,3 +139,7 @@ add_mutant(lost-claim-goes-unnoticed "has lost its files"
   broker/cold/claim_keeper.cpp "key.empty() || key != key_" "true")
 add_mutant(forgetting-is-not-stored "is back"
   broker/catalog/position_table.cpp "catalog_.write(\"DELETE FROM slots WHERE topic = ? AND group_name = ?\", topic, group)" "(void)0")
+add_mutant(lease-is-not-synced "is handed out while it is leased|a lease ends too soon"
+  broker/queues/takers.cpp "if (take.lease) context_.catalog.require(Sync::before_telling)" "(void)0")
+add_mutant(letter-outlives-its-redrive "is repeated"
+  broker/queues/courier.cpp "    wire::CleanTopicT clean{" "    context_.catalog.require(Sync::with_commit), context_.catalog.commit()\;\n    wire::CleanTopicT clean{")

@@ -130,20 +130,24 @@ void Cast::add_copiers(Operator& topics) {
 
 void Cast::add_queue(Operator& topics) {
   const auto make = [&](const std::string& name) {
-    History* const topic = topics.create(name, {});
+    TopicSettings settings{.retain_until_acked = name.starts_with(queue_prefix)};
+    if (world_.machine.cold_cache_bytes > 0) settings.cold_after = 1ms * below(1000);
+    History* const topic = topics.create(name, settings);
     topics.keep_whole(*topic);
+    // A client or the broker would make it again, as a topic that nothing here knows.
+    topics.never_delete(*topic);
+    // A letter that is put back has the value of an earlier item.
+    topic->holds_copies = true;
+    topic->takes_any_writer = false;
     return topic;
   };
-  const std::array made{make("queues/q"), make("queue-state/q"), make("dead-letters/q")};
-  for (History* own : {made[1], made[2]}) {
-    own->holds_copies = true;
-    own->takes_any_writer = false;
-  }
-  queue_ = QueueHistory{made[0], made[1], made[2]};
-  add(1, [this] {
-    return queue_->is_whole() ? std::make_unique<QueueActor>(world_, *queue_) : nullptr;
-  });
-  add_writer_of(*made[0]);
+  queue_ = QueueHistory{make("queues/q"), make("dead-letters/q")};
+  queue_->dead_letters->allow_cleaning();
+  queue_->dead_letters->has_starts = true;
+  add(1 + below(2), [this] { return std::make_unique<QueueActor>(world_, *queue_); });
+  if (!queue_->is_shared) return;
+  queue_->items->takes_any_writer = true;
+  add_writer_of(*queue_->items);
 }
 
 void Cast::add_gateway(Operator& topics) {
@@ -211,14 +215,7 @@ void Cast::add_writer_of(History& topic) {
   });
 }
 
-bool Cast::has_emptied_its_queue() const {
-  if (!queue_ || !queue_->is_whole()) return true;
-  const Offset end = describe(world_, *queue_->items).partitions[0].end_offset;
-  return std::ranges::any_of(actors(), [&](const Actor* actor) {
-    const auto* const queue = dynamic_cast<const QueueActor*>(actor);
-    return queue != nullptr && queue->has_finished(end);
-  });
-}
+bool Cast::has_emptied_its_queue() const { return !queue_ || is_emptied(world_, *queue_); }
 
 void Cast::revive() {
   for (auto& [make, actor] : roles_) {

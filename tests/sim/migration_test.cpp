@@ -5,6 +5,7 @@
 #include <sstream>
 
 #include "broker/journal/follower.h"
+#include "tests/sim/golden.h"
 #include "tests/sim/scripted_fixture.h"
 #include "tests/sim/sim_disk.h"
 
@@ -12,23 +13,6 @@ namespace runnel::sim {
 namespace {
 
 namespace fs = std::filesystem;
-
-void install(Machine& machine, const fs::path& golden, const fs::path& root = "/data") {
-  Process installer{machine};
-  for (const auto& entry : fs::recursive_directory_iterator{golden}) {
-    const fs::path path = root / entry.path().lexically_relative(golden);
-    if (entry.is_directory()) {
-      installer.disk().make_directory(path);
-    } else if (!machine.storage.find(path)) {
-      std::ifstream in{entry.path(), std::ios::binary};
-      const auto file = installer.disk().create(path);
-      machine.storage.write(*installer.life, *machine.storage.find(path), 0,
-                            std::string{std::istreambuf_iterator<char>{in}, {}});
-      file->sync_now();
-    }
-    installer.disk().sync_directory(path.parent_path());
-  }
-}
 
 /// All records, and all positions of the group.
 std::pair<std::vector<ValuesByPlace>, std::vector<Offset>> contents(World& world) {

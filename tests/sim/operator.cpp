@@ -169,9 +169,8 @@ void Operator::settle() {
     request.after = page.topics.back()->name;
   }
   for (const History& topic : world_.topics) {
-    const bool is_hidden = topic.doomed || topic.topic.info.name.starts_with(internal_topic_prefix);
-    expect(listed.contains(topic.topic.key) != is_hidden, "topic {} {}", topic.topic.info.name,
-           is_hidden ? "is listed, though it is deleted or internal" : "was lost");
+    expect(listed.contains(topic.topic.key) != topic.doomed, "topic {} {}", topic.topic.info.name,
+           topic.doomed ? "is listed, though it is deleted" : "was lost");
   }
   idle_group_.settle();
 }

@@ -1,76 +1,90 @@
 #pragma once
 
-#include "queue/item_tags.h"
-#include "queue/journal_codec.h"
-#include "tests/sim/atomic_actors.h"
+#include "queue/queues.h"
+#include "tests/sim/actor.h"
+#include "tests/sim/actor_tasks.h"
 
 namespace runnel::sim {
 
-/// A work queue's topics, and what its takers have been told.
+/// A work queue's topics, and what its clients have been told.
 struct QueueHistory {
+  struct Addition {
+    std::string value;
+    std::chrono::milliseconds delay;
+    std::optional<Offset> id{};
+  };
+  /// Something that a client has been promised about an item.
+  struct Promise {
+    /// When the client heard of it. A take that began earlier may have been served before.
+    Instant since = Instant::max();
+    /// Nobody else gets the item sooner.
+    Instant until{};
+  };
+
   History* items;
-  const History* journal;
-  const History* dead_letters;
+  History* dead_letters;
+  /// Whether plain writers add items too.
+  bool is_shared = one_in(2);
   QueueRules rules{1 + static_cast<std::uint32_t>(below(3)), 1ms * (one_in(2) ? 0 : below(200))};
 
-  /// Items that a taker has acked, with whether it has heard that the ack is stored.
-  std::map<Offset, bool> acked{};
-  /// When each lease that a taker holds runs out.
-  std::map<Offset, Instant> leases{};
-  /// What an adder or a taker has been promised.
-  std::map<Offset, Instant> not_before{};
-  /// The writer whose last record is an item that nobody knows to be added. It is tried again.
-  std::optional<std::size_t> unconfirmed{};
-
-  [[nodiscard]] bool is_whole() const {
-    return !items->doomed && !journal->doomed && !dead_letters->doomed;
-  }
+  /// Each has its index as its dedup id.
+  std::deque<Addition> additions{};
+  /// Those that no client is adding now, and that none knows to be added.
+  std::set<std::size_t> unconfirmed{};
+  std::map<std::string, Instant> not_before_by_value{};
+  std::map<Offset, Promise> leases{};
+  std::map<Offset, Promise> delays{};
+  /// The items that a taker has tried to ack, with the time since which it knows that it has.
+  std::map<Offset, Instant> acks{};
 };
 
-/// Serves a queue as WorkQueue does, from its journal, and plays its takers too.
-class QueueActor final : public ReaderActor {
+/// Adds, takes and settles items through the real client, several calls at a time.
+class QueueActor final : public Actor {
  public:
   QueueActor(World& home, QueueHistory& history);
+  QueueActor(const QueueActor&) = delete;
+  QueueActor& operator=(const QueueActor&) = delete;
+  ~QueueActor() override;
 
-  void surprise() override {}
-  void write(std::uint64_t more) override {
-    adds_left_ += world.has_exclusive_writers ? 0 : more / 8;
-  }
-  /// Whether every item before `end` is done.
-  [[nodiscard]] bool has_finished(Offset end) const {
-    return replayed_ && state_.floor() >= end && !state_.has_changes() && !session_.committing() &&
-           adds_left_ == 0 && !adding_;
+  void write(std::uint64_t more) override;
+  void surprise() override;
+  [[nodiscard]] bool idle() const override {
+    return adds_left_ == 0 && adding_.empty() && history_.unconfirmed.empty() && redrives_ == 0;
   }
 
  private:
   bool act() override;
-  [[nodiscard]] bool expects(const Error& error) const override;
-  void note(const Error& error) override;
-  void use(const RecordView& record) override;
-  void recall_delays();
-  void look_at_items();
-  void begin_adding();
-  void add(std::size_t writer, const std::string& id, std::map<std::string, Offset> known);
-  void take(std::vector<Task>& answers);
-  void settle(std::vector<Task>& answers);
-  void commit(const std::vector<Task>& answers);
+  void start(Async<> call, std::size_t& running) {
+    tasks_.spawn(attempt(std::move(call), running));
+  }
+  /// An error ends the actor, whose successor repeats the additions that were under way.
+  Async<> attempt(Async<> call, std::size_t& running);
+  [[nodiscard]] bool may_write() const;
+  Async<> create();
+  Async<> add(std::vector<std::size_t> numbers);
+  Async<> work();
+  void check_delivery(const queue::TakenItem& item, Instant began);
+  Async<> settle(std::vector<wire::QueueLease> leases, Instant surely_until, Instant at_most_until);
+  Async<> redrive();
 
   QueueHistory& history_;
-  queue::QueueState state_;
-  queue::JournalCodec codec_;
-  AtomicSession session_;
-  AtomicSession intake_;
+  async::Clients clients_{connection};
+  queue::Queues queues_{clients_};
+  bool is_created_ = false;
   std::uint64_t adds_left_ = 0;
-  bool adding_ = false;
-  std::optional<bool> has_delays_;
-  std::vector<queue::Lease> held_;
-  Offset end_ = 0;
-  bool replayed_ = false;
-  bool looking_ = false;
+  std::set<std::size_t> adding_;
+  // How many calls of each kind are under way.
+  std::size_t creations_ = 0;
+  std::size_t adds_ = 0;
+  std::size_t workers_ = 0;
+  std::size_t redrives_ = 0;
+  ActorTasks tasks_{world.machine, *this};
 };
 
+bool is_emptied(World& world, const QueueHistory& queue);
+
 /// No item is both acked and dead, or dead twice. Once the queue is `finished`, each is one of
-/// them.
+/// them, and each addition and each letter that was put back has made one item.
 void audit_queue(World& world, const QueueHistory& queue, bool finished);
 
 }  // namespace runnel::sim

@@ -110,7 +110,11 @@ std::size_t ReaderActor::read(std::size_t most) {
 }
 
 void ReaderActor::use(const RecordView& record) {
-  if (topic_ != nullptr) values[{record.partition, record.offset}] = identity_of(record);
+  if (topic_ == nullptr) return;
+  values[{record.partition, record.offset}] = identity_of(record);
+  for (const auto [name, value] : record.headers) {
+    if (name == "id") ids[{record.partition, record.offset}] = whole_number(value).value();
+  }
 }
 
 void ReaderActor::on_assignment(const AssignmentChange& change) {

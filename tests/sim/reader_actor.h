@@ -25,6 +25,8 @@ class ReaderActor : public Actor {
 
   /// Of a reader with one topic.
   ValuesByPlace values;
+  /// Of the records that are dead letters: the items that they stand for.
+  std::map<Place, Offset> ids;
   std::uint64_t batch_bytes = 0;
   std::vector<Gap> gaps;
 

@@ -74,6 +74,9 @@ broker::Thresholds some_thresholds(bool rewrites) {
   shrink(thresholds.flushes_per_scan, 1, 20);
   shrink(thresholds.notifications_per_scan, 1, 20);
   shrink(thresholds.flushes_per_chore, 1, 20);
+  shrink(thresholds.runs_per_chore, 1, 8);
+  shrink(thresholds.letters_per_trip, 1, 8);
+  shrink(thresholds.bytes_per_trip, 1, 2_KiB);
   shrink(thresholds.files_per_removal, 1, 4);
   shrink(thresholds.topics_per_page, 1, 3);
   shrink(thresholds.topics_balanced_together, 0, 3);
@@ -193,6 +196,7 @@ class Scenario {
   /// Each reader must get its records or hear of the damage, whichever bit is hit.
   void read_through_rot() {
     log(LogLevel::info, "reading through rot");
+    world_.has_rotted = true;
     if (one_in(3)) {
       faults_.rot_segment();
     } else {

@@ -53,11 +53,10 @@ UserKeeper::UserKeeper(World& world) : world_{world} {
   bool made = ask(create_user_request("app", token_of("app"), {})) &&
               ask(create_user_request("guest", token_of("guest"), {}));
   for (const Right right : {Right::read, Right::write, Right::manage}) {
-    for (const char* pattern : {"*", "queue-state/*"})
-      made = made && ask(grant_request("app", right, {pattern, "*"}));
+    made = made && ask(grant_request("app", right, {"*", "*"}));
   }
   // A subscriber that was direct, and so the administrator's, may come back relayed.
-  for (const char* subscriber : {"group0", "group1", "queues/q"})
+  for (const char* subscriber : {"group0", "group1"})
     made = made && ask(grant_request("app", Right::read, {.group = subscriber}));
   expect(made, "a broker that works does not make users");
   world_.machine.relayed_token = token_of("app");

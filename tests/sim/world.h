@@ -55,6 +55,8 @@ class World {
   std::set<std::string> late_groups;
   std::deque<CommitHistory> commits;
   bool clock_has_jumped = false;
+  /// Whether a segment or the catalog has been damaged for a while.
+  bool has_rotted = false;
   bool has_evicted = false;
   bool has_exclusive_writers = false;
   /// Whether topics are merged and compacted.

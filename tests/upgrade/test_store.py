@@ -54,6 +54,22 @@ def test_queue_goes_on_from_each_state(node):
     assert [jobs[state] for state in ("ready", "leased", "delayed", "dead")] == [0, 3, 2, 0]
 
 
+def test_damaged_state_of_a_queue_is_kept_and_costs_no_item(nodes, tmp_path):
+    nodes.append(node := lone_node(tmp_path))
+    shutil.copytree(KILLED, node.data)
+    for path in node.data.glob("topics/*/*.seg"):
+        if b"queue-state/slow" in (content := bytearray(path.read_bytes())):
+            content[content.rindex(b"RB\2") + 70] ^= 1
+            path.write_bytes(content)
+    node.start()
+    assert "items of 'queues/slow' that were done may come again" in node.log()
+    queues = {queue["name"]: queue for queue in node.json("queue", "list")[0]}
+    assert sum(queues["slow"][state] for state in ("ready", "leased", "delayed")) == 1
+    assert [queues["jobs"][state] for state in ("ready", "leased", "delayed")] == [3, 1, 2]
+    topics = [topic["name"] for topic in node.json("topic", "list")[0]]
+    assert [name for name in topics if name.startswith("queue-state/")] == ["queue-state/slow"]
+
+
 def test_kafka_producer_and_group_go_on(node):
     assert [node.send_batch(sequence) for sequence in (2, 1, 3)] == [(0, 2), (0, 1), (0, 3)]
     assert node.send_batch(5)[0] == KafkaError.OUT_OF_ORDER_SEQUENCE_NUMBER

@@ -2,6 +2,8 @@
 
 #include <boost/json/serialize.hpp>
 
+#include "stream/base/item_states.h"
+#include "stream/base/queue_limits.h"
 #include "stream/base/text.h"
 #include "stream/protocol/credentials.h"
 #include "tools/cli/line_reader.h"
@@ -23,6 +25,8 @@ struct QueueArguments : AdminArguments {
   TakeOptions taking;
   QueueSettings settings;
   std::uint64_t most = UINT64_MAX;
+  std::optional<ItemState> state;
+  std::uint64_t most_listed = 1000;
 };
 
 void print_queue(const QueueInfo& queue, bool json) {
@@ -49,7 +53,7 @@ class Adding {
 
   void gather(std::string_view value) {
     const std::size_t bytes = value.size() + format::metadata_size(item_of(value, 0).record);
-    if (bytes > 8_MiB) {
+    if (bytes > queue::limits::bytes_per_add) {
       send();
       throw make_error(ErrorCode::record_too_large,
                        "item {} is over the limit of 8 MiB, and those before it were added",
@@ -178,6 +182,22 @@ void list_queues(QueueClient& client, const QueueArguments& arguments) {
   listing.finish();
 }
 
+void list_items(QueueClient& client, const QueueArguments& arguments) {
+  // One more shows whether the list is whole.
+  std::vector<ListedItem> items = client.items(
+      arguments.name, arguments.state, std::max(arguments.most_listed, arguments.most_listed + 1));
+  const bool has_more = items.size() > arguments.most_listed;
+  if (has_more) items.pop_back();
+  Listing listing{arguments.json, {"ID", "STATE", "TRIES", "UNTIL"}};
+  for (const ListedItem& item : items) {
+    listing.add(item, {std::to_string(item.id), std::string{queue::format_item_state(item.state)},
+                       std::to_string(item.tries), item.until ? format_time(*item.until) : "-"});
+  }
+  listing.finish();
+  if (has_more)
+    fmt::print(stderr, "These are the first {} items. Raise --count for more.\n", items.size());
+}
+
 void redrive_letters(QueueClient& client, const QueueArguments& arguments) {
   const std::uint64_t moved = client.redrive(arguments.name, arguments.most);
   arguments.json ? print_json(boost::json::object{{"count", moved}})
@@ -243,6 +263,12 @@ void define_queue_commands(Command program, Target& target) {
 
   queue.add("list", "List the queues, with their counts", "--json", list_queues, Takes::nothing);
   queue.add("describe", "Show a queue's counts and settings", "jobs", describe_queue, Takes::name);
+  Command listing = queue.add("items", "List the items that are not done, and take none",
+                              "jobs --state leased", list_items, Takes::name);
+  listing.option("--state", "STATE", arguments.state, queue::parse_item_state,
+                 "Only those that are waiting, leased or delayed");
+  listing.option("--count", "N", arguments.most_listed, parse_count,
+                 "At most so many (default: 1000)");
   queue
       .add("redrive", "Move dead letters back into the queue, and print how many", "jobs",
            redrive_letters, Takes::name)

@@ -17,8 +17,7 @@ struct HttpOptions {
   std::function<UdpCounts()> udp_counts{};
 };
 
-/// Serves the queue APIs, /v1, the metrics and the console, on a thread of its own. It also does
-/// the job of a QueueServer.
+/// Serves the queue APIs, /v1, the metrics and the console, on a thread of its own.
 class HttpGateway {
  public:
   /// Connects to the broker and listens, or throws. `client` must name the store's token. Its

@@ -12,7 +12,7 @@ from ._waiting import Calls
 if TYPE_CHECKING:
     from typing_extensions import Unpack
 
-    from .._native import _Bytes, _ClientOptions, _Headers, _Leases, _Time
+    from .._native import _Bytes, _ClientOptions, _Headers, _ItemState, _Leases, _Time
 
 
 class QueueClient(Client[_native.QueueClient]):
@@ -116,6 +116,12 @@ class QueueClient(Client[_native.QueueClient]):
     async def describe(self, queue: str) -> _native.QueueInfo:
         """Raises NotFoundError if there is none."""
         return await self._offload(lambda native: native.describe(queue))
+
+    async def items(
+        self, queue: str, state: _ItemState | None = None, count: int = 1000
+    ) -> list[_native.ListedItem]:
+        """Lists up to `count` items that are not done, and takes none."""
+        return await self._offload(lambda native: native.items(queue, state, count))
 
     async def names(self) -> list[str]:
         """Those of all queues, in order."""

@@ -76,7 +76,7 @@ class QueueClient {
   ~QueueClient();
 
   /// Makes a missing queue, and returns the items' ids. A call has at most 10,000 items and 8 MiB.
-  /// If each has a `dedup_id`, it outlasts a restart of the broker, and is safe to repeat.
+  /// It adds all of them or none. If each has a `dedup_id`, it is safe to repeat.
   std::vector<Offset> add(std::string_view queue, std::span<const NewItem> items);
   Offset add(std::string_view queue, const NewItem& item) { return add(queue, {&item, 1}).front(); }
 
@@ -106,6 +106,10 @@ class QueueClient {
   /// Makes the queue if it is missing, and gives it these settings.
   QueueInfo create(std::string_view queue, const QueueSettings& settings = {});
   QueueInfo describe(std::string_view queue);
+  /// Lists up to `most` items that are not done, and takes none. Those that wait come first, oldest
+  /// first, and then the leased and the delayed ones, by when that ends.
+  std::vector<ListedItem> items(std::string_view queue, std::optional<ItemState> state = {},
+                                std::size_t most = 1000);
   /// Their names, in order.
   std::vector<std::string> list();
   /// Moves the oldest dead letters back into the queue, as new items. Returns how many that were.
@@ -117,21 +121,6 @@ class QueueClient {
   /// items of cancelled takes are back. Throws timed_out after `timeout`, and is closed all the
   /// same.
   void close(std::chrono::nanoseconds timeout = no_timeout);
-
- private:
-  class Impl;
-  std::unique_ptr<Impl> impl_;
-};
-
-/// Serves a broker's queues to QueueClients, on a thread of its own. broker-server has one. An
-/// HttpGateway does this job too, so a program needs only one of the two.
-class QueueServer {
- public:
-  /// Connects, or throws. `client` must have the store's token.
-  QueueServer(std::string_view broker, const ClientOptions& client);
-  QueueServer(QueueServer&& other) noexcept;
-  QueueServer& operator=(QueueServer&& other) noexcept;
-  ~QueueServer();
 
  private:
   class Impl;

@@ -6,7 +6,6 @@ namespace runnel {
 
 /// Whether `topic` fits `pattern`, in which a level `+` stands for one level and a level `*` for
 /// any number, none included. The time is at most the product of their counts of levels.
-/// A topic under `queue-state/` fits only a pattern that starts so too.
 [[nodiscard]] bool topic_matches(std::string_view pattern, std::string_view topic);
 
 }  // namespace runnel

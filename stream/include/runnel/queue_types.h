@@ -40,6 +40,20 @@ struct QueueInfo : QueueRules {
   Offset floor = 0;
 };
 
+/// What an item that is not done is waiting for: a taker, the end of its lease, or that of its
+/// delay.
+enum class ItemState : std::uint8_t { waiting, leased, delayed };
+
+/// An item as a list shows it. Its record is at offset `id` of the queue's topic.
+struct ListedItem {
+  Offset id = 0;
+  ItemState state = ItemState::waiting;
+  /// How often it has been handed out.
+  std::uint32_t tries = 0;
+  /// When its lease or its delay ends.
+  std::optional<Timestamp> until{};
+};
+
 /// An item to add. It refers to the caller's bytes.
 struct NewItem {
   /// Its value, key and headers.

@@ -1,0 +1,311 @@
+#include "broker/queues/courier.h"
+
+#include "broker/common/limits.h"
+
+namespace runnel::broker {
+namespace {
+
+constexpr std::size_t trips_per_route = 4;
+constexpr std::size_t most_idle_writers = 32;
+constexpr Duration idle_writer_time = 10s;
+// For so long, what another host has written may not show here yet.
+constexpr Duration visibility_time = 60s;
+
+}  // namespace
+
+struct Courier::Trip {
+  Route route{};
+  TopicKey queue{};
+  /// Where the parcels are.
+  TopicKey source{};
+  std::uint32_t partition = 0;
+  std::vector<Parcel> parcels{};
+  std::uint64_t records = 0;
+  std::uint64_t bytes = 0;
+  /// The offsets that no batch has.
+  std::vector<std::pair<Offset, Offset>> missing{};
+  /// Where the last of its parcels or of its missing offsets ends. Zero if it has none.
+  Offset end = 0;
+  /// Who gets `answer` at the end.
+  std::vector<Asker> askers{};
+  wire::RedrivenT answer{};
+  std::unique_ptr<OwnWriter> letters{};
+  std::unique_ptr<OwnWriter> items{};
+};
+
+Courier::Courier(Context& context, Topics& topics, QueueSet& queues, const AskSelf& ask)
+    : context_{context},
+      topics_{topics},
+      queues_{queues},
+      ask_{ask},
+      chores_{chore_for(Route::letters), chore_for(Route::cold_letters), chore_for(Route::redrive)},
+      closing_writers_{context.scheduler, [this](OnlyKey) { close_idle_writers(0); }} {}
+
+Chore<TopicKey> Courier::chore_for(Route route) {
+  return {context_.scheduler,
+          std::bind_front(&Courier::start, this, route),
+          {.ends_later = true,
+           .longest_pause = 4 * context_.config.tick(),
+           .may_run = [this, route] { return under_way_[raw(route)].size() < trips_per_route; }}};
+}
+
+void Courier::look_at(const QueueState& queue) {
+  for (const auto& [stage, route] : {std::pair{Stage::dead, Route::letters},
+                                     std::pair{Stage::dead_and_cold, Route::cold_letters}}) {
+    if (queue.count(stage) > 0 && !under_way_[raw(route)].contains(queue.topic()))
+      chores_[raw(route)].at_once(queue.topic());
+  }
+}
+
+void Courier::answer_after_letters(const Asker& asker, TopicKey queue) {
+  Chore<TopicKey>& chore = chores_[raw(Route::letters)];
+  if (chore.failures(queue) > 0) return context_.rounds.answer(asker, wire::wrap(wire::DoneT{}));
+  awaiting_letters_[queue].push_back(asker);
+  chore.at_once(queue);
+}
+
+void Courier::redrive(const Asker& asker, TopicKey queue, wire::RedriveT request) {
+  std::deque<Redrive>& waiting = redrives_[queue];
+  limits::check("redrives of one queue at a time", waiting.size() + 1, limits::redrives_per_queue);
+  waiting.push_back({asker, std::move(request)});
+  chores_[raw(Route::redrive)].at_once(queue);
+}
+
+void Courier::client_gone(ClientId client) {
+  for (auto& [queue, waiting] : redrives_)
+    std::erase_if(waiting, [&](const Redrive& one) { return one.asker.client == client; });
+}
+
+void Courier::start(Route route, TopicKey key) {
+  if (!under_way_[raw(route)].insert(key).second) return;
+  const auto trip = std::make_shared<Trip>(Trip{.route = route, .queue = key});
+  try {
+    if (route == Route::redrive) {
+      plan_redrive(*trip);
+    } else {
+      plan_letters(*trip);
+    }
+    if (!trip->parcels.empty()) return set_off(trip);
+    deliver(*trip);
+  } catch (const Error& error) {
+    return finish(*trip, error);
+  }
+  finish(*trip, {});
+}
+
+std::optional<Offset> Courier::load(Trip& trip, BatchFinder& finder, ItemRun run) {
+  const std::uint64_t most_records = context_.thresholds.letters_per_trip;
+  if (trip.records == most_records) return std::nullopt;
+  run.end = std::min(run.end, run.first + most_records - trip.records);
+  Parcel parcel{std::move(run)};
+  try {
+    const StoredFlush* const flush = finder.at(parcel.run.first);
+    const Offset first = flush != nullptr ? flush->extents[0].first_offset : parcel.run.end;
+    // Offsets that no batch has need no copy.
+    if (first > parcel.run.first)
+      return trip.end = trip.missing.emplace_back(parcel.run.first, std::min(first, parcel.run.end))
+                            .second;
+    parcel.flush = *flush;
+    parcel.run.end = std::min(parcel.run.end, flush->extents[0].end_offset());
+    parcel.is_cold = context_.is_cold(flush->segment);
+  } catch (const Error& damage) {
+    parcel.damage = damage.what();
+    parcel.run.end = parcel.run.first + 1;
+  }
+  const Offset end = parcel.run.end;
+  if (parcel.is_cold && trip.route == Route::letters) {
+    rare_path<"queues: a dead item is in the cold store">();
+    parcel.run.stage = Stage::dead_and_cold;
+    queues_.use(topics_.at(trip.queue), [&](QueueState& state) { state.overwrite(parcel.run); });
+    return end;
+  }
+  if (trip.parcels.empty() || trip.parcels.back().flush.index != parcel.flush.index) {
+    if (trip.bytes >= context_.thresholds.bytes_per_trip) return std::nullopt;
+    trip.bytes += parcel.flush.plain_bytes();
+  }
+  trip.records += parcel.run.size();
+  trip.end = end;
+  trip.parcels.push_back(std::move(parcel));
+  return end;
+}
+
+void Courier::plan_letters(Trip& trip) {
+  const Topic& items = topics_.at(trip.source = trip.queue);
+  const std::size_t most_runs = context_.thresholds.runs_per_chore;
+  std::vector<ItemRun> dead;
+  queues_.use(items, [&](QueueState& state) {
+    dead = state.runs(trip.route == Route::letters ? Stage::dead : Stage::dead_and_cold, most_runs);
+  });
+  BatchFinder finder{context_, items, 0};
+  for (ItemRun& run : dead) {
+    while (run.first < run.end) {
+      const std::optional<Offset> end = load(trip, finder, run);
+      if (!end) return;
+      run.first = *end;
+    }
+  }
+  // This trip has the letters of all who wait.
+  if (trip.route == Route::letters && dead.size() < most_runs)
+    trip.askers = std::exchange(awaiting_letters_[trip.queue], {});
+}
+
+void Courier::plan_redrive(Trip& trip) {
+  std::deque<Redrive>& waiting = redrives_[trip.queue];
+  if (waiting.empty()) return;
+  auto [asker, request] = std::move(waiting.front());
+  waiting.pop_front();
+  trip.askers = {asker};
+  const Topic& dead = queues_.dead_letters_of(topics_.at(trip.queue));
+  // Items that die again meanwhile stay dead.
+  if (request.ends.empty()) request.ends = dead.head.ends;
+  request.ends.resize(dead.partitions());
+  for (; trip.partition < dead.partitions(); ++trip.partition) {
+    ItemRun run{dead.first_offset(trip.partition),
+                std::min(request.ends[trip.partition], dead.head.ends[trip.partition])};
+    if (run.first >= run.end) continue;
+    run.end = run.first + std::min(run.size(), request.count);
+    BatchFinder finder{context_, dead, trip.partition};
+    for (std::optional<Offset> end; run.size() > 0 && (end = load(trip, finder, run));)
+      run.first = *end;
+    trip.source = dead.key;
+    trip.answer.ends = std::move(request.ends);
+    return;
+  }
+}
+
+void Courier::set_off(const std::shared_ptr<Trip>& trip) {
+  const Topic& items = topics_.at(trip->queue);
+  borrow_writer(trip->letters, queues_.dead_letters_of(items));
+  if (trip->route == Route::redrive) borrow_writer(trip->items, items);
+  const bool is_cold = std::ranges::any_of(trip->parcels, &Parcel::is_cold);
+  const auto source = std::make_shared<StoredBatches>(
+      is_cold ? context_.config.segment_files(context_.loop.disk()) : context_.local_files(),
+      topics_.at(trip->source));
+  const Task copy = [trip, source, now = context_.loop.wall_time()] {
+    if (trip->items) {
+      trip->answer.count = restore_items(*source, trip->parcels, *trip->items, *trip->letters);
+      trip->items->store(now);
+    } else {
+      write_letters(*source, trip->parcels, *trip->letters);
+    }
+    trip->letters->store(now);
+  };
+  const DiskDone arrive = context_.rounds.in_round([this, trip](const MaybeError& failure) {
+    finish(*trip, failure ? failure : failure_of([&] { deliver(*trip); }));
+  });
+  // A segment's file must not exist before the catalog is sure to know it.
+  context_.scheduler.after_sync([this, is_cold, copy, arrive] {
+    if (is_cold)
+      return context_.config.cold->offload(context_.loop, ObjectStore::Lane::reading, copy, arrive);
+    const auto failure = std::make_shared<MaybeError>();
+    context_.loop.offload([=] { *failure = failure_of(copy); }, [=] { arrive(*failure); });
+  });
+}
+
+// A batch that has been merged, deleted or moved to the cold store meanwhile only looks damaged.
+void Courier::check_damage(const Trip& trip) {
+  BatchFinder finder{context_, topics_.at(trip.source), trip.partition};
+  for (const Parcel& parcel : trip.parcels) {
+    if (parcel.damage.empty() || parcel.flush.extents.empty()) continue;
+    const StoredFlush* const now = finder.at(parcel.run.first);
+    if (now == nullptr || now->segment != parcel.flush.segment ||
+        now->index != parcel.flush.index || context_.is_cold(now->segment) != parcel.is_cold)
+      throw Error{ErrorCode::not_fetched, "records have moved while they were being copied"};
+    if (context_.config.shared_file_system &&
+        context_.loop.wall_time() < now->time + visibility_time)
+      throw Error{ErrorCode::damaged, parcel.damage};
+  }
+}
+
+void Courier::deliver(Trip& trip) {
+  if (trip.end == 0) return;
+  check_damage(trip);
+  const Topic& items = topics_.at(trip.queue);
+  queues_.use(items, [&](QueueState& state) {
+    wire::NotifyT commit;
+    if (trip.items) trip.items->notify(commit);
+    if (trip.letters) trip.letters->notify(commit);
+    if (!commit.flushes.empty()) ask_(wire::wrap(std::move(commit)));
+    // Nothing from here on ends the transaction of that commit.
+    if (trip.route != Route::redrive) {
+      for (const auto& [first, end] : trip.missing) state.finish(first, end);
+      for (const Parcel& parcel : trip.parcels) {
+        if (parcel.damage.empty() && parcel.run.is_only_suspected()) {
+          state.revive(parcel.run.first, parcel.run.end);
+        } else {
+          state.finish(parcel.run.first, parcel.run.end);
+        }
+      }
+      return;
+    }
+    wire::CleanTopicT clean{.topic = raw(trip.source)};
+    clean.starts.resize(trip.partition + 1);
+    clean.starts.back() = trip.end;
+    ask_(wire::wrap(std::move(clean)));
+  });
+}
+
+void Courier::finish(Trip& trip, const MaybeError& failure) {
+  const TopicKey key = trip.queue;
+  Chore<TopicKey>& chore = chores_[raw(trip.route)];
+  under_way_[raw(trip.route)].erase(key);
+  for (std::unique_ptr<OwnWriter>* const writer : {&trip.letters, &trip.items}) {
+    if (*writer && failure) (*writer)->close(ask_);
+    if (*writer && !failure) idle_writers_.push_back(std::move(*writer));
+  }
+  close_idle_writers(most_idle_writers);
+  if (!idle_writers_.empty()) closing_writers_.in(idle_writer_time);
+
+  // A segment can be sealed, and a batch moved, at any time.
+  const bool tries_again = failure && (failure->code() == ErrorCode::not_fetched ||
+                                       failure->code() == ErrorCode::segment_sealed);
+  if (trip.route == Route::redrive) {
+    if (tries_again) trip.answer.count = 0;
+    const bool fails = failure && !tries_again;
+    for (const Asker& asker : trip.askers)
+      context_.rounds.answer(asker,
+                             fails ? wire::wrap(to_wire(*failure)) : wire::wrap(trip.answer));
+    if (redrives_[key].empty()) {
+      redrives_.erase(key);
+    } else {
+      chore.at_once(key);
+    }
+    return;
+  }
+
+  if (trip.route == Route::letters) {
+    // The items are stored as dead, so a letter that has to wait is no failure of a rejection.
+    std::vector<Asker>& later = awaiting_letters_[key];
+    if (failure) later.insert(later.end(), trip.askers.begin(), trip.askers.end());
+    if (failure) trip.askers = tries_again ? std::vector<Asker>{} : std::exchange(later, {});
+    for (const Asker& asker : trip.askers) context_.rounds.answer(asker, wire::wrap(wire::DoneT{}));
+    if (later.empty()) awaiting_letters_.erase(key);
+  }
+  const Topic* const items = topics_.find(key);
+  if (failure && !tries_again && items != nullptr) {
+    return chore.fail(make_error(failure->code(), "the dead letters of {} must wait: {}",
+                                 quote(items->name), failure->what()),
+                      key);
+  }
+  chore.succeed(key);
+  if (items != nullptr) look_at(*queues_.find(key));
+  if (awaiting_letters_.contains(key)) chores_[raw(Route::letters)].at_once(key);
+}
+
+void Courier::borrow_writer(std::unique_ptr<OwnWriter>& writer, const Topic& topic) {
+  const auto idle = std::ranges::find(idle_writers_, topic.key, &OwnWriter::topic);
+  if (idle == idle_writers_.end()) {
+    writer = std::make_unique<OwnWriter>(context_, ask_, topic);
+  } else {
+    writer = std::move(*idle);
+    idle_writers_.erase(idle);
+  }
+  writer->prepare(ask_);
+}
+
+void Courier::close_idle_writers(std::size_t spared) {
+  for (; idle_writers_.size() > spared; idle_writers_.pop_front())
+    idle_writers_.front()->close(ask_);
+}
+
+}  // namespace runnel::broker
