@@ -10,6 +10,7 @@ namespace {
 
 // The cache is not told when another thread lets go of a writer, so it has to look.
 constexpr Duration room_poll_interval = 2ms;
+constexpr int looks_per_idle_time = 8;
 
 bool has_work_under_way(FlushCommitter& writer) {
   return writer.write_buffer().has_uncommitted() && !writer.write_buffer().stalled();
@@ -113,7 +114,7 @@ void WriterCache::finish_opening(const std::string& topic, Result<WriterIdentity
     writers_[topic] = {writer, loop.now()};
   }
   if (options_.idle_time && !std::exchange(awaits_idleness_, true))
-    later(*options_.idle_time, &WriterCache::close_idle);
+    later(*options_.idle_time / looks_per_idle_time, &WriterCache::close_idle);
   for (const Opened& done : waiting) done(writer);
 }
 
@@ -169,7 +170,7 @@ void WriterCache::close_idle() {
     return is_idle;
   });
   awaits_idleness_ = !writers_.empty();
-  if (awaits_idleness_) later(idle_time, &WriterCache::close_idle);
+  if (awaits_idleness_) later(idle_time / looks_per_idle_time, &WriterCache::close_idle);
 }
 
 void WriterCache::close(Task done) {

@@ -17,7 +17,7 @@ class WriterCache : public std::enable_shared_from_this<WriterCache> {
   struct Options {
     /// Each writer holds a file open, so their number has a limit.
     std::size_t max_writers = 256;
-    /// A writer that has not been used for this long is closed within as long again.
+    /// A writer that has not been used for this long is closed soon afterwards.
     std::optional<Duration> idle_time;
     WriterOptions writer;
   };
