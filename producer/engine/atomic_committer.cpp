@@ -30,8 +30,8 @@ void AtomicCommitter::on_progress() {
 }
 
 void AtomicCommitter::on_committed(const Flush* /*first*/,
-                                   const std::vector<Offset>& first_offsets) {
-  settle_oldest({.first_offsets = first_offsets});
+                                   const std::vector<Offset>& /*first_offsets*/) {
+  settle_oldest({});
 }
 
 void AtomicCommitter::on_failure(const Error& error) {

@@ -12,8 +12,6 @@ class AtomicCommitter final : public CommitPipeline {
   struct Verdict {
     /// With Outcome::unknown, all commits wait until retry() is called.
     MaybeError failure;
-    /// As in CommitPipeline::on_committed().
-    std::vector<Offset> first_offsets{};
 
     [[nodiscard]] bool is_pending() const {
       return failure && failure->outcome() == Outcome::unknown;

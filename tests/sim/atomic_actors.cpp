@@ -37,7 +37,6 @@ void AtomicSession::commit(const GroupProgress& progress, Settled settled,
 producer::AtomicCommitter::Done AtomicSession::on_verdict() {
   return [this](const producer::AtomicCommitter::Verdict& verdict) {
     process_.post([this, verdict] {
-      first_offsets_ = verdict.first_offsets;
       must_retry_ = verdict.is_pending();
       if (!must_retry_) {
         const Settled settled = std::move(unsettled_.front());

@@ -22,8 +22,6 @@ class AtomicSession {
   [[nodiscard]] bool committing() const { return !unsettled_.empty(); }
   void write(std::size_t topic, std::uint32_t partition, const Record& record);
   void commit(const GroupProgress& progress, Settled settled, std::vector<wire::TagT> tags = {});
-  /// Of the last commit that was taken.
-  [[nodiscard]] Offset first_offset() const { return first_offsets_.at(0); }
 
  private:
   producer::AtomicCommitter::Done on_verdict();
@@ -34,7 +32,6 @@ class AtomicSession {
   std::shared_ptr<BufferPool> pool_ = std::make_shared<BufferPool>(0);
   std::vector<std::shared_ptr<producer::Flush>> flushes_;
   std::function<void(const Error&)> note_;
-  std::vector<Offset> first_offsets_;
   std::deque<Settled> unsettled_;
   bool must_retry_ = false;
 };
