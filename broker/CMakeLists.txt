@@ -1,5 +1,5 @@
 runnel_library(broker)
-runnel_replaceable(queues/courier.cpp queues/takers.cpp commit_loop.cpp catalog/catalog.cpp catalog/position_table.cpp cold/claim_keeper.cpp cold/janitor.cpp cold/upload.cpp journal/journal_keeper.cpp log/buffered_topics.cpp log/leases.cpp log/retention.cpp
+runnel_replaceable(queues/courier.cpp queues/takers.cpp commit_loop.cpp catalog/catalog.cpp catalog/position_table.cpp cold/claim_keeper.cpp cold/janitor.cpp cold/upload.cpp journal/journal_keeper.cpp log/buffered_topics.cpp log/mandates.cpp log/retention.cpp
   log/sequencer.cpp log/tags.cpp log/writers.cpp readers/notifier.cpp rewriting/segment_copy.cpp)
 # The test of a rolling upgrade links its own schema in the place of this one.
 set_source_files_properties(catalog/schema.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)

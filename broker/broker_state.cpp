@@ -43,7 +43,7 @@ Catalog& make_ready(Catalog& catalog, const Config& config, Disk& disk, const Jo
 // end.
 bool needs_current_ends(wire::Body request) {
   using enum wire::Body;
-  return request != OpenSegment && request != TakeLease && request != RegisterProducer &&
+  return request != OpenSegment && request != TakeMandate && request != RegisterProducer &&
          request != DeregisterProducer && request != FindTags;
 }
 
@@ -82,7 +82,7 @@ BrokerState::BrokerState(const Config& config, EventLoop& loop, Rounds& rounds,
     loop.disk().sync_directory(config.catalog_directory);
   buffered_.recover();
   topics_.count_holes_of_older_formats();
-  leases_.end_all();
+  mandates_.end_all();
   for (const auto& [key, recovered] : topics_.all()) cap_.count(recovered);
   queues_.recover();
   commit();
@@ -93,8 +93,8 @@ BrokerState::BrokerState(const Config& config, EventLoop& loop, Rounds& rounds,
 }
 
 Answer BrokerState::handle(const Asker& asker, const User& user, wire::Message& request) {
-  // These two are frequent. So they wait for just their own writes, and catch up with a lease only
-  // for a position that lies past a topic's end.
+  // These two are frequent. So they wait for just their own writes, and catch up with a mandate
+  // only for a position that lies past a topic's end.
   if (const auto* const commit = request.AsNotify()) return notify(asker.client, *commit);
   if (const auto* const progress = request.AsAck()) return ack(asker.client, *progress);
   return once_durable(route(asker, user, request));
@@ -145,10 +145,10 @@ wire::Message BrokerState::route(const Asker& asker, const User& user, wire::Mes
     }
     case Body::OpenSegment:
       return wrap(open_segment(client, *request.AsOpenSegment()));
-    case Body::TakeLease:
-      if (!has_room_for_lease(topic(request.AsTakeLease()->topic)))
-        throw Error{ErrorCode::conflict, "the store is too near its cap for a lease"};
-      return wrap(leases_.grant(client, *request.AsTakeLease()));
+    case Body::TakeMandate:
+      if (!has_room_for_mandate(topic(request.AsTakeMandate()->topic)))
+        throw Error{ErrorCode::conflict, "the store is too near its cap for a mandate"};
+      return wrap(mandates_.grant(client, *request.AsTakeMandate()));
     case Body::FindTags:
       return wrap(tags_.find(client, *request.AsFindTags()));
     case Body::Locate:
@@ -221,7 +221,7 @@ wire::Message BrokerState::route(const Asker& asker, const User& user, wire::Mes
       queues_.redrive(asker, *request.AsRedrive());
       return {};
     case Body::TakeSnapshot:
-      leases_.catch_up_all();
+      mandates_.catch_up_all();
       commit();
       snapshots_.take(client, catalog_);
       break;
@@ -268,12 +268,12 @@ Answer BrokerState::notify(ClientId client, const wire::NotifyT& request) {
   };
   const Topic* const target = first_topic_of(request);
   const auto committed_at = [&](SyncPoint point) {
-    answer.offset_limit = target != nullptr && target->lease != 0 ? target->offset_limit() : 0;
+    answer.offset_limit = target != nullptr && target->mandate != 0 ? target->offset_limit() : 0;
     return Answer{wire::wrap(std::move(answer)), point, Order::loose};
   };
-  // A commit under a lease cannot be refused, so the lease must end before the store is full.
-  if (target != nullptr && target->lease != 0 && !has_room_for_lease(*target))
-    writers_.end_lease_of(*target);
+  // A commit under a mandate cannot be refused, so the mandate must end before the store is full.
+  if (target != nullptr && target->mandate != 0 && !has_room_for_mandate(*target))
+    writers_.end_mandate_of(*target);
   std::size_t repeats = 0;
   for (const auto& flush : request.flushes) {
     if (const auto offsets = sequencer_.earlier_answer(client, *flush)) {
@@ -305,8 +305,8 @@ Answer BrokerState::notify(ClientId client, const wire::NotifyT& request) {
   return committed_at(point);
 }
 
-bool BrokerState::has_room_for_lease(const Topic& topic) const {
-  return cap_.admits(topic, (wire::max_unanswered_flushes + 1) * wire::max_leased_flush_bytes);
+bool BrokerState::has_room_for_mandate(const Topic& topic) const {
+  return cap_.admits(topic, (wire::max_unanswered_flushes + 1) * wire::max_mandate_flush_bytes);
 }
 
 // A reader may have had records from a writer's tail before the broker has heard of them.
@@ -316,7 +316,7 @@ void BrokerState::catch_up_to(const std::vector<wire::Move>& moves) {
     if (read == nullptr || step.partition() >= read->partitions() ||
         step.to() <= read->head.ends[step.partition()])
       continue;
-    if (const MaybeError failure = leases_.catch_up(*read)) throw Error{*failure};
+    if (const MaybeError failure = mandates_.catch_up(*read)) throw Error{*failure};
   }
 }
 
@@ -495,7 +495,7 @@ wire::CompactingT BrokerState::compact_topic(const wire::CompactTopicT& request)
 void BrokerState::delete_topic(TopicKey key) {
   Topic* const doomed = topics_.find(key);
   if (doomed == nullptr) return;
-  writers_.end_lease_of(*doomed);
+  writers_.end_mandate_of(*doomed);
   topics_.remove(*doomed);
 }
 
@@ -590,7 +590,7 @@ bool BrokerState::may_shrink_catalog() const {
 }
 
 void BrokerState::close() {
-  leases_.end_all();
+  mandates_.end_all();
   buffered_.sync_all();
   catalog_.require(Sync::with_commit);
   commit();

@@ -8,7 +8,7 @@
 #include "broker/log/buffered_topics.h"
 #include "broker/log/cold_searches.h"
 #include "broker/log/collector.h"
-#include "broker/log/leases.h"
+#include "broker/log/mandates.h"
 #include "broker/log/retention.h"
 #include "broker/log/sequencer.h"
 #include "broker/log/store_cap.h"
@@ -96,7 +96,7 @@ class BrokerState final : private UpperParts {
   wire::CompactingT compact_topic(const wire::CompactTopicT& request);
   void delete_topic(TopicKey key);
   const User& change_rights(const wire::ChangeRightsT& request);
-  [[nodiscard]] bool has_room_for_lease(const Topic& topic) const;
+  [[nodiscard]] bool has_room_for_mandate(const Topic& topic) const;
   Topic& topic(std::uint64_t key) { return topics_.at(TopicKey{key}); }
 
   const Ballast& ballast_;
@@ -113,7 +113,7 @@ class BrokerState final : private UpperParts {
   Writers writers_{context_, topics_};
   Sequencer sequencer_{context_, topics_, writers_};
   TagStore tags_{context_, topics_, writers_};
-  Leases leases_{context_, topics_, writers_, sequencer_};
+  Mandates mandates_{context_, topics_, writers_, sequencer_};
   BufferedTopics buffered_{context_, topics_, writers_};
   Notifier notifier_{context_, topics_};
   GroupPositions positions_{context_, topics_};

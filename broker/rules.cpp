@@ -115,7 +115,7 @@ class Rules {
       case Body::ServeConsole:
       case Body::HoldGroup:
         return user_.require_admin("be a gateway");
-      case Body::TakeLease:
+      case Body::TakeMandate:
       case Body::TakeSnapshot:
       case Body::ReadSnapshot:
         return user_.require_admin("use the store's files");
@@ -155,8 +155,8 @@ class Rules {
       case Body::Fenced:
       case Body::Committed:
       case Body::Tags:
-      case Body::Lease:
-      case Body::LeaseHolder:
+      case Body::Mandate:
+      case Body::MandateHolder:
       case Body::Located:
       case Body::Assignment:
       case Body::Notifications:

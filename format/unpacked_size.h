@@ -21,7 +21,7 @@ class UnpackedSize {
                   DescribeGroup, ResetGroup, DeleteGroup, TakeSnapshot, ReadSnapshot, SnapshotPart,
                   WriteSegment, SyncSegment, ReadSegment, Transferred, ReleaseSegment, CloseSegment,
                   WatchTopics, ClaimSubscriber, Patterns, AddPattern, RemovePattern, GetStats,
-                  Stats, FindBatches, Fenced, TakeLease, Lease, LeaseHolder, TopicAltered,
+                  Stats, FindBatches, Fenced, TakeMandate, Mandate, MandateHolder, TopicAltered,
                   CompactTopic, Compacting, User, UserPage, ListUsers, DeleteUser, DescribeUser,
                   AddUser, AlterUser, RotateToken, ChangeRights, FindTags, Tags, HoldGroup,
                   StorePositions, EvictMember, ForgetTopic, ServeQueues, QueueCall, QueueAnswer,

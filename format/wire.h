@@ -20,8 +20,8 @@ inline constexpr std::size_t max_frame_bytes = std::size_t{16} << 20;
 inline constexpr std::size_t partitions_per_page = 50'000;
 /// How many flushes a writer may have sent and not seen answered.
 inline constexpr std::uint64_t max_unanswered_flushes = 32;
-/// The largest flush that a writer commits under its lease.
-inline constexpr std::uint64_t max_leased_flush_bytes = std::uint64_t{64} << 10;
+/// The largest flush that a writer commits under its mandate.
+inline constexpr std::uint64_t max_mandate_flush_bytes = std::uint64_t{64} << 10;
 /// How many notifications of one partition a reader may have asked for and not received.
 inline constexpr std::uint32_t max_credit = 512;
 /// How long a batch stays in its file, once a reader that opens the files itself is told of it.

@@ -77,10 +77,10 @@ std::vector<SegmentTable::Tail> SegmentTable::durable_tails() const {
   return tails("NOT buffered");
 }
 
-std::vector<SegmentTable::Tail> SegmentTable::leased_tails() const {
+std::vector<SegmentTable::Tail> SegmentTable::mandated_tails() const {
   if (catalog_.version() < 2) return {};
   return tails(fmt::format("writer IN (SELECT id FROM writers WHERE role = {})",
-                           raw(WriterRole::lease_holder)));
+                           raw(WriterRole::mandate_holder)));
 }
 
 std::vector<SegmentTable::Tail> SegmentTable::tails(std::string_view condition) const {

@@ -37,8 +37,8 @@ class SegmentTable : Table {
   };
   /// The open segments of durable topics.
   [[nodiscard]] std::vector<Tail> durable_tails() const;
-  /// The open segments that may have commits past their end, which were made under a lease.
-  [[nodiscard]] std::vector<Tail> leased_tails() const;
+  /// The open segments that may have commits past their end, which were made under a mandate.
+  [[nodiscard]] std::vector<Tail> mandated_tails() const;
 
   /// Sync::none.
   void extend(const OpenSegment& segment, FlushIndex flush) const;

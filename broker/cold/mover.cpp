@@ -83,7 +83,7 @@ void Mover::look(TopicKey key) {
   for (const SegmentId segment : context_.segment_table.open_before(topic.key, edge.flush)) {
     rare_path<"cold: a segment is sealed by age">();
     writers_.seal(segment);
-    // The segment stays open if its writer's lease cannot be ended.
+    // The segment stays open if its writer's mandate cannot be ended.
     looks_.soon(key);
   }
   if (begin_moves(topic, edge.flush)) looks_.soon(key);

@@ -196,15 +196,15 @@ struct Topic : TopicRules {
   bool is_being_copied = false;
   std::uint32_t open_writers = 0;
   std::optional<WriterId> exclusive_writer;
-  /// Tells one lease of that writer from the next. 0 while it has none.
-  std::uint64_t lease = 0;
-  /// The last request for which Topics has caught up with that lease.
+  /// Tells one mandate of that writer from the next. 0 while it has none.
+  std::uint64_t mandate = 0;
+  /// The last request for which Topics has caught up with that mandate.
   std::uint64_t caught_up_in = 0;
   bool has_directory = false;
   /// The last to look at its tags.
   WriterId tagging_writer{};
 
-  /// No lease may give out an offset from here on.
+  /// No mandate may give out an offset from here on.
   [[nodiscard]] Offset offset_limit() const { return buffered ? reserved : UINT64_MAX; }
   [[nodiscard]] bool has_damage() const { return damage.any() && damage.end > floor.flush; }
   [[nodiscard]] std::uint64_t stored_bytes() const { return head.bytes - floor.bytes; }
@@ -229,9 +229,9 @@ struct Topic : TopicRules {
   }
 };
 
-/// The values are stored. A lease holder is exclusive, and may have committed flushes that the
+/// The values are stored. A mandate holder is exclusive, and may have committed flushes that the
 /// catalog does not have yet.
-enum class WriterRole : std::uint8_t { shared, exclusive, fenced, lease_holder };
+enum class WriterRole : std::uint8_t { shared, exclusive, fenced, mandate_holder };
 
 struct Writer {
   WriterId id{};
@@ -252,7 +252,7 @@ struct Writer {
 struct Receipt {
   std::vector<Offset> offsets;
   /// A hash of where the flush's bytes are. It is 0 in receipts of format 1, and in those under a
-  /// lease.
+  /// mandate.
   std::uint64_t fingerprint = 0;
 };
 

@@ -32,14 +32,14 @@ void cut_topic_to(Disk& disk, const fs::path& directory, const SegmentEnds& ends
 }  // namespace
 
 SegmentEnds ends_in_backup(Disk& disk, const fs::path& data_directory, Catalog& catalog,
-                           const Topic& topic, const std::vector<SegmentTable::Tail>& leased) {
+                           const Topic& topic, const std::vector<SegmentTable::Tail>& mandated) {
   const auto committed = SegmentTable{catalog}.committed_ends(topic.key);
   SegmentEnds ends{committed.begin(), committed.end()};
   std::erase_if(ends, [&](const auto& entry) {
     const std::optional<StoredObject> object = ObjectTable{catalog}.of_segment(entry.first);
     return object && object->is_readable();
   });
-  for (const SegmentTable::Tail& tail : leased) {
+  for (const SegmentTable::Tail& tail : mandated) {
     if (tail.topic != topic.id) continue;
     const auto file = disk.open(format::segment_path(data_directory, topic.id, tail.segment));
     if (!file) continue;
@@ -57,11 +57,11 @@ void cut_backup_to(Disk& disk, const fs::path& directory, Catalog* catalog) {
   const std::vector<std::string> names = disk.list(topics);
   std::set<std::string> unknown{names.begin(), names.end()};
   if (catalog != nullptr) {
-    const std::vector<SegmentTable::Tail> leased = SegmentTable{*catalog}.leased_tails();
+    const std::vector<SegmentTable::Tail> mandated = SegmentTable{*catalog}.mandated_tails();
     for (const Topic& topic : TopicTable{*catalog}.all()) {
       unknown.erase(topic.id.to_string());
       cut_topic_to(disk, format::topic_directory(directory, topic.id),
-                   ends_in_backup(disk, directory, *catalog, topic, leased));
+                   ends_in_backup(disk, directory, *catalog, topic, mandated));
     }
   }
   for (const std::string& name : unknown) fs::remove_all(topics / name);

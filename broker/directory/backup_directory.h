@@ -22,7 +22,7 @@ using SegmentEnds = std::map<SegmentId, FilePosition>;
 /// writer has committed by itself, which a broker takes in when it starts on the backup.
 SegmentEnds ends_in_backup(Disk& disk, const std::filesystem::path& data_directory,
                            Catalog& catalog, const Topic& topic,
-                           const std::vector<SegmentTable::Tail>& leased);
+                           const std::vector<SegmentTable::Tail>& mandated);
 
 /// Removes the files and bytes that `catalog` does not name: all, if it is null.
 void cut_backup_to(Disk& disk, const std::filesystem::path& directory, Catalog* catalog);

@@ -7,7 +7,7 @@
 #include "broker/common/limits.h"
 #include "stream/base/logging.h"
 #include "stream/base/random.h"
-#include "stream/io/lease_tail.h"
+#include "stream/io/mandate_tail.h"
 #include "stream/io/segment_reader.h"
 #include "stream/io/segments.h"
 
@@ -40,12 +40,12 @@ void BufferedTopics::recover() {
   const bool commits_may_be_lost = (!place || place->stamp == 0) && !witness_agrees();
   for (auto& [key, topic] : topics_.all()) {
     if (!topic.buffered) continue;
-    const bool lease_is_in_doubt = topic.lease != 0 && !lease_holder_lives(topic);
+    const bool mandate_is_in_doubt = topic.mandate != 0 && !mandate_holder_lives(topic);
     // A writer on another host outlives the page cache, and may yet announce bytes that are gone.
     if (topic.reserved != 0 || topic.open_writers > 0) {
       for (const SegmentId segment : context_.segment_table.of_topic(key)) writers_.seal(segment);
     }
-    drop_what_was_lost(topic, (commits_may_be_lost || lease_is_in_doubt) && topic.reserved != 0);
+    drop_what_was_lost(topic, (commits_may_be_lost || mandate_is_in_doubt) && topic.reserved != 0);
     if (topic.reserved != 0) at_risk_.insert(key);
   }
   if (!commits_may_be_lost) return;
@@ -55,11 +55,11 @@ void BufferedTopics::recover() {
   HostTable{context_.catalog}.save_witness(witness.id);
 }
 
-// The witness does not see commits under a lease. But if their writer still listens at its socket,
-// the host has not restarted, and the page cache is whole.
-bool BufferedTopics::lease_holder_lives(const Topic& topic) const {
+// The witness does not see commits under a mandate. But if their writer still listens at its
+// socket, the host has not restarted, and the page cache is whole.
+bool BufferedTopics::mandate_holder_lives(const Topic& topic) const {
   return context_.loop.ask_for_view(
-      lease_path(context_.config.data_directory, topic.id, topic.exclusive_writer.value()),
+      mandate_path(context_.config.data_directory, topic.id, topic.exclusive_writer.value()),
       [](const auto&) {});
 }
 
@@ -206,7 +206,7 @@ void BufferedTopics::continue_job(Job job) {
       if (const Topic* const hit = topics_.find(job.topic); failure && hit != nullptr) {
         rare_path<"buffered: a sync fails">();
         log(LogLevel::error, "{}", failure->what());
-        // The failure is reported first. That ends the lease and takes in more flushes, which are
+        // The failure is reported first. That ends the mandate and takes in more flushes, which are
         // in doubt too.
         writers_.report_failure(segment, *failure);
         note_unverified(*hit);
@@ -233,7 +233,7 @@ void BufferedTopics::sync_all() {
       if (running_ > 0) writers_.seal(segment);
     }
     topic->synced = topic->head.flush;
-    if (topic->lease == 0) topic->reserved = 0;
+    if (topic->mandate == 0) topic->reserved = 0;
     context_.topic_table.save(*topic);
   }
 }

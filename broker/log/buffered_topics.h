@@ -33,7 +33,7 @@ class BufferedTopics {
   void flushed(const Topic& topic);
   void deleting(const Topic& topic);
   void note_unverified(const Topic& topic);
-  [[nodiscard]] bool lease_holder_lives(const Topic& topic) const;
+  [[nodiscard]] bool mandate_holder_lives(const Topic& topic) const;
   [[nodiscard]] bool witness_agrees();
   void drop_what_was_lost(Topic& topic, bool commits_may_be_lost);
   std::vector<StoredFlush> find_lost_flushes(const Topic& topic);

@@ -111,7 +111,8 @@ void Sequencer::check(ClientId client, const wire::FlushT& flush) {
   }
   if (segment->writer != writer.id) throw refusal("segment {} is another writer's", flush.segment);
   const bool is_relayed = context_.permits.is_relayed(client);
-  // One that had a lease may have written flushes again that were taken in from an earlier segment.
+  // One that had a mandate may have written flushes again that were taken in from an earlier
+  // segment.
   check_extents(topic, flush, segment->end, writer.role != WriterRole::shared && !is_relayed);
   // What another host has written may not show here yet.
   if (!context_.config.shared_file_system || is_relayed)
@@ -156,7 +157,7 @@ std::vector<Offset> Sequencer::commit(ClientId client, const wire::FlushT& flush
   Catalog& catalog = context_.catalog;
   context_.flush_table.add(topic.key, stored);
   context_.segment_table.extend(segment, stored.index);
-  const bool may_move = writer.role == WriterRole::lease_holder;
+  const bool may_move = writer.role == WriterRole::mandate_holder;
   context_.writer_table.add_receipt(writer.id, flush.sequence,
                                     {offsets, may_move ? 0 : fingerprint_of(flush)},
                                     flush.answered_sequence);

@@ -226,7 +226,7 @@ void Topics::remove(Topic& topic) {
 }
 
 MaybeError Topics::catch_up(Topic& topic) {
-  if (topic.lease == 0 || request_ == 0 || topic.caught_up_in == request_) return std::nullopt;
+  if (topic.mandate == 0 || request_ == 0 || topic.caught_up_in == request_) return std::nullopt;
   // This is set first, because taking flushes in looks the topic up again.
   topic.caught_up_in = request_;
   MaybeError failure = take_in_(topic);

@@ -16,7 +16,7 @@ enum class TopicChange : std::uint8_t {
   altered,
   /// Commit times that lay in the future have been lowered.
   times_corrected,
-  /// A writer has gone or has lost a segment, or a lease has begun or ended.
+  /// A writer has gone or has lost a segment, or a mandate has begun or ended.
   writers_changed,
   /// A group has moved or come or gone, or the topic's starts have risen.
   positions_moved,
@@ -45,7 +45,8 @@ class Topics {
   }
 
   /// While one lives, each topic that is looked up first takes in what its exclusive writer has
-  /// committed under a lease. So its end covers every commit that returned before the request came.
+  /// committed under a mandate. So its end covers every commit that returned before the request
+  /// came.
   class CatchingUp {
    public:
     explicit CatchingUp(Topics& topics) : topics_{topics} {

@@ -3,7 +3,7 @@
 #include "broker/common/limits.h"
 #include "broker/log/sealing.h"
 #include "stream/base/logging.h"
-#include "stream/io/lease_tail.h"
+#include "stream/io/mandate_tail.h"
 
 namespace runnel::broker {
 namespace {
@@ -11,9 +11,9 @@ namespace {
 // A writer has a segment for each unanswered flush at most, and abandons some when its disk fails.
 constexpr std::size_t max_open_segments = 4 * wire::max_unanswered_flushes;
 
-// A writer may have made the name again after its last lease ended. A name that cannot be removed
+// A writer may have made the name again after its last mandate ended. A name that cannot be removed
 // does no harm.
-void remove_lease_name(Disk& disk, const std::filesystem::path& path) try {
+void remove_mandate_name(Disk& disk, const std::filesystem::path& path) try {
   disk.remove_now(path);
 } catch (const Error& error) {
   log(LogLevel::info, "{}", error.what());
@@ -28,7 +28,7 @@ Writers::Writers(Context& context, Topics& topics) : context_{context}, topics_{
     Topic* const topic = topics_.find(writer.topic);
     if (writer.lost()) lost_.emplace(writer.lost_at, writer.id);
     if (!writer.lost() && topic != nullptr) ++topic->open_writers;
-    if ((writer.role == WriterRole::exclusive || writer.role == WriterRole::lease_holder) &&
+    if ((writer.role == WriterRole::exclusive || writer.role == WriterRole::mandate_holder) &&
         topic != nullptr)
       topic->exclusive_writer = writer.id;
   }
@@ -47,7 +47,7 @@ void Writers::add(ClientId client, const User& user, Topic& topic,
   }
   const bool exclusive = request.exclusive || request.take_over;
   request.take_over ? check_take_over(user, topic) : refuse_rival(topic, exclusive);
-  end_lease_of(topic);
+  end_mandate_of(topic);
   if (writers_.size() >= context_.thresholds.writers && !lost_.empty()) {
     rare_path<"writers: a dead one makes room">();
     forget(writers_.at(lost_.begin()->second));
@@ -72,9 +72,9 @@ void Writers::add(ClientId client, const User& user, Topic& topic,
   }
 }
 
-void Writers::end_lease_of(const Topic& topic) {
+void Writers::end_mandate_of(const Topic& topic) {
   if (!topic.exclusive_writer) return;
-  if (const MaybeError failure = end_lease_(writers_.at(*topic.exclusive_writer)))
+  if (const MaybeError failure = end_mandate_(writers_.at(*topic.exclusive_writer)))
     throw Error{*failure};
 }
 
@@ -139,7 +139,7 @@ Writer& Writers::at(ClientId client, TopicKey topic, WriterId id) {
 void Writers::close(ClientId client, TopicKey topic, WriterId id, bool abandoned) {
   if (!writers_.contains(id)) return;
   Writer& writer = at(client, topic, id);
-  if (const MaybeError failure = end_lease_(writer)) throw Error{*failure};
+  if (const MaybeError failure = end_mandate_(writer)) throw Error{*failure};
   if (writer.role == WriterRole::fenced) return forget(writer);
   take_back(writer);
   if (abandoned) {
@@ -192,14 +192,15 @@ OpenSegment* Writers::find_segment(SegmentId id) {
 
 void Writers::seal(SegmentId id) {
   const OpenSegment* const segment = find_segment(id);
-  if (segment != nullptr && !end_lease_(writers_.at(segment->writer))) seal_unleased(id);
+  if (segment != nullptr && !end_mandate_(writers_.at(segment->writer))) seal_without_mandate(id);
 }
 
 void Writers::seal_before(Writer& writer, SegmentId current) {
-  while (*writer.open_segments.begin() != current) seal_unleased(*writer.open_segments.begin());
+  while (*writer.open_segments.begin() != current)
+    seal_without_mandate(*writer.open_segments.begin());
 }
 
-void Writers::seal_unleased(SegmentId id) {
+void Writers::seal_without_mandate(SegmentId id) {
   const auto segment = segments_.extract(id);
   if (!segment) return;
   Writer& writer = writers_.at(segment.mapped().writer);
@@ -237,8 +238,8 @@ void Writers::tidy(const SealedSegment& sealed) {
 }
 
 void Writers::seal_all(Writer& writer) {
-  require(writer.role != WriterRole::lease_holder, "a lease ends before its writer does");
-  while (!writer.open_segments.empty()) seal_unleased(*writer.open_segments.begin());
+  require(writer.role != WriterRole::mandate_holder, "a mandate ends before its writer does");
+  while (!writer.open_segments.empty()) seal_without_mandate(*writer.open_segments.begin());
 }
 
 void Writers::report_failure(SegmentId id, const Error& error) {
@@ -275,7 +276,7 @@ void Writers::tick() {
       ticks_away_.erase(id);
       take_back(writer);
     } else if (!writer.lost() && ++ticks_away_[id] > context_.config.ticks_per_session() &&
-               !end_lease_(writer)) {
+               !end_mandate_(writer)) {
       give_up(writer);
     }
   }
@@ -319,8 +320,8 @@ void Writers::forget(Writer& writer) {
   const WriterId id = writer.id;
   seal_all(writer);
   if (topic != nullptr && writer.role != WriterRole::shared)
-    remove_lease_name(context_.loop.disk(),
-                      lease_path(context_.config.data_directory, topic->id, id));
+    remove_mandate_name(context_.loop.disk(),
+                        mandate_path(context_.config.data_directory, topic->id, id));
   context_.writer_table.forget(id);
   context_.segment_table.drop_empty_of(id);
   lost_.erase({writer.lost_at, id});

@@ -8,9 +8,9 @@ namespace runnel::broker {
 class Writers {
  public:
   Writers(Context& context, Topics& topics);
-  /// `end_lease` runs before a writer loses a segment that it may still be using.
-  void end_leases_with(std::function<MaybeError(Writer&)> end_lease) {
-    end_lease_ = std::move(end_lease);
+  /// `end_mandate` runs before a writer loses a segment that it may still be using.
+  void end_mandates_with(std::function<MaybeError(Writer&)> end_mandate) {
+    end_mandate_ = std::move(end_mandate);
   }
 
   void add(ClientId client, const User& user, Topic& topic, const wire::RegisterProducerT& request);
@@ -19,15 +19,15 @@ class Writers {
   /// Throws bad_notification unless the writer is this client's and this topic's.
   Writer& at(ClientId client, TopicKey topic, WriterId id);
   Writer& known(WriterId id) { return writers_.at(id); }
-  /// Throws if the topic has a lease that cannot be ended.
-  void end_lease_of(const Topic& topic);
+  /// Throws if the topic has a mandate that cannot be ended.
+  void end_mandate_of(const Topic& topic);
 
   void end_tagging_of_others(const Writer& writer);
 
   SegmentId open_segment(Writer& writer);
   /// Null if the segment is sealed.
   OpenSegment* find_segment(SegmentId id);
-  /// Takes no more flushes for the segment, and tells its writer, unless a lease cannot be ended.
+  /// Takes no more flushes for the segment, and tells its writer, unless a mandate cannot be ended.
   void seal(SegmentId id);
   /// Seals the writer's segments before `current`, since it never goes back to them.
   void seal_before(Writer& writer, SegmentId current);
@@ -66,7 +66,7 @@ class Writers {
   void check_take_over(const User& user, const Topic& topic) const;
   [[nodiscard]] bool has_lost_its_right(const Writer& writer) const;
   void fence(Topic& topic, Writer& writer);
-  void seal_unleased(SegmentId id);
+  void seal_without_mandate(SegmentId id);
   void tidy(const SealedSegment& sealed);
   void seal_all(Writer& writer);
   void give_up(Writer& writer);
@@ -75,7 +75,7 @@ class Writers {
 
   Context& context_;
   Topics& topics_;
-  std::function<MaybeError(Writer&)> end_lease_;
+  std::function<MaybeError(Writer&)> end_mandate_;
   std::unordered_map<WriterId, Writer> writers_;
   /// The writers that were given up on or fenced, oldest first.
   std::set<std::pair<Timestamp, WriterId>> lost_;

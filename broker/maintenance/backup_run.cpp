@@ -193,11 +193,11 @@ void BackupRun::note_damage(const SegmentEnds& damage) const {
 std::uint64_t BackupRun::copy_segments(SegmentFiles files, const SegmentEnds& damage,
                                        const Task& on_progress) {
   std::uint64_t bytes = 0;
-  const std::vector<SegmentTable::Tail> leased = SegmentTable{catalog_}.leased_tails();
+  const std::vector<SegmentTable::Tail> mandated = SegmentTable{catalog_}.mandated_tails();
   for (const Topic& topic : TopicTable{catalog_}.all()) {
     const std::uint64_t before = bytes;
     disk_.make_directory(format::topic_directory(path_, topic.id));
-    for (const auto& [segment, end] : ends_in_backup(disk_, source_, catalog_, topic, leased)) {
+    for (const auto& [segment, end] : ends_in_backup(disk_, source_, catalog_, topic, mandated)) {
       // Damaged bytes in the backup are replaced only if the original has just passed its check.
       const SegmentEnds& kept = damage.contains(segment) ? already_copied_ : already_sound_;
       const auto known = kept.find(segment);

@@ -318,10 +318,10 @@ bool Notifier::pump() {
                                                            .end_offsets = topic.head.ends,
                                                            .writer_lost = topic.lost_writers > 0}));
     }
-    if (std::exchange(feed.lease, topic.lease) != topic.lease) {
-      const WriterId holder = topic.lease != 0 ? topic.exclusive_writer.value() : WriterId{};
+    if (std::exchange(feed.mandate, topic.mandate) != topic.mandate) {
+      const WriterId holder = topic.mandate != 0 ? topic.exclusive_writer.value() : WriterId{};
       context_.rounds.push(
-          client, wire::wrap(wire::LeaseHolderT{.subscription = id, .writer = raw(holder)}));
+          client, wire::wrap(wire::MandateHolderT{.subscription = id, .writer = raw(holder)}));
     }
     NotifyScan scan{feed};
     wire::NotificationsT message{.subscription = id, .items = scan.run(context_)};

@@ -39,7 +39,7 @@ class Notifier {
   /// Answers at once, and keeps no cursor.
   wire::NotificationsT find(ClientId client, const Topic& topic, const wire::FindBatchesT& request);
   void credit(ClientId client, const wire::Credit& credit);
-  /// The topic has new flushes, a new floor, another lease or fewer writers.
+  /// The topic has new flushes, a new floor, another mandate or fewer writers.
   void topic_changed(const Topic& topic);
 
   void tick();
@@ -61,8 +61,8 @@ class Notifier {
     bool watch_writers = false;
     std::vector<Cursor> cursors;
     bool opens_files = false;
-    /// The topic's lease, as the reader last heard of it.
-    std::uint64_t lease = 0;
+    /// The topic's mandate, as the reader last heard of it.
+    std::uint64_t mandate = 0;
     /// The first flush that the reader was told of in the present period of Thresholds::file_hold,
     /// and in the period before.
     FlushIndex told_now = UINT64_MAX;

@@ -249,7 +249,7 @@ void Fetcher::on_push(wire::Message& message) {
     const auto named = by_name_.find(altered->info.name);
     if (named != by_name_.end() && subscriptions_.at(named->second).topic().key == altered->key)
       add_partitions(named->second, altered->partitions());
-  } else if (const auto* holder = message.AsLeaseHolder()) {
+  } else if (const auto* holder = message.AsMandateHolder()) {
     return follow_tail(*holder);
   } else if (const auto* closed = message.AsWritersClosed()) {
     if (Subscription* const subscription = find(closed->subscription))
@@ -262,7 +262,7 @@ void Fetcher::on_push(wire::Message& message) {
   wakeup_.wake();
 }
 
-void Fetcher::follow_tail(const wire::LeaseHolderT& holder) {
+void Fetcher::follow_tail(const wire::MandateHolderT& holder) {
   const std::uint32_t id = holder.subscription;
   tails_.erase(id);
   const Subscription* const subscription = find(id);
@@ -272,7 +272,7 @@ void Fetcher::follow_tail(const wire::LeaseHolderT& holder) {
     return;
   using View = std::shared_ptr<const MemoryView>;
   loop_.ask_for_view(
-      lease_path(info.data_directory, subscription->topic().info.id, WriterId{holder.writer}),
+      mandate_path(info.data_directory, subscription->topic().info.id, WriterId{holder.writer}),
       locked<View>([this, id](View view) {
         const auto tail = TailReader::of(std::move(view));
         if (tail && subscriptions_.contains(id)) tails_[id] = tail;

@@ -86,7 +86,7 @@ class Fetcher final : public Connection::Observer, public std::enable_shared_fro
   }
   void schedule_advance();
   void advance();
-  void follow_tail(const wire::LeaseHolderT& holder);
+  void follow_tail(const wire::MandateHolderT& holder);
   void add_partitions(std::uint32_t id, std::size_t count);
   void erase(std::uint32_t id);
   void ask_for_more(const PartitionStates& changed);

@@ -214,7 +214,7 @@ bool Subscription::take_from(TailReader& tail) {
     if (open_batch(pending->batch, pending->notification, *entry->batch, {},
                    EventWindow::of(options_)))
       continue;
-    rare_path<"lease: a reader takes a batch from the tail">();
+    rare_path<"mandate: a reader takes a batch from the tail">();
     window.queue.push_back(pending);
     window.expected = window.from_tail = end;
     changed_.add(found->second);

@@ -4,7 +4,7 @@
 #include <set>
 
 #include "consumer/engine/partition_state.h"
-#include "stream/io/lease_tail.h"
+#include "stream/io/mandate_tail.h"
 
 namespace runnel::consumer {
 

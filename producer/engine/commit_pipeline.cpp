@@ -31,7 +31,8 @@ void CommitPipeline::open(const WriterOptions& options) {
     appenders_.push_back(std::make_shared<Appender>(
         connection_, writers_[topic], options.segment_bytes, Appender::Events{progress, failure}));
   }
-  if (options.excludes_others()) lease_ = std::make_shared<TopicLease>(connection_, writers_.at(0));
+  if (options.excludes_others())
+    mandate_ = std::make_shared<TopicMandate>(connection_, writers_.at(0));
   connection_.observe(weak);
   refresh();
 }
@@ -111,17 +112,17 @@ void CommitPipeline::advance() {
   if (!append_failure_) {
     for (const auto& appender : appenders_) appender->advance();
   }
-  commit_under_lease();
+  commit_under_mandate();
   while (may_notify_next()) notify_next();
   if (append_failure_ && notified_ == 0) stop(*std::exchange(append_failure_, std::nullopt));
 }
 
-void CommitPipeline::commit_under_lease() {
-  while (lease_ && leased_ < appenders_[0]->stored()) {
-    const auto [flush, segment, sequence] = appenders_[0]->stored_at(leased_);
-    const auto first_offsets = lease_->commit(flush, segment, sequence);
+void CommitPipeline::commit_under_mandate() {
+  while (mandate_ && mandated_ < appenders_[0]->stored()) {
+    const auto [flush, segment, sequence] = appenders_[0]->stored_at(mandated_);
+    const auto first_offsets = mandate_->commit(flush, segment, sequence);
     if (!first_offsets) return;
-    ++leased_;
+    ++mandated_;
     on_committed(&flush, *first_offsets);
   }
 }
@@ -177,9 +178,9 @@ void CommitPipeline::accept(const wire::CommittedT& answer) {
   }
   if (answer.first_offsets.size() != batches)
     return stop(broken_invariant("a commit's answer has an offset for each batch"));
-  if (lease_) lease_->answered(*first, appenders_[0]->answered(), answer);
-  if (leased_ > 0) {
-    --leased_;
+  if (mandate_) mandate_->answered(*first, appenders_[0]->answered(), answer);
+  if (mandated_ > 0) {
+    --mandated_;
   } else {
     on_committed(first.get(), answer.first_offsets);
   }
@@ -208,9 +209,9 @@ void CommitPipeline::note_append_failure(std::size_t topic, const Error& error) 
   // A stopped pipeline has reported a failure already, and stores these flushes anew when it goes
   // on. If the appender has no flush, the failure is left over from a commit that was dropped.
   if (is_stopped_ || appenders_[topic]->size() == 0) return;
-  // The broker ends a lease by taking in all whole flushes, even one whose sync has failed.
+  // The broker ends a mandate by taking in all whole flushes, even one whose sync has failed.
   append_failure_ = with_outcome(naming_topic(error, writers_[topic].topic.info.name),
-                                 lease_ ? Outcome::unknown : Outcome::failed);
+                                 mandate_ ? Outcome::unknown : Outcome::failed);
   on_progress();
 }
 

@@ -5,7 +5,7 @@
 #include <bitset>
 
 #include "producer/engine/appender.h"
-#include "producer/engine/topic_lease.h"
+#include "producer/engine/topic_mandate.h"
 
 namespace runnel::producer {
 
@@ -37,7 +37,7 @@ class CommitPipeline : public Connection::Observer,
   void open(const WriterOptions& options);
 
   /// `flushes` has a packed flush, or null, for each topic. The tags go to the topic of the first
-  /// flush. Under a lease the broker may find a flush by itself, so there must be no tags then.
+  /// flush. Under a mandate the broker may find a flush by itself, so there must be no tags then.
   void add(std::span<const std::shared_ptr<Flush>> flushes, std::vector<wire::TagT> tags = {},
            const GroupProgress* progress = nullptr);
   /// Starts all that can start. After a failure, that means trying the oldest commit again.
@@ -50,8 +50,8 @@ class CommitPipeline : public Connection::Observer,
   [[nodiscard]] const std::vector<WriterIdentity>& writers() const { return writers_; }
   [[nodiscard]] const Appender& appender(std::size_t topic) const { return *appenders_[topic]; }
   [[nodiscard]] std::size_t unanswered() const { return commits_.size(); }
-  /// Whether the broker has yet to answer a commit that was made under a lease.
-  [[nodiscard]] bool is_ahead_of_broker() const { return leased_ > 0; }
+  /// Whether the broker has yet to answer a commit that was made under a mandate.
+  [[nodiscard]] bool is_ahead_of_broker() const { return mandated_ > 0; }
   /// True from a failure until the next advance().
   [[nodiscard]] bool is_stopped() const { return is_stopped_; }
 
@@ -60,7 +60,7 @@ class CommitPipeline : public Connection::Observer,
   virtual void on_progress() = 0;
   /// The broker has answered the commit of this flush, so the pipeline lets go of it.
   virtual void on_answered(const Flush& /*flush*/) {}
-  /// The next commit is stored. Under a lease, this comes before its answer. `first` is its first
+  /// The next commit is stored. Under a mandate, this comes before its answer. `first` is its first
   /// flush, or null. The offsets are those of its batches, by topic and then by partition.
   virtual void on_committed(const Flush* first, const std::vector<Offset>& first_offsets) = 0;
   /// The pipeline has stopped. The outcome says whether the oldest commit may be stored even so.
@@ -82,7 +82,7 @@ class CommitPipeline : public Connection::Observer,
   };
 
   void refresh();
-  void commit_under_lease();
+  void commit_under_mandate();
   [[nodiscard]] bool may_notify_next() const;
   void notify_next();
   void accept(const wire::CommittedT& answer);
@@ -98,9 +98,9 @@ class CommitPipeline : public Connection::Observer,
   /// have.
   std::size_t notified_ = 0;
   std::vector<std::size_t> notified_flushes_;
-  /// Only an exclusive writer has a lease. `leased_` of the oldest commits were made under it.
-  std::shared_ptr<TopicLease> lease_;
-  std::size_t leased_ = 0;
+  /// Only an exclusive writer has a mandate. `mandated_` of the oldest commits were made under it.
+  std::shared_ptr<TopicMandate> mandate_;
+  std::size_t mandated_ = 0;
   /// Grows with each refusal, which voids the notifications that were sent behind the refused one.
   std::uint64_t epoch_ = 0;
   /// An answer was lost, so the broker may have taken commits that it has not confirmed.

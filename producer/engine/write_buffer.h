@@ -93,7 +93,7 @@ class WriteBuffer {
   void interval_passed();
   /// The broker has answered the oldest flush, so its memory no longer counts.
   void answered(const Flush& flush);
-  /// The next flush is committed. Under a lease, this comes before its answer.
+  /// The next flush is committed. Under a mandate, this comes before its answer.
   void committed(const Flush& flush, const std::vector<Offset>& first_offsets);
   /// The broker has refused the oldest flush for a checked tag, and the writer goes on without it.
   void dropped(const Flush& flush);

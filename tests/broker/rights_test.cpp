@@ -96,7 +96,7 @@ std::vector<Row> rows(std::uint64_t key, const std::string& own_name, Held held)
           {wrap(wire::CleanTopicT{.topic = key}), manages},
           {wrap(wire::RegisterProducerT{.topic = key, .writer = 1}), writes},
           {wrap(wire::OpenSegmentT{.topic = key, .writer = 1}), writes},
-          {wrap(wire::TakeLeaseT{.topic = key, .writer = 1}), false},
+          {wrap(wire::TakeMandateT{.topic = key, .writer = 1}), false},
           {commit(key, true, false), writes},
           {commit(key, false, true), reads && joins},
           {commit(key, true, true), false},

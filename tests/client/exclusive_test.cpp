@@ -69,9 +69,9 @@ TEST_F(Exclusive, StoppedWriterLosesTheTopicAfterASessionAndCommitsNothingWhenIt
 }
 
 // An exclusive writer with direct access commits by itself.
-class Leased : public Exclusive, public testing::WithParamInterface<Durability> {
+class Mandated : public Exclusive, public testing::WithParamInterface<Durability> {
  protected:
-  StreamWriter lease_holder(std::uint32_t partitions = 1) {
+  StreamWriter mandate_holder(std::uint32_t partitions = 1) {
     return direct_writer({.partitions = partitions, .durability = GetParam(), .exclusive = true});
   }
 
@@ -90,14 +90,14 @@ class Leased : public Exclusive, public testing::WithParamInterface<Durability> 
 
   Strings values;
 };
-INSTANTIATE_TEST_SUITE_P(Exclusive, Leased,
+INSTANTIATE_TEST_SUITE_P(Exclusive, Mandated,
                          testing::Values(Durability::durable, Durability::buffered),
                          [](const auto& level) {
                            return level.param == Durability::durable ? "durable" : "buffered";
                          });
 
-TEST_P(Leased, RecordsReachSleepingAndSpinningReadersWhileTheBrokerIsStopped) {
-  StreamWriter out = lease_holder();
+TEST_P(Mandated, RecordsReachSleepingAndSpinningReadersWhileTheBrokerIsStopped) {
+  StreamWriter out = mandate_holder();
   for (const bool spin : {false, true}) {
     StreamReader in = Consumer{address, {.access = Access::direct}}.open_topic(
         "t", {.until = Until::never, .spin = spin});
@@ -119,8 +119,8 @@ TEST_P(Leased, RecordsReachSleepingAndSpinningReadersWhileTheBrokerIsStopped) {
   EXPECT_EQ(stored(), values);
 }
 
-TEST_P(Leased, CommitsThatAKilledBrokerNeverHeardOfKeepTheirOffsets) {
-  StreamWriter out = lease_holder(3);
+TEST_P(Mandated, CommitsThatAKilledBrokerNeverHeardOfKeepTheirOffsets) {
+  StreamWriter out = mandate_holder(3);
   commit_until_broker_is_needless(out);
   std::map<std::string, RecordPosition> told;
   for (std::uint32_t count = 0; count < 10; ++count) {
@@ -148,8 +148,8 @@ TEST_P(Leased, CommitsThatAKilledBrokerNeverHeardOfKeepTheirOffsets) {
   EXPECT_EQ(read_all(restored).size(), values.size() - 1);
 }
 
-TEST_P(Leased, TakeOverKeepsWhatWasCommittedAndEndsTheLease) {
-  StreamWriter old = lease_holder();
+TEST_P(Mandated, TakeOverKeepsWhatWasCommittedAndEndsTheMandate) {
+  StreamWriter old = mandate_holder();
   commit_until_broker_is_needless(old);
   broker->resume();
   std::jthread committing{[&] {
@@ -167,8 +167,8 @@ TEST_P(Leased, TakeOverKeepsWhatWasCommittedAndEndsTheLease) {
   EXPECT_EQ(all, values);
 }
 
-TEST_P(Leased, WhatIsCommittedShowsAtOnceAndCanBeAcked) {
-  StreamWriter out = lease_holder();
+TEST_P(Mandated, WhatIsCommittedShowsAtOnceAndCanBeAcked) {
+  StreamWriter out = mandate_holder();
   StreamReader member = reader({.group = "g", .until = Until::never, .ack_mode = AckMode::manual});
   Admin observer = admin();
   for (Offset end = 1; end <= 200; ++end) {

@@ -104,10 +104,10 @@ add_mutant(zeros-go-over-records "cannot read offsets|does not have the bytes"
   stream/io/segment_tail.cpp "way == Way::direct" "false")
 add_mutant(fenced-writer-goes-on "after it was fenced|two records"
   broker/log/writers.cpp "if (writer.role == WriterRole::fenced) throw" "if (false) throw")
-add_mutant(lease-is-not-unlinked "lost|two records|is repeated|is past the end"
-  broker/log/leases.cpp "disk.remove_now(lease_path(" "(void)(lease_path(")
-add_mutant(lease-ends-without-its-flushes "lost|two records|is past the end"
-  broker/log/leases.cpp "    take_in(topic, writer)" "    (void)0")
+add_mutant(mandate-is-not-unlinked "lost|two records|is repeated|is past the end"
+  broker/log/mandates.cpp "disk.remove_now(mandate_path(" "(void)(mandate_path(")
+add_mutant(mandate-ends-without-its-flushes "lost|two records|is past the end"
+  broker/log/mandates.cpp "    take_in(topic, writer)" "    (void)0")
 add_mutant(copy-is-not-synced "cannot read offsets|has lost its files|cannot be found"
   broker/rewriting/segment_copy.cpp "file_->sync_now()" "(void)0")
 add_mutant(compaction-drops-the-latest "was lost from"

@@ -84,7 +84,7 @@ std::vector<Faults::Kind> Faults::all_kinds() {
       {"files that cannot be unlinked", {}, stick_files},
       {"rot in a segment",
        {},
-       // A flush under a lease that rots before the broker has heard of it looks like a torn one.
+       // A flush under a mandate that rots before the broker has heard of it looks like a torn one.
        [this] { world_.has_exclusive_writers ? void() : rot_segment(); }},
       {"rot in the catalog", {}, [this] { rot_catalog(); }},
       {"scribbling over the rings", {}, [this] { machine_.memory.scribble(); }},

@@ -113,7 +113,7 @@ bool History::may_be_lost(std::string_view value) const {
 }
 
 void History::saw_gap(const Gap& gap) const {
-  // Offsets jump if a lease's writer and the broker both die. The audit still wants every record.
+  // Offsets jump if a mandate's writer and the broker both die. The audit still wants every record.
   const bool may_jump = may_have_lost_ || (buffered() && !exclusive_writers_.empty());
   expect(gap.cause == Gap::Cause::deleted ? rules_.any() : may_jump, "records were lost: {}",
          gap.message);

@@ -115,11 +115,11 @@ TEST_F(Meeting, BufferedCommitIsAnsweredAndReadWhileADurableOneIsBeingSynced) {
   EXPECT_EQ(writer->committed(), 2);
 }
 
-TEST_F(Meeting, FlushThatTheBrokerFindsBeforeItsLeaseHolderHasSyncedItOutlivesAPowerLoss) {
+TEST_F(Meeting, FlushThatTheBrokerFindsBeforeItsMandateHolderHasSyncedItOutlivesAPowerLoss) {
   start();
   for (Offset end = 0; end < 40;) {
     writer.emplace(world, *history, WriterOptions{.flush_bytes = 1, .take_over = true});
-    for (; state().records() == end || !has_lease(); machine.run_for(100ms)) write(1);
+    for (; state().records() == end || !has_mandate(); machine.run_for(100ms)) write(1);
     end = state().records();
     machine.storage.sync_delay = [](const Inode& file) { return is_segment(file) ? 5s : 0s; };
     writer->write(1);
@@ -131,10 +131,10 @@ TEST_F(Meeting, FlushThatTheBrokerFindsBeforeItsLeaseHolderHasSyncedItOutlivesAP
   }
 }
 
-TEST_F(Meeting, LeaseThatCannotBeEndedHoldsUpOnlyItsTopic) {
+TEST_F(Meeting, MandateThatCannotBeEndedHoldsUpOnlyItsTopic) {
   start();
   writer.emplace(world, *history, WriterOptions{.flush_bytes = 1, .take_over = true});
-  for (; !has_lease(); machine.run_for(100ms)) write(1);
+  for (; !has_mandate(); machine.run_for(100ms)) write(1);
   write(1);
   machine.storage.is_stuck = [](const std::string& path) { return path.ends_with(".lease"); };
   machine.kill(*writer->life);

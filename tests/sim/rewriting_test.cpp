@@ -44,10 +44,10 @@ TEST_F(Background, NewReaderGetsNoRemovedRecordFromTheTailOfAnIdleWriter) {
   history->is_keyed = true;
   writer.emplace(world, *history, WriterOptions{.flush_bytes = 1, .exclusive = true});
   write(1);
-  ASSERT_TRUE(machine.run_until([&] { return has_lease(); }));
+  ASSERT_TRUE(machine.run_until([&] { return has_mandate(); }));
   write(60);
   machine.run_for(35s);
-  ASSERT_TRUE(has_lease());
+  ASSERT_TRUE(has_mandate());
   ReaderActor reader{world, *history, {.from = From::offset(2), .until = Until::current_end}};
   // So the tail comes sooner than the first notification.
   ASSERT_TRUE(machine.run_until([&] { return !reader.states().empty(); }));

@@ -56,7 +56,7 @@ class Scripted : public testing::Test {
   [[nodiscard]] std::vector<std::string> segments() const {
     return machine.storage.paths_under("/data/topics/" + history->topic.info.id.to_string());
   }
-  [[nodiscard]] bool has_lease() const {
+  [[nodiscard]] bool has_mandate() const {
     return std::ranges::any_of(segments(),
                                [](const auto& path) { return path.ends_with(".lease"); });
   }

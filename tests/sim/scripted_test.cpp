@@ -243,12 +243,12 @@ TEST_F(Scripted, Fault8_OffsetsThatReadersSawAreNotGivenOutAgain) {
               testing::ElementsAre(testing::Pair(testing::_, history->value_of(1, 0))));
 }
 
-TEST_F(Scripted, Fault8_FailedSyncPutsInDoubtALeasedFlushThatTheBrokerHadNotHeardOf) {
+TEST_F(Scripted, Fault8_FailedSyncPutsInDoubtAMandatedFlushThatTheBrokerHadNotHeardOf) {
   ASSERT_FALSE(machine.start_broker());
   history = &add_topic("t", {.durability = Durability::buffered});
   writer.emplace(world, *history, WriterOptions{.flush_bytes = 1, .exclusive = true});
   write(3);
-  ASSERT_TRUE(machine.run_until([&] { return has_lease(); }));
+  ASSERT_TRUE(machine.run_until([&] { return has_mandate(); }));
   machine.run_for(1s);
   bool is_syncing = false;
   machine.storage.sync_delay = [&](const Inode& file) {

@@ -1,4 +1,4 @@
-#include "stream/io/lease_tail.h"
+#include "stream/io/mandate_tail.h"
 
 #include <fmt/core.h>
 #include <runnel/format/segment.h>
@@ -6,7 +6,7 @@
 namespace runnel {
 namespace {
 
-// Processes of other versions share this layout: a change needs a new name in lease_path().
+// Processes of other versions share this layout: a change needs a new name in mandate_path().
 struct TailLabel {
   Offset first_offset = 0;
   std::uint32_t number = 0;
@@ -24,7 +24,7 @@ struct TailLayout {
   std::array<char, 4096 - sizeof(Futex)> unused;
   std::array<Place, 64> places;
 };
-static_assert(sizeof(TailLayout) == lease_tail_bytes);
+static_assert(sizeof(TailLayout) == mandate_tail_bytes);
 
 const TailLayout& layout_of(const MemoryView& view) {
   return *reinterpret_cast<const TailLayout*>(view.bytes().data());
@@ -37,8 +37,9 @@ std::uint32_t crc_of(const TailLabel& label, const format::BatchHeader& header) 
 
 }  // namespace
 
-std::filesystem::path lease_path(const std::filesystem::path& data_directory, const Uuid& topic,
-                                 WriterId writer) {
+std::filesystem::path mandate_path(const std::filesystem::path& data_directory, const Uuid& topic,
+                                   WriterId writer) {
+  // The suffix is that of format 2, whose writers and readers still use it.
   return format::topic_directory(data_directory, topic) / fmt::format("{:016x}.lease", raw(writer));
 }
 
@@ -55,7 +56,7 @@ void publish_to_tail(SharedMemory& tail, Offset first_offset, std::span<const ch
 }
 
 std::shared_ptr<TailReader> TailReader::of(std::shared_ptr<const MemoryView> view) {
-  if (!view || view->bytes().size() != lease_tail_bytes) return nullptr;
+  if (!view || view->bytes().size() != mandate_tail_bytes) return nullptr;
   return std::shared_ptr<TailReader>{new TailReader{std::move(view)}};
 }
 

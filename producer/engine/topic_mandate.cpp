@@ -1,7 +1,7 @@
-#include "producer/engine/topic_lease.h"
+#include "producer/engine/topic_mandate.h"
 
 #include "stream/base/rare_path.h"
-#include "stream/io/lease_tail.h"
+#include "stream/io/mandate_tail.h"
 
 namespace runnel::producer {
 namespace {
@@ -10,9 +10,9 @@ constexpr Duration pause_after_refusal = 1s;
 
 }  // namespace
 
-bool TopicLease::covers(const Flush& flush, SegmentId segment, std::uint64_t sequence) const {
+bool TopicMandate::covers(const Flush& flush, SegmentId segment, std::uint64_t sequence) const {
   return terms_ && terms_->sequence == sequence &&
-         flush.packed_bytes() <= wire::max_leased_flush_bytes &&
+         flush.packed_bytes() <= wire::max_mandate_flush_bytes &&
          (raw(segment) == terms_->open_segment || raw(segment) > terms_->last_segment) &&
          std::ranges::all_of(flush.extents(), [&terms = *terms_](const format::Extent& extent) {
            return extent.partition < terms.end_offsets.size() &&
@@ -20,15 +20,15 @@ bool TopicLease::covers(const Flush& flush, SegmentId segment, std::uint64_t seq
          });
 }
 
-std::optional<std::vector<Offset>> TopicLease::commit(const Flush& flush, SegmentId segment,
-                                                      std::uint64_t sequence) {
+std::optional<std::vector<Offset>> TopicMandate::commit(const Flush& flush, SegmentId segment,
+                                                        std::uint64_t sequence) {
   if (!terms_ || !covers(flush, segment, sequence)) return std::nullopt;
   if (!offer_->stands()) {
-    rare_path<"lease: its writer finds it ended">();
+    rare_path<"mandate: its writer finds it ended">();
     terms_.reset();
     return std::nullopt;
   }
-  rare_path<"lease: a writer commits by itself">();
+  rare_path<"mandate: a writer commits by itself">();
   ++terms_->sequence;
   std::vector<Offset> first_offsets;
   std::span<const char> batches = flush.batches();
@@ -41,8 +41,8 @@ std::optional<std::vector<Offset>> TopicLease::commit(const Flush& flush, Segmen
   return first_offsets;
 }
 
-void TopicLease::answered(const Flush& flush, std::uint64_t sequence,
-                          const wire::CommittedT& answer) {
+void TopicMandate::answered(const Flush& flush, std::uint64_t sequence,
+                            const wire::CommittedT& answer) {
   answered_ = sequence;
   if (!terms_) return ask();
   terms_->offset_limit = answer.offset_limit;
@@ -50,7 +50,7 @@ void TopicLease::answered(const Flush& flush, std::uint64_t sequence,
   ++terms_->sequence;
   for (std::size_t index = 0; index < flush.extents().size(); ++index) {
     const format::Extent& extent = flush.extents()[index];
-    // Partitions that are added under a lease start empty.
+    // Partitions that are added under a mandate start empty.
     if (extent.partition >= terms_->end_offsets.size())
       terms_->end_offsets.resize(extent.partition + 1);
     terms_->end_offsets[extent.partition] = answer.first_offsets[index] + extent.new_records;
@@ -58,30 +58,30 @@ void TopicLease::answered(const Flush& flush, std::uint64_t sequence,
   if (!offer_->stands()) terms_.reset();
 }
 
-// The writer makes the lease's name before it asks. If it made the name afterwards, the broker
-// could end the lease in between, and the name would stand for a lease that is over.
-void TopicLease::ask() {
+// The writer makes the mandate's name before it asks. If it made the name afterwards, the broker
+// could end the mandate in between, and the name would stand for a mandate that is over.
+void TopicMandate::ask() {
   EventLoop& loop = connection_.loop();
   const ConnectionInfo& info = connection_.info();
   if (asking_ || loop.now() < next_try_ || info.access != Access::direct || info.shared_file_system)
     return;
   offer_.reset();
-  if (!tail_) tail_ = loop.make_shared_memory(lease_tail_bytes);
+  if (!tail_) tail_ = loop.make_shared_memory(mandate_tail_bytes);
   if (tail_)
-    offer_ =
-        tail_->offer_at(lease_path(info.data_directory, identity_.topic.info.id, identity_.writer));
+    offer_ = tail_->offer_at(
+        mandate_path(info.data_directory, identity_.topic.info.id, identity_.writer));
   if (!offer_) {
     next_try_ = loop.now() + pause_after_refusal;
     return;
   }
   asking_ = true;
-  connection_.call<wire::LeaseT>(identity_.request<wire::TakeLeaseT>(),
-                                 [weak = weak_from_this()](Result<wire::LeaseT> answer) {
-                                   if (const auto self = weak.lock()) self->take(answer);
-                                 });
+  connection_.call<wire::MandateT>(identity_.request<wire::TakeMandateT>(),
+                                   [weak = weak_from_this()](Result<wire::MandateT> answer) {
+                                     if (const auto self = weak.lock()) self->take(answer);
+                                   });
 }
 
-void TopicLease::take(Result<wire::LeaseT>& answer) {
+void TopicMandate::take(Result<wire::MandateT>& answer) {
   asking_ = false;
   if (answer.error() != nullptr)
     next_try_ = connection_.loop().now() + pause_after_refusal;

@@ -1,6 +1,6 @@
-#include "broker/log/leases.h"
+#include "broker/log/mandates.h"
 
-#include "stream/io/lease_tail.h"
+#include "stream/io/mandate_tail.h"
 #include "stream/io/segment_reader.h"
 #include "stream/io/segments.h"
 
@@ -43,7 +43,7 @@ void find_flushes(const std::shared_ptr<File>& file, const OpenSegment& segment,
          raw(header.position) == extents[0].file_offset() + bytes);
     bytes += header.batch_bytes();
     if (!continues || header.record_count == 0 || header.partition >= partitions ||
-        bytes > wire::max_leased_flush_bytes)
+        bytes > wire::max_mandate_flush_bytes)
       return false;
     extents.push_back(to_wire(extent_of(header)));
     next.flush.sequence = header.sequence;
@@ -62,33 +62,33 @@ void find_flushes(const std::shared_ptr<File>& file, const OpenSegment& segment,
 
 }  // namespace
 
-Leases::Leases(Context& context, Topics& topics, Writers& writers, Sequencer& sequencer)
+Mandates::Mandates(Context& context, Topics& topics, Writers& writers, Sequencer& sequencer)
     : context_{context}, topics_{topics}, writers_{writers}, sequencer_{sequencer} {
-  topics_.catch_up_with(std::bind_front(&Leases::catch_up, this));
-  writers_.end_leases_with(std::bind_front(&Leases::end, this));
+  topics_.catch_up_with(std::bind_front(&Mandates::catch_up, this));
+  writers_.end_mandates_with(std::bind_front(&Mandates::end, this));
   for (auto& [key, topic] : topics_.all()) {
-    if (!topic.exclusive_writer || holder_of(topic).role != WriterRole::lease_holder) continue;
-    topic.lease = ++last_lease_;
-    leased_.insert(key);
+    if (!topic.exclusive_writer || holder_of(topic).role != WriterRole::mandate_holder) continue;
+    topic.mandate = ++last_mandate_;
+    mandated_.insert(key);
     inherited_[key] = false;
   }
 }
 
-Writer& Leases::holder_of(const Topic& topic) {
+Writer& Mandates::holder_of(const Topic& topic) {
   return writers_.known(topic.exclusive_writer.value());
 }
 
-wire::LeaseT Leases::grant(ClientId client, const wire::TakeLeaseT& request) {
+wire::MandateT Mandates::grant(ClientId client, const wire::TakeMandateT& request) {
   Topic& topic = topics_.at(TopicKey{request.topic});
   Writer& writer = writers_.at(client, topic.key, WriterId{request.writer});
   if (topic.exclusive_writer != writer.id || writer.lost() || writers_.has_failure(writer) ||
       context_.config.shared_file_system || context_.config.journal ||
       context_.permits.is_relayed(client))
-    throw Error{ErrorCode::conflict, "this writer cannot have a lease now"};
-  writer.role = WriterRole::lease_holder;
+    throw Error{ErrorCode::conflict, "this writer cannot have a mandate now"};
+  writer.role = WriterRole::mandate_holder;
   context_.writer_table.save(writer);
-  topic.lease = ++last_lease_;
-  leased_.insert(topic.key);
+  topic.mandate = ++last_mandate_;
+  mandated_.insert(topic.key);
   topics_.publish(TopicChange::writers_changed, topic);
   return {.sequence = writer.next_sequence,
           .end_offsets = topic.head.ends,
@@ -97,9 +97,9 @@ wire::LeaseT Leases::grant(ClientId client, const wire::TakeLeaseT& request) {
           .last_segment = raw(context_.segment_table.last_id())};
 }
 
-// A first failure makes the broker open its store anew, which cures most. If the same lease fails
+// A first failure makes the broker open its store anew, which cures most. If the same mandate fails
 // after that, only the requests about its topic fail.
-MaybeError Leases::attempt(const Topic& topic, const Task& work) try {
+MaybeError Mandates::attempt(const Topic& topic, const Task& work) try {
   work();
   return std::nullopt;
 } catch (const Error& error) {
@@ -109,39 +109,39 @@ MaybeError Leases::attempt(const Topic& topic, const Task& work) try {
   return error;
 }
 
-MaybeError Leases::catch_up(Topic& topic) {
-  if (topic.lease == 0) return std::nullopt;
+MaybeError Mandates::catch_up(Topic& topic) {
+  if (topic.mandate == 0) return std::nullopt;
   return attempt(topic, [&] { take_in(topic, holder_of(topic)); });
 }
 
-void Leases::catch_up_all() {
-  for (const TopicKey key : leased_) std::ignore = catch_up(topics_.at(key));
+void Mandates::catch_up_all() {
+  for (const TopicKey key : mandated_) std::ignore = catch_up(topics_.at(key));
 }
 
-MaybeError Leases::end(Writer& writer) {
-  if (writer.role != WriterRole::lease_holder) return std::nullopt;
+MaybeError Mandates::end(Writer& writer) {
+  if (writer.role != WriterRole::mandate_holder) return std::nullopt;
   Topic& topic = topics_.at(writer.topic);
   MaybeError failure = attempt(topic, [&] {
     Disk& disk = context_.loop.disk();
-    disk.remove_now(lease_path(context_.config.data_directory, topic.id, writer.id));
+    disk.remove_now(mandate_path(context_.config.data_directory, topic.id, writer.id));
     require_mounted(disk, context_.config.data_directory);
     take_in(topic, writer);
   });
   if (failure) return failure;
   writer.role = WriterRole::exclusive;
   context_.writer_table.save(writer);
-  topic.lease = 0;
-  leased_.erase(topic.key);
+  topic.mandate = 0;
+  mandated_.erase(topic.key);
   inherited_.erase(topic.key);
   topics_.publish(TopicChange::writers_changed, topic);
   return std::nullopt;
 }
 
-void Leases::end_all() {
-  for (const TopicKey key : std::set{leased_}) std::ignore = end(holder_of(topics_.at(key)));
+void Mandates::end_all() {
+  for (const TopicKey key : std::set{mandated_}) std::ignore = end(holder_of(topics_.at(key)));
 }
 
-void Leases::take_in(Topic& topic, Writer& writer) {
+void Mandates::take_in(Topic& topic, Writer& writer) {
   FlushesBySequence found;
   for (const SegmentId id : writer.open_segments) {
     if (const auto file = context_.loop.disk().open(context_.path_of(topic, id)))
@@ -155,14 +155,14 @@ void Leases::take_in(Topic& topic, Writer& writer) {
     if (topic.buffered || !synced.insert(each.file).second) continue;
     each.file->sync_now();
     each.file->forget_cache_now(FilePosition{each.flush.extents[0].file_offset()},
-                                wire::max_unanswered_flushes * wire::max_leased_flush_bytes);
+                                wire::max_unanswered_flushes * wire::max_mandate_flush_bytes);
   }
   for (auto& [sequence, each] : found) {
     if (sequence != writer.next_sequence ||
         !writer.open_segments.contains(SegmentId{each.flush.segment}) ||
         (!topic.buffered && !each.is_whole()))
       break;
-    rare_path<"lease: the broker takes in a flush from the segment">();
+    rare_path<"mandate: the broker takes in a flush from the segment">();
     sequencer_.commit(writer.client, each.flush, context_.clock.for_commit());
   }
 }

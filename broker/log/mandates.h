@@ -6,16 +6,16 @@ namespace runnel::broker {
 
 /// Lets exclusive writers commit by themselves, and finds in their segments what they have not yet
 /// told of. Any flush that is found whole is committed, and its writer later gets the receipt.
-class Leases {
+class Mandates {
  public:
-  Leases(Context& context, Topics& topics, Writers& writers, Sequencer& sequencer);
+  Mandates(Context& context, Topics& topics, Writers& writers, Sequencer& sequencer);
 
-  wire::LeaseT grant(ClientId client, const wire::TakeLeaseT& request);
+  wire::MandateT grant(ClientId client, const wire::TakeMandateT& request);
   /// Makes the topic's end cover every commit that has returned. A request that looks a topic up
   /// under Topics::CatchingUp needs neither of these.
   [[nodiscard]] MaybeError catch_up(Topic& topic);
   void catch_up_all();
-  /// Afterwards the writer commits only through the broker. If it fails, the lease stays.
+  /// Afterwards the writer commits only through the broker. If it fails, the mandate stays.
   [[nodiscard]] MaybeError end(Writer& writer);
   void end_all();
 
@@ -28,11 +28,11 @@ class Leases {
   Topics& topics_;
   Writers& writers_;
   Sequencer& sequencer_;
-  std::set<TopicKey> leased_;
-  /// The leases from before the store was opened, each with whether a failure has been logged for
+  std::set<TopicKey> mandated_;
+  /// The mandates from before the store was opened, each with whether a failure has been logged for
   /// it.
   std::map<TopicKey, bool> inherited_;
-  std::uint64_t last_lease_ = 0;
+  std::uint64_t last_mandate_ = 0;
 };
 
 }  // namespace runnel::broker

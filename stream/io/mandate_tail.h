@@ -5,15 +5,15 @@
 #include "stream/base/futex.h"
 #include "stream/io/shared_memory.h"
 
-// The latest batches that a writer has committed under its lease, with their offsets, in memory
+// The latest batches that a writer has committed under its mandate, with their offsets, in memory
 // that readers on its host watch. It is only a short cut: the broker announces each of them too.
 namespace runnel {
 
-inline constexpr std::size_t lease_tail_bytes = std::size_t{65} * 4096;
+inline constexpr std::size_t mandate_tail_bytes = std::size_t{65} * 4096;
 
-/// Where a writer offers its tail. The lease lasts for as long as this name does.
-std::filesystem::path lease_path(const std::filesystem::path& data_directory, const Uuid& topic,
-                                 WriterId writer);
+/// Where a writer offers its tail. The mandate lasts for as long as this name does.
+std::filesystem::path mandate_path(const std::filesystem::path& data_directory, const Uuid& topic,
+                                   WriterId writer);
 
 /// Adds a batch, unless it is too large, and wakes the readers.
 void publish_to_tail(SharedMemory& tail, Offset first_offset, std::span<const char> batch);
