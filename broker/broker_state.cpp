@@ -172,7 +172,7 @@ wire::Message BrokerState::route(const Asker& asker, const User& user, wire::Mes
     case Body::DescribeGroup:
       return wrap(describe_group(*request.AsDescribeGroup(), user));
     case Body::ResetGroup:
-      positions_.reset(client, *request.AsResetGroup());
+      positions_.reset(*request.AsResetGroup());
       break;
     case Body::EvictMember:
       evict(*request.AsEvictMember());

@@ -205,18 +205,14 @@ void GroupPositions::place(const std::string& group, const Topic& topic,
     apply(group, {placed, partition, offsets[partition], Party::administrator}, Sync::with_commit);
 }
 
-void GroupPositions::reset(ClientId client, const wire::ResetGroupT& request) {
-  const GroupOwner owner = owner_of(request.name);
-  const Party by = owner.party == Party::subscriber && owner.client == client && owner.readers == 0
-                       ? Party::subscriber
-                       : Party::administrator;
-  require_open_to(request.name, by, client);
+void GroupPositions::reset(const wire::ResetGroupT& request) {
+  require_open_to(request.name, Party::administrator);
   std::vector<Move> moves;
   for (const auto& target : request.targets) {
     Topic& topic = topics_.at(TopicKey{target->topic});
     const std::vector<Offset> offsets = locate(context_, topic, *target).offsets;
     for (const std::uint32_t partition : chosen_partitions(topic, *target))
-      moves.push_back({topic, partition, offsets[partition], by, client});
+      moves.push_back({topic, partition, offsets[partition], Party::administrator});
   }
   move_all(request.name, moves, Sync::with_commit);
 }

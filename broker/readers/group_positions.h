@@ -12,7 +12,7 @@ struct Move {
   std::uint32_t partition = 0;
   Offset to = 0;
   Party by = Party::members;
-  /// The connection of a subscriber or a gateway.
+  /// The connection of a gateway.
   ClientId client = nobody;
   /// A member must name the generation in which it holds the partition.
   std::uint64_t generation = 0;
@@ -86,7 +86,7 @@ class GroupPositions {
   /// Starts the group afresh in these partitions. `offsets` has an entry for all of the topic's.
   void place(const std::string& group, const Topic& topic,
              const std::vector<std::uint32_t>& partitions, const std::vector<Offset>& offsets);
-  void reset(ClientId client, const wire::ResetGroupT& request);
+  void reset(const wire::ResetGroupT& request);
   /// Makes the group hold back the topic's partitions in which it has no position. Records that are
   /// deleted there count as missed: with `from_start` all that are stored, and otherwise those that
   /// come from now on.
