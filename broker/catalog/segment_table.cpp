@@ -9,6 +9,15 @@ namespace {
 
 std::string_view name_of(SegmentState state) { return segment_state_names.at(raw(state)); }
 
+std::vector<SegmentTable::Bounds> bounds_in(Query rows) {
+  std::vector<SegmentTable::Bounds> found;
+  while (rows.step()) {
+    auto& [id, size, first, end] = found.emplace_back();
+    rows.read(id, size, first, end);
+  }
+  return found;
+}
+
 }  // namespace
 
 std::optional<SegmentState> SegmentTable::state_of(SegmentId segment) const {
@@ -131,13 +140,11 @@ bool SegmentTable::is_sealed(SegmentId segment) const {
 }
 
 bool SegmentTable::has_flush_from(SegmentId segment, FlushIndex first) const {
-  return !catalog_
-              .column<int>(
-                  "SELECT 1 FROM segments CROSS JOIN topics ON key = segments.topic "
-                  "CROSS JOIN flushes USING (topic) WHERE segments.id = ?1 AND segment = ?1 AND "
-                  "flush BETWEEN max(first_flush, floor_flush, ?2) AND last_flush LIMIT 1",
-                  segment, first)
-              .empty();
+  return exists(
+      "SELECT 1 FROM segments CROSS JOIN topics ON key = segments.topic "
+      "CROSS JOIN flushes USING (topic) WHERE segments.id = ?1 AND segment = ?1 AND "
+      "flush BETWEEN max(first_flush, floor_flush, ?2) AND last_flush LIMIT 1",
+      segment, first);
 }
 
 void SegmentTable::drop_emptied(const Topic& topic) const {
@@ -245,34 +252,21 @@ std::vector<format::Replaced> SegmentTable::replace(const Topic& topic, const St
 }
 
 bool SegmentTable::is_whole(SegmentId segment) const {
-  return !catalog_
-              .column<int>(
-                  "SELECT 1 FROM segments WHERE id = ? AND NOT has_remains AND deleted_up_to = 0",
-                  segment)
-              .empty();
+  return exists("SELECT 1 FROM segments WHERE id = ? AND NOT has_remains AND deleted_up_to = 0",
+                segment);
 }
 
 bool SegmentTable::is_hollow(SegmentId segment) const {
-  return !catalog_
-              .column<int>(
-                  "SELECT 1 FROM segments WHERE id = ? AND 2 * deleted_up_to > end_position",
-                  segment)
-              .empty();
+  return exists("SELECT 1 FROM segments WHERE id = ? AND 2 * deleted_up_to > end_position",
+                segment);
 }
 
-std::vector<SegmentTable::Warm> SegmentTable::warm(TopicKey topic, FlushIndex before,
-                                                   std::size_t most) const {
-  std::vector<Warm> found;
-  for (Query rows = catalog_.query(
-           "SELECT id, end_position, first_flush, last_flush FROM segments INDEXED BY "
-           "warm_segments WHERE topic = ? AND state = 'sealed' AND "
-           "last_flush < ? ORDER BY last_flush LIMIT ?",
-           topic, before, most);
-       rows.step();) {
-    Warm& segment = found.emplace_back();
-    rows.read(segment.id, segment.end, segment.first_flush, segment.last_flush);
-  }
-  return found;
+std::vector<SegmentTable::Bounds> SegmentTable::warm(TopicKey topic, FlushIndex before,
+                                                     std::size_t most) const {
+  return bounds_in(catalog_.query(
+      "SELECT id, end_position, first_flush, last_flush + 1 FROM segments INDEXED BY warm_segments "
+      "WHERE topic = ? AND state = 'sealed' AND last_flush < ? ORDER BY last_flush LIMIT ?",
+      topic, before, most));
 }
 
 void SegmentTable::begin_upload(const ColdObject& object) const {
@@ -293,16 +287,10 @@ void SegmentTable::detach_all_objects() const {
 }
 
 std::vector<SegmentTable::Bounds> SegmentTable::cold_with_remains(const Topic& topic) const {
-  std::vector<Bounds> found;
-  for (Query rows = catalog_.query(
-           "SELECT id, first_flush, last_flush + 1 FROM segments WHERE topic = ? AND "
-           "state IN ('uploading', 'uploaded', 'cold') AND has_remains ORDER BY first_flush",
-           topic.key);
-       rows.step();) {
-    Bounds& bounds = found.emplace_back();
-    rows.read(bounds.id, bounds.first, bounds.end);
-  }
-  return found;
+  return bounds_in(catalog_.query(
+      "SELECT id, end_position, first_flush, last_flush + 1 FROM segments WHERE topic = ? AND "
+      "state IN ('uploading', 'uploaded', 'cold') AND has_remains ORDER BY first_flush",
+      topic.key));
 }
 
 }  // namespace runnel::broker

@@ -92,24 +92,20 @@ class SegmentTable : Table {
 
   // For the cold tier.
 
-  struct Warm {
+  /// A segment's size, and the bounds of its flushes.
+  struct Bounds {
     SegmentId id{};
-    FilePosition end{};
-    FlushIndex first_flush = 0;
-    FlushIndex last_flush = 0;
+    FilePosition size{};
+    FlushIndex first = 0;
+    FlushIndex end = 0;
   };
   /// The oldest sealed segments that have no object, and no flush from `before` on.
-  [[nodiscard]] std::vector<Warm> warm(TopicKey topic, FlushIndex before, std::size_t most) const;
+  [[nodiscard]] std::vector<Bounds> warm(TopicKey topic, FlushIndex before, std::size_t most) const;
   void begin_upload(const ColdObject& object) const;
   /// The segment no longer names the object, if it still has a row.
   void abandon_upload(const ColdObject& object) const;
   /// For a backup that has all segments as files.
   void detach_all_objects() const;
-  struct Bounds {
-    SegmentId id{};
-    FlushIndex first = 0;
-    FlushIndex end = 0;
-  };
   /// The segments whose objects still have bytes that a copy has replaced, oldest first.
   [[nodiscard]] std::vector<Bounds> cold_with_remains(const Topic& topic) const;
 
@@ -119,6 +115,10 @@ class SegmentTable : Table {
   template <class... Args>
   void change_each(SegmentState state, const char* sql, const Args&... args) const {
     for (const SegmentId segment : catalog_.column<SegmentId>(sql, args...)) change(segment, state);
+  }
+  template <class... Args>
+  [[nodiscard]] bool exists(const char* sql, const Args&... args) const {
+    return catalog_.query(sql, args...).step();
   }
   [[nodiscard]] std::vector<Tail> tails(std::string_view condition) const;
 

@@ -101,14 +101,13 @@ bool Mover::begin_moves(Topic& topic, FlushIndex edge) {
     }
     // A segment is merged before it goes, since small flushes would fill the catalog for good, and
     // small objects cost many requests.
-    if (moves_.size() == most || !context_.upper.has_merged(topic, segment.last_flush + 1, edge))
-      return true;
-    topic.merged = std::max(topic.merged, segment.last_flush + 1);
+    if (moves_.size() == most || !context_.upper.has_merged(topic, segment.end, edge)) return true;
+    topic.merged = std::max(topic.merged, segment.end);
     context_.topic_table.save_merged_point(topic);
     const StoredObject object = objects_.begin(topic, segment);
     Move& move = moves_[segment.id] = {
         object, std::make_shared<Upload>(context_.config, context_.loop.disk(), object),
-        segment.first_flush, segment.last_flush};
+        segment.first, segment.end};
     // An object without a row would never be deleted.
     context_.scheduler.after_sync([this, &move] { advance(move); });
   }
@@ -147,15 +146,15 @@ void Mover::advance(Move& move) try {
     return abandon(move);
   }
   if (!move.upload->is_sent()) return run(move, [upload = move.upload] { upload->send_part(); });
-  if (move.next <= move.last) {
+  if (move.next < move.end) {
     std::vector<StoredFlush> flushes = next_flushes(*topic, move);
     return run(move, [upload = move.upload, flushes = std::move(flushes),
-                      is_last = move.next > move.last] {
+                      is_last = move.next >= move.end] {
       upload->check(flushes);
       if (is_last) upload->check_the_rest();
     });
   }
-  objects_.accept(move.object, {move.first, move.last + 1});
+  objects_.accept(move.object, {move.first, move.end});
   outage_.end();
   stuck_.erase(move.object.segment);
   end(move);
@@ -167,10 +166,10 @@ std::vector<StoredFlush> Mover::next_flushes(const Topic& topic, Move& move) {
   std::vector<StoredFlush> flushes;
   std::uint64_t bytes = 0;
   std::size_t visited = 0;
-  const FlushIndex first = std::max(std::exchange(move.next, move.last + 1), topic.floor.flush);
+  const FlushIndex first = std::max(std::exchange(move.next, move.end), topic.floor.flush);
   context_.with_history(topic.key, [&] {
     context_.flush_table.scan(topic, first, [&](const StoredFlush& flush) {
-      if (flush.index > move.last) return false;
+      if (flush.index >= move.end) return false;
       if (bytes >= context_.thresholds.cold_part_bytes ||
           ++visited > context_.thresholds.flushes_per_chore) {
         move.next = flush.index;

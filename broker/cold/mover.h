@@ -29,7 +29,7 @@ class Mover {
     StoredObject object;
     std::shared_ptr<Upload> upload;
     FlushIndex first = 0;
-    FlushIndex last = 0;
+    FlushIndex end = 0;
     /// The first flush that is left to check.
     FlushIndex next = first;
   };

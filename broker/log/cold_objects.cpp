@@ -24,8 +24,7 @@ ColdObjects::ColdObjects(Context& context, Topics& topics) : context_{context}, 
   if (borrowed == 0) return;
   log(LogLevel::warning,
       "this data directory is a copy, or was moved: it names {} objects of its original in {}, and "
-      "will never "
-      "delete them. If no other store uses them, start once with --adopt-cold-store",
+      "will never delete them. If no other store uses them, start once with --adopt-cold-store",
       borrowed, cold_->settings.location);
 }
 
@@ -116,12 +115,9 @@ void ColdObjects::take_up(StoredObject& object) {
   if (await_deletion(object)) released.push_back(object);
 }
 
-StoredObject ColdObjects::begin(const Topic& topic, const SegmentTable::Warm& segment) {
-  const StoredObject object{{random_id(), topic.id, segment.id, raw(segment.end)},
-                            topic.key,
-                            0,
-                            false,
-                            cold_->settings.owner};
+StoredObject ColdObjects::begin(const Topic& topic, const SegmentTable::Bounds& segment) {
+  StoredObject object{{random_id(), topic.id, segment.id, raw(segment.size)}, topic.key};
+  object.owner = cold_->settings.owner;
   context_.object_table.save(object);
   context_.segment_table.begin_upload(object);
   needed_.insert(object.id);

@@ -15,7 +15,7 @@ class ColdObjects {
   ColdObjects(Context& context, Topics& topics);
 
   /// Gives the object its row, which must be synced before the upload starts.
-  StoredObject begin(const Topic& topic, const SegmentTable::Warm& segment);
+  StoredObject begin(const Topic& topic, const SegmentTable::Bounds& segment);
   /// The upload has passed its check. `live_bytes` must be the size of the flushes that were
   /// checked, and `flushes` must enclose all of the segment's flushes that are not deleted.
   void accept(StoredObject object, std::pair<FlushIndex, FlushIndex> flushes);

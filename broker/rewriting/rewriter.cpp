@@ -62,7 +62,6 @@ void Rewriter::forget(const Topic& topic) {
   looks_.cancel(topic.key);
   wishes_.erase(topic.key);
   damaged_.erase(topic.key);
-  failing_.erase(topic.key);
 }
 
 // A backup would keep the old files beside the new ones, and otherwise there is no room for a copy.
@@ -76,7 +75,11 @@ std::string Rewriter::trouble() const {
     if (const Topic& topic = topics_.at(key); topic.has_damage())
       return gone_around_damage(topic).what();
   }
-  return failing_.empty() ? "" : failing_.begin()->second.what();
+  for (const auto& [key, backoff] : looks_.failing()) {
+    const Error& error = backoff.failure().value();
+    if (backoff.count() > 1 && error.code() == ErrorCode::io_error) return error.what();
+  }
+  return {};
 }
 
 bool Rewriter::has_reached(const Topic& topic, FlushIndex goal) {
@@ -178,7 +181,7 @@ void Rewriter::begin_merge(Topic& topic, bool is_asked_for) {
       looks_.cancel(topic.key);
       wishes_.erase(topic.key);
     }
-    failing_.erase(topic.key);
+    looks_.succeed(topic.key);
   } else if (merge->pays) {
     work_ = Work{topic.key, is_asked_for};
     plan_copy(topic, std::move(merge->stretch));
@@ -359,7 +362,7 @@ void Rewriter::map_keys(Topic& topic, const Pass& pass) {
 
 // A tombstone's time runs from when no reader can get the records before it any more.
 void Rewriter::finish_pass(Topic& topic, const Pass& pass) {
-  succeed(topic);
+  looks_.succeed(topic.key);
   if (!pass.found_repair) topic.compacted = pass.mapped;
   if (!pass.found_repair && pass.tombstones_before == topic.tombstones_before) {
     topic.tombstones_before = pass.has_tombstones ? pass.mapped : 0;
@@ -409,7 +412,7 @@ void Rewriter::swap_in(Topic& topic) {
   topics_.publish(TopicChange::rewritten, topic);
   work.draft.reset();
   if (work.pass) return pass_copied(work);
-  succeed(topic);
+  looks_.succeed(topic.key);
   rare_path<"merging: a copy takes the place of its flushes">();
   // What was committed meanwhile can wait for the next look, unless there is a backlog.
   if (work.is_asked_for || copy.damage().any() ||
@@ -433,11 +436,6 @@ void Rewriter::end_work() {
   work_.reset();
 }
 
-void Rewriter::succeed(const Topic& topic) {
-  looks_.succeed(topic.key);
-  failing_.erase(topic.key);
-}
-
 void Rewriter::fail(Topic& topic, const Error& error) {
   rare_path<"rewriting: it fails">();
   const Error named = make_error(error.code(), "cannot merge or compact topic {}: {}",
@@ -447,8 +445,6 @@ void Rewriter::fail(Topic& topic, const Error& error) {
   Wish& wish = wishes_[topic.key];
   wish.failure = error;
   wish.goal = 0;
-  if (error.code() == ErrorCode::io_error && is_repeated)
-    failing_.insert_or_assign(topic.key, named);
   // Damage in the catalog must not keep all later flushes from being merged.
   if (error.code() == ErrorCode::damaged && is_repeated && work_ && !work_->pass &&
       !work_->is_asked_for && work_->copy) {

@@ -93,7 +93,6 @@ class Rewriter {
   void pass_copied(Work& work);
   void end_copy();
   void end_work();
-  void succeed(const Topic& topic);
   void fail(Topic& topic, const Error& error);
   /// Runs `work`, which may throw, on a helper thread, and `then` if it has not.
   void on_helper(Task work, Task then);
@@ -110,8 +109,6 @@ class Rewriter {
   std::unordered_map<TopicKey, Wish> wishes_;
   /// The topics that have had damage.
   std::set<TopicKey> damaged_;
-  /// The topics whose last tries have all ended in an error of the disk.
-  std::map<TopicKey, Error> failing_;
   std::optional<Work> work_;
   /// The work waits for the helper thread, or for the sync of its draft.
   bool is_waiting_ = false;
