@@ -315,6 +315,8 @@ class Fetching {
         wanted.offset = found.end;
       }
     }
+    // The batch may reach past the hole, if records were committed during the search.
+    if (last) part.next = std::max(part.next, last->end);
     auto bridge = std::make_shared<BatchCache::Entry>(
         BatchCache::Entry{.bytes = last ? last->bytes : "",
                           .share = async::MemoryBudget::Share{requester_.services.clients.memory}});

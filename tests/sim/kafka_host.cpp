@@ -60,8 +60,12 @@ Async<> KafkaHost::serve() {
 
   log(LogLevel::info, "the Kafka gateway of broker {} stops", broker_);
   after(60s, [] { violate("a Kafka gateway does not stop"); });
-  co_await server_->close();
-  rare_path<"simulation: a Kafka gateway stops in an orderly way">();
+  try {
+    co_await server_->close();
+    rare_path<"simulation: a Kafka gateway stops in an orderly way">();
+  } catch (const Error& error) {
+    note(error);
+  }
   exit();
 }
 

@@ -86,11 +86,13 @@ Async<> KafkaProducer::send(Batches batches) {
     request.topics[0].partitions.push_back(
         {static_cast<std::int32_t>(batch->partition), {.pieces = {{batch->bytes}}}});
   }
+  const bool may_be_denied = world.explains({ErrorCode::access_denied, ""});
   try {
     const auto reply = co_await ask(request, first_with_record_batches);
     for (std::size_t index = 0; index < batches.size(); ++index)
       hear(*batches[index], reply.topics.at(0).partitions.at(index));
   } catch (const KafkaConnection::Lost&) {
+    may_have_missed_a_denial_ |= may_be_denied || world.explains({ErrorCode::access_denied, ""});
     for (const auto& batch : batches) settle(*batch, true);
   }
 }
@@ -105,8 +107,11 @@ void KafkaProducer::hear(Batch& batch, const kafka::Produce::Outcome& outcome) {
     batch.is_acked = true;
   } else if (outcome.error == Code::out_of_order_sequence_number ||
              outcome.error == Code::invalid_producer_epoch) {
-    expect(lanes_.at(batch.partition).has_failed, "an idempotent producer's batch was refused: {}",
+    const bool follows_a_failure = lanes_.at(batch.partition).has_failed;
+    expect(follows_a_failure || may_have_missed_a_denial_,
+           "an idempotent producer's batch was refused: {}",
            outcome.message.value_or("its sequence is wrong"));
+    if (!follows_a_failure) exit();
   } else {
     suffer(outcome.error, "Produce " + outcome.message.value_or(""));
     // No real producer retries after these. An exclusive writer, for one, may stay for ever.

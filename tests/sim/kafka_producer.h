@@ -43,6 +43,9 @@ class KafkaProducer final : public KafkaClient {
   const std::size_t source_;
   std::int64_t id_ = -1;
   std::uint64_t unwritten_ = 0;
+  /// A batch may have been refused for lack of a right, with the answer lost. If it was the first
+  /// in its partition, the next one is taken once the right is back, as Kafka would take it.
+  bool may_have_missed_a_denial_ = false;
   std::map<std::uint32_t, Lane> lanes_;
   async::Waiter until_there_is_work_;
   ActorTasks tasks_{world.machine, *this};

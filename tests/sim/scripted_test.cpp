@@ -1,6 +1,7 @@
 // Single faults, placed exactly, on the simulated machine.
 #include <gmock/gmock.h>
 
+#include "stream/base/rare_path.h"
 #include "tests/sim/scenario.h"
 #include "tests/sim/scripted_fixture.h"
 
@@ -11,6 +12,15 @@ TEST(Simulation, OneSeedReplaysExactly) {
   const std::size_t first = run_scenario(7);
   EXPECT_NE(run_scenario(8), first);
   EXPECT_EQ(run_scenario(7), first);
+}
+
+TEST(Simulation, SeedWithAKafkaGroupReplaysExactly) {
+  const auto& refusals = rare_path_named<"simulation: a Kafka member's position is refused">.runs;
+  const std::uint64_t before = refusals;
+  std::uint64_t seed = 0;
+  std::size_t outcome = 0;
+  while (refusals == before) outcome = run_scenario(++seed);
+  EXPECT_EQ(run_scenario(seed), outcome);
 }
 
 TEST_F(Scripted, DurableCommitSyncsDataAndCatalogOnceEach) {

@@ -9,6 +9,7 @@ constexpr std::size_t header_bytes = 61;
 constexpr std::size_t bytes_before_length_counts = 12;
 constexpr std::size_t checksum_at = 17;
 constexpr std::size_t checked_from = 21;
+constexpr std::size_t last_delta_at = 23;
 constexpr std::size_t sequence_at = 53;
 constexpr std::int8_t batch_version = 2;
 constexpr std::int16_t codec_bits = 0x07;
@@ -144,10 +145,11 @@ void OutgoingBatch::append(const AnyRecord& record, Offset offset, std::int64_t 
 }
 
 bool OutgoingBatch::stretch(std::string& batch, Offset end) {
-  const Offset span = end - 1 - boost::endian::big_to_native(format::load<Offset>(batch.data()));
-  if (span > INT32_MAX) return false;
-  // It follows the attributes.
-  put_number(&batch[checked_from + sizeof(std::int16_t)], static_cast<std::int32_t>(span));
+  const auto first = ByteReader{batch}.number<Offset>();
+  const auto last_delta = ByteReader{{&batch[last_delta_at], 4}}.number<std::uint32_t>();
+  if (end <= first + last_delta + 1) return true;
+  if (end - 1 - first > INT32_MAX) return false;
+  put_number(&batch[last_delta_at], static_cast<std::int32_t>(end - 1 - first));
   put_number(&batch[checksum_at], format::crc32c(std::string_view{batch}.substr(checked_from)));
   return true;
 }

@@ -77,7 +77,8 @@ class OutgoingBatch {
   std::string finish(Offset end, Stamp stamp = {-1, -1, -1});
   /// Gives a finished batch another first offset, which its checksum does not cover.
   static void move(std::string& batch, Offset first) { put_number(batch.data(), first); }
-  /// Makes a finished batch take in the offsets up to `end`. Returns false if they are too many.
+  /// Makes a finished batch take in the offsets up to `end`, unless it does already. Returns false
+  /// if they are too many.
   static bool stretch(std::string& batch, Offset end);
 
  private:
