@@ -1,5 +1,7 @@
 #include "async/memory_budget.h"
 
+#include "stream/base/rare_path.h"
+
 namespace runnel::async {
 namespace {
 
@@ -66,6 +68,7 @@ Async<std::size_t> MemoryBudget::Share::grow_towards(std::size_t whole) {
       co_return whole;
     }
     if (loop.now() >= deadline) throw shortage();
+    rare_path<"gateway: an arriving request waits for memory">();
     Waiter waiter;
     co_await budget.growing_.wait(waiter, deadline);
   }
@@ -82,6 +85,7 @@ Async<MemoryBudget::Share> MemoryBudget::reserve(std::size_t bytes, Use use) {
     used_ += share.bytes_ = bytes;
     co_return share;
   }
+  rare_path<"gateway: a read waits for memory">();
   Request request;
   request.bytes = bytes;
   request.share = &share;

@@ -123,7 +123,7 @@ add_mutant(kafka-old-generation-commits "does not own"
 add_mutant(kafka-fetch-skips-a-batch "unannounced|skipped"
   gateway/kafka/fetching.cpp "if (found.batch && !add(part, found.batch)) break" "if (found.batch) add(part, found.batch)")
 add_mutant(kafka-position-is-acked-early "position of a Kafka group was lost|Kafka group was lost"
-  gateway/kafka/positions.cpp "co_await requester_.admin.ask(" "(void)requester_.admin.ask(")
+  gateway/kafka/positions.cpp "co_await requester_.admin.ask(" "co_await std::suspend_never{}, (void)requester_.admin.ask(")
 add_mutant(deposed-leader-commits "lost|two records|is repeated|is past the end"
   broker/journal/journal_keeper.cpp "journal_.append(term_.epoch, entry)" "journal_.append(term_.epoch, entry) || true")
 add_mutant(bookmark-is-not-compared "is repeated"

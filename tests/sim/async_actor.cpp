@@ -7,7 +7,9 @@ namespace runnel::sim {
 AsyncActor::AsyncActor(World& home, const std::vector<History*>& topics) : Actor{home} {
   thresholds.cached_writers = 1 + below(2);
   thresholds.idle_writer_time = up_to(2s);
-  clients_ = std::make_unique<async::Clients>(connection);
+  // The largest batch must still fit.
+  const std::size_t memory_bytes = one_in(2) ? 32_KiB : async::Clients::usual_memory_bytes;
+  clients_ = std::make_unique<async::Clients>(connection, memory_bytes);
   for (History* topic : topics)
     targets_.push_back({topic, topic->add_series_of_writers(), topic->topic});
   for (std::uint64_t count = below(4); count > 0; --count) {

@@ -41,17 +41,17 @@ KafkaClient::KafkaClient(World& home, const KafkaSetup& setup, History& used)
       gateway{*this, [this] { on_hang_up(); }},
       setup_{setup} {}
 
-void KafkaClient::surprise() {
-  if (!setup_.is_short_of_memory) return gateway.close();
-  // Only a client that is in may send a large request.
-  if (!setup_.takes_anonymous_clients) return;
-  connect({"127.0.0.1", KafkaSetup::port_of(below(world.machine.brokers()))},
-          [this](Result<std::shared_ptr<Socket>> connected) {
-            if (connected.error() != nullptr) return;
-            std::string start(100, '\0');
-            kafka::put_number(start.data(), static_cast<std::uint32_t>(3_KiB + below(20_KiB)));
-            stalled_.emplace_back(connected.value())->send(start);
-          });
+void KafkaClient::surprise() { gateway.close(); }
+
+// It does not sign in, so this needs a gateway that takes anonymous clients.
+void KafkaClient::stall(std::uint16_t port) {
+  connect({"127.0.0.1", port}, [this](Result<std::shared_ptr<Socket>> connected) {
+    if (connected.error() != nullptr) return;
+    std::string start(100, '\0');
+    kafka::put_number(start.data(), static_cast<std::uint32_t>(3_KiB + below(10_KiB)));
+    stalled_ = connected.value();
+    stalled_->send(start);
+  });
 }
 
 void KafkaClient::on_hang_up() {
@@ -74,7 +74,9 @@ Async<> KafkaClient::run() {
   while (true) {
     co_await sleep_for(up_to(150ms));
     try {
-      co_await gateway.open(KafkaSetup::port_of(below(world.machine.brokers())));
+      const std::uint16_t port = KafkaSetup::port_of(below(world.machine.brokers()));
+      co_await gateway.open(port);
+      if (std::exchange(is_to_stall_, false)) stall(port);
       co_await sign_in();
       while (gateway.is_open()) co_await step();
     } catch (const KafkaConnection::Lost&) {

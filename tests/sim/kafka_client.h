@@ -8,7 +8,7 @@ namespace runnel::sim {
 /// A program on another host that knows Runnel only through Kafka's protocol.
 class KafkaClient : public Actor {
  public:
-  /// Drops its connection, or leaves a second one stalled in the middle of a request.
+  /// Drops its connection.
   void surprise() override;
 
  protected:
@@ -41,11 +41,14 @@ class KafkaClient : public Actor {
   Async<> sign_in();
   Async<std::string> authenticate(std::string message);
   Async<> sign_in_with_scram(const std::string& token);
+  /// Leaves a second connection stalled in the middle of a large request.
+  void stall(std::uint16_t port);
   void on_hang_up();
 
   const KafkaSetup& setup_;
   const Duration patience_ = one_in(3) ? 1s + up_to(2s) : 10s;
-  std::vector<std::shared_ptr<Socket>> stalled_;
+  bool is_to_stall_ = setup_.is_short_of_memory && one_in(2);
+  std::shared_ptr<Socket> stalled_;
 };
 
 }  // namespace runnel::sim

@@ -48,8 +48,8 @@ Async<> KafkaHost::serve() {
       .has_standbys = world.machine.plans_journal};
   if (setup_.is_short_of_memory) {
     // The largest batch must still fit.
-    settings.memory_bytes = 96_KiB + below(64_KiB);
-    settings.upload_bytes = 4_KiB + below(28_KiB);
+    settings.memory_bytes = 48_KiB + below(48_KiB);
+    settings.upload_bytes = 4_KiB + below(12_KiB);
   }
   log(LogLevel::info, "the Kafka gateway of broker {} starts", broker_);
   if (broker_ > 0) rare_path<"simulation: Kafka is served by the second broker">();

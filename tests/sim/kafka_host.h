@@ -17,7 +17,7 @@ struct KafkaSetup {
 
   /// Then the budgets are so small that requests wait for memory, or are refused for lack of it.
   bool is_short_of_memory = one_in(4);
-  bool takes_anonymous_clients = one_in(2);
+  bool takes_anonymous_clients = is_short_of_memory || one_in(2);
   /// Then a gateway ends with its broker, as in broker-server. Otherwise it reconnects.
   bool shares_its_brokers_process = !one_in(3);
 };
