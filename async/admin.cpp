@@ -137,23 +137,17 @@ Async<> Admin::forget_topic(std::string_view group, std::string_view topic) {
   co_await ask(forget_request(before, known));
 }
 
-Async<std::vector<std::string>> Admin::groups_after(std::string_view name) {
-  const wire::ListGroupsT request{.after = std::string{name}};
-  wire::GroupPageT page = co_await ask<wire::GroupPageT>(request);
-  co_return std::move(page.names);
-}
-
 Async<> Admin::for_each_group(std::string name,
                               std::function<Async<bool>(const GroupInfo&)> visit) {
-  while (true) {
-    const std::vector<std::string> page = co_await groups_after(name);
-    if (page.empty()) co_return;
-    for (const std::string& listed : page) {
+  for (wire::ListGroupsT request{.after = std::move(name)};;) {
+    const wire::GroupPageT page = co_await ask<wire::GroupPageT>(request);
+    if (page.names.empty()) co_return;
+    for (const std::string& listed : page.names) {
       const std::optional<GroupInfo> group = co_await find_group(listed);
       if (!group) continue;
       if (!co_await visit(*group)) co_return;
     }
-    name = page.back();
+    request.after = page.names.back();
   }
 }
 

@@ -54,7 +54,6 @@ class Admin {
   Async<> delete_group(std::string_view name);
   Async<> evict_member(std::string_view group, std::string_view member);
   Async<> forget_topic(std::string_view group, std::string_view topic);
-  Async<std::vector<std::string>> groups_after(std::string_view name);
   /// Visits groups as for_each_topic() visits topics, and holds one group at a time.
   Async<> for_each_group(std::string name, std::function<Async<bool>(const GroupInfo&)> visit);
 

@@ -2,7 +2,6 @@
 
 #include <map>
 #include <memory>
-#include <vector>
 
 namespace runnel::async {
 
@@ -26,14 +25,6 @@ class SharedByKey {
     objects_[key] = made;
     return made;
   }
-
-  [[nodiscard]] std::vector<std::shared_ptr<T>> all() const {
-    std::vector<std::shared_ptr<T>> objects;
-    objects.reserve(objects_.size());
-    for (const auto& [key, object] : objects_) objects.push_back(object.lock());
-    return objects;
-  }
-  [[nodiscard]] std::size_t size() const { return objects_.size(); }
 
  private:
   std::map<Key, std::weak_ptr<T>> objects_;

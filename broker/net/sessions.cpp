@@ -3,7 +3,6 @@
 #include "broker/common/limits.h"
 #include "stream/base/logging.h"
 #include "stream/base/rare_path.h"
-#include "stream/io/read_limit.h"
 #include "stream/protocol/credentials.h"
 #include "stream/protocol/store_tie.h"
 
@@ -89,7 +88,7 @@ void Sessions::take_requests(std::uint64_t id) {
       // Bytes for which the relay has no room yet stay with the kernel and the client.
       const std::size_t wanted =
           session.decoder.missing_payload_bytes() + wire::max_handshake_frame_bytes;
-      if (session.for_files) limit_reads_of(*session.socket, session.held_back ? 0 : wanted);
+      if (session.for_files) session.socket->limit_reads(session.held_back ? 0 : wanted);
       return;
     }
   } catch (const wire::Violation& violation) {

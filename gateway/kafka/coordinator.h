@@ -46,7 +46,6 @@ class Coordinator {
   /// Answers all who wait, forgets everyone, and lets nobody join any more.
   void close();
 
-  [[nodiscard]] std::size_t members_of(const std::string& name) const;
   [[nodiscard]] bool is_of_consumers(const std::string& name) const;
   /// The message that tells the broker of the group's members.
   [[nodiscard]] wire::HoldGroupT hold_of(const std::string& name) const;
@@ -104,6 +103,7 @@ class Coordinator {
     void expire(Instant now);
   };
 
+  [[nodiscard]] std::size_t members_of(const std::string& name) const;
   [[nodiscard]] Code objection_to(const JoinGroup& request, const Group& group) const;
   void admit(Group& group, const JoinGroup& request, const Client& client, Instant now,
              const Joined& done);

@@ -40,6 +40,9 @@ class Socket {
   /// What cannot go at once is copied, unless `owner` keeps it alive.
   virtual void send(std::string_view bytes, std::shared_ptr<const void> owner) = 0;
   void send(std::string_view bytes) { send(bytes, nullptr); }
+  /// From now on each read takes about `bytes` at most. The rest stays with the kernel, which makes
+  /// the peer wait. With 0 nothing more is read, so the end of the connection goes unseen too.
+  virtual void limit_reads(std::size_t bytes) = 0;
   /// Closes this socket, and returns one for the same connection that is to be started on `loop`.
   /// Call it from `on_bytes`.
   virtual std::shared_ptr<Socket> move_to(EventLoop& loop) = 0;

@@ -6,7 +6,6 @@
 #include <runnel/units.h>
 
 #include "stream/base/small_files.h"
-#include "stream/io/read_limit.h"
 
 namespace runnel {
 namespace {
@@ -38,9 +37,7 @@ Session new_session(SSL_CTX* context) {
 }
 
 /// TLS over any Socket, through OpenSSL's memory buffers.
-class TlsSocket final : public Socket,
-                        public ReadLimit,
-                        public std::enable_shared_from_this<TlsSocket> {
+class TlsSocket final : public Socket, public std::enable_shared_from_this<TlsSocket> {
  public:
   TlsSocket(std::shared_ptr<Socket> plain, Session session, std::string refusal = {})
       : plain_{std::move(plain)}, session_{std::move(session)}, refusal_{std::move(refusal)} {}
@@ -78,7 +75,7 @@ class TlsSocket final : public Socket,
     if (owner) plain_->send({}, std::move(owner));
   }
 
-  void limit_reads(std::size_t bytes) override { limit_reads_of(*plain_, bytes); }
+  void limit_reads(std::size_t bytes) override { plain_->limit_reads(bytes); }
 
   void close() override {
     session_.reset();

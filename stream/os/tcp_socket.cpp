@@ -5,7 +5,6 @@
 
 #include <deque>
 
-#include "stream/io/read_limit.h"
 #include "stream/os/loop_turn.h"
 
 namespace runnel {
@@ -18,9 +17,7 @@ using boost::system::error_code;
 constexpr std::size_t own_buffer_bytes = 8_KiB;
 constexpr std::size_t thread_buffer_bytes = 256_KiB;
 
-class TcpSocket final : public Socket,
-                        public ReadLimit,
-                        public std::enable_shared_from_this<TcpSocket> {
+class TcpSocket final : public Socket, public std::enable_shared_from_this<TcpSocket> {
  public:
   explicit TcpSocket(tcp::socket socket) : socket_{std::move(socket)} {
     error_code already_closed;

@@ -67,7 +67,7 @@ Async<KafkaConnection::Reply<Request>> KafkaConnection::ask(Request request, Dur
   kafka::Decoder decode{*reply.frame, header.version};
   std::int32_t number = 0;
   decode(number);
-  decode(reply);
+  decode(static_cast<typename Request::Response&>(reply));
   check_answer(decode, number, header);
   co_return reply;
 }

@@ -27,6 +27,9 @@ class Network::End final : public Socket, public std::enable_shared_from_this<En
     stop_writing();
   }
 
+  // There is no kernel behind this socket, so it goes on delivering.
+  void limit_reads(std::size_t /*bytes*/) override {}
+
   void stop_writing() const {
     if (const auto far = other.lock(); far && !far->deaf) far->hang_up(false);
   }

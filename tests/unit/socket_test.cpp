@@ -1,5 +1,4 @@
 // What the relay needs of a real socket, with TLS and without.
-#include "stream/io/read_limit.h"
 #include "stream/io/tls.h"
 #include "stream/os/loop_thread.h"
 #include "tests/support/certificate.h"
@@ -34,7 +33,7 @@ TEST_P(RealSocket, SenderHoldsItsOwnerWhileTheReceiverTakesNothing) {
     receiver = GetParam() ? client.connect(socket.value(), "127.0.0.1") : socket.value();
     receiver->start(
         [this](std::string_view bytes) {
-          if (received.fetch_add(bytes.size()) == 0) limit_reads_of(*receiver, 0);
+          if (received.fetch_add(bytes.size()) == 0) receiver->limit_reads(0);
         },
         [](const Error&) {});
   };
@@ -48,7 +47,7 @@ TEST_P(RealSocket, SenderHoldsItsOwnerWhileTheReceiverTakesNothing) {
   for (int turn = 0; turn < 100; ++turn) loop->run([] {});
   EXPECT_EQ(received, 1);
   EXPECT_FALSE(owner.expired());
-  loop->run([&] { limit_reads_of(*receiver, 100_KiB); });
+  loop->run([&] { receiver->limit_reads(100_KiB); });
   EXPECT_TRUE(eventually([&] { return received == 1 + 64_MiB && owner.expired(); }));
 }
 

@@ -23,31 +23,17 @@ struct RequestHeader {
   Version version = 0;
   std::int32_t number = 0;
   std::string client;
-  void fields(auto& field) {
-    field(key);
-    field(version);
-    field(number);
-    field(client);
-  }
 };
 
 template <class Partition>
 struct OfTopic {
   std::string name;
   std::vector<Partition> partitions;
-  void fields(auto& field) {
-    field(name);
-    field(partitions);
-  }
 };
 
 struct NamedStatus {
   std::string name;
   Code error = Code::none;
-  void fields(auto& field) {
-    field(name);
-    field(error);
-  }
 };
 
 /// `body` is what follows the header's fields. Returns about how much memory `request` now takes.

@@ -2,13 +2,15 @@
 
 #include <runnel/units.h>
 
+#include <boost/pfr/core.hpp>
 #include <memory>
 #include <vector>
 
 #include "gateway/kafka/wire/bytes.h"
 
-// A message lists its fields once, in a function `fields`, each with the versions that have it.
-// Decoder and Encoder both walk that list.
+// A message is a struct whose members are its fields, in their order on the wire. If some fields
+// are not in every version, its function `versions` names each with the first version that has it,
+// and the last if there is one. Decoder and Encoder both follow from that.
 namespace runnel::kafka {
 
 using Version = std::int16_t;
@@ -29,6 +31,20 @@ struct Batches {
   std::vector<Piece> pieces;
 };
 
+/// Visits the fields that `message` has in this version.
+template <class Message, class Visit>
+void for_each_field(Message& message, Version version, const Visit& visit) {
+  boost::pfr::for_each_field(message, [&](auto& field) {
+    bool is_present = true;
+    const auto check = [&](const auto& named, Version first, Version last = any_version) {
+      if (static_cast<const void*>(&named) == &field)
+        is_present = version >= first && version <= last;
+    };
+    if constexpr (requires { message.versions(check); }) message.versions(check);
+    if (is_present) visit(field);
+  });
+}
+
 class Decoder {
  public:
   /// `flexible` versions have sizes of variable length, and may have tagged fields.
@@ -36,8 +52,8 @@ class Decoder {
       : in_{bytes}, version_{version}, flexible_{flexible} {}
 
   template <class T>
-  void operator()(T& field, Version first = 0, Version last = any_version) {
-    if (version_ >= first && version_ <= last) read(field);
+  void operator()(T& field) {
+    read(field);
   }
 
   void skip_tagged_fields() {
@@ -62,7 +78,7 @@ class Decoder {
     } else if constexpr (std::is_integral_v<T>) {
       field = in_.number<T>();
     } else {
-      field.fields(*this);
+      for_each_field(field, version_, [this](auto& inner) { this->read(inner); });
       if (flexible_) skip_tagged_fields();
     }
   }
@@ -127,8 +143,8 @@ class Encoder {
       : version_{version}, flexible_{flexible} {}
 
   template <class T>
-  void operator()(T& field, Version first = 0, Version last = any_version) {
-    if (version_ >= first && version_ <= last) write(field);
+  void operator()(T& field) {
+    write(field);
   }
 
   /// The parts of the frame: its size, and then all that was written. They are valid until the
@@ -157,7 +173,7 @@ class Encoder {
     } else if constexpr (std::is_integral_v<T>) {
       number(field);
     } else {
-      field.fields(*this);
+      for_each_field(field, version_, [this](auto& inner) { this->write(inner); });
       if (flexible_) own_ += '\0';
     }
   }

@@ -14,9 +14,7 @@ struct Subscription {
   std::vector<OfTopic<std::int32_t>> owned;
   std::int32_t generation = -1;
   NullableText rack;
-  void fields(auto& field) {
-    field(topics);
-    field(user_data);
+  void versions(auto& field) const {
     field(owned, 1);
     field(generation, 2);
     field(rack, 3);
@@ -26,10 +24,6 @@ struct Subscription {
 struct Assignment {
   std::vector<OfTopic<std::int32_t>> shares;
   Bytes user_data;
-  void fields(auto& field) {
-    field(shares);
-    field(user_data);
-  }
 };
 
 /// Reads what the bytes begin with. Returns false, with a part of it read, if they end too soon.

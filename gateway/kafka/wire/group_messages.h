@@ -9,19 +9,11 @@ struct NamedBytes {
   std::string name;
   Bytes content;
   bool operator==(const NamedBytes&) const = default;
-  void fields(auto& field) {
-    field(name);
-    field(content);
-  }
 };
 
 struct PartitionStatus {
   std::int32_t index = 0;
   Code error = Code::none;
-  void fields(auto& field) {
-    field(index);
-    field(error);
-  }
 };
 
 struct JoinGroup {
@@ -31,11 +23,7 @@ struct JoinGroup {
     std::string id;
     NullableText instance;
     Bytes metadata;
-    void fields(auto& field) {
-      field(id);
-      field(instance, 5);
-      field(metadata);
-    }
+    void versions(auto& field) const { field(instance, 5); }
   };
 
   struct Response {
@@ -46,15 +34,7 @@ struct JoinGroup {
     std::string leader;
     std::string member;
     std::vector<Member> members;
-    void fields(auto& field) {
-      field(throttle_ms, 2);
-      field(error);
-      field(generation);
-      field(protocol);
-      field(leader);
-      field(member);
-      field(members);
-    }
+    void versions(auto& field) const { field(throttle_ms, 2); }
   };
 
   std::string group;
@@ -64,14 +44,9 @@ struct JoinGroup {
   NullableText instance;
   std::string protocol_type;
   std::vector<NamedBytes> protocols;
-  void fields(auto& field) {
-    field(group);
-    field(session_timeout_ms);
+  void versions(auto& field) const {
     field(rebalance_timeout_ms, 1);
-    field(member);
     field(instance, 5);
-    field(protocol_type);
-    field(protocols);
   }
 };
 
@@ -82,11 +57,7 @@ struct SyncGroup {
     std::int32_t throttle_ms = 0;
     Code error = Code::none;
     Bytes assignment;
-    void fields(auto& field) {
-      field(throttle_ms, 1);
-      field(error);
-      field(assignment);
-    }
+    void versions(auto& field) const { field(throttle_ms, 1); }
   };
 
   std::string group;
@@ -94,13 +65,7 @@ struct SyncGroup {
   std::string member;
   NullableText instance;
   std::vector<NamedBytes> assignments;
-  void fields(auto& field) {
-    field(group);
-    field(generation);
-    field(member);
-    field(instance, 3);
-    field(assignments);
-  }
+  void versions(auto& field) const { field(instance, 3); }
 };
 
 struct Heartbeat {
@@ -109,22 +74,14 @@ struct Heartbeat {
   struct Response {
     std::int32_t throttle_ms = 0;
     Code error = Code::none;
-    void fields(auto& field) {
-      field(throttle_ms, 1);
-      field(error);
-    }
+    void versions(auto& field) const { field(throttle_ms, 1); }
   };
 
   std::string group;
   std::int32_t generation = 0;
   std::string member;
   NullableText instance;
-  void fields(auto& field) {
-    field(group);
-    field(generation);
-    field(member);
-    field(instance, 3);
-  }
+  void versions(auto& field) const { field(instance, 3); }
 };
 
 struct LeaveGroup {
@@ -133,30 +90,20 @@ struct LeaveGroup {
   struct Member {
     std::string id;
     NullableText instance;
-    void fields(auto& field) {
-      field(id);
-      field(instance);
-    }
   };
 
   struct Outcome {
     std::string id;
     NullableText instance;
     Code error = Code::none;
-    void fields(auto& field) {
-      field(id);
-      field(instance);
-      field(error);
-    }
   };
 
   struct Response {
     std::int32_t throttle_ms = 0;
     Code error = Code::none;
     std::vector<Outcome> members;
-    void fields(auto& field) {
+    void versions(auto& field) const {
       field(throttle_ms, 1);
-      field(error);
       field(members, 3);
     }
   };
@@ -164,8 +111,7 @@ struct LeaveGroup {
   std::string group;
   std::string member;
   std::vector<Member> members;
-  void fields(auto& field) {
-    field(group);
+  void versions(auto& field) const {
     field(member, 0, 2);
     field(members, 3);
   }
@@ -180,22 +126,16 @@ struct OffsetCommit {
     std::int32_t leader_epoch = -1;
     std::int64_t time = -1;
     std::string metadata;
-    void fields(auto& field) {
-      field(index);
-      field(offset);
+    void versions(auto& field) const {
       field(leader_epoch, 6);
       field(time, 1, 1);
-      field(metadata);
     }
   };
 
   struct Response {
     std::int32_t throttle_ms = 0;
     std::vector<OfTopic<PartitionStatus>> topics;
-    void fields(auto& field) {
-      field(throttle_ms, 3);
-      field(topics);
-    }
+    void versions(auto& field) const { field(throttle_ms, 3); }
   };
 
   std::string group;
@@ -204,13 +144,11 @@ struct OffsetCommit {
   NullableText instance;
   std::int64_t retention_ms = -1;
   std::vector<OfTopic<Partition>> topics;
-  void fields(auto& field) {
-    field(group);
+  void versions(auto& field) const {
     field(generation, 1);
     field(member, 1);
     field(instance, 7);
     field(retention_ms, 2, 4);
-    field(topics);
   }
 };
 
@@ -223,32 +161,21 @@ struct OffsetFetch {
     std::int32_t leader_epoch = -1;
     std::string metadata;
     Code error = Code::none;
-    void fields(auto& field) {
-      field(index);
-      field(offset);
-      field(leader_epoch, 5);
-      field(metadata);
-      field(error);
-    }
+    void versions(auto& field) const { field(leader_epoch, 5); }
   };
 
   struct Response {
     std::int32_t throttle_ms = 0;
     std::vector<OfTopic<Outcome>> topics;
     Code error = Code::none;
-    void fields(auto& field) {
+    void versions(auto& field) const {
       field(throttle_ms, 3);
-      field(topics);
       field(error, 2);
     }
   };
 
   std::string group;
   std::optional<std::vector<OfTopic<std::int32_t>>> topics;
-  void fields(auto& field) {
-    field(group);
-    field(topics);
-  }
 };
 
 struct OffsetDelete {
@@ -258,19 +185,10 @@ struct OffsetDelete {
     Code error = Code::none;
     std::int32_t throttle_ms = 0;
     std::vector<OfTopic<PartitionStatus>> topics;
-    void fields(auto& field) {
-      field(error);
-      field(throttle_ms);
-      field(topics);
-    }
   };
 
   std::string group;
   std::vector<OfTopic<std::int32_t>> topics;
-  void fields(auto& field) {
-    field(group);
-    field(topics);
-  }
 };
 
 struct ListGroups {
@@ -281,9 +199,7 @@ struct ListGroups {
     std::string protocol_type;
     std::string state;
     std::string type = "classic";
-    void fields(auto& field) {
-      field(name);
-      field(protocol_type);
+    void versions(auto& field) const {
       field(state, 4);
       field(type, 5);
     }
@@ -293,16 +209,12 @@ struct ListGroups {
     std::int32_t throttle_ms = 0;
     Code error = Code::none;
     std::vector<Group> groups;
-    void fields(auto& field) {
-      field(throttle_ms, 1);
-      field(error);
-      field(groups);
-    }
+    void versions(auto& field) const { field(throttle_ms, 1); }
   };
 
   std::vector<std::string> states;
   std::vector<std::string> types;
-  void fields(auto& field) {
+  void versions(auto& field) const {
     field(states, 4);
     field(types, 5);
   }
@@ -318,13 +230,6 @@ struct DescribeGroups {
     std::string host;
     Bytes metadata;
     Bytes assignment;
-    void fields(auto& field) {
-      field(id);
-      field(client);
-      field(host);
-      field(metadata);
-      field(assignment);
-    }
   };
 
   struct Group {
@@ -334,27 +239,15 @@ struct DescribeGroups {
     std::string protocol_type;
     std::string protocol;
     std::vector<Member> members;
-    void fields(auto& field) {
-      field(error);
-      field(name);
-      field(state);
-      field(protocol_type);
-      field(protocol);
-      field(members);
-    }
   };
 
   struct Response {
     std::int32_t throttle_ms = 0;
     std::vector<Group> groups;
-    void fields(auto& field) {
-      field(throttle_ms, 1);
-      field(groups);
-    }
+    void versions(auto& field) const { field(throttle_ms, 1); }
   };
 
   std::vector<std::string> groups;
-  void fields(auto& field) { field(groups); }
 };
 
 struct DeleteGroups {
@@ -363,14 +256,9 @@ struct DeleteGroups {
   struct Response {
     std::int32_t throttle_ms = 0;
     std::vector<NamedStatus> groups;
-    void fields(auto& field) {
-      field(throttle_ms);
-      field(groups);
-    }
   };
 
   std::vector<std::string> groups;
-  void fields(auto& field) { field(groups); }
 };
 
 }  // namespace runnel::kafka

@@ -13,20 +13,10 @@ struct InitProducerId {
     Code error = Code::none;
     std::int64_t producer = -1;
     std::int16_t epoch = 0;
-    void fields(auto& field) {
-      field(throttle_ms);
-      field(error);
-      field(producer);
-      field(epoch);
-    }
   };
 
   NullableText transaction;
   std::int32_t transaction_timeout_ms = 0;
-  void fields(auto& field) {
-    field(transaction);
-    field(transaction_timeout_ms);
-  }
 };
 
 /// Versions 0 to 2 are refused, but librdkafka compresses only if they are offered.
@@ -36,19 +26,11 @@ struct Produce {
   struct Partition {
     std::int32_t index = 0;
     Batches batches;
-    void fields(auto& field) {
-      field(index);
-      field(batches);
-    }
   };
 
   struct RecordError {
     std::int32_t index = 0;
     NullableText message;
-    void fields(auto& field) {
-      field(index);
-      field(message);
-    }
   };
 
   struct Outcome {
@@ -59,10 +41,7 @@ struct Produce {
     std::int64_t first_offset = -1;
     std::vector<RecordError> record_errors;
     NullableText message;
-    void fields(auto& field) {
-      field(index);
-      field(error);
-      field(offset);
+    void versions(auto& field) const {
       field(append_time, 2);
       field(first_offset, 5);
       field(record_errors, 8);
@@ -73,22 +52,14 @@ struct Produce {
   struct Response {
     std::vector<OfTopic<Outcome>> topics;
     std::int32_t throttle_ms = 0;
-    void fields(auto& field) {
-      field(topics);
-      field(throttle_ms, 1);
-    }
+    void versions(auto& field) const { field(throttle_ms, 1); }
   };
 
   NullableText transaction;
   std::int16_t acks = 0;
   std::int32_t timeout_ms = 0;
   std::vector<OfTopic<Partition>> topics;
-  void fields(auto& field) {
-    field(transaction, 3);
-    field(acks);
-    field(timeout_ms);
-    field(topics);
-  }
+  void versions(auto& field) const { field(transaction, 3); }
 };
 
 /// Earlier versions are understood as far as it takes to refuse them.
@@ -101,22 +72,15 @@ struct Fetch {
     std::int64_t offset = 0;
     std::int64_t first_offset = -1;
     std::int32_t max_bytes = 0;
-    void fields(auto& field) {
-      field(index);
+    void versions(auto& field) const {
       field(leader_epoch, 9);
-      field(offset);
       field(first_offset, 5);
-      field(max_bytes);
     }
   };
 
   struct Aborted {
     std::int64_t producer = 0;
     std::int64_t offset = 0;
-    void fields(auto& field) {
-      field(producer);
-      field(offset);
-    }
   };
 
   struct Outcome {
@@ -128,15 +92,11 @@ struct Fetch {
     std::vector<Aborted> aborted;
     std::int32_t preferred_replica = -1;
     Batches batches;
-    void fields(auto& field) {
-      field(index);
-      field(error);
-      field(end_offset);
+    void versions(auto& field) const {
       field(stable_offset, 4);
       field(first_offset, 5);
       field(aborted, 4);
       field(preferred_replica, 11);
-      field(batches);
     }
   };
 
@@ -145,11 +105,10 @@ struct Fetch {
     Code error = Code::none;
     std::int32_t session = 0;
     std::vector<OfTopic<Outcome>> topics;
-    void fields(auto& field) {
+    void versions(auto& field) const {
       field(throttle_ms, 1);
       field(error, 7);
       field(session, 7);
-      field(topics);
     }
   };
 
@@ -163,15 +122,11 @@ struct Fetch {
   std::vector<OfTopic<Partition>> topics;
   std::vector<OfTopic<std::int32_t>> forgotten;
   std::string rack;
-  void fields(auto& field) {
-    field(replica);
-    field(max_wait_ms);
-    field(min_bytes);
+  void versions(auto& field) const {
     field(max_bytes, 3);
     field(isolation, 4);
     field(session, 7);
     field(session_epoch, 7);
-    field(topics);
     field(forgotten, 7);
     field(rack, 11);
   }
@@ -184,11 +139,7 @@ struct ListOffsets {
     std::int32_t index = 0;
     std::int32_t leader_epoch = -1;
     std::int64_t time = 0;
-    void fields(auto& field) {
-      field(index);
-      field(leader_epoch, 4);
-      field(time);
-    }
+    void versions(auto& field) const { field(leader_epoch, 4); }
   };
 
   struct Outcome {
@@ -197,32 +148,19 @@ struct ListOffsets {
     std::int64_t time = -1;
     std::int64_t offset = -1;
     std::int32_t leader_epoch = -1;
-    void fields(auto& field) {
-      field(index);
-      field(error);
-      field(time);
-      field(offset);
-      field(leader_epoch, 4);
-    }
+    void versions(auto& field) const { field(leader_epoch, 4); }
   };
 
   struct Response {
     std::int32_t throttle_ms = 0;
     std::vector<OfTopic<Outcome>> topics;
-    void fields(auto& field) {
-      field(throttle_ms, 2);
-      field(topics);
-    }
+    void versions(auto& field) const { field(throttle_ms, 2); }
   };
 
   std::int32_t replica = -1;
   std::int8_t isolation = 0;
   std::vector<OfTopic<Partition>> topics;
-  void fields(auto& field) {
-    field(replica);
-    field(isolation, 2);
-    field(topics);
-  }
+  void versions(auto& field) const { field(isolation, 2); }
 };
 
 }  // namespace runnel::kafka

@@ -12,27 +12,18 @@ struct ApiVersions {
     std::int16_t key = 0;
     std::int16_t first = 0;
     std::int16_t last = 0;
-    void fields(auto& field) {
-      field(key);
-      field(first);
-      field(last);
-    }
   };
 
   struct Response {
     Code error = Code::none;
     std::vector<Range> ranges;
     std::int32_t throttle_ms = 0;
-    void fields(auto& field) {
-      field(error);
-      field(ranges);
-      field(throttle_ms, 1);
-    }
+    void versions(auto& field) const { field(throttle_ms, 1); }
   };
 
   std::string software;
   std::string software_version;
-  void fields(auto& field) {
+  void versions(auto& field) const {
     field(software, 3);
     field(software_version, 3);
   }
@@ -44,14 +35,9 @@ struct SaslHandshake {
   struct Response {
     Code error = Code::none;
     std::vector<std::string> mechanisms;
-    void fields(auto& field) {
-      field(error);
-      field(mechanisms);
-    }
   };
 
   std::string mechanism;
-  void fields(auto& field) { field(mechanism); }
 };
 
 struct SaslAuthenticate {
@@ -62,16 +48,10 @@ struct SaslAuthenticate {
     NullableText message;
     Bytes reply;
     std::int64_t lifetime_ms = 0;
-    void fields(auto& field) {
-      field(error);
-      field(message);
-      field(reply);
-      field(lifetime_ms, 1);
-    }
+    void versions(auto& field) const { field(lifetime_ms, 1); }
   };
 
   Bytes step;
-  void fields(auto& field) { field(step); }
 };
 
 struct Metadata {
@@ -82,12 +62,7 @@ struct Metadata {
     std::string host;
     std::int32_t port = 0;
     NullableText rack;
-    void fields(auto& field) {
-      field(node);
-      field(host);
-      field(port);
-      field(rack, 1);
-    }
+    void versions(auto& field) const { field(rack, 1); }
   };
 
   struct Partition {
@@ -98,13 +73,8 @@ struct Metadata {
     std::vector<std::int32_t> replicas = {the_node};
     std::vector<std::int32_t> replicas_in_sync = {the_node};
     std::vector<std::int32_t> replicas_offline;
-    void fields(auto& field) {
-      field(error);
-      field(index);
-      field(leader);
+    void versions(auto& field) const {
       field(leader_epoch, 7);
-      field(replicas);
-      field(replicas_in_sync);
       field(replicas_offline, 5);
     }
   };
@@ -115,11 +85,8 @@ struct Metadata {
     bool is_internal = false;
     std::vector<Partition> partitions;
     std::int32_t operations = INT32_MIN;
-    void fields(auto& field) {
-      field(error);
-      field(name);
+    void versions(auto& field) const {
       field(is_internal, 1);
-      field(partitions);
       field(operations, 8);
     }
   };
@@ -131,12 +98,10 @@ struct Metadata {
     std::int32_t controller = the_node;
     std::vector<Topic> topics;
     std::int32_t operations = INT32_MIN;
-    void fields(auto& field) {
+    void versions(auto& field) const {
       field(throttle_ms, 3);
-      field(brokers);
       field(cluster, 2);
       field(controller, 1);
-      field(topics);
       field(operations, 8);
     }
   };
@@ -145,8 +110,7 @@ struct Metadata {
   bool may_create = true;
   bool with_cluster_operations = false;
   bool with_topic_operations = false;
-  void fields(auto& field) {
-    field(topics);
+  void versions(auto& field) const {
     field(may_create, 4);
     field(with_cluster_operations, 8);
     field(with_topic_operations, 8);
@@ -163,22 +127,15 @@ struct FindCoordinator {
     std::int32_t node = the_node;
     std::string host;
     std::int32_t port = 0;
-    void fields(auto& field) {
+    void versions(auto& field) const {
       field(throttle_ms, 1);
-      field(error);
       field(message, 1);
-      field(node);
-      field(host);
-      field(port);
     }
   };
 
   std::string name;
   bool is_for_transactions = false;
-  void fields(auto& field) {
-    field(name);
-    field(is_for_transactions, 1);
-  }
+  void versions(auto& field) const { field(is_for_transactions, 1); }
 };
 
 }  // namespace runnel::kafka

@@ -8,10 +8,6 @@ namespace runnel::kafka {
 struct Config {
   std::string name;
   NullableText value;
-  void fields(auto& field) {
-    field(name);
-    field(value);
-  }
 };
 
 enum class ResourceType : std::int8_t { topic = 2, broker = 4 };
@@ -21,12 +17,6 @@ struct ResourceStatus {
   NullableText message;
   ResourceType type = ResourceType::topic;
   std::string name;
-  void fields(auto& field) {
-    field(error);
-    field(message);
-    field(type);
-    field(name);
-  }
 };
 
 struct CreateTopics {
@@ -35,10 +25,6 @@ struct CreateTopics {
   struct Placement {
     std::int32_t partition = 0;
     std::vector<std::int32_t> nodes;
-    void fields(auto& field) {
-      field(partition);
-      field(nodes);
-    }
   };
 
   struct Topic {
@@ -47,43 +33,25 @@ struct CreateTopics {
     std::int16_t replicas = -1;
     std::vector<Placement> placements;
     std::vector<Config> configs;
-    void fields(auto& field) {
-      field(name);
-      field(partitions);
-      field(replicas);
-      field(placements);
-      field(configs);
-    }
   };
 
   struct Outcome {
     std::string name;
     Code error = Code::none;
     NullableText message;
-    void fields(auto& field) {
-      field(name);
-      field(error);
-      field(message, 1);
-    }
+    void versions(auto& field) const { field(message, 1); }
   };
 
   struct Response {
     std::int32_t throttle_ms = 0;
     std::vector<Outcome> topics;
-    void fields(auto& field) {
-      field(throttle_ms, 2);
-      field(topics);
-    }
+    void versions(auto& field) const { field(throttle_ms, 2); }
   };
 
   std::vector<Topic> topics;
   std::int32_t timeout_ms = 0;
   bool only_validate = false;
-  void fields(auto& field) {
-    field(topics);
-    field(timeout_ms);
-    field(only_validate, 1);
-  }
+  void versions(auto& field) const { field(only_validate, 1); }
 };
 
 struct DeleteTopics {
@@ -92,18 +60,11 @@ struct DeleteTopics {
   struct Response {
     std::int32_t throttle_ms = 0;
     std::vector<NamedStatus> topics;
-    void fields(auto& field) {
-      field(throttle_ms, 1);
-      field(topics);
-    }
+    void versions(auto& field) const { field(throttle_ms, 1); }
   };
 
   std::vector<std::string> topics;
   std::int32_t timeout_ms = 0;
-  void fields(auto& field) {
-    field(topics);
-    field(timeout_ms);
-  }
 };
 
 struct CreatePartitions {
@@ -111,48 +72,28 @@ struct CreatePartitions {
 
   struct Placement {
     std::vector<std::int32_t> nodes;
-    void fields(auto& field) { field(nodes); }
   };
 
   struct Topic {
     std::string name;
     std::int32_t partitions = 0;
     std::optional<std::vector<Placement>> placements;
-    void fields(auto& field) {
-      field(name);
-      field(partitions);
-      field(placements);
-    }
   };
 
   struct Outcome {
     std::string name;
     Code error = Code::none;
     NullableText message;
-    void fields(auto& field) {
-      field(name);
-      field(error);
-      field(message);
-    }
   };
 
   struct Response {
     std::int32_t throttle_ms = 0;
     std::vector<Outcome> topics;
-    void fields(auto& field) {
-      field(throttle_ms);
-      field(topics);
-    }
   };
 
   std::vector<Topic> topics;
   std::int32_t timeout_ms = 0;
   bool only_validate = false;
-  void fields(auto& field) {
-    field(topics);
-    field(timeout_ms);
-    field(only_validate);
-  }
 };
 
 struct DeleteRecords {
@@ -161,38 +102,21 @@ struct DeleteRecords {
   struct Partition {
     std::int32_t index = 0;
     std::int64_t offset = 0;
-    void fields(auto& field) {
-      field(index);
-      field(offset);
-    }
   };
 
   struct Outcome {
     std::int32_t index = 0;
     std::int64_t first_offset = -1;
     Code error = Code::none;
-    void fields(auto& field) {
-      field(index);
-      field(first_offset);
-      field(error);
-    }
   };
 
   struct Response {
     std::int32_t throttle_ms = 0;
     std::vector<OfTopic<Outcome>> topics;
-    void fields(auto& field) {
-      field(throttle_ms);
-      field(topics);
-    }
   };
 
   std::vector<OfTopic<Partition>> topics;
   std::int32_t timeout_ms = 0;
-  void fields(auto& field) {
-    field(topics);
-    field(timeout_ms);
-  }
 };
 
 enum class ConfigSource : std::int8_t { topic = 1, by_default = 5 };
@@ -204,22 +128,12 @@ struct DescribeConfigs {
     ResourceType type = ResourceType::topic;
     std::string name;
     std::optional<std::vector<std::string>> keys;
-    void fields(auto& field) {
-      field(type);
-      field(name);
-      field(keys);
-    }
   };
 
   struct Synonym {
     std::string name;
     NullableText value;
     ConfigSource source = ConfigSource::topic;
-    void fields(auto& field) {
-      field(name);
-      field(value);
-      field(source);
-    }
   };
 
   struct Entry {
@@ -230,13 +144,9 @@ struct DescribeConfigs {
     ConfigSource source = ConfigSource::topic;
     bool is_sensitive = false;
     std::vector<Synonym> synonyms;
-    void fields(auto& field) {
-      field(name);
-      field(value);
-      field(is_read_only);
+    void versions(auto& field) const {
       field(is_default, 0, 0);
       field(source, 1);
-      field(is_sensitive);
       field(synonyms, 1);
     }
   };
@@ -244,27 +154,16 @@ struct DescribeConfigs {
   struct Outcome {
     ResourceStatus status;
     std::vector<Entry> entries;
-    void fields(auto& field) {
-      field(status);
-      field(entries);
-    }
   };
 
   struct Response {
     std::int32_t throttle_ms = 0;
     std::vector<Outcome> resources;
-    void fields(auto& field) {
-      field(throttle_ms);
-      field(resources);
-    }
   };
 
   std::vector<Resource> resources;
   bool with_synonyms = false;
-  void fields(auto& field) {
-    field(resources);
-    field(with_synonyms, 1);
-  }
+  void versions(auto& field) const { field(with_synonyms, 1); }
 };
 
 struct AlterConfigs {
@@ -274,28 +173,15 @@ struct AlterConfigs {
     ResourceType type = ResourceType::topic;
     std::string name;
     std::vector<Config> configs;
-    void fields(auto& field) {
-      field(type);
-      field(name);
-      field(configs);
-    }
   };
 
   struct Response {
     std::int32_t throttle_ms = 0;
     std::vector<ResourceStatus> resources;
-    void fields(auto& field) {
-      field(throttle_ms);
-      field(resources);
-    }
   };
 
   std::vector<Resource> resources;
   bool only_validate = false;
-  void fields(auto& field) {
-    field(resources);
-    field(only_validate);
-  }
 };
 
 enum class ConfigOperation : std::int8_t { set, remove, append, subtract };
@@ -307,39 +193,21 @@ struct IncrementalAlterConfigs {
     std::string name;
     ConfigOperation operation = ConfigOperation::set;
     NullableText value;
-    void fields(auto& field) {
-      field(name);
-      field(operation);
-      field(value);
-    }
   };
 
   struct Resource {
     ResourceType type = ResourceType::topic;
     std::string name;
     std::vector<Change> changes;
-    void fields(auto& field) {
-      field(type);
-      field(name);
-      field(changes);
-    }
   };
 
   struct Response {
     std::int32_t throttle_ms = 0;
     std::vector<ResourceStatus> resources;
-    void fields(auto& field) {
-      field(throttle_ms);
-      field(resources);
-    }
   };
 
   std::vector<Resource> resources;
   bool only_validate = false;
-  void fields(auto& field) {
-    field(resources);
-    field(only_validate);
-  }
 };
 
 }  // namespace runnel::kafka
