@@ -342,7 +342,7 @@ paths:
       description: Those that wait come first, oldest first, and then the leased and the delayed ones, by when that ends.
       parameters:
         - {name: state, in: query, schema: {type: string, enum: [waiting, leased, delayed]}}
-        - {name: limit, in: query, schema: {type: integer, minimum: 1, maximum: 10000, default: 1000}}
+        - {name: limit, in: query, schema: {type: integer, format: int32, minimum: 1, maximum: 10000, default: 1000}}
       responses:
         "200":
           description: The first items
@@ -358,7 +358,7 @@ paths:
                       properties:
                         id: {type: integer, format: int64}
                         state: {type: string, enum: [waiting, leased, delayed]}
-                        tries: {type: integer}
+                        tries: {type: integer, format: int32}
                         until: {type: string, format: date-time, nullable: true, description: When its lease or its delay ends}
         "400": {$ref: "#/components/responses/Invalid"}
         "401": {$ref: "#/components/responses/Unauthorized"}
