@@ -193,6 +193,10 @@ void Courier::set_off(const std::shared_ptr<Trip>& trip) {
   const DiskDone arrive = context_.rounds.in_round([this, trip](const MaybeError& failure) {
     finish(*trip, failure ? failure : failure_of([&] { deliver(*trip); }));
   });
+  // Each batch says that its writer's last commit is durable, and a start that finds otherwise
+  // refuses the catalog. So a sync that would run in the background must end first.
+  if (context_.catalog.last(Sync::before_telling) > context_.catalog.synced())
+    context_.catalog.require(Sync::with_commit);
   // A segment's file must not exist before the catalog is sure to know it.
   context_.scheduler.after_sync([this, is_cold, copy, arrive] {
     if (is_cold)

@@ -162,6 +162,7 @@ std::vector<Faults::Kind> Faults::all_cold_kinds() {
 void Faults::rot_object() {
   std::map<std::string, std::string>& objects = machine_.s3.objects;
   if (objects.empty()) return;
+  world_.has_rotted = true;
   auto& [key, bytes] = *std::next(objects.begin(), static_cast<long>(below(objects.size())));
   repairs_.emplace_back([&objects, name = key, sound = bytes] {
     if (objects.contains(name)) objects[name] = sound;
@@ -238,6 +239,7 @@ void Faults::rot(const std::string& path, std::size_t unit_bytes) {
 void Faults::rot_segment() {
   const std::vector<std::string> paths = storage_.paths_under("/data/topics");
   if (paths.empty()) return;
+  world_.has_rotted = true;
   world_.excuse({ErrorCode::damaged});
   // After a crash the broker takes unsynced records that fail their check for lost.
   bytes_may_vanish_ = true;
@@ -247,7 +249,7 @@ void Faults::rot_segment() {
 
 void Faults::rot_catalog() {
   world_.excuse({ErrorCode::damaged, ErrorCode::broker_unavailable, ErrorCode::evicted});
-  catalog_is_rotten_ = true;
+  world_.has_rotted = catalog_is_rotten_ = true;
   rot(machine_.catalog_directory(machine_.uses_journal ? below(2) : 0) + "/catalog.db", 1024);
 }
 

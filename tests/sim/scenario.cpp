@@ -196,7 +196,6 @@ class Scenario {
   /// Each reader must get its records or hear of the damage, whichever bit is hit.
   void read_through_rot() {
     log(LogLevel::info, "reading through rot");
-    world_.has_rotted = true;
     if (one_in(3)) {
       faults_.rot_segment();
     } else {

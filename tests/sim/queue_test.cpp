@@ -1,0 +1,39 @@
+// Queues under faults that are placed exactly.
+#include "tests/sim/scripted_fixture.h"
+
+namespace runnel::sim {
+namespace {
+
+using ScriptedQueue = Scripted;
+
+TEST_F(ScriptedQueue, LetterNeverSaysThatAnUnsyncedOneIsCommitted) {
+  start({.durability = Durability::buffered});
+  History& items = add_topic("queues/q");
+  machine.request<wire::QueueStateT>(wire::OpenQueueT{.queue = "q", .alters = true, .max_tries = 1})
+      .value();
+  constexpr std::uint64_t rounds = 10;
+  constexpr std::uint64_t items_per_round = 3;
+  for (std::uint64_t round = 0; round < rounds; ++round) {
+    WriterActor adder{world, items, {}};
+    adder.write(items_per_round);
+    ASSERT_TRUE(machine.run_until([&] { return adder.idle(); }));
+    for (const std::int64_t lease_ms : {200, 300, 400})
+      machine
+          .request<wire::TakenItemsT>(
+              wire::TakeItemsT{.queue = "q", .count = 1, .lease_ms = lease_ms})
+          .value();
+    // While a buffered topic is being written, the catalog is synced in the background.
+    new_writer();
+    write(1);
+    machine.storage.sync_delay = [this](const Inode& file) { return is_log(file) ? 5s : 0s; };
+    for (int step = 0; step < 12; ++step, machine.run_for(50ms)) writer->write(1);
+    machine.storage.sync_delay = nullptr;
+    ASSERT_NO_FATAL_FAILURE(power_cycle());
+    machine.run_for(1s);
+  }
+  EXPECT_EQ(machine.request<wire::QueueStateT>(wire::DescribeQueueT{.queue = "q"}).value().dead,
+            rounds * items_per_round);
+}
+
+}  // namespace
+}  // namespace runnel::sim
