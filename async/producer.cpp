@@ -14,12 +14,12 @@ producer::WriterCache::Options cache_options(const IoThresholds& thresholds) {
 /// What has become of one call's bundles. Their results come in order.
 struct Tally {
   std::vector<RecordPosition> positions;
-  MaybeError failure;
+  std::optional<Error> failure;
   std::size_t unsettled = 0;
   WaitList settled;
 
   void add(Result<producer::FlushCommitter::BundlePositions>& stored, std::size_t records) {
-    if (!failure) failure = stored.status();
+    if (!failure) failure = error_of(stored);
     for (std::size_t index = 0; !failure && index < records; ++index)
       positions.push_back(stored.value()[index]);
     if (--unsettled == 0) settled.notify_all();
@@ -130,7 +130,7 @@ Async<std::vector<RecordPosition>> Producer::write(Writer writer, std::vector<Bu
   for (const Bundle& bundle : bundles) given += bundle.records.size();
   tally->positions.reserve(given);
   std::size_t taken = 0;
-  MaybeError refusal;
+  std::optional<Error> refusal;
   try {
     for (Bundle& bundle : bundles) {
       if (!writer->write_buffer().has_room_for_bundle()) co_await room_for_bundle(*writer);
@@ -147,7 +147,7 @@ Async<std::vector<RecordPosition>> Producer::write(Writer writer, std::vector<Bu
   }
   place.reset();
   while (tally->unsettled > 0) co_await tally->settled.wait();
-  const MaybeError& failure = tally->failure ? tally->failure : refusal;
+  const std::optional<Error>& failure = tally->failure ? tally->failure : refusal;
   if (!failure) co_return std::move(tally->positions);
   const bool none_is_stored = tally->positions.empty() && failure->outcome() == Outcome::failed;
   if (none_is_stored || given == 1) throw Error{*failure};

@@ -51,7 +51,7 @@ class SharedWork {
  private:
   bool begun_ = false;
   bool done_ = false;
-  MaybeError failure_;
+  std::optional<Error> failure_;
   WaitList waiting_;
 };
 
@@ -115,17 +115,17 @@ class SharedReads::Load {
       const auto next = std::find_if(first + 1, items.end(), [&](const wire::Notification& item) {
         return item.segment() != first->segment() || end_of(item) - start > wire::max_payload_bytes;
       });
-      const Completion<MaybeError> ready;
+      const Completion<Result<>> ready;
       const SegmentName name{id_, SegmentId{first->segment()}};
       reads_.connection_.segments().await(name, FilePosition{start},
                                           end_of(*std::prev(next)) - start,
                                           is_first && wanted_.may_wait_for_cold, ready);
-      const MaybeError failure = co_await ready.result();
-      if (failure && !is_first) {
+      const Result<> awaited = co_await ready.result();
+      if (!awaited && !is_first) {
         items.erase(first, items.end());
         co_return;
       }
-      if (failure && is_about_the_cold_store(*failure)) throw Error{*failure};
+      if (!awaited && is_about_the_cold_store(awaited.error())) throw Error{awaited.error()};
       first = std::find_if(next, items.end(), stored_bytes);
     }
   }

@@ -4,6 +4,7 @@
 #include <runnel/records.h>
 
 #include <any>
+#include <variant>
 
 #include "async/batch_search.h"
 #include "async/memory_budget.h"

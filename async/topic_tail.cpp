@@ -60,8 +60,7 @@ void TopicTail::subscribe() {
                                    [weak = weak_from_this()](Result<wire::LocatedT> answer) {
                                      const auto self = weak.lock();
                                      if (!self) return;
-                                     if (answer.error() != nullptr)
-                                       return self->lose_subscription(answer.status());
+                                     if (!answer) return self->lose_subscription(answer.error());
                                      self->state_ = State::registered;
                                      self->grow_to(answer.value().offsets.size());
                                      self->wake_all();
@@ -92,7 +91,7 @@ void TopicTail::raise_end(std::uint32_t partition, Offset end) {
   waiting_for_several_.notify_all();
 }
 
-void TopicTail::lose_subscription(const MaybeError& failure) {
+void TopicTail::lose_subscription(const std::optional<Error>& failure) {
   state_ = State::unregistered;
   for (Partition& partition : partitions_) partition.watched = false;
   if (failure) {
@@ -119,7 +118,7 @@ std::shared_ptr<TopicTail> TopicTails::follow(const KnownTopic& topic) {
 
 // A tail that is still registering is left alone. The connection sends its request again, or
 // answers it with the failure.
-void TopicTails::lose_all(const MaybeError& failure) {
+void TopicTails::lose_all(const std::optional<Error>& failure) {
   for (const auto& [subscription, tail] : by_subscription_) {
     if (tail->state_ == TopicTail::State::registered) tail->lose_subscription(failure);
   }

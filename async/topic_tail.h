@@ -49,7 +49,7 @@ class TopicTail : public std::enable_shared_from_this<TopicTail> {
   void watch(const Places& places);
   void grow_to(std::size_t partitions);
   void raise_end(std::uint32_t partition, Offset end);
-  void lose_subscription(const MaybeError& failure);
+  void lose_subscription(const std::optional<Error>& failure);
   void wake_all();
 
   TopicTails& all_;
@@ -60,7 +60,7 @@ class TopicTail : public std::enable_shared_from_this<TopicTail> {
   State state_ = State::unregistered;
   std::deque<Partition> partitions_;
   WaitList waiting_for_several_;
-  MaybeError failure_;
+  std::optional<Error> failure_;
   std::uint64_t failures_ = 0;
 };
 
@@ -79,7 +79,7 @@ class TopicTails final : public Connection::Observer,
 
  private:
   friend class TopicTail;
-  void lose_all(const MaybeError& failure);
+  void lose_all(const std::optional<Error>& failure);
   [[nodiscard]] TopicTail* find(std::uint32_t subscription) const;
 
   Connection& connection_;

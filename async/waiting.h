@@ -124,17 +124,14 @@ class Mutex {
 };
 
 /// A callback whose result one coroutine awaits.
-template <class T = std::monostate>
+template <class T = void>
 class Completion {
  public:
   void operator()(Result<T> result) const {
     state_->result = std::move(result);
     state_->waiting.notify_all();
   }
-  void operator()() const {
-    state_->result.emplace(T{});
-    state_->waiting.notify_all();
-  }
+  void operator()() const { (*this)(Result<T>{}); }
 
   /// Throws if the result is an error.
   [[nodiscard]] Async<T> result() const { return await(state_); }
@@ -147,7 +144,7 @@ class Completion {
 
   static Async<T> await(std::shared_ptr<State> state) {
     while (!state->result) co_await state->waiting.wait();
-    co_return std::move(state->result->value());
+    co_return or_throw(std::move(*state->result));
   }
 
   std::shared_ptr<State> state_ = std::make_shared<State>();

@@ -123,15 +123,15 @@ class BrokerServer::Impl {
 
   void stop() {
     if (!loop_) return;
-    MaybeError failure;
+    Result<> stopped;
     try {
       loop_->run([this] { commit_loop_->stop(); });
       witness_->remove();
     } catch (const Error& error) {
-      failure = error;
+      stopped = tl::unexpected{error};
     }
     release();
-    if (failure) throw Error{*failure};
+    or_throw(std::move(stopped));
   }
 
   void reload_certificate() {

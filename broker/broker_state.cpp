@@ -69,8 +69,7 @@ BrokerState::BrokerState(const Config& config, EventLoop& loop, Rounds& rounds,
       cold_searches_{config, loop, rounds},
       scheduler_{loop, config.tick(),
                  [&loop, &rounds](Duration wait) {
-                   loop.after(wait,
-                              [wake = rounds.in_round([](const MaybeError&) {})] { wake({}); });
+                   loop.after(wait, [wake = rounds.in_round([](const Result<>&) {})] { wake({}); });
                  }},
       context_{config, loop,   catalog_,       rounds,     permits, clock_,
                damage, users_, cold_searches_, scheduler_, *this} {
@@ -316,7 +315,7 @@ void BrokerState::catch_up_to(const std::vector<wire::Move>& moves) {
     if (read == nullptr || step.partition() >= read->partitions() ||
         step.to() <= read->head.ends[step.partition()])
       continue;
-    if (const MaybeError failure = mandates_.catch_up(*read)) throw Error{*failure};
+    or_throw(mandates_.catch_up(*read));
   }
 }
 
@@ -567,9 +566,9 @@ bool BrokerState::notify_readers() { return notifier_.pump(); }
 void BrokerState::sync_in_background() {
   if (catalog_.last(Sync::background) <= catalog_.synced() || std::exchange(log_syncing_, true))
     return;
-  log_->sync(context_.rounds.in_round(
-      [this, writes = catalog_.last(Sync::none)](const MaybeError& failure) {
-        if (failure) throw CatalogFailure{*failure};
+  log_->sync(
+      context_.rounds.in_round([this, writes = catalog_.last(Sync::none)](const Result<>& synced) {
+        if (!synced) throw CatalogFailure{synced.error()};
         log_syncing_ = false;
         catalog_.note_synced(writes);
       }));

@@ -14,16 +14,16 @@ namespace {
 constexpr std::size_t max_listed_clients = 10'000;
 
 /// Runs `task`, and returns the error if it failed in a way that leaves the store unusable.
-MaybeError attempt(const Task& task) {
+Result<> attempt_on_store(const Task& task) {
   try {
     task();
-    return std::nullopt;
+    return {};
   } catch (const CatalogFailure& failure) {
-    return failure.error();
+    return tl::unexpected{failure.error()};
   } catch (const Error& error) {
-    return error;
+    return tl::unexpected{error};
   } catch (const std::exception& error) {
-    return make_error(ErrorCode::internal, "{}{}", bug_prefix, error.what());
+    return tl::unexpected{make_error(ErrorCode::internal, "{}{}", bug_prefix, error.what())};
   }
 }
 
@@ -60,41 +60,41 @@ void CommitLoop::open_state(Journal::Term* term) {
     state_ = std::make_shared<BrokerState>(config_, loop_, static_cast<Rounds&>(*this),
                                            relay_.permits(), ballast_, damage_, term);
   };
-  outage_ = attempt(open);
+  outage_ = error_of(attempt_on_store(open));
   if (outage_ && outage_->code() == ErrorCode::disk_full && term == nullptr) {
     ballast_.give_up();
-    outage_ = attempt(open);
+    outage_ = error_of(attempt_on_store(open));
   }
 }
 
-MaybeError CommitLoop::lead(Journal::Term& term) {
+Result<> CommitLoop::lead(Journal::Term& term) {
   // The copy has been checked since.
   damage_ = {};
   stays_down_ = false;
   open_state(&term);
   if (!outage_) {
-    outage_ = attempt([this] {
+    outage_ = error_of(attempt_on_store([this] {
       if (config_.claim_directory) config_.claim_directory(config_);
       own_token_ = verifier_of(config_.token);
       config_.journal->set_patience(config_.session_timeout);
-    });
+    }));
   }
   if (outage_) state_.reset();
   work([] {});
-  return outage_;
+  return as_result(outage_);
 }
 
 void CommitLoop::guard(const Task& task) {
   if (!state_) return;
   const std::size_t fenced = damage_.unwritable.size();
-  const MaybeError failure = attempt(task);
-  if (!failure) return;
-  if (failure->code() == ErrorCode::damaged) {
-    damage_.cause = failure;
+  const Result<> result = attempt_on_store(task);
+  if (result) return;
+  if (result.error().code() == ErrorCode::damaged) {
+    damage_.cause = result.error();
     // Damage that no one topic accounts for would only be met again.
     stays_down_ = damage_.unwritable.size() == fenced;
   }
-  fail(*failure);
+  fail(result.error());
 }
 
 void CommitLoop::work(const Task& task) {
@@ -152,8 +152,8 @@ void CommitLoop::announce(ClientId client, const Topic& topic, wire::Notificatio
 }
 
 DiskDone CommitLoop::in_round(DiskDone done) {
-  return [this, store = std::weak_ptr{state_}, done = std::move(done)](const MaybeError& status) {
-    if (!store.expired()) work([&] { done(status); });
+  return [this, store = std::weak_ptr{state_}, done = std::move(done)](const Result<>& result) {
+    if (!store.expired()) work([&] { done(result); });
   };
 }
 
@@ -380,7 +380,7 @@ void CommitLoop::stop() {
   sessions_.close_all();
   state_.reset();
   if (succession_) succession_->stop();
-  const MaybeError failure =
+  const std::optional<Error> failure =
       std::exchange(outage_, Error{ErrorCode::broker_unavailable, "the broker is stopping"});
   if (failure) throw Error{*failure};
 }

@@ -58,7 +58,7 @@ class CommitLoop final : private Rounds, private Sessions::Handler {
   void count_refusal(ErrorCode code);
   Outbox::Frame frame_for(ClientId client, wire::EnvelopeT& request);
   void open_state(Journal::Term* term = nullptr);
-  MaybeError lead(Journal::Term& term);
+  Result<> lead(Journal::Term& term);
   void work(const Task& task);
   void guard(const Task& task);
   void finish_round();
@@ -77,7 +77,7 @@ class CommitLoop final : private Rounds, private Sessions::Handler {
   std::optional<Succession> succession_;
   std::shared_ptr<BrokerState> state_;
   /// Why there is no store.
-  MaybeError outage_;
+  std::optional<Error> outage_;
   std::map<ClientId, wire::ClientStateT> clients_;
   Meters meters_;
   Verifier own_token_;

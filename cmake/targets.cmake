@@ -5,6 +5,7 @@ function(runnel_internal target)
   target_include_directories(${target} PRIVATE ${PROJECT_SOURCE_DIR})
   target_include_directories(${target} SYSTEM PRIVATE ${PROJECT_BINARY_DIR}/generated
     $<TARGET_PROPERTY:flatbuffers::flatbuffers,INTERFACE_INCLUDE_DIRECTORIES>
+    $<TARGET_PROPERTY:tl::expected,INTERFACE_INCLUDE_DIRECTORIES>
     $<TARGET_PROPERTY:Boost::headers,INTERFACE_INCLUDE_DIRECTORIES>)
   target_link_libraries(${target} PRIVATE fmt::fmt)
   add_dependencies(${target} runnel_wire_schema)

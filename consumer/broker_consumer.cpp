@@ -64,17 +64,17 @@ std::optional<BatchNotification> BrokerConsumer::receive_notification(
                                  loan.batch.first_offset,
                                  Timestamp{std::chrono::nanoseconds{source.commit_time_ns()}},
                                  source.end_offset()};
-  MaybeError failure;
+  Result<> fetched;
   if (std::error_code unknown; info.has_cold_store && !exists(notification.path, unknown)) {
-    failure = failure_of(
+    fetched = attempt(
         [&] { notification.path = impl_->borrowed.fetch(impl_->client(), topic, notification); });
   }
   // If the batch is not in the cold store either, the program gets the notification and finds the
   // file missing. After any other failure, the next call tries the batch again.
-  const bool comes_again = failure && failure->code() != ErrorCode::damaged;
+  const bool comes_again = !fetched && fetched.error().code() != ErrorCode::damaged;
   if (!comes_again) loan.batch.first_offset = loan.batch.end_offset;
   cursor.end_loan();
-  if (comes_again) throw Error{*failure};
+  if (comes_again) throw Error{fetched.error()};
   return notification;
 }
 

@@ -133,9 +133,8 @@ void ReaderSession::close(Duration timeout) {
   // already is.
   await(
       [this](const Fetcher::Done& done) {
-        if (!client_.connection().connected()) return done(std::monostate{});
-        client_.connection().call(wire::ClaimSubscriberT{},
-                                  [done](const auto&) { done(std::monostate{}); });
+        if (!client_.connection().connected()) return done({});
+        client_.connection().call(wire::ClaimSubscriberT{}, [done](const auto&) { done({}); });
       },
       deadline);
 }

@@ -39,7 +39,7 @@ class ReaderSession {
              Instant deadline = Instant::max());
   void await(const std::function<void(const Fetcher::Done&)>& start,
              Instant deadline = Instant::max()) {
-    client_.loop().await<std::monostate>(start, deadline);
+    client_.loop().await<void>(start, deadline);
   }
 
   Client client_;

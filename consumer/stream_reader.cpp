@@ -130,7 +130,8 @@ void StreamReader::ack(const RecordView& record, std::chrono::nanoseconds timeou
 void StreamReader::ack_async(const RecordView* record, OnDone done) {
   impl_->mark_processed(record);
   impl_->client().loop().post([&fetcher = impl_->cursor().fetcher(), done = std::move(done)] {
-    fetcher.store_positions([done](const Result<std::monostate>& stored) { done(stored.error()); });
+    fetcher.store_positions(
+        [done](const Result<>& stored) { done(stored ? nullptr : &stored.error()); });
   });
 }
 

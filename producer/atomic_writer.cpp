@@ -95,10 +95,8 @@ class AtomicWriter::Impl {
     const Instant deadline = deadline_after(timeout);
     try {
       if (engine_) {
-        client_->loop().await<std::monostate>(
-            [engine = engine_](const auto& done) {
-              engine->finish([done] { done(std::monostate{}); });
-            },
+        client_->loop().await<void>(
+            [engine = engine_](const auto& done) { engine->finish([done] { done({}); }); },
             deadline);
       }
       for (const auto& writer : writers_)

@@ -65,9 +65,9 @@ FlushAck BrokerProducer::receive_ack() {
     throw Error{ErrorCode::invalid_argument, "no notification awaits an ack"};
   Result<wire::CommittedT> answer = impl_->unacked.front().get();
   impl_->unacked.pop_front();
-  if (const Error* error = answer.error()) {
+  if (!answer) {
     impl_->unacked.clear();
-    throw naming_topic(*error, topic().name);
+    throw naming_topic(answer.error(), topic().name);
   }
   return {++impl_->answered, std::move(answer.value().first_offsets)};
 }

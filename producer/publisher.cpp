@@ -18,8 +18,8 @@ Publisher::~Publisher() {
 
 void Publisher::close(Duration timeout) {
   if (closed_.exchange(true)) return;
-  client_->loop().await<std::monostate>(
-      [cache = cache_](const auto& done) { cache->close([done] { done(std::monostate{}); }); },
+  client_->loop().await<void>(
+      [cache = cache_](const auto& done) { cache->close([done] { done({}); }); },
       deadline_after(timeout));
 }
 

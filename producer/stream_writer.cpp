@@ -165,10 +165,8 @@ void StreamWriter::close(std::chrono::nanoseconds timeout) {
   const bool is_committed = commit_for(timeout);
   try {
     if (!is_committed) throw past_the_deadline();
-    client_->loop().await<std::monostate>(
-        [committer = committer_](const auto& done) {
-          committer->finish([done] { done(std::monostate{}); });
-        },
+    client_->loop().await<void>(
+        [committer = committer_](const auto& done) { committer->finish([done] { done({}); }); },
         deadline);
     client_->request(committer_->identity().farewell(), deadline);
   } catch (const Error& error) {

@@ -82,14 +82,15 @@ class QueueClient::Impl {
 
   void close(std::chrono::nanoseconds timeout) {
     const auto finish = [this](const auto& done) {
-      if (std::exchange(closed_, true)) return done(std::monostate{});
-      for (queue::TakeOutcome* const outcome : undecided_) outcome->abandon(client_closed());
-      closing_.spawn(wind_down(), [done](const std::exception_ptr&) { done(std::monostate{}); });
+      if (std::exchange(closed_, true)) return done({});
+      for (queue::TakeOutcome* const outcome : undecided_)
+        outcome->abandon(tl::unexpected{client_closed()});
+      closing_.spawn(wind_down(), [done](const std::exception_ptr&) { done({}); });
     };
-    const MaybeError late =
-        failure_of([&] { client_.loop().await<std::monostate>(finish, deadline_after(timeout)); });
+    const Result<> finished =
+        attempt([&] { client_.loop().await<void>(finish, deadline_after(timeout)); });
     client_.loop().run([this] { client_.connection().hang_up(client_closed()); });
-    if (late) throw Error{*late};
+    if (!finished) throw Error{finished.error()};
   }
 
  private:
@@ -107,7 +108,7 @@ class QueueClient::Impl {
   }
 
   Async<> serve(std::shared_ptr<Take> take, std::shared_ptr<queue::TakeOutcome> outcome) {
-    if (closed_) outcome->abandon(client_closed());
+    if (closed_) outcome->abandon(tl::unexpected{client_closed()});
     if (closed_ || take->waiter.cancelled()) co_return;
     undecided_.insert(outcome.get());
     std::vector<wire::QueueLease> leases;
@@ -119,9 +120,9 @@ class QueueClient::Impl {
       std::ranges::transform(taken.items, std::back_inserter(items), copy_of);
       outcome->offer(std::move(items));
     } catch (const Error& error) {
-      outcome->offer(error);
+      outcome->offer(tl::unexpected{error});
     } catch (const std::exception& error) {
-      outcome->offer(Error{ErrorCode::internal, error.what()});
+      outcome->offer(tl::unexpected{Error{ErrorCode::internal, error.what()}});
     }
     while (!take->waiter.cancelled()) co_await take->waiter.sleep_until(Instant::max());
     undecided_.erase(outcome.get());

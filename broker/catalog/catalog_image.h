@@ -33,7 +33,7 @@ class CatalogImage {
   /// It has an entry for each page of the image.
   std::vector<bool> is_kept_;
   std::int64_t next_page_ = 0;
-  MaybeError failure_;
+  std::optional<Error> failure_;
 };
 
 }  // namespace runnel::broker

@@ -156,15 +156,15 @@ void ClaimKeeper::add_claim(ClaimExchange& exchange) {
   known_[exchange.key] = {claim, Instant::max()};
 }
 
-void ClaimKeeper::finish(const MaybeError& failure) {
+void ClaimKeeper::finish(const Result<>& result) {
   Turn turn = std::move(turn_.value());
   turn_.reset();
   const Instant now = context_.loop.now();
   if (const std::string& key = turn.exchange->key; !key.empty())
     known_.at(key).settled = now + context_.thresholds.late_request_time;
-  if (failure) {
-    turns_.fail(*failure);
-    if (failure->code() == ErrorCode::damaged) damaged_claim_ = failure;
+  if (!result) {
+    turns_.fail(result.error());
+    if (result.error().code() == ErrorCode::damaged) damaged_claim_ = result.error();
     lost_contact();
     has_news_ = true;
     for (const std::vector<Waiting>* taken : {&turn.fresh, &turn.due})
@@ -235,9 +235,10 @@ void ClaimKeeper::close() {
   context_.catalog.commit();
   ClaimExchange& exchange = *turn_.value().exchange;
   exchange.sought.clear();
-  MaybeError failure;
-  cold_.objects->run_last([&] { failure = failure_of([&] { exchange.run(cold_); }); });
-  if (failure) log(LogLevel::warning, "the store's claim is not renewed: {}", failure->what());
+  Result<> renewed;
+  cold_.objects->run_last([&] { renewed = attempt([&] { exchange.run(cold_); }); });
+  if (!renewed)
+    log(LogLevel::warning, "the store's claim is not renewed: {}", renewed.error().what());
 }
 
 }  // namespace runnel::broker

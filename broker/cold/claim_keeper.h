@@ -30,7 +30,7 @@ class ClaimKeeper {
   /// time to answer anew.
   void lost_contact();
   void retry_now() { turns_.retry_now(); }
-  [[nodiscard]] MaybeError trouble() const {
+  [[nodiscard]] std::optional<Error> trouble() const {
     return turns_.trouble() ? turns_.trouble() : damaged_claim_;
   }
 
@@ -67,7 +67,7 @@ class ClaimKeeper {
   void begin_turn();
   void prepare();
   void add_claim(ClaimExchange& exchange);
-  void finish(const MaybeError& failure);
+  void finish(const Result<>& result);
   void settle_claims(const Turn& turn);
   void settle_objects(Turn& turn);
 
@@ -90,7 +90,7 @@ class ClaimKeeper {
   Duration wait_ = answer_time();
   Chore<> turns_;
   /// Only a turn that seeks objects reads the claims of others, and so can tell that this is over.
-  MaybeError damaged_claim_;
+  std::optional<Error> damaged_claim_;
   /// The ticks since the last turn began.
   std::int64_t ticks_ = 0;
   bool adopts_ = false;

@@ -8,7 +8,7 @@ constexpr Duration slow_answer = 3s;
 
 }  // namespace
 
-MaybeError ColdTier::trouble() const {
+std::optional<Error> ColdTier::trouble() const {
   if (probe_failure_) return probe_failure_;
   if (const auto read = cold_.failed_read()) return read->error;
   if (cold_.is_slow() || (is_probing_ && ticks_ * context_.config.tick() >= slow_answer))
@@ -22,25 +22,26 @@ bool ColdTier::awaits_uploads(const Topic& topic) {
   if (mover_.is_moving(topic)) return true;
   const std::optional<SegmentId> next = mover_.next_to_move(topic);
   if (!next) return false;
-  MaybeError obstacle = probe_failure_ ? probe_failure_ : mover_.obstacle_to(*next);
+  std::optional<Error> obstacle = probe_failure_ ? probe_failure_ : mover_.obstacle_to(*next);
   if (!obstacle && objects_.has_leftovers(*next)) obstacle = obstacle_to_deletions();
   if (obstacle) throw Error{*obstacle};
   return true;
 }
 
-MaybeError ColdTier::obstacle_to_deletions() const {
+std::optional<Error> ColdTier::obstacle_to_deletions() const {
   return claims_.trouble() ? claims_.trouble() : janitor_.trouble();
 }
 
 bool ColdTier::awaits_deletions(const Topic& topic) const {
   if (!objects_.awaits_deletions(topic.key)) return false;
-  if (const MaybeError obstacle = probe_failure_ ? probe_failure_ : obstacle_to_deletions())
+  if (const std::optional<Error> obstacle =
+          probe_failure_ ? probe_failure_ : obstacle_to_deletions())
     throw Error{*obstacle};
   return true;
 }
 
 wire::ColdStatsT ColdTier::stats() const {
-  const MaybeError failure = trouble();
+  const std::optional<Error> failure = trouble();
   return {.location = cold_.settings.location,
           .trouble = failure ? failure->what() : "",
           .objects = cold_.index.size(),
@@ -71,13 +72,13 @@ void ColdTier::probe() {
     std::array<char, 1> byte{};
     store->get(key, 0, byte);
   };
-  const auto done = [this, key, had_failed = failed.has_value()](MaybeError failure) {
-    probed(key, std::move(failure), had_failed);
+  const auto done = [this, key, had_failed = failed.has_value()](const Result<>& answer) {
+    probed(key, error_of(answer), had_failed);
   };
   cold_.offload(context_.loop, ObjectStore::Lane::chores, ask, context_.rounds.in_round(done));
 }
 
-void ColdTier::probed(const std::string& key, MaybeError failure, bool had_failed) {
+void ColdTier::probed(const std::string& key, std::optional<Error> failure, bool had_failed) {
   is_probing_ = false;
   if (failure && failure->code() == ErrorCode::damaged) {
     claims_.found_missing(key);

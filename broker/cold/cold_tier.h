@@ -35,9 +35,9 @@ class ColdTier {
 
  private:
   void probe();
-  void probed(const std::string& key, MaybeError failure, bool had_failed);
-  [[nodiscard]] MaybeError trouble() const;
-  [[nodiscard]] MaybeError obstacle_to_deletions() const;
+  void probed(const std::string& key, std::optional<Error> failure, bool had_failed);
+  [[nodiscard]] std::optional<Error> trouble() const;
+  [[nodiscard]] std::optional<Error> obstacle_to_deletions() const;
 
   Context& context_;
   ColdStore& cold_ = *context_.config.cold;
@@ -46,7 +46,7 @@ class ColdTier {
   ClaimKeeper claims_;
   Janitor janitor_;
   Mover mover_;
-  MaybeError probe_failure_;
+  std::optional<Error> probe_failure_;
   bool was_slow_ = false;
   bool is_probing_ = false;
   /// The ticks since the last probe began.

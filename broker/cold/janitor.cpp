@@ -39,18 +39,18 @@ void Janitor::delete_object(const StoredObject& object) {
   is_deleting_ = true;
   const auto work = [store = context_.config.cold->objects.get(), object] {
     // The upload is aborted first, or it could still be completed after the deletion.
-    MaybeError failure;
-    if (!object.is_finished) failure = failure_of([&] { store->abort_uploads(object.key()); });
+    Result<> aborted;
+    if (!object.is_finished) aborted = attempt([&] { store->abort_uploads(object.key()); });
     store->remove(object.key());
-    if (failure) throw Error{*failure};
+    or_throw(std::move(aborted));
   };
-  const auto done = [this, object](const MaybeError& failure) {
+  const auto done = [this, object](const Result<>& deleted) {
     is_deleting_ = false;
-    if (failure) rare_path<"cold: an object cannot be deleted">();
+    if (!deleted) rare_path<"cold: an object cannot be deleted">();
     if (object.is_finished) {
-      finished_one_ended(object, failure);
+      finished_one_ended(object, deleted);
     } else {
-      unfinished_one_ended(object, failure);
+      unfinished_one_ended(object, deleted);
     }
   };
   context_.scheduler.after_sync([this, work, done] {
@@ -59,11 +59,11 @@ void Janitor::delete_object(const StoredObject& object) {
   });
 }
 
-void Janitor::finished_one_ended(const StoredObject& object, const MaybeError& failure) {
-  if (failure) {
+void Janitor::finished_one_ended(const StoredObject& object, const Result<>& deleted) {
+  if (!deleted) {
     // By the next try a copy of the store may have claimed it.
     objects_.released.push_back(object);
-    cleared_.fail(*failure);
+    cleared_.fail(deleted.error());
     return;
   }
   cleared_.succeed();
@@ -71,10 +71,10 @@ void Janitor::finished_one_ended(const StoredObject& object, const MaybeError& f
   objects_.forget(object);
 }
 
-void Janitor::unfinished_one_ended(const StoredObject& object, const MaybeError& failure) {
+void Janitor::unfinished_one_ended(const StoredObject& object, const Result<>& deleted) {
   unfinished_objects_[object.id] = object;
-  if (failure) {
-    unfinished_.fail(*failure, object.id);
+  if (!deleted) {
+    unfinished_.fail(deleted.error(), object.id);
     return;
   }
   unfinished_.cancel(object.id);

@@ -14,7 +14,7 @@ class Janitor {
   void wake() { cleared_.at_once(); }
   /// For an upload that this broker has seen fail, and which no copy of the store can need.
   void delete_failed(const StoredObject& object);
-  [[nodiscard]] MaybeError trouble() const {
+  [[nodiscard]] std::optional<Error> trouble() const {
     return cleared_.trouble() ? cleared_.trouble() : unfinished_.trouble();
   }
   void retry_now();
@@ -22,8 +22,8 @@ class Janitor {
  private:
   void delete_next_cleared();
   void delete_object(const StoredObject& object);
-  void finished_one_ended(const StoredObject& object, const MaybeError& failure);
-  void unfinished_one_ended(const StoredObject& object, const MaybeError& failure);
+  void finished_one_ended(const StoredObject& object, const Result<>& deleted);
+  void unfinished_one_ended(const StoredObject& object, const Result<>& deleted);
 
   Context& context_;
   ColdObjects& objects_;

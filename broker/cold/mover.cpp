@@ -45,7 +45,7 @@ bool Mover::must_keep_files() const {
   return context_.upper.is_being_backed_up() || context_.is_read_only();
 }
 
-MaybeError Mover::trouble() const {
+std::optional<Error> Mover::trouble() const {
   return outage_.failure() || stuck_.empty() ? outage_.failure()
                                              : stuck_.begin()->second.second.failure();
 }
@@ -123,7 +123,7 @@ std::optional<SegmentId> Mover::next_to_move(const Topic& topic) {
   return waiting.empty() ? std::nullopt : std::optional{waiting[0].id};
 }
 
-MaybeError Mover::obstacle_to(SegmentId segment) const {
+std::optional<Error> Mover::obstacle_to(SegmentId segment) const {
   if (must_keep_files()) {
     return Error{
         ErrorCode::conflict,
@@ -184,9 +184,9 @@ std::vector<StoredFlush> Mover::next_flushes(const Topic& topic, Move& move) {
 }
 
 void Mover::run(Move& move, Task work) {
-  const auto done = [this, &move](const MaybeError& failure) {
-    if (failure) {
-      fail(move, *failure);
+  const auto done = [this, &move](const Result<>& result) {
+    if (!result) {
+      fail(move, result.error());
     } else {
       context_.scheduler.after_sync([this, &move] { advance(move); });
     }

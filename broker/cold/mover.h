@@ -17,10 +17,10 @@ class Mover {
 
   /// The topic's first segment that waits for nothing but its turn to be uploaded.
   std::optional<SegmentId> next_to_move(const Topic& topic);
-  [[nodiscard]] MaybeError obstacle_to(SegmentId segment) const;
+  [[nodiscard]] std::optional<Error> obstacle_to(SegmentId segment) const;
   [[nodiscard]] bool is_moving(const Topic& topic) const;
   void retry_now() { outage_.cut_short(); }
-  [[nodiscard]] MaybeError trouble() const;
+  [[nodiscard]] std::optional<Error> trouble() const;
 
   void tick();
 

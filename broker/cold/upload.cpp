@@ -96,7 +96,7 @@ void Upload::check_the_rest() {
   if (read_back_checksum_ != sent_checksum_) throw Error{ErrorCode::damaged, other_bytes};
   // A full disk must not keep the file from going, so a failure is ignored. The Collector adds the
   // mark once the file has made room.
-  std::ignore = failure_of([this] { marks_.add(object_); });
+  std::ignore = attempt([this] { marks_.add(object_); });
 }
 
 void Upload::check(std::span<const StoredFlush> flushes) {

@@ -24,7 +24,7 @@ class Backoff {
   [[nodiscard]] Instant until() const { return until_; }
   [[nodiscard]] bool holds(Instant now) const { return now < until_; }
   /// The latest.
-  [[nodiscard]] const MaybeError& failure() const { return failure_; }
+  [[nodiscard]] const std::optional<Error>& failure() const { return failure_; }
   [[nodiscard]] std::uint64_t count() const { return count_; }
 
  private:
@@ -32,7 +32,7 @@ class Backoff {
   Duration longest_;
   Duration pause_{};
   Instant until_ = Instant::min();
-  MaybeError failure_;
+  std::optional<Error> failure_;
   std::uint64_t count_ = 0;
 };
 

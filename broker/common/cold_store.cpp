@@ -62,8 +62,8 @@ std::size_t ColdIndex::size() const {
 
 void ColdStore::offload(EventLoop& loop, ObjectStore::Lane lane, Task work, DiskDone done) const {
   objects->run(lane, [&loop, work = std::move(work), done = std::move(done)]() mutable {
-    MaybeError failure = failure_of(std::exchange(work, nullptr));
-    loop.post([done = std::move(done), failure = std::move(failure)] { done(failure); });
+    Result<> result = attempt(std::exchange(work, nullptr));
+    loop.post([done = std::move(done), result = std::move(result)] { done(result); });
   });
 }
 
@@ -75,14 +75,14 @@ std::size_t ColdStore::fetch(const ColdObject& object, FilePosition position,
   const auto running = running_since_.insert(deadline_after({}));
   lock.unlock();
   std::size_t count = 0;
-  const MaybeError failure =
-      failure_of([&] { count = objects->get(object.key(), raw(position), bytes); });
+  const Result<> fetched =
+      attempt([&] { count = objects->get(object.key(), raw(position), bytes); });
   lock.lock();
-  if (running_since_.extract(running).value() < deadline_after(-slow_fetch) && !failure)
+  if (running_since_.extract(running).value() < deadline_after(-slow_fetch) && fetched)
     slow_until_ = deadline_after(slow_fetch);
-  if (failure && failure->code() == ErrorCode::cold_store_unavailable)
-    failed_read_ = {object.key(), *failure};
-  if (failure) throw Error{*failure};
+  if (failed_with(fetched, ErrorCode::cold_store_unavailable))
+    failed_read_ = {object.key(), fetched.error()};
+  if (!fetched) throw Error{fetched.error()};
   ++fetches;
   fetched_bytes += count;
   return count;

@@ -125,8 +125,8 @@ class Chore {
   }
   /// The keys that have failed, and have not succeeded since.
   [[nodiscard]] const std::map<Key, Backoff>& failing() const { return failures_; }
-  [[nodiscard]] MaybeError trouble() const {
-    return failures_.empty() ? MaybeError{} : failures_.begin()->second.failure();
+  [[nodiscard]] std::optional<Error> trouble() const {
+    return failures_.empty() ? std::nullopt : failures_.begin()->second.failure();
   }
 
  private:

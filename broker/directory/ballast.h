@@ -13,7 +13,7 @@ class Ballast {
   Ballast(Disk& disk, const std::filesystem::path& catalog_directory, std::uint64_t bytes)
       : disk_{disk}, path_{catalog_directory / ballast_file}, bytes_{bytes} {}
 
-  [[nodiscard]] const MaybeError& shortage() const { return shortage_; }
+  [[nodiscard]] const std::optional<Error>& shortage() const { return shortage_; }
   void give_up();
   /// Takes the space if it does not have it, and there is as much again to spare.
   void try_to_hold();
@@ -26,7 +26,7 @@ class Ballast {
   Disk& disk_;
   std::filesystem::path path_;
   std::uint64_t bytes_;
-  MaybeError shortage_ = Error{ErrorCode::disk_full, "the broker's disk is full"};
+  std::optional<Error> shortage_ = Error{ErrorCode::disk_full, "the broker's disk is full"};
 };
 
 }  // namespace runnel::broker

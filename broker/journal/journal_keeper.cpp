@@ -114,10 +114,10 @@ void JournalKeeper::write_next_part() {
   }
   snapshot.written += part.size();
   const bool is_last = part.empty();
-  const auto failure = std::make_shared<MaybeError>();
-  const DiskDone done = rounds_.in_round([this, is_last](const MaybeError& error) {
-    if (error) {
-      give_up_snapshot(*error);
+  const auto result = std::make_shared<Result<>>();
+  const DiskDone done = rounds_.in_round([this, is_last](const Result<>& written) {
+    if (!written) {
+      give_up_snapshot(written.error());
     } else if (is_last) {
       finish_snapshot();
     } else {
@@ -125,8 +125,8 @@ void JournalKeeper::write_next_part() {
     }
   });
   loop_.offload(
-      [file = snapshot.file, part = std::move(part), failure] {
-        *failure = failure_of([&] {
+      [file = snapshot.file, part = std::move(part), result] {
+        *result = attempt([&] {
           if (part.empty()) {
             file->finish();
           } else {
@@ -134,7 +134,7 @@ void JournalKeeper::write_next_part() {
           }
         });
       },
-      [done, failure] { done(*failure); });
+      [done, result] { done(*result); });
 }
 
 // The snapshot before this one stays, with its entries: for a standby that is a little behind, and
@@ -155,7 +155,7 @@ void JournalKeeper::give_up_snapshot(const Error& cause) {
   ticks_to_retry_ = ticks_between_failed_snapshots;
   if (snapshot_) {
     loop_.disk().remove(snapshot_->path.parent_path(), {snapshot_->path.filename()},
-                        [](const MaybeError&) {});
+                        [](const Result<>&) {});
   }
   snapshot_.reset();
 }

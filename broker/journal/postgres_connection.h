@@ -61,7 +61,7 @@ class PostgresConnection {
   void take_notice(const pg_result* notice);
 
   Duration timeout_;
-  MaybeError doubt_;
+  std::optional<Error> doubt_;
   std::unique_ptr<pg_conn, Finish> connection_;
   /// A prepared statement is named after its index in this list.
   std::vector<std::string> prepared_;

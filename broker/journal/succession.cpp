@@ -24,9 +24,9 @@ Succession::Succession(const Config& config, EventLoop& loop, Ballast& ballast, 
       patience_{config.session_timeout} {}
 
 void Succession::start() {
-  const MaybeError failure = take(next_step()());
-  if (failure && failure->code() != ErrorCode::broker_unavailable) throw Error{*failure};
-  if (failure) note_trouble(*failure);
+  const Result<> taken = take(next_step()());
+  if (!taken && taken.error().code() != ErrorCode::broker_unavailable) throw Error{taken.error()};
+  if (!taken) note_trouble(taken.error());
   if (!term_) step_after(follow_interval);
 }
 
@@ -36,9 +36,9 @@ std::function<Succession::Step()> Succession::next_step() const {
     try {
       return follower->step(patience);
     } catch (const Error& error) {
-      return error;
+      return tl::unexpected{error};
     } catch (const std::exception& error) {
-      return Error{ErrorCode::internal, error.what()};
+      return tl::unexpected{Error{ErrorCode::internal, error.what()}};
     }
   };
 }
@@ -50,31 +50,31 @@ void Succession::step_after(Duration delay) {
     loop_.offload([step, work = next_step()] { *step = work(); },
                   [this, step] {
                     if (stopped_) return;
-                    const MaybeError failure = take(std::move(*step));
-                    if (failure) note_trouble(*failure);
-                    if (!term_) step_after(failure ? retry_interval : follow_interval);
+                    const Result<> taken = take(std::move(*step));
+                    if (!taken) note_trouble(taken.error());
+                    if (!term_) step_after(taken ? follow_interval : retry_interval);
                   });
   });
 }
 
-MaybeError Succession::take(Step step) {
-  if (step.error() != nullptr) return step.status();
+Result<> Succession::take(Step step) {
+  if (!step) return tl::unexpected{step.error()};
   if (const std::optional<Journal::Term>& term = step.value()) return lead(*term);
   last_trouble_.clear();
   report(true, ballast_.shortage() ? "standing by, and short of room" : "standing by");
-  return std::nullopt;
+  return {};
 }
 
-MaybeError Succession::lead(const Journal::Term& term) {
+Result<> Succession::lead(const Journal::Term& term) {
   const bool continues = standing_.tenure != 0 && term.epoch == last_epoch_ + 1;
   if (!continues) report(true, standing_.reason);
   last_epoch_ = term.epoch;
-  MaybeError failure = open_(term_.emplace(term));
-  if (failure) {
+  Result<> opened = open_(term_.emplace(term));
+  if (!opened) {
     patience_ = std::min(2 * patience_, most_timeouts_for_opening * config_.session_timeout);
-    if (failure->code() == ErrorCode::damaged) follower_->doubt_copy();
+    if (opened.error().code() == ErrorCode::damaged) follower_->doubt_copy();
     end_term();
-    return failure;
+    return opened;
   }
   if (continues) rare_path<"journal: a leader goes on after a failure">();
   if (!continues) standing_.tenure = ++tenures_;
@@ -82,7 +82,7 @@ MaybeError Succession::lead(const Journal::Term& term) {
   patience_ = config_.session_timeout;
   last_trouble_.clear();
   report(false, "");
-  return std::nullopt;
+  return {};
 }
 
 void Succession::end_term() {

@@ -10,7 +10,7 @@ namespace runnel::broker {
 class Succession {
  public:
   /// Opens the store for a term, which lasts until resign() or stop().
-  using Open = std::function<MaybeError(Journal::Term&)>;
+  using Open = std::function<Result<>(Journal::Term&)>;
 
   Succession(const Config& config, EventLoop& loop, Ballast& ballast, Open open);
 
@@ -31,8 +31,8 @@ class Succession {
 
   [[nodiscard]] std::function<Step()> next_step() const;
   void step_after(Duration delay);
-  MaybeError take(Step step);
-  MaybeError lead(const Journal::Term& term);
+  Result<> take(Step step);
+  Result<> lead(const Journal::Term& term);
   void end_term();
   void note_trouble(const Error& cause);
   void report(bool ends_tenure, std::string reason);

@@ -201,14 +201,14 @@ void BufferedTopics::continue_job(Job job) {
     }
     if (!file) continue;
     ++running_;
-    file->sync(context_.rounds.in_round([this, job, segment](const MaybeError& failure) {
+    file->sync(context_.rounds.in_round([this, job, segment](const Result<>& synced) {
       --running_;
-      if (const Topic* const hit = topics_.find(job.topic); failure && hit != nullptr) {
+      if (const Topic* const hit = topics_.find(job.topic); !synced && hit != nullptr) {
         rare_path<"buffered: a sync fails">();
-        log(LogLevel::error, "{}", failure->what());
+        log(LogLevel::error, "{}", synced.error().what());
         // The failure is reported first. That ends the mandate and takes in more flushes, which are
         // in doubt too.
-        writers_.report_failure(segment, *failure);
+        writers_.report_failure(segment, synced.error());
         note_unverified(*hit);
       }
       continue_job(job);

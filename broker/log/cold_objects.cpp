@@ -55,16 +55,16 @@ void ColdObjects::check_location(std::vector<StoredObject>& objects) {
 void ColdObjects::require_moved(const std::vector<StoredObject>& objects) {
   constexpr int most_tries = 16;
   int tries = 0;
-  MaybeError failure;
+  Result<> found;
   for (const StoredObject& object : objects) {
     if (!object.is_readable() || ++tries > most_tries) continue;
     std::array<char, 1> byte{};
-    failure = failure_of([&] { cold_->objects->get(object.key(), 0, byte); });
-    if (!failure || failure->code() != ErrorCode::damaged) break;
+    found = attempt([&] { cold_->objects->get(object.key(), 0, byte); });
+    if (!failed_with(found, ErrorCode::damaged)) break;
   }
-  if (failure) {
+  if (!found) {
     throw make_error(ErrorCode::invalid_argument, "this store's records are not found in {}: {}",
-                     cold_->settings.location, failure->what());
+                     cold_->settings.location, found.error().what());
   }
 }
 
@@ -82,8 +82,9 @@ std::string ColdObjects::complaint() const {
 void ColdObjects::mark_all(const std::vector<StoredObject>& objects) const {
   std::vector<ColdObject> readable;
   std::ranges::copy_if(objects, std::back_inserter(readable), &StoredObject::is_readable);
-  if (const MaybeError failure = failure_of([&] { marks_.add_all(readable); }))
-    log(LogLevel::warning, "a salvage may not know this store's objects: {}", failure->what());
+  if (const Result<> marked = attempt([&] { marks_.add_all(readable); }); !marked)
+    log(LogLevel::warning, "a salvage may not know this store's objects: {}",
+        marked.error().what());
 }
 
 void ColdObjects::take_up(StoredObject& object) {
@@ -186,7 +187,7 @@ bool ColdObjects::stop_awaiting(const StoredObject& object) {
 
 void ColdObjects::forget(const StoredObject& object) {
   // A mark that cannot be removed does no harm, since a salvage finds no object for it.
-  std::ignore = failure_of([&] { marks_.remove(object); });
+  std::ignore = attempt([&] { marks_.remove(object); });
   context_.object_table.forget(object.id);
 }
 

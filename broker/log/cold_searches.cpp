@@ -33,9 +33,9 @@ std::shared_ptr<ColdSearches::Entry> ColdSearches::start(Search search, const To
       entry->found[placed.extent.partition] = entry->search(*batches, flush, placed, time);
   };
   config_.cold->offload(loop_, ObjectStore::Lane::reading, search_each,
-                        rounds_.in_round([entry](const MaybeError& failure) {
+                        rounds_.in_round([entry](const Result<>& searched) {
                           entry->is_done = true;
-                          entry->failure = failure;
+                          entry->failure = error_of(searched);
                         }));
   return entry;
 }

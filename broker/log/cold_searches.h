@@ -25,7 +25,7 @@ class ColdSearches {
   struct Entry {
     Search search = nullptr;
     bool is_done = false;
-    MaybeError failure;
+    std::optional<Error> failure;
     std::map<std::uint32_t, std::optional<Offset>> found;
     std::int64_t idle_ticks = 0;
   };

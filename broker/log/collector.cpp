@@ -47,7 +47,7 @@ bool Collector::may_touch_files() const {
          !context_.permits.creation_under_way();
 }
 
-MaybeError Collector::cold_trouble() const {
+std::optional<Error> Collector::cold_trouble() const {
   if (!cold_failure_ || removals_.failures(cold_failure_->first) == 0) return std::nullopt;
   return cold_failure_->second;
 }
@@ -105,22 +105,22 @@ void Collector::continue_pass() {
   remove(pass_.directory, std::move(names), std::bind_front(&Collector::batch_ended, this, batch));
 }
 
-void Collector::batch_ended(const Batch& batch, MaybeError failure) {
+void Collector::batch_ended(const Batch& batch, Result<> removed) {
   try {
     for (const SegmentId segment : batch.segments) {
-      if (!failure) file_removed(batch.state, segment);
+      if (removed) file_removed(batch.state, segment);
     }
   } catch (const Error& error) {
-    failure = error;
+    removed = tl::unexpected{error};
   }
-  if (failure && batch.segments.size() > 1) {
+  if (!removed && batch.segments.size() > 1) {
     // One at a time, all go but those that are stuck.
     for (const SegmentId segment : batch.segments)
       pass_.batches.push_back({batch.state, {segment}});
-  } else if (failure) {
+  } else if (!removed) {
     rare_path<"freeing: a file is stuck">();
-    pass_.failure = failure;
-    if (batch.state == SegmentState::uploaded) cold_failure_.emplace(pass_.topic, *failure);
+    pass_.failure = removed.error();
+    if (batch.state == SegmentState::uploaded) cold_failure_.emplace(pass_.topic, removed.error());
   }
   // The directory of a deleted topic goes in the next pass.
   if (deleted_.contains(pass_.topic)) removals_.at_once(pass_.topic);
@@ -139,9 +139,9 @@ void Collector::file_removed(SegmentState state, SegmentId segment) {
 
 void Collector::remove_directory(TopicKey key) {
   remove(format::topics_directory(context_.config.data_directory),
-         {deleted_.at(key).id.to_string()}, [this, key](const MaybeError& failure) {
-           if (failure) {
-             removals_.fail(*failure, key);
+         {deleted_.at(key).id.to_string()}, [this, key](const Result<>& removed) {
+           if (!removed) {
+             removals_.fail(removed.error(), key);
              return;
            }
            // The topic's row leads a later start to its flushes, so it stays as long as they do.
@@ -155,12 +155,12 @@ void Collector::remove_directory(TopicKey key) {
 void Collector::remove(const std::filesystem::path& directory, std::vector<std::string> names,
                        DiskDone then) {
   is_busy_ = true;
-  DiskDone done = [this, then = std::move(then)](const MaybeError& failure) {
+  DiskDone done = [this, then = std::move(then)](const Result<>& removed) {
     is_busy_ = false;
     // All that is missing from an empty mount point would count as removed.
-    const MaybeError unmounted = failure_of(
-        [this] { require_mounted(context_.loop.disk(), context_.config.data_directory); });
-    then(unmounted ? unmounted : failure);
+    const Result<> mounted =
+        attempt([this] { require_mounted(context_.loop.disk(), context_.config.data_directory); });
+    then(mounted ? removed : mounted);
   };
   context_.scheduler.after_sync(
       [this, directory, names = std::move(names), done = std::move(done)] {
@@ -182,10 +182,10 @@ void Collector::punch_hole() {
   const auto entry = holes_.extract(holes_.begin());
   if (!holes_.empty()) punches_.at_once();
   is_busy_ = true;
-  const DiskDone done = [this](const MaybeError& failure) {
+  const DiskDone done = [this](const Result<>& punched) {
     is_busy_ = false;
-    if (failure && !std::exchange(hole_has_failed_, true))
-      log(LogLevel::warning, "{}: a segment is freed only as a whole", failure->what());
+    if (!punched && !std::exchange(hole_has_failed_, true))
+      log(LogLevel::warning, "{}: a segment is freed only as a whole", punched.error().what());
   };
   context_.scheduler.after_sync([this, first = entry.key().second, hole = entry.mapped(), done] {
     context_.loop.disk().punch_hole(hole.path, first, hole.end, context_.rounds.in_round(done));

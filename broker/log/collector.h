@@ -22,7 +22,7 @@ class Collector {
            objects_.may_have_dead_segments();
   }
   /// Why the file of an uploaded segment cannot be removed, if that is so.
-  [[nodiscard]] MaybeError cold_trouble() const;
+  [[nodiscard]] std::optional<Error> cold_trouble() const;
 
  private:
   struct Batch {
@@ -35,7 +35,7 @@ class Collector {
     TopicKey topic{};
     std::filesystem::path directory;
     std::deque<Batch> batches;
-    MaybeError failure;
+    std::optional<Error> failure;
     /// More of the files have become spare since they were listed.
     bool is_outdated = false;
   };
@@ -48,7 +48,7 @@ class Collector {
   void begin_pass(TopicKey key);
   void add_to_pass(SegmentState state, SegmentId segment);
   void continue_pass();
-  void batch_ended(const Batch& batch, MaybeError failure);
+  void batch_ended(const Batch& batch, Result<> removed);
   void file_removed(SegmentState state, SegmentId segment);
   void remove_directory(TopicKey key);
   void remove(const std::filesystem::path& directory, std::vector<std::string> names,

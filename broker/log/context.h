@@ -22,7 +22,7 @@ class ColdSearches;
 /// What has been found damaged in the catalog. It outlasts a reopening of the store.
 struct CatalogDamage {
   /// The latest damage that was met.
-  MaybeError cause;
+  std::optional<Error> cause;
   std::set<TopicKey> topics;
   /// The topics whose damage keeps new flushes out too.
   std::set<TopicKey> unwritable;

@@ -88,7 +88,7 @@ class HoleCount {
     if (most == 0 || is_whole || placed.summary.holes == 0) return most;
     std::uint64_t records = 0;
     bool has_looked = false;
-    std::ignore = failure_of([&] {
+    std::ignore = attempt([&] {
       has_looked = looks_.scan(flush, placed, [&](const FoundRecord& record) {
         if (record.offset >= first && record.offset < end) ++records;
         return record.offset < end;

@@ -99,18 +99,18 @@ wire::MandateT Mandates::grant(ClientId client, const wire::TakeMandateT& reques
 
 // A first failure makes the broker open its store anew, which cures most. If the same mandate fails
 // after that, only the requests about its topic fail.
-MaybeError Mandates::attempt(const Topic& topic, const Task& work) try {
+Result<> Mandates::attempt(const Topic& topic, const Task& work) try {
   work();
-  return std::nullopt;
+  return {};
 } catch (const Error& error) {
   const auto inherited = inherited_.find(topic.key);
   if (inherited == inherited_.end()) throw CatalogFailure{error};
   if (!std::exchange(inherited->second, true)) log(LogLevel::error, "{}", error.what());
-  return error;
+  return tl::unexpected{error};
 }
 
-MaybeError Mandates::catch_up(Topic& topic) {
-  if (topic.mandate == 0) return std::nullopt;
+Result<> Mandates::catch_up(Topic& topic) {
+  if (topic.mandate == 0) return {};
   return attempt(topic, [&] { take_in(topic, holder_of(topic)); });
 }
 
@@ -118,23 +118,23 @@ void Mandates::catch_up_all() {
   for (const TopicKey key : mandated_) std::ignore = catch_up(topics_.at(key));
 }
 
-MaybeError Mandates::end(Writer& writer) {
-  if (writer.role != WriterRole::mandate_holder) return std::nullopt;
+Result<> Mandates::end(Writer& writer) {
+  if (writer.role != WriterRole::mandate_holder) return {};
   Topic& topic = topics_.at(writer.topic);
-  MaybeError failure = attempt(topic, [&] {
+  Result<> taken_in = attempt(topic, [&] {
     Disk& disk = context_.loop.disk();
     disk.remove_now(mandate_path(context_.config.data_directory, topic.id, writer.id));
     require_mounted(disk, context_.config.data_directory);
     take_in(topic, writer);
   });
-  if (failure) return failure;
+  if (!taken_in) return taken_in;
   writer.role = WriterRole::exclusive;
   context_.writer_table.save(writer);
   topic.mandate = 0;
   mandated_.erase(topic.key);
   inherited_.erase(topic.key);
   topics_.publish(TopicChange::writers_changed, topic);
-  return std::nullopt;
+  return {};
 }
 
 void Mandates::end_all() {

@@ -13,15 +13,15 @@ class Mandates {
   wire::MandateT grant(ClientId client, const wire::TakeMandateT& request);
   /// Makes the topic's end cover every commit that has returned. A request that looks a topic up
   /// under Topics::CatchingUp needs neither of these.
-  [[nodiscard]] MaybeError catch_up(Topic& topic);
+  Result<> catch_up(Topic& topic);
   void catch_up_all();
   /// Afterwards the writer commits only through the broker. If it fails, the mandate stays.
-  [[nodiscard]] MaybeError end(Writer& writer);
+  Result<> end(Writer& writer);
   void end_all();
 
  private:
   Writer& holder_of(const Topic& topic);
-  MaybeError attempt(const Topic& topic, const Task& work);
+  Result<> attempt(const Topic& topic, const Task& work);
   void take_in(Topic& topic, Writer& writer);
 
   Context& context_;

@@ -225,13 +225,13 @@ void Topics::remove(Topic& topic) {
   by_key_.erase(key);
 }
 
-MaybeError Topics::catch_up(Topic& topic) {
-  if (topic.mandate == 0 || request_ == 0 || topic.caught_up_in == request_) return std::nullopt;
+Result<> Topics::catch_up(Topic& topic) {
+  if (topic.mandate == 0 || request_ == 0 || topic.caught_up_in == request_) return {};
   // This is set first, because taking flushes in looks the topic up again.
   topic.caught_up_in = request_;
-  MaybeError failure = take_in_(topic);
-  if (failure) topic.caught_up_in = 0;
-  return failure;
+  Result<> taken_in = take_in_(topic);
+  if (!taken_in) topic.caught_up_in = 0;
+  return taken_in;
 }
 
 Topic& Topics::named(const std::string& name) {
@@ -252,7 +252,7 @@ Topic* Topics::find(TopicKey key) {
 Topic& Topics::at(TopicKey key) {
   const auto found = by_key_.find(key);
   if (found == by_key_.end()) throw Error{ErrorCode::topic_deleted, "the topic was deleted"};
-  if (const MaybeError failure = catch_up(found->second)) throw Error{*failure};
+  or_throw(catch_up(found->second));
   return found->second;
 }
 

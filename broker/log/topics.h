@@ -59,7 +59,7 @@ class Topics {
    private:
     Topics& topics_;
   };
-  void catch_up_with(std::function<MaybeError(Topic&)> take_in) { take_in_ = std::move(take_in); }
+  void catch_up_with(std::function<Result<>(Topic&)> take_in) { take_in_ = std::move(take_in); }
 
   /// Reads all flushes of the topics that may have holes and have not counted them, once.
   void count_holes_of_older_formats();
@@ -93,14 +93,14 @@ class Topics {
 
  private:
   Topic& insert(Topic topic);
-  MaybeError catch_up(Topic& topic);
+  Result<> catch_up(Topic& topic);
 
   Context& context_;
   std::unordered_map<TopicKey, Topic> by_key_;
   std::map<std::string_view, Topic*> by_name_;
   std::size_t partitions_ = 0;
   std::array<std::vector<Listener>, raw(TopicChange::deleting) + 1> listeners_;
-  std::function<MaybeError(Topic&)> take_in_;
+  std::function<Result<>(Topic&)> take_in_;
   std::uint64_t requests_ = 0;
   /// The number of the request that is catching up, or 0.
   std::uint64_t request_ = 0;

@@ -73,9 +73,7 @@ void Writers::add(ClientId client, const User& user, Topic& topic,
 }
 
 void Writers::end_mandate_of(const Topic& topic) {
-  if (!topic.exclusive_writer) return;
-  if (const MaybeError failure = end_mandate_(writers_.at(*topic.exclusive_writer)))
-    throw Error{*failure};
+  if (topic.exclusive_writer) or_throw(end_mandate_(writers_.at(*topic.exclusive_writer)));
 }
 
 void Writers::refuse_rival(const Topic& topic, bool exclusive) const {
@@ -139,7 +137,7 @@ Writer& Writers::at(ClientId client, TopicKey topic, WriterId id) {
 void Writers::close(ClientId client, TopicKey topic, WriterId id, bool abandoned) {
   if (!writers_.contains(id)) return;
   Writer& writer = at(client, topic, id);
-  if (const MaybeError failure = end_mandate_(writer)) throw Error{*failure};
+  or_throw(end_mandate_(writer));
   if (writer.role == WriterRole::fenced) return forget(writer);
   take_back(writer);
   if (abandoned) {
@@ -192,7 +190,7 @@ OpenSegment* Writers::find_segment(SegmentId id) {
 
 void Writers::seal(SegmentId id) {
   const OpenSegment* const segment = find_segment(id);
-  if (segment != nullptr && !end_mandate_(writers_.at(segment->writer))) seal_without_mandate(id);
+  if (segment != nullptr && end_mandate_(writers_.at(segment->writer))) seal_without_mandate(id);
 }
 
 void Writers::seal_before(Writer& writer, SegmentId current) {
@@ -276,7 +274,7 @@ void Writers::tick() {
       ticks_away_.erase(id);
       take_back(writer);
     } else if (!writer.lost() && ++ticks_away_[id] > context_.config.ticks_per_session() &&
-               !end_mandate_(writer)) {
+               end_mandate_(writer)) {
       give_up(writer);
     }
   }

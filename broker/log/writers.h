@@ -9,7 +9,7 @@ class Writers {
  public:
   Writers(Context& context, Topics& topics);
   /// `end_mandate` runs before a writer loses a segment that it may still be using.
-  void end_mandates_with(std::function<MaybeError(Writer&)> end_mandate) {
+  void end_mandates_with(std::function<Result<>(Writer&)> end_mandate) {
     end_mandate_ = std::move(end_mandate);
   }
 
@@ -75,7 +75,7 @@ class Writers {
 
   Context& context_;
   Topics& topics_;
-  std::function<MaybeError(Writer&)> end_mandate_;
+  std::function<Result<>(Writer&)> end_mandate_;
   std::unordered_map<WriterId, Writer> writers_;
   /// The writers that were given up on or fenced, oldest first.
   std::set<std::pair<Timestamp, WriterId>> lost_;

@@ -77,12 +77,12 @@ std::shared_ptr<ReadableFile> StoreView::open_cold(SegmentId segment) {
   }
   if (!cold_) {
     const std::string location = ObjectTable{*catalog_}.location();
-    const MaybeError failure = failure_of(
+    const Result<> opened = attempt(
         [&] { cold_.emplace(S3Store::open(S3Target::of(location)), ColdStore::Settings{}); });
-    if (failure) {
+    if (!opened) {
       throw make_error(ErrorCode::cold_store_unavailable,
                        "the store has records in {}, and no broker runs to read them: {}", location,
-                       failure->what());
+                       opened.error().what());
     }
   }
   return open_object(cold_.value(), *object, block_bytes);

@@ -31,13 +31,13 @@ std::pair<std::uint64_t, std::uint64_t> ColdCache::blocks_of(const ColdObject& o
 
 void ColdCache::read(const SegmentName& name, FilePosition position, std::span<char> bytes,
                      bool afresh, ReadDone done) {
-  Result<std::size_t> count = missing_file();
+  Result<std::size_t> count = tl::unexpected{missing_file()};
   if (const std::optional<ColdObject> object = cold_.index.find(name.id)) {
     if (afresh) drop([&](const Key& key, const Block&) { return key.first == name.id; });
     bool is_here = true;
     for (auto [number, end] = blocks_of(*object, position, bytes.size()); number < end; ++number)
       is_here = want(*object, number).is_ready && is_here;
-    count = is_here ? copy_out(*object, position, bytes) : not_fetched();
+    count = is_here ? copy_out(*object, position, bytes) : tl::unexpected{not_fetched()};
     start_wanted();
   }
   loop_.post([done = std::move(done), count = std::move(count)] { done(count); });
@@ -49,7 +49,8 @@ Result<std::size_t> ColdCache::copy_out(const ColdObject& object, FilePosition p
   const auto [first, end] = blocks_of(object, position, bytes.size());
   for (std::uint64_t number = first; number < end; ++number) {
     const Block& entry = blocks_.at({object.segment, number});
-    if (entry.damage) return *blocks_.extract({object.segment, number}).mapped().damage;
+    if (entry.damage)
+      return tl::unexpected{*blocks_.extract({object.segment, number}).mapped().damage};
     const Buffer& block = *entry.bytes;
     const std::size_t start = number == first ? raw(position) % block_bytes_ : 0;
     const std::size_t size =
@@ -85,7 +86,7 @@ void ColdCache::await(const SegmentName& name, FilePosition position, std::size_
     const bool has_failed = failed && failed->key == missing->object.key();
     missing->is_polled = true;
     loop_.post([done = std::move(done), error = has_failed ? failed->error : not_fetched()] {
-      done(error);
+      done(tl::unexpected{error});
     });
   }
   start_wanted();
@@ -153,22 +154,22 @@ void ColdCache::start(const Key& key, Block& block) {
     bytes->truncate(cold.fetch(object, position, bytes->span()));
   };
   cold_.offload(loop_, ObjectStore::Lane::reading, fetch,
-                [this, key](const MaybeError& failure) { finish(key, failure); });
+                [this, key](const Result<>& fetched) { finish(key, fetched); });
 }
 
-void ColdCache::finish(const Key& key, const MaybeError& failure) {
+void ColdCache::finish(const Key& key, const Result<>& fetched) {
   Block& block = blocks_.at(key);
   block.is_ready = true;
   block.touched = loop_.now();
   const std::vector<Waiter> waiters = std::exchange(block.waiters, {});
   // One who polls must get as far as the read, which then reports the damage.
-  if (failure && failure->code() == ErrorCode::damaged && block.is_polled) {
-    block.damage = failure;
-  } else if (failure) {
+  if (failed_with(fetched, ErrorCode::damaged) && block.is_polled) {
+    block.damage = fetched.error();
+  } else if (!fetched) {
     blocks_.erase(key);
   }
   start_wanted();
-  for (const Waiter& waiter : waiters) waiter.done(failure);
+  for (const Waiter& waiter : waiters) waiter.done(fetched);
 }
 
 void ColdCache::drop(const std::function<bool(const Key&, const Block&)>& chosen) {
@@ -193,10 +194,11 @@ void ColdCache::tick() {
   });
   start_wanted();
   for (const DiskDone& waiter : late) {
-    waiter(make_error(ErrorCode::cold_store_unavailable,
-                      "the cold store {} has not given the bytes within {} s: it is slow, or has "
-                      "too many readers",
-                      cold_.settings.location, longest_wait / 1s));
+    waiter(tl::unexpected{
+        make_error(ErrorCode::cold_store_unavailable,
+                   "the cold store {} has not given the bytes within {} s: it is slow, or has "
+                   "too many readers",
+                   cold_.settings.location, longest_wait / 1s)});
   }
 }
 

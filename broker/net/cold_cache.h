@@ -41,7 +41,7 @@ class ColdCache final : public SegmentSource {
     /// When it was wanted, had come or was last read.
     Instant touched;
     std::vector<Waiter> waiters;
-    MaybeError damage;
+    std::optional<Error> damage;
   };
 
   [[nodiscard]] std::pair<std::uint64_t, std::uint64_t> blocks_of(const ColdObject& object,
@@ -55,7 +55,7 @@ class ColdCache final : public SegmentSource {
   bool make_room();
   void start_wanted();
   void start(const Key& key, Block& block);
-  void finish(const Key& key, const MaybeError& failure);
+  void finish(const Key& key, const Result<>& fetched);
   void drop(const std::function<bool(const Key&, const Block&)>& chosen);
 
   EventLoop& loop_;

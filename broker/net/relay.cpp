@@ -115,11 +115,11 @@ void Relay::on_request(ClientId client, wire::EnvelopeT& request) {
       return write(*line, *writing, payload ? payload : pool_->take(0), answer);
     const auto* const syncing = request.body.AsSyncSegment();
     if (syncing == nullptr) throw wire::Violation{"asked the relay for more than file I/O"};
-    open_file(*line, SegmentId{syncing->segment}).file->sync([answer](const MaybeError& failure) {
-      answer(failure ? Result<std::size_t>{*failure} : 0, nullptr);
+    open_file(*line, SegmentId{syncing->segment}).file->sync([answer](const Result<>& synced) {
+      answer(synced.map([] { return std::size_t{0}; }), nullptr);
     });
   } catch (const Error& error) {
-    answer(error, nullptr);
+    answer(tl::unexpected{error}, nullptr);
   }
 }
 
@@ -135,11 +135,9 @@ Relay::Answer Relay::answer_to(const std::shared_ptr<RelaySession>& line, std::u
              Result<std::size_t> count, const std::shared_ptr<Buffer>& payload) {
     const auto asker = weak.lock();
     if (!asker) return;
-    const Error* const error = count.error();
-    const std::size_t size = payload && error == nullptr ? count.value() : 0;
-    wire::Message message = error != nullptr
-                                ? wire::wrap(to_wire(*error))
-                                : wire::wrap(wire::TransferredT{.bytes = count.value()});
+    const std::size_t size = payload ? count.value_or(0) : 0;
+    wire::Message message = count ? wire::wrap(wire::TransferredT{.bytes = *count})
+                                  : wire::wrap(to_wire(count.error()));
     const auto outgoing = std::make_shared<Outgoing>(
         Outgoing{allotment, wire::encode(request, std::move(message), size), payload});
     sessions_.send(asker->client, outgoing->frame, outgoing);
@@ -181,9 +179,9 @@ void Relay::write(RelaySession& line, const wire::WriteSegmentT& request,
        .answered_sequence = claims ? claims->answered_sequence(position, bytes->span()) : 0}));
   if (claims) claims->pass(position, bytes->span());
   file->write(position, bytes->span(),
-              [this, segment, position, answer, bytes](const MaybeError& failure) {
-                permits_.appends.finish(segment, position, failure.has_value());
-                answer(failure ? Result<std::size_t>{*failure} : bytes->size(), nullptr);
+              [this, segment, position, answer, bytes](const Result<>& written) {
+                permits_.appends.finish(segment, position, !written);
+                answer(written.map([&] { return bytes->size(); }), nullptr);
               });
 }
 
@@ -204,9 +202,9 @@ void Relay::await(const std::shared_ptr<RelaySession>& line, const wire::AwaitSe
   ++line->cold_waits;
   segments_->await(name, FilePosition{request.position},
                    std::min(request.bytes, wire::max_payload_bytes), request.may_wait,
-                   [weak = std::weak_ptr{line}, answer](const MaybeError& failure) {
+                   [weak = std::weak_ptr{line}, answer](const Result<>& awaited) {
                      if (const auto asker = weak.lock()) --asker->cold_waits;
-                     answer(failure ? Result<std::size_t>{*failure} : 0, nullptr);
+                     answer(awaited.map([] { return std::size_t{0}; }), nullptr);
                    });
 }
 

@@ -88,7 +88,7 @@ void Courier::start(Route route, TopicKey key) {
     if (!trip->parcels.empty()) return set_off(trip);
     deliver(*trip);
   } catch (const Error& error) {
-    return finish(*trip, error);
+    return finish(*trip, tl::unexpected{error});
   }
   finish(*trip, {});
 }
@@ -190,8 +190,8 @@ void Courier::set_off(const std::shared_ptr<Trip>& trip) {
     }
     trip->letters->store(now);
   };
-  const DiskDone arrive = context_.rounds.in_round([this, trip](const MaybeError& failure) {
-    finish(*trip, failure ? failure : failure_of([&] { deliver(*trip); }));
+  const DiskDone arrive = context_.rounds.in_round([this, trip](const Result<>& copied) {
+    finish(*trip, copied ? attempt([&] { deliver(*trip); }) : copied);
   });
   // Each batch says that its writer's last commit is durable, and a start that finds otherwise
   // refuses the catalog. So a sync that would run in the background must end first.
@@ -201,8 +201,8 @@ void Courier::set_off(const std::shared_ptr<Trip>& trip) {
   context_.scheduler.after_sync([this, is_cold, copy, arrive] {
     if (is_cold)
       return context_.config.cold->offload(context_.loop, ObjectStore::Lane::reading, copy, arrive);
-    const auto failure = std::make_shared<MaybeError>();
-    context_.loop.offload([=] { *failure = failure_of(copy); }, [=] { arrive(*failure); });
+    const auto copied = std::make_shared<Result<>>();
+    context_.loop.offload([=] { *copied = attempt(copy); }, [=] { arrive(*copied); });
   });
 }
 
@@ -249,26 +249,26 @@ void Courier::deliver(Trip& trip) {
   });
 }
 
-void Courier::finish(Trip& trip, const MaybeError& failure) {
+void Courier::finish(Trip& trip, const Result<>& delivered) {
   const TopicKey key = trip.queue;
   Chore<TopicKey>& chore = chores_[raw(trip.route)];
   under_way_[raw(trip.route)].erase(key);
   for (std::unique_ptr<OwnWriter>* const writer : {&trip.letters, &trip.items}) {
-    if (*writer && failure) (*writer)->close(ask_);
-    if (*writer && !failure) idle_writers_.push_back(std::move(*writer));
+    if (*writer && !delivered) (*writer)->close(ask_);
+    if (*writer && delivered) idle_writers_.push_back(std::move(*writer));
   }
   close_idle_writers(most_idle_writers);
   if (!idle_writers_.empty()) closing_writers_.in(idle_writer_time);
 
   // A segment can be sealed, and a batch moved, at any time.
-  const bool tries_again = failure && (failure->code() == ErrorCode::not_fetched ||
-                                       failure->code() == ErrorCode::segment_sealed);
+  const bool tries_again = failed_with(delivered, ErrorCode::not_fetched) ||
+                           failed_with(delivered, ErrorCode::segment_sealed);
   if (trip.route == Route::redrive) {
     if (tries_again) trip.answer.count = 0;
-    const bool fails = failure && !tries_again;
+    const bool fails = !delivered && !tries_again;
     for (const Asker& asker : trip.askers)
-      context_.rounds.answer(asker,
-                             fails ? wire::wrap(to_wire(*failure)) : wire::wrap(trip.answer));
+      context_.rounds.answer(
+          asker, fails ? wire::wrap(to_wire(delivered.error())) : wire::wrap(trip.answer));
     if (redrives_[key].empty()) {
       redrives_.erase(key);
     } else {
@@ -280,15 +280,15 @@ void Courier::finish(Trip& trip, const MaybeError& failure) {
   if (trip.route == Route::letters) {
     // The items are stored as dead, so a letter that has to wait is no failure of a rejection.
     std::vector<Asker>& later = awaiting_letters_[key];
-    if (failure) later.insert(later.end(), trip.askers.begin(), trip.askers.end());
-    if (failure) trip.askers = tries_again ? std::vector<Asker>{} : std::exchange(later, {});
+    if (!delivered) later.insert(later.end(), trip.askers.begin(), trip.askers.end());
+    if (!delivered) trip.askers = tries_again ? std::vector<Asker>{} : std::exchange(later, {});
     for (const Asker& asker : trip.askers) context_.rounds.answer(asker, wire::wrap(wire::DoneT{}));
     if (later.empty()) awaiting_letters_.erase(key);
   }
   const Topic* const items = topics_.find(key);
-  if (failure && !tries_again && items != nullptr) {
-    return chore.fail(make_error(failure->code(), "the dead letters of {} must wait: {}",
-                                 quote(items->name), failure->what()),
+  if (!delivered && !tries_again && items != nullptr) {
+    return chore.fail(make_error(delivered.error().code(), "the dead letters of {} must wait: {}",
+                                 quote(items->name), delivered.error().what()),
                       key);
   }
   chore.succeed(key);

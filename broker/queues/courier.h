@@ -42,7 +42,7 @@ class Courier {
   void set_off(const std::shared_ptr<Trip>& trip);
   void deliver(Trip& trip);
   void check_damage(const Trip& trip);
-  void finish(Trip& trip, const MaybeError& failure);
+  void finish(Trip& trip, const Result<>& delivered);
   void borrow_writer(std::unique_ptr<OwnWriter>& writer, const Topic& topic);
   void close_idle_writers(std::size_t spared);
 

@@ -86,11 +86,11 @@ FormerState read_state(Context& context, const Topic& topic, const Topic& items)
     return true;
   };
   const auto unless_damaged = [&](const Task& read) {
-    const MaybeError failure = failure_of(read);
-    if (!failure) return;
-    if (failure->code() != ErrorCode::damaged) throw Error{*failure};
+    const Result<> result = attempt(read);
+    if (result) return;
+    if (result.error().code() != ErrorCode::damaged) throw Error{result.error()};
     log(LogLevel::error, "items of {} that were done may come again: {}", quote(items.name),
-        failure->what());
+        result.error().what());
     state.is_worth_keeping = true;
   };
   const auto read_flush = [&](const StoredFlush& flush) {

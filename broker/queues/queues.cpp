@@ -65,7 +65,7 @@ wire::QueueStateT Queues::describe(const std::string& queue) {
   if (const QueueState* const state = set_.find(items.key)) {
     // A queue that cannot be used now still has its counts, so that it fails no list of queues.
     std::ignore =
-        failure_of([&] { set_.use(items, [&](QueueState& open) { shown.floor = open.floor(); }); });
+        attempt([&] { set_.use(items, [&](QueueState& open) { shown.floor = open.floor(); }); });
     shown.ready = state->ready(shown.end);
     shown.leased = state->count(Stage::leased) + state->count(Stage::held);
     shown.delayed = state->count(Stage::delayed);

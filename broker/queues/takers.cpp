@@ -175,7 +175,7 @@ void Takers::client_gone(ClientId client) {
     const wire::SettleItemsT undo{.verdict = wire::Verdict::GiveBack,
                                   .leases = {{item, secret, 0}}};
     // A queue that cannot be used now lets go of its held items at the next start.
-    std::ignore = failure_of([&] {
+    std::ignore = attempt([&] {
       queues_.use(*items, [&](QueueState& state) { state.settle(undo, items->head.ends[0]); });
     });
   }

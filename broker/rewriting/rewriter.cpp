@@ -99,8 +99,9 @@ bool Rewriter::hurry(Topic& topic, FlushIndex goal, bool first_call) {
   }
   if (has_reached(topic, goal)) return true;
   Wish& wish = wishes_[topic.key];
-  if (const MaybeError failure = std::exchange(wish.failure, {}); failure && !first_call)
-    throw Error{*failure};
+  const std::optional<Error> failure = wish.failure;
+  wish.failure.reset();
+  if (failure && !first_call) throw Error{*failure};
   wish.goal = std::max(wish.goal, goal);
   looks_.hurry(topic.key);
   return false;
@@ -456,19 +457,19 @@ void Rewriter::fail(Topic& topic, const Error& error) {
 
 void Rewriter::on_helper(Task work, Task then) {
   is_waiting_ = true;
-  const auto failure = std::make_shared<MaybeError>();
+  const auto result = std::make_shared<Result<>>();
   const DiskDone done =
-      context_.rounds.in_round([this, then = std::move(then)](const MaybeError& error) {
+      context_.rounds.in_round([this, then = std::move(then)](const Result<>& worked) {
         is_waiting_ = false;
         if (work_.value().is_void) return;
-        if (error) {
-          fail(topics_.at(work_.value().topic), *error);
+        if (!worked) {
+          fail(topics_.at(work_.value().topic), worked.error());
         } else {
           then();
         }
       });
-  context_.loop.offload([work = std::move(work), failure] { *failure = failure_of(work); },
-                        [done, failure] { done(*failure); });
+  context_.loop.offload([work = std::move(work), result] { *result = attempt(work); },
+                        [done, result] { done(*result); });
 }
 
 }  // namespace runnel::broker

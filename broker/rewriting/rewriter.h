@@ -35,7 +35,7 @@ class Rewriter {
     /// A client has asked for the flushes below it to be rewritten.
     FlushIndex goal = 0;
     /// Why that has failed, until the client has been told.
-    MaybeError failure;
+    std::optional<Error> failure;
     /// The flushes below it are about to go cold.
     FlushIndex merge_limit = 0;
   };

@@ -11,17 +11,14 @@ namespace runnel::consumer {
 namespace {
 
 // A topic may be deleted, or its right revoked, between being found and being subscribed to.
-MaybeError failure_of(const Result<std::monostate>& result) {
-  const Error* const error = result.error();
-  const bool has_gone = error != nullptr && (error->code() == ErrorCode::topic_deleted ||
-                                             error->code() == ErrorCode::unknown_topic);
-  return has_gone ? MaybeError{} : result.status();
+Result<> unless_gone(const Result<>& subscribed) {
+  const bool has_gone = failed_with(subscribed, ErrorCode::topic_deleted) ||
+                        failed_with(subscribed, ErrorCode::unknown_topic);
+  return has_gone ? Result<>{} : subscribed;
 }
 
 auto reporting_to(const Fetcher::Done& done) {
-  return [done](const Result<wire::DoneT>& answer) {
-    answer.error() != nullptr ? done(*answer.error()) : done(std::monostate{});
-  };
+  return [done](const Result<wire::DoneT>& answer) { done(without_value(answer)); };
 }
 
 }  // namespace
@@ -32,17 +29,17 @@ struct Discovery::Search {
   Fetcher::Done done;
   /// The listing, and each subscription that it has started.
   std::size_t unfinished = 1;
-  MaybeError failure;
+  Result<> result;
 
-  void finish_one(const MaybeError& outcome) {
-    if (!failure) failure = outcome;
-    if (--unfinished == 0) failure ? done(*failure) : done(std::monostate{});
+  void finish_one(const Result<>& part) {
+    if (result) result = part;
+    if (--unfinished == 0) done(result);
   }
 };
 
 void Discovery::add(const std::string& pattern, From from, const Fetcher::Done& done,
                     bool is_stored) {
-  if (!patterns_.try_emplace(pattern, false).second) return done(std::monostate{});
+  if (!patterns_.try_emplace(pattern, false).second) return done({});
   const auto searched = [this, pattern, done, connections = connections_](const auto& result) {
     patterns_[pattern] = true;
     // The connection was lost during the listing. A topic that was made meanwhile may belong on a
@@ -52,15 +49,15 @@ void Discovery::add(const std::string& pattern, From from, const Fetcher::Done& 
     }
     done(result);
   };
-  store(pattern, from, [=, this](const Result<std::monostate>& stored) {
-    if (const Error* error = stored.error(); error != nullptr) {
-      if (!is_stored || error->code() != ErrorCode::access_denied) return searched(stored);
-      log(LogLevel::warning, "{}", error->what());
+  store(pattern, from, [=, this](const Result<>& stored) {
+    if (!stored) {
+      if (!is_stored || stored.error().code() != ErrorCode::access_denied) return searched(stored);
+      log(LogLevel::warning, "{}", stored.error().what());
     }
     watch({.patterns = {pattern}}, [this, pattern, from, searched](const auto& result) {
       // A named subscriber has its positions by now.
       const From start = fetcher_->options().subscriber.empty() ? from : From::start();
-      result.error() != nullptr ? searched(result) : search(pattern, start, searched);
+      result ? search(pattern, start, searched) : searched(result);
     });
   });
 }
@@ -70,7 +67,7 @@ void Discovery::add(const std::string& pattern, From from, const Fetcher::Done& 
 void Discovery::store(const std::string& pattern, From from, const Fetcher::Done& done) {
   const ReaderOptions& options = fetcher_->options();
   const bool named = !options.subscriber.empty();
-  if (!named && options.group.empty()) return done(std::monostate{});
+  if (!named && options.group.empty()) return done({});
   const wire::LocateT start = locate_request(0, {}, from);
   connection_.call(wire::AddPatternT{.pattern = pattern,
                                      .origin = start.origin,
@@ -103,7 +100,7 @@ std::vector<std::string> Discovery::patterns() const {
 }
 
 void Discovery::watch(wire::WatchTopicsT change, const Fetcher::Done& done) {
-  if (!is_live()) return done(std::monostate{});
+  if (!is_live()) return done({});
   fetcher_->never_end();
   connection_.call(std::move(change), reporting_to(done));
 }
@@ -114,15 +111,14 @@ void Discovery::search(const std::string& pattern, From from, const Fetcher::Don
 
 void Discovery::next_page(const std::shared_ptr<Search>& search, const std::string& after) {
   const auto listed = [this, search](Result<wire::TopicPageT> page) {
-    if (page.error() != nullptr || page.value().topics.empty() ||
-        !patterns_.contains(search->pattern)) {
-      return search->finish_one(page.status());
+    if (!page || page.value().topics.empty() || !patterns_.contains(search->pattern)) {
+      return search->finish_one(without_value(page));
     }
     for (const auto& topic : page.value().topics) {
       ++search->unfinished;
       fetcher_->subscribe(
           from_wire(*topic), search->from,
-          [search](const auto& result) { search->finish_one(failure_of(result)); },
+          [search](const auto& result) { search->finish_one(unless_gone(result)); },
           Fetcher::Reason::pattern);
     }
     next_page(search, page.value().topics.back()->name);
@@ -136,9 +132,8 @@ void Discovery::on_connected() {
   if (claims_) {
     connection_.call<wire::PatternsT>(wire::ClaimSubscriberT{.name = fetcher_->options().group},
                                       [this](const auto& answer) {
-                                        const Error* const error = answer.error();
-                                        if (error != nullptr && error->outcome() == Outcome::failed)
-                                          fetcher_->fail(*error, true);
+                                        if (!answer && answer.error().outcome() == Outcome::failed)
+                                          fetcher_->fail(answer.error(), true);
                                       });
   }
   if (patterns_.empty() || !is_live()) return;
@@ -160,8 +155,8 @@ void Discovery::on_push(wire::Message& message) {
 
 // A lost connection is reported by the fetcher, and the next one searches again.
 Fetcher::Done Discovery::in_background() const {
-  return [this](const Result<std::monostate>& result) {
-    const MaybeError failure = failure_of(result);
+  return [this](const Result<>& result) {
+    const std::optional<Error> failure = error_of(unless_gone(result));
     if (!failure || !connection_.connected() || failure->outcome() == Outcome::unknown) return;
     if (failure->code() == ErrorCode::out_of_range)
       return log(LogLevel::warning, "passing over a new topic: {}", failure->what());

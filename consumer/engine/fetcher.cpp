@@ -71,7 +71,7 @@ const PartitionStates& Fetcher::states() {
   return *states_;
 }
 
-const MaybeError& Fetcher::lasting_failure() const {
+const std::optional<Error>& Fetcher::lasting_failure() const {
   return lasting_failure_ || failed_.empty() ? lasting_failure_
                                              : subscriptions_.at(*failed_.begin()).failure;
 }
@@ -90,7 +90,7 @@ void Fetcher::subscribe(const KnownTopic& topic, From from, const Done& done, Re
     Subscription& old = subscriptions_.at(namesake->second);
     if (old.topic().key == topic.key) {
       old.named = old.named || reason == Reason::name;
-      return done(std::monostate{});
+      return done({});
     }
     // What is left under this name is a topic that was deleted.
     old.named = false;
@@ -111,17 +111,17 @@ void Fetcher::subscribe(const KnownTopic& topic, From from, const Done& done, Re
         if (!subscriptions_.contains(id)) {
           // The request may have been sent again after the one that ended the subscription.
           connection_.tell(wire::wrap(wire::DeregisterConsumerT{.subscription = id}));
-          return done(std::monostate{});
+          return done({});
         }
         Subscription& subscription = subscriptions_.at(id);
         try {
           subscription.start(answer.value());
         } catch (const Error& error) {
-          done(naming_topic(error, subscription.topic().info.name));
+          done(tl::unexpected{naming_topic(error, subscription.topic().info.name)});
           return erase(id);
         }
         note_new_assignment();
-        done(std::monostate{});
+        done({});
       }));
 }
 
@@ -134,7 +134,7 @@ void Fetcher::never_end() {
 
 void Fetcher::fail(const Error& error, bool for_good) {
   const auto guard = lock();
-  MaybeError& failure = for_good ? lasting_failure_ : failure_;
+  std::optional<Error>& failure = for_good ? lasting_failure_ : failure_;
   failure = error;
   wakeup_.interrupt();
   wakeup_.wake();
@@ -143,10 +143,9 @@ void Fetcher::fail(const Error& error, bool for_good) {
 void Fetcher::unsubscribe(const std::function<bool(const Subscription&)>& chosen,
                           const Done& done) {
   const auto guard = lock();
-  const auto failure = std::make_shared<MaybeError>();
+  const auto stored = std::make_shared<Result<>>();
 
-  positions_->store_all(
-      [failure](const Result<std::monostate>& stored) { *failure = stored.status(); });
+  positions_->store_all([stored](const Result<>& result) { *stored = result; });
   for (auto next = subscriptions_.begin(); next != subscriptions_.end();) {
     const auto& [id, subscription] = *next++;
     if (!chosen(subscription)) continue;
@@ -161,10 +160,9 @@ void Fetcher::unsubscribe(const std::function<bool(const Subscription&)>& chosen
   wakeup_.wake();
   // Without a connection the broker has already let this reader go.
   if (positions_->is_idle() && (!connection_.connected() || options_.group.empty()))
-    return done(std::monostate{});
-  connection_.call(wire::PingT{}, [failure, done](const Result<wire::DoneT>&) {
-    if (*failure && !PositionCommitter::comes_by_push(**failure)) return done(**failure);
-    done(std::monostate{});
+    return done({});
+  connection_.call(wire::PingT{}, [stored, done](const Result<wire::DoneT>&) {
+    done(*stored || PositionCommitter::comes_by_push(stored->error()) ? Result<>{} : *stored);
   });
 }
 
@@ -183,10 +181,9 @@ void Fetcher::on_connected() {
     connection_.call<wire::LocatedT>(
         subscription.registration(),
         locked<Result<wire::LocatedT>>([this, id = key](Result<wire::LocatedT> answer) {
-          const Error* const error = answer.error();
-          if (error == nullptr) return add_partitions(id, answer.value().offsets.size());
+          if (answer) return add_partitions(id, answer.value().offsets.size());
           // An unknown outcome ends the connection, and the next one registers again.
-          if (error->outcome() == Outcome::failed) cancel(id, *error);
+          if (answer.error().outcome() == Outcome::failed) cancel(id, answer.error());
         }));
   }
   schedule_advance();
@@ -225,8 +222,8 @@ void Fetcher::on_push(wire::Message& message) {
   if (const auto* notifications = message.AsNotifications()) {
     Subscription* const subscription = find(notifications->subscription);
     if (subscription == nullptr) return;
-    if (const MaybeError bug = subscription->receive(*notifications, loop_.now())) {
-      cancel(notifications->subscription, *bug);
+    if (const Result<> received = subscription->receive(*notifications, loop_.now()); !received) {
+      cancel(notifications->subscription, received.error());
       return wakeup_.wake();
     }
     advance();
@@ -314,10 +311,12 @@ void Fetcher::on_gave_up(const Error& error) {
   wakeup_.wake();
 }
 
-MaybeError Fetcher::take_failure() {
+std::optional<Error> Fetcher::take_failure() {
   if (!failure_ && std::exchange(offline_, false))
     loop_.post([&connection = connection_] { connection.open(); });
-  return std::exchange(failure_, std::nullopt);
+  std::optional<Error> taken;
+  failure_.swap(taken);
+  return taken;
 }
 
 void Fetcher::schedule_advance(const std::shared_ptr<PartitionState>& state) {

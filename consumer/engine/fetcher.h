@@ -10,7 +10,7 @@ namespace runnel::consumer {
 /// The application changes a partition under lock(), then calls schedule_advance() with it.
 class Fetcher final : public Connection::Observer, public std::enable_shared_from_this<Fetcher> {
  public:
-  using Done = std::function<void(Result<std::monostate>)>;
+  using Done = std::function<void(Result<>)>;
   enum class Mode : std::uint8_t { read_files, notifications_only };
 
   enum class Reason : std::uint8_t { name, pattern };
@@ -69,9 +69,9 @@ class Fetcher final : public Connection::Observer, public std::enable_shared_fro
   /// Partitions that were taken away without a hand-over. The application clears it.
   PartitionStates& lost() { return lost_; }
   /// A failure that has ended the reader, or one of its subscriptions.
-  [[nodiscard]] const MaybeError& lasting_failure() const;
+  [[nodiscard]] const std::optional<Error>& lasting_failure() const;
   /// Returns a failure that happened in the background, and forgets it.
-  MaybeError take_failure();
+  std::optional<Error> take_failure();
   /// The broker could not be reached, and nothing has been tried since.
   [[nodiscard]] bool offline() const { return offline_; }
 
@@ -116,8 +116,8 @@ class Fetcher final : public Connection::Observer, public std::enable_shared_fro
   std::uint64_t assignments_ = 0;
   ChangedPartitions changed_;
   PartitionStates lost_;
-  MaybeError failure_;
-  MaybeError lasting_failure_;
+  std::optional<Error> failure_;
+  std::optional<Error> lasting_failure_;
   bool offline_ = false;
 };
 

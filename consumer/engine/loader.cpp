@@ -88,7 +88,7 @@ void Loader::start(const std::shared_ptr<Read>& read) {
 }
 
 void Loader::on_filled(const std::shared_ptr<Read>& read, Result<std::size_t>& filled) {
-  const bool is_missing = filled.error() != nullptr && filled.error()->code() == ErrorCode::damaged;
+  const bool is_missing = failed_with(filled, ErrorCode::damaged);
   std::vector<Order> checked = check(*read, filled);
   if (!connection_.info().shared_file_system) {
     if (read->retries == 0 && !is_missing && std::ranges::any_of(checked, is_damaged)) {
@@ -128,8 +128,7 @@ bool Loader::may_yet_appear(const Read& read, std::span<const Order> checked,
 
 std::vector<Loader::Order> Loader::check(const Read& read, Result<std::size_t>& filled) const {
   std::vector<Order> checked = read.orders;
-  const Error* const error = filled.error();
-  std::string_view rest{read.buffer->data(), error == nullptr ? filled.value() : 0};
+  std::string_view rest{read.buffer->data(), filled.value_or(0)};
   rest.remove_prefix(
       std::min(rest.size(), extent_of(checked.front()).file_offset() - raw(read.start)));
   for (Order& order : checked) {
@@ -138,9 +137,9 @@ std::vector<Loader::Order> Loader::check(const Read& read, Result<std::size_t>& 
     NotifiedBatch& wanted = order.wanted;
     wanted.batch.memory = read.buffer;
     wanted.failure =
-        error != nullptr
-            ? unreadable(wanted.batch, wanted.notification, *read.path, *error)
-            : open_batch(wanted.batch, wanted.notification, bytes, *read.path, options_.window);
+        filled ? error_of(open_batch(wanted.batch, wanted.notification, bytes, *read.path,
+                                     options_.window))
+               : unreadable(wanted.batch, wanted.notification, *read.path, filled.error());
     if (wanted.failure) wanted.batch.memory.reset();
   }
   return checked;

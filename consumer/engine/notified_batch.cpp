@@ -70,8 +70,8 @@ bool NotifiedBatch::is_worth_asking_again(std::optional<BatchPlace>& rechecked) 
   return true;
 }
 
-MaybeError open_batch(Batch& batch, const wire::Notification& notification, std::string_view bytes,
-                      const std::filesystem::path& path, const EventWindow& window) {
+Result<> open_batch(Batch& batch, const wire::Notification& notification, std::string_view bytes,
+                    const std::filesystem::path& path, const EventWindow& window) {
   format::BatchContent content;
   auto defect = format::check_batch(bytes, SegmentId{notification.segment()},
                                     from_wire(notification.extent()), content);
@@ -81,7 +81,7 @@ MaybeError open_batch(Batch& batch, const wire::Notification& notification, std:
   if (defect) {
     const ErrorCode code =
         defect == format::newer_batch ? ErrorCode::unsupported_version : ErrorCode::damaged;
-    return unreadable(batch, notification, path, {code, std::string{*defect}});
+    return tl::unexpected{unreadable(batch, notification, path, {code, std::string{*defect}})};
   }
   const Offset wanted = std::exchange(batch.first_offset, notification.first_offset());
   batch.next = content.records.data();
@@ -90,7 +90,7 @@ MaybeError open_batch(Batch& batch, const wire::Notification& notification, std:
   if (batch.size() != content.header.record_count) follow_runs(batch, content.runs);
   while (batch.first_offset < wanted) batch.pop_front();
   if (!window.covers(from_wire(notification.summary()))) keep_only(batch, window);
-  return std::nullopt;
+  return {};
 }
 
 bool can_be_passed(const wire::Notification& notification, const EventWindow& window) {

@@ -38,7 +38,7 @@ struct NotifiedBatch {
   /// The records that are wanted. Their memory is set once they are loaded.
   Batch batch;
   /// Why they cannot be read.
-  MaybeError failure{};
+  std::optional<Error> failure{};
   Instant announced_at{};
 
   [[nodiscard]] BatchPlace place() const {
@@ -52,8 +52,8 @@ struct NotifiedBatch {
 /// Checks what was read for `notification`, and points `batch` at its first wanted record, if it
 /// has any. `batch.memory` must keep `bytes`, and is replaced if the records lie elsewhere. `path`
 /// is for the message.
-MaybeError open_batch(Batch& batch, const wire::Notification& notification, std::string_view bytes,
-                      const std::filesystem::path& path, const EventWindow& window = {});
+Result<> open_batch(Batch& batch, const wire::Notification& notification, std::string_view bytes,
+                    const std::filesystem::path& path, const EventWindow& window = {});
 /// Whether a notification stands for no record that is wanted, and for nothing to report.
 bool can_be_passed(const wire::Notification& notification, const EventWindow& window = {});
 /// The error for a batch whose read has failed with `cause`.

@@ -12,7 +12,7 @@ bool awaits_automatic_ack(const std::shared_ptr<PartitionState>& state) {
 }  // namespace
 
 void PositionCommitter::store_all(const Done& done) {
-  if (reader_.options.group.empty()) return done(std::monostate{});
+  if (reader_.options.group.empty()) return done({});
   std::vector<PartitionMove> moves;
   for (const auto& state : reader_.states()) {
     if (state->progress.processed != state->progress.stored && !state->is(Ownership::releasing))
@@ -53,14 +53,13 @@ void PositionCommitter::on_timer() {
 }
 
 PositionCommitter::Done PositionCommitter::in_background() const {
-  return [this](const Result<std::monostate>& result) {
-    if (const Error* error = result.error(); error != nullptr && !comes_by_push(*error))
-      reader_.on_failure(*error);
+  return [this](const Result<>& result) {
+    if (!result && !comes_by_push(result.error())) reader_.on_failure(result.error());
   };
 }
 
 void PositionCommitter::send(std::vector<PartitionMove> moves, const Done& done) {
-  if (moves.empty()) return done(std::monostate{});
+  if (moves.empty()) return done({});
   wire::AckT ack{.group = reader_.options.group};
   for (const PartitionMove& move : moves) ack.moves.push_back(move.to_wire());
   ++under_way_;
@@ -68,26 +67,26 @@ void PositionCommitter::send(std::vector<PartitionMove> moves, const Done& done)
                                     done](const Result<wire::DoneT>& answer) {
     under_lock([&] {
       --under_way_;
-      if (answer.error() != nullptr && answer.error()->code() == ErrorCode::access_denied) {
+      if (failed_with(answer, ErrorCode::access_denied)) {
         // The reader may have passed over a topic whose right was revoked.
         std::vector<PartitionMove> rest = moves;
         if (std::erase_if(rest, [](const auto& move) { return move.state->is(Ownership::gone); }) >
             0)
           return send(std::move(rest), done);
       }
-      for (const PartitionMove& move : moves) finish(move, answer.error());
-      answer.error() != nullptr ? done(*answer.error()) : done(std::monostate{});
+      for (const PartitionMove& move : moves) finish(move, answer);
+      done(without_value(answer));
     });
   });
 }
 
-void PositionCommitter::finish(const PartitionMove& move, const Error* error) const {
+void PositionCommitter::finish(const PartitionMove& move, const Result<wire::DoneT>& answer) const {
   reader_.changed.add(move.state);
-  if (error == nullptr) move.confirm();
+  if (answer) move.confirm();
   if (!move.release || move.state->is(Ownership::gone)) return;
-  if (error == nullptr) return reader_.on_released(*move.state);
+  if (answer) return reader_.on_released(*move.state);
   // After a refusal the next Assignment says what is left. After other failures, try again.
-  if (error->code() != ErrorCode::evicted) move.state->ownership = Ownership::draining;
+  if (answer.error().code() != ErrorCode::evicted) move.state->ownership = Ownership::draining;
 }
 
 }  // namespace runnel::consumer

@@ -10,7 +10,7 @@ namespace runnel::consumer {
 /// on the I/O thread, under the fetcher's lock.
 class PositionCommitter {
  public:
-  using Done = std::function<void(Result<std::monostate>)>;
+  using Done = std::function<void(Result<>)>;
   struct Reader {
     const ReaderOptions& options;
     ChangedPartitions& changed;
@@ -45,7 +45,7 @@ class PositionCommitter {
  private:
   void on_timer();
   void send(std::vector<PartitionMove> moves, const Done& done);
-  void finish(const PartitionMove& move, const Error* error) const;
+  void finish(const PartitionMove& move, const Result<wire::DoneT>& answer) const;
   [[nodiscard]] Done in_background() const;
 
   Connection& connection_;

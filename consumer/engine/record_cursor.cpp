@@ -173,7 +173,7 @@ bool RecordCursor::borrow_next(Instant deadline, const PartitionFilter& filter) 
     if (fetcher_->take_from_tails()) continue;
     fetcher_->advance_if_due();
     if (all_ended()) return false;
-    if (const MaybeError failure = fetcher_->take_failure()) throw Error{*failure};
+    if (const std::optional<Error> failure = fetcher_->take_failure()) throw Error{*failure};
     fetcher_->wakeup().clear_descriptor();
     if (!in_time) return false;
     in_time = fetcher_->wait(lock, deadline);

@@ -129,7 +129,7 @@ PartitionStates Subscription::assign(const wire::AssignmentT& assignment) {
   return lost;
 }
 
-MaybeError Subscription::receive(const wire::NotificationsT& notifications, Instant now) {
+Result<> Subscription::receive(const wire::NotificationsT& notifications, Instant now) {
   for (const wire::Notification& notification : notifications.items) {
     const auto found = states_.find(notification.extent().partition());
     if (found == states_.end() || found->second->window.epoch != notification.epoch()) continue;
@@ -142,7 +142,8 @@ MaybeError Subscription::receive(const wire::NotificationsT& notifications, Inst
     }
     if (state.window.credit == 0 || notification.first_offset() > state.window.expected ||
         notification.end_offset() <= state.window.expected)
-      return broken_invariant("notifications are asked for, and neither skip nor repeat an offset");
+      return tl::unexpected{
+          broken_invariant("notifications are asked for, and neither skip nor repeat an offset")};
     changed_.add(found->second);
     PendingBatch& pending = *state.window.queue.emplace_back(std::make_shared<PendingBatch>());
     pending.notification = notification;
@@ -162,7 +163,7 @@ MaybeError Subscription::receive(const wire::NotificationsT& notifications, Inst
     state.window.expected = notification.end_offset();
     --state.window.credit;
   }
-  return std::nullopt;
+  return {};
 }
 
 // If compaction has removed a record before the reader's end, its key has a later record, perhaps
@@ -211,8 +212,8 @@ bool Subscription::take_from(TailReader& tail) {
                       .memory = entry->batch,
                       .first_offset = entry->first_offset,
                       .end_offset = end};
-    if (open_batch(pending->batch, pending->notification, *entry->batch, {},
-                   EventWindow::of(options_)))
+    if (!open_batch(pending->batch, pending->notification, *entry->batch, {},
+                    EventWindow::of(options_)))
       continue;
     rare_path<"mandate: a reader takes a batch from the tail">();
     window.queue.push_back(pending);

@@ -32,7 +32,7 @@ class Subscription {
   /// Returns the partitions that were taken away without a hand-over.
   PartitionStates assign(const wire::AssignmentT& assignment);
   /// Returns an error if they do not continue what came before.
-  [[nodiscard]] MaybeError receive(const wire::NotificationsT& notifications, Instant now);
+  Result<> receive(const wire::NotificationsT& notifications, Instant now);
   /// Queues the batches of the tail that continue what came before. Returns whether there were any.
   bool take_from(TailReader& tail);
   void writers_closed(const wire::WritersClosedT& message);
@@ -54,7 +54,7 @@ class Subscription {
   /// The application asked for it by name, not only through a pattern.
   bool named = false;
   /// Set when the broker has ended it.
-  MaybeError failure;
+  std::optional<Error> failure;
   /// The paused partitions are listed here, since a group member's partitions come and go.
   std::set<std::uint32_t> paused;
   /// Those that are added later are paused too.

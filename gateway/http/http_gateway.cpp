@@ -1,6 +1,7 @@
 #include <runnel/http_gateway.h>
 
 #include <boost/url/parse.hpp>
+#include <variant>
 
 #include "gateway/http/changes.h"
 #include "gateway/http/connection.h"

@@ -94,8 +94,8 @@ class Delivery {
     const auto copy = std::make_shared<std::string>();
     const auto done = [*this, size, copy, known = topic.known(),
                        count = batch.size()](Result<Offset> first) {
-      if (const Error* error = first.error()) {
-        fail(status_of(*error, about_a_batch));
+      if (!first) {
+        fail(status_of(first.error(), about_a_batch));
       } else {
         succeed(first.value());
         if (!copy->empty())

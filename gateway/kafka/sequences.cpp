@@ -20,24 +20,24 @@ bool Sequences::knows(const Stamp& stamp, std::uint32_t partition) const {
 }
 
 void Sequences::recall(const Stamp& stamp, std::uint32_t partition,
-                       const std::function<void(Result<std::monostate>)>& done) {
+                       const std::function<void(Result<>)>& done) {
   const Source source{stamp.producer, partition};
   const Writer asker = writer();
   const wire::FindTagsT request{.topic = asker->identity().topic.key,
                                 .writer = raw(asker->identity().writer),
                                 .prefix = tag_prefix(stamp.producer, partition)};
-  connection_.call<wire::TagsT>(request, [self = shared_from_this(), asker, source,
-                                          done](Result<wire::TagsT> found) {
-    if (const Error* error = found.error()) {
-      // If a commit has failed meanwhile, that has ended the writer and is the real cause.
-      const MaybeError earlier = failure_of([&] { asker->write_buffer().has_room_for_bundle(); });
-      // The broker may have forgotten the writer, and an idle one would never find that out.
-      if (!asker->write_buffer().has_uncommitted()) asker->fail(*error, true);
-      return done(earlier.value_or(*error));
-    }
-    self->learn(source, found.value());
-    done(std::monostate{});
-  });
+  connection_.call<wire::TagsT>(
+      request, [self = shared_from_this(), asker, source, done](Result<wire::TagsT> found) {
+        if (!found) {
+          // If a commit has failed meanwhile, that has ended the writer and is the real cause.
+          const Result<> usable = attempt([&] { asker->write_buffer().has_room_for_bundle(); });
+          // The broker may have forgotten the writer, and an idle one would never find that out.
+          if (!asker->write_buffer().has_uncommitted()) asker->fail(found.error(), true);
+          return done(usable ? without_value(found) : usable);
+        }
+        self->learn(source, found.value());
+        done({});
+      });
 }
 
 void Sequences::learn(const Source& source, const wire::TagsT& found) {
@@ -131,10 +131,10 @@ void Sequences::store(std::uint32_t partition, const IncomingBatch& batch,
   };
   auto settle = [taken = std::move(taken),
                  done = std::move(done)](Result<producer::FlushCommitter::BundlePositions> stored) {
-    if (stored.error() != nullptr) rare_path<"kafka: a commit fails">();
-    Result<Offset> first = stored.error() != nullptr ? Result<Offset>{*stored.error()}
-                                                     : Result<Offset>{stored.value()[0].offset};
-    if (taken && first.error() == nullptr) taken->offset = first.value();
+    if (!stored) rare_path<"kafka: a commit fails">();
+    const Result<Offset> first =
+        stored.map([](const auto& positions) { return positions[0].offset; });
+    if (taken && first) taken->offset = first.value();
     done(first);
     if (!taken) return;
     for (const Done& repeat : std::exchange(taken->repeats, {})) repeat(first);

@@ -25,7 +25,7 @@ class Sequences : public std::enable_shared_from_this<Sequences> {
   [[nodiscard]] bool knows(const Stamp& stamp, std::uint32_t partition) const;
   /// Reads the producer's tags. From then on, no earlier writer of the topic can set any.
   void recall(const Stamp& stamp, std::uint32_t partition,
-              const std::function<void(Result<std::monostate>)>& done);
+              const std::function<void(Result<>)>& done);
   /// The writer must have room for a bundle. Throws Refusal or Error, having taken nothing, or else
   /// calls `done` in time. A batch `follows_a_failure` if it was sent behind an earlier one of its
   /// producer that was not stored. Returns false for a repeat.

@@ -40,12 +40,12 @@ Async<> Listener::accept(Acceptor& acceptor) {
     acceptor.accept([came](Acceptor::Accepted accepted) { came(std::move(accepted)); });
     Acceptor::Accepted accepted = co_await came.result();
     if (is_closed_) break;
-    if (accepted.error() == nullptr) {
+    if (accepted) {
       tasks_.spawn(attend(std::move(accepted.value())));
       continue;
     }
     // The process is most likely out of descriptors, so trying again at once would spin.
-    log(LogLevel::warning, "cannot accept a connection: {}", accepted.error()->what());
+    log(LogLevel::warning, "cannot accept a connection: {}", accepted.error().what());
     co_await sleeper.sleep_for(250ms);
   }
 }

@@ -31,8 +31,7 @@ Visitors::Visitors(Connection& connection) : connection_{connection} {
 Async<UserWatch::User> Visitors::look_up(const std::string& user) {
   if (user != admin_name && (!connection_.connected() || !users_->find(user))) {
     const async::Completion<> known;
-    users_->look_up(user,
-                    [known](const MaybeError& failure) { failure ? known(*failure) : known(); });
+    users_->look_up(user, known);
     co_await known.result();
   }
   co_return users_->find(user);

@@ -16,27 +16,21 @@ class SenderRights {
   /// last task.
   void follow(Client& client, const std::string& name) {
     check_user_name(name);
-    client.loop()
-        .begin<std::monostate>([this, &client, name](const auto& done) {
-          watch_ = std::make_shared<UserWatch>(client.connection(), [this, name](const auto&) {
-            const std::lock_guard lock{mutex_};
-            const UserWatch::User known = watch_->find(name);
-            if (!known && (!user_ || !user_->tokens.empty()))
-              log(LogLevel::warning, "there is no user {}, so all datagrams are refused",
-                  quote(name));
-            user_ = known ? known : std::make_shared<KnownUser>(KnownUser{{name}});
-          });
-          client.connection().observe(watch_);
-          watch_->follow(name, [done](const MaybeError& failure) {
-            failure ? done(*failure) : done(std::monostate{});
-          });
-        })
-        .get()
-        .value();
+    client.loop().await<void>([this, &client, name](const auto& done) {
+      watch_ = std::make_shared<UserWatch>(client.connection(), [this, name](const auto&) {
+        const std::lock_guard lock{mutex_};
+        const UserWatch::User known = watch_->find(name);
+        if (!known && (!user_ || !user_->tokens.empty()))
+          log(LogLevel::warning, "there is no user {}, so all datagrams are refused", quote(name));
+        user_ = known ? known : std::make_shared<KnownUser>(KnownUser{{name}});
+      });
+      client.connection().observe(watch_);
+      watch_->follow(name, done);
+    });
   }
 
   /// Why the datagram is refused, if it is.
-  MaybeError objection(std::string_view topic, std::size_t bytes) {
+  std::optional<Error> objection(std::string_view topic, std::size_t bytes) {
     const std::lock_guard lock{mutex_};
     if (!user_) return std::nullopt;
     if (!user_->may(Right::write, On::topic, topic))

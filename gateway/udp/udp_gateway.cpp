@@ -135,7 +135,7 @@ class UdpGateway::Impl {
       return lose(&UdpCounts::malformed, "it has no space after a topic");
     if (const auto defect = name_defect(text.substr(0, space)))
       return lose(&UdpCounts::malformed, fmt::format("its topic is not valid: {}", *defect));
-    if (const MaybeError objection = rights_.objection(text.substr(0, space), size))
+    if (const std::optional<Error> objection = rights_.objection(text.substr(0, space), size))
       return lose(&UdpCounts::refused, objection->what());
     store_->add(text.substr(0, space), text.substr(space + 1));
   }

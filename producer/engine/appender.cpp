@@ -93,7 +93,7 @@ void Appender::write_closing_mark(const Task& done) {
                                     .answered_sequence = answered_,
                                     .segment = segment->id,
                                     .position = segment->end});
-  segment->file->write(segment->end, *mark, [mark, done](const MaybeError&) { done(); });
+  segment->file->write(segment->end, *mark, [mark, done](const Result<>&) { done(); });
 }
 
 void Appender::retire(std::optional<SegmentId> segment) {
@@ -217,17 +217,17 @@ void Appender::store_written() {
 // `done` learns whether the operation succeeded on a segment that is still in use.
 DiskDone Appender::on_disk(const std::shared_ptr<Segment>& segment,
                            std::function<void(bool)> done) {
-  return [weak = weak_from_this(), segment, done = std::move(done)](const MaybeError& failure) {
-    done(!failure && !segment->abandoned);
+  return [weak = weak_from_this(), segment, done = std::move(done)](const Result<>& result) {
+    done(result && !segment->abandoned);
     const auto self = weak.lock();
     if (!self) return;
-    if (!failure || segment->abandoned) return self->events_.progress();
+    if (result || segment->abandoned) return self->events_.progress();
     rare_path<"writer: a segment is abandoned">();
     segment->abandoned = true;
     self->requeue_from(self->stored());
     // The relay closes a file when its connection is lost. Going on in a new segment is enough.
-    if (failure->code() == ErrorCode::not_granted) return self->events_.progress();
-    self->events_.failure(*failure);
+    if (result.error().code() == ErrorCode::not_granted) return self->events_.progress();
+    self->events_.failure(result.error());
   };
 }
 

@@ -11,7 +11,7 @@ class AtomicCommitter final : public CommitPipeline {
  public:
   struct Verdict {
     /// With Outcome::unknown, all commits wait until retry() is called.
-    MaybeError failure;
+    std::optional<Error> failure;
 
     [[nodiscard]] bool is_pending() const {
       return failure && failure->outcome() == Outcome::unknown;

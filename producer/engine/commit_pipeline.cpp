@@ -61,7 +61,7 @@ void CommitPipeline::refresh() {
         wire::DescribeTopicT{.name = writer.topic.info.name},
         [weak = weak_from_this()](Result<wire::TopicStateT> answer) {
           const auto self = weak.lock();
-          if (self && answer.error() == nullptr) self->follow(from_wire(answer.value()));
+          if (self && answer) self->follow(from_wire(answer.value()));
         });
   }
 }
@@ -155,7 +155,7 @@ void CommitPipeline::notify_next() {
   const auto answered = [weak = weak_from_this(), epoch = epoch_](Result<wire::CommittedT> answer) {
     const auto self = weak.lock();
     if (!self || self->epoch_ != epoch) return;
-    if (const Error* error = answer.error()) return self->handle_refusal(*error);
+    if (!answer) return self->handle_refusal(answer.error());
     self->accept(answer.value());
   };
   commit.request = connection_.call<wire::CommittedT>(std::move(notify), answered);

@@ -106,7 +106,7 @@ class CommitPipeline : public Connection::Observer,
   /// An answer was lost, so the broker may have taken commits that it has not confirmed.
   bool is_in_doubt_ = false;
   /// A failure to store a flush. It is reported once the commits ahead of it are answered.
-  MaybeError append_failure_;
+  std::optional<Error> append_failure_;
   bool is_stopped_ = false;
 };
 

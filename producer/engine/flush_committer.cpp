@@ -112,7 +112,7 @@ void FlushCommitter::on_failure(const Error& error) {
   const std::shared_ptr<Flush> flush = drop_oldest();
   settled_ += flush->records();
   write_buffer_->dropped(*flush);
-  while (const auto bundle = take_settled_bundle()) bundle->done(error);
+  while (const auto bundle = take_settled_bundle()) bundle->done(tl::unexpected{error});
   report_progress();
   on_progress();
 }
@@ -128,7 +128,8 @@ void FlushCommitter::fail(const Error& error, bool fatal) {
   const Error named =
       with_outcome(naming_topic(error, identity().topic.info.name), error.outcome());
   write_buffer_->fail(named, fatal);
-  for (const AwaitedBundle& bundle : std::exchange(bundles_, {})) bundle.done(named);
+  for (const AwaitedBundle& bundle : std::exchange(bundles_, {}))
+    bundle.done(tl::unexpected{named});
   if (fatal && awaiting_death_) std::exchange(awaiting_death_, nullptr)();
   report_progress();
 }

@@ -83,7 +83,7 @@ void TopicMandate::ask() {
 
 void TopicMandate::take(Result<wire::MandateT>& answer) {
   asking_ = false;
-  if (answer.error() != nullptr)
+  if (!answer)
     next_try_ = connection_.loop().now() + pause_after_refusal;
   else if (answer.value().sequence > answered_)
     terms_ = std::move(answer.value());

@@ -180,7 +180,7 @@ class WriteBuffer {
   std::deque<Awaited> awaited_;
   /// Promises by the number of their record.
   std::deque<std::pair<std::uint64_t, std::promise<RecordPosition>>> tracked_;
-  MaybeError failure_;
+  std::optional<Error> failure_;
   bool reported_ = false;
   bool fatal_ = false;
 

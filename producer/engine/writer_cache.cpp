@@ -88,15 +88,15 @@ void WriterCache::start_opening(const std::string& topic) {
   connection_.call<wire::TopicStateT>(
       create_request(topic, {}, Creation::on_first_use),
       [&connection = connection_, finish](Result<wire::TopicStateT> made) {
-        if (const Error* error = made.error()) return finish(*error);
+        if (!made) return finish(tl::unexpected{made.error()});
         register_writer(connection, from_wire(made.value()), finish);
       });
 }
 
 void WriterCache::finish_opening(const std::string& topic, Result<WriterIdentity> registered) {
   const std::vector<Opened> waiting = std::move(wanted_.extract(topic).mapped().waiting);
-  if (const Error* error = registered.error()) {
-    for (const Opened& done : waiting) done(*error);
+  if (!registered) {
+    for (const Opened& done : waiting) done(tl::unexpected{registered.error()});
     return;
   }
   EventLoop& loop = connection_.loop();
@@ -130,9 +130,9 @@ void WriterCache::renew(const Writer& writer, Opened done) {
     const auto self = weak.lock();
     if (!self) return;
     const KnownTopic& known = writer->identity().topic;
-    const Error* const error = found.error();
-    if (error != nullptr && error->code() != ErrorCode::unknown_topic) return done(*error);
-    if (error == nullptr && found.value().key == known.key) {
+    if (!found && found.error().code() != ErrorCode::unknown_topic)
+      return done(tl::unexpected{found.error()});
+    if (found && found.value().key == known.key) {
       writer->follow(from_wire(found.value()));
       return done(writer);
     }
@@ -199,12 +199,11 @@ void WriterCache::finish_retiring(const Writer& writer) {
 }
 
 void WriterCache::say_farewell(const Writer& writer) {
-  connection_.deregister(
-      writer->identity().farewell(),
-      [ended = task_for(writer, &WriterCache::forget)](const MaybeError& failure) {
-        if (failure) log(LogLevel::error, "a writer did not close cleanly: {}", failure->what());
-        ended();
-      });
+  const auto tried = [ended = task_for(writer, &WriterCache::forget)](const Result<>& closed) {
+    if (!closed) log(LogLevel::error, "a writer did not close cleanly: {}", closed.error().what());
+    ended();
+  };
+  connection_.deregister(writer->identity().farewell(), tried);
 }
 
 void WriterCache::forget(const Writer& writer) {

@@ -62,10 +62,9 @@ inline void register_writer(Connection& connection, KnownTopic topic,
   const WriterIdentity identity{std::move(topic)};
   connection.call(identity.registration(options), [&connection, identity, done = std::move(done)](
                                                       const Result<wire::DoneT>& answer) {
-    const Error* const error = answer.error();
-    if (error == nullptr) return done(identity);
-    if (error->outcome() == Outcome::unknown) connection.deregister(identity.farewell());
-    done(*error);
+    if (answer) return done(identity);
+    if (answer.error().outcome() == Outcome::unknown) connection.deregister(identity.farewell());
+    done(tl::unexpected{answer.error()});
   });
 }
 

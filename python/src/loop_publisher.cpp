@@ -54,11 +54,10 @@ void LoopPublisher::begin(const std::string& topic, std::shared_ptr<Copied> reco
 void LoopPublisher::close(std::chrono::nanoseconds timeout) {
   if (!engine_ || std::exchange(is_closed_, true)) return;
   const auto begin_closing = [engine = engine_](const auto& done) {
-    engine->closing.spawn(engine->close(),
-                          [done](const std::exception_ptr&) { done(std::monostate{}); });
+    engine->closing.spawn(engine->close(), [done](const std::exception_ptr&) { done({}); });
   };
   try {
-    client_->loop().await<std::monostate>(begin_closing, deadline_after(timeout));
+    client_->loop().await<void>(begin_closing, deadline_after(timeout));
   } catch (const Error&) {
     // The engine's coroutines go on after the time-out, so the loop keeps it until the loop ends.
     client_->loop().after(std::chrono::years{100}, [engine = engine_] {});

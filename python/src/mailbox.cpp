@@ -31,7 +31,7 @@ void Mailbox::Reply::send(const Error* failure, RecordPosition position) {
   const std::lock_guard lock{shared.mutex};
   if (shared.letters.empty()) ::eventfd_write(shared.event.get(), 1);
   shared.letters.push_back(
-      {ticket_, failure != nullptr ? MaybeError{*failure} : MaybeError{}, position});
+      {ticket_, failure != nullptr ? std::optional{*failure} : std::nullopt, position});
 }
 
 nb::list Mailbox::collect() const {

@@ -47,7 +47,7 @@ class Mailbox {
  private:
   struct Letter {
     std::uint64_t ticket = 0;
-    MaybeError failure;
+    std::optional<Error> failure;
     RecordPosition position;
   };
   struct Shared {

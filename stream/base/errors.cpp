@@ -24,13 +24,13 @@ std::string advice_on_owner(const std::filesystem::path& path) {
 
 std::string errno_text(int errno_value) { return std::generic_category().message(errno_value); }
 
-MaybeError failure_of(const std::function<void()>& work) try {
+Result<> attempt(const std::function<void()>& work) try {
   work();
-  return std::nullopt;
+  return {};
 } catch (const Error& error) {
-  return error;
+  return tl::unexpected{error};
 } catch (const std::exception& error) {
-  return Error{ErrorCode::internal, error.what()};
+  return tl::unexpected{Error{ErrorCode::internal, error.what()}};
 }
 
 Error file_error(std::string_view action, const std::filesystem::path& path, int errno_value) {

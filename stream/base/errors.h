@@ -1,14 +1,27 @@
 #pragma once
 
+// tl::expected 1.0 is not [[nodiscard]], and the attribute must come before its definition.
+namespace tl {
+template <class T, class E>
+class [[nodiscard]] expected;  // NOLINT(readability-identifier-naming)
+}
+
 #include <fmt/core.h>
 #include <runnel/error.h>
 
 #include <filesystem>
 #include <optional>
 #include <string_view>
-#include <variant>
+#include <tl/expected.hpp>
 
 #include "stream/base/text.h"
+
+/// Result::value() throws this, so it has to be an Error like all else that Runnel throws.
+template <>
+class tl::bad_expected_access<runnel::Error> : public runnel::Error {
+ public:
+  explicit bad_expected_access(Error error) : Error{std::move(error)} {}
+};
 
 namespace runnel {
 
@@ -31,34 +44,38 @@ inline Error not_fetched() {
 
 std::string errno_text(int errno_value);
 
-/// Empty on success.
-struct [[nodiscard]] MaybeError : std::optional<Error> {
-  using optional::optional;
-  using optional::operator=;
-};
+/// What an operation returns, or hands to its callback. It is true on success. A fault that is only
+/// remembered is a std::optional<Error>, which is true on failure.
+template <class T = void>
+using Result = tl::expected<T, Error>;
 
-/// Runs `work`, and returns what it throws.
-MaybeError failure_of(const std::function<void()>& work);
+/// Runs `work`, and turns what it throws into an error.
+Result<> attempt(const std::function<void()>& work);
 
-/// What an operation on the event loop hands to its callback.
+/// Does what value() does, which a Result<> lacks in tl::expected 1.0.
 template <class T>
-class [[nodiscard]] Result {
- public:
-  Result(T value) : content_{std::move(value)} {}
-  Result(Error error) : content_{std::move(error)} {}
+T or_throw(Result<T>&& result) {
+  if (!result) throw Error{result.error()};
+  if constexpr (!std::is_void_v<T>) return *std::move(result);
+}
 
-  [[nodiscard]] const Error* error() const { return std::get_if<Error>(&content_); }
-  [[nodiscard]] MaybeError status() const {
-    return error() != nullptr ? MaybeError{*error()} : MaybeError{};
-  }
-  /// Throws the error if there is one.
-  T& value() {
-    if (const Error* failure = error()) throw Error{*failure};
-    return std::get<T>(content_);
-  }
+template <class T>
+bool failed_with(const Result<T>& result, ErrorCode code) {
+  return !result && result.error().code() == code;
+}
 
- private:
-  std::variant<T, Error> content_;
-};
+template <class T>
+Result<> without_value(const Result<T>& result) {
+  return result ? Result<>{} : tl::unexpected{result.error()};
+}
+
+template <class T>
+std::optional<Error> error_of(const Result<T>& result) {
+  return result ? std::nullopt : std::optional{result.error()};
+}
+
+inline Result<> as_result(const std::optional<Error>& failure) {
+  return failure ? tl::unexpected{*failure} : Result<>{};
+}
 
 }  // namespace runnel

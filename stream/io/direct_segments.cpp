@@ -37,10 +37,9 @@ class DirectSegments final : public Segments, public std::enable_shared_from_thi
     const auto read_the_rest = [self = shared_from_this(), name, path, position, bytes,
                                 done](std::size_t filled) {
       if (filled == bytes.size()) return done(filled);
-      self->read_file(name, path, position + filled, bytes.subspan(filled), false,
-                      [done, filled](Result<std::size_t> rest) {
-                        done(rest.error() != nullptr ? rest : filled + rest.value());
-                      });
+      self->read_file(
+          name, path, position + filled, bytes.subspan(filled), false,
+          [done, filled](Result<std::size_t> rest) { done(rest ? filled + *rest : rest); });
     };
     // A cold read is made again after its fetch, and must not then get a bad ring's bytes once
     // more.
@@ -55,7 +54,7 @@ class DirectSegments final : public Segments, public std::enable_shared_from_thi
     const auto look = [&] {
       is_missing = !loop_.disk().open(format::segment_path(root_, name.topic, name.id));
     };
-    if (cold_ && !failure_of(look) && is_missing)
+    if (cold_ && attempt(look) && is_missing)
       return cold_->await(name, position, bytes, may_wait, std::move(done));
     loop_.post([done = std::move(done)] { done({}); });
   }
@@ -69,7 +68,7 @@ class DirectSegments final : public Segments, public std::enable_shared_from_thi
       if (!file) require_mounted(loop_.disk(), root_);
       if (!file && !cold_) throw missing_file();
     } catch (const Error& error) {
-      return loop_.post([done = std::move(done), error] { done(error); });
+      return loop_.post([done = std::move(done), error] { done(tl::unexpected{error}); });
     }
     if (!file) return read_cold(name, position, bytes, afresh, std::move(done));
     if (afresh && shared_file_system_) file->forget_cache_now(position, bytes.size());
@@ -84,9 +83,8 @@ class DirectSegments final : public Segments, public std::enable_shared_from_thi
   void read_cold(const SegmentName& name, FilePosition position, std::span<char> bytes, bool afresh,
                  ReadDone done) {
     cold_->read(name, position, bytes, afresh, [done = std::move(done)](Result<std::size_t> count) {
-      const bool is_nowhere =
-          count.error() != nullptr && count.error()->code() == ErrorCode::not_granted;
-      done(is_nowhere ? missing_file() : std::move(count));
+      done(failed_with(count, ErrorCode::not_granted) ? tl::unexpected{missing_file()}
+                                                      : std::move(count));
     });
   }
 

@@ -15,7 +15,7 @@
 // shut-down, so it is the place to hold the operation's memory.
 namespace runnel {
 
-using DiskDone = std::function<void(MaybeError)>;
+using DiskDone = std::function<void(Result<>)>;
 
 using ReadDone = std::function<void(Result<std::size_t>)>;
 

@@ -36,10 +36,10 @@ class Turns : public std::enable_shared_from_this<Turns> {
       waiting_.pop_front();
       way_ = next.way;
       ++running_;
-      next.start([self = shared_from_this(), done = std::move(next.done)](const MaybeError& error) {
+      next.start([self = shared_from_this(), done = std::move(next.done)](const Result<>& result) {
         --self->running_;
         self->start_what_may();
-        done(error);
+        done(result);
       });
     }
   }
@@ -78,7 +78,7 @@ class SegmentTail final : public WritableFile, public std::enable_shared_from_th
     }
     written_end_ = std::max(written_end_, end);
     add_write(copy ? Way::direct : Way::cached, position, bytes,
-              [copy, done = std::move(done)](const MaybeError& failure) { done(failure); });
+              [copy, done = std::move(done)](const Result<>& written) { done(written); });
   }
 
   void sync(DiskDone done) override {
@@ -148,8 +148,8 @@ class SegmentTail final : public WritableFile, public std::enable_shared_from_th
     const auto zeros = std::make_shared<std::string>(raw(zeros_end_) - raw(first), '\0');
     grow([file = file_, first, zeros](DiskDone finished) {
       file->set_direct(false);
-      file->write(first, *zeros, [zeros, finished = std::move(finished)](const MaybeError& error) {
-        finished(error);
+      file->write(first, *zeros, [zeros, finished = std::move(finished)](const Result<>& result) {
+        finished(result);
       });
     });
   }
@@ -157,12 +157,12 @@ class SegmentTail final : public WritableFile, public std::enable_shared_from_th
   // Growth that fails must not keep the last free space. The write behind it reports the cause.
   void grow(const Turns::Start& start) {
     const auto undoing = [self = shared_from_this(), start, end = written_end_](DiskDone finished) {
-      start([self, end, finished = std::move(finished)](const MaybeError& failure) {
-        if (failure) self->stop_growing(end);
-        finished(failure);
+      start([self, end, finished = std::move(finished)](const Result<>& grown) {
+        if (!grown) self->stop_growing(end);
+        finished(grown);
       });
     };
-    add(Way::growth, undoing, [](const MaybeError&) {});
+    add(Way::growth, undoing, [](const Result<>&) {});
   }
 
   void stop_growing(FilePosition end) try {

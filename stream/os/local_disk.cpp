@@ -94,10 +94,10 @@ class LocalFile final : public File, public std::enable_shared_from_this<LocalFi
     // One at a time, since a later write that landed first would leave a hole for other hosts to
     // see.
     turns_.emplace_back([this, position, bytes, done = std::move(done)] {
-      start_write(position, bytes, [this, done](const MaybeError& failure) {
+      start_write(position, bytes, [this, done](const Result<>& written) {
         turns_.pop_front();
         if (!turns_.empty()) std::exchange(turns_.front(), nullptr)();
-        done(failure);
+        done(written);
       });
     });
     if (turns_.size() == 1) std::exchange(turns_.front(), nullptr)();
@@ -110,14 +110,13 @@ class LocalFile final : public File, public std::enable_shared_from_this<LocalFi
                             {const_cast<char*>(bytes.data()), bytes.size()}};
     transfer(request, 0,
              [this, request, done = std::move(done)](const Result<std::size_t>& result) {
-               if (result.error() == nullptr && !direct_ &&
-                   request.bytes.size() >= early_writeback_bytes) {
+               if (result && !direct_ && request.bytes.size() >= early_writeback_bytes) {
                  IoRequest hint = request;
                  hint.kind = IoRequest::Kind::start_writeback;
                  // If the disk fails at this, the next sync says so.
                  queue_.submit(hint, [self = shared_from_this()](long) {});
                }
-               done(result.status());
+               done(without_value(result));
              });
   }
 
@@ -145,7 +144,7 @@ class LocalFile final : public File, public std::enable_shared_from_this<LocalFi
   void sync(DiskDone done) override {
     const IoRequest request{.fd = fd_.get()};
     const IoQueue::Done finish = [self = shared_from_this(), done = std::move(done)](long result) {
-      done(result < 0 ? MaybeError{self->failure("sync", result)} : MaybeError{});
+      done(result < 0 ? tl::unexpected{self->failure("sync", result)} : Result<>{});
     };
     const auto result = std::make_shared<long>();
     // A signal could interrupt a lent thread that waits for the network.
@@ -186,7 +185,7 @@ class LocalFile final : public File, public std::enable_shared_from_this<LocalFi
           if (::fallocate(fd, 0, static_cast<off_t>(first), size) != 0) *error = errno;
         },
         [self = shared_from_this(), error, done = std::move(done)] {
-          done(*error != 0 ? MaybeError{self->failure("allocate", -*error)} : MaybeError{});
+          done(*error != 0 ? tl::unexpected{self->failure("allocate", -*error)} : Result<>{});
         });
   }
 
@@ -276,7 +275,7 @@ class LocalFile final : public File, public std::enable_shared_from_this<LocalFi
       const bool reading = request.kind == IoRequest::Kind::read;
       if (result == 0 && !reading && !request.bytes.empty()) result = -EIO;
       if (result < 0 && result != -EINTR) {
-        return done(self->failure(reading ? "read" : "write to", result));
+        return done(tl::unexpected{self->failure(reading ? "read" : "write to", result)});
       }
       const std::size_t count = std::max(result, 0L);
       if (result == 0 || count == request.bytes.size()) return done(so_far + count);
@@ -415,16 +414,16 @@ class SystemDisk final : public LocalDisk {
 
  private:
   void offload(Task work, DiskDone done) {
-    const auto status = std::make_shared<MaybeError>();
+    const auto result = std::make_shared<Result<>>();
     loop_.offload(
-        [work = std::move(work), status] {
+        [work = std::move(work), result] {
           try {
             work();
           } catch (const Error& error) {
-            *status = error;
+            *result = tl::unexpected{error};
           }
         },
-        [status, done = std::move(done)] { done(*status); });
+        [result, done = std::move(done)] { done(*result); });
   }
 
   void remove_durably(const fs::path& directory, const std::vector<std::string>& names) {

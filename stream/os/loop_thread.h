@@ -39,7 +39,7 @@ class LoopThread : public EventLoop {
       try {
         start([promise](Result<T> result) { promise->set_value(std::move(result)); });
       } catch (const Error& error) {
-        promise->set_value(error);
+        promise->set_value(tl::unexpected{error});
       }
     });
     return future;
@@ -55,14 +55,14 @@ class LoopThread : public EventLoop {
   static T result_by(std::future<Result<T>> future, Instant deadline) {
     if (deadline != Instant::max() && future.wait_until(deadline) != std::future_status::ready)
       throw past_the_deadline();
-    return std::move(future.get().value());
+    return or_throw(future.get());
   }
 
   /// Runs `task` on the loop, waits for it, and throws what it threw.
   void run(const Task& task) {
-    await<std::monostate>([&task](const auto& done) {
+    await<void>([&task](const auto& done) {
       task();
-      done(std::monostate{});
+      done({});
     });
   }
 };

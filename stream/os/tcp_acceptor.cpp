@@ -170,7 +170,7 @@ class TcpAcceptor final : public Acceptor {
 
   void accept(std::function<void(Accepted)> done) override {
     acceptor_.async_accept(in_turn([done = std::move(done)](error_code error, tcp::socket socket) {
-      if (error) return done(Error{ErrorCode::io_error, error.message()});
+      if (error) return done(tl::unexpected{Error{ErrorCode::io_error, error.message()}});
       done(std::shared_ptr<PulledSocket>{std::make_shared<PulledTcpSocket>(std::move(socket))});
     }));
   }

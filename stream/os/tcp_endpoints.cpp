@@ -42,7 +42,7 @@ class Race : public std::enable_shared_from_this<Race> {
     if (error && ++failures_ < endpoints_.size()) return start_next();
     const Done done = std::exchange(done_, nullptr);
     timer_.cancel();
-    if (error) return done(Error{ErrorCode::broker_unavailable, error.message()});
+    if (error) return done(tl::unexpected{Error{ErrorCode::broker_unavailable, error.message()}});
     const std::shared_ptr<Socket> winner = make_tcp_socket(std::move(socket));
     sockets_.clear();
     done(winner);
@@ -73,7 +73,8 @@ void connect_to_any(asio::io_context& context, const Address& address,
       address.host, std::to_string(address.port), tcp::resolver::numeric_service,
       [&context, resolver, done = std::move(done)](error_code error,
                                                    const tcp::resolver::results_type& found) {
-        if (error) return done(Error{ErrorCode::broker_unavailable, error.message()});
+        if (error)
+          return done(tl::unexpected{Error{ErrorCode::broker_unavailable, error.message()}});
         std::make_shared<Race>(context, distinct_endpoints(found), done)->start_next();
       });
 }

@@ -94,8 +94,9 @@ Channel::RequestId Channel::enqueue(wire::Message request, Payload payload,
   std::string frame = wire::encode(number, std::move(request), payload.out.size(), behalf);
   if (frame.size() > wire::max_frame_bytes) {
     loop_.post([done = std::move(done), size = frame.size()] {
-      done(make_error(ErrorCode::limit_exceeded, "a request of {} bytes is over the limit of {}",
-                      size, wire::max_frame_bytes));
+      done(tl::unexpected{make_error(ErrorCode::limit_exceeded,
+                                     "a request of {} bytes is over the limit of {}", size,
+                                     wire::max_frame_bytes)});
     });
     return number;
   }
@@ -127,7 +128,9 @@ void Channel::fail_unrepeatable(const Error& cause) {
   std::erase_if(pending_, [&](const auto& entry) {
     const Pending& request = entry.second;
     if (request.may_be_resent || request.sends == 0) return false;
-    loop_.post([done = request.done, cause] { (*done)(with_outcome(cause, Outcome::unknown)); });
+    loop_.post([done = request.done, cause] {
+      (*done)(tl::unexpected{with_outcome(cause, Outcome::unknown)});
+    });
     return true;
   });
 }
@@ -153,7 +156,7 @@ void Channel::attempt() {
   });
   loop_.connect(broker(), [this, attempt = attempt_](Result<std::shared_ptr<Socket>> result) {
     if (attempt != attempt_) return;
-    if (const Error* error = result.error()) return drop(unavailable(error->what()));
+    if (!result) return drop(unavailable(result.error().what()));
     greet(result.value());
   });
 }
@@ -289,7 +292,7 @@ void Channel::deliver(wire::EnvelopeT& envelope) {
     // It may have been carried out before the right was taken away.
     if (request.mapped().sends > 1 && ErrorCode{failure->code} == ErrorCode::access_denied)
       failure->outcome_unknown = true;
-    return (*request.mapped().done)(from_wire(*failure));
+    return (*request.mapped().done)(tl::unexpected{from_wire(*failure)});
   }
   (*request.mapped().done)(std::move(envelope.body));
 }
@@ -343,7 +346,8 @@ void Channel::give_up(const Error& cause) {
   state_ = State::idle;
   is_refused_ = false;
   for (const auto& [number, request] : std::exchange(pending_, {})) {
-    (*request.done)(with_outcome(cause, request.sends > 0 ? Outcome::unknown : Outcome::failed));
+    const Outcome outcome = request.sends > 0 ? Outcome::unknown : Outcome::failed;
+    (*request.done)(tl::unexpected{with_outcome(cause, outcome)});
   }
   tell_observers([&](Observer& observer) { observer.on_gave_up(cause); });
 }

@@ -56,14 +56,14 @@ class Channel {
   template <class Reply = wire::DoneT, class Request>
   RequestId call(Request request, std::type_identity_t<std::function<void(Result<Reply>)>> done,
                  Payload payload = {}, const wire::BehalfT* behalf = nullptr) {
-    return enqueue(wire::wrap(std::move(request)), payload, behalf,
-                   [done = std::move(done)](Result<wire::Message> answer) {
-                     if (const Error* error = answer.error()) return done(*error);
-                     if (auto* reply = wire::get<Reply>(answer.value()))
-                       return done(std::move(*reply));
-                     done(Error{ErrorCode::protocol, "the broker gave the wrong kind of answer",
-                                Outcome::unknown});
-                   });
+    return enqueue(
+        wire::wrap(std::move(request)), payload, behalf,
+        [done = std::move(done)](Result<wire::Message> answer) {
+          if (!answer) return done(tl::unexpected{answer.error()});
+          if (auto* reply = wire::get<Reply>(answer.value())) return done(std::move(*reply));
+          done(tl::unexpected{Error{ErrorCode::protocol, "the broker gave the wrong kind of answer",
+                                    Outcome::unknown}});
+        });
   }
 
   /// The request is not sent again, and its callback may never run.

@@ -3,12 +3,11 @@
 namespace runnel {
 
 void Connection::deregister(const wire::DeregisterProducerT& request,
-                            const std::function<void(const MaybeError&)>& tried) {
+                            const std::function<void(const Result<>&)>& tried) {
   call(request, [this, request, tried](const Result<wire::DoneT>& answer) {
-    const Error* const error = answer.error();
-    if (error != nullptr && (!connected() || error->outcome() == Outcome::unknown))
+    if (!answer && (!connected() || answer.error().outcome() == Outcome::unknown))
       unanswered_farewells_.push_back(request);
-    if (tried) tried(answer.status());
+    if (tried) tried(without_value(answer));
   });
 }
 

@@ -16,7 +16,7 @@ class Connection final : public Channel {
   /// connected for others, and the broker would count the writer as open for as long. `tried` gets
   /// the outcome of the first attempt.
   void deregister(const wire::DeregisterProducerT& request,
-                  const std::function<void(const MaybeError&)>& tried = {});
+                  const std::function<void(const Result<>&)>& tried = {});
 
  private:
   void on_admitted() override;

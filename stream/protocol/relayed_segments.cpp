@@ -33,7 +33,7 @@ class RelayedSegments final : public Segments,
                             .bytes = bytes,
                             .may_wait = may_wait},
         [done = std::move(done)](const Result<wire::TransferredT>& answer) {
-          done(answer.status());
+          done(without_value(answer));
         });
   }
 
@@ -61,7 +61,7 @@ class RelayedSegments final : public Segments,
     std::size_t count = 0;
     std::size_t pieces_left = 0;
     /// That of the earliest piece, which the later ones may only follow from.
-    MaybeError failure;
+    std::optional<Error> failure;
     std::size_t failed_at = SIZE_MAX;
   };
   using Answered = std::function<void(Result<wire::TransferredT>)>;
@@ -72,8 +72,10 @@ class RelayedSegments final : public Segments,
   };
 
   static std::shared_ptr<Transfer> without_count(DiskDone done) {
-    return std::make_shared<Transfer>(Transfer{
-        [done = std::move(done)](const Result<std::size_t>& result) { done(result.status()); }});
+    return std::make_shared<Transfer>(
+        Transfer{[done = std::move(done)](const Result<std::size_t>& result) {
+          done(without_value(result));
+        }});
   }
 
   static void for_each_piece(std::size_t bytes,
@@ -89,12 +91,11 @@ class RelayedSegments final : public Segments,
     const std::size_t bytes = payload.in.size() + payload.out.size();
     const Answered answered = [=, this](Result<wire::TransferredT> answer) {
       in_flight_ -= wire::relay_cost(bytes);
-      const Error* const error = answer.error();
       // The pieces that wait would otherwise each take their own turn at a broker that is gone.
-      if (error != nullptr && !line_->connected()) fail_waiting(*error);
+      if (!answer && !line_->connected()) fail_waiting(answer.error());
       send_waiting();
       if constexpr (std::is_same_v<Request, wire::ReadSegmentT>) {
-        if (error != nullptr && error->code() == ErrorCode::not_fetched)
+        if (failed_with(answer, ErrorCode::not_fetched))
           return read_when_fetched(transfer, start, request, payload);
       }
       finish_piece(*transfer, start, bytes, answer);
@@ -110,10 +111,10 @@ class RelayedSegments final : public Segments,
                          wire::ReadSegmentT request, Channel::Payload payload) {
     request.afresh = false;
     await({.id = SegmentId{request.segment}}, FilePosition{request.position}, request.bytes, true,
-          [=, this](const MaybeError& failure) {
-            if (!failure) submit(transfer, start, request, payload);
+          [=, this](const Result<>& fetched) {
+            if (fetched) submit(transfer, start, request, payload);
             Result<wire::TransferredT> answer = wire::TransferredT{.bytes = request.bytes};
-            if (failure) answer = *failure;
+            if (!fetched) answer = tl::unexpected{fetched.error()};
             finish_piece(*transfer, start, request.bytes, answer);
           });
   }
@@ -121,7 +122,7 @@ class RelayedSegments final : public Segments,
   void fail_waiting(const Error& error) {
     for (const Piece& piece : std::exchange(waiting_, {})) {
       in_flight_ += wire::relay_cost(piece.bytes);
-      piece.answered(error);
+      piece.answered(tl::unexpected{error});
     }
   }
 
@@ -136,15 +137,16 @@ class RelayedSegments final : public Segments,
 
   static void finish_piece(Transfer& transfer, std::size_t start, std::size_t bytes,
                            Result<wire::TransferredT>& answer) {
-    if (const Error* error = answer.error()) {
-      if (start < transfer.failed_at) transfer.failure = *error;
+    if (!answer) {
+      if (start < transfer.failed_at) transfer.failure = answer.error();
       transfer.failed_at = std::min(transfer.failed_at, start);
 
     } else if (answer.value().bytes < bytes) {
       transfer.count = std::min<std::size_t>(transfer.count, start + answer.value().bytes);
     }
     if (--transfer.pieces_left > 0) return;
-    transfer.failure ? transfer.done(*transfer.failure) : transfer.done(transfer.count);
+    transfer.done(transfer.failure ? tl::unexpected{*transfer.failure}
+                                   : Result<std::size_t>{transfer.count});
   }
 
   std::unique_ptr<Channel> line_;
@@ -175,8 +177,8 @@ class RelayedFile final : public WritableFile, public std::enable_shared_from_th
 
  private:
   DiskDone open_until(DiskDone done) {
-    return [self = shared_from_this(), done = std::move(done)](const MaybeError& status) {
-      done(status);
+    return [self = shared_from_this(), done = std::move(done)](const Result<>& result) {
+      done(result);
     };
   }
 

@@ -32,19 +32,16 @@ void UserWatch::learn(KnownUser user) {
   changed_(name);
 }
 
-void UserWatch::look_up(const std::string& name,
-                        const std::function<void(const MaybeError&)>& done) {
+void UserWatch::look_up(const std::string& name, const std::function<void(const Result<>&)>& done) {
   const auto answered = [this, name, done](Result<wire::UserT> answer) {
-    MaybeError failure = answer.status();
-    if (failure && failure->code() == ErrorCode::unknown_user) failure.reset();
-    if (!failure) learn(answer.error() == nullptr ? from_wire(answer.value()) : KnownUser{{name}});
-    if (done) done(failure);
+    const bool is_told = answer || failed_with(answer, ErrorCode::unknown_user);
+    if (is_told) learn(answer ? from_wire(answer.value()) : KnownUser{{name}});
+    if (done) done(is_told ? Result<>{} : without_value(answer));
   };
   channel_.call<wire::UserT>(wire::DescribeUserT{.name = name, .watch = true}, answered);
 }
 
-void UserWatch::follow(const std::string& name,
-                       const std::function<void(const MaybeError&)>& done) {
+void UserWatch::follow(const std::string& name, const std::function<void(const Result<>&)>& done) {
   look_up(followed_ = name, done);
 }
 

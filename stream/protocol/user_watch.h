@@ -16,9 +16,9 @@ class UserWatch final : public Channel::Observer {
   /// Null if there is no such user, or it has not been looked up.
   [[nodiscard]] User find(const std::string& name) const;
   /// That there is no such user is no failure.
-  void look_up(const std::string& name, const std::function<void(const MaybeError&)>& done = {});
+  void look_up(const std::string& name, const std::function<void(const Result<>&)>& done = {});
   /// Looks it up now, and after each reconnect, also while it does not exist.
-  void follow(const std::string& name, const std::function<void(const MaybeError&)>& done);
+  void follow(const std::string& name, const std::function<void(const Result<>&)>& done);
 
   void on_connected() override;
   void on_push(wire::Message& message) override;

@@ -78,7 +78,8 @@ class TwoStores : public StreamTest {
     EXPECT_TRUE(is_refused([&] { std::ignore = consumer.open_topic("orders"); }));
     EXPECT_THAT(Admin{other_address}.list_topics(), IsEmpty());
     start_broker();
-    EXPECT_TRUE(eventually([&] { return !failure_of([&] { administrator.list_topics(); }); }));
+    EXPECT_TRUE(
+        eventually([&] { return attempt([&] { administrator.list_topics(); }).has_value(); }));
     EXPECT_EQ(consumer.open_topic("orders").read_record().value, "before");
   }
 

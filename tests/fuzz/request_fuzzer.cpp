@@ -5,6 +5,7 @@
 #include <iostream>
 
 #include "stream/base/environment.h"
+#include "stream/protocol/admin_messages.h"
 #include "stream/protocol/bookmarks.h"
 #include "tests/fuzz/choices.h"
 #include "tests/sim/machine.h"
@@ -52,7 +53,7 @@ struct Peer {
 class Run {
  public:
   explicit Run(std::span<const std::uint8_t> input) : choose_{input} {
-    require(!machine_.start_broker(), "does not start");
+    require(machine_.start_broker().has_value(), "does not start");
     learn(machine_.create_topic("a", {.partitions = 2}).value());
     for (auto& peer : peers_) peer = std::make_unique<Peer>(machine_);
   }
@@ -71,16 +72,16 @@ class Run {
     machine_.run_for(sim::Machine::session_timeout);
     ping(bystander);
     require(bystander.known->connections == 1, "dropped a client that did nothing wrong");
-    require(!machine_.stop_broker(), "does not stop cleanly");
-    const MaybeError refusal = machine_.start_broker();
-    require(!refusal, fmt::format("does not start again: {}", refusal ? refusal->what() : ""));
+    require(machine_.stop_broker().has_value(), "does not stop cleanly");
+    if (const Result<> started = machine_.start_broker(); !started)
+      require(false, fmt::format("does not start again: {}", started.error().what()));
   }
 
  private:
   void ping(Peer& peer) {
     const auto answered = std::make_shared<bool>();
     peer.process.connection.call(wire::PingT{}, [answered](const Result<wire::DoneT>& answer) {
-      *answered = answer.error() == nullptr;
+      *answered = answer.has_value();
     });
     require(machine_.run_until([&] { return *answered; }, 10s), "does not answer a bystander");
   }
@@ -92,10 +93,10 @@ class Run {
     ++unanswered_;
     peer_->process.connection.call<Reply>(std::move(request), [this, then](Result<Reply> answer) {
       unanswered_ = std::max(unanswered_ - 1, 0);
-      if (const Error* error = answer.error()) {
-        narrate(error->what());
-        return require(error->code() != ErrorCode::internal,
-                       fmt::format("failed inside: {}", error->what()));
+      if (!answer) {
+        narrate(answer.error().what());
+        return require(answer.error().code() != ErrorCode::internal,
+                       fmt::format("failed inside: {}", answer.error().what()));
       }
       if (then) then(answer.value());
     });
@@ -301,7 +302,7 @@ class Run {
     try {
       const auto file =
           peer.process.connection.segments().create({ids_[key], SegmentId{segment}}, 0);
-      file->write({}, zeros, [file](const MaybeError&) {});
+      file->write({}, zeros, [file](const Result<>&) {});
     } catch (const Error& topic_is_gone) {
       narrate(topic_is_gone.what());
     }

@@ -52,7 +52,7 @@ void Actor::register_writer(const KnownTopic& topic,
   const producer::WriterIdentity identity{topic};
   connection.call(identity.registration(options),
                   [this, identity, then](const Result<wire::DoneT>& answer) {
-                    if (const Error* error = answer.error()) return exit(*error);
+                    if (!answer) return exit(answer.error());
                     then(identity);
                   });
 }

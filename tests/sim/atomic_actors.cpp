@@ -41,7 +41,7 @@ producer::AtomicCommitter::Done AtomicSession::on_verdict() {
       if (!must_retry_) {
         const Settled settled = std::move(unsettled_.front());
         unsettled_.pop_front();
-        settled(verdict.failure);
+        settled(as_result(verdict.failure));
       }
       if (verdict.failure) note_(*verdict.failure);
     });
@@ -88,12 +88,12 @@ bool AtomicActor::act() {
   const bool must_fail = one_in(12);
   std::vector<wire::TagT> tags;
   if (must_fail) tags.push_back(bookmark_tag("atomic", "new", "never stored"));
-  const auto settled = [&commit, must_fail](const MaybeError& failure) {
-    expect(failure || !must_fail, "a commit was taken in spite of its bookmark");
-    expect(must_fail || !failure || failure->code() != ErrorCode::conflict,
+  const auto settled = [&commit, must_fail](const Result<>& result) {
+    expect(!result || !must_fail, "a commit was taken in spite of its bookmark");
+    expect(must_fail || !failed_with(result, ErrorCode::conflict),
            "a commit was refused for the bookmark of another");
     for (const auto& [topic, writer, number] : commit.parts)
-      topic->told(writer, number, failure ? Fate::refused : Fate::committed);
+      topic->told(writer, number, result ? Fate::committed : Fate::refused);
   };
   session_.commit({}, settled, std::move(tags));
   return true;
@@ -129,9 +129,9 @@ bool CopierActor::act() {
   note_positions();
   if (read(1 + below(30)) == 0) return false;
   const GroupProgress progress = cursor->progress();
-  session_.commit(progress, [this, progress](const MaybeError& failure) {
-    progress.settle(!failure);
-    if (failure) forget_places();
+  session_.commit(progress, [this, progress](const Result<>& result) {
+    progress.settle(result.has_value());
+    if (!result) forget_places();
   });
   return true;
 }

@@ -8,8 +8,8 @@ namespace runnel::sim {
 /// Does for an actor what AtomicWriter does, without blocking.
 class AtomicSession {
  public:
-  /// Runs once the commit is settled, with its failure if it has one.
-  using Settled = std::function<void(const MaybeError&)>;
+  /// Runs once the commit is settled.
+  using Settled = std::function<void(const Result<>&)>;
 
   /// `note` hears of every failure.
   AtomicSession(ClientProcess& process, std::size_t topics, std::function<void(const Error&)> note)

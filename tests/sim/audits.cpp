@@ -7,15 +7,14 @@ namespace runnel::sim {
 TopicInfo describe(World& world, const History& topic) {
   auto state =
       world.machine.request<wire::TopicStateT>(wire::DescribeTopicT{.name = topic.topic.info.name});
-  if (state.error() != nullptr || state.value().key != topic.topic.key)
+  if (!state || state.value().key != topic.topic.key)
     violate("topic {} was lost", topic.topic.info.name);
   return from_wire(state.value()).info;
 }
 
 std::vector<Offset> positions_of(World& world, const std::string& group, const History& topic) {
   auto described = world.machine.request<wire::GroupT>(wire::DescribeGroupT{.name = group});
-  if (described.error() != nullptr && described.error()->code() == ErrorCode::unknown_group)
-    return {};
+  if (failed_with(described, ErrorCode::unknown_group)) return {};
   for (const auto& entry : described.value().topics) {
     if (entry->name == topic.topic.info.name) return entry->positions;
   }
@@ -64,7 +63,7 @@ void audit_event_window(World& world, const History& topic) {
 std::optional<std::vector<Offset>> find_time(World& world, const History& topic, Timestamp time) {
   auto found =
       world.machine.request<wire::LocatedT>(locate_request(topic.topic.key, {}, From::time(time)));
-  return found.error() == nullptr ? std::optional{found.value().offsets} : std::nullopt;
+  return found ? std::optional{found.value().offsets} : std::nullopt;
 }
 
 void audit_commit_times(World& world, const History& topic) {

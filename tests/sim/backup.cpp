@@ -11,8 +11,8 @@
 namespace runnel::sim {
 namespace {
 
-MaybeError read_all(Disk& disk, broker::ColdStore* cold, const std::string& image,
-                    const std::vector<std::string>& later_migrations) try {
+Result<> read_all(Disk& disk, broker::ColdStore* cold, const std::string& image,
+                  const std::vector<std::string>& later_migrations) try {
   // The simulated file system is the broker's alone, as far as SQLite goes.
   const TemporaryDirectory scratch{"/dev/shm", "runnel-sim"};
   const std::filesystem::path path = scratch.path() / broker::catalog_file;
@@ -32,11 +32,11 @@ MaybeError read_all(Disk& disk, broker::ColdStore* cold, const std::string& imag
           return true;
         });
   }
-  return std::nullopt;
+  return {};
 } catch (const broker::CatalogFailure& failure) {
-  return failure.error();
+  return tl::unexpected{failure.error()};
 } catch (const Error& error) {
-  return error;
+  return tl::unexpected{error};
 }
 
 }  // namespace
@@ -48,21 +48,21 @@ void check_backup(World& world, const Task& meanwhile) {
     return machine.request<wire::SnapshotPartT>(tool, wire::ReadSnapshotT{.position = position});
   };
   std::string image;
-  bool is_held = machine.request<wire::DoneT>(tool, wire::TakeSnapshotT{}).error() == nullptr;
+  bool is_held = machine.request<wire::DoneT>(tool, wire::TakeSnapshotT{}).has_value();
   if (is_held) meanwhile();
   while (is_held) {
     auto part = part_at(image.size());
-    is_held = part.error() == nullptr;
+    is_held = part.has_value();
     if (!is_held || part.value().bytes.empty()) break;
     image += part.value().bytes;
   }
-  const MaybeError damage = is_held ? read_all(tool.disk(), machine.cold_store_for(tool.life).get(),
-                                               image, machine.later_migrations)
-                                    : MaybeError{};
-  const bool is_excused = damage && world.explains(*damage);
-  if (is_held && part_at(INT64_MAX).error() == nullptr) {
+  const Result<> read = is_held ? read_all(tool.disk(), machine.cold_store_for(tool.life).get(),
+                                           image, machine.later_migrations)
+                                : Result<>{};
+  const bool is_excused = !read && world.explains(read.error());
+  if (is_held && part_at(INT64_MAX)) {
     rare_path<"simulation: a backup is read">();
-    if (damage && !is_excused) violate("a backup has lost its files: {}", damage->what());
+    if (!read && !is_excused) violate("a backup has lost its files: {}", read.error().what());
   }
   machine.kill(*tool.life);
 }

@@ -12,7 +12,7 @@ class Bundles : public Scripted {
   using Stored = Result<std::vector<RecordPosition>>;
 
   void SetUp() override {
-    ASSERT_FALSE(machine.start_broker());
+    ASSERT_TRUE(machine.start_broker());
     topic = from_wire(machine.create_topic("t", {.partitions = 2}).value());
     client.emplace(machine, ClientProcess::AsAdministrator{});
     admin.emplace(client->connection);
@@ -35,7 +35,7 @@ class Bundles : public Scripted {
           co_await shared->produce_together(topic, records, std::move(tags));
       result = std::move(positions);
     } catch (const Error& error) {
-      result = error;
+      result = tl::unexpected{error};
     }
   }
   void settle() {
@@ -86,9 +86,9 @@ TEST_F(Bundles, RefusalInTheMiddleOfThePipelineFailsOnlyItsOwnCalls) {
   begin({0});
   begin({1}, {checked("free")});
   settle();
-  ASSERT_NE(result(2).error(), nullptr);
-  EXPECT_EQ(result(2).error()->code(), ErrorCode::conflict);
-  EXPECT_EQ(result(2).error()->outcome(), Outcome::failed);
+  ASSERT_FALSE(result(2));
+  EXPECT_EQ(result(2).error().code(), ErrorCode::conflict);
+  EXPECT_EQ(result(2).error().outcome(), Outcome::failed);
   EXPECT_EQ(result(3).value().at(0).offset, 2);
   EXPECT_EQ(result(4).value().at(0).offset, 0);
   begin({1}, {checked("taken", "set")});
@@ -107,8 +107,8 @@ TEST_F(Bundles, TagsThatOverflowAMessageGoIntoSeveralCommits) {
   begin({0}, tags(2200));
   begin({0}, {{1, {.name = "past the end"}}});
   settle();
-  EXPECT_EQ(result(1).status().value().code(), ErrorCode::limit_exceeded);
-  EXPECT_EQ(result(3).status().value().code(), ErrorCode::invalid_argument);
+  EXPECT_EQ(error_of(result(1)).value().code(), ErrorCode::limit_exceeded);
+  EXPECT_EQ(error_of(result(3)).value().code(), ErrorCode::invalid_argument);
   EXPECT_EQ(offset_of("n"), 1);
   EXPECT_THAT(ends(), testing::ElementsAre(2, 0));
 }
@@ -117,8 +117,8 @@ TEST_F(Bundles, DeletedTopicIsNotMadeAgain) {
   machine.request(wire::DeleteTopicT{.topic = topic.key}).value();
   begin({0});
   settle();
-  EXPECT_EQ(result(0).status().value().code(), ErrorCode::topic_deleted);
-  EXPECT_NE(machine.request<wire::TopicStateT>(wire::DescribeTopicT{.name = "t"}).error(), nullptr);
+  EXPECT_EQ(error_of(result(0)).value().code(), ErrorCode::topic_deleted);
+  EXPECT_FALSE(machine.request<wire::TopicStateT>(wire::DescribeTopicT{.name = "t"}));
 }
 
 }  // namespace

@@ -67,9 +67,9 @@ TEST_F(Clock, RecoversWhenItIsSetRightWhileTheBrokerIsDown) {
   write(1);
   error = year;
   write(1);
-  ASSERT_FALSE(machine.stop_broker());
+  ASSERT_TRUE(machine.stop_broker());
   error = {};
-  ASSERT_FALSE(machine.start_broker());
+  ASSERT_TRUE(machine.start_broker());
   machine.run_for(1s);
   EXPECT_EQ(offset_at(1s), 2);
 }
@@ -85,9 +85,9 @@ TEST_F(Clock, RestartDoesNotMakeALeapCredible) {
 
 TEST_F(Clock, StartLongAfterTheLastCommitHoldsDeletionUntilItCanHaveBeenSet) {
   write(3);
-  ASSERT_FALSE(machine.stop_broker());
+  ASSERT_TRUE(machine.stop_broker());
   error = year;
-  ASSERT_FALSE(machine.start_broker());
+  ASSERT_TRUE(machine.start_broker());
   machine.run_for(1min + 50s);
   EXPECT_EQ(audit(), 3);
   machine.run_for(20s);

@@ -52,7 +52,7 @@ TEST_F(ColdTopic, SnapshotDeletesNothingOfAnOriginalThatRuns) {
 TEST_F(ColdTopic, SnapshotDeletesNothingOfAnOriginalThatHasStoppedSince) {
   fill();
   Twin twin{machine};
-  ASSERT_FALSE(machine.stop_broker());
+  ASSERT_TRUE(machine.stop_broker());
   twin.start();
   twin.delete_topic(key());
   EXPECT_TRUE(object_stays());

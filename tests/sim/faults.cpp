@@ -63,7 +63,9 @@ std::vector<Faults::Kind> Faults::all_kinds() {
       {"kill in an operation", {}, [this, kill] { crash_within(300, kill); }},
       {"clean stop",
        {},
-       [this] { std::ignore = machine_.broker_runs() ? machine_.stop_broker() : MaybeError{}; }},
+       [this] {
+         if (machine_.broker_runs()) std::ignore = machine_.stop_broker();
+       }},
       {"pause", {}, [pause, this] { pause(someone_(), 3 * Machine::session_timeout); }},
       {"pause of the broker", {}, [pause, this] { pause(machine_.broker_life(), 2s); }},
       {"cut connections", {}, [this] { machine_.network.cut(); }},
@@ -259,11 +261,11 @@ void Faults::revive_broker() {
   if (machine_.scheduler.clock_error != Duration{}) {
     for (History& topic : world_.topics) topic.excuse_ages();
   }
-  const MaybeError failure = machine_.start_broker();
-  if (!failure) return;
-  log(LogLevel::info, "the broker does not start: {}", failure->what());
-  expect(catalog_is_rotten_ || failure->code() != ErrorCode::damaged,
-         "the broker refuses its store: {}", failure->what());
+  const Result<> started = machine_.start_broker();
+  if (started) return;
+  log(LogLevel::info, "the broker does not start: {}", started.error().what());
+  expect(catalog_is_rotten_ || started.error().code() != ErrorCode::damaged,
+         "the broker refuses its store: {}", started.error().what());
 }
 
 void Faults::heal() {

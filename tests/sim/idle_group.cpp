@@ -24,7 +24,7 @@ void IdleGroup::change(const History& topic, Position wanted) {
       wanted == Position::stored
           ? world_.machine.request(reset_request(idle_group_name, {key}, {}, From::start()))
           : world_.machine.request(wire::ForgetTopicT{.group = idle_group_name, .topic = key});
-  positions_[key] = answer.error() == nullptr ? wanted : Position::unknown;
+  positions_[key] = answer ? wanted : Position::unknown;
   if (positions_[key] == Position::none) rare_path<"simulation: a group forgets a topic">();
 }
 

@@ -46,7 +46,7 @@ void KafkaClient::surprise() { gateway.close(); }
 // It does not sign in, so this needs a gateway that takes anonymous clients.
 void KafkaClient::stall(std::uint16_t port) {
   connect({"127.0.0.1", port}, [this](Result<std::shared_ptr<Socket>> connected) {
-    if (connected.error() != nullptr) return;
+    if (!connected) return;
     std::string start(100, '\0');
     kafka::put_number(start.data(), static_cast<std::uint32_t>(3_KiB + below(10_KiB)));
     stalled_ = connected.value();

@@ -70,7 +70,7 @@ void KafkaGroupHistory::audit() const {
   if (before.empty()) return;
   auto group =
       world_.machine.request<wire::GroupT>(wire::DescribeGroupT{.name = name, .with_notes = true});
-  expect(group.error() == nullptr && group.value().topics.size() == 1, "a Kafka group was lost");
+  expect(group && group.value().topics.size() == 1, "a Kafka group was lost");
   const wire::GroupTopicT& stored = *group.value().topics[0];
   for (const auto& [partition, horizon] : before) {
     expect(stored.positioned.at(partition), "a stored position of a Kafka group was lost");

@@ -178,19 +178,19 @@ void Machine::release_new_version() {
                   later_migrations.size()));
 }
 
-MaybeError Machine::start_broker() {
+Result<> Machine::start_broker() {
   settle();
   if (!uses_journal) return start(0);
-  MaybeError failure;
+  Result<> result;
   const std::size_t first = below(2);
   for (const std::size_t index : {first, 1 - first}) {
     if (brokers_.at(index) && brokers_.at(index)->life->alive) continue;
-    if (MaybeError error = start(index)) failure = std::move(error);
+    if (Result<> started = start(index); !started) result = std::move(started);
   }
-  return failure;
+  return result;
 }
 
-MaybeError Machine::start(std::size_t index) {
+Result<> Machine::start(std::size_t index) {
   settle();
   brokers_.at(index).reset();
   BrokerProcess& process = *(brokers_.at(index) = std::make_unique<BrokerProcess>(*this));
@@ -222,23 +222,23 @@ MaybeError Machine::start(std::size_t index) {
                    [&core](std::shared_ptr<Socket> socket) { core.accept(std::move(socket)); });
     process.leads = !uses_journal;
     if (uses_journal) core.stand_by();
-    return std::nullopt;
+    return {};
   } catch (const Error& error) {
     kill(*process.life);
-    return error;
+    return tl::unexpected{error};
   }
 }
 
-MaybeError Machine::stop_broker() {
+Result<> Machine::stop_broker() {
   BrokerProcess& process = some_broker();
-  MaybeError failure;
+  Result<> stopped;
   try {
     process.core.value().stop();
   } catch (const Error& error) {
-    failure = error;
+    stopped = tl::unexpected{error};
   }
   kill(*process.life);
-  return failure;
+  return stopped;
 }
 
 void Machine::kill_brokers() {

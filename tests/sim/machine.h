@@ -97,14 +97,14 @@ class Machine {
   ~Machine();
 
   /// Starts each that does not run. Returns why one did not start, if one did not.
-  MaybeError start_broker();
+  Result<> start_broker();
   /// The brokers that start from now on have one more migration.
   void release_new_version();
   /// Whether all do.
   [[nodiscard]] bool broker_runs() const;
   /// These two mostly take the one that leads.
   Life& broker_life() { return *some_broker().life; }
-  MaybeError stop_broker();
+  Result<> stop_broker();
   void kill_brokers();
   /// Kills a broker, whose catalog is then gone.
   void lose_catalog();
@@ -137,7 +137,8 @@ class Machine {
                                   [answer](Result<Reply> result) { *answer = std::move(result); });
     run_until([&] { return *answer || !client.life->alive; });
     return *answer ? std::move(**answer)
-                   : Error{ErrorCode::broker_unavailable, "no answer", Outcome::unknown};
+                   : tl::unexpected{
+                         Error{ErrorCode::broker_unavailable, "no answer", Outcome::unknown}};
   }
   /// The same from a new client.
   template <class Reply = wire::DoneT, class Request>
@@ -181,7 +182,7 @@ class Machine {
     std::optional<broker::CommitLoop> core;
     bool leads = false;
   };
-  MaybeError start(std::size_t index);
+  Result<> start(std::size_t index);
   BrokerProcess& some_broker();
   void settle();
 

@@ -21,7 +21,7 @@ TEST_F(Meeting, AtomicCommitIsReportedStoredWhenItsAnswerIsLostAndATopicDeleted)
   const auto commit = [&](std::size_t topics) {
     ASSERT_TRUE(machine.run_until([&] { return session.ready(); }));
     for (std::size_t index = 0; index < topics; ++index) session.write(index, 0, {.value = "v"});
-    session.commit({}, [&](const MaybeError& failure) { failed.push_back(failure.has_value()); });
+    session.commit({}, [&](const Result<>& result) { failed.push_back(!result); });
     machine.run_for(300ms);
   };
   commit(2);
@@ -46,7 +46,7 @@ TEST_F(Meeting, CommitGoesAheadOfAnAnswerOnlyIfItSharesATopicWithTheOneBefore) {
   }
   const auto commit = [&](std::size_t topic) {
     session.write(topic, 0, {.value = "v"});
-    session.commit({}, [](const MaybeError& failure) { EXPECT_FALSE(failure); });
+    session.commit({}, [](const Result<>& result) { EXPECT_TRUE(result); });
   };
   const auto records = [&] {
     return std::pair{state().records(), describe(world, other).records()};
@@ -88,7 +88,7 @@ TEST_F(Meeting, OneSearchFindsPartitionsThatLieManyScansApart) {
   EXPECT_THAT(found[3], testing::ElementsAre(end_of(3) - 1));
 
   request.cursors.push_back(request.cursors[0]);
-  EXPECT_EQ(machine.request<wire::NotificationsT>(request).status().value().code(),
+  EXPECT_EQ(error_of(machine.request<wire::NotificationsT>(request)).value().code(),
             ErrorCode::limit_exceeded);
 }
 
@@ -147,9 +147,9 @@ TEST_F(Meeting, MandateThatCannotBeEndedHoldsUpOnlyItsTopic) {
     return machine.request(
         producer::WriterIdentity{history->topic}.registration({.take_over = true}));
   };
-  EXPECT_THAT(take_over().status().value().what(), HasSubstr("cannot remove"));
+  EXPECT_THAT(error_of(take_over()).value().what(), HasSubstr("cannot remove"));
   machine.storage.is_stuck = nullptr;
-  EXPECT_FALSE(take_over().status());
+  EXPECT_TRUE(take_over());
   EXPECT_EQ(audit(), writer->committed());
 }
 
@@ -188,7 +188,7 @@ TEST_F(Meeting, OffsetsAreNotGivenOutAgainAfterARemount) {
     const Offset end = state().partitions[0].end_offset;
     machine.lose_volume();
     world.put_unsynced_at_risk();
-    ASSERT_FALSE(machine.start_broker());
+    ASSERT_TRUE(machine.start_broker());
     ASSERT_GE(state().partitions[0].end_offset, end);
     new_writer();
   }
@@ -200,7 +200,7 @@ TEST_F(Meeting, KillOfTheBrokerSkipsNoOffsetOfABufferedTopic) {
   for (int round = 0; round < 5; ++round) {
     write(5);
     machine.kill(machine.broker_life());
-    ASSERT_FALSE(machine.start_broker());
+    ASSERT_TRUE(machine.start_broker());
   }
   EXPECT_EQ(audit(), 25);
   EXPECT_EQ(state().partitions[0].end_offset, 25);
@@ -305,7 +305,7 @@ class DamagedHistory : public Scripted {
     auto found = machine.request<wire::NotificationsT>(
         wire::FindBatchesT{.topic = history->topic.key, .offset = 1, .count = 1});
     const format::Extent second = from_wire(found.value().items.at(0).extent());
-    ASSERT_FALSE(machine.stop_broker());
+    ASSERT_TRUE(machine.stop_broker());
     damaged_at_ = catalog().cached.find({reinterpret_cast<const char*>(&second), sizeof second});
     ASSERT_NE(damaged_at_, std::string::npos);
     flip_a_bit_and_start();
@@ -313,7 +313,7 @@ class DamagedHistory : public Scripted {
   Inode& catalog() { return *machine.storage.find("/data/catalog.db"); }
   void flip_a_bit_and_start() {
     catalog().durable[damaged_at_] = catalog().cached[damaged_at_] ^= 1;
-    ASSERT_FALSE(machine.start_broker());
+    ASSERT_TRUE(machine.start_broker());
   }
   wire::StatsT stats() {
     return std::move(machine.request<wire::StatsT>(wire::GetStatsT{}).value());
@@ -352,7 +352,7 @@ TEST_F(DamagedHistory, FlushesThatArePrunedAfterAnUploadAreNotTakenOffTheColdByt
   alter({.cold_after = 1ms});
   ASSERT_TRUE(machine.run_until([&] { return state().cold_bytes == state().bytes; }));
   // The damage has kept the rows of those flushes until now.
-  ASSERT_FALSE(machine.stop_broker());
+  ASSERT_TRUE(machine.stop_broker());
   flip_a_bit_and_start();
   machine.run_for(5s);
   EXPECT_EQ(state().cold_bytes, state().bytes);

@@ -39,7 +39,7 @@ TEST_P(Migration, LosesNothingToAPowerLossAtAnyStep) {
   const auto expected = [&] {
     World world{0};
     install(world.machine, golden);
-    EXPECT_FALSE(world.machine.start_broker());
+    EXPECT_TRUE(world.machine.start_broker());
     return contents(world);
   }();
   ASSERT_THAT(expected.first, testing::Contains(testing::SizeIs(testing::Ge(10))));
@@ -57,7 +57,7 @@ TEST_P(Migration, LosesNothingToAPowerLossAtAnyStep) {
       EXPECT_GT(step, 10);
       break;
     }
-    ASSERT_FALSE(machine.start_broker()) << "step " << step;
+    ASSERT_TRUE(machine.start_broker()) << "step " << step;
     ASSERT_EQ(contents(world), expected) << "step " << step;
   }
 }

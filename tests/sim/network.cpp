@@ -98,7 +98,7 @@ void Network::connect(const Owner& owner, std::uint16_t port,
   scheduler_.at(owner, up_to(300us), [this, owner, port, done] {
     const Owner listener = listeners_[port].first;
     if (!listener || !listener->alive)
-      return done(Error{ErrorCode::broker_unavailable, "Connection refused"});
+      return done(tl::unexpected{Error{ErrorCode::broker_unavailable, "Connection refused"}});
     std::erase_if(links_,
                   [](const auto& link) { return link.first->closed && link.second->closed; });
     const auto client = std::make_shared<End>(scheduler_, owner);

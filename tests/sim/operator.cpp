@@ -50,7 +50,7 @@ History* Operator::create(const std::string& name, const TopicSettings& settings
   if (!unanswered_creations_.contains(name) && one_in(2)) sized.compression = some_codec();
   const std::set<std::string> earlier_groups = world_.started_groups;
   auto made = world_.machine.create_topic(name, sized);
-  if (made.error() != nullptr) {
+  if (!made) {
     unanswered_creations_[name] = sized;
     return nullptr;
   }
@@ -123,7 +123,7 @@ void Operator::look_at_a_group() {
       names.empty() ? "" : *std::next(names.begin(), static_cast<long>(below(names.size())));
   if (name.empty()) return;
   auto answer = world_.machine.request<wire::GroupT>(describe_group_request(name));
-  if (answer.error() != nullptr) return;
+  if (!answer) return;
   const GroupInfo group = from_wire(std::move(answer.value()));
   for (const GroupPartition& partition : group.partitions)
     expect(partition.lag > 0 || partition.lag_time == 0s,
@@ -146,13 +146,13 @@ void Operator::clean(History& topic) {
     topic.has_starts = true;
   }
   topic.allow_cleaning();
-  if (world_.machine.request(request).error() == nullptr) topic.cleaning_is_over();
+  if (world_.machine.request(request)) topic.cleaning_is_over();
 }
 
 void Operator::remove(History& topic) {
   log(LogLevel::info, "deleting {}", topic.topic.info.name);
   topic.doomed = true;
-  if (world_.machine.request(wire::DeleteTopicT{.topic = topic.topic.key}).error() != nullptr)
+  if (!world_.machine.request(wire::DeleteTopicT{.topic = topic.topic.key}))
     unanswered_deletions_.push_back(&topic);
 }
 

@@ -181,7 +181,7 @@ Async<> QueueActor::redrive() {
 bool is_emptied(World& world, const QueueHistory& queue) {
   auto state = world.machine.request<wire::QueueStateT>(
       wire::DescribeQueueT{.queue = std::string{queue_name}});
-  if (state.error() != nullptr) return false;
+  if (!state) return false;
   const wire::QueueStateT& counts = state.value();
   if (counts.floor < counts.end) return false;
   expect(counts.ready + counts.leased + counts.delayed == 0, "an empty queue counts items");

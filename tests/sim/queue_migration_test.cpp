@@ -40,7 +40,7 @@ std::vector<std::string> migrated_at_every_step(const std::string& golden) {
   const auto expected = [&] {
     Machine machine{0};
     install_golden(machine, golden);
-    EXPECT_FALSE(machine.start_broker());
+    EXPECT_TRUE(machine.start_broker());
     return queues_of(machine);
   }();
   for (int step = 0;; ++step) {
@@ -57,7 +57,7 @@ std::vector<std::string> migrated_at_every_step(const std::string& golden) {
       EXPECT_GT(step, 10);
       return expected;
     }
-    EXPECT_FALSE(machine.start_broker()) << "step " << step;
+    EXPECT_TRUE(machine.start_broker()) << "step " << step;
     EXPECT_EQ(queues_of(machine), expected) << "step " << step;
     if (testing::Test::HasFailure()) return {};
   }
@@ -80,7 +80,7 @@ TEST(QueueMigration, OfFormat2LosesNothingToAPowerLossAtAnyStep) {
                            "slow: 5 tries, back-off 864000000 to 2592000000, 0 dead; delayed 0/1"));
   Machine machine{0};
   install_golden(machine, "version-2-killed");
-  ASSERT_FALSE(machine.start_broker());
+  ASSERT_TRUE(machine.start_broker());
   const Process observer{machine};
   for (const auto& [state, longest] : {std::pair{ItemState::leased, queue::limits::lease},
                                        {ItemState::delayed, queue::limits::delay}}) {

@@ -93,17 +93,17 @@ class Trial {
       if (one_in(is_current(lease) ? 2 : stale_odds))
         request.leases.insert(request.leases.begin(), 1 + below(2), lease);
     }
-    const MaybeError refusal = failure_of([&] { state_->settle(request, items_.size()); });
+    const Result<> settled = attempt([&] { state_->settle(request, items_.size()); });
     if (request.verdict != Verdict::GiveBack && !std::ranges::all_of(request.leases, is_current)) {
       const bool are_all_done =
           std::ranges::all_of(request.leases, [this](const wire::QueueLease& lease) {
             return items_[lease.item()].stage.value_or(Stage::dead) == Stage::dead;
           });
-      ASSERT_TRUE(refusal);
-      ASSERT_EQ(refusal->code(), are_all_done ? ErrorCode::item_done : ErrorCode::conflict);
+      ASSERT_FALSE(settled);
+      ASSERT_EQ(settled.error().code(), are_all_done ? ErrorCode::item_done : ErrorCode::conflict);
       return;
     }
-    ASSERT_FALSE(refusal) << refusal->what();
+    ASSERT_TRUE(settled) << settled.error().what();
     for (const wire::QueueLease& lease : request.leases) {
       if (is_current(lease)) apply(items_[lease.item()], request.verdict, time);
     }

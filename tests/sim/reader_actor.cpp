@@ -33,7 +33,7 @@ ReaderActor::ReaderActor(World& home, const std::string& pattern, ReaderOptions 
   }
   connection.call<wire::PatternsT>(wire::ClaimSubscriberT{.name = this->options().subscriber},
                                    [this](const Result<wire::PatternsT>& answer) {
-                                     if (const Error* error = answer.error()) return exit(*error);
+                                     if (!answer) return exit(answer.error());
                                      discovery_->keep_claim();
                                      discovery_->add(pattern_, this->options().from,
                                                      when_subscribed());
@@ -49,8 +49,8 @@ void ReaderActor::start(ReaderOptions options) {
 }
 
 Fetcher::Done ReaderActor::when_subscribed() {
-  return [this](const Result<std::monostate>& result) {
-    if (const Error* error = result.error()) return exit(*error);
+  return [this](const Result<>& result) {
+    if (!result) return exit(result.error());
     subscribed_ = true;
     world.started_groups.insert(options().group);
   };
@@ -161,10 +161,10 @@ void ReaderActor::note_positions() {
 void ReaderActor::ack() {
   cursor->mark_processed();
   busy_ = true;
-  cursor->fetcher().store_positions([this](const Result<std::monostate>& result) {
-    post([this, failure = result.status()] {
+  cursor->fetcher().store_positions([this](const Result<>& result) {
+    post([this, result] {
       busy_ = false;
-      if (failure) note(*failure);
+      if (!result) note(result.error());
     });
   });
 }
@@ -208,7 +208,7 @@ void ReaderActor::seek(const PartitionState& state) {
   connection.call<wire::LocatedT>(plan, [this, arrive](Result<wire::LocatedT> answer) {
     post([this, arrive, answer]() mutable {
       busy_ = false;
-      answer.error() != nullptr ? note(*answer.error()) : arrive(answer.value());
+      answer ? arrive(answer.value()) : note(answer.error());
     });
   });
 }

@@ -39,7 +39,7 @@ TEST_F(Background, CompactionLeavesFreshRecordsAloneAndTakesOldOnes) {
 }
 
 TEST_F(Background, NewReaderGetsNoRemovedRecordFromTheTailOfAnIdleWriter) {
-  ASSERT_FALSE(machine.start_broker());
+  ASSERT_TRUE(machine.start_broker());
   history = &add_topic("t", {.compact = true, .compact_after = 0s});
   history->is_keyed = true;
   writer.emplace(world, *history, WriterOptions{.flush_bytes = 1, .exclusive = true});

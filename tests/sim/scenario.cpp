@@ -236,8 +236,8 @@ class Scenario {
     const std::vector<PartitionInfo> ends = describe(world_, topic).partitions;
     await("a compaction is stuck", [&] {
       auto answer = machine_.request<wire::CompactingT>(request);
-      request.goal = answer.error() == nullptr ? answer.value().goal : 0;
-      return answer.error() == nullptr && answer.value().done;
+      request.goal = answer ? answer.value().goal : 0;
+      return answer && answer.value().done;
     });
     if (!describe(world_, topic).compact) return;
     ValuesByPlace read = read_to_the_end(world_, topic)->values;

@@ -14,7 +14,7 @@ class Scripted : public testing::Test {
   Scripted() { world.always_excused = {ErrorCode::broker_unavailable, ErrorCode::io_error}; }
 
   void start(const TopicSettings& settings = {}) {
-    ASSERT_FALSE(machine.start_broker());
+    ASSERT_TRUE(machine.start_broker());
     history = &add_topic("t", settings);
     new_writer();
   }
@@ -31,11 +31,11 @@ class Scripted : public testing::Test {
   void power_cycle() {
     machine.lose_power();
     world.put_unsynced_at_risk();
-    ASSERT_FALSE(machine.start_broker());
+    ASSERT_TRUE(machine.start_broker());
   }
   void restart() {
-    ASSERT_FALSE(machine.stop_broker());
-    ASSERT_FALSE(machine.start_broker());
+    ASSERT_TRUE(machine.stop_broker());
+    ASSERT_TRUE(machine.start_broker());
   }
 
   /// Checks the topic against its history, and returns how many records it has.

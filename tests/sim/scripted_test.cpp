@@ -144,7 +144,7 @@ TEST_F(Scripted, OnASharedFileSystemLateBytesAreAwaitedForABoundedTime) {
 
 TEST(Connections, WithdrawnRequestIsNotResent) {
   Machine machine{1};
-  ASSERT_FALSE(machine.start_broker());
+  ASSERT_TRUE(machine.start_broker());
   ClientProcess client{machine};
   client.connection.open();
   ASSERT_TRUE(machine.run_until([&] { return client.connection.connected(); }));
@@ -254,7 +254,7 @@ TEST_F(Scripted, Fault8_OffsetsThatReadersSawAreNotGivenOutAgain) {
 }
 
 TEST_F(Scripted, Fault8_FailedSyncPutsInDoubtAMandatedFlushThatTheBrokerHadNotHeardOf) {
-  ASSERT_FALSE(machine.start_broker());
+  ASSERT_TRUE(machine.start_broker());
   history = &add_topic("t", {.durability = Durability::buffered});
   writer.emplace(world, *history, WriterOptions{.flush_bytes = 1, .exclusive = true});
   write(3);
@@ -341,7 +341,7 @@ TEST_F(Scripted, Fault13_AtomicCommitStaysUnknownWhileTheBrokerTurnsEveryoneAway
   EXPECT_TRUE(next_verdict().is_pending());
   atomic->retry(note);
   ASSERT_TRUE(next_verdict().is_pending());
-  ASSERT_FALSE(machine.start_broker());
+  ASSERT_TRUE(machine.start_broker());
   atomic->retry(note);
   EXPECT_FALSE(next_verdict().failure);
   EXPECT_EQ(

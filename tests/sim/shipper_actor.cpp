@@ -22,7 +22,7 @@ void ShipperActor::recall() {
   connection.call<wire::TagsT>(
       bookmark_request(shipping_.topic->topic.key, "file"), [this](Result<wire::TagsT> found) {
         recalling_ = false;
-        if (const Error* error = found.error()) return exit(*error);
+        if (!found) return exit(found.error());
         bookmark_ = bookmark_in(found.value());
         shipping_.confirmed = std::max(shipping_.confirmed, whole_number(*bookmark_).value_or(0));
       });
@@ -40,8 +40,8 @@ bool ShipperActor::act() {
   if (first == shipping_.lines) return false;
   for (std::uint64_t line = first; line < end; ++line)
     session_.write(0, 0, {.value = std::to_string(line)});
-  const auto settled = [this, end](const MaybeError& failure) {
-    if (failure) return bookmark_.reset();
+  const auto settled = [this, end](const Result<>& result) {
+    if (!result) return bookmark_.reset();
     bookmark_ = std::to_string(end);
     shipping_.confirmed = std::max(shipping_.confirmed, end);
   };

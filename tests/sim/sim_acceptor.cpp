@@ -184,7 +184,9 @@ class SimAcceptor final : public Acceptor {
   void make_progress() {
     if (is_closed_) {
       for (const auto& socket : std::exchange(backlog_, {})) socket->close();
-      if (done_) std::exchange(done_, nullptr)(Error{ErrorCode::closed, "the port is closed"});
+      if (done_)
+        std::exchange(done_,
+                      nullptr)(tl::unexpected{Error{ErrorCode::closed, "the port is closed"}});
     } else if (done_ && !backlog_.empty()) {
       const std::shared_ptr<PulledSocket> socket =
           std::make_shared<SimPulledSocket>(process_, std::move(backlog_.front()), port_);

@@ -19,8 +19,8 @@ struct Host {
   }
 };
 
-MaybeError status_of(int error, std::string_view action, const fs::path& path) {
-  return error == 0 ? MaybeError{} : file_error(action, path, error);
+Result<> disk_result(int error, std::string_view action, const fs::path& path) {
+  return error == 0 ? Result<>{} : tl::unexpected{file_error(action, path, error)};
 }
 
 void require(int error, std::string_view action, const fs::path& path) {
@@ -103,7 +103,7 @@ class SimFile final : public File {
   }
 
   void finish(int error, std::string_view action, const DiskDone& done) const {
-    host_.later([done, status = status_of(error, action, path_)] { done(status); });
+    host_.later([done, result = disk_result(error, action, path_)] { done(result); });
   }
 
   Host host_;
@@ -150,14 +150,14 @@ class SimDisk final : public Disk {
 
   void remove(const fs::path& directory, std::vector<std::string> names, DiskDone done) override {
     host_.later([this, directory, names = std::move(names), done = std::move(done)] {
-      MaybeError failure;
+      Result<> removed;
       try {
         for (const std::string& name : names) remove_now(directory / name);
         if (host_.storage.find(directory)) sync_directory(directory);
       } catch (const Error& error) {
-        failure = error;
+        removed = tl::unexpected{error};
       }
-      host_.later([done, failure] { done(failure); });
+      host_.later([done, removed] { done(removed); });
     });
   }
 
@@ -167,7 +167,7 @@ class SimDisk final : public Disk {
       const Storage::Node node = host_.storage.find(path);
       const int error =
           node ? host_.storage.punch_hole(*host_.owner, *node, raw(first), raw(end)) : 0;
-      host_.later([done, status = status_of(error, "free part of", path)] { done(status); });
+      host_.later([done, result = disk_result(error, "free part of", path)] { done(result); });
     });
   }
 

@@ -64,7 +64,7 @@ void Twin::delete_topic(std::uint64_t key) {
       client, {twin_address()}, {.access = Access::relayed, .token = std::string{token_file}}};
   bool is_deleted = false;
   connection.call(wire::DeleteTopicT{.topic = key},
-                  [&is_deleted](const auto& answer) { is_deleted = answer.error() == nullptr; });
+                  [&is_deleted](const auto& answer) { is_deleted = answer.has_value(); });
   const bool has_answered = machine_.run_until([&] { return is_deleted; });
   machine_.kill(*client.life);
   expect(has_answered, "a snapshot's broker does not delete a topic");

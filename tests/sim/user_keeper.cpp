@@ -65,7 +65,7 @@ UserKeeper::UserKeeper(World& world) : world_{world} {
 
 template <class Request>
 bool UserKeeper::ask(Request request) {
-  return world_.machine.request<wire::UserT>(std::move(request)).error() == nullptr;
+  return world_.machine.request<wire::UserT>(std::move(request)).has_value();
 }
 
 void UserKeeper::do_something() {
@@ -113,8 +113,7 @@ void UserKeeper::set_guests_right(bool granted) {
   if (guest_holds_ != Holds::no || !guest_ || guest_->limit) return;
   auto state =
       world_.machine.request<wire::TopicStateT>(describe_topic_request(guest_->topic.info.name));
-  if (state.error() == nullptr && state.value().key == guest_->topic.key)
-    guest_->limit = state.value().end_offsets[0];
+  if (state && state.value().key == guest_->topic.key) guest_->limit = state.value().end_offsets[0];
 }
 
 void UserKeeper::check_guest() {
@@ -137,8 +136,7 @@ void UserKeeper::settle() {
     const std::string& name = topic->topic.info.name;
     const auto answer =
         world_.machine.request<wire::TopicStateT>(visitor, describe_topic_request(name));
-    const bool is_denied =
-        answer.error() != nullptr && answer.error()->code() == ErrorCode::access_denied;
+    const bool is_denied = failed_with(answer, ErrorCode::access_denied);
     expect(is_denied != (guest_holds_ == Holds::yes && topic_matches(guests_pattern_, name)),
            "a change of rights was lost: the guest {} topic {}", is_denied ? "lacks" : "has", name);
   }

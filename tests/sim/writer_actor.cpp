@@ -124,7 +124,7 @@ void WriterActor::close() {
   committer_->finish([this] {
     connection.call(committer_->identity().farewell(), [this](const Result<wire::DoneT>& answer) {
       rare_path<"simulation: a writer closes">();
-      answer.error() != nullptr ? exit(*answer.error()) : exit();
+      answer ? exit() : exit(answer.error());
     });
   });
 }
@@ -175,8 +175,8 @@ void BundleActor::write_bundle() {
     for (const auto& draft : drafts) take(draft->record);
   };
   const auto done = [this, bundle](Result<producer::FlushCommitter::BundlePositions> stored) {
-    if (const Error* error = stored.error())
-      return post([this, bundle, failure = *error] { hear_of_failure(bundle, failure); });
+    if (!stored)
+      return post([this, bundle, failure = stored.error()] { hear_of_failure(bundle, failure); });
     std::vector<RecordPosition> positions;
     while (positions.size() < bundle.records) positions.push_back(stored.value()[positions.size()]);
     post([this, bundle, positions] { hear_of_commit(bundle, positions); });
@@ -197,7 +197,7 @@ void BundleActor::hear_of_commit(const Bundle& bundle,
   if (!bundle.marked || history_.buffered()) return;
   const auto compare = [this,
                         offset = positions[*bundle.marked].offset](Result<wire::TagsT> found) {
-    if (const Error* error = found.error()) return exit(*error);
+    if (!found) return exit(found.error());
     const auto& tags = found.value().tags;
     post([is_right = tags.size() == 1 && tags[0]->offset == offset] {
       expect(is_right, "a tag was lost, or does not have the offset of its record");

@@ -14,11 +14,6 @@ class SegmentTest : public StreamTest {
     identity = producer::register_writer(*client, client->create_topic("t", {}));
   }
 
-  template <class Done>
-  static DiskDone reporting_to(const Done& done) {
-    return [done](const MaybeError& failure) { failure ? done(*failure) : done(std::monostate{}); };
-  }
-
   Segments& segments() { return client->connection().segments(); }
   [[nodiscard]] std::filesystem::path path_of(const SegmentName& name) const {
     return format::segment_path(data(), name.topic, name.id);
@@ -45,9 +40,8 @@ class SegmentTest : public StreamTest {
   }
 
   void create_with(const SegmentName& name, std::string_view bytes) {
-    client->loop().await<std::monostate>([&](const auto& done) {
-      segments().create(name, 0)->write({}, bytes, reporting_to(done));
-    });
+    client->loop().await<void>(
+        [&](const auto& done) { segments().create(name, 0)->write({}, bytes, done); });
   }
 
   std::string read(const SegmentName& name, FilePosition position, std::size_t size) {

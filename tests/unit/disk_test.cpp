@@ -21,12 +21,7 @@ constexpr std::size_t queued_bytes = 40_KiB;
 
 class DiskContract : public testing::Test {
  protected:
-  void wait_for(const std::function<void(DiskDone)>& start) {
-    loop->await<std::monostate>([&](const auto& done) {
-      start(
-          [done](const MaybeError& failure) { failure ? done(*failure) : done(std::monostate{}); });
-    });
-  }
+  void wait_for(const std::function<void(DiskDone)>& start) { loop->await<void>(start); }
 
   TemporaryDirectory directory{std::filesystem::temp_directory_path(), "runnel-disk"};
   std::filesystem::path path = directory.path() / "file";
@@ -46,13 +41,13 @@ TEST_F(SegmentContract, ManyWritesInFlightAllLand) {
   for (const std::string& piece : pieces) text += piece;
   std::size_t left = pieces.size();
   const SegmentName name = new_segment();
-  client->loop().await<std::monostate>([&](const auto& done) {
+  client->loop().await<void>([&](const auto& done) {
     const auto file = segments().create(name, 0);
     std::size_t at = 0;
     for (const std::string& piece : pieces) {
-      file->write(FilePosition{at}, piece, [&, file, done](const MaybeError& failure) {
-        EXPECT_FALSE(failure);
-        if (--left == 0) file->sync(reporting_to(done));
+      file->write(FilePosition{at}, piece, [&, file, done](const Result<>& written) {
+        EXPECT_TRUE(written);
+        if (--left == 0) file->sync(done);
       });
       at += piece.size();
     }

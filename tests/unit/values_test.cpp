@@ -67,5 +67,13 @@ TEST(Values, NamesFollowTheRules) {
   }
 }
 
+TEST(Results, ValueOfAFailureThrowsItsError) {
+  const Result<int> lost = tl::unexpected{Error{ErrorCode::timed_out, "late", Outcome::unknown}};
+  const Error thrown = error_of(attempt([&] { std::ignore = lost.value(); })).value();
+  EXPECT_EQ(thrown.code(), ErrorCode::timed_out);
+  EXPECT_EQ(thrown.outcome(), Outcome::unknown);
+  EXPECT_STREQ(thrown.what(), "late");
+}
+
 }  // namespace
 }  // namespace runnel::test

@@ -50,7 +50,7 @@ class Shipper final : follow::Bookmarks {
       }
     }
     // All that it has read is committed, or will be read again, so it need not wait for the broker.
-    if (writer_) std::ignore = failure_of([&] { writer_->close(5s); });
+    if (writer_) std::ignore = attempt([&] { writer_->close(5s); });
   }
 
   [[nodiscard]] bool has_started() const { return has_started_; }
@@ -110,11 +110,12 @@ class Shipper final : follow::Bookmarks {
 
   void commit() {
     for (;;) {
-      const MaybeError failure = failure_of([&] { writer_->commit(); });
-      if (!failure) return;
-      if (failure->outcome() != Outcome::unknown || !may_pass(*failure) || interrupted())
-        throw Error{*failure};
-      wait_out(*failure);
+      const Result<> committed = attempt([&] { writer_->commit(); });
+      if (committed) return;
+      if (committed.error().outcome() != Outcome::unknown || !may_pass(committed.error()) ||
+          interrupted())
+        throw Error{committed.error()};
+      wait_out(committed.error());
     }
   }
 
@@ -128,7 +129,7 @@ class Shipper final : follow::Bookmarks {
     if (!may_pass(error)) throw Error{error};
     wait_out(error);
     // The stored places tell what has been committed, whatever has become of this writer.
-    if (writer_) std::ignore = failure_of([&] { writer_->close(1s); });
+    if (writer_) std::ignore = attempt([&] { writer_->close(1s); });
     writer_.reset();
   }
 

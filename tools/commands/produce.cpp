@@ -89,15 +89,15 @@ class Production {
                                (arguments.files[0] != "-" || ::isatty(STDIN_FILENO) == 0)} {}
 
   /// Returns what was wrong with the input. A failure of the writer is thrown.
-  MaybeError send_all() {
+  Result<> send_all() {
     for (const std::string& path : arguments_.files) {
-      if (MaybeError problem = send(path)) return problem;
+      if (Result<> sent = send(path); !sent) return sent;
     }
-    return std::nullopt;
+    return {};
   }
 
  private:
-  MaybeError send(const std::string& path) {
+  Result<> send(const std::string& path) {
     // JSON takes six characters for some bytes.
     LineReader lines{path, max_record_bytes * (arguments_.format.json ? 6 : 1)};
     try {
@@ -108,13 +108,13 @@ class Production {
         if (interrupted()) throw Error{ErrorCode::invalid_argument, "interrupted"};
         progress_.update(records_, bytes_, total_bytes_);
       }
-      return std::nullopt;
+      return {};
     } catch (const Error& error) {
       if (error.code() != ErrorCode::record_too_large &&
           error.code() != ErrorCode::invalid_argument && error.code() != ErrorCode::out_of_range)
         throw;
       write_gathered();
-      return make_error(error.code(), "{}: {}", lines.place(), error.what());
+      return tl::unexpected{make_error(error.code(), "{}: {}", lines.place(), error.what())};
     }
   }
 
@@ -194,10 +194,10 @@ int produce(const Target& target, ProduceArguments& arguments) {
   Destination destination{target, arguments};
   catch_interrupts();
   try {
-    const MaybeError problem = Production{arguments, destination, total_bytes}.send_all();
+    const Result<> sent = Production{arguments, destination, total_bytes}.send_all();
     destination.writer().close();
-    if (!problem) return 0;
-    say(fmt::format("{}; records committed before it: {}", problem->what(),
+    if (sent) return 0;
+    say(fmt::format("{}; records committed before it: {}", sent.error().what(),
                     destination.committed_records()));
   } catch (const Error& error) {
     say(fmt::format("{}; records known to be committed: {}", error.what(),

@@ -28,7 +28,7 @@ std::size_t keep_files_of(const std::vector<Operand>& operands, KeptFiles& kept)
     const FileStatus status = FileStatus::of(name);
     if (!status.is_regular() || kept.contains({status.born, status.inode})) continue;
     // The follower reports a file that cannot be opened when it comes to it.
-    std::ignore = failure_of([&] {
+    std::ignore = attempt([&] {
       FileContent content{name, status};
       if (!content.is_one_too_many())
         kept.emplace(std::pair{status.born, status.inode}, KeptFile{name, std::move(content)});

@@ -128,7 +128,7 @@ void Survey::drop_removed_copies(Trace& trace) {
              is_start_of(*file.open_content, original->content());
     };
     const auto [first, last] = by_first_line_.equal_range(first_line_of(file.mark.probes));
-    std::ignore = failure_of([&, from = first, to = last] {
+    std::ignore = attempt([&, from = first, to = last] {
       file.mark.is_lost = std::any_of(from, to, is_its_original);
     });
     if (file.mark.is_lost) file.open_content.reset();
@@ -212,7 +212,7 @@ void Survey::attach(Trace& trace, const Trace::Finding& finding) {
     }
   }
   if (mark.is_blank() && mark.role != Role::passed)
-    std::ignore = failure_of([&] { mark.probes = sighting.probes(); });
+    std::ignore = attempt([&] { mark.probes = sighting.probes(); });
   if (mark.role == Role::passed || (mark.is_finished && finding.fit == Fit::exact)) {
     mark.size = sighting.status.size;
     mark.modified = sighting.status.modified;
