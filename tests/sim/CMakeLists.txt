@@ -142,4 +142,4 @@ add_mutant(forgetting-is-not-stored "is back"
 add_mutant(lease-is-not-synced "is handed out while it is leased|a lease ends too soon"
   broker/queues/takers.cpp "if (take.lease) context_.catalog.require(Sync::before_telling)" "(void)0")
 add_mutant(letter-outlives-its-redrive "is repeated"
-  broker/queues/courier.cpp "    wire::CleanTopicT clean{" "    context_.catalog.require(Sync::with_commit), context_.catalog.commit()\;\n    wire::CleanTopicT clean{")
+  broker/queues/courier.cpp "clean.starts.back() = trip.end" "clean.starts.back() = trip.end - 1")
