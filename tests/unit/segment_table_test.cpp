@@ -69,9 +69,14 @@ TEST_F(SegmentsOfFormat2, TheirObjectsReadAlikeBeforeAndAfterTheMigration) {
 TEST_F(SegmentsOfFormat2, NoneSkipsItsUploadOrComesBackFromDeleting) {
   catalog->migrate();
   const SegmentTable segments{*catalog};
-  EXPECT_THROW(segments.change(SegmentId{4}, SegmentState::cold), CatalogFailure);
-  EXPECT_THROW(segments.change(SegmentId{8}, SegmentState::sealed), CatalogFailure);
-  EXPECT_THROW(segments.change(SegmentId{10}, SegmentState::deleting), CatalogFailure);
+  // A broken rule ends the process here, as it does in every test that ctest runs.
+  const auto change = [&](std::uint64_t segment, SegmentState state) {
+    ::setenv("RUNNEL_ABORT_ON_BUG", "1", 1);  // NOLINT(concurrency-mt-unsafe)
+    segments.change(SegmentId{segment}, state);
+  };
+  EXPECT_DEATH(change(4, SegmentState::cold), "is sealed never becomes cold");
+  EXPECT_DEATH(change(8, SegmentState::sealed), "is deleting never becomes sealed");
+  EXPECT_DEATH(change(10, SegmentState::deleting), "a bug in Runnel");
   EXPECT_EQ(segments.state_of(SegmentId{4}), SegmentState::sealed);
 }
 
