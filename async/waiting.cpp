@@ -110,8 +110,8 @@ struct TaskGroup::Root {
       group.running_.push_back(running);
       return {};
     }
-    static std::suspend_never initial_suspend() noexcept { return {}; }
-    static std::suspend_never final_suspend() noexcept { return {}; }
+    std::suspend_never initial_suspend() noexcept { return {}; }
+    std::suspend_never final_suspend() noexcept { return {}; }
     void return_void() { end(nullptr); }
     void unhandled_exception() { end(std::current_exception()); }
 

@@ -92,7 +92,7 @@ void BufferedTopics::committed() {
   if (unwitnessed_) context_.config.witness->note(*std::exchange(unwitnessed_, std::nullopt));
 }
 
-void BufferedTopics::note_unverified(const Topic& topic) {
+void BufferedTopics::note_unverified(const Topic& topic) const {
   if (topic.synced < topic.head.flush)
     context_.topic_table.add_unverified_range(topic.key, topic.synced, topic.head.flush);
 }

@@ -32,7 +32,7 @@ class BufferedTopics {
 
   void flushed(const Topic& topic);
   void deleting(const Topic& topic);
-  void note_unverified(const Topic& topic);
+  void note_unverified(const Topic& topic) const;
   [[nodiscard]] bool mandate_holder_lives(const Topic& topic) const;
   [[nodiscard]] bool witness_agrees();
   void drop_what_was_lost(Topic& topic, bool commits_may_be_lost);

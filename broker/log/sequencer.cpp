@@ -224,7 +224,7 @@ void Sequencer::correct_times(TopicKey key) {
 
 // A buffered commit can be lost after readers saw it, so its offsets come from a synced
 // reservation.
-void Sequencer::reserve_offsets(Topic& topic, Offset needed) {
+void Sequencer::reserve_offsets(Topic& topic, Offset needed) const {
   if (needed <= topic.reserved) return;
   topic.reserved = std::ranges::max(topic.head.ends) + context_.thresholds.offsets_per_reservation;
   context_.topic_table.save(topic);

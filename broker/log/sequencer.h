@@ -23,7 +23,7 @@ class Sequencer {
   void check_written(const Topic& topic, SegmentId segment, const format::Extent& last);
   /// Brings some of the topic's commit times down to now.
   void correct_times(TopicKey key);
-  void reserve_offsets(Topic& topic, Offset needed);
+  void reserve_offsets(Topic& topic, Offset needed) const;
 
   Context& context_;
   Topics& topics_;

@@ -250,9 +250,7 @@ void Courier::deliver(Trip& trip) {
 }
 
 void Courier::finish(Trip& trip, const Result<>& delivered) {
-  const TopicKey key = trip.queue;
-  Chore<TopicKey>& chore = chores_[raw(trip.route)];
-  under_way_[raw(trip.route)].erase(key);
+  under_way_[raw(trip.route)].erase(trip.queue);
   for (std::unique_ptr<OwnWriter>* const writer : {&trip.letters, &trip.items}) {
     if (*writer && !delivered) (*writer)->close(ask_);
     if (*writer && delivered) idle_writers_.push_back(std::move(*writer));
@@ -263,20 +261,26 @@ void Courier::finish(Trip& trip, const Result<>& delivered) {
   // A segment can be sealed, and a batch moved, at any time.
   const bool tries_again = failed_with(delivered, ErrorCode::not_fetched) ||
                            failed_with(delivered, ErrorCode::segment_sealed);
-  if (trip.route == Route::redrive) {
-    if (tries_again) trip.answer.count = 0;
-    const bool fails = !delivered && !tries_again;
-    for (const Asker& asker : trip.askers)
-      context_.rounds.answer(
-          asker, fails ? wire::wrap(to_wire(delivered.error())) : wire::wrap(trip.answer));
-    if (redrives_[key].empty()) {
-      redrives_.erase(key);
-    } else {
-      chore.at_once(key);
-    }
-    return;
-  }
+  if (trip.route == Route::redrive) return finish_redrive(trip, delivered, tries_again);
+  finish_letters(trip, delivered, tries_again);
+}
 
+void Courier::finish_redrive(Trip& trip, const Result<>& delivered, bool tries_again) {
+  if (tries_again) trip.answer.count = 0;
+  const bool fails = !delivered && !tries_again;
+  for (const Asker& asker : trip.askers)
+    context_.rounds.answer(
+        asker, fails ? wire::wrap(to_wire(delivered.error())) : wire::wrap(trip.answer));
+  if (redrives_[trip.queue].empty()) {
+    redrives_.erase(trip.queue);
+  } else {
+    chores_[raw(Route::redrive)].at_once(trip.queue);
+  }
+}
+
+void Courier::finish_letters(Trip& trip, const Result<>& delivered, bool tries_again) {
+  const TopicKey key = trip.queue;
+  Chore<TopicKey>& chore = chores_[raw(trip.route)];
   if (trip.route == Route::letters) {
     // The items are stored as dead, so a letter that has to wait is no failure of a rejection.
     std::vector<Asker>& later = awaiting_letters_[key];

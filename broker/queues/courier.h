@@ -43,6 +43,8 @@ class Courier {
   void deliver(Trip& trip);
   void check_damage(const Trip& trip);
   void finish(Trip& trip, const Result<>& delivered);
+  void finish_redrive(Trip& trip, const Result<>& delivered, bool tries_again);
+  void finish_letters(Trip& trip, const Result<>& delivered, bool tries_again);
   void borrow_writer(std::unique_ptr<OwnWriter>& writer, const Topic& topic);
   void close_idle_writers(std::size_t spared);
 

@@ -9,6 +9,31 @@ constexpr std::string_view damaged_reason = "damaged: ";
 
 using Visit = std::function<void(const Parcel&, Offset, const format::StoredRecord*)>;
 
+/// For parcels that lie in one batch.
+void visit_batch(StoredBatches& batches, std::span<Parcel> together, const Visit& visit) {
+  auto next = together.begin();
+  const auto visit_wanted = [&](const FoundRecord& found) {
+    while (next != together.end() && next->run.end <= found.offset) ++next;
+    if (next != together.end() && next->run.first <= found.offset) {
+      const format::StoredRecord record = format::decode_record(found.bytes.data());
+      visit(*next, found.offset, &record);
+    }
+    return next != together.end();
+  };
+  try {
+    if (together[0].damage.empty())
+      batches.scan(together[0].flush, together[0].flush.extents[0], visit_wanted);
+  } catch (const Error& error) {
+    if (error.code() != ErrorCode::damaged) throw;
+    for (Parcel& parcel : together) parcel.damage = error.what();
+  }
+  for (const Parcel& parcel : together) {
+    if (parcel.damage.empty()) continue;
+    for (Offset offset = parcel.run.first; offset < parcel.run.end; ++offset)
+      visit(parcel, offset, nullptr);
+  }
+}
+
 /// Visits each offset of the parcels. The record is null if its batch is damaged.
 void for_each_record(StoredBatches& batches, std::span<Parcel> parcels, const Visit& visit) {
   while (!parcels.empty()) {
@@ -19,27 +44,7 @@ void for_each_record(StoredBatches& batches, std::span<Parcel> parcels, const Vi
     });
     const std::span<Parcel> together{parcels.begin(), other};
     parcels = parcels.subspan(together.size());
-    auto next = together.begin();
-    const auto visit_wanted = [&](const FoundRecord& found) {
-      while (next != together.end() && next->run.end <= found.offset) ++next;
-      if (next != together.end() && next->run.first <= found.offset) {
-        const format::StoredRecord record = format::decode_record(found.bytes.data());
-        visit(*next, found.offset, &record);
-      }
-      return next != together.end();
-    };
-    try {
-      if (together[0].damage.empty())
-        batches.scan(together[0].flush, together[0].flush.extents[0], visit_wanted);
-    } catch (const Error& error) {
-      if (error.code() != ErrorCode::damaged) throw;
-      for (Parcel& parcel : together) parcel.damage = error.what();
-    }
-    for (const Parcel& parcel : together) {
-      if (parcel.damage.empty()) continue;
-      for (Offset offset = parcel.run.first; offset < parcel.run.end; ++offset)
-        visit(parcel, offset, nullptr);
-    }
+    visit_batch(batches, together, visit);
   }
 }
 

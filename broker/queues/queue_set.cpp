@@ -32,17 +32,16 @@ QueueSet::QueueSet(Context& context, Topics& topics, GroupPositions& positions, 
              [this](const Topic& topic) {
                if (states_.contains(topic.key)) catching_up_.at_once(topic.key);
              });
-  for (StoredQueue& stored : QueueTables{context.catalog}.all()) {
-    const TopicKey key = add(std::move(stored)).topic();
+  for (const StoredQueue& stored : QueueTables{context.catalog}.all()) {
+    const TopicKey key = add(stored).topic();
     if (const Topic* const items = topics_.find(key))
       positions_.set_owner(items->name, Party::broker);
     catching_up_.at_once(key);
   }
 }
 
-QueueState& QueueSet::add(StoredQueue stored) {
-  const TopicKey key = stored.topic;
-  return states_.try_emplace(key, context_.catalog, context_.loop, std::move(stored)).first->second;
+QueueState& QueueSet::add(const StoredQueue& stored) {
+  return states_.try_emplace(stored.topic, context_.catalog, context_.loop, stored).first->second;
 }
 
 const QueueState* QueueSet::find(TopicKey topic) const {

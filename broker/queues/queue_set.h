@@ -28,7 +28,7 @@ class QueueSet {
 
  private:
   void open(const Topic& items);
-  QueueState& add(StoredQueue stored);
+  QueueState& add(const StoredQueue& stored);
   void run_guarded(QueueState& state, const Work& work);
   void catch_up(TopicKey key);
   void store_floor(TopicKey key);

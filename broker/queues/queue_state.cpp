@@ -116,6 +116,7 @@ void QueueState::check_current(std::span<const Claimed> leases, Offset end) cons
 
 void QueueState::settle(const wire::SettleItemsT& request, Offset end) {
   std::vector<std::pair<std::uint64_t, Offset>> sorted;
+  sorted.reserve(request.leases.size());
   for (const wire::QueueLease& lease : request.leases) {
     // The catalog's integers are signed.
     sorted.emplace_back(lease.secret(), std::min<Offset>(lease.item(), INT64_MAX - 1));
@@ -151,7 +152,7 @@ void QueueState::apply(ItemRun run, const wire::SettleItemsT& request) {
   } else if (run.stage == Stage::held) {
     put(in_stage(run, Stage::ready));
   } else if (request.verdict == Release) {
-    end_try(std::move(run), now(), time, "it was released");
+    end_try(run, now(), time, "it was released");
   } else if (request.verdict == Extend) {
     run.due = now() + time.value();
     put(run);
@@ -161,7 +162,7 @@ void QueueState::apply(ItemRun run, const wire::SettleItemsT& request) {
   }
 }
 
-void QueueState::end_try(ItemRun run, QueueTime time, std::optional<Duration> delay,
+void QueueState::end_try(const ItemRun& run, QueueTime time, std::optional<Duration> delay,
                          std::string_view how) {
   if (run.tries >= rules().max_tries) {
     rare_path<"queues: an item runs out of tries">();

@@ -61,7 +61,8 @@ class QueueState {
   [[nodiscard]] bool is_current(const ItemRun& run, std::uint64_t secret) const;
   void check_current(std::span<const Claimed> leases, Offset end) const;
   void apply(ItemRun run, const wire::SettleItemsT& request);
-  void end_try(ItemRun run, QueueTime time, std::optional<Duration> delay, std::string_view how);
+  void end_try(const ItemRun& run, QueueTime time, std::optional<Duration> delay,
+               std::string_view how);
   [[nodiscard]] Duration backoff_after(std::uint32_t tries) const;
   /// Gives the items before `end` rows, if they have none.
   void list_up_to(Offset end);

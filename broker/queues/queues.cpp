@@ -83,6 +83,8 @@ wire::QueueStateT Queues::describe(const std::string& queue) {
 
 wire::ItemPageT Queues::list(const wire::ListItemsT& request) {
   const Topic& items = items_of(request.queue);
+  if (request.state > raw(ItemState::delayed))
+    throw Error{ErrorCode::protocol, "that is not a state of an item"};
   const auto state = static_cast<ItemState>(request.state);
   const std::size_t most = std::min<std::size_t>(request.most, queue::limits::items_per_page);
   // The page starts at this item of the runs that are due at this time.
@@ -95,9 +97,7 @@ wire::ItemPageT Queues::list(const wire::ListItemsT& request) {
     fresh.first = queue.fresh();
     zero_time = context_.loop.wall_time() - queue.now();
     if (state == ItemState::leased) runs = queue.runs(Stage::held, most, after);
-    const Stage stage = state == ItemState::waiting  ? Stage::ready
-                        : state == ItemState::leased ? Stage::leased
-                                                     : Stage::delayed;
+    const Stage stage = std::array{Stage::ready, Stage::leased, Stage::delayed}.at(request.state);
     std::ranges::move(queue.runs(stage, most, after), std::back_inserter(runs));
   };
   if (set_.find(items.key) != nullptr) set_.use(items, find_runs);
