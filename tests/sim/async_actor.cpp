@@ -130,8 +130,8 @@ Async<Offset> AsyncActor::read(History& history, const KnownTopic& topic, Place 
   const auto fetched = co_await clients_->reads.fetch(topic, wanted);
   Offset next = place.second;
   expect(fetched->end_offset > next, "a read at an offset makes no progress");
-  const auto pass = [&](Offset first, Offset after) {
-    if (first != next) history.saw_hole(partition, next, first);
+  const auto pass = [&](Offset resumed, Offset after) {
+    if (resumed != next) history.saw_hole(partition, next, resumed);
     next = after;
   };
   for (const auto& part : fetched->parts) {

@@ -37,7 +37,7 @@ std::vector<std::string> queues_of(Machine& machine) {
 }
 
 std::vector<std::string> migrated_at_every_step(const std::string& golden) {
-  const auto expected = [&] {
+  auto expected = [&] {
     Machine machine{0};
     install_golden(machine, golden);
     EXPECT_TRUE(machine.start_broker());

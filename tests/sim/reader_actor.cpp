@@ -266,8 +266,8 @@ void SamplerActor::check(const Sample& sample) {
   rare_path<"simulation: a client reads at an offset">();
   Offset next = sample.wanted.first;
   expect(sample.fetched->end_offset > next, "a read at an offset has got nowhere");
-  const auto pass_on_to = [&](Offset first, Offset end) {
-    if (first != next) topic_.saw_hole(sample.wanted.partition, next, first);
+  const auto pass_on_to = [&](Offset resumed, Offset end) {
+    if (resumed != next) topic_.saw_hole(sample.wanted.partition, next, resumed);
     next = end;
   };
   for (const auto& part : sample.fetched->parts) {
