@@ -110,8 +110,11 @@ struct TaskGroup::Root {
       group.running_.push_back(running);
       return {};
     }
+    // The compiler calls these two through the promise.
+    // NOLINTBEGIN(readability-convert-member-functions-to-static)
     std::suspend_never initial_suspend() noexcept { return {}; }
     std::suspend_never final_suspend() noexcept { return {}; }
+    // NOLINTEND(readability-convert-member-functions-to-static)
     void return_void() { end(nullptr); }
     void unhandled_exception() { end(std::current_exception()); }
 
