@@ -1,8 +1,7 @@
 import sys
 
-from kafka.admin import NewTopic
-
 from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer
+from kafka.admin import NewTopic
 
 address, topic, *account = sys.argv[1:]
 options = {"bootstrap_servers": address}
