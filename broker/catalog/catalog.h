@@ -60,12 +60,9 @@ class Catalog {
   /// The first two columns of each row.
   template <class First, class Second, class... Args>
   std::vector<std::pair<First, Second>> pairs(const char* sql, const Args&... args) {
-    std::vector<std::pair<First, Second>> values;
-    for (Query rows = query(sql, args...); rows.step();) {
-      auto& [first, second] = values.emplace_back();
-      rows.read(first, second);
-    }
-    return values;
+    using Pair = std::pair<First, Second>;
+    Query rows = query(sql, args...);
+    return rows.all<Pair>(&Pair::first, &Pair::second);
   }
   /// Returns the point that an answer about this write must wait for.
   template <class... Args>

@@ -3,19 +3,14 @@
 namespace runnel::broker {
 
 std::vector<StoredClaim> ClaimTable::all() const {
-  std::vector<StoredClaim> all;
-  for (Query rows = catalog_.query("SELECT * FROM claims"); rows.step();) {
-    StoredClaim& claim = all.emplace_back();
-    std::int64_t answer_ms = 0;
-    rows.read(claim.number, claim.id, claim.owner, answer_ms);
-    claim.answer_time = std::chrono::milliseconds{answer_ms};
-  }
-  return all;
+  return catalog_.query("SELECT * FROM claims")
+      .all<StoredClaim>(&StoredClaim::number, &StoredClaim::id, &StoredClaim::owner,
+                        &StoredClaim::answer_time);
 }
 
 void ClaimTable::save(const StoredClaim& claim) const {
   catalog_.write("REPLACE INTO claims VALUES (?, ?, ?, ?)", claim.number, claim.id, claim.owner,
-                 claim.answer_time.count());
+                 claim.answer_time);
 }
 
 void ClaimTable::forget(const StoredClaim& claim) const {

@@ -6,10 +6,10 @@ namespace runnel::broker {
 
 std::optional<JournalPlace> JournalTable::place() const {
   if (!catalog_.has_table("journal")) return std::nullopt;
-  Query row = catalog_.query("SELECT id, position, stamp FROM journal");
-  if (!row.step()) catalog_.fail_as_damaged("it has lost its place in the journal");
-  JournalPlace found;
-  row.read(found.id, found.position, found.stamp);
+  auto found =
+      catalog_.query("SELECT id, position, stamp FROM journal")
+          .next<JournalPlace>(&JournalPlace::id, &JournalPlace::position, &JournalPlace::stamp);
+  if (!found) catalog_.fail_as_damaged("it has lost its place in the journal");
   return found;
 }
 

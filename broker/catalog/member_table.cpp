@@ -6,16 +6,14 @@ std::vector<std::pair<std::string, StoredMember>> MemberTable::all() const {
   std::vector<std::pair<std::string, StoredMember>> all;
   for (Query rows = catalog_.query("SELECT * FROM members"); rows.step();) {
     auto& [group, member] = all.emplace_back();
-    std::int64_t patience_ns = 0;
-    rows.read(group, member.id, patience_ns, member.likeness, member.last_ack);
-    member.patience = std::chrono::nanoseconds{patience_ns};
+    rows.read(group, member.id, member.patience, member.likeness, member.last_ack);
   }
   return all;
 }
 
 void MemberTable::save(const std::string& group, const StoredMember& member) const {
   catalog_.write(Sync::none, "REPLACE INTO members VALUES (?, ?, ?, ?, ?)", group, member.id,
-                 member.patience.count(), member.likeness, member.last_ack);
+                 member.patience, member.likeness, member.last_ack);
 }
 
 void MemberTable::remove(const std::string& group, ClientId id) const {

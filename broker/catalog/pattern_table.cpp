@@ -3,12 +3,9 @@
 namespace runnel::broker {
 
 std::vector<StoredPattern> PatternTable::all() const {
-  std::vector<StoredPattern> all;
-  for (Query rows = catalog_.query("SELECT * FROM patterns"); rows.step();) {
-    StoredPattern& stored = all.emplace_back();
-    rows.read(stored.group, stored.pattern, stored.shared, stored.user);
-  }
-  return all;
+  return catalog_.query("SELECT * FROM patterns")
+      .all<StoredPattern>(&StoredPattern::group, &StoredPattern::pattern, &StoredPattern::shared,
+                          &StoredPattern::user);
 }
 
 void PatternTable::save(const StoredPattern& stored) const {

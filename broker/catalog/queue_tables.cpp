@@ -8,10 +8,8 @@ std::vector<ItemRun> read_runs(Query rows, Offset end, std::size_t most) {
   while (runs.size() < most && rows.step()) {
     ItemRun run;
     std::uint64_t size = 0;
-    std::int64_t due = 0;
-    rows.read(run.end, size, run.stage, run.tries, run.secret, due, run.reason);
+    rows.read(run.end, size, run.stage, run.tries, run.secret, run.due, run.reason);
     run.first = run.end - size;
-    run.due = QueueTime{due};
     if (run.first >= end) break;
     if (runs.emplace_back(std::move(run)).end >= end) break;
   }
@@ -24,24 +22,17 @@ std::vector<StoredQueue> QueueTables::all() const {
   std::vector<StoredQueue> queues;
   for (Query rows = catalog_.query("SELECT * FROM queues"); rows.step();) {
     StoredQueue& queue = queues.emplace_back();
-    std::int64_t backoff_ms = 0;
-    std::int64_t max_backoff_ms = 0;
-    std::int64_t time = 0;
-    rows.read(queue.topic, queue.rules.max_tries, backoff_ms, max_backoff_ms, queue.fresh,
-              queue.counts, time, queue.wall_time);
-    queue.rules.backoff = std::chrono::milliseconds{backoff_ms};
-    queue.rules.max_backoff = std::chrono::milliseconds{max_backoff_ms};
+    rows.read(queue.topic, queue.rules.max_tries, queue.rules.backoff, queue.rules.max_backoff,
+              queue.fresh, queue.counts, queue.time, queue.wall_time);
     queue.counts.resize(stages);
-    queue.time = QueueTime{time};
   }
   return queues;
 }
 
 void QueueTables::save(const StoredQueue& queue) const {
   catalog_.write(Sync::none, "REPLACE INTO queues VALUES (?, ?, ?, ?, ?, ?, ?, ?)", queue.topic,
-                 queue.rules.max_tries, queue.rules.backoff.count(),
-                 queue.rules.max_backoff.count(), queue.fresh, queue.counts, queue.time.count(),
-                 queue.wall_time);
+                 queue.rules.max_tries, queue.rules.backoff, queue.rules.max_backoff, queue.fresh,
+                 queue.counts, queue.time, queue.wall_time);
 }
 
 void QueueTables::forget(TopicKey topic) const {
@@ -50,7 +41,7 @@ void QueueTables::forget(TopicKey topic) const {
 
 void QueueTables::save_run(TopicKey topic, const ItemRun& run) const {
   catalog_.write(Sync::none, "REPLACE INTO queue_items VALUES (?, ?, ?, ?, ?, ?, ?, ?)", topic,
-                 run.end, run.size(), run.stage, run.tries, run.secret, run.due.count(),
+                 run.end, run.size(), run.stage, run.tries, run.secret, run.due,
                  as_blob(run.reason));
 }
 
@@ -74,7 +65,7 @@ std::vector<ItemRun> QueueTables::runs_in(TopicKey topic, Stage stage, const Ite
           "SELECT end_item, size, stage, tries, secret, due, reason FROM queue_items INDEXED BY "
           "queue_items_by_time WHERE topic = ? AND stage = ? AND (due, end_item) > (?, ?) AND "
           "due <= ? ORDER BY due, end_item",
-          topic, stage, after.due.count(), after.end, time.count()),
+          topic, stage, after.due, after.end, time),
       UINT64_MAX, most);
 }
 

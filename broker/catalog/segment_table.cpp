@@ -10,12 +10,8 @@ namespace {
 std::string_view name_of(SegmentState state) { return segment_state_names.at(raw(state)); }
 
 std::vector<SegmentTable::Bounds> bounds_in(Query rows) {
-  std::vector<SegmentTable::Bounds> found;
-  while (rows.step()) {
-    auto& [id, size, first, end] = found.emplace_back();
-    rows.read(id, size, first, end);
-  }
-  return found;
+  using Bounds = SegmentTable::Bounds;
+  return rows.all<Bounds>(&Bounds::id, &Bounds::size, &Bounds::first, &Bounds::end);
 }
 
 }  // namespace
@@ -55,14 +51,9 @@ SegmentId SegmentTable::add(TopicKey topic, WriterId writer) const {
 }
 
 std::vector<OpenSegment> SegmentTable::all_open() const {
-  std::vector<OpenSegment> segments;
-  Query rows =
-      catalog_.query("SELECT id, topic, writer, end_position FROM segments WHERE state = 'open'");
-  while (rows.step()) {
-    OpenSegment& segment = segments.emplace_back();
-    rows.read(segment.id, segment.topic, segment.writer, segment.end);
-  }
-  return segments;
+  return catalog_.query("SELECT id, topic, writer, end_position FROM segments WHERE state = 'open'")
+      .all<OpenSegment>(&OpenSegment::id, &OpenSegment::topic, &OpenSegment::writer,
+                        &OpenSegment::end);
 }
 
 std::vector<SegmentId> SegmentTable::of_topic(TopicKey topic) const {
@@ -98,22 +89,15 @@ std::vector<SegmentTable::Tail> SegmentTable::tails(std::string_view condition) 
       "ifnull((SELECT max(sequence) FROM receipts WHERE receipts.writer = segments.writer), 0) "
       "FROM segments JOIN topics ON key = topic WHERE state = 'open' AND {}",
       condition);
-  std::vector<Tail> tails;
-  Query rows = catalog_.query(catalog_.keep_sql(sql));
-  while (rows.step()) {
-    Tail& tail = tails.emplace_back();
-    rows.read(tail.topic, tail.segment, tail.end, tail.last_sequence);
-  }
-  return tails;
+  return catalog_.query(catalog_.keep_sql(sql))
+      .all<Tail>(&Tail::topic, &Tail::segment, &Tail::end, &Tail::last_sequence);
 }
 
 void SegmentTable::extend(const OpenSegment& segment, FlushIndex flush) const {
-  catalog_.write(
-      Sync::none,
-      "UPDATE segments SET end_position = ?2, first_flush = ifnull(first_flush, ?3), last_flush = "
-      "?3 "
-      "WHERE id = ?1",
-      segment.id, segment.end, flush);
+  catalog_.write(Sync::none,
+                 "UPDATE segments SET end_position = ?2, first_flush = ifnull(first_flush, ?3), "
+                 "last_flush = ?3 WHERE id = ?1",
+                 segment.id, segment.end, flush);
 }
 
 std::vector<SegmentId> SegmentTable::open_before(TopicKey topic, FlushIndex flush) const {

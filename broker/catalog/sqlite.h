@@ -6,6 +6,7 @@
 #include <functional>
 #include <list>
 #include <memory>
+#include <optional>
 #include <set>
 #include <unordered_map>
 #include <vector>
@@ -34,6 +35,10 @@ class CatalogFailure : public std::exception {
 
 class Database;
 
+/// A duration is stored as its count, in the unit of its type.
+template <class T>
+concept IsDuration = std::is_same_v<T, std::chrono::duration<typename T::rep, typename T::period>>;
+
 /// One run of a prepared statement.
 class Query {
  public:
@@ -49,6 +54,25 @@ class Query {
     (read_column(column++, fields), ...);
   }
 
+  /// Reads the next row's columns, in order, into those members of a new Row.
+  template <class Row, class... Members>
+  std::optional<Row> next(Members... members) {
+    if (!step()) return std::nullopt;
+    Row row{};
+    read(row.*members...);
+    return row;
+  }
+  /// The same for all rows that are left.
+  template <class Row, class... Members>
+  std::vector<Row> all(Members... members) {
+    std::vector<Row> rows;
+    while (step()) {
+      Row& row = rows.emplace_back();
+      read(row.*members...);
+    }
+    return rows;
+  }
+
   template <class T>
   T get(int column = 0) {
     T value{};
@@ -60,6 +84,8 @@ class Query {
   void bind(int index, const T& value) {
     if constexpr (std::is_same_v<T, Timestamp>) {
       bind_integer(index, value.time_since_epoch().count());
+    } else if constexpr (IsDuration<T>) {
+      bind_integer(index, value.count());
     } else if constexpr (std::is_same_v<T, Uuid>) {
       bind_blob(index, value.bytes.data(), value.bytes.size());
     } else if constexpr (std::is_convertible_v<T, std::string_view>) {
@@ -80,6 +106,8 @@ class Query {
   void read_column(int column, T& field) {
     if constexpr (std::is_same_v<T, Timestamp>) {
       field = Timestamp{std::chrono::nanoseconds{integer(column)}};
+    } else if constexpr (IsDuration<T>) {
+      field = T{integer(column)};
     } else if constexpr (std::is_same_v<T, Uuid>) {
       bytes(column).copy(reinterpret_cast<char*>(field.bytes.data()), field.bytes.size());
     } else if constexpr (std::is_scalar_v<T>) {

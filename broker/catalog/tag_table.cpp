@@ -8,12 +8,9 @@ void TagTable::save(TopicKey topic, const Tag& tag, Timestamp time) const {
 }
 
 std::optional<Tag> TagTable::find(TopicKey topic, const std::string& name) const {
-  Query row = catalog_.query("SELECT value, first_offset FROM tags WHERE topic = ? AND name = ?",
-                             topic, name);
-  if (!row.step()) return std::nullopt;
-  Tag tag{name};
-  row.read(tag.value, tag.offset);
-  return tag;
+  return catalog_
+      .query("SELECT name, value, first_offset FROM tags WHERE topic = ? AND name = ?", topic, name)
+      .next<Tag>(&Tag::name, &Tag::value, &Tag::offset);
 }
 
 std::size_t TagTable::count(TopicKey topic, const std::string& prefix) const {
@@ -25,16 +22,12 @@ std::size_t TagTable::count(TopicKey topic, const std::string& prefix) const {
 
 std::vector<Tag> TagTable::find_all(TopicKey topic, const std::string& prefix,
                                     const std::string& first) const {
-  std::vector<Tag> tags;
   const std::string beyond = prefix + '\xff';
-  for (Query rows = catalog_.query("SELECT name, value, first_offset FROM tags WHERE topic = ? AND "
-                                   "name >= ? AND name < ?",
-                                   topic, std::max(prefix, first), beyond);
-       rows.step();) {
-    Tag& tag = tags.emplace_back();
-    rows.read(tag.name, tag.value, tag.offset);
-  }
-  return tags;
+  return catalog_
+      .query(
+          "SELECT name, value, first_offset FROM tags WHERE topic = ? AND name >= ? AND name < ?",
+          topic, std::max(prefix, first), beyond)
+      .all<Tag>(&Tag::name, &Tag::value, &Tag::offset);
 }
 
 std::optional<TagTable::Place> TagTable::forget_before(Timestamp time, const Place& first,

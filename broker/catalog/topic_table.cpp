@@ -109,12 +109,8 @@ void TopicTable::mark_deleted(TopicKey topic) const {
 }
 
 std::vector<TopicTable::Folder> TopicTable::folders() const {
-  std::vector<Folder> folders;
-  for (Query rows = catalog_.query("SELECT key, id, name IS NULL FROM topics"); rows.step();) {
-    Folder& folder = folders.emplace_back();
-    rows.read(folder.key, folder.id, folder.deleted);
-  }
-  return folders;
+  return catalog_.query("SELECT key, id, name IS NULL FROM topics")
+      .all<Folder>(&Folder::key, &Folder::id, &Folder::deleted);
 }
 
 void TopicTable::forget(TopicKey topic) const {

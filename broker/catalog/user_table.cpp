@@ -3,26 +3,20 @@
 namespace runnel::broker {
 
 std::vector<User> UserTable::all() const {
-  std::vector<User> users;
-  for (Query rows = catalog_.query("SELECT * FROM users"); rows.step();) {
-    User& user = users.emplace_back();
-    rows.read(user.id, user.name, user.max_connections, user.max_bytes_per_second);
-  }
+  auto users =
+      catalog_.query("SELECT * FROM users")
+          .all<User>(&User::id, &User::name, &User::max_connections, &User::max_bytes_per_second);
   for (User& user : users) {
-    for (Query rows = catalog_.query("SELECT fingerprint, stored_key, server_key, expires FROM "
-                                     "tokens WHERE user = ? ORDER BY place",
-                                     user.id);
-         rows.step();) {
-      Verifier& token = user.tokens.emplace_back();
-      rows.read(token.fingerprint, token.stored_key, token.server_key, token.expires);
-    }
-    for (Query rows = catalog_.query(
-             "SELECT kind, on_group, pattern FROM permissions WHERE user = ? ORDER BY place",
-             user.id);
-         rows.step();) {
-      Permission& permission = user.permissions.emplace_back();
-      rows.read(permission.right, permission.on, permission.pattern);
-    }
+    Query tokens = catalog_.query(
+        "SELECT fingerprint, stored_key, server_key, expires FROM tokens WHERE user = ? ORDER BY "
+        "place",
+        user.id);
+    user.tokens = tokens.all<Verifier>(&Verifier::fingerprint, &Verifier::stored_key,
+                                       &Verifier::server_key, &Verifier::expires);
+    Query rights = catalog_.query(
+        "SELECT kind, on_group, pattern FROM permissions WHERE user = ? ORDER BY place", user.id);
+    user.permissions =
+        rights.all<Permission>(&Permission::right, &Permission::on, &Permission::pattern);
   }
   return users;
 }

@@ -3,16 +3,11 @@
 namespace runnel::broker {
 
 std::vector<Writer> WriterTable::all() const {
-  std::vector<Writer> writers;
   Query rows = catalog_.query(
       "SELECT *, 1 + ifnull((SELECT max(sequence) FROM receipts WHERE writer = id), 0) FROM "
       "writers");
-  while (rows.step()) {
-    Writer& writer = writers.emplace_back();
-    rows.read(writer.id, writer.topic, writer.client, writer.lost_at, writer.role, writer.user,
-              writer.next_sequence);
-  }
-  return writers;
+  return rows.all<Writer>(&Writer::id, &Writer::topic, &Writer::client, &Writer::lost_at,
+                          &Writer::role, &Writer::user, &Writer::next_sequence);
 }
 
 void WriterTable::save(const Writer& writer) const {
@@ -37,10 +32,7 @@ std::optional<Receipt> WriterTable::receipt(WriterId writer, std::uint64_t seque
   Query rows =
       catalog_.query("SELECT offsets, fingerprint FROM receipts WHERE writer = ? AND sequence = ?",
                      writer, sequence);
-  if (!rows.step()) return std::nullopt;
-  Receipt receipt;
-  rows.read(receipt.offsets, receipt.fingerprint);
-  return receipt;
+  return rows.next<Receipt>(&Receipt::offsets, &Receipt::fingerprint);
 }
 
 }  // namespace runnel::broker
