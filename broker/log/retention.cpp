@@ -23,7 +23,7 @@ Retention::Retention(Context& context, Topics& topics, Writers& writers)
              std::bind_front(&Retention::trim, this),
              {.per_round = 16, .longest_pause = 10 * context.config.tick()}} {
   using enum TopicChange;
-  topics_.on({flushed, altered, times_corrected, positions_moved},
+  topics_.on({flushed, altered, times_corrected, positions_moved, starts_raised},
              std::bind_front(&Retention::look_soon, this));
   // The next copy may begin in a moment, and would hold retention up again.
   topics_.on({copy_ended}, [this](const Topic& topic) {

@@ -212,7 +212,7 @@ void Topics::set_starts(Topic& topic, std::vector<Offset> starts) {
   if (starts == topic.first_offsets()) return;
   topic.starts = std::move(starts);
   context_.topic_table.save(topic);
-  publish(TopicChange::positions_moved, topic);
+  publish(TopicChange::starts_raised, topic);
 }
 
 void Topics::remove(Topic& topic) {

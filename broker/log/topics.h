@@ -18,8 +18,9 @@ enum class TopicChange : std::uint8_t {
   times_corrected,
   /// A writer has gone or has lost a segment, or a mandate has begun or ended.
   writers_changed,
-  /// A group has moved or come or gone, or the topic's starts have risen.
+  /// A group has moved or come or gone.
   positions_moved,
+  starts_raised,
   floor_raised,
   /// A copy has taken the place of some flushes.
   rewritten,

@@ -28,7 +28,7 @@ QueueSet::QueueSet(Context& context, Topics& topics, GroupPositions& positions, 
       storing_floors_{context.scheduler,
                       std::bind_front(&QueueSet::store_floor, this),
                       {.per_round = queues_per_round}} {
-  topics_.on({TopicChange::floor_raised, TopicChange::positions_moved, TopicChange::deleting},
+  topics_.on({TopicChange::floor_raised, TopicChange::starts_raised, TopicChange::deleting},
              [this](const Topic& topic) {
                if (states_.contains(topic.key)) catching_up_.at_once(topic.key);
              });
@@ -97,9 +97,13 @@ void QueueSet::use(const Topic& items, const Work& work) {
     };
     if (state.catch_up(items.first_offset(0), context_.thresholds.runs_per_chore))
       catching_up_.at_once(items.key);
-    // The work may refuse its request, and what has just run out must be seen to all the same.
-    schedule();
-    work(state);
+    try {
+      work(state);
+    } catch (const Error&) {
+      // The request is refused, but what has just run out must be seen to all the same.
+      schedule();
+      throw;
+    }
     schedule();
   });
 }
