@@ -300,21 +300,33 @@ class Fetching {
     if (part.is_empty() && part.next == end) co_await bridge_hole(source, part);
   }
 
+  // Null if the partition has no record before the consumer's position.
+  Async<std::shared_ptr<const BatchCache::Entry>> batch_before(const Source& source,
+                                                               const Part& part) {
+    const Offset most = part.asked - source.known->info.partitions[part.index()].first_offset;
+    std::shared_ptr<const BatchCache::Entry> last;
+    try {
+      for (Offset back = 0; !last && back < most;) {
+        back = std::min(most, 4 * back + 1);
+        BatchCache::Wanted wanted{part.index(), part.asked - back, part.asked, part.room, true};
+        while (wanted.offset < part.asked) {
+          const BatchCache::Found found =
+              co_await requester_.services.batches.find(*source.known, wanted);
+          if (found.batch) last = found.batch;
+          wanted.offset = found.end;
+        }
+      }
+    } catch (const Refusal&) {
+      // Those records have been deleted meanwhile, which does not put the consumer out of range.
+      co_return nullptr;
+    }
+    co_return last;
+  }
+
   // No record is left between the consumer and the end. The batch before takes it there, once that
   // is stretched over the hole: a consumer skips the records that it has not asked for.
   Async<> bridge_hole(const Source& source, Part& part) {
-    const Offset most = part.asked - source.known->info.partitions[part.index()].first_offset;
-    std::shared_ptr<const BatchCache::Entry> last;
-    for (Offset back = 0; !last && back < most;) {
-      back = std::min(most, 4 * back + 1);
-      BatchCache::Wanted wanted{part.index(), part.asked - back, part.asked, part.room, true};
-      while (wanted.offset < part.asked) {
-        const BatchCache::Found found =
-            co_await requester_.services.batches.find(*source.known, wanted);
-        if (found.batch) last = found.batch;
-        wanted.offset = found.end;
-      }
-    }
+    const std::shared_ptr<const BatchCache::Entry> last = co_await batch_before(source, part);
     // The batch may reach past the hole, if records were committed during the search.
     if (last) part.next = std::max(part.next, last->end);
     auto bridge = std::make_shared<BatchCache::Entry>(

@@ -10,7 +10,7 @@ add_library(runnel_sim_main OBJECT main.cpp)
 runnel_internal(runnel_sim_main)
 target_link_libraries(runnel_sim_main PRIVATE runnel_sim)
 
-add_executable(runnel_sim_tests bundles_test.cpp chores_test.cpp clock_test.cpp cold_test.cpp counting_test.cpp meetings_test.cpp migration_test.cpp queue_migration_test.cpp queue_model_test.cpp queue_test.cpp rewriting_test.cpp scripted_test.cpp)
+add_executable(runnel_sim_tests bundles_test.cpp chores_test.cpp clock_test.cpp cold_test.cpp counting_test.cpp kafka_test.cpp meetings_test.cpp migration_test.cpp queue_migration_test.cpp queue_model_test.cpp queue_test.cpp rewriting_test.cpp scripted_test.cpp)
 set_property(SOURCE migration_test.cpp queue_migration_test.cpp PROPERTY COMPILE_DEFINITIONS GOLDEN_DIRECTORY="${PROJECT_SOURCE_DIR}/tests/golden")
 runnel_internal(runnel_sim_tests)
 target_compile_options(runnel_sim_tests PRIVATE -O0)
