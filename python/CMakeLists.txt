@@ -6,7 +6,11 @@ find_package(nanobind CONFIG REQUIRED)
 set(help ${PROJECT_BINARY_DIR}/generated/python_help.inc)
 add_custom_command(OUTPUT ${help} DEPENDS make_help.py runnel/_native.pyi WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR}
   COMMAND ${Python_EXECUTABLE} make_help.py runnel/_native.pyi ${help})
-add_custom_target(runnel_python_help DEPENDS ${help})
+set(offloaded ${CMAKE_CURRENT_BINARY_DIR}/runnel/aio/_offloaded.py)
+add_custom_command(OUTPUT ${offloaded} DEPENDS make_aio.py runnel/_native.pyi WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR}
+  COMMAND ${Python_EXECUTABLE} make_aio.py runnel/_native.pyi ${offloaded})
+add_custom_target(runnel_python_help DEPENDS ${help} ${offloaded})
+install(FILES ${offloaded} DESTINATION runnel/aio COMPONENT python EXCLUDE_FROM_ALL)
 
 file(GLOB sources CONFIGURE_DEPENDS src/*.cpp)
 nanobind_add_module(runnel_python NOMINSIZE NB_SUPPRESS_WARNINGS ${sources})

@@ -1,4 +1,5 @@
 # The module takes its signatures and docstrings from here, by way of make_help.py.
+# So do the calls of aio.Admin and aio.QueueClient, by way of make_aio.py.
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from datetime import datetime, timedelta
