@@ -28,21 +28,19 @@ RemoteOptions with_one_store(RemoteOptions options) {
   return options;
 }
 
-}  // namespace
-
-class RemoteDelivery::Impl {
+class Delivery final : public RemoteDelivery {
  public:
-  Impl(RemoteOptions options, std::function<Item(std::string_view)> decode)
+  Delivery(RemoteOptions options, std::function<Item(std::string_view)> decode)
       : options_{with_one_store(std::move(options))},
         decode_{std::move(decode)},
         admin_{options_.broker, options_.client},
         reader_{open_reader(admin_, options_)},
         dispatcher_{std::make_shared<Dispatcher>(0, 1, options_.on_error)},
         finished_{std::async(std::launch::async, [this] { run(); })} {}
-  Impl(const Impl&) = delete;
-  Impl& operator=(const Impl&) = delete;
+  Delivery(const Delivery&) = delete;
+  Delivery& operator=(const Delivery&) = delete;
 
-  ~Impl() {
+  ~Delivery() override {
     try {
       shutdown();
     } catch (...) {
@@ -53,21 +51,23 @@ class RemoteDelivery::Impl {
     finished_.wait();
   }
 
-  void publish(std::string_view value) {
+  void publish(std::string_view value) override {
     const std::lock_guard lock{link_mutex_};
     if (closed_) throw Error{ErrorCode::closed, "the broker is shut down"};
     if (!link_) link_.emplace(options_, RemoteLink::Side::remote);
     link_->write(value);
   }
 
-  Subscription subscribe(Receiver receiver) { return dispatcher_->subscribe(std::move(receiver)); }
-
-  void shutdown() {
-    if (!is_finished()) stop_at_the_end();
-    await(Duration::max());
+  Subscription subscribe(Receiver receiver) override {
+    return dispatcher_->subscribe(std::move(receiver));
   }
 
-  bool await(Duration timeout) {
+  void shutdown() override {
+    if (!is_finished()) stop_at_the_end();
+    await_shutdown(Duration::max());
+  }
+
+  bool await_shutdown(Duration timeout) override {
     const Waiting waiting{dispatcher_.get()};
     if (waiting.would_deadlock() ||
         finished_.wait_until(deadline_after(timeout)) != std::future_status::ready) {
@@ -201,16 +201,11 @@ class RemoteDelivery::Impl {
   const std::shared_future<void> finished_;
 };
 
-RemoteDelivery::RemoteDelivery(const RemoteOptions& options,
-                               std::function<Item(std::string_view)> decode)
-    : impl_{std::make_unique<Impl>(options, std::move(decode))} {}
-RemoteDelivery::~RemoteDelivery() = default;
+}  // namespace
 
-void RemoteDelivery::publish(std::string_view value) { impl_->publish(value); }
-void RemoteDelivery::shutdown() { impl_->shutdown(); }
-bool RemoteDelivery::await_shutdown(Duration timeout) { return impl_->await(timeout); }
-Subscription RemoteDelivery::subscribe(Receiver receiver) {
-  return impl_->subscribe(std::move(receiver));
+std::unique_ptr<RemoteDelivery> RemoteDelivery::start(
+    const RemoteOptions& options, std::function<Item(std::string_view)> decode) {
+  return std::make_unique<Delivery>(options, std::move(decode));
 }
 
 }  // namespace runnel::pubsub::detail

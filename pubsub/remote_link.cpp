@@ -7,78 +7,71 @@
 #include "stream/io/event_loop.h"
 
 namespace runnel::pubsub::detail {
+namespace {
 
-struct RemoteLink::Impl {
-  RemoteOptions options;
-  StreamWriter writer;
-  std::optional<std::string_view> item_key;
-
-  [[nodiscard]] Offset acked(Admin& admin) const {
-    try {
-      for (const GroupPartition& partition : admin.describe_group(options.group).partitions) {
-        if (partition.topic == options.topic) return partition.position;
-      }
-    } catch (const Error& error) {
-      if (error.code() != ErrorCode::unknown_group) throw;
-    }
-    return 0;
-  }
-
-  // A call that reports an earlier failure has not taken its record, and the next one resumes.
-  template <class Write>
-  static auto twice_if_needed(const Write& write) {
-    try {
-      return write();
-    } catch (const Error&) {
-      return write();
-    }
-  }
-};
-
-RemoteLink::RemoteLink(const RemoteOptions& options, Side side) {
+StreamWriter open_writer(const RemoteOptions& options) {
   check_name("group", options.group);
   Producer producer{options.broker, options.client};
-  impl_ = std::make_unique<Impl>(Impl{
-      options, producer.create_topic(options.topic, {.partitions = 1, .flush_interval = 1ms})});
+  return producer.create_topic(options.topic, {.partitions = 1, .flush_interval = 1ms});
+}
+
+Offset acked(Admin& admin, const RemoteOptions& options) {
+  try {
+    for (const GroupPartition& partition : admin.describe_group(options.group).partitions) {
+      if (partition.topic == options.topic) return partition.position;
+    }
+  } catch (const Error& error) {
+    if (error.code() != ErrorCode::unknown_group) throw;
+  }
+  return 0;
+}
+
+// A call that reports an earlier failure has not taken its record, and the next one resumes.
+template <class Write>
+auto twice_if_needed(const Write& write) {
+  try {
+    return write();
+  } catch (const Error&) {
+    return write();
+  }
+}
+
+}  // namespace
+
+RemoteLink::RemoteLink(const RemoteOptions& options, Side side)
+    : options_{options}, writer_{open_writer(options)} {
   if (side == Side::remote) {
-    impl_->item_key = own_item_key;
+    item_key_ = own_item_key;
     return;
   }
-  impl_->writer.write_record({.key = start_mark_key});
-  impl_->writer.commit();
+  writer_.write_record({.key = start_mark_key});
+  writer_.commit();
 }
-
-RemoteLink::~RemoteLink() = default;
 
 void RemoteLink::write(std::string_view value) {
-  Impl::twice_if_needed(
-      [&] { impl_->writer.write_record({.key = impl_->item_key, .value = value}); });
+  twice_if_needed([&] { writer_.write_record({.key = item_key_, .value = value}); });
 }
 
-void RemoteLink::close() { impl_->writer.close(); }
-
 void RemoteLink::shut_down() {
-  const RemoteOptions& options = impl_->options;
-  const auto patience = std::min<std::chrono::milliseconds>(options.shutdown_timeout, 24h * 365);
+  const auto patience = std::min<std::chrono::milliseconds>(options_.shutdown_timeout, 24h * 365);
   const Instant deadline = deadline_after(patience);
-  auto mark =
-      Impl::twice_if_needed([&] { return impl_->writer.write_tracked({.key = end_mark_key}); });
-  if (!impl_->writer.commit_for(patience)) {
+  auto mark = twice_if_needed([&] { return writer_.write_tracked({.key = end_mark_key}); });
+  if (!writer_.commit_for(patience)) {
     throw Error{ErrorCode::timed_out,
-                fmt::format("the broker did not commit topic {} within {} ms", quote(options.topic),
-                            patience.count()),
+                fmt::format("the broker did not commit topic {} within {} ms",
+                            quote(options_.topic), patience.count()),
                 Outcome::unknown};
   }
   const Offset end = mark.get().offset;
   close();
-  Admin admin{options.broker, options.client};
-  for (; impl_->acked(admin) <= end; std::this_thread::sleep_for(5ms)) {
+  Admin admin{options_.broker, options_.client};
+  for (; acked(admin, options_) <= end; std::this_thread::sleep_for(5ms)) {
     if (std::chrono::steady_clock::now() < deadline) continue;
     throw Error{
         ErrorCode::timed_out,
         fmt::format(
             "the remote side did not ack the shutdown within {} ms: its items stay in topic {}",
-            patience.count(), quote(options.topic)),
+            patience.count(), quote(options_.topic)),
         Outcome::unknown};
   }
 }

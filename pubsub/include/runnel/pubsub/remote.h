@@ -3,6 +3,7 @@
 #include <runnel/client_options.h>
 #include <runnel/pubsub/codec.h>
 #include <runnel/pubsub/dispatcher.h>
+#include <runnel/stream_writer.h>
 
 namespace runnel::pubsub {
 
@@ -30,32 +31,29 @@ class RemoteLink {
  public:
   enum class Side : std::uint8_t { proxy, remote };
   RemoteLink(const RemoteOptions& options, Side side);
-  ~RemoteLink();
 
   void write(std::string_view value);
-  void close();
+  void close() { writer_.close(); }
   /// Marks the end, closes, and waits for the remote side's ack.
   void shut_down();
 
  private:
-  struct Impl;
-  std::unique_ptr<Impl> impl_;
+  const RemoteOptions options_;
+  StreamWriter writer_;
+  std::optional<std::string_view> item_key_;
 };
 
 /// The reading end, on a thread of its own.
 class RemoteDelivery {
  public:
-  RemoteDelivery(const RemoteOptions& options, std::function<Item(std::string_view)> decode);
-  ~RemoteDelivery();
+  static std::unique_ptr<RemoteDelivery> start(const RemoteOptions& options,
+                                               std::function<Item(std::string_view)> decode);
+  virtual ~RemoteDelivery() = default;
 
-  void publish(std::string_view value);
-  Subscription subscribe(Receiver receiver);
-  void shutdown();
-  bool await_shutdown(std::chrono::nanoseconds timeout);
-
- private:
-  class Impl;
-  std::unique_ptr<Impl> impl_;
+  virtual void publish(std::string_view value) = 0;
+  virtual Subscription subscribe(Receiver receiver) = 0;
+  virtual void shutdown() = 0;
+  virtual bool await_shutdown(std::chrono::nanoseconds timeout) = 0;
 };
 
 }  // namespace detail
@@ -82,27 +80,27 @@ template <class T, class ItemCodec = Codec<T>>
 class RemoteBroker final : public Broker<T> {
  public:
   explicit RemoteBroker(const RemoteOptions& options)
-      : delivery_{options, [](std::string_view bytes) {
-                    return std::make_shared<const T>(ItemCodec::decode(bytes));
-                  }} {}
+      : delivery_{detail::RemoteDelivery::start(options, [](std::string_view bytes) {
+          return std::make_shared<const T>(ItemCodec::decode(bytes));
+        })} {}
 
   /// Adds the item to the topic, behind the others.
-  void publish(T item) override { delivery_.publish(ItemCodec::encode(item)); }
+  void publish(T item) override { delivery_->publish(ItemCodec::encode(item)); }
   using Broker<T>::subscribe;
   Subscription subscribe(std::shared_ptr<Subscriber<T>> subscriber) override {
-    return delivery_.subscribe(detail::receiver_of(subscriber));
+    return delivery_->subscribe(detail::receiver_of(subscriber));
   }
   /// Delivers all that the topic holds now.
-  void shutdown() override { delivery_.shutdown(); }
+  void shutdown() override { delivery_->shutdown(); }
 
   /// Waits until the proxy's broker has shut down, which shuts down this one, and throws as
   /// shutdown() does. Returns false if that takes longer than `timeout`.
   bool await_shutdown(std::chrono::nanoseconds timeout = std::chrono::nanoseconds::max()) {
-    return delivery_.await_shutdown(timeout);
+    return delivery_->await_shutdown(timeout);
   }
 
  private:
-  detail::RemoteDelivery delivery_;
+  const std::unique_ptr<detail::RemoteDelivery> delivery_;
 };
 
 }  // namespace runnel::pubsub
