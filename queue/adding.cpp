@@ -1,6 +1,5 @@
-#include "queue/adding.h"
-
-#include "stream/protocol/queue_messages.h"
+// The part of Queues that adds items, as records with tags.
+#include "queue/queues.h"
 
 namespace runnel::queue {
 namespace {
@@ -18,24 +17,24 @@ Offset item_of(const wire::TagT& id) {
 
 /// Keeps other calls from adding the same ids meanwhile. The broker checks a commit's tags against
 /// those that are stored, and would not notice one id twice in a commit.
-class Adding::IdsInUse {
+class Queues::IdsInUse {
  public:
-  IdsInUse(Adding& adding, const wire::FindTagsT& ids) : adding_{adding}, ids_{ids} {
-    for (const std::string& name : ids_.names) adding_.ids_in_use_.emplace(ids_.topic, name);
+  IdsInUse(Queues& queues, const wire::FindTagsT& ids) : queues_{queues}, ids_{ids} {
+    for (const std::string& name : ids_.names) queues_.ids_in_use_.emplace(ids_.topic, name);
   }
   IdsInUse(const IdsInUse&) = delete;
   IdsInUse& operator=(const IdsInUse&) = delete;
   ~IdsInUse() {
-    for (const std::string& name : ids_.names) adding_.ids_in_use_.erase({ids_.topic, name});
-    if (!ids_.names.empty()) adding_.ids_freed_.notify_all();
+    for (const std::string& name : ids_.names) queues_.ids_in_use_.erase({ids_.topic, name});
+    if (!ids_.names.empty()) queues_.ids_freed_.notify_all();
   }
 
  private:
-  Adding& adding_;
+  Queues& queues_;
   const wire::FindTagsT& ids_;
 };
 
-Async<std::shared_ptr<const KnownTopic>> Adding::open(async::Admin& caller,
+Async<std::shared_ptr<const KnownTopic>> Queues::open(async::Admin& caller,
                                                       std::string_view queue) {
   if (const auto known = opened_.find(queue); known != opened_.end()) co_return known->second;
   const std::string name = items_topic(queue);
@@ -49,7 +48,7 @@ Async<std::shared_ptr<const KnownTopic>> Adding::open(async::Admin& caller,
   co_return opened_[request.queue] = std::make_shared<const KnownTopic>(std::move(topic));
 }
 
-Async<std::vector<Offset>> Adding::add(async::Admin& caller, std::string_view queue,
+Async<std::vector<Offset>> Queues::add(async::Admin& caller, std::string_view queue,
                                        std::span<const NewItem> items) {
   limits::check(items);
   for (int tries = 1;; ++tries) {
@@ -66,7 +65,7 @@ Async<std::vector<Offset>> Adding::add(async::Admin& caller, std::string_view qu
   }
 }
 
-Async<std::vector<Offset>> Adding::add_new(const KnownTopic& topic,
+Async<std::vector<Offset>> Queues::add_new(const KnownTopic& topic,
                                            std::span<const NewItem> items) {
   wire::FindTagsT ids{.topic = topic.key};
   for (const NewItem& item : items) {

@@ -1,6 +1,9 @@
 #pragma once
 
-#include "queue/adding.h"
+#include <runnel/queue_types.h>
+
+#include <set>
+
 #include "queue/item_reader.h"
 #include "stream/protocol/queue_messages.h"
 
@@ -40,11 +43,10 @@ class Queues {
  public:
   explicit Queues(async::Clients& clients) : clients_{clients} {}
 
-  /// As Adding::add().
+  /// Makes a missing queue if `caller` may make its topic, and returns the items' ids. It does not
+  /// check that `caller` may write to a queue that exists. Calls that overlap share commits.
   Async<std::vector<Offset>> add(async::Admin& caller, std::string_view queue,
-                                 std::span<const NewItem> items) {
-    return adding_.add(caller, queue, items);
-  }
+                                 std::span<const NewItem> items);
   /// It stops waiting once `waiter` is cancelled, but may then return items all the same. An item
   /// that cannot be read goes to the dead letters if it is damaged, and otherwise fails the call.
   Async<Taken> take(async::Admin& caller, std::string_view queue, Taking options,
@@ -70,13 +72,21 @@ class Queues {
                                std::function<Async<bool>(std::string_view)> visit);
 
  private:
+  class IdsInUse;
+
+  Async<std::shared_ptr<const KnownTopic>> open(async::Admin& caller, std::string_view queue);
+  Async<std::vector<Offset>> add_new(const KnownTopic& topic, std::span<const NewItem> items);
   Async<wire::TakenItemsT> lease(async::Admin& caller, std::string_view queue,
                                  const Taking& options, async::Waiter& waiter);
   Async<std::vector<TakenItem>> read(std::string_view queue, const wire::TakenItemsT& leased,
                                      std::set<Offset>& unreadable);
 
   async::Clients& clients_;
-  Adding adding_{clients_};
+  /// The topics of the queues that the broker is known to have opened, by the queue's name.
+  std::map<std::string, std::shared_ptr<const KnownTopic>, std::less<>> opened_;
+  /// The tags of the dedup ids that calls are adding now, with their topics' keys.
+  std::set<std::pair<std::uint64_t, std::string>> ids_in_use_;
+  async::WaitList ids_freed_;
   ItemReader reader_{clients_};
 };
 
