@@ -56,6 +56,16 @@ auto ask(const Handle<Client>& client, Method method, Args... args) {
   return interruptibly(std::bind_front(method, client.share(), std::move(args)...));
 }
 
+/// Binds a method that takes only names, or nothing. The call gets copies of the names, since
+/// Ctrl-C may leave it running.
+template <class Client, class Answer, class... Names>
+auto by_names(Answer (Client::*method)(Names...)) {
+  return
+      [method](const Handle<Client>& self, std::basic_string<typename Names::value_type>... names) {
+        return ask(self, method, std::move(names)...);
+      };
+}
+
 /// The constructor of a client class.
 template <class Client>
 void connect(Handle<Client>* self, nb::handle broker, const nb::kwargs& keywords) {

@@ -90,14 +90,6 @@ void bind_infos(nb::module_& module) {
 
 void bind_admin(nb::module_& module) {
   using Self = const Handle<Admin>&;
-  const auto by_name = [](auto method) {
-    return [method](Self self, const std::string& name) { return ask(self, method, name); };
-  };
-  const auto by_two_names = [](auto method) {
-    return [method](Self self, const std::string& first, const std::string& second) {
-      ask(self, method, first, second);
-    };
-  };
   const auto with_settings = [](auto method) {
     return [method](Self self, const std::string& name, const nb::kwargs& settings) {
       return ask(self, method, name, topic_settings_of(settings));
@@ -108,17 +100,17 @@ void bind_admin(nb::module_& module) {
   admin.def("__init__", connect<Admin>, "broker"_a = nb::none(), "options"_a)
       .def("create_topic", with_settings(&Admin::create_topic), "name"_a, "settings"_a)
       .def("alter_topic", with_settings(&Admin::alter_topic), "name"_a, "settings"_a)
-      .def("console_link", [](Self self) { return ask(self, &Admin::console_link); })
-      .def("list_topics", [](Self self) { return ask(self, &Admin::list_topics); })
-      .def("describe_topic", by_name(&Admin::describe_topic), "name"_a)
-      .def("compact_topic", by_name(&Admin::compact_topic), "name"_a)
-      .def("clean_topic", by_name(&Admin::clean_topic), "name"_a)
-      .def("delete_topic", by_name(&Admin::delete_topic), "name"_a)
-      .def("list_groups", [](Self self) { return ask(self, &Admin::list_groups); })
-      .def("describe_group", by_name(&Admin::describe_group), "name"_a)
-      .def("delete_group", by_name(&Admin::delete_group), "name"_a)
-      .def("evict_member", by_two_names(&Admin::evict_member), "group"_a, "member"_a)
-      .def("forget_topic", by_two_names(&Admin::forget_topic), "group"_a, "topic"_a)
+      .def("console_link", by_names(&Admin::console_link))
+      .def("list_topics", by_names(&Admin::list_topics))
+      .def("describe_topic", by_names(&Admin::describe_topic), "name"_a)
+      .def("compact_topic", by_names(&Admin::compact_topic), "name"_a)
+      .def("clean_topic", by_names(&Admin::clean_topic), "name"_a)
+      .def("delete_topic", by_names(&Admin::delete_topic), "name"_a)
+      .def("list_groups", by_names(&Admin::list_groups))
+      .def("describe_group", by_names(&Admin::describe_group), "name"_a)
+      .def("delete_group", by_names(&Admin::delete_group), "name"_a)
+      .def("evict_member", by_names(&Admin::evict_member), "group"_a, "member"_a)
+      .def("forget_topic", by_names(&Admin::forget_topic), "group"_a, "topic"_a)
       .def(
           "reset_group",
           [](Self self, const std::string& name, nb::handle to,

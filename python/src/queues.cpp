@@ -182,10 +182,7 @@ void bind_queues(nb::module_& module) {
           },
           "queue"_a, nb::kw_only(), "max_tries"_a = nb::none(), "backoff"_a = nb::none(),
           "max_backoff"_a = nb::none())
-      .def(
-          "describe",
-          [](Queues self, Name queue) { return ask(self, &QueueClient::describe, queue); },
-          "queue"_a)
+      .def("describe", by_names(&QueueClient::describe), "queue"_a)
       .def(
           "items",
           [](Queues self, Name name, const std::optional<std::string>& state, std::size_t count) {
@@ -194,16 +191,14 @@ void bind_queues(nb::module_& module) {
                        count);
           },
           "queue"_a, "state"_a = nb::none(), "count"_a = 1000)
-      .def("names", [](Queues self) { return ask(self, &QueueClient::list); })
+      .def("names", by_names(&QueueClient::list))
       .def(
           "redrive",
           [](Queues self, Name queue, std::optional<std::uint64_t> count) {
             return ask(self, &QueueClient::redrive, queue, count.value_or(UINT64_MAX));
           },
           "queue"_a, "count"_a = nb::none())
-      .def(
-          "delete", [](Queues self, Name queue) { ask(self, &QueueClient::remove, queue); },
-          "queue"_a);
+      .def("delete", by_names(&QueueClient::remove), "queue"_a);
 }
 
 }  // namespace runnel::python

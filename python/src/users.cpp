@@ -50,9 +50,6 @@ nb::object as_datetime(const std::optional<Timestamp>& time) {
 
 void bind_users(nb::module_& module, Class<Handle<Admin>>& admin) {
   using Self = const Handle<Admin>&;
-  const auto by_name = [](auto method) {
-    return [method](Self self, const std::string& name) { return ask(self, method, name); };
-  };
   const auto with_limits = [](auto method) {
     return [method](Self self, const std::string& name, Limit connections, Limit rate) {
       return ask(self, method, name, UserLimits{connections, rate});
@@ -75,9 +72,9 @@ void bind_users(nb::module_& module, Class<Handle<Admin>>& admin) {
            "max_connections"_a = nb::none(), "max_bytes_per_second"_a = nb::none())
       .def("alter_user", with_limits(&Admin::alter_user), "name"_a, nb::kw_only(),
            "max_connections"_a = nb::none(), "max_bytes_per_second"_a = nb::none())
-      .def("list_users", [](Self self) { return ask(self, &Admin::list_users); })
-      .def("describe_user", by_name(&Admin::describe_user), "name"_a)
-      .def("delete_user", by_name(&Admin::delete_user), "name"_a)
+      .def("list_users", by_names(&Admin::list_users))
+      .def("describe_user", by_names(&Admin::describe_user), "name"_a)
+      .def("delete_user", by_names(&Admin::delete_user), "name"_a)
       .def("rotate_token", rotate, "name"_a,
            "overlap"_a = std::chrono::duration<double>{default_token_overlap}.count())
       .def("grant", with_right(&Admin::grant), "name"_a, "right"_a, nb::kw_only(),
