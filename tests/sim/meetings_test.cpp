@@ -7,16 +7,21 @@ namespace {
 using Meeting = Scripted;
 using testing::HasSubstr;
 
+void register_writers(ClientProcess& client, AtomicSession& session,
+                      std::initializer_list<const History*> topics) {
+  for (const History* topic : topics) {
+    const producer::WriterIdentity identity{topic->topic};
+    client.connection.call(identity.request<wire::RegisterProducerT>(), [](const auto&) {});
+    session.registered(identity);
+  }
+}
+
 TEST_F(Meeting, AtomicCommitIsReportedStoredWhenItsAnswerIsLostAndATopicDeleted) {
   start();
   History& other = add_topic("other");
   ClientProcess client{machine};
   AtomicSession session{client, 2, [](const Error&) {}};
-  for (const History* topic : {history, &other}) {
-    const producer::WriterIdentity identity{topic->topic};
-    client.connection.call(identity.request<wire::RegisterProducerT>(), [](const auto&) {});
-    session.registered(identity);
-  }
+  register_writers(client, session, {history, &other});
   std::vector<bool> failed;
   const auto commit = [&](std::size_t topics) {
     ASSERT_TRUE(machine.run_until([&] { return session.ready(); }));
@@ -39,11 +44,7 @@ TEST_F(Meeting, CommitGoesAheadOfAnAnswerOnlyIfItSharesATopicWithTheOneBefore) {
   History& other = add_topic("other");
   ClientProcess client{machine};
   AtomicSession session{client, 2, [](const Error&) {}};
-  for (const History* topic : {history, &other}) {
-    const producer::WriterIdentity identity{topic->topic};
-    client.connection.call(identity.request<wire::RegisterProducerT>(), [](const auto&) {});
-    session.registered(identity);
-  }
+  register_writers(client, session, {history, &other});
   const auto commit = [&](std::size_t topic) {
     session.write(topic, 0, {.value = "v"});
     session.commit({}, [](const Result<>& result) { EXPECT_TRUE(result); });
