@@ -1,7 +1,9 @@
 #pragma once
 
+#include <fmt/format.h>
 #include <runnel/admin.h>
 
+#include "tools/cli/output.h"
 #include "tools/commands/commands.h"
 
 namespace runnel::tools {
@@ -10,7 +12,19 @@ struct AdminArguments {
   std::string name;
   bool json = false;
   bool yes = false;
+
+  /// Asks the user, unless --yes was given. Throws if the user does not agree.
+  template <class... Values>
+  void confirm(fmt::format_string<Values...> question, Values&&... values) const {
+    if (!yes) tools::confirm(fmt::format(question, std::forward<Values>(values)...));
+  }
 };
+
+/// The verb that makes one call with the name, and prints what that returns.
+template <auto Call, auto Print, class Client, class Arguments>
+void show(Client& client, const Arguments& arguments) {
+  Print((client.*Call)(arguments.name), arguments.json);
+}
 
 enum class Takes : std::uint8_t { nothing, name, name_and_yes };
 

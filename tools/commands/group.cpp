@@ -75,40 +75,33 @@ void list(Admin& admin, const GroupArguments& arguments) {
   listing.finish();
 }
 
-void describe(Admin& admin, const GroupArguments& arguments) {
-  print_group(admin.describe_group(arguments.name), arguments.json);
-}
-
 void reset(Admin& admin, const GroupArguments& arguments) {
   const From place = parse_from(arguments.to);
   if (arguments.event_time && place.kind != From::Kind::time)
     throw Error{ErrorCode::invalid_argument, "--event-time needs a time in --to"};
   const From to = arguments.event_time ? as_event_time(place) : place;
-  if (!arguments.yes)
-    confirm(fmt::format("Move the positions of group {} to {}?", quote(arguments.name),
-                        quote(arguments.to)));
+  arguments.confirm("Move the positions of group {} to {}?", quote(arguments.name),
+                    quote(arguments.to));
   print_group(admin.reset_group(arguments.name, to, arguments.scope), arguments.json);
 }
 
 void remove(Admin& admin, const GroupArguments& arguments) {
   const GroupInfo group = admin.describe_group(arguments.name);
-  if (!arguments.yes) confirm(fmt::format("Delete group {} and its positions?", quote(group.name)));
+  arguments.confirm("Delete group {} and its positions?", quote(group.name));
   admin.delete_group(group.name);
   if (arguments.json) print_group(group, true);
 }
 
 void evict(Admin& admin, const GroupArguments& arguments) {
-  if (!arguments.yes)
-    confirm(fmt::format("Evict {} from group {}?", quote(arguments.member), quote(arguments.name)));
+  arguments.confirm("Evict {} from group {}?", quote(arguments.member), quote(arguments.name));
   admin.evict_member(arguments.name, arguments.member);
 }
 
 void forget(Admin& admin, const GroupArguments& arguments) {
   if (!arguments.scope.topic)
     throw Error{ErrorCode::invalid_argument, "name the topic to forget with --topic"};
-  if (!arguments.yes)
-    confirm(fmt::format("Drop the positions of group {} in topic {}?", quote(arguments.name),
-                        quote(*arguments.scope.topic)));
+  arguments.confirm("Drop the positions of group {} in topic {}?", quote(arguments.name),
+                    quote(*arguments.scope.topic));
   admin.forget_topic(arguments.name, *arguments.scope.topic);
 }
 
@@ -118,7 +111,7 @@ void define_group_commands(Command program, Target& target) {
   AdminCommands<GroupArguments> group{program, "group", target};
   group.add("list", "List the groups, with their lag", "--json", list, Takes::nothing);
   group.add("describe", "Show a group's position and lag in each partition, and its members",
-            "billing", describe, Takes::name);
+            "billing", show<&Admin::describe_group, print_group>, Takes::name);
   Command resetting = group.add("reset", "Move a stopped group's positions",
                                 "billing --to '15m ago'", reset, Takes::name_and_yes);
   GroupArguments& arguments = group.arguments();

@@ -163,10 +163,6 @@ void create_queue(QueueClient& client, const QueueArguments& arguments) {
   print_queue(client.create(arguments.name, arguments.settings), arguments.json);
 }
 
-void describe_queue(QueueClient& client, const QueueArguments& arguments) {
-  print_queue(client.describe(arguments.name), arguments.json);
-}
-
 void list_queues(QueueClient& client, const QueueArguments& arguments) {
   Listing listing{arguments.json, {"NAME", "WAITING", "LEASED", "DELAYED", "DEAD"}};
   for (const std::string& name : client.list()) {
@@ -206,9 +202,8 @@ void redrive_letters(QueueClient& client, const QueueArguments& arguments) {
 
 void remove_queue(QueueClient& client, const QueueArguments& arguments) {
   const QueueInfo queue = client.describe(arguments.name);
-  if (!arguments.yes)
-    confirm(fmt::format("Delete queue {} and its {} items?", quote(queue.name),
-                        queue.ready + queue.leased + queue.delayed));
+  arguments.confirm("Delete queue {} and its {} items?", quote(queue.name),
+                    queue.ready + queue.leased + queue.delayed);
   client.remove(queue.name);
   if (arguments.json) print_queue(queue, true);
 }
@@ -262,7 +257,8 @@ void define_queue_commands(Command program, Target& target) {
                   "The longest such wait (default: 1h)");
 
   queue.add("list", "List the queues, with their counts", "--json", list_queues, Takes::nothing);
-  queue.add("describe", "Show a queue's counts and settings", "jobs", describe_queue, Takes::name);
+  queue.add("describe", "Show a queue's counts and settings", "jobs",
+            show<&QueueClient::describe, print_queue>, Takes::name);
   Command listing = queue.add("items", "List the items that are not done, and take none",
                               "jobs --state leased", list_items, Takes::name);
   listing.option("--state", "STATE", arguments.state, queue::parse_item_state,

@@ -89,26 +89,16 @@ void alter(Admin& admin, const TopicArguments& arguments) {
   print_topic(admin.alter_topic(arguments.name, settings), arguments.json);
 }
 
-void compact(Admin& admin, const TopicArguments& arguments) {
-  print_topic(admin.compact_topic(arguments.name), arguments.json);
-}
-
-void describe(Admin& admin, const TopicArguments& arguments) {
-  print_topic(admin.describe_topic(arguments.name), arguments.json);
-}
-
 void clean(Admin& admin, const TopicArguments& arguments) {
   const TopicInfo topic = admin.describe_topic(arguments.name);
-  if (!arguments.yes)
-    confirm(fmt::format("Remove all {} records of topic {}?", topic.records(), quote(topic.name)));
+  arguments.confirm("Remove all {} records of topic {}?", topic.records(), quote(topic.name));
   admin.clean_topic(topic.name);
   if (arguments.json) print_topic(admin.describe_topic(topic.name), true);
 }
 
 void remove(Admin& admin, const TopicArguments& arguments) {
   const TopicInfo topic = admin.describe_topic(arguments.name);
-  if (!arguments.yes)
-    confirm(fmt::format("Delete topic {} and its {} records?", quote(topic.name), topic.records()));
+  arguments.confirm("Delete topic {} and its {} records?", quote(topic.name), topic.records());
   admin.delete_topic(topic.name);
   if (arguments.json) print_topic(topic, true);
 }
@@ -132,12 +122,13 @@ void define_topic_commands(Command program, Target& target) {
                   "durable (default) or buffered");
   add_alterable_settings(creation, settings);
   topic.add("list", "List the topics", "--json", list, Takes::nothing);
-  topic.add("describe", "Show a topic's settings and offsets", "clicks", describe, Takes::name);
+  topic.add("describe", "Show a topic's settings and offsets", "clicks",
+            show<&Admin::describe_topic, print_topic>, Takes::name);
   add_alterable_settings(topic.add("alter", "Change a topic's settings, or add partitions",
                                    "clicks --retain-bytes 10GiB", alter, Takes::name),
                          settings);
   topic.add("compact", "Merge small flushes and files now, and compact by key if that is on",
-            "prices", compact, Takes::name);
+            "prices", show<&Admin::compact_topic, print_topic>, Takes::name);
   topic.add("clean", "Remove all records, and keep the topic, its offsets and its groups",
             "clicks --yes", clean, Takes::name_and_yes);
   topic.add("delete", "Remove a topic", "clicks --yes", remove, Takes::name_and_yes);

@@ -68,10 +68,6 @@ void list(Admin& admin, const UserArguments& arguments) {
   listing.finish();
 }
 
-void describe(Admin& admin, const UserArguments& arguments) {
-  print_user(admin.describe_user(arguments.name), arguments.json);
-}
-
 void alter(Admin& admin, const UserArguments& arguments) {
   if (!arguments.limits.max_connections && !arguments.limits.max_bytes_per_second)
     throw Error{ErrorCode::invalid_argument, "name --max-connections or --max-rate"};
@@ -86,7 +82,7 @@ void change_right(Admin& admin, const UserArguments& arguments) {
 
 void remove(Admin& admin, const UserArguments& arguments) {
   const UserInfo user = admin.describe_user(arguments.name);
-  if (!arguments.yes) confirm(fmt::format("Delete user {} and end its tokens?", quote(user.name)));
+  arguments.confirm("Delete user {} and end its tokens?", quote(user.name));
   admin.delete_user(user.name);
   if (arguments.json) print_user(user, true);
 }
@@ -118,7 +114,8 @@ void define_user_commands(Command program, Target& target) {
                       "billing > billing.token", create, Takes::name),
              arguments.limits);
   user.add("list", "List the users", "--json", list, Takes::nothing);
-  user.add("describe", "Show a user's rights and limits", "billing", describe, Takes::name);
+  user.add("describe", "Show a user's rights and limits", "billing",
+           show<&Admin::describe_user, print_user>, Takes::name);
   add_right(
       user.add("grant", "Give a user a right", "billing read --topic 'orders/*' --group billing",
                change_right<&Admin::grant>, Takes::name),
