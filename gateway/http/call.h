@@ -52,6 +52,13 @@ inline Response no_content() { return {.status = 204}; }
 /// For a handler that has sent its answer itself.
 inline Response already_sent() { return {}; }
 
+/// The handler that has the broker do one thing to what the path names.
+template <Async<> (async::Admin::*Action)(std::string_view)>
+Async<Response> order(Call& call) {
+  co_await (call.admin().*Action)(call.name);
+  co_return no_content();
+}
+
 /// The cause, and a warning if the request may have had an effect.
 std::string explain(const Error& error);
 

@@ -29,11 +29,6 @@ Async<Response> reset_group(Call& call) {
   co_return co_await describe_group(call);
 }
 
-Async<Response> delete_group(Call& call) {
-  co_await call.admin().delete_group(call.name);
-  co_return no_content();
-}
-
 Async<Response> evict_member(Call& call) {
   const Fields fields = co_await call.fields();
   fields.allow_only({"member"});
@@ -129,7 +124,8 @@ Async<async::Places> places_of_group(Call& call, const KnownTopic& topic, From f
 Routes group_routes() {
   return {{"GET", "/v1/groups", Needs::reading, left_to_the_broker, list_groups},
           {"GET", "/v1/groups/{}", Needs::reading, left_to_the_broker, describe_group},
-          {"DELETE", "/v1/groups/{}", Needs::token, left_to_the_broker, delete_group},
+          {"DELETE", "/v1/groups/{}", Needs::token, left_to_the_broker,
+           order<&async::Admin::delete_group>},
           {"POST", "/v1/groups/{}/reset", Needs::token, left_to_the_broker, reset_group},
           {"POST", "/v1/groups/{}/evict", Needs::token, to_manage, evict_member},
           {"POST", "/v1/groups/{}/forget", Needs::token, to_manage, forget_topic},

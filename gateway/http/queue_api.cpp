@@ -1,6 +1,4 @@
 // Named work queues.
-#include <boost/json/serialize.hpp>
-
 #include "gateway/http/long_answer.h"
 #include "gateway/http/services.h"
 #include "stream/base/item_states.h"
@@ -90,16 +88,9 @@ Async<Response> list_items(Call& call) {
   const std::size_t most = query.number("limit", 1, queue::limits::items_per_page).value_or(1000);
   const std::vector<ListedItem> items =
       co_await Queues::list_items(call.admin(), call.name, state, most);
-  LongAnswer answer = co_await LongAnswer::open(call);
-  answer.add(R"({"items":[)");
-  for (const ListedItem& item : items) {
-    if (&item != items.data()) answer.add(",");
-    const std::string text = boost::json::serialize(json_forms::to_json(item));
-    co_await answer.add_verbatim(text);
-  }
-  answer.add("]}");
-  co_await answer.finish();
-  co_return already_sent();
+  Listing listing = co_await Listing::open(call, "items");
+  for (const ListedItem& item : items) co_await listing.add(json_forms::to_json(item));
+  co_return co_await listing.finish();
 }
 
 Async<> send_items(Call& call, std::span<const queue::TakenItem> taken) {

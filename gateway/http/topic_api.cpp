@@ -60,12 +60,6 @@ Async<Response> compact_topic(Call& call) {
   co_return co_await describe_topic(call);
 }
 
-template <Async<> (async::Admin::*Action)(std::string_view)>
-Async<Response> order(Call& call) {
-  co_await (call.admin().*Action)(call.name);
-  co_return no_content();
-}
-
 }  // namespace
 
 Routes topic_routes() {

@@ -19,11 +19,14 @@ std::pair<Right, RightScope> right_in(const Fields& fields) {
   return {parse_right(fields.required_text("right")), {fields.text("topic"), fields.text("group")}};
 }
 
-Response description(const wire::UserT& user, const std::string& token = {},
-                     unsigned status = 200) {
+/// Asks the broker, and answers with the user that it returns, and with `token` if there is one.
+template <class Request>
+Async<Response> answer_with_user(Call& call, Request request, std::string_view token = "",
+                                 unsigned status = 200) {
+  const wire::UserT user = co_await call.admin().ask<wire::UserT>(std::move(request));
   boost::json::value value = to_json(from_wire(user));
   if (!token.empty()) value.get_object()["token"] = token;
-  return json_response(value, status);
+  co_return json_response(value, status);
 }
 
 Async<Response> list_users(Call& call) {
@@ -42,23 +45,19 @@ Async<Response> list_users(Call& call) {
 }
 
 Async<Response> describe_user(Call& call) {
-  const wire::UserT user = co_await call.admin().ask<wire::UserT>(describe_user_request(call.name));
-  co_return description(user);
+  return answer_with_user(call, describe_user_request(call.name));
 }
 
 Async<Response> create_user(Call& call) {
   const UserLimits limits = limits_in(co_await call.fields());
   const std::string token = new_token(call.name);
-  const wire::UserT user =
-      co_await call.admin().ask<wire::UserT>(create_user_request(call.name, token, limits));
-  co_return description(user, token, 201);
+  co_return co_await answer_with_user(call, create_user_request(call.name, token, limits), token,
+                                      201);
 }
 
 Async<Response> alter_user(Call& call) {
   const UserLimits limits = limits_in(co_await call.fields());
-  const wire::UserT user =
-      co_await call.admin().ask<wire::UserT>(alter_user_request(call.name, limits));
-  co_return description(user);
+  co_return co_await answer_with_user(call, alter_user_request(call.name, limits));
 }
 
 Async<Response> rotate_token(Call& call) {
@@ -67,25 +66,20 @@ Async<Response> rotate_token(Call& call) {
   const std::chrono::milliseconds overlap{
       fields.number("overlap_ms", 0, INT64_MAX).value_or(default_token_overlap.count())};
   const std::string token = new_token(call.name);
-  const wire::UserT user =
-      co_await call.admin().ask<wire::UserT>(rotate_request(call.name, token, overlap));
-  co_return description(user, token);
+  co_return co_await answer_with_user(call, rotate_request(call.name, token, overlap), token);
 }
 
 Async<Response> grant_right(Call& call) {
   const std::pair<Right, RightScope> right = right_in(co_await call.fields());
-  const wire::UserT user =
-      co_await call.admin().ask<wire::UserT>(grant_request(call.name, right.first, right.second));
-  co_return description(user);
+  co_return co_await answer_with_user(call, grant_request(call.name, right.first, right.second));
 }
 
 Async<Response> revoke_right(Call& call) {
   const std::pair<Right, RightScope> right = right_in(co_await call.fields());
   const wire::UserT before =
       co_await call.admin().ask<wire::UserT>(describe_user_request(call.name));
-  const wire::UserT user = co_await call.admin().ask<wire::UserT>(
-      revoke_request(from_wire(before), right.first, right.second));
-  co_return description(user);
+  co_return co_await answer_with_user(call,
+                                      revoke_request(from_wire(before), right.first, right.second));
 }
 
 Async<Response> delete_user(Call& call) {
