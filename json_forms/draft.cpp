@@ -5,7 +5,6 @@
 #include "stream/base/errors.h"
 
 namespace runnel::json_forms {
-namespace {
 
 namespace json = boost::json;
 
@@ -13,18 +12,19 @@ Error bad_field(std::string_view name, std::string_view why) {
   return make_error(ErrorCode::invalid_argument, "{} {}", quote(name), why);
 }
 
-/// Null counts as left out.
-const json::value* find(const json::object& fields, std::string_view name) {
-  const json::value* const value = fields.if_contains(name);
-  return value == nullptr || value->is_null() ? nullptr : value;
-}
-
 std::string_view text_of(const json::value& value, std::string_view name) {
   if (!value.is_string()) throw bad_field(name, "must be a string");
   return value.get_string();
 }
 
-}  // namespace
+std::uint64_t number_of(const json::value& value, std::string_view name, std::uint64_t least,
+                        std::uint64_t most) {
+  boost::system::error_code error;
+  const auto number = value.to_number<std::uint64_t>(error);
+  if (error || number < least || number > most)
+    throw bad_field(name, fmt::format("must be a whole number from {} to {}", least, most));
+  return number;
+}
 
 std::optional<std::string_view> Draft::bytes(const json::object& fields, std::string_view name) {
   const std::string other = std::string{name} + "_base64";
@@ -67,12 +67,8 @@ void Draft::add(const json::object& fields, bool is_a_copy) {
     if (!record.timestamp)
       throw bad_field("timestamp", "must be a time such as 2026-03-01T14:30:00Z");
   }
-  if (const json::value* const partition = find(fields, "partition")) {
-    boost::system::error_code error;
-    record.partition = partition->to_number<std::uint32_t>(error);
-    if (error)
-      throw bad_field("partition", fmt::format("must be a whole number from 0 to {}", UINT32_MAX));
-  }
+  if (const json::value* const partition = find(fields, "partition"))
+    record.partition = number_of(*partition, "partition", 0, UINT32_MAX);
   records.push_back(record);
 }
 

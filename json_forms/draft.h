@@ -1,5 +1,6 @@
 #pragma once
 
+#include <runnel/error.h>
 #include <runnel/format/record.h>
 
 #include <boost/json/object.hpp>
@@ -7,6 +8,18 @@
 #include <vector>
 
 namespace runnel::json_forms {
+
+/// Null counts as left out.
+inline const boost::json::value* find(const boost::json::object& fields, std::string_view name) {
+  const boost::json::value* const value = fields.if_contains(name);
+  return value == nullptr || value->is_null() ? nullptr : value;
+}
+
+/// An invalid_argument that names the field. The two getters below throw it.
+Error bad_field(std::string_view name, std::string_view why);
+std::string_view text_of(const boost::json::value& value, std::string_view name);
+std::uint64_t number_of(const boost::json::value& value, std::string_view name, std::uint64_t least,
+                        std::uint64_t most);
 
 /// Records that were given as JSON, with the bytes that they refer to.
 class Draft {

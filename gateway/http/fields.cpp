@@ -11,10 +11,7 @@ namespace runnel::gateway {
 namespace {
 
 namespace json = boost::json;
-
-Refusal bad_field(std::string_view name, std::string_view why) {
-  return {400, fmt::format("{} {}", quote(name), why)};
-}
+using json_forms::bad_field;
 
 /// Parsed JSON can be twenty times the size of its text.
 class BoundedMemory final : public boost::container::pmr::memory_resource {
@@ -58,15 +55,13 @@ void Fields::allow_only(const std::vector<std::string_view>& names) const {
 }
 
 const json::value* Fields::find(std::string_view name) const {
-  const json::value* const value = value_->get_object().if_contains(name);
-  return value == nullptr || value->is_null() ? nullptr : value;
+  return json_forms::find(value_->get_object(), name);
 }
 
 std::optional<std::string> Fields::text(std::string_view name) const {
   const json::value* const value = find(name);
   if (value == nullptr) return std::nullopt;
-  if (!value->is_string()) throw bad_field(name, "must be a string");
-  return std::string{value->get_string()};
+  return std::string{json_forms::text_of(*value, name)};
 }
 
 std::string Fields::required_text(std::string_view name) const {
@@ -92,11 +87,7 @@ std::optional<std::uint64_t> Fields::number(std::string_view name, std::uint64_t
                                             std::uint64_t most) const {
   const json::value* const value = find(name);
   if (value == nullptr) return std::nullopt;
-  boost::system::error_code error;
-  const auto result = value->to_number<std::uint64_t>(error);
-  if (error || result < least || result > most)
-    throw bad_field(name, fmt::format("must be a whole number from {} to {}", least, most));
-  return result;
+  return json_forms::number_of(*value, name, least, most);
 }
 
 std::optional<bool> Fields::flag(std::string_view name) const {

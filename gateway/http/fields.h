@@ -8,7 +8,7 @@
 
 namespace runnel::gateway {
 
-/// A JSON object from a request. Its getters throw Refusal with the field's name.
+/// A JSON object from a request. Its getters throw invalid_argument with the field's name.
 class Fields {
  public:
   explicit Fields(boost::json::value value);
