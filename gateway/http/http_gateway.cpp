@@ -113,8 +113,7 @@ Credential identify(const Call& call, Needs needs) try {
   return call.services.guard.identify(call.exchange, needs,
                                       call.services.visitors->administrator());
 } catch (const Refusal& refusal) {
-  call.services.visitors->refusals.add("", call.exchange.peer(),
-                                       fmt::format("was refused: {}", refusal.what()));
+  call.services.visitors->log_refusal("", call.exchange.peer(), refusal.what());
   throw;
 }
 

@@ -69,8 +69,8 @@ class Session {
 
   void refuse(std::string_view why) {
     const Requester* const requester = entrance_.requester();
-    services_.visitors.refusals.add(requester != nullptr ? requester->user().name : "",
-                                    transport_.peer(), fmt::format("was refused: {}", why));
+    services_.visitors.log_refusal(requester != nullptr ? requester->user().name : "",
+                                   transport_.peer(), why);
   }
 
   Async<> serve_next() {
@@ -246,8 +246,8 @@ class Session {
 Async<> serve_connection(Services& services, gateway::Transport& transport,
                          bool is_past_the_limit) {
   if (is_past_the_limit) {
-    services.visitors.refusals.add("", transport.peer(),
-                                   "was refused: the Kafka gateway is at its limit of connections");
+    services.visitors.log_refusal("", transport.peer(),
+                                  "the Kafka gateway is at its limit of connections");
     co_return;
   }
   Session session{services, transport};

@@ -79,7 +79,7 @@ void Visitor::spend_ahead(std::size_t bytes) {
 }
 
 void Visitor::log_refusal(std::string_view address, std::string_view why) {
-  all_.refusals.add(user_ ? user_->name : "", address, fmt::format("was refused: {}", why));
+  all_.log_refusal(user_ ? user_->name : "", address, why);
 }
 
 }  // namespace runnel::gateway

@@ -32,6 +32,10 @@ class Visitors {
   Async<UserWatch::User> look_up(const std::string& user);
   /// The credential of the store's current token.
   [[nodiscard]] Credential administrator() const;
+  /// `user` is empty for a client that has not signed in.
+  void log_refusal(const std::string& user, std::string_view address, std::string_view why) {
+    refusals_.add(user, address, fmt::format("was refused: {}", why));
+  }
 
  private:
   friend class Visitor;
@@ -44,9 +48,7 @@ class Visitors {
   Connection& connection_;
   std::shared_ptr<UserWatch> users_;
   std::map<std::string, Presence> presences_;
-
- public:
-  AuditLog refusals{connection_.loop(), LogLevel::warning};
+  AuditLog refusals_{connection_.loop(), LogLevel::warning};
 };
 
 /// One connection or request of a user, which counts towards that user's limits.

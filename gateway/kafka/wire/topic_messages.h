@@ -201,10 +201,7 @@ struct IncrementalAlterConfigs {
     std::vector<Change> changes;
   };
 
-  struct Response {
-    std::int32_t throttle_ms = 0;
-    std::vector<ResourceStatus> resources;
-  };
+  using Response = AlterConfigs::Response;
 
   std::vector<Resource> resources;
   bool only_validate = false;
