@@ -72,11 +72,6 @@ bool fits(std::string_view path, const std::vector<std::string>& levels, std::st
   return path.empty();
 }
 
-std::optional<Tls> checked_tls(const HttpOptions& options) {
-  return server_tls(Address::parse(options.listen), options.tls_certificate, options.tls_key,
-                    options.no_tls);
-}
-
 Routes all_routes() {
   Routes routes;
   for (const Routes& part :
@@ -168,7 +163,7 @@ class HttpGateway::Impl {
  public:
   Impl(std::string_view broker, const ClientOptions& client, const HttpOptions& options)
       : options_{options},
-        tls_{gateway::checked_tls(options)},
+        tls_{gateway::tls_for(options)},
         client_{broker, gateway::gateway_options(client, "HTTP")},
         services_{.clients = async::Clients{client_.connection()},
                   .guard = {Address::parse(options.listen).is_loopback(), tls_.has_value()},

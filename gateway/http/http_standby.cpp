@@ -12,8 +12,7 @@ class HttpStandby::Impl {
   Impl(const HttpOptions& options, std::function<std::string()> reason)
       : reason_{std::move(reason)},
         listener_{*loop_, open_acceptors(*loop_, Address::parse(options.listen)),
-                  server_tls(Address::parse(options.listen), options.tls_certificate,
-                             options.tls_key, options.no_tls)},
+                  gateway::tls_for(options)},
         address_{listener_.address().to_string()} {
     loop_->run([this] {
       listener_.start([this](gateway::Transport& transport, bool is_past_the_limit) {

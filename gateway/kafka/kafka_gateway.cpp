@@ -24,8 +24,7 @@ std::optional<Tls> check_options(const KafkaOptions& options) {
   if (!options.anonymous_user.empty()) check_user_name(options.anonymous_user);
   if (!options.advertise.empty() && Address::parse(options.advertise).port == 0)
     throw Error{ErrorCode::invalid_argument, "Kafka's clients cannot be sent to port 0"};
-  return server_tls(Address::parse(options.listen), options.tls_certificate, options.tls_key,
-                    options.no_tls);
+  return gateway::tls_for(options);
 }
 
 }  // namespace

@@ -4,6 +4,12 @@
 
 namespace runnel::gateway {
 
+/// The TLS that a gateway's options ask for, if any. Throws as server_tls() does.
+std::optional<Tls> tls_for(const auto& options) {
+  return server_tls(Address::parse(options.listen), options.tls_certificate, options.tls_key,
+                    options.no_tls);
+}
+
 /// Accepts connections, and serves each with a coroutine.
 class Listener {
  public:
