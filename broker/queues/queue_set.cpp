@@ -55,6 +55,16 @@ void QueueSet::open(const Topic& items) {
                      "topic {} cannot be a queue: it must be durable, and have one partition",
                      quote(items.name));
   }
+  // The queue takes over the group of its name, which must not cost anyone another topic's
+  // position.
+  if (const auto group = positions_.all().find(items.name);
+      group != positions_.all().end() &&
+      group->second.topics.size() > group->second.topics.count(items.key)) {
+    throw make_error(ErrorCode::conflict,
+                     "group {} reads other topics, and the queue needs its name: delete the group, "
+                     "or choose another name",
+                     quote(items.name));
+  }
   positions_.check_room(items.name, items);
   dead_letters_of(items);
   add_for(items, [](QueueState&) {});
@@ -71,7 +81,7 @@ const Topic& QueueSet::dead_letters_of(const Topic& items) {
 }
 
 void QueueSet::add_for(const Topic& items, const Work& restore) {
-  // In format 2 the group was a named subscriber, and any other that has its name must make way.
+  // In format 2 the queue's group was a named subscriber, which must make way.
   if (positions_.all().contains(items.name))
     ask_(wire::wrap(wire::DeleteGroupT{.name = items.name}));
   QueueState& state = add(

@@ -412,6 +412,17 @@ TEST_F(Queues, NobodyElseCanMoveTheirGroup) {
   EXPECT_THAT(drain(queues), ElementsAre("one"));
 }
 
+TEST_F(Queues, NewQueueLeavesAGroupOfItsNameThatReadsAnotherTopic) {
+  admin().create_topic("other");
+  admin().reset_group("queues/q", From::end(), {.topic = "other"});
+  QueueClient queues = client();
+  EXPECT_TRUE(fails_with(ErrorCode::conflict, [&] { queues.add("q", item("refused")); }));
+  EXPECT_EQ(admin().describe_group("queues/q").partitions.at(0).topic, "other");
+  admin().delete_group("queues/q");
+  queues.add("q", item("one"));
+  EXPECT_THAT(drain(queues), ElementsAre("one"));
+}
+
 TEST_F(Queues, ItemLargerThanAnyMessageIsTaken) {
   store({std::string(17 << 20, 'x')}, {}, "queues/q");
   EXPECT_EQ(client().take("q").at(0).value.size(), 17 << 20);
