@@ -1,5 +1,7 @@
 #include "broker/common/segment_permits.h"
 
+#include <boost/scope_exit.hpp>
+
 namespace runnel::broker {
 namespace {
 
@@ -59,7 +61,7 @@ void SegmentPermits::create(ClientId client, SegmentId segment,
     throw not_granted(segment);
   const Uuid topic = found->second.to_create.extract(segment).mapped();
   ++creations_;
-  const std::shared_ptr<void> finish{nullptr, [this](void*) { --creations_; }};
+  BOOST_SCOPE_EXIT_ALL(this) { --creations_; };
   lock.unlock();
   create(topic);
 }

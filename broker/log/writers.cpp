@@ -46,7 +46,11 @@ void Writers::add(ClientId client, const User& user, Topic& topic,
     return;
   }
   const bool exclusive = request.exclusive || request.take_over;
-  request.take_over ? check_take_over(user, topic) : refuse_rival(topic, exclusive);
+  if (request.take_over) {
+    check_take_over(user, topic);
+  } else {
+    refuse_rival(topic, exclusive);
+  }
   end_mandate_of(topic);
   if (writers_.size() >= context_.thresholds.writers && !lost_.empty()) {
     rare_path<"writers: a dead one makes room">();

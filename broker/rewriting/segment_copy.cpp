@@ -116,7 +116,10 @@ void SegmentCopy::take(const StoredFlush& source) {
     const std::uint32_t partition = placed.extent.partition;
     NewBatch* batch = nullptr;
     const auto keep = [&](const FoundRecord& found, const format::StoredRecord& record) {
-      if (!keeps(source, partition, found.offset, record)) return void(has_left_out_any_ = true);
+      if (!keeps(source, partition, found.offset, record)) {
+        has_left_out_any_ = true;
+        return;
+      }
       if (batch == nullptr) batch = &batches_[partition];
       add(*batch, found, record);
     };

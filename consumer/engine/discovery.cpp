@@ -57,7 +57,11 @@ void Discovery::add(const std::string& pattern, From from, const Fetcher::Done& 
     watch({.patterns = {pattern}}, [this, pattern, from, searched](const auto& result) {
       // A named subscriber has its positions by now.
       const From start = fetcher_->options().subscriber.empty() ? from : From::start();
-      result ? search(pattern, start, searched) : searched(result);
+      if (result) {
+        search(pattern, start, searched);
+      } else {
+        searched(result);
+      }
     });
   });
 }

@@ -41,7 +41,11 @@ class Wakeup {
     asleep_ = !spin;
     others.insert(others.begin(), {&changes_, changes_});
     lock.unlock();
-    spin ? spin_on(others, deadline) : sleep_on(others, deadline);
+    if (spin) {
+      spin_on(others, deadline);
+    } else {
+      sleep_on(others, deadline);
+    }
     asleep_ = false;
     lock.lock();
     return true;

@@ -3,6 +3,7 @@
 #include <runnel/error.h>
 
 #include <atomic>
+#include <boost/scope_exit.hpp>
 
 #include "python/src/help.h"
 #include "python/src/lifetimes.h"
@@ -80,7 +81,7 @@ class Handle {
       // so that a thread which has just had its turn does not always win.
       const std::shared_ptr<Shared> held = shared;
       ++held->waiting;
-      const std::shared_ptr<void> leave{nullptr, [&](void*) { --held->waiting; }};
+      BOOST_SCOPE_EXIT_ALL(&) { --held->waiting; };
       std::optional<Turn> turn;
       wait_until([&](std::chrono::nanoseconds) {
         std::this_thread::sleep_for(200us);

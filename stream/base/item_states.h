@@ -20,8 +20,9 @@ inline ItemState parse_item_state(std::string_view text) {
   for (const ItemState state : item_states) {
     if (format_item_state(state) == text) return state;
   }
-  throw make_error(ErrorCode::invalid_argument, "{} is not a state: use waiting, leased or delayed",
-                   quote(text));
+  throw make_error(ErrorCode::invalid_argument,
+                   "{} is not a state: use waiting, leased or delayed{}", quote(text),
+                   text == "dead" ? ", or read the topic dead-letters/NAME" : "");
 }
 
 }  // namespace runnel::queue

@@ -190,14 +190,13 @@ void list_items(QueueClient& client, const QueueArguments& arguments) {
                        std::to_string(item.tries), item.until ? format_time(*item.until) : "-"});
   }
   listing.finish();
-  if (has_more)
-    fmt::print(stderr, "These are the first {} items. Raise --count for more.\n", items.size());
+  if (has_more) fmt::print(stderr, "The list stops at {}. Raise --count for more.\n", items.size());
 }
 
 void redrive_letters(QueueClient& client, const QueueArguments& arguments) {
   const std::uint64_t moved = client.redrive(arguments.name, arguments.most);
-  arguments.json ? print_json(boost::json::object{{"count", moved}})
-                 : print(fmt::format("{}\n", moved));
+  if (arguments.json) return print_json(boost::json::object{{"count", moved}});
+  print(fmt::format("{}\n", moved));
 }
 
 void remove_queue(QueueClient& client, const QueueArguments& arguments) {

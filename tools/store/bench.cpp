@@ -140,7 +140,11 @@ int run_bench(Workload workload, std::optional<std::uint64_t> records, bool json
   }
   add_usage(report, "readers", result.readers, result.seconds);
   if (!workload.replay && !workload.spin) add_processor_time(report, result);
-  json ? print_json(report.object) : print_table(report.rows);
+  if (json) {
+    print_json(report.object);
+  } else {
+    print_table(report.rows);
+  }
   return 0;
 }
 

@@ -196,7 +196,8 @@ class Encoder {
     own_ += fitting;
   }
   void write(std::optional<std::string>& text) {
-    text ? write(*text) : write_size<std::int16_t>(-1);
+    if (!text) return write_size<std::int16_t>(-1);
+    write(*text);
   }
   void write(Bytes& field) {
     write_size<std::int32_t>(std::ssize(field.bytes));
@@ -216,7 +217,8 @@ class Encoder {
   }
   template <class T>
   void write(std::optional<std::vector<T>>& list) {
-    list ? write(*list) : write_size<std::int32_t>(-1);
+    if (!list) return write_size<std::int32_t>(-1);
+    write(*list);
   }
 
   Version version_;
