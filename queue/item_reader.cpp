@@ -8,7 +8,7 @@ namespace {
 constexpr std::size_t bytes_ahead = 256_KiB;
 constexpr std::size_t most_kept = 64;
 constexpr Duration keeping_time = 1s;
-// The other's read may be waiting for the cold store.
+// A taker waits only this long for another's read, which may be stuck at the cold store.
 constexpr Duration longest_wait_for_another = 100ms;
 
 }  // namespace

@@ -120,11 +120,11 @@ Async<std::vector<TakenItem>> Queues::read(std::string_view queue, const wire::T
         std::max(is_dense ? left : 1, lease.tries() <= 1 ? least_items_ahead : 1);
     try {
       std::optional<StoredItem> item = co_await reader_.read(topic, lease.item(), ahead, last);
-      // Otherwise the queue was emptied, or the lease has run out and another taker is done with
-      // it.
+      // An item is missing if the queue was emptied, or if the lease has run out and another taker
+      // has finished it.
       if (item) items.push_back({lease, std::move(*item)});
     } catch (const Error& error) {
-      // One that comes again is sound to the broker, so the fault lies with this host.
+      // An item that comes a second time was readable to the broker, so this host is at fault.
       if (error.code() == ErrorCode::damaged && unreadable.insert(lease.item()).second) {
         damaged.leases.push_back(lease);
       } else if (error.code() != ErrorCode::topic_deleted) {

@@ -9,6 +9,9 @@ namespace runnel::broker {
 /// Keeps the store's claim in the bucket, and lets an object be deleted only when no copy of the
 /// store claims it.
 ///
+/// Each claim has a new random name, which is in the catalog before it is in the bucket. So a
+/// broker knows all claims of its own past, and S3 needs no conditional requests.
+///
 /// A broker replaces its claim when it starts, when it stops, each minute, when its objects change,
 /// and when it finds the claim gone. So a copy that has run has a claim that no other catalog
 /// knows. The one exception is an original that has not replaced its claim since a snapshot was

@@ -117,6 +117,7 @@ void ColdObjects::take_up(StoredObject& object) {
 }
 
 StoredObject ColdObjects::begin(const Topic& topic, const SegmentTable::Bounds& segment) {
+  // The name is random, so that stores on one prefix never write over each other's objects.
   StoredObject object{{random_id(), topic.id, segment.id, raw(segment.size)}, topic.key};
   object.owner = cold_->settings.owner;
   context_.object_table.save(object);

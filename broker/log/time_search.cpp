@@ -65,6 +65,7 @@ std::vector<Offset> TimeSearch::happened_since(const std::vector<std::uint32_t>&
   std::set<std::uint32_t> unfound;
   std::vector<Offset> offsets = topic_.head.ends;
   context_.with_history(topic_.key, [&] {
+    // A checkpoint has the latest event time so far. That never falls, so it can be bisected.
     const auto is_earlier = [&](const LogPoint& point) { return point.latest_event < time_; };
     LogPoint point = Seeker{context_.catalog, topic_}.last_checkpoint_where(is_earlier);
     for (const std::uint32_t partition : partitions) {

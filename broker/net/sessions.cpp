@@ -18,6 +18,8 @@ std::uint64_t id_among_all(UserId user, std::uint64_t chosen) {
   return std::stoull(digits.substr(0, 16), nullptr, 16) >> 1 | 1;
 }
 
+// A client knows its store by the last run that it met, because an id of the store would be the
+// same in every copy.
 bool is_of_this_store(const std::string& last_run, const Config& config) {
   return last_run.empty() || last_run == config.run_id ||
          (config.has_had_run && config.has_had_run(last_run));

@@ -8,7 +8,7 @@ namespace {
 constexpr std::size_t trips_per_route = 4;
 constexpr std::size_t most_idle_writers = 32;
 constexpr Duration idle_writer_time = 10s;
-// For so long, what another host has written may not show here yet.
+// A shared file system may hide another host's write for this long.
 constexpr Duration visibility_time = 60s;
 
 }  // namespace

@@ -24,7 +24,8 @@ class Courier {
   void client_gone(ClientId client);
 
  private:
-  /// A queue has one trip at a time on each, and none waits for another.
+  /// A trip is one copy by a helper thread. A queue has one trip at a time on each route, and no
+  /// route waits for another.
   enum class Route : std::uint8_t { letters, cold_letters, redrive };
   struct Trip;
   struct Redrive {

@@ -10,17 +10,17 @@ namespace runnel::broker {
 
 /// Records to copy, which lie in one batch.
 struct Parcel {
-  /// Its offsets. For dead items it also has their tries and their reason.
+  /// The records' offsets. For dead items it also has their tries and their reason.
   ItemRun run;
-  /// With that one batch.
+  /// The flush that holds the records, cut down to their batch.
   StoredFlush flush{};
   bool is_cold = false;
   /// Why the batch cannot be read. Empty unless that has been found.
   std::string damage{};
 };
 
-/// Adds a letter for each item. That of an item that cannot be read has no value, and says why.
-/// An item that was only suspected of that, and is sound, gets none.
+/// Adds a letter for each item. The letter of an unreadable item has no value, and says why.
+/// An item that a taker has reported as damaged gets no letter if it reads correctly here.
 void write_letters(StoredBatches& items, std::span<Parcel> parcels, OwnWriter& letters);
 
 /// Adds the item of each letter, and returns how many those were. A letter that cannot be read, or

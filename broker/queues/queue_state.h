@@ -18,7 +18,7 @@ class QueueState {
   [[nodiscard]] QueueTime now() const { return loop_.now() - start_; }
   [[nodiscard]] std::uint64_t count(Stage stage) const { return stored_.counts[raw(stage)]; }
   [[nodiscard]] Offset fresh() const { return stored_.fresh; }
-  /// `end` is the topic's.
+  /// `end` is the topic's end offset.
   [[nodiscard]] std::uint64_t ready(Offset end) const {
     return count(Stage::ready) + std::max(end, fresh()) - fresh();
   }
@@ -36,12 +36,12 @@ class QueueState {
   /// Hands out ready items, and returns their run. With no `lease` they are only held.
   ItemRun take(const ItemRun& ready, std::uint64_t secret, std::optional<Duration> lease);
   /// Throws conflict or item_done, and changes nothing, unless all the leases are current. For
-  /// items that no worker has seen, it passes over those that are not. `end` is the topic's.
+  /// items that no worker has seen, it skips the leases that are not. `end` is as for ready().
   void settle(const wire::SettleItemsT& request, Offset end);
   /// Forgets up to `most` runs of the items before `first`. Returns whether there are more.
   bool forget_before(Offset first, std::size_t most);
-  /// The same for the items that the topic no longer has, and it ends as many runs of leases, and
-  /// of delays, that have run out.
+  /// Forgets the items that the topic no longer has, and ends the leases and the delays that have
+  /// run out: up to `most` runs of each kind. Returns whether there is more to do.
   bool catch_up(Offset first_stored, std::size_t most);
   /// Makes these items ready, unless they are done.
   void revive(Offset first, Offset end);
@@ -76,9 +76,9 @@ class QueueState {
   StoredQueue stored_;
   /// When the queue's clock showed zero.
   Instant start_;
-  /// It may be too early, but is never too late.
+  /// No lease or delay ends before this time.
   QueueTime next_due_;
-  /// No row has an item before it.
+  /// No row has an item before this offset.
   Offset forgotten_up_to_ = 0;
   /// Whether items are held by clients of an earlier run of the broker.
   bool has_stale_holds_ = count(Stage::held) > 0;

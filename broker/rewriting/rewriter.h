@@ -41,6 +41,7 @@ class Rewriter {
   };
   /// A compaction first maps the keys of new flushes, and then copies all up to their end. Last it
   /// sweeps: it copies what is left in each object that has replaced records, so that it can go.
+  /// If the map of keys fills up, the pass ends there, and the next pass goes on.
   struct Pass {
     std::shared_ptr<KeyMap> keys = std::make_shared<KeyMap>();
     FlushIndex mapped = 0;

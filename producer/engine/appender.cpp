@@ -26,8 +26,8 @@ void Appender::add(std::shared_ptr<Flush> flush) {
   if (codec_ != Compression::none) compress(entries_.back());
 }
 
-// A large flush is compressed by a helper thread, because the I/O thread must keep sending
-// heartbeats.
+// Writers compress, so that the work spreads over their cores and hosts. A large flush is
+// compressed by a helper thread, because the I/O thread must keep sending heartbeats.
 void Appender::compress(const std::shared_ptr<QueuedFlush>& entry) {
   EventLoop& loop = connection_.loop();
   if (entry->flush->packed_bytes() <= loop.thresholds.compressed_inline_bytes)

@@ -46,7 +46,8 @@ class WriteBuffer {
   std::optional<std::span<char>> claim(const Record& metadata, std::size_t bytes,
                                        WhenFull when_full);
   void end_claim(bool publish);
-  /// With `lending`, this thread writes a small flush itself if no other is under way.
+  /// With `lending`, this thread writes a small flush itself if no other is under way. That saves
+  /// up to three wake-ups.
   std::shared_future<void> commit(std::optional<Lending> lending = {});
   /// The application has had the failure from a commit's future, so the next call can try again.
   void acknowledge_failure();

@@ -8,6 +8,7 @@
 
 // The seam for the gateways' connections. A Socket pushes whatever arrives at its owner, which must
 // copy it. A gateway has to choose when it reads, and into which memory, so it pulls instead.
+// TCP then holds back a client that sends faster than it is served.
 namespace runnel {
 
 /// What has become of the bytes that were sent to a peer.

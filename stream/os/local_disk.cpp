@@ -21,7 +21,8 @@ namespace {
 
 namespace fs = std::filesystem;
 
-// Copying this much to or from the page cache takes less time than queueing the request.
+// Copying this much to or from the page cache takes less time than queueing the request. The
+// price is that the I/O thread is held up if the kernel throttles writes.
 constexpr std::size_t inline_bytes = 32_KiB;
 // The disk gets to work on a write this large at once, and does not idle between two syncs.
 constexpr std::size_t early_writeback_bytes = 256_KiB;
