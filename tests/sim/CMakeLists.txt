@@ -62,10 +62,13 @@ function(add_mutant name complaint)
     PASS_REGULAR_EXPRESSION "seed [0-9]+ failed: [^\n]*(${complaint})")
 endfunction()
 
-# About one seed in thousands shows these. A change to what the seeds draw only makes the search longer again.
-set(first_seed_of_floor-forgets-skipped-offsets 4648)
-set(first_seed_of_receipts-go-with-their-topic 2288)
-set(first_seed_of_late-upload-is-forgotten 848)
+# One seed in hundreds or thousands shows these. A change to what the seeds draw only makes the search longer again.
+set(first_seed_of_floor-forgets-skipped-offsets 5475)
+set(first_seed_of_receipts-go-with-their-topic 7359)
+set(first_seed_of_late-upload-is-forgotten 888)
+set(first_seed_of_damage-drops-everyone 772)
+set(first_seed_of_claim-cuts-one-flush-too-many 621)
+set(first_seed_of_deposed-leader-commits 515)
 
 add_mutant(no-data-sync "cannot read offsets|does not have the bytes"
   producer/engine/appender.cpp "if (!must_sync())" "if (true)")
