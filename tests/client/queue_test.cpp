@@ -373,7 +373,7 @@ TEST_F(Queues, OverAHundredThousandItemsAreDelayedAndListedByState) {
                           testing::MatchesRegex("110001 +waiting +0 +-"),
                           testing::MatchesRegex("110000 +leased +1 +2.*Z"),
                           testing::MatchesRegex("110002 +delayed +0 +2.*Z")));
-  EXPECT_THAT(first.err, HasSubstr("the first 3 items"));
+  EXPECT_THAT(first.err, HasSubstr("The list stops at 3."));
   EXPECT_THAT(runnel({"queue", "items", "q", "--state", "waiting", "--json"}).out,
               HasSubstr(R"([{"id":110001,"state":"waiting","tries":0,"until":null}])"));
   EXPECT_TRUE(complains(runnel({"queue", "items", "q", "--state", "dead"}), 2, "is not a state"));
