@@ -169,16 +169,18 @@ void Takers::client_gone(ClientId client) {
   for (auto next = holds_.lower_bound({client, {}, 0, 0});
        next != holds_.end() && std::get<ClientId>(*next) == client; next = holds_.erase(next)) {
     const auto [holder, topic, item, secret] = *next;
-    const Topic* const items = topics_.find(topic);
-    if (items == nullptr) continue;
     rare_path<"queues: the holder of an item goes">();
-    const wire::SettleItemsT undo{.verdict = wire::Verdict::GiveBack,
-                                  .leases = {{item, secret, 0}}};
-    // A queue that cannot be used now lets go of its held items at the next start.
-    std::ignore = attempt([&] {
-      queues_.use(*items, [&](QueueState& state) { state.settle(undo, items->head.ends[0]); });
-    });
+    abandoned_[topic].emplace_back(item, secret, 0);
+    giving_back_.at_once(topic);
   }
+}
+
+void Takers::give_back_abandoned(TopicKey topic) {
+  if (const Topic* const items = topics_.find(topic)) {
+    const wire::SettleItemsT undo{.verdict = wire::Verdict::GiveBack, .leases = abandoned_[topic]};
+    queues_.use(*items, [&](QueueState& state) { state.settle(undo, items->head.ends[0]); });
+  }
+  abandoned_.erase(topic);
 }
 
 }  // namespace runnel::broker

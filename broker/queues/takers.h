@@ -37,6 +37,7 @@ class Takers {
   wire::TakenItemsT hand_out(const Topic& items, QueueState& state, const Take& take);
   void answer(const Asker& asker, wire::Message message);
   Places::iterator remove(Places::iterator place);
+  void give_back_abandoned(TopicKey topic);
 
   Context& context_;
   Topics& topics_;
@@ -49,6 +50,10 @@ class Takers {
   std::vector<Asker> ending_;
   /// Each held item, with its secret.
   std::set<std::tuple<ClientId, TopicKey, Offset, std::uint64_t>> holds_;
+  /// The holds of clients that have gone. They wait here while their queue cannot be written to.
+  std::map<TopicKey, std::vector<wire::QueueLease>> abandoned_;
+  Chore<TopicKey> giving_back_{context_.scheduler,
+                               std::bind_front(&Takers::give_back_abandoned, this)};
 };
 
 }  // namespace runnel::broker

@@ -35,5 +35,26 @@ TEST_F(ScriptedQueue, LetterNeverSaysThatAnUnsyncedOneIsCommitted) {
             rounds * items_per_round);
 }
 
+TEST_F(ScriptedQueue, ItemWhoseHolderGoesWhileTheDiskIsReadOnlyIsReadyAfterwards) {
+  start();
+  WriterActor adder{world, add_topic("queues/q"), {}};
+  adder.write(1);
+  ASSERT_TRUE(machine.run_until([&] { return adder.idle(); }));
+  const auto counts = [&] {
+    return machine.request<wire::QueueStateT>(wire::DescribeQueueT{.queue = "q"}).value();
+  };
+  {
+    ClientProcess holder{machine, ClientProcess::AsAdministrator{}};
+    machine.request<wire::TakenItemsT>(holder, wire::TakeItemsT{.queue = "q", .count = 1}).value();
+    machine.run_for(5s);
+    ASSERT_EQ(counts().leased, 1);
+    machine.storage.read_only = true;
+  }
+  machine.run_for(1s);
+  machine.storage.read_only = false;
+  machine.run_for(60s);
+  EXPECT_EQ(counts().ready, 1);
+}
+
 }  // namespace
 }  // namespace runnel::sim
