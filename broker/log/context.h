@@ -26,6 +26,13 @@ struct CatalogDamage {
   std::set<TopicKey> topics;
   /// The topics whose damage keeps new flushes out too.
   std::set<TopicKey> unwritable;
+
+  /// Keeps writes away from the topic from now on, if the failure is damage.
+  void note_failed_write(TopicKey topic, const CatalogFailure& failure) {
+    if (failure.error().code() != ErrorCode::damaged) return;
+    cause = failure.error();
+    unwritable.insert(topic);
+  }
 };
 
 /// A broken rule makes the broker drop all that it holds in memory, and open its store anew.

@@ -182,8 +182,7 @@ std::vector<Offset> Sequencer::commit(ClientId client, const wire::FlushT& flush
   return offsets;
 } catch (const CatalogFailure& failure) {
   // Each retry would cost all clients their connections again.
-  if (failure.error().code() == ErrorCode::damaged)
-    context_.damage.unwritable.insert(TopicKey{flush.topic});
+  context_.damage.note_failed_write(TopicKey{flush.topic}, failure);
   throw;
 }
 

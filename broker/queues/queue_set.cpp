@@ -126,8 +126,7 @@ void QueueSet::run_guarded(QueueState& state, const Work& work) {
   try {
     work(state);
   } catch (const CatalogFailure& failure) {
-    if (failure.error().code() == ErrorCode::damaged)
-      context_.damage.unwritable.insert(state.topic());
+    context_.damage.note_failed_write(state.topic(), failure);
     throw;
   }
 }
