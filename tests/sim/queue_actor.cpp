@@ -64,7 +64,8 @@ bool QueueActor::act() {
 
 Async<> QueueActor::create() {
   const QueueSettings settings{history_.rules.max_tries, history_.rules.backoff};
-  co_await queue::Queues::create(clients_.admin, queue_name, settings);
+  const QueueInfo made = co_await queue::Queues::create(clients_.admin, queue_name, settings);
+  history_.first_item = history_.first_item.value_or(made.floor);
   is_created_ = true;
 }
 
@@ -207,7 +208,7 @@ void audit_queue(World& world, const QueueHistory& queue, bool finished) {
   // The letters that were put back are no longer there to be read, so they can only be counted.
   std::uint64_t unexplained = 0;
   std::uint64_t maybe_acked = 0;
-  for (Offset item = 0; item < end; ++item) {
+  for (Offset item = queue.first_item.value_or(0); item < end; ++item) {
     if (dead.contains(item)) continue;
     if (!queue.acks.contains(item)) ++unexplained;
     if (queue.acks.contains(item) && queue.acks.at(item) == Instant::max()) ++maybe_acked;

@@ -27,6 +27,9 @@ struct QueueHistory {
   bool is_shared = one_in(2);
   QueueRules rules{1 + static_cast<std::uint32_t>(below(3)), 1ms * (one_in(2) ? 0 : below(200))};
 
+  /// The first item, once a client has made a queue of the topic. Until then the topic's other
+  /// groups decide what retention deletes.
+  std::optional<Offset> first_item{};
   /// Each has its index as its dedup id.
   std::deque<Addition> additions{};
   /// Those that no client is adding now, and that none knows to be added.
