@@ -157,6 +157,7 @@ constexpr std::array steps{
     Migration{.version = 5, .sql = one_state_for_a_segment},
     Migration{.version = 6, .sql = offsets_out_of_notes},
     Migration{.version = 7, .sql = queues},
+    Migration{.version = 8, .sql = "ALTER TABLE writers ADD COLUMN may_tag DEFAULT 1"},
 };
 
 constexpr bool are_numbered_in_order() {

@@ -7,12 +7,12 @@ std::vector<Writer> WriterTable::all() const {
       "SELECT *, 1 + ifnull((SELECT max(sequence) FROM receipts WHERE writer = id), 0) FROM "
       "writers");
   return rows.all<Writer>(&Writer::id, &Writer::topic, &Writer::client, &Writer::lost_at,
-                          &Writer::role, &Writer::user, &Writer::next_sequence);
+                          &Writer::role, &Writer::user, &Writer::may_tag, &Writer::next_sequence);
 }
 
 void WriterTable::save(const Writer& writer) const {
-  catalog_.write("REPLACE INTO writers VALUES (?, ?, ?, ?, ?, ?)", writer.id, writer.topic,
-                 writer.client, writer.lost_at, writer.role, writer.user);
+  catalog_.write("REPLACE INTO writers VALUES (?, ?, ?, ?, ?, ?, ?)", writer.id, writer.topic,
+                 writer.client, writer.lost_at, writer.role, writer.user, writer.may_tag);
 }
 
 void WriterTable::forget(WriterId writer) const {

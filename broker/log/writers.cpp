@@ -159,7 +159,10 @@ void Writers::count_out(Topic& topic) {
 
 void Writers::end_tagging_of_others(const Writer& writer) {
   for (auto& [id, other] : writers_) {
-    if (other.topic == writer.topic && id != writer.id) other.may_tag = false;
+    if (other.topic != writer.topic || id == writer.id || !other.may_tag) continue;
+    // This is stored, since a gateway that was cut off may come back after a restart.
+    other.may_tag = false;
+    context_.writer_table.save(other);
   }
 }
 

@@ -67,6 +67,22 @@ class Bundles : public Scripted {
   std::optional<async::TaskGroup> tasks;
 };
 
+// A gateway that was cut off may come back with a batch that its successor has stored meanwhile.
+TEST_F(Bundles, WriterThatAnotherGatewayHasReplacedSetsNoTagEvenAfterARestart) {
+  begin({0}, {{0, {.name = "sequence"}}});
+  settle();
+  ClientProcess successor{machine, ClientProcess::AsAdministrator{}};
+  const producer::WriterIdentity identity{topic};
+  machine.request<wire::DoneT>(successor, identity.request<wire::RegisterProducerT>()).value();
+  machine.request<wire::TagsT>(successor, identity.request<wire::FindTagsT>()).value();
+  ASSERT_TRUE(machine.stop_broker());
+  ASSERT_TRUE(machine.start_broker());
+  begin({0}, {{0, {.name = "sequence"}}});
+  settle();
+  EXPECT_TRUE(failed_with(result(1), ErrorCode::closed));
+  EXPECT_THAT(ends(), testing::ElementsAre(1, 0));
+}
+
 TEST_F(Bundles, TagHasTheOffsetOfItsRecordInASharedCommit) {
   begin({0, 1, 1});
   settle();
