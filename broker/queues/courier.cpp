@@ -71,14 +71,20 @@ void Courier::redrive(const Asker& asker, TopicKey queue, wire::RedriveT request
   chores_[raw(Route::redrive)].at_once(queue);
 }
 
+// A client that comes back sends its requests again, and must not get two answers to one.
 void Courier::client_gone(ClientId client) {
+  const auto is_gone = [client](const Asker& asker) { return asker.client == client; };
+  for (const auto& trips : under_way_) {
+    for (const auto& [queue, trip] : trips) std::erase_if(trip->askers, is_gone);
+  }
+  for (auto& [queue, askers] : awaiting_letters_) std::erase_if(askers, is_gone);
   for (auto& [queue, waiting] : redrives_)
-    std::erase_if(waiting, [&](const Redrive& one) { return one.asker.client == client; });
+    std::erase_if(waiting, [&](const Redrive& one) { return is_gone(one.asker); });
 }
 
 void Courier::start(Route route, TopicKey key) {
-  if (!under_way_[raw(route)].insert(key).second) return;
   const auto trip = std::make_shared<Trip>(Trip{.route = route, .queue = key});
+  if (!under_way_[raw(route)].emplace(key, trip).second) return;
   try {
     if (route == Route::redrive) {
       plan_redrive(*trip);

@@ -54,7 +54,7 @@ class Courier {
   QueueSet& queues_;
   const AskSelf& ask_;
   std::array<Chore<TopicKey>, 3> chores_;
-  std::array<std::set<TopicKey>, 3> under_way_;
+  std::array<std::map<TopicKey, std::shared_ptr<Trip>>, 3> under_way_;
   std::map<TopicKey, std::vector<Asker>> awaiting_letters_;
   std::map<TopicKey, std::deque<Redrive>> redrives_;
   /// Oldest first. They are kept for a while, or each letter would get a file of its own.

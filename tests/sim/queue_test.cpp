@@ -56,5 +56,36 @@ TEST_F(ScriptedQueue, ItemWhoseHolderGoesWhileTheDiskIsReadOnlyIsReadyAfterwards
   EXPECT_EQ(counts().ready, 1);
 }
 
+TEST_F(ScriptedQueue, RejectionThatIsSentAgainWhileItsLettersAreWrittenGetsOneAnswer) {
+  constexpr std::uint32_t items = 200;
+  machine.thresholds.letters_per_trip = 1;
+  start();
+  WriterActor adder{world, add_topic("queues/q"), {}};
+  adder.write(items);
+  ASSERT_TRUE(machine.run_until([&] { return adder.idle(); }));
+  ClientProcess worker{machine, ClientProcess::AsAdministrator{}};
+  const wire::TakeItemsT take{.queue = "q", .count = items, .lease_ms = 60'000};
+  const wire::SettleItemsT reject{
+      .queue = "q",
+      .verdict = wire::Verdict::Reject,
+      .leases = machine.request<wire::TakenItemsT>(worker, take).value().leases};
+  worker.connection.call(reject, [](const auto&) {});
+  const auto letters = [&] {
+    return machine.request<wire::QueueStateT>(wire::DescribeQueueT{.queue = "q"}).value().dead;
+  };
+  while (letters() == 0) machine.run_for(1ms);
+  // A second answer breaks the protocol, and the client then drops its connection and its holds.
+  struct Reconnections : Connection::Observer {
+    void on_connected() override { ++count; }
+    int count = 0;
+  };
+  const auto reconnections = std::make_shared<Reconnections>();
+  worker.connection.observe(reconnections);
+  machine.network.cut(true);
+  machine.run_for(20s);
+  EXPECT_EQ(letters(), items);
+  EXPECT_EQ(reconnections->count, 1);
+}
+
 }  // namespace
 }  // namespace runnel::sim
