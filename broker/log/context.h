@@ -101,6 +101,18 @@ struct Context {
     }
   }
 
+  /// The same for work that changes the topic in memory too. A failure undoes that as well.
+  template <class Work>
+  auto changing_history(Topic& topic, const Work& work) {
+    Topic before = topic;
+    try {
+      return with_history(topic.key, work);
+    } catch (const Error&) {
+      topic = std::move(before);
+      throw;
+    }
+  }
+
   /// A write to a read-only catalog would fail, and end the service to readers too.
   [[nodiscard]] bool is_read_only() const {
     return loop.disk().is_read_only(config.catalog_directory);

@@ -101,7 +101,7 @@ void Topics::count_holes_of_older_formats() {
   for (auto& [key, topic] : by_key_) {
     if (topic.holes_are_counted || (!topic.buffered && topic.compacted_ends.empty())) continue;
     try {
-      context_.with_history(key, [&, &old = topic] {
+      context_.changing_history(topic, [&, &old = topic] {
         context_.flush_table.count_holes(old);
         context_.topic_table.save(old);
       });

@@ -392,7 +392,7 @@ void Rewriter::swap_in(Topic& topic) {
   const SegmentCopy& copy = *work.copy;
   require(topic.floor.flush <= copy.stretch().first, "only flushes that exist are replaced");
   require_room(topic, copy);
-  const auto spare = context_.with_history(topic.key, [&] {
+  const auto spare = context_.changing_history(topic, [&] {
     context_.flush_table.replace(topic, copy.stretch(), copy.result(),
                                  context_.thresholds.flushes_per_recount);
     return context_.segment_table.replace(topic, copy.stretch(), copy.result());

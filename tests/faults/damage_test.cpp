@@ -168,6 +168,20 @@ TEST_F(DamagedStore, LiveVerifyLooksAtTheCatalogOnDisk) {
   EXPECT_TRUE(complains(run(verify), 1, "has been removed"));
 }
 
+TEST_F(DamagedStore, MergeThatMeetsDamageInItsLastStepLeavesTheTopicsSizeAsItWas) {
+  store_three();
+  broker->signal(SIGTERM);
+  broker->finish();
+  // The draft's row is spoiled just after the flushes have been replaced.
+  runnel::broker::Database{data() / "catalog.db", "", {}}.script(
+      "CREATE TRIGGER rot AFTER UPDATE OF last_flush ON segments WHEN new.state = 'draft' BEGIN "
+      "UPDATE segments SET state = 'rotten' WHERE id = new.id; END; PRAGMA wal_checkpoint");
+  start_broker();
+  const std::uint64_t bytes = admin().describe_topic("t").bytes;
+  EXPECT_TRUE(fails_with(ErrorCode::damaged, [&] { admin().compact_topic("t"); }));
+  EXPECT_EQ(admin().describe_topic("t").bytes, bytes);
+}
+
 TEST_F(DamagedStore, NewerFormatIsRefusedClearly) {
   store({"from the future"});
   const fs::path file = segment_files().at(0);
