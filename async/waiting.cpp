@@ -152,10 +152,11 @@ void run_and_wait(EventLoop& loop, Async<> task) {
   TaskGroup group{loop};
   const auto outcome = std::make_shared<std::promise<std::exception_ptr>>();
   std::future<std::exception_ptr> awaited = outcome->get_future();
-  loop.post([&group, &task, outcome] {
-    group.spawn(std::move(task),
-                [outcome](const std::exception_ptr& failure) { outcome->set_value(failure); });
-  });
+  // The caller wakes a turn later, when the loop's thread no longer shares the exception with it.
+  const auto ended = [&loop, outcome](const std::exception_ptr& failure) {
+    loop.post([outcome, kept = failure]() mutable { outcome->set_value(std::move(kept)); });
+  };
+  loop.post([&group, &task, ended] { group.spawn(std::move(task), ended); });
   if (const std::exception_ptr failure = awaited.get()) std::rethrow_exception(failure);
 }
 
