@@ -114,7 +114,6 @@ void JournalKeeper::write_next_part() {
   }
   snapshot.written += part.size();
   const bool is_last = part.empty();
-  const auto result = std::make_shared<Result<>>();
   const DiskDone done = rounds_.in_round([this, is_last](const Result<>& written) {
     if (!written) {
       give_up_snapshot(written.error());
@@ -124,17 +123,15 @@ void JournalKeeper::write_next_part() {
       write_next_part();
     }
   });
-  loop_.offload(
-      [file = snapshot.file, part = std::move(part), result] {
-        *result = attempt([&] {
-          if (part.empty()) {
-            file->finish();
-          } else {
-            file->add(part);
-          }
-        });
+  loop_.offload_attempt(
+      [file = snapshot.file, part = std::move(part)] {
+        if (part.empty()) {
+          file->finish();
+        } else {
+          file->add(part);
+        }
       },
-      [done, result] { done(*result); });
+      done);
 }
 
 // The snapshot before this one stays, with its entries: for a standby that is a little behind, and

@@ -83,8 +83,9 @@ void Courier::client_gone(ClientId client) {
 }
 
 void Courier::start(Route route, TopicKey key) {
+  if (under_way_[raw(route)].contains(key)) return;
   const auto trip = std::make_shared<Trip>(Trip{.route = route, .queue = key});
-  if (!under_way_[raw(route)].emplace(key, trip).second) return;
+  under_way_[raw(route)].emplace(key, trip);
   try {
     if (route == Route::redrive) {
       plan_redrive(*trip);
@@ -207,8 +208,7 @@ void Courier::set_off(const std::shared_ptr<Trip>& trip) {
   context_.scheduler.after_sync([this, is_cold, copy, arrive] {
     if (is_cold)
       return context_.config.cold->offload(context_.loop, ObjectStore::Lane::reading, copy, arrive);
-    const auto copied = std::make_shared<Result<>>();
-    context_.loop.offload([=] { *copied = attempt(copy); }, [=] { arrive(*copied); });
+    context_.loop.offload_attempt(copy, arrive);
   });
 }
 

@@ -457,7 +457,6 @@ void Rewriter::fail(Topic& topic, const Error& error) {
 
 void Rewriter::on_helper(Task work, Task then) {
   is_waiting_ = true;
-  const auto result = std::make_shared<Result<>>();
   const DiskDone done =
       context_.rounds.in_round([this, then = std::move(then)](const Result<>& worked) {
         is_waiting_ = false;
@@ -468,8 +467,7 @@ void Rewriter::on_helper(Task work, Task then) {
           then();
         }
       });
-  context_.loop.offload([work = std::move(work), result] { *result = attempt(work); },
-                        [done, result] { done(*result); });
+  context_.loop.offload_attempt(std::move(work), done);
 }
 
 }  // namespace runnel::broker

@@ -82,6 +82,12 @@ class EventLoop {
   /// Runs `work` on a helper thread, then `done` on the loop. It must not throw, and may make the
   /// disk's blocking calls on files that nothing else uses.
   virtual void offload(Task work, Task done) = 0;
+  /// As offload(), for `work` that may throw.
+  void offload_attempt(Task work, DiskDone done) {
+    const auto result = std::make_shared<Result<>>();
+    offload([result, work = std::move(work)] { *result = attempt(work); },
+            [result, done = std::move(done)] { done(*result); });
+  }
 
   virtual void connect(const Address& address,
                        std::function<void(Result<std::shared_ptr<Socket>>)> done) = 0;

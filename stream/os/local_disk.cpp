@@ -398,8 +398,9 @@ class SystemDisk final : public LocalDisk {
 
   // On a helper thread, because unlinking a large file takes long.
   void remove(const fs::path& directory, std::vector<std::string> names, DiskDone done) override {
-    offload([this, directory, names = std::move(names)] { remove_durably(directory, names); },
-            std::move(done));
+    loop_.offload_attempt(
+        [this, directory, names = std::move(names)] { remove_durably(directory, names); },
+        std::move(done));
   }
 
   void punch_hole(const fs::path& path, FilePosition first, FilePosition end,
@@ -410,23 +411,10 @@ class SystemDisk final : public LocalDisk {
       if (!fd || !punch_in_steps(fd.get(), static_cast<off_t>(first), static_cast<off_t>(end)))
         throw file_error("free part of", path, errno);
     };
-    offload(punch, std::move(done));
+    loop_.offload_attempt(punch, std::move(done));
   }
 
  private:
-  void offload(Task work, DiskDone done) {
-    const auto result = std::make_shared<Result<>>();
-    loop_.offload(
-        [work = std::move(work), result] {
-          try {
-            work();
-          } catch (const Error& error) {
-            *result = tl::unexpected{error};
-          }
-        },
-        [result, done = std::move(done)] { done(*result); });
-  }
-
   void remove_durably(const fs::path& directory, const std::vector<std::string>& names) {
     std::error_code error;
     if (!fs::exists(directory, error) && !error) return;
