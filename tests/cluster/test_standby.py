@@ -117,6 +117,8 @@ class Standby(ClusterTest):
         describe = self.runnel(kafka, "relayed", "topic", "describe", "t", "--json")
         writers.append(KafkaWriter(kafka, self.kcat(*producing), describe, writers))
         writers[-1].await_progress()
+        # kcat gives up if its first question finds no broker, as it may in a take-over.
+        eventually(lambda: (kafka.home / "out").stat().st_size, "the first records of kcat")
 
         faults = [self.hand_over, self.kill, self.lose_the_disk, self.cut_off, self.pause]
         for index, fault in enumerate(faults * 4):
