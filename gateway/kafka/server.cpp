@@ -54,9 +54,10 @@ Async<> Server::tick() {
 }
 
 Async<> Server::close() {
-  ticker_.cancel();
   services_.coordinator.close();
   co_await listener_.close();
+  // The sweeps go on until now, because the last fetches may wait for the cache's memory.
+  ticker_.cancel();
   co_await tasks_.join();
   co_await services_.clients.close();
 }

@@ -17,7 +17,7 @@ KafkaHost::~KafkaHost() = default;
 void KafkaHost::surprise() {
   if (!server_ || !one_in(2)) return;
   world.excuse({ErrorCode::broker_unavailable});
-  until_stopped_.cancel();
+  stop();
 }
 
 bool KafkaHost::act() {
@@ -28,7 +28,7 @@ bool KafkaHost::act() {
   } else if (!served_->alive && setup_.shares_its_brokers_process) {
     exit();
   } else if (!leader && world.machine.uses_journal) {
-    until_stopped_.cancel();
+    stop();
   }
   return false;
 }

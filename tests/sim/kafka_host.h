@@ -31,6 +31,7 @@ class KafkaHost final : public Actor {
   ~KafkaHost() override;
 
   /// Stops the gateway in an orderly way.
+  void stop() { until_stopped_.cancel(); }
   void surprise() override;
 
  private:

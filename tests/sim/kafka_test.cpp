@@ -64,5 +64,34 @@ TEST_F(ScriptedKafka, DeletingWhatAConsumerHasPassedNeverPutsItOutOfRange) {
   }
 }
 
+TEST_F(ScriptedKafka, GatewayThatStopsStillFreesItsCacheForTheLastFetches) {
+  constexpr int topics = 90;
+  constexpr int small_records = 4;
+  ASSERT_TRUE(machine.start_broker());
+  for (int number = 0; number < topics; ++number) {
+    history = &add_topic(fmt::format("t{}", number));
+    new_writer();
+    // A writer's first record is large, and its next ones are small.
+    for (int record = 0; record <= small_records; ++record) write(1);
+  }
+  const KafkaSetup setup{.is_short_of_memory = true, .takes_anonymous_clients = true};
+  KafkaHost host{world, setup, 0};
+  machine.run_for(1s);
+  // The cache keeps what these fetch, until too little memory is left for another.
+  for (int number = 0;; ++number) {
+    ASSERT_LT(number, topics * small_records);
+    const OneFetch consumer{world, fmt::format("t{}", number % topics),
+                            small_records - number / topics};
+    ASSERT_TRUE(machine.run_until([&] { return consumer.outcome.has_value(); }));
+    if (consumer.outcome->error != kafka::Code::none) break;
+  }
+  const OneFetch last{world, "t0", 0};
+  machine.run_for(100ms);
+  ASSERT_FALSE(last.outcome);
+  host.stop();
+  ASSERT_TRUE(machine.run_until([&] { return last.outcome.has_value(); }, 9s));
+  EXPECT_EQ(last.outcome->error, kafka::Code::none);
+}
+
 }  // namespace
 }  // namespace runnel::sim
