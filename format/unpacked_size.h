@@ -3,12 +3,16 @@
 #include <wire_generated.h>
 
 #include <cstddef>
+#include <cstdint>
 #include <string>
+
+#include "format/wire.h"
 
 namespace runnel::wire {
 
 /// Tells whether a verified message can be unpacked within a budget. Many offsets in a frame can
-/// point at the same bytes, and unpacking copies those once for each.
+/// point at the same bytes, and unpacking copies those once for each. It throws Violation at a
+/// misaligned vector, since the verifier checks only where a vector's length lies.
 class UnpackedSize {
  public:
   static bool fits(const Envelope& envelope, std::size_t budget) {
@@ -54,7 +58,12 @@ class UnpackedSize {
 
   template <class Item>
   bool add(const flatbuffers::Vector<Item>* items) {
-    return items == nullptr || charge(items->size() * sizeof(std::remove_pointer_t<Item>));
+    using Stored = std::remove_pointer_t<Item>;
+    // A builder does not align an empty vector.
+    if (items == nullptr || items->size() == 0) return true;
+    if (reinterpret_cast<std::uintptr_t>(items->Data()) % alignof(Stored) != 0)
+      throw Violation{"sent a message with a misaligned vector"};
+    return charge(items->size() * sizeof(Stored));
   }
 
   template <class Item>

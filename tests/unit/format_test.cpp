@@ -159,6 +159,26 @@ TEST(Wire, FrameThatPointsManyTimesAtTheSameBytesIsRefused) {
   }
 }
 
+TEST(Wire, VectorWhoseItemsAreMisalignedIsRefused) {
+  wire::SettleItemsT settle;
+  settle.leases = {{1, 0, 0}, {1, 0, 0}};
+  const std::map<std::string, flatbuffers::voffset_t> vectors{
+      {wire::encode(1, wire::wrap(wire::RedrivenT{.ends = {1, 1}})), wire::Redriven::VT_ENDS},
+      {wire::encode(1, wire::wrap(std::move(settle))), wire::SettleItems::VT_LEASES}};
+  for (const auto& [sound, field] : vectors) {
+    EXPECT_TRUE(decode(sound));
+    std::string frame = sound;
+    const auto* const body =
+        static_cast<const flatbuffers::Table*>(wire::GetSizePrefixedEnvelope(frame.data())->body());
+    char& offset =
+        frame.at(reinterpret_cast<const char*>(body->GetAddressOf(field)) - frame.data());
+    // The first item's 1 then passes for the vector's length.
+    store(&offset, load<std::uint32_t>(&offset) + 4);
+    EXPECT_THAT([&] { decode(frame); },
+                testing::ThrowsMessage<wire::Violation>(testing::HasSubstr("misaligned")));
+  }
+}
+
 TEST(Wire, FramesThatGrowTheMostWithoutSharingAreAccepted) {
   wire::TopicPageT page;
   page.topics.resize(10'000);
